@@ -1,0 +1,26 @@
+//! Incremental aggregates, which keep an accumulator and never the records.
+//!
+//! A row is added in two steps, so that a bad one changes nothing: [`Reader::read`] checks every
+//! value, and [`Accumulators::add`] cannot fail. Apart from ties in `first` and `last`, a result does
+//! not depend on the order in which rows were added or accumulators merged, not even in a float's
+//! last digit.
+
+mod accumulator;
+mod cardinality;
+pub mod codec;
+mod decimal;
+mod distinct;
+mod layout;
+mod quantiles;
+mod ranking;
+mod reader;
+mod spec;
+mod sum;
+#[cfg(test)]
+mod tests;
+
+pub use accumulator::Accumulators;
+pub use distinct::{Member, Set};
+pub use layout::Aggregates;
+pub use reader::Reader;
+pub use spec::Aggregate;

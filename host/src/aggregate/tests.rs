@@ -1,0 +1,233 @@
+use fastrand::Rng;
+
+use super::codec::Decoder;
+use super::{Accumulators, Aggregate, Aggregates};
+use crate::batch::{Header, Origin, Row};
+use crate::json::Scanner;
+use crate::key::Key;
+use crate::plan::Input;
+
+/// One aggregate over records `{"v": …}`.
+struct Subject(Aggregates, Input);
+
+impl Subject {
+    fn new(text: &str) -> Self {
+        let mut input = Input::default();
+        Self(Aggregates::new(vec![Aggregate::parse("x", text, &mut input).unwrap()], true), input)
+    }
+
+    fn accumulate<S: AsRef<str>>(&self, values: &[S]) -> Result<Accumulators, String> {
+        let (mut reader, mut accumulators) = (self.0.reader(), self.0.accumulators());
+        let (mut scanner, header) = (Scanner::new(&self.1.fields), Header::new(Origin::NONE));
+        for record in values.iter().map(|value| format!("{{\"v\":{}}}", value.as_ref())) {
+            let value = record.as_bytes();
+            reader.read(Row {
+                header: &header,
+                key: Key::NONE,
+                value,
+                spans: scanner.scan(value).unwrap(),
+            })?;
+            accumulators.add(&reader);
+        }
+        Ok(accumulators)
+    }
+
+    /// The result, by way of the stored form.
+    fn result(&self, accumulators: &Accumulators) -> Result<String, String> {
+        let (mut stored, mut decoded, mut text) = (Vec::new(), accumulators.clone(), Vec::new());
+        accumulators.encode(&mut stored);
+        let mut rest = Decoder(&stored);
+        decoded.decode(&mut rest).unwrap();
+        assert!(rest.0.is_empty());
+        assert!(self.0.accumulators().decode(&mut Decoder(&stored[..stored.len() - 1])).is_err());
+        self.0.write_value(0, &decoded, &mut text).map(|()| String::from_utf8(text).unwrap())
+    }
+}
+
+fn aggregate<S: AsRef<str>>(text: &str, values: &[S]) -> Result<String, String> {
+    let subject = Subject::new(text);
+    subject.result(&subject.accumulate(values)?)
+}
+
+fn words(values: &str) -> Vec<&str> {
+    values.split_whitespace().collect()
+}
+
+#[test]
+fn results_are_those_of_sql() {
+    for (text, values, expected) in [
+        ("count()", "1 null 3", "3"),
+        ("COUNT(*)", "1 null 3", "3"),
+        ("count(v)", "1 null [] false", "3"),
+        ("count() where v > 1", "1 2 3", "2"),
+        ("sum(v)", "9007199254740992 null 1", "9007199254740993"),
+        ("sum(v)", "9223372036854775807 5 -6", "9223372036854775806"),
+        ("sum(v)", "1 0.5", "1.5"),
+        ("sum(v)", "1e100 1.0 -1e100", "1.0"),
+        ("sum(v)", "1e308 1e308 -1e308", "1e+308"),
+        ("sum(v)", "5e-324 5e-324", "1e-323"),
+        ("sum(v)", "-0.1 -0.2", "-0.30000000000000004"),
+        ("sum(v)", "9007199254740992.0 1.0 1e-300", "9007199254740994.0"),
+        ("sum(v)", "0.5 -0.5", "0.0"),
+        ("sum(v) where v != 'x'", "1 \"x\"", "1"),
+        ("avg(v)", "1 null 2", "1.5"),
+        ("avg(v)", "9223372036854775807 9223372036854775807", "9.223372036854776e+18"),
+        ("min(v)", "3 -2.5 null", "-2.5"),
+        ("max(v)", "9007199254740992.0 9007199254740993", "9007199254740993"),
+        ("max(v)", "18446744073709551614 18446744073709551615", "18446744073709551615"),
+        ("min(v)", r#""é" "\u007a" "zz""#, r#""z""#),
+        ("max(v)", r#"9 "1""#, r#""1""#),
+        ("top(v, 3)", "1 5 null 2 5", "[5,5,2]"),
+        ("first(v)", r#"null {"a":1} 2"#, r#"{"a":1}"#),
+        ("last(v)", "1 2 null", "2"),
+        ("count_distinct(v)", r#"1 1.0 "1" null "é" "\u00e9" true"#, "4"),
+        (
+            "count_distinct(v)",
+            "10000000000000000000001 10000000000000000000002 1.0000000000000000000001e22",
+            "2",
+        ),
+        ("approx_distinct(v)", "1 2 2.0", "2"),
+        ("approx_percentile(v, 0.5)", "4 1 3 2", "2.0"),
+        ("approx_percentile(v, 1)", "-7 1000001", "1000001.0"),
+        ("sum_decimal(v)", "0.1 0.2", "0.3"),
+        ("sum_decimal(v)", r#"12.50 "1.5" null"#, "14.00"),
+        ("sum_decimal(v)", "-0.75 0.5", "-0.25"),
+        ("sum_decimal(v)", "-3 0.25 25e-2 1e1", "7.50"),
+        (
+            "sum_decimal(v)",
+            "99999999999999999999.999999999999999999 1e-18",
+            "100000000000000000000.000000000000000000",
+        ),
+    ] {
+        assert_eq!(aggregate(text, &words(values)).as_deref(), Ok(expected), "{text} of {values}");
+    }
+}
+
+const ALL: [(&str, &str); 12] = [
+    ("count(v)", "0"),
+    ("sum(v)", "null"),
+    ("avg(v)", "null"),
+    ("sum_decimal(v)", "null"),
+    ("min(v)", "null"),
+    ("max(v)", "null"),
+    ("top(v, 5)", "[]"),
+    ("count_distinct(v)", "0"),
+    ("approx_distinct(v)", "0"),
+    ("approx_percentile(v, 0.9)", "null"),
+    ("first(v)", "null"),
+    ("last(v)", "null"),
+];
+
+#[test]
+fn nulls_alone_give_null_or_nothing() {
+    for (text, expected) in ALL {
+        assert_eq!(aggregate(text, &["null"]).as_deref(), Ok(expected), "{text}");
+    }
+}
+
+#[test]
+fn wrong_types_and_overflows_are_errors() {
+    for (text, values, expected) in [
+        ("sum(v)", r#""12""#, r#"sum(v) needs a number, but `v` is "12""#),
+        ("avg(v)", "true", "needs a number"),
+        ("max(v)", "[1]", "needs a number or text"),
+        ("count_distinct(v)", "{}", "needs a number, text"),
+        ("approx_percentile(v, 0.5)", r#""x""#, "needs a number"),
+        ("sum_decimal(v)", r#""1,5""#, "needs a decimal"),
+        ("sum_decimal(v)", r#""""#, "needs a decimal"),
+        ("sum_decimal(v)", "1e-19", "needs a decimal"),
+        ("sum_decimal(v)", "1e20", "needs a decimal"),
+        ("sum(v)", "18446744073709551616", "overflow"),
+        ("sum(v)", "1e999", "overflow"),
+        ("sum(v)", "9223372036854775807 1", "overflow: `x` = sum(v) does not fit a 64-bit integer"),
+        ("sum(v)", "-1.7e308 -1.7e308", "does not fit a 64-bit float"),
+    ] {
+        let error = aggregate(text, &words(values)).unwrap_err();
+        assert!(error.contains(expected), "{text} of {values}: {error}");
+    }
+}
+
+#[test]
+fn grouping_and_order_never_change_a_result() {
+    for (seed, count) in [(1, 3), (2, 40), (3, 3000), (4, 6000)] {
+        let dice = &mut Rng::with_seed(seed);
+        let number = |_| match dice.u8(..3) {
+            0 => dice.i64(-50_000..50_000).to_string(),
+            _ => format!("{}e{}", dice.i32(..), dice.i32(-15..6)),
+        };
+        let values: Vec<_> = (0..count).map(number).collect();
+        for (text, _) in ALL {
+            let (subject, mut shuffled) = (Subject::new(text), values.clone());
+            if !subject.0.depend_on_order() {
+                dice.shuffle(&mut shuffled);
+            }
+            let mut merged = subject.0.accumulators();
+            for part in shuffled.chunks(dice.usize(1..count)) {
+                merged.merge(&subject.accumulate(part).unwrap());
+            }
+            assert_eq!(subject.result(&merged), aggregate(text, &values), "{text}, seed {seed}");
+        }
+    }
+}
+
+#[test]
+fn the_sum_of_two_floats_is_what_the_processor_gives() {
+    let dice = &mut Rng::with_seed(1);
+    for _ in 0..2000 {
+        let bits = dice.u64(..) & !(1 << 52);
+        let pair = [bits, bits ^ dice.u64(..) >> 6 ^ dice.u64(..2) << 63].map(f64::from_bits);
+        if (pair[0] + pair[1]).is_finite() {
+            let sum = aggregate("sum(v)", &pair.map(|float| format!("{float:e}"))).unwrap();
+            assert_eq!(sum.parse(), Ok(pair[0] + pair[1]), "{pair:?}");
+        }
+    }
+}
+
+#[test]
+fn sketches_keep_within_their_bounds() {
+    for count in [1000, 3000, 20_000, 100_000] {
+        let values: Vec<_> = (1..=count).map(|n| n.to_string()).collect();
+        let error = |text, truth: f64| {
+            (aggregate(text, &values).unwrap().parse::<f64>().unwrap() / truth - 1.0).abs()
+        };
+        assert!(error("approx_distinct(v)", count.into()) < 0.025, "{count}");
+        assert!(error("approx_percentile(v, 0.99)", 0.99 * f64::from(count)) < 0.004, "{count}");
+    }
+}
+
+#[test]
+fn the_stored_form_is_fixed() {
+    for (text, hex) in [
+        ("count(v)", "01"),
+        ("sum(v)", "0100000120ffffffffffffffffff0101"),
+        ("sum_decimal(v)", "020100ffff8fbbbad6adf00d00"),
+        ("min(v)", "0101000000000000f8bf"),
+        ("count_distinct(v)", "0001042d312e3501"),
+        ("approx_distinct(v)", "0103ec045700"),
+        ("approx_percentile(v, 0.9)", "000000000000f8bf000000000000f8bf01fffe0f01"),
+        ("first(v)", "ffffffffffffffffff01042d312e35"),
+    ] {
+        let mut bytes = Vec::new();
+        Subject::new(text).accumulate(&["-1.5"]).unwrap().encode(&mut bytes);
+        assert_eq!(bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>(), hex, "{text}");
+    }
+}
+
+#[test]
+fn mistakes_in_an_aggregate_are_named() {
+    for (text, expected) in [
+        ("summ(v)", "did you mean `sum`?"),
+        ("sum", "write it like count() or sum(price)"),
+        ("sum()", "write it like sum(field)"),
+        ("sum(a, b)", "write it like sum(field)"),
+        ("sum(a * b)", "in a `map` first"),
+        ("count(distinct v)", "count_distinct(field)"),
+        ("top(v)", "top(field, 3)"),
+        ("top(v, 0)", "from 1 to 10,000"),
+        ("approx_percentile(v, 95)", "from 0 to 1"),
+        ("sum(v) if v > 1", "is not an aggregate"),
+    ] {
+        let error = Aggregate::parse("x", text, &mut Input::default()).err().unwrap();
+        assert!(error.contains(expected), "{text}: {error}");
+    }
+}

@@ -1,0 +1,143 @@
+//! The file that makes a checkpoint exist, and names all its other files.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, anyhow, ensure};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::key::KeyGroups;
+use crate::plan::Role;
+use crate::sink::Log;
+use crate::state::{Schema, Share, StoredFile, StoredSnapshot};
+use crate::time::Timestamp;
+use crate::watermark::Generator;
+
+/// The version of this file, of the shares file, and of all that they hold.
+const FORMAT: u32 = 1;
+
+/// A job at one barrier.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Checkpoint {
+    /// The run that it belongs to, which began at a fresh start.
+    pub run: String,
+    /// The barrier's id, which sinks put on their output.
+    pub barrier: u64,
+    /// When it was taken, in RFC 3339.
+    pub taken_at: String,
+    /// Whether every source had ended, and time with them.
+    pub finished: bool,
+    /// How keys map to groups.
+    pub key_groups: KeyGroups,
+    /// The nodes by name.
+    pub nodes: BTreeMap<String, NodeRecord>,
+    /// A map from node's name to [`NodeShares`], in postcard.
+    pub shares: StoredFile,
+}
+
+/// One node of a checkpoint.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NodeRecord {
+    /// Its section of the manifest.
+    pub role: Role,
+    /// Its `type`.
+    #[serde(rename = "type")]
+    pub kind: String,
+    /// What its state means.
+    pub schema: Schema,
+    /// The watermark of each instance, and so of the key groups that it owned.
+    pub watermarks: Vec<Timestamp>,
+    /// For an operator with a `time`, the watermark of each instance's output.
+    pub generators: Vec<Generator>,
+    /// For a keyed operator, the state of each instance.
+    pub keyed: Vec<StoredSnapshot>,
+    /// For a sink, the records that it has staged.
+    #[serde(default, skip_serializing_if = "Log::is_unused")]
+    pub log: Log,
+    /// The component that it runs, if that is not the manifest's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub upgraded: Option<Upgraded>,
+}
+
+/// A component that `wasmill upgrade` gave to an operator.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Upgraded {
+    /// Where it was read.
+    pub path: String,
+    /// The hash of the manifest's component that it stands in for.
+    pub replaces: String,
+    /// Its bytes.
+    pub file: StoredFile,
+}
+
+/// What a checkpoint holds of a node beside its keyed state.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NodeShares {
+    /// The shares of each instance.
+    pub instances: Vec<Vec<Share>>,
+    /// A sink's work that may not be committed yet, oldest first.
+    pub pending: Vec<Vec<u8>>,
+}
+
+impl Checkpoint {
+    /// Every file that it needs.
+    pub fn files(&self) -> impl Iterator<Item = &StoredFile> {
+        let keyed = self.nodes.values().flat_map(|node| &node.keyed).flat_map(|snapshot| &snapshot.files);
+        let staged = self.nodes.values().flat_map(|node| &node.log.files).map(|staged| &staged.file);
+        let components = self.nodes.values().flat_map(|node| &node.upgraded).map(|upgraded| &upgraded.file);
+        std::iter::once(&self.shares).chain(keyed).chain(staged).chain(components)
+    }
+}
+
+/// The content of a metadata file.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Slot {
+    /// Names the process that wrote it, which so knows its own write when that is retried.
+    pub writer: String,
+    /// `None` if the slot was only taken to fence an earlier job out.
+    pub checkpoint: Option<Checkpoint>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Envelope<'a> {
+    format: u32,
+    /// XXH3-64 of the text of `content`.
+    checksum: String,
+    #[serde(borrow)]
+    content: &'a RawValue,
+}
+
+fn checksum(content: &RawValue) -> String {
+    format!("{:016x}", xxh3_64(content.get().as_bytes()))
+}
+
+impl Slot {
+    pub fn encode(&self) -> Result<Vec<u8>> {
+        let content = &serde_json::value::to_raw_value(self)?;
+        Ok(serde_json::to_vec(&Envelope { format: FORMAT, checksum: checksum(content), content })?)
+    }
+
+    /// Reads the file at `place`.
+    pub fn decode(bytes: &[u8], place: &str) -> Result<Self> {
+        let damaged = |why: &dyn std::fmt::Display| anyhow!("the checkpoint file {place} is damaged: {why}");
+        let envelope: Envelope<'_> = serde_json::from_slice(bytes).map_err(|error| damaged(&error))?;
+        ensure!(
+            envelope.format == FORMAT,
+            "the checkpoint file {place} has format {}, and this version reads format {FORMAT}; it is damaged, or \
+             needs a newer wasmill",
+            envelope.format
+        );
+        ensure!(envelope.checksum == checksum(envelope.content), damaged(&"its checksum does not match"));
+        let slot: Self = serde_json::from_str(envelope.content.get()).map_err(|error| damaged(&error))?;
+        if let Some(checkpoint) = &slot.checkpoint {
+            let is_plain = |name: &str| name.starts_with(super::FILE_PREFIX) && !name.contains(['/', '\\']);
+            ensure!(
+                checkpoint.files().all(|file| is_plain(&file.name)),
+                damaged(&"it names a file outside its folder")
+            );
+            ensure!(checkpoint.key_groups.0 > 0, damaged(&"it has no key groups"));
+        }
+        Ok(slot)
+    }
+}

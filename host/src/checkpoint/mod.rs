@@ -1,0 +1,41 @@
+//! The durable form of a job, and the folder in which its checkpoints follow one another.
+
+mod metadata;
+mod saved;
+mod split;
+mod store;
+#[cfg(test)]
+mod tests;
+mod upgrade;
+
+pub use metadata::{Checkpoint, NodeRecord, NodeShares, Upgraded};
+pub use saved::Saved;
+pub use split::{SplitState, SplitStatus};
+pub use store::{FILE_PREFIX, Store};
+pub use upgrade::{Kept, reconcile};
+
+use crate::sink::Prepared;
+use crate::state::{Share, Snapshot};
+use crate::time::Timestamp;
+use crate::watermark::Generator;
+
+/// What one instance of a node hands over at a barrier.
+pub struct InstanceSnapshot {
+    /// Its keyed state, if it has a key.
+    pub keyed: Option<Snapshot>,
+    /// What it keeps by itself. For a source, its splits.
+    pub shares: Vec<Share>,
+    /// The watermark that it has reached.
+    pub watermark: Timestamp,
+    /// The watermark of its output, if it is an operator with a `time`.
+    pub generator: Option<Generator>,
+    /// A sink's uncommitted work.
+    pub prepared: Prepared,
+}
+
+impl InstanceSnapshot {
+    /// The snapshot of an instance that has only a watermark.
+    pub fn new(watermark: Timestamp) -> Self {
+        Self { keyed: None, shares: Vec::new(), watermark, generator: None, prepared: Prepared::default() }
+    }
+}

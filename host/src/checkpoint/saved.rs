@@ -1,0 +1,137 @@
+//! A complete checkpoint or savepoint, to be read.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::metadata::Slot;
+use super::{Checkpoint, NodeShares};
+use crate::error::Mark;
+use crate::state::StoredFile;
+use crate::storage::{self, Storage};
+
+/// The metadata of a savepoint, which has a folder to itself.
+pub(super) const SAVEPOINT: &str = "savepoint.json";
+
+pub(super) fn slot_name(number: u64) -> String {
+    format!("checkpoint-{number:010}.json")
+}
+
+/// An empty file that outlasts the loss of a checkpoint's metadata, and so shows that loss.
+pub(super) fn witness_name(number: u64) -> String {
+    format!("latest-{number:010}")
+}
+
+/// The numbers of those `names` that `name_of` could have made, in rising order.
+pub(super) fn numbers(names: &[String], name_of: fn(u64) -> String) -> Vec<u64> {
+    let number = |name: &String| {
+        let number = name.trim_matches(|c: char| !c.is_ascii_digit()).parse().ok()?;
+        (name_of(number) == *name).then_some(number)
+    };
+    let mut numbers: Vec<_> = names.iter().filter_map(number).collect();
+    numbers.sort_unstable();
+    numbers
+}
+
+pub(super) fn read_slot(storage: &dyn Storage, name: &str) -> Result<Slot> {
+    let (place, mut bytes) = (storage.locate(name), Vec::new());
+    let mut file = storage.open(name)?.with_context(|| format!("the checkpoint file {place} is missing"))?;
+    file.read_to_end(&mut bytes).with_context(|| format!("cannot read {place}"))?;
+    Slot::decode(&bytes, &place)
+}
+
+/// A checkpoint, and where its files are.
+#[derive(Clone)]
+pub struct Saved {
+    /// Where its files are.
+    pub storage: Arc<dyn Storage>,
+    /// The name of its metadata there.
+    pub name: String,
+    /// Its metadata.
+    pub checkpoint: Checkpoint,
+}
+
+impl Saved {
+    /// Opens a savepoint's folder, the newest checkpoint in a folder, or one metadata file. It takes
+    /// no lock and changes nothing.
+    pub fn open(location: &str) -> Result<Self> {
+        let (folder, file) = location.rsplit_once('/').unwrap_or((".", location));
+        let is_metadata = file == SAVEPOINT || !numbers(&[file.to_owned()], slot_name).is_empty();
+        let storage = storage::at(if is_metadata { folder } else { location }, Path::new("")).usage()?;
+        let saved = if is_metadata {
+            Self::read(&storage, file.to_owned())?
+        } else if storage.open(SAVEPOINT)?.is_some() {
+            Self::read(&storage, SAVEPOINT.to_owned())?
+        } else {
+            Self::newest(&storage)?
+        };
+        let files = "savepoint.json or checkpoint-*.json";
+        saved
+            .with_context(|| format!("there is no checkpoint or savepoint at {location}: it has no {files}"))
+            .usage()
+    }
+
+    fn read(storage: &Arc<dyn Storage>, name: String) -> Result<Option<Self>> {
+        let slot = read_slot(&**storage, &name)?;
+        Ok(slot.checkpoint.map(|checkpoint| Self { storage: storage.clone(), name, checkpoint }))
+    }
+
+    /// The newest checkpoint in a store. It never passes over one that is damaged or missing.
+    pub fn newest(storage: &Arc<dyn Storage>) -> Result<Option<Self>> {
+        let names = storage.list()?;
+        let mut slots = numbers(&names, slot_name);
+        slots.extend(numbers(&names, witness_name).last());
+        slots.sort_unstable();
+        slots.dedup();
+        slots
+            .into_iter()
+            .rev()
+            .find_map(|number| Self::read(storage, slot_name(number)).transpose())
+            .transpose()
+    }
+
+    /// The path or URL of its metadata.
+    pub fn place(&self) -> String {
+        self.storage.locate(&self.name)
+    }
+
+    /// The shares and pending work of each node, by name.
+    pub fn shares(&self) -> Result<BTreeMap<String, NodeShares>> {
+        let file = &self.checkpoint.shares;
+        postcard::from_bytes(&file.read(&*self.storage)?).with_context(|| {
+            format!("{} is not a file that this version can read", self.storage.locate(&file.name))
+        })
+    }
+
+    /// Fails, naming the file, unless every file is whole.
+    pub fn verify(&self) -> Result<()> {
+        self.checkpoint.files().try_for_each(|file| file.copy_to(&*self.storage, &mut std::io::sink()))
+    }
+
+    pub(super) fn copy_file(&self, file: &StoredFile, target: &dyn Storage) -> Result<()> {
+        target.put(&file.name, &mut |out| file.copy_to(&*self.storage, out))
+    }
+
+    /// Fails unless `target` can take a savepoint.
+    pub fn check_savepoint_target(target: &dyn Storage) -> Result<()> {
+        ensure!(
+            target.list()?.is_empty(),
+            "{} is not empty; a savepoint needs a folder of its own",
+            target.locate("")
+        );
+        Ok(())
+    }
+
+    /// Copies it to `target` as a savepoint, which needs nothing outside its folder.
+    pub fn save_to(&self, target: &dyn Storage) -> Result<()> {
+        Self::check_savepoint_target(target)?;
+        self.checkpoint.files().try_for_each(|file| self.copy_file(file, target))?;
+        let slot = Slot { writer: String::new(), checkpoint: Some(self.checkpoint.clone()) };
+        if !target.publish(SAVEPOINT, &slot.encode()?)? {
+            bail!("another savepoint was written to {} meanwhile", target.locate(""));
+        }
+        Ok(())
+    }
+}

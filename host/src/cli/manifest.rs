@@ -1,0 +1,65 @@
+//! The arguments that name a pipeline.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use crate::control::{self, Order, Reply};
+use crate::manifest::Document;
+use crate::runtime::Pipeline;
+
+/// The manifest that `path` stands for: itself, or the `pipeline.toml` in it.
+pub fn resolve(path: &Path) -> PathBuf {
+    if path.is_dir() { path.join("pipeline.toml") } else { path.to_owned() }
+}
+
+/// A manifest to load.
+#[derive(clap::Args)]
+pub struct ManifestArgs {
+    /// The pipeline's manifest, or a folder that has a pipeline.toml
+    #[arg(value_name = "FILE")]
+    file: PathBuf,
+    /// Set any key of the manifest, as in --set checkpoint.interval=1s
+    #[arg(long = "set", value_name = "KEY=VALUE")]
+    settings: Vec<String>,
+}
+
+impl ManifestArgs {
+    pub fn path(&self) -> PathBuf {
+        resolve(&self.file)
+    }
+
+    pub fn document(&self) -> Result<Document> {
+        Document::load(&self.path(), &self.settings)
+    }
+
+    pub fn load(&self) -> Result<Pipeline> {
+        Pipeline::load(&self.path(), &self.settings)
+    }
+}
+
+/// A running job.
+#[derive(clap::Args)]
+pub struct JobArgs {
+    /// The manifest that the job was started with
+    #[arg(value_name = "FILE")]
+    file: PathBuf,
+    /// The job's process id, if several jobs run that manifest
+    #[arg(long)]
+    pid: Option<u32>,
+}
+
+impl JobArgs {
+    pub fn send(&self, order: &Order) -> Result<Reply> {
+        control::send(&resolve(&self.file), self.pid, order)
+    }
+}
+
+/// A path or URL in a form that means the same to a job with another working folder.
+pub fn absolute(location: &str) -> Result<String> {
+    Ok(if location.contains("://") {
+        location.to_owned()
+    } else {
+        std::path::absolute(location)?.display().to_string()
+    })
+}

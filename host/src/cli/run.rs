@@ -1,0 +1,69 @@
+//! `wasmill run`.
+
+use anyhow::Result;
+
+use super::manifest::ManifestArgs;
+use super::progress::{Progress, Style};
+use super::watch;
+use crate::control::Server;
+use crate::runtime::{Inbox, Job, StartOptions, log_summary};
+use crate::{http, log};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    manifest: ManifestArgs,
+    /// Discard the job's checkpoints and start over
+    #[arg(long, conflicts_with = "from")]
+    fresh: bool,
+    /// Start from a savepoint, or from one checkpoint's metadata file
+    #[arg(long, value_name = "SAVEPOINT")]
+    from: Option<String>,
+    /// Remove output that another run wrote, or that this run would write again
+    #[arg(long)]
+    overwrite: bool,
+    /// Give up the stored state of a node, or one state of it, that no longer fits
+    #[arg(long, value_name = "NODE[.STATE]")]
+    drop_state: Vec<String>,
+    /// Build and start over whenever the manifest or an operator's source changes
+    #[arg(long)]
+    watch: bool,
+    /// The form of the lines on standard error
+    #[arg(long, value_name = "FORMAT", default_value = "plain")]
+    log_format: LogFormat,
+    /// How progress is shown: `auto`, `off`, or a line in the log at an interval such as 30s
+    #[arg(long, value_name = "WHEN", default_value = "auto")]
+    progress: Style,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum LogFormat {
+    Plain,
+    Json,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let Args { manifest, fresh, from, overwrite, drop_state, watch, log_format, progress } = args;
+    let (options, is_json) =
+        (StartOptions { fresh, from, overwrite, drop_state }, log_format == LogFormat::Json);
+    if is_json {
+        log::use_json();
+    }
+    if watch {
+        return watch::watch(&manifest, &options);
+    }
+    watch::follow_watcher();
+    let inbox = Inbox::default();
+    let live = inbox.handle().live().clone();
+    let server = Server::start(&manifest.path(), inbox.handle())?;
+    let mut job = Job::new(manifest.load()?, inbox);
+    if let Some(listen) = job.pipeline.settings.http.clone() {
+        http::serve(listen, live.clone())?;
+    }
+    let progress = Progress::start(live, progress, is_json)?;
+    let outcome = job.run(&options);
+    drop(progress);
+    server.finish(&outcome);
+    log_summary(&job, outcome?);
+    Ok(())
+}

@@ -1,0 +1,53 @@
+//! `wasmill upgrade`.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::manifest::JobArgs;
+use super::state::print_lines;
+use crate::control::Order;
+use crate::log;
+use crate::time::Millis;
+use crate::upgrade::{Mode, Stretch};
+
+const BEFORE_A_SWAP: Stretch = Stretch { records: 1000, time: Duration::from_secs(1) };
+const IN_A_DRY_RUN: Stretch = Stretch { records: 10_000, time: Duration::from_secs(5) };
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    job: JobArgs,
+    /// The operator's name in the manifest
+    operator: String,
+    /// The new component
+    #[arg(value_name = "NEW.wasm")]
+    component: PathBuf,
+    /// Run it beside the old one on a copy of the state and input, and print how their outputs differ
+    #[arg(long)]
+    dry_run: bool,
+    /// End the rehearsal after about this many records [default: 1000, or 10000 in a dry run]
+    #[arg(long, value_name = "COUNT")]
+    records: Option<NonZeroUsize>,
+    /// End the rehearsal after this time [default: 1s, or 5s in a dry run]
+    #[arg(long = "for", value_name = "DURATION")]
+    time: Option<Millis>,
+    /// Swap with no rehearsal, as for state that is too large to copy
+    #[arg(long, conflicts_with_all = ["dry_run", "records", "time"])]
+    no_rehearsal: bool,
+}
+
+pub fn run(Args { job, operator, component, dry_run, records, time, no_rehearsal }: Args) -> Result<()> {
+    let usual = if dry_run { IN_A_DRY_RUN } else { BEFORE_A_SWAP };
+    let stretch = Stretch {
+        records: records.map_or(usual.records, usize::from),
+        time: time.map_or(usual.time, Millis::to_std),
+    };
+    let mode = if dry_run { Mode::DryRun(stretch) } else { Mode::Swap((!no_rehearsal).then_some(stretch)) };
+    let reply = job.send(&Order::Upgrade { operator, component: std::path::absolute(component)?, mode })?;
+    print_lines(&reply.lines)?;
+    log::info(reply.summary);
+    Ok(())
+}

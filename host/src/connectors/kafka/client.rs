@@ -1,0 +1,225 @@
+//! What every librdkafka client needs: its reports, its first contact, and the meaning of its errors.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use anyhow::anyhow;
+use parking_lot::Mutex;
+use rdkafka::ClientContext;
+use rdkafka::client::Client;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::consumer::{BaseConsumer, Consumer as _, ConsumerContext};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::producer::{BaseProducer, DeliveryResult, Producer as _, ProducerContext};
+
+use crate::connectors::remote::Secrets;
+use crate::connectors::staged::Failure;
+use crate::log;
+
+/// How long a cluster may be silent before it counts as away.
+pub(super) const PATIENCE: Duration = Duration::from_secs(10);
+/// librdkafka assigns partitions only to a member of a group, even if it never joins or commits.
+pub(super) const NO_GROUP: &str = "wasmill";
+
+pub(super) type Consumer = BaseConsumer<Observer>;
+pub(super) type Producer = BaseProducer<Observer>;
+
+/// What a client has reported since it was last asked.
+#[derive(Default)]
+struct Troubles {
+    reason: Option<String>,
+    is_denied: bool,
+    is_down: bool,
+}
+
+/// Takes a client's reports.
+pub(super) struct Observer {
+    secrets: Arc<Secrets>,
+    is_debugging: bool,
+    troubles: Mutex<Troubles>,
+    /// How many of a producer's records have been acknowledged or have failed.
+    pub settled: AtomicUsize,
+    /// Why records failed. A refusal outranks the failures that it causes.
+    pub undelivered: Mutex<Option<KafkaError>>,
+}
+
+impl Observer {
+    pub fn new(secrets: Arc<Secrets>, is_debugging: bool) -> Self {
+        let (troubles, settled, undelivered) = Default::default();
+        Self { secrets, is_debugging, troubles, settled, undelivered }
+    }
+
+    /// What the library or a broker has said, fit for the log.
+    fn quote(&self, text: &str) -> String {
+        log::excerpt(self.secrets.hide(text).as_bytes())
+    }
+
+    /// What `error` means for the job, with the client's own account where it has one.
+    pub fn judge(&self, error: &KafkaError) -> Failure {
+        let Troubles { reason, is_denied, .. } = std::mem::take(&mut *self.troubles.lock());
+        let code = error.rdkafka_error_code();
+        let own = match (error, code) {
+            (KafkaError::Transaction(_), _) | (_, None) => self.quote(&error.to_string()),
+            (_, Some(code)) => code.to_string(),
+        };
+        match code {
+            _ if is_denied => Failure::Fatal(anyhow!(
+                "{}; check the `sasl` and `ssl` keys in `properties`",
+                reason.unwrap_or(own)
+            )),
+            Some(code) if is_refusal(code) => Failure::Refused(anyhow!(own)),
+            Some(code) if is_permanent(code) => Failure::Fatal(anyhow!(own)),
+            Some(Code::BrokerTransportFailure) if reason.is_none() => Failure::Away(anyhow!(
+                "no broker answers there; if it wants TLS or SASL, set `security.protocol` in `properties`"
+            )),
+            _ => Failure::Away(anyhow!(reason.unwrap_or(own))),
+        }
+    }
+}
+
+fn is_refusal(code: Code) -> bool {
+    matches!(
+        code,
+        Code::MessageSizeTooLarge | Code::MessageBatchTooLarge | Code::InvalidRecord | Code::InvalidTimestamp
+    )
+}
+
+fn is_permanent(code: Code) -> bool {
+    matches!(
+        code,
+        Code::TopicAuthorizationFailed
+            | Code::GroupAuthorizationFailed
+            | Code::ClusterAuthorizationFailed
+            | Code::TransactionalIdAuthorizationFailed
+            | Code::InvalidTopic
+            | Code::InvalidTransactionTimeout
+            | Code::InvalidReplicationFactor
+            | Code::InvalidConfig
+            | Code::PolicyViolation
+            | Code::UnsupportedVersion
+            | Code::UnsupportedForMessageFormat
+            | Code::UnsupportedCompressionType
+            | Code::BadCompression
+            | Code::NotImplemented
+    )
+}
+
+impl ClientContext for Observer {
+    fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
+        match facility {
+            _ if self.is_debugging => log::info(format_args!("kafka: {}", self.quote(message))),
+            "OFFSET" => log::warn(format_args!("Kafka has lost records: {}", self.quote(message))),
+            // A connection that closes in its handshake is only logged.
+            "FAIL" => drop(self.troubles.lock().reason.get_or_insert_with(|| self.quote(message))),
+            _ => {}
+        }
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        let troubles = &mut *self.troubles.lock();
+        match error.rdkafka_error_code() {
+            Some(Code::AllBrokersDown) => troubles.is_down = true,
+            Some(Code::PartitionEOF) => {}
+            _ if troubles.is_denied => {}
+            code => {
+                // A broker that goes down in the handshake is reported under the same code.
+                let is_cut_off =
+                    ["Disconnected", "transport", "imed out"].iter().any(|word| reason.contains(word));
+                troubles.is_denied = code == Some(Code::Authentication) && !is_cut_off;
+                troubles.reason = Some(self.quote(reason));
+            }
+        }
+    }
+}
+
+impl ConsumerContext for Observer {}
+
+impl ProducerContext for Observer {
+    type DeliveryOpaque = ();
+
+    fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {
+        if let Err((error, _)) = result {
+            let mut undelivered = self.undelivered.lock();
+            if undelivered.is_none() || error.rdkafka_error_code().is_some_and(is_refusal) {
+                *undelivered = Some(error.clone());
+            }
+        }
+        self.settled.fetch_add(1, Relaxed);
+    }
+}
+
+/// A consumer with no assignment, or a producer.
+pub(super) trait Probe {
+    fn native(&self) -> &Client<Observer>;
+
+    /// Hands a waiting report to the observer.
+    fn serve_one(&self);
+
+    /// Hands the waiting reports to the observer.
+    fn serve(&self) {
+        // A poll does not say whether it found anything.
+        (0..64).for_each(|_| self.serve_one());
+    }
+
+    /// See [`Observer::judge`].
+    fn judge(&self, error: &KafkaError) -> Failure {
+        self.serve();
+        self.native().context().judge(error)
+    }
+
+    /// The number of partitions that `topic` has, unless it does not exist. It gives up early if the
+    /// brokers refuse the connection or the password.
+    fn partitions(&self, topic: &str) -> Result<Option<i32>, Failure> {
+        // The first address of a name may fail while its second works.
+        const GRACE: Duration = Duration::from_secs(1);
+        let (observer, mut wait) = (self.native().context(), GRACE / 2);
+        self.serve();
+        *observer.troubles.lock() = Troubles::default();
+        let metadata = loop {
+            let error = match self.native().fetch_metadata(Some(topic), wait) {
+                Ok(metadata) => break metadata,
+                Err(error) => error,
+            };
+            self.serve();
+            let Troubles { is_denied, is_down, .. } = *observer.troubles.lock();
+            if is_denied || (is_down && wait >= GRACE) || 3 * wait > PATIENCE {
+                return Err(observer.judge(&error));
+            }
+            wait *= 2;
+        };
+        let Some(found) = metadata.topics().first() else { return Ok(None) };
+        match found.error().map(Code::from) {
+            None => Ok(Some(found.partitions().len() as i32).filter(|&count| count > 0)),
+            Some(Code::UnknownTopicOrPartition | Code::UnknownTopic | Code::LeaderNotAvailable) => Ok(None),
+            Some(code) => Err(observer.judge(&KafkaError::MetadataFetch(code))),
+        }
+    }
+
+    /// Says that there is no such topic, and which one may be meant.
+    fn no_topic(&self, topic: &str) -> anyhow::Error {
+        let all = self.native().fetch_metadata(None, PATIENCE);
+        let names = all.iter().flat_map(|all| all.topics()).map(|known| known.name());
+        anyhow!("there is no topic `{topic}`{}", log::suggestion(topic, names.filter(|&name| name != topic)))
+    }
+}
+
+impl Probe for Consumer {
+    fn native(&self) -> &Client<Observer> {
+        self.client()
+    }
+
+    fn serve_one(&self) {
+        drop(self.poll(Duration::ZERO));
+    }
+}
+
+impl Probe for Producer {
+    fn native(&self) -> &Client<Observer> {
+        self.client()
+    }
+
+    fn serve_one(&self) {
+        self.poll(Duration::ZERO);
+    }
+}

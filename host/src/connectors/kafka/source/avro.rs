@@ -1,0 +1,148 @@
+//! Avro as JSON.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+
+use anyhow::{Result, ensure};
+use apache_avro::Schema;
+use apache_avro::reader::datum::GenericDatumReader;
+use apache_avro::schema::{NamesRef, ResolvedSchema};
+use apache_avro::types::Value;
+use base64::Engine;
+use jiff::tz::Offset;
+
+use super::decode::write_name;
+use crate::json::write_string;
+use crate::limits::{MAX_DEPTH, MAX_RECORD_BYTES};
+
+const NANOS_A_DAY: i128 = 86_400 * 1_000_000_000;
+
+/// A writer's schema.
+pub(super) struct AvroSchema {
+    root: &'static Schema,
+    names: NamesRef<'static>,
+    reader: GenericDatumReader<'static>,
+}
+
+impl AvroSchema {
+    /// Each of `references` comes after those that it refers to.
+    pub fn parse(text: &str, references: &[String]) -> Result<Self> {
+        // A damaged length must not be believed.
+        apache_avro::util::max_allocation_bytes(4 * MAX_RECORD_BYTES);
+        apache_avro::util::max_decode_recursion_depth(MAX_DEPTH);
+        // A reader borrows its schemas, and each is kept for the life of the process anyway.
+        let (root, others) = &*Box::leak(Box::new(Schema::parse_str_with_list(text, references)?));
+        let resolved = ResolvedSchema::new_with_schemata(others.iter().chain([root]).collect())?;
+        let names = resolved.get_names().clone();
+        Ok(Self {
+            root,
+            names,
+            reader: GenericDatumReader::builder(root).resolved_writer_schemata(resolved).build()?,
+        })
+    }
+
+    pub fn write_json(&self, datum: &[u8], out: &mut Vec<u8>) -> Result<()> {
+        let mut input = Whole(datum);
+        let value = self.reader.read_value(&mut input)?;
+        ensure!(input.0.is_empty(), "{} bytes are left over", input.0.len());
+        self.write(&value, self.root, out)
+    }
+
+    /// Only the schema knows a decimal's scale, so it is walked along with the value.
+    fn write(&self, value: &Value, schema: &Schema, out: &mut Vec<u8>) -> Result<()> {
+        let schema = match schema {
+            Schema::Ref { name } => self.names.get(name).copied().unwrap_or(schema),
+            _ => schema,
+        };
+        match (value, schema) {
+            (Value::Union(index, inner), Schema::Union(union)) => {
+                self.write(inner, &union.variants()[*index as usize], out)?;
+            }
+            (Value::Record(fields), Schema::Record(record)) => {
+                let members = fields.iter().zip(&record.fields);
+                self.write_object(members.map(|((name, value), field)| (name, value, &field.schema)), out)?;
+            }
+            (Value::Map(entries), Schema::Map(map)) => {
+                let sorted: BTreeMap<_, _> = entries.iter().collect();
+                self.write_object(sorted.into_iter().map(|(name, value)| (name, value, &*map.types)), out)?;
+            }
+            (Value::Array(items), Schema::Array(array)) => {
+                out.push(b'[');
+                for (index, item) in items.iter().enumerate() {
+                    out.extend((index > 0).then_some(b','));
+                    self.write(item, &array.items, out)?;
+                }
+                out.push(b']');
+            }
+            (Value::Decimal(digits), Schema::Decimal(decimal)) => {
+                let scaled = apache_avro::BigDecimal::new(digits.clone().into(), decimal.scale.try_into()?);
+                ensure!(decimal.scale <= MAX_RECORD_BYTES, "its scale is too large");
+                out.extend(scaled.to_plain_string().bytes());
+            }
+            _ => write_scalar(value, out)?,
+        }
+        Ok(())
+    }
+
+    fn write_object<'a>(
+        &self,
+        members: impl Iterator<Item = (&'a String, &'a Value, &'a Schema)>,
+        out: &mut Vec<u8>,
+    ) -> Result<()> {
+        out.push(b'{');
+        for (name, value, schema) in members {
+            write_name(name, out);
+            self.write(value, schema, out)?;
+        }
+        out.push(b'}');
+        Ok(())
+    }
+}
+
+/// The library reads a value that is cut short as null if the input merely ends, so this fails instead.
+struct Whole<'a>(&'a [u8]);
+
+impl std::io::Read for Whole<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+        if buffer.len() > self.0.len() {
+            return Err(std::io::Error::other("it is cut short"));
+        }
+        self.0.read(buffer)
+    }
+}
+
+fn write_scalar(value: &Value, out: &mut Vec<u8>) -> Result<()> {
+    let instant = |count: i64, nanos: i128| {
+        let (seconds, rest) = (
+            (i128::from(count) * nanos).div_euclid(1_000_000_000),
+            (i128::from(count) * nanos).rem_euclid(1_000_000_000),
+        );
+        anyhow::Ok(jiff::Timestamp::new(seconds.try_into()?, rest as i32)?)
+    };
+    let local = |count, nanos| instant(count, nanos).map(|time| Offset::UTC.to_datetime(time));
+    match value {
+        Value::Float(number) => serde_json::to_writer(out, number)?,
+        Value::Double(number) => serde_json::to_writer(out, number)?,
+        Value::String(text) | Value::Enum(_, text) => write_string(text, out),
+        Value::Bytes(bytes) | Value::Fixed(_, bytes) => {
+            write_string(&base64::prelude::BASE64_STANDARD.encode(bytes), out)
+        }
+        Value::BigDecimal(number) => write!(out, "{number}")?,
+        Value::Date(days) => write!(out, "\"{}\"", local((*days).into(), NANOS_A_DAY)?.date())?,
+        Value::TimeMillis(count) => write!(out, "\"{}\"", local((*count).into(), 1_000_000)?.time())?,
+        Value::TimeMicros(count) => write!(out, "\"{}\"", local(*count, 1_000)?.time())?,
+        Value::TimestampMillis(count) => write!(out, "\"{}\"", instant(*count, 1_000_000)?)?,
+        Value::TimestampMicros(count) => write!(out, "\"{}\"", instant(*count, 1_000)?)?,
+        Value::TimestampNanos(count) => write!(out, "\"{}\"", instant(*count, 1)?)?,
+        Value::LocalTimestampMillis(count) => write!(out, "\"{}\"", local(*count, 1_000_000)?)?,
+        Value::LocalTimestampMicros(count) => write!(out, "\"{}\"", local(*count, 1_000)?)?,
+        Value::LocalTimestampNanos(count) => write!(out, "\"{}\"", local(*count, 1)?)?,
+        Value::Duration(span) => {
+            let (months, days, millis) =
+                (u32::from(span.months()), u32::from(span.days()), u32::from(span.millis()));
+            write!(out, r#"{{"months":{months},"days":{days},"millis":{millis}}}"#)?;
+        }
+        _ => serde_json::to_writer(out, &serde_json::Value::try_from(value.clone())?)?,
+    }
+    Ok(())
+}

@@ -1,0 +1,292 @@
+//! Makes a record of a message: its value in some format, and its metadata as fields.
+
+use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::task::Waker;
+
+use anyhow::Result;
+use base64::Engine;
+use rdkafka::Message;
+use rdkafka::message::Headers;
+
+use super::registry::{Lookup, Registry};
+use crate::json::{self, Scanner, write_string};
+use crate::limits::MAX_RECORD_BYTES;
+use crate::manifest::Table;
+use crate::plan::Shape;
+use crate::time::{RECORD_TIMES, rfc3339};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Format {
+    Json,
+    Text,
+    Avro,
+    Raw,
+}
+
+const FORMATS: [(&str, Format); 4] =
+    [("json", Format::Json), ("text", Format::Text), ("avro", Format::Avro), ("raw", Format::Raw)];
+
+#[derive(Clone, Copy)]
+enum Detail {
+    Key,
+    Headers,
+    Timestamp,
+    Topic,
+    Partition,
+    Offset,
+}
+
+const DETAILS: [(&str, Detail); 6] = [
+    ("key", Detail::Key),
+    ("headers", Detail::Headers),
+    ("timestamp", Detail::Timestamp),
+    ("topic", Detail::Topic),
+    ("partition", Detail::Partition),
+    ("offset", Detail::Offset),
+];
+
+/// What became of a message.
+pub(super) enum Decoded<'a> {
+    Record(&'a [u8]),
+    /// It has no value, and is left out.
+    Tombstone,
+    Bad(String),
+    /// Its schema is on its way, and the waker is woken when it has come.
+    Pending,
+}
+
+/// Why there is no record yet, or at all.
+enum Obstacle {
+    Bad(String),
+    Pending,
+    Fatal(anyhow::Error),
+}
+
+/// What one split's decoding works in.
+pub(super) struct Scratch {
+    record: Vec<u8>,
+    scanner: Scanner,
+}
+
+impl Default for Scratch {
+    fn default() -> Self {
+        Self { record: Vec::new(), scanner: Scanner::new::<&str>(&[]) }
+    }
+}
+
+pub(super) struct Decoder {
+    format: Format,
+    key_format: Format,
+    /// The name of each field that is added, and what it holds.
+    details: Vec<(String, Detail)>,
+    keeps_tombstones: bool,
+    registry: Option<Registry>,
+}
+
+impl Decoder {
+    pub fn from_manifest(table: &Table<'_>, shape: &mut Shape) -> Option<Self> {
+        let format = table.choice("format", &FORMATS).unwrap_or(Format::Json);
+        let key_format = table.choice("key_format", &FORMATS[..3]).unwrap_or(Format::Text);
+        let keeps_tombstones = table.choice("tombstones", &[("skip", false), ("keep", true)]) == Some(true);
+        let mut details: Vec<(String, Detail)> = Vec::new();
+        if let Some(metadata) = table.table("metadata") {
+            for (key, detail) in DETAILS {
+                let Some(field) = metadata.optional::<String>(key) else { continue };
+                if details.iter().any(|(taken, _)| *taken == field) {
+                    metadata.problem(key, "another key of `metadata` names the same field");
+                }
+                details.push((field, detail));
+            }
+        }
+        if format == Format::Raw && !details.is_empty() {
+            table.problem("metadata", "a raw value has no fields to add to; choose another `format`");
+        }
+        if keeps_tombstones && !details.iter().any(|(_, detail)| matches!(detail, Detail::Key)) {
+            table.problem(
+                "tombstones",
+                "a tombstone is only a key; give that a field with `metadata = { key = \"…\" }`",
+            );
+        }
+        shape.validates_json = format == Format::Json;
+        let registry = if [format, key_format].contains(&Format::Avro) {
+            Some(Registry::from_manifest(table)?)
+        } else {
+            if table.has("schema_registry") {
+                table.problem("schema_registry", "it is only used with `format = \"avro\"`");
+            }
+            None
+        };
+        Some(Self { format, key_format, details, keeps_tombstones, registry })
+    }
+
+    pub fn decode<'a>(
+        &self,
+        message: &'a impl Message,
+        scratch: &'a mut Scratch,
+        waker: &Waker,
+    ) -> Result<Decoded<'a>> {
+        let record = match (message.payload(), self.format) {
+            (None, _) if !self.keeps_tombstones => return Ok(Decoded::Tombstone),
+            (Some(value), Format::Json | Format::Raw) if self.details.is_empty() => value,
+            _ => match self.build(message, scratch, waker) {
+                Ok(()) => &scratch.record,
+                Err(Obstacle::Bad(cause)) => return Ok(Decoded::Bad(cause)),
+                Err(Obstacle::Pending) => return Ok(Decoded::Pending),
+                Err(Obstacle::Fatal(error)) => return Err(error),
+            },
+        };
+        if record.len() > MAX_RECORD_BYTES {
+            return Ok(Decoded::Bad(format!(
+                "the record is over the limit of {} MiB",
+                MAX_RECORD_BYTES >> 20
+            )));
+        }
+        Ok(Decoded::Record(record))
+    }
+
+    fn build(&self, message: &impl Message, scratch: &mut Scratch, waker: &Waker) -> Result<(), Obstacle> {
+        let Scratch { record: out, scanner } = scratch;
+        out.clear();
+        match (message.payload(), self.format) {
+            (None, _) => out.extend(b"{\"_tombstone\":true}"),
+            (Some(value), Format::Text) => {
+                let text = str::from_utf8(value).map_err(|_| {
+                    Obstacle::Bad(
+                        "the value is not UTF-8 text; `format = \"raw\"` passes any bytes".to_owned(),
+                    )
+                })?;
+                out.extend(b"{\"line\":");
+                write_string(text, out);
+                out.push(b'}');
+            }
+            (Some(value), Format::Avro) => self.write_avro(value, out, waker)?,
+            (Some(value), Format::Json | Format::Raw) => out.extend(value.trim_ascii()),
+        }
+        if self.details.is_empty() {
+            return Ok(());
+        }
+        scanner.scan(out).map_err(|error| Obstacle::Bad(error.to_string()))?;
+        self.reopen(out)?;
+        if let (Some(key), Format::Json) = (message.key(), self.key_format) {
+            scanner.scan(key).map_err(|error| Obstacle::Bad(format!("in its key: {error}")))?;
+        }
+        for (field, detail) in &self.details {
+            write_name(field, out);
+            self.write_detail(*detail, message, out, waker)?;
+        }
+        out.push(b'}');
+        Ok(())
+    }
+
+    /// Leaves `record` as an object with no closing brace, and none of the fields that are to be added.
+    fn reopen(&self, record: &mut Vec<u8>) -> Result<(), Obstacle> {
+        let is_added = |name: &str| self.details.iter().any(|(field, _)| field == name);
+        let mut clashes = false;
+        json::members(record, |name, _| clashes |= is_added(&name)).map_err(|_| {
+            Obstacle::Bad("the value is not an object, so `metadata` cannot be added to it".to_owned())
+        })?;
+        if clashes {
+            // It was scanned just now.
+            let _ = json::members(&std::mem::replace(record, b"{".to_vec()), |name, value| {
+                if !is_added(&name) {
+                    write_name(&name, record);
+                    record.extend(value);
+                }
+            });
+        } else {
+            record.truncate(record[..record.len() - 1].trim_ascii_end().len());
+        }
+        Ok(())
+    }
+
+    fn write_detail(
+        &self,
+        detail: Detail,
+        message: &impl Message,
+        out: &mut Vec<u8>,
+        waker: &Waker,
+    ) -> Result<(), Obstacle> {
+        match detail {
+            Detail::Key => match (message.key(), self.key_format) {
+                (Some(key), Format::Avro) => {
+                    self.write_avro(key, out, waker).map_err(|obstacle| match obstacle {
+                        Obstacle::Bad(cause) => Obstacle::Bad(format!("in its key: {cause}")),
+                        other => other,
+                    })?
+                }
+                (Some(key), Format::Json) => out.extend(key.trim_ascii()),
+                (key, _) => write_bytes(key, out),
+            },
+            Detail::Headers => write_headers(message, out)?,
+            Detail::Timestamp => {
+                let time = message.timestamp().to_millis().filter(|time| RECORD_TIMES.contains(time));
+                write_bytes(time.map(rfc3339).as_deref().map(str::as_bytes), out);
+            }
+            Detail::Topic => write_string(message.topic(), out),
+            Detail::Partition => out.extend(itoa::Buffer::new().format(message.partition()).bytes()),
+            Detail::Offset => out.extend(itoa::Buffer::new().format(message.offset()).bytes()),
+        }
+        Ok(())
+    }
+
+    /// The registry's wire format is a zero, the schema's id in four bytes, and the datum.
+    fn write_avro(&self, bytes: &[u8], out: &mut Vec<u8>, waker: &Waker) -> Result<(), Obstacle> {
+        let (Some((&[0, a, b, c, d], datum)), Some(registry)) = (bytes.split_first_chunk(), &self.registry)
+        else {
+            return Err(Obstacle::Bad(
+                "not Avro in the schema registry's wire format; check `format`".to_owned(),
+            ));
+        };
+        let id = u32::from_be_bytes([a, b, c, d]);
+        match registry.look_up(id, waker).map_err(Obstacle::Fatal)? {
+            Lookup::Found(schema) => schema
+                .write_json(datum, out)
+                .map_err(|error| Obstacle::Bad(format!("the Avro does not fit schema {id}: {error:#}"))),
+            Lookup::Unusable(cause) => Err(Obstacle::Bad(cause)),
+            Lookup::Pending => Err(Obstacle::Pending),
+        }
+    }
+}
+
+/// Starts a member of the object that is open at the end of `out`.
+pub(super) fn write_name(name: &str, out: &mut Vec<u8>) {
+    out.extend((out.last() != Some(&b'{')).then_some(b','));
+    write_string(name, out);
+    out.push(b':');
+}
+
+/// Text as a string, other bytes as `{"base64": …}`, and none as null.
+fn write_bytes(bytes: Option<&[u8]>, out: &mut Vec<u8>) {
+    match bytes.map(|bytes| str::from_utf8(bytes).map_err(|_| bytes)) {
+        None => out.extend(b"null"),
+        Some(Ok(text)) => write_string(text, out),
+        Some(Err(bytes)) => {
+            out.extend(
+                format!("{{\"base64\":\"{}\"}}", base64::prelude::BASE64_STANDARD.encode(bytes)).bytes(),
+            );
+        }
+    }
+}
+
+/// Of several headers with one name, the last counts.
+fn write_headers(message: &impl Message, out: &mut Vec<u8>) -> Result<(), Obstacle> {
+    let all = || {
+        message
+            .headers()
+            .into_iter()
+            .flat_map(Headers::iter)
+            .map(|header| (header.key, header.value))
+            .collect()
+    };
+    // The client panics at a name that is not UTF-8, and has no other way to the headers.
+    let headers: BTreeMap<_, _> = catch_unwind(AssertUnwindSafe(all))
+        .map_err(|_| Obstacle::Bad("a header's name is not UTF-8".to_owned()))?;
+    out.push(b'{');
+    for (name, value) in headers {
+        write_name(name, out);
+        write_bytes(value, out);
+    }
+    out.push(b'}');
+    Ok(())
+}

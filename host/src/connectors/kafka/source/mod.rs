@@ -1,0 +1,151 @@
+//! The `kafka` source. Each partition is a split, and its offset is in the checkpoint.
+
+mod avro;
+mod decode;
+mod group;
+mod offsets;
+mod partition;
+mod registry;
+mod watch;
+mod worker;
+
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use parking_lot::Mutex;
+
+use self::decode::Decoder;
+use self::group::Committer;
+use self::offsets::{PartitionId, Position, Start, Survey};
+use self::partition::Partition;
+use self::watch::Watch;
+use super::client::{Consumer, NO_GROUP};
+use super::cluster::{Cluster, TopicName};
+use crate::manifest::Table;
+use crate::plan::Shape;
+use crate::source::{SourceFactory, Split, SplitContext};
+
+/// What the manifest says.
+struct Spec {
+    name: String,
+    cluster: Cluster,
+    topics: Vec<String>,
+    start: Start,
+    is_bounded: bool,
+    group: Option<String>,
+    skips_lost: bool,
+    decoder: Decoder,
+}
+
+/// Reads a `kafka` source's table.
+pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn SourceFactory>> {
+    let (cluster, decoder) = (Cluster::from_manifest(table), Decoder::from_manifest(table, shape));
+    let topics = table.required::<Vec<TopicName>>("topic").unwrap_or_default();
+    let mut topics: Vec<_> = topics.into_iter().map(|TopicName(name)| name).collect();
+    topics.sort();
+    topics.dedup();
+    shape.summary = topics.join(", ");
+    let (start, group) =
+        (table.optional("start").unwrap_or(Start::Earliest), table.optional::<String>("group"));
+    if group.as_deref() == Some("") {
+        table.problem("group", "the name is empty");
+    } else if start == Start::Group && group.is_none() {
+        table.problem("start", "needs `group`, whose offsets it starts at");
+    }
+    let is_bounded = table.choice("stop", &[("never", false), ("latest", true)]) == Some(true);
+    let skips_lost = table.choice("on_lost_offsets", &[("stop", false), ("skip", true)]) == Some(true);
+    let name = table.name().to_owned();
+    let spec =
+        Spec { name, cluster: cluster?, topics, start, is_bounded, group, skips_lost, decoder: decoder? };
+    Some(Box::new(KafkaSource { spec: Arc::new(spec), running: OnceLock::new(), fetcher: Mutex::default() }))
+}
+
+/// What a source has once it has reached its cluster. It lasts through restarts within the process.
+struct Running {
+    survey: Survey,
+    watch: Watch,
+    committer: Option<Committer>,
+}
+
+struct KafkaSource {
+    spec: Arc<Spec>,
+    running: OnceLock<Running>,
+    /// The consumer that the open splits share. It goes with the last of them.
+    fetcher: Mutex<Weak<Consumer>>,
+}
+
+impl KafkaSource {
+    fn running(&self) -> Result<&Running> {
+        if let Some(running) = self.running.get() {
+            return Ok(running);
+        }
+        let spec = &self.spec;
+        let probe = spec.cluster.client(&[])?;
+        let survey = Survey::take(spec, &probe)
+            .with_context(|| format!("cannot read from Kafka at {}", spec.cluster.brokers))?;
+        let committer = spec.group.as_ref().map(|group| Committer::start(spec, group)).transpose()?;
+        let watch = Watch::start(spec.clone(), probe, survey.ends())?;
+        Ok(self.running.get_or_init(|| Running { survey, watch, committer }))
+    }
+
+    fn fetcher(&self) -> Result<Arc<Consumer>> {
+        let (spec, mut shared) = (&self.spec, self.fetcher.lock());
+        if let Some(fetcher) = shared.upgrade() {
+            return Ok(fetcher);
+        }
+        let fetcher = Arc::new(spec.cluster.client(&[
+            ("group.id", spec.group.as_deref().unwrap_or(NO_GROUP)),
+            ("enable.auto.commit", "false"),
+            ("enable.partition.eof", "true"),
+            ("isolation.level", "read_committed"),
+            ("auto.offset.reset", if spec.skips_lost { "earliest" } else { "error" }),
+            // These bound each partition's queue. One that was full must not wait long for its next fetch.
+            ("queued.max.messages.kbytes", "8192"),
+            ("queued.min.messages", "50000"),
+            ("fetch.queue.backoff.ms", "10"),
+            ("fetch.wait.max.ms", "100"),
+        ])?);
+        *shared = Arc::downgrade(&fetcher);
+        Ok(fetcher)
+    }
+}
+
+impl SourceFactory for KafkaSource {
+    fn splits(&self, _: &[String]) -> Result<Vec<String>> {
+        let running = self.running()?;
+        let known = if self.spec.is_bounded {
+            running.survey.ends().into_keys().collect()
+        } else {
+            running.watch.partitions()
+        };
+        Ok(known.iter().map(PartitionId::to_string).collect())
+    }
+
+    fn first_position(&self, split: &str) -> Result<Option<Vec<u8>>> {
+        let first = self.running()?.survey.first_position(&self.spec, &split.parse()?);
+        let first = first.with_context(|| format!("cannot find where to start in {split}"))?;
+        first.map(Position::encode).transpose()
+    }
+
+    fn rediscover_every(&self) -> Option<Duration> {
+        (!self.spec.is_bounded).then_some(watch::LOOK_EVERY / 2)
+    }
+
+    fn open(&self, split: &str, position: Option<&[u8]>, cx: &SplitContext) -> Result<Box<dyn Split>> {
+        let (running, id) = (self.running()?, split.parse()?);
+        let stored = position.map(Position::decode).transpose()?;
+        let position = running.survey.resume(&id, stored, self.spec.is_bounded);
+        let view = running.watch.view(cx.metrics.gauge("lag"));
+        Ok(Box::new(Partition::open(self.spec.clone(), self.fetcher()?, view, id, position, cx)?))
+    }
+
+    fn checkpointed(&self, split: &str, position: &[u8]) {
+        if let Some(Running { committer: Some(committer), .. }) = self.running.get()
+            && let (Ok(id), Ok(Position { next: Some(next), .. })) =
+                (split.parse(), Position::decode(position))
+        {
+            committer.commit(id, next);
+        }
+    }
+}

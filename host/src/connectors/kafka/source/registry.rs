@@ -1,0 +1,208 @@
+//! Fetches Avro schemas from a schema registry, off the tasks' threads.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::sync::{Arc, OnceLock};
+use std::task::Waker;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use parking_lot::RwLock;
+use reqwest::StatusCode;
+use serde::Deserialize;
+use url::Url;
+
+use super::avro::AvroSchema;
+use super::worker::Worker;
+use crate::connectors::kafka::client::PATIENCE;
+use crate::connectors::remote::{Timeout, check_credentials, cryptography};
+use crate::connectors::staged::Failure;
+use crate::log;
+use crate::manifest::Table;
+
+/// The registry's own code for an id that it does not know. A plain 404 means a wrong URL.
+const NO_SUCH_SCHEMA: i64 = 40403;
+const MOST_REFERENCES: usize = 1000;
+
+/// What is known of a schema's id.
+#[derive(Clone)]
+pub(super) enum Lookup {
+    Found(Arc<AvroSchema>),
+    /// Why the records that name it are bad.
+    Unusable(String),
+    Pending,
+}
+
+enum Entry {
+    Awaited(Vec<Waker>),
+    /// An error ends the job.
+    Settled(Result<Lookup, String>),
+}
+
+#[derive(Deserialize)]
+struct Registered {
+    schema: String,
+    #[serde(rename = "schemaType")]
+    kind: Option<String>,
+    #[serde(default)]
+    references: Vec<Reference>,
+}
+
+#[derive(Deserialize, PartialEq)]
+struct Reference {
+    subject: String,
+    version: i64,
+}
+
+pub(super) struct Registry {
+    server: Arc<Server>,
+    worker: OnceLock<Result<Worker<u32>>>,
+}
+
+struct Server {
+    url: Url,
+    /// The URL without its user and password.
+    shown: String,
+    has_answered: AtomicBool,
+    schemas: RwLock<HashMap<u32, Entry>>,
+}
+
+impl Registry {
+    pub fn from_manifest(table: &Table<'_>) -> Option<Self> {
+        let url = table.required::<String>("schema_registry")?;
+        if check_credentials(&url).is_err() {
+            table.problem("schema_registry", "percent-encode each `@`, `/`, `?` and `#` in the password");
+            return None;
+        }
+        let url = Url::parse(&url).ok();
+        let Some(url) = url.filter(|url| ["http", "https"].contains(&url.scheme())) else {
+            table.problem("schema_registry", "expected a URL such as \"http://localhost:8081\"");
+            return None;
+        };
+        let shown = format!("{}{}", url.origin().ascii_serialization(), url.path().trim_end_matches('/'));
+        let server = Server { url, shown, has_answered: AtomicBool::new(false), schemas: RwLock::default() };
+        Some(Self { server: Arc::new(server), worker: OnceLock::new() })
+    }
+
+    /// If the schema is pending, `waker` is woken once it is not.
+    pub fn look_up(&self, id: u32, waker: &Waker) -> Result<Lookup> {
+        if let Some(Entry::Settled(settled)) = self.server.schemas.read().get(&id) {
+            return settled.clone().map_err(anyhow::Error::msg);
+        }
+        let server = self.server.clone();
+        let worker =
+            self.worker.get_or_init(|| Worker::spawn("kafka-registry", move |ids| server.serve(&ids)));
+        let worker = worker.as_ref().map_err(|error| anyhow!("{error:#}"))?;
+        let mut schemas = self.server.schemas.write();
+        let ask = || {
+            worker.send(id);
+            Entry::Awaited(Vec::new())
+        };
+        match schemas.entry(id).or_insert_with(ask) {
+            Entry::Awaited(wakers) if wakers.iter().any(|known| known.will_wake(waker)) => {}
+            Entry::Awaited(wakers) => wakers.push(waker.clone()),
+            Entry::Settled(_) => waker.wake_by_ref(),
+        }
+        Ok(Lookup::Pending)
+    }
+}
+
+impl Server {
+    fn serve(&self, inbox: &Receiver<u32>) {
+        let (mut wanted, mut wait) = (Vec::new(), Duration::ZERO);
+        while let Some(id) = wanted.pop().or_else(|| inbox.recv().ok()) {
+            let settled = match self.fetch(id) {
+                Ok(schema) => Ok(Lookup::Found(Arc::new(schema))),
+                Err(Failure::Refused(error)) => {
+                    Ok(Lookup::Unusable(format!("cannot use schema {id}: {error:#}")))
+                }
+                // One that has never answered is more likely a wrong address.
+                Err(Failure::Away(error)) if self.has_answered.load(Relaxed) => {
+                    if wait.is_zero() {
+                        log::warn(format_args!(
+                            "cannot fetch schema {id} from {}, and keeps trying: {error:#}",
+                            self.shown
+                        ));
+                    }
+                    wait = (2 * wait).clamp(Duration::from_millis(100), PATIENCE);
+                    match inbox.recv_timeout(wait) {
+                        Err(RecvTimeoutError::Disconnected) => return,
+                        other => wanted.extend(other.into_iter().chain([id])),
+                    }
+                    continue;
+                }
+                Err(failure) => Err(format!(
+                    "cannot fetch schema {id} from the `schema_registry` at {}: {:#}",
+                    self.shown,
+                    failure.into_error()
+                )),
+            };
+            wait = Duration::ZERO;
+            if let Some(Entry::Awaited(wakers)) = self.schemas.write().insert(id, Entry::Settled(settled)) {
+                wakers.into_iter().for_each(Waker::wake);
+            }
+        }
+    }
+
+    fn fetch(&self, id: u32) -> Result<AvroSchema, Failure> {
+        cryptography();
+        let client = reqwest::Client::builder().timeout(PATIENCE).build();
+        let client = client.context("cannot start an HTTP client").map_err(Failure::Fatal)?;
+        let get = |path: &[&str]| Timeout(2 * PATIENCE).wait(self.get(&client, path));
+        let Registered { schema, kind, references } = get(&["schemas", "ids", &id.to_string()])?;
+        if let Some(kind) = kind.filter(|kind| kind != "AVRO") {
+            return Err(Failure::Refused(anyhow!("it is {}, not Avro", log::excerpt(kind.as_bytes()))));
+        }
+        let mut texts = Vec::new();
+        gather(references, &get, &mut Vec::new(), &mut texts)?;
+        AvroSchema::parse(&schema, &texts).map_err(Failure::Refused)
+    }
+
+    async fn get(&self, client: &reqwest::Client, path: &[&str]) -> Result<Registered, Failure> {
+        let mut url = self.url.clone();
+        if let Ok(mut segments) = url.path_segments_mut() {
+            segments.pop_if_empty().extend(path);
+        }
+        let away = |error: reqwest::Error| Failure::Away(error.without_url().into());
+        let response = client.get(url).send().await.map_err(away)?;
+        let (status, body) = (response.status(), response.bytes().await.map_err(away)?);
+        self.has_answered.store(true, Relaxed);
+        let code = serde_json::from_slice::<serde_json::Value>(&body)
+            .ok()
+            .and_then(|body| body["error_code"].as_i64());
+        match status {
+            StatusCode::OK => {
+                serde_json::from_slice(&body).context("its answer is no schema").map_err(Failure::Fatal)
+            }
+            _ if code == Some(NO_SUCH_SCHEMA) => {
+                Err(Failure::Refused(anyhow!("{} does not know it", self.shown)))
+            }
+            _ if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS => {
+                Err(Failure::Away(anyhow!("it answered {status}")))
+            }
+            _ => Err(Failure::Fatal(anyhow!("it answered {status}"))),
+        }
+    }
+}
+
+/// Adds the texts of `references` to `texts`, each after those that it refers to.
+fn gather(
+    references: Vec<Reference>,
+    get: &impl Fn(&[&str]) -> Result<Registered, Failure>,
+    seen: &mut Vec<Reference>,
+    texts: &mut Vec<String>,
+) -> Result<(), Failure> {
+    for reference in references {
+        if seen.len() >= MOST_REFERENCES {
+            return Err(Failure::Refused(anyhow!("it refers to over {MOST_REFERENCES} others")));
+        }
+        if !seen.contains(&reference) {
+            let found = get(&["subjects", &reference.subject, "versions", &reference.version.to_string()])?;
+            seen.push(reference);
+            gather(found.references, get, seen, texts)?;
+            texts.push(found.schema);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,96 @@
+//! The `lookup` operator, which adds to each record what a store holds under its key.
+
+mod cache;
+mod operator;
+
+use std::sync::{Arc, OnceLock};
+
+use anyhow::{Context, Result};
+
+use super::link::{Link, Server};
+use super::staged::Failure;
+use crate::batch::Row;
+use crate::manifest::Table;
+use crate::operator::{Instance, Operator, OperatorFactory, RowByRow};
+use crate::plan::{Input, Shape};
+use crate::sink::SinkContext;
+use crate::transform::edit::Editor;
+
+/// The JSON text that a store holds under a key, if any, or why records with that key are bad.
+pub type Answer = Result<Option<Arc<[u8]>>, String>;
+
+/// A store in which keys can be looked up.
+pub trait Directory: Server {
+    /// A row's key, or `None` if part of it is null. An error makes the row a bad record.
+    fn key(&self, row: Row<'_>) -> Result<Option<Vec<u8>>, String>;
+
+    /// One answer for each key, in their order.
+    fn fetch(&self, connection: &mut Self::Connection, keys: &[&[u8]]) -> Result<Vec<Answer>, Failure>;
+}
+
+#[derive(Clone, Copy)]
+enum OnMiss {
+    Null,
+    Drop,
+    Error,
+}
+
+/// The keys that a lookup has whatever its store.
+struct Settings {
+    editor: Editor,
+    /// The number of the top-level field that the editor sets, or sets a field in.
+    target: usize,
+    on_miss: OnMiss,
+    cache: cache::Settings,
+}
+
+/// Reads an operator of type `lookup`. `directory` reads the keys that belong to its store.
+pub fn define<D: Directory>(
+    table: &Table<'_>,
+    shape: &mut Shape,
+    directory: impl FnOnce(&mut Input) -> Option<D>,
+) -> Option<Box<dyn OperatorFactory>> {
+    let mut input = Input::read(table, "input");
+    let directory = directory(&mut input);
+    let into = table.optional("into").unwrap_or_else(|| table.name().to_owned());
+    let names: Vec<_> = into.split('.').collect();
+    if names.contains(&"") {
+        table.problem("into", "expected the path of a field, such as \"customer\"");
+    }
+    let mut editor = Editor::default();
+    editor.set(&names, 0);
+    let on_miss = [("null", OnMiss::Null), ("drop", OnMiss::Drop), ("error", OnMiss::Error)];
+    let settings = Settings {
+        editor,
+        target: input.probe(names[0]),
+        on_miss: table.choice("on_miss", &on_miss).unwrap_or(OnMiss::Null),
+        cache: cache::Settings::from_manifest(table),
+    };
+    shape.inputs.push(input);
+    let directory = Arc::new(directory?);
+    shape.summary = directory.describe();
+    Some(Box::new(Factory { directory, settings: Arc::new(settings), cx: OnceLock::new() }))
+}
+
+struct Factory<D> {
+    directory: Arc<D>,
+    settings: Arc<Settings>,
+    cx: OnceLock<Arc<SinkContext>>,
+}
+
+impl<D: Directory> OperatorFactory for Factory<D> {
+    fn attach(&self, cx: SinkContext) {
+        self.cx.get_or_init(|| Arc::new(cx));
+    }
+
+    fn check(&self) -> Result<()> {
+        self.directory.check()
+    }
+
+    fn open(&self, instance: Instance) -> Result<Box<dyn Operator>> {
+        let cx = self.cx.get().context("a lookup can only run as part of a job")?;
+        let link = Link::new(self.directory.clone(), format!("operator `{}`", instance.name), cx.clone());
+        let (directory, settings) = (self.directory.clone(), self.settings.clone());
+        Ok(RowByRow::boxed(operator::Lookup::new(directory, link, settings, &instance.metrics)))
+    }
+}

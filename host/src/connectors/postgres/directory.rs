@@ -1,0 +1,113 @@
+//! Looks rows up in a table or a view.
+
+use super::catalog::{Place, columns_and_fields, list, quoted};
+use super::server::Session;
+use crate::batch::Row;
+use crate::connectors::link::Server;
+use crate::connectors::lookup::{Answer, Directory};
+use crate::connectors::staged::Failure;
+use crate::json::{key_parts, write_key};
+use crate::log::excerpt;
+use crate::manifest::Table;
+use crate::plan::Input;
+
+/// A column that is searched, and the field that it must equal.
+struct KeyPart {
+    column: String,
+    path: String,
+    field: usize,
+}
+
+/// The rows of a table, by key.
+pub struct Rows {
+    place: Place,
+    key: Vec<KeyPart>,
+    /// Left out, all columns are read.
+    columns: Option<Vec<String>>,
+}
+
+impl Rows {
+    pub fn from_manifest(table: &Table<'_>, input: &mut Input) -> Option<Self> {
+        let (place, columns) = (Place::from_manifest(table), table.optional("columns"));
+        let key = table.require("key").then(|| columns_and_fields(table, "key"))??;
+        let key = key.into_iter().map(|(column, path)| KeyPart { column, field: input.field(&path), path });
+        Some(Self { key: key.collect(), place: place?, columns })
+    }
+
+    /// The keys as an array of objects.
+    fn pack(&self, keys: &[&[u8]]) -> String {
+        let objects = keys.iter().enumerate().map(|(place, key)| {
+            let (mut object, mut numbers) = (format!("{{\"place\":{place}"), 0..);
+            key_parts(key, self.key.len(), |part| {
+                object += &format!(",\"c{}\":{}", numbers.next().unwrap_or(0), String::from_utf8_lossy(part));
+            });
+            object + "}"
+        });
+        format!("[{}]", list(objects))
+    }
+}
+
+impl Server for Rows {
+    /// With the statement that gives each key's place, how many rows it has, and one of them.
+    type Connection = (Session, String);
+
+    fn describe(&self) -> String {
+        self.place.describe()
+    }
+
+    fn connect(&self) -> Result<Self::Connection, Failure> {
+        let (session, relation) = self.place.connect()?;
+        let (mut types, mut conditions) = (Vec::new(), Vec::new());
+        for (number, KeyPart { column, .. }) in self.key.iter().enumerate() {
+            // With no limit on its length, a key that is too long is a plain miss.
+            types.push(format!("c{number} {}", relation.columns[relation.find(column, "key")?].bare_type));
+            conditions.push(format!("t.{} = k.c{number}", quoted(column)));
+        }
+        let chosen = self.columns.iter().flatten();
+        let chosen = chosen.map(|name| relation.find(name, "columns").map(|_| format!("t.{}", quoted(name))));
+        let chosen: Vec<_> = chosen.collect::<Result<_, _>>()?;
+        let statement = format!(
+            "SELECT k.place, count(*), min(row_to_json(found.*)::text) \
+             FROM json_to_recordset($1::json) AS k(place integer, {}) JOIN {} t ON {}, LATERAL (SELECT {}) found \
+             GROUP BY k.place",
+            list(types),
+            relation.name,
+            conditions.join(" AND "),
+            if chosen.is_empty() { "t.*".to_owned() } else { list(chosen) },
+        );
+        // Planning it shows a missing privilege.
+        session.transaction(|| session.query(&format!("EXPLAIN {statement}"), &["[]"]))?;
+        Ok((session, statement))
+    }
+}
+
+impl Directory for Rows {
+    fn key(&self, row: Row<'_>) -> Result<Option<Vec<u8>>, String> {
+        let fields = self.key.iter().map(|part| (&*part.path, row.field(part.field)));
+        if fields.clone().any(|(_, value)| matches!(value, Some(b"null"))) {
+            return Ok(None);
+        }
+        let mut key = Vec::new();
+        write_key(fields, row.value, &mut key).map(|()| Some(key))
+    }
+
+    fn fetch(
+        &self,
+        (session, statement): &mut Self::Connection,
+        keys: &[&[u8]],
+    ) -> Result<Vec<Answer>, Failure> {
+        let mut answers = vec![Ok(None); keys.len()];
+        for row in session.transaction(|| session.query(statement, &[&self.pack(keys)]))? {
+            let place = row.get::<_, i32>(0) as usize;
+            answers[place] = match row.get::<_, i64>(1) {
+                1 => Ok(Some(row.get::<_, &str>(2).as_bytes().into())),
+                rows => Err(format!(
+                    "{} has {rows} rows under the key {}; the columns in `key` must tell its rows apart",
+                    self.describe(),
+                    excerpt(keys[place])
+                )),
+            };
+        }
+        Ok(answers)
+    }
+}

@@ -1,0 +1,95 @@
+//! TLS, with the meaning that `sslmode` has for other clients.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+use crate::connectors::remote::cryptography;
+
+/// Who must vouch for the server.
+pub enum Trust {
+    /// Nobody: the connection is only encrypted.
+    Anyone,
+    /// One of this machine's authorities.
+    System,
+    /// One of the authorities in this PEM file.
+    File(Box<Path>),
+}
+
+impl Trust {
+    pub fn connector(&self) -> Result<MakeRustlsConnect> {
+        let provider = cryptography();
+        let algorithms = provider.signature_verification_algorithms;
+        let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
+        let config = match self {
+            Self::Anyone => {
+                builder.dangerous().with_custom_certificate_verifier(Arc::new(Unverified(algorithms)))
+            }
+            Self::System => {
+                let none =
+                    |_| anyhow!("this machine trusts no authority; name one with `sslrootcert` in `url`");
+                return MakeRustlsConnect::with_native_certs().map(|(connector, _)| connector).map_err(none);
+            }
+            Self::File(path) => {
+                let roots = authorities(path).with_context(|| format!("`sslrootcert` {}", path.display()))?;
+                builder.with_root_certificates(roots)
+            }
+        };
+        Ok(MakeRustlsConnect::new(config.with_no_client_auth()))
+    }
+}
+
+fn authorities(path: &Path) -> Result<RootCertStore> {
+    let mut roots = RootCertStore::empty();
+    for certificate in CertificateDer::pem_file_iter(path)? {
+        roots.add(certificate?)?;
+    }
+    ensure!(!roots.is_empty(), "the file holds no certificate");
+    Ok(roots)
+}
+
+/// Takes any certificate whose key the server has.
+#[derive(Debug)]
+struct Unverified(WebPkiSupportedAlgorithms);
+
+impl ServerCertVerifier for Unverified {
+    fn verify_server_cert(
+        &self,
+        _: &CertificateDer<'_>,
+        _: &[CertificateDer<'_>],
+        _: &ServerName<'_>,
+        _: &[u8],
+        _: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        verify_tls12_signature(message, certificate, signature, &self.0)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        verify_tls13_signature(message, certificate, signature, &self.0)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.0.supported_schemes()
+    }
+}

@@ -1,0 +1,57 @@
+//! The `redis` sink, and lookups in Redis. Both also work with Apache Ignite's connector.
+
+mod directory;
+mod server;
+mod sink;
+mod template;
+
+use self::server::{Connection, Endpoint};
+use self::template::Template;
+use super::link::Server;
+use super::staged::Failure;
+use crate::manifest::Table;
+use crate::plan::Input;
+
+pub use sink::define;
+
+/// How a value is stored.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Format {
+    /// As a string.
+    Json,
+    /// As a hash, with a field for each member.
+    Hash,
+}
+
+/// The keys of one server that a template gives.
+pub struct Keyspace {
+    endpoint: Endpoint,
+    template: Template,
+    format: Format,
+}
+
+impl Keyspace {
+    pub fn from_manifest(table: &Table<'_>, input: &mut Input) -> Option<Self> {
+        let endpoint = Endpoint::from_manifest(table);
+        let format = table.choice("format", &[("json", Format::Json), ("hash", Format::Hash)]);
+        let template = Template::parse(&table.required::<String>("key")?, input);
+        let template = template.map_err(|error| table.problem("key", error)).ok()?;
+        Some(Self { endpoint: endpoint?, template, format: format.unwrap_or(Format::Json) })
+    }
+}
+
+impl Server for Keyspace {
+    type Connection = Connection;
+
+    fn describe(&self) -> String {
+        self.endpoint.describe()
+    }
+
+    fn connect(&self) -> Result<Connection, Failure> {
+        let connection = self.endpoint.connect()?;
+        if connection.is_ignite && self.format == Format::Hash {
+            return Err(Failure::Fatal(anyhow::anyhow!("Ignite has no hashes; set `format = \"json\"`")));
+        }
+        Ok(connection)
+    }
+}

@@ -1,0 +1,171 @@
+//! Delivers a sink's log, and keeps it in step with the server's marker.
+
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::records::{self, FILE_BYTES};
+use super::sending::{Run, Sender, Setup};
+use super::{Chunk, Connection, Failure, LogName};
+use crate::error::Verdict;
+use crate::log::grouped;
+use crate::sink::{Log, LogFile, Start};
+use crate::storage::Storage;
+
+/// The one connection of an attempt.
+pub(super) struct Courier {
+    sender: Sender,
+    name: LogName,
+    connection: Option<Box<dyn Connection>>,
+    /// Set until the marker has first been read.
+    restored: Option<Restored>,
+}
+
+/// What the restored checkpoint says of the marker.
+struct Restored {
+    possible: RangeInclusive<u64>,
+    is_new: bool,
+    overwrite: bool,
+}
+
+impl Restored {
+    fn new(start: Start<'_>) -> Self {
+        Self {
+            possible: start.log.delivered..=start.log.end(),
+            is_new: start.anew,
+            overwrite: start.overwrite,
+        }
+    }
+
+    /// Why going on from `marker` could repeat or lose records.
+    fn objection(&self, marker: Option<u64>, setup: &Setup) -> Option<anyhow::Error> {
+        let (delivered, end, target) =
+            (*self.possible.start(), *self.possible.end(), setup.target.describe());
+        let why = match marker {
+            Some(marker) if marker > end => format!(
+                "{target} has {} records that were sent after this checkpoint, and going on would send them again. \
+                 Start from a newer checkpoint, or accept the repeats with `--overwrite`",
+                grouped(marker - end)
+            ),
+            Some(marker) if marker < delivered => format!(
+                "{target} lacks {} records that were sent before this checkpoint; was it restored from a backup? \
+                 Start from an older checkpoint, or go on without them with `--overwrite`",
+                grouped(delivered - marker)
+            ),
+            None if delivered < end => format!(
+                "{target} has no marker of this run, so there is no telling whether it has the {} records that are \
+                 staged in the checkpoint. Point the sink back at its server, or send them with `--overwrite`",
+                grouped(end - delivered)
+            ),
+            _ => return None,
+        };
+        (!self.overwrite).then(|| Verdict::Usage.mark(anyhow!(why)))
+    }
+}
+
+fn log_name(setup: &Setup, start: Start<'_>) -> LogName {
+    LogName { run: start.run.to_owned(), sink: setup.cx.name.clone() }
+}
+
+/// Fails if the server cannot be reached, or has records from after the checkpoint. It changes nothing.
+pub(super) fn check(setup: &Setup, start: Start<'_>) -> Result<()> {
+    let has_log = !setup.settings.is_immediate || !start.log.files.is_empty();
+    let name = has_log.then(|| log_name(setup, start));
+    let connection = setup.target.connect(name.as_ref()).map_err(Failure::into_error);
+    let mut connection = connection.with_context(|| format!("cannot use {}", setup.target.describe()))?;
+    if !has_log || start.anew || !setup.target.keeps_markers() {
+        return Ok(());
+    }
+    let ahead = connection.marker().map_err(Failure::into_error)?.filter(|&marker| marker > start.log.end());
+    ahead.and_then(|marker| Restored::new(start).objection(Some(marker), setup)).map_or(Ok(()), Err)
+}
+
+impl Courier {
+    /// Fences out the attempt before, and makes sure that there is a marker before anything is staged.
+    /// It waits for a server that is away, until the job is told to stop.
+    pub fn start(setup: Arc<Setup>, start: Start<'_>) -> Result<Self> {
+        let (name, restored) = (log_name(&setup, start), Some(Restored::new(start)));
+        let mut courier =
+            Self { sender: Sender::new(setup, start.log.delivered), name, connection: None, restored };
+        loop {
+            match courier.connect() {
+                Ok(connection) => return Ok(Self { connection: Some(connection), ..courier }),
+                Err(Failure::Away(error)) => {
+                    let wait = courier.sender.outage.back_off(&error);
+                    if !courier.sender.setup.cx.job.wait(wait) {
+                        return Err(error);
+                    }
+                }
+                Err(failure) => return Err(failure.into_error()),
+            }
+        }
+    }
+
+    fn connect(&mut self) -> Result<Box<dyn Connection>, Failure> {
+        let setup = self.sender.setup.clone();
+        let mut connection = setup.target.connect(Some(&self.name))?;
+        if !setup.target.keeps_markers() {
+            return Ok(connection);
+        }
+        connection.fence()?;
+        let is_new = self.restored.as_ref().is_some_and(|restored| restored.is_new);
+        let marker = if is_new { None } else { connection.marker()? };
+        if let Some(restored) = &self.restored {
+            restored.objection(marker, &setup).map_or(Ok(()), |error| Err(Failure::Fatal(error)))?;
+            match marker.filter(|marker| restored.possible.contains(marker)) {
+                Some(marker) => self.sender.next = marker,
+                None => connection.send(&Chunk { records: &[], marker: Some(self.sender.next), id: "" })?,
+            }
+            self.restored = None;
+        } else {
+            let is_ours = |marker: &u64| *marker == self.sender.next || Some(*marker) == self.sender.in_doubt;
+            self.sender.next = marker.filter(is_ours).ok_or_else(|| {
+                Failure::Fatal(anyhow!(
+                    "the marker in {} is not where this job left it: another job from the same checkpoint writes \
+                     there, or the server has lost data",
+                    setup.target.describe()
+                ))
+            })?;
+        }
+        self.sender.in_doubt = None;
+        Ok(connection)
+    }
+
+    /// Sends the log and removes what is sent. Returns how long to wait if the server is away.
+    pub fn deliver(&mut self, log: &mut Log, storage: &dyn Storage) -> Result<Option<Duration>> {
+        log.advance(self.sender.next);
+        while !log.files.is_empty() {
+            let sent = self.send_some(&log.files, storage);
+            log.advance(self.sender.next);
+            match sent {
+                Ok(()) => self.sender.outage.note_answer(),
+                Err(Failure::Away(error)) => return Ok(Some(self.sender.outage.back_off(&error))),
+                Err(failure) => return Err(failure.into_error()),
+            }
+        }
+        Ok(None)
+    }
+
+    fn send_some(&mut self, files: &[LogFile], storage: &dyn Storage) -> Result<(), Failure> {
+        let mut connection = self.connection.take().map_or_else(|| self.connect(), Ok)?;
+        // Small files share a transaction. Without markers, chunks must be cut the same way every time.
+        let room = if self.sender.setup.target.keeps_markers() { FILE_BYTES } else { 0 };
+        let mut bytes = Vec::new();
+        for LogFile { file, .. } in files {
+            if !bytes.is_empty() && bytes.len() + file.size as usize > room {
+                break;
+            }
+            file.copy_to(storage, &mut bytes).map_err(Failure::Fatal)?;
+        }
+        // Numbers come again after a start from an older checkpoint, and a file's name never does.
+        let name = &format!("{}-{:016x}", self.name.run, xxh3_64(files[0].file.name.as_bytes()));
+        let records = &records::split(&bytes).map_err(Failure::Fatal)?;
+        self.sender
+            .send(&mut *connection, &Run { records, first: files[0].first, name, has_marker: true })?;
+        self.connection = Some(connection);
+        Ok(())
+    }
+}

@@ -1,0 +1,75 @@
+//! Makes a [`SinkFactory`] of a [`Target`].
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use parking_lot::Mutex;
+
+use super::courier::{self, Courier};
+use super::immediate::Immediate;
+use super::sending::Setup;
+use super::writer::{Backlog, Writer};
+use super::{Settings, Target};
+use crate::sink::{Log, Sink, SinkContext, SinkFactory, Start};
+use crate::storage::Storage;
+
+pub(super) struct Staged {
+    target: Arc<dyn Target>,
+    settings: Settings,
+    setup: OnceLock<Arc<Setup>>,
+    /// Those of the attempt, unless delivery is immediate and no earlier run has left anything staged.
+    delivery: Mutex<Option<(Courier, Arc<Backlog>)>>,
+}
+
+impl Staged {
+    pub fn new(target: Arc<dyn Target>, settings: Settings) -> Self {
+        Self { target, settings, setup: OnceLock::new(), delivery: Mutex::default() }
+    }
+
+    fn setup(&self) -> Result<&Arc<Setup>> {
+        self.setup.get().context("the sink is not attached to a job")
+    }
+}
+
+impl SinkFactory for Staged {
+    fn attach(&self, cx: SinkContext) {
+        self.setup
+            .get_or_init(|| Arc::new(Setup { target: self.target.clone(), settings: self.settings, cx }));
+    }
+
+    fn check(&self, start: Start<'_>) -> Result<()> {
+        courier::check(self.setup()?, start)
+    }
+
+    fn clean(&self, start: Start<'_>) -> Result<()> {
+        let (setup, mut delivery) = (self.setup()?, self.delivery.lock());
+        *delivery = None;
+        if !self.settings.is_immediate || !start.log.files.is_empty() {
+            let backlog = Arc::new(Backlog::new(setup.clone(), start.log.bytes()));
+            *delivery = Some((Courier::start(setup.clone(), start)?, backlog));
+        }
+        Ok(())
+    }
+
+    fn deliver(&self, log: &mut Log, storage: &dyn Storage) -> Result<Option<Duration>> {
+        let Some((courier, backlog)) = &mut *self.delivery.lock() else { return Ok(None) };
+        let before = log.bytes();
+        let wait = courier.deliver(log, storage)?;
+        backlog.note_delivered(before - log.bytes());
+        Ok(wait)
+    }
+
+    fn open(&self, run: &str, _index: usize) -> Result<Box<dyn Sink>> {
+        if self.settings.is_immediate {
+            return Ok(Box::new(Immediate::new(self.setup()?.clone(), run)));
+        }
+        let delivery = self.delivery.lock();
+        let (_, backlog) = delivery.as_ref().context("the sink is opened before it is recovered")?;
+        Ok(Box::new(Writer::new(backlog.clone())))
+    }
+
+    fn is_transactional(&self) -> bool {
+        !self.settings.is_immediate
+    }
+}

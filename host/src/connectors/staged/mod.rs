@@ -1,0 +1,155 @@
+//! Write-ahead-log sinks: rows are staged in the checkpoint, and sent once it is complete.
+//!
+//! A connector implements [`Target`] and [`Connection`], and its `define` ends with
+//! `Some(staged::sink(target, settings))`, where `settings` is [`Settings::from_manifest`].
+//!
+//! A sink's records form one log, numbered from 0 through the run, whatever the parallelism. One
+//! connection sends it in [`Chunk`]s, in order. With each chunk, and in the same transaction, the
+//! server stores a **marker**: how many records of the log it has. After a restore, and after any
+//! failure, a new connection reads the marker and goes on from there, so commit and recovery are one
+//! path. A server that keeps no marker gets a chunk again under the same [`Chunk::id`].
+//!
+//! What a connector need not do:
+//! - retry. [`Failure::Away`] is retried with back-off while checkpoints go on. Past `max_staged` the
+//!   sources pause. Only the first connection of a process is not retried, so a wrong address shows.
+//! - find the record at fault. After [`Failure::Refused`] the chunk is halved until one is left.
+//! - judge the marker. One that is missing, behind or ahead is refused unless `--overwrite` is given.
+//! - know `delivery = "immediate"`, where each writer has its own connection and no marker.
+//!
+//! Every call must end within seconds, since a stop waits for it.
+
+mod courier;
+mod factory;
+mod immediate;
+mod outage;
+mod records;
+mod sending;
+mod writer;
+
+use std::sync::Arc;
+
+pub use self::outage::Outage;
+use crate::batch::Row;
+use crate::manifest::{Bytes, Positive, Table};
+use crate::sink::SinkFactory;
+
+/// A server that rows are sent to.
+pub trait Target: Send + Sync {
+    /// Names it in messages, with no secret: "topic `alerts` at 127.0.0.1:9092".
+    fn describe(&self) -> String;
+
+    /// Appends what [`Connection::send`] needs of a row, in a form that later releases can read.
+    /// An error makes the row a bad record, and should name the setting that would let it pass.
+    fn encode(&self, row: Row<'_>, out: &mut Vec<u8>) -> Result<(), String>;
+
+    /// Connects, and checks what can be checked: address, password, table. It must not disturb a job
+    /// that is running. `log` names the marker, and is `None` for immediate delivery.
+    fn connect(&self, log: Option<&LogName>) -> Result<Box<dyn Connection>, Failure>;
+
+    /// Whether the server stores markers. If not, [`Connection::marker`] is never called.
+    fn keeps_markers(&self) -> bool {
+        true
+    }
+
+    /// The most records in a chunk. A chunk also stays near 4 MiB.
+    fn chunk_records(&self) -> usize {
+        100_000
+    }
+
+    /// An encoded record as the user knows it, for a message.
+    fn show(&self, record: &[u8]) -> Vec<u8> {
+        record.to_vec()
+    }
+}
+
+/// One connection. It is dropped after [`Failure::Away`], and used again after [`Failure::Refused`].
+pub trait Connection: Send {
+    /// Makes sure that no transaction of an earlier connection to this log can still commit.
+    fn fence(&mut self) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    /// The log's marker, if it has one. Before [`Connection::fence`] an older one will do.
+    fn marker(&mut self) -> Result<Option<u64>, Failure> {
+        Ok(None)
+    }
+
+    /// Stores the records and the marker, all or none.
+    fn send(&mut self, chunk: &Chunk<'_>) -> Result<(), Failure>;
+}
+
+/// Tells one sink's marker from all others on its server.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LogName {
+    /// The run, in letters and digits.
+    pub run: String,
+    /// The sink's name in the manifest.
+    pub sink: String,
+}
+
+/// Records that are sent together.
+#[derive(Clone, Copy, Debug)]
+pub struct Chunk<'a> {
+    /// As [`Target::encode`] wrote them. There are none when only the marker moves, in either direction.
+    pub records: &'a [&'a [u8]],
+    /// What the log's marker becomes. `None` on a connection that has no log.
+    pub marker: Option<u64>,
+    /// An idempotency key of letters, digits and dashes. These records come again under the same one,
+    /// also after a restore unless delivery is immediate, and no other records ever have it.
+    pub id: &'a str,
+}
+
+/// Why a server did not do what it was asked. No message may hold a secret.
+#[derive(Debug)]
+pub enum Failure {
+    /// It may pass. The chunk may or may not have been stored.
+    Away(anyhow::Error),
+    /// Nothing was stored, because the server will never accept some record of the chunk.
+    Refused(anyhow::Error),
+    /// It will not pass and no record is to blame, as with a wrong password.
+    Fatal(anyhow::Error),
+}
+
+impl Failure {
+    /// The cause, whatever its kind.
+    pub fn into_error(self) -> anyhow::Error {
+        let (Self::Away(error) | Self::Refused(error) | Self::Fatal(error)) = self;
+        error
+    }
+
+    /// The same kind of failure, with `context` before its cause.
+    pub fn context(self, context: String) -> Self {
+        match self {
+            Self::Away(error) => Self::Away(error.context(context)),
+            Self::Refused(error) => Self::Refused(error.context(context)),
+            Self::Fatal(error) => Self::Fatal(error.context(context)),
+        }
+    }
+}
+
+/// The keys that every such sink has: `delivery`, `on_refusal` and `max_staged`.
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    /// Whether rows are sent at once, and so at least once.
+    pub is_immediate: bool,
+    skips_refused: bool,
+    max_staged_bytes: u64,
+}
+
+impl Settings {
+    /// Reads them from a sink's table.
+    pub fn from_manifest(table: &Table<'_>) -> Self {
+        let max_staged = table.optional("max_staged").map_or(128 << 20, |Positive(Bytes(size))| size);
+        Self {
+            is_immediate: table.choice("delivery", &[("checkpoint", false), ("immediate", true)])
+                == Some(true),
+            skips_refused: table.choice("on_refusal", &[("stop", false), ("skip", true)]) == Some(true),
+            max_staged_bytes: max_staged as u64,
+        }
+    }
+}
+
+/// The sink that writes to `target`.
+pub fn sink(target: impl Target + 'static, settings: Settings) -> Box<dyn SinkFactory> {
+    Box::new(factory::Staged::new(Arc::new(target), settings))
+}

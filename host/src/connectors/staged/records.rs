@@ -1,0 +1,48 @@
+//! The form of a staged file: each record after its length, in four bytes, little-endian.
+
+use anyhow::{Context, Result};
+
+use super::Target;
+use crate::batch::{BadRecord, Row};
+
+/// A file is closed at this size, so that it can be checked in memory before any of it is sent.
+pub(super) const FILE_BYTES: usize = 4 << 20;
+
+/// Encoded records.
+#[derive(Default)]
+pub(super) struct Records {
+    pub bytes: Vec<u8>,
+    pub count: u64,
+}
+
+impl Records {
+    /// Adds a row, or sets it aside in `bad`. Returns the number of bytes added.
+    pub fn push(&mut self, target: &dyn Target, row: Row<'_>, bad: &mut Vec<BadRecord>) -> usize {
+        let start = self.bytes.len();
+        self.bytes.extend([0; 4]);
+        match target.encode(row, &mut self.bytes) {
+            Ok(()) => {
+                let length = (self.bytes.len() - start - 4) as u32;
+                self.bytes[start..start + 4].copy_from_slice(&length.to_le_bytes());
+                self.count += 1;
+            }
+            Err(cause) => {
+                self.bytes.truncate(start);
+                bad.push(BadRecord { raw: row.value.to_vec(), origin: row.header.origin, cause });
+            }
+        }
+        self.bytes.len() - start
+    }
+}
+
+pub(super) fn split(mut bytes: &[u8]) -> Result<Vec<&[u8]>> {
+    let mut records = Vec::new();
+    while let Some((length, rest)) = bytes.split_first_chunk() {
+        let (record, rest) = rest
+            .split_at_checked(u32::from_le_bytes(*length) as usize)
+            .context("the checkpoint holds staged records that this version cannot read")?;
+        records.push(record);
+        bytes = rest;
+    }
+    Ok(records)
+}

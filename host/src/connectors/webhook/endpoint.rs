@@ -1,0 +1,147 @@
+//! Where requests go. The URL's path and query, and every header's value, count as secrets.
+
+use std::sync::OnceLock;
+use std::time::Instant;
+
+use anyhow::anyhow;
+use parking_lot::Mutex;
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, USER_AGENT};
+use reqwest::{Client, Method};
+use url::{Host, Position, Url};
+
+use super::answer;
+use crate::connectors::remote::{Secrets, Timeout, cryptography};
+use crate::connectors::staged::Failure;
+use crate::manifest::{Table, Value};
+
+const IDEMPOTENCY_KEY: &str = "idempotency-key";
+
+/// The keys `url`, `method`, `headers` and `timeout`.
+pub struct Endpoint {
+    url: Url,
+    method: Method,
+    headers: HeaderMap,
+    timeout: Timeout,
+    /// Set once the server has been reached.
+    client: OnceLock<(Client, Secrets)>,
+    /// Until when the server has asked to be left alone.
+    resting_until: Mutex<Option<Instant>>,
+}
+
+/// A mistake is reported at the table, since the line of a header may hold a secret.
+fn read_headers(sink: &Table<'_>) -> HeaderMap {
+    let mut headers = HeaderMap::new();
+    let Some(table) = sink.table("headers") else { return headers };
+    for key in table.keys() {
+        let value = match table.item(key).map(|item| &item.value) {
+            Some(Value::Text(text)) => HeaderValue::from_str(text).ok(),
+            Some(Value::Int(number)) => Some((*number).into()),
+            _ => None,
+        };
+        match (HeaderName::try_from(key), value) {
+            (Err(_), _) => sink.problem("headers", format!("{key:?} is not the name of a header")),
+            (Ok(name), _)
+                if [IDEMPOTENCY_KEY, "content-length", "transfer-encoding"].contains(&name.as_str()) =>
+            {
+                sink.problem("headers", format!("`{key}` is set by the sink"));
+            }
+            (_, None) => sink.problem("headers", format!("`{key}` must be text with no line break in it")),
+            (Ok(name), Some(value)) => drop(headers.insert(name, value)),
+        }
+    }
+    headers
+}
+
+impl Endpoint {
+    pub fn from_manifest(table: &Table<'_>) -> Option<Self> {
+        let methods = [("POST", Method::POST), ("PUT", Method::PUT), ("PATCH", Method::PATCH)];
+        let method = table.choice("method", &methods).unwrap_or(Method::POST);
+        let (headers, timeout) = (read_headers(table), Timeout::from_manifest(table));
+        let url = Url::parse(&table.required::<String>("url")?).ok();
+        let Some(url) = url.filter(|url| matches!(url.scheme(), "http" | "https")) else {
+            table.problem("url", "expected https://HOST/PATH, or http://…");
+            return None;
+        };
+        Some(Self { url, method, headers, timeout, client: OnceLock::new(), resting_until: Mutex::default() })
+    }
+
+    pub fn describe(&self) -> String {
+        format!("the webhook at {}", self.url.origin().ascii_serialization())
+    }
+
+    /// The first time, sees that something listens at the address. It makes no request, since any
+    /// request may have an effect.
+    pub fn reach(&self) -> Result<&(Client, Secrets), Failure> {
+        if let Some(client) = self.client.get() {
+            return Ok(client);
+        }
+        let is_local = match self.url.host() {
+            Some(Host::Ipv4(address)) => address.is_loopback(),
+            Some(Host::Ipv6(address)) => address.is_loopback(),
+            host => host == Some(Host::Domain("localhost")),
+        };
+        let is_set = |name: &String| std::env::var_os(name).is_some_and(|value| !value.is_empty());
+        let proxies = [self.url.scheme(), "all"].map(|scheme| format!("{scheme}_proxy"));
+        if is_local || !proxies.iter().any(|name| is_set(name) || is_set(&name.to_uppercase())) {
+            let host = &self.url[Position::BeforeHost..Position::AfterHost];
+            let address = format!("{host}:{}", self.url.port_or_known_default().unwrap_or_default());
+            let connect =
+                async { tokio::net::TcpStream::connect(address).await.map_err(|e| Failure::Away(e.into())) };
+            self.timeout.wait(connect)?;
+        }
+        let client = self.client(is_local).map_err(|error| Failure::Fatal(error.without_url().into()))?;
+        Ok(self.client.get_or_init(|| client))
+    }
+
+    fn client(&self, is_local: bool) -> reqwest::Result<(Client, Secrets)> {
+        cryptography();
+        let defaults = [(CONTENT_TYPE, "application/json"), (USER_AGENT, "wasmill")];
+        let defaults = defaults.map(|(name, value)| (name, HeaderValue::from_static(value)));
+        // A redirect could take the headers to another server, or turn the request into a GET.
+        let mut builder = Client::builder()
+            .redirect(reqwest::redirect::Policy::none())
+            .default_headers(defaults.into_iter().collect());
+        if is_local {
+            builder = builder.no_proxy();
+        }
+        if self.url.scheme() == "http" {
+            // Or a machine with no authorities could not even speak plain HTTP.
+            builder = builder.tls_certs_only([]);
+        }
+        let client = builder.build()?;
+        // Building a request turns the URL's user and password into a header.
+        let request = client.post(self.url.clone()).headers(self.headers.clone()).build()?;
+        let values = request.headers().iter().filter(|(name, _)| **name != CONTENT_TYPE);
+        let mut secrets = Secrets::default();
+        for value in values.map(|(_, value)| String::from_utf8_lossy(value.as_bytes())) {
+            secrets.add(&value);
+            secrets.add(value.rsplit([' ', '=']).find(|word| !word.is_empty()).unwrap_or_default());
+        }
+        self.url
+            .path()
+            .split('/')
+            .filter(|segment| segment.len() >= 8)
+            .for_each(|segment| secrets.add(segment));
+        self.url.query_pairs().for_each(|(_, value)| secrets.add(&value));
+        [self.url.path(), self.url.query().unwrap_or_default(), self.url.password().unwrap_or_default()]
+            .into_iter()
+            .for_each(|part| secrets.add(part));
+        Ok((client, secrets))
+    }
+
+    pub fn post(&self, body: Vec<u8>, idempotency_key: &str) -> Result<(), Failure> {
+        if self.resting_until.lock().is_some_and(|until| Instant::now() < until) {
+            return Err(Failure::Away(anyhow!("it has asked for a pause, with `Retry-After`")));
+        }
+        let (client, secrets) = self.reach()?;
+        let request = client.request(self.method.clone(), self.url.clone()).headers(self.headers.clone());
+        let request = request.header(IDEMPOTENCY_KEY, idempotency_key).body(body);
+        self.timeout.wait(async {
+            let response = request.send().await.map_err(answer::judge_error)?;
+            if let Some(pause) = answer::pause(&response) {
+                *self.resting_until.lock() = Some(Instant::now() + pause);
+            }
+            answer::judge(response, secrets).await
+        })
+    }
+}

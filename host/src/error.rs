@@ -1,0 +1,78 @@
+//! Errors are `anyhow` chains. A mark anywhere in the chain says what should happen next.
+
+use std::fmt;
+
+/// What an error means for the job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// The call or the manifest is wrong: exit status 2.
+    Usage,
+    /// It may pass, so the job restarts from its last checkpoint.
+    Passing,
+    /// The job has failed: exit status 1. This is what an unmarked error means.
+    Fatal,
+    /// Whoever read the output has gone, so the job ends quietly.
+    OutputClosed,
+}
+
+/// Shows as the error that it wraps, so a mark adds nothing to the message.
+#[derive(Debug)]
+struct Marked(Verdict, anyhow::Error);
+
+impl fmt::Display for Marked {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.1)
+    }
+}
+
+impl std::error::Error for Marked {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.1.source()
+    }
+}
+
+impl Verdict {
+    /// Marks `error` with this verdict, in place of any that it had.
+    pub fn mark(self, error: impl Into<anyhow::Error>) -> anyhow::Error {
+        Marked(self, error.into()).into()
+    }
+
+    /// The verdict that `error` was marked with.
+    pub fn of(error: &anyhow::Error) -> Self {
+        error.chain().find_map(|cause| cause.downcast_ref::<Marked>()).map_or(Self::Fatal, |mark| mark.0)
+    }
+}
+
+/// Marks the error of a `Result`.
+pub trait Mark<T> {
+    /// See [`Verdict::Usage`].
+    fn usage(self) -> anyhow::Result<T>;
+    /// See [`Verdict::Passing`].
+    fn passing(self) -> anyhow::Result<T>;
+}
+
+impl<T, E: Into<anyhow::Error>> Mark<T> for Result<T, E> {
+    fn usage(self) -> anyhow::Result<T> {
+        self.map_err(|error| Verdict::Usage.mark(error))
+    }
+
+    fn passing(self) -> anyhow::Result<T> {
+        self.map_err(|error| Verdict::Passing.mark(error))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use anyhow::{Context, anyhow};
+
+    #[test]
+    fn a_mark_survives_context_and_stays_out_of_the_message() {
+        let error =
+            Err::<(), _>(anyhow!("disk full")).context("write").passing().context("sink").unwrap_err();
+        assert_eq!(Verdict::of(&error), Verdict::Passing);
+        assert_eq!(format!("{error:#}"), "sink: write: disk full");
+        assert_eq!(Verdict::of(&Verdict::Fatal.mark(error)), Verdict::Fatal);
+        assert_eq!(Verdict::of(&anyhow!("plain")), Verdict::Fatal);
+    }
+}

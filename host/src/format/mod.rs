@@ -1,0 +1,10 @@
+//! The forms in which records and their times are written.
+
+mod column;
+#[cfg(test)]
+mod fuzz;
+pub mod read;
+mod timestamp;
+pub mod write;
+
+pub use timestamp::{TimeFormat, time_zone};

@@ -1,0 +1,18 @@
+//! Turns a stream of bytes into JSON records, and can take it up again between any two.
+//!
+//! Bytes are unpacked into UTF-8 text, the text's first lines decide its layout, and a decoder for
+//! that layout cuts it into records. An input says that it has nothing yet with `WouldBlock`.
+
+mod csv;
+mod cursor;
+mod json;
+mod lines;
+mod reader;
+mod settings;
+#[cfg(test)]
+mod tests;
+mod unpack;
+
+pub use reader::{Progress, Reader, Step};
+pub use settings::{Format, Settings};
+pub use unpack::Bytes;

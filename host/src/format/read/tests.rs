@@ -1,0 +1,208 @@
+//! Records and their lines must not depend on how the bytes arrive, or on where reading stops.
+
+use std::io::{self, Read, Write};
+use std::sync::Arc;
+
+use fastrand::Rng;
+
+use super::{Format, Progress, Reader, Step};
+use crate::batch::Batch;
+use crate::limits::MAX_RECORD_BYTES;
+
+/// Gives its bytes in pieces of up to `longest`, and with `stalls` has nothing between them.
+struct Trickle {
+    bytes: io::Cursor<Vec<u8>>,
+    dice: Rng,
+    longest: usize,
+    stalls: bool,
+}
+
+impl Read for Trickle {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        if self.stalls && self.dice.bool() {
+            return Err(io::ErrorKind::WouldBlock.into());
+        }
+        let count = out.len().min(self.dice.usize(1..=self.longest));
+        self.bytes.read(&mut out[..count])
+    }
+}
+
+fn reader(bytes: impl Read + Send + 'static, format: Format) -> Reader {
+    Reader::new(Box::new(bytes), format, Arc::default(), Arc::default())
+}
+
+/// Reads once, and notes each record as `LINE TEXT` and each refusal as `LINE! CAUSE`.
+fn step(reader: &mut Reader, max_rows: usize, seen: &mut Vec<String>) -> Step {
+    let mut batch = Batch::default();
+    let step = reader.read(&mut batch, max_rows, false).unwrap();
+    assert!(batch.len() + batch.bad.len() <= max_rows);
+    let rows = batch
+        .rows()
+        .map(|row| format!("{} {}", row.header.origin.position, String::from_utf8_lossy(row.value)));
+    seen.extend(rows.chain(batch.bad.iter().map(|bad| format!("{}! {}", bad.origin.position, bad.cause))));
+    step
+}
+
+fn sorted(mut seen: Vec<String>) -> Vec<String> {
+    seen.sort();
+    seen
+}
+
+fn read_all(mut reader: Reader, max_rows: usize) -> Vec<String> {
+    let mut seen = Vec::new();
+    while step(&mut reader, max_rows, &mut seen) != Step::End {}
+    seen
+}
+
+/// Reads with a new reader after each step, from the stored form of the old one's progress.
+fn read_with_restarts(bytes: &[u8], format: Format, dice: &mut Rng) -> Vec<String> {
+    let (mut seen, mut progress) = (Vec::new(), Progress::default());
+    loop {
+        let fresh = reader(io::Cursor::new(bytes.to_vec()), format);
+        let mut reader = if progress.is_plain() && dice.bool() {
+            fresh.jump(Box::new(io::Cursor::new(bytes[progress.offset() as usize..].to_vec())), &progress)
+        } else {
+            fresh.replay(&progress).unwrap().unwrap()
+        };
+        while reader.progress().offset() == progress.offset() {
+            if step(&mut reader, dice.usize(1..4), &mut seen) == Step::End {
+                return seen;
+            }
+        }
+        progress = postcard::from_bytes(&postcard::to_stdvec(reader.progress()).unwrap()).unwrap();
+    }
+}
+
+fn packings(text: &str) -> [Vec<u8>; 5] {
+    let utf16: Vec<_> = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let gzip = |bytes: &[u8]| {
+        let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        packer.write_all(bytes).unwrap();
+        packer.finish().unwrap()
+    };
+    let (front, back) = text.as_bytes().split_at(text.len() / 2);
+    let two_frames = [front, back].map(|half| zstd::encode_all(half, 1).unwrap()).concat();
+    [text.into(), [gzip(front), gzip(back)].concat(), two_frames, gzip(&utf16), utf16]
+}
+
+const SAMPLES: [(Format, &str, &[&str]); 7] = [
+    (
+        Format::Lines,
+        "a \"b\"\r\n\r\n é😀\nlast",
+        &[r#"1 {"line":"a \"b\""}"#, r#"3 {"line":" é😀"}"#, r#"4 {"line":"last"}"#],
+    ),
+    (Format::Lines, "one\rtwo\r", &[r#"1 {"line":"one"}"#, r#"2 {"line":"two"}"#]),
+    (
+        Format::Json,
+        "{\"a\":1}\n \n{\"a\":{\"b\":\"}\"}} \r\n[1]\n{}",
+        &[r#"1 {"a":1}"#, r#"3 {"a":{"b":"}"}}"#, "4 [1]", "5 {}"],
+    ),
+    (
+        Format::Json,
+        "[\n  {\n    \"a\": \"] \\\" ,\\\\\"\n  }, {\"a\": [1, {}]},\n  7,\"x\"\n]\n",
+        &[r#"2 {"a":"] \" ,\\"}"#, r#"4 {"a":[1,{}]}"#, r#"5 "x""#, "5 7"],
+    ),
+    (Format::Json, "{\n  \"a\": 1 2\n}\n{\n  \"a\": 3\n}", &[r#"1 {"a":1 2}"#, r#"4 {"a":3}"#]),
+    (
+        Format::Csv,
+        "Sales\n\nid;note;price\r\n007;\"a;\"\"b\"\"\nc\";1,5\r\n;;\r\n8; é ;NA\r\nid;note;price\r\n9;x;2",
+        &[
+            r#"4 {"id":"007","note":"a;\"b\"\nc","price":1.5}"#,
+            r#"7 {"id":8,"note":"é","price":null}"#,
+            r#"9 {"id":9,"note":"x","price":2}"#,
+        ],
+    ),
+    (
+        Format::Csv,
+        "a,b\n1,2\n3,\"open\n5,6\n7,\"x\"\n",
+        &[
+            r#"2 {"a":1,"b":2}"#,
+            "3! a quoted cell does not end where it should; if quotes are plain text in this input, set `quoted = false`",
+            r#"4 {"a":5,"b":6}"#,
+            r#"5 {"a":7,"b":"x"}"#,
+        ],
+    ),
+];
+
+#[test]
+fn records_do_not_depend_on_packing_arrival_or_restarts() {
+    let mut dice = Rng::with_seed(1);
+    for (format, text, expected) in SAMPLES {
+        for bytes in packings(text) {
+            for round in 0..20 {
+                let input = Trickle {
+                    bytes: io::Cursor::new(bytes.clone()),
+                    dice: dice.fork(),
+                    longest: 1 + round,
+                    stalls: true,
+                };
+                assert_eq!(sorted(read_all(reader(input, format), dice.usize(1..4))), expected);
+                assert_eq!(sorted(read_with_restarts(&bytes, format, &mut dice)), expected);
+            }
+        }
+    }
+}
+
+#[test]
+fn damaged_text_reads_the_same_however_it_is_cut() {
+    let mut dice = Rng::with_seed(2);
+    let alphabet = b"{}[]\",;\\\n\n\r 1.a\xff";
+    for round in 0..3000 {
+        let (format, text, _) = SAMPLES[round % SAMPLES.len()];
+        let mut bytes = text.repeat(2).into_bytes();
+        for _ in 0..dice.usize(1..4) {
+            let at = dice.usize(4..bytes.len());
+            bytes[at] = alphabet[dice.usize(..alphabet.len())];
+        }
+        // A table may be refused as a whole, for its header.
+        if reader(io::Cursor::new(bytes.clone()), format).read(&mut Batch::default(), 1000, false).is_err() {
+            continue;
+        }
+        let whole = sorted(read_all(reader(io::Cursor::new(bytes.clone()), format), 1000));
+        let shown = bytes.escape_ascii().to_string();
+        assert_eq!(sorted(read_with_restarts(&bytes, format, &mut dice)), whole, "{shown}");
+        let input = Trickle { bytes: io::Cursor::new(bytes), dice: dice.fork(), longest: 5, stalls: false };
+        assert_eq!(sorted(read_all(reader(input, format), 1)), whole, "{shown}");
+    }
+}
+
+#[test]
+fn a_record_over_the_limit_costs_only_itself() {
+    let long = "x".repeat(MAX_RECORD_BYTES + 100_000);
+    for (format, text, after) in [
+        (Format::Lines, format!("a\n{long}\nb\n"), r#"3 {"line":"b"}"#),
+        (Format::Csv, format!("a,b\n1,{long}\n2,3\n"), r#"3 {"a":2,"b":3}"#),
+        (Format::Json, format!("[{{}},\n{{\"a\":[\"{long}\"]}},\n{{\"a\":2}}]"), r#"3 {"a":2}"#),
+    ] {
+        let seen = sorted(read_with_restarts(text.as_bytes(), format, &mut Rng::with_seed(3)));
+        assert_eq!(seen[seen.len() - 2..], ["2! the record is over the limit of 16 MiB", after]);
+    }
+}
+
+#[test]
+fn an_input_that_breaks_off_gives_its_whole_records_and_no_half_one() {
+    struct Reset;
+    impl Read for Reset {
+        fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+            Err(io::ErrorKind::ConnectionReset.into())
+        }
+    }
+    let (mut reader, mut seen) = (reader(b"a,b\n1,2\n3,4".chain(Reset), Format::Csv), Vec::new());
+    assert_eq!(step(&mut reader, 10, &mut seen), Step::More);
+    assert_eq!(seen, [r#"2 {"a":1,"b":2}"#]);
+    assert!(reader.read(&mut Batch::default(), 10, true).is_err());
+    assert_eq!(reader.unread(), b"3,4");
+}
+
+#[test]
+fn other_text_is_not_taken_for_what_was_read() {
+    let text = "line\n".repeat(2000);
+    let open = |text: &str| reader(io::Cursor::new(text.as_bytes().to_vec()), Format::Lines);
+    let mut first = open(&text);
+    step(&mut first, 1500, &mut Vec::new());
+    let edited = format!("{}L{}", &text[..5000], &text[5001..]);
+    assert!(open(&edited).starts_like(first.progress()).unwrap());
+    assert!(open(&edited).replay(first.progress()).unwrap().is_none());
+    assert!(open(&text[..7000]).replay(first.progress()).unwrap().is_none());
+    assert!(!open(&text[1..]).starts_like(first.progress()).unwrap());
+}

@@ -1,0 +1,335 @@
+//! Reads a record's time from one of its fields.
+
+use std::sync::Once;
+
+use jiff::civil::{Date, DateTime, Time};
+use jiff::fmt::strtime;
+use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
+use rust_decimal::Decimal;
+
+use crate::json::{Json, parse_int};
+use crate::log::{self, suggestion};
+use crate::manifest::Table;
+use crate::time::{RECORD_TIMES, Timestamp};
+
+const NANOS_PER_MILLI: i64 = 1_000_000;
+/// Each unit, in nanoseconds.
+const UNITS: [(&str, i64); 5] =
+    [("s", 1000 * NANOS_PER_MILLI), ("ms", NANOS_PER_MILLI), ("us", 1000), ("µs", 1000), ("ns", 1)];
+/// As seconds these are the years 1973 to 2286. As milliseconds they are all in early 1970.
+const LIKELY_SECONDS: std::ops::Range<u64> = 100_000_000..10_000_000_000;
+
+/// Forms that have one reading, since the month is a word. The first is that of web servers' logs.
+const NAMED_MONTHS: [&str; 8] = [
+    "%d/%b/%Y:%T %z",
+    "%d %b %Y",
+    "%d %B %Y",
+    "%b %d, %Y",
+    "%B %d, %Y",
+    "%d %b %Y %T",
+    "%d %b %Y %R",
+    "%d %B %Y %R",
+];
+
+/// How a time field is written.
+#[derive(Clone, Debug, Default)]
+pub struct TimeFormat {
+    nanos_per_unit: Option<i64>,
+    pattern: Option<String>,
+    /// That of text with no offset, if it is not UTC.
+    zone: Option<TimeZone>,
+}
+
+/// Reads the key `timezone`.
+pub fn time_zone(table: &Table<'_>) -> Option<TimeZone> {
+    let name: String = table.optional("timezone")?;
+    let fixed = || Offset::from_seconds(Scan(name.as_bytes()).offset()?).ok().map(TimeZone::fixed);
+    let zone = TimeZone::get(&name).ok().filter(|zone| zone.iana_name().is_some()).or_else(fixed);
+    if zone.is_none() {
+        let nearest = suggestion(&name, jiff::tz::db().available().map(|known| known.to_string()));
+        table.problem(
+            "timezone",
+            format!("{name:?} is no time zone such as \"Europe/Berlin\" or \"+05:30\"{nearest}"),
+        );
+    }
+    zone
+}
+
+impl TimeFormat {
+    /// Reads the keys of a `time` table that concern the field's form.
+    pub fn from_manifest(time: &Table<'_>) -> Self {
+        let form = Self {
+            nanos_per_unit: time.choice("unit", &UNITS),
+            pattern: time.optional("format"),
+            zone: time_zone(time),
+        };
+        if let Some(pattern) = &form.pattern {
+            let sample =
+                strtime::format(pattern, &jiff::Timestamp::UNIX_EPOCH.to_zoned_datetime(TimeZone::UTC));
+            if let Err(cause) =
+                sample.map_err(|error| error.to_string()).and_then(|sample| form.by_pattern(pattern, &sample))
+            {
+                time.problem(
+                    "format",
+                    format!("expected a pattern with a whole date, such as \"%d/%m/%Y %H:%M\" ({cause})"),
+                );
+            } else if form.nanos_per_unit.is_some() {
+                time.problem("unit", "it is for numbers, and `format` is for text; give one of them");
+            }
+        }
+        form
+    }
+
+    /// The time that a field's JSON text stands for, within [`RECORD_TIMES`], or why it is none.
+    #[inline]
+    pub fn parse(&mut self, field: &[u8]) -> Result<Timestamp, String> {
+        match parse_int(field).filter(|_| self.pattern.is_none()) {
+            Some(count) => self.by_number(count.into()),
+            None => self.parse_other(field),
+        }
+    }
+
+    fn parse_other(&mut self, field: &[u8]) -> Result<Timestamp, String> {
+        let time = match (Json::parse(field), &self.pattern) {
+            (Json::Text(text), None) => match Scan(text.as_bytes()).date_time() {
+                Some((civil, offset)) => self.place(civil, offset),
+                None => self.by_other_text(text.trim())?,
+            },
+            (Json::Int(_) | Json::Float(_), None) => self.by_other_text(&String::from_utf8_lossy(field))?,
+            (Json::Text(text), Some(pattern)) => self.match_pattern(pattern, text.trim())?,
+            (Json::Int(_) | Json::Float(_), Some(pattern)) => {
+                self.match_pattern(pattern, &String::from_utf8_lossy(field))?
+            }
+            (Json::Null, _) => return Err("it is null".to_owned()),
+            (Json::Bool(_) | Json::Nested(_), _) => return Err("it is neither text nor a number".to_owned()),
+        };
+        if RECORD_TIMES.contains(&time) {
+            Ok(time)
+        } else {
+            Err("it is outside the years 0001 to 9999".to_owned())
+        }
+    }
+
+    /// `count` is in the unit, or in milliseconds if there is none.
+    #[inline]
+    fn by_number(&self, count: i128) -> Result<Timestamp, String> {
+        self.check_number(match self.nanos_per_unit {
+            None | Some(NANOS_PER_MILLI) => count,
+            Some(nanos) => count.saturating_mul(nanos.into()).div_euclid(NANOS_PER_MILLI.into()),
+        })
+    }
+
+    #[inline]
+    fn check_number(&self, millis: i128) -> Result<Timestamp, String> {
+        let Some(time) = i64::try_from(millis).ok().filter(|time| RECORD_TIMES.contains(time)) else {
+            return Err("it is outside the years 0001 to 9999; if it counts in another unit, set `unit` to \"s\", \"ms\", \
+                        \"us\" or \"ns\""
+                .to_owned());
+        };
+        if self.nanos_per_unit.is_none() && time.unsigned_abs() < LIKELY_SECONDS.end {
+            if LIKELY_SECONDS.contains(&time.unsigned_abs()) {
+                return Err(
+                    "as milliseconds it would fall in early 1970; set `unit` to \"s\" if it counts seconds, \
+                            or to \"ms\" if that is right"
+                        .to_owned(),
+                );
+            }
+            static WARNED: Once = Once::new();
+            WARNED.call_once(|| {
+                log::warn(format_args!(
+                    "the time {time} is taken as milliseconds, which is about 1 January 1970; `unit` or `format` in \
+                     `time` says what it is"
+                ));
+            });
+        }
+        Ok(time)
+    }
+
+    #[cold]
+    fn by_other_text(&self, text: &str) -> Result<Timestamp, String> {
+        if let Ok(count) = Decimal::from_str_exact(text).or_else(|_| Decimal::from_scientific(text)) {
+            let millis = count.checked_mul(Decimal::new(self.nanos_per_unit.unwrap_or(NANOS_PER_MILLI), 6));
+            return self
+                .check_number(millis.map_or(i128::MAX, |millis| millis.floor().normalize().mantissa()));
+        }
+        if let Some((civil, offset)) = Scan(text.as_bytes()).date_time() {
+            return Ok(self.place(civil, offset));
+        }
+        if let Ok(time) =
+            text.parse().or_else(|_| jiff::fmt::rfc2822::parse(text).map(|zoned| zoned.timestamp()))
+        {
+            return Ok(millis_of(time));
+        }
+        if let Some(time) = NAMED_MONTHS.iter().find_map(|pattern| self.by_pattern(pattern, text).ok()) {
+            return Ok(time);
+        }
+        let leading_digits = text.bytes().take_while(u8::is_ascii_digit).count();
+        Err(match text.as_bytes()[leading_digits..] {
+            [mark @ (b'/' | b'.' | b'-'), b'0'..=b'9', ..] if matches!(leading_digits, 1 | 2) => {
+                let mark = char::from(mark);
+                format!("day and month are never guessed; set `format`, such as \"%d{mark}%m{mark}%Y %H:%M\" or \"%m{mark}%d{mark}%Y %H:%M\"")
+            }
+            _ => "it is not a valid time like 2024-03-01T09:30:00Z; for another form set `format`, such as \"%d %b %Y %H:%M\"".to_owned(),
+        })
+    }
+
+    fn match_pattern(&self, pattern: &str, text: &str) -> Result<Timestamp, String> {
+        self.by_pattern(pattern, text)
+            .map_err(|cause| format!("it does not match the `format` {pattern:?}: {cause}"))
+    }
+
+    fn by_pattern(&self, pattern: &str, text: &str) -> Result<Timestamp, String> {
+        let read = || -> Result<_, jiff::Error> {
+            let parts = strtime::parse(pattern, text)?;
+            if parts.year().is_some_and(|year| year < 1000 && !text.contains(&format!("{year:04}"))) {
+                return Err(jiff::Error::from_args(format_args!(
+                    "`%Y` is for years of four digits, and `%y` for two"
+                )));
+            }
+            Ok(match (parts.timestamp(), parts.iana_time_zone()) {
+                (Some(_), _) => millis_of(parts.to_timestamp()?),
+                (_, Some(_)) => millis_of(parts.to_zoned_datetime()?.timestamp()),
+                _ => self.place(parts.to_datetime()?, parts.offset().map(Offset::seconds)),
+            })
+        };
+        read().map_err(|error| log::excerpt(error.to_string().as_bytes()))
+    }
+
+    /// The instant of a wall-clock time. One that a clock change repeats or skips has the earlier offset.
+    #[inline]
+    fn place(&self, civil: DateTime, offset_seconds: Option<i32>) -> Timestamp {
+        let in_zone = |zone: &TimeZone| match zone.to_ambiguous_timestamp(civil).offset() {
+            AmbiguousOffset::Unambiguous { offset }
+            | AmbiguousOffset::Gap { before: offset, .. }
+            | AmbiguousOffset::Fold { before: offset, .. } => offset.seconds(),
+        };
+        let offset_seconds = offset_seconds.or_else(|| self.zone.as_ref().map(in_zone)).unwrap_or(0);
+        // The library's instants stop a day short of the end of 9999, and its dates do not.
+        let days = civil.date().duration_since(Date::constant(1970, 1, 1)).as_secs();
+        let seconds =
+            i64::from(civil.hour()) * 3600 + i64::from(civil.minute()) * 60 + i64::from(civil.second());
+        (days + seconds - i64::from(offset_seconds)) * 1000 + i64::from(civil.millisecond())
+    }
+}
+
+fn millis_of(time: jiff::Timestamp) -> Timestamp {
+    time.as_nanosecond().div_euclid(NANOS_PER_MILLI.into()) as i64
+}
+
+/// Text that starts with the year. This is RFC 3339 and the looser forms that logs and exports have.
+struct Scan<'a>(&'a [u8]);
+
+impl Scan<'_> {
+    #[inline]
+    fn skip(&mut self, any_of: &[u8]) -> bool {
+        let rest = self.0.split_first().filter(|(first, _)| any_of.iter().any(|byte| byte == *first));
+        rest.map(|(_, rest)| self.0 = rest).is_some()
+    }
+
+    /// Reads at least `fewest` digits and at most `most`.
+    #[inline]
+    fn number(&mut self, fewest: usize, most: usize) -> Option<i32> {
+        let count = self.0.iter().take(most).take_while(|byte| byte.is_ascii_digit()).count();
+        let digits;
+        (digits, self.0) = self.0.split_at(count);
+        (count >= fewest)
+            .then(|| digits.iter().fold(0, |number, digit| number * 10 + i32::from(digit - b'0')))
+    }
+
+    #[inline]
+    fn after(&mut self, any_of: &[u8], fewest: usize) -> Option<i8> {
+        self.skip(any_of).then(|| self.number(fewest, 2))?.map(|number| number as i8)
+    }
+
+    /// The wall-clock time, and the offset in seconds if there is one.
+    #[inline]
+    fn date_time(mut self) -> Option<(DateTime, Option<i32>)> {
+        let date =
+            Date::new(self.number(4, 4)? as i16, self.after(b"-/.", 1)?, self.after(b"-/.", 1)?).ok()?;
+        if self.0.is_empty() {
+            return Some((date.to_datetime(Time::MIN), None));
+        }
+        let (hour, minute) = (self.after(b"Tt _", 1)?, self.after(b":", 2)?);
+        let has_seconds = self.0.starts_with(b":");
+        let second = if has_seconds { self.after(b":", 2)? } else { 0 };
+        let mut millis = 0;
+        if has_seconds && self.skip(b".,") {
+            let length = self.0.len();
+            millis = self.number(1, 3)? * [1, 100, 10, 1][length - self.0.len()];
+            while self.skip(b"0123456789") {}
+        }
+        // A leap second counts as the one before it.
+        let time =
+            Time::new(hour, minute, if second == 60 { 59 } else { second }, millis * NANOS_PER_MILLI as i32)
+                .ok()?;
+        self.skip(b" ");
+        let offset = match self.0 {
+            [] => None,
+            b"Z" | b"z" | b"UTC" | b"GMT" => Some(0),
+            _ => Some(self.offset()?),
+        };
+        Some((date.to_datetime(time), offset))
+    }
+
+    /// Reads `+01:00`, `-0530` or `+02`, to the end of the text or to a zone's name such as ` CET`.
+    fn offset(mut self) -> Option<i32> {
+        let sign = if self.0.starts_with(b"-") { -1 } else { 1 };
+        let hours = i32::from(self.after(b"+-", 2)?);
+        let has_minutes = self.skip(b":") || self.0.first().is_some_and(u8::is_ascii_digit);
+        let minutes = if has_minutes { self.number(2, 2)? } else { 0 };
+        let ends = self.0.is_empty()
+            || (self.skip(b" ") && self.0.len() > 2 && self.0.iter().all(u8::is_ascii_uppercase));
+        (ends && hours < 24 && minutes < 60).then_some(sign * (hours * 3600 + minutes * 60))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::time::rfc3339;
+
+    #[test]
+    fn rfc_3339_reads_as_the_library_reads_it() {
+        let mut dice = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let time = dice.i64(RECORD_TIMES.start() + 90_000_000..RECORD_TIMES.end() - 200_000_000);
+            let instant =
+                jiff::Timestamp::from_nanosecond(i128::from(time) * 1_000_000 + dice.i128(0..1_000_000))
+                    .unwrap();
+            let text = instant.display_with_offset(Offset::from_seconds(dice.i32(-48..56) * 900).unwrap());
+            assert_eq!(TimeFormat::default().parse(format!("\"{text}\"").as_bytes()), Ok(time), "{text}");
+        }
+    }
+
+    #[test]
+    fn numbers_are_exact_and_round_down() {
+        for (nanos, field, expected) in [
+            (1_000_000_000, "1700000000.123", "2023-11-14T22:13:20.123Z"),
+            (1_000_000_000, "1.7e9", "2023-11-14T22:13:20Z"),
+            (1_000_000_000, "\"-0.0005\"", "1969-12-31T23:59:59.999Z"),
+            (1000, "-1", "1969-12-31T23:59:59.999Z"),
+            (1, "9223372036854775807", "2262-04-11T23:47:16.854Z"),
+            (1, "18446744073709551615", "2554-07-21T23:34:33.709Z"),
+        ] {
+            let mut form = TimeFormat { nanos_per_unit: Some(nanos), ..TimeFormat::default() };
+            assert_eq!(rfc3339(form.parse(field.as_bytes()).unwrap()), expected);
+        }
+    }
+
+    #[test]
+    fn what_is_nearly_a_time_is_refused() {
+        for text in [
+            "2024-02-30",
+            "2024-01-01 25:00",
+            "2024-01-01 10",
+            "2024-01-01 10:00 PM",
+            "2024-01-01T10:00:00+1",
+            "2024-01-01 10:00 EST",
+            "0000-01-01",
+            "1e400",
+            "",
+        ] {
+            assert!(TimeFormat::default().parse(format!("\"{text}\"").as_bytes()).is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! Serves a job's metrics, health, JSON API and page. It only reads: no request can change the job.
+//!
+//! It has threads of its own and a bounded number of connections, so no client can hold the job up.
+
+mod guard;
+mod prometheus;
+mod routes;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use axum::Router;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::net::TcpListener;
+use tokio::task::JoinHandle;
+
+use crate::log;
+use crate::monitor::Monitor;
+use crate::runtime::{Listen, Live};
+
+/// Past this, the oldest is closed. Each takes a file descriptor that the job may need.
+const MOST_CONNECTIONS: usize = 64;
+/// How long a connection may be without a whole request.
+const IDLE_PATIENCE: Duration = Duration::from_secs(30);
+/// The threads on which requests wait for tasks.
+const WAITING_THREADS: usize = 16;
+
+/// Binds the address, and serves on a thread of its own for as long as the process lives.
+pub fn serve(mut listen: Listen, live: Arc<Live>) -> Result<()> {
+    let socket = std::net::TcpListener::bind(listen.address).with_context(|| {
+        format!(
+            "cannot listen on {}; change `http.listen`, in which port 0 takes any free one",
+            listen.address
+        )
+    })?;
+    socket.set_nonblocking(true)?;
+    listen.address = socket.local_addr()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .max_blocking_threads(WAITING_THREADS)
+        .build()?;
+    let listener = runtime.block_on(async { TcpListener::from_std(socket) })?;
+    let monitor = Arc::new(Monitor::new(live)?);
+    log::info(format_args!("the page and metrics are at http://{}/", listen.address));
+    runtime.spawn(accept(listener, routes::router(monitor.clone(), listen)));
+    let keep_time = async move {
+        loop {
+            monitor.tick();
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+    };
+    std::thread::Builder::new().name("http".to_owned()).spawn(move || runtime.block_on(keep_time))?;
+    Ok(())
+}
+
+async fn accept(listener: TcpListener, router: Router) {
+    let mut connections = VecDeque::<JoinHandle<_>>::new();
+    loop {
+        let Ok((stream, _)) = listener.accept().await else {
+            // The process may be out of file descriptors.
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            continue;
+        };
+        connections.retain(|connection| !connection.is_finished());
+        if connections.len() >= MOST_CONNECTIONS {
+            connections.pop_front().iter().for_each(JoinHandle::abort);
+        }
+        let connection = hyper::server::conn::http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(IDLE_PATIENCE)
+            .serve_connection(TokioIo::new(stream), TowerToHyperService::new(router.clone()));
+        connections.push_back(tokio::spawn(connection));
+    }
+}

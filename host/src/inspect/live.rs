@@ -1,0 +1,70 @@
+//! Reads one key's state in a running job.
+
+use std::sync::Weak;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use parking_lot::Mutex;
+
+use super::{Inspector, Selection, TIMERS, spellings};
+use crate::error::Mark;
+use crate::key::Key;
+use crate::log::{alternatives, excerpt};
+use crate::runtime::Live;
+use crate::task::Portion;
+
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// Queries take turns, since one may copy all of an instance's state.
+static TURN: Mutex<()> = Mutex::new(());
+
+/// What `key` has now in `NODE[.STATE]`, as lines of JSON. The key is read as by [`Inspector::read_key`].
+///
+/// A guest's values, maps and lists are looked up. Timers and the cells of built-in operators cannot
+/// be found by key, so for those the instance's state is frozen as for a checkpoint, and read here.
+pub fn read_live_key(live: &Live, name: &str, key: &str) -> Result<Vec<String>> {
+    let outline = live.running()?;
+    let (node_name, state) = name.split_once('.').map_or((name, None), |(node, state)| (node, Some(state)));
+    let id = outline.node(node_name)?;
+    let (node, schema) = (&outline.plan.nodes[id], live.schema(id));
+    if node.key().is_none() {
+        return Err(anyhow!("{node} has no `key`, so it keeps no state by key")).usage();
+    }
+    let states: Vec<_> = schema.tables.iter().map(|info| info.name.as_str()).chain([TIMERS]).collect();
+    if let Some(state) = state.filter(|state| !states.contains(state)) {
+        let (shown, hint) = (excerpt(state.as_bytes()), alternatives(state, &states));
+        return Err(anyhow!("`{node_name}` has no state `{shown}`{hint}")).usage();
+    }
+    let wanted = || schema.tables.iter().filter(|info| state.is_none_or(|state| state == info.name));
+    let (_turn, groups, mut lines) = (TURN.lock(), live.key_groups(), Vec::new());
+    for key in spellings(key) {
+        let part = if node.kind == "wasm" && state != Some(TIMERS) {
+            let tables = wanted().filter_map(|info| info.table).collect();
+            Portion::Key {
+                key: key.clone(),
+                tables,
+                groups,
+                shares: wanted().any(|info| info.table.is_none()),
+            }
+        } else {
+            Portion::Whole
+        };
+        let doors = live.doors_of(id);
+        let owner = doors.get(groups.owner(groups.of(Key::new(&key)), doors.len()));
+        let owner = owner.ok_or_else(|| anyhow!("the job is restarting")).passing()?;
+        let promised = Live::ask_for_copy(id, (owner, doors.len()), part, Weak::new());
+        drop(doors);
+        let copy = live.receive(promised, PATIENCE)?;
+        let inspector = Inspector { saved: copy.saved.clone(), backend: outline.backend.clone() };
+        inspector.read(Selection { node: None, state, key: Some(&key) }, &mut |item| {
+            let mut line = Vec::new();
+            item.write(&mut line)?;
+            lines.extend(String::from_utf8(line)?.lines().map(str::to_owned));
+            Ok(())
+        })?;
+        if !lines.is_empty() {
+            break;
+        }
+    }
+    Ok(lines)
+}

@@ -1,0 +1,14 @@
+//! Reads fields out of JSON records without building a tree.
+
+#[cfg(test)]
+mod fuzz;
+mod grammar;
+mod key;
+mod scan;
+mod template;
+mod value;
+
+pub use grammar::{ScanError, elements, members};
+pub use key::{is_key, key_parts, write_canonical, write_key};
+pub use scan::Scanner;
+pub use value::{Json, missing_field, parse_int, write_string};

@@ -1,0 +1,91 @@
+//! Keys, and the key groups that are the unit of rescaling.
+
+use std::ops::Range;
+
+/// A key in its canonical encoding (see `json::write_key`), with its hash.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Key<'a> {
+    /// Canonical JSON text. Empty for the one key of an operator that has no `key`.
+    pub bytes: &'a [u8],
+    /// XXH3-64 of the bytes. Stored state depends on it, so it can never change.
+    pub hash: u64,
+}
+
+impl<'a> Key<'a> {
+    /// Stands in on rows that are not keyed, and owns the state of an instance. It has the true hash of
+    /// its bytes, because a backend hashes a stored key again when it moves or restores a cell.
+    pub const NONE: Key<'static> = Key { bytes: &[], hash: 0x2d06_8005_38d3_94c2 };
+
+    /// Hashes canonical bytes.
+    #[inline]
+    pub fn new(bytes: &'a [u8]) -> Self {
+        Self { bytes, hash: xxhash_rust::xxh3::xxh3_64(bytes) }
+    }
+
+    /// Whether it has these bytes. Most keys are so short that calling `memcmp` would be the main cost.
+    #[inline(always)]
+    pub fn has_bytes(self, other: &[u8]) -> bool {
+        let own = self.bytes;
+        own.len() == other.len()
+            && match own.len() {
+                4..8 => {
+                    own.first_chunk::<4>() == other.first_chunk()
+                        && own.last_chunk::<4>() == other.last_chunk()
+                }
+                8..=16 => {
+                    own.first_chunk::<8>() == other.first_chunk()
+                        && own.last_chunk::<8>() == other.last_chunk()
+                }
+                _ => own == other,
+            }
+    }
+}
+
+/// How many key groups a job has. It bounds the parallelism, and is stored with the state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct KeyGroups(pub u16);
+
+impl KeyGroups {
+    /// Enough for any one machine, and fine enough to split evenly.
+    pub const DEFAULT: Self = Self(1024);
+
+    /// The group that `key` belongs to.
+    #[inline]
+    pub fn of(self, key: Key<'_>) -> u16 {
+        (((key.hash >> 32) * u64::from(self.0)) >> 32) as u16
+    }
+
+    /// The groups that instance `index` of `instances` owns.
+    pub fn range(self, index: usize, instances: usize) -> Range<u16> {
+        let start = |index: usize| (index * usize::from(self.0)).div_ceil(instances) as u16;
+        start(index)..start(index + 1)
+    }
+
+    /// Which of `instances` owns `group`.
+    pub fn owner(self, group: u16, instances: usize) -> usize {
+        usize::from(group) * instances / usize::from(self.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_key_is_the_empty_key() {
+        assert_eq!(Key::NONE, Key::new(b""));
+    }
+
+    #[test]
+    fn every_group_has_the_owner_whose_range_holds_it() {
+        for groups in [KeyGroups(7), KeyGroups::DEFAULT] {
+            for instances in 1..=7 {
+                for group in 0..groups.0 {
+                    let owners: Vec<_> =
+                        (0..instances).filter(|&i| groups.range(i, instances).contains(&group)).collect();
+                    assert_eq!(owners, [groups.owner(group, instances)]);
+                }
+            }
+        }
+    }
+}

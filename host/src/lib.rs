@@ -1,0 +1,42 @@
+//! wasmill: a stream processor with Flink's semantics, whose operators are Wasm components.
+
+pub mod aggregate;
+pub mod batch;
+pub mod cache;
+pub mod checkpoint;
+pub mod cli;
+pub mod clock;
+pub mod connectors;
+pub mod control;
+pub mod disk;
+pub mod error;
+pub mod expr;
+pub mod format;
+#[cfg(test)]
+mod fuzz;
+pub mod http;
+pub mod inspect;
+pub mod join;
+pub mod json;
+pub mod key;
+pub mod limits;
+pub mod log;
+pub mod manifest;
+pub mod metrics;
+pub mod monitor;
+pub mod operator;
+pub mod plan;
+pub mod project;
+pub mod rolling;
+pub mod runtime;
+pub mod sink;
+pub mod source;
+pub mod state;
+pub mod storage;
+pub mod task;
+pub mod time;
+pub mod transform;
+pub mod upgrade;
+pub mod wasm;
+pub mod watermark;
+pub mod window;

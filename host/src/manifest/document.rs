@@ -1,0 +1,197 @@
+//! A manifest as a tree that remembers where each part was written.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use super::{Location, Problems, Table};
+use crate::error::Mark;
+
+/// A TOML value. Dates and times are read as text.
+#[derive(Clone, Debug)]
+pub enum Value {
+    /// A string, with `${VAR}` replaced.
+    Text(String),
+    /// An integer.
+    Int(i64),
+    /// A float.
+    Float(f64),
+    /// A boolean.
+    Bool(bool),
+    /// An array.
+    List(Vec<Item>),
+    /// A table, in the order of writing.
+    Table(Vec<Item>),
+}
+
+/// A value, its key, and where both were written.
+#[derive(Clone, Debug)]
+pub struct Item {
+    /// Empty for an element of an array.
+    pub key: String,
+    /// Where the key was written.
+    pub key_location: Location,
+    /// The value.
+    pub value: Value,
+    /// Where the value was written.
+    pub location: Location,
+}
+
+/// A parsed manifest, with its `--set` arguments applied.
+#[derive(Debug)]
+pub struct Document {
+    root: Item,
+    folder: PathBuf,
+    /// The mistakes that readers of this manifest have found.
+    pub problems: Problems,
+}
+
+impl Document {
+    /// Reads the manifest at `path`.
+    pub fn load(path: &Path, settings: &[String]) -> Result<Self> {
+        let cannot_read = || format!("cannot read the manifest {}", path.display());
+        let bytes = std::fs::read(path).with_context(cannot_read).usage()?;
+        // Windows editors add a byte-order mark, and some save UTF-16.
+        let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+        if malformed {
+            return Err(anyhow::anyhow!("it is not UTF-8 text")).with_context(cannot_read).usage();
+        }
+        Self::parse(path, &text, settings)
+    }
+
+    /// Reads `text` as if it were the file at `path`.
+    pub fn parse(path: &Path, text: &str, settings: &[String]) -> Result<Self> {
+        let problems = Problems::new(path.display().to_string(), text.to_owned());
+        let table = DeTable::parse(text).map(Spanned::into_inner).unwrap_or_else(|error| {
+            let span = error.span().unwrap_or(0..0);
+            let message = format!("{}{}", error.message(), look_alike(text, span.start));
+            problems.add(&Location::File(span), message);
+            DeTable::default()
+        });
+        problems.check()?;
+        let table = Spanned::new(0..0, DeValue::Table(table));
+        let mut root = convert(Spanned::new(0..0, ""), &table, &Location::File, &problems);
+        for setting in settings {
+            apply(&mut root, setting, &problems).with_context(|| format!("--set {setting}")).usage()?;
+        }
+        expand_all(&mut root, &problems);
+        Ok(Self { root, folder: path.parent().unwrap_or(Path::new("")).to_owned(), problems })
+    }
+
+    /// The top-level table.
+    pub fn root(&self) -> Table<'_> {
+        Table::new(self, &self.root, String::new())
+    }
+
+    /// The folder that relative paths start from.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+}
+
+/// Names a character on the line at `offset` that web pages and word processors put in place of TOML's own.
+fn look_alike(text: &str, offset: usize) -> &'static str {
+    let start = text.get(..offset).and_then(|before| before.rfind('\n')).map_or(0, |end| end + 1);
+    match text[start..].lines().next().unwrap_or_default() {
+        line if line.contains('\u{a0}') => "; this line has a no-break space, where TOML needs a plain one",
+        line if line.contains(['“', '”', '‘', '’']) => {
+            "; this line has curly quotes, where TOML needs straight ones"
+        }
+        _ => "",
+    }
+}
+
+fn convert(
+    key: Spanned<&str>,
+    value: &Spanned<DeValue<'_>>,
+    locate: &dyn Fn(Range<usize>) -> Location,
+    problems: &Problems,
+) -> Item {
+    let location = locate(value.span());
+    let inner = |key, value| convert(key, value, locate, problems);
+    let value = match value.get_ref() {
+        DeValue::String(text) => Value::Text(text.to_string()),
+        DeValue::Datetime(time) => Value::Text(time.to_string()),
+        DeValue::Boolean(flag) => Value::Bool(*flag),
+        DeValue::Float(number) => Value::Float(number.as_str().parse().unwrap_or(f64::NAN)),
+        DeValue::Integer(number) => {
+            Value::Int(i64::from_str_radix(number.as_str(), number.radix()).unwrap_or_else(|_| {
+                problems.add(&location, "this integer does not fit 64 bits");
+                1
+            }))
+        }
+        DeValue::Array(items) => {
+            Value::List(items.iter().map(|item| inner(Spanned::new(item.span(), ""), item)).collect())
+        }
+        DeValue::Table(table) => Value::Table(
+            table
+                .iter()
+                .map(|(key, value)| inner(Spanned::new(key.span(), key.get_ref().as_ref()), value))
+                .collect(),
+        ),
+    };
+    Item { key: (*key.get_ref()).to_owned(), key_location: locate(key.span()), value, location }
+}
+
+/// Applies `dotted.key=value`. The value is TOML if it parses as such, and a string otherwise.
+fn apply(root: &mut Item, setting: &str, problems: &Problems) -> Result<()> {
+    let Some((path, text)) = setting.split_once('=') else { bail!("expected dotted.key=value") };
+    let here = Location::Setting(setting.to_owned());
+    let mut item = root;
+    for key in path.split('.').map(|key| key.trim().trim_matches('"')) {
+        let Value::Table(items) = &mut item.value else { bail!("`{}` is not a table", item.key) };
+        if key.is_empty() {
+            bail!("expected dotted.key=value");
+        }
+        let index = items.iter().position(|item| item.key == key).unwrap_or_else(|| {
+            let value = Value::Table(Vec::new());
+            items.push(Item {
+                key: key.to_owned(),
+                key_location: here.clone(),
+                value,
+                location: here.clone(),
+            });
+            items.len() - 1
+        });
+        item = &mut items[index];
+    }
+    let value =
+        DeValue::parse(text.trim()).unwrap_or_else(|_| Spanned::new(0..0, DeValue::String(text.into())));
+    *item = convert(Spanned::new(0..0, &item.key), &value, &|_| here.clone(), problems);
+    Ok(())
+}
+
+fn expand_all(item: &mut Item, problems: &Problems) {
+    match &mut item.value {
+        Value::Text(text) => match expand(text) {
+            Ok(expanded) => *text = expanded,
+            Err(error) => problems.add(&item.location, error),
+        },
+        Value::List(items) | Value::Table(items) => {
+            items.iter_mut().for_each(|item| expand_all(item, problems))
+        }
+        _ => {}
+    }
+}
+
+/// Replaces `${VAR}` by the environment's value, and `$${` by `${`.
+fn expand(mut text: &str) -> Result<String> {
+    let mut expanded = String::new();
+    while let Some((before, after)) = text.split_once("${") {
+        expanded.push_str(before);
+        if before.ends_with('$') {
+            expanded.push('{');
+            text = after;
+            continue;
+        }
+        let (name, rest) =
+            after.split_once('}').context("`${` has no closing `}`; write `$${` for a plain `${`")?;
+        let value = std::env::var(name).ok();
+        expanded.push_str(&value.with_context(|| format!("the environment variable `{name}` is not set"))?);
+        text = rest;
+    }
+    Ok(expanded + text)
+}

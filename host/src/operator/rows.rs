@@ -1,0 +1,115 @@
+//! Interleaves rows and timers for operators that take them one at a time.
+
+use anyhow::Result;
+
+use super::{Context, Operator, Progress, Reject};
+use crate::batch::{Batch, Header, Row};
+use crate::plan::MAIN;
+use crate::state::{State, Timer};
+use crate::time::{END_OF_TIME, TimeDomain, Timestamp};
+
+/// An operator that is given each row and each due timer in turn.
+pub trait RowOperator: Send {
+    /// Handles a row. `cx.now.event` is the watermark that it meets.
+    fn on_row(&mut self, row: Row<'_>, cx: &mut Context<'_>) -> Result<(), Reject>;
+
+    /// Handles a timer, which has been removed. For an event-time timer `cx.now.event` is the
+    /// timer's time, or the watermark from before if that is later. At the end of input every timer
+    /// of both domains fires, those that timers set included.
+    fn on_timer(&mut self, _domain: TimeDomain, _timer: &Timer, _cx: &mut Context<'_>) -> Result<()> {
+        Ok(())
+    }
+
+    /// Called once before a batch's rows, to prefetch their state.
+    fn begin(&mut self, _batch: &Batch, _cx: &mut Context<'_>) -> Result<()> {
+        Ok(())
+    }
+
+    /// Called before each return to the task, to write what was cached to the state.
+    fn flush(&mut self, _cx: &mut Context<'_>) -> Result<()> {
+        Ok(())
+    }
+
+    /// Writes what `flush` kept back; see [`Operator::settle`].
+    fn settle(&mut self, _state: &mut dyn State) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// Makes an [`Operator`] of a [`RowOperator`].
+pub struct RowByRow<O> {
+    operator: O,
+    /// Whether the last call paused, so that this one goes on with the same batch.
+    paused: bool,
+}
+
+impl<O: RowOperator + 'static> RowByRow<O> {
+    /// Wraps `operator`.
+    pub fn boxed(operator: O) -> Box<dyn Operator> {
+        Box::new(Self { operator, paused: false })
+    }
+
+    fn run(&mut self, batch: &Batch, from: usize, cx: &mut Context<'_>) -> Result<Progress> {
+        if !self.fire(TimeDomain::Processing, cx.now.processing, cx)? {
+            return Ok(Progress::Paused(from));
+        }
+        for index in from..batch.len() {
+            let row = batch.row(index);
+            if !self.advance(row.header.watermark, cx)? || cx.out.is_full() {
+                return Ok(Progress::Paused(index));
+            }
+            cx.out.cause = Header { port: MAIN, ..*row.header };
+            match self.operator.on_row(row, cx) {
+                Ok(()) => {}
+                Err(Reject::Bad(cause)) => cx.out.bad(row.value, cause),
+                Err(Reject::Failed(error)) => return Err(error),
+            }
+        }
+        let is_last = batch.watermark == END_OF_TIME;
+        let due_by = if is_last { END_OF_TIME } else { cx.now.processing };
+        let done = self.fire(TimeDomain::Processing, due_by, cx)? && self.advance(batch.watermark, cx)?;
+        Ok(if done { Progress::Done } else { Progress::Paused(batch.len()) })
+    }
+
+    /// Raises the watermark, unless the output fills up on the way.
+    #[inline]
+    fn advance(&mut self, watermark: Timestamp, cx: &mut Context<'_>) -> Result<bool> {
+        let done = cx.state.next_timer(TimeDomain::Event).is_none_or(|next| next > watermark)
+            || self.fire(TimeDomain::Event, watermark, cx)?;
+        if done {
+            cx.now.event = watermark;
+        }
+        Ok(done)
+    }
+
+    /// Fires the timers that are due at `until`, unless the output fills up first.
+    fn fire(&mut self, domain: TimeDomain, until: Timestamp, cx: &mut Context<'_>) -> Result<bool> {
+        while !cx.out.is_full() {
+            let Some(timer) = cx.state.pop_due_timer(domain, until)? else { return Ok(true) };
+            // Other timers may have the same time, so the watermark that is passed on stays below it.
+            let event_time = (domain == TimeDomain::Event).then_some(timer.time);
+            let before = event_time.map_or(cx.now.event, |time| cx.now.event.max(time.saturating_sub(1)));
+            cx.out.caused_by_timer(event_time, before);
+            cx.now.event = event_time.map_or(before, |time| before.max(time));
+            self.operator.on_timer(domain, &timer, cx)?;
+            cx.now.event = before;
+        }
+        Ok(false)
+    }
+}
+
+impl<O: RowOperator + 'static> Operator for RowByRow<O> {
+    fn process(&mut self, batch: &Batch, from: usize, cx: &mut Context<'_>) -> Result<Progress> {
+        if !self.paused {
+            self.operator.begin(batch, cx)?;
+        }
+        let progress = self.run(batch, from, cx)?;
+        self.paused = progress != Progress::Done;
+        self.operator.flush(cx)?;
+        Ok(progress)
+    }
+
+    fn settle(&mut self, state: &mut dyn State) -> Result<()> {
+        self.operator.settle(state)
+    }
+}

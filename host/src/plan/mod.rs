@@ -1,0 +1,10 @@
+//! The checked graph of a pipeline, and its division into tasks.
+
+mod graph;
+mod layout;
+mod rules;
+mod shape;
+
+pub use graph::{Edge, Node, Plan, Role, Stream};
+pub use layout::{Chain, Layout, Link, Timeline};
+pub use shape::{ERRORS, FIRST_SIDE_OUTPUT, Input, LATE, MAIN, Retractions, Routing, Shape, TimeUse};

@@ -1,0 +1,68 @@
+//! What a node may be fed with.
+
+use super::{ERRORS, Edge, MAIN, Plan, Retractions, Stream, TimeUse};
+use crate::manifest::{Located, Problems};
+
+/// Reports every input that lacks the time its reader needs, or has retractions it cannot apply.
+pub(super) fn check(plan: &Plan, problems: &Problems) {
+    // Whether what each node hands on from its inputs has a time, and has retractions.
+    let mut inherits = vec![(true, false); plan.nodes.len()];
+    for &index in &plan.order {
+        let node = &plan.nodes[index];
+        let has_time = |edge: &Edge| stream_has_time(plan, edge.from, inherits[edge.from.node].0);
+        let retracts = |edge: &Edge| stream_retracts(plan, edge.from, inherits[edge.from.node].1);
+        for edge in plan.edges_into(index) {
+            let Located(stream, location) = &edge.written;
+            if node.shape.time == TimeUse::Needs && !plan.is_broadcast(edge) && !has_time(edge) {
+                let fix = "give its source, or an operator on the way, a `time = { field = \"…\" }`";
+                problems
+                    .add(location, format!("{node} works in event time, but `{stream}` has no time; {fix}"));
+            }
+            if node.shape.retractions != Retractions::Passes && !node.is_faulty && retracts(edge) {
+                let fix = "turn `changelog` off upstream, or send the changelog to a filter, a map or a sink";
+                problems.add(location, format!("{node} cannot apply the retractions in `{stream}`; {fix}"));
+            }
+        }
+        let timed = plan.edges_into(index).all(|edge| plan.is_broadcast(edge) || has_time(edge));
+        // A node whose inputs are unknown has been reported already, and a source inherits nothing.
+        inherits[index] = (timed && !node.shape.inputs.is_empty(), plan.edges_into(index).any(retracts));
+    }
+    check_reading_order(plan, problems);
+}
+
+fn stream_has_time(plan: &Plan, stream: Stream, inherited: bool) -> bool {
+    let node = &plan.nodes[stream.node];
+    match (stream.port, node.shape.time) {
+        _ if node.is_faulty => true,
+        (ERRORS, _) => false,
+        (MAIN, _) if node.stamps_time => true,
+        (_, TimeUse::Passes) => inherited,
+        (_, time) => time == TimeUse::Needs,
+    }
+}
+
+fn stream_retracts(plan: &Plan, stream: Stream, inherited: bool) -> bool {
+    match plan.nodes[stream.node].shape.retractions {
+        Retractions::Refuses => false,
+        Retractions::Passes => stream.port == MAIN && inherited,
+        Retractions::Emits => stream.port == MAIN,
+    }
+}
+
+/// A source that others wait for must not wait itself, or the job could wait for ever.
+fn check_reading_order(plan: &Plan, problems: &Problems) {
+    let orders: Vec<_> =
+        (0..plan.nodes.len()).filter_map(|node| Some((node, plan.reading_order(node)?))).collect();
+    for (node, (first, _)) in &orders {
+        if let Some(&source) =
+            first.iter().find(|source| orders.iter().any(|(_, (_, later))| later.contains(source)))
+        {
+            let (node, source) = (&plan.nodes[*node], &plan.nodes[source]);
+            let message = format!(
+                "{node} reads {source} to its end first, but that source also feeds an input that waits; \
+                 give the broadcast a source of its own"
+            );
+            problems.add(&node.location, message);
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! What one node needs from the graph, and what it gives.
+
+use crate::manifest::{Located, Table};
+use crate::state::Schema;
+
+/// The output that a node's bare name stands for.
+pub const MAIN: u16 = 0;
+/// The output `NAME.errors`, which every node has.
+pub const ERRORS: u16 = 1;
+/// The output `NAME.late`, which a node has if [`Shape::has_late`].
+pub const LATE: u16 = 2;
+/// The first of [`Shape::side_outputs`].
+pub const FIRST_SIDE_OUTPUT: u16 = 3;
+
+/// Which instance of a node gets a row.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Routing {
+    /// Whichever is nearest. The node has no keyed state and no timers.
+    #[default]
+    Any,
+    /// The owner of the key made of these fields. With no fields there is one instance and one key.
+    Keyed(Vec<String>),
+    /// Every instance. Such an input does not hold the watermark back.
+    Broadcast {
+        /// Whether it is read to its end before the other inputs start.
+        first: bool,
+    },
+}
+
+/// One input of a node. Its place in [`Shape::inputs`] is the `port` of its rows.
+#[derive(Clone, Debug, Default)]
+pub struct Input {
+    /// The streams whose union it is.
+    pub streams: Vec<Located<String>>,
+    /// Which instance gets a row.
+    pub routing: Routing,
+    /// The paths that `Row::field` gives, in this order. If there are any, a record that is not JSON
+    /// never arrives, and is one of the node's bad records.
+    pub fields: Vec<String>,
+    /// The numbers of the fields that are no cause for a warning if no record has them.
+    pub probes: Vec<usize>,
+}
+
+impl Input {
+    /// Reads the stream or list of streams under `key`, which must be given.
+    pub fn read(table: &Table<'_>, key: &str) -> Self {
+        Self { streams: table.required(key).unwrap_or_default(), ..Self::default() }
+    }
+
+    /// Asks for a field, and returns its number for `Row::field`.
+    pub fn field(&mut self, path: &str) -> usize {
+        self.fields.iter().position(|known| known == path).unwrap_or_else(|| {
+            self.fields.push(path.to_owned());
+            self.fields.len() - 1
+        })
+    }
+
+    /// Like [`Input::field`], for a field that records are not expected to have.
+    pub fn probe(&mut self, path: &str) -> usize {
+        let (known, number) = (self.fields.len(), self.field(path));
+        self.probes.extend((number == known).then_some(number));
+        number
+    }
+
+    /// Keeps out records that are not JSON, even if no field is read.
+    pub fn require_json(&mut self) {
+        self.probe("");
+    }
+}
+
+/// What a node does with event time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum TimeUse {
+    /// Its output has a time if all its input has.
+    #[default]
+    Passes,
+    /// It is refused unless all its input has a time.
+    Needs,
+    /// It works by the wall clock, and its output has no event time.
+    Drops,
+}
+
+/// What a node does with the retractions of a changelog.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Retractions {
+    /// It is refused if any can reach it.
+    #[default]
+    Refuses,
+    /// It hands them on, as a filter does, or writes them out, as a sink does.
+    Passes,
+    /// It takes none, and its main output is a changelog.
+    Emits,
+}
+
+/// A node as the plan sees it. Its definition fills this in as it reads the manifest, even when it
+/// finds mistakes there, so that those in the graph are reported along with them.
+#[derive(Clone, Debug, Default)]
+pub struct Shape {
+    /// Empty for a source.
+    pub inputs: Vec<Input>,
+    /// Whether it has the output `NAME.late`.
+    pub has_late: bool,
+    /// The outputs that its guest declares, from port [`FIRST_SIDE_OUTPUT`] on.
+    pub side_outputs: Vec<String>,
+    /// What it does with event time.
+    pub time: TimeUse,
+    /// What it does with retractions.
+    pub retractions: Retractions,
+    /// Whether its main output is unchecked text that must be JSON, whoever reads it.
+    pub validates_json: bool,
+    /// What its state means. The plan adds its `type` and the keys of its inputs.
+    pub schema: Schema,
+    /// A few words for the printed graph, such as `tumbling 1h`.
+    pub summary: String,
+}

@@ -1,0 +1,108 @@
+//! The operator that a case tests, as the project's manifest defines it.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Result;
+use serde_json::Value;
+
+use crate::json::Scanner;
+use crate::log::alternatives;
+use crate::manifest::Table;
+use crate::operator::OperatorFactory;
+use crate::plan::{Node, Role};
+use crate::runtime::{Part, Pipeline};
+use crate::time::{NO_TIME, Timestamp};
+use crate::watermark::TimeSpec;
+
+/// The project's pipeline. Its sources and sinks are never opened.
+pub struct Manifest {
+    path: PathBuf,
+    pipeline: Pipeline,
+}
+
+/// One operator of it.
+pub struct Subject {
+    pub node: Node,
+    pub factory: Arc<dyn OperatorFactory>,
+    /// For each input, the `time` of the nearest node upstream that has one.
+    times: Vec<Option<TimeSpec>>,
+}
+
+impl Manifest {
+    pub fn load(path: PathBuf) -> Result<Self> {
+        Ok(Self { pipeline: Pipeline::load(&path, &[])?, path })
+    }
+
+    /// Reads a case's `operator` and `config`. It returns `None` only after it has reported a problem.
+    pub fn subject(&self, case: &Table<'_>) -> Option<Subject> {
+        let config = case.table("config");
+        let entries =
+            config.iter().flat_map(|config| config.keys().map(|key| (key, config.optional::<Value>(key))));
+        let entries: Vec<_> = entries.collect();
+        let id = self.choose(case)?;
+        if entries.is_empty() {
+            return Subject::new(&self.pipeline, id);
+        }
+        let name = &self.pipeline.plan.nodes[id].name;
+        let setting = |(key, value): (&str, Option<Value>)| {
+            anyhow::ensure!(!key.contains(['.', '=']), "the key {key:?} can be set only in the manifest");
+            let value = toml::Value::try_from(value)?.to_string().replace("${", "$${");
+            Ok(format!("operators.{name}.config.{key}={value}"))
+        };
+        let settings: Result<Vec<_>> = entries.into_iter().map(setting).collect();
+        let pipeline = settings.and_then(|settings| Pipeline::load(&self.path, &settings));
+        Subject::new(&pipeline.map_err(|error| case.problem("config", error)).ok()?, id)
+    }
+
+    fn choose(&self, case: &Table<'_>) -> Option<usize> {
+        let operators =
+            self.pipeline.plan.nodes.iter().enumerate().filter(|(_, node)| node.role == Role::Operator);
+        let options: Vec<_> = operators.clone().map(|(id, node)| (node.name.as_str(), id)).collect();
+        if case.has("operator") {
+            return case.choice("operator", &options);
+        }
+        let guests: Vec<_> = operators.filter(|(_, node)| node.shape.schema.code.is_some()).collect();
+        if let [(only, _)] = guests[..] {
+            return Some(only);
+        }
+        let names: Vec<_> = options.iter().map(|(name, _)| name).collect();
+        let count = guests.len();
+        case.problem(
+            "operator",
+            format_args!(
+                "{count} operators have a component, so name the one to test{}",
+                alternatives("", &names)
+            ),
+        );
+        None
+    }
+}
+
+impl Subject {
+    fn new(pipeline: &Pipeline, id: usize) -> Option<Self> {
+        let Part::Operator(factory) = &pipeline.parts[id] else { return None };
+        let plan = &pipeline.plan;
+        let time_of = |input| {
+            let first = plan.edges_into(id).find(|edge| usize::from(edge.input) == input);
+            let mut upstream = std::iter::successors(first, |edge| plan.edges_into(edge.from.node).next());
+            upstream.find_map(|edge| pipeline.times[edge.from.node].clone())
+        };
+        let node = plan.nodes[id].clone();
+        Some(Self {
+            times: (0..node.shape.inputs.len()).map(time_of).collect(),
+            node,
+            factory: factory.clone(),
+        })
+    }
+
+    /// The time that the pipeline would give a record of this input, or [`NO_TIME`].
+    pub fn time_of(&self, input: usize, record: &[u8], clock: Timestamp) -> Result<Timestamp, String> {
+        let Some(spec) = &self.times[input] else { return Ok(NO_TIME) };
+        let Some((path, format)) = &spec.field else { return Ok(clock) };
+        let field = Scanner::new(&[path]).scan(record).ok().and_then(|spans| spans[0].of(record));
+        field.map_or(Ok(NO_TIME), |field| {
+            format.clone().parse(field).map_err(|cause| format!("`{path}`: {cause}"))
+        })
+    }
+}

@@ -1,0 +1,310 @@
+//! Builds the tasks of one attempt, with their state restored and their channels joined.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::mpsc::{self, Sender};
+use std::task::Waker;
+
+use anyhow::{Context, Result};
+
+use super::event::{Event, Handle};
+use super::origin::Origin;
+use super::pipeline::{Part, SourcePart};
+use super::{Guarantee, Pipeline};
+use crate::checkpoint::Kept;
+use crate::clock::Clock;
+use crate::metrics::NodeMetrics;
+use crate::operator::{Instance, OperatorFactory};
+use crate::plan::{Layout, Routing};
+use crate::source::{Places, SplitContext};
+use crate::state::memory::MemoryState;
+use crate::state::{Restore, Share, State, deal};
+use crate::task::{
+    Blueprint, Board, Chain, Channel, Command, Exchange, Gate, Head, Latch, Pacer, Reader, SourceSetup,
+    Spread, Task, Work,
+};
+use crate::time::{NO_TIME, Timestamp};
+use crate::watermark::Generator;
+
+/// A smaller batch is not worth handing to another thread.
+const LEAST_SHARED_BATCH: usize = 32;
+
+/// A task, and the means to reach it.
+pub(super) struct Assembled {
+    /// Its head's name and its instance.
+    pub name: String,
+    pub task: Task,
+    pub mailbox: Sender<Command>,
+    pub is_source: bool,
+}
+
+pub(super) struct Assembly<'a> {
+    pub pipeline: &'a Pipeline,
+    pub origin: &'a Origin,
+    pub layout: &'a Layout,
+    pub metrics: &'a [Arc<NodeMetrics>],
+    pub clock: &'a Arc<dyn Clock>,
+    pub events: &'a Handle,
+    pub file_prefix: &'a str,
+    /// By chain and instance, what wakes each task.
+    pub wakers: &'a [Vec<Waker>],
+    /// With only one, no task starts a thread of its own.
+    pub cores: usize,
+}
+
+impl Assembly<'_> {
+    /// The tasks, in the order of [`Assembly::wakers`].
+    pub fn tasks(&self) -> Result<Vec<Assembled>> {
+        let (plan, places) = (&self.pipeline.plan, &Arc::new(Places::default()));
+        let blueprint =
+            Blueprint { plan, metrics: self.metrics, places, batch_size: self.pipeline.settings.batch_size };
+        let latches: Vec<Option<Arc<Latch>>> =
+            (0..plan.nodes.len()).map(|id| plan.reading_order(id).map(|_| Arc::default())).collect();
+        let board = Arc::new(Board::default());
+        let mut parts: Vec<Vec<(Head, Chain)>> = Vec::new();
+        for (chain, wakers) in self.layout.chains.iter().zip(self.wakers) {
+            let head = chain.nodes[0];
+            let heads = match &self.pipeline.parts[head] {
+                Part::Source(source) => self.readers(head, source, &latches, &board, places, wakers),
+                _ => {
+                    let aligns = self.pipeline.settings.checkpoint.guarantee != Guarantee::AtLeastOnce;
+                    (0..chain.instances)
+                        .map(|index| Head::Gate(Gate::new(self.watermark(head, index), aligns)))
+                        .collect()
+                }
+            };
+            let mut instances: Vec<_> = heads.into_iter().map(|head| (head, Chain::default())).collect();
+            for &id in &chain.nodes {
+                self.add_stages(&blueprint, id, &mut instances)
+                    .with_context(|| plan.nodes[id].to_string())?;
+            }
+            parts.push(instances);
+        }
+        self.join(&blueprint, &latches, &mut parts);
+        let (mut tasks, mut doors) = (Vec::new(), Vec::new());
+        for ((chain, instances), wakers) in self.layout.chains.iter().zip(parts).zip(self.wakers) {
+            for (index, parts) in instances.into_iter().enumerate() {
+                let ((mailbox, commands), events) = (mpsc::channel(), self.events.clone());
+                let is_source = matches!(parts.0, Head::Source(_));
+                let report = Box::new(move |report| events.send(Event::Report(report)));
+                let mut task = Task::new(index, parts, commands, report, self.clock.clone());
+                doors.push(task.open_door(wakers[index].clone()));
+                tasks.push(Assembled {
+                    name: format!("{}-{index}", plan.nodes[chain.nodes[0]].name),
+                    task,
+                    mailbox,
+                    is_source,
+                });
+            }
+        }
+        self.events.live().begin_attempt((self.pipeline, self.origin), doors, self.clock.elapsed());
+        Ok(tasks)
+    }
+
+    fn readers(
+        &self,
+        id: usize,
+        source: &SourcePart,
+        latches: &[Option<Arc<Latch>>],
+        board: &Arc<Board>,
+        places: &Arc<Places>,
+        wakers: &[Waker],
+    ) -> Vec<Head> {
+        let (plan, splits) = (&self.pipeline.plan, &self.origin.splits[id]);
+        let followers = plan.followers(id);
+        let meets = |&other: &usize| {
+            self.pipeline.times[other].is_some()
+                && plan.followers(other).iter().any(|node| followers.contains(node))
+        };
+        let waits_for = |node: usize| plan.reading_order(node).is_some_and(|(_, later)| later.contains(&id));
+        let setup = Arc::new(SourceSetup {
+            node: id,
+            name: plan.nodes[id].name.clone(),
+            factory: source.factory.clone(),
+            time: self.pipeline.times[id].clone(),
+            holds_at_end: source.holds_at_end,
+            pacer: source.rate.map(Pacer::new),
+            batch_size: self.pipeline.settings.batch_size,
+            instances: wakers.len(),
+            helpers: self.helpers(source, splits.len()),
+            dealt: splits.iter().map(|split| split.name.clone()).collect(),
+            peers: self.pipeline.sources().map(|(other, _)| other).filter(meets).collect(),
+            latches: (0..latches.len())
+                .filter(|&node| waits_for(node))
+                .filter_map(|node| latches[node].clone())
+                .collect(),
+            board: board.clone(),
+        });
+        let fields = self.fields_read_from(id);
+        let reader = |(index, waker): (usize, &Waker)| {
+            let own = splits.iter().skip(index).step_by(wakers.len()).cloned().collect();
+            let cx = SplitContext {
+                places: places.clone(),
+                waker: waker.clone(),
+                fields: fields.clone(),
+                metrics: self.metrics[id].clone(),
+            };
+            Head::Source(Box::new(Reader::new(setup.clone(), index, own, cx)))
+        };
+        wakers.iter().enumerate().map(reader).collect()
+    }
+
+    /// The cores that a source's splits leave unused help to read them.
+    fn helpers(&self, source: &SourcePart, splits: usize) -> usize {
+        // Past this many the task cannot keep up, since it still takes every row in turn.
+        const MOST: usize = 3;
+        // What was read ahead is dropped at a stop, so the source must be able to read it again.
+        let is_suited = source.factory.caveat().is_none()
+            && source.rate.is_none()
+            && source.factory.rediscover_every().is_none()
+            && self.pipeline.settings.batch_size >= LEAST_SHARED_BATCH;
+        // The tasks past a shuffle need their half.
+        let cores = self.cores.min(self.pipeline.settings.parallelism)
+            / if self.layout.links.is_empty() { 1 } else { 2 };
+        if is_suited { (cores / splits.max(1)).saturating_sub(1).min(MOST) } else { 0 }
+    }
+
+    fn fields_read_from(&self, source: usize) -> Arc<[String]> {
+        let mut fields = BTreeSet::new();
+        for id in self.pipeline.plan.downstream(source) {
+            fields.extend(self.stamp_fields(id));
+            for input in &self.pipeline.plan.nodes[id].shape.inputs {
+                fields.extend(input.fields.iter().cloned());
+                if let Routing::Keyed(key) = &input.routing {
+                    fields.extend(key.iter().cloned());
+                }
+            }
+        }
+        fields.into_iter().collect()
+    }
+
+    fn stamp_fields(&self, id: usize) -> Vec<String> {
+        self.pipeline.times[id].iter().flat_map(|time| time.fields()).map(str::to_owned).collect()
+    }
+
+    /// The watermark that an instance starts at: the highest among the old owners of its key groups.
+    fn watermark(&self, id: usize, index: usize) -> Timestamp {
+        let Some(Kept { record, .. }) = &self.origin.kept[id] else { return NO_TIME };
+        let groups = self.origin.key_groups.range(index, self.layout.instances(id));
+        let old = record
+            .keyed
+            .iter()
+            .zip(&record.watermarks)
+            .filter(|(snapshot, _)| overlap(&snapshot.groups, &groups));
+        old.map(|(_, &watermark)| watermark).max().unwrap_or(NO_TIME)
+    }
+
+    fn add_stages(
+        &self,
+        blueprint: &Blueprint<'_>,
+        id: usize,
+        instances: &mut [(Head, Chain)],
+    ) -> Result<()> {
+        let stored =
+            self.origin.kept[id].as_ref().map(|kept| kept.shares.instances.clone()).unwrap_or_default();
+        let shares = deal(stored, instances.len(), self.origin.key_groups);
+        for (index, ((_, chain), shares)) in instances.iter_mut().zip(shares).enumerate() {
+            let work = match &self.pipeline.parts[id] {
+                Part::Source(_) => Work::Source,
+                Part::Operator(factory) => self.operator(id, index, &**factory, shares)?,
+                Part::Sink(factory) => Work::Sink(factory.open(&self.origin.run, index)?),
+            };
+            chain.add_stage(
+                blueprint,
+                (id, self.layout.places[id].1),
+                work,
+                self.stamp_fields(id),
+                self.watermark(id, index),
+            );
+        }
+        Ok(())
+    }
+
+    fn operator(
+        &self,
+        id: usize,
+        index: usize,
+        factory: &dyn OperatorFactory,
+        shares: Vec<Share>,
+    ) -> Result<Work> {
+        let name = self.pipeline.plan.nodes[id].name.clone();
+        let factory = self.origin.versions[id].as_ref().map_or(factory, |version| &*version.factory);
+        let operator = factory.open(Instance { name, index, metrics: self.metrics[id].clone(), shares })?;
+        let old = self.origin.kept[id].as_ref().map_or(&[][..], |kept| &kept.record.generators);
+        // After a rescale any old instance's rows may come here, so only the slowest is safe.
+        let slowest = || old.iter().min_by_key(|generator| generator.watermark).copied().unwrap_or_default();
+        let generator: Generator =
+            if old.len() == self.layout.instances(id) { old[index] } else { slowest() };
+        let time = self.pipeline.times[id].clone().map(|spec| Box::new((spec, generator)));
+        Ok(Work::Operator { operator, state: self.state(id, index)?, time })
+    }
+
+    fn state(&self, id: usize, index: usize) -> Result<Box<dyn State>> {
+        let (nodes, key_groups) = (&self.pipeline.plan.nodes, self.origin.key_groups);
+        let file_prefix = format!("{}{id}-{index}-", self.file_prefix);
+        if nodes[id].key().is_none() {
+            return Ok(Box::new(MemoryState::new(key_groups, file_prefix)));
+        }
+        let (kept, groups) =
+            (self.origin.kept[id].as_ref(), key_groups.range(index, self.layout.instances(id)));
+        let nowhere = crate::storage::MemoryStorage::default();
+        let restore = Restore {
+            storage: self.origin.loaded.as_ref().map_or(&nowhere, |loaded| &*loaded.saved.storage),
+            snapshots: kept
+                .iter()
+                .flat_map(|kept| &kept.record.keyed)
+                .filter(|snapshot| overlap(&snapshot.groups, &groups))
+                .collect(),
+            key_groups,
+            groups,
+            dropped: kept.map_or(&[], |kept| &kept.dropped),
+        };
+        let keyed_instances = (0..nodes.len())
+            .filter(|&id| nodes[id].key().is_some())
+            .map(|id| self.layout.instances(id))
+            .sum();
+        self.pipeline.settings.backend.open(file_prefix, &restore, keyed_instances)
+    }
+
+    /// Lays the channels of every link.
+    fn join(
+        &self,
+        blueprint: &Blueprint<'_>,
+        latches: &[Option<Arc<Latch>>],
+        parts: &mut [Vec<(Head, Chain)>],
+    ) {
+        for link in &self.layout.links {
+            let (head, receivers) = (self.layout.chains[link.to].nodes[0], self.wakers[link.to].len());
+            let is_keyed = !link.is_broadcast && blueprint.plan.nodes[head].key().is_some();
+            for (sender, waker) in self.wakers[link.from].iter().enumerate() {
+                let targets = if is_keyed || link.is_broadcast { 0..receivers } else { sender..sender + 1 };
+                let mut channels = Vec::new();
+                for receiver in targets {
+                    let channel = Channel::new(waker.clone(), self.wakers[link.to][receiver].clone());
+                    match &mut parts[link.to][receiver].0 {
+                        Head::Gate(gate) if link.is_broadcast => {
+                            gate.add_broadcast(channel.clone(), latches[head].clone())
+                        }
+                        Head::Gate(gate) => gate.add(channel.clone()),
+                        Head::Source(_) => unreachable!("no link leads to a source"),
+                    }
+                    channels.push(channel);
+                }
+                let spread = if is_keyed { Spread::ByKey(self.origin.key_groups) } else { Spread::All };
+                let feeds_first_input = link.edges.iter().all(|&edge| blueprint.plan.edges[edge].input == 0);
+                let combiner = match &self.pipeline.parts[head] {
+                    Part::Operator(factory) if is_keyed && feeds_first_input => {
+                        factory.combiner(&self.metrics[head])
+                    }
+                    _ => None,
+                };
+                let exchange = Exchange::new(channels, spread, blueprint.batch_size);
+                parts[link.from][sender].1.add_link(blueprint, link, exchange, combiner);
+            }
+        }
+    }
+}
+
+fn overlap(a: &std::ops::Range<u16>, b: &std::ops::Range<u16>) -> bool {
+    a.start < b.end && b.start < a.end
+}

@@ -1,0 +1,121 @@
+//! Copies of a running operator's state, in the form of a checkpoint that nothing is committed by.
+
+use std::collections::BTreeMap;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+
+use super::{Live, Outline, Phase};
+use crate::checkpoint::{Checkpoint, InstanceSnapshot, NodeRecord, NodeShares, Saved};
+use crate::error::Mark;
+use crate::log::{alternatives, excerpt};
+use crate::sink::Log;
+use crate::source::Places;
+use crate::state::{Format, SnapshotFile, StoredFile, StoredSnapshot};
+use crate::storage::{FolderStorage, MemoryStorage, Storage};
+use crate::task::{Door, Errand, Portion, Tape};
+use crate::time::{Millis, rfc3339};
+
+/// An instance's state that has been asked for.
+pub struct Promised {
+    node: usize,
+    index: usize,
+    instances: usize,
+    reply: Receiver<(InstanceSnapshot, Arc<Places>)>,
+}
+
+/// One instance's state.
+pub struct Copied {
+    /// A checkpoint of that one instance of that one node.
+    pub saved: Saved,
+    /// The names behind the origins of its rows.
+    pub places: Arc<Places>,
+    /// Holds the files, if they are on disk.
+    _folder: Option<Box<dyn Send>>,
+}
+
+impl Outline {
+    /// The place in the plan of the node that a user has named.
+    pub fn node(&self, name: &str) -> Result<usize> {
+        let names: Vec<_> = self.plan.nodes.iter().map(|node| &node.name).collect();
+        let missing =
+            || anyhow!("the job has no node `{}`{}", excerpt(name.as_bytes()), alternatives(name, &names));
+        names.iter().position(|known| *known == name).ok_or_else(missing).usage()
+    }
+}
+
+impl Live {
+    /// The job's outline, once it has tasks to ask. The error is a passing one.
+    pub fn running(&self) -> Result<&Outline> {
+        let phase = self.phase();
+        let outline = self.outline().filter(|_| phase == Phase::Running);
+        outline.with_context(|| format!("the job is {phase}")).passing()
+    }
+
+    /// Asks the instance of `node` behind `door`, which is one of `instances`, for its state.
+    pub fn ask_for_copy(
+        node: usize,
+        (door, instances): (&Door, usize),
+        part: Portion,
+        tape: Weak<Tape>,
+    ) -> Promised {
+        let (sender, reply) = mpsc::channel();
+        door.leave(Errand::Copy { node, part, tape, reply: sender });
+        Promised { node, index: door.index, instances, reply }
+    }
+
+    /// Waits for the state, and writes it out on this thread.
+    pub fn receive(&self, promised: Promised, patience: Duration) -> Result<Copied> {
+        let Promised { node: id, index, instances, reply } = promised;
+        let outline = self.outline().context("the job has not started")?;
+        let (node, key_groups) = (&outline.plan.nodes[id], self.key_groups());
+        let unanswered = |why| match why {
+            RecvTimeoutError::Timeout => {
+                anyhow!("{node} did not answer within {}; it is stalled", Millis(patience.as_millis() as i64))
+            }
+            RecvTimeoutError::Disconnected => anyhow!("{node} is stalled or has stopped"),
+        };
+        let (snapshot, places) = reply.recv_timeout(patience).map_err(unanswered).passing()?;
+        let is_on_disk = snapshot.keyed.as_ref().is_some_and(|keyed| keyed.format == Format::RocksDb);
+        let folder = if is_on_disk { outline.backend.scratch()? } else { None };
+        let storage: Arc<dyn Storage> = match &folder {
+            Some(folder) => Arc::new(FolderStorage::new(folder.join("copy"))),
+            None => Arc::new(MemoryStorage::default()),
+        };
+        let mut record = NodeRecord {
+            role: node.role,
+            kind: node.kind.clone(),
+            schema: self.schema(id),
+            watermarks: vec![snapshot.watermark],
+            generators: Vec::new(),
+            keyed: Vec::new(),
+            log: Log::default(),
+            upgraded: None,
+        };
+        if let Some(keyed) = snapshot.keyed {
+            let store =
+                |file: &SnapshotFile| StoredFile::store(&*storage, &file.name, &mut |out| (file.write)(out));
+            let files = keyed.files.iter().map(store).collect::<Result<_>>()?;
+            record.keyed.push(StoredSnapshot {
+                format: keyed.format,
+                groups: key_groups.range(index, instances),
+                files,
+            });
+        }
+        let shares = NodeShares { instances: vec![snapshot.shares], pending: Vec::new() };
+        let shares = postcard::to_stdvec(&BTreeMap::from([(&node.name, shares)]))?;
+        let checkpoint = Checkpoint {
+            run: String::new(),
+            barrier: 0,
+            taken_at: rfc3339(outline.clock.now()),
+            finished: false,
+            key_groups,
+            nodes: BTreeMap::from([(node.name.clone(), record)]),
+            shares: StoredFile::store(&*storage, "shares", &mut |out| Ok(out.write_all(&shares)?))?,
+        };
+        let _folder = folder.map(|folder| Box::new(folder) as _);
+        Ok(Copied { saved: Saved { storage, name: String::new(), checkpoint }, places, _folder })
+    }
+}

@@ -1,0 +1,293 @@
+//! A job from its start to its end: recovery, attempts, and restarts between them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use super::assemble::Assembly;
+use super::coordinator::{Attempt, CheckpointStats, Coordinator, Outcome, Wishes};
+use super::delivery::Deliveries;
+use super::event::{Event, Inbox};
+use super::origin::{Loaded, Origin};
+use super::pipeline::Part;
+use super::scheduler::{Scheduler, Threaded};
+use super::steering::SinkHandle;
+use super::withhold::Withholding;
+use super::writer::Writer;
+use super::{Guarantee, Pipeline};
+use crate::checkpoint::{FILE_PREFIX, Saved, Store};
+use crate::clock::{Clock, SystemClock};
+use crate::error::{Mark, Verdict};
+use crate::log;
+use crate::metrics::NodeMetrics;
+use crate::plan::Layout;
+use crate::sink::SinkContext;
+use crate::storage::{FolderStorage, MemoryStorage, Storage};
+use crate::time::Millis;
+
+/// How a run starts.
+#[derive(Clone, Debug, Default)]
+pub struct StartOptions {
+    /// Discard the checkpoints and start over.
+    pub fresh: bool,
+    /// Start from this savepoint or checkpoint, not from the newest.
+    pub from: Option<String>,
+    /// Remove output that is in the way.
+    pub overwrite: bool,
+    /// Nodes, or states as `NODE.STATE`, that start empty.
+    pub drop_state: Vec<String>,
+}
+
+/// A pipeline that is being run.
+pub struct Job {
+    /// What it runs.
+    pub pipeline: Pipeline,
+    /// For each node, its figures.
+    pub metrics: Vec<Arc<NodeMetrics>>,
+    /// The figures of its checkpoints.
+    pub checkpoints: CheckpointStats,
+    pub(super) clock: Arc<dyn Clock>,
+    inbox: Inbox,
+    wishes: Wishes,
+}
+
+fn unique_name() -> String {
+    format!("{:012x}", fastrand::u64(..1 << 48))
+}
+
+impl Job {
+    /// A job that has not started.
+    pub fn new(mut pipeline: Pipeline, inbox: Inbox) -> Self {
+        for part in pipeline
+            .parts
+            .iter_mut()
+            .filter(|_| pipeline.settings.checkpoint.guarantee == Guarantee::AtMostOnce)
+        {
+            if let Part::Sink(sink) = part
+                && !sink.is_transactional()
+            {
+                *sink = Arc::new(Withholding::new(sink.clone(), inbox.handle()));
+            }
+        }
+        let clock: Arc<dyn Clock> = Arc::new(SystemClock::default());
+        let metrics: Vec<_> =
+            pipeline.parts.iter().map(|_| Arc::new(NodeMetrics::timed_by(&clock))).collect();
+        inbox.handle.live().describe(&pipeline, &metrics, &clock);
+        for (node, part) in pipeline.parts.iter().enumerate() {
+            let (name, job) =
+                (pipeline.plan.nodes[node].name.clone(), SinkHandle { node, job: inbox.handle() });
+            let cx = SinkContext { name, metrics: metrics[node].clone(), job: Box::new(job) };
+            match part {
+                Part::Source(_) => {}
+                Part::Operator(operator) => operator.attach(cx),
+                Part::Sink(sink) => sink.attach(cx),
+            }
+        }
+        let (wishes, checkpoints) = (Wishes::default(), CheckpointStats::default());
+        Self { pipeline, metrics, checkpoints, clock, inbox, wishes }
+    }
+
+    /// How long ago the job was made.
+    pub fn elapsed(&self) -> Duration {
+        self.clock.elapsed()
+    }
+
+    /// Runs until the input ends, a stop is asked for, or a failure does not pass.
+    pub fn run(&mut self, options: &StartOptions) -> Result<Outcome> {
+        self.run_on(&mut Threaded::default(), options)
+    }
+
+    pub(super) fn run_on(
+        &mut self,
+        scheduler: &mut dyn Scheduler,
+        options: &StartOptions,
+    ) -> Result<Outcome> {
+        let settings = self.pipeline.settings.clone();
+        let stored = settings.checkpoint.storage;
+        let scratch = if stored.is_none() { settings.backend.scratch()? } else { None };
+        let (storage, retain): (Arc<dyn Storage>, _) = match (stored, &scratch) {
+            (Some(storage), _) => (storage, settings.checkpoint.retain),
+            (None, Some(scratch)) => (Arc::new(FolderStorage::new(scratch.join("checkpoints"))), 1),
+            (None, None) => (Arc::new(MemoryStorage::default()), 1),
+        };
+        let mut store = Store::open(storage, unique_name(), retain)?;
+        let Some(first) = self.prepare(&mut store, options)? else { return Ok(Outcome::AlreadyFinished) };
+        first.announce(&self.pipeline);
+        self.pipeline.sources().filter_map(|(_, source)| source.factory.caveat()).for_each(log::warn);
+        let (run, first_barrier) = (first.run.clone(), first.barrier);
+        let (mut first, mut failures) = (Some(first), 0);
+        loop {
+            let completed = self.checkpoints.completed;
+            let origin = first.take().map_or_else(
+                || {
+                    // Recovery changes the sinks, which may be a successor's by now.
+                    store.confirm_owner()?;
+                    let loaded = store.newest()?.map(Loaded::new).transpose()?;
+                    // Once this process has completed a checkpoint, what was dropped is not in it.
+                    let is_first = loaded
+                        .as_ref()
+                        .is_some_and(|loaded| loaded.saved.checkpoint.barrier == first_barrier);
+                    Origin::new(&self.pipeline, loaded, is_first.then_some(&options.drop_state), &run)
+                },
+                Ok,
+            );
+            let error = match origin
+                .and_then(|origin| self.attempt(scheduler, &mut store, &origin, options.overwrite))
+            {
+                Err(error) if Verdict::of(&error) == Verdict::Passing => error,
+                other => return other,
+            };
+            failures = if self.checkpoints.completed > completed { 1 } else { failures + 1 };
+            let Some(wait) = settings.restart.wait_after(failures).filter(|_| self.wishes.stop.is_none())
+            else {
+                return Err(error);
+            };
+            let (shown, most) = (Millis(wait.as_millis() as i64), settings.restart.attempts);
+            log::warn(format_args!(
+                "{error:#}\n  restarting from the last checkpoint in {shown} (attempt {failures} of {most})"
+            ));
+            self.rest(wait);
+        }
+    }
+
+    /// Waits out a back-off, or until a stop is asked for, and drops the failed attempt's events.
+    fn rest(&mut self, wait: Duration) {
+        let until = self.clock.elapsed() + wait;
+        let remaining = |job: &Self| {
+            if job.wishes.stop.is_some() { Duration::ZERO } else { until.saturating_sub(job.clock.elapsed()) }
+        };
+        while let Ok(event) = self.inbox.next(Some(remaining(self))) {
+            if let Event::Request(request) = event {
+                self.wishes.add(request);
+            }
+        }
+    }
+
+    /// Finds what the first attempt starts from, unless the job is finished. Nothing is changed
+    /// before every reason to refuse has been looked at.
+    fn prepare(&self, store: &mut Store, options: &StartOptions) -> Result<Option<Origin>> {
+        let run = unique_name();
+        let look = |store: &mut Store| -> Result<Option<Origin>> {
+            let loaded = match &options.from {
+                Some(location) => Some(Loaded::new(Saved::open(location)?)?),
+                None if options.fresh => None,
+                None => {
+                    store.newest()?.map(Loaded::new).transpose().map_err(|error| store.with_way_out(error))?
+                }
+            };
+            if let Some(loaded) = loaded.as_ref().filter(|loaded| loaded.saved.checkpoint.finished) {
+                loaded.saved.verify().map_err(|error| store.with_way_out(error))?;
+                if options.from.is_some() {
+                    // It is not copied in, and whoever wrote it may not have lived to sync it.
+                    loaded.saved.storage.sync().passing()?;
+                }
+                loaded.commit(&self.pipeline)?;
+                Deliveries::new(
+                    &self.pipeline,
+                    &*self.clock,
+                    self.inbox.handle(),
+                    loaded.logs(&self.pipeline),
+                )
+                .catch_up(loaded, store, options)?;
+                return Ok(None);
+            }
+            let origin = Origin::new(&self.pipeline, loaded, Some(&options.drop_state), &run)?;
+            for (id, part) in self.pipeline.parts.iter().enumerate() {
+                let checked = match part {
+                    Part::Source(_) => Ok(()),
+                    Part::Operator(operator) => operator.check(),
+                    Part::Sink(sink) => sink.check(origin.start(id, options.overwrite)),
+                };
+                checked.with_context(|| self.pipeline.plan.nodes[id].to_string())?;
+            }
+            Ok(Some(origin))
+        };
+        let Some(mut origin) = look(store)? else { return Ok(None) };
+        store.take_over()?;
+        if store.may_have_rival() && options.from.is_none() {
+            let Some(settled) = look(store)? else { return Ok(None) };
+            origin = settled;
+        }
+        match &mut origin.loaded {
+            Some(loaded) if options.from.is_some() => {
+                log::info(format_args!("starting from {}", loaded.saved.place()));
+                loaded.saved = store.import(&loaded.saved)?;
+            }
+            None => store.clear()?,
+            Some(_) => {}
+        }
+        Ok(Some(origin))
+    }
+
+    fn attempt(
+        &mut self,
+        scheduler: &mut dyn Scheduler,
+        store: &mut Store,
+        origin: &Origin,
+        overwrite: bool,
+    ) -> Result<Outcome> {
+        let Self { pipeline, metrics, clock, inbox, .. } = &*self;
+        inbox.handle.halt().set_attempt_over(false);
+        origin.loaded.iter().try_for_each(|loaded| loaded.commit(pipeline))?;
+        for (id, sink) in pipeline.sinks() {
+            sink.clean(origin.start(id, overwrite)).with_context(|| pipeline.plan.nodes[id].to_string())?;
+        }
+        let layout =
+            &Layout::new(&pipeline.plan, pipeline.settings.parallelism, |source| origin.splits[source].len());
+        let mut wakers =
+            scheduler.wakers(layout.chains.iter().map(|chain| chain.instances).sum()).into_iter();
+        let wakers: Vec<Vec<_>> =
+            layout.chains.iter().map(|chain| wakers.by_ref().take(chain.instances).collect()).collect();
+        let (file_prefix, events) = (format!("{FILE_PREFIX}{}-", unique_name()), &inbox.handle);
+        let assembly = Assembly {
+            pipeline,
+            origin,
+            layout,
+            metrics,
+            clock,
+            events,
+            file_prefix: &file_prefix,
+            wakers: &wakers,
+            cores: scheduler.cores(),
+        };
+        let tasks = assembly.tasks().map_err(|error| {
+            match origin.loaded.as_ref().map(|loaded| loaded.saved.verify()) {
+                Some(Err(damage)) => store.with_way_out(damage),
+                _ => error,
+            }
+        })?;
+        origin.loaded.iter().for_each(|loaded| store.build_on(&loaded.saved.checkpoint));
+        store.clean();
+        let attempt = Attempt {
+            tasks: tasks.len(),
+            source_tasks: tasks.iter().filter(|task| task.is_source).count(),
+            holds_at_end: pipeline.sources().any(|(_, source)| source.holds_at_end),
+            barrier: origin.barrier,
+            started_at: clock.elapsed(),
+            live: events.live().clone(),
+        };
+        let writer = Writer {
+            pipeline: &self.pipeline,
+            store,
+            clock: &*self.clock,
+            run: origin.run.clone(),
+            file_prefix,
+            key_groups: origin.key_groups,
+            schemas: origin.schemas(&self.pipeline),
+            versions: origin.versions.clone(),
+            upgrades: Vec::new(),
+            live: attempt.live.clone(),
+            pending: vec![Vec::new(); self.pipeline.parts.len()],
+            deliveries: Deliveries::new(
+                &self.pipeline,
+                &*self.clock,
+                self.inbox.handle(),
+                origin.logs.clone(),
+            ),
+        };
+        let coordinator =
+            Coordinator::new(&self.pipeline.settings, &attempt, &mut self.wishes, &mut self.checkpoints);
+        scheduler.run(tasks, coordinator, writer, &self.inbox)
+    }
+}

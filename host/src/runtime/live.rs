@@ -1,0 +1,177 @@
+//! What other threads can see of a job while it runs. Nothing here makes a task wait.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use serde::Serialize;
+
+use super::history::History;
+use super::origin::Origin;
+use super::version::Version;
+use super::{Part, Pipeline};
+use crate::clock::Clock;
+use crate::key::KeyGroups;
+use crate::metrics::NodeMetrics;
+use crate::operator::OperatorFactory;
+use crate::plan::Plan;
+use crate::state::{Backend, Schema};
+use crate::task::Door;
+use crate::watermark::TimeSpec;
+
+/// What stays the same all through a job. It holds no connector, so they all end with the job.
+pub struct Outline {
+    /// The pipeline's name.
+    pub name: String,
+    /// The graph.
+    pub plan: Plan,
+    /// For each node, its `time`.
+    pub times: Vec<Option<TimeSpec>>,
+    /// For each node, its figures.
+    pub metrics: Vec<Arc<NodeMetrics>>,
+    /// For each node that is an operator, the version in the manifest.
+    pub operators: Vec<Option<Arc<dyn OperatorFactory>>>,
+    /// The sinks whose rows show only once a checkpoint commits them.
+    pub transactional: Vec<usize>,
+    /// The time between checkpoints.
+    pub checkpoint_interval: Duration,
+    /// Where working state lives.
+    pub backend: Backend,
+    /// The job's clock.
+    pub clock: Arc<dyn Clock>,
+}
+
+/// How far a job is in its life.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Phase {
+    /// It is restoring its state and opening its connectors.
+    Starting,
+    /// Its tasks are at work.
+    Running,
+    /// It has failed, and is about to try again.
+    Restarting,
+    /// It is taking its last checkpoint.
+    Stopping,
+}
+
+impl std::fmt::Display for Phase {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
+/// What each attempt sets anew.
+#[derive(Default)]
+struct Current {
+    attempts: u64,
+    doors: Vec<Weak<Door>>,
+    key_groups: Option<KeyGroups>,
+    versions: Vec<Option<Arc<Version>>>,
+    schemas: Vec<Schema>,
+}
+
+/// A job as seen from outside.
+#[derive(Default)]
+pub struct Live {
+    /// Its checkpoints.
+    pub checkpoints: History,
+    /// Held for the length of an upgrade or a dry run.
+    pub upgrading: Mutex<()>,
+    outline: OnceLock<Outline>,
+    current: Mutex<Current>,
+    is_stopping: AtomicBool,
+}
+
+impl Live {
+    pub(super) fn describe(&self, pipeline: &Pipeline, metrics: &[Arc<NodeMetrics>], clock: &Arc<dyn Clock>) {
+        let operator = |part: &Part| if let Part::Operator(it) = part { Some(it.clone()) } else { None };
+        let transactional = pipeline.sinks().filter(|(_, sink)| sink.is_transactional());
+        self.outline.get_or_init(|| Outline {
+            name: pipeline.settings.name.clone(),
+            plan: pipeline.plan.clone(),
+            times: pipeline.times.clone(),
+            metrics: metrics.to_vec(),
+            operators: pipeline.parts.iter().map(operator).collect(),
+            transactional: transactional.map(|(id, _)| id).collect(),
+            checkpoint_interval: pipeline.settings.checkpoint.interval,
+            backend: pipeline.settings.backend.clone(),
+            clock: clock.clone(),
+        });
+    }
+
+    pub(super) fn begin_attempt(
+        &self,
+        (pipeline, origin): (&Pipeline, &Origin),
+        doors: Vec<Weak<Door>>,
+        now: Duration,
+    ) {
+        self.checkpoints.restart(now);
+        origin.loaded.iter().for_each(|loaded| self.checkpoints.measure(&loaded.saved.checkpoint));
+        let mut current = self.current.lock();
+        let (key_groups, versions) = (Some(origin.key_groups), origin.versions.clone());
+        *current = Current {
+            attempts: current.attempts + 1,
+            doors,
+            key_groups,
+            versions,
+            schemas: origin.schemas(pipeline),
+        };
+    }
+
+    pub(super) fn note_stopping(&self) {
+        self.is_stopping.store(true, Relaxed);
+    }
+
+    pub(super) fn set_version(&self, node: usize, version: Arc<Version>, schema: Schema) {
+        let mut current = self.current.lock();
+        (current.versions[node], current.schemas[node]) = (Some(version), schema);
+    }
+
+    /// `None` until the manifest is loaded.
+    pub fn outline(&self) -> Option<&Outline> {
+        self.outline.get()
+    }
+
+    /// How far the job is.
+    pub fn phase(&self) -> Phase {
+        let current = self.current.lock();
+        match current.attempts {
+            _ if self.is_stopping.load(Relaxed) => Phase::Stopping,
+            0 => Phase::Starting,
+            _ if current.doors.iter().all(|door| door.strong_count() > 0) => Phase::Running,
+            _ => Phase::Restarting,
+        }
+    }
+
+    /// How often the job has gone back to a checkpoint.
+    pub fn restarts(&self) -> u64 {
+        self.current.lock().attempts.saturating_sub(1)
+    }
+
+    /// The way into each task. A door that is kept does not keep its task.
+    pub fn doors(&self) -> Vec<Arc<Door>> {
+        self.current.lock().doors.iter().filter_map(Weak::upgrade).collect()
+    }
+
+    /// Those of the tasks that run `node`, by instance.
+    pub fn doors_of(&self, node: usize) -> Vec<Arc<Door>> {
+        self.doors().into_iter().filter(|door| door.nodes.contains(&node)).collect()
+    }
+
+    /// How keys map to groups.
+    pub fn key_groups(&self) -> KeyGroups {
+        self.current.lock().key_groups.unwrap_or(KeyGroups::DEFAULT)
+    }
+
+    /// What an upgrade has put in the place of a node's component, if any has.
+    pub fn version(&self, node: usize) -> Option<Arc<Version>> {
+        self.current.lock().versions.get(node).cloned().flatten()
+    }
+
+    /// What a node's state means, as its next checkpoint will say.
+    pub fn schema(&self, node: usize) -> Schema {
+        self.current.lock().schemas.get(node).cloned().unwrap_or_default()
+    }
+}

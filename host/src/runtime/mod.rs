@@ -1,0 +1,35 @@
+//! Runs a pipeline: threads, the checkpoint coordinator, and recovery.
+
+mod assemble;
+mod coordinator;
+mod copy;
+mod delivery;
+mod event;
+mod history;
+mod job;
+mod listen;
+mod live;
+mod origin;
+mod pipeline;
+mod scheduler;
+mod settings;
+#[cfg(test)]
+mod simulation;
+mod steering;
+mod summary;
+mod threads;
+mod version;
+mod withhold;
+mod writer;
+
+pub use coordinator::{CheckpointStats, Outcome};
+pub use copy::{Copied, Promised};
+pub use event::{Handle, Inbox, Request, Savepoint};
+pub use history::{CheckpointEntry, Checkpoints};
+pub use job::{Job, StartOptions};
+pub use listen::Listen;
+pub use live::{Live, Outline, Phase};
+pub use pipeline::{Part, Pipeline, SourcePart};
+pub use settings::{Checkpointing, Guarantee, Restart, Settings};
+pub use summary::log_summary;
+pub use version::{Upgrade, Version};

@@ -1,0 +1,187 @@
+//! What an attempt starts from: a checkpoint matched to the pipeline, or nothing.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow};
+
+use super::Pipeline;
+use super::version::{UPGRADE_STATE, Version};
+use crate::checkpoint::{Kept, NodeRecord, NodeShares, Saved, SplitState, SplitStatus, reconcile};
+use crate::error::Mark;
+use crate::key::KeyGroups;
+use crate::log;
+use crate::plan::Node;
+use crate::sink::{Log, Start};
+use crate::state::Schema;
+
+/// A checkpoint, with the shares that were read from it.
+pub(super) struct Loaded {
+    pub saved: Saved,
+    pub shares: BTreeMap<String, NodeShares>,
+}
+
+impl Loaded {
+    pub fn new(saved: Saved) -> Result<Self> {
+        Ok(Self { shares: saved.shares()?, saved })
+    }
+
+    /// For each node, what the checkpoint holds of its log.
+    pub fn logs(&self, pipeline: &Pipeline) -> Vec<Log> {
+        let log = |node: &Node| self.record_of(node).map(|stored| stored.log.clone()).unwrap_or_default();
+        pipeline.plan.nodes.iter().map(log).collect()
+    }
+
+    fn record_of(&self, node: &Node) -> Option<&NodeRecord> {
+        let stored = self.saved.checkpoint.nodes.get(&node.name);
+        stored.filter(|stored| (stored.role, &stored.kind) == (node.role, &node.kind))
+    }
+
+    /// Commits what the checkpoint's sinks had prepared, in case the job died before it could.
+    pub fn commit(&self, pipeline: &Pipeline) -> Result<()> {
+        for (id, sink) in pipeline.sinks() {
+            let node = &pipeline.plan.nodes[id];
+            if let Some(shares) = self.shares.get(&node.name).filter(|_| self.record_of(node).is_some()) {
+                sink.commit(&shares.pending).with_context(|| node.to_string())?;
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(super) struct Origin {
+    pub loaded: Option<Loaded>,
+    pub run: String,
+    pub barrier: u64,
+    pub key_groups: KeyGroups,
+    /// For each node, what it takes over.
+    pub kept: Vec<Option<Kept>>,
+    /// For each node, the splits of a source.
+    pub splits: Vec<Vec<SplitState>>,
+    /// For each node, what a sink has staged.
+    pub logs: Vec<Log>,
+    /// For each node, what it runs in the place of the manifest's component.
+    pub versions: Vec<Option<Arc<Version>>>,
+}
+
+impl Origin {
+    /// Changes nothing, and fails if the pipeline does not fit. `new_run` names a fresh start.
+    /// `drops` is `None` for a checkpoint that this very process wrote.
+    pub fn new(
+        pipeline: &Pipeline,
+        loaded: Option<Loaded>,
+        drops: Option<&[String]>,
+        new_run: &str,
+    ) -> Result<Self> {
+        let versions = Version::resume(pipeline, loaded.as_ref().map(|loaded| &loaded.saved), drops)?;
+        let mut nodes = pipeline.plan.nodes.clone();
+        for (node, version) in nodes.iter_mut().zip(&versions) {
+            version.iter().for_each(|version| node.shape.schema.clone_from(&version.schema));
+        }
+        let is_upgrade =
+            |drop: &String| nodes.iter().any(|node| *drop == format!("{}.{UPGRADE_STATE}", node.name));
+        let (nodes, drops) = (
+            &nodes,
+            &drops.into_iter().flatten().filter(|drop| !is_upgrade(drop)).cloned().collect::<Vec<_>>(),
+        );
+        let (run, barrier, key_groups, kept) = match &loaded {
+            None => (new_run.to_owned(), 0, KeyGroups::DEFAULT, vec![None; nodes.len()]),
+            Some(Loaded { saved, shares }) => {
+                let checkpoint = &saved.checkpoint;
+                (
+                    checkpoint.run.clone(),
+                    checkpoint.barrier,
+                    checkpoint.key_groups,
+                    reconcile(saved, shares.clone(), nodes, drops)?,
+                )
+            }
+        };
+        let mut splits = vec![Vec::new(); nodes.len()];
+        for (id, source) in pipeline.sources() {
+            let stored = kept[id].as_ref().map(Kept::splits).transpose()?.unwrap_or_default();
+            let is_unfinished =
+                |split: &&SplitState| split.status == SplitStatus::Reading && split.position.is_some();
+            let unfinished: Vec<_> =
+                stored.iter().filter(is_unfinished).map(|split| split.name.clone()).collect();
+            let names = source.factory.splits(&unfinished).with_context(|| nodes[id].to_string())?;
+            if let Some(gone) = unfinished.iter().find(|name| !names.contains(name)) {
+                let (node, gone) = (&nodes[id], log::excerpt(gone.as_bytes()));
+                let fix = format!("put that back, or give up its position with `--drop-state {}`", node.name);
+                return Err(anyhow!("{node} was in the middle of {gone}, which it no longer reads; {fix}"))
+                    .usage();
+            }
+            let mut stored: BTreeMap<_, _> =
+                stored.into_iter().map(|split| (split.name.clone(), split)).collect();
+            splits[id] = names
+                .into_iter()
+                .map(|name| stored.remove(&name).unwrap_or_else(|| SplitState::new(name)))
+                .collect();
+            for split in splits[id].iter_mut().filter(|_| kept[id].is_none()) {
+                split.position =
+                    source.factory.first_position(&split.name).with_context(|| nodes[id].to_string())?;
+            }
+        }
+        let log = |kept: &Option<Kept>| kept.as_ref().map(|kept| kept.record.log.clone()).unwrap_or_default();
+        let logs = kept.iter().map(log).collect();
+        Ok(Self { loaded, run, barrier, key_groups, kept, splits, logs, versions })
+    }
+
+    pub fn start(&self, sink: usize, overwrite: bool) -> Start<'_> {
+        let (anew, log) = (self.loaded.is_none(), &self.logs[sink]);
+        Start { run: &self.run, checkpoint: self.barrier, anew, overwrite, log }
+    }
+
+    /// For each node, the schema that its checkpoints store from now on.
+    pub fn schemas(&self, pipeline: &Pipeline) -> Vec<Schema> {
+        let kept_tables =
+            |id: usize| self.kept[id].as_ref().map_or(&[][..], |kept| &kept.record.schema.tables);
+        pipeline
+            .plan
+            .nodes
+            .iter()
+            .enumerate()
+            .map(|(id, node)| (id, self.versions[id].as_ref().map_or(&node.shape.schema, |new| &new.schema)))
+            .map(|(id, schema)| schema.succeeding(kept_tables(id)))
+            .collect()
+    }
+
+    /// Tells the user where the job starts, and what has changed since.
+    pub fn announce(&self, pipeline: &Pipeline) {
+        let Some(Loaded { saved, shares }) = &self.loaded else { return };
+        if pipeline.settings.checkpoint.storage.is_some() {
+            log::info(format_args!(
+                "resuming from {}, taken at {}",
+                saved.place(),
+                saved.checkpoint.taken_at
+            ));
+        }
+        for ((node, kept), version) in pipeline.plan.nodes.iter().zip(&self.kept).zip(&self.versions) {
+            if let Some(version) = version {
+                log::info(format_args!(
+                    "{node} runs the checkpoint's copy of {}, which `wasmill upgrade` gave it, until the manifest's \
+                     component changes; `--drop-state {}.{UPGRADE_STATE}` goes back to that now",
+                    log::excerpt(version.component.path.as_os_str().as_encoded_bytes()),
+                    node.name
+                ));
+                continue;
+            }
+            match kept {
+                Some(kept) if kept.record.schema.code != node.shape.schema.code => {
+                    log::info(format_args!(
+                        "{node}: its component differs from the one that wrote the checkpoint"
+                    ));
+                }
+                None if node.key().is_some() => log::info(format_args!("{node} starts with no state")),
+                _ => {}
+            }
+        }
+        let is_kept = |name: &str| {
+            pipeline.plan.nodes.iter().zip(&self.kept).any(|(node, kept)| node.name == name && kept.is_some())
+        };
+        for (name, _) in shares.iter().filter(|(name, shares)| !shares.pending.is_empty() && !is_kept(name)) {
+            log::warn(format_args!(
+                "sink `{name}` is gone; if the job was killed, its last rows may not be committed"
+            ));
+        }
+    }
+}

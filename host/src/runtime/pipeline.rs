@@ -1,0 +1,194 @@
+//! Reads a manifest into a checked pipeline. This is the one place that knows every type of node.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::Settings;
+use crate::manifest::{Document, Positive, Table};
+use crate::operator::{DefineOperator, OperatorFactory};
+use crate::plan::{Input, Node, Plan, Retractions, Role, Routing, Shape};
+use crate::sink::SinkFactory;
+use crate::source::SourceFactory;
+use crate::watermark::TimeSpec;
+use crate::{connectors, join, rolling, transform, wasm, window};
+
+const OPERATORS: &[(&str, DefineOperator)] = &[
+    ("wasm", wasm::define),
+    ("window", |table, shape| window::define(table, shape, wasm::load_window_guest)),
+    ("rolling", rolling::define),
+    ("join", join::define),
+    ("filter", transform::define_filter),
+    ("map", transform::define_map),
+    ("sort", transform::define_sort),
+    ("dedupe", transform::define_dedupe),
+    ("lookup", connectors::define_lookup),
+];
+
+/// A source, with the settings that every type of source has.
+#[derive(Clone)]
+pub struct SourcePart {
+    /// Opens its splits.
+    pub factory: Arc<dyn SourceFactory>,
+    /// Records a second.
+    pub rate: Option<f64>,
+    /// Whether its end leaves the watermark where it is.
+    pub holds_at_end: bool,
+}
+
+/// What makes the instances of a node.
+#[derive(Clone)]
+pub enum Part {
+    /// For a source.
+    Source(SourcePart),
+    /// For an operator.
+    Operator(Arc<dyn OperatorFactory>),
+    /// For a sink.
+    Sink(Arc<dyn SinkFactory>),
+}
+
+/// A manifest in which no mistake was found.
+pub struct Pipeline {
+    /// What concerns the whole job.
+    pub settings: Settings,
+    /// The graph.
+    pub plan: Plan,
+    /// For each node of the plan, what makes its instances.
+    pub parts: Vec<Part>,
+    /// For each node of the plan, its `time`.
+    pub times: Vec<Option<TimeSpec>>,
+}
+
+impl Pipeline {
+    /// Reads the manifest at `path`, with `--set` arguments, and loads its components.
+    pub fn load(path: &Path, settings: &[String]) -> Result<Self> {
+        Self::from_document(&Document::load(path, settings)?)
+    }
+
+    /// Checks a parsed manifest. The error shows every mistake.
+    pub fn from_document(document: &Document) -> Result<Self> {
+        let root = document.root();
+        let settings = Settings::from_manifest(&root);
+        let (mut nodes, mut parts, mut times) = (Vec::new(), Vec::new(), Vec::new());
+        for (key, role) in [("sources", Role::Source), ("operators", Role::Operator), ("sinks", Role::Sink)] {
+            let section = root.table(key);
+            if role != Role::Operator
+                && section.as_ref().is_none_or(|section| section.keys().next().is_none())
+            {
+                document.problems.add(
+                    &root.location(key),
+                    format!("the manifest needs a {role}: add a [{key}.NAME] table"),
+                );
+            }
+            for table in
+                section.iter().flat_map(|section| section.keys().filter_map(|name| section.table(name)))
+            {
+                let time = if role == Role::Sink {
+                    None
+                } else {
+                    TimeSpec::from_manifest(&table, role == Role::Source)
+                };
+                let (node, part) = define(&table, role);
+                nodes.push(node);
+                parts.push(part);
+                times.push(time);
+            }
+        }
+        drop(root);
+        let plan = Plan::new(nodes, &document.problems);
+        check_parts(&plan, &parts, document);
+        document.problems.check()?;
+        let parts: Option<_> = parts.into_iter().collect();
+        let parts = parts.ok_or_else(|| anyhow::anyhow!("a node was refused with no reason given"))?;
+        Ok(Self { settings, plan, parts, times })
+    }
+
+    /// The sources, with their places in the plan.
+    pub fn sources(&self) -> impl Iterator<Item = (usize, &SourcePart)> {
+        self.parts
+            .iter()
+            .enumerate()
+            .filter_map(|(id, part)| if let Part::Source(source) = part { Some((id, source)) } else { None })
+    }
+
+    /// The sinks, with their places in the plan.
+    pub fn sinks(&self) -> impl Iterator<Item = (usize, &Arc<dyn SinkFactory>)> {
+        self.parts
+            .iter()
+            .enumerate()
+            .filter_map(|(id, part)| if let Part::Sink(sink) = part { Some((id, sink)) } else { None })
+    }
+}
+
+fn define(table: &Table<'_>, role: Role) -> (Node, Option<Part>) {
+    let mut shape = Shape::default();
+    let part = match role {
+        Role::Source => {
+            let rate = table.optional("rate").map(|Positive(rate)| rate);
+            let holds_at_end = table.choice("on_end", &[("finish", false), ("hold", true)]).unwrap_or(false);
+            let factory = table.kind(connectors::SOURCES).and_then(|define| define(table, &mut shape));
+            factory.map(|factory| Part::Source(SourcePart { factory: factory.into(), rate, holds_at_end }))
+        }
+        Role::Operator => {
+            let define = table.kind(OPERATORS);
+            if define.is_none() && table.has("input") {
+                shape.inputs.push(Input::read(table, "input"));
+            }
+            define.and_then(|define| define(table, &mut shape)).map(|factory| Part::Operator(factory.into()))
+        }
+        Role::Sink => {
+            shape.inputs.push(Input::read(table, "input"));
+            shape.retractions = Retractions::Passes;
+            table
+                .kind(connectors::SINKS)
+                .and_then(|define| define(table, &mut shape))
+                .map(|factory| Part::Sink(factory.into()))
+        }
+    };
+    let keys = shape.inputs.iter().filter_map(|input| match &input.routing {
+        Routing::Keyed(fields) => Some(format!("{fields:?}")),
+        _ => None,
+    });
+    let keys: Vec<_> = keys.collect();
+    if !keys.is_empty() {
+        shape.schema.fix("key", keys.join(" and "));
+    }
+    let node = Node {
+        name: table.name().to_owned(),
+        location: table.location(""),
+        role,
+        kind: table.optional("type").unwrap_or_default(),
+        shape,
+        stamps_time: role != Role::Sink && table.has("time"),
+        is_faulty: part.is_none(),
+    };
+    (node, part)
+}
+
+/// The mistakes that only the nodes' own settings show.
+fn check_parts(plan: &Plan, parts: &[Option<Part>], document: &Document) {
+    let mut targets: Vec<(String, &Node)> = Vec::new();
+    for (id, node) in plan.nodes.iter().enumerate() {
+        if let Some(Part::Sink(sink)) = &parts[id]
+            && let Some(target) = sink.exclusive_target()
+        {
+            if let Some((_, other)) = targets.iter().find(|(taken, _)| *taken == target) {
+                let fix = "give each its own, or give one sink a list as its `input`";
+                document
+                    .problems
+                    .add(&node.location, format!("{node} and {other} both write to {target}; {fix}"));
+            }
+            targets.push((target, node));
+        }
+        for source in plan.reading_order(id).into_iter().flat_map(|(first, _)| first) {
+            if let Some(Part::Source(part)) = &parts[source]
+                && (part.holds_at_end || part.factory.rediscover_every().is_some())
+            {
+                let message =
+                    format!("{node} waits for the end of {}, which never comes", plan.nodes[source]);
+                document.problems.add(&node.location, message);
+            }
+        }
+    }
+}

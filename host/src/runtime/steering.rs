@@ -1,0 +1,60 @@
+//! How a sink slows its job down, and learns that the job is ending.
+
+use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex};
+
+use super::event::{Event, Handle};
+use crate::sink::Steering;
+
+#[derive(Default)]
+struct Reasons {
+    is_stopping: bool,
+    is_attempt_over: bool,
+}
+
+/// Cuts short every wait for a server that is away.
+#[derive(Default)]
+pub(super) struct Halt {
+    reasons: Mutex<Reasons>,
+    changed: Condvar,
+}
+
+impl Halt {
+    pub fn note_stop(&self) {
+        self.reasons.lock().is_stopping = true;
+        self.changed.notify_all();
+    }
+
+    pub fn set_attempt_over(&self, is_over: bool) {
+        self.reasons.lock().is_attempt_over = is_over;
+        self.changed.notify_all();
+    }
+
+    /// See [`Steering::wait`].
+    pub fn wait(&self, time: Duration) -> bool {
+        let goes_on = |reasons: &mut Reasons| !reasons.is_stopping && !reasons.is_attempt_over;
+        let mut reasons = self.reasons.lock();
+        self.changed.wait_while_for(&mut reasons, goes_on, time);
+        goes_on(&mut reasons)
+    }
+}
+
+pub(super) struct SinkHandle {
+    pub node: usize,
+    pub job: Handle,
+}
+
+impl Steering for SinkHandle {
+    fn hurry(&self) {
+        self.job.send(Event::Hurry);
+    }
+
+    fn pause_sources(&self, is_paused: bool) {
+        self.job.send(Event::Pause { node: self.node, is_paused });
+    }
+
+    fn wait(&self, time: Duration) -> bool {
+        self.job.halt().wait(time)
+    }
+}

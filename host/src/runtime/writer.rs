@@ -1,0 +1,212 @@
+//! Makes a checkpoint of a barrier's snapshots, and commits the sinks' work once it is durable.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+
+use super::coordinator::Gathered;
+use super::delivery::Deliveries;
+use super::event::Ending;
+use super::{Live, Pipeline, Upgrade, Version};
+use crate::checkpoint::{
+    Checkpoint, InstanceSnapshot, NodeRecord, NodeShares, Saved, SplitState, Store, Upgraded,
+};
+use crate::clock::Clock;
+use crate::error::Verdict;
+use crate::key::KeyGroups;
+use crate::log;
+use crate::sink::Barrier;
+use crate::source::SourceFactory;
+use crate::state::{Schema, StoredSnapshot};
+use crate::time::{END_OF_TIME, rfc3339};
+
+/// Writes the checkpoints of one attempt, in order.
+pub(super) struct Writer<'a> {
+    pub pipeline: &'a Pipeline,
+    pub store: &'a mut Store,
+    pub clock: &'a dyn Clock,
+    pub run: String,
+    /// Starts the names of this attempt's files.
+    pub file_prefix: String,
+    pub key_groups: KeyGroups,
+    /// For each node, the schema to store.
+    pub schemas: Vec<Schema>,
+    /// For each node, what it runs in the place of the manifest's component.
+    pub versions: Vec<Option<Arc<Version>>>,
+    /// The swaps that have happened and that no complete checkpoint has yet.
+    pub upgrades: Vec<Upgrade>,
+    pub live: Arc<Live>,
+    /// For each node, the work that a sink has prepared and no checkpoint has yet committed.
+    pub pending: Vec<Vec<Vec<u8>>>,
+    pub deliveries: Deliveries<'a>,
+}
+
+impl Writer<'_> {
+    /// Returns how the checkpoint ended, unless it was aborted. An error ends the attempt.
+    pub fn write(&mut self, mut gathered: Gathered) -> Result<Option<Ending>> {
+        let nodes = &self.pipeline.plan.nodes;
+        gathered.snapshots.sort_by_key(|&(node, index, _)| (node, index));
+        for (node, _, snapshot) in &mut gathered.snapshots {
+            let prepared = std::mem::take(&mut snapshot.prepared);
+            prepared.sync.map_or(Ok(()), |sync| sync()).with_context(|| nodes[*node].to_string())?;
+            self.pending[*node].extend(prepared.pending);
+            self.deliveries.add(
+                *node,
+                &format!("{}{}", self.file_prefix, gathered.barrier.id),
+                prepared.staged,
+            );
+        }
+        for upgrade in gathered.upgrades {
+            let Upgrade { node, version, .. } = &upgrade;
+            self.schemas[*node] = version.schema.succeeding(&self.schemas[*node].tables);
+            self.versions[*node] = Some(version.clone());
+            self.upgrades.push(upgrade);
+        }
+        if gathered.is_aborted {
+            return Ok(None);
+        }
+        let splits = self.splits(&gathered.snapshots)?;
+        let stored = self
+            .store_files(gathered.barrier, gathered.snapshots)
+            .map_err(|error| Verdict::Passing.mark(error));
+        let saved = match stored.and_then(|checkpoint| self.store.publish(checkpoint)) {
+            Ok(saved) => saved,
+            Err(error) if Verdict::of(&error) == Verdict::Passing => {
+                gathered
+                    .savepoints
+                    .into_iter()
+                    .for_each(|savepoint| (savepoint.done)(Err(anyhow!("{error:#}"))));
+                self.store.clean();
+                return Ok(Some(Ending::Failed(error)));
+            }
+            Err(error) => return Err(error),
+        };
+        self.live.checkpoints.measure(&saved.checkpoint);
+        for Upgrade { node, version, done } in self.upgrades.drain(..) {
+            self.live.set_version(node, version, self.schemas[node].clone());
+            done();
+        }
+        self.commit(&saved)?;
+        let saved = self.deliver_checkpoint(saved, gathered.barrier.is_last)?;
+        for (source, SplitState { name, position, .. }) in splits {
+            position.iter().for_each(|position| source.checkpointed(&name, position));
+        }
+        for savepoint in gathered.savepoints {
+            (savepoint.done)(saved.save_to(&*savepoint.target));
+        }
+        self.store.clean();
+        if gathered.barrier.is_last {
+            self.deliveries.check_done()?;
+        }
+        Ok(Some(Ending::Complete))
+    }
+
+    /// Delivers staged records that are due, and returns how soon to call again if a server is away.
+    pub fn deliver(&mut self) -> Result<Option<Duration>> {
+        self.deliveries.deliver(self.store.storage())
+    }
+
+    /// Returns the checkpoint without the records that are delivered.
+    fn deliver_checkpoint(&mut self, saved: Saved, is_last: bool) -> Result<Saved> {
+        self.deliveries.complete(&saved);
+        if is_last {
+            self.deliveries.finish(self.store.storage())?;
+            self.deliveries.publish_trimmed(&saved, self.store)?;
+        } else {
+            self.deliver()?;
+        }
+        Ok(self.deliveries.trim(&saved).unwrap_or(saved))
+    }
+
+    fn splits(
+        &self,
+        snapshots: &[(usize, usize, InstanceSnapshot)],
+    ) -> Result<Vec<(Arc<dyn SourceFactory>, SplitState)>> {
+        let mut splits = Vec::new();
+        for (id, source) in self.pipeline.sources() {
+            for share in snapshots.iter().filter(|(node, ..)| *node == id).flat_map(|(.., own)| &own.shares) {
+                splits.push((source.factory.clone(), SplitState::from_share(share)?));
+            }
+        }
+        Ok(splits)
+    }
+
+    fn commit(&mut self, saved: &Saved) -> Result<()> {
+        if let Err(error) = self.store.witness() {
+            log::warn(format_args!("{} is complete, but: {error:#}", saved.place()));
+        }
+        for (node, sink) in self.pipeline.sinks() {
+            sink.commit(&std::mem::take(&mut self.pending[node]))
+                .with_context(|| self.pipeline.plan.nodes[node].to_string())?;
+        }
+        Ok(())
+    }
+
+    fn store_component(&mut self, node: usize) -> Result<Option<Upgraded>> {
+        let Some(version) = &self.versions[node] else { return Ok(None) };
+        let name = format!("{}{}.wasm", self.file_prefix, version.schema.code.as_deref().unwrap_or_default());
+        let file = self.store.put(&name, &mut |out| Ok(out.write_all(&version.component.wasm)?))?;
+        let path = version.component.path.display().to_string();
+        Ok(Some(Upgraded { path, replaces: version.replaces.clone(), file }))
+    }
+
+    /// `snapshots` are in the order of their nodes and instances.
+    fn store_files(
+        &mut self,
+        Barrier { id: barrier, is_last, .. }: Barrier,
+        mut snapshots: Vec<(usize, usize, InstanceSnapshot)>,
+    ) -> Result<Checkpoint> {
+        let is_source = |node: usize| self.pipeline.sources().any(|(source, _)| source == node);
+        // Only at the last barrier do sinks close all that they have open.
+        let finished = is_last
+            && snapshots
+                .iter()
+                .all(|(node, _, snapshot)| !is_source(*node) || snapshot.watermark == END_OF_TIME);
+        let (mut nodes, mut shares) = (BTreeMap::new(), BTreeMap::new());
+        for instances in snapshots.chunk_by_mut(|a, b| a.0 == b.0) {
+            let (id, count) = (instances[0].0, instances.len());
+            let node = &self.pipeline.plan.nodes[id];
+            let mut record = NodeRecord {
+                role: node.role,
+                kind: node.kind.clone(),
+                schema: self.schemas[id].clone(),
+                watermarks: Vec::new(),
+                generators: Vec::new(),
+                keyed: Vec::new(),
+                log: self.deliveries.store(id, self.store)?,
+                upgraded: self.store_component(id)?,
+            };
+            let mut own = NodeShares { instances: Vec::new(), pending: self.pending[id].clone() };
+            for (_, index, snapshot) in instances {
+                record.watermarks.push(snapshot.watermark);
+                record.generators.extend(snapshot.generator);
+                own.instances.push(std::mem::take(&mut snapshot.shares));
+                if let Some(keyed) = snapshot.keyed.take() {
+                    let files = keyed
+                        .files
+                        .iter()
+                        .map(|file| self.store.put(&file.name, &mut |out| (file.write)(out)));
+                    let (files, groups) =
+                        (files.collect::<Result<_>>()?, self.key_groups.range(*index, count));
+                    record.keyed.push(StoredSnapshot { format: keyed.format, groups, files });
+                }
+            }
+            nodes.insert(node.name.clone(), record);
+            shares.insert(node.name.clone(), own);
+        }
+        let (name, bytes) = (format!("{}{barrier}.shares", self.file_prefix), postcard::to_stdvec(&shares)?);
+        let shares = self.store.put(&name, &mut |out| Ok(out.write_all(&bytes)?))?;
+        let taken_at = rfc3339(self.clock.now());
+        Ok(Checkpoint {
+            run: self.run.clone(),
+            barrier,
+            taken_at,
+            finished,
+            key_groups: self.key_groups,
+            nodes,
+            shares,
+        })
+    }
+}

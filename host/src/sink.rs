@@ -1,0 +1,190 @@
+//! What a task and the coordinator ask of a sink.
+//!
+//! At a barrier each writer turns what it has written into a piece of pending work, which the
+//! checkpoint stores. Once that checkpoint or a later one is complete the work is committed, and a
+//! restore commits it again. So commit and recovery are one path, and must be idempotent.
+//!
+//! A writer may stage the records themselves instead. They join the sink's [`Log`], and stay in every
+//! checkpoint until [`SinkFactory::deliver`] has sent them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use crate::batch::{BadRecord, Batch};
+use crate::manifest::Table;
+use crate::metrics::NodeMetrics;
+use crate::plan::Shape;
+use crate::state::{StoredFile, WriteFile};
+use crate::storage::Storage;
+
+/// Reads one type of sink from its table in the manifest. It returns `None` only after it has
+/// reported a problem. `type` and `input` are read by the caller.
+pub type DefineSink = fn(&Table<'_>, &mut Shape) -> Option<Box<dyn SinkFactory>>;
+
+/// The point from which a job starts.
+#[derive(Clone, Copy, Debug)]
+pub struct Start<'a> {
+    /// Names the run, in letters and digits. A fresh start has a new one, which its checkpoints and
+    /// savepoints hand on.
+    pub run: &'a str,
+    /// The checkpoint that is restored, or 0. Whatever this run committed under a later one would be
+    /// written again.
+    pub checkpoint: u64,
+    /// Whether the run starts anew, so that any committed output is another run's.
+    pub anew: bool,
+    /// Whether output that is in the way may be removed.
+    pub overwrite: bool,
+    /// What the sink has staged in that checkpoint.
+    pub log: &'a Log,
+}
+
+/// What a sink can ask of its job, from any thread.
+pub trait Steering: Send + Sync {
+    /// Asks for a checkpoint now.
+    fn hurry(&self);
+    /// Keeps the sources from reading, or lets them go on. Barriers still flow.
+    fn pause_sources(&self, is_paused: bool);
+    /// Sleeps before a retry. Returns `false`, at once, if the job or the attempt is ending.
+    fn wait(&self, time: Duration) -> bool;
+}
+
+/// What a sink has of the job that runs it.
+pub struct SinkContext {
+    /// Its name in the manifest.
+    pub name: String,
+    /// Its figures.
+    pub metrics: Arc<NodeMetrics>,
+    /// The job.
+    pub job: Box<dyn Steering>,
+}
+
+/// A sink of the manifest.
+pub trait SinkFactory: Send + Sync {
+    /// Called once, before anything else, by a job that runs it.
+    fn attach(&self, _cx: SinkContext) {}
+
+    /// Refuses a start that would mix runs or repeat committed output, and changes no output. It is
+    /// called once in a process, for every sink, before anything is recovered.
+    fn check(&self, _start: Start<'_>) -> Result<()> {
+        Ok(())
+    }
+
+    /// Commits pending work, in the order in which it was prepared. Some may be committed already.
+    fn commit(&self, _pending: &[Vec<u8>]) -> Result<()> {
+        Ok(())
+    }
+
+    /// Called before each attempt's writers are opened, once the restored checkpoint's work is
+    /// committed. It removes all uncommitted work, and with `overwrite` what `check` would refuse.
+    fn clean(&self, _start: Start<'_>) -> Result<()> {
+        Ok(())
+    }
+
+    /// Sends the staged records of complete checkpoints, and advances `log` past them. If the server is
+    /// away, it returns how long to wait before the next call. It is never called before `clean`.
+    fn deliver(&self, _log: &mut Log, _storage: &dyn Storage) -> Result<Option<Duration>> {
+        Ok(None)
+    }
+
+    /// Opens writer number `index` of the run.
+    fn open(&self, run: &str, index: usize) -> Result<Box<dyn Sink>>;
+
+    /// Whether readers see nothing before it is committed.
+    fn is_transactional(&self) -> bool;
+
+    /// What it writes to, if no other sink may write there too.
+    fn exclusive_target(&self) -> Option<String> {
+        None
+    }
+}
+
+/// The checkpoint that a barrier belongs to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Barrier {
+    /// Ids rise. One that never completed may come again after a restore.
+    pub id: u64,
+    /// Whether the job ends with it, so that nothing may be left open.
+    pub is_last: bool,
+    /// Whether it is also saved for a later start, so that nothing may be left open either.
+    pub is_savepoint: bool,
+}
+
+/// What a writer hands to a checkpoint.
+#[derive(Default)]
+pub struct Prepared {
+    /// What [`SinkFactory::commit`] gets. Later releases must be able to read it.
+    pub pending: Option<Vec<u8>>,
+    /// Makes the work durable. It runs off the task's thread, before the checkpoint completes, and
+    /// if it fails the job restarts.
+    pub sync: Option<Box<dyn FnOnce() -> Result<()> + Send>>,
+    /// Records for the sink's [`Log`], in order.
+    pub staged: Vec<StagedFile>,
+}
+
+/// Records on their way into a checkpoint.
+pub struct StagedFile {
+    /// How many. At least one.
+    pub records: u64,
+    /// Writes them.
+    pub write: WriteFile,
+}
+
+/// The records that a sink has staged, numbered from 0 through the run.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Log {
+    /// How many the server is known to have.
+    pub delivered: u64,
+    /// The files that hold the rest, in order.
+    pub files: Vec<LogFile>,
+}
+
+/// A [`StagedFile`] that is stored.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LogFile {
+    /// The number of its first record.
+    pub first: u64,
+    /// How many it holds.
+    pub records: u64,
+    /// The file.
+    pub file: StoredFile,
+}
+
+impl Log {
+    /// How many records were ever staged.
+    pub fn end(&self) -> u64 {
+        self.files.last().map_or(self.delivered, |last| last.first + last.records)
+    }
+
+    /// Whether none were.
+    pub fn is_unused(&self) -> bool {
+        self.end() == 0
+    }
+
+    /// The size of its files.
+    pub fn bytes(&self) -> u64 {
+        self.files.iter().map(|staged| staged.file.size).sum()
+    }
+
+    /// Notes that the server has the first `delivered` records.
+    pub fn advance(&mut self, delivered: u64) {
+        self.delivered = delivered;
+        self.files.retain(|file| file.first + file.records > delivered);
+    }
+}
+
+/// One parallel writer.
+pub trait Sink: Send {
+    /// Writes rows. Those that it can never write go to `bad`.
+    fn write(&mut self, batch: &Batch, bad: &mut Vec<BadRecord>) -> Result<()>;
+
+    /// Called when the task has nothing to do, and every few milliseconds while it has.
+    fn flush(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Closes off all that was written before the barrier.
+    fn prepare(&mut self, barrier: Barrier) -> Result<Prepared>;
+}

@@ -1,0 +1,133 @@
+//! What a task asks of a source. A source only reads: time, watermarks and pacing are the task's.
+
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::Duration;
+
+use anyhow::Result;
+use parking_lot::Mutex;
+
+use crate::batch::{Batch, Origin};
+use crate::manifest::Table;
+use crate::metrics::NodeMetrics;
+use crate::plan::Shape;
+
+/// Reads one type of source from its table in the manifest. It returns `None` only after it has
+/// reported a problem. `type`, `time`, `rate` and `on_end` are read by the caller.
+pub type DefineSource = fn(&Table<'_>, &mut Shape) -> Option<Box<dyn SourceFactory>>;
+
+/// A source of the manifest.
+pub trait SourceFactory: Send + Sync {
+    /// The names of its splits. A name finds the split's position again in a checkpoint, so it stays
+    /// the same when the pipeline's folder is moved.
+    ///
+    /// `unfinished` names the splits that were being read. The job is refused if one of them is not
+    /// in the result, so a source whose splits may vanish lists them all the same.
+    fn splits(&self, unfinished: &[String]) -> Result<Vec<String>>;
+
+    /// Where a split starts when the source has no state, if that must be settled before any
+    /// checkpoint. A split that appears later has no position when it is opened.
+    fn first_position(&self, _split: &str) -> Result<Option<Vec<u8>>> {
+        Ok(None)
+    }
+
+    /// How often to ask for the splits again, if more may appear. Such a source never ends.
+    fn rediscover_every(&self) -> Option<Duration> {
+        None
+    }
+
+    /// Opens a split, at its start or at what [`Split::position`] gave.
+    fn open(&self, split: &str, position: Option<&[u8]>, cx: &SplitContext) -> Result<Box<dyn Split>>;
+
+    /// Called for each split that has a position in a checkpoint, once that is complete. It may be
+    /// missed, so nothing but monitoring may rest on it, and it must not wait.
+    fn checkpointed(&self, _split: &str, _position: &[u8]) {}
+
+    /// What the user is told at the start if the source cannot go back to a position.
+    fn caveat(&self) -> Option<String> {
+        None
+    }
+}
+
+/// What a split is opened with.
+#[derive(Clone)]
+pub struct SplitContext {
+    /// Numbers the files or partitions that rows come from.
+    pub places: Arc<Places>,
+    /// Makes the task read again before its wait is over.
+    pub waker: Waker,
+    /// Every field path that this source's `time` or a node downstream names, so that a header
+    /// which differs only in case or spacing can be matched to it.
+    pub fields: Arc<[String]>,
+    /// The source's figures.
+    pub metrics: Arc<NodeMetrics>,
+}
+
+/// What a split has left after a read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Remaining {
+    /// It can be read again at once.
+    More,
+    /// Nothing for now. It is read again when it wakes the task, or after this time.
+    Later(Option<Duration>),
+    /// Like `Later`, but there may be records that have not arrived, so it does not count as idle.
+    Delayed(Option<Duration>),
+    /// Nothing, ever.
+    End,
+}
+
+/// An ordered input, such as a file or a partition.
+pub trait Split: Send {
+    /// Adds records to the empty `batch`, as `Header::new(origin)`, until it is full at `max_rows`.
+    /// What cannot be decoded goes to `batch.bad`. It never waits for input, so that barriers flow.
+    fn read(&mut self, batch: &mut Batch, max_rows: usize) -> Result<Remaining>;
+
+    /// Where the next read will start. Later releases must be able to read it.
+    fn position(&self) -> Result<Vec<u8>>;
+
+    /// How much of it has been read, if it has a known end. It must not wait.
+    fn extent(&self) -> Option<Extent> {
+        None
+    }
+}
+
+/// How far a split is, in any unit that all splits of its source share.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Extent {
+    /// What has been read.
+    pub done: u64,
+    /// All that there is.
+    pub total: u64,
+}
+
+/// The names of the files and partitions that records come from.
+#[derive(Default)]
+pub struct Places(Mutex<Vec<(Arc<str>, [&'static str; 2])>>);
+
+impl Places {
+    /// The number that stands for `name` in an [`Origin`].
+    pub fn add(&self, name: &str) -> u32 {
+        self.push(name, ["file", "line"])
+    }
+
+    /// Like [`Places::add`], for a place whose positions are offsets.
+    pub fn add_partition(&self, name: &str) -> u32 {
+        self.push(name, ["partition", "offset"])
+    }
+
+    fn push(&self, name: &str, terms: [&'static str; 2]) -> u32 {
+        let mut names = self.0.lock();
+        names.push((name.into(), terms));
+        names.len() as u32
+    }
+
+    /// The name of the place that `origin` is in, unless it is in none.
+    pub fn name(&self, origin: Origin) -> Option<Arc<str>> {
+        self.describe(origin).map(|(name, _)| name)
+    }
+
+    /// Its name, with the words for such a place and for a position in it.
+    pub fn describe(&self, origin: Origin) -> Option<(Arc<str>, [&'static str; 2])> {
+        self.0.lock().get((origin.place as usize).checked_sub(1)?).cloned()
+    }
+}

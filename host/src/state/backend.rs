@@ -1,0 +1,84 @@
+//! The choice of backend, and restoring into it from any format.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::memory::{self, MemoryState};
+use super::rocks::{Rocks, Workspace};
+use super::{Entry, Format, Restore, State};
+use crate::manifest::{Bytes, Table};
+
+const DEFAULT_MEMORY: usize = 512_000_000;
+const LEAST_MEMORY: usize = 1_000_000;
+/// Enough to pass once through a database.
+const READING_MEMORY: usize = 32_000_000;
+
+/// Where a job's working state lives.
+#[derive(Clone, Default)]
+pub enum Backend {
+    /// In the process's memory.
+    #[default]
+    Memory,
+    /// On a local disk, with what is hot in memory.
+    RocksDb(Rocks),
+}
+
+impl Backend {
+    /// Reads the `[state]` table. It touches nothing on disk.
+    pub fn from_manifest(table: &Table<'_>) -> Self {
+        let on_disk = table.choice("backend", &[("memory", false), ("rocksdb", true)]);
+        // The memory backend allows these, so that `--set` alone can switch to it.
+        let memory = table.optional("memory").map_or(DEFAULT_MEMORY, |Bytes(bytes)| bytes);
+        let parent = table.optional::<PathBuf>("dir").unwrap_or_else(std::env::temp_dir);
+        if memory < LEAST_MEMORY {
+            table.problem("memory", "must be at least 1MB; write it like \"512MB\"");
+        }
+        if on_disk == Some(true) { Self::RocksDb(Rocks::new(memory, parent)) } else { Self::Memory }
+    }
+
+    /// A folder for the checkpoints of a job that keeps none, if its state may outgrow memory.
+    pub fn scratch(&self) -> Result<Option<Workspace>> {
+        match self {
+            Self::Memory => Ok(None),
+            Self::RocksDb(rocks) => Workspace::create(&rocks.parent).map(Some),
+        }
+    }
+
+    /// Opens one of the job's `instances` keyed instances. `file_prefix` is unique for ever.
+    pub fn open(
+        &self,
+        file_prefix: String,
+        restore: &Restore<'_>,
+        instances: usize,
+    ) -> Result<Box<dyn State>> {
+        let mut state: Box<dyn State> = match (self, &restore.snapshots[..]) {
+            (Self::Memory, _) => Box::new(MemoryState::new(restore.key_groups, file_prefix)),
+            (Self::RocksDb(rocks), &[only])
+                if only.format == Format::RocksDb
+                    && only.groups == restore.groups
+                    && restore.dropped.is_empty() =>
+            {
+                return rocks.open(file_prefix, restore.key_groups, Some((only, restore.storage)), instances);
+            }
+            (Self::RocksDb(rocks), _) => rocks.open(file_prefix, restore.key_groups, None, instances)?,
+        };
+        self.read_entries(restore, &mut |entry| state.load(entry))?;
+        Ok(state)
+    }
+
+    /// Replays what `restore` wants of its snapshots, whatever their format.
+    pub fn read_entries(
+        &self,
+        restore: &Restore<'_>,
+        visit: &mut dyn FnMut(Entry<'_>) -> Result<()>,
+    ) -> Result<()> {
+        restore.snapshots.iter().try_for_each(|snapshot| match (snapshot.format, self) {
+            (Format::Log, _) => memory::read_entries(snapshot, restore, visit),
+            (Format::RocksDb, Self::RocksDb(rocks)) => rocks.read_entries(snapshot, restore, visit),
+            (Format::RocksDb, Self::Memory) => {
+                Rocks::new(READING_MEMORY, std::env::temp_dir()).read_entries(snapshot, restore, visit)
+            }
+        })
+    }
+}

@@ -1,0 +1,104 @@
+//! What a state backend does for one instance of an operator.
+
+use std::ops::ControlFlow;
+
+use anyhow::Result;
+
+use super::{Cell, Entry, Snapshot, Stamp, Stored, Timer};
+use crate::time::{TimeDomain, Timestamp};
+
+/// What both clocks read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Times {
+    /// The watermark.
+    pub event: Timestamp,
+    /// The wall clock.
+    pub processing: Timestamp,
+}
+
+impl Times {
+    /// What the clock of `domain` reads.
+    #[inline]
+    pub fn of(self, domain: TimeDomain) -> Timestamp {
+        match domain {
+            TimeDomain::Event => self.event,
+            TimeDomain::Processing => self.processing,
+        }
+    }
+
+    /// Whether a value with this stamp is gone by now.
+    #[inline]
+    pub fn has_expired(self, stamp: Stamp) -> bool {
+        stamp.expiry.is_some_and(|expiry| expiry.time <= self.of(expiry.domain))
+    }
+}
+
+/// The cells and timers of a range of key groups. One thread owns it.
+///
+/// Reads may return expired values, which the caller tests with [`Times::has_expired`] against the
+/// time of its own record. A backend only promises to free their space in the end.
+pub trait State: Send {
+    /// The value of a cell.
+    fn get(&mut self, cell: Cell<'_>) -> Result<Option<Stored<'_>>>;
+
+    /// Sets the value of a cell.
+    fn put(&mut self, cell: Cell<'_>, stored: Stored<'_>) -> Result<()>;
+
+    /// Removes a cell, if it exists.
+    fn delete(&mut self, cell: Cell<'_>) -> Result<()>;
+
+    /// Visits the `sub` and value of one key's cells in an ordered table, in order, from the first
+    /// `sub` that is not below that of `from`.
+    fn scan(
+        &mut self,
+        from: Cell<'_>,
+        visit: &mut dyn FnMut(&[u8], Stored<'_>) -> ControlFlow<()>,
+    ) -> Result<()>;
+
+    /// A hint that these cells are about to be read, so that they can be fetched together.
+    fn prefetch(&mut self, _cells: &mut dyn Iterator<Item = Cell<'_>>) -> Result<()> {
+        Ok(())
+    }
+
+    /// Adds a timer, unless it exists.
+    fn set_timer(&mut self, domain: TimeDomain, timer: Timer) -> Result<()>;
+
+    /// Removes a timer, if it exists.
+    fn delete_timer(&mut self, domain: TimeDomain, timer: &Timer) -> Result<()>;
+
+    /// The time of the first timer. This is asked for every row, so it must cost next to nothing.
+    fn next_timer(&self, domain: TimeDomain) -> Option<Timestamp>;
+
+    /// Removes and returns the first timer.
+    fn pop_timer(&mut self, domain: TimeDomain) -> Result<Option<Timer>>;
+
+    /// Does a bounded amount of upkeep between batches. No later read is at an earlier time than
+    /// `now`, so whatever has expired by then may go.
+    fn maintain(&mut self, now: Times) -> Result<()>;
+
+    /// Freezes the present contents. The pause must be short: the files are written later, on
+    /// another thread, or never.
+    fn snapshot(&mut self) -> Result<Snapshot>;
+}
+
+impl dyn State + '_ {
+    /// Applies an entry of a snapshot.
+    pub fn load(&mut self, entry: Entry<'_>) -> Result<()> {
+        match (Timer::from_cell(entry.cell), entry.stored) {
+            (Some((domain, timer)), Some(_)) => self.set_timer(domain, timer),
+            (Some((domain, timer)), None) => self.delete_timer(domain, &timer),
+            (None, Some(stored)) => self.put(entry.cell, stored),
+            (None, None) => self.delete(entry.cell),
+        }
+    }
+
+    /// Removes and returns the first timer, if it is due at `now`.
+    #[inline]
+    pub fn pop_due_timer(&mut self, domain: TimeDomain, now: Timestamp) -> Result<Option<Timer>> {
+        if self.next_timer(domain).is_some_and(|time| time <= now) {
+            self.pop_timer(domain)
+        } else {
+            Ok(None)
+        }
+    }
+}

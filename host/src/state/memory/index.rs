@@ -1,0 +1,164 @@
+//! Finds the newest record of each cell in the log.
+
+use hashbrown::HashTable;
+use smallvec::SmallVec;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::log::{Log, Place};
+use super::sorted::Sorted;
+use crate::state::{Cell, Table};
+
+/// Each shard grows by itself, so that no one record waits for millions to be moved.
+const SHARDS: usize = 64;
+const MIXER: u64 = 0x9e37_79b9_7f4a_7c15;
+
+/// A cell of a point table. Its address is only in the log.
+#[derive(Clone, Copy)]
+#[repr(Rust, packed(4))]
+struct Point {
+    place: Place,
+    tag: u32,
+}
+
+/// The cells that one key has in an ordered table.
+struct Ordered {
+    tag: u32,
+    table: Table,
+    key: SmallVec<[u8; 16]>,
+    cells: Sorted,
+}
+
+impl Ordered {
+    #[inline]
+    fn holds(&self, cell: Cell<'_>) -> bool {
+        self.table == cell.table && *self.key == *cell.key.bytes
+    }
+}
+
+#[derive(Default)]
+struct Shard {
+    points: HashTable<Point>,
+    ordered: HashTable<Ordered>,
+}
+
+pub struct Index(Box<[Shard; SHARDS]>);
+
+/// The shard of a cell, and the bits of its hash that the shard keeps, so that it can grow without
+/// reading the log.
+#[inline]
+fn locate(cell: Cell<'_>) -> (usize, u32) {
+    let mut hash = cell.key.hash ^ u64::from(cell.table.0).wrapping_mul(MIXER);
+    if !cell.sub.is_empty() && !cell.table.is_ordered() {
+        hash = xxh3_64_with_seed(cell.sub, hash);
+    }
+    ((hash >> 32) as usize % SHARDS, hash as u32)
+}
+
+#[inline]
+fn spread(tag: u32) -> u64 {
+    u64::from(tag).wrapping_mul(MIXER)
+}
+
+#[inline]
+fn is_point<'a>(log: &'a Log, cell: Cell<'a>, tag: u32) -> impl Fn(&Point) -> bool + 'a {
+    move |point| point.tag == tag && log.record(point.place).is_of(cell)
+}
+
+impl Default for Index {
+    fn default() -> Self {
+        Self(Box::new(std::array::from_fn(|_| Shard::default())))
+    }
+}
+
+impl Index {
+    #[inline]
+    pub fn find(&self, log: &Log, cell: Cell<'_>) -> Option<Place> {
+        let (shard, tag) = locate(cell);
+        let shard = &self.0[shard];
+        if cell.table.is_ordered() {
+            shard.ordered.find(spread(tag), |ordered| ordered.holds(cell))?.cells.get(cell.sub, log)
+        } else {
+            shard.points.find(spread(tag), is_point(log, cell, tag)).map(|point| point.place)
+        }
+    }
+
+    /// Brings what finding `cells` will read into the processor's cache. Each pass has no step that
+    /// waits for the one before, so its misses overlap.
+    pub fn warm(&self, log: &Log, cells: &mut dyn Iterator<Item = Cell<'_>>) {
+        let tags: Vec<_> = cells.filter(|cell| !cell.table.is_ordered()).map(locate).collect();
+        let place = |(shard, tag): (usize, u32)| {
+            self.0[shard].points.find(spread(tag), |point| point.tag == tag).map(|point| point.place)
+        };
+        let places: Vec<_> = tags.into_iter().filter_map(place).collect();
+        std::hint::black_box(places.into_iter().fold(0, |sum, place| sum ^ log.touch(place)));
+    }
+
+    /// Points `cell` to `new`. `old` is what [`Index::find`] gave.
+    pub fn set(&mut self, log: &Log, cell: Cell<'_>, old: Option<Place>, new: Place) {
+        let (shard, tag) = locate(cell);
+        let shard = &mut self.0[shard];
+        if cell.table.is_ordered() {
+            let entry = shard.ordered.entry(
+                spread(tag),
+                |ordered| ordered.holds(cell),
+                |ordered| spread(ordered.tag),
+            );
+            let empty = || Ordered {
+                tag,
+                table: cell.table,
+                key: SmallVec::from_slice(cell.key.bytes),
+                cells: Sorted::default(),
+            };
+            entry.or_insert_with(empty).get_mut().cells.set(cell.sub, new, log);
+        } else if let Some(point) =
+            old.and_then(|old| shard.points.find_mut(spread(tag), |point| { point.place } == old))
+        {
+            point.place = new;
+        } else {
+            shard.points.insert_unique(spread(tag), Point { place: new, tag }, |point| spread(point.tag));
+        }
+    }
+
+    pub fn remove(&mut self, log: &Log, cell: Cell<'_>) -> Option<Place> {
+        let (shard, tag) = locate(cell);
+        let shard = &mut self.0[shard];
+        if !cell.table.is_ordered() {
+            return Some(
+                shard.points.find_entry(spread(tag), is_point(log, cell, tag)).ok()?.remove().0.place,
+            );
+        }
+        let mut entry = shard.ordered.find_entry(spread(tag), |ordered| ordered.holds(cell)).ok()?;
+        let place = entry.get_mut().cells.remove(cell.sub, log);
+        if entry.get().cells.is_empty() {
+            entry.remove();
+        }
+        place
+    }
+
+    /// The places of one key's cells in an ordered table, from `from` on.
+    pub fn range<'a>(&'a self, log: &'a Log, from: Cell<'_>) -> impl Iterator<Item = Place> + use<'a> {
+        let (shard, tag) = locate(from);
+        let ordered = self.0[shard].ordered.find(spread(tag), |ordered| ordered.holds(from));
+        ordered.map(|ordered| ordered.cells.from(from.sub, log)).into_iter().flatten()
+    }
+
+    /// The place of every cell, in no order.
+    pub fn places<'a>(&'a self, log: &'a Log) -> impl Iterator<Item = Place> {
+        self.0.iter().flat_map(move |shard| {
+            let ordered = shard.ordered.iter().flat_map(move |ordered| ordered.cells.from(&[], log));
+            shard.points.iter().map(|point| point.place).chain(ordered)
+        })
+    }
+
+    /// Gives back the memory of shards that are mostly empty.
+    pub fn shrink(&mut self) {
+        for Shard { points, ordered } in self.0.iter_mut() {
+            if points.capacity() > 1024 + 8 * points.len() {
+                points.shrink_to(2 * points.len(), |point| spread(point.tag));
+            }
+            if ordered.capacity() > 1024 + 8 * ordered.len() {
+                ordered.shrink_to(2 * ordered.len(), |ordered| spread(ordered.tag));
+            }
+        }
+    }
+}

@@ -1,0 +1,229 @@
+//! The memory backend: an index over a log of records.
+//!
+//! A record written since the last snapshot is changed in place. A snapshot freezes the log without
+//! copying it, and from then on a change appends a new record. So the pause does not grow with the
+//! state, and a checkpoint writes only what changed. Once half the log is garbage, the live records
+//! of its oldest segment are moved to its end. Cleaning from the start means that a tombstone is
+//! dropped only after all that it hides.
+
+mod files;
+mod index;
+mod log;
+mod record;
+mod sorted;
+
+use std::collections::BTreeSet;
+use std::ops::ControlFlow;
+
+use anyhow::Result;
+
+use self::files::Files;
+pub use self::files::read_entries;
+use self::index::Index;
+use self::log::{Log, Place};
+use self::record::{Draft, Record};
+use super::{Cell, Entry, Snapshot, State, Stored, Table, Timer, Times};
+use crate::key::KeyGroups;
+use crate::time::{TimeDomain, Timestamp};
+
+/// Garbage that is left alone however small the state is.
+const TOLERATED_GARBAGE: usize = 32 << 10;
+/// The bytes that one round of upkeep looks through even if nothing was written.
+const LEAST_UPKEEP: usize = 4 << 10;
+
+/// A log of this size stays in the processor's cache by itself.
+const CACHED_BYTES: usize = 128 << 10;
+
+/// State in memory.
+pub struct MemoryState {
+    key_groups: KeyGroups,
+    log: Log,
+    index: Index,
+    files: Files,
+    /// By domain, the order of the timers, which are also cells.
+    timers: [BTreeSet<Timer>; 2],
+    first_timers: [Option<Timestamp>; 2],
+    /// Where the search for expired values goes on, once there may be any.
+    sweep: Option<Place>,
+    appended_at_upkeep: usize,
+}
+
+impl MemoryState {
+    /// Empty state, the names of whose files will start with `file_prefix`.
+    pub fn new(key_groups: KeyGroups, file_prefix: String) -> Self {
+        Self {
+            key_groups,
+            log: Log::default(),
+            index: Index::default(),
+            files: Files::new(file_prefix),
+            timers: Default::default(),
+            first_timers: [None; 2],
+            sweep: None,
+            appended_at_upkeep: 0,
+        }
+    }
+
+    /// Every cell and timer, in no order.
+    pub fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
+        self.index.places(&self.log).map(|place| self.log.record(place).entry())
+    }
+
+    fn append(&mut self, cell: Cell<'_>, stored: Stored<'_>, old: Option<Place>) -> Result<()> {
+        // A value that grew is likely to grow again.
+        let grew = old.is_some_and(|old| self.log.record(old).stored().value.len() < stored.value.len());
+        let spare = if grew { u8::try_from(2 + stored.value.len() / 8).unwrap_or(u8::MAX) } else { 0 };
+        let shadows = old.is_some_and(|old| self.log.retire(old));
+        let entry = Entry { cell, stored: Some(stored) };
+        let place = self.log.append(&Draft { entry, group: self.key_groups.of(cell.key), shadows, spare })?;
+        self.index.set(&self.log, cell, old, place);
+        if stored.stamp.expiry.is_some() {
+            self.sweep.get_or_insert(place);
+        }
+        Ok(())
+    }
+
+    /// Moves the oldest segment's live records to the end and drops it. Returns the work done.
+    fn clean_oldest(&mut self) -> Result<usize> {
+        let oldest = self.log.numbers().start;
+        let mut work = 0;
+        if self.log.has_live(oldest) {
+            let bytes = self.log.freeze(oldest);
+            work = bytes.len();
+            for (offset, record) in Record::all(&bytes).filter(|(_, record)| record.has_value()) {
+                let (cell, place) = (record.cell(), Some(Place::new(oldest, offset)));
+                if self.index.find(&self.log, cell) == place {
+                    self.append(cell, record.stored(), place)?;
+                }
+            }
+        }
+        self.log.remove_oldest();
+        self.files.forget_before(oldest + 1);
+        Ok(work)
+    }
+
+    /// Takes the expired values among the next `budget` bytes out of the index. They need no
+    /// tombstone, since they are as expired in a checkpoint as here.
+    fn sweep_expired(&mut self, mut from: Place, now: Times, mut budget: usize) {
+        budget = budget.min(self.log.total);
+        while budget > 0 {
+            let numbers = self.log.numbers();
+            if !numbers.contains(&from.segment()) {
+                from = Place::new(numbers.start, 0);
+            }
+            let record = self.log.record(from);
+            let (place, size) = (from, record.size());
+            budget = budget.saturating_sub(size);
+            from = match place.offset() + size {
+                next if next < self.log.segment(place.segment()).len() => Place::new(place.segment(), next),
+                _ => Place::new(place.segment() + 1, 0),
+            };
+            if record.has_value() && now.has_expired(record.stored().stamp) {
+                let cell = record.cell();
+                if self.index.find(&self.log, cell) == Some(place) {
+                    self.index.remove(&self.log, cell);
+                    self.log.release(place);
+                }
+            }
+        }
+        self.sweep = Some(from);
+    }
+
+    fn forget_timer(&mut self, domain: TimeDomain, timer: &Timer) -> Result<()> {
+        self.first_timers[domain as usize] = self.timers[domain as usize].first().map(|first| first.time);
+        self.delete(Table::timers(domain).cell(timer.key(), &timer.sub()))
+    }
+}
+
+impl State for MemoryState {
+    fn get(&mut self, cell: Cell<'_>) -> Result<Option<Stored<'_>>> {
+        Ok(self.index.find(&self.log, cell).map(|place| self.log.record(place).stored()))
+    }
+
+    fn put(&mut self, cell: Cell<'_>, stored: Stored<'_>) -> Result<()> {
+        let old = self.index.find(&self.log, cell);
+        if old.is_some_and(|old| self.log.overwrite(old, stored)) {
+            Ok(())
+        } else {
+            self.append(cell, stored, old)
+        }
+    }
+
+    fn delete(&mut self, cell: Cell<'_>) -> Result<()> {
+        if let Some(old) = self.index.remove(&self.log, cell)
+            && self.log.retire(old)
+        {
+            let entry = Entry { cell, stored: None };
+            self.log.append(&Draft {
+                entry,
+                group: self.key_groups.of(cell.key),
+                shadows: true,
+                spare: 0,
+            })?;
+        }
+        Ok(())
+    }
+
+    fn scan(
+        &mut self,
+        from: Cell<'_>,
+        visit: &mut dyn FnMut(&[u8], Stored<'_>) -> ControlFlow<()>,
+    ) -> Result<()> {
+        let mut records = self.index.range(&self.log, from).map(|place| self.log.record(place));
+        let _ = records.try_for_each(|record| visit(record.sub(), record.stored()));
+        Ok(())
+    }
+
+    fn prefetch(&mut self, cells: &mut dyn Iterator<Item = Cell<'_>>) -> Result<()> {
+        if self.log.total > CACHED_BYTES {
+            self.index.warm(&self.log, cells);
+        }
+        Ok(())
+    }
+
+    fn set_timer(&mut self, domain: TimeDomain, timer: Timer) -> Result<()> {
+        let sub = timer.sub();
+        let cell = Table::timers(domain).cell(timer.key(), &sub);
+        if self.index.find(&self.log, cell).is_none() {
+            self.append(cell, Stored::plain(&[]), None)?;
+            let first = &mut self.first_timers[domain as usize];
+            *first = Some(first.map_or(timer.time, |first| first.min(timer.time)));
+            self.timers[domain as usize].insert(timer);
+        }
+        Ok(())
+    }
+
+    fn delete_timer(&mut self, domain: TimeDomain, timer: &Timer) -> Result<()> {
+        if self.timers[domain as usize].remove(timer) { self.forget_timer(domain, timer) } else { Ok(()) }
+    }
+
+    fn next_timer(&self, domain: TimeDomain) -> Option<Timestamp> {
+        self.first_timers[domain as usize]
+    }
+
+    fn pop_timer(&mut self, domain: TimeDomain) -> Result<Option<Timer>> {
+        let Some(timer) = self.timers[domain as usize].pop_first() else { return Ok(None) };
+        self.forget_timer(domain, &timer)?;
+        Ok(Some(timer))
+    }
+
+    fn maintain(&mut self, now: Times) -> Result<()> {
+        // Looking through a few times what was written keeps up with any rate of writing.
+        let mut budget = LEAST_UPKEEP + 4 * (self.log.appended - self.appended_at_upkeep);
+        if let Some(from) = self.sweep {
+            self.sweep_expired(from, now, budget);
+        }
+        let oldest = self.log.numbers().start;
+        while budget > 0 && self.log.total > 2 * self.log.live + TOLERATED_GARBAGE {
+            budget = budget.saturating_sub(self.clean_oldest()?);
+        }
+        if self.log.numbers().start != oldest {
+            self.index.shrink();
+        }
+        self.appended_at_upkeep = self.log.appended;
+        Ok(())
+    }
+
+    fn snapshot(&mut self) -> Result<Snapshot> {
+        Ok(self.files.snapshot(&mut self.log))
+    }
+}

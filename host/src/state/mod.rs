@@ -1,0 +1,23 @@
+//! Working state: what operators read and write, and the forms in which a checkpoint takes it.
+//!
+//! Keyed state is a set of cells and timers behind the [`State`] trait. What belongs to an instance
+//! and not to a key is handed to each checkpoint whole, as [`Share`]s.
+
+mod backend;
+mod cell;
+mod keyed;
+pub mod memory;
+mod rocks;
+mod schema;
+mod share;
+mod snapshot;
+#[cfg(test)]
+mod tests;
+
+pub use backend::Backend;
+pub use cell::{Cell, Entry, Expiry, Stamp, Stored, Table, Timer};
+pub use keyed::{State, Times};
+pub use rocks::Rocks;
+pub use schema::{Schema, TableInfo};
+pub use share::{Deal, Share, deal};
+pub use snapshot::{Format, Restore, Snapshot, SnapshotFile, StoredFile, StoredSnapshot, WriteFile};

@@ -1,0 +1,167 @@
+//! The RocksDB backend: one database for each instance, behind caches of its cells and timers.
+
+mod cells;
+mod codec;
+mod database;
+mod evicted;
+mod files;
+mod options;
+mod reclaim;
+mod shard;
+mod timers;
+mod workspace;
+
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Result;
+use parking_lot::RwLock;
+
+use self::cells::Cells;
+use self::database::Database;
+use self::files::Files;
+use self::options::Allowance;
+use self::reclaim::Reclaimer;
+use self::timers::Timers;
+pub use self::workspace::Workspace;
+use super::{Cell, Entry, Restore, Snapshot, State, Stored, StoredSnapshot, Timer, Times};
+use crate::key::KeyGroups;
+use crate::storage::Storage;
+use crate::time::{NO_TIME, TimeDomain, Timestamp};
+
+const BEFORE_ALL: Times = Times { event: NO_TIME, processing: NO_TIME };
+
+/// What the RocksDB instances of one job share.
+#[derive(Clone)]
+pub struct Rocks {
+    memory: usize,
+    pub(super) parent: PathBuf,
+    blocks: rocksdb::Cache,
+}
+
+impl Rocks {
+    /// Instances will use `memory` bytes together, and make their folders in `parent`.
+    pub fn new(memory: usize, parent: PathBuf) -> Self {
+        Self { memory, parent, blocks: Allowance::block_cache(memory) }
+    }
+
+    fn allowance(&self, instances: usize) -> Allowance {
+        Allowance::new(self.memory, instances, self.blocks.clone())
+    }
+
+    /// Opens one of the job's `instances`: empty, or as exactly the database of a snapshot.
+    pub(super) fn open(
+        &self,
+        file_prefix: String,
+        key_groups: KeyGroups,
+        from: Option<(&StoredSnapshot, &dyn Storage)>,
+        instances: usize,
+    ) -> Result<Box<dyn State>> {
+        let workspace = Workspace::create(&self.parent)?;
+        let folder = workspace.join("db");
+        if let Some((snapshot, storage)) = from.filter(|(snapshot, _)| !snapshot.files.is_empty()) {
+            files::download(snapshot, storage, &folder)?;
+        }
+        let allowance = self.allowance(instances);
+        let now = Arc::new(RwLock::new(BEFORE_ALL));
+        let mut db = Database::open(&folder, &allowance.options(now.clone())?)?;
+        let cells = Cells::open(&db, key_groups, allowance.cells, BEFORE_ALL)?;
+        let timers = [
+            Timers::open(TimeDomain::Event, &mut db, allowance.timers)?,
+            Timers::open(TimeDomain::Processing, &mut db, allowance.timers)?,
+        ];
+        let files = Files::new(file_prefix, from.map(|(snapshot, _)| snapshot), workspace);
+        Ok(Box::new(RocksState { db, cells, timers, now, reclaimer: Reclaimer::default(), files }))
+    }
+
+    /// Replays the entries of a snapshot in the RocksDB format that `restore` wants, from a copy of it.
+    pub(super) fn read_entries(
+        &self,
+        snapshot: &StoredSnapshot,
+        restore: &Restore<'_>,
+        visit: &mut dyn FnMut(Entry<'_>) -> Result<()>,
+    ) -> Result<()> {
+        if snapshot.files.is_empty() {
+            return Ok(());
+        }
+        let workspace = Workspace::create(&self.parent)?;
+        let folder = workspace.join("db");
+        files::download(snapshot, restore.storage, &folder)?;
+        // One pass needs few files at a time.
+        let options = self.allowance(usize::MAX).options(Arc::new(RwLock::new(BEFORE_ALL)))?;
+        let db = Database::open_to_read(&folder, &options)?;
+        files::walk_entries(&db, restore, visit)
+    }
+}
+
+struct RocksState {
+    db: Database,
+    cells: Cells,
+    timers: [Timers; 2],
+    /// Compactions drop what has expired by this time.
+    now: Arc<RwLock<Times>>,
+    reclaimer: Reclaimer,
+    /// It holds the folder, so it is dropped after the database.
+    files: Files,
+}
+
+impl Drop for RocksState {
+    fn drop(&mut self) {
+        self.reclaimer.stop(&self.db);
+    }
+}
+
+impl State for RocksState {
+    fn get(&mut self, cell: Cell<'_>) -> Result<Option<Stored<'_>>> {
+        self.cells.get(&mut self.db, cell)
+    }
+
+    fn put(&mut self, cell: Cell<'_>, stored: Stored<'_>) -> Result<()> {
+        self.cells.put(&mut self.db, cell, stored)
+    }
+
+    fn delete(&mut self, cell: Cell<'_>) -> Result<()> {
+        self.cells.delete(&mut self.db, cell)
+    }
+
+    fn scan(
+        &mut self,
+        from: Cell<'_>,
+        visit: &mut dyn FnMut(&[u8], Stored<'_>) -> ControlFlow<()>,
+    ) -> Result<()> {
+        self.cells.scan(&mut self.db, from, visit)
+    }
+
+    fn prefetch(&mut self, cells: &mut dyn Iterator<Item = Cell<'_>>) -> Result<()> {
+        self.cells.prefetch(&mut self.db, cells)
+    }
+
+    fn set_timer(&mut self, domain: TimeDomain, timer: Timer) -> Result<()> {
+        self.timers[domain as usize].set(&mut self.db, timer)
+    }
+
+    fn delete_timer(&mut self, domain: TimeDomain, timer: &Timer) -> Result<()> {
+        self.timers[domain as usize].delete(&mut self.db, timer)
+    }
+
+    fn next_timer(&self, domain: TimeDomain) -> Option<Timestamp> {
+        self.timers[domain as usize].first()
+    }
+
+    fn pop_timer(&mut self, domain: TimeDomain) -> Result<Option<Timer>> {
+        self.timers[domain as usize].pop(&mut self.db)
+    }
+
+    fn maintain(&mut self, now: Times) -> Result<()> {
+        self.cells.now = now;
+        *self.now.write() = now;
+        self.reclaimer.maintain(&self.db, now)
+    }
+
+    fn snapshot(&mut self) -> Result<Snapshot> {
+        self.timers.iter_mut().try_for_each(|timers| timers.write_back(&mut self.db))?;
+        self.cells.write_back(&mut self.db)?;
+        self.files.snapshot(&self.db)
+    }
+}

@@ -1,0 +1,325 @@
+//! The cached cells of a narrow range of key hashes.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use hashbrown::HashTable;
+use hashbrown::hash_table::Entry;
+use smallvec::SmallVec;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::codec::{self, Value};
+use super::evicted::Evicted;
+use crate::key::Key;
+use crate::state::{Cell, Stored, Table, Times};
+
+const MIXER: u64 = 0x9e37_79b9_7f4a_7c15;
+/// The memory of a collection with one node in its tree.
+const COLLECTION_WEIGHT: usize = 2 * size_of::<Collection>() + 11 * size_of::<(Sub, Slot)>();
+
+type Sub = SmallVec<[u8; 16]>;
+
+/// How a slot stands to the database.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Status {
+    /// It has not been read.
+    Unknown,
+    /// The database says the same, or will after its next commit.
+    Clean,
+    /// It has a value that the database lacks.
+    Dirty,
+}
+
+/// What is known of one cell.
+pub struct Slot {
+    /// As the database has it, or empty if there is no such cell.
+    pub value: Value,
+    pub status: Status,
+    /// Whether the database may have a version of the cell, so that deleting it takes a tombstone.
+    pub on_disk: bool,
+}
+
+impl Slot {
+    fn new(known_absent: bool) -> Self {
+        let status = if known_absent { Status::Clean } else { Status::Unknown };
+        Self { value: Value::new(), status, on_disk: !known_absent }
+    }
+
+    #[inline]
+    pub fn stored(&self) -> Option<Stored<'_>> {
+        codec::read_value(&self.value)
+    }
+
+    /// The memory that its value takes outside it.
+    #[inline]
+    pub fn heap(&self) -> usize {
+        if self.value.spilled() { self.value.capacity() + 16 } else { 0 }
+    }
+
+    /// Takes what the database has, and returns the memory that this adds.
+    pub fn fill(&mut self, value: Option<&[u8]>) -> usize {
+        let value = Value::from_slice(value.unwrap_or_default());
+        *self = Self { on_disk: !value.is_empty(), value, status: Status::Clean };
+        self.heap()
+    }
+}
+
+/// The memory that a slot takes without its value, in a table or tree that is half full.
+#[inline]
+fn slot_weight(cell: Cell<'_>) -> usize {
+    if cell.table.is_ordered() {
+        2 * size_of::<(Sub, Slot)>() + cell.sub.len()
+    } else {
+        2 * size_of::<Point>() + cell.key.bytes.len() + cell.sub.len()
+    }
+}
+
+#[inline]
+fn hash(cell: Cell<'_>) -> u64 {
+    let hash = (cell.key.hash ^ u64::from(cell.table.0)).wrapping_mul(MIXER);
+    if cell.sub.is_empty() || cell.table.is_ordered() { hash } else { xxh3_64_with_seed(cell.sub, hash) }
+}
+
+/// A cell of a point table.
+struct Point {
+    key_hash: u64,
+    table: Table,
+    key_length: u32,
+    /// The key, and then the sub.
+    name: SmallVec<[u8; 32]>,
+    slot: Slot,
+    used: bool,
+}
+
+impl Point {
+    #[inline]
+    fn cell(&self) -> Cell<'_> {
+        let (bytes, sub) = self.name.split_at(self.key_length as usize);
+        self.table.cell(Key { bytes, hash: self.key_hash }, sub)
+    }
+}
+
+/// How much of a collection is cached.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Extent {
+    /// A cell that has no slot does not exist.
+    Whole,
+    /// The database may have more.
+    Partial,
+    /// The database has too many more to read them all.
+    Large,
+}
+
+/// The cached cells that one key has in an ordered table.
+pub struct Collection {
+    key_hash: u64,
+    table: Table,
+    key: SmallVec<[u8; 16]>,
+    pub slots: BTreeMap<Sub, Slot>,
+    pub extent: Extent,
+    used: bool,
+}
+
+impl Collection {
+    #[inline]
+    fn start(&self) -> Cell<'_> {
+        self.table.cell(Key { bytes: &self.key, hash: self.key_hash }, &[])
+    }
+
+    /// As [`Shard::slot`].
+    pub fn slot(&mut self, cell: Cell<'_>, create: bool, size: &mut usize) -> Option<&mut Slot> {
+        let whole = self.extent == Extent::Whole;
+        if whole && !create {
+            return self.slots.get_mut(cell.sub);
+        }
+        Some(self.slots.entry(Sub::from_slice(cell.sub)).or_insert_with(|| {
+            *size += slot_weight(cell);
+            Slot::new(whole)
+        }))
+    }
+}
+
+/// Stages a cell's value in the database, or its deletion.
+pub type Stage<'a> = &'a mut dyn FnMut(Cell<'_>, Option<&[u8]>) -> Result<()>;
+
+/// Each method adds to or takes from `size` the memory that it uses or frees.
+pub struct Shard {
+    points: HashTable<Point>,
+    collections: HashTable<Collection>,
+    /// Whether every cell of its range is cached, so that the database need never be read.
+    complete: bool,
+    pub has_dirty: bool,
+}
+
+impl Shard {
+    pub fn new(complete: bool) -> Self {
+        Self { points: HashTable::new(), collections: HashTable::new(), complete, has_dirty: false }
+    }
+
+    /// The slot of a cell. For a cell that is known not to exist, one is made only to `create` it.
+    #[inline]
+    pub fn slot(&mut self, cell: Cell<'_>, create: bool, size: &mut usize) -> Option<&mut Slot> {
+        if cell.table.is_ordered() {
+            return self.collection(cell, create, size)?.slot(cell, create, size);
+        }
+        let entry = self.points.entry(hash(cell), |point| point.cell() == cell, |point| hash(point.cell()));
+        let point = match entry {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(_) if self.complete && !create => return None,
+            Entry::Vacant(entry) => {
+                let mut name = SmallVec::with_capacity(cell.key.bytes.len() + cell.sub.len());
+                name.extend_from_slice(cell.key.bytes);
+                name.extend_from_slice(cell.sub);
+                *size += slot_weight(cell);
+                let (key_length, slot) = (cell.key.bytes.len() as u32, Slot::new(self.complete));
+                let (key_hash, table) = (cell.key.hash, cell.table);
+                entry.insert(Point { key_hash, table, key_length, name, slot, used: true }).into_mut()
+            }
+        };
+        point.used = true;
+        Some(&mut point.slot)
+    }
+
+    /// The collection that `cell` belongs to, made on the terms of [`Shard::slot`].
+    pub fn collection(&mut self, cell: Cell<'_>, create: bool, size: &mut usize) -> Option<&mut Collection> {
+        let start = Cell { sub: &[], ..cell };
+        let entry = self.collections.entry(hash(cell), |it| it.start() == start, |it| hash(it.start()));
+        if self.complete && !create && matches!(entry, Entry::Vacant(_)) {
+            return None;
+        }
+        let entry = entry.or_insert_with(|| {
+            *size += COLLECTION_WEIGHT + cell.key.bytes.len();
+            Collection {
+                key_hash: cell.key.hash,
+                table: cell.table,
+                key: SmallVec::from_slice(cell.key.bytes),
+                slots: BTreeMap::new(),
+                extent: if self.complete { Extent::Whole } else { Extent::Partial },
+                used: true,
+            }
+        });
+        let collection = entry.into_mut();
+        collection.used = true;
+        Some(collection)
+    }
+
+    /// Notes that a cell does not exist. Returns whether the database may have it.
+    pub fn delete(&mut self, cell: Cell<'_>, size: &mut usize) -> bool {
+        let removed = if cell.table.is_ordered() {
+            match self.collection(cell, false, size) {
+                Some(collection) if collection.extent == Extent::Whole => {
+                    let removed = collection.slots.remove(cell.sub);
+                    if collection.slots.is_empty() && self.complete {
+                        self.remove_empty_collection(cell, size);
+                    }
+                    removed
+                }
+                _ => return self.mark_absent(cell, size),
+            }
+        } else if self.complete {
+            let entry = self.points.find_entry(hash(cell), |point| point.cell() == cell);
+            entry.ok().map(|entry| entry.remove().0.slot)
+        } else {
+            return self.mark_absent(cell, size);
+        };
+        removed.is_some_and(|slot| {
+            *size -= slot_weight(cell) + slot.heap();
+            slot.on_disk
+        })
+    }
+
+    fn remove_empty_collection(&mut self, cell: Cell<'_>, size: &mut usize) {
+        let start = Cell { sub: &[], ..cell };
+        if let Ok(entry) = self.collections.find_entry(hash(cell), |it| it.start() == start) {
+            entry.remove();
+            *size -= COLLECTION_WEIGHT + cell.key.bytes.len();
+        }
+    }
+
+    fn mark_absent(&mut self, cell: Cell<'_>, size: &mut usize) -> bool {
+        let Some(slot) = self.slot(cell, false, size) else { return false };
+        *size -= slot.heap();
+        std::mem::replace(slot, Slot::new(true)).on_disk
+    }
+
+    /// Stages the dirty cells that `sweep` wants, and drops those that it evicts or that have expired.
+    /// The caller commits before it reads the database again.
+    pub fn sweep(
+        &mut self,
+        sweep: Sweep,
+        now: Times,
+        stage: Stage<'_>,
+        size: &mut usize,
+        evicted: &mut Evicted,
+    ) -> Result<()> {
+        let mut sweeper = Sweeper { sweep, now, stage, size, evicted, lost_cells: false, outcome: Ok(()) };
+        self.points.retain(|point| {
+            let evict = sweep.evicts(&mut point.used);
+            let (bytes, sub) = point.name.split_at(point.key_length as usize);
+            sweeper.keeps(point.table.cell(Key { bytes, hash: point.key_hash }, sub), &mut point.slot, evict)
+        });
+        self.collections.retain(|Collection { key_hash, table, key, slots, used, .. }| {
+            let (evict, key) = (sweep.evicts(used), Key { bytes: key, hash: *key_hash });
+            slots.retain(|sub, slot| sweeper.keeps(table.cell(key, sub), slot, evict));
+            if evict {
+                *sweeper.size -= COLLECTION_WEIGHT + key.bytes.len();
+            }
+            !evict
+        });
+        self.complete &= !sweeper.lost_cells;
+        self.has_dirty &= sweep == Sweep::Evict;
+        if self.points.capacity() > 3 * self.points.len() {
+            self.points.shrink_to_fit(|point| hash(point.cell()));
+        }
+        if self.collections.capacity() > 3 * self.collections.len() {
+            self.collections.shrink_to_fit(|collection| hash(collection.start()));
+        }
+        sweeper.outcome
+    }
+}
+
+/// Why a shard is swept.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Sweep {
+    /// To write every dirty cell.
+    WriteBack,
+    /// To write and drop what has not been used since the last such sweep.
+    Evict,
+}
+
+impl Sweep {
+    fn evicts(self, used: &mut bool) -> bool {
+        self == Self::Evict && !std::mem::take(used)
+    }
+}
+
+struct Sweeper<'a, 'b> {
+    sweep: Sweep,
+    now: Times,
+    stage: Stage<'a>,
+    size: &'b mut usize,
+    evicted: &'b mut Evicted,
+    lost_cells: bool,
+    outcome: Result<()>,
+}
+
+impl Sweeper<'_, '_> {
+    fn keeps(&mut self, cell: Cell<'_>, slot: &mut Slot, evict: bool) -> bool {
+        let expired = slot.stored().is_some_and(|stored| self.now.has_expired(stored.stamp));
+        if slot.status == Status::Dirty && (evict || expired || self.sweep == Sweep::WriteBack) {
+            // An expired value need not be written, but must still hide the one before it.
+            if (slot.on_disk || !expired) && self.outcome.is_ok() {
+                self.outcome = (self.stage)(cell, (!expired).then_some(&slot.value));
+            }
+            (slot.status, slot.on_disk) = (Status::Clean, true);
+        }
+        if evict || expired {
+            if !expired && !slot.value.is_empty() {
+                self.lost_cells = true;
+                self.evicted.add(cell);
+            }
+            *self.size -= slot_weight(cell) + slot.heap();
+        }
+        !(evict || expired)
+    }
+}

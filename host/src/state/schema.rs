@@ -1,0 +1,98 @@
+//! What a node's stored state means, so that a change which would misread it is refused.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::Table;
+
+/// One named state of a node.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TableInfo {
+    /// The name that users see.
+    pub name: String,
+    /// What it holds, such as `value`, `map` or `windows`. It cannot change.
+    pub kind: String,
+    /// Where its cells are. `None` for state that is kept as shares of this name.
+    pub table: Option<Table>,
+    /// The version in which values are written.
+    pub version: u16,
+    /// As declared, the oldest version that can be migrated. As stored, the oldest that may be there.
+    pub oldest: u16,
+}
+
+impl TableInfo {
+    /// A state with no versions.
+    pub fn new(name: &str, kind: &str, table: Option<Table>) -> Self {
+        Self { name: name.to_owned(), kind: kind.to_owned(), table, version: 0, oldest: 0 }
+    }
+}
+
+/// The settings and states that give a node's stored bytes their meaning.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Schema {
+    /// By manifest key, the settings that may not change while there is state: `key`, `window` and
+    /// the like. Each value is in one normal form, so that `60m` and `1h` are the same.
+    pub settings: BTreeMap<String, String>,
+    /// Its states.
+    pub tables: Vec<TableInfo>,
+    /// A hash of the node's component. It may change, and the user is told when it has.
+    pub code: Option<String>,
+}
+
+impl Schema {
+    /// Records a setting that may not change.
+    pub fn fix(&mut self, key: &str, value: impl ToString) {
+        self.settings.insert(key.to_owned(), value.to_string());
+    }
+
+    /// The state of this name.
+    pub fn table(&self, name: &str) -> Option<&TableInfo> {
+        self.tables.iter().find(|table| table.name == name)
+    }
+
+    /// How each setting differs from what `stored` was written under.
+    pub fn changed_settings(&self, stored: &Self) -> Vec<String> {
+        let keys: std::collections::BTreeSet<_> =
+            self.settings.keys().chain(stored.settings.keys()).collect();
+        let shown =
+            |schema: &Self, key| schema.settings.get(key).cloned().unwrap_or_else(|| "not set".to_owned());
+        keys.into_iter()
+            .filter(|&key| self.settings.get(key) != stored.settings.get(key))
+            .map(|key| format!("its `{key}` changed from {} to {}", shown(stored, key), shown(self, key)))
+            .collect()
+    }
+
+    /// Why this schema cannot take over the `stored` state, if it cannot.
+    pub fn objection_to(&self, stored: &TableInfo) -> Option<String> {
+        let name = &stored.name;
+        let Some(declared) = self.table(name) else {
+            return Some(format!("it no longer declares the state `{name}`"));
+        };
+        if declared.kind != stored.kind {
+            Some(format!("the kind of its state `{name}` changed from {} to {}", stored.kind, declared.kind))
+        } else if declared.version < stored.version {
+            Some(format!(
+                "its state `{name}` is at version {}, older than the stored {}",
+                declared.version, stored.version
+            ))
+        } else if declared.oldest > stored.oldest {
+            Some(format!(
+                "its state `{name}` is at version {} and has no migration from the stored version {}",
+                declared.version, stored.oldest
+            ))
+        } else {
+            None
+        }
+    }
+
+    /// The schema to store, once this one has taken over `kept`: values of their versions may remain.
+    pub fn succeeding(&self, kept: &[TableInfo]) -> Self {
+        let mut schema = self.clone();
+        for table in &mut schema.tables {
+            table.oldest =
+                kept.iter().find(|old| old.name == table.name).map_or(table.version, |old| old.oldest);
+        }
+        schema
+    }
+}

@@ -1,0 +1,130 @@
+//! What snapshots store, and what a restore makes of damage.
+
+use super::{ALL, Rig, fill, size_of};
+use crate::key::Key;
+use crate::state::{Stamp, Stored, StoredFile, Table, Timer};
+use crate::storage::Storage;
+use crate::time::TimeDomain;
+
+#[test]
+fn a_checkpoint_stores_little_more_than_what_changed() {
+    let mut rig = Rig::new();
+    for backend in rig.backends() {
+        let mut state = rig.open(&backend, &[]);
+        fill(&mut *state, 0..3000, Stamp::default());
+        let first = rig.checkpoint(&mut *state);
+        assert!(size_of(&first) > 600_000);
+        // The median, since a compaction may come between any two.
+        let mut uploads = [0, 1, 2, 3, 4].map(|round| {
+            let before = rig.uploaded;
+            fill(&mut *state, 30 * round..30 * round + 30, Stamp::default());
+            rig.checkpoint(&mut *state);
+            rig.uploaded - before
+        });
+        uploads.sort();
+        assert!(uploads[2] < 60_000, "{uploads:?}");
+    }
+}
+
+#[test]
+fn rocksdb_stays_incremental_through_restores_at_the_same_parallelism() {
+    let mut rig = Rig::new();
+    let backend = rig.rocks(200_000_000);
+    let mut state = rig.open(&backend, &[]);
+    fill(&mut *state, 0..3000, Stamp::default());
+    let mut checkpoint = rig.checkpoint(&mut *state);
+    let before = rig.uploaded;
+    for round in 0..3 {
+        state = rig.open(&backend, &checkpoint);
+        fill(&mut *state, round..round + 1, Stamp::default());
+        checkpoint = rig.checkpoint(&mut *state);
+    }
+    assert!(size_of(&checkpoint) > 600_000 && rig.uploaded - before < 20_000);
+}
+
+#[test]
+fn what_is_born_and_dies_between_two_snapshots_is_never_stored() {
+    let mut rig = Rig::new();
+    for backend in [rig.backends()[0].clone(), rig.rocks(200_000_000)] {
+        let mut state = rig.open(&backend, &[]);
+        fill(&mut *state, 0..100, Stamp::default());
+        state.set_timer(TimeDomain::Event, Timer::new(i64::MAX, Key::new(b"1"), b"")).unwrap();
+        let checkpoint = rig.checkpoint(&mut *state);
+        let mut state = rig.open(&backend, &checkpoint);
+        rig.checkpoint(&mut *state);
+        let before = rig.uploaded;
+        for time in 0..2000_i64 {
+            let (key, sub) = (Key::new(b"1"), time.to_be_bytes());
+            let cells = [Table::point("p"), Table::ordered("o")].map(|table| table.cell(key, &sub));
+            cells.iter().for_each(|&cell| state.put(cell, Stored::plain(b"v")).unwrap());
+            state.set_timer(TimeDomain::Event, Timer::new(time, key, b"")).unwrap();
+            cells.iter().for_each(|&cell| state.delete(cell).unwrap());
+            assert_eq!(state.pop_timer(TimeDomain::Event).unwrap().unwrap().time, time);
+        }
+        rig.checkpoint(&mut *state);
+        assert!(rig.uploaded - before < 100, "{}", rig.uploaded - before);
+    }
+}
+
+#[test]
+fn a_damaged_file_is_named_whichever_backend_reads_it() {
+    let mut rig = Rig::new();
+    for writer in rig.backends() {
+        let mut state = rig.open(&writer, &[]);
+        fill(&mut *state, 0..100, Stamp::default());
+        let checkpoint = rig.checkpoint(&mut *state);
+        for file in &checkpoint[0].files {
+            let whole = file.read(&rig.storage).unwrap();
+            let mut altered = whole.clone();
+            altered[whole.len() / 2] ^= 1;
+            let longer = [&whole[..], b"!"].concat();
+            for (bytes, cause) in [
+                (None, "missing"),
+                (Some(&whole[..whole.len() - 1]), "truncated"),
+                (Some(&altered[..]), "checksum"),
+                (Some(&longer[..]), "checksum"),
+            ] {
+                rig.storage.delete(&file.name).unwrap();
+                bytes.inspect(|bytes| assert!(rig.storage.publish(&file.name, bytes).unwrap()));
+                for reader in rig.backends() {
+                    let error = format!("{:#}", rig.try_open(&reader, &checkpoint, ALL, &[]).err().unwrap());
+                    assert!(error.contains(&file.name) && error.contains(cause), "{error}");
+                }
+            }
+            rig.storage.put(&file.name, &mut |out| Ok(out.write_all(&whole)?)).unwrap();
+        }
+    }
+}
+
+#[test]
+fn a_rocksdb_snapshot_that_lists_the_wrong_files_is_refused() {
+    let mut rig = Rig::new();
+    let mut state = rig.open(&rig.rocks(200_000_000), &[]);
+    fill(&mut *state, 0..100, Stamp::default());
+    let [whole] = rig.checkpoint(&mut *state);
+    let [manifest, sst] = &whole.files[..] else { panic!("{whole:?}") };
+    let stray = StoredFile { name: "rocks1-../000001.sst".to_owned(), ..sst.clone() };
+    for (files, cause) in [
+        (vec![sst.clone()], "no RocksDB manifest"),
+        (vec![manifest.clone()], ".sst"),
+        (vec![manifest.clone(), stray], "not a state file that this version can read"),
+    ] {
+        let checkpoint = [crate::state::StoredSnapshot { files, ..whole.clone() }];
+        for reader in rig.backends() {
+            let error = format!("{:#}", rig.try_open(&reader, &checkpoint, ALL, &[]).err().unwrap());
+            assert!(error.contains(cause), "{error}");
+        }
+    }
+}
+
+#[test]
+fn working_files_go_with_the_last_snapshot_of_a_closed_instance() {
+    let mut rig = Rig::new();
+    let mut state = rig.open(&rig.rocks(100_000), &[]);
+    fill(&mut *state, 0..100, Stamp::default());
+    let snapshot = state.snapshot().unwrap();
+    drop(state);
+    assert_eq!(std::fs::read_dir(rig.working.path()).unwrap().count(), 1);
+    drop(snapshot);
+    assert_eq!(std::fs::read_dir(rig.working.path()).unwrap().count(), 0);
+}

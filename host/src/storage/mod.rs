@@ -1,0 +1,53 @@
+//! Where checkpoints are kept: a flat set of named objects that never change once written.
+
+mod folder;
+mod hdfs;
+mod locate;
+mod memory;
+mod object;
+mod remote;
+mod s3;
+
+use std::io::{Read, Write};
+
+use anyhow::Result;
+
+pub use folder::FolderStorage;
+pub use locate::{Access, Place, at, from_manifest};
+pub use memory::MemoryStorage;
+pub use remote::Remote;
+
+/// Writes an object's bytes.
+pub type Content<'a> = &'a mut dyn FnMut(&mut dyn Write) -> Result<()>;
+
+/// A store of objects. Names are single path segments. Errors name the object and the store.
+pub trait Storage: Send + Sync {
+    /// Writes an object, in place of any of that name. A crash may leave part of it, so nothing may
+    /// refer to it before a later [`Storage::publish`].
+    fn put(&self, name: &str, content: Content<'_>) -> Result<()>;
+
+    /// Makes every earlier `put` durable, and then creates a small object, whole or not at all.
+    /// Returns `false` if the name is taken. After an error the object may or may not exist.
+    fn publish(&self, name: &str, bytes: &[u8]) -> Result<bool>;
+
+    /// Opens an object, unless it does not exist.
+    fn open(&self, name: &str) -> Result<Option<Box<dyn Read + '_>>>;
+
+    /// The name of every object, in any order.
+    fn list(&self) -> Result<Vec<String>>;
+
+    /// Removes an object, if it exists.
+    fn delete(&self, name: &str) -> Result<()>;
+
+    /// Makes durable what has been published and removed, also by a process that died halfway.
+    fn sync(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Keeps other jobs out until this store is dropped, and fails if one is in. Returns `false`
+    /// where there are no locks, and a new job must fence the old one out instead.
+    fn lock(&self) -> Result<bool>;
+
+    /// The path or URL of an object, or of the store for an empty name, for messages.
+    fn locate(&self, name: &str) -> String;
+}

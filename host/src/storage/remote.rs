@@ -1,0 +1,60 @@
+//! What the stores on other machines have in common.
+
+use std::io::{self, Cursor, Read};
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use anyhow::{Result, anyhow};
+use tokio::runtime::Runtime;
+
+use super::Storage;
+
+/// Objects travel in parts of this size, which bounds the memory and the time that a request takes.
+pub(super) const PART_BYTES: usize = 8 << 20;
+
+/// A store that can also hold a sink's files. Its names may have several segments, and the errors
+/// that are worth another try are marked as passing.
+pub trait Remote: Storage {
+    /// The length of an object, if it exists.
+    fn length(&self, name: &str) -> Result<Option<u64>>;
+
+    /// The name of every object, those in subfolders included.
+    fn list_all(&self) -> Result<Vec<String>>;
+
+    /// Gives an object a name that is not in use, under which it appears whole. After an error it may
+    /// have either name, or both.
+    fn rename(&self, from: &str, to: &str) -> Result<()>;
+}
+
+/// Drives the connections of all stores, whose callers block.
+pub(super) fn runtime() -> Result<&'static Runtime> {
+    static RUNTIME: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
+        let mut builder = tokio::runtime::Builder::new_multi_thread();
+        builder.worker_threads(2).thread_name("storage").enable_all().build()
+    });
+    RUNTIME.as_ref().map_err(|error| anyhow!("cannot start a thread: {error}"))
+}
+
+/// An object on its way in, part by part.
+pub(super) struct Download<F> {
+    fetch: F,
+    part: Cursor<Vec<u8>>,
+    rest: Range<u64>,
+}
+
+impl<F: FnMut(Range<u64>) -> Result<Vec<u8>>> Download<F> {
+    pub fn new(length: u64, fetch: F) -> Self {
+        Self { fetch, part: Cursor::default(), rest: 0..length }
+    }
+}
+
+impl<F: FnMut(Range<u64>) -> Result<Vec<u8>>> Read for Download<F> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.part.position() == self.part.get_ref().len() as u64 && !self.rest.is_empty() {
+            let end = self.rest.end.min(self.rest.start + PART_BYTES as u64);
+            self.part = Cursor::new((self.fetch)(self.rest.start..end).map_err(io::Error::other)?);
+            self.rest.start = end;
+        }
+        self.part.read(buffer)
+    }
+}

@@ -1,0 +1,289 @@
+//! The stages of one task, and the round in which a batch passes through them all.
+//!
+//! The head gives one bounded batch. Each later stage then takes all that was put out for it, and
+//! at last each link takes its own. So branches that meet again are merged in the head's order.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
+
+use anyhow::{Context, Result};
+
+use super::exchange::Exchange;
+use super::router::{Router, Target, Wires};
+use super::stage::{Stage, Work};
+use crate::batch::Batch;
+use crate::checkpoint::InstanceSnapshot;
+use crate::json::Scanner;
+use crate::metrics::NodeMetrics;
+use crate::operator::{Combiner, Output, Progress};
+use crate::plan::{Edge, Link, Plan, Timeline};
+use crate::sink::Barrier;
+use crate::source::Places;
+use crate::time::Timestamp;
+use crate::watermark::Stamper;
+
+/// What a stage or link is fed with.
+struct Feed {
+    /// The stage whose stamping gives its watermarks, unless the head's own do.
+    stamped_by: Option<usize>,
+    /// Empty for the head, and for a link whose rows go straight to its exchange.
+    trays: Vec<usize>,
+}
+
+/// A combiner, and the figures of the node that it works for.
+type Combining = (Box<dyn Combiner>, Arc<NodeMetrics>);
+
+/// What one of the exchanges is fed with.
+struct LinkFeed {
+    feed: Feed,
+    combiner: Option<Combining>,
+    /// Whether the combiner has declined this round.
+    is_resting: bool,
+}
+
+impl LinkFeed {
+    /// While the combiner rests, the rows of a single edge skip their tray, which saves a copy.
+    fn consult_combiner(&mut self, exchange: usize, stages: &mut [Stage]) {
+        let rests = self
+            .combiner
+            .as_mut()
+            .is_some_and(|(combiner, metrics)| !combiner.wants_next() && !metrics.keys.is_wanted());
+        if std::mem::replace(&mut self.is_resting, rests) != rests
+            && let [tray] = self.feed.trays[..]
+        {
+            let (tray, exchange) = (Target::Tray(tray), Target::Exchange(exchange));
+            let (old, new) = if rests { (tray, exchange) } else { (exchange, tray) };
+            stages.iter_mut().for_each(|stage| stage.router.redirect(old, new));
+        }
+    }
+}
+
+/// What every chain of a job is built from.
+pub struct Blueprint<'a> {
+    /// The graph.
+    pub plan: &'a Plan,
+    /// The figures of each node.
+    pub metrics: &'a [Arc<NodeMetrics>],
+    /// The names behind rows' origins.
+    pub places: &'a Arc<Places>,
+    /// The most rows in a batch.
+    pub batch_size: usize,
+}
+
+/// One instance of a chain of nodes.
+#[derive(Default)]
+pub struct Chain {
+    stages: Vec<Stage>,
+    stage_feeds: Vec<Feed>,
+    /// One for each of the exchanges.
+    link_feeds: Vec<LinkFeed>,
+    wires: Wires,
+    merged: Batch,
+    combined: Batch,
+}
+
+impl Chain {
+    /// Adds node `id` after all that feed it. `stamp_fields` are the paths that its `time` reads.
+    pub fn add_stage(
+        &mut self,
+        blueprint: &Blueprint<'_>,
+        (id, timeline): (usize, Timeline),
+        work: Work,
+        stamp_fields: Vec<String>,
+        watermark: Timestamp,
+    ) {
+        let (node, metrics, is_head) =
+            (&blueprint.plan.nodes[id], &blueprint.metrics[id], self.stages.is_empty());
+        let edges = blueprint.plan.edges_into(id).filter(|_| !is_head);
+        let feed = self.feed_by_trays(blueprint, timeline, edges);
+        self.stage_feeds.push(feed);
+        self.stages.push(Stage {
+            id,
+            node: node.clone(),
+            work,
+            out: Output::new(blueprint.batch_size, metrics.clone()),
+            router: Router::new(node.shape.validates_json, stamp_fields),
+            watermark,
+            metrics: metrics.clone(),
+            places: blueprint.places.clone(),
+            is_head,
+            next_tick: None,
+            shown_watermark: metrics.watermarks.join(watermark),
+            tape: Weak::new(),
+            successor: None,
+        });
+    }
+
+    /// Adds this task's end of a link, once all stages are there.
+    pub fn add_link(
+        &mut self,
+        blueprint: &Blueprint<'_>,
+        link: &Link,
+        exchange: Exchange,
+        combiner: Option<Box<dyn Combiner>>,
+    ) {
+        let feed = match (&link.edges[..], &combiner) {
+            (&[only], None) => {
+                self.connect(
+                    blueprint,
+                    &blueprint.plan.edges[only],
+                    Target::Exchange(self.wires.exchanges.len()),
+                );
+                self.feed_by_trays(blueprint, link.timeline, std::iter::empty())
+            }
+            (edges, _) => self.feed_by_trays(
+                blueprint,
+                link.timeline,
+                edges.iter().map(|&edge| &blueprint.plan.edges[edge]),
+            ),
+        };
+        let combiner = combiner.map(|combiner| {
+            let metrics = blueprint.metrics[blueprint.plan.edges[link.edges[0]].to].clone();
+            metrics.keys.is_combined.store(true, Relaxed);
+            (combiner, metrics)
+        });
+        self.link_feeds.push(LinkFeed { feed, combiner, is_resting: false });
+        self.wires.exchanges.push(exchange);
+    }
+
+    fn feed_by_trays<'a>(
+        &mut self,
+        blueprint: &Blueprint<'_>,
+        timeline: Timeline,
+        edges: impl Iterator<Item = &'a Edge>,
+    ) -> Feed {
+        let mut trays = Vec::new();
+        for edge in edges {
+            trays.push(self.wires.trays.len());
+            self.connect(blueprint, edge, Target::Tray(self.wires.trays.len()));
+            self.wires.trays.push(Batch::default());
+        }
+        Feed { stamped_by: self.stages.iter().position(|stage| Some(stage.id) == timeline), trays }
+    }
+
+    fn connect(&mut self, blueprint: &Blueprint<'_>, edge: &Edge, target: Target) {
+        for stage in self.stages.iter_mut().filter(|stage| stage.id == edge.from.node) {
+            let metrics = blueprint.metrics[edge.to].clone();
+            stage.router.connect(edge.from.port, target, edge.input, blueprint.plan.input(edge), metrics);
+        }
+    }
+
+    pub(super) fn stages(&mut self) -> &mut [Stage] {
+        &mut self.stages
+    }
+
+    /// The batch that a source at the head reads into.
+    pub(super) fn source_batch(&mut self) -> &mut Batch {
+        &mut self.stages[0].out.batch
+    }
+
+    /// What the rows of a source at the head are scanned with, if anything.
+    pub(super) fn source_scanner(&self) -> Option<&Scanner> {
+        self.stages[0].router.main_scanner()
+    }
+
+    /// Starts a round with what was read into [`Chain::source_batch`].
+    pub(super) fn take_from_source(&mut self, stamper: Option<Stamper<'_>>, now: Timestamp) -> Result<()> {
+        let head = &mut self.stages[0];
+        head.hand_on(stamper, now, &mut self.wires).with_context(|| head.node.to_string())
+    }
+
+    /// Ends a source's round at its new watermark.
+    pub(super) fn finish_source_round(
+        &mut self,
+        watermark: Timestamp,
+        is_idle: bool,
+        now: Timestamp,
+    ) -> Result<()> {
+        self.stages[0].watermark = watermark;
+        self.finish_round(is_idle, now)
+    }
+
+    /// Runs a round on the rows from number `from` on, as far as the head gets with them.
+    pub(super) fn process(
+        &mut self,
+        batch: &mut Batch,
+        from: usize,
+        is_idle: bool,
+        now: Timestamp,
+    ) -> Result<Progress> {
+        let head = &mut self.stages[0];
+        let progress =
+            head.process(batch, from, now, &mut self.wires).with_context(|| head.node.to_string())?;
+        self.finish_round(is_idle && progress == Progress::Done, now)?;
+        Ok(progress)
+    }
+
+    fn finish_round(&mut self, is_idle: bool, now: Timestamp) -> Result<()> {
+        let watermark = |stages: &[Stage], feed: &Feed| {
+            feed.stamped_by.map_or(stages[0].watermark, |stage| stages[stage].stamped_watermark())
+        };
+        for (index, feed) in self.stage_feeds.iter().enumerate().skip(1) {
+            self.wires.merge(&feed.trays, &mut self.merged);
+            self.merged.watermark = watermark(&self.stages, feed);
+            let (stage, mut from) = (&mut self.stages[index], 0);
+            while let Progress::Paused(next) = stage
+                .process(&mut self.merged, from, now, &mut self.wires)
+                .with_context(|| stage.node.to_string())?
+            {
+                from = next;
+            }
+        }
+        self.stages.iter().for_each(|stage| stage.shown_watermark.store(stage.watermark, Relaxed));
+        for (index, link) in self.link_feeds.iter_mut().enumerate() {
+            if !link.feed.trays.is_empty() {
+                self.wires.merge(&link.feed.trays, &mut self.merged);
+                let exchange = &mut self.wires.exchanges[index];
+                exchange.first_buffer().bad.append(&mut self.merged.bad);
+                let mut rows = &self.merged;
+                if let Some((combiner, metrics)) =
+                    link.combiner.as_mut().filter(|_| !link.is_resting && !rows.is_empty())
+                {
+                    metrics.keys.offer(rows);
+                    self.combined.clear();
+                    combiner.combine(rows, &mut self.combined);
+                    rows = &self.combined;
+                }
+                rows.rows().for_each(|row| exchange.push(row));
+                link.consult_combiner(index, &mut self.stages);
+            }
+            self.wires.exchanges[index].advance(watermark(&self.stages, &link.feed), is_idle);
+        }
+        Ok(())
+    }
+
+    /// Whether a channel that it sends on is full.
+    pub(super) fn is_blocked(&self) -> bool {
+        self.wires.exchanges.iter().any(Exchange::is_blocked)
+    }
+
+    /// When the wall clock next gives a stage something to do.
+    pub(super) fn next_wake(&self) -> Option<Timestamp> {
+        self.stages.iter().filter_map(Stage::next_wake).min()
+    }
+
+    /// Sends and writes whatever is buffered.
+    pub(super) fn flush(&mut self) -> Result<()> {
+        self.wires.exchanges.iter_mut().for_each(Exchange::flush);
+        self.stages.iter_mut().try_for_each(|stage| match &mut stage.work {
+            Work::Sink(sink) => {
+                let _busy = stage.metrics.busy.start();
+                sink.flush().with_context(|| stage.node.to_string())
+            }
+            _ => Ok(()),
+        })
+    }
+
+    /// Passes a barrier on, and takes each stage's snapshot, with its node's id.
+    pub(super) fn snapshot(
+        &mut self,
+        barrier: Barrier,
+        now: Timestamp,
+    ) -> Result<Vec<(usize, InstanceSnapshot)>> {
+        self.wires.exchanges.iter_mut().for_each(|exchange| exchange.send_barrier(barrier));
+        let snapshot = |stage: &mut Stage| {
+            Ok((stage.id, stage.snapshot(barrier, now).with_context(|| stage.node.to_string())?))
+        };
+        self.stages.iter_mut().map(snapshot).collect()
+    }
+}

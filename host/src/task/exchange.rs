@@ -1,0 +1,124 @@
+//! One task's end of a link: a buffer for each channel that it sends on.
+
+use std::sync::Arc;
+
+use super::channel::{Channel, Message};
+use crate::batch::{Batch, Row};
+use crate::key::{Key, KeyGroups};
+use crate::sink::Barrier;
+use crate::time::{END_OF_TIME, NO_TIME, Timestamp};
+
+/// Which channels a row goes to.
+#[derive(Clone, Copy, Debug)]
+pub enum Spread {
+    /// That of its key's owner.
+    ByKey(KeyGroups),
+    /// All of them. A link with no shuffle has only one.
+    All,
+}
+
+struct Lane {
+    channel: Arc<Channel>,
+    buffer: Batch,
+    /// The watermark and idleness that the receiver knows.
+    sent: (Timestamp, bool),
+}
+
+/// Deals rows out to channels.
+pub struct Exchange {
+    lanes: Vec<Lane>,
+    /// For each key group its lane, which saves a division for each row.
+    owners: Option<(KeyGroups, Vec<u16>)>,
+    max_rows: usize,
+    watermark: Timestamp,
+    is_idle: bool,
+}
+
+impl Exchange {
+    /// Sends batches of up to `max_rows` on `channels`.
+    pub fn new(channels: Vec<Arc<Channel>>, spread: Spread, max_rows: usize) -> Self {
+        let owners = match spread {
+            Spread::ByKey(groups) => {
+                Some((groups, (0..groups.0).map(|g| groups.owner(g, channels.len()) as u16).collect()))
+            }
+            Spread::All => None,
+        };
+        let lane = |channel| Lane { channel, buffer: Batch::default(), sent: (NO_TIME, false) };
+        Self {
+            lanes: channels.into_iter().map(lane).collect(),
+            owners,
+            max_rows,
+            watermark: NO_TIME,
+            is_idle: false,
+        }
+    }
+
+    #[inline]
+    pub(super) fn push(&mut self, row: Row<'_>) {
+        self.push_with(row.key, |buffer| buffer.push_row(row));
+    }
+
+    /// `add` puts a row with this key into a buffer.
+    #[inline(always)]
+    pub(super) fn push_with(&mut self, key: Key<'_>, add: impl Fn(&mut Batch)) {
+        let lanes = match &self.owners {
+            Some((groups, owners)) => {
+                std::slice::from_mut(&mut self.lanes[usize::from(owners[usize::from(groups.of(key))])])
+            }
+            None => &mut self.lanes[..],
+        };
+        for lane in lanes {
+            add(&mut lane.buffer);
+            if lane.buffer.is_full(self.max_rows) {
+                lane.send(self.watermark, false);
+            }
+        }
+    }
+
+    /// Where the bad records for the receiving node go. Any one instance will do.
+    pub(super) fn first_buffer(&mut self) -> &mut Batch {
+        &mut self.lanes[0].buffer
+    }
+
+    /// Ends a round at this watermark.
+    pub(super) fn advance(&mut self, watermark: Timestamp, is_idle: bool) {
+        // Timers behave differently at the end of input, so the watermark before it must arrive too.
+        let is_ending = watermark == END_OF_TIME && self.watermark != END_OF_TIME;
+        if is_ending || self.lanes[0].buffer.is_full(self.max_rows) {
+            self.flush();
+        }
+        (self.watermark, self.is_idle) = (watermark, is_idle);
+    }
+
+    /// Sends whatever the receivers do not know yet.
+    pub(super) fn flush(&mut self) {
+        for lane in &mut self.lanes {
+            if !lane.buffer.is_empty()
+                || !lane.buffer.bad.is_empty()
+                || lane.sent != (self.watermark, self.is_idle)
+            {
+                lane.send(self.watermark, self.is_idle);
+            }
+        }
+    }
+
+    pub(super) fn send_barrier(&mut self, barrier: Barrier) {
+        self.flush();
+        self.lanes.iter().for_each(|lane| lane.channel.send(Message::Barrier(barrier)));
+    }
+
+    pub(super) fn is_blocked(&self) -> bool {
+        self.lanes.iter().any(|lane| lane.channel.is_full())
+    }
+}
+
+impl Lane {
+    fn send(&mut self, watermark: Timestamp, is_idle: bool) {
+        let mut batch = std::mem::replace(&mut self.buffer, self.channel.blank());
+        // In the middle of a round the last row is ahead of the watermark of the round before.
+        let last_met = batch.len().checked_sub(1).map_or(NO_TIME, |last| batch.row(last).header.watermark);
+        batch.watermark = watermark.max(last_met).max(self.sent.0);
+        self.sent = (batch.watermark, is_idle);
+        self.channel.send(Message::Rows { batch, is_idle });
+    }
+}

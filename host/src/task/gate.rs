@@ -1,0 +1,240 @@
+//! A task's incoming channels: one watermark for them all, and barrier alignment.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::board::Latch;
+use super::channel::{Channel, Message};
+use crate::batch::Batch;
+use crate::sink::Barrier;
+use crate::time::{END_OF_TIME, NO_TIME, Timestamp};
+use crate::watermark::Minimum;
+
+struct Lane {
+    channel: Arc<Channel>,
+    /// Its input in the minimum. A broadcast has none.
+    input: Option<usize>,
+    /// The id of the last barrier that it brought.
+    barrier: u64,
+    /// Waits for the end of this broadcast.
+    latch: Option<Arc<Latch>>,
+}
+
+/// What a gate lets through.
+pub(super) enum Arrival {
+    /// Rows whose watermarks are those of the whole gate, and the lane that they came by, if any.
+    Rows(Batch, Option<usize>),
+    /// A barrier that every channel has brought.
+    Barrier(Barrier),
+}
+
+/// The channels into one task.
+pub struct Gate {
+    lanes: Vec<Lane>,
+    watermarks: Minimum,
+    /// The watermark that it has let through.
+    passed: Timestamp,
+    /// Barriers that some channels have brought and others not yet, each with the lowest watermark
+    /// at which one did. The gate's stays there even if it does not align, or the rows that a restore
+    /// reads again would be late for the instance that takes over these keys along with others.
+    open: VecDeque<(Barrier, Timestamp)>,
+    /// A channel that has brought a later barrier than this is not read.
+    released: u64,
+    next_lane: usize,
+}
+
+impl Gate {
+    /// A gate whose watermark starts at `floor`. Unless it `aligns`, rows behind a barrier may get
+    /// into the checkpoint, and so be processed twice after a restore.
+    pub fn new(floor: Timestamp, aligns: bool) -> Self {
+        let released = if aligns { 0 } else { u64::MAX };
+        Self {
+            lanes: Vec::new(),
+            watermarks: Minimum::new(floor),
+            passed: floor,
+            open: VecDeque::new(),
+            released,
+            next_lane: 0,
+        }
+    }
+
+    /// Adds a channel that takes part in the watermark.
+    pub fn add(&mut self, channel: Arc<Channel>) {
+        self.lanes.push(Lane { channel, input: Some(self.watermarks.add()), barrier: 0, latch: None });
+    }
+
+    /// Adds a channel of a broadcast, which keeps `latch` shut until its end.
+    pub fn add_broadcast(&mut self, channel: Arc<Channel>, latch: Option<Arc<Latch>>) {
+        latch.iter().for_each(|latch| latch.hold());
+        self.lanes.push(Lane { channel, input: None, barrier: 0, latch });
+    }
+
+    pub(super) fn watermark(&self) -> Timestamp {
+        self.passed
+    }
+
+    /// How high the open barriers let the watermark rise.
+    fn limit(&self) -> Timestamp {
+        self.open.iter().map(|&(_, limit)| limit).min().unwrap_or(END_OF_TIME).max(self.passed)
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.watermarks.is_idle()
+    }
+
+    /// Stops aligning for the checkpoints up to `id`. Their barriers still pass.
+    pub(super) fn release(&mut self, id: u64) {
+        self.released = self.released.max(id);
+    }
+
+    pub(super) fn recycle(&self, batch: Batch, lane: usize) {
+        self.lanes[lane].channel.recycle(batch);
+    }
+
+    /// Takes from the channels in turn.
+    pub(super) fn poll(&mut self) -> Option<Arrival> {
+        let held_back = self.watermarks.current().min(self.limit());
+        if held_back > self.passed {
+            let mut batch = Batch::default();
+            (batch.watermark, self.passed) = (held_back, held_back);
+            return Some(Arrival::Rows(batch, None));
+        }
+        let mut empty_lanes = 0;
+        while empty_lanes < self.lanes.len() {
+            if let Some((barrier, _)) =
+                self.open.pop_front_if(|(open, _)| self.lanes.iter().all(|lane| lane.barrier >= open.id))
+            {
+                self.release(barrier.id);
+                return Some(Arrival::Barrier(barrier));
+            }
+            let index = self.next_lane;
+            self.next_lane = (index + 1) % self.lanes.len();
+            let lane = &mut self.lanes[index];
+            match (lane.barrier <= self.released).then(|| lane.channel.receive()).flatten() {
+                None => empty_lanes += 1,
+                Some(Message::Rows { mut batch, is_idle }) => {
+                    batch.warm();
+                    self.merge_watermarks(index, &mut batch, is_idle);
+                    return Some(Arrival::Rows(batch, Some(index)));
+                }
+                Some(Message::Barrier(barrier)) => {
+                    lane.barrier = barrier.id;
+                    let at = lane.input.and_then(|input| self.watermarks.of(input)).unwrap_or(END_OF_TIME);
+                    match self.open.iter_mut().find(|(open, _)| *open == barrier) {
+                        Some((_, limit)) => *limit = at.min(*limit),
+                        None => self.open.push_back((barrier, at)),
+                    }
+                    empty_lanes = 0;
+                }
+            }
+        }
+        None
+    }
+
+    fn merge_watermarks(&mut self, lane: usize, batch: &mut Batch, is_idle: bool) {
+        let (limit, lane) = (self.limit(), &mut self.lanes[lane]);
+        let ceiling = lane.input.map_or(NO_TIME, |input| self.watermarks.ceiling_for(input));
+        let mut met = self.watermarks.current();
+        for header in batch.headers_mut() {
+            met = met.max(header.watermark.min(ceiling));
+            header.watermark = met.min(limit);
+        }
+        if let Some(input) = lane.input {
+            // A channel that brings rows is active for as long as they last, whatever it is after them.
+            if !batch.is_empty() {
+                self.watermarks.set(input, met.min(batch.watermark), false);
+                self.watermarks.advance();
+            }
+            self.watermarks.set(input, batch.watermark, is_idle);
+        }
+        if let Some(latch) = lane.latch.take_if(|_| batch.watermark == END_OF_TIME) {
+            latch.release();
+        }
+        self.passed = self.watermarks.advance().min(limit);
+        batch.watermark = self.passed;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::task::Waker;
+
+    use super::*;
+    use crate::batch::{Header, Origin};
+
+    fn two_lanes(aligns: bool) -> (Gate, [Arc<Channel>; 2]) {
+        let channels = [(); 2].map(|()| Channel::new(Waker::noop().clone(), Waker::noop().clone()));
+        let mut gate = Gate::new(NO_TIME, aligns);
+        channels.iter().for_each(|channel| gate.add(channel.clone()));
+        (gate, channels)
+    }
+
+    fn row(name: &str, meets: Timestamp, after: Timestamp) -> Message {
+        let mut batch = Batch::default();
+        batch.push(Header { watermark: meets, ..Header::new(Origin::NONE) }, name.as_bytes());
+        batch.watermark = after;
+        Message::Rows { batch, is_idle: false }
+    }
+
+    fn barrier(id: u64) -> Message {
+        Message::Barrier(Barrier { id, is_last: false, is_savepoint: false })
+    }
+
+    fn drain(gate: &mut Gate) -> Vec<String> {
+        let name = |arrival| match arrival {
+            Arrival::Rows(batch, _) => String::from_utf8(batch.row(0).value.to_vec()).unwrap(),
+            Arrival::Barrier(barrier) => format!("barrier {}", barrier.id),
+        };
+        std::iter::from_fn(|| gate.poll()).map(name).collect()
+    }
+
+    #[test]
+    fn rows_behind_a_barrier_wait_for_the_other_channel() {
+        let (mut gate, [fast, slow]) = two_lanes(true);
+        [barrier(1), row("after", 0, 0), barrier(2)].into_iter().for_each(|message| fast.send(message));
+        slow.send(row("before", 0, 0));
+        assert_eq!(drain(&mut gate), ["before"]);
+        [barrier(1), barrier(2)].into_iter().for_each(|message| slow.send(message));
+        assert_eq!(drain(&mut gate), ["barrier 1", "after", "barrier 2"]);
+    }
+
+    #[test]
+    fn they_do_not_wait_without_alignment_or_after_an_abort() {
+        for aligns in [false, true] {
+            let (mut gate, [fast, slow]) = two_lanes(aligns);
+            [barrier(1), row("after", 0, 0)].into_iter().for_each(|message| fast.send(message));
+            if aligns {
+                gate.release(1);
+            }
+            assert_eq!(drain(&mut gate), ["after"]);
+            slow.send(barrier(1));
+            assert_eq!(drain(&mut gate), ["barrier 1"]);
+        }
+    }
+
+    #[test]
+    fn without_alignment_the_watermark_still_waits_at_a_barrier() {
+        let (mut gate, [fast, slow]) = two_lanes(false);
+        [row("before", 0, 10), barrier(1), row("after", 10, 90)]
+            .into_iter()
+            .for_each(|message| fast.send(message));
+        slow.send(row("before", 0, 50));
+        assert_eq!((drain(&mut gate).len(), gate.watermark()), (3, 10));
+        slow.send(barrier(1));
+        assert!(matches!(gate.poll(), Some(Arrival::Barrier(_))));
+        assert!(matches!(gate.poll(), Some(Arrival::Rows(batch, None)) if batch.watermark == 50));
+    }
+
+    #[test]
+    fn a_row_meets_the_lowest_watermark_of_all_channels() {
+        let (mut gate, [first, second]) = two_lanes(true);
+        let mut pass = |channel: &Channel, message| {
+            channel.send(message);
+            let Some(Arrival::Rows(batch, _)) = gate.poll() else { panic!("no rows") };
+            (batch.row(0).header.watermark, batch.watermark)
+        };
+        assert_eq!(pass(&first, row("a", 5, 30)), (NO_TIME, NO_TIME));
+        assert_eq!(pass(&second, row("b", 10, 20)), (10, 20));
+        assert_eq!(pass(&second, row("c", 40, 50)), (30, 30));
+    }
+}

@@ -1,0 +1,247 @@
+//! A task: one owner of a chain's state, which its caller steps.
+//!
+//! A step does a bounded piece of work and never waits. The clock and the channels are given to the
+//! task, so one thread can step a whole job in any order that it likes.
+
+mod ahead;
+mod bad;
+mod board;
+mod chain;
+mod channel;
+mod door;
+mod exchange;
+mod gate;
+mod reader;
+mod router;
+mod split;
+mod stage;
+mod tape;
+
+use std::sync::Arc;
+use std::sync::mpsc::Receiver;
+use std::time::Duration;
+
+use anyhow::Result;
+
+pub use self::board::{Board, Latch, Pacer};
+pub use self::chain::{Blueprint, Chain};
+pub use self::channel::Channel;
+pub use self::door::{Door, Errand, Portion, SplitSurvey, Survey};
+pub use self::exchange::{Exchange, Spread};
+use self::gate::Arrival;
+pub use self::gate::Gate;
+pub use self::reader::{Reader, SourceSetup};
+pub use self::stage::Work;
+pub use self::tape::{Round, Tape};
+use crate::batch::Batch;
+use crate::checkpoint::InstanceSnapshot;
+use crate::clock::Clock;
+use crate::metrics::Lap;
+use crate::operator::Progress;
+use crate::sink::Barrier;
+use crate::time::{Millis, Timestamp};
+
+/// A busy task sends its partial batches this often. One with nothing to do sends them at once.
+const FLUSH_EVERY: Duration = Duration::from_millis(4);
+
+/// What the coordinator tells every task. It is served even while the task is blocked.
+#[derive(Clone, Copy, Debug)]
+pub enum Command {
+    /// Sources start a checkpoint.
+    Checkpoint(Barrier),
+    /// The checkpoints up to this id are given up, so nothing need wait for their barriers.
+    Abort(u64),
+    /// Sources end here.
+    Drain,
+    /// Sources read nothing for now, or go on.
+    Pause(bool),
+}
+
+/// What a task tells the coordinator.
+pub enum Report {
+    /// It has passed a barrier.
+    Snapshot {
+        /// The barrier's id.
+        id: u64,
+        /// Which instance of its chain the task is.
+        index: usize,
+        /// The snapshot of each of its nodes.
+        nodes: Vec<(usize, InstanceSnapshot)>,
+        /// How long it stood still for them.
+        pause: Duration,
+    },
+    /// It is a source, and has passed on its last row.
+    Ended,
+}
+
+/// What a task needs after a step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    /// To be stepped again.
+    Busy,
+    /// Nothing until it is woken, or this time has passed.
+    Wait(Option<Duration>),
+}
+
+impl Step {
+    fn or_after(self, limit: Option<Duration>) -> Self {
+        match self {
+            Self::Busy => Self::Busy,
+            Self::Wait(wait) => Self::Wait(wait.into_iter().chain(limit).min()),
+        }
+    }
+}
+
+/// Both clocks at the start of a step.
+#[derive(Clone, Copy)]
+struct Moment {
+    now: Timestamp,
+    elapsed: Duration,
+}
+
+impl Moment {
+    fn until(self, time: Timestamp) -> Duration {
+        Millis(time.saturating_sub(self.now)).to_std()
+    }
+}
+
+/// Where a task's rows come from.
+pub enum Head {
+    /// A source's splits.
+    Source(Box<Reader>),
+    /// Other tasks.
+    Gate(Gate),
+}
+
+/// A batch that the head has not finished.
+struct Unfinished {
+    batch: Batch,
+    /// The gate's lane that it came by, unless it is an empty one that only passes time.
+    lane: Option<usize>,
+    next_row: usize,
+}
+
+/// One instance of a chain, with its inputs.
+pub struct Task {
+    index: usize,
+    head: Head,
+    chain: Chain,
+    mailbox: Receiver<Command>,
+    report: Box<dyn FnMut(Report) + Send>,
+    clock: Arc<dyn Clock>,
+    unfinished: Option<Unfinished>,
+    flushed_at: Duration,
+    was_waiting: bool,
+    /// After the last barrier it only passes barriers, in case that checkpoint has to be tried again.
+    is_halted: bool,
+    door: Option<Arc<Door>>,
+    /// While it is blocked, a lap for each of its nodes.
+    blocked: Vec<Lap>,
+}
+
+impl Task {
+    /// Instance number `index` of a chain.
+    pub fn new(
+        index: usize,
+        (head, chain): (Head, Chain),
+        mailbox: Receiver<Command>,
+        report: Box<dyn FnMut(Report) + Send>,
+        clock: Arc<dyn Clock>,
+    ) -> Self {
+        let flushed_at = clock.elapsed();
+        Self {
+            index,
+            head,
+            chain,
+            mailbox,
+            report,
+            clock,
+            unfinished: None,
+            flushed_at,
+            was_waiting: false,
+            is_halted: false,
+            door: None,
+            blocked: Vec::new(),
+        }
+    }
+
+    /// Serves the mailbox, and then runs at most one round.
+    pub fn step(&mut self) -> Result<Step> {
+        let at = Moment { now: self.clock.now(), elapsed: self.clock.elapsed() };
+        while let Ok(command) = self.mailbox.try_recv() {
+            match (command, &mut self.head) {
+                (Command::Checkpoint(barrier), Head::Source(_)) => self.pass(barrier, at)?,
+                (Command::Drain, Head::Source(reader)) => reader.drain(),
+                (Command::Pause(is_paused), Head::Source(reader)) => reader.pause(is_paused),
+                (Command::Abort(id), Head::Gate(gate)) => gate.release(id),
+                _ => {}
+            }
+        }
+        self.run_errands(at)?;
+        let is_blocked = self.chain.is_blocked();
+        if is_blocked == self.blocked.is_empty() {
+            let stages = self.chain.stages().iter().filter(|_| is_blocked);
+            self.blocked = stages.map(|stage| stage.metrics.blocked.start()).collect();
+        }
+        let step = if is_blocked { Step::Wait(None) } else { self.work(at)? };
+        self.was_waiting = step != Step::Busy;
+        if self.was_waiting || at.elapsed >= self.flushed_at + FLUSH_EVERY {
+            self.flushed_at = at.elapsed;
+            self.chain.flush()?;
+        }
+        Ok(step)
+    }
+
+    fn work(&mut self, at: Moment) -> Result<Step> {
+        let next_wake = self.chain.next_wake().filter(|_| !self.is_halted);
+        let gate = match &mut self.head {
+            Head::Gate(gate) => gate,
+            Head::Source(_) if self.is_halted => return Ok(Step::Wait(None)),
+            Head::Source(reader) => {
+                if self.was_waiting {
+                    reader.wake_splits(at.elapsed);
+                }
+                let had_ended = reader.has_ended();
+                let step = reader.step(&mut self.chain, at)?;
+                if reader.has_ended() && !had_ended {
+                    (self.report)(Report::Ended);
+                }
+                let next_wake = self.chain.next_wake().filter(|&time| time > at.now);
+                return Ok(step.or_after(next_wake.map(|time| at.until(time))));
+            }
+        };
+        let Unfinished { mut batch, lane, next_row } = match self.unfinished.take() {
+            Some(unfinished) => unfinished,
+            None => match gate.poll() {
+                Some(Arrival::Rows(batch, lane)) => Unfinished { batch, lane, next_row: 0 },
+                Some(Arrival::Barrier(barrier)) => return self.pass(barrier, at).map(|()| Step::Busy),
+                None if next_wake.is_some_and(|time| time <= at.now) => {
+                    let mut batch = Batch::default();
+                    batch.watermark = gate.watermark();
+                    Unfinished { batch, lane: None, next_row: 0 }
+                }
+                None => return Ok(Step::Wait(next_wake.map(|time| at.until(time)))),
+            },
+        };
+        match (self.chain.process(&mut batch, next_row, gate.is_idle(), at.now)?, lane) {
+            (Progress::Paused(next_row), _) => self.unfinished = Some(Unfinished { batch, lane, next_row }),
+            (Progress::Done, Some(lane)) => gate.recycle(batch, lane),
+            (Progress::Done, None) => {}
+        }
+        Ok(Step::Busy)
+    }
+
+    fn pass(&mut self, barrier: Barrier, at: Moment) -> Result<()> {
+        let start = self.clock.elapsed();
+        // A swap is left before its barrier is sent, but perhaps after this step began.
+        self.run_errands(at)?;
+        let mut nodes = self.chain.snapshot(barrier, at.now)?;
+        if let Head::Source(reader) = &self.head {
+            nodes[0].1.shares = reader.shares()?;
+        }
+        self.is_halted |= barrier.is_last;
+        let pause = self.clock.elapsed() - start;
+        (self.report)(Report::Snapshot { id: barrier.id, index: self.index, nodes, pause });
+        Ok(())
+    }
+}

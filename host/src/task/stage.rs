@@ -1,0 +1,192 @@
+//! One instance of one node inside a task.
+
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+
+use anyhow::Result;
+
+use super::bad;
+use super::router::{Router, Wires};
+use super::tape::Tape;
+use crate::batch::{BadRecord, Batch, Header, RowKind};
+use crate::checkpoint::InstanceSnapshot;
+use crate::error::Mark;
+use crate::metrics::{Incidents, NodeMetrics};
+use crate::operator::{Context, Instance, Operator, OperatorFactory, Output, Progress};
+use crate::plan::{ERRORS, LATE, Node};
+use crate::sink::{Barrier, Sink};
+use crate::source::Places;
+use crate::state::{State, Times};
+use crate::time::{END_OF_TIME, TimeDomain, Timestamp};
+use crate::watermark::{Generator, Stamper, TimeSpec};
+
+/// What a stage does with its rows.
+pub enum Work {
+    /// Nothing: the task's reader puts a source's rows straight into the output.
+    Source,
+    /// It runs an operator.
+    Operator {
+        /// The instance.
+        operator: Box<dyn Operator>,
+        /// Its keyed state, which stays empty if it has no key.
+        state: Box<dyn State>,
+        /// How its main output is stamped anew, if it is.
+        time: Option<Box<(TimeSpec, Generator)>>,
+    },
+    /// It writes them.
+    Sink(Box<dyn Sink>),
+}
+
+pub(super) struct Stage {
+    pub id: usize,
+    pub node: Node,
+    pub work: Work,
+    pub out: Output,
+    pub router: Router,
+    /// The watermark that it has reached.
+    pub watermark: Timestamp,
+    pub metrics: Arc<NodeMetrics>,
+    pub places: Arc<Places>,
+    pub is_head: bool,
+    /// When its stamping next depends on the wall clock.
+    pub next_tick: Option<Timestamp>,
+    /// Its watermark for other threads, as of the last round.
+    pub shown_watermark: Arc<AtomicI64>,
+    /// Where a rehearsal wants its operator's input and output.
+    pub tape: Weak<Tape>,
+    /// The barrier at which its operator is replaced, its instance's number, and the new version.
+    pub successor: Option<(u64, usize, Arc<dyn OperatorFactory>)>,
+}
+
+impl Stage {
+    /// Handles rows from number `from` on, and hands on what comes of them.
+    pub fn process(
+        &mut self,
+        batch: &mut Batch,
+        from: usize,
+        now: Timestamp,
+        wires: &mut Wires,
+    ) -> Result<Progress> {
+        let _busy = self.metrics.busy.start();
+        self.metrics.records_in.add(batch.bad.len() as u64);
+        self.out.batch.bad.append(&mut batch.bad);
+        let progress = match &mut self.work {
+            Work::Operator { operator, state, .. } => {
+                let now = Times { event: self.watermark, processing: now };
+                let unusable = self.out.batch.bad.len();
+                let mut cx = Context { state, out: &mut self.out, now };
+                let progress = operator.process(batch, from, &mut cx)?;
+                let reached = if progress == Progress::Done {
+                    batch.watermark
+                } else {
+                    cx.now.event.min(END_OF_TIME - 1)
+                };
+                self.watermark = self.watermark.max(reached);
+                state.maintain(Times { event: self.watermark, ..now })?;
+                if let Some(tape) = self.tape.upgrade() {
+                    let output = &self.out.batch;
+                    tape.note((batch, from), now.processing, (output, &output.bad[unusable..]), progress);
+                }
+                progress
+            }
+            Work::Sink(sink) => {
+                if !batch.is_empty() {
+                    sink.write(batch, &mut self.out.batch.bad)?;
+                }
+                self.watermark = batch.watermark;
+                Progress::Done
+            }
+            Work::Source => Progress::Done,
+        };
+        let upto = if let Progress::Paused(next) = progress { next } else { batch.len() };
+        self.metrics.records_in.add(upto.saturating_sub(from) as u64);
+        if progress == Progress::Done {
+            self.metrics.bytes_in.add(batch.byte_len() as u64);
+            if !self.metrics.keys.is_combined.load(Relaxed) {
+                self.metrics.keys.offer(batch);
+            }
+        }
+        self.hand_on(None, now, wires)?;
+        Ok(progress)
+    }
+
+    /// Empties the output. A source brings the `stamper` of the split that it has read.
+    pub fn hand_on(&mut self, stamper: Option<Stamper<'_>>, now: Timestamp, wires: &mut Wires) -> Result<()> {
+        let batch = &mut self.out.batch;
+        let mut bad = std::mem::take(&mut batch.bad);
+        let undecoded = bad.len();
+        self.metrics.bytes_out.add(batch.byte_len() as u64);
+        self.metrics.taps.offer(batch, now);
+        if let Work::Operator { time: Some(time), .. } = &mut self.work {
+            let (spec, generator) = &mut **time;
+            let stamper = Stamper { floor: generator.watermark, ceiling: END_OF_TIME, spec, generator, now };
+            self.router.route(batch, self.is_head, Some(stamper), wires, &mut bad);
+            self.next_tick = generator.tick(spec, now);
+        } else {
+            self.router.route(batch, self.is_head, stamper, wires, &mut bad);
+        }
+        let records =
+            batch.headers().filter(|header| header.port != LATE && header.kind != RowKind::Watermark).count();
+        self.metrics.records_out.add((records - (bad.len() - undecoded)) as u64);
+        batch.clear();
+        if bad.is_empty() { Ok(()) } else { self.set_aside(bad, now, wires) }
+    }
+
+    fn set_aside(&mut self, mut bad: Vec<BadRecord>, now: Timestamp, wires: &mut Wires) -> Result<()> {
+        self.metrics.bad.add(bad.len() as u64);
+        bad.sort_by_key(|bad| (bad.origin.place, bad.origin.position));
+        for bad in &bad[bad.len().saturating_sub(Incidents::KEPT)..] {
+            self.metrics.incidents.add(bad::incident(bad, &self.places, now));
+        }
+        if !self.router.is_read(ERRORS) {
+            return Err(bad::failure(&bad[0], &self.node, &self.places));
+        }
+        let mut rows = Batch::default();
+        for bad in &bad {
+            let header = Header { port: ERRORS, order: u32::MAX, ..Header::new(bad.origin) };
+            rows.push(header, &bad::error_row(bad, &self.node, &self.places));
+        }
+        self.metrics.taps.offer(&rows, now);
+        self.router.route(&rows, false, None, wires, &mut Vec::new());
+        Ok(())
+    }
+
+    /// The watermark of its main output, where that is stamped anew.
+    pub fn stamped_watermark(&self) -> Timestamp {
+        match &self.work {
+            Work::Operator { time: Some(time), .. } if self.watermark != END_OF_TIME => time.1.watermark,
+            _ => self.watermark,
+        }
+    }
+
+    /// When the wall clock next gives it something to do.
+    pub fn next_wake(&self) -> Option<Timestamp> {
+        let Work::Operator { state, .. } = &self.work else { return None };
+        state.next_timer(TimeDomain::Processing).into_iter().chain(self.next_tick).min()
+    }
+
+    pub fn snapshot(&mut self, barrier: Barrier, now: Timestamp) -> Result<InstanceSnapshot> {
+        let _busy = self.metrics.busy.start();
+        let mut snapshot = InstanceSnapshot::new(self.watermark);
+        match &mut self.work {
+            Work::Source => {}
+            Work::Sink(sink) => snapshot.prepared = sink.prepare(barrier)?,
+            Work::Operator { operator, state, time } => {
+                operator.settle(&mut **state)?;
+                snapshot.shares = operator.shares()?;
+                if let Some((_, index, factory)) = self.successor.take_if(|(at, ..)| *at <= barrier.id) {
+                    let (name, metrics) = (self.node.name.clone(), self.metrics.clone());
+                    let instance = Instance { name, index, metrics, shares: snapshot.shares.clone() };
+                    // The restart goes back to the last checkpoint, which has the old version.
+                    *operator = factory.open(instance).passing()?;
+                }
+                snapshot.generator = time.as_ref().map(|time| time.1);
+                if self.node.key().is_some() {
+                    state.maintain(Times { event: self.watermark, processing: now })?;
+                    snapshot.keyed = Some(state.snapshot()?);
+                }
+            }
+        }
+        Ok(snapshot)
+    }
+}

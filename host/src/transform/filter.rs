@@ -1,0 +1,49 @@
+//! Keeps the records for which an expression holds.
+
+use anyhow::Result;
+
+use crate::batch::{Batch, Header};
+use crate::expr::Expression;
+use crate::manifest::Table;
+use crate::operator::{Context, Instance, Operator, OperatorFactory, Progress};
+use crate::plan::{Input, MAIN, Retractions, Shape};
+
+/// Reads an operator of type `filter`.
+pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn OperatorFactory>> {
+    let mut input = Input::read(table, "input");
+    table.require("where");
+    let condition = Expression::read(table, "where", &mut input);
+    shape.inputs.push(input);
+    shape.retractions = Retractions::Passes;
+    let condition = condition?;
+    shape.summary = crate::log::excerpt(condition.text().as_bytes());
+    Some(Box::new(Filter(condition)))
+}
+
+#[derive(Clone)]
+struct Filter(Expression);
+
+impl OperatorFactory for Filter {
+    fn open(&self, _: Instance) -> Result<Box<dyn Operator>> {
+        Ok(Box::new(self.clone()))
+    }
+}
+
+/// It has no timers and emits no more than it takes, so it skips what `RowByRow` does for each row.
+impl Operator for Filter {
+    fn process(&mut self, batch: &Batch, from: usize, cx: &mut Context<'_>) -> Result<Progress> {
+        for index in from..batch.len() {
+            let row = batch.row(index);
+            match self.0.test(row) {
+                Ok(false) => {}
+                Ok(true) => cx.out.batch.push(Header { port: MAIN, ..*row.header }, row.value),
+                Err(cause) => {
+                    cx.out.cause = *row.header;
+                    cx.out.bad(row.value, cause);
+                }
+            }
+        }
+        cx.now.event = batch.watermark;
+        Ok(Progress::Done)
+    }
+}

@@ -1,0 +1,234 @@
+//! Drives one operator as a task would, with seeded batch sizes, pauses, snapshots and restores.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+use crate::batch::{Batch, Header, Origin};
+use crate::json::{Scanner, write_key};
+use crate::key::{Key, KeyGroups};
+use crate::manifest::Document;
+use crate::operator::{Context, DefineOperator, Instance, Operator, OperatorFactory, Output, Progress};
+use crate::plan::{Input, LATE, Routing, Shape};
+use crate::state::{Backend, Entry, Restore, Schema, State, StoredFile, StoredSnapshot, Times};
+use crate::storage::MemoryStorage;
+use crate::time::{END_OF_TIME, NO_TIME, TimeDomain, Timestamp};
+
+/// A record as an operator meets it.
+#[derive(Clone, Debug)]
+pub struct Event {
+    pub side: usize,
+    pub time: Timestamp,
+    pub watermark: Timestamp,
+    pub text: String,
+    pub record: Value,
+}
+
+impl Event {
+    /// A record of the first input that no watermark has passed.
+    pub fn new(time: Timestamp, text: &str) -> Self {
+        Self {
+            side: 0,
+            time,
+            watermark: NO_TIME,
+            text: text.to_owned(),
+            record: serde_json::from_str(text).unwrap(),
+        }
+    }
+
+    pub fn has_key_of(&self, other: &Self) -> bool {
+        self.record["k"] == other.record["k"]
+    }
+}
+
+/// Records `{id, k, v}` whose times drift upwards through 1970, with ties, gaps and stragglers.
+pub fn random_events(dice: &mut Rng, sides: usize) -> Vec<Event> {
+    let (keys, max_delay, pace) = (dice.u8(1..4), dice.i64(0..12), [1, 2, 6, 40][dice.usize(..4)]);
+    let (mut clock, mut watermark) = (-dice.i64(0..60), NO_TIME);
+    let event = |id| {
+        clock += dice.i64(0..pace);
+        let time = clock - if dice.u8(..4) == 0 { dice.i64(0..30) } else { 0 };
+        let v = if dice.u8(..8) == 0 { Value::Null } else { dice.i64(-3..9).into() };
+        let text = json!({ "id": id, "k": dice.u8(..keys), "v": v }).to_string();
+        let event = Event { side: dice.usize(..sides), watermark, ..Event::new(time, &text) };
+        watermark = watermark.max(time - max_delay - 1);
+        event
+    };
+    (0..if pace == 1 { 200 } else { 120 }).map(event).collect()
+}
+
+/// What an operator emitted, in order.
+#[derive(Debug, Default)]
+pub struct Emitted {
+    pub main: Vec<(Header, String)>,
+    pub late: Vec<String>,
+    pub bad: Vec<String>,
+    /// The most rows that one call gave.
+    pub largest_call: usize,
+    /// The most cells and timers that a snapshot held.
+    pub most_entries: usize,
+}
+
+impl Emitted {
+    pub fn texts(&self) -> Vec<&str> {
+        self.main.iter().map(|(_, text)| text.as_str()).collect()
+    }
+}
+
+/// An operator, as the keys of its table define it.
+pub struct Harness {
+    pub shape: Shape,
+    factory: Box<dyn OperatorFactory>,
+}
+
+impl Harness {
+    /// Reads the table, or gives all that is wrong with it.
+    pub fn define(define: DefineOperator, table: &str) -> Result<Self, String> {
+        let document = Document::parse(Path::new("pipeline.toml"), table, &[]).unwrap();
+        let mut shape = Shape::default();
+        let factory = define(&document.root(), &mut shape);
+        document.problems.check().map_err(|problems| problems.to_string())?;
+        Ok(Self { shape, factory: factory.unwrap() })
+    }
+
+    /// Gives it `events` and then lets time pass, after which it must have no state left.
+    pub fn run(&self, mut events: &[Event], dice: &mut Rng) -> Emitted {
+        let storage = MemoryStorage::default();
+        let mut task = Task::open(self, &storage, None, 0);
+        let (mut emitted, mut restores) = (Emitted::default(), 0);
+        let (most_in, most_out) = (dice.usize(1..40), [1, 7, 1024][dice.usize(..3)]);
+        let end = if dice.bool() { END_OF_TIME } else { 1 << 50 };
+        while !events.is_empty() {
+            let these;
+            (these, events) = events.split_at(dice.usize(1..=most_in).min(events.len()));
+            let mut batch = Batch::default();
+            these.iter().for_each(|event| push(&mut batch, &self.shape.inputs[event.side], event));
+            batch.watermark = events.first().map_or(end, |next| next.watermark);
+            task.process(&batch, most_out, &mut emitted);
+            if dice.u8(..4) == 0 {
+                let (snapshot, now) = (task.snapshot(&storage), task.now);
+                emitted.most_entries = emitted.most_entries.max(entries(&storage, &snapshot, now));
+                restores += 1;
+                task = Task { now, ..Task::open(self, &storage, Some(&snapshot), restores) };
+            }
+        }
+        assert_eq!(task.state.next_timer(TimeDomain::Event), None, "a timer is left");
+        assert_eq!(entries(&storage, &task.snapshot(&storage), task.now), 0, "state is left");
+        emitted
+    }
+
+    /// How `describe` shows the cells of `table` that `events` leave, in the order of their `sub`.
+    pub fn describe(
+        &self,
+        events: &[Event],
+        table: &str,
+        describe: fn(&Schema, &str, &[u8], &[u8]) -> Value,
+    ) -> Vec<Value> {
+        let (storage, mut batch, mut cells) = (MemoryStorage::default(), Batch::default(), BTreeMap::new());
+        let mut task = Task::open(self, &storage, None, 0);
+        events.iter().for_each(|event| push(&mut batch, &self.shape.inputs[event.side], event));
+        task.process(&batch, 1024, &mut Emitted::default());
+        let (schema, snapshot) = (&self.shape.schema, task.snapshot(&storage));
+        let mut visit = |Entry { cell, stored }: Entry<'_>| {
+            if Some(cell.table) == schema.table(table).unwrap().table {
+                cells.insert(cell.sub.to_vec(), describe(schema, table, cell.sub, stored.unwrap().value));
+            }
+            Ok(())
+        };
+        Backend::Memory.read_entries(&restore(&storage, Some(&snapshot)), &mut visit).unwrap();
+        cells.into_values().collect()
+    }
+}
+
+fn push(batch: &mut Batch, input: &Input, event: &Event) {
+    let (record, mut key) = (event.text.as_bytes(), Vec::new());
+    if let Routing::Keyed(paths) = &input.routing {
+        let spans = Scanner::new(paths).scan(record).unwrap().to_vec();
+        let fields = paths.iter().zip(spans).map(|(path, span)| (path.as_str(), span.of(record)));
+        write_key(fields, record, &mut key).unwrap();
+    }
+    let (time, watermark, port) = (event.time, event.watermark, event.side as u16);
+    let header = Header { time, watermark, port, ..Header::new(Origin::NONE) };
+    let spans = Scanner::new(&input.fields).scan(record).unwrap().to_vec();
+    batch.push_with(header, Key::new(&key), spans, |bytes| bytes.extend_from_slice(record));
+}
+
+fn restore<'a>(storage: &'a MemoryStorage, snapshot: Option<&'a StoredSnapshot>) -> Restore<'a> {
+    let key_groups = KeyGroups::DEFAULT;
+    Restore {
+        storage,
+        snapshots: snapshot.into_iter().collect(),
+        key_groups,
+        groups: 0..key_groups.0,
+        dropped: &[],
+    }
+}
+
+/// How many cells and timers of a snapshot have not expired by `now`.
+fn entries(storage: &MemoryStorage, snapshot: &StoredSnapshot, now: Times) -> usize {
+    let mut live = BTreeMap::new();
+    Backend::Memory
+        .read_entries(&restore(storage, Some(snapshot)), &mut |entry| {
+            let address = (entry.cell.table, entry.cell.key.bytes.to_vec(), entry.cell.sub.to_vec());
+            live.insert(address, entry.stored.is_some_and(|stored| !now.has_expired(stored.stamp)));
+            Ok(())
+        })
+        .unwrap();
+    live.values().filter(|&&is_live| is_live).count()
+}
+
+struct Task {
+    operator: Box<dyn Operator>,
+    state: Box<dyn State>,
+    now: Times,
+}
+
+impl Task {
+    fn open(
+        harness: &Harness,
+        storage: &MemoryStorage,
+        snapshot: Option<&StoredSnapshot>,
+        run: usize,
+    ) -> Self {
+        let instance = Instance { name: "op".into(), index: 0, metrics: Arc::default(), shares: Vec::new() };
+        Self {
+            operator: harness.factory.open(instance).unwrap(),
+            state: Backend::Memory.open(format!("run{run}-"), &restore(storage, snapshot), 1).unwrap(),
+            now: Times { event: NO_TIME, processing: 0 },
+        }
+    }
+
+    fn process(&mut self, batch: &Batch, most_out: usize, emitted: &mut Emitted) {
+        let mut progress = Progress::Paused(0);
+        while let Progress::Paused(from) = progress {
+            let mut out = Output::new(most_out, Arc::default());
+            let mut cx = Context { state: &mut self.state, out: &mut out, now: self.now };
+            progress = self.operator.process(batch, from, &mut cx).unwrap();
+            self.now = cx.now;
+            emitted.largest_call = emitted.largest_call.max(out.batch.len());
+            emitted.bad.extend(out.batch.bad.iter().map(|bad| bad.cause.clone()));
+            for row in out.batch.rows() {
+                let text = String::from_utf8(row.value.to_vec()).unwrap();
+                match row.header.port {
+                    LATE => emitted.late.push(text),
+                    _ => emitted.main.push((*row.header, text)),
+                }
+            }
+        }
+        self.state.maintain(self.now).unwrap();
+    }
+
+    fn snapshot(&mut self, storage: &MemoryStorage) -> StoredSnapshot {
+        self.operator.settle(&mut *self.state).unwrap();
+        let snapshot = self.state.snapshot().unwrap();
+        let files = snapshot
+            .files
+            .iter()
+            .map(|file| StoredFile::store(storage, &file.name, &mut |out| (file.write)(out)));
+        let files = files.collect::<Result<_, _>>().unwrap();
+        StoredSnapshot { format: snapshot.format, groups: 0..KeyGroups::DEFAULT.0, files }
+    }
+}

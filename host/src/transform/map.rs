@@ -1,0 +1,81 @@
+//! Sets fields to the values of expressions, and keeps or drops the others.
+
+use std::sync::Arc;
+
+use super::edit::Editor;
+use super::factory;
+use crate::batch::Row;
+use crate::expr::Expression;
+use crate::manifest::{Table, Value};
+use crate::operator::{Context, OperatorFactory, Reject, RowOperator};
+use crate::plan::{Input, Retractions, Shape};
+
+#[derive(Default)]
+struct Map {
+    editor: Editor,
+    values: Vec<Expression>,
+    /// The numbers of the fields that the editor may change.
+    touched: Vec<usize>,
+}
+
+/// Reads an operator of type `map`.
+pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn OperatorFactory>> {
+    let (mut map, mut input) = (Map::default(), Input::read(table, "input"));
+    let fields = table.table("fields");
+    let mut is_valid = fields.as_ref().is_none_or(|fields| map.read_fields(fields, &[], &mut input));
+    map.editor.keeps_listed = table.has("keep");
+    let (keep, drop) = (paths(table, "keep"), paths(table, "drop"));
+    if table.has("keep") && table.has("drop") {
+        table.problem("drop", "cannot be given with `keep`, which drops all that it does not list");
+        is_valid = false;
+    } else if fields.as_ref().is_none_or(|fields| fields.keys().next().is_none())
+        && keep.len() + drop.len() == 0
+    {
+        table.problem("fields", "a map needs something to do; name a field in `fields`, `keep` or `drop`");
+        is_valid = false;
+    }
+    for path in keep.iter().chain(&drop) {
+        map.editor.list(path);
+        // A misspelt path is then warned of.
+        input.field(path);
+    }
+    map.touched = map.editor.names().map(|name| input.probe(name)).collect();
+    shape.inputs.push(input);
+    shape.retractions = Retractions::Passes;
+    let map = Arc::new(map);
+    is_valid.then(|| factory(move |_| map.clone()))
+}
+
+/// The paths under `key`, of which there may be none.
+fn paths(table: &Table<'_>, key: &str) -> Vec<String> {
+    match table.item(key).map(|item| &item.value) {
+        Some(Value::List(items)) if items.is_empty() => Vec::new(),
+        _ => table.optional(key).unwrap_or_default(),
+    }
+}
+
+impl Map {
+    /// Reads the fields to set inside the member that `outer` leads to. Returns whether all are valid.
+    fn read_fields(&mut self, fields: &Table<'_>, outer: &[&str], input: &mut Input) -> bool {
+        let mut is_valid = true;
+        for name in fields.keys() {
+            let names = [outer, &[name]].concat();
+            if fields.item(name).is_some_and(|item| matches!(item.value, Value::Table(_))) {
+                is_valid &= fields.table(name).is_some_and(|inner| self.read_fields(&inner, &names, input));
+            } else if let Some(value) = Expression::read(fields, name, input) {
+                self.editor.set(&names, self.values.len());
+                self.values.push(value);
+            } else {
+                is_valid = false;
+            }
+        }
+        is_valid
+    }
+}
+
+impl RowOperator for Arc<Map> {
+    fn on_row(&mut self, row: Row<'_>, cx: &mut Context<'_>) -> Result<(), Reject> {
+        let is_untouched = self.touched.iter().all(|&field| row.field(field).is_none());
+        self.editor.emit(row, is_untouched, cx.out, &mut |number, out| self.values[number].write(row, out))
+    }
+}

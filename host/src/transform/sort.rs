@@ -1,0 +1,47 @@
+//! Holds each record until the watermark reaches it, which restores event-time order.
+
+use std::ops::ControlFlow;
+
+use anyhow::Result;
+
+use super::buffer::{self, Buffer};
+use super::factory;
+use crate::batch::Row;
+use crate::manifest::Table;
+use crate::operator::{Context, OperatorFactory, Reject, RowOperator};
+use crate::plan::{Input, MAIN, Routing, Shape, TimeUse};
+use crate::state::{self, Timer};
+use crate::time::TimeDomain;
+
+const TABLE: &str = "waiting";
+
+/// Reads an operator of type `sort`.
+pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn OperatorFactory>> {
+    let input = Input::read(table, "input");
+    shape.inputs.push(Input { routing: Routing::Keyed(table.optional("key").unwrap_or_default()), ..input });
+    (shape.has_late, shape.time) = (true, TimeUse::Needs);
+    shape.schema.tables.push(buffer::declare(TABLE));
+    Some(factory(|_| Sort(state::Table::ordered(TABLE))))
+}
+
+struct Sort(state::Table);
+
+impl RowOperator for Sort {
+    fn on_row(&mut self, row: Row<'_>, cx: &mut Context<'_>) -> Result<(), Reject> {
+        let time = row.header.time;
+        if time <= cx.now.event {
+            cx.out.late(row);
+            return Ok(());
+        }
+        Buffer(self.0, row.key).add(&mut **cx.state, time, row.value)?;
+        Ok(cx.state.set_timer(TimeDomain::Event, Timer::new(time, row.key, &[]))?)
+    }
+
+    fn on_timer(&mut self, domain: TimeDomain, timer: &Timer, cx: &mut Context<'_>) -> Result<()> {
+        let flow = Buffer(self.0, timer.key()).drain(&mut **cx.state, timer.time..=timer.time, |record| {
+            cx.out.emit(MAIN, record);
+            if cx.out.is_full() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        })?;
+        if flow.is_break() { cx.state.set_timer(domain, timer.clone()) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,141 @@
+//! Runs a new version on a copy of each instance's state, with the input that the instance got next.
+//!
+//! The tasks only freeze their state and copy batches. All else happens on the caller's thread.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, ensure};
+
+use super::Stretch;
+use super::compare::Comparison;
+use crate::batch::Batch;
+use crate::log::excerpt;
+use crate::operator::{Context, Held, Instance, Operator, Output, Progress};
+use crate::plan::Node;
+use crate::runtime::{Copied, Live, Outline, Phase, Version};
+use crate::state::{Restore, State, Times};
+use crate::task::{Portion, Round, Tape};
+use crate::time::Timestamp;
+
+const PATIENCE: Duration = Duration::from_secs(60);
+const POLL: Duration = Duration::from_millis(10);
+/// A copy on RocksDB gets this fraction of `state.memory`, on top of it.
+const MEMORY_DIVISOR: usize = 8;
+const MOST_OUTPUT_BYTES: usize = 256_000_000;
+
+/// What a rehearsal showed.
+pub struct Rehearsal {
+    /// The two versions' outputs.
+    pub comparison: Comparison,
+    /// How many stored values were of an earlier version, all of which could be migrated.
+    pub migrated: u64,
+}
+
+/// An error means that `version` cannot take over the state, or would stop the job.
+pub fn rehearse(live: &Live, id: usize, version: &Version, stretch: Stretch) -> Result<Rehearsal> {
+    let outline = live.running()?;
+    let doors = live.doors_of(id);
+    let tapes: Vec<_> = doors.iter().map(|_| Arc::new(Tape::new(stretch.records))).collect();
+    let instances = doors.len();
+    let ask = |(door, tape): (Arc<_>, _)| Live::ask_for_copy(id, (&door, instances), Portion::Whole, tape);
+    let promised: Vec<_> = doors.into_iter().zip(tapes.iter().map(Arc::downgrade)).map(ask).collect();
+    let until = outline.clock.elapsed().saturating_add(stretch.time);
+    let has_enough = || {
+        tapes.iter().any(|tape| tape.length().1)
+            || tapes.iter().map(|tape| tape.length().0).sum::<usize>() >= stretch.records
+    };
+    while !has_enough() && outline.clock.elapsed() < until && live.phase() == Phase::Running {
+        std::thread::sleep(POLL);
+    }
+    let rounds: Vec<_> = tapes.into_iter().map(|tape| tape.take()).collect();
+    let node = &outline.plan.nodes[id];
+    let has_older_values = live.schema(id).tables.iter().any(|stored| {
+        version.schema.table(&stored.name).is_some_and(|declared| declared.version > stored.oldest)
+    });
+    let mut rehearsal = Rehearsal { comparison: Comparison::new(node, &version.outputs), migrated: 0 };
+    for (index, (promised, rounds)) in promised.into_iter().zip(rounds).enumerate() {
+        let copy = live.receive(promised, PATIENCE)?;
+        let (mut understudy, migrated) =
+            Understudy::open(outline, (node, index), version, &copy, has_older_values)?;
+        rehearsal.migrated += migrated;
+        for round in rounds {
+            rehearsal.comparison.add(&round, &understudy.play(&round)?, &copy.places);
+        }
+        // This makes a guest that keeps its own memory restore and save it, even if no record came.
+        understudy.operator.shares()?;
+    }
+    Ok(rehearsal)
+}
+
+/// An instance of the new version, whose state and output are thrown away.
+struct Understudy {
+    operator: Box<dyn Operator>,
+    state: Box<dyn State>,
+    watermark: Timestamp,
+}
+
+impl Understudy {
+    /// Also returns how many values it could migrate, if it is to try them all.
+    fn open(
+        outline: &Outline,
+        (node, index): (&Node, usize),
+        version: &Version,
+        Copied { saved, .. }: &Copied,
+        tries_migrations: bool,
+    ) -> Result<(Self, u64)> {
+        let record = saved.checkpoint.nodes.get(&node.name).context("the copy lacks its node")?;
+        let shares = saved.shares()?.remove(&node.name).unwrap_or_default().instances.concat();
+        let instance =
+            Instance { name: node.name.clone(), index, metrics: Arc::default(), shares: shares.clone() };
+        let mut operator = version.factory.open_understudy(instance)?;
+        let restore = Restore {
+            storage: &*saved.storage,
+            snapshots: record.keyed.iter().collect(),
+            key_groups: saved.checkpoint.key_groups,
+            groups: record.keyed.first().map_or(0..0, |keyed| keyed.groups.clone()),
+            dropped: &[],
+        };
+        let mut state = outline.backend.open(String::new(), &restore, MEMORY_DIVISOR)?;
+        let (now, mut migrated) = (Times { event: record.watermarks[0], processing: outline.clock.now() }, 0);
+        if tries_migrations {
+            for share in &shares {
+                migrated += u64::from(operator.try_migration(Held::Share(share))?);
+            }
+            outline.backend.read_entries(&restore, &mut |entry| {
+                // A log also holds values that were replaced later.
+                let is_current =
+                    entry.cell.table.timer_domain().is_none() && state.get(entry.cell)? == entry.stored;
+                if let Some(stored) = entry.stored.filter(|it| is_current && !now.has_expired(it.stamp)) {
+                    let key = || format!("for the key {}", excerpt(entry.cell.key.bytes));
+                    migrated +=
+                        u64::from(operator.try_migration(Held::Cell(entry.cell, stored)).with_context(key)?);
+                }
+                Ok(())
+            })?;
+        }
+        Ok((Self { operator, state, watermark: now.event }, migrated))
+    }
+
+    fn play(&mut self, round: &Round) -> Result<Batch> {
+        let mut out = Output::new(usize::MAX, Arc::default());
+        let (mut all, mut from) = (Batch::default(), Some(0));
+        let now = Times { event: self.watermark, processing: round.now };
+        let mut cx = Context { state: &mut self.state, out: &mut out, now };
+        while let Some(row) = from {
+            let progress = self.operator.process(&round.input, row, &mut cx)?;
+            from = if let Progress::Paused(next) = progress { Some(next) } else { None };
+            cx.out.batch.rows().for_each(|row| all.push_row(row));
+            all.bad.append(&mut cx.out.batch.bad);
+            cx.out.batch.clear();
+            ensure!(
+                all.byte_len() < MOST_OUTPUT_BYTES,
+                "in a rehearsal it emitted more than {} MB for one batch",
+                MOST_OUTPUT_BYTES / 1_000_000
+            );
+        }
+        self.watermark = self.watermark.max(round.input.watermark);
+        self.state.maintain(Times { event: self.watermark, ..now })?;
+        Ok(all)
+    }
+}

@@ -1,0 +1,86 @@
+//! Shows a guest's stored state as JSON.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
+use super::declared::MEMORY_KIND;
+use super::shares::Element;
+use crate::state::{Deal, Share};
+
+/// A cell of a guest's state whose `TableInfo::kind` is `kind`: its map key, list index or null, and
+/// its value. `None` for a cell that only does the host's bookkeeping.
+///
+/// List indexes give the order, and have gaps where elements expired. Bytes that are not JSON are
+/// shown as `{"base64": …}`.
+pub fn describe_cell(kind: &str, sub: &[u8], value: &[u8]) -> Option<(Value, Value)> {
+    let place = match kind {
+        "map" | "broadcast" => map_key(sub),
+        "list" | "split-list" | "union-list" => u64::from_be_bytes(sub.try_into().ok()?).into(),
+        _ => Value::Null,
+    };
+    Some((place, as_json(value)))
+}
+
+/// The same for a share: the map key of a broadcast state, the key of a piece of the guest's memory
+/// or null, and its value. `None` if no guest wrote it.
+pub fn describe_share(kind: &str, share: &Share) -> Option<(Value, Value)> {
+    if kind == MEMORY_KIND {
+        let key = if let Deal::ByKey(key) = &share.deal { as_json(key) } else { Value::Null };
+        return Some((key, as_json(&share.value)));
+    }
+    let element = Element::decode(&share.value)?;
+    match kind {
+        "broadcast" => Some((map_key(element.map_key), as_json(element.value))),
+        "split-list" | "union-list" => Some((Value::Null, as_json(element.value))),
+        _ => None,
+    }
+}
+
+/// Bytes that are JSON as that, and others in base 64.
+pub fn as_json(bytes: &[u8]) -> Value {
+    serde_json::from_slice(bytes).unwrap_or_else(|_| opaque(bytes))
+}
+
+fn opaque(bytes: &[u8]) -> Value {
+    json!({ "base64": BASE64_STANDARD.encode(bytes) })
+}
+
+/// Reads the SDKs' encoding of a map key.
+fn map_key(bytes: &[u8]) -> Value {
+    let known = match bytes {
+        [b'i', body @ ..] => body.try_into().ok().map(|body| (i64::from_be_bytes(body) ^ i64::MIN).into()),
+        [b's', body @ ..] => std::str::from_utf8(body).ok().map(Value::from),
+        [b'j', body @ ..] => serde_json::from_slice(body).ok(),
+        _ => None,
+    };
+    known.unwrap_or_else(|| opaque(bytes))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cells_of_each_kind_are_shown() {
+        assert_eq!(describe_cell("value", b"", b"[1]"), Some((json!(null), json!([1]))));
+        assert_eq!(describe_cell("list", &7u64.to_be_bytes(), b"2"), Some((json!(7), json!(2))));
+        assert_eq!(describe_cell("list", b"", &8u64.to_be_bytes()), None);
+        assert_eq!(describe_cell("map", b"sEWR", b"\xff"), Some((json!("EWR"), json!({"base64": "/w=="}))));
+    }
+
+    #[test]
+    fn map_keys_of_each_tag_are_read() {
+        assert_eq!(map_key(b"i\x7f\xff\xff\xff\xff\xff\xff\xfe"), json!(-2));
+        assert_eq!(map_key(b"j[true]"), json!([true]));
+        assert_eq!(map_key(b"i1"), json!({"base64": "aTE="}));
+    }
+
+    #[test]
+    fn shares_of_each_kind_are_shown() {
+        let share = |deal, value| Share { name: "s".into(), deal, value };
+        let element = Element { version: 3, map_key: b"sa", value: b"1" }.encode().unwrap();
+        assert_eq!(describe_share("broadcast", &share(Deal::Copy, element)), Some((json!("a"), json!(1))));
+        let piece = share(Deal::ByKey(b"42".into()), b"7".into());
+        assert_eq!(describe_share("snapshot", &piece), Some((json!(42), json!(7))));
+    }
+}

@@ -1,0 +1,39 @@
+//! Runs operators that are Wasm components: the host's side of `wit/operator.wit`.
+//!
+//! A [`program::Program`] is a loaded component, and a [`guest::Guest`] calls it inside the sandbox.
+//! The operator lays out the events of a call in a [`plan::Plan`], and what the guest does for them
+//! is collected in a [`transaction::Transaction`].
+
+mod cache;
+mod cells;
+mod command;
+mod console;
+mod declared;
+mod define;
+mod describe;
+mod engine;
+mod exports;
+#[cfg(test)]
+mod fuzz;
+mod guest;
+mod host;
+mod imports;
+mod operator;
+mod pace;
+mod plan;
+mod program;
+mod read_ahead;
+mod replay;
+mod settings;
+mod shares;
+mod transaction;
+mod trap;
+mod undo;
+mod verdicts;
+mod wasi;
+mod window;
+
+pub use define::{define, load_window_guest};
+pub use describe::{as_json, describe_cell, describe_share};
+pub use program::hash_of;
+pub use replay::replay;

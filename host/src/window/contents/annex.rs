@@ -1,0 +1,69 @@
+//! Reads several annexes as one, a page of each at a time.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
+use std::ops::Range;
+
+use anyhow::{Error, Result};
+use smallvec::SmallVec;
+
+use crate::key::Key;
+use crate::state::{State, Table};
+use crate::window::cells::{self, join};
+
+const PAGE_CELLS: usize = 128;
+const PAGE_BYTES: usize = 64 << 10;
+
+/// A cell of an annex: its `sub` without the annex's number, and its value.
+pub type Item = (SmallVec<[u8; 24]>, SmallVec<[u8; 16]>);
+
+/// One annex, and the cells that have been read ahead.
+struct Lane {
+    number: i64,
+    page: VecDeque<Item>,
+    is_exhausted: bool,
+}
+
+/// The cells of some of a key's annexes, in the order of their subs.
+pub struct Merged {
+    table: Table,
+    lanes: Vec<Lane>,
+    /// The next cell of each lane that has one.
+    heads: BinaryHeap<Reverse<(Item, usize)>>,
+}
+
+impl Merged {
+    pub fn open(table: Table, key: Key<'_>, mut annexes: Range<i64>, state: &mut dyn State) -> Result<Self> {
+        let mut merged = Self { table, lanes: Vec::new(), heads: BinaryHeap::new() };
+        while let Some(number) = cells::first(state, table, key, annexes.clone())? {
+            merged.lanes.push(Lane { number, page: VecDeque::new(), is_exhausted: false });
+            merged.advance(merged.lanes.len() - 1, &[], key, state)?;
+            annexes.start = number + 1;
+        }
+        Ok(merged)
+    }
+
+    /// The next cell. Cells of different annexes may have the same sub.
+    pub fn next(&mut self, key: Key<'_>, state: &mut dyn State) -> Result<Option<Item>> {
+        let Some(Reverse((item, lane))) = self.heads.pop() else { return Ok(None) };
+        self.advance(lane, &item.0, key, state)?;
+        Ok(Some(item))
+    }
+
+    /// Makes a lane's first cell beyond `after` its head.
+    fn advance(&mut self, index: usize, after: &[u8], key: Key<'_>, state: &mut dyn State) -> Result<()> {
+        let Lane { number, page, is_exhausted } = &mut self.lanes[index];
+        if page.is_empty() && !*is_exhausted {
+            let (mut from, mut bytes) = (join(*number, after), 0);
+            from.push(0);
+            cells::scan::<Error>(state, (self.table, key), (&from, *number + 1), |_, rest, value| {
+                page.push_back((SmallVec::from_slice(rest), SmallVec::from_slice(value)));
+                bytes += value.len();
+                Ok(page.len() < PAGE_CELLS && bytes < PAGE_BYTES)
+            })?;
+            *is_exhausted = page.len() < PAGE_CELLS && bytes < PAGE_BYTES;
+        }
+        self.heads.extend(page.pop_front().map(|item| Reverse((item, index))));
+        Ok(())
+    }
+}

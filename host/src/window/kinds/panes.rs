@@ -1,0 +1,210 @@
+//! Puts overlapping windows together from their panes.
+//!
+//! Where a window has many panes, merging them all for each result would cost what the panes saved. So
+//! a key has a pivot within its window. Each pane before the pivot has a suffix, which is that pane
+//! merged with the others up to the pivot, and those after it are merged into one running part as they
+//! come. A result is then one suffix and the running part. When the window's start passes the pivot,
+//! a new one is chosen, so each pane is merged a fixed number of times.
+
+use std::ops::Range;
+
+use anyhow::{Error, Result};
+
+use crate::aggregate::codec::{Decoder, put_i64};
+use crate::batch::Row;
+use crate::key::Key;
+use crate::operator::Reject;
+use crate::state::{State, Stored, Table};
+use crate::window::cache::Storable;
+use crate::window::cells::{self, PANES, PIVOTS, SUFFIXES, sortable};
+use crate::window::contents::Contents;
+
+/// Up to this many windows for a record, a pivot costs more than it saves.
+const LEAST_OVERLAP: i64 = 16;
+
+/// A key's cell of [`PIVOTS`].
+struct Pivot<P> {
+    at: i64,
+    /// The end of the last window that was put together.
+    until: i64,
+    /// The panes from `at` to `until`.
+    running: P,
+}
+
+pub struct Panes<C: Contents> {
+    panes: Table,
+    suffixes: Table,
+    /// `None` where results are merged from the panes themselves.
+    pivots: Option<Table>,
+    pivot: Pivot<C::Part>,
+    merged: C::Part,
+    scratch: C::Part,
+    encoded: Vec<u8>,
+}
+
+/// Merges into `part` the key's cells of `table` that start in `range`, or only the first of them.
+fn merge_cells<C: Contents>(
+    contents: &mut C,
+    (part, scratch): (&mut C::Part, &mut C::Part),
+    cells: (Table, Key<'_>),
+    (range, all): (Range<i64>, bool),
+    state: &mut dyn State,
+) -> Result<(), Reject> {
+    cells::scan(state, cells, (&sortable(range.start), range.end), |_, _, value| {
+        scratch.decode(&mut Decoder(value))?;
+        contents.merge(part, scratch).map(|()| all)
+    })
+}
+
+impl<C: Contents> Panes<C> {
+    /// `overlap` is the number of windows that a record is in.
+    pub fn new(contents: &C, overlap: i64) -> Self {
+        Self {
+            panes: PANES.table(),
+            suffixes: SUFFIXES.table(),
+            // Parts with annexes have no bound on their merged size.
+            pivots: (overlap > LEAST_OVERLAP && !contents.has_annexes()).then(|| PIVOTS.table()),
+            pivot: Pivot { at: 0, until: 0, running: contents.part() },
+            merged: contents.part(),
+            scratch: contents.part(),
+            encoded: Vec::new(),
+        }
+    }
+
+    /// Stores a pane.
+    pub fn put(&mut self, key: Key<'_>, start: i64, part: &C::Part, state: &mut dyn State) -> Result<()> {
+        self.encoded.clear();
+        part.encode(&mut self.encoded);
+        state.put(self.panes.cell(key, &sortable(start)), Stored::plain(&self.encoded))
+    }
+
+    /// Whether a pane starts in `range`.
+    pub fn any(&self, key: Key<'_>, range: Range<i64>, state: &mut dyn State) -> Result<bool> {
+        Ok(cells::first(state, self.panes, key, range)?.is_some())
+    }
+
+    /// The panes of any window, merged.
+    pub fn merge(
+        &mut self,
+        contents: &mut C,
+        key: Key<'_>,
+        window: Range<i64>,
+        state: &mut dyn State,
+    ) -> Result<&mut C::Part, Reject> {
+        self.merged.clear();
+        merge_cells(
+            contents,
+            (&mut self.merged, &mut self.scratch),
+            (self.panes, key),
+            (window, true),
+            state,
+        )?;
+        Ok(&mut self.merged)
+    }
+
+    /// The same, for the window after the one that this was last called for.
+    pub fn merge_next(
+        &mut self,
+        contents: &mut C,
+        key: Key<'_>,
+        window: Range<i64>,
+        state: &mut dyn State,
+    ) -> Result<&mut C::Part, Reject> {
+        let Some(pivots) = self.pivots else { return self.merge(contents, key, window, state) };
+        if !self.load_pivot(key, state)? || window.start > self.pivot.at || window.end < self.pivot.until {
+            self.forget_pivot(key, state)?;
+            // In the middle, the pivot leaves room for records that come behind the watermark.
+            self.pivot.at = window.start.midpoint(window.end);
+            self.pivot.until = self.pivot.at;
+            self.pivot.running.clear();
+            self.write_suffixes(contents, key, window.start..self.pivot.at, state)?;
+        }
+        let Pivot { at, until, running } = &mut self.pivot;
+        merge_cells(
+            contents,
+            (running, &mut self.scratch),
+            (self.panes, key),
+            (*until..window.end, true),
+            state,
+        )?;
+        *until = window.end;
+        self.merged.clear();
+        let parts = (&mut self.merged, &mut self.scratch);
+        merge_cells(contents, parts, (self.suffixes, key), (window.start..*at, false), state)?;
+        contents.merge(&mut self.merged, running)?;
+        self.store_pivot(pivots, key, state)?;
+        Ok(&mut self.merged)
+    }
+
+    fn write_suffixes(
+        &mut self,
+        contents: &mut C,
+        key: Key<'_>,
+        range: Range<i64>,
+        state: &mut dyn State,
+    ) -> Result<(), Reject> {
+        let (mut panes, mut values) = (Vec::new(), Vec::new());
+        cells::scan::<Error>(
+            state,
+            (self.panes, key),
+            (&sortable(range.start), range.end),
+            |start, _, value| {
+                panes.push((start, values.len()));
+                values.extend_from_slice(value);
+                Ok(true)
+            },
+        )?;
+        self.merged.clear();
+        for (start, offset) in panes.into_iter().rev() {
+            self.scratch.decode(&mut Decoder(&values[offset..]))?;
+            contents.merge(&mut self.scratch, &self.merged)?;
+            std::mem::swap(&mut self.scratch, &mut self.merged);
+            self.encoded.clear();
+            self.merged.encode(&mut self.encoded);
+            state.put(self.suffixes.cell(key, &sortable(start)), Stored::plain(&self.encoded))?;
+        }
+        Ok(())
+    }
+
+    /// Keeps up with a row that was added to a pane which may have been merged already.
+    pub fn amend(&mut self, contents: &mut C, row: Row<'_>, pane: i64, state: &mut dyn State) -> Result<()> {
+        let Some(pivots) = self.pivots else { return Ok(()) };
+        if !self.load_pivot(row.key, state)? || pane >= self.pivot.until {
+            Ok(())
+        } else if pane >= self.pivot.at && contents.add(&mut self.pivot.running, row, pane, state).is_ok() {
+            self.store_pivot(pivots, row.key, state)
+        } else {
+            self.forget_pivot(row.key, state)
+        }
+    }
+
+    fn load_pivot(&mut self, key: Key<'_>, state: &mut dyn State) -> Result<bool> {
+        let Some(stored) = self.pivots.map_or(Ok(None), |pivots| state.get(pivots.cell(key, &[])))? else {
+            return Ok(false);
+        };
+        let mut stored = Decoder(stored.value);
+        (self.pivot.at, self.pivot.until) = (stored.i64()?, stored.i64()?);
+        self.pivot.running.decode(&mut stored).map(|()| true)
+    }
+
+    fn store_pivot(&mut self, pivots: Table, key: Key<'_>, state: &mut dyn State) -> Result<()> {
+        self.encoded.clear();
+        put_i64(self.pivot.at, &mut self.encoded);
+        put_i64(self.pivot.until, &mut self.encoded);
+        self.pivot.running.encode(&mut self.encoded);
+        state.put(pivots.cell(key, &[]), Stored::plain(&self.encoded))
+    }
+
+    /// Drops the key's pivot. Its suffixes are written anew with the next one, or go with their panes.
+    pub fn forget_pivot(&self, key: Key<'_>, state: &mut dyn State) -> Result<()> {
+        self.pivots.map_or(Ok(()), |pivots| state.delete(pivots.cell(key, &[])))
+    }
+
+    /// Deletes the panes that start in `range`.
+    pub fn delete(&self, key: Key<'_>, range: Range<i64>, state: &mut dyn State) -> Result<()> {
+        if self.pivots.is_some() {
+            cells::delete_range(state, self.suffixes, key, range.clone())?;
+        }
+        cells::delete_range(state, self.panes, key, range)
+    }
+}

@@ -1,0 +1,291 @@
+//! Session windows.
+//!
+//! Nearly every record extends its key's latest session, so that one has a cell that is found without
+//! a scan. A session has one timer, which stays put while the session grows: when it comes up too
+//! soon, it is set again.
+
+use anyhow::{Error, Result};
+
+use super::Core;
+use crate::aggregate::codec::{Decoder, damaged, put_i64};
+use crate::batch::{Batch, Row};
+use crate::key::Key;
+use crate::metrics::NodeMetrics;
+use crate::operator::{Context, Reject, RowOperator};
+use crate::state::{State, Stored, Table, Timer};
+use crate::time::{TimeDomain, Timestamp};
+use crate::window::cache::{Cache, Storable};
+use crate::window::cells::{self, EARLIER_SESSIONS, SESSIONS, sortable};
+use crate::window::contents::Contents;
+use crate::window::grid::Bounds;
+use crate::window::results::Window;
+use crate::window::settings::Gap;
+use crate::window::timing::{Owner, Pace, Purpose};
+
+/// A session's cell.
+#[derive(Clone)]
+pub struct Session<P> {
+    pub bounds: Bounds,
+    /// The time of one of its records, which numbers its timers and its annex.
+    anchor: Timestamp,
+    timer: Timestamp,
+    pace: Pace,
+    pub part: P,
+}
+
+impl<P> Session<P> {
+    pub fn new(part: P) -> Self {
+        Self { bounds: Bounds { start: 0, end: 0 }, anchor: 0, timer: 0, pace: Pace::default(), part }
+    }
+
+    fn window<'a>(&self, key: Key<'a>) -> Window<'a> {
+        Window { key, bounds: Some(self.bounds), annexes: self.bounds.start..self.bounds.end }
+    }
+
+    fn set_timer(
+        &mut self,
+        key: Key<'_>,
+        time: Timestamp,
+        domain: TimeDomain,
+        cx: &mut Context<'_>,
+    ) -> Result<()> {
+        self.timer = time;
+        cx.state.set_timer(domain, Owner(key, self.anchor).timer(Purpose::End, time))
+    }
+
+    fn delete_timer(&self, key: Key<'_>, domain: TimeDomain, cx: &mut Context<'_>) -> Result<()> {
+        cx.state.delete_timer(domain, &Owner(key, self.anchor).timer(Purpose::End, self.timer))
+    }
+}
+
+impl<P: Storable> Storable for Session<P> {
+    fn clear(&mut self) {
+        self.pace.clear();
+        self.part.clear();
+    }
+
+    fn encode(&self, out: &mut Vec<u8>) {
+        put_i64(self.bounds.start, out);
+        for time in [self.bounds.end, self.anchor, self.timer] {
+            put_i64(time - self.bounds.start, out);
+        }
+        self.pace.encode(out);
+        self.part.encode(out);
+    }
+
+    fn decode(&mut self, stored: &mut Decoder<'_>) -> Result<()> {
+        let start = stored.i64()?;
+        self.bounds = Bounds { start, end: start + stored.i64()? };
+        (self.anchor, self.timer) = (start + stored.i64()?, start + stored.i64()?);
+        self.pace.decode(stored)?;
+        self.part.decode(stored)
+    }
+}
+
+/// The sessions before each key's latest. They end before it starts, so none outlives it.
+struct Earlier<P> {
+    table: Table,
+    blank: Session<P>,
+    encoded: Vec<u8>,
+}
+
+impl<P: Storable> Earlier<P> {
+    /// Those that overlap or touch `bounds`, in order.
+    fn touching(&self, key: Key<'_>, bounds: Bounds, state: &mut dyn State) -> Result<Vec<Session<P>>> {
+        let mut found = Vec::new();
+        cells::scan::<Error>(
+            state,
+            (self.table, key),
+            (&sortable(bounds.start), i64::MAX),
+            |_, _, value| {
+                let touches = Decoder(value).i64()? <= bounds.end;
+                if touches {
+                    found.push_mut(self.blank.clone()).decode(&mut Decoder(value))?;
+                }
+                Ok(touches)
+            },
+        )?;
+        Ok(found)
+    }
+
+    fn put(&mut self, key: Key<'_>, session: &Session<P>, state: &mut dyn State) -> Result<()> {
+        self.encoded.clear();
+        session.encode(&mut self.encoded);
+        state.put(self.table.cell(key, &sortable(session.bounds.end)), Stored::plain(&self.encoded))
+    }
+
+    fn delete(&self, key: Key<'_>, session: &Session<P>, state: &mut dyn State) -> Result<()> {
+        state.delete(self.table.cell(key, &sortable(session.bounds.end)))
+    }
+}
+
+pub struct SessionWindows<C: Contents> {
+    core: Core<C>,
+    gap: Gap,
+    latest: Cache<Session<C::Part>>,
+    earlier: Earlier<C::Part>,
+    /// Where a session is put together, so that a refused record changes none that is stored.
+    draft: Session<C::Part>,
+}
+
+impl<C: Contents> SessionWindows<C> {
+    pub fn new(core: Core<C>, gap: &Gap, metrics: &NodeMetrics) -> Self {
+        let draft = Session::new(core.contents.part());
+        let earlier = Earlier { table: EARLIER_SESSIONS.table(), blank: draft.clone(), encoded: Vec::new() };
+        Self { core, gap: gap.clone(), latest: Cache::new(SESSIONS, draft.clone(), metrics), earlier, draft }
+    }
+
+    /// Handles a row that does not fall within its key's latest session. `own` is the row's window.
+    fn start_or_merge(&mut self, row: Row<'_>, own: Bounds, cx: &mut Context<'_>) -> Result<(), Reject> {
+        let (core, draft, key) = (&mut self.core, &mut self.draft, row.key);
+        let (latest, domain) = (self.latest.open(key, None, &mut **cx.state)?, core.timing.domain);
+        let is_behind = latest.exists() && own.start < latest.value.bounds.start;
+        let mut joined =
+            if is_behind { self.earlier.touching(key, own, &mut **cx.state)? } else { Vec::new() };
+        let (from_earlier, joins_latest) = (joined.len(), is_behind && own.end >= latest.value.bounds.start);
+        joined.extend(joins_latest.then(|| latest.value.clone()));
+        if joined.is_empty() && core.timing.has_expired(own.end, cx) {
+            core.timing.turn_away(row, own.start, cx);
+            return Ok(());
+        }
+
+        draft.clear();
+        (draft.bounds, draft.anchor) = (own, joined.first().map_or(own.start, |first| first.anchor));
+        for Session { bounds, part, .. } in &joined {
+            core.contents.merge(&mut draft.part, part)?;
+            draft.bounds =
+                Bounds { start: draft.bounds.start.min(bounds.start), end: draft.bounds.end.max(bounds.end) };
+        }
+        core.add(&mut draft.part, row, draft.anchor, cx)?;
+
+        joined[..from_earlier].iter().try_for_each(|old| self.earlier.delete(key, old, &mut **cx.state))?;
+        match joined.split_first_mut() {
+            None => draft.set_timer(key, core.next_deadline(own.end, cx), domain, cx)?,
+            Some((first, absorbed)) => {
+                (draft.timer, draft.pace) = (first.timer, first.pace);
+                for old in absorbed {
+                    draft.pace.records += old.pace.records;
+                    old.delete_timer(key, domain, cx)?;
+                    core.reset_pace(&mut old.pace, Owner(key, old.anchor), cx)?;
+                }
+            }
+        }
+        core.after_record(draft, key, own.start, cx)?;
+        if is_behind && !joins_latest {
+            return Ok(self.earlier.put(key, draft, &mut **cx.state)?);
+        }
+        if !latest.save() && !joins_latest {
+            self.earlier.put(key, &latest.value, &mut **cx.state)?;
+        }
+        std::mem::swap(&mut latest.value, draft);
+        Ok(())
+    }
+}
+
+impl<C: Contents> Core<C> {
+    /// When something is next to be done about a session with this end.
+    #[inline]
+    fn next_deadline(&self, end: Timestamp, cx: &Context<'_>) -> Timestamp {
+        if self.timing.has_ended(end, cx) { self.timing.cleanup(end) } else { self.timing.firing(end) }
+    }
+
+    /// Fires a session that has taken a record at `time`, if that is due, and keeps its timer in time.
+    #[inline]
+    fn after_record(
+        &mut self,
+        session: &mut Session<C::Part>,
+        key: Key<'_>,
+        time: Timestamp,
+        cx: &mut Context<'_>,
+    ) -> Result<()> {
+        let (end, window) = (session.bounds.end, session.window(key));
+        let deadline = self.next_deadline(end, cx);
+        if deadline < session.timer {
+            session.delete_timer(key, self.timing.domain, cx)?;
+            session.set_timer(key, deadline, self.timing.domain, cx)?;
+        }
+        let has_ended = self.timing.has_ended(end, cx);
+        if has_ended || self.is_early_due(&mut session.pace, Owner(key, session.anchor), (time, end), cx)? {
+            self.fire(Ok(&mut session.part), &window, !has_ended, cx)?;
+        }
+        Ok(())
+    }
+
+    /// Handles a session's timer. Returns whether the session is still kept.
+    fn on_session_timer(
+        &mut self,
+        session: &mut Session<C::Part>,
+        timer: &Timer,
+        cx: &mut Context<'_>,
+    ) -> Result<bool> {
+        let (owner @ Owner(key, _), purpose) = Owner::of(timer)?;
+        let (end, window) = (session.bounds.end, session.window(key));
+        let (firing, cleanup) = (self.timing.firing(end), self.timing.cleanup(end));
+        if purpose == Purpose::Early || timer.time == firing {
+            self.reset_pace(&mut session.pace, owner, cx)?;
+            self.fire(Ok(&mut session.part), &window, purpose == Purpose::Early, cx)?;
+        }
+        if purpose == Purpose::End {
+            if timer.time >= cleanup {
+                return self.discard(&window, cx).map(|()| false);
+            }
+            session.set_timer(
+                key,
+                if timer.time < firing { firing } else { cleanup },
+                self.timing.domain,
+                cx,
+            )?;
+        }
+        Ok(true)
+    }
+}
+
+impl<C: Contents> RowOperator for SessionWindows<C> {
+    #[inline]
+    fn on_row(&mut self, row: Row<'_>, cx: &mut Context<'_>) -> Result<(), Reject> {
+        let time = self.core.read(row, cx)?;
+        let end = time + self.gap.after(row).map_err(Reject::Bad)?;
+        let latest = self.latest.open(row.key, None, &mut **cx.state)?;
+        let Session { bounds, anchor, .. } = latest.value;
+        if !latest.exists() || !(bounds.start..=bounds.end).contains(&time) {
+            return self.start_or_merge(row, Bounds { start: time, end }, cx);
+        }
+        self.core.add(&mut latest.value.part, row, anchor, cx)?;
+        latest.value.bounds.end = bounds.end.max(end);
+        latest.save();
+        Ok(self.core.after_record(&mut latest.value, row.key, time, cx)?)
+    }
+
+    fn on_timer(&mut self, _: TimeDomain, timer: &Timer, cx: &mut Context<'_>) -> Result<()> {
+        let (Owner(key, anchor), _) = Owner::of(timer)?;
+        let latest = self.latest.open(key, None, &mut **cx.state)?;
+        if latest.exists() && latest.value.anchor == anchor {
+            if self.core.on_session_timer(&mut latest.value, timer, cx)? {
+                latest.save();
+            } else {
+                latest.delete();
+            }
+            return Ok(());
+        }
+        let found = self.earlier.touching(key, Bounds { start: anchor, end: anchor }, &mut **cx.state)?;
+        let mut session = found.into_iter().next().ok_or_else(damaged)?;
+        if self.core.on_session_timer(&mut session, timer, cx)? {
+            self.earlier.put(key, &session, &mut **cx.state)
+        } else {
+            self.earlier.delete(key, &session, &mut **cx.state)
+        }
+    }
+
+    fn begin(&mut self, batch: &Batch, cx: &mut Context<'_>) -> Result<()> {
+        self.latest.prefetch(batch, &mut **cx.state)
+    }
+
+    fn flush(&mut self, cx: &mut Context<'_>) -> Result<()> {
+        self.core.adds.publish();
+        self.latest.end_call(&mut **cx.state)
+    }
+
+    fn settle(&mut self, state: &mut dyn State) -> Result<()> {
+        self.latest.flush(state)
+    }
+}

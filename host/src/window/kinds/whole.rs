@@ -1,0 +1,140 @@
+//! Windows that each have a cell of their own: tumbling ones, and sliding ones without panes.
+
+use anyhow::Result;
+
+use super::Core;
+use crate::aggregate::codec::Decoder;
+use crate::batch::Row;
+use crate::metrics::NodeMetrics;
+use crate::operator::{Context, Reject, RowOperator};
+use crate::state::{State, Timer};
+use crate::time::{TimeDomain, Timestamp};
+use crate::window::cache::{Cache, Storable};
+use crate::window::cells::WINDOWS;
+use crate::window::contents::Contents;
+use crate::window::grid::{Grid, Locator};
+use crate::window::results::Window;
+use crate::window::timing::{Owner, Pace, Purpose};
+
+/// A window's cell.
+#[derive(Clone)]
+pub struct Whole<P> {
+    pace: Pace,
+    pub part: P,
+}
+
+impl<P> Whole<P> {
+    pub fn new(part: P) -> Self {
+        Self { pace: Pace::default(), part }
+    }
+}
+
+impl<P: Storable> Storable for Whole<P> {
+    fn clear(&mut self) {
+        self.pace.clear();
+        self.part.clear();
+    }
+
+    fn encode(&self, out: &mut Vec<u8>) {
+        self.pace.encode(out);
+        self.part.encode(out);
+    }
+
+    fn decode(&mut self, stored: &mut Decoder<'_>) -> Result<()> {
+        self.pace.decode(stored)?;
+        self.part.decode(stored)
+    }
+}
+
+pub struct WholeWindows<C: Contents> {
+    core: Core<C>,
+    locator: Locator,
+    cache: Cache<Whole<C::Part>>,
+}
+
+fn window<'a>(grid: &Grid, Owner(key, number): Owner<'a>) -> Window<'a> {
+    Window { key, bounds: Some(grid.bounds(number)), annexes: number..number + 1 }
+}
+
+impl<C: Contents> WholeWindows<C> {
+    pub fn new(core: Core<C>, grid: &Grid, metrics: &NodeMetrics) -> Self {
+        let cache = Cache::new(WINDOWS, Whole::new(core.contents.part()), metrics);
+        Self { core, locator: Locator::new(grid), cache }
+    }
+
+    #[inline]
+    fn add(
+        &mut self,
+        row: Row<'_>,
+        time: Timestamp,
+        number: i64,
+        end: Timestamp,
+        cx: &mut Context<'_>,
+    ) -> Result<(), Reject> {
+        let (core, owner) = (&mut self.core, Owner(row.key, number));
+        let slot = self.cache.open(row.key, Some(number), &mut **cx.state)?;
+        core.add(&mut slot.value.part, row, number, cx)?;
+        let has_ended = core.timing.has_ended(end, cx);
+        if slot.save() {
+            core.timing.set(owner, if has_ended { Purpose::Cleanup } else { Purpose::End }, end, cx)?;
+        }
+        if has_ended || core.is_early_due(&mut slot.value.pace, owner, (time, end), cx)? {
+            core.fire(Ok(&mut slot.value.part), &window(&self.locator.grid, owner), !has_ended, cx)?;
+        }
+        Ok(())
+    }
+}
+
+impl<C: Contents> RowOperator for WholeWindows<C> {
+    #[inline]
+    fn on_row(&mut self, row: Row<'_>, cx: &mut Context<'_>) -> Result<(), Reject> {
+        let time = self.core.read(row, cx)?;
+        let place = self.locator.locate(time);
+        let timing = self.core.timing;
+        if place.first > place.last || timing.has_expired(place.last_end, cx) {
+            timing.turn_away(row, time, cx);
+            return Ok(());
+        }
+        if place.first == place.last {
+            return self.add(row, time, place.first, place.first_end, cx);
+        }
+        let kept =
+            self.locator.first_open(place, timing.watermark(cx).saturating_sub(timing.lateness))..=place.last;
+        // A record joins all its windows or none, so a guest is first asked on copies.
+        for number in kept.clone().skip(1).take_while(|_| C::MAY_REFUSE) {
+            let mut copy = self.cache.open(row.key, Some(number), &mut **cx.state)?.value.part.clone();
+            self.core.contents.add(&mut copy, row, number, &mut **cx.state)?;
+        }
+        kept.into_iter().try_for_each(|number| self.add(row, time, number, self.locator.grid.end(number), cx))
+    }
+
+    fn on_timer(&mut self, _: TimeDomain, timer: &Timer, cx: &mut Context<'_>) -> Result<()> {
+        let (owner @ Owner(key, number), purpose) = Owner::of(timer)?;
+        let (core, window) = (&mut self.core, window(&self.locator.grid, owner));
+        let slot = self.cache.open(key, Some(number), &mut **cx.state)?;
+        if purpose != Purpose::Cleanup {
+            core.reset_pace(&mut slot.value.pace, owner, cx)?;
+            core.fire(Ok(&mut slot.value.part), &window, purpose == Purpose::Early, cx)?;
+            slot.save();
+        }
+        match purpose {
+            Purpose::Early => Ok(()),
+            Purpose::End if core.timing.lateness > 0 => {
+                core.timing.set(owner, Purpose::Cleanup, self.locator.grid.end(number), cx)
+            }
+            Purpose::End | Purpose::Cleanup => {
+                slot.delete();
+                core.discard(&window, cx)
+            }
+        }
+    }
+
+    fn flush(&mut self, cx: &mut Context<'_>) -> Result<()> {
+        self.core.adds.publish();
+        self.cache.end_call(&mut **cx.state)
+    }
+
+    fn settle(&mut self, state: &mut dyn State) -> Result<()> {
+        self.cache.flush(state)
+    }
+}
