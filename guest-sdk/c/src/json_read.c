@@ -1,0 +1,131 @@
+// Turns JSON values into C's.
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "support.h"
+
+// The value with no space around it, or an absent one after a failure.
+static wm_json expect(wm_json value, wm_type type, const char *wanted) {
+    wm_json trimmed = wm_type_of(value) == type ? wmi_trimmed(value) : ABSENT;
+    if (!trimmed.text) wmi_fail_as(value, wanted);
+    return trimmed;
+}
+
+bool wm_to_bool(wm_json value) {
+    value = expect(value, WM_TYPE_BOOL, "true or false");
+    return value.text && value.text[0] == 't';
+}
+
+bool wmi_read_int(wm_json value, int64_t *number) {
+    value = wmi_trimmed(value);
+    if (!value.text) return false;
+    bool is_negative = value.text[0] == '-';
+    const size_t most_digits = 19;
+    if (value.size - is_negative > most_digits) return false;
+    uint64_t magnitude = 0;
+    for (size_t i = is_negative; i < value.size; i++) {
+        if (value.text[i] < '0' || value.text[i] > '9') return false;
+        magnitude = magnitude * 10 + (uint64_t)(value.text[i] - '0');
+    }
+    if (magnitude > (uint64_t)INT64_MAX + is_negative) return false;
+    *number = (int64_t)(is_negative ? 0 - magnitude : magnitude);
+    return true;
+}
+
+int64_t wm_to_int(wm_json value) {
+    int64_t number = 0;
+    if (!wmi_read_int(value, &number)) wmi_fail_as(value, "a 64-bit integer");
+    return number;
+}
+
+double wm_to_double(wm_json value) {
+    value = expect(value, WM_TYPE_NUMBER, "a number");
+    if (!value.text) return 0;
+    double number = strtod(wmi_copy(value.text, value.size, NULL).text, NULL);
+    if (isfinite(number)) return number;
+    wmi_fail_as(value, "a number that a double holds");
+    return 0;
+}
+
+static uint32_t read_hex(const char *digits) {
+    uint32_t code = 0;
+    for (int i = 0; i < 4; i++) {
+        code = code << 4 | (uint32_t)(digits[i] <= '9' ? digits[i] - '0' : (digits[i] | 0x20) - 'a' + 10);
+    }
+    return code;
+}
+
+static char *write_utf8(char *out, uint32_t code) {
+    static const unsigned char leads[] = {0, 0xC0, 0xE0, 0xF0};
+    int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+    *out++ = (char)(leads[more] | code >> 6 * more);
+    while (more-- > 0) *out++ = (char)(0x80 | (code >> 6 * more & 0x3F));
+    return out;
+}
+
+// Reads the escape at `*at` in a string that has been checked. False means half a surrogate pair.
+static bool read_escape(const char **at, uint32_t *code) {
+    static const char letters[] = "\"\\/bfnrt", meanings[] = "\"\\/\b\f\n\r\t";
+    const char *escape = *at;
+    if (escape[1] != 'u') {
+        *code = (uint32_t)meanings[strchr(letters, escape[1]) - letters];
+        *at += 2;
+        return true;
+    }
+    *code = read_hex(escape + 2);
+    *at += 6;
+    if (*code < 0xD800 || *code >= 0xE000) return true;
+    uint32_t low = escape[6] == '\\' && escape[7] == 'u' ? read_hex(escape + 8) : 0;
+    if (*code >= 0xDC00 || low < 0xDC00 || low >= 0xE000) return false;
+    *code = 0x10000 + ((*code - 0xD800) << 10) + (low - 0xDC00);
+    *at += 6;
+    return true;
+}
+
+const char *wm_to_sized_text(wm_json value, size_t *size) {
+    *size = 0;
+    value = expect(value, WM_TYPE_TEXT, "text");
+    if (!value.text) return "";
+    char *text = wm_alloc(value.size), *out = text;
+    for (const char *at = value.text + 1; *at != '"';) {
+        uint32_t code;
+        if (*at != '\\') {
+            *out++ = *at++;
+        } else if (read_escape(&at, &code)) {
+            out = write_utf8(out, code);
+        } else {
+            wmi_fail_as(value, "Unicode text");
+            return "";
+        }
+    }
+    *out = '\0';
+    *size = (size_t)(out - text);
+    return text;
+}
+
+const char *wm_to_text(wm_json value) {
+    size_t size;
+    const char *text = wm_to_sized_text(value, &size);
+    if (strlen(text) == size) return text;
+    wmi_fail_as(value, "text with no NUL");
+    return "";
+}
+
+int64_t wm_to_millis(wm_json value) {
+    static const struct {
+        const char *name;
+        int64_t millis;
+    } units[] = {{"ms", 1}, {"s", 1000}, {"m", 60000}, {"h", 3600000}, {"d", 86400000}};
+    const char *text = wm_type_of(value) == WM_TYPE_TEXT ? wm_to_text(value) : "";
+    size_t digits = strspn(text, "0123456789");
+    int64_t count;
+    for (size_t i = 0; i < sizeof units / sizeof *units; i++) {
+        if (strcmp(text + digits, units[i].name) == 0 &&
+            wmi_read_int((wm_json){text, digits, NULL}, &count) && count <= INT64_MAX / units[i].millis) {
+            return count * units[i].millis;
+        }
+    }
+    wmi_fail_as(value, "a duration such as \"250ms\", \"10s\", \"30m\", \"1h\" or \"7d\"");
+    return 0;
+}

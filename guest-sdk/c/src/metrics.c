@@ -1,0 +1,52 @@
+// Metrics reach the host once a call, which drops them if the call fails.
+#include <string.h>
+
+#include "guest.h"
+
+struct wm_counter {
+    uint32_t id;
+    uint64_t added;
+    wm_counter *older;
+};
+
+struct wm_gauge {
+    uint32_t id;
+    bool is_set;
+    double value;
+    wm_gauge *older;
+};
+
+static wm_counter *newest_counter;
+static wm_gauge *newest_gauge;
+
+wm_counter *wm_declare_counter(wm_setup *setup, const char *name) {
+    (void)setup;
+    wm_counter *counter = wmi_resize(NULL, sizeof *counter);
+    *counter = (wm_counter){.id = wmi_host_declare_counter(name, strlen(name)), .older = newest_counter};
+    return newest_counter = counter;
+}
+
+void wm_counter_add(wm_counter *counter, uint64_t amount) { counter->added += amount; }
+
+wm_gauge *wm_declare_gauge(wm_setup *setup, const char *name) {
+    (void)setup;
+    wm_gauge *gauge = wmi_resize(NULL, sizeof *gauge);
+    *gauge = (wm_gauge){.id = wmi_host_declare_gauge(name, strlen(name)), .older = newest_gauge};
+    return newest_gauge = gauge;
+}
+
+void wm_gauge_set(wm_gauge *gauge, double value) {
+    gauge->value = value;
+    gauge->is_set = true;
+}
+
+void wmi_report_metrics(void) {
+    for (wm_counter *counter = newest_counter; counter; counter = counter->older) {
+        if (counter->added > 0) wmi_host_add(counter->id, counter->added);
+        counter->added = 0;
+    }
+    for (wm_gauge *gauge = newest_gauge; gauge; gauge = gauge->older) {
+        if (gauge->is_set) wmi_host_set(gauge->id, gauge->value);
+        gauge->is_set = false;
+    }
+}

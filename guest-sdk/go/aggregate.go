@@ -1,0 +1,77 @@
+package wasmill
+
+// Aggregate is an incremental aggregate: the window keeps an accumulator, never the records. The zero
+// value of Acc stands for no records, and In is as in [Operator].
+type Aggregate[In, Acc any] interface {
+	// Add adds a record.
+	Add(accumulator *Acc, record In) error
+	// Merge adds the accumulator of a later part of the window.
+	Merge(accumulator *Acc, later Acc) error
+	// Result returns a struct or a map, whose fields join the key and the window's bounds in the result.
+	Result(accumulator Acc) (any, error)
+}
+
+// AsAggregate makes code of an aggregate. open reads the config.
+func AsAggregate[In, Acc any, A Aggregate[In, Acc]](open func(*Setup) (A, error)) Code {
+	return Code{func(s *Setup) error {
+		aggregate, err := open(s)
+		s.role, s.aggregate = roleAggregate, typedAggregate[In, Acc]{aggregate}
+		return err
+	}}
+}
+
+// anyAggregate works on accumulators that are JSON, and returns values that are yet to be encoded.
+type anyAggregate interface {
+	create() (any, error)
+	add(accumulator []byte, records [][]byte) (any, error)
+	merge(first, second []byte) (any, error)
+	result(accumulator []byte) (any, error)
+}
+
+type typedAggregate[In, Acc any] struct{ code Aggregate[In, Acc] }
+
+const theAccumulator = "the accumulator"
+
+func (typedAggregate[In, Acc]) create() (any, error) { return new(Acc), nil }
+
+func (a typedAggregate[In, Acc]) add(accumulator []byte, records [][]byte) (any, error) {
+	sum := decode[Acc](accumulator, theAccumulator)
+	for _, record := range records {
+		if err := a.code.Add(&sum, decodeInput[In](record, false)); err != nil {
+			return nil, err
+		}
+	}
+	return &sum, nil
+}
+
+func (a typedAggregate[In, Acc]) merge(first, second []byte) (any, error) {
+	sum := decode[Acc](first, theAccumulator)
+	return &sum, a.code.Merge(&sum, decode[Acc](second, theAccumulator))
+}
+
+func (a typedAggregate[In, Acc]) result(accumulator []byte) (any, error) {
+	return a.code.Result(decode[Acc](accumulator, theAccumulator))
+}
+
+func (g *guest) answer(what string, work func() (any, error)) (json []byte, err error) {
+	defer g.finish(&err)
+	value, err := work()
+	if err != nil {
+		return nil, err
+	}
+	return encode(&g.batch, value, what), nil
+}
+
+func (g *guest) Create() ([]byte, error) { return g.answer(theAccumulator, g.setup.aggregate.create) }
+
+func (g *guest) Add(accumulator []byte, records [][]byte) ([]byte, error) {
+	return g.answer(theAccumulator, func() (any, error) { return g.setup.aggregate.add(accumulator, records) })
+}
+
+func (g *guest) Merge(first, second []byte) ([]byte, error) {
+	return g.answer(theAccumulator, func() (any, error) { return g.setup.aggregate.merge(first, second) })
+}
+
+func (g *guest) Result(accumulator []byte) ([]byte, error) {
+	return g.answer("the result", func() (any, error) { return g.setup.aggregate.result(accumulator) })
+}

@@ -1,0 +1,110 @@
+package wasmill
+
+import (
+	"fmt"
+	"time"
+
+	"wasmill/internal/abi"
+)
+
+// The cases of `setup.state-kind`. Those before stateSplitList are keyed.
+const (
+	stateValue = iota
+	stateList
+	stateMap
+	stateReducing
+	stateAggregating
+	stateSplitList
+	stateUnionList
+	stateBroadcast
+)
+
+// How many entries or elements are asked for at once.
+const pageItems = 256
+
+type migration func(old []byte) ([]byte, error)
+
+type declaration struct {
+	state
+	version    uint16
+	migrations map[uint16]migration
+}
+
+// Option gives a state an expiry or a version.
+type Option func(*declaration)
+
+// EventTimeTTL makes each value, element or entry of a keyed state expire when the watermark is ttl
+// past the record that last wrote it.
+func EventTimeTTL(ttl time.Duration) Option { return expiry(ttl, EventTime) }
+
+// ProcessingTimeTTL makes each value, element or entry of a keyed state expire ttl after it was last
+// written, by the wall clock.
+func ProcessingTimeTTL(ttl time.Duration) Option { return expiry(ttl, ProcessingTime) }
+
+func expiry(ttl time.Duration, domain Domain) Option {
+	return func(d *declaration) { abi.Host.SetTTL(d.id, uint64(max(ttl.Milliseconds(), 0)), uint32(domain)) }
+}
+
+// Version sets the version in which values are written, which is 0 otherwise. A checkpoint that holds
+// an earlier version is refused unless it can be migrated.
+func Version(version uint16) Option { return func(d *declaration) { d.version = version } }
+
+// MigrateFrom says how a value, list element or map value of an earlier version becomes one of the
+// current version. migrate is called when such a value is read.
+func MigrateFrom[Old, New any](version uint16, migrate func(Old) (New, error)) Option {
+	return func(d *declaration) {
+		d.migrations[version] = func(old []byte) ([]byte, error) {
+			value, err := migrate(decode[Old](old, fmt.Sprintf("version %d of %s", version, d.label)))
+			if err != nil {
+				return nil, err
+			}
+			return appendJSON(nil, value, d.label), nil
+		}
+	}
+}
+
+// state is what the handles of all kinds of state share.
+type state struct {
+	id, kind uint32
+	// How messages refer to it.
+	label string
+}
+
+func (s *Setup) declare(name string, kind uint32, options []Option) state {
+	d := declaration{
+		state:      state{abi.Host.DeclareState(name, kind), kind, "the state `" + name + "`"},
+		migrations: map[uint16]migration{},
+	}
+	for _, option := range options {
+		option(&d)
+	}
+	oldest := d.version
+	for oldest > 0 && d.migrations[oldest-1] != nil {
+		oldest--
+	}
+	if int(d.version-oldest) != len(d.migrations) {
+		fail("%s is at version %d, so it must migrate from an unbroken run of the versions before it",
+			d.label, d.version)
+	}
+	abi.Host.SetVersion(d.id, uint32(d.version), uint32(oldest))
+	s.migrations = append(s.migrations, d.migrations)
+	return d.state
+}
+
+func (s *state) slot(cx *Context) uint32 {
+	if s.kind >= stateSplitList {
+		return 0
+	}
+	return cx.keyedSlot(s.label)
+}
+
+func (s *state) beforeRead(cx *Context) { cx.call.beforeRead(s.id, s.slot(cx)) }
+
+// write gives a command for a map or list.
+func (s *state) write(cx *Context, code uint16, a, b []byte) {
+	if s.kind == stateBroadcast && cx.kind != kindBroadcast {
+		fail("%s is broadcast state, which only `OnBroadcast` may write", s.label)
+	}
+	cx.call.noteWrite(s.id, s.slot(cx))
+	cx.call.push(code, s.id, cx.index, a, b)
+}

@@ -1,0 +1,161 @@
+// The component's exports, in the world `sdk`. This is the entry of the bundle.
+
+import { connect } from "./globals.js";
+
+import main from "project-main";
+import batch from "wasmill:operator/batch@0.1.0";
+import metrics from "wasmill:operator/metrics@0.1.0";
+import output from "wasmill:operator/output@0.1.0";
+import setup from "wasmill:operator/setup@0.1.0";
+import windowRecords from "wasmill:operator/window-records@0.1.0";
+
+import { toBinary, toBytes, toUtf8 } from "../bytes.js";
+import { decode, decodeKey, encode, encodeRecord } from "../codec.js";
+import { Call, type Output, outputId } from "../context.js";
+import type { Counter, Gauge } from "../metrics.js";
+import { type Aggregate, type Code, Operator, type WindowFunction } from "../roles.js";
+import { Declared, Setup } from "../setup.js";
+import { returned } from "../state.js";
+import { handle } from "./batch.js";
+import { choices, choose, fieldsOf, roleOf } from "./choose.js";
+import { describe } from "./stack.js";
+
+interface Entry {
+  key: string | null;
+  value: Uint8Array;
+}
+
+const exported = choices(main);
+const declared = new Declared();
+const counters: [number, Counter][] = [];
+const gauges: [number, Gauge][] = [];
+// The host calls only the exports of the role that `open` declared.
+let code: Operator & Aggregate<unknown> & WindowFunction;
+
+/** Makes an exception the call's error, and reports its metrics. The host drops those of a failed call. */
+function guarded<A extends unknown[], R>(body: (...args: A) => R): (...args: A) => R {
+  return (...args) => {
+    try {
+      return body(...args);
+    } catch (error) {
+      // eslint-disable-next-line @typescript-eslint/only-throw-error -- a thrown string is the WIT's error
+      throw describe(error);
+    } finally {
+      for (const [id, counter] of counters) {
+        if (counter.unreported > 0) metrics.add(id, BigInt(counter.unreported));
+        counter.unreported = 0;
+      }
+      for (const [id, gauge] of gauges) {
+        if (gauge.unreported !== undefined) metrics.set(id, gauge.unreported);
+        gauge.unreported = undefined;
+      }
+    }
+  };
+}
+
+function declare(opened: Code): void {
+  setup.declareRole(roleOf(opened));
+  for (const { id, name, kind, ttl, version, oldest } of declared.states) {
+    setup.declareState(name, kind);
+    if (ttl) setup.setTtl(id, BigInt(ttl[0]), ttl[1]);
+    if (version > 0) setup.setVersion(id, version, oldest);
+  }
+  for (const name of declared.outputs) setup.declareOutput(name);
+  const fields = fieldsOf(opened);
+  if (fields) setup.selectFields(fields);
+  for (const [name, counter] of declared.counters) counters.push([metrics.declareCounter(name), counter]);
+  for (const [name, gauge] of declared.gauges) gauges.push([metrics.declareGauge(name), gauge]);
+}
+
+const store = (value: unknown): Uint8Array => toBytes(encode(value));
+const load = (bytes: Uint8Array, what = "the accumulator"): unknown => decode(toBinary(bytes), what);
+const read = (record: Uint8Array): unknown => (code.raw ? record : load(record, "the record"));
+
+export const lifecycle = {
+  open: guarded(() => {
+    connect();
+    const config = decode(toUtf8(setup.config()), "the config") as Record<string, unknown>;
+    const opened: unknown = new (choose(exported, config))(new Setup(config, declared));
+    code = opened as typeof code;
+    declared.isOpen = false;
+    declare(code);
+  }),
+};
+
+export const batchHandler = {
+  onBatch: guarded((events: Uint8Array, keys: Uint8Array, values: Uint8Array, now: bigint) => {
+    const call = new Call(batch, new Int32Array(events.slice().buffer), keys, Number(now));
+    try {
+      const handled = handle(code, call, values);
+      for (const state of declared.values) state.write(call.commands);
+      return [handled, call.commands.take()];
+    } finally {
+      for (const state of declared.values) state.forget();
+    }
+  }),
+};
+
+export const snapshot = {
+  keepsMemory: (): boolean => code instanceof Operator && code.save !== undefined,
+  save: guarded(() =>
+    Array.from(code.save?.() ?? [], ([key, value]): Entry => {
+      if (key !== null) {
+        if (typeof key !== "string") throw new TypeError("an entry's key must be from `cx.keyJson`, or null");
+        decode(toUtf8(key), `the saved key ${key}, which should be from \`cx.keyJson\`,`);
+      }
+      return { key, value: store(value) };
+    }),
+  ),
+  restore: guarded((entries: Entry[]) => {
+    for (const { key, value } of entries) {
+      if (!code.restore) throw new Error("the checkpoint holds what `save` gave, but there is no `restore`");
+      code.restore(key, load(value, "the saved entry"));
+    }
+  }),
+};
+
+export const migration = {
+  migrate: guarded((state: number, version: number, value: Uint8Array) => {
+    const { label, migrations } = declared.states[state];
+    const migrate = migrations[version];
+    if (!migrate) throw new Error(`${label} has no migration from version ${String(version)}`);
+    return store(migrate(load(value, `version ${String(version)} of ${label}`) as never));
+  }),
+};
+
+export const aggregate = {
+  create: guarded(() => store(returned(code.create(), "create"))),
+  add: guarded((accumulator: Uint8Array, records: Uint8Array[]) =>
+    store(records.reduce((sum, record) => returned(code.add(sum, read(record)), "add"), load(accumulator))),
+  ),
+  merge: guarded((first: Uint8Array, second: Uint8Array) =>
+    store(returned(code.merge(load(first), load(second)), "merge")),
+  ),
+  result: guarded((accumulator: Uint8Array) => toBytes(encodeRecord(code.result(load(accumulator))))),
+};
+
+function* records(): Generator<unknown, void> {
+  for (let page; (page = windowRecords.nextPage()).length > 0;) {
+    for (const record of page) yield read(record);
+  }
+}
+
+function emitRaw(record: Uint8Array, to?: Output): void {
+  // Any other type would trap in the bindings, with no stack.
+  if (!(record instanceof Uint8Array)) throw new TypeError("bytes must be a Uint8Array");
+  output.emit(outputId(to), record);
+}
+
+export const windowFunction = {
+  onWindow: guarded((key: string, bounds: [bigint, bigint] | null) => {
+    code.onWindow({
+      key: decodeKey(toUtf8(key)),
+      bounds: bounds ? { start: Number(bounds[0]), end: Number(bounds[1]) } : undefined,
+      records: records(),
+      emit: (record, to) => {
+        emitRaw(toBytes(encodeRecord(record)), to);
+      },
+      emitRaw,
+    });
+  }),
+};

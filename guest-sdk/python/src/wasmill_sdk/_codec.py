@@ -1,0 +1,73 @@
+"""The encodings that all SDKs share: compact JSON for values, and tagged map keys."""
+
+import json
+from collections.abc import Callable, Iterable
+from typing import Any, NoReturn
+
+_SIGN = 1 << 63
+
+
+def _refuse_value(value: object) -> NoReturn:
+    raise TypeError(f"a {type(value).__name__} cannot be written as JSON; use a dict, list, str or number")
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not a JSON number")
+
+
+# `json.dumps` makes a new one of these for each value, which costs more than a small value does.
+_chunks: Callable[[Any, int], Iterable[str]] = json.encoder.c_make_encoder(  # type: ignore[attr-defined]
+    None, _refuse_value, json.encoder.encode_basestring, None, ":", ",", False, False, False
+)
+_decoder = json.JSONDecoder(parse_constant=_refuse_constant)
+_scan: Callable[[str, int], tuple[Any, int]] = _decoder.scan_once  # type: ignore[attr-defined]
+
+
+def encode(value: Any) -> bytes:
+    """Compact JSON. NaN and the infinities are refused, and a lone surrogate stays an escape."""
+    return "".join(_chunks(value, 0)).encode("utf-8", "backslashreplace")
+
+
+def decode(data: bytes, what: str) -> Any:
+    """Parses JSON. `what` names it in an error."""
+    try:
+        text = data.decode()
+        try:
+            value, end = _scan(text, 0)
+        except StopIteration:
+            end = -1
+        # The full decoder allows white space around the value, and explains a failure.
+        return value if end == len(text) else _decoder.decode(text)
+    except ValueError as error:
+        raise ValueError(f"{what} is not JSON: {error}") from None
+
+
+def _hashable(value: Any) -> Any:
+    return tuple(map(_hashable, value)) if type(value) is list else value
+
+
+def decode_key(text: bytes) -> Any:
+    """A record's key: `None` if there is none, and a tuple if it has several fields."""
+    if text.startswith(b'"') and b"\\" not in text:
+        return text[1:-1].decode()
+    return _hashable(decode(text, "the key")) if text else None
+
+
+def encode_map_key(key: Any) -> bytes:
+    """A tag byte, and a body that sorts as the key does."""
+    if isinstance(key, str):
+        return b"s" + key.encode()
+    if isinstance(key, int) and not isinstance(key, bool) and -_SIGN <= key < _SIGN:
+        return b"i" + (key + _SIGN).to_bytes(8, "big")
+    return b"j" + encode(key)
+
+
+def decode_map_key(data: bytes) -> Any:
+    tag, body = data[:1], data[1:]
+    if tag == b"s":
+        return body.decode()
+    if tag == b"i" and len(body) == 8:
+        return int.from_bytes(body, "big") - _SIGN
+    if tag == b"j":
+        return _hashable(decode(body, "a map key"))
+    raise ValueError("a map key is not in the SDKs' encoding")

@@ -1,0 +1,45 @@
+"""Describes an exception inside a component."""
+
+import os
+import re
+from traceback import walk_tb
+
+from ._shelf import PROJECT, source
+
+_UNINTERESTING = (os.path.dirname(__file__) + "/", "<frozen importlib", "/python/importlib/")
+_MOUNT = re.compile(r"^/(\d+|python)/")
+_MOST_FRAMES = 8
+_MOST_CAUSES = 3
+
+
+def describe(error: BaseException) -> str:
+    """The message, then the stack without the SDK's own frames, and the same for each cause."""
+    parts = [_one(error)]
+    while len(parts) <= _MOST_CAUSES:
+        cause = error.__cause__ if error.__suppress_context__ else error.__context__
+        if cause is None:
+            break
+        parts.append(_one(error := cause))
+    return "\ncaused by ".join(parts)
+
+
+def _one(error: BaseException) -> str:
+    lines = [f"{type(error).__name__}: {error}".removesuffix(": ")]
+    if isinstance(error, ModuleNotFoundError):
+        lines[0] += "; a package must be listed in requirements.txt"
+    frames = [(frame.f_code, number) for frame, number in walk_tb(error.__traceback__)]
+    frames = [(code, number) for code, number in frames if not code.co_filename.startswith(_UNINTERESTING)]
+    if len(frames) > _MOST_FRAMES:
+        # A library's frames give way first, since the author is looking for a line of their own.
+        frames = [frame for frame in frames[:-1] if frame[0].co_filename.startswith(PROJECT)] + frames[-1:]
+    for code, number in frames[-_MOST_FRAMES:]:
+        lines.append(f"{_place(code.co_filename, number)}, in {code.co_name}")
+        quoted = source(code.co_filename).splitlines()[number - 1 : number]
+        lines += [f"    {line.decode(errors='replace').strip()}" for line in quoted]
+    if isinstance(error, SyntaxError) and error.filename and error.text:
+        lines += [_place(error.filename, error.lineno), f"    {error.text.strip()}"]
+    return "\n".join(lines).encode(errors="backslashreplace").decode()
+
+
+def _place(path: str, line: int | None) -> str:
+    return f'  File "{_MOUNT.sub("", path)}", line {line}'

@@ -1,0 +1,170 @@
+"""Drives one operator as the host would."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+from .. import _wire as wire
+from .._codec import decode, decode_map_key, encode
+from .._guest import Guest
+from .._roles import Code, Operator
+from .._time import Duration, Timer, millis
+from ._store import Event, Store, Transaction, pack
+
+Config = Mapping[str, Any] | None
+
+
+def open_guest(code: type[Code], config: Config) -> Guest:
+    return Guest(code, decode(encode(dict(config or {})), "the config"))
+
+
+def to_bytes(record: Any) -> bytes:
+    return record if isinstance(record, bytes) else encode(record)
+
+
+def key_text(key: Any) -> bytes:
+    return b"" if key is None else encode(key)
+
+
+class Harness:
+    """One instance of an operator, with its state, a watermark and a clock that starts at 0.
+
+    An exception of the operator's reaches the test, and as in a job its record or timer is undone. After
+    each record and timer the operator is made anew, which shows up what it wrongly keeps in attributes.
+    """
+
+    def __init__(self, operator: type[Operator], config: Config = None) -> None:
+        self._operator, self._config = operator, config
+        self._guest = open_guest(operator, config)
+        self._store: Store = {}
+        self._timers: set[tuple[Timer, bytes]] = set()
+        self._outputs: dict[str | None, list[bytes]] = defaultdict(list)
+        self._watermark, self._now = wire.NO_TIME, 0
+        self.metrics: dict[str, float] = {}
+        """Each counter's total and each gauge's value, once there is one."""
+        self.emitted_watermark: int | None = None
+        """The highest watermark that the operator has emitted."""
+
+    def record(self, record: Any, *, key: Any = None, time: int | None = None, right: bool = False) -> None:
+        """Sends a JSON value or `bytes`, to the `right` input if so told. Several key fields are a tuple."""
+        value, fields = to_bytes(record), self._guest.fields
+        if fields is not None:
+            whole = decode(value, "the record")
+            value = encode({name: whole[name] for name in fields if name in whole})
+        at = wire.NO_TIME if time is None else time
+        self._call(Event(wire.RECORD, key_text(key), at, self._watermark, self._now, value, right))
+        self._fire()
+
+    def broadcast(self, record: Any) -> None:
+        """Sends a record of the `broadcast` input."""
+        self._call(Event(wire.BROADCAST, b"", wire.NO_TIME, self._watermark, self._now, to_bytes(record)))
+
+    def watermark(self, time: int) -> None:
+        """Raises the watermark, and fires the timers that it passes."""
+        self._watermark = max(self._watermark, time)
+        self._fire()
+
+    def advance_clock(self, by: Duration) -> None:
+        """Moves the wall clock on, and fires the timers that it passes."""
+        self._now += millis(by)
+        self._fire()
+
+    def finish(self) -> None:
+        """Ends the input: every timer fires, and those that they set are dropped."""
+        self.watermark(wire.END_OF_TIME)
+
+    def upgrade(self, operator: type[Operator], config: Config = None) -> None:
+        """Hands the state and timers to another operator, and migrates the values that need it."""
+        guest, store = open_guest(operator, config), dict(self._store)
+        states = {(state.name, state.kind): state for state in guest.setup._states}
+        for old in self._guest.setup._states:
+            new = states.get((old.name, old.kind))
+            if new is None:
+                raise ValueError(f"{old.label} is gone or of another kind")
+            for place, cells in store.items():
+                if place[0] == old.name and new.version != old.version:
+                    store[place] = {
+                        key: cell._replace(value=new.migrate(old.version, cell.value))
+                        for key, cell in cells.items()
+                    }
+        guest.restore(self._guest.save())
+        self._operator, self._config, self._guest, self._store = operator, config, guest, store
+
+    def output(self, name: str | None = None) -> list[Any]:
+        """Takes the JSON records emitted so far to the main output, or to a side output."""
+        return [decode(record, "the output") for record in self.raw_output(name)]
+
+    def raw_output(self, name: str | None = None) -> list[bytes]:
+        """As `output`, as bytes."""
+        if name not in [None, *self._guest.setup._outputs]:
+            raise LookupError(f"the operator declares no output `{name}`")
+        return self._outputs.pop(name, [])
+
+    def state(self, name: str, key: Any = None) -> Any:
+        """What a state holds for a key: a value or `None`, a list, or for a map a dict in its order."""
+        states = self._guest.setup._states
+        state = next((state for state in states if state.name == name), None)
+        if state is None:
+            raise LookupError(f"the operator declares no state `{name}`")
+        reader = Event(wire.RECORD, key_text(key), wire.NO_TIME, self._watermark, self._now)
+        live = Transaction(self._store, states, reader).live(state.id)
+        cells = {place: decode(value, state.label) for place, value in live}
+        if state.kind in ("map", "broadcast"):
+            return {decode_map_key(place): value for place, value in cells.items()}
+        return list(cells.values()) if state.kind.endswith("list") else cells.get(b"")
+
+    def timers(self, key: Any) -> list[Timer]:
+        """The timers that a key has set, in order of time."""
+        return sorted(timer for timer, owner in self._timers if owner == key_text(key))
+
+    def _fire(self) -> None:
+        """Fires what is due. A bad timer does not hold up the others, and the first is reported."""
+        errors, has_ended = [], self._watermark == wire.END_OF_TIME
+        clocks = {"event": self._watermark, "processing": wire.END_OF_TIME if has_ended else self._now}
+        while due := [entry for entry in self._timers if entry[0].time <= clocks[entry[0].domain]]:
+            timer, key = min(due, key=lambda entry: (entry[0].domain, entry))
+            self._timers.remove((timer, key))
+            try:
+                if timer.domain == "event":
+                    self._call(Event(wire.EVENT_TIMER, key, timer.time, timer.time, self._now))
+                else:
+                    self._call(Event(wire.PROCESSING_TIMER, key, timer.time, self._watermark, self._now))
+            except Exception as error:
+                errors.append(error)
+            if has_ended:
+                self._timers.intersection_update(due)
+                self._timers.discard((timer, key))
+        if errors:
+            raise errors[0]
+
+    def _call(self, event: Event) -> None:
+        guest, slot = self._guest, 0 if event.key else wire.NO_SLOT
+        call = Transaction(self._store, guest.setup._states, event)
+        row = wire.EVENT.pack(
+            event.time, event.watermark, slot, 0, len(event.value), event.kind, event.is_right
+        )
+        try:
+            call.apply(guest.on_batch(call, row, pack([event.key]), event.value, event.now)[1])
+        finally:
+            self._guest = open_guest(self._operator, self._config)
+            self._guest.restore(guest.save())
+        self._store.update(call.changed)
+        for effect in call.effects:
+            self._take_effect(event.key, *effect)
+        for name, counter in guest.setup._counters.items():
+            self.metrics[name] = self.metrics.get(name, 0) + counter._take()
+        for name, gauge in guest.setup._gauges.items():
+            if (value := gauge._take()) is not None:
+                self.metrics[name] = value
+
+    def _take_effect(self, key: bytes, code: int, target: int, argument: bytes) -> None:
+        if code == wire.EMIT:
+            self._outputs[[None, *self._guest.setup._outputs][target]].append(argument)
+            return
+        (time,) = wire.TIME.unpack(argument)
+        if code == wire.EMIT_WATERMARK:
+            earlier = self.emitted_watermark
+            self.emitted_watermark = time if earlier is None else max(earlier, time)
+        else:
+            change = self._timers.add if code == wire.SET_TIMER else self._timers.discard
+            change((Timer(time, "processing" if target else "event"), key))

@@ -1,0 +1,172 @@
+"""Records, state and timers, through the native harness."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any
+
+import pytest
+from wasmill_sdk import Context, Operator, Setup, Timer, millis
+from wasmill_sdk.testing import Harness
+
+
+class Visits(Operator):
+    """Counts visits, and reports a key that has been idle for `config.idle`."""
+
+    fields = ("page", "fail")
+
+    def __init__(self, setup: Setup) -> None:
+        self.idle = millis(setup.config.get("idle", "10ms"))
+        self.count = setup.value("count", event_time_ttl=setup.config.get("ttl"))
+        self.pages = setup.map("pages")
+        self.trail = setup.list("trail")
+        self.gone = setup.output("gone")
+        self.seen = setup.counter("seen")
+
+    def on_record(self, record: Any, cx: Context) -> None:
+        self.seen.add()
+        self.count.set(cx, self.count.get(cx, 0) + 1)
+        self.pages.set(cx, record["page"], self.pages.get(cx, record["page"], 0) + 1)
+        self.trail.append(cx, record["page"])
+        cx.set_timer(cx.time + self.idle)
+        cx.emit(record)
+        if record.get("fail"):
+            raise ValueError("refused")
+
+    def on_timer(self, timer: Timer, cx: Context) -> None:
+        cx.emit([cx.key, timer.time, self.count.get(cx)], self.gone)
+
+
+def doing(action: Callable[[Any, Context], object], declare: Callable[[Setup], Any]) -> type[Operator]:
+    """An operator that emits what `action` makes of the one thing that it declares."""
+
+    class Doing(Operator):
+        def __init__(self, setup: Setup) -> None:
+            self.declared = declare(setup)
+
+        def on_record(self, record: Any, cx: Context) -> None:
+            cx.emit(action(self.declared, cx))
+
+    return Doing
+
+
+def test_state_is_kept_by_key_and_only_selected_fields_arrive() -> None:
+    test = Harness(Visits)
+    for key, page in [("ada", "/b"), (("x", 1), "/b"), ("ada", "/a"), ("ada", "/b")]:
+        test.record({"page": page, "other": 1}, key=key, time=0)
+    assert test.output()[0] == {"page": "/b"}
+    assert (test.state("count", "ada"), test.state("count", ("x", 1))) == (3, 1)
+    assert list(test.state("pages", "ada").items()) == [("/a", 1), ("/b", 2)]
+    assert test.state("trail", "ada") == ["/b", "/a", "/b"]
+    assert test.metrics == {"seen": 4}
+
+
+def test_an_exception_undoes_its_record() -> None:
+    test = Harness(Visits)
+    test.record({"page": "/"}, key="ada", time=0)
+    with pytest.raises(ValueError, match="refused"):
+        test.record({"page": "/bad", "fail": True}, key="ada", time=5)
+    assert test.output() == [{"page": "/"}]
+    assert [test.state(name, "ada") for name in ("count", "pages", "trail")] == [1, {"/": 1}, ["/"]]
+    assert (test.timers("ada"), test.metrics) == ([Timer(10)], {"seen": 1})
+
+
+def test_timers_fire_in_order_and_the_rest_at_the_end() -> None:
+    test = Harness(Visits, {"idle": 100})
+    for key, time in [("late", 50), ("early", 0), ("last", 900)]:
+        test.record({"page": "/"}, key=key, time=time)
+    test.watermark(99)
+    assert test.output("gone") == []
+    test.watermark(150)
+    assert test.output("gone") == [["early", 100, 1], ["late", 150, 1]]
+    test.finish()
+    assert test.output("gone") == [["last", 1000, 1]]
+
+
+def test_a_value_expires_when_the_watermark_reaches_its_time() -> None:
+    test = Harness(Visits, {"ttl": "1s"})
+    test.record({"page": "/"}, key="ada", time=500)
+    test.watermark(1499)
+    assert test.state("count", "ada") == 1
+    test.watermark(1500)
+    assert test.state("count", "ada") is None
+
+
+def test_a_value_expires_by_the_clock() -> None:
+    most = doing(
+        lambda state, cx: state.add(cx, cx.time),
+        lambda setup: setup.reducing("most", max, processing_time_ttl=timedelta(minutes=1)),
+    )
+    test = Harness(most)
+    for time in [7, 3]:
+        test.record({}, key=1, time=time)
+    assert test.state("most", 1) == 7
+    test.advance_clock("1m")
+    assert test.state("most", 1) is None
+
+
+def test_what_an_operator_keeps_in_an_attribute_is_lost() -> None:
+    test = Harness(doing(lambda seen, cx: (seen.append(1), len(seen))[1], lambda setup: []))
+    for _ in range(2):
+        test.record({})
+    assert test.output() == [1, 1]
+
+
+def test_a_read_gives_a_copy_as_json_has_it() -> None:
+    def change_what_was_read(state: Any, cx: Context) -> Any:
+        state.set(cx, {1: (2, 3)})
+        state.get(cx)["1"].append(4)
+        return state.get(cx) == {"1": [2, 3]}
+
+    test = Harness(doing(change_what_was_read, lambda setup: setup.value("value")))
+    test.record({}, key="k")
+    assert test.output() == [True]
+
+
+def test_maps_and_lists_are_read_across_pages() -> None:
+    def fill(states: Any, cx: Context) -> Any:
+        by_number, numbers = states
+        for number in reversed(range(-300, 300)):
+            by_number.set(cx, number, None)
+        numbers.replace(cx, (number for number, _ in by_number.items(cx, -290)))
+        return numbers.get(cx)
+
+    test = Harness(doing(fill, lambda setup: (setup.map("map"), setup.list("list"))))
+    test.record({}, key="k")
+    assert test.output() == [list(range(-290, 300))]
+
+
+def test_an_upgrade_migrates_values() -> None:
+    test = Harness(doing(lambda state, cx: state.set(cx, 5), lambda setup: setup.value("total")))
+    test.record({}, key="k")
+    migrations = {0: lambda old: {"cents": old * 100}}
+    test.upgrade(doing(lambda *_: None, lambda setup: setup.value("total", version=1, migrations=migrations)))
+    assert test.state("total", "k") == {"cents": 500}
+
+
+@pytest.mark.parametrize(
+    ("action", "declare", "message"),
+    [
+        (lambda state, cx: state.get(cx), lambda setup: setup.value("v"), "the state `v` needs a key"),
+        (lambda _, cx: cx.set_timer(1), lambda _: None, "a timer needs a key"),
+        (lambda _, cx: cx.time, lambda _: None, "the record has no time"),
+        (lambda setup, _: setup.value("late"), lambda setup: setup, "must be declared in `__init__`"),
+        (lambda state, cx: state.clear(cx), lambda setup: setup.broadcast("b"), "only `on_broadcast`"),
+        (lambda *_: {1}, lambda _: None, "a set cannot be written as JSON"),
+        (print, lambda setup: [setup.value("v"), setup.list("v")], "declared twice"),
+        (print, lambda setup: setup.value("v", ttl=1), "unknown option ttl"),
+        (print, lambda setup: setup.value("v", event_time_ttl="soon"), "not a duration"),
+        (print, lambda setup: setup.value("v", version=3, migrations={0: str}), "with no gap"),
+    ],
+)
+def test_a_mistake_is_explained(action: Any, declare: Any, message: str) -> None:
+    with pytest.raises(Exception, match=message):
+        Harness(doing(action, declare)).record({})
+
+
+def test_a_handler_that_yields_is_refused() -> None:
+    class Yielding(Operator):
+        def on_record(self, record: Any, cx: Context) -> Any:
+            yield record
+
+    with pytest.raises(TypeError, match="neither be async nor yield"):
+        Harness(Yielding)

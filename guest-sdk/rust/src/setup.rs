@@ -1,0 +1,111 @@
+//! What an operator declares when it is opened.
+
+use std::rc::Rc;
+
+use serde::de::DeserializeOwned;
+
+use crate::context::Output;
+use crate::error::{Result, parse};
+use crate::metrics::{Counter, Gauge};
+use crate::state::{
+    AggregatingState, Cache, Declaration, Handle, Kind, ListState, MapState, ReducingState, State, Stored,
+    ValueState,
+};
+
+/// Gives an operator its config, and takes its declarations.
+///
+/// A state is declared by its name, which finds it again in a checkpoint, or by a [`State`] that adds
+/// an expiry or a version.
+#[derive(Default)]
+pub struct Setup {
+    pub(crate) config: String,
+    pub(crate) states: Vec<Declaration>,
+    pub(crate) caches: Vec<Rc<dyn Cache>>,
+    pub(crate) outputs: Vec<String>,
+    pub(crate) counters: Vec<(String, Counter)>,
+    pub(crate) gauges: Vec<(String, Gauge)>,
+    pub(crate) fields: Option<Vec<&'static str>>,
+}
+
+impl Setup {
+    /// The node's `config` table from the manifest.
+    pub fn config<T: DeserializeOwned>(&self) -> Result<T> {
+        parse(self.config.as_bytes(), || "the config".to_owned())
+    }
+
+    /// Declares one value for each key.
+    pub fn value<T: Stored>(&mut self, state: impl Into<State<T>>) -> ValueState<T> {
+        self.cached(state.into(), Kind::Value)
+    }
+
+    /// Declares a list for each key.
+    pub fn list<T: Stored>(&mut self, state: impl Into<State<T>>) -> ListState<T> {
+        ListState::new(self.declare(state.into(), Kind::List))
+    }
+
+    /// Declares an ordered map for each key.
+    pub fn map<K: Stored, V: Stored>(&mut self, state: impl Into<State<V>>) -> MapState<K, V> {
+        MapState::new(self.declare(state.into(), Kind::Map))
+    }
+
+    /// Declares one value for each key, into which `reduce` folds further values.
+    pub fn reducing<T: Stored>(
+        &mut self,
+        state: impl Into<State<T>>,
+        reduce: impl Fn(T, T) -> T + 'static,
+    ) -> ReducingState<T> {
+        ReducingState { value: self.cached(state.into(), Kind::Reducing), reduce: Box::new(reduce) }
+    }
+
+    /// Declares one accumulator for each key, into which `add` folds inputs of another type.
+    pub fn aggregating<A: Stored + Default, I>(
+        &mut self,
+        state: impl Into<State<A>>,
+        add: impl Fn(&mut A, I) + 'static,
+    ) -> AggregatingState<A, I> {
+        AggregatingState { value: self.cached(state.into(), Kind::Aggregating), add: Box::new(add) }
+    }
+
+    /// Declares a list for each parallel instance. A rescale splits the elements evenly.
+    pub fn split_list<T: Stored>(&mut self, state: impl Into<State<T>>) -> ListState<T> {
+        ListState::new(self.declare(state.into(), Kind::SplitList))
+    }
+
+    /// Declares a list for each parallel instance. A restore gives every instance the elements of all.
+    pub fn union_list<T: Stored>(&mut self, state: impl Into<State<T>>) -> ListState<T> {
+        ListState::new(self.declare(state.into(), Kind::UnionList))
+    }
+
+    /// Declares a map that every instance holds a copy of. Only
+    /// [`Operator::on_broadcast`](crate::Operator::on_broadcast) may write to it.
+    pub fn broadcast<K: Stored, V: Stored>(&mut self, state: impl Into<State<V>>) -> MapState<K, V> {
+        MapState::new(self.declare(state.into(), Kind::Broadcast))
+    }
+
+    /// Declares a side output, which the manifest reads as `OPERATOR.name`.
+    pub fn output(&mut self, name: &str) -> Output {
+        self.outputs.push(name.to_owned());
+        Output(self.outputs.len().try_into().expect("too many outputs"))
+    }
+
+    /// Declares a figure that only grows.
+    pub fn counter(&mut self, name: &str) -> Counter {
+        self.counters.push_mut((name.to_owned(), Counter::default())).1.clone()
+    }
+
+    /// Declares a figure that is set.
+    pub fn gauge(&mut self, name: &str) -> Gauge {
+        self.gauges.push_mut((name.to_owned(), Gauge::default())).1.clone()
+    }
+
+    fn declare<T>(&mut self, state: State<T>, kind: Kind) -> Handle {
+        let id = self.states.len().try_into().expect("too many states");
+        Handle::new(id, self.states.push_mut(Declaration { kind, ..state.declaration }))
+    }
+
+    fn cached<T: Stored>(&mut self, state: State<T>, kind: Kind) -> ValueState<T> {
+        let value = ValueState::new(self.declare(state, kind));
+        self.caches.push(value.cache());
+        value
+    }
+}

@@ -1,0 +1,42 @@
+//! Runs an operator natively, under `cargo test`, with no Wasm build and no host.
+//!
+//! ```
+//! # use wasmill_sdk::*;
+//! # struct Count(ValueState<u64>);
+//! # impl Operator for Count {
+//! #     type Input<'a> = Ignored;
+//! #     fn open(setup: &mut Setup) -> Result<Self> { Ok(Self(setup.value("count"))) }
+//! #     fn on_record(&self, _: Ignored, cx: &Context) -> Result {
+//! #         let count = self.0.get(cx)?.unwrap_or(0) + 1;
+//! #         self.0.set(cx, count);
+//! #         cx.emit(&json!({"word": cx.key(), "count": count}))
+//! #     }
+//! # }
+//! use wasmill_sdk::testing::{Harness, Record};
+//!
+//! let mut test = Harness::new::<Count>()?;
+//! test.send([Record::new(json!({})).key("mill"), Record::new(json!({})).key("mill")])?;
+//! assert_eq!(test.output(), [json!({"word": "mill", "count": 1}), json!({"word": "mill", "count": 2})]);
+//! assert_eq!(test.state("count", "mill"), json!(2));
+//! # Ok::<(), Error>(())
+//! ```
+
+mod harness;
+mod record;
+mod store;
+mod window;
+
+pub use harness::Harness;
+pub use record::Record;
+pub use window::{Fired, aggregate, fire_window};
+
+use serde::Serialize;
+use serde_json::Value;
+
+fn to_json(value: impl Serialize) -> String {
+    serde_json::to_string(&value).expect("a test's values can be written as JSON")
+}
+
+fn from_json(json: &[u8]) -> Value {
+    serde_json::from_slice(json).unwrap_or_else(|_| panic!("{:?} is not JSON", String::from_utf8_lossy(json)))
+}
