@@ -1,0 +1,57 @@
+# Each cargo call names one package. Built together, their dependencies would get other features, and
+# wasmtime would be compiled again.
+CARGO_FLAGS = --release --locked --target-dir target
+WASMILL = target/release/wasmill
+DEMO = examples/flight-delays
+
+.PHONY: build demo test lint bench setup
+
+build: setup
+	cargo build $(CARGO_FLAGS) -p wasmill
+	scripts/build-guests --locked
+
+demo: build
+	$(WASMILL) run $(DEMO)/pipeline.toml --fresh --overwrite
+	@for sink in legs parked hourly late; do \
+	    printf '\n%s: %d rows in %s, such as\n' $$sink $$(cat $(DEMO)/out/$$sink/part-* | wc -l) $(DEMO)/out/$$sink; \
+	    cat $(DEMO)/out/$$sink/part-* | tail -n 2; \
+	done
+
+test: build
+	@scripts/setup --browser
+	cargo test $(CARGO_FLAGS) -p wasmill --lib
+	cargo test $(CARGO_FLAGS) -p wasmill-sdk
+	cargo test $(CARGO_FLAGS) -p wasmill-tests --no-fail-fast
+
+lint: setup
+	scripts/lint
+
+# `make bench ONLY=windows` runs one of them.
+bench: build
+	$(if $(filter-out guest,$(ONLY)),,cargo bench --locked --target-dir target -p wasmill --bench guest)
+	$(if $(filter guest,$(ONLY)),,cargo bench --locked --target-dir target -p wasmill-tests --bench '$(or $(ONLY),*)')
+
+# The long runs behind docs/guarantees.md. `make test` has a short one of each but `soak`.
+.PHONY: simulate fuzz kills soak fixtures
+SCHEDULES = 100000
+TIMES = 100
+KILLS = 1000
+
+simulate: build
+	SCHEDULES=$(SCHEDULES) cargo test $(CARGO_FLAGS) -p wasmill --lib -- --nocapture schedules_keep_the_guarantee
+
+fuzz: build
+	TIMES=$(TIMES) cargo test $(CARGO_FLAGS) -p wasmill --lib -- --nocapture fuzz_
+
+kills: build
+	KILLS=$(KILLS) cargo test $(CARGO_FLAGS) -p wasmill-tests --test trials -- --nocapture kills::
+
+soak: build
+	cargo test $(CARGO_FLAGS) -p wasmill-tests --test trials -- --nocapture --ignored soak::
+
+# Writes tests/fixtures/VERSION anew. Those of a version that has been released must stay as they are.
+fixtures: build
+	cargo test $(CARGO_FLAGS) -p wasmill-tests --test fixtures -- --ignored
+
+setup:
+	@scripts/setup

@@ -1,0 +1,183 @@
+//! The broker that all tests share, and a Java client of it.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Child, ChildStdout, Command, Stdio};
+use std::sync::{LazyLock, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+
+use rustix::process::{Pid, Signal, kill_process, test_kill_process};
+use wasmill_tests::{Project, Service, Value, json, repository, wait_until};
+
+/// A process that ends when this one does, since its input then closes.
+struct Helper {
+    child: Child,
+    output: BufReader<ChildStdout>,
+}
+
+impl Helper {
+    fn spawn(command: &mut Command) -> Self {
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        Self { output: BufReader::new(child.stdout.take().unwrap()), child }
+    }
+
+    fn line(&mut self) -> String {
+        let mut line = String::new();
+        self.output.read_line(&mut line).unwrap();
+        line.trim_end().to_owned()
+    }
+}
+
+struct Server {
+    service: Service,
+    client: Mutex<Helper>,
+    /// The broker's process, and what keeps it running after a restart. A test that disturbs it holds this alone.
+    process: RwLock<(Pid, Vec<Helper>)>,
+}
+
+static SERVER: LazyLock<Server> = LazyLock::new(|| {
+    let service = Service::start("kafka");
+    let (jars, classes) =
+        (service.variable("KAFKA_CLASSPATH"), format!("{}.classes", service.variable("KAFKA_START")));
+    let mut javac = Command::new("javac");
+    javac.args([
+        "-J-XX:TieredStopAtLevel=1",
+        "-Xlint:all,-path",
+        "-Werror",
+        "-proc:none",
+        "-cp",
+        jars,
+        "-d",
+        &classes,
+    ]);
+    assert!(javac.arg(repository("tests/kafka/Client.java")).status().unwrap().success());
+    let mut java = Command::new("java");
+    java.args([
+        "-XX:TieredStopAtLevel=1",
+        "-XX:+UseSerialGC",
+        "-Dorg.slf4j.simpleLogger.defaultLogLevel=error",
+    ]);
+    java.args(["-cp", &format!("{classes}:{jars}"), "Client"])
+        .env("KAFKA_BROKERS", service.variable("KAFKA_BROKERS"));
+    let process = RwLock::new((pid(service.variable("KAFKA_PID")), Vec::new()));
+    Server { service, client: Mutex::new(Helper::spawn(&mut java)), process }
+});
+
+fn pid(text: &str) -> Pid {
+    Pid::from_raw(text.parse().unwrap()).unwrap()
+}
+
+pub fn variable(name: &str) -> &'static str {
+    SERVER.service.variable(name)
+}
+
+/// A project whose manifest has the broker's address in place of `BROKERS`.
+pub fn project(manifest: &str) -> Project {
+    Project::new(&manifest.replace("BROKERS", &format!("{:?}", variable("KAFKA_BROKERS"))))
+}
+
+/// Keeps the broker up for as long as it is held.
+pub fn steady() -> RwLockReadGuard<'static, impl Sized> {
+    SERVER.process.read().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The right to take the broker away. Dropping it brings the broker back.
+pub struct Outage(RwLockWriteGuard<'static, (Pid, Vec<Helper>)>);
+
+impl Outage {
+    pub fn reserve() -> Self {
+        Self(SERVER.process.write().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// The broker keeps its connections, and answers nothing.
+    pub fn freeze(&self) {
+        kill_process(self.0.0, Signal::STOP).unwrap();
+    }
+
+    pub fn kill(&self) {
+        kill_process(self.0.0, Signal::KILL).unwrap();
+        wait_until("the broker is gone", || test_kill_process(self.0.0).is_err());
+    }
+
+    pub fn end(&mut self) {
+        if kill_process(self.0.0, Signal::CONT).is_err() {
+            let keep = r#"(cd "${0%/*}" && exec "$0" >>log 2>&1) & echo $!; read -r _; kill -KILL $!"#;
+            let mut keeper = Helper::spawn(Command::new("sh").args(["-c", keep, variable("KAFKA_START")]));
+            self.0.0 = pid(&keeper.line());
+            self.0.1.push(keeper);
+            wait_until("the broker is back", || try_ask(&json!({"do": "group", "topic": "any"})).is_ok());
+        }
+    }
+}
+
+impl Drop for Outage {
+    fn drop(&mut self) {
+        self.end();
+    }
+}
+
+fn try_ask(request: &Value) -> Result<Value, String> {
+    let mut client = SERVER.client.lock().unwrap();
+    client.child.stdin.as_mut().unwrap().write_all(format!("{request}\n").as_bytes()).unwrap();
+    let mut answer: Value = serde_json::from_str(&client.line()).unwrap();
+    answer.get("error").map(Value::to_string).map_or(Ok(answer["result"].take()), Err)
+}
+
+#[track_caller]
+fn ask(request: &Value) -> Value {
+    try_ask(request).unwrap()
+}
+
+/// The sum of a group's committed offsets.
+pub fn group_offsets(group: &str) -> Value {
+    ask(&json!({"do": "group", "topic": group}))
+}
+
+/// A message whose value is `row`.
+pub fn message(row: &Value) -> Value {
+    json!({"value": row.to_string()})
+}
+
+/// A message is an object with any of `key`, `value`, `headers`, `timestamp` and `partition`.
+pub struct Topic(pub &'static str);
+
+impl Topic {
+    pub fn create(name: &'static str, partitions: usize) -> Self {
+        Self::create_with(name, partitions, &json!({}))
+    }
+
+    pub fn create_with(name: &'static str, partitions: usize, config: &Value) -> Self {
+        ask(&json!({"do": "create", "topic": name, "number": partitions, "config": config}));
+        Self(name)
+    }
+
+    pub fn grow(&self, partitions: usize) {
+        ask(&json!({"do": "grow", "topic": self.0, "number": partitions}));
+    }
+
+    /// Removes the messages of partition 0 before `offset`, as retention does.
+    pub fn trim(&self, offset: usize) {
+        ask(&json!({"do": "trim", "topic": self.0, "number": offset}));
+    }
+
+    /// Returns the partitions that they went to.
+    pub fn produce(&self, messages: impl IntoIterator<Item = Value>) -> Value {
+        self.transact("", messages)
+    }
+
+    /// Produces them in a transaction whose `end` is `commit` or `abort`.
+    pub fn transact(&self, end: &str, messages: impl IntoIterator<Item = Value>) -> Value {
+        ask(&json!({"do": "produce", "topic": self.0, "end": end, "messages": Value::from_iter(messages)}))
+    }
+
+    /// What a `read_committed` consumer sees.
+    pub fn messages(&self) -> Vec<Value> {
+        serde_json::from_value(ask(&json!({"do": "consume", "topic": self.0}))).unwrap()
+    }
+
+    /// The values of [`Topic::messages`], as JSON.
+    pub fn rows(&self) -> Vec<Value> {
+        self.messages()
+            .iter()
+            .map(|message| serde_json::from_str(message["value"].as_str().unwrap()).unwrap())
+            .collect()
+    }
+}

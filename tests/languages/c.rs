@@ -1,0 +1,91 @@
+//! The C SDK.
+
+use fastrand::Rng;
+use wasmill_tests::{Value, assert_same_rows, json, to_lines};
+
+crate::suite::tests!(wasmill_tests::built("tests/languages/c"));
+crate::edges::tests!(memory = "6MiB");
+
+/// What the guest in `c/json.c` makes of records, which are given an `id`. Bad ones give no row.
+fn rebuilt(records: impl Iterator<Item = Value>) -> Vec<Value> {
+    let numbered = records.enumerate().map(|(id, mut record)| {
+        (record["id"], record["t"], record["k"]) = (json!(id), json!(id), json!(0));
+        record
+    });
+    let project = crate::edges::project(&COMPONENT, to_lines(numbered));
+    let errors = "sinks.errors={ type = 'file', input = 'guest.errors', path = 'errors' }";
+    let rows = project.run(&["operators.guest.config.operator=json", errors]).succeeds().rows();
+    let traps =
+        project.rows("errors").into_iter().filter(|row| row["error"].to_string().contains("the guest"));
+    assert_eq!(traps.collect::<Vec<_>>(), Vec::<Value>::new());
+    rows
+}
+
+/// JSON text in any of its spellings.
+fn document(dice: &mut Rng, depth: u8) -> String {
+    const SCALARS: [&str; 14] = [
+        "null",
+        "true",
+        "false",
+        "0",
+        "-12",
+        "9223372036854775807",
+        "-9223372036854775808",
+        "0.1",
+        "-1.5e+3",
+        "2E-2",
+        "5.0",
+        "0.30000000000000004",
+        "[ ]",
+        "{}",
+    ];
+    const LETTERS: [&str; 12] =
+        ["a", "é", "€", "𝄞", r"\u00E9", r"\u20ac", r"\ud834\udd1e", r"\n", r"\\", r#"\""#, r"\/", r"\u001f"];
+    let text =
+        |dice: &mut Rng| -> String { (0..dice.u8(..4)).map(|_| dice.choice(LETTERS).unwrap()).collect() };
+    let space = dice.choice(["", "", " ", "\t\r\n"]).unwrap();
+    let body = match dice.u8(..if depth == 0 { 2 } else { 4 }) {
+        0 => dice.choice(SCALARS).unwrap().to_owned(),
+        1 => format!("\"{}\"", text(dice)),
+        2 => format!("[{}]", [(); 2].map(|()| document(dice, depth - 1)).join(",")),
+        _ => {
+            let fields = ["x", "y"]
+                .map(|name| format!("\"{name}{}\"{space}:{}", text(dice), document(dice, depth - 1)));
+            format!("{{{}}}", fields.join(","))
+        }
+    };
+    format!("{space}{body}{space}")
+}
+
+#[test]
+fn its_json_agrees_with_serde_on_documents_and_on_damaged_ones() {
+    let mut dice = Rng::with_seed(3);
+    let mut texts = vec!["[".repeat(100_000), String::new(), r#""\u0000""#.into(), r#""\ud834""#.into()];
+    for _ in 0..2_000 {
+        let mut letters: Vec<_> = document(&mut dice, 3).chars().collect();
+        texts.push(letters.iter().collect());
+        let place = dice.usize(..letters.len());
+        match dice.u8(..3) {
+            0 => letters.truncate(place),
+            1 => drop(letters.remove(place)),
+            _ => letters[place] = dice.choice(",:[]{}\"\\ u\0".chars().collect::<Vec<_>>()).unwrap(),
+        }
+        texts.push(letters.iter().collect());
+    }
+    let found = rebuilt(texts.iter().map(|text| json!({"text": text})));
+    let parsed = |(id, text): (usize, &String)| {
+        Some(json!({"id": id, "value": serde_json::from_str::<Value>(text).ok()?}))
+    };
+    let expected: Vec<_> = texts.iter().enumerate().filter_map(parsed).collect();
+    assert!((2_001..3_000).contains(&expected.len()));
+    assert_same_rows(&found, &expected);
+}
+
+#[test]
+fn numbers_and_durations_that_do_not_fit_are_refused() {
+    let numbers = ["9223372036854775808", "-9223372036854775809", "99999999999999999999", "1e999"];
+    let durations = ["", "5", "h", "-1s", "1.5h", "1w", "999999999999999d", "250ms", "7d"];
+    let numbers = numbers.map(|text| json!({"text": text})).into_iter();
+    let rows = rebuilt(numbers.chain(durations.map(|text| json!({"text": "", "duration": text}))));
+    assert_eq!(Vec::from_iter(rows.iter().map(|row| &row["value"])), [250, 604_800_000]);
+}

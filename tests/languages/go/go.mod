@@ -1,0 +1,7 @@
+module suite
+
+go 1.26
+
+require wasmill v0.1.0
+
+replace wasmill => ../../../guest-sdk/go

@@ -1,0 +1,99 @@
+// The behaviour suite's guest, as `tests/languages/README.md` specifies it.
+
+import { Aggregate, type Context, Operator, type Timer, type Window, WindowFunction } from "wasmill-sdk";
+
+import { Probe } from "./probe.js";
+import { Script, type Stats, noStats, withN } from "./script.js";
+
+interface Numbered {
+  n: number;
+}
+
+class Pair extends Operator<Numbered> {
+  fields = ["n", "weight"];
+  sums = this.setup.value<number[]>("sums");
+
+  onRecord({ n }: Numbered, cx: Context): void {
+    this.add(0, n, cx);
+  }
+
+  onRight({ weight }: { weight: number }, cx: Context): void {
+    this.add(1, weight, cx);
+  }
+
+  add(side: number, amount: number, cx: Context): void {
+    const sums = this.sums.get(cx) ?? [0, 0];
+    sums[side] += amount;
+    this.sums.set(cx, sums);
+    cx.setTimer(4_000_000_000_000);
+  }
+
+  onTimer(_: Timer, cx: Context): void {
+    cx.emit({ key: cx.key, sums: this.sums.get(cx) });
+  }
+}
+
+class Memory extends Operator {
+  fields = [];
+  /** The total is under `null`. */
+  counts = new Map<string | null, number>([[null, 0]]);
+
+  add(key: string | null, amount: number): number {
+    const count = (this.counts.get(key) ?? 0) + amount;
+    this.counts.set(key, count);
+    return count;
+  }
+
+  onRecord(_: unknown, cx: Context): void {
+    cx.emit({ key: cx.key, count: this.add(cx.keyJson, 1), total: this.add(null, 1) });
+  }
+
+  save(): Iterable<[string | null, number]> {
+    return this.counts;
+  }
+
+  restore(key: string | null, count: number): void {
+    this.add(key, count);
+  }
+}
+
+class Reverse extends Operator<Uint8Array, { lag_ms: number }> {
+  raw = true;
+
+  onRecord(record: Uint8Array, cx: Context): void {
+    cx.emitRaw(record.reverse());
+    cx.emitWatermark(cx.time - this.setup.config.lag_ms);
+  }
+}
+
+class Totals extends Aggregate<Stats, Numbered> {
+  create = noStats;
+
+  add(stats: Stats, { n }: Numbered): Stats {
+    return withN(stats, n);
+  }
+
+  merge(first: Stats, second: Stats): Stats {
+    return { count: first.count + second.count, sum: first.sum + second.sum };
+  }
+}
+
+class Listing extends WindowFunction<Numbered> {
+  sizes = this.setup.output("sizes");
+
+  onWindow(window: Window<Numbered>): void {
+    const ns = Array.from(window.records, ({ n }) => n);
+    window.emit({ key: window.key, ...window.bounds, ns });
+    window.emit({ key: window.key, start: window.bounds?.start, size: ns.length }, this.sizes);
+  }
+}
+
+export default {
+  script: Script,
+  pair: Pair,
+  memory: Memory,
+  reverse: Reverse,
+  aggregate: Totals,
+  function: Listing,
+  probe: Probe,
+};

@@ -1,0 +1,3 @@
+//! The record door, with no SDK.
+
+crate::suite::tests!(wasmill_tests::guest("suite-record-door"));

@@ -1,0 +1,3 @@
+//! The Rust SDK.
+
+crate::suite::tests!(wasmill_tests::guest("suite-rust"));

@@ -1,0 +1,82 @@
+use wasmill_tests::{Job, Project, build_cache, edition, wait_until};
+
+use crate::tallies;
+
+const WATCH: [&str; 2] = ["--watch", "sources.in.follow=false"];
+
+/// Makes a change, and waits until the watcher has dealt with it and said `what`.
+#[track_caller]
+fn after(watcher: &mut Job, what: &str, change: impl FnOnce()) {
+    let earlier = watcher.stderr().len();
+    change();
+    watcher.wait_until(what, |watcher| {
+        let said = watcher.stderr();
+        said[earlier..].contains(what) && said.ends_with("waiting for a change\n")
+    });
+}
+
+fn settled(mut watcher: Job) -> Job {
+    watcher.wait_until("the first run is over", |watcher| watcher.stderr().contains("waiting for a change"));
+    watcher
+}
+
+#[test]
+fn a_changed_manifest_or_component_starts_the_job_over_and_a_mistake_is_waited_out() {
+    let project = tallies(20);
+    let mut watcher = settled(project.start(&WATCH));
+    let editions = || project.rows("out").iter().map(|row| row["by"].as_u64().unwrap()).collect::<Vec<_>>();
+    assert_eq!(editions(), [1; 20]);
+    after(&mut watcher, "tallies finished", || _ = project.write("1.wasm", edition('2')));
+    assert_eq!(editions(), [2; 20]);
+    after(&mut watcher, "unknown stream `taly`", || {
+        project.edit("pipeline.toml", "= \"tally\"", "= \"taly\"")
+    });
+    assert_eq!(editions(), [2; 20]);
+    after(&mut watcher, "tallies finished", || project.edit("pipeline.toml", "taly", "tally.tens"));
+    assert_eq!(project.rows("out").len(), 2);
+    watcher.terminate().succeeds().says(&["1.wasm changed", "pipeline.toml changed"]);
+}
+
+#[test]
+fn what_it_did_not_write_is_not_discarded_without_consent() {
+    let project = tallies(20);
+    project.run(&WATCH[1..]).succeeds();
+    project.run(&WATCH).exits(2).says(&["starts over at every change", "--fresh --overwrite"]);
+    project.run(&[WATCH[0], WATCH[1], "--fresh"]).exits(2).says(&["--overwrite"]);
+
+    let elsewhere = ["checkpoint.dir=other", "sinks.tens.path=other-tens"];
+    project.edit("pipeline.toml", "path = \"out\"", "path = \"mine\"");
+    let watcher = settled(project.start(&[WATCH, elsewhere].concat()));
+    project.edit("pipeline.toml", "\"mine\"", "\"tens\"");
+    watcher.wait().exits(2).says(&["sink `out`", "--overwrite"]);
+    assert_eq!((project.rows("out").len(), project.rows("tens").len()), (20, 2));
+}
+
+#[test]
+fn an_endless_job_is_stopped_for_a_change_and_ends_with_its_watcher() {
+    let project = tallies(20);
+    let mut watcher = project.start(&["--watch"]);
+    watcher.wait_until("the rows are committed", |_| project.rows("out").len() == 20);
+    project.edit("pipeline.toml", "path = \"out\"", "path = \"next\"");
+    watcher.wait_until("the next run's are", |_| project.rows("next").len() == 20);
+    watcher.kill().says(&["tallies stopped"]);
+    wait_until("the job has gone", || {
+        project.wasmill(&["savepoint", ".", "in.jsonl"]).stderr.contains("no job of this user is running")
+    });
+}
+
+#[test]
+fn a_changed_source_is_rebuilt() {
+    let project = Project::template("rust");
+    // The first build may take longer than a test waits.
+    project.author(&["build"]).succeeds();
+    let mut command = project.command(&["run", ".", "--watch"]);
+    command.env("CARGO_TARGET_DIR", build_cache().join("projects"));
+    let mut watcher = settled(Job::spawn(command));
+    assert!(watcher.stdout().contains("\"visits\":1}"), "{}", watcher.stderr());
+    after(&mut watcher, "`cargo build` failed", || {
+        project.edit("src/lib.rs", "unwrap_or(0)", "unwrap_or(zero)")
+    });
+    after(&mut watcher, "finished after", || project.edit("src/lib.rs", "zero", "700"));
+    assert!(watcher.stdout().contains("\"visits\":701}"));
+}

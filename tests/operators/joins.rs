@@ -1,0 +1,113 @@
+//! Interval joins and window joins.
+
+use std::fs;
+
+use wasmill_tests::{Project, Value, assert_same_rows, json, parse_lines};
+
+use crate::{events, pipeline, run_through_kills, split_late, state_of_op, ts};
+
+/// Splits `events` by `side`, and joins the halves in the operator `name`.
+fn join(name: &str, settings: &str) -> String {
+    let filter = |side| {
+        format!("[operators.{side}]\ntype = 'filter'\ninput = 'events'\nwhere = 'side == \"{side}\"'\n")
+    };
+    let join =
+        format!("[operators.{name}]\ntype = 'join'\nleft = 'left'\nright = 'right'\nkey = 'k'\n{settings}\n");
+    [filter("left"), filter("right"), join].concat()
+}
+
+/// The full outer join of the two sides of `events`.
+fn full_join(events: &[Value], matches: impl Fn(i64, i64) -> bool) -> Vec<Value> {
+    let plain = |event: &Value| (event["side"] == "left", event["k"].as_i64(), ts(event));
+    let facts: Vec<_> = events.iter().map(plain).collect();
+    let mut results = Vec::new();
+    for (event, &(is_left, key, time)) in events.iter().zip(&facts) {
+        let is_match = |&(other_is_left, other_key, other_time): &(bool, _, _)| {
+            let (left, right) = if is_left { (time, other_time) } else { (other_time, time) };
+            other_is_left != is_left && other_key == key && matches(left, right)
+        };
+        let others: Vec<_> = events.iter().zip(&facts).filter(|(_, fact)| is_match(fact)).collect();
+        match (is_left, others.is_empty()) {
+            (true, true) => results.push(json!({ "left": event, "right": null })),
+            (true, false) => {
+                results.extend(others.iter().map(|(other, _)| json!({ "left": event, "right": other })))
+            }
+            (false, true) => results.push(json!({ "left": null, "right": event })),
+            (false, false) => {}
+        }
+    }
+    results
+}
+
+#[test]
+fn a_full_interval_join_gives_each_result_once_through_kills() {
+    let events = events(2000);
+    let project = pipeline(
+        &join("op", "kind = 'full'\ninterval = { lower = '-5ms', upper = '12ms' }"),
+        &["late"],
+        &events,
+    );
+    run_through_kills(&project);
+    let (on_time, late) = split_late(&events);
+    assert_same_rows(
+        &project.rows("out"),
+        &full_join(&on_time, |left, right| (-5..=12).contains(&(right - left))),
+    );
+    assert_same_rows(&project.rows("late"), &late);
+}
+
+#[test]
+fn a_sliding_window_join_gives_each_result_once_through_kills() {
+    let events = events(2000);
+    let window = "kind = 'full'\nwindow = { type = 'sliding', size = '30ms', slide = '10ms' }";
+    let project = pipeline(&join("op", window), &["late"], &events);
+    run_through_kills(&project);
+    let (on_time, late) = split_late(&events);
+    let text = |time| format!("{:.3}", jiff::Timestamp::from_millisecond(time).unwrap()).replace(".000", "");
+    let mut expected = Vec::new();
+    for start in (-50..2000).step_by(10) {
+        let inside: Vec<_> =
+            on_time.iter().filter(|event| (start..start + 30).contains(&ts(event))).cloned().collect();
+        for mut result in full_join(&inside, |_, _| true) {
+            (result["window_start"], result["window_end"]) = (text(start).into(), text(start + 30).into());
+            expected.push(result);
+        }
+    }
+    assert_same_rows(&project.rows("out"), &expected);
+    assert_same_rows(&project.rows("late"), &late);
+}
+
+#[test]
+fn no_result_of_an_outer_join_is_late_downstream() {
+    let (events, _) = split_late(&events(500));
+    let joined = join("joined", "kind = 'left'\ninterval = { lower = '0ms', upper = '9ms' }");
+    let project =
+        pipeline(&format!("{joined}[operators.op]\ntype = 'sort'\ninput = 'joined'"), &["late"], &events);
+    project.run(&["parallelism=3", "batch_size=7"]).succeeds();
+    let mut expected = full_join(&events, |left, right| (0..=9).contains(&(right - left)));
+    expected.retain(|result| !result["left"].is_null());
+    assert!(expected.iter().any(|result| result["right"].is_null()));
+    assert_same_rows(&project.rows("out"), &expected);
+}
+
+#[test]
+fn waiting_records_can_be_dumped_but_not_read_under_another_interval() {
+    let project = pipeline(&join("op", "interval = { lower = '0s', upper = '1h' }"), &[], &events(2000));
+    let mut job = project.start(&["sources.events.rate=100", "checkpoint.interval=20ms"]);
+    job.wait_until("a result is committed", |_| !project.rows("out").is_empty());
+    job.kill();
+    assert!(state_of_op(&project).iter().any(|cell| cell["value"]["record"]["side"] == "left"));
+    project.run(&["operators.op.interval.upper=2h"]).exits(2).says(&["`interval` changed", "2h"]);
+}
+
+#[test]
+fn the_example_prints_what_its_readme_shows() {
+    let project = Project::example("orders-payments");
+    let readme = fs::read_to_string(project.path("README.md")).unwrap();
+    let shown = parse_lines(readme.split_once("```json\n").unwrap().1.split_once("```").unwrap().0);
+    assert_same_rows(&project.run(&[]).succeeds().says(&["duplicates=1"]).rows(), &shown);
+
+    let mut patient = project.run(&["operators.matched.interval.upper=1h"]).succeeds().rows();
+    patient.retain(|row| row["order"] == "A-1005");
+    assert_eq!(patient, [json!({ "order": "A-1005", "status": "paid", "owed": 0.0 })]);
+}

@@ -1,0 +1,65 @@
+//! `sort` and `dedupe`.
+
+use wasmill_tests::{Value, assert_same_rows};
+
+use crate::{events, pipeline, run_through_kills, split_late, ts};
+
+const SORT: &str = "[operators.op]\ntype = 'sort'\ninput = 'events'";
+
+#[test]
+fn sort_restores_the_order_of_the_whole_stream() {
+    let events = events(1000);
+    let (mut expected, late) = split_late(&events);
+    expected.sort_by_key(ts);
+    let project = pipeline(SORT, &[], &events);
+    project.edit(
+        "pipeline.toml",
+        "type = 'file'\ninput = 'op'\npath = 'out'",
+        "type = 'stdout'\ninput = 'op'",
+    );
+    let outcome = project.run(&["parallelism=3", "batch_size=7"]).succeeds();
+    assert_eq!(outcome.says(&[&format!("{} late", late.len())]).rows(), expected);
+}
+
+/// Which record `dedupe` keeps depends on their order, so this shows that `sort` keeps it too.
+#[test]
+fn a_keyed_sort_and_a_dedupe_keep_the_earliest_records_through_kills() {
+    let operators = "
+        [operators.sorted]
+        type = 'sort'
+        input = 'events'
+        key = 'k'
+        [operators.op]
+        type = 'dedupe'
+        input = 'sorted'
+        key = ['k', 'side']
+        within = '40ms'";
+    let events = events(2000);
+    let project = pipeline(operators, &[], &events);
+    run_through_kills(&project);
+    let (mut sorted, _) = split_late(&events);
+    sorted.sort_by_key(ts);
+    let mut kept: Vec<Value> = Vec::new();
+    for event in sorted {
+        let previous = kept.iter().rfind(|old| old["k"] == event["k"] && old["side"] == event["side"]);
+        if previous.is_none_or(|old| ts(&event) - ts(old) >= 40) {
+            kept.push(event);
+        }
+    }
+    assert_same_rows(&project.rows("out"), &kept);
+}
+
+#[test]
+fn a_stream_without_time_is_refused() {
+    for settings in [
+        "type = 'sort'\ninput = 'events'",
+        "type = 'dedupe'\ninput = 'events'\nkey = 'k'\nwithin = '1s'",
+        "type = 'rolling'\ninput = 'events'\nbucket = '1s'\naggregate.n = { of = 'count()', over = '1s' }",
+        "type = 'join'\nleft = 'events'\nright = 'events'\nkey = 'k'\ninterval = { lower = '0s', upper = '1s' }",
+    ] {
+        let project = pipeline(&format!("[operators.op]\n{settings}"), &[], &[]);
+        project.check().succeeds();
+        project.edit("pipeline.toml", "time = ", "# ");
+        project.check().exits(2).says(&["`op`", "`events` has no time"]);
+    }
+}

@@ -1,0 +1,4 @@
+//! Manifests, graphs and the command line.
+
+mod graphs;
+mod mistakes;

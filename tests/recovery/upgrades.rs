@@ -1,0 +1,57 @@
+use wasmill_tests::assert_same_rows;
+
+use crate::{RECORDS, assert_exact, events, stopped_halfway};
+
+#[test]
+fn new_nodes_leave_the_rest_of_the_state_alone() {
+    let project = stopped_halfway(&[]);
+    project.edit(
+        "pipeline.toml",
+        "type = \"window\"\ninput = \"events\"",
+        "type = \"window\"\ninput = \"all\"",
+    );
+    project.edit(
+        "pipeline.toml",
+        "[checkpoint]",
+        "operators.all = { type = 'filter', input = 'events', where = 'n >= 0' }\n[checkpoint]",
+    );
+    project
+        .run(&[
+            "sinks.new={ type = 'file', input = 'all', path = 'new' }",
+            "operators.totals.window.size=1000ms",
+        ])
+        .succeeds();
+    assert_exact(&project);
+    assert_same_rows(&project.rows("new"), &events(2500..RECORDS));
+}
+
+#[test]
+fn a_change_that_would_misread_or_orphan_state_is_refused() {
+    let project = stopped_halfway(&[]);
+    for (change, why) in [
+        ("operators.totals.key=n", "`key` changed"),
+        ("operators.totals.window.size=2s", "`window` changed"),
+        ("operators.totals.aggregate.total=max(n)", "`aggregate.total` changed"),
+        ("operators.totals={ type = 'sort', input = 'events' }", "`type` changed from window to sort"),
+    ] {
+        project.run(&[change]).exits(2).says(&["operator `totals`", why, "--drop-state totals"]);
+    }
+    project.edit("pipeline.toml", "totals", "sums");
+    project.run(&[]).exits(2).says(&["operator `totals`: it is no longer in the manifest"]);
+    project.edit("pipeline.toml", "sums", "totals");
+    project.run(&["--drop-state", "total"]).exits(2).says(&["did you mean `totals`?"]);
+    project.run(&[]).succeeds();
+    assert_exact(&project);
+}
+
+#[test]
+fn state_is_given_up_on_request() {
+    let project = stopped_halfway(&[]);
+    let before = project.rows("out").len();
+    project
+        .run(&["operators.totals.window.size=1m", "--drop-state", "totals"])
+        .succeeds()
+        .says(&["starts with no state"]);
+    let total: i64 = project.rows("out")[before..].iter().map(|row| row["total"].as_i64().unwrap()).sum();
+    assert_eq!(total, (2500..RECORDS).sum::<i64>());
+}

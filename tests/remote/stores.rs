@@ -1,0 +1,105 @@
+//! The servers, and a way to read them that owes nothing to the job's own clients.
+
+use std::process::Command;
+use std::sync::LazyLock;
+
+use wasmill_tests::{Service, Value, parse_lines};
+
+static S3: LazyLock<Service> = LazyLock::new(|| Service::start("s3"));
+static HDFS: LazyLock<Service> = LazyLock::new(|| Service::start("hdfs"));
+const S3_VARIABLES: [&str; 6] =
+    ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_REGION", "AWS_ALLOW_HTTP", "NO_PROXY", "no_proxy"];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Store {
+    S3,
+    Hdfs,
+}
+
+fn escape(path: &str) -> String {
+    let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"/-._".contains(&byte);
+    path.bytes()
+        .map(|byte| if plain(byte) { char::from(byte).into() } else { format!("%{byte:02X}") })
+        .collect()
+}
+
+impl Store {
+    /// The host and port of its server.
+    pub fn address(self) -> &'static str {
+        let url = if self == Self::S3 { S3.variable("AWS_ENDPOINT_URL") } else { HDFS.variable("HDFS_URL") };
+        url.split_once("://").unwrap().1
+    }
+
+    /// The URL of a folder, for a job that reaches the server at `address`.
+    pub fn url(self, address: &str, folder: &str) -> String {
+        match self {
+            Self::S3 => format!("s3://{}/{folder}", S3.variable("S3_BUCKET")),
+            Self::Hdfs => format!("hdfs://{address}/{folder}"),
+        }
+    }
+
+    /// Gives `command` the variables that lead to `address`, and none of this machine's own.
+    pub fn reach(self, mut command: Command, address: &str) -> Command {
+        for (name, _) in std::env::vars_os() {
+            if ["AWS_", "HADOOP_"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
+                command.env_remove(name);
+            }
+        }
+        match self {
+            Self::S3 => command
+                .envs(S3_VARIABLES.map(|name| (name, S3.variable(name))))
+                .env("AWS_ENDPOINT_URL", format!("http://{address}")),
+            Self::Hdfs => command.env("HDFS_URL", format!("hdfs://{address}")),
+        };
+        command
+    }
+
+    /// The answers to requests for these paths and queries, joined.
+    fn curl(self, method: &str, targets: impl IntoIterator<Item = String>) -> String {
+        // Tests ask again and again, and the jobs need the server too.
+        std::thread::sleep(std::time::Duration::from_millis(40));
+        let mut curl = Command::new("curl");
+        curl.args(["--silent", "--show-error", "--location", "--noproxy", "*", "--request", method]);
+        let root = if self == Self::S3 {
+            let keys = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"].map(|name| S3.variable(name)).join(":");
+            curl.args(["--aws-sigv4", "aws:amz:us-east-1:s3", "--user", &keys]);
+            curl.args(["--header", "x-amz-content-sha256: UNSIGNED-PAYLOAD"]);
+            format!("{}/{}", S3.variable("AWS_ENDPOINT_URL"), S3.variable("S3_BUCKET"))
+        } else {
+            HDFS.variable("WEBHDFS_URL").to_owned()
+        };
+        let output = curl.args(targets.into_iter().map(|target| format!("{root}{target}"))).output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    /// The paths of all the files under a folder.
+    pub fn list(self, folder: &str) -> Vec<String> {
+        if self == Self::S3 {
+            let listing = self.curl("GET", [format!("?list-type=2&prefix={folder}%2F")]);
+            assert!(listing.contains("<IsTruncated>false"), "{listing}");
+            return listing
+                .split("<Key>")
+                .skip(1)
+                .map(|rest| rest.split_once('<').unwrap().0.to_owned())
+                .collect();
+        }
+        let listing = self.curl("GET", [format!("/{}?op=LISTSTATUS", escape(folder))]);
+        let listing: Value = serde_json::from_str(&listing).unwrap();
+        if listing["RemoteException"]["exception"] == "FileNotFoundException" {
+            return Vec::new();
+        }
+        let paths = |entry: &Value| {
+            let path = format!("{folder}/{}", entry["pathSuffix"].as_str().unwrap());
+            if entry["type"] == "FILE" { vec![path] } else { self.list(&path) }
+        };
+        listing["FileStatuses"]["FileStatus"].as_array().unwrap().iter().flat_map(paths).collect()
+    }
+
+    /// The rows in these files.
+    pub fn rows(self, files: &[String]) -> Vec<Value> {
+        let query = if self == Self::S3 { "" } else { "?op=OPEN" };
+        let target = |file: &String| format!("/{}{query}", escape(file));
+        files.chunks(100).flat_map(|files| parse_lines(&self.curl("GET", files.iter().map(target)))).collect()
+    }
+}

@@ -1,0 +1,13 @@
+//! The sinks and lookups of PostgreSQL, Redis, Ignite and webhooks, against real servers.
+
+mod append;
+mod database;
+mod jobs;
+mod keyspace;
+mod lookup;
+mod mistakes;
+mod receiver;
+mod redis;
+mod relay;
+mod upsert;
+mod webhook;

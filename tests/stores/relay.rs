@@ -1,0 +1,82 @@
+//! Stands between a job and a server on loopback, so that a test can take the server away.
+
+use std::io::{Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::{Arc, Mutex};
+
+/// What happens to the next thing that a job sends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Pass,
+    /// The connection is closed.
+    Close,
+    /// It is swallowed, so no answer comes.
+    Swallow,
+    /// If it holds this text, the server gets it and the job is cut off. Then all passes again.
+    LoseAnswerTo(&'static str),
+}
+
+pub struct Relay {
+    /// The server's URL, with the relay's address in it.
+    pub url: String,
+    mode: Arc<Mutex<Mode>>,
+}
+
+/// The host and port in a URL.
+pub fn address(url: &str) -> &str {
+    let authority = url.split('/').nth(2).unwrap();
+    authority.rsplit('@').next().unwrap()
+}
+
+impl Relay {
+    pub fn start(url: &str) -> Self {
+        let (listener, server) = (TcpListener::bind("127.0.0.1:0").unwrap(), address(url).to_owned());
+        let mode = Arc::new(Mutex::new(Mode::Pass));
+        let relay = Self {
+            url: url.replace(&server, &listener.local_addr().unwrap().to_string()),
+            mode: mode.clone(),
+        };
+        std::thread::spawn(move || {
+            for client in listener.incoming().flatten() {
+                let (server, mode) = (TcpStream::connect(&server).unwrap(), mode.clone());
+                std::thread::spawn(move || serve(&client, &server, &mode));
+            }
+        });
+        relay
+    }
+
+    pub fn set(&self, mode: Mode) {
+        *self.mode.lock().unwrap() = mode;
+    }
+
+    pub fn mode(&self) -> Mode {
+        *self.mode.lock().unwrap()
+    }
+}
+
+/// An error on either side means that it has gone.
+fn serve(mut client: &TcpStream, mut server: &TcpStream, mode: &Mutex<Mode>) {
+    let _ = (client.set_nodelay(true), server.set_nodelay(true));
+    std::thread::scope(|scope| {
+        scope.spawn(move || {
+            let _ = std::io::copy(&mut server, &mut client);
+            let _ = client.shutdown(Shutdown::Both);
+        });
+        let mut buffer = vec![0; 1 << 16];
+        while let Ok(length @ 1..) = client.read(&mut buffer) {
+            let (sent, mut mode) = (&buffer[..length], mode.lock().unwrap());
+            match *mode {
+                Mode::Close => break,
+                Mode::Swallow => continue,
+                Mode::LoseAnswerTo(text) if String::from_utf8_lossy(sent).contains(text) => {
+                    let _ = client.shutdown(Shutdown::Both);
+                    *mode = Mode::Pass;
+                }
+                _ => {}
+            }
+            drop(mode);
+            let _ = server.write_all(sent);
+        }
+        let _ = server.shutdown(Shutdown::Write);
+    });
+}

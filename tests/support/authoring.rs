@@ -1,0 +1,35 @@
+//! Operator projects, made and built as their authors would.
+
+use std::path::PathBuf;
+
+use crate::{Outcome, Project, build_cache, repository};
+
+/// The component of the operator project in this folder of the repository, built in place.
+#[track_caller]
+pub fn built(folder: &str) -> PathBuf {
+    let folder = repository(folder);
+    Project::new("").author(&["build", folder.to_str().unwrap()]).succeeds();
+    folder.join("operator.wasm")
+}
+
+impl Project {
+    /// What `wasmill new` makes for a language, outside the repository.
+    #[track_caller]
+    pub fn template(language: &str) -> Self {
+        let project = Self::new("");
+        std::fs::remove_file(project.path("pipeline.toml")).unwrap();
+        project.wasmill(&["new", ".", "--lang", language]).succeeds();
+        project
+    }
+
+    /// Runs `wasmill build` or `wasmill test`. Rust projects share their compiled dependencies.
+    ///
+    /// It has no deadline, since a first build fetches and compiles its tools.
+    pub fn author(&self, args: &[&str]) -> Outcome {
+        let mut command = self.command(args);
+        command.env("CARGO_TARGET_DIR", build_cache().join("projects"));
+        let ended = command.output().unwrap();
+        let [stdout, stderr] = [ended.stdout, ended.stderr].map(|text| String::from_utf8_lossy(&text).into());
+        Outcome { status: ended.status.code(), stdout, stderr }
+    }
+}

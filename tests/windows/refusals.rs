@@ -1,0 +1,146 @@
+//! Mistakes in a manifest, and records that no window can take.
+
+use wasmill_tests::{Project, json};
+
+use crate::{columns, project, side_sink};
+
+const MS: &str = "unit = 'ms'";
+const SECONDS: &str = "window = { type = 'tumbling', size = '1s' }";
+const COUNT: &str = "aggregate = { n = 'count()' }";
+
+#[test]
+fn check_refuses_a_window_that_makes_no_sense() {
+    for (window, message) in [
+        ("type = 'tumbling', size = '0s'", "`operators.op.window.size`: must be greater than zero"),
+        ("type = 'tumbling', size = '0mo'", "must be greater than zero"),
+        ("type = 'tumbling', size = 10", "expected a duration"),
+        ("type = 'tumbling', size = '1s', slide = '1s'", "unknown key `operators.op.window.slide`"),
+        ("type = 'tumbling', size = '1d', timezone = 'Europe/Berlim'", "did you mean `Europe/Berlin`?"),
+        (
+            "type = 'sliding', size = '1s', slide = '0s'",
+            "`operators.op.window.slide`: must be greater than zero",
+        ),
+        ("type = 'sliding', size = '1s'", "needs `slide`"),
+        ("type = 'sliding', size = '1mo', slide = '1d'", "both be in months"),
+        ("type = 'sliding', size = '365d', slide = '1ms'", "over 1,000,000 windows"),
+        ("type = 'session', gap = '-1s'", "must be greater than zero"),
+        ("type = 'session'", "needs `gap`"),
+        ("type = 'count', size = 0", "must be greater than zero"),
+        ("type = 'count', size = 2, slide = 0", "must be greater than zero"),
+        ("type = 'hopping'", "expected one of `tumbling`, `sliding`, `session`, `count`"),
+    ] {
+        project(MS, &format!("window = {{ {window} }}\n{COUNT}"), []).check().exits(2).says(&[message]);
+    }
+}
+
+#[test]
+fn check_refuses_settings_that_do_not_go_together() {
+    let counting = "window = { type = 'count', size = 2 }";
+    let by_clock = "window = { type = 'session', gap = '1s', time = 'processing' }";
+    for (window, rest, message) in [
+        (SECONDS, "", "needs `aggregate`"),
+        (SECONDS, "aggregate = {}", "from 1 to 1,000 aggregates"),
+        (SECONDS, "aggregate.n = 'median(v)'", "unknown aggregate `median`"),
+        (SECONDS, "aggregate.n = { of = 'count()', where = 'v >' }", "`operators.op.aggregate.n.where`"),
+        (SECONDS, "aggregate.window_end = 'count()'", "`window_end` twice"),
+        (SECONDS, "key = 'n'\naggregate.n = 'count()'", "`n` twice, since that is also a field of the key"),
+        (SECONDS, "key = '_retract'\nchangelog = true\naggregate.n = 'count()'", "`_retract` twice"),
+        (SECONDS, "early.every = 0\naggregate.n = 'count()'", "must be greater than zero"),
+        (SECONDS, "allowed_lateness = '-1s'\naggregate.n = 'count()'", "must not be negative"),
+        (SECONDS, "component = 'x.wasm'\naggregate.n = 'count()'", "not both"),
+        (counting, "early.every = 1\naggregate.n = 'count()'", "a count window has just one result"),
+        (by_clock, "allowed_lateness = '1s'\naggregate.n = 'count()'", "only windows in event time"),
+    ] {
+        project(MS, &format!("{window}\n{rest}"), []).check().exits(2).says(&[message]);
+    }
+}
+
+fn without_time(window: &str) -> Project {
+    let project = project(MS, &format!("window = {{ {window} }}\n{COUNT}"), [json!({}), json!({})]);
+    project.edit("pipeline.toml", "time = { field = 'ts', unit = 'ms' }", "");
+    project
+}
+
+#[test]
+fn only_an_event_time_window_needs_a_time() {
+    without_time("type = 'tumbling', size = '1s'").check().exits(2).says(&["op", "`time"]);
+    for window in ["type = 'count', size = 2", "type = 'session', gap = '1d', time = 'processing'"] {
+        let project = without_time(window);
+        project.run(&[]).succeeds();
+        assert_eq!(columns(&project.rows("out"), &["n"]), [json!([2])]);
+    }
+}
+
+#[test]
+fn check_refuses_a_changelog_into_a_window() {
+    let downstream = format!("[operators.again]\ntype = 'window'\ninput = 'op'\n{SECONDS}\n{COUNT}");
+    let sink = "[sinks.more]\ntype = 'stdout'\ninput = 'again'";
+    let project = project(MS, &format!("{SECONDS}\n{COUNT}\nchangelog = true\n{downstream}\n{sink}"), []);
+    project.check().exits(2).says(&["again", "retract"]);
+    project.edit("pipeline.toml", "changelog = true", "");
+    project.check().succeeds();
+}
+
+#[test]
+fn a_value_of_the_wrong_type_is_a_bad_record_and_counts_nowhere() {
+    let operator = format!("{SECONDS}\naggregate = {{ n = 'count()', total = 'sum(v)' }}\n");
+    let records = [json!({ "ts": 1, "v": 1 }), json!({ "ts": 2, "v": "2" }), json!({ "ts": 3, "v": 4 })];
+    let cause = r#"sum(v) needs a number, but `v` is "2""#;
+    project(MS, &operator, records.clone()).run(&[]).exits(1).says(&[cause, "in.jsonl"]);
+
+    let project = project(MS, &(operator + &side_sink("errors")), records);
+    project.run(&[]).succeeds();
+    assert_eq!(columns(&project.rows("out"), &["n", "total"]), [json!([2, 5])]);
+    assert_eq!(columns(&project.rows("errors"), &["error", "line"]), [json!([cause, 2])]);
+}
+
+#[test]
+fn an_overflow_is_an_error_that_shows_the_exact_sum() {
+    let records = [1, 2].map(|time| json!({ "ts": time, "v": i64::MAX }));
+    let project = project(MS, &format!("{SECONDS}\naggregate.total = 'sum(v)'"), records);
+    project.run(&[]).exits(1).says(&["overflow: `total` = sum(v)", "18446744073709551614"]);
+    assert_eq!(project.rows("out").len(), 0);
+}
+
+#[test]
+fn a_gap_that_is_missing_or_not_positive_is_a_bad_record() {
+    let operator =
+        format!("window = {{ type = 'session', gap_field = 'g' }}\n{COUNT}\n{}", side_sink("errors"));
+    let gaps = [json!("2s"), json!(0), json!("soon"), json!(null), json!(i64::MAX)];
+    let records = gaps.into_iter().map(|gap| json!({ "ts": 0, "g": gap })).chain([json!({ "ts": 0 })]);
+    let project = project(MS, &operator, records);
+    project.run(&[]).succeeds();
+    assert_eq!(columns(&project.rows("out"), &["window_end", "n"]), [json!(["1970-01-01T00:00:02Z", 1])]);
+    let errors = project.rows("errors");
+    assert_eq!(errors.len(), 5);
+    assert!(errors.iter().all(|row| row["error"].as_str().unwrap().contains("`g`")), "{errors:?}");
+}
+
+#[test]
+fn a_misspelt_field_is_named_with_those_that_were_seen() {
+    let project =
+        project(MS, &format!("{SECONDS}\naggregate.total = 'sum(prize)'"), [json!({ "ts": 1, "price": 2 })]);
+    project.run(&[]).succeeds().says(&["no field `prize`", "did you mean `price`?"]);
+}
+
+#[test]
+fn stored_windows_are_not_read_under_other_settings() {
+    let operator = format!("{SECONDS}\naggregate = {{ n = 'count()', total = 'sum(v)' }}");
+    let project = project(MS, &operator, [json!({ "ts": 1, "v": 5 })]);
+    let follow = ["checkpoint.dir=checkpoints", "checkpoint.interval=10ms", "sources.events.follow=true"];
+    let mut job = project.start(&follow);
+    job.wait_until("a checkpoint completes", |_| !project.checkpoints().is_empty());
+    job.terminate().succeeds();
+    for (setting, key) in [
+        ("operators.op.window.size=2s", "`window`"),
+        ("operators.op.aggregate.total=max(v)", "`aggregate.total`"),
+        ("operators.op.allowed_lateness=1s", "`allowed_lateness`"),
+        ("operators.op.optimize=false", "`optimize`"),
+    ] {
+        let outcome = project.run(&[follow[0], setting]).says(&[key]);
+        assert_ne!(outcome.status, Some(0));
+    }
+    project.edit("pipeline.toml", "n = 'count()', total = 'sum(v)'", "total = 'SUM( v )', n = 'count(*)'");
+    project.run(&[follow[0], "operators.op.window.size=1000ms"]).succeeds();
+    assert_eq!(columns(&project.rows("out"), &["n", "total"]), [json!([1, 5])]);
+}
