@@ -4,6 +4,7 @@ mod column;
 #[cfg(test)]
 mod fuzz;
 pub mod read;
+pub mod retraction;
 mod timestamp;
 pub mod write;
 

@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::Encoder;
 use crate::batch::{Row, RowKind};
+use crate::format::retraction;
 use crate::json::Scanner;
 
 /// Writes records as lines of JSON. A guest may emit any bytes, so each is checked.
@@ -20,14 +21,12 @@ impl JsonLines {
     #[inline]
     pub fn write(&mut self, row: Row<'_>, out: &mut Vec<u8>) -> Result<(), String> {
         self.0.scan(row.value).map_err(|error| error.to_string())?;
-        let (start, mut record) = (out.len(), row.value.trim_ascii());
+        let (start, record) = (out.len(), row.value.trim_ascii());
         if row.header.kind == RowKind::Retract {
-            record =
-                record.strip_prefix(b"{").ok_or("a retraction must be a JSON object")?.trim_ascii_start();
-            out.extend_from_slice(b"{\"_retract\":true");
-            out.extend((record != b"}").then_some(b','));
+            retraction::write_marked(record, out)?;
+        } else {
+            out.extend_from_slice(record);
         }
-        out.extend_from_slice(record);
         // In valid JSON a line break can only be space between two tokens.
         if memchr::memchr2(b'\n', b'\r', record).is_some() {
             out[start..]

@@ -14,6 +14,7 @@ pub use jsonl::JsonLines;
 
 use self::schema::Schema;
 use super::column::Column;
+use super::retraction;
 use crate::batch::Row;
 use crate::manifest::Table;
 
@@ -48,7 +49,7 @@ impl Settings {
 
     /// The field paths that `columns` names, but for the mark that a retraction gains.
     pub fn fields(&self) -> impl Iterator<Item = &str> {
-        self.columns.iter().map(|column| column.name.as_str()).filter(|name| *name != schema::RETRACT)
+        self.columns.iter().map(|column| column.name.as_str()).filter(|name| *name != retraction::FIELD)
     }
 
     /// The ending of the files' names.

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use super::{Format, Settings};
-use crate::format::TimeFormat;
 use crate::format::column::{Column, ColumnType};
+use crate::format::{TimeFormat, retraction};
 use crate::json::{Json, Scanner, members};
 use crate::log::{self, excerpt};
 
@@ -12,7 +12,6 @@ use crate::log::{self, excerpt};
 const MAX_COLUMNS: usize = 2000;
 /// A float holds every integer up to this.
 const EXACT_IN_FLOAT: u64 = 1 << 53;
-pub const RETRACT: &str = "_retract";
 
 /// The columns that one writer's records need.
 pub struct Schema {
@@ -106,8 +105,8 @@ impl Schema {
             outcome =
                 std::mem::replace(&mut outcome, Ok(())).and_then(|()| self.fit(number, declared.kind, value));
         });
-        if record.starts_with(b"{\"_retract\":true") && !self.numbers.contains_key(RETRACT) {
-            return Err(format!("it is a retraction, which needs `{RETRACT}` in `columns`"));
+        if retraction::is_marked(record) && !self.numbers.contains_key(retraction::FIELD) {
+            return Err(format!("it is a retraction, which needs `{}` in `columns`", retraction::FIELD));
         }
         if !self.has_warned {
             let mut left_out = None;

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::admin::TopicRules;
 use crate::batch::{Row, RowKind};
+use crate::format::retraction;
 use crate::json::{self, Json, missing_field, write_canonical, write_key};
 use crate::log::grouped;
 use crate::manifest::Table;
@@ -131,9 +132,9 @@ impl Encoder {
         if !is_retraction {
             return Ok(Some(row.value.into()));
         }
-        let rest = row.value.trim_ascii().strip_prefix(b"{").ok_or("a retraction must be a JSON object")?;
-        let comma: &[u8] = if rest.trim_ascii_start() == b"}" { b"" } else { b"," };
-        Ok(Some([b"{\"_retract\":true", comma, rest].concat().into()))
+        let mut marked = Vec::new();
+        retraction::write_marked(row.value, &mut marked)?;
+        Ok(Some(marked.into()))
     }
 
     fn headers<'a>(&self, row: Row<'a>) -> Result<Vec<Header<'a>>, String> {
