@@ -1,11 +1,9 @@
 //! `wasmill check`.
 
-use std::io::Write;
-
 use anyhow::Result;
 
 use super::manifest::ManifestArgs;
-use crate::error::Verdict;
+use super::output::{aligned, print_lines};
 use crate::log;
 use crate::plan::{Edge, Plan, Role, Routing};
 use crate::runtime::Pipeline;
@@ -19,9 +17,7 @@ pub struct Args {
 pub fn run(Args { manifest }: Args) -> Result<()> {
     let pipeline = manifest.load()?;
     let plan = &pipeline.plan;
-    std::io::stdout()
-        .write_all(graph(&pipeline).as_bytes())
-        .map_err(|error| Verdict::OutputClosed.mark(error))?;
+    print_lines(&graph(&pipeline))?;
     for (id, node) in plan.nodes.iter().enumerate() {
         if node.role != Role::Sink && !plan.edges.iter().any(|edge| edge.from.node == id) {
             log::warn(format_args!("nothing reads {node}"));
@@ -32,7 +28,7 @@ pub fn run(Args { manifest }: Args) -> Result<()> {
 }
 
 /// A line for each node, after those that feed it.
-fn graph(pipeline: &Pipeline) -> String {
+fn graph(pipeline: &Pipeline) -> Vec<String> {
     let plan = &pipeline.plan;
     let row = |&id: &usize| {
         let node = &plan.nodes[id];
@@ -50,14 +46,7 @@ fn graph(pipeline: &Pipeline) -> String {
         [node.role.to_string(), node.name.clone(), node.kind.clone(), reads, details.join("; ")]
             .map(|cell| log::excerpt(cell.as_bytes()))
     };
-    let rows: Vec<_> = plan.order.iter().map(row).collect();
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-    let line = |row: &[String; 5]| {
-        let cells: Vec<_> =
-            row.iter().enumerate().map(|(column, cell)| format!("{cell:0$}", width(column))).collect();
-        format!("{}\n", cells.join("  ").trim_end())
-    };
-    rows.iter().map(line).collect()
+    aligned(&plan.order.iter().map(row).collect::<Vec<_>>(), 0)
 }
 
 fn input(plan: &Plan, edge: &Edge) -> String {

@@ -10,14 +10,16 @@ use crate::runtime::Pipeline;
 
 /// The manifest that `path` stands for: itself, or the `pipeline.toml` in it.
 pub fn resolve(path: &Path) -> PathBuf {
-    if path.is_dir() { path.join("pipeline.toml") } else { path.to_owned() }
+    // Paths in messages start from the manifest's folder, and read better with no `./`.
+    let folder = path.strip_prefix(".").unwrap_or(path);
+    if path.is_dir() { folder.join("pipeline.toml") } else { path.to_owned() }
 }
 
 /// A manifest to load.
 #[derive(clap::Args)]
 pub struct ManifestArgs {
     /// The pipeline's manifest, or a folder that has a pipeline.toml
-    #[arg(value_name = "FILE")]
+    #[arg(value_name = "FILE", default_value = ".")]
     file: PathBuf,
     /// Set any key of the manifest, as in --set checkpoint.interval=1s
     #[arg(long = "set", value_name = "KEY=VALUE")]

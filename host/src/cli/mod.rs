@@ -2,8 +2,11 @@
 
 mod build;
 mod check;
+mod completions;
+mod examples;
 mod manifest;
 mod new;
+mod output;
 mod progress;
 mod replay;
 mod run;
@@ -16,35 +19,51 @@ mod watch;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use crate::error::Verdict;
-use crate::log;
+use crate::{log, project};
 
 /// A stream processor with Flink's semantics, whose operators are Wasm components.
 #[derive(Parser)]
-#[command(name = "wasmill", version)]
+#[command(name = "wasmill", version, after_help = examples::WASMILL)]
 enum Command {
     /// Run a pipeline, resuming from its newest checkpoint
+    #[command(after_help = examples::RUN)]
     Run(run::Args),
     /// Validate a pipeline and its components, and print its graph
+    #[command(after_help = examples::CHECK)]
     Check(check::Args),
     /// Create an operator project
+    #[command(after_help = examples::NEW)]
     New(new::Args),
     /// Build an operator project into a component
+    #[command(after_help = examples::BUILD)]
     Build(build::Args),
     /// Run an operator project's test cases
+    #[command(after_help = examples::TEST)]
     Test(test::Args),
     /// Run a saved failure of a guest again
+    #[command(after_help = examples::REPLAY)]
     Replay(replay::Args),
     /// Save a running job's state to a folder of its own
+    #[command(after_help = examples::SAVEPOINT)]
     Savepoint(savepoint::Args),
     /// Stop a running job after a last checkpoint
+    #[command(after_help = examples::STOP)]
     Stop(stop::Args),
     /// Replace an operator's component while the job runs
+    #[command(after_help = examples::UPGRADE)]
     Upgrade(upgrade::Args),
     /// Read the state in a checkpoint or savepoint, or one key's in a running job
+    #[command(after_help = examples::STATE)]
     State(state::Args),
+    /// Print the manifest's JSON Schema, for editors
+    #[command(after_help = examples::SCHEMA)]
+    Schema,
+    /// Print a script that completes commands and flags in a shell
+    #[command(after_help = examples::COMPLETIONS)]
+    Completions(completions::Args),
 }
 
 /// Runs the command that the process was given.
@@ -60,6 +79,8 @@ pub fn main() -> ExitCode {
         Command::Stop(args) => stop::run(args),
         Command::Upgrade(args) => upgrade::run(args),
         Command::State(args) => state::run(args),
+        Command::Schema => output::print(project::manifest_schema()),
+        Command::Completions(args) => completions::run(args, Command::command()),
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };
     let status = match Verdict::of(&error) {

@@ -1,6 +1,9 @@
 //! `wasmill new`.
 
+use std::ffi::OsStr;
 use std::path::PathBuf;
+
+use clap::builder::{PossibleValue, TypedValueParser};
 
 use crate::log;
 use crate::project::{self, Language};
@@ -9,9 +12,30 @@ use crate::project::{self, Language};
 pub struct Args {
     /// The project's folder, which must be empty or not exist
     dir: PathBuf,
-    #[arg(long, default_value = "rust", value_parser = Language::named)]
-    #[arg(help = format!("The operator's language: {}", Language::names().join(", ")))]
+    /// The operator's language
+    #[arg(long, default_value = "rust", value_parser = Languages)]
     lang: &'static Language,
+}
+
+/// Takes a language by any of its names, and gives the main ones to the help and the completions.
+#[derive(Clone)]
+struct Languages;
+
+impl TypedValueParser for Languages {
+    type Value = &'static Language;
+
+    fn parse_ref(
+        &self,
+        command: &clap::Command,
+        arg: Option<&clap::Arg>,
+        name: &OsStr,
+    ) -> Result<Self::Value, clap::Error> {
+        Language::named.parse_ref(command, arg, name)
+    }
+
+    fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue> + '_>> {
+        Some(Box::new(Language::names().into_iter().map(PossibleValue::new)))
+    }
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {

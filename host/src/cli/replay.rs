@@ -1,9 +1,8 @@
 //! `wasmill replay`.
 
-use std::io::Write;
 use std::path::PathBuf;
 
-use crate::error::Verdict;
+use super::output::print_lines;
 use crate::{log, wasm};
 
 #[derive(clap::Args)]
@@ -16,13 +15,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let mut stdout = std::io::stdout().lock();
-    for effect in wasm::replay(&args.file, args.component)? {
-        writeln!(stdout, "{effect}").map_err(|error| match error.kind() {
-            std::io::ErrorKind::BrokenPipe => Verdict::OutputClosed.mark(error),
-            _ => error.into(),
-        })?;
-    }
+    print_lines(&wasm::replay(&args.file, args.component)?)?;
     log::info("the guest did not fail");
     Ok(())
 }

@@ -1,13 +1,14 @@
 //! `wasmill state`.
 
-use std::io::{self, BufWriter, ErrorKind, Write};
+use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
 use anyhow::{Result, ensure};
 
+use super::examples;
 use super::manifest::resolve;
+use super::output::{aligned, print_lines, printed};
 use crate::control::{self, Order};
-use crate::error::Verdict;
 use crate::inspect::{Inspector, Item, Size};
 use crate::log::{self, excerpt, grouped};
 
@@ -26,6 +27,7 @@ struct Place {
 #[derive(clap::Subcommand)]
 enum Command {
     /// List each node's states, with their sizes
+    #[command(after_help = examples::STATE_LS)]
     Ls {
         #[command(flatten)]
         place: Place,
@@ -34,6 +36,7 @@ enum Command {
         json: bool,
     },
     /// Print what one key has, as JSON Lines. Given the manifest of a running job, it asks the job
+    #[command(after_help = examples::STATE_GET)]
     Get {
         #[command(flatten)]
         place: Place,
@@ -51,6 +54,7 @@ enum Command {
         pid: Option<u32>,
     },
     /// Print every value, as JSON Lines
+    #[command(after_help = examples::STATE_DUMP)]
     Dump {
         #[command(flatten)]
         place: Place,
@@ -58,17 +62,6 @@ enum Command {
         #[arg(value_name = "NODE[.STATE]")]
         name: Option<String>,
     },
-}
-
-fn printed(result: io::Result<()>) -> Result<()> {
-    result.map_err(|error| match error.kind() {
-        ErrorKind::BrokenPipe => Verdict::OutputClosed.mark(error),
-        _ => anyhow::Error::from(error).context("cannot write to standard output"),
-    })
-}
-
-pub fn print_lines(lines: &[String]) -> Result<()> {
-    lines.iter().try_for_each(|line| printed(writeln!(io::stdout(), "{line}")))
 }
 
 fn holds_nothing(name: &str, key: &str) -> String {
@@ -124,13 +117,5 @@ fn list(inspector: &Inspector, as_json: bool, out: &mut dyn Write) -> Result<()>
     };
     let header = ["NODE", "TYPE", "STATE", "KIND", "ENTRIES", "BYTES"].map(str::to_owned);
     let rows: Vec<_> = [header].into_iter().chain(sizes.iter().map(row)).collect();
-    let [a, b, c, d, e, f] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
-    for [node, node_type, state, kind, entries, bytes] in &rows {
-        printed(writeln!(
-            out,
-            "{node:a$}  {node_type:b$}  {state:c$}  {kind:d$}  {entries:>e$}  {bytes:>f$}"
-        ))?;
-    }
-    Ok(())
+    aligned(&rows, 2).iter().try_for_each(|line| printed(writeln!(out, "{line}")))
 }

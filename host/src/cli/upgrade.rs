@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::manifest::JobArgs;
-use super::state::print_lines;
+use super::output::print_lines;
 use crate::control::Order;
 use crate::log;
 use crate::time::Millis;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
 
@@ -23,11 +24,13 @@ pub fn folder(name: &str) -> Files {
         .collect()
 }
 
-/// A language's SDK, with the WIT in its folder `wit`.
+/// A language's SDK, with the WIT in its folder `wit`, and the schema that the template's manifest names.
 pub fn sdk(language: &str) -> Files {
+    static SCHEMA: LazyLock<String> = LazyLock::new(super::manifest_schema);
     let mut files = folder(language);
     files.retain(|path, _| !path.starts_with("template"));
     files.insert(Path::new("wit/operator.wit"), WIT.as_bytes());
+    files.insert(Path::new("pipeline.schema.json"), SCHEMA.as_bytes());
     files
 }
 

@@ -8,9 +8,11 @@ mod component;
 mod create;
 mod embedded;
 mod languages;
+mod schema;
 mod tools;
 
 pub use build::{build, of_component, source_files};
 pub use cases::test;
 pub use create::create;
 pub use languages::Language;
+pub use schema::manifest_schema;

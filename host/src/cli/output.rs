@@ -1,0 +1,35 @@
+//! A command's standard output, whose reader may leave at any time.
+
+use std::io::{self, ErrorKind, Write};
+
+use anyhow::Result;
+
+use crate::error::Verdict;
+
+/// The outcome of a write to standard output.
+pub fn printed(result: io::Result<()>) -> Result<()> {
+    result.map_err(|error| match error.kind() {
+        ErrorKind::BrokenPipe => Verdict::OutputClosed.mark(error),
+        _ => anyhow::Error::from(error).context("cannot write to standard output"),
+    })
+}
+
+pub fn print(text: impl AsRef<[u8]>) -> Result<()> {
+    printed(io::stdout().write_all(text.as_ref()))
+}
+
+pub fn print_lines(lines: &[impl std::fmt::Display]) -> Result<()> {
+    lines.iter().try_for_each(|line| printed(writeln!(io::stdout(), "{line}")))
+}
+
+/// Rows as lines whose columns line up. The last `figures` columns are flush right.
+pub fn aligned<const N: usize>(rows: &[[String; N]], figures: usize) -> Vec<String> {
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    let pad = |(column, cell): (usize, &String)| match widths[column] {
+        width if column + figures < N => format!("{cell:width$}"),
+        width => format!("{cell:>width$}"),
+    };
+    let line = |row: &[String; N]| row.iter().enumerate().map(pad).collect::<Vec<_>>().join("  ");
+    rows.iter().map(|row| line(row).trim_end().to_owned()).collect()
+}
