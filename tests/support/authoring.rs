@@ -28,8 +28,6 @@ impl Project {
     pub fn author(&self, args: &[&str]) -> Outcome {
         let mut command = self.command(args);
         command.env("CARGO_TARGET_DIR", build_cache().join("projects"));
-        let ended = command.output().unwrap();
-        let [stdout, stderr] = [ended.stdout, ended.stderr].map(|text| String::from_utf8_lossy(&text).into());
-        Outcome { status: ended.status.code(), stdout, stderr }
+        command.output().unwrap().into()
     }
 }

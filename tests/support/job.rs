@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::Write;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, Output, Stdio};
 
 use rustix::process::{Pid, Signal};
 use tempfile::NamedTempFile;
@@ -119,6 +119,13 @@ impl Drop for Job {
     fn drop(&mut self) {
         self.signal(Signal::KILL);
         let _ = self.child.wait();
+    }
+}
+
+impl From<Output> for Outcome {
+    fn from(ended: Output) -> Self {
+        let [stdout, stderr] = [ended.stdout, ended.stderr].map(|text| String::from_utf8_lossy(&text).into());
+        Self { status: ended.status.code(), stdout, stderr }
     }
 }
 
