@@ -70,7 +70,7 @@ fn check_reports_every_mistake_with_no_broker() {
         topic = "no spaces"
         start = "lates"
         format = "avro"
-        tombstones = "keep"
+        on_tombstone = "keep"
         [sources.in.properties]
         "enable.auto.commit" = true
         "sasl.pasword" = "hunter2"

@@ -114,7 +114,7 @@ fn keys_headers_and_tombstones_become_fields_and_the_rest_are_bad_records() {
     ]);
     let more = r#"
         stop = "latest"
-        tombstones = "keep"
+        on_tombstone = "keep"
         metadata = { key = "k", headers = "h", timestamp = "at", topic = "t", partition = "p", offset = "o" }
         [sinks.bad]
         type = "file"

@@ -95,11 +95,11 @@ fn a_refusal_stops_the_job_and_batches_keep_their_keys_when_it_is_skipped() {
     let is_taken = move |body: &Value| body.as_array().unwrap().iter().all(is_good);
     let receiver =
         Receiver::start(move |request, _| slowly(if is_taken(&request.body) { OK } else { Some("422 No") }));
-    let project = copying(numbered(0..10), &format!("{}\nbatch = 7", receiver.sink));
+    let project = copying(numbered(0..10), &format!("{}\nbatch_size = 7", receiver.sink));
     let stopped = project.run(&[FOLLOW]).exits(1).says(&["422", r#"{"id":5"#, "sinks.out.on_refusal"]);
     assert_keeps_secret(&project, &stopped);
 
-    project.edit("pipeline.toml", "batch = 7", "batch = 7\non_refusal = 'skip'");
+    project.edit("pipeline.toml", "batch_size = 7", "batch_size = 7\non_refusal = 'skip'");
     project.append("rows.jsonl", to_lines(numbered(10..600)));
     jobs::run_with_kills(&project, 600);
     let taken: Vec<_> = distinct_bodies(&receiver).into_iter().filter(is_taken).collect();

@@ -18,16 +18,16 @@ use crate::sink::SinkFactory;
 struct Webhook {
     endpoint: Arc<Endpoint>,
     /// The most records in a request, which is then an array. Left out, a request is one record.
-    batch: Option<usize>,
+    batch_size: Option<usize>,
     max_record_bytes: usize,
 }
 
 /// Reads a `webhook` sink's table.
 pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn SinkFactory>> {
     let (endpoint, settings) = (Endpoint::from_manifest(table), staged::Settings::from_manifest(table));
-    let batch = table.optional("batch").map(|Positive::<usize>(batch)| batch.min(1 << 20));
+    let batch_size = table.optional("batch_size").map(|Positive::<usize>(size)| size.min(1 << 20));
     let max_record_bytes = table.optional("max_record").map_or(usize::MAX, |Positive(Bytes(size))| size);
-    let webhook = Webhook { endpoint: Arc::new(endpoint?), batch, max_record_bytes };
+    let webhook = Webhook { endpoint: Arc::new(endpoint?), batch_size, max_record_bytes };
     shape.summary = webhook.describe();
     Some(staged::sink(webhook, settings))
 }
@@ -59,7 +59,7 @@ impl Target for Webhook {
     }
 
     fn chunk_records(&self) -> usize {
-        self.batch.unwrap_or(1)
+        self.batch_size.unwrap_or(1)
     }
 }
 
@@ -69,7 +69,7 @@ impl Connection for Webhook {
             return Ok(());
         }
         let records = chunk.records.join(&b',');
-        let body = if self.batch.is_some() { [b"[", &records[..], b"]"].concat() } else { records };
+        let body = if self.batch_size.is_some() { [b"[", &records[..], b"]"].concat() } else { records };
         self.endpoint.post(body, chunk.id)
     }
 }

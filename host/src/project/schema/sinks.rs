@@ -82,7 +82,11 @@ fn webhook() -> Vec<Key> {
     let own = vec![
         key("headers", any_table(either([text(), integer()])), "Sent with every request."),
         key("method", word(&["POST", "PUT", "PATCH"]), "Default `POST`."),
-        key("batch", count(), "Sends arrays of up to this many records. Left out, a body is one record."),
+        key(
+            "batch_size",
+            count(),
+            "Sends arrays of up to this many records. Left out, a body is one record.",
+        ),
         key("max_record", size(1), "A larger record is bad, and is never sent."),
     ];
     [server("An https:// or http:// URL."), own, delivery()].concat()

@@ -82,7 +82,7 @@ fn kafka() -> Vec<Key> {
         key("key_format", word(&["json", "text", "avro"]), "The form of keys. Default `text`."),
         key("metadata", table(metadata.into()), "The fields that get a message's key, headers and so on."),
         key(
-            "tombstones",
+            "on_tombstone",
             word(&["skip", "keep"]),
             "What becomes of a message with no value. Default `skip`.",
         ),

@@ -88,7 +88,7 @@ impl Decoder {
     pub fn from_manifest(table: &Table<'_>, shape: &mut Shape) -> Option<Self> {
         let format = table.choice("format", &FORMATS).unwrap_or(Format::Json);
         let key_format = table.choice("key_format", &FORMATS[..3]).unwrap_or(Format::Text);
-        let keeps_tombstones = table.choice("tombstones", &[("skip", false), ("keep", true)]) == Some(true);
+        let keeps_tombstones = table.choice("on_tombstone", &[("skip", false), ("keep", true)]) == Some(true);
         let mut details: Vec<(String, Detail)> = Vec::new();
         if let Some(metadata) = table.table("metadata") {
             for (key, detail) in DETAILS {
@@ -104,7 +104,7 @@ impl Decoder {
         }
         if keeps_tombstones && !details.iter().any(|(_, detail)| matches!(detail, Detail::Key)) {
             table.problem(
-                "tombstones",
+                "on_tombstone",
                 "a tombstone is only a key; give that a field with `metadata = { key = \"…\" }`",
             );
         }
