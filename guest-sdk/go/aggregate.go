@@ -2,7 +2,7 @@ package wasmill
 
 // Aggregate is an incremental aggregate: the window keeps an accumulator, never the records. The zero
 // value of Acc stands for no records, and In is as in [Operator].
-type Aggregate[In, Acc any] interface {
+type Aggregate[Acc, In any] interface {
 	// Add adds a record.
 	Add(accumulator *Acc, record In) error
 	// Merge adds the accumulator of a later part of the window.
@@ -12,10 +12,10 @@ type Aggregate[In, Acc any] interface {
 }
 
 // AsAggregate makes code of an aggregate. open reads the config.
-func AsAggregate[In, Acc any, A Aggregate[In, Acc]](open func(*Setup) (A, error)) Code {
+func AsAggregate[Acc, In any, A Aggregate[Acc, In]](open func(*Setup) (A, error)) Code {
 	return Code{func(s *Setup) error {
 		aggregate, err := open(s)
-		s.role, s.aggregate = roleAggregate, typedAggregate[In, Acc]{aggregate}
+		s.role, s.aggregate = roleAggregate, typedAggregate[Acc, In]{aggregate}
 		return err
 	}}
 }
@@ -28,13 +28,13 @@ type anyAggregate interface {
 	result(accumulator []byte) (any, error)
 }
 
-type typedAggregate[In, Acc any] struct{ code Aggregate[In, Acc] }
+type typedAggregate[Acc, In any] struct{ code Aggregate[Acc, In] }
 
 const theAccumulator = "the accumulator"
 
-func (typedAggregate[In, Acc]) create() (any, error) { return new(Acc), nil }
+func (typedAggregate[Acc, In]) create() (any, error) { return new(Acc), nil }
 
-func (a typedAggregate[In, Acc]) add(accumulator []byte, records [][]byte) (any, error) {
+func (a typedAggregate[Acc, In]) add(accumulator []byte, records [][]byte) (any, error) {
 	sum := decode[Acc](accumulator, theAccumulator)
 	for _, record := range records {
 		if err := a.code.Add(&sum, decodeInput[In](record, false)); err != nil {
@@ -44,12 +44,12 @@ func (a typedAggregate[In, Acc]) add(accumulator []byte, records [][]byte) (any,
 	return &sum, nil
 }
 
-func (a typedAggregate[In, Acc]) merge(first, second []byte) (any, error) {
+func (a typedAggregate[Acc, In]) merge(first, second []byte) (any, error) {
 	sum := decode[Acc](first, theAccumulator)
 	return &sum, a.code.Merge(&sum, decode[Acc](second, theAccumulator))
 }
 
-func (a typedAggregate[In, Acc]) result(accumulator []byte) (any, error) {
+func (a typedAggregate[Acc, In]) result(accumulator []byte) (any, error) {
 	return a.code.Result(decode[Acc](accumulator, theAccumulator))
 }
 

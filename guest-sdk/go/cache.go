@@ -28,7 +28,7 @@ type cached struct {
 	writer uint32
 }
 
-func (s *Setup) newCache(name string, kind uint32, options []Option) *cache {
+func (s *Setup) newCache(name string, kind uint32, options []StateOption) *cache {
 	c := &cache{state: s.declare(name, kind, options)}
 	s.caches = append(s.caches, c)
 	return c

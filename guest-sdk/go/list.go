@@ -10,18 +10,18 @@ import (
 type List[T any] struct{ state state }
 
 // NewList declares a list for each key.
-func NewList[T any](s *Setup, name string, options ...Option) *List[T] {
+func NewList[T any](s *Setup, name string, options ...StateOption) *List[T] {
 	return &List[T]{s.declare(name, stateList, options)}
 }
 
 // NewSplitList declares a list for each parallel instance. A rescale splits the elements evenly.
-func NewSplitList[T any](s *Setup, name string, options ...Option) *List[T] {
+func NewSplitList[T any](s *Setup, name string, options ...StateOption) *List[T] {
 	return &List[T]{s.declare(name, stateSplitList, options)}
 }
 
 // NewUnionList declares a list for each parallel instance. A restore gives every instance the
 // elements of all.
-func NewUnionList[T any](s *Setup, name string, options ...Option) *List[T] {
+func NewUnionList[T any](s *Setup, name string, options ...StateOption) *List[T] {
 	return &List[T]{s.declare(name, stateUnionList, options)}
 }
 

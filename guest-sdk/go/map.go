@@ -15,12 +15,12 @@ type Map[K, V any] struct {
 }
 
 // NewMap declares an ordered map for each key.
-func NewMap[K, V any](s *Setup, name string, options ...Option) *Map[K, V] {
+func NewMap[K, V any](s *Setup, name string, options ...StateOption) *Map[K, V] {
 	return mapOf[K, V](s.declare(name, stateMap, options))
 }
 
 // NewBroadcast declares a map that every instance holds a copy of. Only OnBroadcast may write to it.
-func NewBroadcast[K, V any](s *Setup, name string, options ...Option) *Map[K, V] {
+func NewBroadcast[K, V any](s *Setup, name string, options ...StateOption) *Map[K, V] {
 	return mapOf[K, V](s.declare(name, stateBroadcast, options))
 }
 

@@ -30,28 +30,28 @@ type declaration struct {
 	migrations map[uint16]migration
 }
 
-// Option gives a state an expiry or a version.
-type Option func(*declaration)
+// StateOption gives a state an expiry or a version.
+type StateOption func(*declaration)
 
 // EventTimeTTL makes each value, element or entry of a keyed state expire when the watermark is ttl
 // past the record that last wrote it.
-func EventTimeTTL(ttl time.Duration) Option { return expiry(ttl, EventTime) }
+func EventTimeTTL(ttl time.Duration) StateOption { return expiry(ttl, EventTime) }
 
 // ProcessingTimeTTL makes each value, element or entry of a keyed state expire ttl after it was last
 // written, by the wall clock.
-func ProcessingTimeTTL(ttl time.Duration) Option { return expiry(ttl, ProcessingTime) }
+func ProcessingTimeTTL(ttl time.Duration) StateOption { return expiry(ttl, ProcessingTime) }
 
-func expiry(ttl time.Duration, domain Domain) Option {
+func expiry(ttl time.Duration, domain Domain) StateOption {
 	return func(d *declaration) { abi.Host.SetTTL(d.id, uint64(max(ttl.Milliseconds(), 0)), uint32(domain)) }
 }
 
 // Version sets the version in which values are written, which is 0 otherwise. A checkpoint that holds
 // an earlier version is refused unless it can be migrated.
-func Version(version uint16) Option { return func(d *declaration) { d.version = version } }
+func Version(version uint16) StateOption { return func(d *declaration) { d.version = version } }
 
 // MigrateFrom says how a value, list element or map value of an earlier version becomes one of the
 // current version. migrate is called when such a value is read.
-func MigrateFrom[Old, New any](version uint16, migrate func(Old) (New, error)) Option {
+func MigrateFrom[Old, New any](version uint16, migrate func(Old) (New, error)) StateOption {
 	return func(d *declaration) {
 		d.migrations[version] = func(old []byte) ([]byte, error) {
 			value, err := migrate(decode[Old](old, fmt.Sprintf("version %d of %s", version, d.label)))
@@ -70,7 +70,7 @@ type state struct {
 	label string
 }
 
-func (s *Setup) declare(name string, kind uint32, options []Option) state {
+func (s *Setup) declare(name string, kind uint32, options []StateOption) state {
 	d := declaration{
 		state:      state{abi.Host.DeclareState(name, kind), kind, "the state `" + name + "`"},
 		migrations: map[uint16]migration{},

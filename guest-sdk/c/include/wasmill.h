@@ -108,11 +108,11 @@ typedef struct {
     // Turns a value of a version from `oldest` up into one of the current version, when it is read.
     wm_json (*migrate)(uint16_t version, wm_json old);
     uint16_t oldest;
-} wm_options;
+} wm_state_options;
 
 // One value for each key.
 typedef struct wm_value wm_value;
-wm_value *wm_declare_value(wm_setup *setup, const char *name, const wm_options *options);
+wm_value *wm_declare_value(wm_setup *setup, const char *name, const wm_state_options *options);
 wm_json wm_value_get(wm_context *cx, wm_value *state);
 void wm_value_set(wm_context *cx, wm_value *state, wm_json value);
 void wm_value_clear(wm_context *cx, wm_value *state);
@@ -120,10 +120,11 @@ void wm_value_clear(wm_context *cx, wm_value *state);
 // One accumulator for each key. A reducing state keeps its first input as it is, and an aggregating one
 // passes it to `fold` with an absent accumulator.
 typedef struct wm_fold wm_fold;
-typedef wm_json wm_folder(wm_json accumulator, wm_json input);
-wm_fold *wm_declare_reducing(wm_setup *setup, const char *name, wm_folder *fold, const wm_options *options);
-wm_fold *wm_declare_aggregating(wm_setup *setup, const char *name, wm_folder *fold,
-                                const wm_options *options);
+typedef wm_json wm_fold_function(wm_json accumulator, wm_json input);
+wm_fold *wm_declare_reducing(wm_setup *setup, const char *name, wm_fold_function *fold,
+                             const wm_state_options *options);
+wm_fold *wm_declare_aggregating(wm_setup *setup, const char *name, wm_fold_function *fold,
+                                const wm_state_options *options);
 void wm_fold_add(wm_context *cx, wm_fold *state, wm_json input);
 wm_json wm_fold_get(wm_context *cx, wm_fold *state);
 void wm_fold_clear(wm_context *cx, wm_fold *state);
@@ -148,9 +149,9 @@ bool wm_next(wm_cursor *cursor);
 // A list for each key, or for each parallel instance. A rescale deals out a split list's elements evenly,
 // and gives every instance all those of a union list.
 typedef struct wm_list wm_list;
-wm_list *wm_declare_list(wm_setup *setup, const char *name, const wm_options *options);
-wm_list *wm_declare_split_list(wm_setup *setup, const char *name, const wm_options *options);
-wm_list *wm_declare_union_list(wm_setup *setup, const char *name, const wm_options *options);
+wm_list *wm_declare_list(wm_setup *setup, const char *name, const wm_state_options *options);
+wm_list *wm_declare_split_list(wm_setup *setup, const char *name, const wm_state_options *options);
+wm_list *wm_declare_union_list(wm_setup *setup, const char *name, const wm_state_options *options);
 void wm_list_append(wm_context *cx, wm_list *state, wm_json element);
 // Finish with the cursor before you change the list.
 wm_cursor wm_list_all(wm_context *cx, wm_list *state);
@@ -159,8 +160,8 @@ void wm_list_clear(wm_context *cx, wm_list *state);
 // An ordered map for each key, or a broadcast map, which every instance holds and only `on_broadcast`
 // may write. Integer keys sort by value, text by its bytes, and any other by its JSON.
 typedef struct wm_map wm_map;
-wm_map *wm_declare_map(wm_setup *setup, const char *name, const wm_options *options);
-wm_map *wm_declare_broadcast(wm_setup *setup, const char *name, const wm_options *options);
+wm_map *wm_declare_map(wm_setup *setup, const char *name, const wm_state_options *options);
+wm_map *wm_declare_broadcast(wm_setup *setup, const char *name, const wm_state_options *options);
 wm_json wm_map_get(wm_context *cx, wm_map *state, wm_json key);
 void wm_map_set(wm_context *cx, wm_map *state, wm_json key, wm_json value);
 void wm_map_remove(wm_context *cx, wm_map *state, wm_json key);
@@ -177,9 +178,9 @@ typedef struct {
     // An accumulator of no records.
     wm_json (*create)(void);
     // Adds a record to an accumulator.
-    wm_folder *add;
+    wm_fold_function *add;
     // Combines the accumulators of an earlier and a later part of the window.
-    wm_folder *merge;
+    wm_fold_function *merge;
     // An object, whose fields join the key and the window's bounds. Left out, it is the accumulator.
     wm_json (*result)(wm_json accumulator);
 } wm_aggregate;

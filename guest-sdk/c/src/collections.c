@@ -56,15 +56,15 @@ static wm_json take_value(wm_cursor *cursor) {
     return wmi_copy(value.text, value.size, cursor->state->name);
 }
 
-wm_list *wm_declare_list(wm_setup *setup, const char *name, const wm_options *options) {
+wm_list *wm_declare_list(wm_setup *setup, const char *name, const wm_state_options *options) {
     return wmi_declare(setup, sizeof(wm_list), name, STATE_LIST, options);
 }
 
-wm_list *wm_declare_split_list(wm_setup *setup, const char *name, const wm_options *options) {
+wm_list *wm_declare_split_list(wm_setup *setup, const char *name, const wm_state_options *options) {
     return wmi_declare(setup, sizeof(wm_list), name, STATE_SPLIT_LIST, options);
 }
 
-wm_list *wm_declare_union_list(wm_setup *setup, const char *name, const wm_options *options) {
+wm_list *wm_declare_union_list(wm_setup *setup, const char *name, const wm_state_options *options) {
     return wmi_declare(setup, sizeof(wm_list), name, STATE_UNION_LIST, options);
 }
 
@@ -94,11 +94,11 @@ wm_cursor wm_list_all(wm_context *cx, wm_list *state) {
     return (wm_cursor){.advance = next_element, .cx = cx, .state = (wmi_state *)state};
 }
 
-wm_map *wm_declare_map(wm_setup *setup, const char *name, const wm_options *options) {
+wm_map *wm_declare_map(wm_setup *setup, const char *name, const wm_state_options *options) {
     return wmi_declare(setup, sizeof(wm_map), name, STATE_MAP, options);
 }
 
-wm_map *wm_declare_broadcast(wm_setup *setup, const char *name, const wm_options *options) {
+wm_map *wm_declare_broadcast(wm_setup *setup, const char *name, const wm_state_options *options) {
     return wmi_declare(setup, sizeof(wm_map), name, STATE_BROADCAST, options);
 }
 

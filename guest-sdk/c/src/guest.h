@@ -91,7 +91,8 @@ wmi_answer *wmi_answer_json(wm_json value);
 void wmi_report_metrics(void);
 
 // Makes a zeroed handle of `size` bytes.
-void *wmi_declare(wm_setup *setup, size_t size, const char *name, wmi_kind kind, const wm_options *options);
+void *wmi_declare(wm_setup *setup, size_t size, const char *name, wmi_kind kind,
+                  const wm_state_options *options);
 // The state's item for the current key, which is zero at first. NULL after a failure.
 void *wmi_slot_of(const wm_context *cx, wmi_state *state, size_t item_size);
 // Ends a call for the value states: adds commands for those that changed, and forgets all.

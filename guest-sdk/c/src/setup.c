@@ -75,8 +75,9 @@ wm_output wm_declare_output(wm_setup *setup, const char *name) {
     return (wm_output){wmi_host_declare_output(name, strlen(name))};
 }
 
-void *wmi_declare(wm_setup *setup, size_t size, const char *name, wmi_kind kind, const wm_options *options) {
-    wm_options given = options ? *options : (wm_options){0};
+void *wmi_declare(wm_setup *setup, size_t size, const char *name, wmi_kind kind,
+                  const wm_state_options *options) {
+    wm_state_options given = options ? *options : (wm_state_options){0};
     wmi_state *state = memset(wmi_resize(NULL, size), 0, size);
     state->id = wmi_host_declare_state(name, strlen(name), kind);
     state->kind = kind;

@@ -12,7 +12,7 @@ struct wm_value {
 
 struct wm_fold {
     wm_value value;
-    wm_folder *fold;
+    wm_fold_function *fold;
 };
 
 typedef struct {
@@ -24,7 +24,7 @@ typedef struct {
     uint32_t writer;
 } cached;
 
-wm_value *wm_declare_value(wm_setup *setup, const char *name, const wm_options *options) {
+wm_value *wm_declare_value(wm_setup *setup, const char *name, const wm_state_options *options) {
     return wmi_declare(setup, sizeof(wm_value), name, STATE_VALUE, options);
 }
 
@@ -97,17 +97,18 @@ void wmi_write_values(wm_context *cx) {
     }
 }
 
-static wm_fold *folding(wm_fold *state, wm_folder *fold) {
+static wm_fold *folding(wm_fold *state, wm_fold_function *fold) {
     state->fold = fold;
     return state;
 }
 
-wm_fold *wm_declare_reducing(wm_setup *setup, const char *name, wm_folder *fold, const wm_options *options) {
+wm_fold *wm_declare_reducing(wm_setup *setup, const char *name, wm_fold_function *fold,
+                             const wm_state_options *options) {
     return folding(wmi_declare(setup, sizeof(wm_fold), name, STATE_REDUCING, options), fold);
 }
 
-wm_fold *wm_declare_aggregating(wm_setup *setup, const char *name, wm_folder *fold,
-                                const wm_options *options) {
+wm_fold *wm_declare_aggregating(wm_setup *setup, const char *name, wm_fold_function *fold,
+                                const wm_state_options *options) {
     return folding(wmi_declare(setup, sizeof(wm_fold), name, STATE_AGGREGATING, options), fold);
 }
 

@@ -146,9 +146,9 @@ static wm_json add_number(wm_json sum, wm_json n) { return add_stats(sum, 1, wm_
 void open_script(wm_setup *setup) {
     wm_json config = wm_config(setup);
     version = (uint16_t)wm_to_int(wm_field(config, "version"));
-    wm_options versioned = {
+    wm_state_options versioned = {
         .ttl_ms = or_zero(wm_field(config, "ttl_ms")), .version = version, .migrate = migrate};
-    wm_options hourly = {.ttl_ms = 3600000, .ttl_domain = WM_PROCESSING_TIME};
+    wm_state_options hourly = {.ttl_ms = 3600000, .ttl_domain = WM_PROCESSING_TIME};
     seq = wm_declare_value(setup, "seq", NULL);
     last = wm_declare_value(setup, "last", &versioned);
     list = wm_declare_list(setup, "list", &versioned);

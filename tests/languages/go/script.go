@@ -39,7 +39,7 @@ func openScript(s *wasmill.Setup) (*script, error) {
 	if err := s.Config(&config); err != nil {
 		return nil, err
 	}
-	versioned := []wasmill.Option{wasmill.Version(config.Version)}
+	versioned := []wasmill.StateOption{wasmill.Version(config.Version)}
 	for from := range config.Version {
 		raise := func(old int64) (int64, error) { return old + 1000*int64(config.Version-from), nil }
 		versioned = append(versioned, wasmill.MigrateFrom(from, raise))
