@@ -7,5 +7,6 @@ pub mod read;
 pub mod retraction;
 mod timestamp;
 pub mod write;
+mod year_first;
 
 pub use timestamp::{TimeFormat, time_zone};

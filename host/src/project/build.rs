@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use anyhow::{Context, Result};
 
 use super::languages::{Language, matches_any};
-use super::{embedded, tools};
+use super::{embedded, tools, tree};
 use crate::error::Mark;
 use crate::log;
 
@@ -44,7 +44,7 @@ pub fn build(folder: &Path, force: bool) -> Result<()> {
     };
     let _lock = tools::lock(&build.work.join("lock"), "another build of this project")?;
     let sdk = embedded::sdk(language.name);
-    embedded::mirror(&sdk, &build.sdk)?;
+    tree::mirror(&sdk, &build.sdk)?;
 
     let (target, stamp) = (build.folder.join(COMPONENT_FILE), build.work.join("stamp"));
     let inputs = fingerprint(&build, &sdk)?;
@@ -53,7 +53,7 @@ pub fn build(folder: &Path, force: bool) -> Result<()> {
     let is_current = |old: &Vec<u8>| fs::read_to_string(&stamp).is_ok_and(|found| found == stamp_of(old));
     if language.tracks_changes || !old.as_ref().is_some_and(is_current) {
         let new = (language.build)(&build)?;
-        embedded::write(&stamp, stamp_of(&new).as_bytes())?;
+        tree::write(&stamp, stamp_of(&new).as_bytes())?;
         if old.as_ref() != Some(&new) {
             replace(&target, &new, &build.work)
                 .with_context(|| format!("cannot write {}", shown.display()))?;
@@ -88,13 +88,13 @@ fn sources(folder: &Path, language: &Language) -> Vec<PathBuf> {
         matches_any(folder, &[".*", "node_modules", "__pycache__"])
             || ["CACHEDIR.TAG", "pyvenv.cfg"].iter().any(|mark| folder.join(mark).exists())
     };
-    let mut files = embedded::walk(folder, |folder| !is_foreign(folder));
+    let mut files = tree::walk(folder, |folder| !is_foreign(folder));
     files.retain(|path| matches_any(path, language.sources) && !matches_any(path, &[".*"]) && path.is_file());
     files
 }
 
 /// A hash of all that goes into the component. The version stands for the pinned tools.
-fn fingerprint(build: &Build, sdk: &embedded::Files) -> Result<blake3::Hash> {
+fn fingerprint(build: &Build, sdk: &tree::Files) -> Result<blake3::Hash> {
     let mut hasher = blake3::Hasher::new();
     let mut add = |name: &Path, content: &[u8]| {
         hasher.update(blake3::hash(name.as_os_str().as_encoded_bytes()).as_bytes());

@@ -8,8 +8,8 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow};
 
 use super::build::SDK_FOLDER;
-use super::embedded;
 use super::languages::Language;
+use super::{embedded, tree};
 use crate::error::Mark;
 
 /// Stands for the project's name in a template, which is thus valid as it is.
@@ -36,8 +36,8 @@ pub fn create(folder: &Path, language: &Language) -> Result<()> {
             *files.entry(path).or_default() += &String::from_utf8_lossy(content).replace(PLACEHOLDER, &name);
         }
     }
-    files.iter().try_for_each(|(path, text)| embedded::write(&folder.join(path), text.as_bytes()))?;
-    embedded::mirror(&embedded::sdk(language.name), &folder.join(SDK_FOLDER))
+    files.iter().try_for_each(|(path, text)| tree::write(&folder.join(path), text.as_bytes()))?;
+    tree::mirror(&embedded::sdk(language.name), &folder.join(SDK_FOLDER))
 }
 
 /// A name that every language's package manager takes, and that no dependency is likely to have.

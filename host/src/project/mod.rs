@@ -10,6 +10,7 @@ mod embedded;
 mod languages;
 mod schema;
 mod tools;
+mod tree;
 
 pub use build::{build, of_component, source_files};
 pub use cases::test;

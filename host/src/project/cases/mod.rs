@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, anyhow, ensure};
 
 use super::languages::{Language, matches_any};
-use super::{build, embedded};
+use super::{build, tree};
 use crate::error::Mark;
 use crate::log;
 use crate::manifest::{Document, Location};
@@ -66,7 +66,7 @@ pub fn test(folder: &Path, filter: Option<&str>) -> Result<()> {
 
 fn case_files(folder: &Path) -> Result<Vec<PathBuf>> {
     ensure!(folder.is_dir(), "{} is not a folder", folder.display());
-    let mut files = embedded::walk(&folder.join("cases"), |_| true);
+    let mut files = tree::walk(&folder.join("cases"), |_| true);
     files.retain(|file| matches_any(file, &["[!.]*.toml"]));
     files.splice(..0, Some(folder.join("cases.toml")).filter(|file| file.exists()));
     ensure!(

@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use super::{Language, matches_any};
 use crate::log;
 use crate::project::build::Build;
-use crate::project::{component, embedded, tools};
+use crate::project::{component, tools, tree};
 
 pub const LANGUAGE: Language = Language {
     name: "c",
@@ -46,7 +46,7 @@ fn build(build: &Build) -> Result<Vec<u8>> {
     zig.env("ZIG_GLOBAL_CACHE_DIR", cache).env("ZIG_LOCAL_CACHE_DIR", build.work.join("zig-cache"));
     zig.current_dir(&build.folder).arg("cc").args(FLAGS).arg("-I").arg(build.sdk.join("include"));
     zig.args(own_flags(&build.folder)?.lines().map(str::trim).filter(|flag| !flag.is_empty()));
-    let library = embedded::walk(&build.sdk.join("src"), |_| true);
+    let library = tree::walk(&build.sdk.join("src"), |_| true);
     for source in build.sources.iter().chain(&library).filter(|source| matches_any(source, &["*.c"])) {
         // Messages then show short paths, and no file's name can pass for a flag.
         zig.arg(Path::new(".").join(source.strip_prefix(&build.folder)?));

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use super::Language;
 use crate::log;
 use crate::project::build::Build;
-use crate::project::{embedded, tools};
+use crate::project::{tools, tree};
 
 pub const LANGUAGE: Language = Language {
     name: "python",
@@ -83,5 +83,5 @@ fn install_requirements(folder: &Path, environment: &Path) -> Result<()> {
             )
         })?;
     }
-    embedded::write(&installed, wanted.as_bytes())
+    tree::write(&installed, wanted.as_bytes())
 }

@@ -1,50 +1,12 @@
-//! Turns a cell's text into a JSON value. A number keeps its digits, so none is ever rounded.
+//! Turns a cell's text into a JSON value.
 
-use serde::{Deserialize, Serialize};
-
+use super::number::{Marks, Number};
 use crate::format::column::ColumnType;
 use crate::json::{Scanner, write_string};
 use crate::log::excerpt;
 
 /// What spreadsheets, R, pandas and databases write for a missing value.
 pub const NULLS: [&str; 9] = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "\\N"];
-
-/// What a point or a comma between digits means, in a number that has only one of them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Role {
-    Decimal,
-    Thousands,
-    /// The cell is not a number.
-    Text,
-    /// Decimal, unless it could as well set off thousands. Then the cell is refused.
-    Unsure,
-}
-
-/// How a table writes numbers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Marks {
-    pub point: Role,
-    pub comma: Role,
-}
-
-impl Marks {
-    /// Those of a table whose decimal mark is known, and which sets off thousands with the other.
-    pub fn grouped(decimal: u8) -> Self {
-        match decimal {
-            b'.' => Self { point: Role::Decimal, comma: Role::Thousands },
-            _ => Self { point: Role::Thousands, comma: Role::Decimal },
-        }
-    }
-
-    fn role(self, mark: char) -> Role {
-        match mark {
-            '.' => self.point,
-            ',' => self.comma,
-            '\u{a0}' | '\u{202f}' | '\'' | '’' => Role::Thousands,
-            _ => Role::Text,
-        }
-    }
-}
 
 /// Appends the value of `cell`, or says why it has none.
 #[inline]
@@ -76,11 +38,7 @@ pub fn write_value(
         ColumnType::Text | ColumnType::Time => write_string(cell, out),
         ColumnType::Number => Number::parse(cell.trim(), marks, true)?.ok_or_else(misfit)?.write(out),
         ColumnType::Integer => {
-            let is_whole = |number: &Number<'_>| {
-                number.exponent.is_empty() && number.fraction.bytes().all(|b| b == b'0')
-            };
-            let number = Number::parse(cell.trim(), marks, true)?.filter(is_whole).ok_or_else(misfit)?;
-            Number { fraction: "", ..number }.write(out);
+            Number::parse(cell.trim(), marks, true)?.and_then(Number::integer).ok_or_else(misfit)?.write(out);
         }
         ColumnType::Boolean => {
             let is_any = |words: [&str; 5]| words.iter().any(|word| word.eq_ignore_ascii_case(cell));
@@ -98,117 +56,9 @@ pub fn write_value(
     Ok(())
 }
 
-/// The parts of a number as it was written.
-#[derive(Clone, Copy, Debug)]
-pub struct Number<'a> {
-    negative: bool,
-    /// It may have marks between the thousands.
-    whole: &'a str,
-    fraction: &'a str,
-    exponent: &'a str,
-}
-
-fn is_digits(text: &str) -> bool {
-    text.bytes().all(|byte| byte.is_ascii_digit())
-}
-
-/// The mark between the thousands, if `text` is digits in groups of three.
-fn group_mark(text: &str) -> Option<char> {
-    let mark = text.chars().find(|c| !c.is_ascii_digit()).filter(|c| ".,' ’\u{a0}\u{202f}".contains(*c))?;
-    let mut groups = text.split(mark);
-    let first_fits =
-        groups.next().is_some_and(|first| (1..=3).contains(&first.len()) && !first.starts_with('0'));
-    (first_fits && groups.all(|group| group.len() == 3 && is_digits(group))).then_some(mark)
-}
-
-impl<'a> Number<'a> {
-    /// Reads `cell`, unless it is text. Codes such as `007` and `+4930123` are text unless the
-    /// column is `declared` to hold numbers.
-    #[inline]
-    pub fn parse(cell: &'a str, marks: Marks, declared: bool) -> Result<Option<Self>, String> {
-        if !cell.as_bytes().last().is_some_and(u8::is_ascii_digit) {
-            return Ok(None);
-        }
-        let unsigned = cell.strip_prefix(['-', '−', '+']).unwrap_or(cell);
-        let has_plus = cell.starts_with('+');
-        let mut number = Self {
-            negative: unsigned.len() < cell.len() && !has_plus,
-            whole: unsigned,
-            fraction: "",
-            exponent: "",
-        };
-        let is_number = is_digits(unsigned)
-            || (number.find_exponent(declared) && number.find_fraction(marks, declared)?);
-        if !is_number {
-            return Ok(None);
-        }
-        let is_code =
-            matches!(number.whole.as_bytes(), [b'0', _, ..]) || (has_plus && number.fraction.is_empty());
-        Ok((declared || !is_code).then_some(number))
-    }
-
-    /// Splits off any exponent, and returns whether this may still be a number.
-    fn find_exponent(&mut self, declared: bool) -> bool {
-        if !matches!(self.whole.as_bytes(), [b'0'..=b'9' | b'.', ..]) {
-            return false;
-        }
-        let Some((mantissa, exponent)) = self.whole.split_once(['e', 'E']) else { return true };
-        let digits = exponent.strip_prefix(['+', '-']).unwrap_or(exponent);
-        (self.whole, self.exponent) = (mantissa, exponent);
-        // Something like `31e804` is more often part of a hash than a number.
-        let longest = if declared || digits.len() < exponent.len() || !is_digits(mantissa) { 3 } else { 2 };
-        mantissa.ends_with(|c: char| c.is_ascii_digit()) && digits.len() <= longest && is_digits(digits)
-    }
-
-    /// Splits off any fraction, and returns whether this is a number.
-    fn find_fraction(&mut self, marks: Marks, declared: bool) -> Result<bool, String> {
-        let text = self.whole;
-        let Some((at, last)) = text.char_indices().rfind(|(_, c)| !c.is_ascii_digit()) else {
-            return Ok(true);
-        };
-        let (before, after) = (&text[..at], &text[at + last.len_utf8()..]);
-        let (role, is_grouped) = (marks.role(last), group_mark(text).is_some());
-        if is_grouped && role == Role::Unsure && self.exponent.is_empty() {
-            return Err(format!(
-                "`{text}` could have decimals or thousands; set `decimal` to \",\" or \".\", whichever the file uses"
-            ));
-        }
-        if is_grouped && (role == Role::Thousands || (declared && last == ' ')) {
-            let could_be_address = last == '.' && text.matches('.').count() == 3;
-            return Ok(declared || !could_be_address);
-        }
-        (self.whole, self.fraction) = (before, after);
-        Ok(match group_mark(before) {
-            Some(mark) => mark != last && matches!(last, '.' | ','),
-            None => is_digits(before) && matches!(role, Role::Decimal | Role::Unsure),
-        })
-    }
-
-    /// Whether it has a fraction, and whether it also has marks between the thousands.
-    pub fn shape(self) -> (bool, bool) {
-        (!self.fraction.is_empty(), !is_digits(self.whole))
-    }
-
-    #[inline]
-    fn write(self, out: &mut Vec<u8>) {
-        if self.negative {
-            out.push(b'-');
-        }
-        match self.whole.trim_start_matches('0') {
-            "" => out.push(b'0'),
-            whole => out.extend(whole.bytes().filter(u8::is_ascii_digit)),
-        }
-        for (mark, part) in [(b'.', self.fraction), (b'e', self.exponent)] {
-            if !part.is_empty() {
-                out.push(mark);
-                out.extend_from_slice(part.as_bytes());
-            }
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use super::super::number::Role;
     use super::*;
 
     const PLAIN: Marks = Marks { point: Role::Decimal, comma: Role::Text };

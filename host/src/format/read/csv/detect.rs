@@ -2,7 +2,8 @@
 
 use anyhow::{Context, Result, bail};
 
-use super::cell::{Marks, NULLS, Number, Role};
+use super::cell::NULLS;
+use super::number::{Marks, Number, Role};
 use super::split::{Found, Splitter};
 use super::{Dialect, Settings, letters};
 use crate::format::read::Format;

@@ -2,6 +2,7 @@
 
 mod cell;
 mod detect;
+mod number;
 mod rows;
 mod split;
 
@@ -73,7 +74,7 @@ impl Settings {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Dialect {
     delimiter: u8,
-    marks: cell::Marks,
+    marks: number::Marks,
     /// The line of the header, or 0 if there is none. What comes before it is passed over.
     header_line: u64,
     /// The header's cells, once they were read.
