@@ -102,6 +102,20 @@ fn is_not_ours(error: &io::Error) -> bool {
     )
 }
 
+/// Makes sure of a folder that only this user can open, in a place where others may write too.
+pub fn private_folder(folder: &Path) -> Result<()> {
+    use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+    let created = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder);
+    created.with_context(|| format!("cannot create {}", folder.display()))?;
+    let found = std::fs::symlink_metadata(folder)?;
+    anyhow::ensure!(
+        found.is_dir() && found.uid() == rustix::process::geteuid().as_raw() && found.mode() & 0o077 == 0,
+        "{} is not private to this user",
+        folder.display()
+    );
+    Ok(())
+}
+
 /// Makes a folder and those that lead to it, durably.
 pub fn create_folder(path: &Path) -> Result<()> {
     let cannot_create = || format!("cannot create the folder {}", path.display());

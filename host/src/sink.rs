@@ -8,6 +8,7 @@
 //! checkpoint until [`SinkFactory::deliver`] has sent them.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -95,10 +96,47 @@ pub trait SinkFactory: Send + Sync {
     /// Whether readers see nothing before it is committed.
     fn is_transactional(&self) -> bool;
 
+    /// How it works on several hosts.
+    fn in_cluster(&self) -> InCluster {
+        InCluster::unless_transactional(self.is_transactional())
+    }
+
     /// What it writes to, if no other sink may write there too.
     fn exclusive_target(&self) -> Option<String> {
         None
     }
+}
+
+/// What becomes of a sink when several hosts run its job.
+pub enum InCluster {
+    /// Each host writes to it as a single one would.
+    Direct,
+    /// Its rows are produced in their partition's transaction.
+    Topic(Topic, OpenBuffered),
+    /// It cannot keep its promise, for this reason.
+    Refused(String),
+}
+
+impl InCluster {
+    /// For a sink that cannot join a Kafka transaction.
+    pub fn unless_transactional(is_transactional: bool) -> Self {
+        let why = "it commits with a checkpoint of the whole job, and a cluster commits each partition in a Kafka \
+                   transaction that only a `kafka` sink can join";
+        if is_transactional { Self::Refused(why.to_owned()) } else { Self::Direct }
+    }
+}
+
+/// Opens a writer that hands its messages over as [`Prepared::pending`], and adds their size to a count.
+pub type OpenBuffered = Box<dyn Fn(Arc<AtomicUsize>) -> Box<dyn Sink>>;
+
+/// A sink's Kafka topic.
+pub struct Topic {
+    /// The brokers' addresses, with commas between them.
+    pub brokers: String,
+    /// Its name.
+    pub name: String,
+    /// The most bytes that it takes at once, as far as that is known.
+    pub largest_batch: usize,
 }
 
 /// The checkpoint that a barrier belongs to.

@@ -82,6 +82,11 @@ final class Client {
                 var offsets = ADMIN.listConsumerGroupOffsets(topic).partitionsToOffsetAndMetadata().get();
                 return offsets.values().stream().mapToLong(offset -> offset.offset()).sum();
             }
+            case "delete" -> ADMIN.deleteTopics(List.of(topic)).all().get();
+            case "delete-group" -> ADMIN.deleteConsumerGroups(List.of(topic)).all().get();
+            case "list" -> {
+                return ADMIN.listTopics().names().get().stream().filter(name -> name.startsWith(topic)).toList();
+            }
             default -> throw new IllegalArgumentException(request.toString());
         }
         return null;

@@ -131,6 +131,17 @@ pub fn group_offsets(group: &str) -> Value {
     ask(&json!({"do": "group", "topic": group}))
 }
 
+/// Removes a group's offsets, as their expiry does.
+pub fn delete_group(group: &str) {
+    ask(&json!({"do": "delete-group", "topic": group}));
+}
+
+/// The topics whose names start with `prefix`.
+pub fn topics(prefix: &str) -> Vec<Topic> {
+    let names: Vec<String> = serde_json::from_value(ask(&json!({"do": "list", "topic": prefix}))).unwrap();
+    names.into_iter().map(|name| Topic(name.leak())).collect()
+}
+
 /// A message whose value is `row`.
 pub fn message(row: &Value) -> Value {
     json!({"value": row.to_string()})
@@ -147,6 +158,11 @@ impl Topic {
     pub fn create_with(name: &'static str, partitions: usize, config: &Value) -> Self {
         ask(&json!({"do": "create", "topic": name, "number": partitions, "config": config}));
         Self(name)
+    }
+
+    pub fn delete(&self) {
+        ask(&json!({"do": "delete", "topic": self.0}));
+        wait_until("the topic is gone", || topics(self.0).is_empty());
     }
 
     pub fn grow(&self, partitions: usize) {

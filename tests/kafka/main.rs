@@ -2,6 +2,7 @@
 
 mod avro;
 mod broker;
+mod cluster;
 mod exactly_once;
 mod mistakes;
 mod sink;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use wasmill_tests::{Value, assert_same_rows, json};
+use wasmill_tests::{Client, Value, assert_same_rows, json};
 
 use crate::broker::{self, Topic, message};
 use crate::{numbered, reader, wait_for_lines};
@@ -64,6 +64,22 @@ fn latest_is_settled_once_and_new_partitions_are_read_from_their_start() {
     into(2, 10..15);
     wait_for_lines(&mut job, 15);
     assert_same_rows(&job.terminate().succeeds().rows(), &numbered(0..15));
+}
+
+#[test]
+fn the_lag_is_a_metric_that_falls_to_nothing() {
+    let (_broker, topic) = (broker::steady(), Topic::create("lagging", 2));
+    topic.produce(numbered(0..3000).iter().map(broker::message));
+    let (project, series) = (reader("lagging", ""), r#"wasmill_kafka_lag_records{node="in"}"#);
+    let mut job = project.start(&[Client::ANY_PORT, "sources.in.rate=10"]);
+    let page = Client::of(&mut job);
+    job.wait_until("it is behind", |_| {
+        page.metric(series).is_some_and(|lag| (1000.0..3000.0).contains(&lag))
+    });
+    job.terminate().succeeds();
+    let mut job = project.start(&[Client::ANY_PORT]);
+    let page = Client::of(&mut job);
+    job.wait_until("it has caught up", |job| page.metric(series) == Some(0.0) && !job.stdout().is_empty());
 }
 
 #[test]

@@ -1,42 +1,23 @@
 //! Checkpoints on a real S3 server.
 
 use std::fs;
-use std::io::{BufRead, BufReader};
 use std::net::TcpListener;
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 
 use rustix::process::Signal;
-use wasmill_tests::{Job, Outcome, repository, wait_until};
+use wasmill_tests::{Job, Outcome, Service, wait_until};
 
 use crate::counting::Counting;
 use crate::proxy::{Fate, Proxy};
 
-/// The server that all tests share. It stops when this process ends and its input closes.
-struct Server {
-    /// The variables that `tests/services` exports.
-    variables: Vec<(String, String)>,
-    _script: Child,
-}
-
-static SERVER: LazyLock<Server> = LazyLock::new(|| {
-    let mut script = Command::new(repository("tests/services"))
-        .args(["s3", "--", "sh", "-c", "env | grep -E '^(AWS_|S3_|NO_PROXY)'; echo; exec cat"])
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .spawn()
-        .unwrap();
-    let lines = BufReader::new(script.stdout.as_mut().unwrap()).lines().map(Result::unwrap);
-    let pair = |line: String| line.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned()));
-    let variables: Vec<_> = lines.map_while(pair).collect();
-    assert!(!variables.is_empty(), "the S3 server did not start");
-    Server { variables, _script: script }
-});
+/// The server that all tests share.
+static SERVER: LazyLock<Service> = LazyLock::new(|| Service::start("s3"));
 
 fn variable(name: &str) -> &'static str {
-    &SERVER.variables.iter().find(|(known, _)| known == name).unwrap().1
+    SERVER.variable(name)
 }
 
 /// Takes this machine's own AWS settings away from `command`.
@@ -64,8 +45,8 @@ impl OnS3 {
     }
 
     fn spawn(&self, args: &[&str]) -> Job {
-        let mut command = without_aws(self.counting.project.command(args));
-        command.envs(SERVER.variables.iter().cloned());
+        let mut command = self.counting.project.command(args);
+        SERVER.admit(&mut command);
         Job::spawn(command)
     }
 

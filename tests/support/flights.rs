@@ -15,7 +15,8 @@ struct Aircraft {
     latest: i64,
 }
 
-fn flights() -> Vec<Value> {
+/// The records of its input.
+pub fn flights() -> Vec<Value> {
     let text = std::fs::read_to_string(repository("examples/flight-delays/flights.csv")).unwrap();
     let mut lines = text.lines().map(|line| line.split(','));
     let names: Vec<_> = lines.next().unwrap().collect();

@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 pub use authoring::built;
 pub use cost::Cost;
 pub use digest::Digest;
-pub use flights::assert_flights_exact;
+pub use flights::{assert_flights_exact, flights};
 pub use http::{Client, Response, port_after};
 pub use job::{Job, Outcome};
 pub use project::Project;

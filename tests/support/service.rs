@@ -36,6 +36,11 @@ impl Service {
     pub fn variable(&self, name: &str) -> &str {
         &self.variables[name]
     }
+
+    /// Gives `command` that environment in the place of this process's.
+    pub fn admit(&self, command: &mut Command) {
+        command.env_clear().envs(&self.variables);
+    }
 }
 
 impl Drop for Service {

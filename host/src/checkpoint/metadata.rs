@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::key::KeyGroups;
-use crate::plan::Role;
+use crate::plan::{Node, Role};
 use crate::sink::Log;
 use crate::state::{Schema, Share, StoredFile, StoredSnapshot};
 use crate::time::Timestamp;
@@ -16,6 +16,14 @@ use crate::watermark::Generator;
 
 /// The version of this file, of the shares file, and of all that they hold.
 const FORMAT: u32 = 1;
+
+/// Starts the name of every file that a checkpoint refers to. Nothing else is ever cleaned away.
+pub const FILE_PREFIX: &str = "state-";
+
+/// Whether a checkpoint may refer to a file of this name.
+pub fn is_state_file(name: &str) -> bool {
+    name.starts_with(FILE_PREFIX) && !name.contains(['/', '\\'])
+}
 
 /// A job at one barrier.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -58,6 +66,23 @@ pub struct NodeRecord {
     /// The component that it runs, if that is not the manifest's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub upgraded: Option<Upgraded>,
+}
+
+impl NodeRecord {
+    /// A node with no instance yet.
+    pub fn new(node: &Node, schema: Schema) -> Self {
+        let (watermarks, generators, keyed, log, upgraded) = Default::default();
+        Self {
+            role: node.role,
+            kind: node.kind.clone(),
+            schema,
+            watermarks,
+            generators,
+            keyed,
+            log,
+            upgraded,
+        }
+    }
 }
 
 /// A component that `wasmill upgrade` gave to an operator.
@@ -131,9 +156,8 @@ impl Slot {
         ensure!(envelope.checksum == checksum(envelope.content), damaged(&"its checksum does not match"));
         let slot: Self = serde_json::from_str(envelope.content.get()).map_err(|error| damaged(&error))?;
         if let Some(checkpoint) = &slot.checkpoint {
-            let is_plain = |name: &str| name.starts_with(super::FILE_PREFIX) && !name.contains(['/', '\\']);
             ensure!(
-                checkpoint.files().all(|file| is_plain(&file.name)),
+                checkpoint.files().all(|file| is_state_file(&file.name)),
                 damaged(&"it names a file outside its folder")
             );
             ensure!(checkpoint.key_groups.0 > 0, damaged(&"it has no key groups"));

@@ -8,10 +8,10 @@ mod store;
 mod tests;
 mod upgrade;
 
-pub use metadata::{Checkpoint, NodeRecord, NodeShares, Upgraded};
+pub use metadata::{Checkpoint, FILE_PREFIX, NodeRecord, NodeShares, Upgraded, is_state_file};
 pub use saved::Saved;
 pub use split::{SplitState, SplitStatus};
-pub use store::{FILE_PREFIX, Store};
+pub use store::Store;
 pub use upgrade::{Kept, reconcile};
 
 use crate::sink::Prepared;

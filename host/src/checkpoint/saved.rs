@@ -73,6 +73,12 @@ impl Saved {
             .usage()
     }
 
+    /// Opens the savepoint that `storage` must hold.
+    pub fn savepoint_in(storage: Arc<dyn Storage>) -> Result<Self> {
+        let saved = Self::read(&storage, SAVEPOINT.to_owned())?;
+        saved.with_context(|| format!("{} holds no checkpoint", storage.locate(SAVEPOINT)))
+    }
+
     fn read(storage: &Arc<dyn Storage>, name: String) -> Result<Option<Self>> {
         let slot = read_slot(&**storage, &name)?;
         Ok(slot.checkpoint.map(|checkpoint| Self { storage: storage.clone(), name, checkpoint }))
@@ -110,7 +116,8 @@ impl Saved {
         self.checkpoint.files().try_for_each(|file| file.copy_to(&*self.storage, &mut std::io::sink()))
     }
 
-    pub(super) fn copy_file(&self, file: &StoredFile, target: &dyn Storage) -> Result<()> {
+    /// Copies one of its files, which must be whole.
+    pub fn copy_file(&self, file: &StoredFile, target: &dyn Storage) -> Result<()> {
         target.put(&file.name, &mut |out| file.copy_to(&*self.storage, out))
     }
 
@@ -128,7 +135,12 @@ impl Saved {
     pub fn save_to(&self, target: &dyn Storage) -> Result<()> {
         Self::check_savepoint_target(target)?;
         self.checkpoint.files().try_for_each(|file| self.copy_file(file, target))?;
-        let slot = Slot { writer: String::new(), checkpoint: Some(self.checkpoint.clone()) };
+        Self::seal_savepoint(&self.checkpoint, target)
+    }
+
+    /// Makes a savepoint of `target`, which has all the files of `checkpoint`.
+    pub fn seal_savepoint(checkpoint: &Checkpoint, target: &dyn Storage) -> Result<()> {
+        let slot = Slot { writer: String::new(), checkpoint: Some(checkpoint.clone()) };
         if !target.publish(SAVEPOINT, &slot.encode()?)? {
             bail!("another savepoint was written to {} meanwhile", target.locate(""));
         }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow, ensure};
 
-use super::metadata::Slot;
+use super::metadata::{FILE_PREFIX, Slot};
 use super::saved::{SAVEPOINT, numbers, read_slot, slot_name, witness_name};
 use super::{Checkpoint, Saved};
 use crate::error::{Mark, Verdict};
@@ -17,8 +17,6 @@ use crate::log;
 use crate::state::StoredFile;
 use crate::storage::{Content, Storage};
 
-/// Starts the name of every file that a checkpoint refers to. Nothing else is ever cleaned away.
-pub const FILE_PREFIX: &str = "state-";
 /// A fence has to outlast the job that it keeps out, which may be frozen for any length of time.
 const KEPT_FENCES: usize = 100;
 

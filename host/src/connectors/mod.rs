@@ -3,7 +3,7 @@
 mod file_sink;
 mod file_source;
 mod idempotent;
-mod kafka;
+pub mod kafka;
 mod link;
 mod live;
 mod lookup;

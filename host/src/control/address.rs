@@ -1,11 +1,12 @@
 //! Where the control sockets of a user's jobs are.
 
-use std::fs::{self, DirBuilder};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use rustix::process::{Pid, geteuid, test_kill_process};
+
+use crate::disk::private_folder;
 
 /// The sockets of the jobs that run one manifest. Each is named by the manifest and its process id.
 pub(super) struct Sockets {
@@ -17,19 +18,8 @@ impl Sockets {
     /// Makes the folder if need be. No variable of the environment moves it, so a job that a service
     /// manager started is found from a login shell.
     pub fn of(manifest: &Path) -> Result<Self> {
-        let user = geteuid().as_raw();
-        let folder = PathBuf::from(format!("/tmp/wasmill-{user}"));
-        DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(&folder)
-            .with_context(|| format!("cannot create {}", folder.display()))?;
-        let found = fs::symlink_metadata(&folder)?;
-        ensure!(
-            found.is_dir() && found.uid() == user && found.mode() & 0o077 == 0,
-            "{} is not private to this user",
-            folder.display()
-        );
+        let folder = PathBuf::from(format!("/tmp/wasmill-{}", geteuid().as_raw()));
+        private_folder(&folder)?;
         let manifest = manifest
             .canonicalize()
             .with_context(|| format!("cannot find the manifest {}", manifest.display()))?;

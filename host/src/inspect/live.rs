@@ -3,7 +3,7 @@
 use std::sync::Weak;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use parking_lot::Mutex;
 
 use super::{Inspector, Selection, TIMERS, spellings};
@@ -37,6 +37,7 @@ pub fn read_live_key(live: &Live, name: &str, key: &str) -> Result<Vec<String>> 
     }
     let wanted = || schema.tables.iter().filter(|info| state.is_none_or(|state| state == info.name));
     let (_turn, groups, mut lines) = (TURN.lock(), live.key_groups(), Vec::new());
+    let mut elsewhere = None;
     for key in spellings(key) {
         let part = if node.kind == "wasm" && state != Some(TIMERS) {
             let tables = wanted().filter_map(|info| info.table).collect();
@@ -49,10 +50,15 @@ pub fn read_live_key(live: &Live, name: &str, key: &str) -> Result<Vec<String>> 
         } else {
             Portion::Whole
         };
-        let doors = live.doors_of(id);
-        let owner = doors.get(groups.owner(groups.of(Key::new(&key)), doors.len()));
-        let owner = owner.ok_or_else(|| anyhow!("the job is restarting")).passing()?;
-        let promised = Live::ask_for_copy(id, (owner, doors.len()), part, Weak::new());
+        let (doors, ownership) = (live.doors_of(id), live.ownership());
+        let instances = ownership.as_ref().map_or(doors.len(), |ownership| ownership.instances[id]);
+        let index = groups.owner(groups.of(Key::new(&key)), instances);
+        let Some(owner) = doors.iter().find(|door| door.index == index) else {
+            ownership.context("the job is restarting").passing()?;
+            elsewhere.get_or_insert(index);
+            continue;
+        };
+        let promised = Live::ask_for_copy(id, (owner, instances), part, Weak::new());
         drop(doors);
         let copy = live.receive(promised, PATIENCE)?;
         let inspector = Inspector { saved: copy.saved.clone(), backend: outline.backend.clone() };
@@ -66,5 +72,11 @@ pub fn read_live_key(live: &Live, name: &str, key: &str) -> Result<Vec<String>> 
             break;
         }
     }
-    Ok(lines)
+    match elsewhere.filter(|_| lines.is_empty()) {
+        Some(index) => {
+            Err(anyhow!("that key is in partition {node_name}/{index}, which is not running on this host"))
+                .passing()
+        }
+        None => Ok(lines),
+    }
 }

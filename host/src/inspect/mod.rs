@@ -86,8 +86,12 @@ impl Inspector {
         let tables = ["checkpoint", "state"].map(|name| root.table(name));
         tables.iter().flatten().chain([&root]).for_each(|table| table.ignore_rest());
         let storage = tables[0].as_ref().and_then(storage::from_manifest);
-        let backend = tables[1].as_ref().map(Backend::from_manifest).unwrap_or_default();
+        let (backend, _) = Backend::from_manifest(tables[1].as_ref());
         document.problems.check()?;
+        if root.has("cluster") {
+            let why = "a cluster has no checkpoint of the whole job; take one with `wasmill savepoint`, and name that";
+            return Err(anyhow::anyhow!(why)).usage();
+        }
         let storage = storage.with_context(|| format!("{location} has no `checkpoint.dir`")).usage()?;
         let none = || format!("there is no checkpoint in {} yet", storage.locate(""));
         Ok(Self { saved: Saved::newest(&storage)?.with_context(none).usage()?, backend })

@@ -7,7 +7,7 @@ use super::{NodeStatus, Status};
 use crate::json::missing_field;
 use crate::log::{counted, excerpt, grouped};
 use crate::plan::Role;
-use crate::runtime::{Outline, Phase};
+use crate::runtime::{Outline, OwnedPartition, Ownership, PartitionPhase, Phase};
 use crate::time::Millis;
 
 /// The share of its time for which a node must wait to count as held up.
@@ -69,9 +69,16 @@ pub(super) fn find(status: &Status, outline: &Outline) -> Vec<Finding> {
         )];
     }
     let mut found = held_watermarks(status, outline);
+    if let Some(ownership) = &status.cluster {
+        // A host sees only its own splits, so it can tell only that one of those is quiet.
+        found.retain(|finding| finding.level == Level::Warning && finding.split.is_some());
+        found.extend(partitions(ownership, status));
+    }
     found.extend(bottleneck(status, outline));
     found.extend(checkpoints(status, outline));
-    found.extend(status.nodes.iter().flat_map(|node| troubles(node, outline)));
+    found.extend(
+        status.nodes.iter().filter(|node| node.instances > 0).flat_map(|node| troubles(node, outline)),
+    );
     found.sort_by_key(|finding| finding.level);
     found
 }
@@ -82,6 +89,43 @@ pub(super) fn names(nodes: &[&NodeStatus]) -> String {
         [most @ .., last] if !most.is_empty() => format!("{} and {last}", most.join(", ")),
         _ => quoted.concat(),
     }
+}
+
+/// What holds up the partitions of a cluster's host.
+fn partitions(ownership: &Ownership, status: &Status) -> Vec<Finding> {
+    let mut found: Vec<Finding> = Vec::new();
+    for OwnedPartition { stage, index, phase, waits_for, .. } in &ownership.partitions {
+        let node = status.nodes.iter().find(|node| node.name == *stage);
+        let (level, kind, title, detail) = match (phase, waits_for) {
+            (PartitionPhase::Retrying, _) => (
+                Level::Warning,
+                "partition",
+                format!("`{stage}/{index}` has failed"),
+                "It goes back to its last commit. The recent errors say why.",
+            ),
+            (PartitionPhase::Halted, _) => (
+                Level::Note,
+                "partition",
+                "The cluster stands still for a savepoint".to_owned(),
+                "It goes on once every partition has read all that was sent to it, and the files are copied.",
+            ),
+            (PartitionPhase::Running, Some(slowest))
+                if node.is_some_and(|node| node.first_timer.is_some()) =>
+            {
+                (
+                    Level::Note,
+                    "watermark",
+                    format!("The watermark of `{stage}` waits for partition `{slowest}`"),
+                    "The page of the host that owns it says why.",
+                )
+            }
+            _ => continue,
+        };
+        if found.iter().all(|known| known.title != title) {
+            found.push(Finding::new(level, kind, node, title, detail.to_owned()));
+        }
+    }
+    found
 }
 
 /// The busiest node that others wait for and that does not itself wait.

@@ -11,7 +11,7 @@ use super::findings::{self, Finding};
 use super::splits::{Completion, SplitStatus, Surveys};
 use super::trend::{Pace, Point};
 use crate::plan::{Edge, Plan, Role, Routing};
-use crate::runtime::{CheckpointEntry, Phase};
+use crate::runtime::{CheckpointEntry, Ownership, Phase};
 use crate::time::Timestamp;
 
 /// How many of a source's splits are listed.
@@ -30,6 +30,8 @@ pub struct Status {
     pub uptime_seconds: f64,
     /// How often it has gone back to a checkpoint.
     pub restarts: u64,
+    /// What this host owns, if it is one of a cluster.
+    pub cluster: Option<Ownership>,
     /// How much input has been read, if it has an end.
     pub completion: Option<Completion>,
     /// What holds its output back, the gravest first.
@@ -170,6 +172,7 @@ impl Monitor {
             now: point.now,
             uptime_seconds: point.elapsed.as_secs_f64(),
             restarts: live.restarts(),
+            cluster: live.ownership(),
             completion: surveys.completion(sources),
             findings: Vec::new(),
             nodes,

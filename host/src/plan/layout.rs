@@ -1,5 +1,7 @@
 //! Divides a plan into chains, each of which runs in one task for each of its instances.
 
+use std::ops::Range;
+
 use super::{MAIN, Plan, Role, Routing, Stream};
 
 /// Names a sequence of watermarks within a chain: `None` for that of its head, or the node whose
@@ -78,6 +80,16 @@ impl Layout {
     /// How many instances a node has.
     pub fn instances(&self, node: usize) -> usize {
         self.chains[self.places[node].0].instances
+    }
+
+    /// The instances that instance number `sender` sends to over a link.
+    pub fn receivers(&self, plan: &Plan, link: &Link, sender: usize) -> Range<usize> {
+        let to = &self.chains[link.to];
+        if link.is_broadcast || plan.nodes[to.nodes[0]].key().is_some() {
+            0..to.instances
+        } else {
+            sender..sender + 1
+        }
     }
 
     fn place_of(&self, plan: &Plan, stream: Stream) -> (usize, Timeline) {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::sync::mpsc::{self, Sender};
 use std::task::Waker;
 
@@ -15,7 +16,8 @@ use crate::checkpoint::Kept;
 use crate::clock::Clock;
 use crate::metrics::NodeMetrics;
 use crate::operator::{Instance, OperatorFactory};
-use crate::plan::{Layout, Routing};
+use crate::plan::{Layout, Link, Routing};
+use crate::sink::InCluster;
 use crate::source::{Places, SplitContext};
 use crate::state::memory::MemoryState;
 use crate::state::{Restore, Share, State, deal};
@@ -38,6 +40,22 @@ pub(super) struct Assembled {
     pub is_source: bool,
 }
 
+/// The channels of a task whose neighbours run elsewhere.
+pub(super) struct Ends {
+    /// Each with whether it is of a broadcast.
+    pub incoming: Vec<(Arc<Channel>, bool)>,
+    /// By the link's place in the layout.
+    pub outgoing: Vec<(usize, Vec<Arc<Channel>>)>,
+}
+
+/// What the source tasks of one assembly wait on.
+#[derive(Default)]
+struct Signals {
+    /// By node.
+    latches: Vec<Option<Arc<Latch>>>,
+    board: Arc<Board>,
+}
+
 pub(super) struct Assembly<'a> {
     pub pipeline: &'a Pipeline,
     pub origin: &'a Origin,
@@ -46,43 +64,73 @@ pub(super) struct Assembly<'a> {
     pub clock: &'a Arc<dyn Clock>,
     pub events: &'a Handle,
     pub file_prefix: &'a str,
-    /// By chain and instance, what wakes each task.
-    pub wakers: &'a [Vec<Waker>],
+    pub places: &'a Arc<Places>,
+    /// In a cluster, counts the bytes that Kafka sinks hold for the next transaction.
+    pub buffered: Option<&'a Arc<AtomicUsize>>,
     /// With only one, no task starts a thread of its own.
     pub cores: usize,
 }
 
 impl Assembly<'_> {
-    /// The tasks, in the order of [`Assembly::wakers`].
-    pub fn tasks(&self) -> Result<Vec<Assembled>> {
-        let (plan, places) = (&self.pipeline.plan, &Arc::new(Places::default()));
-        let blueprint =
-            Blueprint { plan, metrics: self.metrics, places, batch_size: self.pipeline.settings.batch_size };
-        let latches: Vec<Option<Arc<Latch>>> =
-            (0..plan.nodes.len()).map(|id| plan.reading_order(id).map(|_| Arc::default())).collect();
-        let board = Arc::new(Board::default());
-        let mut parts: Vec<Vec<(Head, Chain)>> = Vec::new();
-        for (chain, wakers) in self.layout.chains.iter().zip(self.wakers) {
-            let head = chain.nodes[0];
-            let heads = match &self.pipeline.parts[head] {
-                Part::Source(source) => self.readers(head, source, &latches, &board, places, wakers),
-                _ => {
-                    let aligns = self.pipeline.settings.checkpoint.guarantee != Guarantee::AtLeastOnce;
-                    (0..chain.instances)
-                        .map(|index| Head::Gate(Gate::new(self.watermark(head, index), aligns)))
-                        .collect()
-                }
-            };
-            let mut instances: Vec<_> = heads.into_iter().map(|head| (head, Chain::default())).collect();
-            for &id in &chain.nodes {
-                self.add_stages(&blueprint, id, &mut instances)
-                    .with_context(|| plan.nodes[id].to_string())?;
+    fn blueprint(&self) -> Blueprint<'_> {
+        let (plan, batch_size) = (&self.pipeline.plan, self.pipeline.settings.batch_size);
+        Blueprint { plan, metrics: self.metrics, places: self.places, batch_size }
+    }
+
+    /// The instances of a chain from number `first` on, one for each of `wakers`, with no channels yet.
+    fn instances(
+        &self,
+        chain: usize,
+        first: usize,
+        wakers: &[Waker],
+        signals: &Signals,
+    ) -> Result<Vec<(Head, Chain)>> {
+        let nodes = &self.layout.chains[chain].nodes;
+        let heads = match &self.pipeline.parts[nodes[0]] {
+            Part::Source(source) => self.readers((nodes[0], source), first, wakers, signals),
+            _ => {
+                let aligns = self.pipeline.settings.checkpoint.guarantee != Guarantee::AtLeastOnce;
+                let gate = |index| Head::Gate(Gate::new(self.watermark(nodes[0], index), aligns));
+                (first..first + wakers.len()).map(gate).collect()
             }
-            parts.push(instances);
+        };
+        let mut instances: Vec<_> = heads.into_iter().map(|head| (head, Chain::default())).collect();
+        for &id in nodes {
+            self.add_stages(id, first, &mut instances)
+                .with_context(|| self.pipeline.plan.nodes[id].to_string())?;
         }
-        self.join(&blueprint, &latches, &mut parts);
+        Ok(instances)
+    }
+
+    /// The parts of one instance of one chain.
+    pub fn lone_task(
+        &self,
+        (chain, index): (usize, usize),
+        ends: Ends,
+        waker: Waker,
+    ) -> Result<(Head, Chain)> {
+        let (mut head, mut chain) = self.instances(chain, index, &[waker], &Signals::default())?.remove(0);
+        for (channel, is_broadcast) in ends.incoming {
+            add_input(&mut head, channel, is_broadcast, None);
+        }
+        for (link, channels) in ends.outgoing {
+            self.add_output(&mut chain, &self.layout.links[link], channels);
+        }
+        Ok((head, chain))
+    }
+
+    /// Every task of the job, in the order of `wakers`, which has one for each instance of each chain.
+    pub fn tasks(&self, wakers: &[Vec<Waker>]) -> Result<Vec<Assembled>> {
+        let plan = &self.pipeline.plan;
+        let latches =
+            (0..plan.nodes.len()).map(|id| plan.reading_order(id).map(|_| Arc::default())).collect();
+        let signals = Signals { latches, board: Arc::default() };
+        let chains =
+            wakers.iter().enumerate().map(|(chain, wakers)| self.instances(chain, 0, wakers, &signals));
+        let mut parts = chains.collect::<Result<Vec<_>>>()?;
+        self.join(&signals, wakers, &mut parts);
         let (mut tasks, mut doors) = (Vec::new(), Vec::new());
-        for ((chain, instances), wakers) in self.layout.chains.iter().zip(parts).zip(self.wakers) {
+        for ((chain, instances), wakers) in self.layout.chains.iter().zip(parts).zip(wakers) {
             for (index, parts) in instances.into_iter().enumerate() {
                 let ((mailbox, commands), events) = (mpsc::channel(), self.events.clone());
                 let is_source = matches!(parts.0, Head::Source(_));
@@ -103,14 +151,13 @@ impl Assembly<'_> {
 
     fn readers(
         &self,
-        id: usize,
-        source: &SourcePart,
-        latches: &[Option<Arc<Latch>>],
-        board: &Arc<Board>,
-        places: &Arc<Places>,
+        (id, source): (usize, &SourcePart),
+        first: usize,
         wakers: &[Waker],
+        Signals { latches, board }: &Signals,
     ) -> Vec<Head> {
-        let (plan, splits) = (&self.pipeline.plan, &self.origin.splits[id]);
+        let (plan, splits, instances) =
+            (&self.pipeline.plan, &self.origin.splits[id], self.layout.instances(id));
         let followers = plan.followers(id);
         let meets = |&other: &usize| {
             self.pipeline.times[other].is_some()
@@ -123,9 +170,9 @@ impl Assembly<'_> {
             factory: source.factory.clone(),
             time: self.pipeline.times[id].clone(),
             holds_at_end: source.holds_at_end,
-            pacer: source.rate.map(Pacer::new),
+            pacer: source.rate.map(|rate| Pacer::new(rate * (wakers.len() as f64 / instances as f64))),
             batch_size: self.pipeline.settings.batch_size,
-            instances: wakers.len(),
+            instances,
             helpers: self.helpers(source, splits.len()),
             dealt: splits.iter().map(|split| split.name.clone()).collect(),
             peers: self.pipeline.sources().map(|(other, _)| other).filter(meets).collect(),
@@ -137,16 +184,17 @@ impl Assembly<'_> {
         });
         let fields = self.fields_read_from(id);
         let reader = |(index, waker): (usize, &Waker)| {
-            let own = splits.iter().skip(index).step_by(wakers.len()).cloned().collect();
+            let dealt = || splits.iter().skip(index).step_by(instances).cloned().collect();
+            let own = self.origin.own_splits.clone().unwrap_or_else(dealt);
             let cx = SplitContext {
-                places: places.clone(),
+                places: self.places.clone(),
                 waker: waker.clone(),
                 fields: fields.clone(),
                 metrics: self.metrics[id].clone(),
             };
             Head::Source(Box::new(Reader::new(setup.clone(), index, own, cx)))
         };
-        wakers.iter().enumerate().map(reader).collect()
+        (first..).zip(wakers).map(reader).collect()
     }
 
     /// The cores that a source's splits leave unused help to read them.
@@ -194,23 +242,23 @@ impl Assembly<'_> {
         old.map(|(_, &watermark)| watermark).max().unwrap_or(NO_TIME)
     }
 
-    fn add_stages(
-        &self,
-        blueprint: &Blueprint<'_>,
-        id: usize,
-        instances: &mut [(Head, Chain)],
-    ) -> Result<()> {
+    fn add_stages(&self, id: usize, first: usize, instances: &mut [(Head, Chain)]) -> Result<()> {
         let stored =
             self.origin.kept[id].as_ref().map(|kept| kept.shares.instances.clone()).unwrap_or_default();
-        let shares = deal(stored, instances.len(), self.origin.key_groups);
-        for (index, ((_, chain), shares)) in instances.iter_mut().zip(shares).enumerate() {
+        let shares = deal(stored, self.layout.instances(id), self.origin.key_groups);
+        for ((_, chain), (index, shares)) in
+            instances.iter_mut().zip(shares.into_iter().enumerate().skip(first))
+        {
             let work = match &self.pipeline.parts[id] {
                 Part::Source(_) => Work::Source,
                 Part::Operator(factory) => self.operator(id, index, &**factory, shares)?,
-                Part::Sink(factory) => Work::Sink(factory.open(&self.origin.run, index)?),
+                Part::Sink(factory) => Work::Sink(match (self.buffered, factory.in_cluster()) {
+                    (Some(buffered), InCluster::Topic(_, open)) => open(buffered.clone()),
+                    _ => factory.open(&self.origin.run, index)?,
+                }),
             };
             chain.add_stage(
-                blueprint,
+                &self.blueprint(),
                 (id, self.layout.places[id].1),
                 work,
                 self.stamp_fields(id),
@@ -267,41 +315,44 @@ impl Assembly<'_> {
     }
 
     /// Lays the channels of every link.
-    fn join(
-        &self,
-        blueprint: &Blueprint<'_>,
-        latches: &[Option<Arc<Latch>>],
-        parts: &mut [Vec<(Head, Chain)>],
-    ) {
+    fn join(&self, signals: &Signals, wakers: &[Vec<Waker>], parts: &mut [Vec<(Head, Chain)>]) {
         for link in &self.layout.links {
-            let (head, receivers) = (self.layout.chains[link.to].nodes[0], self.wakers[link.to].len());
-            let is_keyed = !link.is_broadcast && blueprint.plan.nodes[head].key().is_some();
-            for (sender, waker) in self.wakers[link.from].iter().enumerate() {
-                let targets = if is_keyed || link.is_broadcast { 0..receivers } else { sender..sender + 1 };
+            let latch = &signals.latches[self.layout.chains[link.to].nodes[0]];
+            for (sender, waker) in wakers[link.from].iter().enumerate() {
                 let mut channels = Vec::new();
-                for receiver in targets {
-                    let channel = Channel::new(waker.clone(), self.wakers[link.to][receiver].clone());
-                    match &mut parts[link.to][receiver].0 {
-                        Head::Gate(gate) if link.is_broadcast => {
-                            gate.add_broadcast(channel.clone(), latches[head].clone())
-                        }
-                        Head::Gate(gate) => gate.add(channel.clone()),
-                        Head::Source(_) => unreachable!("no link leads to a source"),
-                    }
+                for receiver in self.layout.receivers(&self.pipeline.plan, link, sender) {
+                    let channel = Channel::new(waker.clone(), wakers[link.to][receiver].clone());
+                    add_input(
+                        &mut parts[link.to][receiver].0,
+                        channel.clone(),
+                        link.is_broadcast,
+                        latch.clone(),
+                    );
                     channels.push(channel);
                 }
-                let spread = if is_keyed { Spread::ByKey(self.origin.key_groups) } else { Spread::All };
-                let feeds_first_input = link.edges.iter().all(|&edge| blueprint.plan.edges[edge].input == 0);
-                let combiner = match &self.pipeline.parts[head] {
-                    Part::Operator(factory) if is_keyed && feeds_first_input => {
-                        factory.combiner(&self.metrics[head])
-                    }
-                    _ => None,
-                };
-                let exchange = Exchange::new(channels, spread, blueprint.batch_size);
-                parts[link.from][sender].1.add_link(blueprint, link, exchange, combiner);
+                self.add_output(&mut parts[link.from][sender].1, link, channels);
             }
         }
+    }
+
+    fn add_output(&self, chain: &mut Chain, link: &Link, channels: Vec<Arc<Channel>>) {
+        let (blueprint, head) = (self.blueprint(), self.layout.chains[link.to].nodes[0]);
+        let is_keyed = !link.is_broadcast && blueprint.plan.nodes[head].key().is_some();
+        let spread = if is_keyed { Spread::ByKey(self.origin.key_groups) } else { Spread::All };
+        let feeds_first_input = link.edges.iter().all(|&edge| blueprint.plan.edges[edge].input == 0);
+        let combiner = match &self.pipeline.parts[head] {
+            Part::Operator(factory) if is_keyed && feeds_first_input => factory.combiner(&self.metrics[head]),
+            _ => None,
+        };
+        chain.add_link(&blueprint, link, Exchange::new(channels, spread, blueprint.batch_size), combiner);
+    }
+}
+
+fn add_input(head: &mut Head, channel: Arc<Channel>, is_broadcast: bool, latch: Option<Arc<Latch>>) {
+    match head {
+        Head::Gate(gate) if is_broadcast => gate.add_broadcast(channel, latch),
+        Head::Gate(gate) => gate.add(channel),
+        Head::Source(_) => unreachable!("no link leads to a source"),
     }
 }
 

@@ -11,7 +11,6 @@ use super::{Live, Outline, Phase};
 use crate::checkpoint::{Checkpoint, InstanceSnapshot, NodeRecord, NodeShares, Saved};
 use crate::error::Mark;
 use crate::log::{alternatives, excerpt};
-use crate::sink::Log;
 use crate::source::Places;
 use crate::state::{Format, SnapshotFile, StoredFile, StoredSnapshot};
 use crate::storage::{FolderStorage, MemoryStorage, Storage};
@@ -84,16 +83,8 @@ impl Live {
             Some(folder) => Arc::new(FolderStorage::new(folder.join("copy"))),
             None => Arc::new(MemoryStorage::default()),
         };
-        let mut record = NodeRecord {
-            role: node.role,
-            kind: node.kind.clone(),
-            schema: self.schema(id),
-            watermarks: vec![snapshot.watermark],
-            generators: Vec::new(),
-            keyed: Vec::new(),
-            log: Log::default(),
-            upgraded: None,
-        };
+        let mut record =
+            NodeRecord { watermarks: vec![snapshot.watermark], ..NodeRecord::new(node, self.schema(id)) };
         if let Some(keyed) = snapshot.keyed {
             let store =
                 |file: &SnapshotFile| StoredFile::store(&*storage, &file.name, &mut |out| (file.write)(out));

@@ -90,6 +90,16 @@ impl History {
         }
     }
 
+    pub(super) fn note_size(&self, id: u64, bytes: u64, new_bytes: u64) {
+        if let Some(entry) = self.checkpoints.lock().under_way(id) {
+            (entry.bytes, entry.new_bytes) = (bytes, new_bytes);
+        }
+    }
+
+    pub(super) fn set_state_bytes(&self, by_name: BTreeMap<String, u64>) {
+        self.checkpoints.lock().state_bytes = by_name;
+    }
+
     pub(super) fn end(&self, id: u64, now: Duration, error: Option<String>) {
         let mut checkpoints = self.checkpoints.lock();
         let is_complete = error.is_none();

@@ -15,7 +15,7 @@ use super::scheduler::{Scheduler, Threaded};
 use super::steering::SinkHandle;
 use super::withhold::Withholding;
 use super::writer::Writer;
-use super::{Guarantee, Pipeline};
+use super::{Guarantee, Pipeline, cluster, unique_name};
 use crate::checkpoint::{FILE_PREFIX, Saved, Store};
 use crate::clock::{Clock, SystemClock};
 use crate::error::{Mark, Verdict};
@@ -48,12 +48,8 @@ pub struct Job {
     /// The figures of its checkpoints.
     pub checkpoints: CheckpointStats,
     pub(super) clock: Arc<dyn Clock>,
-    inbox: Inbox,
+    pub(super) inbox: Inbox,
     wishes: Wishes,
-}
-
-fn unique_name() -> String {
-    format!("{:012x}", fastrand::u64(..1 << 48))
 }
 
 impl Job {
@@ -95,6 +91,15 @@ impl Job {
 
     /// Runs until the input ends, a stop is asked for, or a failure does not pass.
     pub fn run(&mut self, options: &StartOptions) -> Result<Outcome> {
+        let settings = &self.pipeline.settings;
+        if let Some(settings) = settings.cluster.clone() {
+            return cluster::run(self, &settings, options);
+        }
+        settings
+            .checkpoint
+            .storage
+            .iter()
+            .try_for_each(|storage| cluster::claim_for_one_host(storage, options))?;
         self.run_on(&mut Threaded::default(), options)
     }
 
@@ -193,14 +198,7 @@ impl Job {
                 return Ok(None);
             }
             let origin = Origin::new(&self.pipeline, loaded, Some(&options.drop_state), &run)?;
-            for (id, part) in self.pipeline.parts.iter().enumerate() {
-                let checked = match part {
-                    Part::Source(_) => Ok(()),
-                    Part::Operator(operator) => operator.check(),
-                    Part::Sink(sink) => sink.check(origin.start(id, options.overwrite)),
-                };
-                checked.with_context(|| self.pipeline.plan.nodes[id].to_string())?;
-            }
+            self.pipeline.check_servers(|sink| origin.start(sink, options.overwrite))?;
             Ok(Some(origin))
         };
         let Some(mut origin) = look(store)? else { return Ok(None) };
@@ -248,10 +246,11 @@ impl Job {
             clock,
             events,
             file_prefix: &file_prefix,
-            wakers: &wakers,
+            places: &Arc::default(),
+            buffered: None,
             cores: scheduler.cores(),
         };
-        let tasks = assembly.tasks().map_err(|error| {
+        let tasks = assembly.tasks(&wakers).map_err(|error| {
             match origin.loaded.as_ref().map(|loaded| loaded.saved.verify()) {
                 Some(Err(damage)) => store.with_way_out(damage),
                 _ => error,

@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::history::History;
 use super::origin::Origin;
 use super::version::Version;
-use super::{Part, Pipeline};
+use super::{Ownership, Part, Pipeline};
 use crate::clock::Clock;
 use crate::key::KeyGroups;
 use crate::metrics::NodeMetrics;
@@ -70,6 +70,8 @@ struct Current {
     key_groups: Option<KeyGroups>,
     versions: Vec<Option<Arc<Version>>>,
     schemas: Vec<Schema>,
+    /// Only a host of a cluster has it.
+    ownership: Option<Ownership>,
 }
 
 /// A job as seen from outside.
@@ -117,7 +119,30 @@ impl Live {
             key_groups,
             versions,
             schemas: origin.schemas(pipeline),
+            ownership: None,
         };
+    }
+
+    /// Notes what a host of a cluster has now, and how often its partitions have restarted.
+    pub(super) fn own(&self, ownership: Ownership, doors: Vec<Weak<Door>>, restarts: u64) {
+        let Some(Outline { plan, .. }) = self.outline() else { return };
+        let keyed = plan.nodes.iter().filter(|node| node.key().is_some());
+        let bytes = |name: &str| {
+            ownership.partitions.iter().filter(|it| it.stage == name).map(|it| it.state_bytes).sum()
+        };
+        self.checkpoints.set_state_bytes(keyed.map(|node| (node.name.clone(), bytes(&node.name))).collect());
+        let mut current = self.current.lock();
+        if current.schemas.is_empty() {
+            current.schemas = plan.nodes.iter().map(|node| node.shape.schema.clone()).collect();
+        }
+        (current.attempts, current.doors, current.key_groups) =
+            (restarts + 1, doors, Some(ownership.key_groups));
+        current.ownership = Some(ownership);
+    }
+
+    /// What this host owns, if it is one of a cluster.
+    pub fn ownership(&self) -> Option<Ownership> {
+        self.current.lock().ownership.clone()
     }
 
     pub(super) fn note_stopping(&self) {
@@ -140,6 +165,7 @@ impl Live {
         match current.attempts {
             _ if self.is_stopping.load(Relaxed) => Phase::Stopping,
             0 => Phase::Starting,
+            _ if current.ownership.is_some() => Phase::Running,
             _ if current.doors.iter().all(|door| door.strong_count() > 0) => Phase::Running,
             _ => Phase::Restarting,
         }

@@ -1,6 +1,7 @@
 //! Runs a pipeline: threads, the checkpoint coordinator, and recovery.
 
 mod assemble;
+mod cluster;
 mod coordinator;
 mod copy;
 mod delivery;
@@ -10,6 +11,7 @@ mod job;
 mod listen;
 mod live;
 mod origin;
+mod ownership;
 mod pipeline;
 mod scheduler;
 mod settings;
@@ -22,6 +24,7 @@ mod version;
 mod withhold;
 mod writer;
 
+pub use cluster::Cluster;
 pub use coordinator::{CheckpointStats, Outcome};
 pub use copy::{Copied, Promised};
 pub use event::{Handle, Inbox, Request, Savepoint};
@@ -29,7 +32,13 @@ pub use history::{CheckpointEntry, Checkpoints};
 pub use job::{Job, StartOptions};
 pub use listen::Listen;
 pub use live::{Live, Outline, Phase};
+pub use ownership::{OwnedPartition, Ownership, PartitionPhase};
 pub use pipeline::{Part, Pipeline, SourcePart};
 pub use settings::{Checkpointing, Guarantee, Restart, Settings};
 pub use summary::log_summary;
 pub use version::{Upgrade, Version};
+
+/// Letters and digits that no other run, process or attempt has.
+fn unique_name() -> String {
+    format!("{:012x}", fastrand::u64(..1 << 48))
+}

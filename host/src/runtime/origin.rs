@@ -58,6 +58,8 @@ pub(super) struct Origin {
     pub kept: Vec<Option<Kept>>,
     /// For each node, the splits of a source.
     pub splits: Vec<Vec<SplitState>>,
+    /// For one partition of a cluster, the splits that it had come to have by its snapshot.
+    pub own_splits: Option<Vec<SplitState>>,
     /// For each node, what a sink has staged.
     pub logs: Vec<Log>,
     /// For each node, what it runs in the place of the manifest's component.
@@ -123,7 +125,7 @@ impl Origin {
         }
         let log = |kept: &Option<Kept>| kept.as_ref().map(|kept| kept.record.log.clone()).unwrap_or_default();
         let logs = kept.iter().map(log).collect();
-        Ok(Self { loaded, run, barrier, key_groups, kept, splits, logs, versions })
+        Ok(Self { loaded, run, barrier, key_groups, kept, splits, own_splits: None, logs, versions })
     }
 
     pub fn start(&self, sink: usize, overwrite: bool) -> Start<'_> {

@@ -3,13 +3,13 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
-use super::Settings;
+use super::{Settings, cluster};
 use crate::manifest::{Document, Positive, Table};
 use crate::operator::{DefineOperator, OperatorFactory};
 use crate::plan::{Input, Node, Plan, Retractions, Role, Routing, Shape};
-use crate::sink::SinkFactory;
+use crate::sink::{SinkFactory, Start};
 use crate::source::SourceFactory;
 use crate::watermark::TimeSpec;
 use crate::{connectors, join, rolling, transform, wasm, window};
@@ -49,6 +49,7 @@ pub enum Part {
 }
 
 /// A manifest in which no mistake was found.
+#[derive(Clone)]
 pub struct Pipeline {
     /// What concerns the whole job.
     pub settings: Settings,
@@ -95,13 +96,29 @@ impl Pipeline {
                 times.push(time);
             }
         }
-        drop(root);
         let plan = Plan::new(nodes, &document.problems);
         check_parts(&plan, &parts, document);
+        if let Some(own) = &settings.cluster {
+            cluster::check((own, &settings.checkpoint), (&plan, &parts, &times), &root, &document.problems);
+        }
+        drop(root);
         document.problems.check()?;
         let parts: Option<_> = parts.into_iter().collect();
         let parts = parts.ok_or_else(|| anyhow::anyhow!("a node was refused with no reason given"))?;
         Ok(Self { settings, plan, parts, times })
+    }
+
+    /// Refuses a start if a server that a node needs cannot be used. `start` gives that of each sink.
+    pub(super) fn check_servers<'a>(&self, start: impl Fn(usize) -> Start<'a>) -> Result<()> {
+        for (id, part) in self.parts.iter().enumerate() {
+            let checked = match part {
+                Part::Source(_) => Ok(()),
+                Part::Operator(operator) => operator.check(),
+                Part::Sink(sink) => sink.check(start(id)),
+            };
+            checked.with_context(|| self.plan.nodes[id].to_string())?;
+        }
+        Ok(())
     }
 
     /// The sources, with their places in the plan.

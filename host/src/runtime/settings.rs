@@ -1,9 +1,10 @@
 //! The parts of a manifest that concern the whole job.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Listen;
+use super::{Cluster, Listen};
 use crate::key::KeyGroups;
 use crate::manifest::{NonNegative, Positive, Table};
 use crate::state::Backend;
@@ -70,12 +71,16 @@ pub struct Settings {
     pub batch_size: usize,
     /// Where working state lives.
     pub backend: Backend,
+    /// Where this machine keeps working files.
+    pub state_dir: PathBuf,
     /// When and where checkpoints are taken.
     pub checkpoint: Checkpointing,
     /// What follows a failure that may pass.
     pub restart: Restart,
     /// Where its page and metrics are served, if anywhere.
     pub http: Option<Listen>,
+    /// How its hosts find each other, if it has several.
+    pub cluster: Option<Cluster>,
 }
 
 /// Each pair of instances across a shuffle has a channel, so more would only cost memory.
@@ -110,16 +115,18 @@ impl Settings {
             ("at-least-once", Guarantee::AtLeastOnce),
             ("at-most-once", Guarantee::AtMostOnce),
         ];
+        let (backend, state_dir) = Backend::from_manifest(root.table("state").as_ref());
+        // Each stage of a cluster holds its rows until it commits.
+        let interval = Duration::from_secs(if root.has("cluster") { 1 } else { 10 });
         Self {
             name: root.optional("name").unwrap_or_else(|| "the pipeline".to_owned()),
             parallelism: count(root, "parallelism", MAX_PARALLELISM).unwrap_or_else(cores),
             batch_size: count(root, "batch_size", MAX_BATCH_SIZE).unwrap_or(1024),
-            backend: root.table("state").map(|state| Backend::from_manifest(&state)).unwrap_or_default(),
+            backend,
+            state_dir,
             checkpoint: Checkpointing {
                 storage: checkpoint.and_then(storage::from_manifest),
-                interval: checkpoint
-                    .and_then(|table| duration(table, "interval"))
-                    .unwrap_or(Duration::from_secs(10)),
+                interval: checkpoint.and_then(|table| duration(table, "interval")).unwrap_or(interval),
                 min_pause: checkpoint.and_then(|table| pause(table, "min_pause")).unwrap_or_default(),
                 timeout: checkpoint
                     .and_then(|table| duration(table, "timeout"))
@@ -131,6 +138,7 @@ impl Settings {
                     .unwrap_or(Guarantee::ExactlyOnce),
             },
             http: root.table("http").and_then(|http| Listen::from_manifest(&http)),
+            cluster: root.table("cluster").and_then(|cluster| Cluster::from_manifest(&cluster)),
             restart: Restart {
                 attempts: restart.and_then(|table| table.optional("attempts")).unwrap_or(5),
                 delay: restart.and_then(|table| pause(table, "delay")).unwrap_or(Duration::from_millis(250)),

@@ -15,11 +15,18 @@ use super::event::{Event, Handle};
 use crate::task::{Command, Step, Task};
 
 /// Room for a guest's deepest recursion on top of the host's own frames.
-const STACK_BYTES: usize = 8 << 20;
+pub(super) const STACK_BYTES: usize = 8 << 20;
 
 /// Wakes a thread that may not have started yet. One that has not will look for work when it does.
 #[derive(Default)]
 pub(super) struct Alarm(OnceLock<Thread>);
+
+impl Alarm {
+    /// Has it wake this thread from now on.
+    pub fn bind(&self) {
+        self.0.get_or_init(thread::current);
+    }
+}
 
 impl Wake for Alarm {
     fn wake(self: Arc<Self>) {
@@ -53,7 +60,7 @@ impl Threads {
     ) -> Result<()> {
         let (is_cancelled, waker) = (self.is_cancelled.clone(), Waker::from(alarm.clone()));
         let run = move || {
-            alarm.0.get_or_init(thread::current);
+            alarm.bind();
             if let Err(error) = guarded(|| drive(task, &is_cancelled)) {
                 events.send(Event::Failed(error));
             }

@@ -169,14 +169,9 @@ impl Writer<'_> {
             let (id, count) = (instances[0].0, instances.len());
             let node = &self.pipeline.plan.nodes[id];
             let mut record = NodeRecord {
-                role: node.role,
-                kind: node.kind.clone(),
-                schema: self.schemas[id].clone(),
-                watermarks: Vec::new(),
-                generators: Vec::new(),
-                keyed: Vec::new(),
                 log: self.deliveries.store(id, self.store)?,
                 upgraded: self.store_component(id)?,
+                ..NodeRecord::new(node, self.schemas[id].clone())
             };
             let mut own = NodeShares { instances: Vec::new(), pending: self.pending[id].clone() };
             for (_, index, snapshot) in instances {

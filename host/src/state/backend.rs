@@ -25,16 +25,20 @@ pub enum Backend {
 }
 
 impl Backend {
-    /// Reads the `[state]` table. It touches nothing on disk.
-    pub fn from_manifest(table: &Table<'_>) -> Self {
+    /// Reads the `[state]` table, and also returns its `dir`. It touches nothing on disk.
+    pub fn from_manifest(table: Option<&Table<'_>>) -> (Self, PathBuf) {
+        let dir = table.and_then(|table| table.optional("dir")).unwrap_or_else(std::env::temp_dir);
+        let Some(table) = table else { return (Self::Memory, dir) };
         let on_disk = table.choice("backend", &[("memory", false), ("rocksdb", true)]);
-        // The memory backend allows these, so that `--set` alone can switch to it.
+        // The memory backend allows this, so that `--set` alone can switch to it.
         let memory = table.optional("memory").map_or(DEFAULT_MEMORY, |Bytes(bytes)| bytes);
-        let parent = table.optional::<PathBuf>("dir").unwrap_or_else(std::env::temp_dir);
         if memory < LEAST_MEMORY {
             table.problem("memory", "must be at least 1MB; write it like \"512MB\"");
         }
-        if on_disk == Some(true) { Self::RocksDb(Rocks::new(memory, parent)) } else { Self::Memory }
+        (
+            if on_disk == Some(true) { Self::RocksDb(Rocks::new(memory, dir.clone())) } else { Self::Memory },
+            dir,
+        )
     }
 
     /// A folder for the checkpoints of a job that keeps none, if its state may outgrow memory.

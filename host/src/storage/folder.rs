@@ -3,6 +3,7 @@
 use std::fs::TryLockError;
 use std::io::{self, BufWriter, ErrorKind, Read, Write};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use parking_lot::Mutex;
@@ -111,6 +112,10 @@ impl Storage for FolderStorage {
         let _ = disk().write(&path, Opening::Replace).and_then(|mut file| file.write_all(id.as_bytes()));
         *self.lock.lock() = Some(lock);
         Ok(true)
+    }
+
+    fn within(&self, name: &str) -> Option<Arc<dyn Storage>> {
+        Some(Arc::new(Self::new(self.folder.join(name))))
     }
 
     fn locate(&self, name: &str) -> String {

@@ -9,6 +9,7 @@ mod remote;
 mod s3;
 
 use std::io::{Read, Write};
+use std::sync::Arc;
 
 use anyhow::Result;
 
@@ -47,6 +48,11 @@ pub trait Storage: Send + Sync {
     /// Keeps other jobs out until this store is dropped, and fails if one is in. Returns `false`
     /// where there are no locks, and a new job must fence the old one out instead.
     fn lock(&self) -> Result<bool>;
+
+    /// The store in a subfolder, where a cluster can use one.
+    fn within(&self, _name: &str) -> Option<Arc<dyn Storage>> {
+        None
+    }
 
     /// The path or URL of an object, or of the store for an empty name, for messages.
     fn locate(&self, name: &str) -> String;

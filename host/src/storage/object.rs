@@ -1,6 +1,7 @@
 //! Storage under a prefix of an object store.
 
 use std::io::{self, Read, Write};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 use futures::TryStreamExt;
@@ -21,8 +22,9 @@ const PARTS_IN_FLIGHT: usize = 3;
 const NONCE: Attribute = Attribute::Metadata(std::borrow::Cow::Borrowed("nonce"));
 
 /// Objects in a store that can create them conditionally.
+#[derive(Clone)]
 pub struct ObjectStorage {
-    store: Box<dyn ObjectStore>,
+    store: Arc<dyn ObjectStore>,
     prefix: Path,
     url: String,
     /// What a server's answer might repeat, and no message may.
@@ -43,7 +45,7 @@ impl ObjectStorage {
     ) -> Result<Self> {
         let prefix = Path::parse(prefix).context("the URL's path cannot be the prefix of objects")?;
         let url = format!("{root}/{prefix}").trim_end_matches('/').to_owned();
-        Ok(Self { store, prefix, url, secrets, owner: owner.to_owned(), runtime: runtime()? })
+        Ok(Self { store: store.into(), prefix, url, secrets, owner: owner.to_owned(), runtime: runtime()? })
     }
 
     fn path(&self, name: &str) -> Path {
@@ -211,6 +213,10 @@ impl Storage for ObjectStorage {
 
     fn lock(&self) -> Result<bool> {
         Ok(false)
+    }
+
+    fn within(&self, name: &str) -> Option<Arc<dyn Storage>> {
+        Some(Arc::new(Self { prefix: self.path(name), url: self.locate(name), ..self.clone() }))
     }
 
     fn locate(&self, name: &str) -> String {

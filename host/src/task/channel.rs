@@ -69,7 +69,8 @@ impl Channel {
         self.queue.lock().is_full
     }
 
-    pub(super) fn send(&self, message: Message) {
+    /// Adds a message, whatever the load.
+    pub fn send(&self, message: Message) {
         let mut queue = self.queue.lock();
         queue.load += message.load();
         queue.is_full |= queue.load >= CAPACITY;
@@ -78,7 +79,8 @@ impl Channel {
         self.receiver.wake_by_ref();
     }
 
-    pub(super) fn receive(&self) -> Option<Message> {
+    /// Takes the oldest message.
+    pub fn receive(&self) -> Option<Message> {
         let mut queue = self.queue.lock();
         let message = queue.messages.pop_front()?;
         queue.load -= message.load();
@@ -91,13 +93,13 @@ impl Channel {
     }
 
     /// Hands a batch's memory back to the sender.
-    pub(super) fn recycle(&self, mut batch: Batch) {
+    pub fn recycle(&self, mut batch: Batch) {
         batch.clear();
         self.queue.lock().spent.push(batch);
     }
 
     /// An empty batch for the sender to fill.
-    pub(super) fn blank(&self) -> Batch {
+    pub fn blank(&self) -> Batch {
         self.queue.lock().spent.pop().unwrap_or_default()
     }
 }

@@ -25,7 +25,7 @@ use anyhow::Result;
 
 pub use self::board::{Board, Latch, Pacer};
 pub use self::chain::{Blueprint, Chain};
-pub use self::channel::Channel;
+pub use self::channel::{Channel, Message};
 pub use self::door::{Door, Errand, Portion, SplitSurvey, Survey};
 pub use self::exchange::{Exchange, Spread};
 use self::gate::Arrival;

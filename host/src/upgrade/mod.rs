@@ -48,6 +48,12 @@ pub struct Outcome {
 pub fn upgrade(job: &Handle, operator: &str, component: &Path, mode: Mode) -> Result<Outcome> {
     let live = job.live();
     let outline = live.running()?;
+    if live.ownership().is_some() {
+        return Err(anyhow!(
+            "a cluster is upgraded by restarting its hosts, one by one, with the new component"
+        ))
+        .usage();
+    }
     let id = outline.node(operator)?;
     let (node, shown) = (&outline.plan.nodes[id], excerpt(component.as_os_str().as_encoded_bytes()));
     let listed = outline.operators[id].as_ref().filter(|listed| listed.component().is_some());

@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use anyhow::anyhow;
 use parking_lot::Mutex;
-use rdkafka::ClientContext;
 use rdkafka::client::Client;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer as _, ConsumerContext};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::producer::{BaseProducer, DeliveryResult, Producer as _, ProducerContext};
+use rdkafka::types::RDKafkaRespErr;
+use rdkafka::{ClientContext, TopicPartitionList};
 
 use crate::connectors::remote::Secrets;
 use crate::connectors::staged::Failure;
@@ -42,12 +43,15 @@ pub(super) struct Observer {
     pub settled: AtomicUsize,
     /// Why records failed. A refusal outranks the failures that it causes.
     pub undelivered: Mutex<Option<KafkaError>>,
+    /// For a member of a group, the rebalances that it has yet to answer: whether each gives
+    /// partitions, and which. `None` has them answered at once.
+    pub rebalances: Mutex<Option<Vec<(bool, TopicPartitionList)>>>,
 }
 
 impl Observer {
     pub fn new(secrets: Arc<Secrets>, is_debugging: bool) -> Self {
-        let (troubles, settled, undelivered) = Default::default();
-        Self { secrets, is_debugging, troubles, settled, undelivered }
+        let (troubles, settled, undelivered, rebalances) = Default::default();
+        Self { secrets, is_debugging, troubles, settled, undelivered, rebalances }
     }
 
     /// What the library or a broker has said, fit for the log.
@@ -94,6 +98,8 @@ fn is_permanent(code: Code) -> bool {
             | Code::TransactionalIdAuthorizationFailed
             | Code::InvalidTopic
             | Code::InvalidTransactionTimeout
+            | Code::InvalidSessionTimeout
+            | Code::InconsistentGroupProtocol
             | Code::InvalidReplicationFactor
             | Code::InvalidConfig
             | Code::PolicyViolation
@@ -133,7 +139,17 @@ impl ClientContext for Observer {
     }
 }
 
-impl ConsumerContext for Observer {}
+impl ConsumerContext for Observer {
+    fn rebalance(&self, consumer: &Consumer, event: RDKafkaRespErr, partitions: &mut TopicPartitionList) {
+        let is_given = event == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS;
+        match &mut *self.rebalances.lock() {
+            Some(waiting) => waiting.push((is_given, partitions.clone())),
+            // The consumer is closing, so there is nobody to tell of a failure.
+            None if is_given => drop(consumer.incremental_assign(&TopicPartitionList::new())),
+            None => drop(consumer.incremental_unassign(partitions)),
+        }
+    }
+}
 
 impl ProducerContext for Observer {
     type DeliveryOpaque = ();

@@ -73,7 +73,7 @@ impl Destination {
         if let Some(pairs) = &self.columns {
             let chosen =
                 pairs.iter().map(|(name, _)| Ok(relation.columns[relation.find(name, "columns")?].clone()));
-            relation.columns = chosen.collect::<Result<_, _>>()?;
+            relation.columns = chosen.collect::<Result<_, Failure>>()?;
             paths = pairs.iter().map(|(_, path)| path.clone()).collect::<Vec<_>>();
             finder = Finder::ByPath(Mutex::new(Scanner::new(&paths)));
         } else {

@@ -6,12 +6,13 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
 
+use super::buffered::Buffered;
 use super::courier::{self, Courier};
 use super::immediate::Immediate;
 use super::sending::Setup;
 use super::writer::{Backlog, Writer};
 use super::{Settings, Target};
-use crate::sink::{Log, Sink, SinkContext, SinkFactory, Start};
+use crate::sink::{InCluster, Log, Sink, SinkContext, SinkFactory, Start};
 use crate::storage::Storage;
 
 pub(super) struct Staged {
@@ -71,5 +72,20 @@ impl SinkFactory for Staged {
 
     fn is_transactional(&self) -> bool {
         !self.settings.is_immediate
+    }
+
+    fn in_cluster(&self) -> InCluster {
+        let target = self.target.clone();
+        match target.topic() {
+            _ if self.settings.is_immediate => InCluster::Direct,
+            Some(_) if self.settings.skips_refused => InCluster::Refused(
+                "a partition's transaction commits whole, so `on_refusal` cannot skip one record of it"
+                    .to_owned(),
+            ),
+            Some(topic) => {
+                InCluster::Topic(topic, Box::new(move |size| Box::new(Buffered::new(target.clone(), size))))
+            }
+            None => InCluster::unless_transactional(true),
+        }
     }
 }

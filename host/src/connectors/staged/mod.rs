@@ -18,6 +18,7 @@
 //!
 //! Every call must end within seconds, since a stop waits for it.
 
+mod buffered;
 mod courier;
 mod factory;
 mod immediate;
@@ -29,9 +30,10 @@ mod writer;
 use std::sync::Arc;
 
 pub use self::outage::Outage;
+pub(super) use self::records::split as split_records;
 use crate::batch::Row;
 use crate::manifest::{Bytes, Positive, Table};
-use crate::sink::SinkFactory;
+use crate::sink::{SinkFactory, Topic};
 
 /// A server that rows are sent to.
 pub trait Target: Send + Sync {
@@ -54,6 +56,11 @@ pub trait Target: Send + Sync {
     /// The most records in a chunk. A chunk also stays near 4 MiB.
     fn chunk_records(&self) -> usize {
         100_000
+    }
+
+    /// The Kafka topic that it is, if it is one.
+    fn topic(&self) -> Option<Topic> {
+        None
     }
 
     /// An encoded record as the user knows it, for a message.
@@ -110,8 +117,20 @@ pub enum Failure {
     Fatal(anyhow::Error),
 }
 
+impl From<anyhow::Error> for Failure {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Fatal(error)
+    }
+}
+
 impl Failure {
     /// The cause, whatever its kind.
+    pub fn cause(&self) -> &anyhow::Error {
+        let (Self::Away(error) | Self::Refused(error) | Self::Fatal(error)) = self;
+        error
+    }
+
+    /// Like [`Failure::cause`], by value.
     pub fn into_error(self) -> anyhow::Error {
         let (Self::Away(error) | Self::Refused(error) | Self::Fatal(error)) = self;
         error

@@ -35,7 +35,7 @@ impl Records {
     }
 }
 
-pub(super) fn split(mut bytes: &[u8]) -> Result<Vec<&[u8]>> {
+pub fn split(mut bytes: &[u8]) -> Result<Vec<&[u8]>> {
     let mut records = Vec::new();
     while let Some((length, rest)) = bytes.split_first_chunk() {
         let (record, rest) = rest

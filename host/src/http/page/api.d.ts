@@ -6,6 +6,7 @@ export interface Status {
   now: number;
   uptime_seconds: number;
   restarts: number;
+  cluster: Cluster | null;
   completion: { share: number; seconds_left: number | null } | null;
   findings: Finding[];
   nodes: JobNode[];
@@ -13,6 +14,19 @@ export interface Status {
   checkpoints_failed: number;
   last_checkpoint: Checkpoint | null;
   checkpoints: Checkpoint[];
+}
+
+export interface Cluster {
+  group: string;
+  partitions_in_all: number;
+  partitions: {
+    stage: string;
+    index: number;
+    phase: string;
+    commits: number;
+    state_bytes: number;
+    waits_for: string | null;
+  }[];
 }
 
 export interface Finding {

@@ -81,6 +81,13 @@ export function onPick(name, act) {
 /** @param {string} text */
 export const nothing = (text) => html("p", { class: "nothing" }, text);
 
+/** @param {string[]} titles @param {Child[][]} rows */
+export function table(titles, rows) {
+  /** @type {(tag: string, cells: Child[]) => HTMLElement} */
+  const row = (tag, cells) => html("tr", {}, ...cells.map((cell) => html(tag, {}, cell)));
+  return html("table", {}, row("th", titles), ...rows.map((cells) => row("td", cells)));
+}
+
 /** Labelled values, without those that are missing. @param {[string, string | null | false][]} pairs */
 export const figures = (pairs) =>
   pairs.map(([label, value]) => !!value && html("div", {}, html("dt", {}, label), html("dd", {}, value)));

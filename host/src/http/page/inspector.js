@@ -1,6 +1,6 @@
 // The selected node: its figures, splits, hot keys, state and a sample of its streams.
 
-import { api, byId, figures, html, nothing, onPick, prose, show } from "./dom.js";
+import { api, byId, figures, html, nothing, onPick, prose, show, table } from "./dom.js";
 import { count, duration, instant, percent, size } from "./format.js";
 
 /** @typedef {import("./api.js").JobNode} JobNode */
@@ -62,15 +62,9 @@ function showSplits({ splits, split_count }) {
   );
   const rows = splits.map(({ name, status, watermark, quiet_ms }) => {
     const since = status === "quiet" && quiet_ms !== null ? ` for ${duration(quiet_ms)}` : "";
-    const cells = [
-      name,
-      html("span", { class: `badge ${status}` }, status + since),
-      instant(watermark) ?? "–",
-    ];
-    return html("tr", {}, ...cells.map((cell) => html("td", {}, cell)));
+    return [name, html("span", { class: `badge ${status}` }, status + since), instant(watermark) ?? "–"];
   });
-  const head = html("tr", {}, ...["Split", "Status", "Watermark"].map((title) => html("th", {}, title)));
-  show("splits", rows.length ? html("table", {}, head, ...rows) : nothing("It has found none"));
+  show("splits", rows.length ? table(["Split", "Status", "Watermark"], rows) : nothing("It has found none"));
 }
 
 /** Colours JSON without parsing it, so that it stays exactly as it was. @param {string} text */

@@ -1,8 +1,8 @@
 // Asks the job how it is once a second, while the page is in view.
 
 import { showCheckpoints, showTrends } from "./charts.js";
-import { api, byId, figures, html, nothing, onPick, prose, show } from "./dom.js";
-import { clock, count, duration, instant, percent, rate } from "./format.js";
+import { api, byId, figures, html, nothing, onPick, prose, show, table } from "./dom.js";
+import { clock, count, duration, instant, percent, rate, size } from "./format.js";
 import { showGraph } from "./graph.js";
 import { refreshRecords, showNode } from "./inspector.js";
 
@@ -78,6 +78,23 @@ function showFindings({ findings }) {
   show("findings", ...(items.length ? items : [fine]));
 }
 
+/** @param {Status} status */
+function showPartitions({ cluster }) {
+  byId("partitions-panel").hidden = !cluster;
+  if (!cluster) return;
+  const { group, partitions, partitions_in_all } = cluster;
+  show("partition-count", `${partitions.length} of ${partitions_in_all} in group ${group}`);
+  const rows = partitions.map(({ stage, index, phase, commits, state_bytes, waits_for }) => [
+    `${stage}/${index}`,
+    html("span", { class: `badge ${phase}` }, phase),
+    count(commits),
+    size(state_bytes),
+    waits_for ?? "–",
+  ]);
+  const titles = ["Partition", "Status", "Commits", "Snapshot", "Watermark waits for"];
+  show("partitions", rows.length ? table(titles, rows) : nothing("None; it stands by"));
+}
+
 /** @param {import("./api.js").Errors} answer */
 function showErrors({ errors }) {
   const items = errors.map(({ time, node, place, error, record }) => {
@@ -102,6 +119,7 @@ function render() {
   showHeader(status);
   showFindings(status);
   showGraph(status, node.name);
+  showPartitions(status);
   showTrends(status, trend, node.name);
   showCheckpoints(status);
   showNode(node);

@@ -24,7 +24,7 @@ impl Default for TopicRules {
 
 fn admin(spec: &Spec) -> Result<(AdminClient<Observer>, AdminOptions), Failure> {
     let options = AdminOptions::new().request_timeout(Some(PATIENCE)).operation_timeout(Some(PATIENCE / 2));
-    Ok((spec.cluster.client(&[]).map_err(Failure::Fatal)?, options))
+    Ok((spec.brokers.client(&[]).map_err(Failure::Fatal)?, options))
 }
 
 /// Asks for the topic's settings. A user who may not see them gets the usual ones.
@@ -35,7 +35,7 @@ pub(super) fn topic_rules(spec: &Spec) -> Result<TopicRules, Failure> {
         answers.map_err(|error| Failure::Away(anyhow!("cannot ask for the topic's settings: {error}")))?;
     let config = answers.into_iter().find_map(Result::ok);
     let setting = |name| config.as_ref()?.get(name)?.value.as_deref();
-    let limits = [setting("max.message.bytes"), spec.cluster.property("message.max.bytes")];
+    let limits = [setting("max.message.bytes"), spec.brokers.property("message.max.bytes")];
     let max_bytes = limits.into_iter().filter_map(|limit| limit?.parse().ok()).min();
     Ok(TopicRules {
         max_bytes: max_bytes.unwrap_or(TopicRules::default().max_bytes),

@@ -1,22 +1,18 @@
 //! Produces chunks, each in a transaction with its marker unless delivery is immediate.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use anyhow::anyhow;
-use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
-use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::error::KafkaResult;
 use rdkafka::producer::{BaseRecord, Producer as _};
 
 use super::Spec;
 use super::admin::{self, TopicRules};
 use super::marker::{Marker, MarkerReader};
-use super::message::Outgoing;
 use crate::connectors::kafka::client::{Consumer, PATIENCE, Probe, Producer};
+use crate::connectors::kafka::produce::{self, Outgoing, Sending};
 use crate::connectors::staged::{Chunk, Connection, Failure, LogName};
-
-const POLL: Duration = Duration::from_millis(1);
 
 pub(super) struct KafkaConnection {
     spec: Arc<Spec>,
@@ -32,20 +28,10 @@ pub(super) struct KafkaConnection {
 /// A producer that has reached the cluster and found the topic.
 fn producer(spec: &Spec, more: &[(&str, &str)]) -> Result<Producer, Failure> {
     let limit = spec.rules.get().copied().unwrap_or_default().max_bytes;
-    let usual = TopicRules::default().max_bytes;
-    let (largest, batch) = (limit.clamp(usual, 1_000_000_000).to_string(), limit.clamp(1, usual).to_string());
-    let common = [
-        ("enable.idempotence", "true"),
-        // Java's choice of partition, which librdkafka does not make by default.
-        ("partitioner", "murmur2_random"),
-        ("message.max.bytes", &largest),
-        // The topic's limit applies to a batch, and one that is refused is not split.
-        ("batch.size", &batch),
-        ("retry.backoff.ms", "20"),
-        // The end of the marker topic must include the transactions that are open.
-        ("isolation.level", "read_uncommitted"),
-    ];
-    let producer: Producer = spec.cluster.client(&[&common, more].concat()).map_err(Failure::Fatal)?;
+    let largest = limit.max(TopicRules::default().max_bytes);
+    // The end of the marker topic must include the transactions that are open.
+    let more = [&[("isolation.level", "read_uncommitted")], more].concat();
+    let producer = produce::producer(&spec.brokers, (largest, limit), &more)?;
     // A broker that makes topics on first use needs a moment for it.
     for wait_ms in [0, 20, 50, 100, 200, 400, 800, 1600] {
         std::thread::sleep(Duration::from_millis(wait_ms));
@@ -89,65 +75,21 @@ impl KafkaConnection {
         messages: &[Outgoing<'_>],
         marker: Option<u64>,
     ) -> KafkaResult<()> {
-        let observer = producer.context();
-        observer.settled.store(0, Relaxed);
-        for message in messages {
-            let add = |all: OwnedHeaders, &(key, value)| all.insert(Header { key, value });
-            let headers =
-                (!message.headers.is_empty()).then(|| message.headers.iter().fold(OwnedHeaders::new(), add));
-            let (key, payload, timestamp) = (message.key, message.value, message.timestamp);
-            enqueue(
-                producer,
-                BaseRecord { key, payload, timestamp, headers, ..BaseRecord::to(&self.spec.topic) },
-            )?;
-        }
+        let mut sending = Sending::new(producer);
+        messages.iter().try_for_each(|message| sending.add_staged(&self.spec.topic, message))?;
         if let Some(records) = marker {
             let value = serde_json::to_vec(&Marker { records }).unwrap_or_default();
             let record = BaseRecord::to(&self.spec.marker_topic).partition(0);
-            enqueue(producer, record.key(self.id.as_bytes()).payload(&value[..]))?;
+            sending.add(record.key(self.id.as_bytes()).payload(&value[..]))?;
         }
-        while observer.settled.load(Relaxed) < messages.len() + usize::from(marker.is_some()) {
-            await_report(producer)?;
-        }
-        check_reports(producer)
+        sending.finish()
     }
-}
-
-fn enqueue(producer: &Producer, mut record: BaseRecord<'_, [u8], [u8]>) -> KafkaResult<()> {
-    loop {
-        match producer.send(record) {
-            Ok(()) => return Ok(()),
-            Err((KafkaError::MessageProduction(Code::QueueFull), returned)) => record = returned,
-            Err((error, _)) => {
-                // A record that was refused makes those after it fail for a reason of their own.
-                producer.poll(100 * POLL);
-                return check_reports(producer).and(Err(error));
-            }
-        }
-        await_report(producer)?;
-    }
-}
-
-/// A slow cluster is given all the time that it needs, and a silent one is not.
-fn await_report(producer: &Producer) -> KafkaResult<()> {
-    let before = producer.context().settled.load(Relaxed);
-    for _ in 0..PATIENCE.as_millis() / POLL.as_millis() {
-        producer.poll(POLL);
-        if producer.context().settled.load(Relaxed) != before {
-            return Ok(());
-        }
-    }
-    check_reports(producer).and(Err(KafkaError::Flush(Code::RequestTimedOut)))
-}
-
-fn check_reports(producer: &Producer) -> KafkaResult<()> {
-    producer.context().undelivered.lock().take().map_or(Ok(()), Err)
 }
 
 impl Connection for KafkaConnection {
     fn fence(&mut self) -> Result<(), Failure> {
         // A producer would make the topic by asking, and without compaction.
-        let probe: Consumer = self.spec.cluster.client(&[]).map_err(Failure::Fatal)?;
+        let probe: Consumer = self.spec.brokers.client(&[]).map_err(Failure::Fatal)?;
         if probe.partitions(&self.spec.marker_topic)?.is_none() {
             admin::create_marker_topic(&self.spec)?;
         }

@@ -31,7 +31,7 @@ pub(super) struct MarkerReader<'a> {
 impl<'a> MarkerReader<'a> {
     /// `None` if there is no marker topic. Unlike a producer, it never makes one by asking.
     pub fn open(spec: &'a Spec) -> Result<Option<Self>, Failure> {
-        let consumer = spec.cluster.client::<Consumer>(&[
+        let consumer = spec.brokers.client::<Consumer>(&[
             ("group.id", NO_GROUP),
             ("enable.auto.commit", "false"),
             ("enable.partition.eof", "true"),

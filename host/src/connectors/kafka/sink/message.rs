@@ -2,13 +2,13 @@
 
 use std::borrow::Cow;
 
-use anyhow::{Context, Result};
 use base64::Engine;
 use serde::{Deserialize, Serialize};
 
 use super::admin::TopicRules;
 use crate::batch::{Row, RowKind};
 use crate::format::retraction;
+use crate::connectors::kafka::produce::Outgoing;
 use crate::json::{self, Json, missing_field, write_canonical, write_key};
 use crate::log::grouped;
 use crate::manifest::Table;
@@ -21,26 +21,10 @@ const HEADER_OVERHEAD: usize = 10;
 type Bytes<'a> = Cow<'a, [u8]>;
 type Header<'a> = (Cow<'a, str>, Option<Bytes<'a>>);
 
-/// A staged message. Checkpoints hold it in postcard, so its fields cannot change.
-#[derive(Deserialize)]
-pub(super) struct Outgoing<'a> {
-    pub timestamp: Option<i64>,
-    #[serde(borrow)]
-    pub key: Option<&'a [u8]>,
-    pub value: Option<&'a [u8]>,
-    pub headers: Vec<(&'a str, Option<&'a [u8]>)>,
-}
-
-impl<'a> Outgoing<'a> {
-    pub fn decode(record: &'a [u8]) -> Result<Self> {
-        postcard::from_bytes(record).context("the checkpoint holds a message that this version cannot read")
-    }
-
-    fn size(&self) -> usize {
-        let length = |bytes: Option<&[u8]>| bytes.map_or(0, <[u8]>::len);
-        let headers = self.headers.iter().map(|(name, value)| HEADER_OVERHEAD + name.len() + length(*value));
-        RECORD_OVERHEAD + length(self.key) + length(self.value) + headers.sum::<usize>()
-    }
+fn size_of(message: &Outgoing<'_>) -> usize {
+    let length = |bytes: Option<&[u8]>| bytes.map_or(0, <[u8]>::len);
+    let headers = message.headers.iter().map(|(name, value)| HEADER_OVERHEAD + name.len() + length(*value));
+    RECORD_OVERHEAD + length(message.key) + length(message.value) + headers.sum::<usize>()
 }
 
 /// Fields are named by their numbers in the sink's input.
@@ -91,11 +75,11 @@ impl Encoder {
         }
         let headers = headers.iter().map(|(name, value)| (&**name, value.as_deref())).collect();
         let message = Outgoing { timestamp, key: key.as_deref(), value: value.as_deref(), headers };
-        if message.size() > rules.max_bytes {
+        if size_of(&message) > rules.max_bytes {
             return Err(format!(
                 "the message is too large: it takes {} bytes, and the limit is {}; raise the topic's \
                  `max.message.bytes`, and `message.max.bytes` in `properties` if that is set",
-                grouped(message.size() as u64),
+                grouped(size_of(&message) as u64),
                 grouped(rules.max_bytes as u64)
             ));
         }

@@ -12,17 +12,18 @@ use std::sync::{Arc, OnceLock};
 
 use self::admin::TopicRules;
 use self::connection::KafkaConnection;
-use self::message::{Encoder, Outgoing};
-use super::cluster::{Cluster, TopicName};
+use self::message::Encoder;
+use super::brokers::{Brokers, TopicName};
+use super::produce::Outgoing;
 use crate::batch::Row;
 use crate::connectors::staged::{self, Connection, Failure, LogName, Settings, Target};
 use crate::manifest::Table;
 use crate::plan::Shape;
-use crate::sink::SinkFactory;
+use crate::sink::{SinkFactory, Topic};
 
 /// What the manifest says, and what the cluster said of the topic.
 struct Spec {
-    cluster: Cluster,
+    brokers: Brokers,
     topic: String,
     marker_topic: String,
     transaction_prefix: String,
@@ -33,7 +34,7 @@ struct Spec {
 
 /// Reads a `kafka` sink's table.
 pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn SinkFactory>> {
-    let (cluster, settings) = (Cluster::from_manifest(table), Settings::from_manifest(table));
+    let (brokers, settings) = (Brokers::from_manifest(table), Settings::from_manifest(table));
     let (encoder, marker_topic) = (Encoder::from_manifest(table, shape), table.optional("marker_topic"));
     let transaction_prefix = table.optional("transaction_prefix").unwrap_or_else(|| "wasmill".to_owned());
     let TopicName(topic) = table.required("topic")?;
@@ -44,13 +45,13 @@ pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn SinkFactor
     }
     shape.summary.clone_from(&topic);
     let spec =
-        Spec { cluster: cluster?, topic, marker_topic, transaction_prefix, encoder, rules: OnceLock::new() };
+        Spec { brokers: brokers?, topic, marker_topic, transaction_prefix, encoder, rules: OnceLock::new() };
     Some(staged::sink(Arc::new(spec), settings))
 }
 
 impl Target for Arc<Spec> {
     fn describe(&self) -> String {
-        format!("topic `{}` at {}", self.topic, self.cluster.brokers)
+        format!("topic `{}` at {}", self.topic, self.brokers.addresses)
     }
 
     fn encode(&self, row: Row<'_>, out: &mut Vec<u8>) -> Result<(), String> {
@@ -59,6 +60,11 @@ impl Target for Arc<Spec> {
 
     fn connect(&self, log: Option<&LogName>) -> Result<Box<dyn Connection>, Failure> {
         Ok(Box::new(KafkaConnection::open(self.clone(), log)?))
+    }
+
+    fn topic(&self) -> Option<Topic> {
+        let (brokers, name) = (self.brokers.addresses.clone(), self.topic.clone());
+        Some(Topic { brokers, name, largest_batch: self.rules.get().copied().unwrap_or_default().max_bytes })
     }
 
     fn show(&self, record: &[u8]) -> Vec<u8> {

@@ -15,7 +15,7 @@ pub(super) struct Committer(Worker<(PartitionId, i64)>);
 impl Committer {
     pub fn start(spec: &Spec, group: &str) -> Result<Self> {
         let member: Consumer =
-            spec.cluster.client(&[("group.id", group), ("enable.auto.commit", "false")])?;
+            spec.brokers.client(&[("group.id", group), ("enable.auto.commit", "false")])?;
         let failed =
             format!("source `{}` cannot commit to group `{}`", spec.name, log::excerpt(group.as_bytes()));
         let worker = Worker::spawn("kafka-group", move |inbox| {

@@ -20,8 +20,8 @@ use self::group::Committer;
 use self::offsets::{PartitionId, Position, Start, Survey};
 use self::partition::Partition;
 use self::watch::Watch;
+use super::brokers::{Brokers, TopicName};
 use super::client::{Consumer, NO_GROUP};
-use super::cluster::{Cluster, TopicName};
 use crate::manifest::Table;
 use crate::plan::Shape;
 use crate::source::{SourceFactory, Split, SplitContext};
@@ -29,7 +29,7 @@ use crate::source::{SourceFactory, Split, SplitContext};
 /// What the manifest says.
 struct Spec {
     name: String,
-    cluster: Cluster,
+    brokers: Brokers,
     topics: Vec<String>,
     start: Start,
     is_bounded: bool,
@@ -40,7 +40,7 @@ struct Spec {
 
 /// Reads a `kafka` source's table.
 pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn SourceFactory>> {
-    let (cluster, decoder) = (Cluster::from_manifest(table), Decoder::from_manifest(table, shape));
+    let (brokers, decoder) = (Brokers::from_manifest(table), Decoder::from_manifest(table, shape));
     let topics = table.required::<Vec<TopicName>>("topic").unwrap_or_default();
     let mut topics: Vec<_> = topics.into_iter().map(|TopicName(name)| name).collect();
     topics.sort();
@@ -57,7 +57,7 @@ pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn SourceFact
     let skips_lost = table.choice("on_lost_offsets", &[("stop", false), ("skip", true)]) == Some(true);
     let name = table.name().to_owned();
     let spec =
-        Spec { name, cluster: cluster?, topics, start, is_bounded, group, skips_lost, decoder: decoder? };
+        Spec { name, brokers: brokers?, topics, start, is_bounded, group, skips_lost, decoder: decoder? };
     Some(Box::new(KafkaSource { spec: Arc::new(spec), running: OnceLock::new(), fetcher: Mutex::default() }))
 }
 
@@ -81,9 +81,9 @@ impl KafkaSource {
             return Ok(running);
         }
         let spec = &self.spec;
-        let probe = spec.cluster.client(&[])?;
+        let probe = spec.brokers.client(&[])?;
         let survey = Survey::take(spec, &probe)
-            .with_context(|| format!("cannot read from Kafka at {}", spec.cluster.brokers))?;
+            .with_context(|| format!("cannot read from Kafka at {}", spec.brokers.addresses))?;
         let committer = spec.group.as_ref().map(|group| Committer::start(spec, group)).transpose()?;
         let watch = Watch::start(spec.clone(), probe, survey.ends())?;
         Ok(self.running.get_or_init(|| Running { survey, watch, committer }))
@@ -94,7 +94,7 @@ impl KafkaSource {
         if let Some(fetcher) = shared.upgrade() {
             return Ok(fetcher);
         }
-        let fetcher = Arc::new(spec.cluster.client(&[
+        let fetcher = Arc::new(spec.brokers.client(&[
             ("group.id", spec.group.as_deref().unwrap_or(NO_GROUP)),
             ("enable.auto.commit", "false"),
             ("enable.partition.eof", "true"),

@@ -188,12 +188,12 @@ impl Survey {
             Start::Earliest => (self.beginnings.clone(), Offsets::new()),
             Start::Latest => (self.ends(), Offsets::new()),
             Start::At(time) => {
-                let probe = spec.cluster.client(&[])?;
+                let probe = spec.brokers.client(&[])?;
                 (self.ends(), insist(|| look_up(&probe, self.ends.keys(), Offset::Offset(time)))?)
             }
             Start::Group => {
                 let group = ("group.id", spec.group.as_deref().unwrap_or_default());
-                let member: Consumer = spec.cluster.client(&[group, ("enable.auto.commit", "false")])?;
+                let member: Consumer = spec.brokers.client(&[group, ("enable.auto.commit", "false")])?;
                 let ask = || {
                     let all = list(self.ends.keys().map(|id| (id, Offset::Invalid)))?;
                     offsets_in(&member.committed_offsets(all, PATIENCE)?)

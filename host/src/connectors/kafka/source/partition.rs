@@ -35,6 +35,8 @@ pub(super) struct Partition {
     /// Whether the broker has said that there is nothing after the last record.
     is_caught_up: bool,
     has_warned: bool,
+    /// Until it has, the consumer's position may be left over from an earlier owner of the partition.
+    has_received: bool,
 }
 
 /// Turns messages into rows, and counts them off.
@@ -114,7 +116,15 @@ impl Partition {
             waker: cx.waker.clone(),
             scratch: Scratch::default(),
         };
-        Ok(Self { queue, fetcher, cursor, held: None, is_caught_up: false, has_warned: false })
+        Ok(Self {
+            queue,
+            fetcher,
+            cursor,
+            held: None,
+            is_caught_up: false,
+            has_warned: false,
+            has_received: false,
+        })
     }
 
     fn fill(&mut self, batch: &mut Batch, max_rows: usize) -> Result<Remaining> {
@@ -133,7 +143,7 @@ impl Partition {
                 None => return self.rest(),
                 Some(Err(error)) => error,
                 Some(Ok(message)) => {
-                    (self.is_caught_up, self.has_warned) = (false, false);
+                    (self.is_caught_up, self.has_warned, self.has_received) = (false, false, true);
                     if self.cursor.take(&message, batch)?.is_pending() {
                         self.held = Some(message.detach());
                         return Ok(Remaining::Delayed(None));
@@ -158,7 +168,7 @@ impl Partition {
     fn note(&mut self, error: &KafkaError) -> Result<()> {
         let Cursor { spec, id, position, .. } = &self.cursor;
         if let KafkaError::PartitionEOF(_) = error {
-            self.is_caught_up = true;
+            (self.is_caught_up, self.has_received) = (true, true);
             // The last offsets may be those of transactions' markers, which are never seen.
             position.end.or_else(|| self.consumed()).into_iter().for_each(|next| self.cursor.pass_over(next));
             return Ok(());
@@ -204,7 +214,7 @@ impl Split for Partition {
         let mut position = self.cursor.position;
         if self.cursor.has_ended {
             position.end = None;
-        } else if self.held.is_none() {
+        } else if self.held.is_none() && self.has_received {
             let consumed = self.consumed().map(|consumed| consumed.min(position.end.unwrap_or(i64::MAX)));
             position.next = consumed.or(position.next);
         }
@@ -214,6 +224,7 @@ impl Split for Partition {
 
 impl Drop for Partition {
     fn drop(&mut self) {
+        self.cursor.view.forget(&self.cursor.id);
         // It only stops the fetching, which the consumer's own end does too.
         let _ = offsets::list([(&self.cursor.id, Offset::Invalid)])
             .and_then(|own| self.fetcher.incremental_unassign(&own));

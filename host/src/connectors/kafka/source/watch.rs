@@ -55,8 +55,13 @@ impl View {
         self.progress.lock().change(id, |progress| progress.positions.insert(id.clone(), next));
     }
 
+    /// Leaves a partition that is no longer read out of the lag.
+    pub fn forget(&self, id: &PartitionId) {
+        self.progress.lock().change(id, |progress| progress.positions.remove(id));
+    }
+
     fn look(&self, spec: &Spec, probe: &Consumer) {
-        let (name, brokers) = (&spec.name, &spec.cluster.brokers);
+        let (name, brokers) = (&spec.name, &spec.brokers.addresses);
         let partitions = offsets::partitions(spec, probe);
         match (&partitions, self.is_away.swap(partitions.is_err(), Relaxed)) {
             (Ok(_), true) => log::info(format_args!("source `{name}`: Kafka at {brokers} is back")),

@@ -1,4 +1,4 @@
-//! The keys that say how to reach a cluster: `brokers` and `properties`.
+//! The keys that say how to reach Kafka: `brokers` and `properties`.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -29,7 +29,7 @@ const SECRET_WORDS: &[&str] = &["password", "secret", "passphrase", "pem", "jaas
 
 /// A name that Kafka accepts for a topic.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct TopicName(pub String);
+pub struct TopicName(pub String);
 
 impl FromManifest for TopicName {
     fn from_manifest(item: &Item, folder: &Path) -> Result<Self, String> {
@@ -42,15 +42,16 @@ impl FromManifest for TopicName {
     }
 }
 
-/// How to make clients of one cluster.
-pub(super) struct Cluster {
-    /// The addresses, with commas between them.
-    pub brokers: String,
+/// How to make clients of one Kafka cluster.
+pub struct Brokers {
+    /// With commas between them.
+    pub addresses: String,
     properties: Vec<(String, String)>,
     secrets: Arc<Secrets>,
 }
 
-impl Cluster {
+impl Brokers {
+    /// Reads `brokers` and `properties`.
     pub fn from_manifest(table: &Table<'_>) -> Option<Self> {
         let mut properties = Vec::new();
         table.table("properties").inspect(|own| read_properties(own, "", &mut properties));
@@ -61,18 +62,21 @@ impl Cluster {
             table.problem("brokers", form);
             return None;
         }
-        Some(Self { brokers, secrets: Arc::new(secrets_in(&properties)), properties })
+        Some(Self { addresses: brokers, secrets: Arc::new(secrets_in(&properties)), properties })
     }
 
     /// The value that the user gave to a property.
-    pub fn property(&self, name: &str) -> Option<&str> {
+    pub(super) fn property(&self, name: &str) -> Option<&str> {
         self.properties.iter().find(|(known, _)| known == name).map(|(_, value)| value.as_str())
     }
 
     /// A client with these properties, unless the user has given others.
-    pub fn client<C: FromClientConfigAndContext<Observer>>(&self, defaults: &[(&str, &str)]) -> Result<C> {
+    pub(super) fn client<C: FromClientConfigAndContext<Observer>>(
+        &self,
+        defaults: &[(&str, &str)],
+    ) -> Result<C> {
         let common = [
-            ("bootstrap.servers", self.brokers.as_str()),
+            ("bootstrap.servers", self.addresses.as_str()),
             ("client.id", "wasmill"),
             ("reconnect.backoff.max.ms", "2000"),
             ("socket.keepalive.enable", "true"),

@@ -1,0 +1,118 @@
+//! Produces messages, and waits until the brokers have them all.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::producer::{BaseRecord, Producer as _};
+use serde::Deserialize;
+
+use super::Brokers;
+use super::client::{PATIENCE, Producer};
+use crate::connectors::staged::Failure;
+
+const POLL: Duration = Duration::from_millis(1);
+/// librdkafka's own bounds on a message and on a batch.
+const LARGEST: (usize, usize) = (1_000_000_000, 1_000_000);
+
+/// A staged message. Checkpoints hold it in postcard, so its fields cannot change.
+#[derive(Deserialize)]
+pub(super) struct Outgoing<'a> {
+    pub timestamp: Option<i64>,
+    #[serde(borrow)]
+    pub key: Option<&'a [u8]>,
+    pub value: Option<&'a [u8]>,
+    pub headers: Vec<(&'a str, Option<&'a [u8]>)>,
+}
+
+impl<'a> Outgoing<'a> {
+    pub fn decode(record: &'a [u8]) -> Result<Self> {
+        postcard::from_bytes(record).context("the checkpoint holds a message that this version cannot read")
+    }
+}
+
+/// An idempotent producer, given the most bytes in a message and in a batch of several.
+pub(super) fn producer(
+    brokers: &Brokers,
+    (message, batch): (usize, usize),
+    more: &[(&str, &str)],
+) -> Result<Producer, Failure> {
+    let (message, batch) = (message.min(LARGEST.0).to_string(), batch.clamp(1, LARGEST.1).to_string());
+    let common = [
+        ("enable.idempotence", "true"),
+        // Java's choice of partition, which librdkafka does not make by default.
+        ("partitioner", "murmur2_random"),
+        ("message.max.bytes", &message),
+        // A topic's limit applies to a batch, and one that is refused is not split.
+        ("batch.size", &batch),
+        ("retry.backoff.ms", "20"),
+    ];
+    brokers.client(&[&common, more].concat()).map_err(Failure::Fatal)
+}
+
+/// Messages on their way. A producer has one of these at a time.
+pub(super) struct Sending<'a> {
+    producer: &'a Producer,
+    added: usize,
+}
+
+impl<'a> Sending<'a> {
+    pub fn new(producer: &'a Producer) -> Self {
+        producer.context().settled.store(0, Relaxed);
+        Self { producer, added: 0 }
+    }
+
+    pub fn add_staged(&mut self, topic: &str, message: &Outgoing<'_>) -> KafkaResult<()> {
+        let add = |all: OwnedHeaders, &(key, value)| all.insert(Header { key, value });
+        let headers =
+            (!message.headers.is_empty()).then(|| message.headers.iter().fold(OwnedHeaders::new(), add));
+        let (key, payload, timestamp) = (message.key, message.value, message.timestamp);
+        self.add(BaseRecord { key, payload, timestamp, headers, ..BaseRecord::to(topic) })
+    }
+
+    pub fn add(&mut self, mut record: BaseRecord<'_, [u8], [u8]>) -> KafkaResult<()> {
+        self.added += 1;
+        loop {
+            match self.producer.send(record) {
+                Ok(()) => return Ok(()),
+                Err((KafkaError::MessageProduction(Code::QueueFull), returned)) => record = returned,
+                Err((error, _)) => {
+                    // A record that was refused makes those after it fail for a reason of their own.
+                    self.producer.poll(100 * POLL);
+                    return self.check_reports().and(Err(error));
+                }
+            }
+            self.await_report()?;
+        }
+    }
+
+    /// Waits for the fate of every message.
+    pub fn finish(self) -> KafkaResult<()> {
+        while self.settled() < self.added {
+            self.await_report()?;
+        }
+        self.check_reports()
+    }
+
+    fn settled(&self) -> usize {
+        self.producer.context().settled.load(Relaxed)
+    }
+
+    /// A slow cluster is given all the time that it needs, and a silent one is not.
+    fn await_report(&self) -> KafkaResult<()> {
+        let before = self.settled();
+        for _ in 0..PATIENCE.as_millis() / POLL.as_millis() {
+            self.producer.poll(POLL);
+            if self.settled() != before {
+                return Ok(());
+            }
+        }
+        self.check_reports().and(Err(KafkaError::Flush(Code::RequestTimedOut)))
+    }
+
+    fn check_reports(&self) -> KafkaResult<()> {
+        self.producer.context().undelivered.lock().take().map_or(Ok(()), Err)
+    }
+}

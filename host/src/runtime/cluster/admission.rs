@@ -1,0 +1,223 @@
+//! Lets a host into its group's run, or begins a new one.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow};
+
+use super::Cluster;
+use super::charter::{Charter, Inheritance};
+use super::folder::{self, Folder};
+use super::journal::{Entry, Journal};
+use super::pointer::Pointer;
+use super::stages::topic_name;
+use crate::checkpoint::Saved;
+use crate::connectors::kafka::group::{Group, TopicPartition};
+use crate::connectors::staged::Failure;
+use crate::error::Mark;
+use crate::log::{self, counted, excerpt};
+use crate::runtime::origin::{Loaded, Origin};
+use crate::runtime::pipeline::Part;
+use crate::runtime::{Pipeline, StartOptions, unique_name};
+use crate::sink::{Log, Start};
+
+pub(super) struct Admission<'a> {
+    pub pipeline: &'a Pipeline,
+    pub cluster: &'a Cluster,
+    pub options: &'a StartOptions,
+    pub group: &'a Group,
+    /// Listed before the journal is read, so that a run which it shows is in the journal.
+    pub folder: &'a Folder,
+}
+
+fn identity(saved: &Saved) -> String {
+    let checkpoint = &saved.checkpoint;
+    format!("{}-{}-{:016x}", checkpoint.run, checkpoint.barrier, checkpoint.shares.checksum)
+}
+
+fn refuse<T>(message: String) -> Result<T> {
+    Err(anyhow!(message)).usage()
+}
+
+impl Admission<'_> {
+    /// The run that this host is to take part in, once its topics are there. `None` if it was to start
+    /// from a job that had finished.
+    pub fn enter(&self, journal: &mut Journal) -> Result<Option<Arc<Charter>>> {
+        let from = self.options.from.as_deref().map(Saved::open).transpose()?;
+        if from.as_ref().is_some_and(|saved| saved.checkpoint.finished) {
+            return Ok(None);
+        }
+        let (old, wanted) = (journal.standing.charter.clone(), from.as_ref().map(identity));
+        // Every host may be given the same `--from`, at each of its starts.
+        let is_wanted = |charter: &Charter| {
+            wanted.is_none() || wanted == charter.from.as_ref().map(|it| it.identity.clone())
+        };
+        if self.options.fresh || !old.as_deref().is_some_and(is_wanted) {
+            let begun = self.begin(journal, from);
+            journal.catch_up().map_err(Failure::into_error)?;
+            // Whatever was in the way may have been another host that began the run first.
+            if journal.standing.charter == old {
+                begun?;
+            }
+        }
+        let charter = journal.standing.charter.clone().filter(|charter| is_wanted(charter));
+        let charter = charter.context("another host has just begun a run from somewhere else")?;
+        self.join(&charter).map(|()| Some(charter))
+    }
+
+    fn join(&self, charter: &Charter) -> Result<()> {
+        let Cluster { group, partitions, replication_factor, .. } = self.cluster;
+        let objections = charter.objections(self.pipeline, *partitions);
+        if !objections.is_empty() {
+            return refuse(format!(
+                "this host would misread the state of group `{group}`:\n  {}\n  Undo that, or run `wasmill stop \
+                 --savepoint` with the old manifest and start the new one from that with `--from`.",
+                objections.join("\n  ")
+            ));
+        }
+        if !self.options.drop_state.is_empty() && self.options.from.is_none() {
+            return refuse(
+                "in a cluster `--drop-state` needs `--from`, since all partitions must drop it together"
+                    .into(),
+            );
+        }
+        self.folder.enter(group, charter)?;
+        let start =
+            Start { run: &charter.run, checkpoint: 0, anew: true, overwrite: false, log: &Log::default() };
+        self.pipeline.check_servers(|_| start)?;
+        for (name, stage) in &charter.stages {
+            let topic = topic_name(group, &charter.run, name);
+            self.group
+                .ensure_topic(&topic, stage.partitions, *replication_factor)
+                .map_err(Failure::into_error)?;
+        }
+        Ok(())
+    }
+
+    fn begin(&self, journal: &mut Journal, from: Option<Saved>) -> Result<()> {
+        let old = journal.standing.charter.clone();
+        match &old {
+            Some(old) => self.check_replaceable(old, from.as_ref())?,
+            None if self.options.fresh || from.is_some() => {}
+            None => self.check_unused()?,
+        }
+        let charter = self.draw_up(from.clone())?;
+        let root = self.folder.storage();
+        if let Some(saved) = &from {
+            log::info(format_args!("starting from {}", saved.place()));
+            saved.save_to(&*folder::start_of(root, &charter.run)?)?;
+        }
+        self.folder.announce(&charter.run)?;
+        let replaces = old.as_ref().map(|old| old.run.clone());
+        let entry = Entry::Begin { replaces, charter: Box::new(charter.clone()) };
+        journal.append(&entry).map_err(Failure::into_error)?;
+        let removed = match &old {
+            _ if journal.standing.run() != Some(&charter.run) => {
+                folder::empty(&*folder::start_of(root, &charter.run)?)
+            }
+            Some(old) => self.remove(old),
+            None => Ok(()),
+        };
+        removed.unwrap_or_else(|error| {
+            log::warn(format_args!("cannot remove what an earlier run left: {error:#}"))
+        });
+        Ok(())
+    }
+
+    fn remove(&self, old: &Charter) -> Result<()> {
+        let topics: Vec<_> =
+            old.stages.keys().map(|name| topic_name(&self.cluster.group, &old.run, name)).collect();
+        self.folder.clear(old)?;
+        self.group.delete_topics(&topics).map_err(Failure::into_error)
+    }
+
+    /// A group with no run starts empty only if the folder shows no earlier one.
+    fn check_unused(&self) -> Result<()> {
+        let (place, own) = (self.folder.storage().locate(""), &self.cluster.group);
+        let way_out = "Start from a savepoint with `--from`, or over with `--fresh`";
+        match (self.folder.groups().next(), self.folder.newest_checkpoint()) {
+            (Some(_), _) if self.folder.groups().any(|group| group == own) => Err(anyhow!(
+                "{place} holds the state of group `{own}`, but the topic `{}` that leads to it is gone or empty. Are \
+                 these the right `cluster.brokers`? {way_out}",
+                Journal::topic(self.cluster)
+            )),
+            (Some(other), _) => refuse(format!(
+                "{place} holds the state of group `{}`, not `{own}`. {way_out}",
+                excerpt(other.as_bytes())
+            )),
+            (None, Some(_)) => refuse(format!("{place} holds the checkpoints of a single host. {way_out}")),
+            (None, None) => Ok(()),
+        }
+    }
+
+    fn check_replaceable(&self, old: &Charter, from: Option<&Saved>) -> Result<()> {
+        let Cluster { group, session_timeout, .. } = self.cluster;
+        let members = self.group.members().map_err(Failure::into_error)?;
+        if members > 0 {
+            return refuse(format!(
+                "group `{group}` has {} at work, so its run cannot be replaced. Stop them first, or leave out `--fresh` \
+                 and `--from` to join them. A host that was killed counts for {} s more",
+                counted(members as u64, "host"),
+                session_timeout.as_secs()
+            ));
+        }
+        let Some(saved) = from.filter(|saved| saved.checkpoint.run == old.run && !self.options.overwrite)
+        else {
+            return Ok(());
+        };
+        let partitions = old.stages.iter().flat_map(|(name, stage)| {
+            let topic = topic_name(group, &old.run, name);
+            (0..stage.partitions).map(move |index| TopicPartition { topic: topic.clone(), index })
+        });
+        let pointers = Pointer::fetch(self.group, &partitions.collect::<Vec<_>>());
+        let has_gone_on = |pointer: &Option<Pointer>| {
+            pointer.as_ref().is_none_or(|it| it.released >= saved.checkpoint.barrier)
+        };
+        match pointers {
+            Err(Failure::Away(error)) => Err(error),
+            Ok(pointers) if !pointers.iter().any(has_gone_on) => Ok(()),
+            _ => refuse(format!(
+                "the cluster may have gone on since {}, and would then write that output again. Start from a newer \
+                 savepoint, or accept the repeats with `--overwrite`",
+                saved.place()
+            )),
+        }
+    }
+
+    fn draw_up(&self, from: Option<Saved>) -> Result<Charter> {
+        let (pipeline, run, drops) = (self.pipeline, unique_name(), &self.options.drop_state);
+        let inheritance =
+            from.as_ref().map(|saved| Inheritance { identity: identity(saved), drops: drops.clone() });
+        let origin = Origin::new(pipeline, from.map(Loaded::new).transpose()?, Some(drops), &run)?;
+        let mut splits = BTreeMap::new();
+        for (id, node) in pipeline.plan.nodes.iter().enumerate() {
+            if origin.versions[id].is_some() {
+                return refuse(format!(
+                    "{node} runs a component that `wasmill upgrade` gave it; name that in the manifest, since a \
+                     cluster runs no other"
+                ));
+            }
+            if !origin.logs[id].files.is_empty() {
+                return refuse(format!(
+                    "{node} has records in that checkpoint that may not have been sent; resume it on one host, and \
+                     move it with `wasmill stop --savepoint`"
+                ));
+            }
+            if let Part::Source(_) = pipeline.parts[id] {
+                splits.insert(node.name.clone(), origin.splits[id].clone());
+            }
+        }
+        pipeline.check_servers(|sink| origin.start(sink, self.options.overwrite))?;
+        let charter = Charter {
+            run,
+            partitions: self.cluster.partitions,
+            key_groups: origin.key_groups,
+            splits,
+            stages: BTreeMap::new(),
+            operators: BTreeMap::new(),
+            from: inheritance,
+            supersedes: self.folder.newest_checkpoint().cloned(),
+        };
+        Ok(charter.describing(pipeline, &origin.schemas(pipeline)))
+    }
+}

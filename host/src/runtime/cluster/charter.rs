@@ -1,0 +1,147 @@
+//! What the hosts of one run agree on, and whether a manifest fits it.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::stages::Stages;
+use crate::checkpoint::SplitState;
+use crate::key::KeyGroups;
+use crate::metrics::NodeMetrics;
+use crate::plan::{Edge, Layout, Link, Plan, Role, Routing};
+use crate::runtime::{Part, Pipeline};
+use crate::state::Schema;
+
+/// Written by the host that begins a run. It never changes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Charter {
+    pub run: String,
+    /// The `cluster.partitions` of the manifest.
+    pub partitions: usize,
+    pub key_groups: KeyGroups,
+    /// By source, the splits that there were at the start, each where it starts.
+    pub splits: BTreeMap<String, Vec<SplitState>>,
+    pub stages: BTreeMap<String, StageTerms>,
+    /// The operators that have state.
+    pub operators: BTreeMap<String, OperatorTerms>,
+    /// The savepoint that it starts from, of which the checkpoint folder has a copy.
+    pub from: Option<Inheritance>,
+    /// The newest checkpoint that a single host had left in the folder.
+    pub supersedes: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct StageTerms {
+    pub partitions: usize,
+    /// All that gives its input a meaning, in words.
+    pub reads: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct OperatorTerms {
+    stage: String,
+    #[serde(rename = "type")]
+    kind: String,
+    schema: Schema,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Inheritance {
+    /// Tells the savepoint from every other, wherever it is kept.
+    pub identity: String,
+    /// What `--drop-state` gave up of it.
+    pub drops: Vec<String>,
+}
+
+impl Charter {
+    /// The stages that this run has of a plan.
+    pub fn cut(&self, plan: &Plan, group: &str) -> Stages {
+        let splits = |source: usize| self.splits.get(&plan.nodes[source].name).map_or(0, Vec::len);
+        Stages::new(plan, Layout::new(plan, self.partitions, splits), group, &self.run)
+    }
+
+    /// Fills in the stages and operators of `pipeline`, whose state is stored under `schemas`.
+    pub fn describing(mut self, pipeline: &Pipeline, schemas: &[Schema]) -> Self {
+        let (plan, stages) = (&pipeline.plan, self.cut(&pipeline.plan, ""));
+        self.stages = stage_terms(pipeline, &stages);
+        for (id, node) in plan.nodes.iter().enumerate().filter(|(_, node)| node.role == Role::Operator) {
+            if node.key().is_some() || !schemas[id].tables.is_empty() {
+                let stage = stages.names[stages.layout.places[id].0].clone();
+                let terms = OperatorTerms { stage, kind: node.kind.clone(), schema: schemas[id].clone() };
+                self.operators.insert(node.name.clone(), terms);
+            }
+        }
+        self
+    }
+
+    /// Each way in which a host with this pipeline would misread the run's topics or state.
+    pub fn objections(&self, pipeline: &Pipeline, partitions: usize) -> Vec<String> {
+        let (plan, stages) = (&pipeline.plan, self.cut(&pipeline.plan, ""));
+        let (own, mut found) = (stage_terms(pipeline, &stages), Vec::new());
+        if partitions != self.partitions {
+            found.push(format!("`cluster.partitions` changed from {} to {partitions}", self.partitions));
+        }
+        for (name, agreed) in &self.stages {
+            match own.get(name) {
+                None => found.push(format!("the stage that starts at `{name}` is gone")),
+                Some(own) if own.reads != agreed.reads => {
+                    found.push(format!("`{name}`: its input changed from {} to {}", agreed.reads, own.reads));
+                }
+                Some(_) => {}
+            }
+        }
+        let added = own.keys().filter(|name| !self.stages.contains_key(*name));
+        found.extend(added.map(|name| format!("`{name}` starts a new stage")));
+        for (name, agreed) in &self.operators {
+            let is_same = |&id: &usize| {
+                (&plan.nodes[id].name, &plan.nodes[id].kind) == (name, &agreed.kind)
+                    && stages.names[stages.layout.places[id].0] == agreed.stage
+            };
+            let Some(schema) = (0..plan.nodes.len()).find(is_same).map(|id| &plan.nodes[id].shape.schema)
+            else {
+                found.push(format!(
+                    "the stage `{}` no longer has the {} operator `{name}`",
+                    agreed.stage, agreed.kind
+                ));
+                continue;
+            };
+            let tables = agreed.schema.tables.iter().filter_map(|table| schema.objection_to(table));
+            let all = schema.changed_settings(&agreed.schema).into_iter().chain(tables);
+            found.extend(all.map(|why| format!("operator `{name}`: {why}")));
+        }
+        found
+    }
+}
+
+fn stage_terms(pipeline: &Pipeline, stages: &Stages) -> BTreeMap<String, StageTerms> {
+    let plan = &pipeline.plan;
+    let terms = |stage: usize| {
+        let chain = &stages.layout.chains[stage];
+        let links: Vec<_> = stages.links_into(stage).map(|link| describe_link(plan, stages, link)).collect();
+        let reads = match &pipeline.parts[chain.nodes[0]] {
+            Part::Source(_) => format!("the topics {}", plan.nodes[chain.nodes[0]].shape.summary),
+            Part::Operator(head) if head.combiner(&NodeMetrics::default()).is_some() => {
+                format!("{}, combined before the shuffle", links.join(" and "))
+            }
+            _ => links.join(" and "),
+        };
+        (stages.names[stage].clone(), StageTerms { partitions: chain.instances, reads })
+    };
+    (0..stages.names.len()).map(terms).collect()
+}
+
+/// Rows cross a shuffle with their key, and with the places of the fields that their reader declares.
+fn describe_link(plan: &Plan, stages: &Stages, link: &Link) -> String {
+    let describe = |edge: &Edge| {
+        let input = plan.input(edge);
+        let routing = match &input.routing {
+            Routing::Any => String::new(),
+            Routing::Keyed(key) => format!(" by {key:?}"),
+            Routing::Broadcast { .. } => " to all".to_owned(),
+        };
+        format!("input {}{routing} with the fields {:?}", edge.input, input.fields)
+    };
+    let mut inputs: Vec<_> = link.edges.iter().map(|&edge| describe(&plan.edges[edge])).collect();
+    inputs.dedup();
+    format!("({} from `{}`)", inputs.join(", "), stages.names[link.from])
+}

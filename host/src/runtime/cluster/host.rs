@@ -1,0 +1,253 @@
+//! One host: starts and ends partitions as the group deals them, and follows the journal.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use parking_lot::Mutex;
+
+use super::Cluster;
+use super::admission::Admission;
+use super::errands::Errands;
+use super::folder::Folder;
+use super::holdings::Holdings;
+use super::journal::{Entry, Journal};
+use super::mirror::Mirror;
+use super::pointer::{Motion, Pointer};
+use super::shared::{Directives, Order, Shared};
+use crate::connectors::kafka::group::{Group, Rebalance};
+use crate::connectors::staged::Failure;
+use crate::log;
+use crate::runtime::event::Event;
+use crate::runtime::threads::comes_true_within;
+use crate::runtime::{Job, Outcome, Request, StartOptions};
+
+const TICK: Duration = Duration::from_millis(50);
+/// How long a partition gets for its last commit. Past it, the next owner does that work again.
+const HAND_OVER_PATIENCE: Duration = Duration::from_secs(20);
+/// How long the host waits for its threads and for the brokers when it ends.
+const END_PATIENCE: Duration = Duration::from_secs(5);
+const LOOK_FOR_END_EVERY: Duration = Duration::from_millis(250);
+const TRIM_EVERY: Duration = Duration::from_secs(10);
+
+/// Takes part in the job until it is finished, this host is told to stop, or a failure does not pass.
+pub fn run(job: &mut Job, cluster: &Cluster, options: &StartOptions) -> Result<Outcome> {
+    let pipeline = &job.pipeline;
+    let root = pipeline.settings.checkpoint.storage.clone().context("a cluster needs a `checkpoint.dir`")?;
+    let (folder, group) =
+        (Folder::list(root.clone())?, Arc::new(Group::new(cluster.brokers.clone(), &cluster.group)?));
+    let mirror = Mirror::open(&pipeline.settings.state_dir, &cluster.group)?;
+    let journal = Journal::open(group.clone(), cluster).map_err(Failure::into_error);
+    let mut journal =
+        journal.with_context(|| format!("cannot use Kafka at {}", cluster.brokers.addresses))?;
+    let admission = Admission { pipeline, cluster, options, group: &group, folder: &folder };
+    let Some(charter) = admission.enter(&mut journal)? else { return Ok(Outcome::AlreadyFinished) };
+    let stages = charter.cut(&pipeline.plan, &cluster.group);
+    let all: Vec<_> = stages.all().map(|id| stages.in_kafka(id)).collect();
+    // A partition reports what is wrong with its pointer, and waits for one that is being committed.
+    if Pointer::fetch(&group, &all).is_ok_and(|pointers| are_finished(&pointers)) {
+        return Ok(Outcome::AlreadyFinished);
+    }
+    log::info(format_args!(
+        "joining group `{}`, whose run {} has {} partitions",
+        cluster.group,
+        charter.run,
+        all.len()
+    ));
+    let shared = Arc::new(Shared {
+        pipeline: pipeline.clone(),
+        cluster: cluster.clone(),
+        member: group.join(&stages.topics, cluster.session_timeout)?,
+        charter,
+        stages,
+        group,
+        root,
+        mirror,
+        metrics: job.metrics.clone(),
+        clock: job.clock.clone(),
+        job: job.inbox.handle(),
+        directives: Mutex::new(Directives::of(&journal.standing)),
+        commits: Default::default(),
+        stats: Default::default(),
+    });
+    let stops = journal.standing.stops;
+    let journal = Arc::new(Mutex::new(journal));
+    let mut host = Host {
+        holdings: Holdings::new(shared.clone()),
+        errands: Errands::new(shared.clone(), journal.clone()),
+        shared,
+        journal,
+        stops,
+        unconfirmed: None,
+        leaving_since: None,
+        looked_at: Duration::ZERO,
+        trimmed_at: None,
+    };
+    let outcome = host.serve(job);
+    job.checkpoints = *host.shared.stats.lock();
+    host.leave(&outcome);
+    outcome
+}
+
+fn are_finished(pointers: &[Option<Pointer>]) -> bool {
+    pointers.iter().all(|pointer| pointer.as_ref().is_some_and(|it| it.motion == Motion::Finished))
+}
+
+/// What the brokers could not be asked is asked again later.
+fn unless_away<T>(result: Result<T, Failure>) -> Result<Option<T>> {
+    match result {
+        Err(Failure::Away(_)) => Ok(None),
+        other => other.map(Some).map_err(Failure::into_error),
+    }
+}
+
+struct Host {
+    shared: Arc<Shared>,
+    journal: Arc<Mutex<Journal>>,
+    holdings: Holdings,
+    errands: Errands,
+    /// How often all hosts had been told to stop before this one came.
+    stops: u64,
+    /// The rebalance whose partitions are being handed over, and since when.
+    unconfirmed: Option<(Rebalance, Duration)>,
+    leaving_since: Option<Duration>,
+    looked_at: Duration,
+    trimmed_at: Option<Duration>,
+}
+
+impl Host {
+    fn serve(&mut self, job: &Job) -> Result<Outcome> {
+        loop {
+            while let Ok(event) = job.inbox.next(Some(Duration::ZERO)) {
+                if let Event::Request(request) = event {
+                    self.take_request(request)?;
+                }
+            }
+            self.follow_journal()?;
+            self.follow_group()?;
+            self.holdings.reap()?;
+            self.holdings.show();
+            if self.errands.tend() {
+                self.begin_to_leave();
+            }
+            let now = self.shared.clock.elapsed();
+            if let Some(since) = self.leaving_since {
+                if self.holdings.have_ended(Order::Work) && self.errands.are_done() {
+                    return Ok(Outcome::Stopped);
+                } else if now >= since + HAND_OVER_PATIENCE {
+                    bail!(
+                        "this host could not commit within {}s of being told to stop; its partitions resume from their \
+                         last commits",
+                        HAND_OVER_PATIENCE.as_secs()
+                    );
+                }
+            } else if self.is_finished(now)? {
+                return Ok(Outcome::Finished);
+            }
+            if self.trimmed_at.is_none_or(|then| now >= then + TRIM_EVERY) {
+                self.trimmed_at = Some(now);
+                self.holdings.trim();
+            }
+        }
+    }
+
+    fn take_request(&mut self, request: Request) -> Result<()> {
+        match request {
+            Request::Stop { drain: false, savepoint: None } => self.begin_to_leave(),
+            Request::Stop { drain: false, savepoint: Some(savepoint) } => self.errands.save(savepoint, true),
+            Request::Stop { drain: true, savepoint } => {
+                let drain = Entry::Drain { run: self.shared.charter.run.clone() };
+                self.journal.lock().append(&drain).map_err(Failure::into_error)?;
+                savepoint.into_iter().for_each(|savepoint| self.errands.save(savepoint, false));
+            }
+            Request::Savepoint(savepoint) => self.errands.save(savepoint, false),
+            // It is refused before it gets here.
+            Request::Upgrade(_) => {}
+        }
+        Ok(())
+    }
+
+    fn begin_to_leave(&mut self) {
+        self.leaving_since.get_or_insert(self.shared.clock.elapsed());
+        self.shared.job.live().note_stopping();
+        self.errands.cancel();
+        self.holdings.order_all(Order::HandOver);
+    }
+
+    fn follow_journal(&mut self) -> Result<()> {
+        let Some(mut journal) = self.journal.try_lock() else { return Ok(()) };
+        journal.poll()?;
+        let standing = journal.standing.clone();
+        drop(journal);
+        if standing.run() != Some(&self.shared.charter.run) {
+            bail!(
+                "another host has begun a new run of group `{}`, so this one stops",
+                self.shared.cluster.group
+            );
+        }
+        if standing.stops > self.stops && self.leaving_since.is_none() {
+            log::info("stopping, as all hosts were told to");
+            self.begin_to_leave();
+        }
+        let directives = Directives::of(&standing);
+        if std::mem::replace(&mut *self.shared.directives.lock(), directives) != directives {
+            self.holdings.order_all(Order::Work);
+        }
+        unless_away(self.errands.watch_halt(standing.halt)).map(drop)
+    }
+
+    fn follow_group(&mut self) -> Result<()> {
+        let (member, now) = (&self.shared.member, self.shared.clock.elapsed());
+        let wait = if self.unconfirmed.is_some() { TICK / 10 } else { TICK };
+        let rebalance = unless_away(member.poll(wait)).with_context(|| {
+            format!("cannot join group `{}` with this `session_timeout`", self.shared.cluster.group)
+        })?;
+        if let Some(rebalance) = rebalance.flatten() {
+            match &rebalance {
+                Rebalance::Given(_) if self.leaving_since.is_some() => {}
+                Rebalance::Given(partitions) => self.holdings.take(partitions)?,
+                Rebalance::Taken(partitions) => self.holdings.give_up(partitions, Order::HandOver),
+                Rebalance::Lost(partitions) => self.holdings.give_up(partitions, Order::Abandon),
+            }
+            self.unconfirmed = Some((rebalance, now));
+        }
+        let is_settled = |(rebalance, since): &mut (Rebalance, Duration)| {
+            !matches!(rebalance, Rebalance::Taken(_))
+                || self.holdings.have_ended(Order::HandOver)
+                || now >= *since + HAND_OVER_PATIENCE
+                || member.is_lost()
+        };
+        let Some((rebalance, _)) = self.unconfirmed.take_if(is_settled) else { return Ok(()) };
+        if let Rebalance::Taken(partitions) | Rebalance::Lost(partitions) = &rebalance {
+            self.holdings.forget(partitions);
+        }
+        member.confirm(&rebalance)
+    }
+
+    /// A host stays until every partition has finished, in case it has to take one over.
+    fn is_finished(&mut self, now: Duration) -> Result<bool> {
+        if now < self.looked_at + LOOK_FOR_END_EVERY
+            || !self.holdings.have_ended(Order::Work)
+            || !self.errands.are_done()
+        {
+            return Ok(false);
+        }
+        self.looked_at = now;
+        Ok(unless_away(self.shared.pointers())?.is_some_and(|pointers| are_finished(&pointers)))
+    }
+
+    /// Leaves the group, so that the others need not wait for this host's session to end.
+    fn leave(mut self, outcome: &Result<Outcome>) {
+        self.errands.cancel();
+        self.holdings.order_all(Order::Abandon);
+        comes_true_within(END_PATIENCE, || self.holdings.are_quiet() && self.errands.are_quiet());
+        if let Ok(Outcome::Finished) = outcome {
+            self.holdings.trim();
+            self.shared.mirror.remove();
+        }
+        // The process is about to end, and a group that is not told finds out by itself.
+        self.unconfirmed.take().iter().for_each(|(rebalance, _)| drop(self.shared.member.confirm(rebalance)));
+        let closing = std::thread::spawn(move || drop(self));
+        comes_true_within(END_PATIENCE, || closing.is_finished());
+    }
+}

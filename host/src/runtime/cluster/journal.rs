@@ -1,0 +1,182 @@
+//! The topic in which hosts say what concerns them all. Kafka puts its entries in one order, so every
+//! host that reads them comes to the same [`Standing`].
+
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use serde::{Deserialize, Serialize};
+
+use super::Cluster;
+use super::charter::Charter;
+use crate::connectors::kafka::group::{Group, Reader, TopicPartition};
+use crate::connectors::staged::Failure;
+
+const POLL: Duration = Duration::from_millis(20);
+/// How many polls in a row may find nothing while there is more to read.
+const MOST_SILENT_POLLS: usize = 1000;
+
+/// One record of the topic, in JSON. One that no longer applies when its turn comes has no effect.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(tag = "entry", rename_all = "lowercase")]
+pub(super) enum Entry {
+    /// Begins a run in the place of the one named.
+    Begin { replaces: Option<String>, charter: Box<Charter> },
+    /// Ends the run's input.
+    Drain { run: String },
+    /// Has the sources stand still for a savepoint, and each later partition once it has read all before that.
+    Halt { run: String, by: String },
+    /// The host that asked for a halt is still at work on it.
+    Renew { halt: u64 },
+    /// Ends a halt. The hosts then go on, or stop.
+    Release { halt: u64, stop: bool },
+}
+
+/// A halt that has not been released.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Halt {
+    /// Ids rise, and none is 0.
+    pub id: u64,
+    pub by: String,
+    pub renewals: u64,
+}
+
+/// What the entries so far come to.
+#[derive(Clone, Default)]
+pub(super) struct Standing {
+    pub charter: Option<Arc<Charter>>,
+    pub is_draining: bool,
+    pub halt: Option<Halt>,
+    /// The id of the last halt that was released.
+    pub released: u64,
+    /// How often all hosts were told to stop.
+    pub stops: u64,
+}
+
+impl Standing {
+    pub fn run(&self) -> Option<&str> {
+        self.charter.as_ref().map(|charter| &*charter.run)
+    }
+
+    fn apply(&mut self, offset: i64, entry: Entry) {
+        match (entry, &mut self.halt) {
+            (Entry::Renew { halt }, Some(open)) if open.id == halt => open.renewals += 1,
+            (Entry::Release { halt, stop }, Some(open)) if open.id == halt => {
+                (self.halt, self.released) = (None, halt);
+                self.stops += u64::from(stop);
+            }
+            (Entry::Halt { run, by }, None) if self.charter.as_ref().is_some_and(|own| own.run == run) => {
+                self.halt = Some(Halt { id: offset as u64 + 1, by, renewals: 0 });
+            }
+            (Entry::Drain { run }, _) => self.is_draining |= self.run() == Some(&run),
+            (Entry::Begin { replaces, charter }, _)
+                if replaces == self.charter.as_ref().map(|own| own.run.clone()) =>
+            {
+                *self = Self { charter: Some(charter.into()), ..Self::default() };
+            }
+            _ => {}
+        }
+    }
+}
+
+/// One host's view of the topic.
+pub(super) struct Journal {
+    group: Arc<Group>,
+    place: TopicPartition,
+    reader: Reader,
+    pub standing: Standing,
+}
+
+impl Journal {
+    pub fn topic(cluster: &Cluster) -> String {
+        format!("{}-journal", cluster.group)
+    }
+
+    /// Makes the topic if there is none, and reads it to its end.
+    pub fn open(group: Arc<Group>, cluster: &Cluster) -> Result<Self, Failure> {
+        let place = TopicPartition { topic: Self::topic(cluster), index: 0 };
+        group.ensure_topic(&place.topic, 1, cluster.replication_factor)?;
+        let reader = group.read(&place, 0, Waker::noop().clone())?;
+        let mut journal = Self { group, place, reader, standing: Standing::default() };
+        journal.catch_up().map(|()| journal)
+    }
+
+    fn read_one(&mut self, wait: Duration) -> Result<bool> {
+        let decode = |offset, value: &[u8]| {
+            let entry = serde_json::from_slice(value).context("it is no entry that this version can read")?;
+            Ok((offset, entry))
+        };
+        let read = self.reader.poll(wait, decode)?;
+        Ok(read.map(|(offset, entry)| self.standing.apply(offset, entry)).is_some())
+    }
+
+    /// Takes in what has arrived.
+    pub fn poll(&mut self) -> Result<()> {
+        while self.read_one(Duration::ZERO)? {}
+        Ok(())
+    }
+
+    /// Takes in all that was written before this call.
+    pub fn catch_up(&mut self) -> Result<(), Failure> {
+        let (end, mut silent) = (self.group.end_of(&self.place)?, 0);
+        while self.reader.next_offset() < end {
+            silent = if self.read_one(POLL)? { 0 } else { silent + 1 };
+            if silent > MOST_SILENT_POLLS {
+                return Err(Failure::Away(anyhow!("cannot read `{}` to its end", self.place.topic)));
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds an entry, and reads on until it shows whether that took effect.
+    pub fn append(&mut self, entry: &Entry) -> Result<(), Failure> {
+        self.group.append(&self.place, &serde_json::to_vec(entry).map_err(anyhow::Error::from)?)?;
+        self.catch_up()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::key::KeyGroups;
+
+    fn begin(run: &str, replaces: Option<&str>) -> Entry {
+        let (splits, stages, operators, from, supersedes) = Default::default();
+        let (run, key_groups) = (run.to_owned(), KeyGroups::DEFAULT);
+        let charter = Charter { run, partitions: 1, key_groups, splits, stages, operators, from, supersedes };
+        Entry::Begin { replaces: replaces.map(str::to_owned), charter: Box::new(charter) }
+    }
+
+    fn halt(run: &str, by: &str) -> Entry {
+        Entry::Halt { run: run.to_owned(), by: by.to_owned() }
+    }
+
+    fn after(entries: impl IntoIterator<Item = Entry>) -> Standing {
+        let mut standing = Standing::default();
+        (0..).zip(entries).for_each(|(offset, entry)| standing.apply(offset, entry));
+        standing
+    }
+
+    #[test]
+    fn of_hosts_that_begin_a_run_at_once_the_first_wins() {
+        assert_eq!(after([begin("a", None), begin("b", None)]).run(), Some("a"));
+        assert_eq!(after([begin("a", None), begin("b", Some("a")), begin("c", Some("a"))]).run(), Some("b"));
+    }
+
+    #[test]
+    fn a_new_run_takes_no_orders_of_the_old_one() {
+        let drain = || Entry::Drain { run: "a".to_owned() };
+        let standing = after([begin("a", None), drain(), begin("b", Some("a")), drain(), halt("a", "x")]);
+        assert!(!standing.is_draining && standing.halt.is_none());
+    }
+
+    #[test]
+    fn one_halt_is_open_at_a_time_and_its_first_release_counts() {
+        let both = || [begin("a", None), halt("a", "x"), halt("a", "y")];
+        assert_eq!(after(both()).halt, Some(Halt { id: 2, by: "x".to_owned(), renewals: 0 }));
+        let releases = [false, true].map(|stop| Entry::Release { halt: 2, stop });
+        let standing = after(both().into_iter().chain(releases));
+        assert_eq!((standing.halt, standing.released, standing.stops), (None, 2, 0));
+    }
+}

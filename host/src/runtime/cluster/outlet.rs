@@ -1,0 +1,138 @@
+//! Turns what a partition's task sends into messages for the next transaction.
+
+use std::sync::Arc;
+use std::task::Waker;
+
+use anyhow::Result;
+
+use super::pointer::{Heard, Motion};
+use super::stages::{PartitionId, Stages};
+use super::wire::{Draft, LaneId};
+use crate::batch::{Batch, Header, Row};
+use crate::connectors::kafka::group::TopicPartition;
+use crate::plan::Plan;
+use crate::source::Places;
+use crate::task::{Channel, Message};
+use crate::time::END_OF_TIME;
+
+/// A message is closed once it has this size.
+const MESSAGE_BYTES: usize = 256 << 10;
+
+struct Lane {
+    id: LaneId,
+    to: TopicPartition,
+    channel: Arc<Channel>,
+    draft: Draft,
+    /// What the receiver is to hear, and what it has been told.
+    standing: Heard,
+    told: Heard,
+    is_at_barrier: bool,
+}
+
+/// The messages since the last barrier.
+struct Outbox {
+    places: Arc<Places>,
+    messages: Vec<(TopicPartition, Vec<u8>)>,
+    bytes: usize,
+}
+
+/// The far ends of the channels on which one task sends.
+pub(super) struct Outlet {
+    lanes: Vec<Lane>,
+    outbox: Outbox,
+}
+
+impl Lane {
+    fn close(&mut self, outbox: &mut Outbox) -> Result<()> {
+        if self.draft.byte_len() > 0 || self.standing != self.told {
+            let message = self.draft.finish(self.id, self.standing, &outbox.places)?;
+            outbox.bytes += message.len();
+            outbox.messages.push((self.to.clone(), message));
+            self.told = self.standing;
+        }
+        Ok(())
+    }
+
+    fn close_if_full(&mut self, outbox: &mut Outbox) -> Result<()> {
+        if self.draft.byte_len() >= MESSAGE_BYTES { self.close(outbox) } else { Ok(()) }
+    }
+
+    fn add(&mut self, batch: &Batch, is_idle: bool, outbox: &mut Outbox) -> Result<()> {
+        // Timers behave differently at the end of input, so the watermark before it must arrive too.
+        if batch.watermark == END_OF_TIME && self.standing.watermark != END_OF_TIME {
+            self.close(outbox)?;
+        }
+        for row in batch.rows() {
+            // Batches merge into one message, so each row carries the watermark of those before.
+            let watermark = self.standing.watermark.max(row.header.watermark);
+            (self.standing.watermark, self.standing.is_idle) = (watermark, false);
+            self.draft.push(Row { header: &Header { watermark, ..*row.header }, ..row })?;
+            self.close_if_full(outbox)?;
+        }
+        for bad in &batch.bad {
+            self.draft.push_bad(bad)?;
+            self.close_if_full(outbox)?;
+        }
+        (self.standing.watermark, self.standing.is_idle) =
+            (self.standing.watermark.max(batch.watermark), is_idle);
+        Ok(())
+    }
+}
+
+impl Outlet {
+    /// Also returns the channels for the task, with the place of each link in the layout.
+    pub fn new(
+        (plan, stages): (&Plan, &Stages),
+        own: PartitionId,
+        places: Arc<Places>,
+    ) -> (Self, Vec<(usize, Vec<Arc<Channel>>)>) {
+        let (mut lanes, mut links) = (Vec::new(), Vec::new());
+        for (place, link) in stages.layout.links.iter().enumerate().filter(|(_, link)| link.from == own.stage)
+        {
+            let earlier = stages.links_into(link.to).take_while(|other| *other != link).count();
+            let first = lanes.len();
+            lanes.extend(stages.layout.receivers(plan, link, own.index).map(|index| Lane {
+                id: LaneId { link: earlier, sender: own.index },
+                to: stages.in_kafka(PartitionId { stage: link.to, index }),
+                // One thread fills and empties it, so nobody needs waking.
+                channel: Channel::new(Waker::noop().clone(), Waker::noop().clone()),
+                draft: Draft::default(),
+                standing: Heard::default(),
+                told: Heard::default(),
+                is_at_barrier: false,
+            }));
+            links.push((place, lanes[first..].iter().map(|lane| lane.channel.clone()).collect()));
+        }
+        (Self { lanes, outbox: Outbox { places, messages: Vec::new(), bytes: 0 } }, links)
+    }
+
+    /// Empties the channels, each as far as a barrier, and returns how many bytes wait for the transaction.
+    pub fn collect(&mut self) -> Result<usize> {
+        for lane in &mut self.lanes {
+            while let Some(message) = (!lane.is_at_barrier).then(|| lane.channel.receive()).flatten() {
+                match message {
+                    Message::Barrier(_) => lane.is_at_barrier = true,
+                    Message::Rows { batch, is_idle } => {
+                        lane.add(&batch, is_idle, &mut self.outbox)?;
+                        lane.channel.recycle(batch);
+                    }
+                }
+            }
+        }
+        Ok(self.outbox.bytes + self.lanes.iter().map(|lane| lane.draft.byte_len()).sum::<usize>())
+    }
+
+    /// The messages before the barrier that the task has just passed.
+    pub fn close(&mut self, motion: Motion) -> Result<Vec<(TopicPartition, Vec<u8>)>> {
+        self.collect()?;
+        for lane in &mut self.lanes {
+            lane.standing.motion = motion;
+            lane.close(&mut self.outbox)?;
+            // That a halt is over goes without saying.
+            (lane.standing.motion, lane.told.motion, lane.is_at_barrier) =
+                (Motion::Going, Motion::Going, false);
+        }
+        self.outbox.bytes = 0;
+        Ok(std::mem::take(&mut self.outbox.messages))
+    }
+}

@@ -1,0 +1,165 @@
+//! A partition for as long as this host owns it: takes it over, runs it, and does so again after a failure.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+
+use super::commit::Committer;
+use super::folder::within;
+use super::pointer::{Motion, Pointer};
+use super::restore;
+use super::shared::{Order, Shared, Tether};
+use super::shelf::{Provenance, Shelf};
+use super::stages::PartitionId;
+use super::worker::Worker;
+use crate::connectors::kafka::group::Transaction;
+use crate::connectors::staged::Failure;
+use crate::error::Verdict;
+use crate::log::{self, grouped};
+use crate::runtime::Part;
+use crate::runtime::ownership::PartitionPhase;
+use crate::sink::InCluster;
+use crate::time::Millis;
+
+/// A host that was frozen learns within this time that its session is over. Until then it would fence
+/// out the partition's new owner.
+const KAFKA_BACK_OFF: Duration = Duration::from_secs(1);
+
+pub(super) struct Partition<'a> {
+    pub shared: &'a Shared,
+    pub id: PartitionId,
+    pub tether: &'a Tether,
+}
+
+impl Partition<'_> {
+    /// Returns when it is finished or given up, or with a failure that does not pass.
+    pub fn run(&self) -> Result<()> {
+        let (name, restart) = (self.shared.stages.name(self.id), self.shared.pipeline.settings.restart);
+        let (mut failures, mut last_warning) = (0, String::new());
+        loop {
+            let commits = self.tether.showing.lock().status.commits;
+            let Err(failure) = self.attempt() else { return Ok(()) };
+            if self.tether.showing.lock().status.commits > commits {
+                (failures, last_warning) = (0, String::new());
+            }
+            let (error, wait) = match failure {
+                _ if self.tether.order() == Order::Abandon => return Ok(()),
+                Failure::Away(error) => (error, Some(KAFKA_BACK_OFF)),
+                Failure::Fatal(error) if Verdict::of(&error) == Verdict::Passing => {
+                    failures += 1;
+                    (error, restart.wait_after(failures))
+                }
+                failure => (failure.into_error(), None),
+            };
+            let Some(wait) = wait else { return Err(error.context(format!("partition {name}"))) };
+            let warning = format!(
+                "partition {name} goes back to its last commit in {}: {error:#}",
+                Millis(wait.as_millis() as i64)
+            );
+            if warning != last_warning {
+                log::warn(&warning);
+                last_warning = warning;
+            }
+            let mut showing = self.tether.showing.lock();
+            (showing.status.phase, showing.restarts) = (PartitionPhase::Retrying, showing.restarts + 1);
+            drop(showing);
+            if !self.tether.rest(wait, Order::HandOver) {
+                return Ok(());
+            }
+        }
+    }
+
+    fn pointer(&self) -> Result<Option<Pointer>, Failure> {
+        Ok(Pointer::fetch(&self.shared.group, &[self.shared.stages.in_kafka(self.id)])?.pop().flatten())
+    }
+
+    /// The smallest limit among the topics that it writes to.
+    fn largest_batch(&self) -> usize {
+        let nodes = self.shared.stages.layout.chains[self.id.stage].nodes.iter();
+        let limits = nodes.filter_map(|&node| match &self.shared.pipeline.parts[node] {
+            Part::Sink(sink) if let InCluster::Topic(topic, _) = sink.in_cluster() => {
+                Some(topic.largest_batch)
+            }
+            _ => None,
+        });
+        limits.min().unwrap_or(usize::MAX)
+    }
+
+    fn attempt(&self) -> Result<(), Failure> {
+        let Self { shared, id, tether } = *self;
+        let (started_at, folder) = (shared.clock.elapsed(), shared.stages.folder(id));
+        let shelf = Shelf::open(within(&*shared.root, &folder)?, Arc::new(shared.mirror.of(&folder)))?;
+        if tether.order() != Order::Work {
+            return Ok(());
+        } else if shared.member.is_lost() {
+            return Err(Failure::Away(anyhow!("this host's session in the group is over")));
+        }
+        let transactions = shared.group.take_over(&shared.stages.in_kafka(id), self.largest_batch())?;
+        let mut committer = Committer { shared, id, tether, shelf, transactions, schemas: Vec::new() };
+        let pointer = self.first_pointer(&committer)?;
+        let mut showing = tether.showing.lock();
+        showing.committed_offset = pointer.offset;
+        if pointer.motion == Motion::Finished {
+            showing.status.phase = PartitionPhase::Finished;
+            return Ok(());
+        }
+        drop(showing);
+        let (worker, Provenance { reused, fetched }) = match self.restore(&mut committer, pointer.clone()) {
+            Ok(restored) => restored,
+            // Another owner has removed the files, which it may do only once it has committed.
+            Err(error) if self.pointer()?.is_some_and(|now| now != pointer) => {
+                return Err(Failure::Away(error));
+            }
+            Err(error) => return Err(error.into()),
+        };
+        tether.showing.lock().status.state_bytes = reused + fetched;
+        if pointer.snapshot.is_some() {
+            log::info(format_args!(
+                "partition {} restored in {} ms, with {} bytes from this host's disk and {} fetched",
+                shared.stages.name(id),
+                (shared.clock.elapsed() - started_at).as_millis(),
+                grouped(reused),
+                grouped(fetched)
+            ));
+        }
+        worker.run(committer)
+    }
+
+    /// A new partition gets a pointer and then a sign of it, both before it does any work. So a sign
+    /// with no pointer means that work is lost, and no sign that there was none.
+    fn first_pointer(&self, committer: &Committer<'_>) -> Result<Pointer, Failure> {
+        let pointer = match self.pointer()? {
+            Some(pointer) => pointer,
+            None if committer.shelf.was_started => {
+                return Err(Failure::Fatal(anyhow!(
+                    "group `{}` has lost the pointer to its snapshot in {}. Kafka drops a group's offsets when it is \
+                     deleted, or has had no host for `offsets.retention.minutes`. Start from a savepoint with `--from`, \
+                     or over with `--fresh`",
+                    self.shared.cluster.group,
+                    committer.shelf.place()
+                )));
+            }
+            None => {
+                committer.commit_pointer(&Transaction::default(), &Pointer::START).map(|()| Pointer::START)?
+            }
+        };
+        if !committer.shelf.was_started {
+            committer.shelf.note_start()?;
+        }
+        Ok(pointer)
+    }
+
+    fn restore(&self, committer: &mut Committer<'_>, pointer: Pointer) -> Result<(Worker<'_>, Provenance)> {
+        let (origin, heard, provenance) = match &pointer.snapshot {
+            None => (restore::at_start(self.shared)?, None, Provenance::default()),
+            Some(file) => {
+                let (snapshot, saved, provenance) = committer.shelf.restore(file)?;
+                (restore::at_snapshot(self.shared, self.id, saved)?, Some(snapshot.heard), provenance)
+            }
+        };
+        committer.schemas = origin.schemas(&self.shared.pipeline);
+        let start = (&origin, pointer, heard.as_deref());
+        Ok((Worker::new((self.shared, self.id, self.tether), start, &committer.shelf.prefix)?, provenance))
+    }
+}

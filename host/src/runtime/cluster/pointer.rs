@@ -1,0 +1,112 @@
+//! What a partition commits beside its offset, and the snapshot that this leads to. Both are JSON.
+
+use anyhow::{Context, Result, anyhow, ensure};
+use serde::{Deserialize, Serialize};
+
+use crate::checkpoint::Checkpoint;
+use crate::connectors::kafka::group::{Committed, Group, TopicPartition};
+use crate::connectors::staged::Failure;
+use crate::state::StoredFile;
+use crate::storage::Storage;
+use crate::time::{NO_TIME, Timestamp};
+
+/// The version of a pointer and of its snapshot.
+const FORMAT: u32 = 1;
+
+/// Whether a partition has more to send. It tells the partitions after it with its last message.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Motion {
+    #[default]
+    Going,
+    /// Nothing, until the halt with this id is released.
+    Halted(u64),
+    /// Nothing, ever.
+    Finished,
+}
+
+impl Motion {
+    /// Whether it stands still for this halt.
+    pub fn is_still_for(self, halt: u64) -> bool {
+        self == Self::Halted(halt) || self == Self::Finished
+    }
+}
+
+/// What a partition last heard from one that feeds it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Heard {
+    pub watermark: Timestamp,
+    pub is_idle: bool,
+    pub motion: Motion,
+}
+
+impl Default for Heard {
+    fn default() -> Self {
+        Self { watermark: NO_TIME, is_idle: false, motion: Motion::Going }
+    }
+}
+
+/// One partition at one commit.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Snapshot {
+    /// Its nodes, with one instance each.
+    pub checkpoint: Checkpoint,
+    /// One for each partition that feeds it.
+    pub heard: Vec<Heard>,
+}
+
+impl Snapshot {
+    pub fn read(file: &StoredFile, storage: &dyn Storage) -> Result<Self> {
+        let unreadable =
+            || format!("{} is not a file that this version can read", storage.locate(&file.name));
+        let snapshot: Self = serde_json::from_slice(&file.read(storage)?).with_context(unreadable)?;
+        ensure!(snapshot.checkpoint.files().all(is_in_folder), unreadable());
+        Ok(snapshot)
+    }
+}
+
+fn is_in_folder(file: &StoredFile) -> bool {
+    crate::checkpoint::is_state_file(&file.name)
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Pointer {
+    format: u32,
+    /// The offset to read next in its stage's topic.
+    #[serde(skip)]
+    pub offset: i64,
+    /// `None` while it is as at the run's start.
+    pub snapshot: Option<StoredFile>,
+    pub motion: Motion,
+    /// The last halt that it has gone on from.
+    pub released: u64,
+}
+
+impl Pointer {
+    pub const START: Self =
+        Self { format: FORMAT, offset: 0, snapshot: None, motion: Motion::Going, released: 0 };
+
+    pub fn encode(&self) -> Result<Committed> {
+        Ok(Committed { offset: self.offset, note: serde_json::to_string(self)? })
+    }
+
+    fn decode(Committed { offset, note }: Committed) -> Option<Self> {
+        let pointer: Self = serde_json::from_str(&note).ok()?;
+        (pointer.format == FORMAT && pointer.snapshot.iter().all(is_in_folder))
+            .then_some(Self { offset, ..pointer })
+    }
+
+    /// Those that are committed for `partitions`.
+    pub fn fetch(group: &Group, partitions: &[TopicPartition]) -> Result<Vec<Option<Self>>, Failure> {
+        let decode = |(TopicPartition { topic, index }, committed): (&TopicPartition, Option<Committed>)| {
+            let unreadable = || {
+                Failure::Fatal(anyhow!(
+                    "the group's offset for {topic}/{index} has no snapshot pointer that this version can read; was it \
+                     reset? Start from a savepoint with `--from`, or over with `--fresh`"
+                ))
+            };
+            committed.map(|committed| Self::decode(committed).ok_or_else(unreadable)).transpose()
+        };
+        partitions.iter().zip(group.committed(partitions)?).map(decode).collect()
+    }
+}

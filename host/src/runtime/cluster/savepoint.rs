@@ -1,0 +1,145 @@
+//! Brings a cluster to a standstill with its topics empty, and joins its partitions' snapshots into a
+//! savepoint like a single host's.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use parking_lot::Mutex;
+
+use super::folder::within;
+use super::journal::{Entry, Journal};
+use super::pointer::{Motion, Pointer, Snapshot};
+use super::shared::Shared;
+use crate::checkpoint::{Checkpoint, NodeRecord, NodeShares, Saved};
+use crate::connectors::staged::Failure;
+use crate::state::StoredFile;
+use crate::storage::Storage;
+use crate::time::{Millis, rfc3339};
+
+const POLL: Duration = Duration::from_millis(100);
+
+/// Takes one savepoint, on a thread of its own.
+pub(super) struct Collector<'a> {
+    pub shared: &'a Shared,
+    pub journal: &'a Mutex<Journal>,
+    /// Tells this host's halts from others'.
+    pub name: &'a str,
+    pub is_cancelled: &'a AtomicBool,
+}
+
+impl Collector<'_> {
+    /// Halts the job and saves it. All hosts then go on, or `stop` whether or not that went well.
+    pub fn save(&self, target: &dyn Storage, stop: bool) -> Result<()> {
+        let halt = self.halt()?;
+        let saved = self.save_at(halt, target);
+        let released =
+            self.journal.lock().append(&Entry::Release { halt, stop }).map_err(Failure::into_error);
+        saved.and(released)
+    }
+
+    fn halt(&self) -> Result<u64> {
+        let mut journal = self.journal.lock();
+        let entry = Entry::Halt { run: self.shared.charter.run.clone(), by: self.name.to_owned() };
+        journal.append(&entry).map_err(Failure::into_error)?;
+        let own = journal.standing.halt.as_ref().filter(|halt| halt.by == self.name);
+        own.map(|halt| halt.id).context("another host is taking a savepoint")
+    }
+
+    fn save_at(&self, halt: u64, target: &dyn Storage) -> Result<()> {
+        let pointers = self.await_standstill(halt)?;
+        // No partition had gone on when its pointer was read, so together they are one moment.
+        let mut journal = self.journal.lock();
+        journal.catch_up().map_err(Failure::into_error)?;
+        ensure!(journal.standing.released < halt, "the other hosts lost touch with this one, and went on");
+        drop(journal);
+        Saved::check_savepoint_target(target)?;
+        let checkpoint = self.join(halt, &pointers, target)?;
+        Saved::seal_savepoint(&checkpoint, target)
+    }
+
+    fn await_standstill(&self, halt: u64) -> Result<Vec<Pointer>> {
+        let Shared { clock, stages, pipeline, .. } = self.shared;
+        let (timeout, started_at) = (pipeline.settings.checkpoint.timeout, clock.elapsed());
+        loop {
+            let awaited = match self.shared.pointers() {
+                Ok(pointers) => {
+                    let is_still = |pointer: &Option<Pointer>| {
+                        pointer.as_ref().is_some_and(|it| it.motion.is_still_for(halt))
+                    };
+                    match stages.all().zip(&pointers).find(|(_, pointer)| !is_still(pointer)) {
+                        Some((id, _)) => format!("partition {} was still at work", stages.name(id)),
+                        None => return Ok(pointers.into_iter().flatten().collect()),
+                    }
+                }
+                Err(Failure::Away(error)) => format!("{error:#}"),
+                Err(failure) => return Err(failure.into_error()),
+            };
+            ensure!(!self.is_cancelled.load(Relaxed), "this host is stopping, and {awaited}");
+            if clock.elapsed() >= started_at + timeout {
+                let timeout = Millis(timeout.as_millis() as i64);
+                bail!(
+                    "the cluster was not drained within {timeout}: {awaited}; raise `checkpoint.timeout` if it is only slow"
+                );
+            }
+            std::thread::sleep(POLL);
+        }
+    }
+
+    /// Copies the partitions' files to `target`, and returns the checkpoint of them all.
+    fn join(&self, halt: u64, pointers: &[Pointer], target: &dyn Storage) -> Result<Checkpoint> {
+        let Shared { stages, root, charter, clock, .. } = self.shared;
+        let (mut nodes, mut shares) =
+            (BTreeMap::<String, NodeRecord>::new(), BTreeMap::<String, NodeShares>::new());
+        for (id, pointer) in stages.all().zip(pointers) {
+            let (storage, file) = (within(&**root, &stages.folder(id))?, pointer.snapshot.as_ref());
+            let file = file.with_context(|| format!("partition {} has no snapshot", stages.name(id)))?;
+            let Snapshot { checkpoint, .. } = Snapshot::read(file, &*storage)?;
+            let part = Saved { storage, name: file.name.clone(), checkpoint };
+            for (name, own) in part.shares()? {
+                shares.entry(name).or_default().instances.extend(own.instances);
+            }
+            for (name, record) in &part.checkpoint.nodes {
+                record
+                    .keyed
+                    .iter()
+                    .flat_map(|keyed| &keyed.files)
+                    .try_for_each(|file| part.copy_file(file, target))?;
+                nodes
+                    .entry(name.clone())
+                    .and_modify(|all| add_instance(all, record))
+                    .or_insert_with(|| record.clone());
+            }
+        }
+        let (name, bytes) = (
+            format!("{}{}-{halt}.shares", crate::checkpoint::FILE_PREFIX, charter.run),
+            postcard::to_stdvec(&shares)?,
+        );
+        Ok(Checkpoint {
+            run: charter.run.clone(),
+            barrier: halt,
+            taken_at: rfc3339(clock.now()),
+            finished: pointers.iter().all(|pointer| pointer.motion == Motion::Finished),
+            key_groups: charter.key_groups,
+            nodes,
+            shares: StoredFile::store(target, &name, &mut |out| Ok(out.write_all(&bytes)?))?,
+        })
+    }
+}
+
+/// While hosts are being upgraded their schemas differ, so the sum has each state in all its versions.
+fn add_instance(all: &mut NodeRecord, one: &NodeRecord) {
+    all.watermarks.extend(&one.watermarks);
+    all.generators.extend(&one.generators);
+    all.keyed.extend(one.keyed.iter().cloned());
+    for table in &one.schema.tables {
+        match all.schema.tables.iter_mut().find(|known| known.name == table.name) {
+            Some(known) => {
+                (known.version, known.oldest) =
+                    (known.version.max(table.version), known.oldest.min(table.oldest))
+            }
+            None => all.schema.tables.push(table.clone()),
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! What the threads of one host have in common, and what passes between the host and a partition.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, Weak};
+use std::task::Waker;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::Cluster;
+use super::charter::Charter;
+use super::journal::Standing;
+use super::mirror::Mirror;
+use super::pointer::Pointer;
+use super::stages::Stages;
+use crate::clock::Clock;
+use crate::connectors::kafka::group::{Group, Member};
+use crate::connectors::staged::Failure;
+use crate::metrics::NodeMetrics;
+use crate::runtime::ownership::OwnedPartition;
+use crate::runtime::threads::Alarm;
+use crate::runtime::{CheckpointStats, Handle, Pipeline};
+use crate::storage::Storage;
+use crate::task::Door;
+
+pub(super) struct Shared {
+    pub pipeline: Pipeline,
+    pub cluster: Cluster,
+    pub charter: Arc<Charter>,
+    pub stages: Stages,
+    pub group: Arc<Group>,
+    pub member: Member,
+    /// `checkpoint.dir`.
+    pub root: Arc<dyn Storage>,
+    pub mirror: Mirror,
+    pub metrics: Vec<Arc<NodeMetrics>>,
+    pub clock: Arc<dyn Clock>,
+    pub job: Handle,
+    pub directives: Mutex<Directives>,
+    /// Numbers the commits of all its partitions, for those who watch.
+    pub commits: AtomicU64,
+    pub stats: Mutex<CheckpointStats>,
+}
+
+impl Shared {
+    /// Those of the whole job, in the order of [`Stages::all`].
+    pub fn pointers(&self) -> Result<Vec<Option<Pointer>>, Failure> {
+        Pointer::fetch(&self.group, &self.stages.all().map(|id| self.stages.in_kafka(id)).collect::<Vec<_>>())
+    }
+}
+
+/// What the journal asks of every partition.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Directives {
+    pub is_draining: bool,
+    pub halt: Option<u64>,
+    pub released: u64,
+}
+
+impl Directives {
+    pub fn of(standing: &Standing) -> Self {
+        let halt = standing.halt.as_ref().map(|halt| halt.id);
+        Self { is_draining: standing.is_draining, halt, released: standing.released }
+    }
+}
+
+/// What a host asks of one partition. It only ever moves down this list.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Order {
+    Work,
+    /// Commit once more, and end.
+    HandOver,
+    /// End, and commit nothing more.
+    Abandon,
+}
+
+/// What a partition has to show.
+pub(super) struct Showing {
+    pub status: OwnedPartition,
+    pub door: Weak<Door>,
+    /// Its topic's records before this are no longer needed.
+    pub committed_offset: i64,
+    pub restarts: u64,
+}
+
+/// Between a host and one of its partitions.
+pub(super) struct Tether {
+    order: Mutex<Order>,
+    pub alarm: Arc<Alarm>,
+    pub showing: Mutex<Showing>,
+}
+
+impl Tether {
+    pub fn new(status: OwnedPartition) -> Self {
+        let showing = Showing { status, door: Weak::new(), committed_offset: 0, restarts: 0 };
+        Self { order: Mutex::new(Order::Work), alarm: Arc::default(), showing: Mutex::new(showing) }
+    }
+
+    pub fn order(&self) -> Order {
+        *self.order.lock()
+    }
+
+    pub fn give(&self, order: Order) {
+        let mut own = self.order.lock();
+        *own = order.max(*own);
+        self.waker().wake();
+    }
+
+    /// Wakes the partition's thread.
+    pub fn waker(&self) -> Waker {
+        self.alarm.clone().into()
+    }
+
+    /// Sleeps, and returns `false` as soon as the order is `last` or beyond it.
+    pub fn rest(&self, time: Duration, last: Order) -> bool {
+        const NAP: Duration = Duration::from_millis(20);
+        (0..time.as_millis().div_ceil(NAP.as_millis()))
+            .take_while(|_| self.order() < last)
+            .for_each(|_| std::thread::sleep(NAP));
+        self.order() < last
+    }
+}
