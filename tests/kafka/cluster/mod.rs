@@ -1,6 +1,7 @@
 //! Several processes that run one job.
 
 mod disturbed;
+mod example;
 mod hosts;
 mod refusals;
 mod savepoints;
