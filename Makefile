@@ -4,7 +4,7 @@ CARGO_FLAGS = --release --locked --target-dir target
 WASMILL = target/release/wasmill
 DEMO = examples/flight-delays
 
-.PHONY: build demo test lint bench setup
+.PHONY: build demo test lint release bench setup
 
 build: setup
 	cargo build $(CARGO_FLAGS) -p wasmill
@@ -20,15 +20,20 @@ demo: build
 test: build
 	@scripts/setup --browser
 	cargo test $(CARGO_FLAGS) -p wasmill --lib
+	cargo test $(CARGO_FLAGS) -p wasmill --doc
 	cargo test $(CARGO_FLAGS) -p wasmill-sdk
 	cargo test $(CARGO_FLAGS) -p wasmill-tests --no-fail-fast
 
 lint: setup
 	scripts/lint
 
+# Writes the crates, the wheel, the npm package and this machine's archive to target/dist, and tries the archive.
+release: setup
+	scripts/release
+
 # `make bench ONLY=windows` runs one of them.
 bench: build
-	$(if $(filter-out guest,$(ONLY)),,cargo bench --locked --target-dir target -p wasmill --bench guest)
+	$(if $(filter-out guest,$(ONLY)),,cargo test $(CARGO_FLAGS) -p wasmill --lib -- --nocapture --ignored benchmark::)
 	$(if $(filter guest,$(ONLY)),,cargo bench --locked --target-dir target -p wasmill-tests --bench '$(or $(ONLY),*)')
 
 # The long runs behind docs/guarantees.md. `make test` has a short one of each but `soak`.

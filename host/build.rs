@@ -1,4 +1,8 @@
 //! Lists the SDKs' files for the binary to embed, and lets it find a prebuilt RocksDB at run time.
+//!
+//! `sdks` holds links into `guest-sdk`, which `cargo package` turns into copies. It would leave out a
+//! folder that has a `Cargo.toml`, so the Rust SDK is linked piece by piece. A link's name ends in `.in`
+//! where cargo or git would otherwise take it for their own.
 
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
@@ -17,14 +21,15 @@ fn main() -> io::Result<()> {
     // Files are watched and the SDKs' folders are not, or a linter's cache would rebuild the host. So
     // a new file is noticed with the next change to an old one, or to the list of languages.
     println!("cargo:rerun-if-changed=src/project/languages");
-    let root = Path::new("../guest-sdk");
+    let root = Path::new("sdks");
     let mut files = Vec::new();
     collect(root, &mut files)?;
     files.sort();
     let mut table = String::new();
     for file in files {
         println!("cargo:rerun-if-changed={}", file.display());
-        let name = file.strip_prefix(root).map_err(io::Error::other)?;
+        let name = file.strip_prefix(root).map_err(io::Error::other)?.to_string_lossy();
+        let name = name.trim_end_matches(".in");
         table += &format!("({name:?}, include_bytes!({:?})),\n", file.canonicalize()?);
     }
     let out = PathBuf::from(env::var("OUT_DIR").map_err(io::Error::other)?);

@@ -1,42 +1,52 @@
-//! wasmill: a stream processor with Flink's semantics, whose operators are Wasm components.
+//! A stream processor with Flink's semantics, whose operators are Wasm components.
+//!
+#![doc = include_str!("../README.md")]
 
-pub mod aggregate;
-pub mod batch;
-pub mod cache;
-pub mod checkpoint;
-pub mod cli;
-pub mod clock;
-pub mod connectors;
-pub mod control;
-pub mod disk;
-pub mod error;
-pub mod expr;
-pub mod format;
+mod aggregate;
+mod api;
+mod batch;
+#[cfg(test)]
+mod benchmark;
+mod cache;
+mod checkpoint;
+mod cli;
+mod clock;
+mod connectors;
+mod control;
+mod disk;
+mod error;
+mod expr;
+mod format;
 #[cfg(test)]
 mod fuzz;
-pub mod http;
-pub mod inspect;
-pub mod join;
-pub mod json;
-pub mod key;
-pub mod limits;
-pub mod log;
-pub mod manifest;
-pub mod metrics;
-pub mod monitor;
-pub mod operator;
-pub mod plan;
-pub mod project;
-pub mod rolling;
-pub mod runtime;
-pub mod sink;
-pub mod source;
-pub mod state;
-pub mod storage;
-pub mod task;
-pub mod time;
-pub mod transform;
-pub mod upgrade;
-pub mod wasm;
-pub mod watermark;
-pub mod window;
+mod http;
+mod inspect;
+mod join;
+mod json;
+mod key;
+mod limits;
+mod log;
+mod manifest;
+mod metrics;
+mod monitor;
+mod operator;
+mod plan;
+mod project;
+mod rolling;
+mod runtime;
+mod sink;
+mod source;
+mod state;
+mod storage;
+mod task;
+mod time;
+mod transform;
+mod upgrade;
+mod wasm;
+mod watermark;
+mod window;
+
+pub use api::{Error, ErrorKind, Job, NodeSummary, Outcome, Pipeline, RunOptions, Summary};
+/// What the binary calls. It is no part of the API.
+#[doc(hidden)]
+pub use cli::main as __main;

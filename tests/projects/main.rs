@@ -5,3 +5,4 @@ mod folders;
 mod journey;
 mod languages;
 mod manuals;
+mod package;

@@ -53,13 +53,15 @@ pub fn run(args: Args) -> Result<()> {
         return watch::watch(&manifest, &options);
     }
     watch::follow_watcher();
-    let inbox = Inbox::default();
+    let inbox = Inbox::with_last_resort(|error| {
+        log::info(format_args!("error: {error:#}"));
+        std::process::exit(1);
+    });
     let live = inbox.handle().live().clone();
     let server = Server::start(&manifest.path(), inbox.handle())?;
     let mut job = Job::new(manifest.load()?, inbox);
-    if let Some(listen) = job.pipeline.settings.http.clone() {
-        http::serve(listen, live.clone())?;
-    }
+    let _page =
+        job.pipeline.settings.http.clone().map(|listen| http::serve(listen, live.clone())).transpose()?;
     let progress = Progress::start(live, progress, is_json)?;
     let outcome = job.run(&options);
     drop(progress);

@@ -13,13 +13,12 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::address::Sockets;
 use super::{Answer, Order, Reply};
-use crate::checkpoint::Saved;
 use crate::error::Verdict;
 use crate::inspect::read_live_key;
+use crate::log;
 use crate::runtime::{Handle, Request, Savepoint};
 use crate::storage::Storage;
 use crate::upgrade::upgrade;
-use crate::{log, storage};
 
 const LONGEST_ORDER: u64 = 64 << 10;
 
@@ -127,14 +126,14 @@ async fn receive(mut stream: UnixStream) -> Result<(Order, Client)> {
 
 fn carry_out(order: Order, mut client: Client, job: &Handle, stopping: &Stopping) {
     let outcome = match order {
-        Order::Savepoint { to } => match savepoint_target(&to) {
+        Order::Savepoint { to } => match Savepoint::target(&to) {
             Ok(target) => {
                 let done = Box::new(move |result: Result<()>| answer(&mut client, result.as_ref().err()));
                 return job.request(Request::Savepoint(Savepoint { target, done }));
             }
             Err(error) => return answer(&mut client, Some(&error)),
         },
-        Order::Stop { drain, savepoint } => match savepoint.as_deref().map(savepoint_target).transpose() {
+        Order::Stop { drain, savepoint } => match savepoint.as_deref().map(Savepoint::target).transpose() {
             Ok(target) => {
                 return job.request(Request::Stop { drain, savepoint: await_end(client, target, stopping) });
             }
@@ -153,11 +152,6 @@ fn carry_out(order: Order, mut client: Client, job: &Handle, stopping: &Stopping
     // A reply may be larger than the socket's buffer, and only this thread waits for its reader.
     let _ = client.set_nonblocking(false);
     send(&mut client, &answer);
-}
-
-fn savepoint_target(location: &str) -> Result<Arc<dyn Storage>> {
-    let target = storage::at(location, Path::new(""))?;
-    Saved::check_savepoint_target(&*target).map(|()| target)
 }
 
 /// Has `client` answered when the job ends, and returns the savepoint that it also waits for.

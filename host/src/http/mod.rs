@@ -15,6 +15,7 @@ use axum::Router;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
+use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
 use crate::log;
@@ -28,8 +29,20 @@ const IDLE_PATIENCE: Duration = Duration::from_secs(30);
 /// The threads on which requests wait for tasks.
 const WAITING_THREADS: usize = 16;
 
-/// Binds the address, and serves on a thread of its own for as long as the process lives.
-pub fn serve(mut listen: Listen, live: Arc<Live>) -> Result<()> {
+/// Serves until it is dropped, which frees its port.
+pub struct Server(Option<(oneshot::Sender<()>, std::thread::JoinHandle<()>)>);
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        if let Some((end, thread)) = self.0.take() {
+            drop(end);
+            drop(thread.join());
+        }
+    }
+}
+
+/// Binds the address, and serves on a thread of its own.
+pub fn serve(mut listen: Listen, live: Arc<Live>) -> Result<Server> {
     let socket = std::net::TcpListener::bind(listen.address).with_context(|| {
         format!(
             "cannot listen on {}; change `http.listen`, in which port 0 takes any free one",
@@ -46,14 +59,19 @@ pub fn serve(mut listen: Listen, live: Arc<Live>) -> Result<()> {
     let monitor = Arc::new(Monitor::new(live)?);
     log::info(format_args!("the page and metrics are at http://{}/", listen.address));
     runtime.spawn(accept(listener, routes::router(monitor.clone(), listen)));
-    let keep_time = async move {
+    runtime.spawn(async move {
         loop {
             monitor.tick();
             tokio::time::sleep(Duration::from_secs(1)).await;
         }
+    });
+    let (end, ended) = oneshot::channel();
+    let work = move || {
+        drop(runtime.block_on(ended));
+        // A request may still be waiting for a task.
+        runtime.shutdown_background();
     };
-    std::thread::Builder::new().name("http".to_owned()).spawn(move || runtime.block_on(keep_time))?;
-    Ok(())
+    Ok(Server(Some((end, std::thread::Builder::new().name("http".to_owned()).spawn(work)?))))
 }
 
 async fn accept(listener: TcpListener, router: Router) {

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use super::tree::Files;
 
 /// The text of `wit/operator.wit`.
-pub const WIT: &str = include_str!("../../../wit/operator.wit");
+pub const WIT: &str = include_str!("../../wit/operator.wit");
 
 /// The files of `guest-sdk`, as `build.rs` listed them.
 static FILES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/guest_sdk.rs"));

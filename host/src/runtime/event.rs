@@ -1,5 +1,6 @@
 //! What reaches a job's coordinator, from its own threads and from outside.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::Duration;
@@ -8,7 +9,8 @@ use anyhow::Result;
 
 use super::steering::Halt;
 use super::{Live, Upgrade};
-use crate::storage::Storage;
+use crate::checkpoint::Saved;
+use crate::storage::{self, Storage};
 use crate::task::Report;
 
 /// Where a savepoint goes, and who is told how it went.
@@ -17,6 +19,14 @@ pub struct Savepoint {
     pub target: Arc<dyn Storage>,
     /// Called once, unless the job fails first.
     pub done: Box<dyn FnOnce(Result<()>) + Send>,
+}
+
+impl Savepoint {
+    /// The store at a path or URL, if it can take a savepoint.
+    pub fn target(location: &str) -> Result<Arc<dyn Storage>> {
+        let target = storage::at(location, Path::new(""))?;
+        Saved::check_savepoint_target(&*target).map(|()| target)
+    }
 }
 
 /// What a job is asked to do.
@@ -97,16 +107,16 @@ impl Handle {
 pub struct Inbox {
     events: Receiver<Event>,
     pub(super) handle: Handle,
-}
-
-impl Default for Inbox {
-    fn default() -> Self {
-        let (sender, events) = mpsc::channel();
-        Self { events, handle: Handle::new(sender) }
-    }
+    pub(super) last_resort: Box<dyn Fn(&anyhow::Error) + Send>,
 }
 
 impl Inbox {
+    /// `last_resort` is given the error of a job that cannot return it, since a sink hangs.
+    pub fn with_last_resort(last_resort: impl Fn(&anyhow::Error) + Send + 'static) -> Self {
+        let (sender, events) = mpsc::channel();
+        Self { events, handle: Handle::new(sender), last_resort: Box::new(last_resort) }
+    }
+
     /// A way to send requests to it.
     pub fn handle(&self) -> Handle {
         self.handle.clone()

@@ -36,6 +36,7 @@ pub use ownership::{OwnedPartition, Ownership, PartitionPhase};
 pub use pipeline::{Part, Pipeline, SourcePart};
 pub use settings::{Checkpointing, Guarantee, Restart, Settings};
 pub use summary::log_summary;
+pub use threads::guarded;
 pub use version::{Upgrade, Version};
 
 /// Letters and digits that no other run, process or attempt has.

@@ -13,7 +13,6 @@ use super::event::{Event, Inbox};
 use super::threads::{Alarm, Threads, comes_true_within, guarded};
 use super::writer::Writer;
 use crate::error::Verdict;
-use crate::log;
 
 /// How long a failed attempt's tasks get to end. Past it the job fails, since they still hold state.
 const END_PATIENCE: Duration = Duration::from_secs(5);
@@ -122,8 +121,7 @@ fn coordinate(
             && !comes_true_within(END_PATIENCE, || writing.is_finished())
         {
             // The writer is stuck in a sink, and no scope can be left without its threads.
-            log::info(format_args!("error: {error:#}"));
-            std::process::exit(1);
+            (inbox.last_resort)(error);
         }
         outcome
     })

@@ -46,7 +46,7 @@ pub(super) struct Threads {
 }
 
 /// Runs `work`, and turns a panic into an error, so that a bug fails the job and does not hang it.
-pub(super) fn guarded(work: impl FnOnce() -> Result<()>) -> Result<()> {
+pub fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(work))
         .unwrap_or_else(|_| Err(anyhow!("a bug in wasmill stopped the job; see the panic above")))
 }

@@ -124,7 +124,7 @@ impl Installed {
     }
 
     pub fn run(&mut self, life: Life) -> Result<Ended> {
-        let mut job = Job::new(self.pipeline(&life)?, Inbox::default());
+        let mut job = Job::new(self.pipeline(&life)?, Inbox::with_last_resort(|error| panic!("{error:#}")));
         job.clock = Arc::new(SimulatedClock);
         let mut scheduler = Simulated::default();
         scheduler.requests = life.requests;

@@ -22,7 +22,7 @@ use crate::time::TimeDomain;
 
 mod bindings {
     wasmtime::component::bindgen!({
-        path: "../wit",
+        path: "wit",
         inline: "
             package wasmill:host;
             world imports {

@@ -1,22 +1,22 @@
 //! What a guest costs: the SDK's per-key counter beside the same logic as a native operator.
 //!
-//! `scripts/build-guests && cargo bench -p wasmill --bench guest [-- RECORDS]`
+//! It needs the crate's private parts, so it is built with the unit tests.
 
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context as _, Result, ensure};
-use wasmill::batch::{Batch, Header, Origin, Row};
-use wasmill::key::{Key, KeyGroups};
-use wasmill::manifest::Document;
-use wasmill::operator::{
+use crate::batch::{Batch, Header, Origin, Row};
+use crate::key::{Key, KeyGroups};
+use crate::manifest::Document;
+use crate::operator::{
     Context, Instance, Operator, OperatorFactory, Output, Progress, Reject, RowByRow, RowOperator,
 };
-use wasmill::plan::{MAIN, Shape};
-use wasmill::state::memory::MemoryState;
-use wasmill::state::{State, Stored, Table, Times};
-use wasmill::time::NO_TIME;
+use crate::plan::{MAIN, Shape};
+use crate::state::memory::MemoryState;
+use crate::state::{State, Stored, Table, Times};
+use crate::time::NO_TIME;
+use anyhow::{Context as _, Result, ensure};
 
 const KEYS: usize = 100_000;
 const RECORD_BYTES: usize = 100;
@@ -43,7 +43,7 @@ fn guest_counter() -> Result<Box<dyn OperatorFactory>> {
     let manifest =
         "input = 'in'\nkey = 'k'\ncomponent = '../target/wasm32-wasip2/release/counter_guest.wasm'";
     let document = Document::parse(&Path::new(env!("CARGO_MANIFEST_DIR")).join("bench.toml"), manifest, &[])?;
-    let factory = wasmill::wasm::define(&document.root(), &mut Shape::default());
+    let factory = crate::wasm::define(&document.root(), &mut Shape::default());
     document.problems.check()?;
     factory.context("the guest is not defined")
 }
@@ -91,8 +91,10 @@ fn measure(mut operator: Box<dyn Operator>, batches: usize) -> Result<(Duration,
     Ok((spent, hash))
 }
 
-fn main() -> Result<()> {
-    let records = std::env::args().find_map(|arg| arg.parse().ok()).unwrap_or(5_000_000usize);
+#[test]
+#[ignore = "a benchmark, which `make bench ONLY=guest` runs"]
+fn guest_against_native() -> Result<()> {
+    let records = std::env::var("RECORDS").map_or(Ok(5_000_000usize), |text| text.parse())?;
     let (batches, factory) = (records.div_ceil(BATCH_ROWS), guest_counter()?);
     let mut best = [Duration::MAX; 2];
     for _ in 0..ROUNDS {
