@@ -50,6 +50,7 @@ pub struct Job {
     pub(super) clock: Arc<dyn Clock>,
     pub(super) inbox: Inbox,
     wishes: Wishes,
+    signs_of_cluster: Vec<String>,
 }
 
 impl Job {
@@ -81,7 +82,7 @@ impl Job {
             }
         }
         let (wishes, checkpoints) = (Wishes::default(), CheckpointStats::default());
-        Self { pipeline, metrics, checkpoints, clock, inbox, wishes }
+        Self { pipeline, metrics, checkpoints, clock, inbox, wishes, signs_of_cluster: Vec::new() }
     }
 
     /// How long ago the job was made.
@@ -95,11 +96,9 @@ impl Job {
         if let Some(settings) = settings.cluster.clone() {
             return cluster::run(self, &settings, options);
         }
-        settings
-            .checkpoint
-            .storage
-            .iter()
-            .try_for_each(|storage| cluster::claim_for_one_host(storage, options))?;
+        if let Some(storage) = &settings.checkpoint.storage {
+            self.signs_of_cluster = cluster::admit_one_host(storage, options)?;
+        }
         self.run_on(&mut Threaded::default(), options)
     }
 
@@ -215,6 +214,7 @@ impl Job {
             None => store.clear()?,
             Some(_) => {}
         }
+        self.signs_of_cluster.iter().try_for_each(|sign| store.storage().delete(sign))?;
         Ok(Some(origin))
     }
 

@@ -16,7 +16,8 @@ fn a_host_starts_with_the_kubernetes_files_arguments_and_answers_its_probes() {
     project.write("pipeline.toml", manifest.replace("topic = \"", "topic = \"pod."));
 
     let file = std::fs::read_to_string(project.path("kubernetes.yaml")).unwrap();
-    let file = file.replace("/job/", "").replace("/var/lib/wasmill/", "").replace("0.0.0.0:9800", "127.0.0.1:0");
+    let file =
+        file.replace("/job/", "").replace("/var/lib/wasmill/", "").replace("0.0.0.0:9800", "127.0.0.1:0");
     let lines = file.split_once("args:\n").unwrap().1.lines();
     let args: Vec<_> = lines.map_while(|line| line.trim_start().strip_prefix("- ")).collect();
     let mut command = project.command(&args);

@@ -45,6 +45,8 @@ fn a_job_moves_from_one_host_to_a_cluster_to_a_larger_one_and_back() {
     a.order(project, &["stop", "--savepoint", "third"]).wait().succeeds();
     a.ends_well();
 
+    project.run(&["--from", "first"]).exits(2).says(&["may have gone on since", "--overwrite"]);
+    single(&["--from", "mistyped"]).wait().exits(2);
     single(&[]).wait().exits(2).says(&["holds the state of the cluster `moves`"]);
     job.feed(6000..7000);
     single(&["--from", "third", "--set", "sources.events.stop=latest"]).wait().succeeds();

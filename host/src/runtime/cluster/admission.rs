@@ -12,7 +12,7 @@ use super::journal::{Entry, Journal};
 use super::pointer::Pointer;
 use super::stages::topic_name;
 use crate::checkpoint::Saved;
-use crate::connectors::kafka::group::{Group, TopicPartition};
+use crate::connectors::kafka::group::{Group, Recency, TopicPartition};
 use crate::connectors::staged::Failure;
 use crate::error::Mark;
 use crate::log::{self, counted, excerpt};
@@ -161,21 +161,18 @@ impl Admission<'_> {
                 session_timeout.as_secs()
             ));
         }
-        let Some(saved) = from.filter(|saved| saved.checkpoint.run == old.run && !self.options.overwrite)
-        else {
-            return Ok(());
-        };
+        let Some(saved) = from.filter(|_| !self.options.overwrite) else { return Ok(()) };
         let partitions = old.stages.iter().flat_map(|(name, stage)| {
             let topic = topic_name(group, &old.run, name);
             (0..stage.partitions).map(move |index| TopicPartition { topic: topic.clone(), index })
         });
-        let pointers = Pointer::fetch(self.group, &partitions.collect::<Vec<_>>());
+        let pointers = Pointer::fetch(self.group, &partitions.collect::<Vec<_>>(), Recency::Settled);
         let has_gone_on = |pointer: &Option<Pointer>| {
             pointer.as_ref().is_none_or(|it| it.released >= saved.checkpoint.barrier)
         };
         match pointers {
             Err(Failure::Away(error)) => Err(error),
-            Ok(pointers) if !pointers.iter().any(has_gone_on) => Ok(()),
+            Ok(pointers) if saved.checkpoint.run == old.run && !pointers.iter().any(has_gone_on) => Ok(()),
             _ => refuse(format!(
                 "the cluster may have gone on since {}, and would then write that output again. Start from a newer \
                  savepoint, or accept the repeats with `--overwrite`",

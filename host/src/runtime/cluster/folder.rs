@@ -99,10 +99,11 @@ impl Folder {
     }
 }
 
-/// Keeps a single host from starting empty, or from an old checkpoint, where a cluster has run.
-pub fn claim_for_one_host(storage: &Arc<dyn Storage>, options: &StartOptions) -> Result<()> {
+/// Keeps a single host from starting empty, or from an old checkpoint, where a cluster has run. Returns
+/// the files that say so, for the job to remove once it has replaced that state.
+pub fn admit_one_host(storage: &Arc<dyn Storage>, options: &StartOptions) -> Result<Vec<String>> {
     // A folder that cannot be listed is reported by the job, which knows what else to say of it.
-    let Ok(folder) = Folder::list(storage.clone()) else { return Ok(()) };
+    let Ok(folder) = Folder::list(storage.clone()) else { return Ok(Vec::new()) };
     match folder.groups().next() {
         Some(group) if !options.fresh && options.from.is_none() => Err(anyhow!(
             "{} holds the state of the cluster `{}`. To move it to one host, run `wasmill stop --savepoint` on the \
@@ -111,6 +112,6 @@ pub fn claim_for_one_host(storage: &Arc<dyn Storage>, options: &StartOptions) ->
             excerpt(group.as_bytes())
         ))
         .usage(),
-        _ => folder.groups().try_for_each(|group| storage.delete(&format!("{SIGN}{group}"))),
+        _ => Ok(folder.groups().map(|group| format!("{SIGN}{group}")).collect()),
     }
 }

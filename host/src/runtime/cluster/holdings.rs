@@ -24,6 +24,8 @@ struct Held {
 pub(super) struct Holdings {
     shared: Arc<Shared>,
     held: BTreeMap<PartitionId, Held>,
+    /// The threads of partitions that it has lost, which may still have their splits open.
+    leftovers: BTreeMap<PartitionId, JoinHandle<Result<()>>>,
     /// Those of the partitions that it no longer has.
     earlier_restarts: u64,
     trimming: Option<JoinHandle<()>>,
@@ -31,7 +33,13 @@ pub(super) struct Holdings {
 
 impl Holdings {
     pub fn new(shared: Arc<Shared>) -> Self {
-        Self { shared, held: BTreeMap::new(), earlier_restarts: 0, trimming: None }
+        Self {
+            shared,
+            held: BTreeMap::new(),
+            leftovers: BTreeMap::new(),
+            earlier_restarts: 0,
+            trimming: None,
+        }
     }
 
     fn ids(&self, partitions: &[TopicPartition]) -> Vec<PartitionId> {
@@ -61,8 +69,9 @@ impl Holdings {
                 state_bytes: 0,
                 waits_for: None,
             }));
-            let (shared, own) = (self.shared.clone(), tether.clone());
+            let (shared, own, earlier) = (self.shared.clone(), tether.clone(), self.leftovers.remove(&id));
             let run = move || {
+                drop(earlier.map(JoinHandle::join));
                 own.alarm.bind();
                 guarded(|| Partition { shared: &shared, id, tether: &own }.run())
             };
@@ -87,7 +96,8 @@ impl Holdings {
     /// A thread that is still there ends by itself, and can commit nothing.
     pub fn forget(&mut self, partitions: &[TopicPartition]) {
         for id in self.ids(partitions) {
-            if let Some(Held { tether, .. }) = self.held.remove(&id) {
+            if let Some(Held { tether, thread, .. }) = self.held.remove(&id) {
+                self.leftovers.extend(thread.map(|thread| (id, thread)));
                 tether.give(Order::Abandon);
                 self.earlier_restarts += tether.showing.lock().restarts;
             }
@@ -111,6 +121,7 @@ impl Holdings {
 
     /// Fails if a partition has.
     pub fn reap(&mut self) -> Result<()> {
+        self.leftovers.retain(|_, thread| !thread.is_finished());
         let ended =
             self.held.values_mut().filter_map(|held| held.thread.take_if(|thread| thread.is_finished()));
         ended.into_iter().try_for_each(|thread| thread.join().unwrap_or(Ok(())))

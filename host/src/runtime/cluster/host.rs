@@ -15,7 +15,7 @@ use super::journal::{Entry, Journal};
 use super::mirror::Mirror;
 use super::pointer::{Motion, Pointer};
 use super::shared::{Directives, Order, Shared};
-use crate::connectors::kafka::group::{Group, Rebalance};
+use crate::connectors::kafka::group::{Group, Rebalance, Recency};
 use crate::connectors::staged::Failure;
 use crate::log;
 use crate::runtime::event::Event;
@@ -44,8 +44,8 @@ pub fn run(job: &mut Job, cluster: &Cluster, options: &StartOptions) -> Result<O
     let Some(charter) = admission.enter(&mut journal)? else { return Ok(Outcome::AlreadyFinished) };
     let stages = charter.cut(&pipeline.plan, &cluster.group);
     let all: Vec<_> = stages.all().map(|id| stages.in_kafka(id)).collect();
-    // A partition reports what is wrong with its pointer, and waits for one that is being committed.
-    if Pointer::fetch(&group, &all).is_ok_and(|pointers| are_finished(&pointers)) {
+    // A partition reports what is wrong with its pointer.
+    if Pointer::fetch(&group, &all, Recency::SoFar).is_ok_and(|pointers| are_finished(&pointers)) {
         return Ok(Outcome::AlreadyFinished);
     }
     log::info(format_args!(
@@ -70,18 +70,18 @@ pub fn run(job: &mut Job, cluster: &Cluster, options: &StartOptions) -> Result<O
         commits: Default::default(),
         stats: Default::default(),
     });
-    let stops = journal.standing.stops;
+    let stopped = journal.standing.stopped;
     let journal = Arc::new(Mutex::new(journal));
     let mut host = Host {
         holdings: Holdings::new(shared.clone()),
         errands: Errands::new(shared.clone(), journal.clone()),
         shared,
         journal,
-        stops,
+        stopped,
         unconfirmed: None,
         leaving_since: None,
         looked_at: Duration::ZERO,
-        trimmed_at: None,
+        trimmed_at: job.clock.elapsed(),
     };
     let outcome = host.serve(job);
     job.checkpoints = *host.shared.stats.lock();
@@ -106,13 +106,13 @@ struct Host {
     journal: Arc<Mutex<Journal>>,
     holdings: Holdings,
     errands: Errands,
-    /// How often all hosts had been told to stop before this one came.
-    stops: u64,
+    /// The last halt that had stopped all hosts before this one came.
+    stopped: u64,
     /// The rebalance whose partitions are being handed over, and since when.
     unconfirmed: Option<(Rebalance, Duration)>,
     leaving_since: Option<Duration>,
     looked_at: Duration,
-    trimmed_at: Option<Duration>,
+    trimmed_at: Duration,
 }
 
 impl Host {
@@ -144,8 +144,8 @@ impl Host {
             } else if self.is_finished(now)? {
                 return Ok(Outcome::Finished);
             }
-            if self.trimmed_at.is_none_or(|then| now >= then + TRIM_EVERY) {
-                self.trimmed_at = Some(now);
+            if now >= self.trimmed_at + TRIM_EVERY {
+                self.trimmed_at = now;
                 self.holdings.trim();
             }
         }
@@ -185,7 +185,7 @@ impl Host {
                 self.shared.cluster.group
             );
         }
-        if standing.stops > self.stops && self.leaving_since.is_none() {
+        if standing.stopped > self.stopped && self.leaving_since.is_none() {
             log::info("stopping, as all hosts were told to");
             self.begin_to_leave();
         }

@@ -40,18 +40,20 @@ pub(super) struct Halt {
     pub id: u64,
     pub by: String,
     pub renewals: u64,
+    /// Whether the input had been ended before it.
+    pub follows_drain: bool,
 }
 
 /// What the entries so far come to.
 #[derive(Clone, Default)]
 pub(super) struct Standing {
     pub charter: Option<Arc<Charter>>,
-    pub is_draining: bool,
+    is_draining: bool,
     pub halt: Option<Halt>,
     /// The id of the last halt that was released.
     pub released: u64,
-    /// How often all hosts were told to stop.
-    pub stops: u64,
+    /// The id of the last halt whose release told all hosts to stop.
+    pub stopped: u64,
 }
 
 impl Standing {
@@ -59,15 +61,22 @@ impl Standing {
         self.charter.as_ref().map(|charter| &*charter.run)
     }
 
+    /// Whether sources are to end their input now. A drain waits for a halt that came before it, or the
+    /// savepoint would have some sources at the end of time and others not.
+    pub fn drains_now(&self) -> bool {
+        self.halt.as_ref().map_or(self.is_draining, |halt| halt.follows_drain)
+    }
+
     fn apply(&mut self, offset: i64, entry: Entry) {
         match (entry, &mut self.halt) {
             (Entry::Renew { halt }, Some(open)) if open.id == halt => open.renewals += 1,
             (Entry::Release { halt, stop }, Some(open)) if open.id == halt => {
                 (self.halt, self.released) = (None, halt);
-                self.stops += u64::from(stop);
+                self.stopped = if stop { halt } else { self.stopped };
             }
             (Entry::Halt { run, by }, None) if self.charter.as_ref().is_some_and(|own| own.run == run) => {
-                self.halt = Some(Halt { id: offset as u64 + 1, by, renewals: 0 });
+                self.halt =
+                    Some(Halt { id: offset as u64 + 1, by, renewals: 0, follows_drain: self.is_draining });
             }
             (Entry::Drain { run }, _) => self.is_draining |= self.run() == Some(&run),
             (Entry::Begin { replaces, charter }, _)
@@ -172,11 +181,23 @@ mod tests {
     }
 
     #[test]
+    fn a_drain_waits_for_a_halt_that_came_before_it() {
+        let (drain, release) =
+            (|| Entry::Drain { run: "a".to_owned() }, Entry::Release { halt: 2, stop: false });
+        assert!(after([begin("a", None), drain(), halt("a", "x")]).drains_now());
+        assert!(!after([begin("a", None), halt("a", "x"), drain()]).drains_now());
+        assert!(after([begin("a", None), halt("a", "x"), drain(), release]).drains_now());
+    }
+
+    #[test]
     fn one_halt_is_open_at_a_time_and_its_first_release_counts() {
         let both = || [begin("a", None), halt("a", "x"), halt("a", "y")];
-        assert_eq!(after(both()).halt, Some(Halt { id: 2, by: "x".to_owned(), renewals: 0 }));
+        assert_eq!(
+            after(both()).halt,
+            Some(Halt { id: 2, by: "x".to_owned(), renewals: 0, follows_drain: false })
+        );
         let releases = [false, true].map(|stop| Entry::Release { halt: 2, stop });
         let standing = after(both().into_iter().chain(releases));
-        assert_eq!((standing.halt, standing.released, standing.stops), (None, 2, 0));
+        assert_eq!((standing.halt, standing.released, standing.stopped), (None, 2, 0));
     }
 }

@@ -3,7 +3,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 
@@ -31,9 +31,12 @@ impl Mirror {
     pub fn sweep(&self, run: &str, owned: &[String]) {
         for entry in fs::read_dir(&self.0).into_iter().flatten().flatten() {
             let name = entry.file_name().to_string_lossy().into_owned();
-            let age =
-                entry.metadata().and_then(|found| found.modified()).ok().and_then(|time| time.elapsed().ok());
-            if !name.starts_with(run) || (!owned.contains(&name) && age > Some(KEPT_FOR)) {
+            let age = || entry.metadata().and_then(|found| found.modified()).ok()?.elapsed().ok();
+            if owned.contains(&name) {
+                // Its age then counts from when it left, however long ago its last commit was.
+                let _ =
+                    fs::File::open(entry.path()).and_then(|folder| folder.set_modified(SystemTime::now()));
+            } else if !name.starts_with(run) || age() > Some(KEPT_FOR) {
                 // What cannot be removed does no harm to this job.
                 let _ = fs::remove_dir_all(entry.path());
             }

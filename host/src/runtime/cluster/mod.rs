@@ -27,7 +27,7 @@ mod stages;
 mod wire;
 mod worker;
 
-pub(super) use folder::claim_for_one_host;
+pub(super) use folder::admit_one_host;
 pub(super) use host::run;
 pub(super) use rules::check;
 pub use settings::Cluster;

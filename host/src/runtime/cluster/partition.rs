@@ -13,7 +13,7 @@ use super::shared::{Order, Shared, Tether};
 use super::shelf::{Provenance, Shelf};
 use super::stages::PartitionId;
 use super::worker::Worker;
-use crate::connectors::kafka::group::Transaction;
+use crate::connectors::kafka::group::{Recency, Transaction};
 use crate::connectors::staged::Failure;
 use crate::error::Verdict;
 use crate::log::{self, grouped};
@@ -71,7 +71,9 @@ impl Partition<'_> {
     }
 
     fn pointer(&self) -> Result<Option<Pointer>, Failure> {
-        Ok(Pointer::fetch(&self.shared.group, &[self.shared.stages.in_kafka(self.id)])?.pop().flatten())
+        Ok(Pointer::fetch(&self.shared.group, &[self.shared.stages.in_kafka(self.id)], Recency::Settled)?
+            .pop()
+            .flatten())
     }
 
     /// The smallest limit among the topics that it writes to.
@@ -123,7 +125,13 @@ impl Partition<'_> {
                 grouped(fetched)
             ));
         }
-        worker.run(committer)
+        worker.run(committer).or_else(|failure| {
+            // A host that was frozen may find that the next owner has removed what it was about to read.
+            let own = tether.showing.lock().committed_offset;
+            let has_moved =
+                matches!(failure, Failure::Fatal(_)) && self.pointer()?.is_some_and(|now| now.offset > own);
+            Err(if has_moved { Failure::Away(failure.into_error()) } else { failure })
+        })
     }
 
     /// A new partition gets a pointer and then a sign of it, both before it does any work. So a sign

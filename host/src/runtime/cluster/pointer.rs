@@ -4,7 +4,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::checkpoint::Checkpoint;
-use crate::connectors::kafka::group::{Committed, Group, TopicPartition};
+use crate::connectors::kafka::group::{Committed, Group, Recency, TopicPartition};
 use crate::connectors::staged::Failure;
 use crate::state::StoredFile;
 use crate::storage::Storage;
@@ -97,7 +97,11 @@ impl Pointer {
     }
 
     /// Those that are committed for `partitions`.
-    pub fn fetch(group: &Group, partitions: &[TopicPartition]) -> Result<Vec<Option<Self>>, Failure> {
+    pub fn fetch(
+        group: &Group,
+        partitions: &[TopicPartition],
+        recency: Recency,
+    ) -> Result<Vec<Option<Self>>, Failure> {
         let decode = |(TopicPartition { topic, index }, committed): (&TopicPartition, Option<Committed>)| {
             let unreadable = || {
                 Failure::Fatal(anyhow!(
@@ -107,6 +111,6 @@ impl Pointer {
             };
             committed.map(|committed| Self::decode(committed).ok_or_else(unreadable)).transpose()
         };
-        partitions.iter().zip(group.committed(partitions)?).map(decode).collect()
+        partitions.iter().zip(group.committed(partitions, recency)?).map(decode).collect()
     }
 }

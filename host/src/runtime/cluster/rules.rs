@@ -88,6 +88,10 @@ fn objections(cluster: &Cluster, node: &Node, part: Option<&Part>, time: Option<
         "one host cannot hold a split back for another's, as `max_drift` needs; leave that out",
     );
     add(
+        time.is_some_and(|time| time.follow_clock),
+        "one host cannot tell that all splits are idle, as `follow_clock` needs; leave that out",
+    );
+    add(
         node.shape.inputs.iter().any(|input| input.routing == Routing::Broadcast { first: true }),
         "the sources of other hosts cannot wait until its broadcast has been read first",
     );

@@ -19,6 +19,7 @@ use crate::storage::Storage;
 use crate::time::{Millis, rfc3339};
 
 const POLL: Duration = Duration::from_millis(100);
+const OTHERS_RUN: &str = "the other hosts still run";
 
 /// Takes one savepoint, on a thread of its own.
 pub(super) struct Collector<'a> {
@@ -32,11 +33,13 @@ pub(super) struct Collector<'a> {
 impl Collector<'_> {
     /// Halts the job and saves it. All hosts then go on, or `stop` whether or not that went well.
     pub fn save(&self, target: &dyn Storage, stop: bool) -> Result<()> {
-        let halt = self.halt()?;
+        let halt = self.halt().map_err(|error| if stop { error.context(OTHERS_RUN) } else { error })?;
         let saved = self.save_at(halt, target);
-        let released =
-            self.journal.lock().append(&Entry::Release { halt, stop }).map_err(Failure::into_error);
-        saved.and(released)
+        let mut journal = self.journal.lock();
+        let released = journal.append(&Entry::Release { halt, stop }).map_err(Failure::into_error);
+        saved.and(released)?;
+        ensure!(!stop || journal.standing.stopped == halt, "{OTHERS_RUN}, as they lost touch with this one");
+        Ok(())
     }
 
     fn halt(&self) -> Result<u64> {

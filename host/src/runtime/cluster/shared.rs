@@ -14,7 +14,7 @@ use super::mirror::Mirror;
 use super::pointer::Pointer;
 use super::stages::Stages;
 use crate::clock::Clock;
-use crate::connectors::kafka::group::{Group, Member};
+use crate::connectors::kafka::group::{Group, Member, Recency};
 use crate::connectors::staged::Failure;
 use crate::metrics::NodeMetrics;
 use crate::runtime::ownership::OwnedPartition;
@@ -43,9 +43,14 @@ pub(super) struct Shared {
 }
 
 impl Shared {
-    /// Those of the whole job, in the order of [`Stages::all`].
+    /// Those of the whole job, in the order of [`Stages::all`]. A commit that is under way is left out,
+    /// which cannot hide a change in a partition that is finished or stands still.
     pub fn pointers(&self) -> Result<Vec<Option<Pointer>>, Failure> {
-        Pointer::fetch(&self.group, &self.stages.all().map(|id| self.stages.in_kafka(id)).collect::<Vec<_>>())
+        Pointer::fetch(
+            &self.group,
+            &self.stages.all().map(|id| self.stages.in_kafka(id)).collect::<Vec<_>>(),
+            Recency::SoFar,
+        )
     }
 }
 
@@ -60,7 +65,7 @@ pub(super) struct Directives {
 impl Directives {
     pub fn of(standing: &Standing) -> Self {
         let halt = standing.halt.as_ref().map(|halt| halt.id);
-        Self { is_draining: standing.is_draining, halt, released: standing.released }
+        Self { is_draining: standing.drains_now(), halt, released: standing.released }
     }
 }
 

@@ -21,6 +21,7 @@ use crate::runtime::Part;
 use crate::runtime::assemble::{Assembly, Ends};
 use crate::runtime::origin::Origin;
 use crate::runtime::ownership::PartitionPhase;
+use crate::runtime::threads::guarded;
 use crate::sink::{Barrier, InCluster};
 use crate::source::Places;
 use crate::state::Share;
@@ -139,7 +140,8 @@ impl<'a> Worker<'a> {
         std::thread::scope(|scope| {
             scope.spawn(move || {
                 for epoch in queue {
-                    drop(outcomes.send(committer.commit(epoch)));
+                    let outcome = guarded(|| Ok(committer.commit(epoch)));
+                    drop(outcomes.send(outcome.unwrap_or_else(|bug| Err(Failure::Fatal(bug)))));
                     waker.wake_by_ref();
                 }
             });

@@ -45,6 +45,15 @@ pub struct Committed {
     pub note: String,
 }
 
+/// How a question about offsets treats the transactions that are under way.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Recency {
+    /// It waits until none of its partitions has one, which in a large job may be never.
+    Settled,
+    /// It leaves them out.
+    SoFar,
+}
+
 fn list<'a>(
     offsets: impl IntoIterator<Item = (&'a TopicPartition, Offset)>,
 ) -> KafkaResult<TopicPartitionList> {
@@ -61,15 +70,18 @@ pub struct Group {
     name: String,
     admin: AdminClient<Observer>,
     probe: Consumer,
+    hasty_probe: Consumer,
 }
 
 impl Group {
     /// Makes the clients, and asks nothing yet.
     pub fn new(brokers: Arc<Brokers>, name: &str) -> anyhow::Result<Self> {
-        // At this level a question about offsets waits for the transactions that would change them.
-        let own =
-            [("group.id", name), ("enable.auto.commit", "false"), ("isolation.level", "read_committed")];
-        Ok(Self { admin: brokers.client(&[])?, probe: brokers.client(&own)?, name: name.to_owned(), brokers })
+        let probe = |level| {
+            brokers.client(&[("group.id", name), ("enable.auto.commit", "false"), ("isolation.level", level)])
+        };
+        // At the first level a question about offsets waits for the transactions that would change them.
+        let (probe, hasty_probe) = (probe("read_committed")?, probe("read_uncommitted")?);
+        Ok(Self { admin: brokers.client(&[])?, probe, hasty_probe, name: name.to_owned(), brokers })
     }
 
     fn options() -> AdminOptions {
@@ -150,10 +162,15 @@ impl Group {
     }
 
     /// What is committed for each of `partitions`.
-    pub fn committed(&self, partitions: &[TopicPartition]) -> Result<Vec<Option<Committed>>, Failure> {
+    pub fn committed(
+        &self,
+        partitions: &[TopicPartition],
+        recency: Recency,
+    ) -> Result<Vec<Option<Committed>>, Failure> {
+        let probe = if recency == Recency::Settled { &self.probe } else { &self.hasty_probe };
         let ask = || {
             let asked = list(partitions.iter().map(|partition| (partition, Offset::Invalid)))?;
-            let answer = self.probe.committed_offsets(asked, PATIENCE)?;
+            let answer = probe.committed_offsets(asked, PATIENCE)?;
             let find = |partition: &TopicPartition| {
                 let found = answer.find_partition(&partition.topic, partition.index as i32);
                 let found = found.ok_or(KafkaError::OffsetFetch(Code::UnknownPartition))?;
@@ -163,7 +180,7 @@ impl Group {
             };
             partitions.iter().map(find).collect::<KafkaResult<_>>()
         };
-        ask().map_err(|error| self.probe.judge(&error))
+        ask().map_err(|error| probe.judge(&error))
     }
 
     /// How many members it has. One that has died counts until its session is over.

@@ -13,7 +13,7 @@ use crate::connectors::kafka::produce::{self, Outgoing, Sending};
 use crate::connectors::staged::{Failure, split_records};
 
 /// A member's generation is out of date for a moment in each rebalance.
-const RETRIES: [u64; 9] = [20, 50, 100, 200, 400, 800, 1600, 3200, 6400];
+const RETRY_WAITS_MS: [u64; 9] = [20, 50, 100, 200, 400, 800, 1600, 3200, 6400];
 
 /// What is stored together, or not at all.
 #[derive(Default)]
@@ -80,7 +80,7 @@ impl Transactions {
         member: &Member,
         is_owner: impl Fn() -> bool,
     ) -> Result<(), Failure> {
-        let (judge, mut retries) = (|error| self.producer.judge(&error), RETRIES.into_iter());
+        let (judge, mut retries) = (|error| self.producer.judge(&error), RETRY_WAITS_MS.into_iter());
         let offsets = self.offsets(position).map_err(judge)?;
         loop {
             // In this order, so that a later membership never vouches for an earlier one's work.
