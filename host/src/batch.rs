@@ -184,12 +184,6 @@ impl Batch {
         }
     }
 
-    /// The header of row number `index`, to change.
-    #[inline]
-    pub fn header_mut(&mut self, index: usize) -> &mut Header {
-        &mut self.slots[index].header
-    }
-
     /// The rows' headers.
     pub fn headers(&self) -> impl Iterator<Item = &Header> {
         self.slots.iter().map(|slot| &slot.header)

@@ -98,8 +98,7 @@ fn guest_against_native() -> Result<()> {
     let (batches, factory) = (records.div_ceil(BATCH_ROWS), guest_counter()?);
     let mut best = [Duration::MAX; 2];
     for _ in 0..ROUNDS {
-        let instance =
-            Instance { name: "counter".into(), index: 0, metrics: Arc::default(), shares: Vec::new() };
+        let instance = Instance { name: "counter".into(), metrics: Arc::default(), shares: Vec::new() };
         let native = measure(RowByRow::boxed(NativeCounter(Table::point("count"))), batches)?;
         let guest = measure(factory.open(instance)?, batches)?;
         ensure!(native.1 == guest.1, "the two operators emit different rows");

@@ -29,6 +29,7 @@ mod log;
 mod manifest;
 mod metrics;
 mod monitor;
+mod net;
 mod operator;
 mod plan;
 mod project;

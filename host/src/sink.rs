@@ -78,6 +78,11 @@ pub trait SinkFactory: Send + Sync {
         Ok(())
     }
 
+    /// Whether work that any sink has prepared lies where this one writes.
+    fn has_place_of(&self, _pending: &[u8]) -> bool {
+        false
+    }
+
     /// Called before each attempt's writers are opened, once the restored checkpoint's work is
     /// committed. It removes all uncommitted work, and with `overwrite` what `check` would refuse.
     fn clean(&self, _start: Start<'_>) -> Result<()> {

@@ -61,6 +61,8 @@ pub struct SplitContext {
     pub fields: Arc<[String]>,
     /// The source's figures.
     pub metrics: Arc<NodeMetrics>,
+    /// Whether another host may take the split over while this one goes on.
+    pub may_move: bool,
 }
 
 /// What a split has left after a read.

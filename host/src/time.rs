@@ -13,6 +13,23 @@ pub const END_OF_TIME: Timestamp = i64::MAX;
 /// A record's time lies in the years 0001 to 9999, so adding a few [`Millis`] cannot overflow.
 pub const RECORD_TIMES: std::ops::RangeInclusive<Timestamp> = -62_135_596_800_000..=253_402_300_799_999;
 
+/// The earliest time of a record that is not late at `watermark`.
+pub fn first_after(watermark: Timestamp) -> Timestamp {
+    watermark.saturating_add(1).max(*RECORD_TIMES.start())
+}
+
+/// Whether any length of time can be added to it without overflow. A guest's timer may be further out.
+#[inline]
+pub fn is_usable(time: Timestamp) -> bool {
+    time.unsigned_abs() < 1 << 56
+}
+
+/// `time`, or why its record is a bad one for an operator that reckons with it.
+#[inline]
+pub fn usable(time: Timestamp) -> Result<Timestamp, String> {
+    if is_usable(time) { Ok(time) } else { Err("its time is too far from the present".to_owned()) }
+}
+
 const DAY: i64 = 86_400_000;
 const UNITS: [(&str, i64); 5] = [("d", DAY), ("h", 3_600_000), ("m", 60_000), ("s", 1_000), ("ms", 1)];
 

@@ -147,3 +147,25 @@ fn an_old_rotated_copy_is_not_read_for_a_file_that_is_named_alone() {
     age(&project, "logs/app.jsonl.7", 3600);
     finish(&project, project.start(&[""; 0]), 10);
 }
+
+#[test]
+fn a_dated_log_is_no_copy_of_the_one_before_though_it_starts_alike() {
+    let project = copying("follow = true, path = 'logs', format = 'jsonl'");
+    let mut job = project.write("logs/app.log.2024-01-01", numbered(0..5)).start(&[""; 0]);
+    wait_for_rows(&mut job, &project, 5);
+    project.write("logs/app.log.2024-01-02", numbered(0..7));
+    wait_for_rows(&mut job, &project, 12);
+}
+
+#[test]
+fn a_file_that_had_ended_is_read_on_once_the_source_is_followed() {
+    let project = copying("path = 'logs', order = 'any'");
+    project.write(LOG, numbered(0..2)).write("logs/long.jsonl", numbered(2..1000));
+    let mut job = project.start(&["parallelism=2", "sources.in.rate=20"]);
+    job.wait_until("the short file has ended", |_| {
+        let rows = project.rows("out");
+        rows.len() > 30 && rows.contains(&json!({"n": 1}))
+    });
+    job.terminate().succeeds();
+    finish(&project, project.start(&["sources.in.follow=true"]), 1000);
+}

@@ -135,3 +135,53 @@ fn a_guest_sets_the_watermark_of_its_output() {
         assert_eq!(seen(&project), json!([[i64::MIN], [70], [70]]));
     }
 }
+
+#[test]
+fn two_timers_that_set_each_other_for_ever_are_bad_ones() {
+    for door in DOORS {
+        let config = json!({ "on_timer": [["timer", "event", -6], ["timer", "event", -5]] });
+        let project = project(door, config, records(json!([[], [["timer", "event", -5]], []])));
+        project.run(&[]).succeeds();
+        assert!(matches!(&causes(&project)[..], [_, cause] if cause.contains("already due 1000 times")));
+        assert_eq!(project.rows("out").last().unwrap()["id"], 2);
+    }
+}
+
+#[test]
+fn the_output_of_a_timer_at_the_end_of_time_is_bad_for_operators_that_reckon_with_times() {
+    let timers = "operators.timers={ type = 'filter', input = 'g', where = 'has(timer)' }";
+    for operator in [
+        "type = 'dedupe', input = 'timers', key = 'key', within = '1s'",
+        "type = 'rolling', input = 'timers', key = 'key', bucket = '1s', aggregate.n = { of = 'count()', over = '2s' }",
+        "type = 'join', left = 'timers', right = 'timers', key = 'key', window = { type = 'tumbling', size = '1s' }",
+        "type = 'join', left = 'timers', right = 'timers', key = 'key', interval = { lower = '0s', upper = '1s' }",
+    ] {
+        let project = project(BATCH_DOOR, json!({}), records(json!([[["timer", "event", i64::MAX]]])));
+        project
+            .run(&[timers, &format!("operators.next={{ {operator} }}"), "sinks.out.input=next"])
+            .exits(1)
+            .says(&["operator `next`", "too far from the present"]);
+    }
+}
+
+#[test]
+fn the_output_for_a_broadcast_record_with_no_time_is_not_late() {
+    for door in DOORS {
+        let project = project(door, json!({}), records(json!([[]])));
+        project.write("rules.jsonl", to_lines(records(json!([[]]))));
+        project.append(
+            "pipeline.toml",
+            "broadcast = 'rules'\nbroadcast_first = true\n[sources.rules]\ntype = 'file'\npath = 'rules.jsonl'\n\
+             [operators.sorted]\ntype = 'sort'\ninput = 'g'",
+        );
+        project.run(&["sinks.out.input=sorted"]).succeeds();
+        assert_eq!(project.rows("out").len(), 2);
+    }
+}
+
+#[test]
+fn only_an_operator_with_a_guest_can_leave_the_watermark_to_it() {
+    let project = project(BATCH_DOOR, json!({}), []);
+    let filter = "operators.f={ type = 'filter', input = 'in', where = 'true', time = { field = 't', watermark = 'guest' } }";
+    project.run(&[filter, "sinks.out.input=f"]).exits(2).says(&["`operators.f.time.watermark`"]);
+}

@@ -85,9 +85,10 @@ pub fn files(extension: &str) -> Vec<PathBuf> {
     while let Some(folder) = folders.pop() {
         for entry in fs::read_dir(folder).unwrap().map(Result::unwrap) {
             let (path, name) = (entry.path(), entry.file_name().display().to_string());
-            if entry.file_type().unwrap().is_dir() && !name.starts_with('.') && !NOT_OURS.contains(&&*name) {
+            let kind = entry.file_type().unwrap();
+            if kind.is_dir() && !name.starts_with('.') && !NOT_OURS.contains(&&*name) {
                 folders.push(path);
-            } else if path.extension().is_some_and(|found| found == extension) {
+            } else if kind.is_file() && path.extension().is_some_and(|found| found == extension) {
                 files.push(path.strip_prefix(&root).unwrap().to_owned());
             }
         }

@@ -70,6 +70,7 @@ fn check_command(words: &[String]) -> Verdict {
 fn make(args: &[&str]) -> Verdict {
     let makefile = std::fs::read_to_string(repository("Makefile")).unwrap();
     args.iter().try_for_each(|arg| match arg.split_once('=') {
+        Some(("ONLY", bench)) if makefile.contains(&format!("$(filter {bench},$(ONLY))")) => Ok(()),
         Some(("ONLY", bench)) => cargo_target("bench", bench),
         None if !arg.starts_with('-') && !makefile.contains(&format!("\n{arg}:")) => {
             Err(format!("the Makefile has no target {arg}"))

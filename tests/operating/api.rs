@@ -25,6 +25,7 @@ fn a_keys_state_is_read_as_it_is_now() {
             ("taly/k3", "did you mean `tally`"),
             ("tally.cont/k3", "did you mean `count`"),
             ("out/k3", "no `key`"),
+            (&format!("tally?key={}", "%01".repeat(11_000)), "no key is that long"),
         ] {
             let response = client.get(&format!("/api/state/{path}"));
             assert!(response.status == 404 && response.body.contains(why), "{response:?}");

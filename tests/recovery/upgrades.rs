@@ -1,6 +1,6 @@
 use wasmill_tests::assert_same_rows;
 
-use crate::{RECORDS, assert_exact, events, stopped_halfway};
+use crate::{RECORDS, add_the_rest, assert_exact, events, halfway, stopped_halfway};
 
 #[test]
 fn new_nodes_leave_the_rest_of_the_state_alone() {
@@ -54,4 +54,15 @@ fn state_is_given_up_on_request() {
         .says(&["starts with no state"]);
     let total: i64 = project.rows("out")[before..].iter().map(|row| row["total"].as_i64().unwrap()).sum();
     assert_eq!(total, (2500..RECORDS).sum::<i64>());
+}
+
+#[test]
+fn a_file_sink_that_is_renamed_after_a_kill_keeps_the_rows_in_its_open_files() {
+    let rolling = "sinks.open={ type = 'file', input = 'events', path = 'open', roll.age = '1h' }";
+    let (project, job) = halfway(&[rolling]);
+    job.kill();
+    assert!(project.rows("open").is_empty());
+    add_the_rest(&project);
+    project.run(&[&rolling.replace("sinks.open", "sinks.renamed")]).succeeds();
+    assert_same_rows(&project.rows("open"), &events(0..RECORDS));
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use rustix::process::Signal;
 use wasmill_tests::{Value, assert_same_rows, json, to_lines};
 
 use crate::database::{rows, sink, sql, url};
@@ -155,8 +156,34 @@ fn a_later_refusal_stops_the_job_and_names_the_setting_that_skips_it() {
         copying(numbered(0..40), &sink("append_refused", "id int CHECK (id NOT IN (13, 29)), ts int"));
     project.run(&[]).exits(1).says(&["append_refused_id_check", r#"{"id":13"#, "sinks.out.on_refusal"]);
     assert_same_rows(&rows("append_refused"), &numbered(0..13));
+    project.run(&["sinks.out.key=id"]).exits(2).says(&["rows staged from when it appended"]);
     project.run(&["sinks.out.on_refusal=skip"]).succeeds().says(&["skips a record"]);
     let found: Vec<_> = rows("append_refused").iter().map(|row| row["id"].as_u64().unwrap()).collect();
     assert_eq!(found.len(), 38);
     assert_eq!(BTreeSet::from_iter(found), (0..40).filter(|id| ![13, 29].contains(id)).collect());
+}
+
+#[test]
+fn overwrite_holds_for_the_start_and_not_for_a_later_restart() {
+    let sink = format!("{}\nmarker_table = 'own_markers'", sink("append_overwritten", NUMBERS));
+    let project = copying(
+        numbered(0..5),
+        &format!("{sink}\n[sinks.copy]\ntype = 'file'\ninput = 'rows'\npath = 'copy'"),
+    );
+    let mut job = project.start(&[FOLLOW, "--overwrite"]);
+    poll(&mut job, "the rows arrive", || {
+        rows("append_overwritten").len() == 5 && project.rows("copy").len() == 5
+    });
+    let noted = project.checkpoints();
+    job.wait_until("a checkpoint has noted that", |_| project.checkpoints().first() > noted.last());
+    // The server goes back to a backup, and the other sink fails for a moment.
+    sql("UPDATE own_markers SET records = 2");
+    std::fs::rename(project.path("copy"), project.path("aside")).unwrap();
+    project.write("copy", "a file in the folder's place").append("rows.jsonl", to_lines(numbered(5..6)));
+    job.wait_for_line("restarting from the last checkpoint");
+    job.signal(Signal::STOP);
+    std::fs::remove_file(project.path("copy")).unwrap();
+    std::fs::rename(project.path("aside"), project.path("copy")).unwrap();
+    job.signal(Signal::CONT);
+    job.wait().exits(2).says(&["lacks 3 records"]);
 }

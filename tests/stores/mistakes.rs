@@ -113,6 +113,7 @@ fn mistakes_in_the_manifest_are_all_shown_with_no_server() {
         sinks.d = {{ type = 'redis', input = 'rows', url = '127.0.0.1', key = 'a{{' }}
         sinks.e = {{ type = 'webhook', input = 'found', url = 'http://127.0.0.1/{SECRET}', methd = 'PUT' }}
         sinks.f = {{ type = 'webhook', input = 'rows', url = 'hooks', headers = {{ X-Key = "{SECRET}\n" }} }}
+        sinks.h = {{ type = 'redis', input = 'rows', key = 'a', url = "redis://u:it's a/{SECRET}@127.0.0.1" }}
         [sinks.g]
         type = 'webhook'
         input = 'rows'

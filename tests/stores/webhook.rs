@@ -1,8 +1,8 @@
 //! The `webhook` sink.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use wasmill_tests::{Value, assert_same_rows, json, to_lines};
@@ -132,4 +132,51 @@ fn a_record_over_the_limit_is_never_sent() {
     project.run(&["sinks.out.max_record=1KB", KEEP_ERRORS]).succeeds();
     assert_bad(&project, &[(1, "`max_record`")]);
     assert_eq!(receiver.bodies(), [json!({ "id": 1 })]);
+}
+
+#[test]
+fn the_accepted_part_of_a_refused_batch_is_not_sent_again_once_the_server_is_mended() {
+    for settings in [&[][..], &[FOLLOW]] {
+        let is_mended = Arc::new(AtomicBool::new(false));
+        let (mended, taken) = (is_mended.clone(), Arc::new(Mutex::new(Vec::new())));
+        let own = taken.clone();
+        let receiver = Receiver::start(move |request, _| {
+            let records = request.body.as_array().unwrap();
+            if !mended.load(Ordering::SeqCst) && records.iter().any(|record| record["id"] == 3) {
+                return Some("422 No");
+            }
+            own.lock().unwrap().extend(records.clone());
+            OK
+        });
+        let project = copying(numbered(0..4), &format!("{}\nbatch_size = 4", receiver.sink));
+        project.run(settings).exits(1).says(&["422"]);
+        is_mended.store(true, Ordering::SeqCst);
+        project.run(&[]).succeeds();
+        assert_eq!(*taken.lock().unwrap(), numbered(0..4));
+    }
+}
+
+#[test]
+fn a_conflict_is_waited_out_if_the_request_may_still_be_under_way() {
+    let answers = [None, Some("409 Busy"), OK, Some("409 No")];
+    let receiver = Receiver::start(move |_, number| answers[number]);
+    copying(numbered(0..2), &receiver.sink).run(&[]).exits(1).says(&["409", r#"{"id":1"#]);
+    assert_eq!(receiver.bodies().iter().map(|body| &body["id"]).collect::<Vec<_>>(), [0, 0, 0, 1]);
+}
+
+#[test]
+fn a_stop_leaves_a_slow_servers_backlog_to_the_next_run() {
+    let is_slow = Arc::new(AtomicBool::new(true));
+    let slow = is_slow.clone();
+    let receiver = Receiver::start(move |_, _| {
+        std::thread::sleep(Duration::from_millis(if slow.load(Ordering::SeqCst) { 1000 } else { 0 }));
+        OK
+    });
+    let project = copying(numbered(0..500), &receiver.sink);
+    let mut job = project.start(&[FOLLOW]);
+    job.wait_until("it sends", |_| !receiver.requests().is_empty());
+    job.terminate().exits(1).says(&["records undelivered"]);
+    is_slow.store(false, Ordering::SeqCst);
+    project.run(&[]).succeeds();
+    assert_eq!(receiver.bodies(), numbered(0..500));
 }

@@ -103,6 +103,16 @@ fn an_overflow_is_an_error_that_shows_the_exact_sum() {
 }
 
 #[test]
+fn a_changelog_retracts_the_early_result_of_a_window_that_then_overflows() {
+    let operator = "aggregate.total = 'sum(v)'\nchangelog = true\nearly.every = 1";
+    let records = [1, 2].map(|time| json!({ "ts": time, "v": i64::MAX }));
+    let project = project(MS, &format!("{SECONDS}\n{operator}\n{}", side_sink("errors")), records);
+    project.run(&[]).succeeds();
+    let rows = columns(&project.rows("out"), &["_retract", "total"]);
+    assert_eq!(rows, [json!([null, i64::MAX]), json!([true, i64::MAX])]);
+}
+
+#[test]
 fn a_gap_that_is_missing_or_not_positive_is_a_bad_record() {
     let operator =
         format!("window = {{ type = 'session', gap_field = 'g' }}\n{COUNT}\n{}", side_sink("errors"));

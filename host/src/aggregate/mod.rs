@@ -20,7 +20,7 @@ mod sum;
 mod tests;
 
 pub use accumulator::Accumulators;
-pub use distinct::{Member, Set};
+pub use distinct::Member;
 pub use layout::Aggregates;
 pub use reader::Reader;
 pub use spec::Aggregate;

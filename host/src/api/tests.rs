@@ -4,7 +4,7 @@ use std::fs;
 use std::net::TcpListener;
 use std::path::Path;
 
-use crate::{ErrorKind, Job, Outcome, Pipeline, RunOptions};
+use super::{ErrorKind, Job, Outcome, Pipeline, RunOptions};
 
 const MANIFEST: &str = r#"
     checkpoint = { dir = "checkpoints", interval = "20ms" }

@@ -5,11 +5,12 @@
 
 use std::sync::{Arc, OnceLock};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 
 use super::link::{Link, Server};
 use super::staged::Failure;
 use crate::batch::{BadRecord, Batch, Row};
+use crate::error::Mark;
 use crate::sink::{Barrier, Prepared, Sink, SinkContext, SinkFactory, Start};
 
 /// A server that holds one value for each key.
@@ -43,7 +44,14 @@ impl<S: KeyedStore> SinkFactory for Factory<S> {
         self.cx.get_or_init(|| Arc::new(cx));
     }
 
-    fn check(&self, _: Start<'_>) -> Result<()> {
+    fn check(&self, start: Start<'_>) -> Result<()> {
+        if !start.log.files.is_empty() {
+            return Err(anyhow!(
+                "it has rows staged from when it appended; run it without `key` until they are delivered, or give \
+                 them up with `--drop-state`"
+            ))
+            .usage();
+        }
         self.store.check()
     }
 

@@ -1,14 +1,12 @@
 //! What the connectors of PostgreSQL, Redis and webhooks share.
 
-use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use rustls::crypto::CryptoProvider;
-use tokio::runtime::Runtime;
 
 use super::staged::Failure;
 use crate::manifest::{Positive, Table};
+use crate::net;
 use crate::time::Millis;
 
 /// How long a server may take over one request: the key `timeout`.
@@ -29,23 +27,9 @@ impl Timeout {
 
     /// Blocks until `request` ends or runs out of time.
     pub fn wait<T>(self, request: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
-        static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
-            let mut builder = tokio::runtime::Builder::new_multi_thread();
-            builder.worker_threads(2).thread_name("stores").enable_all().build()
-        });
-        let runtime =
-            RUNTIME.as_ref().map_err(|error| Failure::Fatal(anyhow!("cannot start a thread: {error}")))?;
+        let runtime = net::runtime().map_err(Failure::Fatal)?;
         runtime.block_on(async { tokio::time::timeout(self.0, request).await }).map_err(|_| self.expired())?
     }
-}
-
-/// The process's cryptography, which clients need to be installed before they speak TLS.
-pub fn cryptography() -> Arc<CryptoProvider> {
-    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, and is the provider that is linked")]
-    let provider = rustls::crypto::ring::default_provider();
-    // It fails only if a provider is installed already.
-    let _ = provider.clone().install_default();
-    Arc::new(provider)
 }
 
 /// Refuses a URL in which part of the password would be read, and then shown, as something else.

@@ -36,7 +36,7 @@ pub struct Server {
 impl Server {
     /// From now on SIGINT and SIGTERM stop the job cleanly, and orders for `manifest` reach it.
     pub fn start(manifest: &Path, job: Handle) -> Result<Self> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let entered = runtime.enter();
         runtime.spawn(watch_signals(
             signal(SignalKind::interrupt())?,
@@ -107,7 +107,12 @@ async fn watch_signals(mut interrupt: Signal, mut terminate: Signal, job: Handle
 }
 
 async fn accept(listener: UnixListener, job: Handle, stopping: Stopping) {
-    while let Ok((stream, _)) = listener.accept().await {
+    loop {
+        let Ok((stream, _)) = listener.accept().await else {
+            // The process may be out of file descriptors for a while.
+            tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+            continue;
+        };
         let (job, stopping) = (job.clone(), stopping.clone());
         tokio::spawn(async move {
             if let Ok((order, client)) = receive(stream).await {

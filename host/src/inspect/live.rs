@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use super::{Inspector, Selection, TIMERS, spellings};
 use crate::error::Mark;
 use crate::key::Key;
+use crate::limits::MAX_KEY_BYTES;
 use crate::log::{alternatives, excerpt};
 use crate::runtime::Live;
 use crate::task::Portion;
@@ -34,6 +35,9 @@ pub fn read_live_key(live: &Live, name: &str, key: &str) -> Result<Vec<String>> 
     if let Some(state) = state.filter(|state| !states.contains(state)) {
         let (shown, hint) = (excerpt(state.as_bytes()), alternatives(state, &states));
         return Err(anyhow!("`{node_name}` has no state `{shown}`{hint}")).usage();
+    }
+    if spellings(key).into_iter().any(|spelling| spelling.len() > MAX_KEY_BYTES) {
+        return Err(anyhow!("no key is that long")).usage();
     }
     let wanted = || schema.tables.iter().filter(|info| state.is_none_or(|state| state == info.name));
     let (_turn, groups, mut lines) = (TURN.lock(), live.key_groups(), Vec::new());

@@ -48,7 +48,11 @@ impl IntervalJoin {
 
 impl RowOperator for IntervalJoin {
     fn on_row(&mut self, row: Row<'_>, cx: &mut Context<'_>) -> Result<(), Reject> {
-        let (side, time, state) = (usize::from(row.header.port), row.header.time, &mut **cx.state);
+        let (side, time, state) = (
+            usize::from(row.header.port),
+            crate::time::usable(row.header.time).map_err(Reject::Bad)?,
+            &mut **cx.state,
+        );
         if time < cx.now.event {
             cx.out.late(row);
             return Ok(());

@@ -219,6 +219,7 @@ impl WindowJoin {
 
 impl RowOperator for WindowJoin {
     fn on_row(&mut self, row: Row<'_>, cx: &mut Context<'_>) -> Result<(), Reject> {
+        crate::time::usable(row.header.time).map_err(Reject::Bad)?;
         if self.admit(row, cx.now.event, &mut **cx.state)? {
             let buffer = self.sides.buffer(usize::from(row.header.port), row.key);
             buffer.add(&mut **cx.state, row.header.time, row.value)?;

@@ -98,7 +98,8 @@ fn without_secrets(line: &str) -> String {
     }
     for (at, _) in line.match_indices("://") {
         let url = line[at + 3..].split(['"', '\'', ' ']).next().unwrap_or_default();
-        let user = url.rfind('@').filter(|&end| url[..end].contains(':'));
+        // A password may hold the quotes and spaces that otherwise end a URL.
+        let user = line[at + 3..].rfind('@').filter(|&end| line[at + 3..][..end].contains(':'));
         hidden.extend(user.map(|end| at + 3..at + 3 + end));
         // The path of a webhook is often all that guards it.
         let path =

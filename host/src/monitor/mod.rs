@@ -13,8 +13,8 @@ use anyhow::{Context, Result};
 use parking_lot::Mutex;
 
 pub use self::findings::{Finding, Level};
+pub use self::splits::SplitStatus;
 use self::splits::Surveys;
-pub use self::splits::{Completion, SplitStatus};
 pub use self::status::{CheckpointStatus, NodeStatus, Status};
 use self::trend::Trend;
 use crate::runtime::{Live, Outline};

@@ -50,7 +50,6 @@ pub struct Status {
 
 /// A source, operator or sink. Counts are since the process started, and rates of the last seconds.
 #[derive(Serialize)]
-#[expect(missing_docs, reason = "docs/operating.md describes each field")]
 pub struct NodeStatus {
     #[serde(skip)]
     pub id: usize,
@@ -111,7 +110,6 @@ pub struct GuestStatus {
 
 /// A checkpoint.
 #[derive(Serialize)]
-#[expect(missing_docs, reason = "they are those of `CheckpointEntry`")]
 pub struct CheckpointStatus {
     pub id: u64,
     /// `running`, `complete` or `failed`.

@@ -76,8 +76,6 @@ pub enum Held<'a> {
 pub struct Instance {
     /// The operator's name in the manifest.
     pub name: String,
-    /// Which of the operator's instances it is.
-    pub index: usize,
     /// The figures that the instances share.
     pub metrics: Arc<NodeMetrics>,
     /// What a restore dealt to it of [`Operator::shares`].

@@ -50,7 +50,7 @@ impl Output {
     /// The output of an event-time timer has the timer's time. That of a processing-time timer has
     /// the earliest time that is not late.
     pub fn caused_by_timer(&mut self, event_time: Option<Timestamp>, before: Timestamp) {
-        let not_late = before.saturating_add(1).max(*crate::time::RECORD_TIMES.start());
+        let not_late = crate::time::first_after(before);
         self.cause =
             Header { time: event_time.unwrap_or(not_late), watermark: before, ..Header::new(Origin::NONE) };
     }

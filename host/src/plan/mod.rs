@@ -6,5 +6,5 @@ mod rules;
 mod shape;
 
 pub use graph::{Edge, Node, Plan, Role, Stream};
-pub use layout::{Chain, Layout, Link, Timeline};
+pub use layout::{Layout, Link, Timeline};
 pub use shape::{ERRORS, FIRST_SIDE_OUTPUT, Input, LATE, MAIN, Retractions, Routing, Shape, TimeUse};

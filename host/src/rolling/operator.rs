@@ -162,8 +162,9 @@ impl Rolling {
 
 impl RowOperator for Rolling {
     fn on_row(&mut self, row: Row<'_>, cx: &mut Context<'_>) -> Result<(), Reject> {
+        let time = crate::time::usable(row.header.time).map_err(Reject::Bad)?;
         let (number, oldest) =
-            (row.header.time.div_euclid(self.figures.width_ms), self.figures.oldest_kept(cx.now.event));
+            (time.div_euclid(self.figures.width_ms), self.figures.oldest_kept(cx.now.event));
         if number < oldest {
             cx.out.late(row);
             return Ok(());

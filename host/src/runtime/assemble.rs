@@ -191,6 +191,7 @@ impl Assembly<'_> {
                 waker: waker.clone(),
                 fields: fields.clone(),
                 metrics: self.metrics[id].clone(),
+                may_move: self.pipeline.settings.cluster.is_some(),
             };
             Head::Source(Box::new(Reader::new(setup.clone(), index, own, cx)))
         };
@@ -277,7 +278,7 @@ impl Assembly<'_> {
     ) -> Result<Work> {
         let name = self.pipeline.plan.nodes[id].name.clone();
         let factory = self.origin.versions[id].as_ref().map_or(factory, |version| &*version.factory);
-        let operator = factory.open(Instance { name, index, metrics: self.metrics[id].clone(), shares })?;
+        let operator = factory.open(Instance { name, metrics: self.metrics[id].clone(), shares })?;
         let old = self.origin.kept[id].as_ref().map_or(&[][..], |kept| &kept.record.generators);
         // After a rescale any old instance's rows may come here, so only the slowest is safe.
         let slowest = || old.iter().min_by_key(|generator| generator.watermark).copied().unwrap_or_default();

@@ -126,12 +126,12 @@ impl<'a> Deliveries<'a> {
             sink.check(start).and_then(|()| sink.clean(start)).with_context(|| node.to_string())?;
             log::info(format_args!("{node} first delivers what is staged in {}", loaded.saved.place()));
         }
-        self.finish(&*loaded.saved.storage)?;
+        let mut delivered = self.finish(&*loaded.saved.storage);
         if options.from.is_none() {
-            store.take_over()?;
-            self.publish_trimmed(&loaded.saved, store)?;
+            delivered =
+                delivered.and(store.take_over().and_then(|()| self.publish_trimmed(&loaded.saved, store)));
         }
-        self.check_done()
+        delivered.and_then(|()| self.check_done())
     }
 
     /// Fails if a job that ends leaves records undelivered.
@@ -148,7 +148,7 @@ impl<'a> Deliveries<'a> {
         };
         let count = grouped(log.end() - log.delivered);
         bail!(
-            "{node}: the job was stopped while the server was away, with {count} records undelivered; {fate}"
+            "{node}: the job was stopped while the server was slow or away, with {count} records undelivered; {fate}"
         )
     }
 }

@@ -136,12 +136,13 @@ impl Job {
                 },
                 Ok,
             );
-            let error = match origin
-                .and_then(|origin| self.attempt(scheduler, &mut store, &origin, options.overwrite))
-            {
-                Err(error) if Verdict::of(&error) == Verdict::Passing => error,
-                other => return other,
-            };
+            // The user agreed to what stood in the way at the start, and to nothing since.
+            let overwrite = options.overwrite && completed == 0;
+            let error =
+                match origin.and_then(|origin| self.attempt(scheduler, &mut store, &origin, overwrite)) {
+                    Err(error) if Verdict::of(&error) == Verdict::Passing => error,
+                    other => return other,
+                };
             failures = if self.checkpoints.completed > completed { 1 } else { failures + 1 };
             let Some(wait) = settings.restart.wait_after(failures).filter(|_| self.wishes.stop.is_none())
             else {
@@ -278,6 +279,7 @@ impl Job {
             upgrades: Vec::new(),
             live: attempt.live.clone(),
             pending: vec![Vec::new(); self.pipeline.parts.len()],
+            newest: origin.loaded.as_ref().map(|loaded| loaded.saved.clone()),
             deliveries: Deliveries::new(
                 &self.pipeline,
                 &*self.clock,

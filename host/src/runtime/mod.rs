@@ -26,14 +26,14 @@ mod writer;
 
 pub use cluster::Cluster;
 pub use coordinator::{CheckpointStats, Outcome};
-pub use copy::{Copied, Promised};
+pub use copy::Copied;
 pub use event::{Handle, Inbox, Request, Savepoint};
-pub use history::{CheckpointEntry, Checkpoints};
+pub use history::CheckpointEntry;
 pub use job::{Job, StartOptions};
 pub use listen::Listen;
 pub use live::{Live, Outline, Phase};
 pub use ownership::{OwnedPartition, Ownership, PartitionPhase};
-pub use pipeline::{Part, Pipeline, SourcePart};
+pub use pipeline::{Part, Pipeline};
 pub use settings::{Checkpointing, Guarantee, Restart, Settings};
 pub use summary::log_summary;
 pub use threads::guarded;

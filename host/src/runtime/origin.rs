@@ -39,14 +39,43 @@ impl Loaded {
 
     /// Commits what the checkpoint's sinks had prepared, in case the job died before it could.
     pub fn commit(&self, pipeline: &Pipeline) -> Result<()> {
-        for (id, sink) in pipeline.sinks() {
-            let node = &pipeline.plan.nodes[id];
-            if let Some(shares) = self.shares.get(&node.name).filter(|_| self.record_of(node).is_some()) {
-                sink.commit(&shares.pending).with_context(|| node.to_string())?;
+        let mut work = vec![Vec::new(); pipeline.parts.len()];
+        for (name, shares) in &self.shares {
+            for pending in &shares.pending {
+                if let Some(id) = self.heir(pipeline, name, pending) {
+                    work[id].push(pending.clone());
+                }
             }
+        }
+        for (id, sink) in pipeline.sinks().filter(|(id, _)| !work[*id].is_empty()) {
+            sink.commit(&work[id]).with_context(|| pipeline.plan.nodes[id].to_string())?;
         }
         Ok(())
     }
+
+    /// The sink that is to commit what the sink `name` had prepared. One that now writes to the same
+    /// place comes first, since it would otherwise clean that work away.
+    fn heir(&self, pipeline: &Pipeline, name: &str, pending: &[u8]) -> Option<usize> {
+        let is_namesake = |node: &Node| node.name == name && self.record_of(node).is_some();
+        let owner = pipeline.sinks().find(|(_, sink)| sink.has_place_of(pending));
+        owner
+            .or_else(|| pipeline.sinks().find(|(id, _)| is_namesake(&pipeline.plan.nodes[*id])))
+            .map(|(id, _)| id)
+    }
+}
+
+/// Has a source that is now followed go on with the splits that had ended.
+fn reopen(splits: &mut [SplitState], node: &Node) -> Result<()> {
+    if !splits.is_empty() && splits.iter().all(|split| split.status == SplitStatus::Ended) {
+        return Err(anyhow!(
+            "{node} had reached its end, and has closed the windows after it, so it cannot be followed now; start \
+             over with `--fresh`, and use `on_end = \"hold\"` for a source that is to go on later"
+        ))
+        .usage();
+    }
+    let ended = splits.iter_mut().filter(|split| split.status == SplitStatus::Ended);
+    ended.for_each(|split| split.status = SplitStatus::Held);
+    Ok(())
 }
 
 pub(super) struct Origin {
@@ -100,7 +129,10 @@ impl Origin {
         };
         let mut splits = vec![Vec::new(); nodes.len()];
         for (id, source) in pipeline.sources() {
-            let stored = kept[id].as_ref().map(Kept::splits).transpose()?.unwrap_or_default();
+            let mut stored = kept[id].as_ref().map(Kept::splits).transpose()?.unwrap_or_default();
+            if source.factory.rediscover_every().is_some() {
+                reopen(&mut stored, &nodes[id])?;
+            }
             let is_unfinished =
                 |split: &&SplitState| split.status == SplitStatus::Reading && split.position.is_some();
             let unfinished: Vec<_> =
@@ -149,7 +181,7 @@ impl Origin {
 
     /// Tells the user where the job starts, and what has changed since.
     pub fn announce(&self, pipeline: &Pipeline) {
-        let Some(Loaded { saved, shares }) = &self.loaded else { return };
+        let Some(loaded @ Loaded { saved, shares }) = &self.loaded else { return };
         if pipeline.settings.checkpoint.storage.is_some() {
             log::info(format_args!(
                 "resuming from {}, taken at {}",
@@ -177,10 +209,10 @@ impl Origin {
                 _ => {}
             }
         }
-        let is_kept = |name: &str| {
-            pipeline.plan.nodes.iter().zip(&self.kept).any(|(node, kept)| node.name == name && kept.is_some())
+        let is_orphaned = |(name, shares): &(&String, &NodeShares)| {
+            shares.pending.iter().any(|pending| loaded.heir(pipeline, name, pending).is_none())
         };
-        for (name, _) in shares.iter().filter(|(name, shares)| !shares.pending.is_empty() && !is_kept(name)) {
+        for (name, _) in shares.iter().filter(is_orphaned) {
             log::warn(format_args!(
                 "sink `{name}` is gone; if the job was killed, its last rows may not be committed"
             ));

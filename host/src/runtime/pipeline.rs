@@ -85,12 +85,12 @@ impl Pipeline {
             for table in
                 section.iter().flat_map(|section| section.keys().filter_map(|name| section.table(name)))
             {
-                let time = if role == Role::Sink {
-                    None
-                } else {
-                    TimeSpec::from_manifest(&table, role == Role::Source)
-                };
                 let (node, part) = define(&table, role);
+                // A component that did not load is reported as that.
+                let has_guest = node.shape.schema.code.is_some() || part.is_none();
+                let time = (role != Role::Sink)
+                    .then(|| TimeSpec::from_manifest(&table, role == Role::Source, has_guest))
+                    .flatten();
                 nodes.push(node);
                 parts.push(part);
                 times.push(time);

@@ -41,6 +41,8 @@ pub(super) struct Writer<'a> {
     /// For each node, the work that a sink has prepared and no checkpoint has yet committed.
     pub pending: Vec<Vec<Vec<u8>>>,
     pub deliveries: Deliveries<'a>,
+    /// The newest complete checkpoint.
+    pub newest: Option<Saved>,
 }
 
 impl Writer<'_> {
@@ -105,15 +107,21 @@ impl Writer<'_> {
 
     /// Delivers staged records that are due, and returns how soon to call again if a server is away.
     pub fn deliver(&mut self) -> Result<Option<Duration>> {
-        self.deliveries.deliver(self.store.storage())
+        let delivered = self.deliveries.deliver(self.store.storage());
+        if let (Err(_), Some(newest)) = (&delivered, &self.newest) {
+            // A chunk that was refused has been accepted in part, under ids that the whole would not have.
+            return delivered.and(self.deliveries.publish_trimmed(newest, self.store).map(|()| None));
+        }
+        delivered
     }
 
     /// Returns the checkpoint without the records that are delivered.
     fn deliver_checkpoint(&mut self, saved: Saved, is_last: bool) -> Result<Saved> {
         self.deliveries.complete(&saved);
+        self.newest = Some(saved.clone());
         if is_last {
-            self.deliveries.finish(self.store.storage())?;
-            self.deliveries.publish_trimmed(&saved, self.store)?;
+            let delivered = self.deliveries.finish(self.store.storage());
+            delivered.and(self.deliveries.publish_trimmed(&saved, self.store))?;
         } else {
             self.deliver()?;
         }

@@ -17,7 +17,6 @@ mod tests;
 pub use backend::Backend;
 pub use cell::{Cell, Entry, Expiry, Stamp, Stored, Table, Timer};
 pub use keyed::{State, Times};
-pub use rocks::Rocks;
 pub use schema::{Schema, TableInfo};
 pub use share::{Deal, Share, deal};
 pub use snapshot::{Format, Restore, Snapshot, SnapshotFile, StoredFile, StoredSnapshot, WriteFile};

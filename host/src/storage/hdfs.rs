@@ -11,7 +11,7 @@ use hdfs_native::file::FileWriter;
 use hdfs_native::{Client, ClientBuilder, HdfsError, WriteOptions};
 use tokio::runtime::Runtime;
 
-use super::remote::{Download, PART_BYTES, runtime};
+use super::remote::{Download, PART_BYTES};
 use super::{Content, Remote, Storage};
 use crate::error::Verdict;
 use crate::log::excerpt;
@@ -63,7 +63,7 @@ impl Settings {
                 && path.split('/').all(|name| !matches!(name, "" | "." | "..") && !name.contains(':')),
             "expected hdfs://HOST:PORT/FOLDER, with no user in it, and no `:` or `..` in the folder"
         );
-        let runtime = runtime()?;
+        let runtime = crate::net::runtime()?;
         let mut builder = ClientBuilder::new()
             .with_url(format!("hdfs://{authority}/"))
             .with_config(

@@ -12,7 +12,7 @@ use object_store::{
 };
 use tokio::runtime::Runtime;
 
-use super::remote::{Download, PART_BYTES, runtime};
+use super::remote::{Download, PART_BYTES};
 use super::{Content, Remote, Storage};
 use crate::error::Verdict;
 use crate::log::excerpt;
@@ -45,7 +45,14 @@ impl ObjectStorage {
     ) -> Result<Self> {
         let prefix = Path::parse(prefix).context("the URL's path cannot be the prefix of objects")?;
         let url = format!("{root}/{prefix}").trim_end_matches('/').to_owned();
-        Ok(Self { store: store.into(), prefix, url, secrets, owner: owner.to_owned(), runtime: runtime()? })
+        Ok(Self {
+            store: store.into(),
+            prefix,
+            url,
+            secrets,
+            owner: owner.to_owned(),
+            runtime: crate::net::runtime()?,
+        })
     }
 
     fn path(&self, name: &str) -> Path {

@@ -2,10 +2,8 @@
 
 use std::io::{self, Cursor, Read};
 use std::ops::Range;
-use std::sync::LazyLock;
 
-use anyhow::{Result, anyhow};
-use tokio::runtime::Runtime;
+use anyhow::Result;
 
 use super::Storage;
 
@@ -24,15 +22,6 @@ pub trait Remote: Storage {
     /// Gives an object a name that is not in use, under which it appears whole. After an error it may
     /// have either name, or both.
     fn rename(&self, from: &str, to: &str) -> Result<()>;
-}
-
-/// Drives the connections of all stores, whose callers block.
-pub(super) fn runtime() -> Result<&'static Runtime> {
-    static RUNTIME: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
-        let mut builder = tokio::runtime::Builder::new_multi_thread();
-        builder.worker_threads(2).thread_name("storage").enable_all().build()
-    });
-    RUNTIME.as_ref().map_err(|error| anyhow!("cannot start a thread: {error}"))
 }
 
 /// An object on its way in, part by part.

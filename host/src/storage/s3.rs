@@ -63,12 +63,7 @@ impl Settings {
             secrets = [credential.secret_key.clone()].into_iter().chain(credential.token.clone()).collect();
             builder = builder.with_credentials(Arc::new(StaticCredentialProvider::new(credential)));
         }
-        // It fails only if a provider is installed already.
-        #[expect(
-            deprecated,
-            reason = "ring lacks post-quantum key exchange, and is the provider that is linked"
-        )]
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        crate::net::cryptography();
         let store = builder.build().context("cannot set up the S3 client")?;
         ObjectStorage::new(Box::new(store), &format!("s3://{bucket}"), prefix, secrets, owner)
     }

@@ -144,9 +144,8 @@ impl Task {
                     let _ = reply.send((copy, stage.places.clone()));
                 }
                 Errand::Swap { node, barrier, factory } => {
-                    let index = self.index;
                     let Some(stage) = self.stage(node) else { continue };
-                    stage.successor = Some((barrier, index, factory));
+                    stage.successor = Some((barrier, factory));
                 }
             }
         }

@@ -54,8 +54,8 @@ pub(super) struct Stage {
     pub shown_watermark: Arc<AtomicI64>,
     /// Where a rehearsal wants its operator's input and output.
     pub tape: Weak<Tape>,
-    /// The barrier at which its operator is replaced, its instance's number, and the new version.
-    pub successor: Option<(u64, usize, Arc<dyn OperatorFactory>)>,
+    /// The barrier at which its operator is replaced, and the new version.
+    pub successor: Option<(u64, Arc<dyn OperatorFactory>)>,
 }
 
 impl Stage {
@@ -174,9 +174,9 @@ impl Stage {
             Work::Operator { operator, state, time } => {
                 operator.settle(&mut **state)?;
                 snapshot.shares = operator.shares()?;
-                if let Some((_, index, factory)) = self.successor.take_if(|(at, ..)| *at <= barrier.id) {
+                if let Some((_, factory)) = self.successor.take_if(|(at, ..)| *at <= barrier.id) {
                     let (name, metrics) = (self.node.name.clone(), self.metrics.clone());
-                    let instance = Instance { name, index, metrics, shares: snapshot.shares.clone() };
+                    let instance = Instance { name, metrics, shares: snapshot.shares.clone() };
                     // The restart goes back to the last checkpoint, which has the old version.
                     *operator = factory.open(instance).passing()?;
                 }

@@ -56,7 +56,7 @@ struct Dedupe {
 
 impl RowOperator for Dedupe {
     fn on_row(&mut self, row: Row<'_>, cx: &mut Context<'_>) -> Result<(), Reject> {
-        let time = row.header.time;
+        let time = crate::time::usable(row.header.time).map_err(Reject::Bad)?;
         if time + self.within_ms <= cx.now.event {
             cx.out.late(row);
             return Ok(());

@@ -193,7 +193,7 @@ impl Task {
         snapshot: Option<&StoredSnapshot>,
         run: usize,
     ) -> Self {
-        let instance = Instance { name: "op".into(), index: 0, metrics: Arc::default(), shares: Vec::new() };
+        let instance = Instance { name: "op".into(), metrics: Arc::default(), shares: Vec::new() };
         Self {
             operator: harness.factory.open(instance).unwrap(),
             state: Backend::Memory.open(format!("run{run}-"), &restore(storage, snapshot), 1).unwrap(),

@@ -54,10 +54,9 @@ pub fn rehearse(live: &Live, id: usize, version: &Version, stretch: Stretch) -> 
         version.schema.table(&stored.name).is_some_and(|declared| declared.version > stored.oldest)
     });
     let mut rehearsal = Rehearsal { comparison: Comparison::new(node, &version.outputs), migrated: 0 };
-    for (index, (promised, rounds)) in promised.into_iter().zip(rounds).enumerate() {
+    for (promised, rounds) in promised.into_iter().zip(rounds) {
         let copy = live.receive(promised, PATIENCE)?;
-        let (mut understudy, migrated) =
-            Understudy::open(outline, (node, index), version, &copy, has_older_values)?;
+        let (mut understudy, migrated) = Understudy::open(outline, node, version, &copy, has_older_values)?;
         rehearsal.migrated += migrated;
         for round in rounds {
             rehearsal.comparison.add(&round, &understudy.play(&round)?, &copy.places);
@@ -79,15 +78,14 @@ impl Understudy {
     /// Also returns how many values it could migrate, if it is to try them all.
     fn open(
         outline: &Outline,
-        (node, index): (&Node, usize),
+        node: &Node,
         version: &Version,
         Copied { saved, .. }: &Copied,
         tries_migrations: bool,
     ) -> Result<(Self, u64)> {
         let record = saved.checkpoint.nodes.get(&node.name).context("the copy lacks its node")?;
         let shares = saved.shares()?.remove(&node.name).unwrap_or_default().instances.concat();
-        let instance =
-            Instance { name: node.name.clone(), index, metrics: Arc::default(), shares: shares.clone() };
+        let instance = Instance { name: node.name.clone(), metrics: Arc::default(), shares: shares.clone() };
         let mut operator = version.factory.open_understudy(instance)?;
         let restore = Restore {
             storage: &*saved.storage,

@@ -221,7 +221,7 @@ impl GuestOperator {
                     Reject::Failed(error) => error,
                 })?;
                 self.pace.handled(handled, offered);
-                self.timer_loop.note(first_timer.filter(|_| handled == 1));
+                self.note_timers(&plan, handled);
                 self.uncounted += handled as u64;
                 return Ok(Step::Handled);
             }
@@ -247,6 +247,15 @@ impl GuestOperator {
         }
         self.advance(&plan, 0, cursor, cx)?;
         Ok(Step::Undone)
+    }
+
+    /// Tells the watch for endless timers of the plan's first `handled` events.
+    fn note_timers(&mut self, plan: &Plan, handled: usize) {
+        if plan.events[..handled].iter().all(|event| event.kind.domain().is_some()) {
+            plan.timers[..handled].iter().for_each(|(domain, timer)| self.timer_loop.note(*domain, timer));
+        } else {
+            self.timer_loop.note_record();
+        }
     }
 
     /// Returns how many events the guest handled, and the checked commands that remain.
@@ -297,7 +306,7 @@ impl GuestOperator {
         cx.out.bad(&raw_event(plan, cursor), cause);
         self.advance(plan, 1, cursor, cx)?;
         self.pace.found_culprit();
-        self.timer_loop.note(None);
+        self.note_timers(plan, 1);
         Ok(Step::Rejected)
     }
 

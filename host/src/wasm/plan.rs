@@ -11,7 +11,7 @@ use crate::key::Key;
 use crate::operator::Output;
 use crate::plan::MAIN;
 use crate::state::{State, Timer, Times};
-use crate::time::{END_OF_TIME, TimeDomain, Timestamp};
+use crate::time::{END_OF_TIME, NO_TIME, TimeDomain, Timestamp};
 
 /// The slot of an event that has no key.
 pub const NO_SLOT: u32 = u32::MAX;
@@ -311,6 +311,9 @@ impl Planner {
             Event { cause, time: header.time, slot: NO_SLOT, input: header.port, kind: EventKind::Record };
         if self.wiring.broadcast_port == Some(header.port) {
             (event.kind, event.input) = (EventKind::Broadcast, 0);
+            if header.time == NO_TIME {
+                event.cause.time = crate::time::first_after(header.watermark);
+            }
         } else if self.wiring.is_keyed {
             let Some(slot) = self.slot(plan, row.key, header.time, header.watermark) else { return false };
             event.slot = slot;

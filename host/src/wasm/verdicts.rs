@@ -90,20 +90,22 @@ impl TimerLoop {
         })
     }
 
-    /// Notes a call, with its timer if that was all it handled. Setting a due timer ends a call, so
-    /// each turn of a loop is such a call.
-    pub fn note(&mut self, sole: Option<&(TimeDomain, Timer)>) {
-        match sole {
-            Some((domain, timer)) if self.is_repeat(*domain, timer) => self.repeats += 1,
-            Some((domain, timer)) => {
-                if timer.key[..] != self.key {
-                    self.latest = [NO_TIME; 2];
-                    timer.key[..].clone_into(&mut self.key);
-                }
-                (self.latest[*domain as usize], self.repeats) = (timer.time, 0);
-            }
-            None => (self.latest, self.repeats) = ([NO_TIME; 2], 0),
+    /// Notes a timer that has fired or failed.
+    pub fn note(&mut self, domain: TimeDomain, timer: &Timer) {
+        if self.is_repeat(domain, timer) {
+            self.repeats = self.repeats.saturating_add(1);
+            return;
         }
+        if timer.key[..] != self.key {
+            self.latest = [NO_TIME; 2];
+            timer.key[..].clone_into(&mut self.key);
+        }
+        (self.latest[domain as usize], self.repeats) = (timer.time, 0);
+    }
+
+    /// Notes a call with a record, which shows that the operator gets on.
+    pub fn note_record(&mut self) {
+        (self.latest, self.repeats) = ([NO_TIME; 2], 0);
     }
 }
 

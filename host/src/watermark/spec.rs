@@ -43,7 +43,7 @@ pub struct TimeSpec {
 
 impl TimeSpec {
     /// Reads the `time` of a source or operator, if it has one without mistakes.
-    pub fn from_manifest(node: &Table<'_>, is_source: bool) -> Option<Self> {
+    pub fn from_manifest(node: &Table<'_>, is_source: bool, has_guest: bool) -> Option<Self> {
         let mut spec = Self {
             field: None,
             max_delay: Millis(0),
@@ -74,7 +74,7 @@ impl TimeSpec {
             Some(Value::Text(text)) if text == "off" => spec.max_ahead = None,
             Some(_) => spec.max_ahead = time.optional("max_ahead").map(|NonNegative(bound)| bound),
         }
-        spec.emit = read_emit(&time, is_source).unwrap_or(Emit::Records(1));
+        spec.emit = read_emit(&time, has_guest && !is_source).unwrap_or(Emit::Records(1));
         if is_source {
             spec.idle_timeout =
                 time.optional("idle_timeout").map(|Positive(timeout): Positive<Millis>| timeout.to_std());
@@ -95,10 +95,10 @@ impl TimeSpec {
     }
 }
 
-fn read_emit(time: &Table<'_>, is_source: bool) -> Option<Emit> {
+fn read_emit(time: &Table<'_>, has_guest: bool) -> Option<Emit> {
     if let Value::Text(_) = time.item("watermark")?.value {
         let options = [("record", Emit::Records(1)), ("guest", Emit::Guest)];
-        return time.choice("watermark", &options[..if is_source { 1 } else { 2 }]);
+        return time.choice("watermark", &options[..if has_guest { 2 } else { 1 }]);
     }
     let watermark = time.table("watermark")?;
     match (watermark.item("every").map(|item| &item.value), watermark.has("marker")) {

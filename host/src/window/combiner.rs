@@ -11,7 +11,6 @@ use hashbrown::HashTable;
 
 use super::cache::hash_of;
 use super::grid::{Grid, Locator};
-use super::timing::Timing;
 use crate::aggregate::codec::{Decoder, put_bytes, put_i64, put_u64};
 use crate::aggregate::{Accumulators, Aggregates, Reader};
 use crate::batch::{Batch, Header, Row, RowKind};
@@ -62,7 +61,9 @@ impl Local {
         self.next.clear();
         self.next.resize(rows.len(), None);
         let mut saved = 0;
-        for (number, row) in rows.rows().enumerate().filter(|(_, row)| Timing::is_usable(row.header.time)) {
+        for (number, row) in
+            rows.rows().enumerate().filter(|(_, row)| crate::time::is_usable(row.header.time))
+        {
             let place = self.locator.locate(row.header.time);
             if place.first > place.last || row.header.watermark >= place.first_end - 1 {
                 continue;

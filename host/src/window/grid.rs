@@ -172,6 +172,7 @@ impl Grid {
     }
 
     /// The windows that hold `time`, the earliest first.
+    #[cfg(test)]
     pub fn windows(&self, time: Timestamp) -> impl Iterator<Item = Bounds> {
         (self.first_ending_after(time)..=self.last_reaching(time, 0)).map(|number| self.bounds(number))
     }

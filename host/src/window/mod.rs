@@ -19,7 +19,7 @@ mod tests;
 mod timing;
 
 pub use describe::describe_cell;
-pub use grid::{Bounds, Grid, Pane};
+pub use grid::{Bounds, Grid};
 
 use self::cells::Named;
 use self::factory::{Computation, Factory};

@@ -103,19 +103,27 @@ impl Results {
             emit(cx.out.cause, &self.row, cx);
             return Ok(());
         };
-        for (earlier, row) in self.take_earlier(table, window.key, bounds, cx)? {
-            let header = Header { kind: RowKind::Retract, ..self.header(Some(earlier), cx.out.cause) };
-            emit(header, &row, cx);
-        }
+        self.retract(window, cx)?;
         emit(cx.out.cause, &self.row, cx);
         cx.state.put(table.cell(window.key, &sub_of(bounds)), Stored::plain(&self.row))
     }
 
-    /// Makes a bad record of the result, as far as it has got.
-    pub fn refuse(&mut self, cause: String, cx: &mut Context<'_>) {
+    fn retract(&self, window: &Window<'_>, cx: &mut Context<'_>) -> Result<()> {
+        let Some((table, bounds)) = self.changelog.zip(window.bounds) else { return Ok(()) };
+        for (earlier, row) in self.take_earlier(table, window.key, bounds, cx)? {
+            let header = Header { kind: RowKind::Retract, ..self.header(Some(earlier), cx.out.cause) };
+            emit(header, &row, cx);
+        }
+        Ok(())
+    }
+
+    /// Makes a bad record of the result, as far as it has got. In a changelog no earlier one stands in for it.
+    pub fn refuse(&mut self, window: &Window<'_>, cause: String, cx: &mut Context<'_>) -> Result<()> {
+        self.retract(window, cx)?;
         self.row.pop_if(|last| *last == b',');
         self.row.push(b'}');
         cx.out.bad(&self.row, cause);
+        Ok(())
     }
 
     /// Lets the results of a window stand for good.

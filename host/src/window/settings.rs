@@ -175,7 +175,7 @@ impl Gap {
             Json::Text(duration) => duration.parse().ok().map(|Millis(millis)| millis),
             _ => None,
         };
-        gap.filter(|&gap| gap > 0 && Timing::is_usable(gap)).ok_or_else(|| {
+        gap.filter(|&gap| gap > 0 && crate::time::is_usable(gap)).ok_or_else(|| {
             let found = excerpt(text);
             format!("a gap is milliseconds above zero or text such as \"30m\", but `{path}` is {found}")
         })

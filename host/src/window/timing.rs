@@ -9,10 +9,7 @@ use crate::batch::Row;
 use crate::key::Key;
 use crate::operator::Context;
 use crate::state::Timer;
-use crate::time::{TimeDomain, Timestamp};
-
-/// Times further from 1970, which only a guest's timer can give, could overflow a window's bounds.
-const FURTHEST: u64 = 1 << 56;
+use crate::time::{self, TimeDomain, Timestamp};
 
 /// What a timer is for. It is stored, in the last byte of the timer's namespace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,15 +57,9 @@ impl Timing {
     #[inline]
     pub fn time_of(self, row: Row<'_>, cx: &Context<'_>) -> Result<Timestamp, String> {
         match self.domain {
-            TimeDomain::Event if Self::is_usable(row.header.time) => Ok(row.header.time),
-            TimeDomain::Event => Err("its time is too far from the present for a window".to_owned()),
+            TimeDomain::Event => time::usable(row.header.time),
             TimeDomain::Processing => Ok(cx.now.processing),
         }
-    }
-
-    #[inline]
-    pub fn is_usable(time: Timestamp) -> bool {
-        time.unsigned_abs() < FURTHEST
     }
 
     #[inline]

@@ -80,7 +80,9 @@ fn flight_delays_gives_a_single_hosts_results_while_hosts_are_killed_added_and_f
         legs.messages().len() >= flights.len()
     });
     d.order(&project, &["stop", "--drain"]).wait().succeeds();
-    [b, c, d].map(|host| host.ends_well().says(&["flight-delays finished"]));
+    for host in [b, c, d] {
+        host.ends_well().says(&["flight-delays finished"]);
+    }
 
     assert_same_rows(&hourly.rows(), &single.rows("out/hourly"));
     assert_eq!(final_counts(&legs.rows()), final_counts(&single.rows("out/legs")));

@@ -1,6 +1,6 @@
 //! What a cluster refuses, and what it says.
 
-use wasmill_tests::{Job, Project, edition};
+use wasmill_tests::{Job, Project, edition, guest};
 
 use super::Counting;
 use super::hosts::{self, Host, settle};
@@ -68,10 +68,12 @@ fn a_host_that_would_misread_the_state_is_refused_and_a_harmless_change_is_not()
     let mut a = Host::start(&job.project, "a", &[]);
     settle([&mut a]);
     job.project.write("other.wasm", edition('1'));
+    std::fs::copy(guest("record-door-guest"), job.project.path("stateless.wasm")).unwrap();
     for (setting, words) in [
         ("operators.seconds.window.size=2s", "operator `seconds`: its `window` changed"),
         ("operators.counter.key=at", "`counter`: its input changed"),
-        ("operators.counter.component=other.wasm", "it no longer declares the state"),
+        ("operators.counter.component=other.wasm", "with the fields [\"id\", \"act\"]"),
+        ("operators.counter.component=stateless.wasm", "it no longer declares the state"),
         ("operators.seconds.input=counter", "`seconds`: its input changed"),
         (
             "operators.more={type='dedupe', input='events', key='at', within='1s'}",
@@ -91,7 +93,9 @@ fn a_host_that_would_misread_the_state_is_refused_and_a_harmless_change_is_not()
     job.feed(0..500);
     job.await_counts(500);
     a.order(&job.project, &["stop", "--drain"]).wait().succeeds();
-    [a, b].map(Host::ends_well);
+    for host in [a, b] {
+        host.ends_well();
+    }
     job.assert_exact(500);
 }
 

@@ -29,7 +29,9 @@ fn a_job_moves_from_one_host_to_a_cluster_to_a_larger_one_and_back() {
     a.order(project, &["savepoint", "passing"]).wait().succeeds();
     job.await_counts(job.counts.messages().len() + 1);
     b.order(project, &["stop", "--savepoint", "second"]).wait().succeeds();
-    [a, b].map(Host::ends_well);
+    for host in [a, b] {
+        host.ends_well();
+    }
     let saved = project.wasmill(&["state", "dump", "second", "counter"]).succeeds().rows();
     let counted: u64 = saved.iter().map(|row| row["value"].as_u64().unwrap()).sum();
     assert_eq!(counted as usize, job.counts.messages().len());

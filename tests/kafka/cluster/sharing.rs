@@ -130,7 +130,9 @@ fn a_graph_with_several_shuffles_a_join_a_union_and_bad_records_gives_a_single_h
             &["--set", &cluster, "--set", "sinks.out.topic=graph.together"],
         ))
     };
-    ["a", "b"].map(start).map(|host| host.wait().succeeds());
+    for host in ["a", "b"].map(start) {
+        host.wait().succeeds();
+    }
     let expected = alone.rows();
     for field in ["left", "window_end", "error"] {
         assert!(expected.iter().any(|row| row.get(field).is_some()), "no row has {field}");
@@ -152,6 +154,8 @@ fn hosts_sit_out_the_death_of_the_broker() {
     settle([&mut a, &mut b]);
     job.await_counts(4000);
     a.order(&job.project, &["stop", "--drain"]).wait().succeeds();
-    [a, b].map(Host::ends_well);
+    for host in [a, b] {
+        host.ends_well();
+    }
     job.assert_exact(4000);
 }

@@ -109,6 +109,10 @@ impl Committer {
         Err(Verdict::Usage.mark(refusal))
     }
 
+    pub fn has_place_of(&self, pending: &[u8]) -> bool {
+        Pending::decode(pending).is_ok_and(|pending| pending.folder == self.folder.place())
+    }
+
     pub fn commit(&self, pending: &[Vec<u8>]) -> Result<()> {
         let mut state = self.state.lock();
         let (mut closed, mut folders) = (Vec::new(), vec![self.folder.clone()]);

@@ -99,6 +99,10 @@ impl SinkFactory for FileSink {
         self.committer.check(start)
     }
 
+    fn has_place_of(&self, pending: &[u8]) -> bool {
+        self.committer.has_place_of(pending)
+    }
+
     fn commit(&self, pending: &[Vec<u8>]) -> Result<()> {
         self.committer.commit(pending)
     }

@@ -164,9 +164,14 @@ fn walk(path: PathBuf, found: &mut Vec<PathBuf>, folders: &mut HashSet<(u64, u64
     Ok(())
 }
 
+/// A file's name before it was compressed.
+pub fn unpacked(name: &str) -> &str {
+    name.strip_suffix(".gz").or_else(|| name.strip_suffix(".zst")).unwrap_or(name)
+}
+
 /// The name that rotation made this one from: `app.log` for `app.log.2.gz` or `app.log-20240101`.
 pub fn live_name(name: &str) -> Option<&str> {
-    let unpacked = name.strip_suffix(".gz").or_else(|| name.strip_suffix(".zst")).unwrap_or(name);
+    let unpacked = unpacked(name);
     let stem = unpacked.trim_end_matches(|c: char| c.is_ascii_digit() || ".-_".contains(c));
     let live = match unpacked[stem.len()..].find(['.', '-', '_']) {
         Some(at) => &unpacked[..stem.len() + at],

@@ -13,7 +13,7 @@ use anyhow::{Context, Result, bail};
 
 use super::Files;
 use super::entry::{Entry, Standing};
-use super::listing::{live_name, metadata};
+use super::listing::{live_name, metadata, unpacked};
 use super::open::{Handle, Stamp};
 use crate::format::read::{Bytes, Reader};
 use crate::log::{self, excerpt};
@@ -142,9 +142,13 @@ impl Tracker {
         if !self.files.follow || live_name(name).is_none() {
             return Ok(false);
         }
-        for entry in
-            self.entries.iter().filter(|entry| entry.progress().offset() > 0 && entry.may_rotate_to(name))
-        {
+        // One rotated file becomes another by a rename, which its inode shows, or by being compressed.
+        let is_original = |entry: &&Entry| {
+            entry.progress().offset() > 0
+                && entry.may_rotate_to(name)
+                && (live_name(name) == Some(entry.first_name()) || unpacked(name) != name)
+        };
+        for entry in self.entries.iter().filter(is_original) {
             let Some(handle) = self.handle(name)?.filter(|_| !is_recent) else { return Ok(true) };
             // That two files have the same header says nothing.
             if self.reader(entry, handle.bytes(0)?)?.starts_like(entry.progress())?

@@ -21,6 +21,8 @@ type Chunk = io::Result<Vec<u8>>;
 pub struct Inbox {
     arrivals: Mutex<Vec<Bytes>>,
     waker: Mutex<Option<Waker>>,
+    /// Each connection holds a clone.
+    seats: Arc<()>,
 }
 
 impl Inbox {
@@ -34,6 +36,11 @@ impl Inbox {
         std::mem::take(&mut self.arrivals.lock())
     }
 
+    /// How many there are. One that has closed counts until all that it sent is read.
+    pub fn connections(&self) -> usize {
+        Arc::strong_count(&self.seats) - 1
+    }
+
     /// Adds a connection, and reads `input` into it on a new thread. `input` is dropped at its end.
     pub fn pump_in_thread(self: &Arc<Self>, input: impl Read + Send + 'static) -> Result<()> {
         let (inbox, queue) = (self.clone(), self.connect());
@@ -43,7 +50,11 @@ impl Inbox {
     /// Adds a connection.
     pub fn connect(&self) -> SyncSender<Chunk> {
         let (sender, queue) = sync_channel(QUEUED_CHUNKS);
-        self.arrivals.lock().push(Box::new(Queued { queue, chunk: Cursor::default() }));
+        self.arrivals.lock().push(Box::new(Queued {
+            queue,
+            chunk: Cursor::default(),
+            _seat: self.seats.clone(),
+        }));
         sender
     }
 
@@ -87,6 +98,7 @@ pub fn spawn(work: impl FnOnce() + Send + 'static) -> Result<()> {
 struct Queued {
     queue: Receiver<Chunk>,
     chunk: Cursor<Vec<u8>>,
+    _seat: Arc<()>,
 }
 
 impl Read for Queued {
@@ -99,5 +111,19 @@ impl Read for Queued {
             };
         }
         self.chunk.read(out)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_closed_connection_counts_until_its_reader_has_done_with_it() {
+        let inbox = Inbox::default();
+        inbox.pump(&b"last words"[..], inbox.connect());
+        assert_eq!(inbox.connections(), 1);
+        assert_eq!(io::read_to_string(inbox.arrivals().remove(0)).unwrap(), "last words");
+        assert_eq!(inbox.connections(), 0);
     }
 }

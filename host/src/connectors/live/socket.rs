@@ -1,6 +1,6 @@
 //! Makes and takes TCP connections.
 
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind};
 use std::net::{TcpListener, TcpStream, ToSocketAddrs};
 use std::sync::Arc;
 use std::time::Duration;
@@ -106,28 +106,14 @@ fn keep_connected(address: &str, inbox: &Inbox) {
 }
 
 fn accept(listener: &TcpListener, inbox: &Arc<Inbox>) {
-    let seats = Arc::new(());
     loop {
-        while Arc::strong_count(&seats) > MAX_CLIENTS {
+        while inbox.connections() >= MAX_CLIENTS {
             std::thread::sleep(FIRST_RETRY);
         }
-        let client = listener.accept().map(|(stream, _)| Peer { stream, _seat: seats.clone() });
+        let client = listener.accept().map(|(stream, _)| stream);
         if let Err(error) = client.map_err(Into::into).and_then(|client| inbox.pump_in_thread(client)) {
             log::warn(format_args!("cannot accept a connection: {error:#}"));
             std::thread::sleep(LONGEST_RETRY);
         }
-    }
-}
-
-/// A client's connection.
-struct Peer {
-    stream: TcpStream,
-    /// Counts the open connections.
-    _seat: Arc<()>,
-}
-
-impl Read for Peer {
-    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        self.stream.read(out)
     }
 }

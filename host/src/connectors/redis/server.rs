@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::anyhow;
 use redis::{Client, Cmd, ErrorKind, IntoConnectionInfo, ProtocolVersion, RedisError, Value, cmd};
 
-use crate::connectors::remote::{Secrets, Timeout, check_credentials, cryptography};
+use crate::connectors::remote::{Secrets, Timeout, check_credentials};
 use crate::connectors::staged::Failure;
 use crate::log::excerpt;
 use crate::manifest::Table;
@@ -47,7 +47,7 @@ impl Endpoint {
     }
 
     pub fn connect(&self) -> Result<Connection, Failure> {
-        cryptography();
+        crate::net::cryptography();
         let open = || {
             let wire = self.client.get_connection_with_timeout(self.timeout.0)?;
             wire.set_read_timeout(Some(self.timeout.0))?;

@@ -138,6 +138,9 @@ impl Courier {
     pub fn deliver(&mut self, log: &mut Log, storage: &dyn Storage) -> Result<Option<Duration>> {
         log.advance(self.sender.next);
         while !log.files.is_empty() {
+            if self.sender.is_out_of_time() {
+                return Ok(Some(Duration::from_secs(1)));
+            }
             let sent = self.send_some(&log.files, storage);
             log.advance(self.sender.next);
             match sent {

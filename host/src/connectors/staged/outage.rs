@@ -37,7 +37,7 @@ impl Outage {
         self.metrics.counter("retries").add(1);
         if self.failures.is_power_of_two() {
             log::warn(format_args!(
-                "{} cannot send to {}, and keeps trying (attempt {}): {}",
+                "{} cannot reach {}, and keeps trying (attempt {}): {}",
                 self.node,
                 self.server,
                 self.failures,

@@ -1,12 +1,16 @@
 //! What staged and immediate delivery share: chunks and refused records.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
 
 use super::{Chunk, Connection, Failure, Outage, Settings, Target};
 use crate::log;
 use crate::sink::SinkContext;
+
+/// Half of what a stop waits for its checkpoint, which is written after the one being delivered.
+const ENDING_PATIENCE: Duration = Duration::from_secs(10);
 
 /// One sink of a running job.
 pub(super) struct Setup {
@@ -35,20 +39,28 @@ pub(super) struct Sender {
     /// The most records in the next chunk, while one that was refused is being halved.
     limit: usize,
     pub outage: Outage,
+    /// When it first saw that the job is ending.
+    ending_since: Option<Instant>,
 }
 
 impl Sender {
     pub fn new(setup: Arc<Setup>, next: u64) -> Self {
         let Setup { target, cx, .. } = &*setup;
         let outage = Outage::new(format!("sink `{}`", cx.name), target.describe(), cx.metrics.clone());
-        Self { limit: usize::MAX, setup, next, in_doubt: None, outage }
+        Self { limit: usize::MAX, setup, next, in_doubt: None, outage, ending_since: None }
     }
 
-    /// Sends what is left of `run`. It never fails with [`Failure::Refused`].
+    /// Whether a job that is ending should leave the rest of its log to the next run.
+    pub fn is_out_of_time(&mut self) -> bool {
+        !self.setup.cx.job.wait(Duration::ZERO)
+            && self.ending_since.get_or_insert_with(Instant::now).elapsed() >= ENDING_PATIENCE
+    }
+
+    /// Sends what is left of `run`, of a log only [as long as there is time](Self::is_out_of_time). It never fails with [`Failure::Refused`].
     pub fn send(&mut self, connection: &mut dyn Connection, run: &Run<'_>) -> Result<(), Failure> {
         loop {
             let sent = (self.next - run.first) as usize;
-            if sent >= run.records.len() {
+            if sent >= run.records.len() || (run.has_marker && self.is_out_of_time()) {
                 return Ok(());
             }
             let records = &run.records[sent..self.chunk_end(sent, run.records.len())];

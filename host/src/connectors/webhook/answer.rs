@@ -27,7 +27,8 @@ pub fn pause(response: &Response) -> Option<Duration> {
     text.parse().ok().map(Duration::from_secs).or_else(until_date).map(|pause| pause.min(LONGEST_PAUSE))
 }
 
-pub async fn judge(mut response: Response, secrets: &Secrets) -> Result<(), Failure> {
+/// `is_repeat` is for a request whose last try had no final answer.
+pub async fn judge(mut response: Response, secrets: &Secrets, is_repeat: bool) -> Result<(), Failure> {
     let (status, mut body) = (response.status(), Vec::new());
     // Only a connection whose answer has been read is used again. One that never ends is not waited for.
     let read = async {
@@ -45,6 +46,8 @@ pub async fn judge(mut response: Response, secrets: &Secrets) -> Result<(), Fail
     let cause = |hint: &str| anyhow!("it answered {status}{colon}{body}{hint}");
     Err(match status.as_u16() {
         408 | 425 | 429 | 500.. => Failure::Away(cause("")),
+        // Servers that honour the key say so while they are still at work on its first request.
+        409 if is_repeat => Failure::Away(cause("")),
         ..=399 => Failure::Fatal(cause("; redirects are not followed, so put the final address in `url`")),
         401 | 403 | 407 => Failure::Fatal(cause("; check the credentials in `headers` or `url`")),
         404 | 405 | 410 => Failure::Fatal(cause("; check `url` and `method`")),

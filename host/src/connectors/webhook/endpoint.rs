@@ -1,5 +1,6 @@
 //! Where requests go. The URL's path and query, and every header's value, count as secrets.
 
+use std::collections::HashSet;
 use std::sync::OnceLock;
 use std::time::Instant;
 
@@ -7,12 +8,13 @@ use anyhow::anyhow;
 use parking_lot::Mutex;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, USER_AGENT};
 use reqwest::{Client, Method};
-use url::{Host, Position, Url};
+use url::{Position, Url};
 
 use super::answer;
-use crate::connectors::remote::{Secrets, Timeout, cryptography};
+use crate::connectors::remote::{Secrets, Timeout};
 use crate::connectors::staged::Failure;
 use crate::manifest::{Table, Value};
+use crate::net;
 
 const IDEMPOTENCY_KEY: &str = "idempotency-key";
 
@@ -26,6 +28,8 @@ pub struct Endpoint {
     client: OnceLock<(Client, Secrets)>,
     /// Until when the server has asked to be left alone.
     resting_until: Mutex<Option<Instant>>,
+    /// The keys of requests that the server may still be at work on.
+    in_doubt: Mutex<HashSet<String>>,
 }
 
 /// A mistake is reported at the table, since the line of a header may hold a secret.
@@ -62,7 +66,15 @@ impl Endpoint {
             table.problem("url", "expected https://HOST/PATH, or http://…");
             return None;
         };
-        Some(Self { url, method, headers, timeout, client: OnceLock::new(), resting_until: Mutex::default() })
+        Some(Self {
+            url,
+            method,
+            headers,
+            timeout,
+            client: OnceLock::new(),
+            resting_until: Mutex::default(),
+            in_doubt: Mutex::default(),
+        })
     }
 
     pub fn describe(&self) -> String {
@@ -75,40 +87,29 @@ impl Endpoint {
         if let Some(client) = self.client.get() {
             return Ok(client);
         }
-        let is_local = match self.url.host() {
-            Some(Host::Ipv4(address)) => address.is_loopback(),
-            Some(Host::Ipv6(address)) => address.is_loopback(),
-            host => host == Some(Host::Domain("localhost")),
-        };
         let is_set = |name: &String| std::env::var_os(name).is_some_and(|value| !value.is_empty());
         let proxies = [self.url.scheme(), "all"].map(|scheme| format!("{scheme}_proxy"));
-        if is_local || !proxies.iter().any(|name| is_set(name) || is_set(&name.to_uppercase())) {
+        if net::is_local(&self.url)
+            || !proxies.iter().any(|name| is_set(name) || is_set(&name.to_uppercase()))
+        {
             let host = &self.url[Position::BeforeHost..Position::AfterHost];
             let address = format!("{host}:{}", self.url.port_or_known_default().unwrap_or_default());
             let connect =
                 async { tokio::net::TcpStream::connect(address).await.map_err(|e| Failure::Away(e.into())) };
             self.timeout.wait(connect)?;
         }
-        let client = self.client(is_local).map_err(|error| Failure::Fatal(error.without_url().into()))?;
+        let client = self.client().map_err(|error| Failure::Fatal(error.without_url().into()))?;
         Ok(self.client.get_or_init(|| client))
     }
 
-    fn client(&self, is_local: bool) -> reqwest::Result<(Client, Secrets)> {
-        cryptography();
+    fn client(&self) -> reqwest::Result<(Client, Secrets)> {
         let defaults = [(CONTENT_TYPE, "application/json"), (USER_AGENT, "wasmill")];
         let defaults = defaults.map(|(name, value)| (name, HeaderValue::from_static(value)));
         // A redirect could take the headers to another server, or turn the request into a GET.
-        let mut builder = Client::builder()
+        let client = net::http_client(&self.url)
             .redirect(reqwest::redirect::Policy::none())
-            .default_headers(defaults.into_iter().collect());
-        if is_local {
-            builder = builder.no_proxy();
-        }
-        if self.url.scheme() == "http" {
-            // Or a machine with no authorities could not even speak plain HTTP.
-            builder = builder.tls_certs_only([]);
-        }
-        let client = builder.build()?;
+            .default_headers(defaults.into_iter().collect())
+            .build()?;
         // Building a request turns the URL's user and password into a header.
         let request = client.post(self.url.clone()).headers(self.headers.clone()).build()?;
         let values = request.headers().iter().filter(|(name, _)| **name != CONTENT_TYPE);
@@ -136,12 +137,17 @@ impl Endpoint {
         let (client, secrets) = self.reach()?;
         let request = client.request(self.method.clone(), self.url.clone()).headers(self.headers.clone());
         let request = request.header(IDEMPOTENCY_KEY, idempotency_key).body(body);
-        self.timeout.wait(async {
+        let is_repeat = self.in_doubt.lock().remove(idempotency_key);
+        let outcome = self.timeout.wait(async {
             let response = request.send().await.map_err(answer::judge_error)?;
             if let Some(pause) = answer::pause(&response) {
                 *self.resting_until.lock() = Some(Instant::now() + pause);
             }
-            answer::judge(response, secrets).await
-        })
+            answer::judge(response, secrets, is_repeat).await
+        });
+        if let Err(Failure::Away(_)) = outcome {
+            self.in_doubt.lock().insert(idempotency_key.to_owned());
+        }
+        outcome
     }
 }

@@ -36,6 +36,11 @@ export const duration = (millis, digits = 2) => inUnits(millis, TIME_UNITS, "ms"
 /** @param {number} bytes */
 export const size = (bytes) => inUnits(bytes, SIZE_UNITS, "B", 3);
 /** An event time, in UTC as the job's output has it. @param {number | null} time */
-export const instant = (time) => (time === null ? null : new Date(time).toISOString().replace(/\.\d+Z/, "Z"));
+export const instant = (time) => {
+  if (time === null) return null;
+  const date = new Date(time);
+  // A guest's timer may be beyond what a date can hold.
+  return Number.isNaN(date.getTime()) ? `${time} ms` : date.toISOString().replace(/\.\d+Z/, "Z");
+};
 /** A time of day on the reader's clock. @param {number} time */
 export const clock = (time) => new Date(time).toLocaleTimeString("en-GB");

@@ -64,12 +64,7 @@ impl Saved {
 }
 
 fn instance(subject: &Subject, shares: Vec<Share>) -> Result<Box<dyn Operator>> {
-    subject.factory.open(Instance {
-        name: subject.node.name.clone(),
-        index: 0,
-        metrics: Arc::default(),
-        shares,
-    })
+    subject.factory.open(Instance { name: subject.node.name.clone(), metrics: Arc::default(), shares })
 }
 
 impl<'a> Rig<'a> {

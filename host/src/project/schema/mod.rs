@@ -9,7 +9,9 @@ mod sinks;
 mod sources;
 mod types;
 
-use types::{Key, any_table, at_least, count, duration, key, list, required, size, table, text, word};
+use types::{
+    Key, any_table, at_least, boolean, count, duration, key, list, required, size, table, text, word,
+};
 
 /// The schema, as the text of a file.
 pub fn manifest_schema() -> String {
@@ -34,6 +36,7 @@ fn job() -> Vec<Key> {
         key("checkpoint", table(checkpoint()), "When checkpoints are taken, and where they go."),
         key("restart", table(restart()), "What follows a failure that may pass."),
         key("http", table(http()), "The status page, the metrics and the JSON API."),
+        key("cluster", table(cluster()), "Runs the job on several hosts, which meet in Kafka."),
         required("sources", any_table(sources::source()), "Where records come from, by name."),
         key("operators", any_table(operators::operator()), "What is done to records, by name."),
         required("sinks", any_table(sinks::sink()), "Where records go, by name."),
@@ -48,7 +51,7 @@ fn state() -> Vec<Key> {
             "Default `memory`. With `rocksdb` state can outgrow RAM.",
         ),
         key("memory", size(1_000_000), "RocksDB's budget for the whole job. Default `512MB`."),
-        key("dir", text(), "Where RocksDB's working folders are made. Default `$TMPDIR`."),
+        key("dir", text(), "Where working folders are made. Default `$TMPDIR`."),
     ]
 }
 
@@ -79,4 +82,15 @@ fn http() -> Vec<Key> {
         key("token", text(), "What each request must show. Needed unless the address is loopback."),
         key("hosts", list(), "Names by which clients may call the job, beside `localhost` and its address."),
     ]
+}
+
+fn cluster() -> Vec<Key> {
+    let own = vec![
+        required("group", text(), "The consumer group, which also starts the names of wasmill's topics."),
+        key("partitions", count(), "Instances of each keyed stage, up to 1024. Default 12."),
+        key("session_timeout", duration(), "How long a silent host keeps its partitions. Default `10s`."),
+        key("replication_factor", count(), "Of the topics that wasmill creates. Default: the brokers'."),
+        key("shared_folder", boolean(), "Your word that `checkpoint.dir` is one folder on all hosts."),
+    ];
+    [shared::kafka(), own].concat()
 }

@@ -9,6 +9,8 @@ mod charter;
 mod commit;
 mod errands;
 mod folder;
+#[cfg(test)]
+mod formats;
 mod holdings;
 mod host;
 mod inlet;

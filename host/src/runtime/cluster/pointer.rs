@@ -90,7 +90,7 @@ impl Pointer {
         Ok(Committed { offset: self.offset, note: serde_json::to_string(self)? })
     }
 
-    fn decode(Committed { offset, note }: Committed) -> Option<Self> {
+    pub fn decode(Committed { offset, note }: Committed) -> Option<Self> {
         let pointer: Self = serde_json::from_str(&note).ok()?;
         (pointer.format == FORMAT && pointer.snapshot.iter().all(is_in_folder))
             .then_some(Self { offset, ..pointer })

@@ -167,7 +167,7 @@ impl<'a> User<'a> {
             let (requests, weather) = (self.requests(), world(storm));
             if let Some(Err(error)) = self.start(requests, weather)? {
                 let is_excused = |excuse| format!("{error:#}").contains(excuse);
-                let excuses = [INJECTED, "stopped while the server was away"];
+                let excuses = [INJECTED, "stopped while the server was slow or away"];
                 ensure!(excuses.into_iter().any(is_excused), "the job failed of its own accord: {error:#}");
             }
             world(maybe_lose_power);

@@ -11,9 +11,8 @@ use std::ops::Range;
 use anyhow::Result;
 use tempfile::TempDir;
 
-use super::{
-    Backend, Cell, Restore, Rocks, Snapshot, Stamp, State, Stored, StoredFile, StoredSnapshot, Table,
-};
+use super::rocks::Rocks;
+use super::{Backend, Cell, Restore, Snapshot, Stamp, State, Stored, StoredFile, StoredSnapshot, Table};
 use crate::key::{Key, KeyGroups};
 use crate::storage::MemoryStorage;
 

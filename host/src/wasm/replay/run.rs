@@ -72,8 +72,7 @@ fn run(saved: &Saved, program: Arc<Program>) -> Result<Vec<Value>> {
     let broadcast_port = (event.kind == EventKind::Broadcast).then_some(event.input);
     let wiring = Wiring { is_keyed: event.key.is_some(), broadcast_port };
     let metrics = Arc::<NodeMetrics>::default();
-    let instance =
-        Instance { name: saved.operator.clone(), index: 0, metrics: metrics.clone(), shares: Vec::new() };
+    let instance = Instance { name: saved.operator.clone(), metrics: metrics.clone(), shares: Vec::new() };
     let mut operator = Factory::new(&saved.operator, program, wiring, None).instance(instance, 1)?;
     load_state(saved, operator.cells(), &owner)?;
     let batch = prepare_event(event, key, &declared, &mut *operator.cells().stores.keyed.state)?;

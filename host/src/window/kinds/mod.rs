@@ -69,7 +69,7 @@ impl<C: Contents> Core<C> {
         self.results.begin(window, is_early);
         match part.and_then(|part| self.contents.fire(part, window, &mut self.results, cx)) {
             Ok(()) => {}
-            Err(Reject::Bad(problem)) => self.results.refuse(problem, cx),
+            Err(Reject::Bad(problem)) => self.results.refuse(window, problem, cx)?,
             Err(Reject::Failed(error)) => return Err(error),
         }
         cx.out.cause = cause;

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::admin::TopicRules;
 use crate::batch::{Row, RowKind};
-use crate::format::retraction;
 use crate::connectors::kafka::produce::Outgoing;
+use crate::format::retraction;
 use crate::json::{self, Json, missing_field, write_canonical, write_key};
 use crate::log::grouped;
 use crate::manifest::Table;

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::io::Write;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use apache_avro::Schema;
 use apache_avro::reader::datum::GenericDatumReader;
 use apache_avro::schema::{NamesRef, ResolvedSchema};
 use apache_avro::types::Value;
 use base64::Engine;
-use jiff::tz::Offset;
+use jiff::SignedDuration;
+use jiff::civil::DateTime;
 
 use super::decode::write_name;
 use crate::json::write_string;
@@ -112,14 +113,13 @@ impl std::io::Read for Whole<'_> {
 }
 
 fn write_scalar(value: &Value, out: &mut Vec<u8>) -> Result<()> {
-    let instant = |count: i64, nanos: i128| {
-        let (seconds, rest) = (
-            (i128::from(count) * nanos).div_euclid(1_000_000_000),
-            (i128::from(count) * nanos).rem_euclid(1_000_000_000),
-        );
-        anyhow::Ok(jiff::Timestamp::new(seconds.try_into()?, rest as i32)?)
+    // An instant cannot be the last day of 9999, which is the usual "valid until further notice".
+    let local = |count: i64, nanos: i128| {
+        let since = SignedDuration::try_from_nanos_i128(i128::from(count) * nanos);
+        anyhow::Ok(
+            DateTime::constant(1970, 1, 1, 0, 0, 0, 0).checked_add(since.context("it is out of range")?)?,
+        )
     };
-    let local = |count, nanos| instant(count, nanos).map(|time| Offset::UTC.to_datetime(time));
     match value {
         Value::Float(number) => serde_json::to_writer(out, number)?,
         Value::Double(number) => serde_json::to_writer(out, number)?,
@@ -131,9 +131,9 @@ fn write_scalar(value: &Value, out: &mut Vec<u8>) -> Result<()> {
         Value::Date(days) => write!(out, "\"{}\"", local((*days).into(), NANOS_A_DAY)?.date())?,
         Value::TimeMillis(count) => write!(out, "\"{}\"", local((*count).into(), 1_000_000)?.time())?,
         Value::TimeMicros(count) => write!(out, "\"{}\"", local(*count, 1_000)?.time())?,
-        Value::TimestampMillis(count) => write!(out, "\"{}\"", instant(*count, 1_000_000)?)?,
-        Value::TimestampMicros(count) => write!(out, "\"{}\"", instant(*count, 1_000)?)?,
-        Value::TimestampNanos(count) => write!(out, "\"{}\"", instant(*count, 1)?)?,
+        Value::TimestampMillis(count) => write!(out, "\"{}Z\"", local(*count, 1_000_000)?)?,
+        Value::TimestampMicros(count) => write!(out, "\"{}Z\"", local(*count, 1_000)?)?,
+        Value::TimestampNanos(count) => write!(out, "\"{}Z\"", local(*count, 1)?)?,
         Value::LocalTimestampMillis(count) => write!(out, "\"{}\"", local(*count, 1_000_000)?)?,
         Value::LocalTimestampMicros(count) => write!(out, "\"{}\"", local(*count, 1_000)?)?,
         Value::LocalTimestampNanos(count) => write!(out, "\"{}\"", local(*count, 1)?)?,
@@ -145,4 +145,23 @@ fn write_scalar(value: &Value, out: &mut Vec<u8>) -> Result<()> {
         _ => serde_json::to_writer(out, &serde_json::Value::try_from(value.clone())?)?,
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn times_reach_from_before_1970_to_the_end_of_9999() {
+        for (value, expected) in [
+            (Value::Date(2_932_896), "9999-12-31"),
+            (Value::TimestampMillis(253_402_300_799_999), "9999-12-31T23:59:59.999Z"),
+            (Value::LocalTimestampMicros(-1), "1969-12-31T23:59:59.999999"),
+        ] {
+            let mut out = Vec::new();
+            write_scalar(&value, &mut out).unwrap();
+            assert_eq!(String::from_utf8(out).unwrap(), format!("\"{expected}\""));
+        }
+        assert!(write_scalar(&Value::TimestampMillis(i64::MAX), &mut Vec::new()).is_err());
+    }
 }

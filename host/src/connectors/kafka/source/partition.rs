@@ -35,6 +35,7 @@ pub(super) struct Partition {
     /// Whether the broker has said that there is nothing after the last record.
     is_caught_up: bool,
     has_warned: bool,
+    may_move: bool,
     /// Until it has, the consumer's position may be left over from an earlier owner of the partition.
     has_received: bool,
 }
@@ -123,6 +124,7 @@ impl Partition {
             held: None,
             is_caught_up: false,
             has_warned: false,
+            may_move: cx.may_move,
             has_received: false,
         })
     }
@@ -224,7 +226,9 @@ impl Split for Partition {
 
 impl Drop for Partition {
     fn drop(&mut self) {
-        self.cursor.view.forget(&self.cursor.id);
+        if self.may_move {
+            self.cursor.view.forget(&self.cursor.id);
+        }
         // It only stops the fetching, which the consumer's own end does too.
         let _ = offsets::list([(&self.cursor.id, Offset::Invalid)])
             .and_then(|own| self.fetcher.incremental_unassign(&own));

@@ -16,10 +16,10 @@ use url::Url;
 use super::avro::AvroSchema;
 use super::worker::Worker;
 use crate::connectors::kafka::client::PATIENCE;
-use crate::connectors::remote::{Timeout, check_credentials, cryptography};
+use crate::connectors::remote::{Timeout, check_credentials};
 use crate::connectors::staged::Failure;
-use crate::log;
 use crate::manifest::Table;
+use crate::{log, net};
 
 /// The registry's own code for an id that it does not know. A plain 404 means a wrong URL.
 const NO_SUCH_SCHEMA: i64 = 40403;
@@ -146,8 +146,7 @@ impl Server {
     }
 
     fn fetch(&self, id: u32) -> Result<AvroSchema, Failure> {
-        cryptography();
-        let client = reqwest::Client::builder().timeout(PATIENCE).build();
+        let client = net::http_client(&self.url).timeout(PATIENCE).build();
         let client = client.context("cannot start an HTTP client").map_err(Failure::Fatal)?;
         let get = |path: &[&str]| Timeout(2 * PATIENCE).wait(self.get(&client, path));
         let Registered { schema, kind, references } = get(&["schemas", "ids", &id.to_string()])?;
