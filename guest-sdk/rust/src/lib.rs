@@ -44,6 +44,7 @@ pub mod testing;
 mod time;
 mod window;
 mod wire;
+mod writer;
 
 pub use context::{Context, Output};
 pub use error::{Error, Result};

@@ -13,7 +13,11 @@ const MOST_DEPTH: u8 = 16;
 
 #[inline]
 pub(crate) fn parse<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Option<T> {
-    let mut reader = Reader { rest: json, depth: 0 };
+    let ending = match json.last_chunk() {
+        Some(&word) => u64::from_le_bytes(word),
+        None => json.iter().fold(0, |word, &byte| word >> 8 | u64::from(byte) << 56),
+    };
+    let mut reader = Reader { rest: json, ending, depth: 0 };
     T::deserialize(&mut reader).ok().filter(|_| reader.rest.is_empty())
 }
 
@@ -38,6 +42,8 @@ impl fmt::Display for GivenUp {
 
 struct Reader<'a> {
     rest: &'a [u8],
+    /// The text's last eight bytes, the very last in the highest.
+    ending: u64,
     depth: u8,
 }
 
@@ -67,7 +73,10 @@ impl<'a> Reader<'a> {
     fn integer(&mut self) -> Option<i64> {
         let is_negative = self.rest.first() == Some(&b'-');
         let digits = &self.rest[usize::from(is_negative)..];
-        let (mut magnitude, mut count) = (0i64, 0);
+        let (mut magnitude, mut count) = leading_digits(match digits.first_chunk() {
+            Some(&word) => u64::from_le_bytes(word),
+            None => self.ending.unbounded_shr(64 - 8 * digits.len() as u32),
+        });
         while let Some(&digit @ b'0'..=b'9') = digits.get(count) {
             (magnitude, count) = (magnitude.wrapping_mul(10).wrapping_add((digit - b'0').into()), count + 1);
         }
@@ -100,6 +109,18 @@ impl<'a> Reader<'a> {
         self.depth -= 1;
         value.and_then(|value| self.take(&[close]).map(|()| value))
     }
+}
+
+/// The number that the bytes of `word` start with, from the lowest on, and how many digits it has.
+#[inline(always)]
+fn leading_digits(word: u64) -> (i64, usize) {
+    const ONES: u64 = u64::from_le_bytes([1; 8]);
+    let digits = word ^ (ONES * b'0' as u64);
+    let count = ((digits.wrapping_add(ONES * (0x80 - 10)) | digits) & (ONES << 7)).trailing_zeros() / 8;
+    let digits = digits.unbounded_shl(64 - 8 * count);
+    let pairs = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
+    (i64::from(fours as u32 * 10_000 + (fours >> 32) as u32), count as usize)
 }
 
 /// The elements of an array, or the members of an object.
@@ -252,6 +273,21 @@ mod tests {
         let Some(quick) = parse::<T>(json) else { return false };
         assert_eq!(Some(quick), serde_json::from_slice(json).ok(), "{}", String::from_utf8_lossy(json));
         true
+    }
+
+    #[test]
+    fn integers_of_every_length_are_read_wherever_they_stand() {
+        for digits in ["987654321012345678", "999999999999999999", "100000000000000000"] {
+            for number in (1..=18).flat_map(|length| ["", "-"].map(|sign| [sign, &digits[..length]].concat()))
+            {
+                for json in ["#", "[#]", "[#,0,#]", "[0,0,0,0,#]"].map(|place| place.replace('#', &number)) {
+                    assert!(
+                        agrees::<Value>(json.as_bytes())
+                            && (json != number || agrees::<i64>(json.as_bytes()))
+                    );
+                }
+            }
+        }
     }
 
     #[test]

@@ -154,6 +154,6 @@ impl Commands {
         header: (u16, u16, u32),
         a: &T,
     ) -> serde_json::Result<()> {
-        self.push(header, |out| serde_json::to_writer(out, a), |_| Ok(()))
+        self.push(header, |out| crate::writer::write(out, a), |_| Ok(()))
     }
 }

@@ -9,6 +9,7 @@ use super::{Handle, PAGE, Stored, map_key};
 use crate::context::Context;
 use crate::error::Result;
 use crate::wire::{code, next_item};
+use crate::writer;
 
 /// An ordered map for each key, from [`Setup::map`](crate::Setup::map), or one that all instances
 /// hold, from [`Setup::broadcast`](crate::Setup::broadcast).
@@ -136,7 +137,7 @@ impl<K: Stored, V: Stored> MapState<K, V> {
         let pushed = cx.call.commands.borrow_mut().push(
             (code, self.handle.id, cx.index),
             |out| map_key::encode(key, out),
-            |out| value.map_or(Ok(()), |value| serde_json::to_writer(out, value)),
+            |out| value.map_or(Ok(()), |value| writer::write(out, value)),
         );
         pushed.map_err(|error| self.handle.unwritable(error))
     }

@@ -4,11 +4,13 @@ use serde::Serialize;
 use serde::de::{DeserializeOwned, Error};
 use serde_json::Value;
 
+use crate::{plain, writer};
+
 /// Appends a key. Going through its JSON makes newtypes and enums count as what they wrap or name.
 pub(crate) fn encode<K: Serialize + ?Sized>(key: &K, out: &mut Vec<u8>) -> serde_json::Result<()> {
     let tag = out.len();
     out.push(b'j');
-    serde_json::to_writer(&mut *out, key)?;
+    writer::write(out, key)?;
     match &out[tag + 1..] {
         [b'"', text @ .., b'"'] if !text.contains(&b'\\') => {
             out.pop();
@@ -20,7 +22,9 @@ pub(crate) fn encode<K: Serialize + ?Sized>(key: &K, out: &mut Vec<u8>) -> serde
             out.splice(tag.., [b's'].into_iter().chain(text.bytes()));
         }
         json => {
-            if let Some(integer) = std::str::from_utf8(json).ok().and_then(|json| json.parse::<i64>().ok()) {
+            if let Some(integer) =
+                plain::parse::<i64>(json).or_else(|| str::from_utf8(json).ok()?.parse().ok())
+            {
                 out.truncate(tag);
                 out.push(b'i');
                 out.extend_from_slice(&(integer ^ i64::MIN).to_be_bytes());
