@@ -184,6 +184,13 @@ impl Batch {
         }
     }
 
+    /// The value of row number `index` and all the bytes after it, for reading in blocks.
+    #[inline]
+    pub fn bytes_from(&self, index: usize) -> &[u8] {
+        let slot = &self.slots[index];
+        &self.bytes[slot.start + slot.key_len as usize..]
+    }
+
     /// The rows' headers.
     pub fn headers(&self) -> impl Iterator<Item = &Header> {
         self.slots.iter().map(|slot| &slot.header)
@@ -243,15 +250,16 @@ impl Batch {
         std::hint::black_box(self.slots.iter().fold(bytes ^ spans, |sum, slot| sum ^ slot.key_len));
     }
 
-    /// Finds the fields of rows that have none yet. `scan` appends a record's spans, and says whether
-    /// it is valid.
+    /// Finds the fields of rows that have none yet. `scan` gets the bytes from a record on and its
+    /// length, appends its spans, and says whether it is valid.
     #[inline]
-    pub fn scan_with(&mut self, mut scan: impl FnMut(&[u8], &mut Vec<Span>) -> bool) {
+    pub fn scan_with(&mut self, mut scan: impl FnMut(&[u8], usize, &mut Vec<Span>) -> bool) {
         self.is_scanned = true;
         for slot in &mut self.slots {
             let first = self.spans.len();
             if scan(
-                &self.bytes[slot.start + slot.key_len as usize..][..slot.value_len as usize],
+                &self.bytes[slot.start + slot.key_len as usize..],
+                slot.value_len as usize,
                 &mut self.spans,
             ) {
                 // This tells a valid record from an invalid one where no field is wanted.

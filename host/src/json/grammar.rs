@@ -142,7 +142,8 @@ pub(super) fn skip_space(text: &[u8], mut at: usize) -> usize {
     at
 }
 
-const ONES: u64 = u64::from_le_bytes([1; 8]);
+/// A one in each byte.
+pub(super) const ONES: u64 = u64::from_le_bytes([1; 8]);
 const HIGH_BITS: u64 = ONES << 7;
 
 /// Skips bytes eight at a time. `stops` sets the high bit of the first byte of a word at which to

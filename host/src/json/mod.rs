@@ -4,6 +4,7 @@
 mod fuzz;
 mod grammar;
 mod key;
+mod lanes;
 mod scan;
 mod template;
 mod value;

@@ -3,6 +3,7 @@
 //! Of two members with the same name it takes the last.
 
 use super::grammar::{ScanError, Scanned, fail, object, skip_space, value};
+use super::lanes::{Block, Instructions, LANES, Test, Work};
 use super::template::{Template, plain_value};
 use super::value::unescape;
 use crate::batch::Span;
@@ -61,6 +62,9 @@ pub struct Scanner {
     /// Whether the last record followed the template.
     has_followed: bool,
     misses: u32,
+    instructions: Instructions,
+    /// A copy of a record that had no block of text after it.
+    padded: Vec<u8>,
 }
 
 /// What is wanted of one member of the template.
@@ -86,40 +90,50 @@ impl Scanner {
         let mut columns = paths.len();
         track_parents(&mut wanted, &mut columns);
         let spans = vec![Span::default(); columns];
-        Self { wanted, spans, paths: paths.len(), template: None, has_followed: false, misses: MOST_MISSES }
+        let (template, has_followed, padded) = Default::default();
+        let (paths, instructions) = (paths.len(), Instructions::widest());
+        Self { wanted, spans, paths, template, has_followed, misses: MOST_MISSES, instructions, padded }
     }
 
     /// Checks that `record` is one JSON value, and returns a span for each path.
     #[inline]
     pub fn scan(&mut self, record: &[u8]) -> Result<&[Span], ScanError> {
-        self.has_followed = self.follow_template(record).is_some();
+        self.scan_start(record, record.len())
+    }
+
+    /// Scans the record in the first `length` bytes of `text`. Any bytes after it save a copy.
+    #[inline(always)]
+    pub fn scan_start(&mut self, text: &[u8], length: usize) -> Result<&[Span], ScanError> {
+        self.has_followed = self.follow_template(text, length).is_some();
         if self.has_followed {
             self.misses = 0;
         } else {
-            self.scan_afresh(record)?;
+            self.scan_afresh(&text[..length])?;
         }
         Ok(&self.spans[..self.paths])
     }
 
     /// Scans a record that is valid and differs from the template only in its values.
     #[inline(always)]
-    fn follow_template(&mut self, record: &[u8]) -> Option<()> {
-        let (template, mut at) = (self.template.as_ref()?, 0);
+    fn follow_template(&mut self, text: &[u8], length: usize) -> Option<()> {
+        let template = self.template.as_ref().filter(|_| length <= LONGEST_TEMPLATE)?;
         // A record that followed it has left the same columns filled, unless some are nested.
         if !self.has_followed || self.spans.len() > self.paths {
             self.spans.fill(Span::default());
         }
-        for (lead, want) in &template.members {
-            let start = lead.skip(record, at)?;
-            at = match *want {
-                Want::Several(index) => wanted_member(record, start, &self.wanted[index], &mut self.spans),
-                _ => plain_value(record, start).or_else(|| any_member(record, start)),
-            }?;
-            if let Want::Column(column) = *want {
-                self.spans[column] = Span { start: start as u32, end: at as u32 };
-            }
-        }
-        (template.ending.skip(record, at)? == record.len()).then_some(())
+        let text = text.get(..length + LANES).unwrap_or_else(|| {
+            self.padded.clear();
+            self.padded.extend_from_slice(text);
+            self.padded.extend_from_slice(&[0; LANES]);
+            &self.padded
+        });
+        self.instructions.run(Following {
+            template,
+            wanted: &self.wanted,
+            spans: &mut self.spans,
+            text,
+            length,
+        })
     }
 
     #[inline(never)]
@@ -158,15 +172,50 @@ impl Scanner {
     }
 }
 
-/// The end of a top-level member's value. It is not inlined, to keep the template's loop small.
-#[inline(never)]
-fn any_member(record: &[u8], at: usize) -> Option<usize> {
-    value(record, at, 1).ok()
+/// The record in the first `length` bytes of `text`, to be held against a template.
+struct Following<'a> {
+    template: &'a Template<Want>,
+    wanted: &'a [Wanted],
+    spans: &'a mut [Span],
+    text: &'a [u8],
+    length: usize,
 }
 
-#[inline(never)]
-fn wanted_member(record: &[u8], at: usize, wanted: &Wanted, spans: &mut [Span]) -> Option<usize> {
-    wanted_value(record, at, 1, wanted, spans).ok()
+impl Work for Following<'_> {
+    type Outcome = Option<()>;
+
+    #[inline(always)]
+    fn run(
+        mut self,
+        equal: impl Fn(&Block, &Block) -> u32,
+        text_stops: impl Test,
+        non_digits: impl Test,
+    ) -> Option<()> {
+        let (text, mut end) = (self.text, 0);
+        for &(ref lead, want) in &self.template.members {
+            let start = lead.skip(text, end, &equal)?;
+            end = match (plain_value(text, start, &text_stops, &non_digits), want) {
+                (None, _) | (_, Want::Several(_)) => self.any_value(start as usize, want)? as u32,
+                (Some(end), _) => end,
+            };
+            if let Want::Column(column) = want {
+                self.spans[column] = Span { start, end };
+            }
+        }
+        (self.template.ending.skip(text, end, &equal)? as usize == self.length).then_some(())
+    }
+}
+
+impl Following<'_> {
+    /// The end of a top-level member's value. It is not inlined, to keep the template's loop small.
+    #[inline(never)]
+    fn any_value(&mut self, at: usize, want: Want) -> Option<usize> {
+        let record = self.text.get(..self.length).filter(|record| at < record.len())?;
+        match want {
+            Want::Several(index) => wanted_value(record, at, 1, &self.wanted[index], self.spans).ok(),
+            _ => value(record, at, 1).ok(),
+        }
+    }
 }
 
 /// Gives every member with wanted members inside a column, which shows when it comes twice.
@@ -238,7 +287,8 @@ mod tests {
     use serde_json::Value;
 
     const PATHS: [&str; 5] = ["a", "é", "n.x", "n.y.z", "n"];
-    const SAMPLES: [&str; 5] = [
+    const SAMPLES: [&str; 6] = [
+        r#"{"a":1234567890123456789012345678901234,"a name that is longer than one block":"and a text that is longer than one, too","é":7}"#,
         r#"{"a":-12.50,"\u00e9":"\ud83d\ude00 é\n","n":{"x":[1,{"a":2}],"y":{"z":null}},"pad":"0123456789abcdef"}"#,
         r#" { "n" : { "x" : 1 , "y" : { "z" : 2 } } , "a" : true , "n" : { "y" : 7 } , "a" : 1e2 } "#,
         r#"{"a":12345678901234567890,"é":"","n":0}"#,
@@ -248,12 +298,14 @@ mod tests {
 
     #[test]
     fn mutated_records_get_the_answers_of_serde_json() {
-        hold_to_serde_json(&PATHS);
-        hold_to_serde_json(&PATHS[..2]);
+        for instructions in [Instructions::BASELINE, Instructions::widest()] {
+            hold_to_serde_json(&PATHS, instructions);
+            hold_to_serde_json(&PATHS[..2], instructions);
+        }
     }
 
-    fn hold_to_serde_json(paths: &[&str]) {
-        let mut scanner = Scanner::new(paths);
+    fn hold_to_serde_json(paths: &[&str], instructions: Instructions) {
+        let mut scanner = Scanner { instructions, ..Scanner::new(paths) };
         let mut dice = fastrand::Rng::with_seed(1);
         let alphabet = b"{}[]\",:\\u019a-+. \tn\x00\x1f\x7f\xc3\xa9\xff";
         for round in 0..50_000 {
@@ -267,8 +319,12 @@ mod tests {
                     _ => drop(record.remove(at)),
                 }
             }
+            // What follows a record may be just what it lacks.
+            let after = [&b"\"}"[..], b"}", b"1}", b""][dice.usize(..4)].repeat(dice.usize(..40));
+            let text = [&record[..], &after].concat();
+            record.truncate(if dice.u8(..8) == 0 { dice.usize(..=record.len()) } else { usize::MAX });
             let shown = String::from_utf8_lossy(&record);
-            match (serde_json::from_slice::<Value>(&record), scanner.scan(&record)) {
+            match (serde_json::from_slice::<Value>(&record), scanner.scan_start(&text, record.len())) {
                 (Ok(tree), Ok(spans)) => {
                     for (path, span) in paths.iter().zip(spans) {
                         let expected = path.split('.').try_fold(&tree, |value, name| value.get(name));

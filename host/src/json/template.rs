@@ -1,49 +1,44 @@
 //! The text between the values of a record. The records of a stream mostly share it, and comparing
-//! it is quicker than parsing it again. That and the commonest values are read 16 bytes at a time.
+//! it is quicker than parsing it again. That and the commonest values are read a block at a time.
+//!
+//! A block may reach past the record. What is found there does no harm, since a record follows a
+//! template only if both end at the same byte.
 
 use std::ops::Range;
 
-use wide::i8x16;
-
-const LANES: usize = 16;
+use super::lanes::{Block, LANES, Test};
 
 #[inline(always)]
-fn load(bytes: &[u8; LANES]) -> i8x16 {
-    i8x16::from(bytes.map(u8::cast_signed))
-}
-
-#[inline(always)]
-fn all(byte: u8) -> i8x16 {
-    i8x16::splat(byte.cast_signed())
+fn block(text: &[u8], at: u32) -> Option<&Block> {
+    text.get(at as usize..at as usize + LANES)?.try_into().ok()
 }
 
 /// Text that was valid where it stood.
 #[derive(Clone, Debug)]
 pub(super) struct Literal {
-    text: Box<[u8]>,
     /// Its first bytes, and a bit for each lane that they do not fill.
-    start: i8x16,
+    start: Block,
     unfilled: u32,
+    text: Box<[u8]>,
 }
 
 impl Literal {
     fn new(text: &[u8]) -> Self {
-        let start = load(&std::array::from_fn(|lane| text.get(lane).copied().unwrap_or(0)));
-        Self { text: text.into(), start, unfilled: u32::MAX << text.len().min(LANES) }
+        let start = std::array::from_fn(|lane| text.get(lane).copied().unwrap_or(0));
+        Self { start, unfilled: u32::MAX.unbounded_shl(text.len() as u32), text: text.into() }
     }
 
-    /// The offset after it, if `record` has it at `at`.
+    /// The offset after it, if `text` has it at `at`.
     #[inline(always)]
-    pub fn skip(&self, record: &[u8], at: usize) -> Option<usize> {
-        let rest = record.get(at..)?;
-        let is_there = match (rest.first_chunk(), &*self.text) {
-            (Some(found), text) if text.len() <= LANES => {
-                load(found).simd_eq(self.start).to_bitmask() | self.unfilled == u32::MAX
-            }
-            (_, [only]) => rest.first() == Some(only),
-            (_, text) => rest.starts_with(text),
-        };
-        is_there.then_some(at + self.text.len())
+    pub fn skip(&self, text: &[u8], at: u32, equal: impl Fn(&Block, &Block) -> u32) -> Option<u32> {
+        let starts_alike = equal(block(text, at)?, &self.start) | self.unfilled == u32::MAX;
+        (starts_alike && (self.text.len() <= LANES || self.is_at(text, at)))
+            .then(|| at + self.text.len() as u32)
+    }
+
+    #[cold]
+    fn is_at(&self, text: &[u8], at: u32) -> bool {
+        text[at as usize..].starts_with(&self.text)
     }
 }
 
@@ -66,38 +61,29 @@ impl<T> Template<T> {
     }
 }
 
-/// The first byte from `at` on for which `stops` sets a bit, unless the record is too short to load.
-#[inline(always)]
-fn find(record: &[u8], mut at: usize, stops: impl Fn(i8x16) -> u32) -> Option<usize> {
-    let last = record.len().checked_sub(LANES)?;
-    while at < record.len() {
-        // Near the end the lanes start early, and those before `at` are shifted out.
-        let start = at.min(last);
-        let found = stops(load(record[start..].first_chunk()?)) >> (at - start);
-        if found != 0 {
-            return Some(at + found.trailing_zeros() as usize);
-        }
-        at += LANES;
-    }
-    None
-}
-
 /// The end of the value at `at`, if that is ASCII text with no escapes or a natural number.
 #[inline(always)]
-pub(super) fn plain_value(record: &[u8], at: usize) -> Option<usize> {
-    match *record.get(at)? {
-        b'"' => {
-            // Bytes that are not ASCII count as negative.
-            let stops = |bytes: i8x16| {
-                bytes.simd_eq(all(b'"')) | bytes.simd_eq(all(b'\\')) | bytes.simd_lt(all(b' '))
-            };
-            let end = find(record, at + 1, |bytes| stops(bytes).to_bitmask())?;
-            (*record.get(end)? == b'"').then_some(end + 1)
-        }
+pub(super) fn plain_value(
+    text: &[u8],
+    mut at: u32,
+    text_stops: impl Test,
+    non_digits: impl Test,
+) -> Option<u32> {
+    let mut bytes = block(text, at)?;
+    match bytes[0] {
         b'1'..=b'9' => {
-            let end =
-                find(record, at, |bytes| (bytes.simd_lt(all(b'0')) | bytes.simd_gt(all(b'9'))).to_bitmask())?;
-            matches!(record.get(end)?, b',' | b'}').then_some(end)
+            // A block that is all digits leads back to its first.
+            let length = non_digits(bytes).trailing_zeros();
+            matches!(bytes[length as usize % LANES], b',' | b'}').then_some(at + length)
+        }
+        b'"' => {
+            let mut stops = text_stops(bytes) & !1;
+            while stops == 0 {
+                at += LANES as u32;
+                bytes = block(text, at)?;
+                stops = text_stops(bytes);
+            }
+            (bytes[stops.trailing_zeros() as usize] == b'"').then_some(at + stops.trailing_zeros() + 1)
         }
         _ => None,
     }

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use super::grammar::ONES;
 use crate::log::{excerpt, suggestion};
 
 /// A field's value, with containers left as text.
@@ -63,7 +64,6 @@ pub fn parse_int(text: &[u8]) -> Option<i64> {
     Some(if digits.len() < text.len() { -magnitude } else { magnitude })
 }
 
-const ONES: u64 = u64::from_le_bytes([1; 8]);
 const ZEROS: u64 = ONES * b'0' as u64;
 
 /// The first 1 to 8 characters of `word` at its end, with zeros before them.

@@ -86,8 +86,9 @@ impl Shared {
         }
         if let Some(scanner) = scanner {
             let scanned = unlocked(queue, || {
-                batch
-                    .scan_with(|record, spans| scanner.scan(record).map(|found| spans.extend(found)).is_ok());
+                batch.scan_with(|text, length, spans| {
+                    scanner.scan_start(text, length).map(|found| spans.extend(found)).is_ok()
+                });
                 Ok(())
             });
             remaining = scanned.and(remaining);

@@ -228,7 +228,9 @@ impl Router {
             let Some(outlet) = self.outlets.get_mut(usize::from(header.port)) else { continue };
             let scanned = match (batch.scanned(row), &mut outlet.scanner) {
                 (Some(spans), _) => Ok(spans),
-                (None, Some(scanner)) => scanner.scan(row.value),
+                (None, Some(scanner)) => {
+                    scanner.scan_start(batch.bytes_from(order as usize), row.value.len())
+                }
                 (None, None) => Ok(&[][..]),
             };
             if let (Err(error), true) = (scanned, outlet.demands_json) {

@@ -1,0 +1,94 @@
+//! Tests on 32 bytes at a time, in the widest instructions that the processor turns out to have.
+
+use wide::bytemuck::cast;
+use wide::i8x32;
+
+pub(super) const LANES: usize = 32;
+
+pub(super) type Block = [u8; LANES];
+
+/// A test that gives a bit for each byte of a block.
+pub(super) trait Test: Fn(&Block) -> u32 {}
+
+impl<T: Fn(&Block) -> u32> Test for T {}
+
+/// Work that is compiled once for each set of instructions.
+pub(super) trait Work {
+    type Outcome;
+
+    /// `text_stops` marks quotes, backslashes, and bytes that are control characters or not ASCII.
+    fn run(
+        self,
+        equal: impl Fn(&Block, &Block) -> u32,
+        text_stops: impl Test,
+        non_digits: impl Test,
+    ) -> Self::Outcome;
+}
+
+/// A set of instructions that this processor has.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Instructions {
+    #[cfg(target_arch = "x86_64")]
+    has_avx2: bool,
+}
+
+impl Instructions {
+    /// Those that every processor of the build's target has, such as SSE2 or NEON.
+    #[cfg(test)]
+    pub const BASELINE: Self = Self {
+        #[cfg(target_arch = "x86_64")]
+        has_avx2: false,
+    };
+
+    pub fn widest() -> Self {
+        Self {
+            #[cfg(target_arch = "x86_64")]
+            has_avx2: is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi1"),
+        }
+    }
+
+    #[inline(always)]
+    pub fn run<W: Work>(self, work: W) -> W::Outcome {
+        #[cfg(target_arch = "x86_64")]
+        if self.has_avx2 {
+            #[expect(unsafe_code, reason = "no safe call leads into code for a feature found at run time")]
+            // SAFETY: only `widest` sets the flag, having found both features that the function enables.
+            return unsafe { in_avx2(work) };
+        }
+        in_baseline(work)
+    }
+}
+
+// In both forms the bytes are signed, so those that are not ASCII are below all others.
+
+#[inline(never)]
+fn in_baseline<W: Work>(work: W) -> W::Outcome {
+    let (load, all) = (|block: &Block| cast::<_, i8x32>(*block), |byte: u8| i8x32::splat(byte.cast_signed()));
+    work.run(
+        |a, b| load(a).simd_eq(load(b)).to_bitmask(),
+        |block: &Block| {
+            let bytes = load(block);
+            (bytes.simd_eq(all(b'"')) | bytes.simd_eq(all(b'\\')) | bytes.simd_lt(all(b' '))).to_bitmask()
+        },
+        |block: &Block| (load(block).simd_lt(all(b'0')) | load(block).simd_gt(all(b'9'))).to_bitmask(),
+    )
+}
+
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2,bmi1")]
+fn in_avx2<W: Work>(work: W) -> W::Outcome {
+    use std::arch::x86_64::{
+        __m256i, _mm256_cmpeq_epi8 as equal, _mm256_cmpgt_epi8 as above, _mm256_movemask_epi8,
+        _mm256_or_si256 as or, _mm256_set1_epi8,
+    };
+    let (load, all) = (|block: &Block| cast::<_, __m256i>(*block), |byte: u8| _mm256_set1_epi8(byte as i8));
+    let bits = |lanes| _mm256_movemask_epi8(lanes).cast_unsigned();
+    work.run(
+        |a, b| bits(equal(load(a), load(b))),
+        |block: &Block| {
+            let bytes = load(block);
+            bits(or(or(equal(bytes, all(b'"')), equal(bytes, all(b'\\'))), above(all(b' '), bytes)))
+        },
+        |block: &Block| bits(or(above(all(b'0'), load(block)), above(load(block), all(b'9')))),
+    )
+}
