@@ -115,24 +115,26 @@ pub fn write_rfc3339(time: Timestamp, out: &mut Vec<u8>) {
     let in_cycle = jiff::Timestamp::from_millisecond(time.rem_euclid(CYCLE)).unwrap_or_default();
     let civil = jiff::tz::Offset::UTC.to_datetime(in_cycle);
     let year = i64::from(civil.year()) + 400 * time.div_euclid(CYCLE);
-    let pair = |n: i64| [b'0' + (n / 10 % 10) as u8, b'0' + (n % 10) as u8];
+    let pair = |n: i64| [n as u32 / 10 % 10, n as u32 % 10].map(|digit| b'0' + digit as u8);
     if (0..=9999).contains(&year) {
-        out.extend(pair(year / 100));
-        out.extend(pair(year));
+        out.extend_from_slice([pair(year / 100), pair(year)].as_flattened());
     } else {
         out.extend(format!("{year:+07}").bytes());
     }
+    let mut text = *b"-00-00T00:00:00.000Z";
     let parts = [civil.month(), civil.day(), civil.hour(), civil.minute(), civil.second()];
-    for (separator, part) in b"--T::".iter().zip(parts) {
-        out.push(*separator);
-        out.extend(pair(part.into()));
+    for (at, part) in (1..).step_by(3).zip(parts) {
+        text[at..at + 2].copy_from_slice(&pair(part.into()));
     }
     let fraction = i64::from(civil.millisecond());
-    if fraction != 0 {
-        out.extend([b'.', pair(fraction / 100)[1]]);
-        out.extend(pair(fraction));
+    if fraction == 0 {
+        text[15] = b'Z';
+        out.extend_from_slice(&text[..16]);
+    } else {
+        text[16] = pair(fraction / 100)[1];
+        text[17..19].copy_from_slice(&pair(fraction));
+        out.extend_from_slice(&text);
     }
-    out.push(b'Z');
 }
 
 /// `time` as [`write_rfc3339`] writes it.

@@ -129,9 +129,11 @@ impl Timer {
 
     /// As an [`Entry`] a timer is an empty cell of [`Table::timers`] with this `sub`: its time in
     /// big-endian bytes, and then its namespace.
+    #[inline]
     pub fn sub(&self) -> SmallVec<[u8; 32]> {
-        let mut sub = SmallVec::from_slice(&self.time.to_be_bytes());
-        sub.extend_from_slice(&self.namespace);
+        let mut sub = SmallVec::from_elem(0, 8 + self.namespace.len());
+        sub[..8].copy_from_slice(&self.time.to_be_bytes());
+        sub[8..].copy_from_slice(&self.namespace);
         sub
     }
 

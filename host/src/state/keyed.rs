@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use anyhow::Result;
 
-use super::{Cell, Entry, Snapshot, Stamp, Stored, Timer};
+use super::{Cell, Entry, Snapshot, Stamp, Stored, Table, Timer};
 use crate::time::{TimeDomain, Timestamp};
 
 /// What both clocks read.
@@ -55,10 +55,14 @@ pub trait State: Send {
         visit: &mut dyn FnMut(&[u8], Stored<'_>) -> ControlFlow<()>,
     ) -> Result<()>;
 
-    /// A hint that these cells are about to be read, so that they can be fetched together.
+    /// A hint that these cells are about to be read, so that they can be fetched together. In an
+    /// ordered table each stands for the last few of its key, whatever its `sub`.
     fn prefetch(&mut self, _cells: &mut dyn Iterator<Item = Cell<'_>>) -> Result<()> {
         Ok(())
     }
+
+    /// A hint that the timers up to `until` are about to fire, each reading its key's one cell of `table`.
+    fn prefetch_timers(&mut self, _domain: TimeDomain, _until: Timestamp, _table: Table) {}
 
     /// Adds a timer, unless it exists.
     fn set_timer(&mut self, domain: TimeDomain, timer: Timer) -> Result<()>;

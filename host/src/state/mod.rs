@@ -8,6 +8,7 @@ mod cell;
 mod keyed;
 pub mod memory;
 mod rocks;
+mod runs;
 mod schema;
 mod share;
 mod snapshot;

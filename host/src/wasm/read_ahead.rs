@@ -1,4 +1,4 @@
-//! Guesses how many slots' values a guest is going to read.
+//! Guesses how many slots' values or maps a guest is going to read.
 
 use std::ops::Range;
 
@@ -23,6 +23,11 @@ impl ReadAhead {
     pub fn range(&mut self, slot: usize, count: usize) -> Range<usize> {
         self.slots = if slot == self.next { self.slots * 2 } else { self.slots / 2 }.clamp(1, count);
         slot..count.min(slot + self.slots)
+    }
+
+    /// Whether this call has read beyond `slot`.
+    pub fn has_passed(&self, slot: usize) -> bool {
+        slot < self.next
     }
 
     /// Notes that the read stopped before the slot `next`.

@@ -124,8 +124,24 @@ impl Transaction {
         event: u32,
         sub: &[u8],
     ) -> Result<Option<Vec<u8>>, Reject> {
-        let owner = self.plan.owner(self.reader(id, access, event, sub)?);
-        Ok(self.cells.get(id as usize, &owner, sub)?.map(Into::into))
+        let slot = self.reader(id, access, event, sub)?;
+        if access == Access::Map {
+            self.prefetch_maps(id as usize, slot as usize)?;
+        }
+        Ok(self.cells.get(id as usize, &self.plan.owner(slot), sub)?.map(Into::into))
+    }
+
+    /// Announces the maps of `slot` and of some slots after it, unless that was done.
+    #[inline]
+    fn prefetch_maps(&mut self, id: usize, slot: usize) -> anyhow::Result<()> {
+        let (spec, plan, ahead) = (&self.cells.declared.states[id], &*self.plan, &mut self.read_ahead[id]);
+        if ahead.has_passed(slot) || plan.slot_count() < 2 || !spec.kind.is_keyed() {
+            return Ok(());
+        }
+        let slots = ahead.range(slot, plan.slot_count());
+        ahead.ended_at(slots.end);
+        let mut cells = slots.map(|slot| spec.table.cell(plan.owner(slot as u32).key, &[]));
+        self.cells.stores.keyed.state.prefetch(&mut cells)
     }
 
     /// Visits a page of a map.

@@ -83,7 +83,7 @@ impl<V: Storable> Slot<V> {
 
 /// The cells of one table that are in use.
 pub struct Cache<V> {
-    table: Table,
+    pub table: Table,
     blank: V,
     /// The places of the slots in use, which are the first ones.
     index: HashTable<u32>,

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::cache::Storable;
-use super::cells::{join, split};
+use super::cells::{sortable, split};
 use crate::aggregate::codec::{Decoder, damaged, put_i64, put_u64};
 use crate::batch::Row;
 use crate::key::Key;
@@ -34,8 +34,11 @@ impl<'a> Owner<'a> {
         Ok((Self(timer.key(), number), purpose))
     }
 
+    #[inline]
     pub fn timer(self, purpose: Purpose, time: Timestamp) -> Timer {
-        Timer::new(time, self.0, &join(self.1, &[purpose as u8]))
+        let mut namespace = [purpose as u8; 9];
+        namespace[..8].copy_from_slice(&sortable(self.1));
+        Timer::new(time, self.0, &namespace)
     }
 }
 

@@ -20,7 +20,8 @@ struct Point {
     tag: u32,
 }
 
-/// The cells that one key has in an ordered table.
+/// The cells that one key has in an ordered table. It fills one line of the processor's cache.
+#[repr(align(64))]
 struct Ordered {
     tag: u32,
     table: Table,
@@ -31,7 +32,7 @@ struct Ordered {
 impl Ordered {
     #[inline]
     fn holds(&self, cell: Cell<'_>) -> bool {
-        self.table == cell.table && *self.key == *cell.key.bytes
+        self.table == cell.table && cell.key.has_bytes(&self.key)
     }
 }
 
@@ -84,13 +85,21 @@ impl Index {
 
     /// Brings what finding `cells` will read into the processor's cache. Each pass has no step that
     /// waits for the one before, so its misses overlap.
-    pub fn warm(&self, log: &Log, cells: &mut dyn Iterator<Item = Cell<'_>>) {
-        let tags: Vec<_> = cells.filter(|cell| !cell.table.is_ordered()).map(locate).collect();
-        let place = |(shard, tag): (usize, u32)| {
+    pub fn warm<'a>(&self, log: &Log, cells: impl Iterator<Item = Cell<'a>>) {
+        let (mut points, mut ordered) = (Vec::with_capacity(cells.size_hint().0), Vec::new());
+        for cell in cells {
+            if cell.table.is_ordered() { &mut ordered } else { &mut points }.push(locate(cell));
+        }
+        let mut places = Vec::with_capacity(points.len());
+        places.extend(points.into_iter().filter_map(|(shard, tag)| {
             self.0[shard].points.find(spread(tag), |point| point.tag == tag).map(|point| point.place)
-        };
-        let places: Vec<_> = tags.into_iter().filter_map(place).collect();
+        }));
+        let mut lists = Vec::with_capacity(ordered.len());
+        lists.extend(ordered.into_iter().filter_map(|(shard, tag)| {
+            self.0[shard].ordered.find(spread(tag), |ordered| ordered.tag == tag)
+        }));
         std::hint::black_box(places.into_iter().fold(0, |sum, place| sum ^ log.touch(place)));
+        std::hint::black_box(lists.into_iter().fold(0, |sum, ordered| sum ^ ordered.cells.touch()));
     }
 
     /// Points `cell` to `new`. `old` is what [`Index::find`] gave.

@@ -49,6 +49,14 @@ struct Segment {
     bytes: Bytes,
     /// The size of the records that the index points to.
     live: usize,
+    /// A bit for each record that it no longer points to, which spares the upkeep a lookup for each.
+    released: Vec<u64>,
+}
+
+/// The word and the bit in [`Segment::released`]. No two records start within 16 bytes.
+#[inline]
+fn mark_of(place: Place) -> (usize, u64) {
+    (place.offset() / 16 / 64, 1 << (place.offset() / 16 % 64))
 }
 
 impl Segment {
@@ -125,7 +133,7 @@ impl Log {
     pub fn append(&mut self, draft: &Draft<'_>) -> Result<Place> {
         loop {
             let number = self.numbers().end.wrapping_sub(1);
-            if let Some(Segment { bytes: Bytes::Young(bytes), live }) = self.segments.back_mut()
+            if let Some(Segment { bytes: Bytes::Young(bytes), live, .. }) = self.segments.back_mut()
                 && bytes.len() < SEGMENT_BYTES
             {
                 let place = Place::new(number, bytes.len());
@@ -138,7 +146,10 @@ impl Log {
                 }
                 return Ok(place);
             }
-            self.segments.push_back(Segment { bytes: Bytes::Young(Vec::with_capacity(4096)), live: 0 });
+            // A log that has filled one segment since its last snapshot is likely to fill the next.
+            let is_busy = self.segments.back().is_some_and(|last| matches!(last.bytes, Bytes::Young(_)));
+            let bytes = Vec::with_capacity(if is_busy { 1 << OFFSET_BITS } else { 4096 });
+            self.segments.push_back(Segment { bytes: Bytes::Young(bytes), live: 0, released: Vec::new() });
         }
     }
 
@@ -152,21 +163,36 @@ impl Log {
     }
 
     /// Notes that the index no longer points to a record, which files still take as it is.
+    #[inline]
     pub fn release(&mut self, place: Place) {
-        let size = self.record(place).size();
+        let (segment, (word, bit)) =
+            (&mut self.segments[(place.segment() - self.first) as usize], mark_of(place));
+        let size = Record::at(&segment.bytes()[place.offset()..]).size();
         self.live -= size;
-        self.segment_mut(place.segment()).live -= size;
+        segment.live -= size;
+        if segment.released.len() <= word {
+            segment.released.resize(word + 1, 0);
+        }
+        segment.released[word] |= bit;
+    }
+
+    /// Whether the record at `place` is the present one of its cell or timer.
+    #[inline]
+    pub fn is_live(&self, place: Place) -> bool {
+        let (segment, (word, bit)) =
+            (&self.segments[(place.segment() - self.first) as usize], mark_of(place));
+        segment.released.get(word).is_none_or(|word| word & bit == 0) && self.record(place).has_value()
     }
 
     /// Notes that a record is replaced or deleted. Returns whether a checkpoint may hold a version of
     /// its cell, which a later record must then hide.
+    #[inline]
     pub fn retire(&mut self, place: Place) -> bool {
         self.release(place);
-        let shadows = self.record(place).shadows();
         match &mut self.segment_mut(place.segment()).bytes {
             Bytes::Young(bytes) => {
                 record::make_void(&mut bytes[place.offset()..]);
-                shadows
+                Record::at(&bytes[place.offset()..]).shadows()
             }
             Bytes::Frozen(_) => true,
         }

@@ -11,8 +11,8 @@ mod index;
 mod log;
 mod record;
 mod sorted;
+mod timers;
 
-use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
 use anyhow::Result;
@@ -22,6 +22,7 @@ pub use self::files::read_entries;
 use self::index::Index;
 use self::log::{Log, Place};
 use self::record::{Draft, Record};
+use self::timers::Timers;
 use super::{Cell, Entry, Snapshot, State, Stored, Table, Timer, Times};
 use crate::key::KeyGroups;
 use crate::time::{TimeDomain, Timestamp};
@@ -33,6 +34,10 @@ const LEAST_UPKEEP: usize = 4 << 10;
 
 /// A log of this size stays in the processor's cache by itself.
 const CACHED_BYTES: usize = 128 << 10;
+/// Fetching for more timers than this would push the first out of that cache again.
+const MOST_PREFETCHED_TIMERS: usize = 2048;
+/// How many records' places in the index are fetched at once when a segment is cleaned.
+const MOVED_TOGETHER: usize = 256;
 
 /// State in memory.
 pub struct MemoryState {
@@ -40,9 +45,8 @@ pub struct MemoryState {
     log: Log,
     index: Index,
     files: Files,
-    /// By domain, the order of the timers, which are also cells.
-    timers: [BTreeSet<Timer>; 2],
-    first_timers: [Option<Timestamp>; 2],
+    /// By domain. They are records of the log too, but are not in the index.
+    timers: [Timers; 2],
     /// Where the search for expired values goes on, once there may be any.
     sweep: Option<Place>,
     appended_at_upkeep: usize,
@@ -57,7 +61,6 @@ impl MemoryState {
             index: Index::default(),
             files: Files::new(file_prefix),
             timers: Default::default(),
-            first_timers: [None; 2],
             sweep: None,
             appended_at_upkeep: 0,
         }
@@ -65,7 +68,8 @@ impl MemoryState {
 
     /// Every cell and timer, in no order.
     pub fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
-        self.index.places(&self.log).map(|place| self.log.record(place).entry())
+        let timers = self.timers.iter().flat_map(Timers::iter).map(|(_, place)| place);
+        self.index.places(&self.log).chain(timers).map(|place| self.log.record(place).entry())
     }
 
     fn append(&mut self, cell: Cell<'_>, stored: Stored<'_>, old: Option<Place>) -> Result<()> {
@@ -89,16 +93,27 @@ impl MemoryState {
         if self.log.has_live(oldest) {
             let bytes = self.log.freeze(oldest);
             work = bytes.len();
-            for (offset, record) in Record::all(&bytes).filter(|(_, record)| record.has_value()) {
-                let (cell, place) = (record.cell(), Some(Place::new(oldest, offset)));
-                if self.index.find(&self.log, cell) == place {
-                    self.append(cell, record.stored(), place)?;
-                }
+            let records = Record::all(&bytes).map(|(offset, record)| (Place::new(oldest, offset), record));
+            let live: Vec<_> = records.filter(|&(place, _)| self.log.is_live(place)).collect();
+            for together in live.chunks(MOVED_TOGETHER) {
+                self.index.warm(&self.log, together.iter().map(|(_, record)| record.cell()));
+                together.iter().try_for_each(|&(place, record)| self.move_to_end(place, record))?;
             }
         }
         self.log.remove_oldest();
         self.files.forget_before(oldest + 1);
         Ok(work)
+    }
+
+    fn move_to_end(&mut self, old: Place, record: Record<'_>) -> Result<()> {
+        let cell = record.cell();
+        let Some((domain, timer)) = Timer::from_cell(cell) else {
+            return self.append(cell, record.stored(), Some(old));
+        };
+        let (entry, group, shadows) = (record.entry(), record.group(), self.log.retire(old));
+        let new = self.log.append(&Draft { entry, group, shadows, spare: 0 })?;
+        self.timers[domain as usize].relocate(&timer, new, &self.log);
+        Ok(())
     }
 
     /// Takes the expired values among the next `budget` bytes out of the index. They need no
@@ -117,20 +132,26 @@ impl MemoryState {
                 next if next < self.log.segment(place.segment()).len() => Place::new(place.segment(), next),
                 _ => Place::new(place.segment() + 1, 0),
             };
-            if record.has_value() && now.has_expired(record.stored().stamp) {
-                let cell = record.cell();
-                if self.index.find(&self.log, cell) == Some(place) {
-                    self.index.remove(&self.log, cell);
-                    self.log.release(place);
-                }
+            if now.has_expired(record.stored().stamp) && self.log.is_live(place) {
+                self.index.remove(&self.log, record.cell());
+                self.log.release(place);
             }
         }
         self.sweep = Some(from);
     }
 
-    fn forget_timer(&mut self, domain: TimeDomain, timer: &Timer) -> Result<()> {
-        self.first_timers[domain as usize] = self.timers[domain as usize].first().map(|first| first.time);
-        self.delete(Table::timers(domain).cell(timer.key(), &timer.sub()))
+    fn append_tombstone(&mut self, cell: Cell<'_>) -> Result<()> {
+        let (entry, group) = (Entry { cell, stored: None }, self.key_groups.of(cell.key));
+        self.log.append(&Draft { entry, group, shadows: true, spare: 0 }).map(drop)
+    }
+
+    /// Finishes the removal of the timer whose record is at `place`.
+    #[inline]
+    fn forget_timer(&mut self, domain: TimeDomain, timer: &Timer, place: Place) -> Result<()> {
+        match self.log.retire(place) {
+            true => self.append_tombstone(Table::timers(domain).cell(timer.key(), &timer.sub())),
+            false => Ok(()),
+        }
     }
 }
 
@@ -149,18 +170,10 @@ impl State for MemoryState {
     }
 
     fn delete(&mut self, cell: Cell<'_>) -> Result<()> {
-        if let Some(old) = self.index.remove(&self.log, cell)
-            && self.log.retire(old)
-        {
-            let entry = Entry { cell, stored: None };
-            self.log.append(&Draft {
-                entry,
-                group: self.key_groups.of(cell.key),
-                shadows: true,
-                spare: 0,
-            })?;
+        match self.index.remove(&self.log, cell) {
+            Some(old) if self.log.retire(old) => self.append_tombstone(cell),
+            _ => Ok(()),
         }
-        Ok(())
     }
 
     fn scan(
@@ -180,29 +193,38 @@ impl State for MemoryState {
         Ok(())
     }
 
-    fn set_timer(&mut self, domain: TimeDomain, timer: Timer) -> Result<()> {
-        let sub = timer.sub();
-        let cell = Table::timers(domain).cell(timer.key(), &sub);
-        if self.index.find(&self.log, cell).is_none() {
-            self.append(cell, Stored::plain(&[]), None)?;
-            let first = &mut self.first_timers[domain as usize];
-            *first = Some(first.map_or(timer.time, |first| first.min(timer.time)));
-            self.timers[domain as usize].insert(timer);
+    fn prefetch_timers(&mut self, domain: TimeDomain, until: Timestamp, table: Table) {
+        if self.log.total > CACHED_BYTES {
+            let due = self.timers[domain as usize].iter().take_while(|&(time, _)| time <= until);
+            let places: Vec<_> = due.take(MOST_PREFETCHED_TIMERS).map(|(_, place)| place).collect();
+            std::hint::black_box(places.iter().fold(0, |sum, &place| sum ^ self.log.touch(place)));
+            let cells = places.iter().map(|&place| table.cell(self.log.record(place).cell().key, &[]));
+            self.index.warm(&self.log, cells);
         }
-        Ok(())
+    }
+
+    fn set_timer(&mut self, domain: TimeDomain, timer: Timer) -> Result<()> {
+        self.timers[domain as usize].insert(&timer, &mut self.log, |log| {
+            let (key, sub) = (timer.key(), timer.sub());
+            let entry =
+                Entry { cell: Table::timers(domain).cell(key, &sub), stored: Some(Stored::plain(&[])) };
+            log.append(&Draft { entry, group: self.key_groups.of(key), shadows: false, spare: 0 })
+        })
     }
 
     fn delete_timer(&mut self, domain: TimeDomain, timer: &Timer) -> Result<()> {
-        if self.timers[domain as usize].remove(timer) { self.forget_timer(domain, timer) } else { Ok(()) }
+        let place = self.timers[domain as usize].remove(timer, &self.log);
+        place.map_or(Ok(()), |place| self.forget_timer(domain, timer, place))
     }
 
     fn next_timer(&self, domain: TimeDomain) -> Option<Timestamp> {
-        self.first_timers[domain as usize]
+        self.timers[domain as usize].first_time()
     }
 
     fn pop_timer(&mut self, domain: TimeDomain) -> Result<Option<Timer>> {
-        let Some(timer) = self.timers[domain as usize].pop_first() else { return Ok(None) };
-        self.forget_timer(domain, &timer)?;
+        let Some(place) = self.timers[domain as usize].pop() else { return Ok(None) };
+        let timer = self.log.record(place).timer();
+        self.forget_timer(domain, &timer, place)?;
         Ok(Some(timer))
     }
 

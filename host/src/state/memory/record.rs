@@ -14,9 +14,10 @@
 //! The key, the sub, the value and the spare bytes follow.
 
 use anyhow::{Context, Result};
+use smallvec::SmallVec;
 
 use crate::key::Key;
-use crate::state::{Cell, Entry, Expiry, Stamp, Stored, Table};
+use crate::state::{Cell, Entry, Expiry, Stamp, Stored, Table, Timer};
 use crate::time::TimeDomain;
 
 const HEADER: usize = 18;
@@ -80,9 +81,11 @@ impl Draft<'_> {
         if let Some(expiry) = stamp.expiry {
             out.extend_from_slice(&expiry.time.to_le_bytes());
         }
-        out.extend_from_slice(cell.key.bytes);
-        out.extend_from_slice(cell.sub);
-        out.extend_from_slice(value);
+        for part in [cell.key.bytes, cell.sub, value] {
+            if !part.is_empty() {
+                out.extend_from_slice(part);
+            }
+        }
         out.resize(out.len() + usize::from(self.spare), 0);
         Ok(out.len() - start)
     }
@@ -171,7 +174,23 @@ impl<'a> Record<'a> {
         &self.body[sub..value]
     }
 
+    /// The timer that it is, given that it is one.
+    #[inline]
+    pub fn timer(self) -> Timer {
+        let [key, sub, value, _] = self.bounds();
+        let Some((&time, namespace)) = self.body[sub..value].split_first_chunk() else {
+            unreachable!("a timer's sub starts with its time")
+        };
+        let [key, namespace] = [&self.body[key..sub], namespace];
+        Timer {
+            time: i64::from_be_bytes(time),
+            key: SmallVec::from_slice(key),
+            namespace: SmallVec::from_slice(namespace),
+        }
+    }
+
     /// Its address. This hashes the key.
+    #[inline]
     pub fn cell(self) -> Cell<'a> {
         let [key, sub, value, _] = self.bounds();
         Table(self.u32_at(4)).cell(Key::new(&self.body[key..sub]), &self.body[sub..value])

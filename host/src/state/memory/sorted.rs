@@ -1,17 +1,10 @@
-//! The cells that one key has in an ordered table: sorted runs of 16-byte entries.
-//!
-//! A B-tree of subs takes three times the memory, and far more for a key with one cell.
+//! The cells that one key has in an ordered table, as 16-byte entries.
 
 use std::cmp::Ordering;
 
-use smallvec::SmallVec;
-
 use super::log::{Log, PLACE_BITS, Place};
+use crate::state::runs::{Runs, Spot};
 
-/// A longer run makes an insertion move more, and a shorter one makes a search visit more runs.
-const LONGEST_RUN: usize = 128;
-/// Lists, panes and maps by time or id are mostly used near their end, so these entries are tried first.
-const TAIL: usize = 8;
 /// This much of a sub is in its entry, which is all of an integer map key.
 const PREFIX_BYTES: usize = 9;
 
@@ -23,9 +16,16 @@ struct Entry(u128);
 impl Entry {
     #[inline]
     fn rank_of(sub: &[u8]) -> u128 {
-        let known = &sub[..sub.len().min(PREFIX_BYTES)];
-        let prefix = known.iter().fold(0, |prefix, &byte| prefix << 8 | u128::from(byte));
-        prefix << (8 * (PREFIX_BYTES - known.len() + 1)) | sub.len().min(PREFIX_BYTES + 1) as u128
+        let prefix = match sub.split_first_chunk() {
+            Some((&word, rest)) => {
+                u128::from(u64::from_be_bytes(word)) << 8 | rest.first().map_or(0, |&last| last.into())
+            }
+            None => {
+                sub.iter().fold(0, |prefix, &byte| prefix << 8 | u128::from(byte))
+                    << (8 * (PREFIX_BYTES - sub.len()))
+            }
+        };
+        prefix << 8 | sub.len().min(PREFIX_BYTES + 1) as u128
     }
 
     #[inline]
@@ -42,77 +42,49 @@ impl Entry {
     }
 }
 
-/// No run is empty.
 #[derive(Default)]
-pub struct Sorted(SmallVec<[Vec<Entry>; 1]>);
+pub struct Sorted(Runs<Entry>);
 
 impl Sorted {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    /// The run that `sub` belongs in, and where in it the entry is or would go.
+    /// Reads both ends of what a search tries first.
     #[inline]
-    fn search(&self, sub: &[u8], log: &Log) -> (usize, Result<usize, usize>) {
+    pub fn touch(&self) -> u8 {
+        let tail = self.0.tail();
+        tail.first().zip(tail.last()).map_or(0, |(first, last)| (first.0 ^ last.0) as u8)
+    }
+
+    #[inline]
+    fn search(&self, sub: &[u8], log: &Log) -> Result<Spot, Spot> {
         let rank = Entry::rank_of(sub);
-        let compare = |entry: &Entry| entry.compare(rank, sub, log);
-        let Some((last, earlier)) = self.0.split_last() else { return (0, Err(0)) };
-        let tail = last.len().saturating_sub(TAIL);
-        if compare(&last[tail]).is_le() {
-            let at = last[tail..].binary_search_by(compare);
-            return (earlier.len(), at.map(|at| tail + at).map_err(|at| tail + at));
-        }
-        let run = self.0[1..].partition_point(|run| compare(&run[0]).is_le());
-        (run, self.0[run].binary_search_by(compare))
+        self.0.search(|entry| entry.compare(rank, sub, log))
     }
 
     #[inline]
     pub fn get(&self, sub: &[u8], log: &Log) -> Option<Place> {
-        let (run, at) = self.search(sub, log);
-        Some(self.0.get(run)?[at.ok()?].place(log))
+        Some(self.0[self.search(sub, log).ok()?].place(log))
     }
 
     pub fn set(&mut self, sub: &[u8], place: Place, log: &Log) {
         let entry = Entry(Entry::rank_of(sub) << PLACE_BITS | u128::from(place.low_bits()));
-        let (mut run, mut at) = match self.search(sub, log) {
-            (run, Ok(at)) => return self.0[run][at] = entry,
-            (run, Err(at)) => (run, at),
-        };
-        if self.0.is_empty() {
-            self.0.push(Vec::new());
-        } else if self.0[run].len() == LONGEST_RUN {
-            let is_at_end = (run + 1, at) == (self.0.len(), LONGEST_RUN);
-            let middle = if is_at_end { LONGEST_RUN } else { LONGEST_RUN / 2 };
-            let upper = self.0[run].split_off(middle);
-            self.0[run].shrink_to_fit();
-            self.0.insert(run + 1, upper);
-            if at >= middle {
-                (run, at) = (run + 1, at - middle);
-            }
+        match self.search(sub, log) {
+            Ok(spot) => self.0[spot] = entry,
+            Err(spot) => _ = self.0.insert(spot, entry),
         }
-        let entries = &mut self.0[run];
-        if entries.len() == entries.capacity() {
-            entries.reserve_exact((2 + entries.len() / 4).min(LONGEST_RUN - entries.len()));
-        }
-        entries.insert(at, entry);
     }
 
     pub fn remove(&mut self, sub: &[u8], log: &Log) -> Option<Place> {
-        let (run, at) = self.search(sub, log);
-        let entries = self.0.get_mut(run)?;
-        let place = entries.remove(at.ok()?).place(log);
-        if entries.is_empty() {
-            self.0.remove(run);
-        } else if entries.capacity() > 8 + 4 * entries.len() {
-            entries.shrink_to(2 * entries.len());
-        }
-        Some(place)
+        Some(self.0.remove(self.search(sub, log).ok()?).place(log))
     }
 
     /// The places of the cells from `sub` on, in order.
+    #[inline]
     pub fn from<'a>(&'a self, sub: &[u8], log: &'a Log) -> impl Iterator<Item = Place> + use<'a> {
-        let (run, Ok(at) | Err(at)) = self.search(sub, log);
-        self.0[run..].iter().flatten().skip(at).map(|entry| entry.place(log))
+        let (Ok(spot) | Err(spot)) = self.search(sub, log);
+        self.0.from(spot).map(|entry| entry.place(log))
     }
 }
 
@@ -148,7 +120,7 @@ mod tests {
             sorted.set(&sub, place, &log);
             tree.insert(sub, place);
         }
-        assert!(sorted.0.len() > 4);
+        assert!(tree.len() > 4 * 128, "it takes several runs");
         assert!(sorted.from(&[], &log).eq(tree.into_values()));
     }
 }

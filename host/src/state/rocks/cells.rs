@@ -3,7 +3,7 @@
 //! A value reaches the database only when it is evicted or a snapshot is taken. While nothing has
 //! been evicted, the cache also knows which cells do not exist, and the database is never read.
 
-use std::ops::{Bound, ControlFlow};
+use std::ops::ControlFlow;
 
 use anyhow::{Context, Result};
 
@@ -85,14 +85,7 @@ impl Cells {
     #[inline]
     pub fn put(&mut self, db: &mut Database, cell: Cell<'_>, stored: Stored<'_>) -> Result<()> {
         self.make_room(db)?;
-        let shard = &mut self.shards[shard_of(cell)];
-        shard.has_dirty = true;
-        if let Some(slot) = shard.slot(cell, true, &mut self.size) {
-            self.size -= slot.heap();
-            codec::write_value(stored, &mut slot.value);
-            self.size += slot.heap();
-            slot.status = Status::Dirty;
-        }
+        self.shards[shard_of(cell)].put(cell, stored, &mut self.size);
         Ok(())
     }
 
@@ -108,15 +101,23 @@ impl Cells {
         self.make_room(db)?;
         // Reading more would evict the first before they are used.
         let full = self.size + self.budget / 4;
-        let mut wanted = std::mem::take(&mut self.wanted);
+        let (mut wanted, mut ordered) = (std::mem::take(&mut self.wanted), Vec::new());
         while self.size < full
             && let Some(cell) = cells.next()
         {
+            if cell.table.is_ordered() {
+                ordered.push(cell);
+                continue;
+            }
             let slot = self.shards[shard_of(cell)].slot(cell, false, &mut self.size);
             if slot.is_some_and(|slot| slot.status == Status::Unknown) && self.evicted.may_hold(cell) {
                 wanted.push(codec::cell_address(self.key_groups, cell)?);
             }
         }
+        // In each of these passes no step waits for the one before, so their cache misses overlap.
+        let cached: Vec<_> =
+            ordered.iter().filter_map(|&cell| self.shards[shard_of(cell)].peek(cell)).collect();
+        std::hint::black_box(cached.iter().fold(0, |sum, collection| sum ^ collection.touch()));
         wanted.sort_unstable();
         wanted.dedup();
         for addresses in wanted.chunks(READ_TOGETHER) {
@@ -140,9 +141,7 @@ impl Cells {
             let prefix = codec::cell_address(self.key_groups, Cell { sub: &[], ..from })?;
             read_if_small(db, &prefix, from, collection, &mut self.size)?;
         }
-        let slots = collection.slots.range::<[u8], _>((Bound::Included(from.sub), Bound::Unbounded));
-        let mut cached =
-            slots.filter(|(_, slot)| slot.status != Status::Unknown).map(|(sub, slot)| (&sub[..], slot));
+        let mut cached = collection.from(from.sub).filter(|(_, slot)| slot.status != Status::Unknown);
         if collection.extent == Extent::Whole {
             let _ = cached.try_for_each(|(sub, slot)| visit_slot(visit, sub, slot));
             return Ok(());

@@ -31,10 +31,10 @@ pub type Value = SmallVec<[u8; 32]>;
 /// The key of a cell.
 pub fn cell_address(key_groups: KeyGroups, cell: Cell<'_>) -> Result<Address> {
     let length = u16::try_from(cell.key.bytes.len()).context("a state key is too long")?;
-    let mut address = Address::from_slice(&key_groups.of(cell.key).to_be_bytes());
-    for part in [&cell.table.0.to_be_bytes()[..], &length.to_be_bytes(), cell.key.bytes, cell.sub] {
-        address.extend_from_slice(part);
-    }
+    let head = u64::from(key_groups.of(cell.key)) << 48 | u64::from(cell.table.0) << 16 | u64::from(length);
+    let mut address = Address::from_slice(&head.to_be_bytes());
+    address.extend_from_slice(cell.key.bytes);
+    address.extend_from_slice(cell.sub);
     Ok(address)
 }
 

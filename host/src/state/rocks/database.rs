@@ -27,6 +27,8 @@ pub fn failure(folder: &Path, error: rocksdb::Error) -> anyhow::Error {
 
 /// Where a staged write is in [`Database::bytes`].
 struct Staged {
+    /// The start of the address, which decides most comparisons.
+    rank: u128,
     address: Range<usize>,
     /// Where the value that follows the address ends. `None` for a deletion.
     value_end: Option<usize>,
@@ -77,7 +79,13 @@ impl Database {
         self.bytes.extend_from_slice(address);
         self.bytes.extend_from_slice(value.unwrap_or_default());
         let value_end = value.map(|_| self.bytes.len());
-        self.staged.push(Staged { address: start..start + address.len(), value_end });
+        let (mut rank, known) = ([0; 16], address.len().min(16));
+        rank[..known].copy_from_slice(&address[..known]);
+        self.staged.push(Staged {
+            rank: u128::from_be_bytes(rank),
+            address: start..start + address.len(),
+            value_end,
+        });
         if self.bytes.len() >= STAGED_BYTES { self.commit() } else { Ok(()) }
     }
 
@@ -87,9 +95,10 @@ impl Database {
         }
         // Sorted writes go into the write buffer much faster. Those to one address keep their order.
         let bytes = &self.bytes;
-        self.staged.sort_by_key(|staged| &bytes[staged.address.clone()]);
+        let address = |staged: &Staged| &bytes[staged.address.clone()];
+        self.staged.sort_by(|a, b| a.rank.cmp(&b.rank).then_with(|| address(a).cmp(address(b))));
         let mut batch = WriteBatch::with_capacity_bytes(bytes.len() + 8 * self.staged.len());
-        for Staged { address, value_end } in self.staged.drain(..) {
+        for Staged { address, value_end, .. } in self.staged.drain(..) {
             match value_end {
                 Some(end) => batch.put(&bytes[address.clone()], &bytes[address.end..end]),
                 None => batch.delete(&bytes[address]),

@@ -33,10 +33,10 @@ impl Evicted {
     }
 
     pub fn add(&mut self, cell: Cell<'_>) {
-        if self.may_hold(cell) {
+        let (word, bits) = self.place(cell);
+        if self.has(word, bits) {
             return;
         }
-        let (word, bits) = self.place(cell);
         self.words.resize(self.word_count, 0);
         self.words[word] |= bits;
         self.room -= 1;
@@ -48,6 +48,11 @@ impl Evicted {
     #[inline]
     pub fn may_hold(&self, cell: Cell<'_>) -> bool {
         let (word, bits) = self.place(cell);
+        self.has(word, bits)
+    }
+
+    #[inline]
+    fn has(&self, word: usize, bits: u64) -> bool {
         self.room == 0 || self.words.get(word).is_some_and(|word| word & bits == bits)
     }
 }

@@ -1,7 +1,5 @@
 //! The cached cells of a narrow range of key hashes.
 
-use std::collections::BTreeMap;
-
 use anyhow::Result;
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
@@ -11,11 +9,12 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use super::codec::{self, Value};
 use super::evicted::Evicted;
 use crate::key::Key;
+use crate::state::runs::{Runs, Spot};
 use crate::state::{Cell, Stored, Table, Times};
 
 const MIXER: u64 = 0x9e37_79b9_7f4a_7c15;
-/// The memory of a collection with one node in its tree.
-const COLLECTION_WEIGHT: usize = 2 * size_of::<Collection>() + 11 * size_of::<(Sub, Slot)>();
+/// The memory of a collection, with the spare room of a short run.
+const COLLECTION_WEIGHT: usize = 2 * size_of::<Collection>() + 2 * size_of::<(Sub, Slot)>();
 
 type Sub = SmallVec<[u8; 16]>;
 
@@ -56,6 +55,15 @@ impl Slot {
         if self.value.spilled() { self.value.capacity() + 16 } else { 0 }
     }
 
+    /// Takes a value that the database lacks. Returns whether it had none such before.
+    #[inline]
+    fn set(&mut self, stored: Stored<'_>, size: &mut usize) -> bool {
+        *size -= self.heap();
+        codec::write_value(stored, &mut self.value);
+        *size += self.heap();
+        std::mem::replace(&mut self.status, Status::Dirty) != Status::Dirty
+    }
+
     /// Takes what the database has, and returns the memory that this adds.
     pub fn fill(&mut self, value: Option<&[u8]>) -> usize {
         let value = Value::from_slice(value.unwrap_or_default());
@@ -64,11 +72,11 @@ impl Slot {
     }
 }
 
-/// The memory that a slot takes without its value, in a table or tree that is half full.
+/// The memory that a slot takes without its value, in a run or table that is far from full.
 #[inline]
 fn slot_weight(cell: Cell<'_>) -> usize {
     if cell.table.is_ordered() {
-        2 * size_of::<(Sub, Slot)>() + cell.sub.len()
+        3 * size_of::<(Sub, Slot)>() / 2 + cell.sub.len()
     } else {
         2 * size_of::<Point>() + cell.key.bytes.len() + cell.sub.len()
     }
@@ -115,7 +123,9 @@ pub struct Collection {
     key_hash: u64,
     table: Table,
     key: SmallVec<[u8; 16]>,
-    pub slots: BTreeMap<Sub, Slot>,
+    slots: Runs<(Sub, Slot)>,
+    /// No more of them than this are dirty.
+    most_dirty: usize,
     pub extent: Extent,
     used: bool,
 }
@@ -126,16 +136,34 @@ impl Collection {
         self.table.cell(Key { bytes: &self.key, hash: self.key_hash }, &[])
     }
 
+    #[inline]
+    fn search(&self, sub: &[u8]) -> Result<Spot, Spot> {
+        self.slots.search(|(known, _)| known[..].cmp(sub))
+    }
+
+    /// The subs and slots from `sub` on, in order.
+    pub fn from<'a>(&'a self, sub: &[u8]) -> impl Iterator<Item = (&'a [u8], &'a Slot)> + use<'a> {
+        let (Ok(spot) | Err(spot)) = self.search(sub);
+        self.slots.from(spot).map(|(sub, slot)| (&sub[..], slot))
+    }
+
+    /// Reads a byte of each slot that a search tries first.
+    #[inline]
+    pub fn touch(&self) -> usize {
+        self.slots.tail().iter().fold(0, |sum, (sub, slot)| sum ^ sub.len() ^ slot.status as usize)
+    }
+
     /// As [`Shard::slot`].
     pub fn slot(&mut self, cell: Cell<'_>, create: bool, size: &mut usize) -> Option<&mut Slot> {
         let whole = self.extent == Extent::Whole;
-        if whole && !create {
-            return self.slots.get_mut(cell.sub);
+        match self.search(cell.sub) {
+            Ok(spot) => Some(&mut self.slots[spot].1),
+            Err(_) if whole && !create => None,
+            Err(spot) => {
+                *size += slot_weight(cell);
+                Some(&mut self.slots.insert(spot, (Sub::from_slice(cell.sub), Slot::new(whole))).1)
+            }
         }
-        Some(self.slots.entry(Sub::from_slice(cell.sub)).or_insert_with(|| {
-            *size += slot_weight(cell);
-            Slot::new(whole)
-        }))
     }
 }
 
@@ -148,12 +176,30 @@ pub struct Shard {
     collections: HashTable<Collection>,
     /// Whether every cell of its range is cached, so that the database need never be read.
     complete: bool,
+    /// Whether it was ever given a value that expires. Until then a sweep need not look for those.
+    may_expire: bool,
     pub has_dirty: bool,
 }
 
 impl Shard {
     pub fn new(complete: bool) -> Self {
-        Self { points: HashTable::new(), collections: HashTable::new(), complete, has_dirty: false }
+        let (points, collections) = Default::default();
+        Self { points, collections, complete, may_expire: false, has_dirty: false }
+    }
+
+    #[inline]
+    pub fn put(&mut self, cell: Cell<'_>, stored: Stored<'_>, size: &mut usize) {
+        self.has_dirty = true;
+        self.may_expire |= stored.stamp.expiry.is_some();
+        if cell.table.is_ordered() {
+            if let Some(collection) = self.collection(cell, true, size)
+                && collection.slot(cell, true, size).is_some_and(|slot| slot.set(stored, size))
+            {
+                collection.most_dirty += 1;
+            }
+        } else if let Some(slot) = self.slot(cell, true, size) {
+            slot.set(stored, size);
+        }
     }
 
     /// The slot of a cell. For a cell that is known not to exist, one is made only to `create` it.
@@ -193,7 +239,8 @@ impl Shard {
                 key_hash: cell.key.hash,
                 table: cell.table,
                 key: SmallVec::from_slice(cell.key.bytes),
-                slots: BTreeMap::new(),
+                slots: Runs::default(),
+                most_dirty: 0,
                 extent: if self.complete { Extent::Whole } else { Extent::Partial },
                 used: true,
             }
@@ -203,12 +250,19 @@ impl Shard {
         Some(collection)
     }
 
+    /// Most likely the cached collection that `cell` belongs to.
+    #[inline]
+    pub fn peek(&self, cell: Cell<'_>) -> Option<&Collection> {
+        self.collections.find(hash(cell), |collection| collection.key_hash == cell.key.hash)
+    }
+
     /// Notes that a cell does not exist. Returns whether the database may have it.
     pub fn delete(&mut self, cell: Cell<'_>, size: &mut usize) -> bool {
         let removed = if cell.table.is_ordered() {
             match self.collection(cell, false, size) {
                 Some(collection) if collection.extent == Extent::Whole => {
-                    let removed = collection.slots.remove(cell.sub);
+                    let removed =
+                        collection.search(cell.sub).ok().map(|spot| collection.slots.remove(spot).1);
                     if collection.slots.is_empty() && self.complete {
                         self.remove_empty_collection(cell, size);
                     }
@@ -258,9 +312,16 @@ impl Shard {
             let (bytes, sub) = point.name.split_at(point.key_length as usize);
             sweeper.keeps(point.table.cell(Key { bytes, hash: point.key_hash }, sub), &mut point.slot, evict)
         });
-        self.collections.retain(|Collection { key_hash, table, key, slots, used, .. }| {
+        self.collections.retain(|Collection { key_hash, table, key, slots, most_dirty, used, .. }| {
             let (evict, key) = (sweep.evicts(used), Key { bytes: key, hash: *key_hash });
-            slots.retain(|sub, slot| sweeper.keeps(table.cell(key, sub), slot, evict));
+            let to_write = if sweep == Sweep::WriteBack { std::mem::take(most_dirty) } else { 0 };
+            if evict || self.may_expire {
+                slots.retain(|(sub, slot)| sweeper.keeps(table.cell(key, sub), slot, evict));
+            } else {
+                // Most writes are near the end, so this seldom goes far.
+                let dirty = slots.iter_mut().rev().filter(|(_, slot)| slot.status == Status::Dirty);
+                dirty.take(to_write).for_each(|(sub, slot)| sweeper.write(table.cell(key, sub), slot, false));
+            }
             if evict {
                 *sweeper.size -= COLLECTION_WEIGHT + key.bytes.len();
             }
@@ -304,14 +365,18 @@ struct Sweeper<'a, 'b> {
 }
 
 impl Sweeper<'_, '_> {
+    fn write(&mut self, cell: Cell<'_>, slot: &mut Slot, expired: bool) {
+        // An expired value need not be written, but must still hide the one before it.
+        if (slot.on_disk || !expired) && self.outcome.is_ok() {
+            self.outcome = (self.stage)(cell, (!expired).then_some(&slot.value));
+        }
+        (slot.status, slot.on_disk) = (Status::Clean, true);
+    }
+
     fn keeps(&mut self, cell: Cell<'_>, slot: &mut Slot, evict: bool) -> bool {
         let expired = slot.stored().is_some_and(|stored| self.now.has_expired(stored.stamp));
         if slot.status == Status::Dirty && (evict || expired || self.sweep == Sweep::WriteBack) {
-            // An expired value need not be written, but must still hide the one before it.
-            if (slot.on_disk || !expired) && self.outcome.is_ok() {
-                self.outcome = (self.stage)(cell, (!expired).then_some(&slot.value));
-            }
-            (slot.status, slot.on_disk) = (Status::Clean, true);
+            self.write(cell, slot, expired);
         }
         if evict || expired {
             if !expired && !slot.value.is_empty() {

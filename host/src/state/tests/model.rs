@@ -36,6 +36,8 @@ struct Trial {
     pending: Vec<(Vec<Snapshot>, Model)>,
     keys: usize,
     subs: u16,
+    /// State in which nothing expires is kept up in quicker ways.
+    has_expiries: bool,
 }
 
 fn tables() -> [Table; 4] {
@@ -50,7 +52,7 @@ impl Trial {
         let model = Model { cells: BTreeMap::new(), timers: [(); 2].map(|()| vec![BTreeSet::new()]), now };
         let mut rig = Rig::new();
         let instances = vec![rig.open(&rig.backends()[seed as usize % 3], &[])];
-        Self { dice, rig, model, instances, pending: Vec::new(), keys, subs }
+        Self { dice, rig, model, instances, pending: Vec::new(), keys, subs, has_expiries: seed / 9 % 3 != 2 }
     }
 
     /// Keys that are empty, long, hold extreme bytes, and start with one another.
@@ -77,6 +79,7 @@ impl Trial {
         let length = self.dice.usize(..longest);
         let expiry = DOMAINS
             .get(self.dice.usize(..6))
+            .filter(|_| self.has_expiries)
             .map(|&domain| Expiry { domain, time: self.model.now.of(domain) + self.dice.i64(-10..3000) });
         (noise(&mut self.dice, length), Stamp { version: [0, 0, 1, u16::MAX][self.dice.usize(..4)], expiry })
     }
@@ -248,7 +251,7 @@ impl Trial {
 /// `STATE_SEEDS=1000` makes a longer search.
 #[test]
 fn every_backend_agrees_with_the_model_through_snapshots_and_restores() {
-    for seed in 0..std::env::var("STATE_SEEDS").map_or(18, |seeds| seeds.parse().unwrap()) {
+    for seed in 0..std::env::var("STATE_SEEDS").map_or(27, |seeds| seeds.parse().unwrap()) {
         eprintln!("seed {seed}");
         Trial::new(seed).run();
     }

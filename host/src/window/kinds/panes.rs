@@ -40,6 +40,8 @@ pub struct Panes<C: Contents> {
     merged: C::Part,
     scratch: C::Part,
     encoded: Vec<u8>,
+    /// The starts of the panes that [`Panes::merge`] last merged. They spare its caller more scans.
+    starts: Vec<i64>,
 }
 
 /// Merges into `part` the key's cells of `table` that start in `range`, or only the first of them.
@@ -68,6 +70,7 @@ impl<C: Contents> Panes<C> {
             merged: contents.part(),
             scratch: contents.part(),
             encoded: Vec::new(),
+            starts: Vec::new(),
         }
     }
 
@@ -76,11 +79,6 @@ impl<C: Contents> Panes<C> {
         self.encoded.clear();
         part.encode(&mut self.encoded);
         state.put(self.panes.cell(key, &sortable(start)), Stored::plain(&self.encoded))
-    }
-
-    /// Whether a pane starts in `range`.
-    pub fn any(&self, key: Key<'_>, range: Range<i64>, state: &mut dyn State) -> Result<bool> {
-        Ok(cells::first(state, self.panes, key, range)?.is_some())
     }
 
     /// The panes of any window, merged.
@@ -92,13 +90,18 @@ impl<C: Contents> Panes<C> {
         state: &mut dyn State,
     ) -> Result<&mut C::Part, Reject> {
         self.merged.clear();
-        merge_cells(
-            contents,
-            (&mut self.merged, &mut self.scratch),
-            (self.panes, key),
-            (window, true),
+        self.starts.clear();
+        let merging = cells::scan(
             state,
-        )?;
+            (self.panes, key),
+            (&sortable(window.start), window.end),
+            |start, _, value| {
+                self.starts.push(start);
+                self.scratch.decode(&mut Decoder(value))?;
+                contents.merge(&mut self.merged, &self.scratch).map(|()| true)
+            },
+        );
+        merging.inspect_err(|_| self.starts.clear())?;
         Ok(&mut self.merged)
     }
 
@@ -111,6 +114,7 @@ impl<C: Contents> Panes<C> {
         state: &mut dyn State,
     ) -> Result<&mut C::Part, Reject> {
         let Some(pivots) = self.pivots else { return self.merge(contents, key, window, state) };
+        self.starts.clear();
         if !self.load_pivot(key, state)? || window.start > self.pivot.at || window.end < self.pivot.until {
             self.forget_pivot(key, state)?;
             // In the middle, the pivot leaves room for records that come behind the watermark.
@@ -198,6 +202,27 @@ impl<C: Contents> Panes<C> {
     /// Drops the key's pivot. Its suffixes are written anew with the next one, or go with their panes.
     pub fn forget_pivot(&self, key: Key<'_>, state: &mut dyn State) -> Result<()> {
         self.pivots.map_or(Ok(()), |pivots| state.delete(pivots.cell(key, &[])))
+    }
+
+    /// Follows [`Panes::merge_next`]: deletes the panes that start in `spent`, which starts where that
+    /// window did, and returns whether the `next` window has any.
+    pub fn move_on(
+        &self,
+        key: Key<'_>,
+        spent: Range<i64>,
+        next: Range<i64>,
+        state: &mut dyn State,
+    ) -> Result<bool> {
+        if self.starts.last().is_some_and(|last| next.contains(last)) {
+            let mut spent = self.starts.iter().take_while(|start| spent.contains(start));
+            return spent
+                .try_for_each(|&start| state.delete(self.panes.cell(key, &sortable(start))))
+                .map(|()| true);
+        }
+        if !spent.is_empty() {
+            self.delete(key, spent, state)?;
+        }
+        Ok(cells::first(state, self.panes, key, next)?.is_some())
     }
 
     /// Deletes the panes that start in `range`.

@@ -12,7 +12,7 @@ use crate::batch::{Batch, Row};
 use crate::key::Key;
 use crate::metrics::NodeMetrics;
 use crate::operator::{Context, Reject, RowOperator};
-use crate::state::{State, Stored, Table, Timer};
+use crate::state::{State, Stored, Table, Timer, Times};
 use crate::time::{TimeDomain, Timestamp};
 use crate::window::cache::{Cache, Storable};
 use crate::window::cells::{self, EARLIER_SESSIONS, SESSIONS, sortable};
@@ -277,6 +277,9 @@ impl<C: Contents> RowOperator for SessionWindows<C> {
     }
 
     fn begin(&mut self, batch: &Batch, cx: &mut Context<'_>) -> Result<()> {
+        let domain = self.core.timing.domain;
+        let until = Times { event: batch.watermark, ..cx.now }.of(domain);
+        cx.state.prefetch_timers(domain, until, self.latest.table);
         self.latest.prefetch(batch, &mut **cx.state)
     }
 

@@ -83,18 +83,20 @@ impl<C: Contents> RowOperator for SlidingWindows<C> {
         let (owner @ Owner(key, number), purpose) = Owner::of(timer)?;
         let (bounds, next) = (self.locator.grid.bounds(number), self.locator.grid.bounds(number + 1));
         self.cache.flush(&mut **cx.state)?;
+        let is_over = purpose == Purpose::Cleanup || self.core.timing.lateness == 0;
+        let spent = bounds.start..if is_over { next.start } else { bounds.start };
         if purpose == Purpose::End {
             self.fire(owner, false, cx)?;
-            if self.panes.any(key, next.start..next.end, &mut **cx.state)? {
+            if self.panes.move_on(key, spent.clone(), next.start..next.end, &mut **cx.state)? {
                 self.core.timing.set(Owner(key, number + 1), Purpose::End, next.end, cx)?;
             } else {
                 self.panes.forget_pivot(key, &mut **cx.state)?;
             }
+        } else {
+            self.panes.delete(key, spent.clone(), &mut **cx.state)?;
         }
-        if purpose == Purpose::Cleanup || self.core.timing.lateness == 0 {
-            self.panes.delete(key, bounds.start..next.start, &mut **cx.state)?;
-            self.core
-                .discard(&Window { key, bounds: Some(bounds), annexes: bounds.start..next.start }, cx)?;
+        if is_over {
+            self.core.discard(&Window { key, bounds: Some(bounds), annexes: spent }, cx)?;
         }
         Ok(())
     }
