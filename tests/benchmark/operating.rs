@@ -1,14 +1,15 @@
 //! Benchmark: how long a swap under full load holds the stream up, and what watching a job costs.
 //!
-//! `RECORDS`, `KEYS`, `SWAPS` and `ROUNDS` in the environment set the sizes.
+//! `KEYS`, `SWAPS` and `PAIRS` in the environment set the sizes. It reads `/proc`, so it needs Linux.
 
-use std::fs::File;
+use std::fs::{File, read_to_string};
 use std::io::{BufRead, BufReader, BufWriter, Write};
+use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use wasmill_tests::{Client, Cost, Project, edition, guest, size, wait_until};
+use wasmill_tests::{Client, Project, edition, guest, size, wait_until};
 
 fn write_record(out: &mut impl Write, id: u64, keys: u64) {
     writeln!(out, r#"{{"id":{id},"t":{id},"k":{},"extra":"some more text"}}"#, id % keys).unwrap();
@@ -96,63 +97,116 @@ const POLLED: [&str; 6] = [
     "/metrics",
 ];
 
-fn run(project: &Project, is_watched: bool) -> Cost {
-    if !is_watched {
-        return Cost::of(project.command(&["run", ".", "--progress=off"]));
-    }
-    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-    let (client, is_over) = (Client(port), AtomicBool::new(false));
-    std::thread::scope(|scope| {
-        let poller = scope.spawn(|| {
-            let mut answered = 0;
-            while !is_over.load(Relaxed) {
-                let round = POLLED.iter().filter(|path| client.answers(path)).count();
-                answered += round;
-                std::thread::park_timeout(Duration::from_millis(if round > 0 { 1000 } else { 20 }));
-            }
-            answered
-        });
-        let cost =
-            Cost::of(project.command(&["run", ".", "--set", &format!("http.listen=127.0.0.1:{port}")]));
-        is_over.store(true, Relaxed);
-        poller.thread().unpark();
-        assert!(poller.join().unwrap() >= POLLED.len(), "the job was over before it was seen; raise RECORDS");
-        cost
-    })
+/// The job is watched in every other slice of about this length. The machine's speed drifts over
+/// seconds, so it is nearly the same in both of a pair. The server reuses what its tasks told it for
+/// 200 ms, so a pair must be longer than that.
+const SLICE: Duration = Duration::from_millis(110);
+
+/// What a job did in one slice.
+#[derive(Clone, Copy)]
+struct Slice {
+    seconds: f64,
+    bytes_read: f64,
+    /// The CPU time of the thread that serves, which also keeps the charts' history.
+    server_seconds: f64,
 }
 
-fn watching(records: u64, keys: u64, rounds: u64) {
+/// A job's running totals, as the kernel has them, so that looking costs the job nothing.
+struct Meter {
+    start: Instant,
+    io: PathBuf,
+    server: PathBuf,
+}
+
+impl Meter {
+    fn of(process: u32) -> Self {
+        let threads = std::fs::read_dir(format!("/proc/{process}/task")).unwrap();
+        let is_server =
+            |thread: &PathBuf| read_to_string(thread.join("comm")).is_ok_and(|name| name == "http\n");
+        let server = threads.map(|thread| thread.unwrap().path()).find(is_server).unwrap().join("schedstat");
+        Self { start: Instant::now(), io: format!("/proc/{process}/io").into(), server }
+    }
+
+    fn totals(&self) -> [f64; 3] {
+        let first_number = |path| {
+            read_to_string(path)
+                .unwrap()
+                .split_whitespace()
+                .find_map(|word| word.parse::<f64>().ok())
+                .unwrap()
+        };
+        [self.start.elapsed().as_secs_f64(), first_number(&self.io), first_number(&self.server) / 1e9]
+    }
+
+    /// Measures `work` and the time after it in which the job does what was asked of it.
+    fn slice(&self, work: impl FnOnce()) -> Slice {
+        let (start, before) = (Instant::now(), self.totals());
+        work();
+        std::thread::sleep(SLICE.saturating_sub(start.elapsed()).max(SLICE / 4));
+        let after = self.totals();
+        let [seconds, bytes_read, server_seconds] = std::array::from_fn(|at| after[at] - before[at]);
+        assert!(bytes_read > 0.0, "the job stood still, or its input has ended");
+        Slice { seconds, bytes_read, server_seconds }
+    }
+}
+
+/// Finds how long one round of requests sets a busy job back. A page makes one a second.
+fn watching(keys: u64, pairs: u64) {
+    const RECORDS_IN_A_FILE: u64 = 8_000_000;
     let project = Project::new(
         "parallelism = 2\n\
-         sources.in = { type = 'file', path = 'in.jsonl', time = { field = 't', unit = 'ms' } }\n\
+         sources.in = { type = 'file', path = 'in', time = { field = 't', unit = 'ms' } }\n\
          operators.counts = { type = 'wasm', input = 'in', key = 'k', component = 'counter.wasm' }\n\
          sinks.out = { type = 'stdout', input = 'counts' }",
     );
     std::fs::copy(guest("counter-guest"), project.path("counter.wasm")).unwrap();
-    let mut input = BufWriter::new(File::create(project.path("in.jsonl")).unwrap());
-    (0..records).for_each(|id| write_record(&mut input, id, keys));
-    input.flush().unwrap();
-    project.check().succeeds();
-    let mut costs = [Vec::new(), Vec::new()];
-    // The order alternates, so that neither side always runs on the warmer machine.
-    for turn in 0..2 * rounds as usize {
-        let side = turn.div_ceil(2) % 2;
-        costs[side].push(run(&project, side == 1));
-    }
-    println!("{records} records, the median of {rounds} runs");
-    println!("  {:<16} {:>12} {:>12} {:>8}", "", "no server", "page open", "cost");
-    for (name, is_cpu) in [("records/s", false), ("records/CPU-s", true)] {
-        let measure = |cost: &Cost| if is_cpu { cost.cpu } else { cost.wall };
-        let [alone, watched] = costs.each_mut().map(|costs| {
-            costs.sort_by_key(measure);
-            records as f64 / measure(&costs[costs.len() / 2]).as_secs_f64()
-        });
-        println!("  {name:<16} {alone:>12.0} {watched:>12.0} {:>7.1}%", 100.0 * (1.0 - watched / alone));
-    }
+    let (file, folder) = (project.path("records.jsonl"), project.path("in"));
+    let mut input = BufWriter::new(File::create(&file).unwrap());
+    (0..RECORDS_IN_A_FILE).for_each(|id| write_record(&mut input, id, keys));
+    input.into_inner().unwrap().sync_all().unwrap();
+    std::fs::create_dir(&folder).unwrap();
+    // These last to the end at up to 9 million records a second.
+    (0..pairs / 4 + 4)
+        .for_each(|copy| std::fs::hard_link(&file, folder.join(format!("{copy}.jsonl"))).unwrap());
+
+    let client = Client(std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port());
+    let mut command = project.command(&["run", ".", "--set", &format!("http.listen=127.0.0.1:{}", client.0)]);
+    let mut job = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    let measured = std::panic::catch_unwind(|| {
+        wait_until("the job runs", || client.answers("/readyz"));
+        std::thread::sleep(Duration::from_secs(2));
+        let meter = Meter::of(job.id());
+        let ask = || POLLED.iter().for_each(|path| assert!(client.answers(path), "{path}"));
+        (0..pairs).map(|_| (meter.slice(|| ()), meter.slice(ask))).collect::<Vec<_>>()
+    });
+    job.kill().and_then(|()| job.wait()).unwrap();
+    report(&measured.unwrap(), std::fs::metadata(file).unwrap().len() as f64 / RECORDS_IN_A_FILE as f64);
+}
+
+/// Each pair has a slice in which the job was left alone, and one in which it was watched.
+fn report(pairs: &[(Slice, Slice)], record_bytes: f64) {
+    let count = pairs.len() as f64;
+    let alone = |figure: fn(&Slice) -> f64| pairs.iter().map(|(alone, _)| figure(alone)).sum::<f64>();
+    let (seconds, server) = (alone(|slice| slice.seconds), alone(|slice| slice.server_seconds));
+    let speed = alone(|slice| slice.bytes_read) / seconds;
+    let seconds_lost = |(alone, watched): &(Slice, Slice)| {
+        (alone.bytes_read / alone.seconds * watched.seconds - watched.bytes_read) / speed
+    };
+    let mean = pairs.iter().map(seconds_lost).sum::<f64>() / count;
+    let variance = pairs.iter().map(|pair| (seconds_lost(pair) - mean).powi(2)).sum::<f64>() / (count - 1.0);
+    let (margin, idle) = (1.96 * (variance / count).sqrt(), server / seconds);
+    println!("{count} pairs of slices at {:.0} records/s, with 95% confidence", speed / record_bytes);
+    println!("  a round of requests sets the job back by  {:>6.2} ± {:.2} ms", 1e3 * mean, 1e3 * margin);
+    println!("  between requests the server uses          {:>6.2}% of a core", 100.0 * idle);
+    println!(
+        "  so a page and a scrape each second cost   {:>6.2} ± {:.2}%",
+        100.0 * (mean + idle),
+        100.0 * margin
+    );
 }
 
 fn main() {
     let keys = size("KEYS", 100_000);
     swaps(keys, size("SWAPS", 10));
-    watching(size("RECORDS", 20_000_000), keys, size("ROUNDS", 7));
+    watching(keys, size("PAIRS", 300));
 }

@@ -7,57 +7,71 @@ mod bids;
 use std::path::Path;
 use std::process::Command;
 
-use wasmill_tests::{Cost, Project, size};
+use wasmill_tests::{Cost, Digest, Project, size};
 
-/// The fastest of some runs on `cores`, at that parallelism.
-fn measure(job: &str, input: &Path, cores: usize, rounds: u64) -> Cost {
-    let project = bids::project(job, "memory", input);
-    project.check().succeeds();
-    let run = |_| {
-        let mut pinned = Command::new("taskset");
-        pinned.args(["--cpu-list", &format!("0-{}", cores - 1)]).arg(project.command(&[]).get_program());
-        pinned.args([
-            "run",
-            "pipeline.toml",
-            "--fresh",
-            "--overwrite",
-            "--set",
-            &format!("parallelism={cores}"),
-        ]);
-        pinned.current_dir(project.path(""));
-        Cost::of(pinned)
-    };
-    (0..rounds).map(run).min_by_key(|cost| cost.wall).unwrap()
+/// Runs a checked project on `cores`, at that parallelism.
+fn run(project: &Project, cores: usize) -> Cost {
+    let mut pinned = Command::new("taskset");
+    pinned.args(["--cpu-list", &format!("0-{}", cores - 1)]).arg(project.command(&[]).get_program());
+    pinned.args(["run", "pipeline.toml", "--fresh", "--overwrite", "--set", &format!("parallelism={cores}")]);
+    pinned.current_dir(project.path(""));
+    Cost::of(pinned)
 }
 
-fn main() {
-    let (records, scratch) = (size("RECORDS", 20_000_000), Project::new(""));
-    let (rounds, short) = (size("ROUNDS", 3), scratch.path("short.jsonl"));
-    bids::write(&short, records / 4, 100_000);
-    let (usual, many_keys) = (scratch.path("bids.jsonl"), scratch.path("many-keys.jsonl"));
-    bids::write(&usual, records, 100_000);
-    bids::write(&many_keys, records, 1_000_000);
-    std::fs::create_dir(scratch.path("long")).unwrap();
-    for copy in 0..10 {
-        std::fs::hard_link(&usual, scratch.path(&format!("long/{copy}.jsonl"))).unwrap();
-    }
+/// A project whose guest has been compiled, so that no run pays for that.
+fn checked(job: &str, input: &Path) -> Project {
+    let project = bids::project(job, "memory", input);
+    project.check().succeeds();
+    project
+}
 
+fn compare_cores(records: u64, rounds: u64) {
+    let scratch = Project::new("");
+    let input = scratch.path("bids.jsonl");
+    bids::write(&input, records, 100_000);
+    println!("{records} records in one file, the fastest of {rounds} runs\n");
     println!("| job | one core, s | two cores, s | gain |\n|---|---|---|---|");
     for job in bids::JOBS {
-        let [one, two] = [1, 2].map(|cores| measure(job, &short, cores, rounds).wall.as_secs_f64());
+        let (project, mut fastest) = (checked(job, &input), [f64::MAX; 2]);
+        // They take turns, so that a slow spell of the machine does not fall on one alone.
+        for cores in (0..rounds).flat_map(|_| [1, 2]) {
+            fastest[cores - 1] = fastest[cores - 1].min(run(&project, cores).wall.as_secs_f64());
+        }
+        let [one, two] = fastest;
         println!("| {job} | {one:.2} | {two:.2} | {:.2}× |", one / two);
     }
+}
+
+fn compare_sizes(records: u64) {
+    let scratch = Project::new("");
+    let [usual, many_keys, long] = ["bids.jsonl", "many-keys.jsonl", "long"].map(|name| scratch.path(name));
+    bids::write(&usual, records, 100_000);
+    bids::write(&many_keys, records, 1_000_000);
+    std::fs::create_dir(&long).unwrap();
+    (0..10).for_each(|copy| std::fs::hard_link(&usual, long.join(format!("{copy}.jsonl"))).unwrap());
 
     println!("\n| value-state | CPU ns a record | against the first | peak MiB |\n|---|---|---|---|");
     let mut first = None;
-    for (input, records, keys, rounds) in [
-        (usual, records, 100_000, rounds),
-        (many_keys, records, 1_000_000, rounds),
-        (scratch.path("long"), 10 * records, 100_000, 1),
-    ] {
-        let cost = measure("value-state", &input, 2, rounds);
+    for (input, records, keys) in
+        [(usual, records, 100_000), (many_keys, records, 1_000_000), (long, 10 * records, 100_000)]
+    {
+        let project = checked("value-state", &input);
+        let cost = run(&project, 2);
+        // A key gives a row for each hundred of its records.
+        let hundreds = records / 100;
+        let rows = Digest::of_folder(&project, "out").rows;
+        assert!(
+            (hundreds.saturating_sub(keys)..=hundreds).contains(&rows),
+            "{rows} rows of {records} records"
+        );
         let nanos = cost.cpu.as_nanos() as f64 / records as f64;
         let ratio = nanos / *first.get_or_insert(nanos);
         println!("| {records} records, {keys} keys | {nanos:.0} | {ratio:.2}× | {} |", cost.peak_bytes >> 20);
     }
+}
+
+fn main() {
+    let records = size("RECORDS", 20_000_000);
+    compare_cores(records / 5, size("ROUNDS", 2));
+    compare_sizes(records);
 }
