@@ -97,13 +97,21 @@ struct Figures {
 
 impl Figures {
     fn of(status: &Status) -> Self {
-        let sources = || status.nodes.iter().filter(|node| node.role == Role::Source);
+        // A host of a cluster may own no source, so what enters any of its partitions counts.
+        let stages =
+            || status.cluster.iter().flat_map(|own| &own.partitions).map(|partition| &partition.stage);
+        let intake = || {
+            status.nodes.iter().filter_map(|node| match node.role {
+                Role::Source => Some((node.records_out, node.rate_out)),
+                _ => stages().any(|stage| *stage == node.name).then_some((node.records_in, node.rate_in)),
+            })
+        };
         let (watermark, last) =
             (status.nodes.iter().filter_map(|node| node.watermark).min(), &status.last_checkpoint);
         Self {
             phase: status.phase,
-            records: sources().map(|node| node.records_out).sum(),
-            rate: sources().map(|node| node.rate_out).sum::<f64>().round() as u64,
+            records: intake().map(|(records, _)| records).sum(),
+            rate: intake().map(|(_, rate)| rate).sum::<f64>().round() as u64,
             watermark: watermark.map(|time| rfc3339(time - time.rem_euclid(1000))),
             checkpoint: last.as_ref().map(|last| last.id),
             checkpoint_age_ms: last.as_ref().map(|last| status.now - last.started - last.duration_ms as i64),

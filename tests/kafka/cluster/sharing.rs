@@ -63,11 +63,13 @@ fn windows_wait_for_every_source_partition_and_a_new_one_is_found() {
     let send = |partition, at| {
         job.input.produce([json!({"partition": partition, "value": json!({"key": 1, "at": at}).to_string()})])
     };
-    let mut host = Host::start(&job.project, "a", &[]);
+    let mut host = Host::start(&job.project, "a", &["--progress", "200ms"]);
     send(0, 100);
     send(1, 200);
     send(0, 5000);
     job.await_counts(3);
+    // Each record has entered three of its partitions.
+    host.job.wait_for_line("progress: 9 records");
     wait_until("the page names the partition", || {
         host.status()["findings"].to_string().contains("`seconds` waits for partition `events/1`")
     });

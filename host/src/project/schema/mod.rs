@@ -59,7 +59,11 @@ fn checkpoint() -> Vec<Key> {
     let guarantee = word(&["exactly-once", "at-least-once", "at-most-once"]);
     let own = vec![
         key("dir", text(), "A folder, or an s3:// or hdfs:// URL. Left out, each run starts anew."),
-        key("interval", duration(), "From the start of one checkpoint to the next. Default `10s`."),
+        key(
+            "interval",
+            duration(),
+            "From the start of one checkpoint to the next. Default `10s`, or `1s` in a cluster.",
+        ),
         key("min_pause", duration(), "From the end of one checkpoint to the next. Default `0s`."),
         key("timeout", duration(), "How long a barrier may take to pass every task. Default `10m`."),
         key("max_in_flight", count(), "How many may be under way at once. Default 1."),
