@@ -13,6 +13,7 @@ use crate::time::Millis;
 
 /// What a job promises about each record across failures.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(clippy::enum_variant_names, reason = "these are the guarantees' usual names")]
 pub enum Guarantee {
     /// Barriers are aligned, so a checkpoint holds exactly the records before them.
     ExactlyOnce,

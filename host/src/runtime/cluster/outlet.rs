@@ -18,6 +18,9 @@ use crate::time::END_OF_TIME;
 /// A message is closed once it has this size.
 const MESSAGE_BYTES: usize = 256 << 10;
 
+/// The place of a link in the layout, and a channel for each of its receivers.
+type LinkEnds = (usize, Vec<Arc<Channel>>);
+
 struct Lane {
     id: LaneId,
     to: TopicPartition,
@@ -80,12 +83,12 @@ impl Lane {
 }
 
 impl Outlet {
-    /// Also returns the channels for the task, with the place of each link in the layout.
+    /// Also returns the channels for the task.
     pub fn new(
         (plan, stages): (&Plan, &Stages),
         own: PartitionId,
         places: Arc<Places>,
-    ) -> (Self, Vec<(usize, Vec<Arc<Channel>>)>) {
+    ) -> (Self, Vec<LinkEnds>) {
         let (mut lanes, mut links) = (Vec::new(), Vec::new());
         for (place, link) in stages.layout.links.iter().enumerate().filter(|(_, link)| link.from == own.stage)
         {
