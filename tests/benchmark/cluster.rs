@@ -99,7 +99,7 @@ fn take_over(project: &Project, s3: &Service, records: u64, rounds: u64) {
         s3.admit(&mut command);
         Host::ready(Job::spawn(command))
     };
-    let mut first = start("first", &["--fresh", "--overwrite"]);
+    let first = start("first", &["--fresh", "--overwrite"]);
     wait_until("the input is read", || {
         std::thread::sleep(Duration::from_millis(200));
         first.page.metric("wasmill_records_in_total{node=\"sums\"}") >= Some(records as f64)
