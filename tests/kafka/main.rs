@@ -2,6 +2,9 @@
 
 mod avro;
 mod broker;
+#[allow(dead_code, reason = "the page's own tests use the rest")]
+#[path = "../operating/browser.rs"]
+mod browser;
 mod cluster;
 mod exactly_once;
 mod mistakes;

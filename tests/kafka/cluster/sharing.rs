@@ -7,6 +7,7 @@ use wasmill_tests::{Job, assert_same_rows, json, wait_until};
 use super::hosts::{self, Host, settle};
 use super::{Counting, KEYS};
 use crate::broker::{self, Outage, Topic};
+use crate::browser::Browser;
 
 #[test]
 fn only_partitions_that_move_are_restarted_and_a_host_reuses_its_disk() {
@@ -73,6 +74,10 @@ fn windows_wait_for_every_source_partition_and_a_new_one_is_found() {
     wait_until("the page names the partition", || {
         host.status()["findings"].to_string().contains("`seconds` waits for partition `events/1`")
     });
+    let browser = Browser::open(&format!("http://127.0.0.1:{}/", host.page.0));
+    browser.sees("#partitions tr", "seconds/2");
+    assert_eq!(browser.evaluate("document.getElementById('partitions').clientHeight > 100"), true);
+    drop(browser);
     // What it has heard from `events/0` comes back from the snapshot, since that has no more to say.
     host.job.terminate().succeeds();
     assert!(job.seconds.rows().is_empty());
