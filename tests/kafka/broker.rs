@@ -99,7 +99,12 @@ impl Outage {
 
     pub fn end(&mut self) {
         if kill_process(self.0.0, Signal::CONT).is_err() {
-            let keep = r#"(cd "${0%/*}" && exec "$0" >>log 2>&1) & echo $!; read -r _; kill -KILL $!"#;
+            // It waits for the broker, which would otherwise stay a zombie when the next test kills it.
+            let keep = r#"exec 3<&0
+                (cd "${0%/*}" && exec "$0" >>log 2>&1) & broker=$!
+                echo $broker
+                (read -r _ <&3; kill -KILL $broker) &
+                wait $broker 2>/dev/null; kill $! 2>/dev/null"#;
             let mut keeper = Helper::spawn(Command::new("sh").args(["-c", keep, variable("KAFKA_START")]));
             self.0.0 = pid(&keeper.line());
             self.0.1.push(keeper);

@@ -124,7 +124,7 @@ fn a_broker_restart_is_waited_out_and_a_stop_still_ends_the_job() {
     outage.kill();
     for job in &mut jobs {
         job.wait_until("both ends miss the broker", |job| {
-            ["sink `out` cannot send", "source `in` cannot read"]
+            ["sink `out` cannot reach", "source `in` cannot read"]
                 .iter()
                 .all(|part| job.stderr().contains(part))
         });
