@@ -82,11 +82,15 @@ impl Layout {
         self.chains[self.places[node].0].instances
     }
 
+    /// Whether a link sends each row to the owner of its key.
+    pub fn is_keyed(&self, plan: &Plan, link: &Link) -> bool {
+        !link.is_broadcast && plan.nodes[self.chains[link.to].nodes[0]].key().is_some()
+    }
+
     /// The instances that instance number `sender` sends to over a link.
     pub fn receivers(&self, plan: &Plan, link: &Link, sender: usize) -> Range<usize> {
-        let to = &self.chains[link.to];
-        if link.is_broadcast || plan.nodes[to.nodes[0]].key().is_some() {
-            0..to.instances
+        if link.is_broadcast || self.is_keyed(plan, link) {
+            0..self.chains[link.to].instances
         } else {
             sender..sender + 1
         }

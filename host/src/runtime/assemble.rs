@@ -338,7 +338,7 @@ impl Assembly<'_> {
 
     fn add_output(&self, chain: &mut Chain, link: &Link, channels: Vec<Arc<Channel>>) {
         let (blueprint, head) = (self.blueprint(), self.layout.chains[link.to].nodes[0]);
-        let is_keyed = !link.is_broadcast && blueprint.plan.nodes[head].key().is_some();
+        let is_keyed = self.layout.is_keyed(blueprint.plan, link);
         let spread = if is_keyed { Spread::ByKey(self.origin.key_groups) } else { Spread::All };
         let feeds_first_input = link.edges.iter().all(|&edge| blueprint.plan.edges[edge].input == 0);
         let combiner = match &self.pipeline.parts[head] {

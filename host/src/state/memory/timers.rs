@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use super::log::{Log, Place};
 use crate::state::Timer;
+use crate::state::cell::rank;
 use crate::time::Timestamp;
 
 /// A run is split in two when it gets this long.
@@ -21,14 +22,6 @@ struct Entry {
 }
 
 type Run = VecDeque<Entry>;
-
-/// The first bytes of a key, padded with zeros.
-#[inline]
-fn key_start(key: &[u8]) -> u128 {
-    let (mut start, known) = ([0; 16], key.len().min(16));
-    start[..known].copy_from_slice(&key[..known]);
-    u128::from_be_bytes(start)
-}
 
 /// Where in `run` a timer is, or would go.
 #[inline]
@@ -77,7 +70,7 @@ impl Timers {
         log: &mut Log,
         write: impl FnOnce(&mut Log) -> Result<Place, E>,
     ) -> Result<(), E> {
-        let ((_, run), key_start) = (self.run_of(timer), key_start(&timer.key));
+        let ((_, run), key_start) = (self.run_of(timer), rank(&timer.key));
         let Err(at) = search(run, timer, key_start, log) else { return Ok(()) };
         run.insert(at, Entry { time: timer.time, key_start, place: write(log)? });
         if run.len() == LONGEST_RUN {
@@ -91,14 +84,14 @@ impl Timers {
     /// Notes that a timer's record has a copy at `place`, which stands for it from now on.
     pub fn relocate(&mut self, timer: &Timer, place: Place, log: &Log) {
         let (_, run) = self.run_of(timer);
-        if let Ok(at) = search(run, timer, key_start(&timer.key), log) {
+        if let Ok(at) = search(run, timer, rank(&timer.key), log) {
             run[at].place = place;
         }
     }
 
     pub fn remove(&mut self, timer: &Timer, log: &Log) -> Option<Place> {
         let (start, run) = self.run_of(timer);
-        let place = run.remove(search(run, timer, key_start(&timer.key), log).ok()?)?.place;
+        let place = run.remove(search(run, timer, rank(&timer.key), log).ok()?)?.place;
         if !run.is_empty() {
             if run.capacity() > 4 * run.len() {
                 run.shrink_to(2 * run.len());

@@ -12,6 +12,7 @@ use rocksdb::{
 
 use super::codec::Address;
 use crate::error::Verdict;
+use crate::state::cell::rank;
 
 /// Staged writes are committed once they are this large.
 const STAGED_BYTES: usize = 256 << 10;
@@ -79,13 +80,7 @@ impl Database {
         self.bytes.extend_from_slice(address);
         self.bytes.extend_from_slice(value.unwrap_or_default());
         let value_end = value.map(|_| self.bytes.len());
-        let (mut rank, known) = ([0; 16], address.len().min(16));
-        rank[..known].copy_from_slice(&address[..known]);
-        self.staged.push(Staged {
-            rank: u128::from_be_bytes(rank),
-            address: start..start + address.len(),
-            value_end,
-        });
+        self.staged.push(Staged { rank: rank(address), address: start..start + address.len(), value_end });
         if self.bytes.len() >= STAGED_BYTES { self.commit() } else { Ok(()) }
     }
 
