@@ -14,6 +14,7 @@ type Aggregate[Acc, In any] interface {
 // AsAggregate makes code of an aggregate. open reads the config.
 func AsAggregate[Acc, In any, A Aggregate[Acc, In]](open func(*Setup) (A, error)) Code {
 	return Code{func(s *Setup) error {
+		checkStorable[Acc](theAccumulator)
 		aggregate, err := open(s)
 		s.role, s.aggregate = roleAggregate, typedAggregate[Acc, In]{aggregate}
 		return err

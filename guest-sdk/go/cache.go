@@ -28,8 +28,8 @@ type cached struct {
 	writer uint32
 }
 
-func (s *Setup) newCache(name string, kind uint32, options []StateOption) *cache {
-	c := &cache{state: s.declare(name, kind, options)}
+func newCache[T any](s *Setup, name string, kind uint32, options []StateOption) *cache {
+	c := &cache{state: declare[T](s, name, kind, options)}
 	s.caches = append(s.caches, c)
 	return c
 }

@@ -27,7 +27,7 @@ const (
 	codeEmit = iota
 	codeSetValue
 	codeClear
-	codeMapPut
+	codeMapSet
 	codeMapRemove
 	codeListAppend
 	codeSetTimer

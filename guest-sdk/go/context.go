@@ -32,7 +32,8 @@ func (cx *Context) Watermark() Timestamp { return cx.watermark }
 // Now returns the host's wall clock.
 func (cx *Context) Now() Timestamp { return cx.call.now }
 
-// Emit emits a record as JSON. It carries the time of the current record or timer.
+// Emit emits a record as JSON. It carries the time of the current record or event-time timer. From a
+// processing-time timer it has the earliest time that is not late.
 func (cx *Context) Emit(record any) { cx.EmitTo(Output{}, record) }
 
 // EmitTo is [Context.Emit] for a side output.

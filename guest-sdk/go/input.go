@@ -67,7 +67,7 @@ func (*Side[L, R]) fields() ([]string, bool) {
 	return append(left, right...), knowsLeft && knowsRight
 }
 
-// fieldsOf returns the top-level JSON fields that In reads, if it is sure that it reads no others.
+// fieldsOf returns the JSON fields that In reads, if it is sure that it reads no others.
 func fieldsOf[In any]() (names []string, known bool) {
 	switch form := any(new(In)).(type) {
 	case input:

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
+	"slices"
 	"strconv"
 )
 
@@ -36,11 +37,40 @@ func appendJSON[T any](out []byte, value T, what string) []byte {
 	if flat, ok := appendFlat(out, reflect.ValueOf(value)); ok {
 		return flat
 	}
-	if err := encoder.Encode(value); err != nil {
+	if err := encoder.Encode(addressable(value)); err != nil {
 		fail("%s cannot be written as JSON: %w", what, err)
 	}
 	const newline = 1
 	return append(out, encoded[:len(encoded)-newline]...)
+}
+
+// addressable returns a pointer to a copy of value. Without one encoding/json passes over a MarshalJSON
+// that has a pointer receiver, and so writes a big.Int as {}.
+func addressable(value any) any {
+	form := reflect.TypeOf(value)
+	if form == nil || form.Kind() == reflect.Pointer {
+		return value
+	}
+	pointer := reflect.New(form)
+	pointer.Elem().Set(reflect.ValueOf(value))
+	return pointer.Interface()
+}
+
+// checkStorable fails if T is a struct that encoding/json would store nothing of, or a collection of those.
+func checkStorable[T any](what string) {
+	seen := map[reflect.Type]bool{}
+	for form := reflect.TypeFor[T](); !seen[form] && !hasOwnEncoding(form); {
+		seen[form] = true
+		switch form.Kind() {
+		case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map:
+			form = form.Elem()
+		case reflect.Struct:
+			fields := reflect.VisibleFields(form)
+			if len(fields) > 0 && !slices.ContainsFunc(fields, reflect.StructField.IsExported) {
+				fail("%s cannot be stored: %v has no exported field, so its JSON is always {}", what, form)
+			}
+		}
+	}
 }
 
 // encode returns value as JSON, in a buffer that the next use of it overwrites.
@@ -57,7 +87,10 @@ func unmarshal(text []byte, target any, what string) error {
 }
 
 // decode reads JSON, or fails. what names it in the error.
-func decode[T any](text []byte, what string) T {
+func decode[T any](text []byte, what string) T { return decodeBy[T](json.Unmarshal, text, what) }
+
+// decodeBy calls parse for what has no short cut.
+func decodeBy[T any](parse func([]byte, any) error, text []byte, what string) T {
 	var value T
 	switch target := any(&value).(type) {
 	case *int:
@@ -77,8 +110,8 @@ func decode[T any](text []byte, what string) T {
 		return *target
 	}
 	*target = value
-	if err := unmarshal(text, target, what); err != nil {
-		panic(failure{err})
+	if err := parse(text, target); err != nil {
+		fail("%s: %w", what, err)
 	}
 	return *target
 }

@@ -11,18 +11,18 @@ type List[T any] struct{ state state }
 
 // NewList declares a list for each key.
 func NewList[T any](s *Setup, name string, options ...StateOption) *List[T] {
-	return &List[T]{s.declare(name, stateList, options)}
+	return &List[T]{declare[T](s, name, stateList, options)}
 }
 
 // NewSplitList declares a list for each parallel instance. A rescale splits the elements evenly.
 func NewSplitList[T any](s *Setup, name string, options ...StateOption) *List[T] {
-	return &List[T]{s.declare(name, stateSplitList, options)}
+	return &List[T]{declare[T](s, name, stateSplitList, options)}
 }
 
 // NewUnionList declares a list for each parallel instance. A restore gives every instance the
 // elements of all.
 func NewUnionList[T any](s *Setup, name string, options ...StateOption) *List[T] {
-	return &List[T]{s.declare(name, stateUnionList, options)}
+	return &List[T]{declare[T](s, name, stateUnionList, options)}
 }
 
 // Append adds an element at the end, without reading the list.

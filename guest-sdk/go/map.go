@@ -9,6 +9,8 @@ import (
 // Map is an ordered map for each key, or one that all instances hold.
 //
 // Map keys that are integers sort by value, and text by its bytes. Any other type sorts by its JSON.
+// A float with a whole value within an int64 is that integer's key.
+// Where K is or holds an `any`, a number in it comes back as a json.Number.
 type Map[K, V any] struct {
 	state    state
 	keyLabel string
@@ -16,15 +18,19 @@ type Map[K, V any] struct {
 
 // NewMap declares an ordered map for each key.
 func NewMap[K, V any](s *Setup, name string, options ...StateOption) *Map[K, V] {
-	return mapOf[K, V](s.declare(name, stateMap, options))
+	return mapOf[K, V](declare[V](s, name, stateMap, options))
 }
 
 // NewBroadcast declares a map that every instance holds a copy of. Only OnBroadcast may write to it.
 func NewBroadcast[K, V any](s *Setup, name string, options ...StateOption) *Map[K, V] {
-	return mapOf[K, V](s.declare(name, stateBroadcast, options))
+	return mapOf[K, V](declare[V](s, name, stateBroadcast, options))
 }
 
-func mapOf[K, V any](state state) *Map[K, V] { return &Map[K, V]{state, "a key of " + state.label} }
+func mapOf[K, V any](state state) *Map[K, V] {
+	keyLabel := "a key of " + state.label
+	checkStorable[K](keyLabel)
+	return &Map[K, V]{state, keyLabel}
+}
 
 func (m *Map[K, V]) encodeKey(cx *Context, key K) []byte {
 	cx.call.mapKey = encodeMapKey(cx.call.mapKey, key, m.keyLabel)
@@ -42,7 +48,7 @@ func (m *Map[K, V]) Get(cx *Context, key K) (value V, ok bool) {
 
 // Set sets the value under key.
 func (m *Map[K, V]) Set(cx *Context, key K, value V) {
-	m.state.write(cx, codeMapPut, m.encodeKey(cx, key), encode(cx.call, value, m.state.label))
+	m.state.write(cx, codeMapSet, m.encodeKey(cx, key), encode(cx.call, value, m.state.label))
 }
 
 // Update changes the value under key, starting from the zero value if there is none, and returns

@@ -1,7 +1,11 @@
 package wasmill
 
 import (
+	"bytes"
 	"encoding/binary"
+	"encoding/json"
+	"math"
+	"reflect"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -21,32 +25,74 @@ func encodeMapKey[K any](buffer []byte, key K, what string) []byte {
 	}
 	if !isText {
 		buffer = appendJSON(buffer[:0], key, what)
-		if number, err := strconv.ParseInt(string(buffer), 10, 64); err == nil {
+		if number, isWhole := wholeNumber(buffer, key); isWhole {
 			return binary.BigEndian.AppendUint64(append(buffer[:0], 'i'), uint64(number)^signBit)
 		}
+		if hasMendedText(buffer) && !reflect.DeepEqual(decode[K](buffer, what), key) {
+			fail("%s is not UTF-8: %s", what, buffer)
+		}
 		if buffer[0] != '"' {
-			json := unescapeSeparators.Replace(string(buffer))
-			return append(append(buffer[:0], 'j'), json...)
+			body := unescapeSeparators.Replace(string(buffer))
+			return append(append(buffer[:0], 'j'), body...)
 		}
 		text = decode[string](buffer, what)
 	}
 	return append(append(buffer[:0], 's'), text...)
 }
 
+// wholeNumber returns the value of an integer or a whole float that is within an int64.
+func wholeNumber[K any](written []byte, key K) (int64, bool) {
+	if written[0] != '-' && (written[0] < '0' || written[0] > '9') {
+		return 0, false
+	}
+	if !bytes.ContainsAny(written, ".eE") {
+		number, err := strconv.ParseInt(string(written), 10, 64)
+		// Beyond this encoding/json writes a float's leading digits and then zeros, which is another integer.
+		const exact = 1 << 53
+		if -exact <= number && number <= exact || !isFloat(reflect.ValueOf(key)) {
+			return number, err == nil
+		}
+	}
+	float, err := strconv.ParseFloat(string(written), 64)
+	return int64(float), err == nil && float == math.Trunc(float) && -signBit <= float && float < signBit
+}
+
+func isFloat(value reflect.Value) bool {
+	for value.Kind() == reflect.Pointer || value.Kind() == reflect.Interface {
+		value = value.Elem()
+	}
+	return value.CanFloat()
+}
+
+// hasMendedText looks for the escape that encoding/json writes for any byte that is not UTF-8, which
+// would make one key of several.
+func hasMendedText(written []byte) bool {
+	escape := []byte(`\ufffd`)
+	return bytes.Contains(written, escape) && bytes.Contains(bytes.ReplaceAll(written, []byte(`\\`), nil), escape)
+}
+
 func decodeMapKey[K any](key []byte, what string) K {
-	var json []byte
+	var written []byte
 	switch {
 	case len(key) == 9 && key[0] == 'i':
-		json = strconv.AppendInt(nil, int64(binary.BigEndian.Uint64(key[1:])^signBit), 10)
+		written = strconv.AppendInt(nil, int64(binary.BigEndian.Uint64(key[1:])^signBit), 10)
 	case len(key) > 0 && key[0] == 's':
 		if text, isText := any(string(key[1:])).(K); isText {
 			return text
 		}
-		json = appendJSON(nil, string(key[1:]), what)
+		written = []byte(unescapeSeparators.Replace(string(appendJSON(nil, string(key[1:]), what))))
 	case len(key) > 0 && key[0] == 'j':
-		json = key[1:]
+		written = key[1:]
 	default:
 		fail("%s is not in the SDKs' encoding", what)
 	}
-	return decode[K](json, what)
+	return decodeBy[K](unmarshalExactly, written, what)
+}
+
+// unmarshalExactly reads a number in an `any` as a json.Number. As a float64 it might be rounded, and the
+// key would no longer find its entry.
+func unmarshalExactly(text []byte, target any) error {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.UseNumber()
+	return decoder.Decode(target)
 }

@@ -70,9 +70,14 @@ func AsOperator[In any, O Operator[In]](open func(*Setup) (O, error)) Code {
 		s.onRecord = func(cx *Context, record []byte, right bool) error {
 			return operator.OnRecord(cx, decodeInput[In](record, right))
 		}
-		s.timers, _ = any(operator).(TimerHandler)
-		s.broadcasts, _ = any(operator).(BroadcastHandler)
-		s.memory, err = snapshotterOf(operator)
+		// If open returns no pointer, some of its methods may yet have pointer receivers.
+		methods, isValue := any(&operator).(Operator[In])
+		if !isValue {
+			methods = operator
+		}
+		s.timers, _ = methods.(TimerHandler)
+		s.broadcasts, _ = methods.(BroadcastHandler)
+		s.memory, err = snapshotterOf(methods)
 		return err
 	}}
 }

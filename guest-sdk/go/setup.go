@@ -10,7 +10,7 @@ const (
 )
 
 // Setup gives code its config, and takes its declarations while it is opened. State is declared by
-// [NewValue], [NewList], [NewMap] and their like.
+// [NewValue], [NewList], [NewMap] and their like. An output or metric that is declared again is the same one.
 type Setup struct {
 	config []byte
 	role   uint32
@@ -66,7 +66,14 @@ type Gauge struct {
 
 // Gauge declares a figure that is set.
 func (s *Setup) Gauge(name string) *Gauge {
-	gauge := &Gauge{id: abi.Host.DeclareGauge(name)}
+	id := abi.Host.DeclareGauge(name)
+	// Two with one id would be reported in the order of their declarations, not in that of their writes.
+	for _, known := range s.gauges {
+		if known.id == id {
+			return known
+		}
+	}
+	gauge := &Gauge{id: id}
 	s.gauges = append(s.gauges, gauge)
 	return gauge
 }

@@ -70,11 +70,13 @@ type state struct {
 	label string
 }
 
-func (s *Setup) declare(name string, kind uint32, options []StateOption) state {
+// declare declares a state whose values, elements or map values are of type T.
+func declare[T any](s *Setup, name string, kind uint32, options []StateOption) state {
 	d := declaration{
 		state:      state{abi.Host.DeclareState(name, kind), kind, "the state `" + name + "`"},
 		migrations: map[uint16]migration{},
 	}
+	checkStorable[T](d.label)
 	for _, option := range options {
 		option(&d)
 	}

@@ -5,7 +5,7 @@ type Value[T any] struct{ cache *cache }
 
 // NewValue declares one value for each key. The name finds the state again in a checkpoint.
 func NewValue[T any](s *Setup, name string, options ...StateOption) *Value[T] {
-	return &Value[T]{s.newCache(name, stateValue, options)}
+	return &Value[T]{newCache[T](s, name, stateValue, options)}
 }
 
 // Get returns a copy of the value, or the zero value and false if none is set or it has expired.
@@ -41,7 +41,7 @@ type Fold[Acc, In any] struct {
 // NewReducing declares one value for each key. The first input is kept as it is, and reduce folds
 // in the others.
 func NewReducing[T any](s *Setup, name string, reduce func(T, T) T, options ...StateOption) *Fold[T, T] {
-	return &Fold[T, T]{Value[T]{s.newCache(name, stateReducing, options)}, func(sum T, present bool, input T) T {
+	return &Fold[T, T]{Value[T]{newCache[T](s, name, stateReducing, options)}, func(sum T, present bool, input T) T {
 		if !present {
 			return input
 		}
@@ -51,7 +51,7 @@ func NewReducing[T any](s *Setup, name string, reduce func(T, T) T, options ...S
 
 // NewAggregating declares one accumulator for each key, which starts as its zero value.
 func NewAggregating[Acc, In any](s *Setup, name string, add func(*Acc, In), options ...StateOption) *Fold[Acc, In] {
-	value := Value[Acc]{s.newCache(name, stateAggregating, options)}
+	value := Value[Acc]{newCache[Acc](s, name, stateAggregating, options)}
 	return &Fold[Acc, In]{value, func(sum Acc, _ bool, input In) Acc {
 		add(&sum, input)
 		return sum

@@ -61,6 +61,9 @@ fn document(dice: &mut Rng, depth: u8) -> String {
 fn its_json_agrees_with_serde_on_documents_and_on_damaged_ones() {
     let mut dice = Rng::with_seed(3);
     let mut texts = vec!["[".repeat(100_000), String::new(), r#""\u0000""#.into(), r#""\ud834""#.into()];
+    let repeats =
+        [r#"{"x":1,"y":2,"x":3}"#, r#"{"x":1,"\u0078":2}"#, r#"{"x":1,"y":{"x":2}}"#, r#"{"":1,"":2}"#];
+    texts.extend(repeats.map(String::from));
     for _ in 0..2_000 {
         let mut letters: Vec<_> = document(&mut dice, 3).chars().collect();
         texts.push(letters.iter().collect());
@@ -84,8 +87,29 @@ fn its_json_agrees_with_serde_on_documents_and_on_damaged_ones() {
 #[test]
 fn numbers_and_durations_that_do_not_fit_are_refused() {
     let numbers = ["9223372036854775808", "-9223372036854775809", "99999999999999999999", "1e999"];
-    let durations = ["", "5", "h", "-1s", "1.5h", "1w", "999999999999999d", "250ms", "7d"];
+    let durations = ["", "5", "h", "-1s", "1.5h", "1w", "999999999999999d", "1h30", "106751991167d1d"];
+    let durations = durations.into_iter().chain(["250ms", "7d", "05s", "00s", "1h30m5ms"]);
     let numbers = numbers.map(|text| json!({"text": text})).into_iter();
-    let rows = rebuilt(numbers.chain(durations.map(|text| json!({"text": "", "duration": text}))));
-    assert_eq!(Vec::from_iter(rows.iter().map(|row| &row["value"])), [250, 604_800_000]);
+    let rows = rebuilt(numbers.chain(durations.map(|text| json!({"duration": text}))));
+    assert_eq!(Vec::from_iter(rows.iter().map(|row| &row["value"])), [250, 604_800_000, 5_000, 0, 5_400_005]);
+}
+
+#[test]
+fn durations_have_the_spaces_and_the_limit_of_the_manifest() {
+    let durations = [" 1h", "1m s", "1 1s", "3660000d1ms", "1 h 30m\u{a0}"];
+    let rows = rebuilt(durations.into_iter().map(|text| json!({"duration": text})));
+    assert_eq!(rows, [json!({"id": 4, "value": 5_400_000})]);
+}
+
+#[test]
+fn a_whole_float_is_the_map_key_of_the_integer() {
+    let keys = "[2.0, 2, 20E-1, -0.0, 1.5, 4.611686018427388e18, -9.223372036854776e18, 1e19]";
+    let rows = rebuilt([json!({"keys": keys})].into_iter());
+    assert_eq!(rows[0]["value"], json!([i64::MIN, 0, 2, 4_611_686_018_427_387_904_i64, 1.5, 1e19]));
+}
+
+#[test]
+fn a_misused_builder_fails_the_record() {
+    let mistakes = (0..3).map(|mistake| json!({"mistake": mistake}));
+    assert_eq!(rebuilt(mistakes.chain([json!({"text": "[1]"})])), [json!({"id": 3, "value": [1]})]);
 }

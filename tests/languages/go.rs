@@ -7,6 +7,6 @@ crate::edges::tests!(memory = "24MiB");
 fn the_sdks_own_tests_pass() {
     let mut go = std::process::Command::new("go");
     go.args(["test", "-trimpath", "-vet=off", "."]).current_dir(wasmill_tests::repository("guest-sdk/go"));
-    let ended = go.output().unwrap();
-    assert!(ended.status.success(), "{}", String::from_utf8_lossy(&[ended.stdout, ended.stderr].concat()));
+    let ended = wasmill_tests::Outcome::of_slow(go);
+    assert_eq!(ended.status, Some(0), "{}{}", ended.stdout, ended.stderr);
 }

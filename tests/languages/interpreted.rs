@@ -27,6 +27,16 @@ macro_rules! tests {
         }
 
         #[test]
+        fn work_that_would_be_lost_makes_a_bad_record() {
+            $crate::interpreted::refuses_to_lose_work(&COMPONENT);
+        }
+
+        #[test]
+        fn an_output_that_is_declared_twice_is_one() {
+            $crate::interpreted::keeps_outputs_apart(&COMPONENT);
+        }
+
+        #[test]
         fn bytes_that_cross_the_boundary_are_freed() {
             $crate::interpreted::frees_what_crosses(&COMPONENT, $mebibytes);
         }
@@ -77,15 +87,39 @@ pub fn keeps_values_exactly(component: &Path) {
 
 pub fn explains_bad_records(component: &Path, stack: &[&str], overflow: &str) {
     let good = json!({"k": 1, "op": "keep", "value": 1});
-    let bad = ["other", "nan", "set", "recurse"].map(|op| json!({"k": 1, "op": op, "value": "this"}));
+    let bad =
+        ["other", "nan", "set", "surrogate", "recurse"].map(|op| json!({"k": 1, "op": op, "value": "this"}));
     let (outcome, errors) = ask(component, &to_lines(bad.into_iter().flat_map(|it| [it, good.clone()])), &[]);
-    assert_eq!(outcome.rows(), vec![json!({"key": 1, "value": 1, "entries": [[1, 1]]}); 4]);
+    assert_eq!(outcome.rows(), vec![json!({"key": 1, "value": 1, "entries": [[1, 1]]}); 5]);
     let thrown = [stack, &["no use for this", "caused by", "the root of it"]].concat();
-    assert_eq!(errors.len(), 4);
-    for (error, parts) in errors.iter().zip([&thrown[..], &["JSON"], &["JSON"], &[overflow]]) {
+    assert_eq!(errors.len(), 5);
+    for (error, parts) in
+        errors.iter().zip([&thrown[..], &["JSON"], &["JSON"], &["half of a surrogate"], &[overflow]])
+    {
         assert!(parts.iter().all(|part| error.contains(part)), "{error}");
     }
     assert!(!errors[0].contains("sdk"), "the stack shows the SDK's own frames: {}", errors[0]);
+}
+
+pub fn refuses_to_lose_work(component: &Path) {
+    let requests = to_lines(["kept", "kept", "defer"].map(|op| json!({"k": 1, "op": op})));
+    let (outcome, errors) = ask(component, &requests, &["batch_size=1"]);
+    assert_eq!((outcome.rows(), errors.len()), (vec![json!("kept")], 2));
+    assert!(errors[0].contains("good only until") && errors[1].contains("before it returns"), "{errors:?}");
+}
+
+pub fn keeps_outputs_apart(component: &Path) {
+    let request = to_lines([json!({"k": 1, "op": "outputs"})]);
+    let (outcome, errors) = ask(component, &request, &["sinks.out.input=probe.first"]);
+    assert_eq!((outcome.rows(), errors), (vec![json!(0), json!(1)], Vec::new()));
+}
+
+/// Each of these `values` makes the probe store something that JSON would change.
+pub fn refuses_lossy_values(component: &Path, values: &[Value]) {
+    let requests = to_lines(values.iter().map(|value| json!({"k": 1, "op": "lossy", "value": value})));
+    let (_, errors) = ask(component, &requests, &[]);
+    assert_eq!(errors.len(), values.len(), "{errors:?}");
+    assert!(errors.iter().all(|error| error.contains("cannot be stored as JSON")), "{errors:?}");
 }
 
 /// Each way in and out carries as much as the memory limit, so a leak on any would have the instance replaced.

@@ -1,9 +1,103 @@
 //! The JavaScript SDK. Its guest is in TypeScript.
 
-use wasmill_tests::{Project, built, json};
+use wasmill_tests::{Project, built, json, to_lines};
 
 crate::suite::tests!(built("tests/languages/js"));
 crate::interpreted::tests!(&["at refuse (probe.ts:11)", "at onRecord (probe.ts:"], "overflowed its stack", 6);
+
+#[test]
+fn an_object_that_json_cannot_hold_is_not_stored() {
+    crate::interpreted::refuses_lossy_values(&COMPONENT, &["bytes", "promise", "date"].map(|it| json!(it)));
+}
+
+#[test]
+fn a_date_is_the_map_key_that_it_comes_back_as() {
+    let (outcome, errors) =
+        crate::interpreted::ask(&COMPONENT, &to_lines([json!({"k": 1, "op": "dates"})]), &[]);
+    assert_eq!(outcome.rows(), [json!([["1970-01-01T00:00:00.001Z", 1]])], "{errors:?}");
+}
+
+#[test]
+fn a_whole_number_is_the_map_key_of_the_integer() {
+    let (outcome, errors) =
+        crate::interpreted::ask(&COMPONENT, &to_lines([json!({"k": 1, "op": "floats"})]), &[]);
+    assert_eq!(outcome.rows(), [json!([0, 4_611_686_018_427_387_904_i64, 1.5])], "{errors:?}");
+}
+
+#[test]
+fn a_list_is_not_emptied_by_what_cannot_be_iterated() {
+    let requests = [json!([1]), json!({"a": 1})].map(|it| json!({"k": 1, "op": "replace", "value": it}));
+    let (_, errors) = crate::interpreted::ask(&COMPONENT, &to_lines(requests), &[]);
+    assert!(errors.len() == 1 && errors[0].contains("iterable"), "{errors:?}");
+}
+
+#[test]
+fn saved_memory_and_the_rest_of_a_window_are_not_lost_in_silence() {
+    let project = Project::template("js");
+    project.write(
+        "main.js",
+        "import { Operator, WindowFunction } from 'wasmill-sdk';
+        class Base extends Operator { onRecord() {} restore() {} }
+        export default {
+          object: class extends Base { save() { return { 1: 2 }; } },
+          nothing: class extends Base { save() {} },
+          keys: class extends Base { save() { return ['42']; } },
+          rest: class extends WindowFunction {
+            onWindow(window) {
+              const [first] = window.records;
+              for (const next of window.records) window.emit([first.page, next.page]);
+            }
+          },
+        };",
+    );
+    project.author(&["build"]).succeeds();
+    for name in ["object", "nothing", "keys"] {
+        let operator = format!("operators.visits.config.operator={name}");
+        project.run(&[&operator, "checkpoint.interval=1h"]).exits(1).says(&["pairs of a key and a value"]);
+    }
+    let window = [
+        "operators.visits.type=window",
+        "operators.visits.window={ type = 'tumbling', size = '1m' }",
+        "operators.visits.config.operator=rest",
+    ];
+    assert_eq!(project.run(&window).succeeds().rows(), [json!(["/", "/pricing"])]);
+}
+
+#[test]
+fn durations_are_read_as_in_the_manifest() {
+    let good = ["1h30m", "30m1h", "1 h 30m\u{a0}", "01h1799s1000ms"];
+    let bad = ["", "5", "h", "-1s", "1.5h", "1w", "1h30", " 1h", "1m s", "1 1s", "3660000d1ms"];
+    let requests = good.iter().chain(&bad).map(|text| json!({"k": 1, "op": "duration", "value": text}));
+    let (outcome, errors) = crate::interpreted::ask(&COMPONENT, &to_lines(requests), &[]);
+    assert_eq!((outcome.rows(), errors.len()), (vec![json!(5_400_000); good.len()], bad.len()));
+}
+
+#[test]
+fn a_class_that_could_not_work_is_refused_at_the_start() {
+    let project = Project::template("js");
+    project.write(
+        "main.js",
+        "import { Aggregate, Operator } from 'wasmill-sdk';
+        class Base extends Operator { onRecord() {} }
+        export default {
+          sum: class extends Aggregate { create() {} async add() {} merge() {} },
+          lazy: class extends Base { async save() {} restore() {} },
+          saving: class extends Base { *save() {} },
+          named: class extends Base { raw = this.setup.output('raw'); },
+          bare: class extends Base { constructor() { super(); } },
+        };",
+    );
+    project.author(&["build"]).succeeds();
+    for (name, message) in [
+        ("sum", "`add` can be neither async"),
+        ("lazy", "`save` can be neither async"),
+        ("saving", "has `save` but no `restore`"),
+        ("named", "`raw` must be true or false"),
+        ("bare", "super(setup)"),
+    ] {
+        project.run(&[&format!("operators.visits.config.operator={name}")]).exits(2).says(&[message]);
+    }
+}
 
 #[test]
 fn a_dependency_is_installed_and_bundled() {

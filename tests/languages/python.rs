@@ -6,7 +6,7 @@ use wasmill_tests::{Job, Project, assert_flights_exact, built, json, repository,
 
 crate::suite::tests!(built("tests/languages/python"));
 crate::interpreted::tests!(
-    &[r#"File "probe.py", line 10, in refuse"#, "raise LookupError("],
+    &[r#"File "probe.py", line 13, in refuse"#, "raise LookupError("],
     "RecursionError",
     48
 );
@@ -16,6 +16,18 @@ fn requirements_and_the_standard_library_can_be_imported_on_first_use() {
     let request = to_lines([json!({"k": 1, "op": "package", "value": "bücher.example"})]);
     let (outcome, errors) = crate::interpreted::ask(&COMPONENT, &request, &[]);
     assert_eq!(outcome.rows(), [json!({"domain": "xn--bcher-kva.example", "median": 2})], "{errors:?}");
+}
+
+#[test]
+fn a_dict_whose_keys_are_not_text_is_not_stored() {
+    crate::interpreted::refuses_lossy_values(&COMPONENT, &[json!(200), json!(true), json!(null)]);
+}
+
+#[test]
+fn the_log_has_what_is_printed_and_keeps_the_level_that_the_project_chose() {
+    let (outcome, _) = crate::interpreted::ask(&COMPONENT, &to_lines([json!({"k": 1, "op": "log"})]), &[]);
+    let log = outcome.says(&["grave enough", "printed"]).stderr;
+    assert!(!log.contains("too slight"), "{log}");
 }
 
 #[test]

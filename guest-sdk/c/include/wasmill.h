@@ -29,7 +29,7 @@ typedef int64_t wm_timestamp;
 // The clock that a timer or an expiry follows: the watermark, or the host's wall clock.
 typedef enum { WM_EVENT_TIME, WM_PROCESSING_TIME } wm_domain;
 
-// Takes declarations during wm_open.
+// Takes declarations during wm_open. An output or metric that is declared again is the same one.
 typedef struct wm_setup wm_setup;
 // The record or timer that is being handled. State is reached through it, for its key.
 typedef struct wm_context wm_context;
@@ -43,8 +43,9 @@ void wm_open(wm_setup *setup);
 // The node's `config` table from the manifest.
 wm_json wm_config(const wm_setup *setup);
 
-// Asks for only these top-level fields of each record, which are quicker to search than all.
-#define WM_SELECT(setup, ...) wm_select(setup, WM_LIST_OF(const char *const, __VA_ARGS__))
+// Asks for only these fields of each record, which are quicker to search than all. A nested one is asked
+// for as "a.b", and arrives under that name.
+#define WM_SELECT(setup, ...) wm_select(setup, WMI_LIST_OF(const char *const, __VA_ARGS__))
 void wm_select(wm_setup *setup, const char *const *fields, size_t count);
 
 typedef struct wm_snapshot wm_snapshot;
@@ -90,7 +91,8 @@ typedef struct {
 // Declares a side output, which the manifest reads as OPERATOR.name.
 wm_output wm_declare_output(wm_setup *setup, const char *name);
 
-// These emit a record's bytes, which need not be JSON, at the time of the current record or timer.
+// These emit a record's bytes, which need not be JSON, at the time of the current record or event-time
+// timer. From a processing-time timer it has the earliest time that is not late.
 void wm_emit(wm_context *cx, wm_json record);
 void wm_emit_to(wm_context *cx, wm_output output, wm_json record);
 // Raises the main output's watermark, if the manifest gives the operator `time.watermark = "guest"`.
@@ -130,6 +132,7 @@ wm_json wm_fold_get(wm_context *cx, wm_fold *state);
 void wm_fold_clear(wm_context *cx, wm_fold *state);
 
 // A cursor over a list, a map or a window, which fetches a page at a time. It may be left unfinished.
+// A copy shares its page, so advance only one of the two, and neither after the handler has returned.
 //
 //     for (wm_cursor it = wm_list_all(cx, list); wm_next(&it);) use(it.value);
 typedef struct wm_cursor {
@@ -138,8 +141,8 @@ typedef struct wm_cursor {
     // Private.
     bool (*advance)(struct wm_cursor *cursor);
     wm_context *cx;
-    struct wm_state *state;
-    struct wm_held *page;
+    struct wmi_state *state;
+    struct wmi_held *page;
     size_t offset;
     uint64_t place;
     bool is_last_page;
@@ -158,7 +161,9 @@ wm_cursor wm_list_all(wm_context *cx, wm_list *state);
 void wm_list_clear(wm_context *cx, wm_list *state);
 
 // An ordered map for each key, or a broadcast map, which every instance holds and only `on_broadcast`
-// may write. Integer keys sort by value, text by its bytes, and any other by its JSON.
+// may write. Integer keys sort by value, text by its bytes, and any other by its JSON. A whole number within
+// 64 bits is an integer key however it is spelled, so 1.0 comes back as 1. Any other number, and one inside
+// an array or an object, counts as it is spelled: 1.5 and 1.50 are two keys.
 typedef struct wm_map wm_map;
 wm_map *wm_declare_map(wm_setup *setup, const char *name, const wm_state_options *options);
 wm_map *wm_declare_broadcast(wm_setup *setup, const char *name, const wm_state_options *options);
@@ -200,7 +205,7 @@ void wm_window_emit_to(wm_window *window, wm_output output, wm_json record);
 // Logs and metrics. What a failed record did to a metric does not count.
 
 typedef enum { WM_DEBUG, WM_INFO, WM_WARN, WM_ERROR } wm_level;
-void wm_log(wm_level level, const char *format, ...) WM_PRINTF(2, 3);
+void wm_log(wm_level level, const char *format, ...) WMI_PRINTF(2, 3);
 
 typedef struct wm_counter wm_counter;
 wm_counter *wm_declare_counter(wm_setup *setup, const char *name);

@@ -114,7 +114,7 @@ wm_json wm_map_get(wm_context *cx, wm_map *state, wm_json key) {
 }
 
 void wm_map_set(wm_context *cx, wm_map *state, wm_json key, wm_json value) {
-    change(cx, (wmi_state *)state, COMMAND_MAP_PUT, wmi_encode_key(key), wmi_or_null(value));
+    change(cx, (wmi_state *)state, COMMAND_MAP_SET, wmi_encode_key(key), wmi_or_null(value));
 }
 
 void wm_map_remove(wm_context *cx, wm_map *state, wm_json key) {

@@ -18,7 +18,7 @@ typedef enum {
     COMMAND_EMIT,
     COMMAND_SET_VALUE,
     COMMAND_CLEAR,
-    COMMAND_MAP_PUT,
+    COMMAND_MAP_SET,
     COMMAND_MAP_REMOVE,
     COMMAND_LIST_APPEND,
     COMMAND_SET_TIMER,
@@ -61,7 +61,7 @@ struct wm_context {
 };
 
 // Each kind of state's handle starts with this.
-typedef struct wm_state {
+typedef struct wmi_state {
     uint32_t id;
     wmi_kind kind;
     const char *name;
@@ -71,7 +71,7 @@ typedef struct wm_state {
     // A value state's packed lists from the host in this call, and whether the call has used it.
     wmi_buffer fetched;
     bool is_used;
-    struct wm_state *older;
+    struct wmi_state *older;
 } wmi_state;
 
 struct wm_setup {

@@ -112,19 +112,47 @@ const char *wm_to_text(wm_json value) {
     return "";
 }
 
-int64_t wm_to_millis(wm_json value) {
+// Passes over Unicode's white space.
+static const char *after_space(const char *text) {
+    static const char spaces[] = " \t\n\v\f\r\xc2\x85\u00a0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006"
+                                 "\u2007\u2008\u2009\u200a\u2028\u2029\u202f\u205f\u3000";
+    for (;;) {
+        char character[5] = {0};
+        size_t size = *text ? wmi_character_size(text, strlen(text)) : 0;
+        if (size == 0 || !strstr(spaces, memcpy(character, text, size))) return text;
+        text += size;
+    }
+}
+
+// Adds the count and the unit at `*at` to `*total`, and moves past them.
+static bool add_duration(const char **at, int64_t *total) {
     static const struct {
         const char *name;
         int64_t millis;
     } units[] = {{"ms", 1}, {"s", 1000}, {"m", 60000}, {"h", 3600000}, {"d", 86400000}};
-    const char *text = wm_type_of(value) == WM_TYPE_TEXT ? wm_to_text(value) : "";
+    const int64_t longest = INT64_C(3660000) * 86400000;
+    const char *text = *at;
+    // JSON allows no zero in front of a number, and a duration does.
+    while (text[0] == '0' && text[1] >= '0' && text[1] <= '9') text++;
     size_t digits = strspn(text, "0123456789");
     int64_t count;
+    if (!wmi_read_int((wm_json){text, digits, NULL}, &count)) return false;
+    const char *unit = after_space(text + digits);
     for (size_t i = 0; i < sizeof units / sizeof *units; i++) {
-        if (strcmp(text + digits, units[i].name) == 0 &&
-            wmi_read_int((wm_json){text, digits, NULL}, &count) && count <= INT64_MAX / units[i].millis) {
-            return count * units[i].millis;
-        }
+        size_t letters = strlen(units[i].name);
+        if (strncmp(unit, units[i].name, letters) != 0) continue;
+        if (count > (longest - *total) / units[i].millis) return false;
+        *total += count * units[i].millis;
+        *at = after_space(unit + letters);
+        return true;
+    }
+    return false;
+}
+
+int64_t wm_to_millis(wm_json value) {
+    const char *text = wm_type_of(value) == WM_TYPE_TEXT ? wm_to_text(value) : "";
+    for (int64_t total = 0; add_duration(&text, &total);) {
+        if (*text == '\0') return total;
     }
     wmi_fail_as(value, "a duration such as \"250ms\", \"10s\", \"30m\", \"1h\" or \"7d\"");
     return 0;

@@ -182,12 +182,24 @@ static bool has_name(wm_json quoted, const char *name, size_t size) {
     return length == size && memcmp(text, name, size) == 0;
 }
 
+// A quick look for the name in quotes, or for an escape that might spell it.
+static bool may_have_name(const char *at, const char *end, const char *name, size_t size) {
+    for (; (size_t)(end - at) > size + 1; at++) {
+        if (*at == '\\') return true;
+        if (*at == '"' && at[size + 1] == '"' && memcmp(at + 1, name, size) == 0) return true;
+    }
+    return false;
+}
+
 wm_json wm_field(wm_json object, const char *name) {
     wm_children cursor = children_as(object, wm_type_of(object) == WM_TYPE_OBJECT, "an object");
+    wm_json found = ABSENT;
     for (size_t size = strlen(name); wm_next_child(&cursor);) {
-        if (has_name(cursor.name, name, size)) return (wm_json){cursor.value.text, cursor.value.size, name};
+        if (!has_name(cursor.name, name, size)) continue;
+        found = cursor.value;
+        if (!may_have_name(cursor.next, object.text + object.size, name, size)) break;
     }
-    return (wm_json){.name = name};
+    return (wm_json){found.text, found.size, name};
 }
 
 wm_json wm_item(wm_json array, size_t index) {

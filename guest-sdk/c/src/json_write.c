@@ -91,6 +91,11 @@ static void add_child(wmi_buffer *out, const char *name, wm_json value) {
     wmi_append(out, value.text, value.size);
 }
 
+static void add_member(wmi_buffer *out, const char *name, wm_json value) {
+    if (!name) wm_fail("a member of an object has no name");
+    add_child(out, name, value);
+}
+
 static wm_json finish(wmi_buffer *out, const char *brackets) {
     if (out->size == 0) return (wm_json){brackets, 2, NULL};
     append_byte(out, brackets[1]);
@@ -99,7 +104,7 @@ static wm_json finish(wmi_buffer *out, const char *brackets) {
 
 wm_json wm_object(const wm_member *members, size_t count) {
     draft.size = 0;
-    for (size_t i = 0; i < count; i++) add_child(&draft, members[i].name, members[i].value);
+    for (size_t i = 0; i < count; i++) add_member(&draft, members[i].name, members[i].value);
     return finish(&draft, "{}");
 }
 
@@ -109,14 +114,22 @@ wm_json wm_array(const wm_json *items, size_t count) {
     return finish(&draft, "[]");
 }
 
-void wm_add_item(wm_builder *array, wm_json value) { add_child(wmi_hold(&array->held), NULL, value); }
+// The builder's text so far, which must not start with the other kind of bracket.
+static wmi_buffer *built(wm_builder *builder, char bracket) {
+    wmi_buffer *out = wmi_hold(&builder->held);
+    if (out->size > 0 && out->data[0] != bracket)
+        wm_fail("a builder is used for both an array and an object");
+    return out;
+}
+
+void wm_add_item(wm_builder *array, wm_json value) { add_child(built(array, '['), NULL, value); }
 
 void wm_add_member(wm_builder *object, const char *name, wm_json value) {
-    add_child(wmi_hold(&object->held), name, value);
+    add_member(built(object, '{'), name, value);
 }
 
 static wm_json finish_builder(wm_builder *builder, const char *brackets) {
-    wm_json value = finish(wmi_hold(&builder->held), brackets);
+    wm_json value = finish(built(builder, brackets[0]), brackets);
     wmi_drop(&builder->held);
     return value;
 }

@@ -1,9 +1,13 @@
 // The encoding of map keys that all SDKs share: a tag byte, and a body that sorts as the key does.
+#include <stdlib.h>
+#include <string.h>
+
 #include "guest.h"
 
 #define SIGN_BIT ((uint64_t)1 << 63)
 
-// With no spaces and with the usual escapes, so that a key has one encoding however it was written.
+// With no spaces and with the usual escapes, however it was written. Numbers are left as they are, since a
+// key that another SDK wrote must still find its entry.
 static void append_compact(wmi_buffer *out, wm_json value) {
     wm_type type = wm_type_of(value);
     if (type == WM_TYPE_TEXT) {
@@ -27,6 +31,17 @@ static void append_compact(wmi_buffer *out, wm_json value) {
     }
 }
 
+// Whether it is a float with a whole value that fits. Not all languages tell that from an integer.
+static bool read_whole_float(wm_json value, int64_t *number) {
+    if (wm_type_of(value) != WM_TYPE_NUMBER) return false;
+    const char *text = wmi_copy(value.text, value.size, NULL).text;
+    if (!strpbrk(text, ".eE")) return false;
+    double real = strtod(text, NULL);
+    if (real < -(double)SIGN_BIT || real >= (double)SIGN_BIT) return false;
+    *number = (int64_t)real;
+    return (double)*number == real;
+}
+
 wm_json wmi_encode_key(wm_json key) {
     static wmi_buffer out;
     wm_json trimmed = wmi_trimmed(key);
@@ -39,7 +54,7 @@ wm_json wmi_encode_key(wm_json key) {
         const char *text = wm_to_sized_text(trimmed, &size);
         wmi_append(&out, "s", 1);
         wmi_append(&out, text, size);
-    } else if (wmi_read_int(trimmed, &number)) {
+    } else if (wmi_read_int(trimmed, &number) || read_whole_float(trimmed, &number)) {
         uint64_t big_endian = __builtin_bswap64((uint64_t)number ^ SIGN_BIT);
         wmi_append(&out, "i", 1);
         wmi_append(&out, &big_endian, sizeof big_endian);

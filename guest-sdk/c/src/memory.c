@@ -15,7 +15,7 @@ typedef struct chunk {
 } chunk;
 
 static wm_position top, kept;
-static struct wm_held *newest_held;
+static struct wmi_held *newest_held;
 
 // No request is this large, and smaller sizes can be added and doubled with no overflow.
 static size_t checked(size_t size) {
@@ -73,7 +73,7 @@ void wmi_keep_values(void) { kept = top; }
 void wmi_free_values(void) {
     wm_release(kept);
     while (newest_held) {
-        struct wm_held *held = newest_held;
+        struct wmi_held *held = newest_held;
         wmi_drop(&held);
     }
 }
@@ -99,18 +99,18 @@ void wmi_assign(wmi_buffer *buffer, wm_json value) {
     memmove(wmi_extend(buffer, value.size), value.text, value.size);
 }
 
-wmi_buffer *wmi_hold(struct wm_held **held) {
+wmi_buffer *wmi_hold(struct wmi_held **held) {
     if (!*held) {
         *held = wmi_resize(NULL, sizeof **held);
-        **held = (struct wm_held){.previous = newest_held};
+        **held = (struct wmi_held){.previous = newest_held};
         if (newest_held) newest_held->next = *held;
         newest_held = *held;
     }
     return &(*held)->buffer;
 }
 
-void wmi_drop(struct wm_held **held) {
-    struct wm_held *dropped = *held;
+void wmi_drop(struct wmi_held **held) {
+    struct wmi_held *dropped = *held;
     if (!dropped) return;
     if (dropped->previous) dropped->previous->next = dropped->next;
     if (dropped->next) dropped->next->previous = dropped->previous;

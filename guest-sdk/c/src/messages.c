@@ -56,7 +56,7 @@ char *wmi_take_failure(void) {
     return message;
 }
 
-void wm_panic_at(const char *file, int line, const char *format, ...) {
+void wmi_panic_at(const char *file, int line, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
     if (has_failed) fprintf(stderr, "%s\n", failure);

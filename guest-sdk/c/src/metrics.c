@@ -30,8 +30,13 @@ void wm_counter_add(wm_counter *counter, uint64_t amount) { counter->added += am
 
 wm_gauge *wm_declare_gauge(wm_setup *setup, const char *name) {
     (void)setup;
+    uint32_t id = wmi_host_declare_gauge(name, strlen(name));
+    // Two with one id would be reported in the order of their declarations, not in that of their writes.
+    for (wm_gauge *known = newest_gauge; known; known = known->older) {
+        if (known->id == id) return known;
+    }
     wm_gauge *gauge = wmi_resize(NULL, sizeof *gauge);
-    *gauge = (wm_gauge){.id = wmi_host_declare_gauge(name, strlen(name)), .older = newest_gauge};
+    *gauge = (wm_gauge){.id = id, .older = newest_gauge};
     return newest_gauge = gauge;
 }
 

@@ -21,13 +21,13 @@ void wmi_append(wmi_buffer *buffer, const void *bytes, size_t size);
 void wmi_assign(wmi_buffer *buffer, wm_json value);
 
 // A buffer that is freed with the handler's values at the latest.
-struct wm_held {
+struct wmi_held {
     wmi_buffer buffer;
-    struct wm_held *previous, *next;
+    struct wmi_held *previous, *next;
 };
 // The buffer of `*held`, which is made if that is NULL.
-wmi_buffer *wmi_hold(struct wm_held **held);
-void wmi_drop(struct wm_held **held);
+wmi_buffer *wmi_hold(struct wmi_held **held);
+void wmi_drop(struct wmi_held **held);
 
 // A copy that lasts as the handler's values do, with a NUL after it.
 wm_json wmi_copy(const char *text, size_t size, const char *name);

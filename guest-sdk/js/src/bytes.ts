@@ -21,9 +21,12 @@ export function toBytes(binary: Binary): Uint8Array {
   return Base64Array.fromBase64(btoa(binary));
 }
 
-/** It throws if the text has half of a surrogate pair. */
 export function toUtf8(text: string): Binary {
-  return BEYOND_ASCII.test(text) ? unescape(encodeURIComponent(text)) : text;
+  try {
+    return BEYOND_ASCII.test(text) ? unescape(encodeURIComponent(text)) : text;
+  } catch {
+    throw new TypeError(`${JSON.stringify(text)} has half of a surrogate pair`);
+  }
 }
 
 export function fromUtf8(binary: Binary): string {

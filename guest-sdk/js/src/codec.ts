@@ -11,28 +11,39 @@ export type Key = KeyField | KeyField[] | undefined;
 const SIGN = 1n << 63n;
 /** What `JSON.parse` alone would get wrong: UTF-8, and what may be an integer beyond 2^53. */
 const NEEDS_CARE = /[\x80-\xff]|\d{16}/;
-/** What `JSON.stringify` makes of the values that it loses: NaN, a Map, a Set, a number beyond 2^53. */
-const MAY_BE_LOSSY = /null|\{\}|\d{16}/;
+/** What `JSON.stringify` makes of the values that it loses: NaN, a Map, bytes, a number beyond 2^53. */
+const MAY_BE_LOSSY = /null|\{(?:\}|"0")|\d{16}/;
 const { rawJSON } = JSON as unknown as { rawJSON: (text: string) => unknown };
 
-type Replacer = (name: string, value: unknown) => unknown;
+type Replacer = (this: Record<string, unknown>, name: string, value: unknown) => unknown;
+
+/** The built-in type of a value, such as `Map` or `AsyncFunction`. An instance of a class is an `Object`. */
+export function typeName(value: unknown): string {
+  return Object.prototype.toString.call(value).slice("[object ".length, -1);
+}
 
 function keepIntegers(_: string, value: unknown, context?: { source?: string }): unknown {
   const source = typeof value === "number" && !Number.isSafeInteger(value) ? context?.source : undefined;
   return source !== undefined && /^-?\d+$/.test(source) ? BigInt(source) : value;
 }
 
-const withBigInts: Replacer = (_, value) => (typeof value === "bigint" ? rawJSON(String(value)) : value);
+function withBigInts(_: string, value: unknown): unknown {
+  return typeof value === "bigint" ? rawJSON(String(value)) : value;
+}
 
-const losslessly: Replacer = (name, value) => {
-  if (value instanceof Map || value instanceof Set) {
-    throw new TypeError(`a ${value.constructor.name} cannot be stored as JSON; use an object or an array`);
+function losslessly(this: Record<string, unknown>, name: string, value: unknown): unknown {
+  if (value === null && this[name] instanceof Date)
+    throw new TypeError("an invalid Date cannot be stored as JSON");
+  if (typeof value === "object" && value !== null) {
+    const type = typeName(value);
+    if (type === "Object" || type === "Array") return value;
+    throw new TypeError(`a value of type ${type} cannot be stored as JSON; use an object or an array`);
   }
   if (typeof value !== "number") return withBigInts(name, value);
   if (!Number.isFinite(value)) throw new TypeError(`${String(value)} cannot be stored as JSON`);
   // In plain digits it would come back as a bigint.
   return Math.abs(value) > Number.MAX_SAFE_INTEGER ? rawJSON(value.toExponential()) : value;
-};
+}
 
 function stringify(value: unknown, replacer?: Replacer): string {
   const text = JSON.stringify(value, replacer) as string | undefined;
@@ -82,8 +93,14 @@ export function decodeKey(json: Binary, plain?: boolean): Key {
 /** A tag byte, and a body that sorts as the key does. */
 export function encodeMapKey(key: unknown): Binary {
   if (typeof key === "string") return "s" + toUtf8(key);
-  const integer = Number.isSafeInteger(key) ? BigInt(key as number) : key;
-  if (typeof integer !== "bigint" || integer < -SIGN || integer >= SIGN) return "j" + encode(key);
+  const integer = Number.isInteger(key) ? BigInt(key as number) : key;
+  if (typeof integer !== "bigint" || integer < -SIGN || integer >= SIGN) {
+    const json = encode(key);
+    // An object whose JSON is text or a number, as a Date's is, must be the key that it comes back as.
+    return typeof key === "object" && /^["\d-]/.test(json)
+      ? encodeMapKey(decode(json, "a map key"))
+      : "j" + json;
+  }
   const body = new Uint8Array(8);
   new DataView(body.buffer).setBigUint64(0, integer + SIGN);
   return "i" + toBinary(body);

@@ -18,13 +18,13 @@ import {
 
 /** A side output, from `Setup.output`. */
 export class Output {
-  constructor(readonly id: number) {}
+  constructor(private readonly id: number) {}
 }
 
 /** The id of a side output, or of the main one. */
 export function outputId(output: Output | undefined): number {
   if (output === undefined) return 0;
-  if (output instanceof Output) return output.id;
+  if (output instanceof Output) return output["id"];
   throw new TypeError("a side output must be what `setup.output` returned");
 }
 
@@ -44,7 +44,10 @@ export interface Context {
   readonly watermark: number | undefined;
   /** The host's wall clock. */
   readonly now: number;
-  /** Emits a record as JSON. It carries the time of the current record or timer. */
+  /**
+   * Emits a record as JSON. It carries the time of the current record or event-time timer. From a
+   * processing-time timer it has the earliest time that is not late.
+   */
   emit(record: unknown, output?: Output): void;
   /** Emits bytes as they are. */
   emitRaw(record: Uint8Array, output?: Output): void;
@@ -68,6 +71,12 @@ function checked(time: number): number {
     `a time is an integer of milliseconds, which the ${typeof time} ${String(time)} is not`,
   );
 }
+
+const ENDED: PropertyDescriptor = {
+  get() {
+    throw new Error("a `cx` is good only until the method that got it returns");
+  },
+};
 
 /** One `on-batch` call. */
 export class Call implements Context {
@@ -146,6 +155,12 @@ export class Call implements Context {
   apply(): void {
     this.host.apply(this.commands.take());
     this.unseen.clear();
+  }
+
+  /** Makes any later use an error, at no cost to the methods. Its commands would be lost in silence. */
+  end(): void {
+    Object.defineProperty(this, "index", ENDED);
+    Object.defineProperty(this, "slot", ENDED);
   }
 
   #timerName(time: number, domain: Domain): string {

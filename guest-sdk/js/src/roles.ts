@@ -13,7 +13,9 @@ export abstract class Code<Config = Table> {
   declare readonly raw?: boolean;
 
   /** Fields and the constructor make their declarations through `setup`, the same ones every time. */
-  constructor(protected readonly setup: Setup<Config>) {}
+  constructor(protected readonly setup: Setup<Config>) {
+    if (!(setup as unknown)) throw new TypeError("a constructor must pass its argument on: `super(setup)`");
+  }
 }
 
 /**
@@ -24,7 +26,10 @@ export abstract class Code<Config = Table> {
  * last belongs in state.
  */
 export abstract class Operator<In = unknown, Config = Table> extends Code<Config> {
-  /** The top-level fields that it reads. The host then sends only those, which is much cheaper. */
+  /**
+   * The fields that it reads. The host then sends only those, which is much cheaper. A nested one is asked
+   * for as `"a.b"`, and arrives under that name.
+   */
   declare readonly fields?: readonly string[];
 
   /** Handles a record of the `input`, or of the `left` input of an operator with two. */

@@ -86,7 +86,7 @@ function declaration(id: number, name: string, kind: Kind, options: StateOptions
 /**
  * Gives an operator its config, and takes its declarations while it is constructed.
  *
- * A state's name finds it again in a checkpoint.
+ * A state's name finds it again in a checkpoint. An output or metric that is declared again is the same one.
  */
 export class Setup<Config = Record<string, unknown>> {
   readonly #declared: Declared;
@@ -129,7 +129,7 @@ export class Setup<Config = Record<string, unknown>> {
     options?: StateOptions,
   ): AggregatingState<T, In> {
     return new AggregatingState(this.#value<T>(name, "aggregating", options), (earlier, input) =>
-      returned(add(earlier ?? create(), input), "add"),
+      returned(add(earlier === undefined ? create() : earlier, input), "add"),
     );
   }
 
@@ -150,7 +150,9 @@ export class Setup<Config = Record<string, unknown>> {
 
   /** Declares a side output, which the manifest reads as `OPERATOR.name`. */
   output(name: string): Output {
-    return new Output(this.#open(name).outputs.push(name));
+    const { outputs } = this.#open(name);
+    if (!outputs.includes(name)) outputs.push(name);
+    return new Output(outputs.indexOf(name) + 1);
   }
 
   /** Declares a figure that only grows. */

@@ -8,8 +8,8 @@ import { decode, decodeMapKey, encode, encodeMapKey } from "./codec.js";
 import { Call, type Context, noKey } from "./context.js";
 import { Command, type Commands, EventKind, type Host, NO_SLOT, unpack } from "./wire.js";
 
-export type KeyedKind = "value" | "list" | "map" | "reducing" | "aggregating";
-export type Kind = KeyedKind | "split-list" | "union-list" | "broadcast";
+export type Kind =
+  "value" | "list" | "map" | "reducing" | "aggregating" | "split-list" | "union-list" | "broadcast";
 
 /** A state, as the host knows it. */
 export interface Handle {
@@ -172,7 +172,8 @@ export class ListState<T> extends Collection {
 
   /** Replaces all the elements. `elements` may read this same list. */
   replace(cx: Context, elements: Iterable<T>): void {
-    const encoded = Array.from(elements, encode);
+    // `Array.from` would take what cannot be iterated for no elements.
+    const encoded = [...elements].map(encode);
     this.clear(cx);
     for (const element of encoded) this.write(cx, Command.ListAppend, element);
   }
@@ -197,6 +198,7 @@ export class ListState<T> extends Collection {
  * An ordered map for each key, from `Setup.map`, or one for all instances, from `Setup.broadcast`.
  *
  * Map keys that are integers sort by value and text by its UTF-8 bytes. Any other sorts by its JSON.
+ * An integer beyond 2^53 and within 64 bits comes back as a bigint, even if it was given as a number.
  */
 export class MapState<K, T> extends Collection {
   /** A copy of the value under `key`, if there is one. */
@@ -212,7 +214,7 @@ export class MapState<K, T> extends Collection {
 
   /** Sets the value under `key`. */
   set(cx: Context, key: K, value: T): void {
-    this.write(cx, Command.MapPut, encodeMapKey(key), encode(value));
+    this.write(cx, Command.MapSet, encodeMapKey(key), encode(value));
   }
 
   /** Removes the entry under `key`, if there is one. */

@@ -24,7 +24,7 @@ export const enum Command {
   Emit,
   SetValue,
   Clear,
-  MapPut,
+  MapSet,
   MapRemove,
   ListAppend,
   SetTimer,

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import pytest
 from wasmill_sdk import Aggregate, Setup, Window, WindowFunction
 from wasmill_sdk.testing import Fired, aggregate, fire_window
 
@@ -34,6 +35,39 @@ class Median(WindowFunction):
 
 def test_an_aggregate_gets_its_records_in_order() -> None:
     assert aggregate(Listing, RECORDS) == {"numbers": [5, 1, 3]}
+
+
+class Least(Aggregate[int | None]):
+    def create(self) -> int | None:
+        return None
+
+    def add(self, least: int | None, record: Any) -> int | None:
+        return self.merge(least, record.get("n"))
+
+    def merge(self, first: int | None, second: int | None) -> int | None:
+        return min((n for n in (first, second) if n is not None), default=None)
+
+
+def test_an_accumulator_may_stay_none_and_a_result_must_be_a_dict() -> None:
+    with pytest.raises(TypeError, match="must be a dict, not 1"):
+        aggregate(Least, [{}, *RECORDS])
+
+
+def test_no_empty_part_is_merged() -> None:
+    class Unmerged(Listing):
+        def merge(self, first: list[int], second: list[int]) -> list[int]:
+            raise NotImplementedError
+
+    assert aggregate(Unmerged, RECORDS[:1]) == {"numbers": [5]}
+
+
+def test_code_in_a_window_has_no_state() -> None:
+    class Stateful(Listing):
+        def __init__(self, setup: Setup) -> None:
+            setup.value("v")
+
+    with pytest.raises(ValueError, match="cannot declare the state `v`"):
+        aggregate(Stateful, RECORDS)
 
 
 def test_a_function_gets_the_key_the_bounds_and_the_records() -> None:

@@ -53,7 +53,8 @@ impl<'a> Context<'a> {
         self.call.batch.now
     }
 
-    /// Emits a record as JSON. It carries the time of the current record or timer.
+    /// Emits a record as JSON. It carries the time of the current record or event-time timer. From a
+    /// processing-time timer it has the earliest time that is not late.
     #[inline]
     pub fn emit<T: Serialize + ?Sized>(&self, record: &T) -> Result {
         self.emit_to(Output::MAIN, record)

@@ -1,6 +1,4 @@
-//! Errors, and JSON parsing that explains its own.
-
-use serde::Deserialize;
+//! Errors.
 
 /// Any error. `?` converts the standard ones, and `"text".into()` makes one.
 pub type Error = Box<dyn std::error::Error>;
@@ -12,32 +10,4 @@ pub type Result<T = (), E = Error> = std::result::Result<T, E>;
 pub(crate) fn describe(error: Error) -> String {
     let causes = std::iter::successors(Some(&*error), |error| error.source());
     causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
-}
-
-/// Parses JSON. `what` names it in an error.
-#[inline]
-pub(crate) fn parse<'a, T: Deserialize<'a>>(json: &'a [u8], what: impl FnOnce() -> String) -> Result<T> {
-    crate::plain::parse(json).map_or_else(|| parse_in_full(json, what), Ok)
-}
-
-#[inline(never)]
-fn parse_in_full<'a, T: Deserialize<'a>>(json: &'a [u8], what: impl FnOnce() -> String) -> Result<T> {
-    serde_json::from_slice(json).map_err(|error| explain::<T>(json, &error, &what()))
-}
-
-/// Parses again to find the field at fault, which is too slow to track every time.
-#[cold]
-fn explain<'a, T: Deserialize<'a>>(json: &'a [u8], error: &serde_json::Error, what: &str) -> Error {
-    if !error.is_data() {
-        return format!("{what} is not JSON: {error}").into();
-    }
-    // The position would mislead, since a record arrives with only the fields that it is read for.
-    let message = error.to_string();
-    let message = message.rsplit_once(" at line ").map_or(&*message, |(message, _)| message);
-    match serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_slice(json)) {
-        Err(error) if error.path().iter().len() > 0 => {
-            format!("`{}` in {what}: {message}", error.path()).into()
-        }
-        _ => format!("{what}: {message}").into(),
-    }
 }

@@ -6,9 +6,10 @@ use serde_json::{Map, Value};
 
 use crate::call::Call;
 use crate::context::Context;
-use crate::error::{Result, parse};
+use crate::error::Result;
 use crate::input::{Input, Key, Raw};
 use crate::operator::{Operator, Saved, Snapshot, SnapshotEntry};
+use crate::parse::parse;
 use crate::setup::Setup;
 use crate::time::Timestamp;
 use crate::window::{Aggregate, Window, WindowFunction, WindowHost};
@@ -97,7 +98,7 @@ impl<O: Operator> AnyOperator for O {
     }
 
     fn snapshot(&self) -> Result<Snapshot> {
-        let mut snapshot = Snapshot::default();
+        let mut snapshot = Snapshot { entries: Vec::new(), unused: false };
         self.save(&mut snapshot).map(|()| snapshot)
     }
 
@@ -151,7 +152,7 @@ pub(crate) struct Guest {
 
 impl Guest {
     pub fn open(start: Start, config: String) -> Result<Self> {
-        let mut setup = Setup { config, ..Setup::default() };
+        let mut setup = Setup::new(config);
         let Code(code) = start(&mut setup)?;
         setup.states.iter().try_for_each(|state| state.check())?;
         Ok(Self { setup, code, bytes_per_event: Cell::new(0) })

@@ -6,8 +6,9 @@ use serde::ser::Error;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::value::RawValue;
 
-use crate::error::{Result, parse};
+use crate::error::Result;
 use crate::fields::fields_of;
+use crate::parse::parse;
 
 /// A form in which an operator takes its records: any type that serde can read from JSON, or
 /// [`Raw`], [`Ignored`] or [`Side`]. Implement it to read another encoding.
@@ -15,7 +16,8 @@ pub trait Input<'a>: Sized {
     /// Reads a record. `right` says that it came from the `right` input of an operator with two.
     fn decode(record: &'a [u8], right: bool) -> Result<Self>;
 
-    /// The top-level JSON fields that it reads, if it needs no others. The host then sends only those.
+    /// The JSON fields that it reads, if it needs no others. The host then sends only those. A nested one
+    /// is asked for as `a.b`, and arrives under that name.
     fn fields() -> Option<Vec<&'static str>> {
         None
     }

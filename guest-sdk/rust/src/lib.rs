@@ -36,6 +36,7 @@ mod guest;
 mod input;
 mod metrics;
 mod operator;
+mod parse;
 mod plain;
 mod setup;
 mod state;

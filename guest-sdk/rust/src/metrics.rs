@@ -4,10 +4,14 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 /// A figure that only grows, from [`Setup::counter`](crate::Setup::counter).
-#[derive(Clone, Default)]
+#[derive(Clone, Debug)]
 pub struct Counter(Rc<Cell<u64>>);
 
 impl Counter {
+    pub(crate) fn new() -> Self {
+        Self(Rc::default())
+    }
+
     /// Adds to it.
     #[inline]
     pub fn add(&self, amount: u64) {
@@ -21,10 +25,14 @@ impl Counter {
 }
 
 /// A figure that is set, from [`Setup::gauge`](crate::Setup::gauge).
-#[derive(Clone, Default)]
+#[derive(Clone, Debug)]
 pub struct Gauge(Rc<Cell<Option<f64>>>);
 
 impl Gauge {
+    pub(crate) fn new() -> Self {
+        Self(Rc::default())
+    }
+
     /// Sets it.
     #[inline]
     pub fn set(&self, value: f64) {

@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::context::Context;
-use crate::error::{Result, parse};
+use crate::error::Result;
 use crate::input::{Input, Key, Raw};
+use crate::parse::parse;
 use crate::setup::Setup;
 use crate::time::Timer;
 
@@ -14,7 +15,8 @@ use crate::time::Timer;
 /// are undone, and it goes to the operator's `errors` stream. The methods take `&self` because the
 /// host may replace the instance at any time: what must last belongs in state.
 pub trait Operator: Sized + 'static {
-    /// The form in which it takes records. It may borrow from the record for `'a`.
+    /// The form in which it takes records. It may borrow from the record for `'a`. Borrow text as a
+    /// `Cow<'a, str>` with `#[serde(borrow)]`: a `&'a str` refuses a record whose text has an escape.
     type Input<'a>: Input<'a>;
 
     /// Reads the config and declares state, outputs and metrics, the same ones every time.
@@ -55,7 +57,6 @@ pub trait Operator: Sized + 'static {
 pub(crate) type SnapshotEntry = (Option<String>, Vec<u8>);
 
 /// Collects an operator's own memory, in entries that a rescale can deal out.
-#[derive(Default)]
 pub struct Snapshot {
     pub(crate) entries: Vec<SnapshotEntry>,
     /// Set by the default `save`, so that implementing it is all that an operator has to do.

@@ -5,8 +5,9 @@ use std::rc::Rc;
 use serde::de::DeserializeOwned;
 
 use crate::context::Output;
-use crate::error::{Result, parse};
+use crate::error::Result;
 use crate::metrics::{Counter, Gauge};
+use crate::parse::parse;
 use crate::state::{
     AggregatingState, Cache, Declaration, Handle, Kind, ListState, MapState, ReducingState, State, Stored,
     ValueState,
@@ -15,8 +16,8 @@ use crate::state::{
 /// Gives an operator its config, and takes its declarations.
 ///
 /// A state is declared by its name, which finds it again in a checkpoint, or by a [`State`] that adds
-/// an expiry or a version.
-#[derive(Default)]
+/// an expiry or a version. Two states cannot have one name. An output or metric that is declared
+/// again is the same one.
 pub struct Setup {
     pub(crate) config: String,
     pub(crate) states: Vec<Declaration>,
@@ -28,6 +29,11 @@ pub struct Setup {
 }
 
 impl Setup {
+    pub(crate) fn new(config: String) -> Self {
+        let (states, caches, outputs, counters, gauges) = Default::default();
+        Self { config, states, caches, outputs, counters, gauges, fields: None }
+    }
+
     /// The node's `config` table from the manifest.
     pub fn config<T: DeserializeOwned>(&self) -> Result<T> {
         parse(self.config.as_bytes(), || "the config".to_owned())
@@ -84,18 +90,22 @@ impl Setup {
 
     /// Declares a side output, which the manifest reads as `OPERATOR.name`.
     pub fn output(&mut self, name: &str) -> Output {
-        self.outputs.push(name.to_owned());
-        Output(self.outputs.len().try_into().expect("too many outputs"))
+        // The host numbers each name once, so the ids would part if a second had one of its own.
+        let index = self.outputs.iter().position(|known| known == name).unwrap_or_else(|| {
+            self.outputs.push(name.to_owned());
+            self.outputs.len() - 1
+        });
+        Output((index + 1).try_into().expect("too many outputs"))
     }
 
     /// Declares a figure that only grows.
     pub fn counter(&mut self, name: &str) -> Counter {
-        self.counters.push_mut((name.to_owned(), Counter::default())).1.clone()
+        metric(&mut self.counters, name, Counter::new())
     }
 
     /// Declares a figure that is set.
     pub fn gauge(&mut self, name: &str) -> Gauge {
-        self.gauges.push_mut((name.to_owned(), Gauge::default())).1.clone()
+        metric(&mut self.gauges, name, Gauge::new())
     }
 
     fn declare<T>(&mut self, state: State<T>, kind: Kind) -> Handle {
@@ -107,5 +117,13 @@ impl Setup {
         let value = ValueState::new(self.declare(state, kind));
         self.caches.push(value.cache());
         value
+    }
+}
+
+/// The metric of this name, which is `new` unless there is one.
+fn metric<M: Clone>(metrics: &mut Vec<(String, M)>, name: &str, new: M) -> M {
+    match metrics.iter().find(|(known, _)| known == name) {
+        Some((_, known)) => known.clone(),
+        None => metrics.push_mut((name.to_owned(), new)).1.clone(),
     }
 }

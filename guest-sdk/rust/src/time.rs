@@ -27,23 +27,33 @@ impl Timer {
     }
 }
 
-/// A duration in a config, written as in the manifest: `"250ms"`, `"10s"`, `"30m"`, `"1h"`, `"7d"`.
-/// It is never negative when read from one.
+/// A duration in a config, written as in the manifest: `"250ms"`, `"10s"`, `"1h30m"`, `"7d"`.
+/// When read from one it is never negative, and at most 10,000 years.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Millis(pub i64);
 
 impl Millis {
-    fn parse(text: &str) -> Option<Self> {
-        let (count, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit())?);
-        let unit = match unit {
-            "ms" => 1,
-            "s" => 1_000,
-            "m" => 60_000,
-            "h" => 3_600_000,
-            "d" => 86_400_000,
-            _ => return None,
-        };
-        count.parse::<i64>().ok()?.checked_mul(unit).map(Self)
+    const LONGEST: i64 = 3_660_000 * 86_400_000;
+
+    fn parse(mut text: &str) -> Option<Self> {
+        let mut total: i64 = 0;
+        loop {
+            let (count, tail) = text.split_at(text.find(|c: char| !c.is_ascii_digit())?);
+            let (unit, tail) = tail.split_at(tail.find(|c: char| c.is_ascii_digit()).unwrap_or(tail.len()));
+            let unit = match unit.trim() {
+                "ms" => 1,
+                "s" => 1_000,
+                "m" => 60_000,
+                "h" => 3_600_000,
+                "d" => 86_400_000,
+                _ => return None,
+            };
+            total = total.saturating_add(count.parse::<i64>().ok()?.saturating_mul(unit));
+            if tail.is_empty() {
+                return (total <= Self::LONGEST).then_some(Self(total));
+            }
+            text = tail;
+        }
     }
 }
 
@@ -65,6 +75,17 @@ impl From<Millis> for Duration {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn durations_have_the_parts_the_spaces_and_the_limit_of_the_manifest() {
+        for text in ["1h30m", "30m1h", "1 h 30m\u{a0}", "01h1799s1000ms"] {
+            assert_eq!(Millis::parse(text), Some(Millis(5_400_000)), "{text}");
+        }
+        assert_eq!(Millis::parse("3660000d"), Some(Millis(Millis::LONGEST)));
+        for text in ["1h30", " 1h", "1m s", "1 1s", "3660000d1ms"] {
+            assert_eq!(Millis::parse(text), None, "{text}");
+        }
+    }
 
     #[test]
     fn durations_need_a_count_and_a_unit() {

@@ -8,7 +8,7 @@ use crate::time::{Timer, Timestamp};
 pub(crate) const NO_SLOT: u32 = u32::MAX;
 /// The length that stands for no value in a packed list.
 pub(crate) const ABSENT: u32 = u32::MAX;
-pub(crate) const EVENT_BYTES: usize = 32;
+const EVENT_BYTES: usize = 32;
 pub(crate) const HEADER_BYTES: usize = 16;
 
 /// The `batch` interface, which [`crate::testing`] also implements.
@@ -49,7 +49,7 @@ pub(crate) mod code {
     pub const EMIT: u16 = 0;
     pub const SET_VALUE: u16 = 1;
     pub const CLEAR: u16 = 2;
-    pub const MAP_PUT: u16 = 3;
+    pub const MAP_SET: u16 = 3;
     pub const MAP_REMOVE: u16 = 4;
     pub const LIST_APPEND: u16 = 5;
     pub const SET_TIMER: u16 = 6;

@@ -24,20 +24,50 @@ static wm_json rebuild(wm_json value) {
     case WM_TYPE_OBJECT:
         for (wm_children it = wm_children_of(value); wm_next_child(&it);) {
             const char *name = wm_to_text(it.name);
-            wm_add_member(&builder, name, rebuild(it.value));
-            if (wm_type_of(wm_field(value, name)) == WM_TYPE_ABSENT) wm_fail("wm_field misses `%s`", name);
+            wm_add_member(&builder, name, rebuild(wm_field(value, name)));
         }
         return wm_finish_object(&builder);
     default: return wm_null();
     }
 }
 
-static void on_record(wm_context *cx, wm_json record) {
-    size_t size;
-    const char *text = wm_to_sized_text(wm_field(record, "text"), &size);
-    wm_json duration = wm_field(record, "duration");
-    wm_json value = wm_is_null(duration) ? rebuild(wm_parse(text, size)) : wm_int(wm_to_millis(duration));
-    wm_emit(cx, WM_OBJECT({"id", wm_field(record, "id")}, {"value", value}));
+// Each of these would make text that is not JSON.
+static wm_json misbuild(int64_t mistake) {
+    wm_builder builder = {0};
+    wm_add_item(&builder, wm_null());
+    if (mistake == 0) return wm_finish_object(&builder);
+    if (mistake == 1) return WM_OBJECT({NULL, wm_null()});
+    wm_add_member(&builder, "a", wm_null());
+    return wm_finish_array(&builder);
 }
 
-void open_json(wm_setup *setup) { wm_run_operator(setup, (wm_operator){.on_record = on_record}); }
+static wm_map *map;
+
+// What the items of an array come back as, once they are the keys of a map.
+static wm_json as_map_keys(wm_context *cx, const char *text) {
+    for (wm_children it = wm_children_of(wm_parse(text, strlen(text))); wm_next_child(&it);)
+        wm_map_set(cx, map, it.value, wm_null());
+    wm_builder keys = {0};
+    for (wm_cursor it = wm_map_all(cx, map); wm_next(&it);) wm_add_item(&keys, it.key);
+    return wm_finish_array(&keys);
+}
+
+static wm_json answer(wm_context *cx, wm_json record) {
+    wm_json keys = wm_field(record, "keys");
+    if (!wm_is_null(keys)) return as_map_keys(cx, wm_to_text(keys));
+    wm_json duration = wm_field(record, "duration"), mistake = wm_field(record, "mistake");
+    if (!wm_is_null(duration)) return wm_int(wm_to_millis(duration));
+    if (!wm_is_null(mistake)) return misbuild(wm_to_int(mistake));
+    size_t size;
+    const char *text = wm_to_sized_text(wm_field(record, "text"), &size);
+    return rebuild(wm_parse(text, size));
+}
+
+static void on_record(wm_context *cx, wm_json record) {
+    wm_emit(cx, WM_OBJECT({"id", wm_field(record, "id")}, {"value", answer(cx, record)}));
+}
+
+void open_json(wm_setup *setup) {
+    map = wm_declare_map(setup, "map", NULL);
+    wm_run_operator(setup, (wm_operator){.on_record = on_record});
+}

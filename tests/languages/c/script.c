@@ -11,7 +11,7 @@ static wm_map *by_n, *by_s, *by_pair, *rules;
 static wm_fold *most, *stats;
 static wm_output alarms;
 static wm_counter *handled;
-static wm_gauge *last_n;
+static wm_gauge *last_n, *last_n_again;
 
 static wm_json next_seq(wm_context *cx) {
     wm_json next = wm_int(or_zero(wm_value_get(cx, seq)) + 1);
@@ -83,7 +83,9 @@ static void on_record(wm_context *cx, wm_json step) {
     wm_domain domain = strstr(op, "-clock") ? WM_PROCESSING_TIME : WM_EVENT_TIME;
     next_seq(cx);
     wm_counter_add(handled, 1);
-    wm_gauge_set(last_n, wm_to_double(n));
+    // The later write counts, whichever declaration it goes through.
+    wm_gauge_set(last_n, -1);
+    wm_gauge_set(last_n_again, wm_to_double(n));
     if (strcmp(op, "add") == 0) {
         add(cx, n, s);
     } else if (strcmp(op, "fill") == 0) {
@@ -163,6 +165,7 @@ void open_script(wm_setup *setup) {
     alarms = wm_declare_output(setup, "alarms");
     handled = wm_declare_counter(setup, "handled");
     last_n = wm_declare_gauge(setup, "last_n");
+    last_n_again = wm_declare_gauge(setup, "last_n");
     WM_SELECT(setup, "op", "n", "s");
     wm_run_operator(
         setup, (wm_operator){.on_record = on_record, .on_timer = on_timer, .on_broadcast = on_broadcast});

@@ -1,6 +1,6 @@
 // Not part of the suite: what `tests/languages/interpreted.rs` asks of an interpreted language.
 
-import { type Context, Operator } from "wasmill-sdk";
+import { type Context, Operator, millis } from "wasmill-sdk";
 
 interface Request {
   op: string;
@@ -19,8 +19,11 @@ export class Probe extends Operator<Request> {
   fields = ["op", "value"];
   value = this.setup.value<unknown>("value");
   byValue = this.setup.map<unknown, unknown>("by_value");
+  list = this.setup.list<unknown>("list");
+  outputs = ["first", "first", "second"].map((name) => this.setup.output(name));
+  kept?: Context;
 
-  onRecord({ op, value }: Request, cx: Context): void {
+  onRecord({ op, value }: Request, cx: Context): unknown {
     switch (op) {
       case "keep":
         this.value.set(cx, value);
@@ -43,6 +46,38 @@ export class Probe extends Operator<Request> {
       case "set":
         this.value.set(cx, { seen: new Set([1]) });
         break;
+      case "lossy":
+        this.value.set(
+          cx,
+          { bytes: new Uint8Array(1), promise: Promise.resolve(), date: new Date(NaN) }[value as string],
+        );
+        break;
+      case "surrogate":
+        this.byValue.set(cx, "\ud83d", 1);
+        break;
+      case "defer":
+        return Promise.reject(new Error("unseen"));
+      case "kept":
+        (this.kept ??= cx).emit("kept");
+        break;
+      case "outputs":
+        for (const [number, output] of this.outputs.entries()) cx.emit(number, output);
+        break;
+      case "dates":
+        for (const time of [0, 1]) this.byValue.set(cx, new Date(time), time);
+        for (const [key, time] of this.byValue.entries(cx)) if (time === 0) this.byValue.delete(cx, key);
+        cx.emit([...this.byValue.entries(cx)]);
+        break;
+      case "floats":
+        for (const key of [2 ** 62, 2n ** 62n, 1.5, -0]) this.byValue.set(cx, key, null);
+        cx.emit(Array.from(this.byValue.entries(cx), ([key]) => key));
+        break;
+      case "replace":
+        this.list.replace(cx, value as unknown[]);
+        break;
+      case "duration":
+        cx.emit(millis(value as string));
+        break;
       case "random":
         cx.emit({ random: Math.random() });
         break;
@@ -52,5 +87,6 @@ export class Probe extends Operator<Request> {
       default:
         refuse(value);
     }
+    return undefined;
   }
 }

@@ -1,9 +1,12 @@
 """Not part of the suite: what `tests/languages/interpreted.rs` asks of an interpreted language."""
 
+import logging
 import random
 from typing import Any, NoReturn
 
 from wasmill_sdk import Context, Operator, Setup, export
+
+logging.basicConfig(level=logging.WARNING)
 
 
 def refuse(value: Any) -> NoReturn:
@@ -21,8 +24,10 @@ class Probe(Operator):
     def __init__(self, setup: Setup) -> None:
         self.value = setup.value("value")
         self.by_value = setup.map("by_value")
+        self.outputs = [setup.output(name) for name in ("first", "first", "second")]
+        self.kept: Context | None = None
 
-    def on_record(self, request: Any, cx: Context) -> None:
+    def on_record(self, request: Any, cx: Context) -> Any:
         value = request.get("value")
         match request["op"]:
             case "keep":
@@ -48,9 +53,26 @@ class Probe(Operator):
                 self.value.set(cx, [float("nan")])
             case "set":
                 self.value.set(cx, {"seen": {1}})
+            case "lossy":
+                self.value.set(cx, {value: 1})
+            case "surrogate":
+                self.by_value.set(cx, "\ud83d", 1)
+            case "defer":
+                return (number for number in range(3))
+            case "kept":
+                self.kept = self.kept or cx
+                self.kept.emit("kept")
+            case "outputs":
+                for number, output in enumerate(self.outputs):
+                    cx.emit(number, output)
+            case "log":
+                logging.info("too slight")
+                logging.warning("grave enough")
+                print("printed")
             case "random":
                 cx.emit({"random": random.random()})
             case "recurse":
                 descend(0)
             case _:
                 refuse(value)
+        return None

@@ -5,6 +5,8 @@
 //
 // A function that cannot do its work calls wm_fail and returns zero, "" or an absent value. The handler
 // may simply go on, since all that it does is then undone.
+//
+// Names that start with wmi_ or WMI_ are private.
 #ifndef WASMILL_JSON_H
 #define WASMILL_JSON_H
 
@@ -12,19 +14,19 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define WM_PRINTF(text, first) __attribute__((format(printf, text, first)))
+#define WMI_PRINTF(text, first) __attribute__((format(printf, text, first)))
 // Expands to an array of these values, and their number.
-#define WM_LIST_OF(type, ...) (type[]){__VA_ARGS__}, sizeof((type[]){__VA_ARGS__}) / sizeof(type)
+#define WMI_LIST_OF(type, ...) (type[]){__VA_ARGS__}, sizeof((type[]){__VA_ARGS__}) / sizeof(type)
 
 // Makes the current record a bad one, or refuses the config in wm_open. The first message is kept.
-void wm_fail(const char *format, ...) WM_PRINTF(1, 2);
+void wm_fail(const char *format, ...) WMI_PRINTF(1, 2);
 // Whether the current handler has failed.
 bool wm_failed(void);
 
 // Prints a message and its place, and traps. The host adds the stack and the record.
-#define WM_PANIC(...) wm_panic_at(__FILE__, __LINE__, __VA_ARGS__)
-__attribute__((noreturn)) void wm_panic_at(const char *file, int line, const char *format, ...)
-    WM_PRINTF(3, 4);
+#define WM_PANIC(...) wmi_panic_at(__FILE__, __LINE__, __VA_ARGS__)
+__attribute__((noreturn)) void wmi_panic_at(const char *file, int line, const char *format, ...)
+    WMI_PRINTF(3, 4);
 
 // Memory that lasts as JSON values do. It is not zeroed, and is never NULL.
 void *wm_alloc(size_t size);
@@ -67,6 +69,8 @@ bool wm_is_null(wm_json value);
 wm_json wm_or(wm_json value, wm_json fallback);
 
 // An object's field or an array's item. It is absent if there is none, or if the parent is null or absent.
+// Of two fields with one name it is the last. Unlike wm_parse, these check only the text up to what they
+// find.
 wm_json wm_field(wm_json object, const char *name);
 wm_json wm_item(wm_json array, size_t index);
 
@@ -78,7 +82,8 @@ double wm_to_double(wm_json value);
 const char *wm_to_text(wm_json value);
 // The same for any text, with its size.
 const char *wm_to_sized_text(wm_json value, size_t *size);
-// A duration as the manifest writes it, such as "250ms", "10s", "30m", "1h" or "7d".
+// A duration as the manifest writes it, such as "250ms", "10s", "1h30m" or "7d". It is never negative,
+// and at most 10,000 years.
 int64_t wm_to_millis(wm_json value);
 
 // A cursor over an array or an object:
@@ -111,14 +116,15 @@ typedef struct {
 } wm_member;
 
 // WM_OBJECT({"user", wm_key(cx)}, {"pair", WM_ARRAY(wm_int(1), wm_null())})
-#define WM_OBJECT(...) wm_object(WM_LIST_OF(const wm_member, __VA_ARGS__))
-#define WM_ARRAY(...) wm_array(WM_LIST_OF(const wm_json, __VA_ARGS__))
+#define WM_OBJECT(...) wm_object(WMI_LIST_OF(const wm_member, __VA_ARGS__))
+#define WM_ARRAY(...) wm_array(WMI_LIST_OF(const wm_json, __VA_ARGS__))
 wm_json wm_object(const wm_member *members, size_t count);
 wm_json wm_array(const wm_json *items, size_t count);
 
 // Makes an array or an object piece by piece. It starts as {0}, and is so again when it is finished.
+// Finish it in the handler that began it, and pass it by pointer: a copy shares its memory.
 typedef struct {
-    struct wm_held *held;
+    struct wmi_held *held;
 } wm_builder;
 void wm_add_item(wm_builder *array, wm_json value);
 wm_json wm_finish_array(wm_builder *array);

@@ -1,10 +1,13 @@
 // Hands the events of one `on-batch` call to an operator.
 
+/* eslint-disable @typescript-eslint/no-confusing-void-expression -- a `void` method may return anything */
+
 import { toBinary } from "../bytes.js";
 import { decode, isPlain } from "../codec.js";
 import type { Call } from "../context.js";
 import type { Operator } from "../roles.js";
 import { EventKind, Word } from "../wire.js";
+import { checkFinished } from "./choose.js";
 
 const KINDS = [EventKind.Record, EventKind.EventTimer, EventKind.ProcessingTimer, EventKind.Broadcast];
 
@@ -29,15 +32,17 @@ export function handle(operator: Operator, call: Call, values: Uint8Array): numb
     const start = words[place + Word.Start];
     const end = start + words[place + Word.Length];
     const record = raw ? values.slice(start, end) : decode(binary.slice(start, end), "the record", plain);
+    let result: unknown;
     if (kind === EventKind.Broadcast) {
       if (!operator.onBroadcast)
         throw new Error("the operator has a `broadcast` input, but no `onBroadcast`");
-      operator.onBroadcast(record, call);
+      result = operator.onBroadcast(record, call);
     } else if (kindAndInput >> 16 && operator.onRight) {
-      operator.onRight(record, call);
+      result = operator.onRight(record, call);
     } else {
-      operator.onRecord(record, call);
+      result = operator.onRecord(record, call);
     }
+    if (result !== undefined) checkFinished(result);
   }
   return index;
 }
@@ -47,5 +52,6 @@ function fire(operator: Operator, call: Call): void {
   const domain = call.kind === EventKind.EventTimer ? "event" : "processing";
   if (call.hasCancelled(time, domain)) return;
   if (!operator.onTimer) throw new Error("a timer fired, but the operator has no `onTimer`");
-  operator.onTimer({ time, domain }, call);
+  const result: unknown = operator.onTimer({ time, domain }, call);
+  if (result !== undefined) checkFinished(result);
 }

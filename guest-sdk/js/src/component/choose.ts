@@ -1,17 +1,28 @@
 // Finds the class that the project exports, and checks what JavaScript cannot.
 
+import { typeName } from "../codec.js";
 import { Aggregate, type Code, Operator, WindowFunction } from "../roles.js";
 import type { Setup } from "../setup.js";
 
 type CodeClass = new (setup: Setup) => Code;
 
-/** Each role with its name in the WIT, and the methods that it must have. */
+/** Each role with its name in the WIT, the methods that it must have, and those that it may have. */
 const ROLES = [
-  [Operator, "operator", ["onRecord"]],
-  [Aggregate, "aggregate", ["create", "add", "merge"]],
-  [WindowFunction, "window-function", ["onWindow"]],
+  [Operator, "operator", ["onRecord"], ["onRight", "onTimer", "onBroadcast", "save", "restore"]],
+  [Aggregate, "aggregate", ["create", "add", "merge"], ["result"]],
+  [WindowFunction, "window-function", ["onWindow"], []],
 ] as const;
-const HANDLERS = ["onRecord", "onRight", "onTimer", "onBroadcast", "onWindow"];
+
+function deferred(handler: string): TypeError {
+  return new TypeError(
+    `${handler} can be neither async nor a generator; it must do its work before it returns`,
+  );
+}
+
+/** Catches a handler that returns a promise or a generator. Nothing would run it, or see its exception. */
+export function checkFinished(result: unknown): void {
+  if (/Promise|Generator/.test(typeName(result))) throw deferred("a handler");
+}
 
 function isCodeClass(value: unknown): value is CodeClass {
   return typeof value === "function" && ROLES.some(([role]) => value.prototype instanceof role);
@@ -41,12 +52,17 @@ export function choose(among: ReturnType<typeof choices>, config: Record<string,
 /** The code's role, once it is known to have the methods for it. */
 export function roleOf(code: Code): string {
   const members = code as unknown as Record<string, unknown>;
-  for (const name of HANDLERS) {
-    if (/Async|Generator/.test(Object.prototype.toString.call(members[name]))) {
-      throw new TypeError(`\`${name}\` can be neither async nor a generator; it hands records to \`emit\``);
-    }
+  const [, role, methods, optional] = ROLES.find(([base]) => code instanceof base) ?? ROLES[0];
+  for (const name of [...methods, ...optional]) {
+    const refused = name === "save" ? /Async/ : /Async|Generator/;
+    if (refused.test(typeName(members[name]))) throw deferred(`\`${name}\``);
   }
-  const [, role, methods] = ROLES.find(([base]) => code instanceof base) ?? ROLES[0];
+  if (code instanceof Operator && code.save && !code.restore) {
+    throw new TypeError("the operator has `save` but no `restore`, so a job could not resume");
+  }
+  if (!["boolean", "undefined"].includes(typeof members.raw)) {
+    throw new TypeError("`raw` must be true or false, since it says whether records arrive as bytes");
+  }
   const missing = methods.find((name) => typeof members[name] !== "function");
   if (missing) throw new TypeError(`the class has no method \`${missing}\``);
   return role;
@@ -58,4 +74,12 @@ export function fieldsOf(code: Code): string[] | undefined {
   if (fields === undefined) return undefined;
   if (Array.isArray(fields) && fields.every((name) => typeof name === "string")) return [...new Set(fields)];
   throw new TypeError('`fields` must be an array of names, such as ["user"]');
+}
+
+/** What an operator saves. A plain object, or nothing at all, must not pass for no entries. */
+export function savedBy(operator: Operator): unknown[][] {
+  const saved: unknown = operator.save ? operator.save() : [];
+  const entries = Symbol.iterator in Object(saved) ? [...(saved as Iterable<unknown>)] : undefined;
+  if (entries?.every((entry) => Array.isArray(entry))) return entries as unknown[][];
+  throw new TypeError("`save` must give pairs of a key and a value, as a Map or `Object.entries` does");
 }

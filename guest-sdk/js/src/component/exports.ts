@@ -16,8 +16,9 @@ import type { Counter, Gauge } from "../metrics.js";
 import { type Aggregate, type Code, Operator, type WindowFunction } from "../roles.js";
 import { Declared, Setup } from "../setup.js";
 import { returned } from "../state.js";
+import type { Window } from "../window.js";
 import { handle } from "./batch.js";
-import { choices, choose, fieldsOf, roleOf } from "./choose.js";
+import { checkFinished, choices, choose, fieldsOf, roleOf, savedBy } from "./choose.js";
 import { describe } from "./stack.js";
 
 interface Entry {
@@ -90,6 +91,7 @@ export const batchHandler = {
       for (const state of declared.values) state.write(call.commands);
       return [handled, call.commands.take()];
     } finally {
+      call.end();
       for (const state of declared.values) state.forget();
     }
   }),
@@ -98,7 +100,7 @@ export const batchHandler = {
 export const snapshot = {
   keepsMemory: (): boolean => code instanceof Operator && code.save !== undefined,
   save: guarded(() =>
-    Array.from(code.save?.() ?? [], ([key, value]): Entry => {
+    savedBy(code).map(([key, value]): Entry => {
       if (key !== null) {
         if (typeof key !== "string") throw new TypeError("an entry's key must be from `cx.keyJson`, or null");
         decode(toUtf8(key), `the saved key ${key}, which should be from \`cx.keyJson\`,`);
@@ -148,14 +150,17 @@ function emitRaw(record: Uint8Array, to?: Output): void {
 
 export const windowFunction = {
   onWindow: guarded((key: string, bounds: [bigint, bigint] | null) => {
-    code.onWindow({
+    const window: Window = {
       key: decodeKey(toUtf8(key)),
       bounds: bounds ? { start: Number(bounds[0]), end: Number(bounds[1]) } : undefined,
-      records: records(),
+      // With no `return`, a loop that is left early does not close it, and the next gets the rest.
+      records: Object.assign(records(), { return: undefined }),
       emit: (record, to) => {
         emitRaw(toBytes(encodeRecord(record)), to);
       },
       emitRaw,
-    });
+    };
+    // eslint-disable-next-line @typescript-eslint/no-confusing-void-expression -- it may return anything
+    checkFinished(code.onWindow(window));
   }),
 };

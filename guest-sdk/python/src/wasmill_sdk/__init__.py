@@ -4,14 +4,13 @@ An operator is a class, the state that it declares, a method for a record and on
 a window is an `Aggregate` or a `WindowFunction`. `wasmill_sdk.testing` runs all three natively.
 """
 
-from ._context import MAIN, Context, Output
+from ._context import Context, Output
 from ._roles import Aggregate, Operator, Window, WindowFunction, export
 from ._setup import Counter, Gauge, Setup, StateOptions
 from ._state import AggregatingState, ListState, MapState, ReducingState, ValueState
 from ._time import Domain, Duration, Timer, millis
 
 __all__ = [
-    "MAIN",
     "Aggregate",
     "AggregatingState",
     "Context",

@@ -1,10 +1,13 @@
 """The encodings that all SDKs share: compact JSON for values, and tagged map keys."""
 
 import json
+import re
 from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
 _SIGN = 1 << 63
+# What JSON makes of a dict's key that is a number, a bool or `None`.
+_may_be_lossy = re.compile(rb'"(?:[-0-9][-+.0-9e]*|true|false|null)":').search
 
 
 def _refuse_value(value: object) -> NoReturn:
@@ -23,9 +26,27 @@ _decoder = json.JSONDecoder(parse_constant=_refuse_constant)
 _scan: Callable[[str, int], tuple[Any, int]] = _decoder.scan_once  # type: ignore[attr-defined]
 
 
-def encode(value: Any) -> bytes:
+def encode_record(value: Any) -> bytes:
     """Compact JSON. NaN and the infinities are refused, and a lone surrogate stays an escape."""
     return "".join(_chunks(value, 0)).encode("utf-8", "backslashreplace")
+
+
+def encode(value: Any) -> bytes:
+    """A value that will be read back. A dict whose keys would no longer find their entries is refused."""
+    data = encode_record(value)
+    if data[0] in b"[{" and _may_be_lossy(data):
+        _check_keys(value)
+    return data
+
+
+def _check_keys(value: Any) -> None:
+    if isinstance(value, dict):
+        for key in value:
+            if not isinstance(key, str):
+                raise TypeError(f"a dict with the key {key!r} cannot be stored as JSON, whose keys are text")
+    for inner in value.values() if isinstance(value, dict) else value:
+        if isinstance(inner, (dict, list, tuple)):
+            _check_keys(inner)
 
 
 def decode(data: bytes, what: str) -> Any:
@@ -56,7 +77,12 @@ def decode_key(text: bytes) -> Any:
 def encode_map_key(key: Any) -> bytes:
     """A tag byte, and a body that sorts as the key does."""
     if isinstance(key, str):
-        return b"s" + key.encode()
+        try:
+            return b"s" + key.encode()
+        except UnicodeEncodeError:
+            raise ValueError(f"the map key {key!r} has half of a surrogate pair") from None
+    if isinstance(key, float) and key.is_integer() and -_SIGN <= key < _SIGN:
+        key = int(key)
     if isinstance(key, int) and not isinstance(key, bool) and -_SIGN <= key < _SIGN:
         return b"i" + (key + _SIGN).to_bytes(8, "big")
     return b"j" + encode(key)

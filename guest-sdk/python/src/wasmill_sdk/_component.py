@@ -19,6 +19,8 @@ from ._stack import describe
 P = ParamSpec("P")
 R = TypeVar("R")
 
+# `main.py` may choose another level.
+logging.root.setLevel(logging.INFO)
 try:
     _choices = roles.exported(vars(importlib.import_module("main")).values())
 except Exception as error:
@@ -87,9 +89,8 @@ class Lifecycle:
     @_call
     def open(self) -> None:
         global _guest
-        # A level that `main.py` has chosen is kept. Its handlers would print each line a second time.
-        level = logging.root.level
-        logging.basicConfig(handlers=[_Log()], level=min(level, logging.INFO), force=True)
+        # The handlers that `main.py` has set would print each line a second time.
+        logging.basicConfig(handlers=[_Log()], force=True)
         config = decode(setup.config().encode(), "the config")
         _guest = Guest(roles.choose(_choices, config), config)
         _declare(_guest)

@@ -1,20 +1,32 @@
 """The record or timer that is being handled, and what its `on-batch` call has done so far."""
 
-from typing import Any, NewType
+from typing import Any
 
 from . import _wire as wire
-from ._codec import decode_key, encode
+from ._codec import decode_key, encode_record
 from ._time import Domain
 from ._wire import EMIT, HEADER, NO_SLOT, NO_TIME, TIME, Host
 
-Output = NewType("Output", int)
-"""A side output, from `Setup.output`."""
-
-MAIN = Output(0)
-"""The main output."""
-
 _header = HEADER.pack
 _TARGETS = {"event": 0, "processing": 1}
+
+
+class Output:
+    """A side output, from `Setup.output`."""
+
+    def __init__(self, number: int) -> None:
+        self._id = number
+
+
+def output_id(output: Output) -> int:
+    if isinstance(output, Output):
+        return output._id
+    raise TypeError(f"a side output must be what `setup.output` returned, not {output!r}")
+
+
+def raw_bytes(record: bytes) -> bytes:
+    """The length of another kind of buffer may not count bytes, and the bindings take none."""
+    return record if type(record) is bytes else bytes(memoryview(record))
 
 
 def no_key(user: str) -> RuntimeError:
@@ -81,14 +93,17 @@ class Context:
         """The host's wall clock."""
         return self._now
 
-    def emit(self, record: Any, output: Output = MAIN) -> None:
-        """Emits a record as JSON. It carries the time of the current record or timer."""
-        data = encode(record)
-        self._commands += _header(EMIT, output, self._index, len(data), 0) + data
+    def emit(self, record: Any, output: Output | None = None) -> None:
+        """Emits a record as JSON. It carries the time of the current record or event-time timer.
 
-    def emit_raw(self, record: bytes, output: Output = MAIN) -> None:
+        From a processing-time timer it has the earliest time that is not late.
+        """
+        data, target = encode_record(record), 0 if output is None else output_id(output)
+        self._commands += _header(EMIT, target, self._index, len(data), 0) + data
+
+    def emit_raw(self, record: bytes, output: Output | None = None) -> None:
         """Emits bytes as they are."""
-        self._command(EMIT, output, record)
+        self._command(EMIT, 0 if output is None else output_id(output), raw_bytes(record))
 
     def emit_watermark(self, time: int) -> None:
         """Raises the main output's watermark, if the operator's `time` has `watermark = "guest"`."""
@@ -122,7 +137,19 @@ class Context:
         self._commands.clear()
         self._unseen.clear()
 
+    def _end(self) -> None:
+        """Makes any later use an error, at no cost to the methods. Its commands would be lost in silence."""
+        self.__class__ = _Ended
+
     def _key_text(self) -> bytes:
         if self._key_texts is None:
             self._key_texts = wire.unpack(self._packed_keys)
         return b"" if self._slot == NO_SLOT else self._key_texts[self._slot]
+
+
+class _Ended(Context):
+    def __getattribute__(self, name: str) -> Any:
+        # Debuggers and `isinstance` ask for these.
+        if name.startswith("__"):
+            return super().__getattribute__(name)
+        raise RuntimeError("a `cx` is good only until the method that got it returns")

@@ -5,19 +5,29 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 from . import _wire as wire
-from ._codec import decode, encode
+from ._codec import decode, encode, encode_record
 from ._context import Context
 from ._roles import Aggregate, Code, Operator, Window, WindowFunction
 from ._setup import Setup
-from ._state import returned
+from ._state import fold
 from ._time import Timer
 from ._wire import BROADCAST, EVENT, RECORD, Host
 
 R = TypeVar("R")
 Entry = tuple[str | None, bytes]
 
-_HANDLERS = ("on_record", "on_right", "on_timer", "on_broadcast", "on_window")
+_HANDLERS = ("on_record", "on_right", "on_timer", "on_broadcast", "on_window", "restore")
 _DEFERRING = (inspect.isgeneratorfunction, inspect.iscoroutinefunction, inspect.isasyncgenfunction)
+
+
+def _deferred(handler: str) -> TypeError:
+    return TypeError(f"{handler} can neither be async nor yield; it must do its work before it returns")
+
+
+def _check_finished(result: object) -> None:
+    """Catches a handler that is async or yields behind a decorator or a helper, and so has not run."""
+    if inspect.isawaitable(result) or inspect.isgenerator(result) or inspect.isasyncgen(result):
+        raise _deferred("a handler")
 
 
 def _selected_records(events: bytes, values: bytes) -> Iterator[Any] | None:
@@ -42,11 +52,13 @@ class Guest:
         self.setup._is_open = False
         for name in _HANDLERS:
             if any(defers(getattr(self.code, name, None)) for defers in _DEFERRING):
-                raise TypeError(f"`{name}` can neither be async nor yield; it hands records to `emit`")
+                raise _deferred(f"`{name}`")
+        if self.keeps_memory and type(self._as(Operator)).restore is Operator.restore:
+            raise TypeError("the operator has `save` but no `restore`, so a job could not resume")
         fields = self.code.fields if isinstance(self.code, Operator) else None
-        if isinstance(fields, str) or not all(isinstance(field, str) for field in fields or ()):
-            raise TypeError(f'`fields` must be a tuple of names, such as ("user",), not {fields!r}')
         self.fields = None if fields is None else list(dict.fromkeys(fields))
+        if isinstance(fields, str) or not all(isinstance(field, str) for field in self.fields or ()):
+            raise TypeError(f'`fields` must be a tuple of names, such as ("user",), not {fields!r}')
 
     @property
     def keeps_memory(self) -> bool:
@@ -60,11 +72,13 @@ class Guest:
                 state._write(cx._commands)
             return handled, bytes(cx._commands)
         finally:
+            cx._end()
             for state in self.setup._values:
                 state._forget()
 
     def _handle(self, cx: Context, events: bytes, values: bytes) -> int:
-        operator = self._as(Operator)
+        # Its handlers may return what their types rule out.
+        operator: Any = self._as(Operator)
         on_record, on_right, read = operator.on_record, operator.on_right, self._read
         parsed = None if self.fields is None or operator.raw else _selected_records(events, values)
         index = 0
@@ -75,17 +89,26 @@ class Guest:
             cx._time, cx._watermark = time, watermark
             if kind == RECORD:
                 record = next(parsed) if parsed else read(values[start : start + length])
-                (on_right if is_right else on_record)(record, cx)
+                result = (on_right if is_right else on_record)(record, cx)
             elif kind == BROADCAST:
-                operator.on_broadcast(read(values[start : start + length]), cx)
-            elif (slot, kind - wire.EVENT_TIMER, time) not in cx._cancelled:
-                operator.on_timer(Timer(time, "event" if kind == wire.EVENT_TIMER else "processing"), cx)
+                result = operator.on_broadcast(read(values[start : start + length]), cx)
+            elif (slot, kind - wire.EVENT_TIMER, time) in cx._cancelled:
+                result = None
+            else:
+                timer = Timer(time, "event" if kind == wire.EVENT_TIMER else "processing")
+                result = operator.on_timer(timer, cx)
+            if result is not None:
+                _check_finished(result)
             index += 1
         return index
 
     def save(self) -> list[Entry]:
         entries = []
-        for key, value in self._as(Operator).save():
+        for entry in self._as(Operator).save():
+            # A key of two characters would pass for a pair.
+            if isinstance(entry, str):
+                raise TypeError("`save` must give pairs of a key and a value, such as a dict's `items()`")
+            key, value = entry
             if key is not None:
                 if not isinstance(key, str):
                     raise TypeError(f"save what `cx.key_json` gives as an entry's key, not {key!r}")
@@ -104,15 +127,15 @@ class Guest:
         code: Aggregate[Any] = self._as(Aggregate)
         folded = decode(accumulator, "the accumulator")
         for record in records:
-            folded = returned(code.add(folded, self._read(record)), "add")
+            folded = fold(code.add, folded, self._read(record), "add")
         return encode(folded)
 
     def merge(self, *parts: bytes) -> bytes:
         first, second = (decode(part, "the accumulator") for part in parts)
-        return encode(returned(self._as(Aggregate).merge(first, second), "merge"))
+        return encode(fold(self._as(Aggregate).merge, first, second, "merge"))
 
     def result(self, accumulator: bytes) -> bytes:
-        return encode(self._as(Aggregate).result(decode(accumulator, "the accumulator")))
+        return encode_record(self._as(Aggregate).result(decode(accumulator, "the accumulator")))
 
     def on_window(
         self,
@@ -121,7 +144,8 @@ class Guest:
         next_page: Callable[[], list[bytes]],
         emit: Callable[[int, bytes], None],
     ) -> None:
-        self._as(WindowFunction).on_window(Window(key, bounds, next_page, emit, self.code.raw))
+        code: Any = self._as(WindowFunction)
+        _check_finished(code.on_window(Window(key, bounds, next_page, emit, code.raw)))
 
     def _read(self, record: bytes) -> Any:
         return record if self.code.raw else decode(record, "the record")

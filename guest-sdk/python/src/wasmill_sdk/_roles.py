@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, ClassVar, Generic, TypeVar, overload
 
-from ._codec import decode, decode_key, encode
-from ._context import MAIN, Context, Output
+from ._codec import decode, decode_key, encode_record
+from ._context import Context, Output, output_id, raw_bytes
 from ._setup import Setup
 from ._time import Timer
 
@@ -31,7 +31,10 @@ class Operator(Code, ABC):
     """
 
     fields: Sequence[str] | None = None
-    """The top-level fields that it reads. The host then sends only those, which is much cheaper."""
+    """The fields that it reads. The host then sends only those, which is much cheaper.
+
+    A nested one is asked for as `"a.b"`, and arrives under that name.
+    """
 
     @abstractmethod
     def on_record(self, record: Any, cx: Context, /) -> None:
@@ -103,14 +106,13 @@ class Window:
         """Its records in order of arrival, fetched a page at a time. Each is given only once."""
         self._emit = emit
 
-    def emit(self, record: Any, output: Output = MAIN) -> None:
+    def emit(self, record: Any, output: Output | None = None) -> None:
         """Emits a record as JSON. It carries the window's time."""
-        self._emit(output, encode(record))
+        self.emit_raw(encode_record(record), output)
 
-    def emit_raw(self, record: bytes, output: Output = MAIN) -> None:
+    def emit_raw(self, record: bytes, output: Output | None = None) -> None:
         """Emits bytes as they are."""
-        # Any other type would trap in the bindings, with no Python stack.
-        self._emit(output, bytes(memoryview(record)))
+        self._emit(0 if output is None else output_id(output), raw_bytes(record))
 
 
 class WindowFunction(Code, ABC):

@@ -67,7 +67,7 @@ class Gauge:
 class Setup:
     """Gives an operator its config, and takes its declarations during `__init__`.
 
-    A state's name finds it again in a checkpoint.
+    A state's name finds it again in a checkpoint. An output or metric that is declared again is the same one.
     """
 
     def __init__(self, config: dict[str, Any]) -> None:
@@ -119,8 +119,9 @@ class Setup:
     def output(self, name: str) -> Output:
         """Declares a side output, which the manifest reads as `OPERATOR.name`."""
         self._check_open(name)
-        self._outputs.append(name)
-        return Output(len(self._outputs))
+        if name not in self._outputs:
+            self._outputs.append(name)
+        return Output(self._outputs.index(name) + 1)
 
     def counter(self, name: str) -> Counter:
         """Declares a figure that only grows."""
@@ -133,6 +134,8 @@ class Setup:
         return self._gauges.setdefault(name, Gauge())
 
     def _check_open(self, name: str) -> None:
+        if not isinstance(name, str):
+            raise TypeError("a declaration takes a name as its first argument")
         if not self._is_open:
             raise RuntimeError(f"`{name}` must be declared in `__init__`")
 

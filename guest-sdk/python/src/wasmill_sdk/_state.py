@@ -23,6 +23,8 @@ Kind = Literal["value", "list", "map", "reducing", "aggregating", "split_list", 
 
 # How many entries or elements are asked for at once.
 _PAGE = 256
+# Tells a state that is not set from one that holds `None`.
+_UNSET: Any = object()
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,13 @@ class Declaration:
     def migrate(self, version: int, value: bytes) -> bytes:
         if version not in self.migrations:
             raise ValueError(f"{self.label} has no migration from version {version}")
-        return encode(self.migrations[version](decode(value, f"version {version} of {self.label}")))
+        what = f"version {version} of {self.label}"
+        old = decode(value, what)
+        new = self.migrations[version](old)
+        # `None` is a value like any other, unless the function has put its work into its argument.
+        if new is None and old != decode(value, what):
+            raise TypeError(f"the migration from {what} must return the new value")
+        return encode(new)
 
 
 class ValueState(Generic[T]):
@@ -136,8 +144,8 @@ class ReducingState(_Folding[T]):
 
     def add(self, cx: Context, value: T) -> None:
         """Folds a value in. The first is kept as it is."""
-        earlier = self._value.get(cx)
-        self._value.set(cx, value if earlier is None else self._reduce(earlier, value))
+        earlier = self._value.get(cx, _UNSET)
+        self._value.set(cx, value if earlier is _UNSET else fold(self._reduce, earlier, value, "reduce"))
 
 
 class AggregatingState(_Folding[T], Generic[T, In]):
@@ -149,15 +157,16 @@ class AggregatingState(_Folding[T], Generic[T, In]):
 
     def add(self, cx: Context, value: In) -> None:
         """Folds an input in."""
-        earlier = self._value.get(cx)
-        self._value.set(cx, returned(self._add(self._create() if earlier is None else earlier, value), "add"))
+        earlier = self._value.get(cx, _UNSET)
+        self._value.set(cx, fold(self._add, self._create() if earlier is _UNSET else earlier, value, "add"))
 
 
-def returned(accumulator: T, function: str) -> T:
-    """Catches a function that changes its accumulator in place, which would otherwise lose it."""
-    if accumulator is None:
-        raise TypeError(f"`{function}` must return the accumulator")
-    return accumulator
+def fold(function: Callable[[T, In], T], accumulator: T, value: In, name: str) -> T:
+    """Calls a function, and catches one that changes its accumulator in place but does not return it."""
+    folded = function(accumulator, value)
+    if folded is None and accumulator is not None:
+        raise TypeError(f"`{name}` must return the accumulator")
+    return folded
 
 
 class _Collection:
@@ -221,6 +230,7 @@ class MapState(_Collection, Generic[K, T]):
     """An ordered map for each key, from `Setup.map`, or one for all instances, from `Setup.broadcast`.
 
     Map keys that are integers sort by value and text by its UTF-8 bytes. Any other sorts by its JSON.
+    A float with a whole value within 64 bits is that integer's key, and comes back as an `int`.
     """
 
     @overload
@@ -240,7 +250,7 @@ class MapState(_Collection, Generic[K, T]):
 
     def set(self, cx: Context, key: K, value: T) -> None:
         """Sets the value under `key`."""
-        self._write(cx, wire.MAP_PUT, encode_map_key(key), encode(value))
+        self._write(cx, wire.MAP_SET, encode_map_key(key), encode(value))
 
     def remove(self, cx: Context, key: K) -> None:
         """Removes the entry under `key`, if there is one."""

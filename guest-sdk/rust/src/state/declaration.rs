@@ -7,7 +7,8 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 
 use super::Stored;
-use crate::error::{Result, parse};
+use crate::error::Result;
+use crate::parse::parse;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -72,11 +73,10 @@ impl Declaration {
     }
 
     pub fn migrate(&self, version: u32, value: &[u8]) -> Result<Vec<u8>> {
-        let migration = version.try_into().ok().and_then(|version| self.migrations.get(&version));
-        migration
-            .ok_or_else(|| format!("the state `{}` has no migration from version {version}", self.name))?(
-            value,
-        )
+        match version.try_into().ok().and_then(|version| self.migrations.get(&version)) {
+            Some(migration) => migration(value),
+            None => Err(format!("the state `{}` has no migration from version {version}", self.name).into()),
+        }
     }
 }
 
@@ -111,7 +111,7 @@ impl<T: Stored> State<T> {
     }
 
     /// Makes each value, element or entry of a keyed state expire when the watermark is `ttl` past
-    /// the record that last wrote it.
+    /// the record that last wrote it, or past the watermark that it met if that was later.
     pub fn event_time_ttl(self, ttl: impl Into<Duration>) -> Self {
         self.ttl(ttl.into(), Domain::Event)
     }
@@ -135,7 +135,8 @@ impl<T: Stored> State<T> {
     }
 
     /// Says how a value of an earlier version becomes one of the current version. It is called when
-    /// such a value is read.
+    /// such a value is read. A value that is not written anew keeps its version, so every later
+    /// version needs this migration too.
     pub fn migrate_from<Old: DeserializeOwned>(
         mut self,
         version: u16,

@@ -14,7 +14,8 @@ use crate::writer;
 /// An ordered map for each key, from [`Setup::map`](crate::Setup::map), or one that all instances
 /// hold, from [`Setup::broadcast`](crate::Setup::broadcast).
 ///
-/// Map keys that are integers sort by value and text by its bytes. Any other type sorts by its JSON.
+/// Map keys that are integers within an `i64` sort by value, and text by its bytes. A float with such a
+/// value is that integer's key. Any other key sorts by its JSON, after the integers.
 ///
 /// # Panics
 /// The methods of a keyed map panic if there is no key. Writing to a broadcast map panics outside
@@ -50,7 +51,7 @@ impl<K: Stored, V: Stored> MapState<K, V> {
     where
         K: Borrow<Q>,
     {
-        self.write(cx, code::MAP_PUT, key, Some(value))
+        self.write(cx, code::MAP_SET, key, Some(value))
     }
 
     /// Changes the value under `key`, starting from the default if there is none, and returns the

@@ -22,9 +22,7 @@ pub(crate) fn encode<K: Serialize + ?Sized>(key: &K, out: &mut Vec<u8>) -> serde
             out.splice(tag.., [b's'].into_iter().chain(text.bytes()));
         }
         json => {
-            if let Some(integer) =
-                plain::parse::<i64>(json).or_else(|| str::from_utf8(json).ok()?.parse().ok())
-            {
+            if let Some(integer) = plain::parse::<i64>(json).or_else(|| whole_number(json)) {
                 out.truncate(tag);
                 out.push(b'i');
                 out.extend_from_slice(&(integer ^ i64::MIN).to_be_bytes());
@@ -32,6 +30,17 @@ pub(crate) fn encode<K: Serialize + ?Sized>(key: &K, out: &mut Vec<u8>) -> serde
         }
     }
     Ok(())
+}
+
+/// The value of an integer or a whole float, if it is within an `i64`. Not all languages tell the two apart.
+fn whole_number(json: &[u8]) -> Option<i64> {
+    const LOWEST: f64 = i64::MIN as f64;
+    let text = str::from_utf8(json).ok()?;
+    if !text.contains(['.', 'e', 'E']) {
+        return text.parse().ok();
+    }
+    let float: f64 = text.parse().ok()?;
+    (float.fract() == 0.0 && (LOWEST..-LOWEST).contains(&float)).then_some(float as i64)
 }
 
 pub(crate) fn decode<K: DeserializeOwned>(key: &[u8]) -> serde_json::Result<K> {
@@ -69,6 +78,26 @@ mod tests {
             assert_eq!(out, [b"before", bytes].concat(), "{key}");
             assert_eq!(decode::<Value>(bytes).unwrap(), key);
         }
+    }
+
+    fn encoded(key: impl Serialize) -> Vec<u8> {
+        let mut out = Vec::new();
+        encode(&key, &mut out).unwrap();
+        out
+    }
+
+    #[test]
+    fn a_whole_float_is_the_integer_and_comes_back_as_a_float() {
+        for integer in [2, 0, -7, 1 << 62, i64::MIN] {
+            assert_eq!(encoded(integer as f64), encoded(integer));
+            assert_eq!(decode::<f64>(&encoded(integer)).unwrap(), integer as f64);
+        }
+        assert_eq!(encoded(-0.0), encoded(0));
+        for float in [2.0_f32, 123_456_790.0, 1.1e18] {
+            assert_eq!(decode::<f32>(&encoded(float)).unwrap(), float);
+        }
+        assert_eq!(encoded(-(i64::MIN as f64))[0], b'j');
+        assert_eq!(encoded(i128::from(i64::MIN) - 1), b"j-9223372036854775809");
     }
 
     #[test]

@@ -19,7 +19,8 @@ pub(crate) use value::Cache;
 pub use value::ValueState;
 
 use crate::context::Context;
-use crate::error::{Error, Result, parse};
+use crate::error::{Error, Result};
+use crate::parse::parse;
 use crate::wire::{code, kind};
 
 /// How many entries or elements are asked for at once.

@@ -22,6 +22,8 @@
 //! ```
 
 mod harness;
+mod open;
+mod plan;
 mod record;
 mod store;
 mod window;

@@ -1,6 +1,9 @@
 //! A test's input.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
+use serde_json::value::RawValue;
 
 use super::to_json;
 use crate::time::{NO_TIME, Timestamp};
@@ -41,9 +44,9 @@ impl Record {
         Self { kind: kind::BROADCAST, ..Self::new(value) }
     }
 
-    /// Gives it a key: text, a number, or a tuple for several fields.
+    /// Gives it a key: text, a number, or a tuple for several fields. `()` stands for none.
     pub fn key(self, key: impl Serialize) -> Self {
-        Self { key: Some(to_json(key)), ..self }
+        Self { key: Some(to_json(key)).filter(|key| key != "null"), ..self }
     }
 
     /// Gives it a time.
@@ -60,4 +63,17 @@ impl Record {
     pub fn right(self) -> Self {
         Self { right: true, ..self }
     }
+
+    /// Leaves only these fields, as the host does. What is not JSON stays, for the operator to refuse.
+    pub(super) fn select(&mut self, fields: &[&str]) {
+        if let (kind::RECORD, Ok(whole)) = (self.kind, serde_json::from_slice::<&RawValue>(&self.value)) {
+            let find = |name| member(whole, name).or_else(|| str::split(name, '.').try_fold(whole, member));
+            let found: BTreeMap<_, _> = fields.iter().filter_map(|&name| Some((name, find(name)?))).collect();
+            self.value = to_json(found).into_bytes();
+        }
+    }
+}
+
+fn member<'a>(object: &'a RawValue, name: &str) -> Option<&'a RawValue> {
+    serde_json::from_str::<BTreeMap<String, &RawValue>>(object.get()).ok()?.remove(name)
 }

@@ -1,62 +1,113 @@
 //! The host's side of the batch door, in memory.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use crate::setup::Setup;
-use crate::state::{Domain, Kind};
+use super::plan::{KeyedTimer, Step};
+use crate::error::Result;
+use crate::guest::Guest;
+use crate::state::{Declaration, Domain};
 use crate::time::{NO_TIME, Timer, Timestamp};
-use crate::wire::{ABSENT, EVENT_BYTES, Event, HEADER_BYTES, Host, bytes_at, code};
+use crate::wire::{ABSENT, Batch, Event, HEADER_BYTES, Host, NO_SLOT, bytes_at, code};
 
 /// A value, a list element or a map value.
 #[derive(Clone)]
-pub(super) struct Cell {
-    pub value: Vec<u8>,
-    pub version: u16,
+struct Cell {
+    value: Vec<u8>,
+    version: u16,
     expiry: Option<(Domain, Timestamp)>,
 }
 
-/// Everything that a failed call must leave as it was.
+impl Cell {
+    fn read(&self, state: &Declaration) -> Result<Vec<u8>> {
+        if self.version == state.version {
+            return Ok(self.value.clone());
+        }
+        state.migrate(self.version.into(), &self.value)
+    }
+}
+
+/// All the states of an operator.
 #[derive(Clone, Default)]
 pub(super) struct Store {
     /// By state name and key, then by map key or list position. A single value's is empty.
-    pub cells: BTreeMap<(String, String), BTreeMap<Vec<u8>, Cell>>,
-    pub timers: BTreeSet<(Timer, String)>,
-    /// By the output's name, which is empty for the main one.
-    pub outputs: BTreeMap<String, Vec<Vec<u8>>>,
-    pub emitted_watermark: Option<Timestamp>,
+    cells: BTreeMap<(String, String), BTreeMap<Vec<u8>, Cell>>,
     next_position: u64,
 }
 
+/// Where the cells of a state and key are.
+fn place(state: &Declaration, key: Option<&str>) -> (String, String) {
+    (state.name.clone(), key.filter(|_| state.kind.is_keyed()).unwrap_or_default().to_owned())
+}
+
 impl Store {
-    /// The cells of a state and key that have not expired.
+    /// The cells of a state and key that have not expired, in the state's version.
     pub fn live(
         &self,
-        place: &(String, String),
+        state: &Declaration,
+        key: Option<&str>,
         watermark: Timestamp,
         now: Timestamp,
     ) -> Vec<(Vec<u8>, Vec<u8>)> {
-        let cells = self.cells.get(place).into_iter().flatten();
+        let cells = self.cells.get(&place(state, key)).into_iter().flatten();
         let live = cells.filter(|(_, cell)| match cell.expiry {
             Some((Domain::Event, expiry)) => watermark < expiry,
             Some((Domain::Processing, expiry)) => now < expiry,
             None => true,
         });
-        live.map(|(key, cell)| (key.clone(), cell.value.clone())).collect()
+        live.map(|(key, cell)| (key.clone(), cell.read(state).expect("the upgrade has tried it"))).collect()
+    }
+
+    /// Checks that every value of a state can be read. As in a job, it is migrated at each read.
+    pub fn try_migration(&self, state: &Declaration) -> Result {
+        let owned = self.cells.iter().filter(|((name, _), _)| *name == state.name);
+        owned.flat_map(|(_, cells)| cells.values()).try_for_each(|cell| cell.read(state).map(drop))
+    }
+
+    /// Makes one `on-batch` call, which changes nothing if it fails. Returns how many steps it handled.
+    pub fn call(&mut self, guest: &Guest, steps: &[Step], now: Timestamp) -> Result<(usize, Vec<Effect>)> {
+        let (mut events, mut values, mut firsts) = (Vec::new(), Vec::<u8>::new(), Vec::<&Step>::new());
+        for step in steps {
+            let slot = step.key.as_ref().map_or(NO_SLOT, |_| {
+                let slot = firsts.iter().position(|first| first.key == step.key).unwrap_or(firsts.len());
+                firsts.extend((slot == firsts.len()).then_some(step));
+                slot as u32
+            });
+            let (start, length) = (values.len() as u32, step.value.len() as u32);
+            events.extend(encode(Event { slot, start, length, ..step.event }));
+            values.extend(&step.value);
+        }
+        let keys = pack(firsts.iter().map(|first| first.key.as_ref()));
+        let (store, effects) = (self.clone().into(), RefCell::default());
+        let host = Transaction { states: &guest.setup.states, steps, firsts, now, store, effects };
+        let (handled, commands) =
+            guest.on_batch(&host, Batch { events: &events, keys: &keys, values: &values, now })?;
+        host.apply(&commands);
+        *self = host.store.into_inner();
+        Ok((handled as usize, host.effects.into_inner()))
     }
 }
 
-/// One `on-batch` call, which works on a copy of the store.
-pub(super) struct Transaction<'a> {
-    pub setup: &'a Setup,
-    pub events: &'a [Event],
-    pub keys: &'a [&'a str],
-    pub now: Timestamp,
-    pub store: RefCell<Store>,
-    pub cancelled: RefCell<BTreeSet<(Timer, String)>>,
+/// What a call does beside changing state.
+pub(super) enum Effect {
+    Emit { output: u16, record: Vec<u8> },
+    EmitWatermark(Timestamp),
+    SetTimer(KeyedTimer),
+    CancelTimer(KeyedTimer),
 }
 
-pub(super) fn pack<T: AsRef<[u8]>>(items: impl IntoIterator<Item = Option<T>>) -> Vec<u8> {
+/// One `on-batch` call, which works on a copy of the store.
+struct Transaction<'a> {
+    states: &'a [Declaration],
+    steps: &'a [Step],
+    /// The first step of each slot.
+    firsts: Vec<&'a Step>,
+    now: Timestamp,
+    store: RefCell<Store>,
+    effects: RefCell<Vec<Effect>>,
+}
+
+fn pack<T: AsRef<[u8]>>(items: impl IntoIterator<Item = Option<T>>) -> Vec<u8> {
     let mut list = Vec::new();
     for item in items {
         let item = item.as_ref().map(AsRef::as_ref);
@@ -66,93 +117,84 @@ pub(super) fn pack<T: AsRef<[u8]>>(items: impl IntoIterator<Item = Option<T>>) -
     list
 }
 
-pub(super) fn encode_event(event: &Event) -> [u8; EVENT_BYTES] {
+fn encode(event: Event) -> Vec<u8> {
     let times = [event.time, event.watermark].map(i64::to_le_bytes).concat();
     let places = [event.slot, event.start, event.length].map(u32::to_le_bytes).concat();
     let kinds = [event.kind, event.input].map(u16::to_le_bytes).concat();
-    bytes_at(&[times, places, kinds].concat(), 0)
+    [times, places, kinds].concat()
 }
 
 impl Transaction<'_> {
-    fn key(&self, event: &Event) -> String {
-        self.keys[event.slot as usize].to_owned()
+    fn live(&self, state: u16, step: &Step) -> impl Iterator<Item = (Vec<u8>, Vec<u8>)> {
+        let state = &self.states[usize::from(state)];
+        self.store.borrow().live(state, step.key.as_deref(), step.reads_at(), self.now).into_iter()
     }
 
-    fn place(&self, state: u16, event: &Event) -> (String, String) {
-        let state = &self.setup.states[usize::from(state)];
-        (state.name.clone(), if state.kind.is_keyed() { self.key(event) } else { String::new() })
-    }
-
-    fn live(&self, state: u16, event: &Event) -> impl Iterator<Item = (Vec<u8>, Vec<u8>)> {
-        self.store.borrow().live(&self.place(state, event), event.watermark, self.now).into_iter()
-    }
-
-    fn put(&self, state: u16, event: &Event, key: &[u8], value: &[u8]) {
-        let declared = &self.setup.states[usize::from(state)];
-        let expiry = declared.ttl.map(|(millis, domain)| {
-            let start = if domain == Domain::Event { event.time.max(event.watermark) } else { self.now };
+    fn cell(&self, state: &Declaration, step: &Step, value: &[u8]) -> Cell {
+        let expiry = state.ttl.map(|(millis, domain)| {
+            let start = if domain == Domain::Event { step.writes_at() } else { self.now };
             assert!(
                 start != NO_TIME,
                 "the state `{}` expires in event time, so records need a time",
-                declared.name
+                state.name
             );
             (domain, start.saturating_add_unsigned(millis))
         });
-        let mut store = self.store.borrow_mut();
-        store.next_position += 1;
-        let in_list = matches!(declared.kind, Kind::List | Kind::SplitList | Kind::UnionList);
-        let key = if in_list { store.next_position.to_be_bytes().to_vec() } else { key.to_vec() };
-        let cell = Cell { value: value.to_vec(), version: declared.version, expiry };
-        store.cells.entry(self.place(state, event)).or_default().insert(key, cell);
+        Cell { value: value.to_vec(), version: state.version, expiry }
     }
 
-    fn command(&self, code: u16, target: u16, event: &Event, a: &[u8], b: &[u8]) {
-        let time = || i64::from_le_bytes(bytes_at(a, 0));
-        let timer =
-            || (if target == 0 { Timer::Event(time()) } else { Timer::Processing(time()) }, self.key(event));
-        let store = || self.store.borrow_mut();
+    fn write(&self, code: u16, state: &Declaration, step: &Step, a: &[u8], b: &[u8]) {
+        let Store { cells, next_position } = &mut *self.store.borrow_mut();
+        let cells = cells.entry(place(state, step.key.as_deref())).or_default();
         match code {
-            code::EMIT => {
-                let name = target.checked_sub(1).map_or("", |side| &self.setup.outputs[usize::from(side)]);
-                store().outputs.entry(name.to_owned()).or_default().push(a.to_vec());
+            code::SET_VALUE => drop(cells.insert(Vec::new(), self.cell(state, step, a))),
+            code::MAP_SET => drop(cells.insert(a.to_vec(), self.cell(state, step, b))),
+            code::MAP_REMOVE => drop(cells.remove(a)),
+            code::LIST_APPEND => {
+                *next_position += 1;
+                cells.insert(next_position.to_be_bytes().to_vec(), self.cell(state, step, a));
             }
-            code::SET_VALUE | code::LIST_APPEND => self.put(target, event, &[], a),
-            code::MAP_PUT => self.put(target, event, a, b),
-            code::CLEAR => drop(store().cells.remove(&self.place(target, event))),
-            code::MAP_REMOVE => drop(store().cells.entry(self.place(target, event)).or_default().remove(a)),
-            code::SET_TIMER => drop(store().timers.insert(timer())),
-            code::CANCEL_TIMER => {
-                store().timers.remove(&timer());
-                self.cancelled.borrow_mut().insert(timer());
-            }
-            code::EMIT_WATERMARK => {
-                let highest = &mut store().emitted_watermark;
-                *highest = Some(time()).max(*highest);
-            }
+            code::CLEAR => cells.clear(),
             _ => unreachable!("the SDK gives no command {code}"),
         }
+    }
+
+    fn command(&self, code: u16, target: u16, step: &Step, a: &[u8], b: &[u8]) {
+        let time = || i64::from_le_bytes(bytes_at(a, 0));
+        let timer = || {
+            let timer = if target == 0 { Timer::Event(time()) } else { Timer::Processing(time()) };
+            (timer, step.key.clone().expect("the SDK sets no timer without a key"))
+        };
+        let effect = match code {
+            code::EMIT => Effect::Emit { output: target, record: a.to_vec() },
+            code::EMIT_WATERMARK => Effect::EmitWatermark(time()),
+            code::SET_TIMER if step.is_ending => return,
+            code::SET_TIMER => Effect::SetTimer(timer()),
+            code::CANCEL_TIMER => Effect::CancelTimer(timer()),
+            _ => return self.write(code, &self.states[usize::from(target)], step, a, b),
+        };
+        self.effects.borrow_mut().push(effect);
     }
 }
 
 impl Host for Transaction<'_> {
     fn read_values(&self, state: u16, slot: u32) -> Vec<u8> {
-        const READ_AHEAD: u32 = 3;
-        let firsts =
-            (slot..slot + READ_AHEAD).map_while(|slot| self.events.iter().find(|event| event.slot == slot));
-        pack(firsts.map(|event| self.live(state, event).next().map(|(_, value)| value)))
+        const READ_AHEAD: usize = 3;
+        let firsts = self.firsts[slot as usize..].iter().take(READ_AHEAD);
+        pack(firsts.map(|step| self.live(state, step).next().map(|(_, value)| value)))
     }
 
     fn map_get(&self, state: u16, event: u32, key: &[u8]) -> Option<Vec<u8>> {
-        self.live(state, &self.events[event as usize]).find(|entry| entry.0 == key).map(|(_, value)| value)
+        self.live(state, &self.steps[event as usize]).find(|entry| entry.0 == key).map(|(_, value)| value)
     }
 
     fn map_page(&self, state: u16, event: u32, start: &[u8], limit: u32) -> Vec<u8> {
-        let entries = self.live(state, &self.events[event as usize]).filter(|(key, _)| **key >= *start);
+        let entries = self.live(state, &self.steps[event as usize]).filter(|(key, _)| **key >= *start);
         pack(entries.take(limit as usize).flat_map(|(key, value)| [Some(key), Some(value)]))
     }
 
     fn list_page(&self, state: u16, event: u32, cursor: u64, limit: u32) -> (Vec<u8>, Option<u64>) {
-        let mut elements = self.live(state, &self.events[event as usize]).skip(cursor as usize);
+        let mut elements = self.live(state, &self.steps[event as usize]).skip(cursor as usize);
         let page = pack(elements.by_ref().take(limit as usize).map(|(_, value)| Some(value)));
         (page, elements.next().map(|_| cursor + u64::from(limit)))
     }
@@ -162,7 +204,7 @@ impl Host for Transaction<'_> {
             let [code, target] = [0, 2].map(|offset| u16::from_le_bytes(bytes_at(header, offset)));
             let [event, a, b] =
                 [4, 8, 12].map(|offset| u32::from_le_bytes(bytes_at(header, offset)) as usize);
-            self.command(code, target, &self.events[event], &rest[..a], &rest[a..a + b]);
+            self.command(code, target, &self.steps[event], &rest[..a], &rest[a..a + b]);
             commands = &rest[a + b..];
         }
     }

@@ -6,10 +6,11 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::Value;
 
+use super::open::open;
 use super::{from_json, to_json};
 use crate::context::Output;
 use crate::error::Result;
-use crate::guest::{Guest, Role};
+use crate::guest::Role;
 use crate::time::Timestamp;
 use crate::window::{Aggregate, WindowFunction, WindowHost};
 
@@ -23,15 +24,19 @@ pub fn aggregate<A: Aggregate>(
     config: impl Serialize,
     records: impl IntoIterator<Item = impl Serialize>,
 ) -> Result<Value> {
-    let guest = Guest::open(<A as Role<[(); 1]>>::start, to_json(config))?;
+    let guest = open(<A as Role<[(); 1]>>::start, to_json(config))?;
     let (aggregate, records) = (guest.aggregate()?, encode(records));
     let (first, second) = records.split_at(records.len() / 2);
     let [first, second] = [first, second].map(|half| aggregate.add_all(&aggregate.empty()?, half));
-    Ok(from_json(&aggregate.finish(&aggregate.combine(&first?, &second?)?)?))
+    match from_json(&aggregate.finish(&aggregate.combine(&first?, &second?)?)?) {
+        result @ Value::Object(_) => Ok(result),
+        other => Err(format!("the aggregate's result is not a JSON object: {other}").into()),
+    }
 }
 
 /// What a window function emitted.
 #[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct Fired {
     /// The records of the main output.
     pub output: Vec<Value>,
@@ -46,7 +51,7 @@ pub fn fire_window<F: WindowFunction>(
     bounds: Option<(Timestamp, Timestamp)>,
     records: impl IntoIterator<Item = impl Serialize>,
 ) -> Result<Fired> {
-    let guest = Guest::open(<F as Role<[(); 2]>>::start, to_json(config))?;
+    let guest = open(<F as Role<[(); 2]>>::start, to_json(config))?;
     let records = encode(records).into_iter().into();
     let host = Firing { outputs: &guest.setup.outputs, records, fired: RefCell::default() };
     guest.on_window(&host, &to_json(key), bounds)?;

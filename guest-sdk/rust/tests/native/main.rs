@@ -1,6 +1,7 @@
 //! The SDK, through its native harness.
 
 mod records;
+mod setup;
 mod state;
 mod timers;
 mod windows;

@@ -74,7 +74,7 @@ fn errors_name_the_field_or_the_setting() {
 #[test]
 #[should_panic(expected = "the state `total` needs a key")]
 fn keyed_state_without_a_key_says_so() {
-    drop(balance().send([Record::new(json!({"amount": 1}))]));
+    drop(balance().record((), 0, json!({"amount": 1})));
 }
 
 #[test]
@@ -123,6 +123,72 @@ fn two_inputs_select_the_fields_of_both_unless_one_needs_all() {
     assert_eq!(Side::<Payment, Config>::fields(), Some(vec!["amount", "most"]));
     assert_eq!(Side::<Payment, Payment>::fields(), Some(vec!["amount"]));
     assert_eq!(Side::<Payment, Raw>::fields(), None);
+}
+
+/// Asks for `a` alone, and keeps all that it is given.
+struct Selected(Value);
+
+impl Input<'_> for Selected {
+    fn decode(record: &[u8], _: bool) -> Result<Self> {
+        Raw(record).parse().map(Self)
+    }
+
+    fn fields() -> Option<Vec<&'static str>> {
+        Some(vec!["a"])
+    }
+}
+
+struct Echo;
+
+impl Operator for Echo {
+    type Input<'a> = Selected;
+
+    fn open(_: &mut Setup) -> Result<Self> {
+        Ok(Self)
+    }
+
+    fn on_record(&self, Selected(record): Selected, cx: &Context) -> Result {
+        cx.emit(&record)
+    }
+
+    fn on_broadcast(&self, record: Raw<'_>, cx: &Context) -> Result {
+        cx.emit(&(cx.key(), record.parse::<Value>()?))
+    }
+}
+
+#[test]
+fn a_record_has_only_the_selected_fields_and_a_broadcast_one_has_all_and_no_key() {
+    let mut test = Harness::new::<Echo>().unwrap();
+    test.send([r#"{"a":1,"b":2,"a":3}"#, "[1]"].map(Record::raw)).unwrap();
+    test.send([Record::broadcast(json!({"b": 2})).key("k")]).unwrap();
+    assert_eq!(test.output(), [json!({"a": 3}), json!({}), json!([null, {"b": 2}])]);
+}
+
+#[derive(Deserialize)]
+struct Dotted {
+    #[serde(rename = "a.b")]
+    inner: Option<i64>,
+}
+
+struct Nested;
+
+impl Operator for Nested {
+    type Input<'a> = Dotted;
+
+    fn open(_: &mut Setup) -> Result<Self> {
+        Ok(Self)
+    }
+
+    fn on_record(&self, record: Dotted, cx: &Context) -> Result {
+        cx.emit(&record.inner)
+    }
+}
+
+#[test]
+fn a_field_with_dots_is_a_path_or_a_name() {
+    let mut test = Harness::new::<Nested>().unwrap();
+    test.send([r#"{"a":{"b":1,"c":2}}"#, r#"{"a.b":3}"#, r#"{"a":["b"]}"#].map(Record::raw)).unwrap();
+    assert_eq!(test.output(), [json!(1), json!(3), json!(null)]);
 }
 
 struct Tally(RefCell<BTreeMap<String, u64>>);

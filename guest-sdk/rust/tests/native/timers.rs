@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 use wasmill_sdk::testing::{Harness, Record};
 use wasmill_sdk::*;
 
+use crate::message;
+
 #[derive(Clone, Copy, Deserialize, Serialize)]
 enum Step {
     Set(Timestamp),
@@ -91,4 +93,46 @@ fn timers_set_by_timers_fire_until_the_input_ends() {
     test.finish().unwrap();
     assert_eq!(test.output(), ["a Event(400)", "b Event(999)"]);
     assert_eq!(test.timers("a"), []);
+}
+
+/// A record sets the timers that it lists. Each shows the watermark, and then cancels and sets anew
+/// the event-time timer at the config's time.
+struct Restless(Timestamp);
+
+impl Operator for Restless {
+    type Input<'a> = [Vec<Timestamp>; 2];
+
+    fn open(setup: &mut Setup) -> Result<Self> {
+        setup.config().map(Self)
+    }
+
+    fn on_record(&self, [event, processing]: Self::Input<'_>, cx: &Context) -> Result {
+        event.into_iter().for_each(|time| cx.set_timer(Timer::Event(time)));
+        processing.into_iter().for_each(|time| cx.set_timer(Timer::Processing(time)));
+        Ok(())
+    }
+
+    fn on_timer(&self, timer: Timer, cx: &Context) -> Result {
+        cx.cancel_timer(Timer::Event(self.0));
+        cx.set_timer(Timer::Event(self.0));
+        cx.emit(&format!("{timer:?} at {}", cx.watermark()))
+    }
+}
+
+#[test]
+fn processing_timers_fire_first_and_at_the_end_a_cancelled_timer_stays_gone() {
+    let mut test = Harness::with_config::<Restless>(30).unwrap();
+    test.watermark(10).unwrap();
+    test.record("k", 0, json!([[5, 20, 30], [0, 9000]])).unwrap();
+    assert_eq!(test.output(), ["Processing(0) at 10", "Event(5) at 5"]);
+    test.finish().unwrap();
+    assert_eq!(test.output(), ["Processing(9000) at 10", "Event(20) at 20"]);
+}
+
+#[test]
+fn a_timer_that_keeps_setting_itself_is_a_bad_one() {
+    let mut test = Harness::with_config::<Restless>(30).unwrap();
+    test.record("k", 0, json!([[30], []])).unwrap();
+    assert!(message(test.watermark(30)).contains("already due 1000 times"));
+    assert_eq!((test.output().len(), test.timers("k")), (1001, Vec::new()));
 }

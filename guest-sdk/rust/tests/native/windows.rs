@@ -26,7 +26,7 @@ impl Aggregate for Concatenate {
     }
 
     fn result(&self, text: String) -> Result<impl Serialize> {
-        Ok(json!({"text": text}))
+        Ok(if text.is_empty() { json!(null) } else { json!({"text": text}) })
     }
 }
 
@@ -34,6 +34,7 @@ impl Aggregate for Concatenate {
 fn an_aggregate_adds_and_merges_in_order() {
     assert_eq!(aggregate::<Concatenate>((), ["a", "b", "c", "d", "e"]).unwrap(), json!({"text": "abcde"}));
     assert!(message(aggregate::<Concatenate>((), [1])).starts_with("the record: invalid type"));
+    assert!(message(aggregate::<Concatenate>((), [""])).ends_with("not a JSON object: null"));
 }
 
 struct FirstAndRest(Output);

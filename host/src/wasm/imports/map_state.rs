@@ -12,8 +12,8 @@ impl map_state::Host for Host {
         Ok(self.transaction.get(state, Access::Map, 0, &key)?)
     }
 
-    fn put(&mut self, state: u32, key: Vec<u8>, value: Vec<u8>) -> Result<()> {
-        Ok(self.transaction.give(Command { b: &value, ..Command::sole(Code::MapPut, state, &key) })?)
+    fn set(&mut self, state: u32, key: Vec<u8>, value: Vec<u8>) -> Result<()> {
+        Ok(self.transaction.give(Command { b: &value, ..Command::sole(Code::MapSet, state, &key) })?)
     }
 
     fn remove(&mut self, state: u32, key: Vec<u8>) -> Result<()> {

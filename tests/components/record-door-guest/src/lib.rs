@@ -56,7 +56,7 @@ impl Door for Imports<'_> {
             (Code::Clear, "map" | "broadcast") => map_state::clear(target),
             (Code::Clear, "list" | "split-list" | "union-list") => list_state::clear(target),
             (Code::Clear, _) => value_state::clear(target),
-            (Code::Put, _) => map_state::put(target, a, b),
+            (Code::Put, _) => map_state::set(target, a, b),
             (Code::Remove, _) => map_state::remove(target, a),
             (Code::Append, _) => list_state::append(target, a),
             (Code::SetTimer, _) => timers::set(domain, time()),

@@ -50,7 +50,7 @@ pub(crate) fn lookup(state: u32, key: impl Into<Value>) -> Value {
 }
 
 pub(crate) fn put(state: u32, key: impl Into<Value>, value: i64) {
-    map_state::put(state, &map_key(key), &bytes(value));
+    map_state::set(state, &map_key(key), &bytes(value));
 }
 
 /// Every `[key, value]` from the encoded key `start` on.

@@ -1,29 +1,17 @@
 """Drives one operator as the host would."""
 
 from collections import defaultdict
-from collections.abc import Mapping
 from typing import Any
 
 from .. import _wire as wire
-from .._codec import decode, decode_map_key, encode
-from .._guest import Guest
-from .._roles import Code, Operator
+from .._codec import decode, decode_map_key
+from .._roles import Operator
 from .._time import Duration, Timer, millis
+from ._host import Config, key_text, open_guest, selected, to_bytes
 from ._store import Event, Store, Transaction, pack
 
-Config = Mapping[str, Any] | None
-
-
-def open_guest(code: type[Code], config: Config) -> Guest:
-    return Guest(code, decode(encode(dict(config or {})), "the config"))
-
-
-def to_bytes(record: Any) -> bytes:
-    return record if isinstance(record, bytes) else encode(record)
-
-
-def key_text(key: Any) -> bytes:
-    return b"" if key is None else encode(key)
+# How often in a row a key's timers may fire without moving on in time.
+_MOST_REPEATS = 1000
 
 
 class Harness:
@@ -49,25 +37,24 @@ class Harness:
         """Sends a JSON value or `bytes`, to the `right` input if so told. Several key fields are a tuple."""
         value, fields = to_bytes(record), self._guest.fields
         if fields is not None:
-            whole = decode(value, "the record")
-            value = encode({name: whole[name] for name in fields if name in whole})
+            value = selected(value, fields)
         at = wire.NO_TIME if time is None else time
         self._call(Event(wire.RECORD, key_text(key), at, self._watermark, self._now, value, right))
-        self._fire()
+        self._fire(self._watermark)
 
-    def broadcast(self, record: Any) -> None:
+    def broadcast(self, record: Any, *, time: int | None = None) -> None:
         """Sends a record of the `broadcast` input."""
-        self._call(Event(wire.BROADCAST, b"", wire.NO_TIME, self._watermark, self._now, to_bytes(record)))
+        at = wire.NO_TIME if time is None else time
+        self._call(Event(wire.BROADCAST, b"", at, self._watermark, self._now, to_bytes(record)))
 
     def watermark(self, time: int) -> None:
         """Raises the watermark, and fires the timers that it passes."""
-        self._watermark = max(self._watermark, time)
-        self._fire()
+        self._fire(max(self._watermark, time))
 
     def advance_clock(self, by: Duration) -> None:
         """Moves the wall clock on, and fires the timers that it passes."""
         self._now += millis(by)
-        self._fire()
+        self._fire(self._watermark)
 
     def finish(self) -> None:
         """Ends the input: every timer fires, and those that they set are dropped."""
@@ -81,6 +68,8 @@ class Harness:
             new = states.get((old.name, old.kind))
             if new is None:
                 raise ValueError(f"{old.label} is gone or of another kind")
+            if old.version != new.version and old.version not in new.migrations:
+                raise ValueError(f"{old.label} has no migration from version {old.version}")
             for place, cells in store.items():
                 if place[0] == old.name and new.version != old.version:
                     store[place] = {
@@ -117,40 +106,52 @@ class Harness:
         """The timers that a key has set, in order of time."""
         return sorted(timer for timer, owner in self._timers if owner == key_text(key))
 
-    def _fire(self) -> None:
-        """Fires what is due. A bad timer does not hold up the others, and the first is reported."""
-        errors, has_ended = [], self._watermark == wire.END_OF_TIME
-        clocks = {"event": self._watermark, "processing": wire.END_OF_TIME if has_ended else self._now}
-        while due := [entry for entry in self._timers if entry[0].time <= clocks[entry[0].domain]]:
-            timer, key = min(due, key=lambda entry: (entry[0].domain, entry))
-            self._timers.remove((timer, key))
+    def _next_due(self, until: int) -> tuple[Timer, bytes] | None:
+        """Those of processing time come first."""
+        clocks = {"event": until, "processing": until if until == wire.END_OF_TIME else self._now}
+        due = [(timer, key) for timer, key in self._timers if timer.time <= clocks[timer.domain]]
+        return min(due, key=lambda entry: (entry[0].domain == "event", entry), default=None)
+
+    def _fire(self, until: int) -> None:
+        """Fires what is due as the watermark rises. The first bad timer is reported after the others."""
+        errors: list[Exception] = []
+        latest: dict[tuple[str, bytes], int] = {}
+        repeats = 0
+        while due := self._next_due(until):
+            self._timers.remove(due)
+            (time, domain), key = due
+            if time > latest.get((domain, key), wire.NO_TIME):
+                latest[domain, key], repeats = time, 0
+            elif (repeats := repeats + 1) > _MOST_REPEATS:
+                errors.append(RuntimeError("the key's timers keep setting a timer that is already due"))
+                continue
+            if domain == "event":
+                event = Event(wire.EVENT_TIMER, key, time, max(self._watermark, time), self._now)
+                self._watermark = max(self._watermark, time - 1)
+            else:
+                event = Event(wire.PROCESSING_TIMER, key, time, self._watermark, self._now)
             try:
-                if timer.domain == "event":
-                    self._call(Event(wire.EVENT_TIMER, key, timer.time, timer.time, self._now))
-                else:
-                    self._call(Event(wire.PROCESSING_TIMER, key, timer.time, self._watermark, self._now))
+                self._call(event, is_ending=until == wire.END_OF_TIME)
             except Exception as error:
                 errors.append(error)
-            if has_ended:
-                self._timers.intersection_update(due)
-                self._timers.discard((timer, key))
+        self._watermark = until
         if errors:
             raise errors[0]
 
-    def _call(self, event: Event) -> None:
+    def _call(self, event: Event, is_ending: bool = False) -> None:
         guest, slot = self._guest, 0 if event.key else wire.NO_SLOT
         call = Transaction(self._store, guest.setup._states, event)
-        row = wire.EVENT.pack(
-            event.time, event.watermark, slot, 0, len(event.value), event.kind, event.is_right
-        )
+        watermark = event.time if event.kind == wire.EVENT_TIMER else event.watermark
+        row = wire.EVENT.pack(event.time, watermark, slot, 0, len(event.value), event.kind, event.is_right)
         try:
             call.apply(guest.on_batch(call, row, pack([event.key]), event.value, event.now)[1])
         finally:
             self._guest = open_guest(self._operator, self._config)
             self._guest.restore(guest.save())
         self._store.update(call.changed)
-        for effect in call.effects:
-            self._take_effect(event.key, *effect)
+        for code, target, argument in call.effects:
+            if not (is_ending and code == wire.SET_TIMER):
+                self._take_effect(event.key, code, target, argument)
         for name, counter in guest.setup._counters.items():
             self.metrics[name] = self.metrics.get(name, 0) + counter._take()
         for name, gauge in guest.setup._gauges.items():

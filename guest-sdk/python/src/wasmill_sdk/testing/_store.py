@@ -34,6 +34,11 @@ class Event:
     value: bytes = b""
     is_right: bool = False
 
+    @property
+    def event_time(self) -> int:
+        """From when its writes expire in event time. A processing-time timer's own time is of no use."""
+        return self.watermark + 1 if self.kind == wire.PROCESSING_TIMER else max(self.time, self.watermark)
+
 
 def pack(items: Iterable[bytes | None]) -> bytes:
     return b"".join(wire.LENGTH.pack(wire.ABSENT if it is None else len(it)) + (it or b"") for it in items)
@@ -82,7 +87,7 @@ class Transaction:
                 self._put(target, b"", a)
             case wire.LIST_APPEND:
                 self._put(target, len(self._cells(target)).to_bytes(8, "big"), a)
-            case wire.MAP_PUT:
+            case wire.MAP_SET:
                 self._put(target, a, b)
             case wire.MAP_REMOVE:
                 self._cells(target).pop(a, None)
@@ -95,7 +100,7 @@ class Transaction:
         declared, event, expiry = self._states[state], self._event, None
         if declared.ttl:
             ttl, domain = declared.ttl
-            start = max(event.time, event.watermark) if domain == "event" else event.now
+            start = event.event_time if domain == "event" else event.now
             if start == wire.NO_TIME:
                 raise RuntimeError(f"{declared.label} expires in event time, so records need a time")
             expiry = (start + ttl, domain)

@@ -2,22 +2,31 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any
 
 from .._codec import decode
 from .._roles import Aggregate, WindowFunction
-from ._harness import Config, key_text, open_guest, to_bytes
+from ._host import Config, key_text, open_guest, to_bytes
 
 
 def aggregate(code: type[Aggregate[Any]], records: Iterable[Any], *, config: Config = None) -> Any:
     """The result of an aggregate over one window's records.
 
     Each half is added up by itself and the two are merged, as they would be in a sliding or session window.
+    The accumulator is stored after each record.
     """
     guest, encoded = open_guest(code, config), [to_bytes(record) for record in records]
+
+    def added(part: list[bytes]) -> bytes:
+        return reduce(lambda accumulator, record: guest.add(accumulator, [record]), part, guest.create())
+
     middle = len(encoded) // 2
-    halves = (guest.add(guest.create(), half) for half in (encoded[:middle], encoded[middle:]))
-    return decode(guest.result(guest.merge(*halves)), "the result")
+    whole = guest.merge(added(encoded[:middle]), added(encoded[middle:])) if middle else added(encoded)
+    result = decode(guest.result(whole), "the result")
+    if not isinstance(result, dict):
+        raise TypeError(f"the aggregate's result must be a dict, not {result!r}")
+    return result
 
 
 @dataclass
