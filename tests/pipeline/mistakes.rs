@@ -101,6 +101,65 @@ fn set_reaches_any_key_and_its_mistakes_are_named() {
 }
 
 #[test]
+fn set_gives_a_key_that_takes_text_what_was_typed() {
+    let project = project();
+    for name in ["0x10", "1_000", "1.50", "true", "2026-01-05t09:00:00z", "123456789012345678901234567890"] {
+        project.run(&[&format!("name={name}")]).succeeds().says(&[&format!("\n{name} finished")]);
+    }
+    project.run(&["batch_size=1_000", "sources.events.rate=1e6"]).succeeds();
+}
+
+#[test]
+fn set_reaches_a_key_with_a_dot_in_its_name() {
+    let project = project();
+    let aggregate = "operators.totals.aggregate";
+    let settings = [format!("{aggregate}.\"a.b=c\"=sum(ts)"), format!("{aggregate} . 'n' =max(ts)")];
+    let rows = project.start(&settings).wait().succeeds().rows();
+    assert_eq!((&rows[0]["a.b=c"], &rows[0]["n"]), (&json!(5), &json!(5)));
+    for setting in ["=1", "a..b=1", "a.\"b=1", "\"a\"é=1"] {
+        project.run(&[setting]).exits(2).says(&["dotted.key=value"]);
+    }
+}
+
+#[test]
+fn a_mistake_does_not_show_a_secret() {
+    let project = project();
+    project.edit("pipeline.toml", "[sinks.out]", "[http]\n\"token\" = \"hunter2\"\n[sinks.out]");
+    let outcome = project.run(&["sinks.out.input.password=hunter2"]).exits(2).says(&["2 problems"]);
+    assert!(!outcome.stderr.contains("hunter2"), "{}", outcome.stderr);
+}
+
+#[test]
+fn a_variable_that_cannot_be_read_is_one_mistake() {
+    for (text, why) in
+        [("${WASMILL_UNSET}", "is not set"), ("${SIZE:-1s}", "letters, digits"), ("${", "no closing")]
+    {
+        let project = project();
+        project.edit("pipeline.toml", "1s", text);
+        let outcome = project.check().exits(2).says(&[why]);
+        assert_eq!(outcome.stderr.matches("error:").count(), 1, "{}", outcome.stderr);
+    }
+}
+
+#[test]
+fn a_wrong_argument_is_refused_before_a_job_is_looked_for() {
+    let project = project();
+    project.wasmill(&["savepoint", ".", ""]).exits(2).says(&["the path of a folder"]);
+    project.wasmill(&["upgrade", ".", "totals", "new.wasm", "--for=-5s"]).exits(2).says(&["negative"]);
+}
+
+#[test]
+fn state_takes_a_manifests_folder_unless_that_holds_a_checkpoint() {
+    let project = project();
+    project.edit("pipeline.toml", "[sinks.out]", "[checkpoint]\ndir = \"checkpoints\"\n[sinks.out]");
+    project.run(&[]).succeeds();
+    project.write("checkpoints/pipeline.toml", "not a manifest");
+    for place in [".", "checkpoints"] {
+        project.wasmill(&["state", "ls", place]).succeeds().says(&["checkpoints/checkpoint-"]);
+    }
+}
+
+#[test]
 fn strings_read_the_environment() {
     let project = project();
     project.edit("pipeline.toml", "events.jsonl", "${WASMILL_TEST_STEM}.jsonl");

@@ -1,11 +1,12 @@
 //! A manifest as a tree that remembers where each part was written.
 
+use std::env::VarError;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use toml::Spanned;
-use toml::de::{DeTable, DeValue};
+use toml::de::{DeInteger, DeTable, DeValue};
 
 use super::{Location, Problems, Table};
 use crate::error::Mark;
@@ -38,6 +39,9 @@ pub struct Item {
     pub value: Value,
     /// Where the value was written.
     pub location: Location,
+    /// How `--set` spelled a number or a boolean. A key that takes text reads this, since a shell leaves
+    /// no quotes to tell the two apart.
+    pub(super) spelling: Option<String>,
 }
 
 /// A parsed manifest, with its `--set` arguments applied.
@@ -57,7 +61,7 @@ impl Document {
         // Windows editors add a byte-order mark, and some save UTF-16.
         let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
         if malformed {
-            return Err(anyhow::anyhow!("it is not UTF-8 text")).with_context(cannot_read).usage();
+            return Err(anyhow!("it is not UTF-8 text")).with_context(cannot_read).usage();
         }
         Self::parse(path, &text, settings)
     }
@@ -75,7 +79,8 @@ impl Document {
         let table = Spanned::new(0..0, DeValue::Table(table));
         let mut root = convert(Spanned::new(0..0, ""), &table, &Location::File, &problems);
         for setting in settings {
-            apply(&mut root, setting, &problems).with_context(|| format!("--set {setting}")).usage()?;
+            let here = Location::Setting(setting.clone());
+            apply(&mut root, setting, &here, &problems).unwrap_or_else(|error| problems.add(&here, error));
         }
         expand_all(&mut root, &problems);
         Ok(Self { root, folder: path.parent().unwrap_or(Path::new("")).to_owned(), problems })
@@ -117,12 +122,10 @@ fn convert(
         DeValue::Datetime(time) => Value::Text(time.to_string()),
         DeValue::Boolean(flag) => Value::Bool(*flag),
         DeValue::Float(number) => Value::Float(number.as_str().parse().unwrap_or(f64::NAN)),
-        DeValue::Integer(number) => {
-            Value::Int(i64::from_str_radix(number.as_str(), number.radix()).unwrap_or_else(|_| {
-                problems.add(&location, "this integer does not fit 64 bits");
-                1
-            }))
-        }
+        DeValue::Integer(number) => Value::Int(integer(number).unwrap_or_else(|| {
+            problems.add_unreadable(&location, "this integer does not fit 64 bits");
+            1
+        })),
         DeValue::Array(items) => {
             Value::List(items.iter().map(|item| inner(Spanned::new(item.span(), ""), item)).collect())
         }
@@ -133,42 +136,63 @@ fn convert(
                 .collect(),
         ),
     };
-    Item { key: (*key.get_ref()).to_owned(), key_location: locate(key.span()), value, location }
+    let (key_location, key) = (locate(key.span()), (*key.get_ref()).to_owned());
+    Item { key, key_location, value, location, spelling: None }
+}
+
+fn integer(number: &DeInteger<'_>) -> Option<i64> {
+    i64::from_str_radix(number.as_str(), number.radix()).ok()
 }
 
 /// Applies `dotted.key=value`. The value is TOML if it parses as such, and a string otherwise.
-fn apply(root: &mut Item, setting: &str, problems: &Problems) -> Result<()> {
-    let Some((path, text)) = setting.split_once('=') else { bail!("expected dotted.key=value") };
-    let here = Location::Setting(setting.to_owned());
+fn apply(root: &mut Item, setting: &str, here: &Location, problems: &Problems) -> Result<()> {
+    let (keys, text) = split_setting(setting).context("expected dotted.key=value")?;
+    let new = |key: &str, value| convert(Spanned::new(0..0, key), &value, &|_| here.clone(), problems);
     let mut item = root;
-    for key in path.split('.').map(|key| key.trim().trim_matches('"')) {
+    for key in keys {
         let Value::Table(items) = &mut item.value else { bail!("`{}` is not a table", item.key) };
-        if key.is_empty() {
-            bail!("expected dotted.key=value");
-        }
         let index = items.iter().position(|item| item.key == key).unwrap_or_else(|| {
-            let value = Value::Table(Vec::new());
-            items.push(Item {
-                key: key.to_owned(),
-                key_location: here.clone(),
-                value,
-                location: here.clone(),
-            });
+            items.push(new(key, Spanned::new(0..0, DeValue::Table(DeTable::default()))));
             items.len() - 1
         });
         item = &mut items[index];
     }
-    let value =
-        DeValue::parse(text.trim()).unwrap_or_else(|_| Spanned::new(0..0, DeValue::String(text.into())));
-    *item = convert(Spanned::new(0..0, &item.key), &value, &|_| here.clone(), problems);
+    let parsed = DeValue::parse(text.trim()).ok().filter(|value| match value.get_ref() {
+        DeValue::Datetime(_) => false,
+        DeValue::Integer(number) => integer(number).is_some(),
+        _ => true,
+    });
+    *item = new(&item.key, parsed.unwrap_or_else(|| Spanned::new(0..0, DeValue::String(text.into()))));
+    if let Value::Int(_) | Value::Float(_) | Value::Bool(_) = item.value {
+        item.spelling = Some(text.to_owned());
+    }
     Ok(())
+}
+
+/// The keys and the value of `a.b.c=value`. A key in quotes may hold dots and `=`.
+fn split_setting(mut rest: &str) -> Option<(Vec<&str>, &str)> {
+    let mut keys = Vec::new();
+    loop {
+        rest = rest.trim_start();
+        let (key, after) = match rest.chars().next()? {
+            '.' | '=' => return None,
+            quote @ ('"' | '\'') => rest[1..].split_once(quote)?,
+            _ => rest.split_at(rest[..rest.find(['.', '='])?].trim_end().len()),
+        };
+        keys.push(key);
+        match after.trim_start().split_at_checked(1)? {
+            (".", more) => rest = more,
+            ("=", value) => return Some((keys, value)),
+            _ => return None,
+        }
+    }
 }
 
 fn expand_all(item: &mut Item, problems: &Problems) {
     match &mut item.value {
         Value::Text(text) => match expand(text) {
             Ok(expanded) => *text = expanded,
-            Err(error) => problems.add(&item.location, error),
+            Err(error) => problems.add_unreadable(&item.location, error),
         },
         Value::List(items) | Value::Table(items) => {
             items.iter_mut().for_each(|item| expand_all(item, problems))
@@ -189,8 +213,16 @@ fn expand(mut text: &str) -> Result<String> {
         }
         let (name, rest) =
             after.split_once('}').context("`${` has no closing `}`; write `$${` for a plain `${`")?;
-        let value = std::env::var(name).ok();
-        expanded.push_str(&value.with_context(|| format!("the environment variable `{name}` is not set"))?);
+        // Other forms, such as a shell's `${VAR:-default}`, are left free to get a meaning.
+        ensure!(
+            !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'),
+            "expected letters, digits and `_` between `${{` and `}}`; write `$${{` for a plain `${{`"
+        );
+        match std::env::var(name) {
+            Ok(value) => expanded.push_str(&value),
+            Err(VarError::NotPresent) => bail!("the environment variable `{name}` is not set"),
+            Err(VarError::NotUnicode(_)) => bail!("the environment variable `{name}` is not UTF-8 text"),
+        }
         text = rest;
     }
     Ok(expanded + text)

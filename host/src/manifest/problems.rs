@@ -21,20 +21,27 @@ pub struct Problems {
     file: String,
     text: String,
     found: RefCell<Vec<(Location, String)>>,
+    unreadable: RefCell<Vec<Location>>,
 }
 
 impl Problems {
     pub(super) fn new(file: String, text: String) -> Self {
-        Self { file, text, found: RefCell::default() }
+        Self { file, text, found: RefCell::default(), unreadable: RefCell::default() }
     }
 
     /// Adds a mistake.
     pub fn add(&self, location: &Location, message: impl std::fmt::Display) {
         let problem = (location.clone(), message.to_string());
         let mut found = self.found.borrow_mut();
-        if !found.contains(&problem) {
+        if !found.contains(&problem) && !self.unreadable.borrow().contains(location) {
             found.push(problem);
         }
+    }
+
+    /// Adds a mistake that leaves a value unknown, so what its readers make of it is not shown.
+    pub(super) fn add_unreadable(&self, location: &Location, message: impl std::fmt::Display) {
+        self.found.borrow_mut().push((location.clone(), message.to_string()));
+        self.unreadable.borrow_mut().push(location.clone());
     }
 
     /// An error that shows every mistake, if there is any.
@@ -84,8 +91,8 @@ impl Problems {
 fn without_secrets(line: &str) -> String {
     let mut hidden = Vec::new();
     for (at, _) in line.match_indices('=') {
-        let key =
-            line[..at].trim_end().rsplit([' ', '.', ',', '{']).next().unwrap_or_default().to_lowercase();
+        let before = line[..at].trim_end_matches([' ', '"', '\'']);
+        let key = before.rsplit([' ', '.', ',', '{']).next().unwrap_or_default().to_lowercase();
         if ["secret", "password", "passphrase", "pem"].iter().any(|word| key.contains(word))
             || key.ends_with("token")
         {

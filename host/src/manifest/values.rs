@@ -25,10 +25,8 @@ fn expected<T>(what: &str, item: &Item) -> Result<T, String> {
 
 impl FromManifest for String {
     fn from_manifest(item: &Item, _: &Path) -> Result<Self, String> {
-        match (&item.value, &item.location) {
-            (Value::Text(text), _) => Ok(text.clone()),
-            // `--set name=2024` means the text, though the shell leaves no quotes to say so.
-            (Value::Int(number), Location::Setting(_)) => Ok(number.to_string()),
+        match (&item.value, &item.spelling) {
+            (Value::Text(text), _) | (_, Some(text)) => Ok(text.clone()),
             _ => expected("text in quotes", item),
         }
     }
