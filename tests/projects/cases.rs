@@ -81,3 +81,50 @@ fn mistakes_in_cases_are_all_reported_before_any_runs() {
     test("[[case", &[]).exits(2).says(&["cases.toml:1"]);
     test("", &[]).exits(2).says(&["there is no [[case]]"]);
 }
+
+#[test]
+fn a_row_that_the_operators_own_time_refuses_is_an_error_as_in_a_job() {
+    let project = Project::new(
+        r#"
+        sources.lines = { type = "file", path = "in.jsonl" }
+        operators.parse = { type = "map", input = "lines", fields = { at = "when" }, time = { field = "at" } }
+        sinks.out = { type = "stdout", input = "parse" }
+        "#,
+    );
+    let cases = r#"
+        [[case]]
+        name = "times"
+        operator = "parse"
+        [[case.step]]
+        records = [{ when = "soon" }, { when = "2026-03-01T00:00:00Z" }]
+        output = [{ when = "2026-03-01T00:00:00Z", at = "2026-03-01T00:00:00Z" }]
+        errors = ['no time in `at` = "soon"']
+    "#;
+    project.write("in.jsonl", r#"{"when":"soon"}"#).write("cases.toml", cases);
+    project.run(&[]).exits(1).says(&[r#"no time in `at` = "soon""#]);
+    project.wasmill(&["test"]).succeeds().says(&["1 case passed"]);
+}
+
+#[test]
+fn a_retraction_is_marked_as_in_a_job() {
+    let project = Project::new(
+        r#"
+        sources.events = { type = "file", path = "in.jsonl", time = { field = "t", unit = "ms" } }
+        sinks.out = { type = "stdout", input = "counts" }
+        [operators.counts]
+        type = "window"
+        input = "events"
+        window = { type = "tumbling", size = "1s" }
+        aggregate = { n = "count()" }
+        early = { every = 1 }
+        changelog = true
+        "#,
+    );
+    let printed = project.write("in.jsonl", "{\"t\":1}\n{\"t\":2}\n").run(&[]).succeeds().stdout;
+    let rows: Vec<_> = printed.lines().take(3).collect();
+    assert!(rows[1].contains("_retract"), "{printed}");
+    let step = format!("{{ records = [{{ t = 1 }}, {{ t = 2 }}], output = {rows:?} }}");
+    project
+        .write("cases.toml", format!("case = [{{ name = 'early', operator = 'counts', step = [{step}] }}]"));
+    project.wasmill(&["test"]).succeeds().says(&["1 case passed"]);
+}

@@ -54,3 +54,15 @@ fn with_no_registry_the_tool_is_named_and_no_part_of_it_is_kept() {
 fn running_before_building_names_the_command() {
     Project::template("c").run(&[]).exits(2).says(&["operator.wasm", "wasmill build"]);
 }
+
+#[test]
+fn a_build_ends_the_warning_of_an_old_component_whatever_file_caused_it() {
+    let project = Project::template("c");
+    project.author(&["build"]).succeeds();
+    for entry in std::fs::read_dir(project.path(".")).unwrap() {
+        std::fs::File::open(entry.unwrap().path()).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    }
+    project.write("plot.py", "").check().succeeds().says(&["older than its source"]);
+    project.author(&["build"]).succeeds().says(&["is up to date"]);
+    assert_eq!(project.check().succeeds().stderr, "pipeline.toml is valid\n");
+}

@@ -63,11 +63,8 @@ pub fn build(folder: &Path, force: bool) -> Result<()> {
         }
     }
     // `run` goes by the files' times when it warns of an old component.
-    let modified = |path: &PathBuf| path.metadata().and_then(|metadata| metadata.modified()).ok();
-    if build.sources.iter().any(|source| modified(source) > modified(&target)) {
-        let touched = File::open(&target).and_then(|file| file.set_modified(SystemTime::now()));
-        touched.with_context(|| format!("cannot touch {}", shown.display()))?;
-    }
+    let touched = File::open(&target).and_then(|file| file.set_modified(SystemTime::now()));
+    touched.with_context(|| format!("cannot touch {}", shown.display()))?;
     log::info(format_args!("{} is up to date", shown.display()));
     Ok(())
 }

@@ -16,9 +16,12 @@ pub fn write(path: &Path, content: &[u8]) -> Result<()> {
 }
 
 /// Makes `folder` hold just `files`. Those that are right are not touched, so nothing rebuilds for them.
+///
+/// A link is replaced, since what it leads to is not ours to change.
 pub fn mirror(files: &Files, folder: &Path) -> Result<()> {
-    for path in walk(folder, |_| true) {
-        if !path.strip_prefix(folder).is_ok_and(|name| files.contains_key(name)) {
+    let found = if folder.is_symlink() { vec![folder.to_owned()] } else { walk(folder, |_| true) };
+    for path in found {
+        if path.is_symlink() || !path.strip_prefix(folder).is_ok_and(|name| files.contains_key(name)) {
             fs::remove_file(&path).with_context(|| format!("cannot remove {}", path.display()))?;
         }
     }
@@ -64,5 +67,21 @@ mod tests {
         assert_eq!(walk(folder.path(), |_| true), ["changed", "new/file", "same"].map(path));
         assert_eq!(fs::read(path("changed")).unwrap(), b"2");
         assert_eq!(path("same").metadata().unwrap().modified().unwrap(), std::time::UNIX_EPOCH);
+    }
+
+    #[test]
+    fn a_mirror_changes_nothing_through_a_link() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = |name: &str| folder.path().join(name);
+        let own = ["own/file", "own/other"].map(path);
+        own.iter().for_each(|file| write(file, b"mine").unwrap());
+        fs::create_dir(path("inner")).unwrap();
+        std::os::unix::fs::symlink(path("own"), path("whole")).unwrap();
+        std::os::unix::fs::symlink(&own[0], path("inner/file")).unwrap();
+        for copy in ["whole", "inner"].map(path) {
+            mirror(&[(Path::new("file"), &b"new"[..])].into(), &copy).unwrap();
+            assert_eq!(fs::read(copy.join("file")).unwrap(), b"new");
+            assert_eq!(own.each_ref().map(|file| fs::read(file).unwrap()), [b"mine"; 2]);
+        }
     }
 }

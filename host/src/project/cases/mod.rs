@@ -58,7 +58,7 @@ pub fn test(folder: &Path, filter: Option<&str>) -> Result<()> {
             }
         }
     }
-    let all = if cases.len() == 1 { "1 case".to_owned() } else { format!("{} cases", cases.len()) };
+    let all = log::counted(cases.len() as u64, "case");
     ensure!(failed == 0, "{failed} of {all} failed");
     log::info(format_args!("{all} passed"));
     Ok(())

@@ -8,11 +8,12 @@ use serde_json::{Map, Value, json};
 
 use super::case::{Record, START, comparable};
 use super::subject::Subject;
-use crate::batch::{Batch, Header, Origin, RowKind, Span};
+use crate::batch::{Batch, Header, Origin, Row, RowKind, Span};
+use crate::format::retraction::write_marked;
 use crate::json::{Scanner, write_key};
 use crate::key::{Key, KeyGroups};
 use crate::operator::{Context, Instance, Operator, Output, Progress};
-use crate::plan::{Input, Routing};
+use crate::plan::{Input, MAIN, Routing};
 use crate::state::memory::MemoryState;
 use crate::state::{Backend, Restore, Share, State, StoredFile, StoredSnapshot, TableInfo, Times};
 use crate::storage::MemoryStorage;
@@ -34,6 +35,8 @@ pub struct Rig<'a> {
     restores: usize,
     emitted: Emitted,
     errors: Vec<String>,
+    /// Why rows of the main output could not be given a time.
+    unstamped: Vec<String>,
 }
 
 /// Keyed state as a checkpoint holds it.
@@ -77,6 +80,7 @@ impl<'a> Rig<'a> {
             restores: 0,
             emitted: Emitted::new(),
             errors: Vec::new(),
+            unstamped: Vec::new(),
         })
     }
 
@@ -125,7 +129,13 @@ impl<'a> Rig<'a> {
             let progress = self.operator.process(&batch, from, &mut cx)?;
             self.now = cx.now;
             for row in out.batch.rows().filter(|row| row.header.kind != RowKind::Watermark) {
-                self.emitted.entry(row.header.port).or_default().push(comparable(row.value));
+                if row.header.port == MAIN
+                    && let Err(cause) = self.subject.check_output(row.value, then.processing)
+                {
+                    self.unstamped.push(cause);
+                } else {
+                    self.emitted.entry(row.header.port).or_default().push(as_written(row)?);
+                }
             }
             self.errors.extend(out.batch.bad.into_iter().map(|bad| bad.cause));
             let Progress::Paused(next) = progress else {
@@ -139,6 +149,8 @@ impl<'a> Rig<'a> {
 
     /// What was emitted since the last time, and the causes of the bad records.
     pub fn take_output(&mut self) -> (Emitted, Vec<String>) {
+        // These go last, so that the order does not depend on how the records were batched.
+        self.errors.append(&mut self.unstamped);
         (std::mem::take(&mut self.emitted), std::mem::take(&mut self.errors))
     }
 
@@ -165,6 +177,16 @@ impl<'a> Rig<'a> {
             .map(|(key, cells)| (as_name(comparable(&key)), assemble(kind, cells.into_values().flatten())));
         Ok(keys.collect::<Map<_, _>>().into())
     }
+}
+
+/// A row as a sink would write it, so that a retraction is told from what it retracts.
+fn as_written(row: Row<'_>) -> Result<Value> {
+    if row.header.kind != RowKind::Retract {
+        return Ok(comparable(row.value));
+    }
+    let mut marked = Vec::new();
+    write_marked(row.value, &mut marked).map_err(anyhow::Error::msg)?;
+    Ok(comparable(&marked))
 }
 
 /// A record's key and the fields that its input asks for, or why it is a bad record.

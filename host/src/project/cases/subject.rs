@@ -6,14 +6,15 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde_json::Value;
 
+use crate::batch::{Header, Origin};
 use crate::json::Scanner;
 use crate::log::alternatives;
 use crate::manifest::Table;
 use crate::operator::OperatorFactory;
 use crate::plan::{Node, Role};
 use crate::runtime::{Part, Pipeline};
-use crate::time::{NO_TIME, Timestamp};
-use crate::watermark::TimeSpec;
+use crate::time::{END_OF_TIME, NO_TIME, Timestamp};
+use crate::watermark::{Generator, Stamper, TimeSpec};
 
 /// The project's pipeline. Its sources and sinks are never opened.
 pub struct Manifest {
@@ -27,6 +28,8 @@ pub struct Subject {
     pub factory: Arc<dyn OperatorFactory>,
     /// For each input, the `time` of the nearest node upstream that has one.
     times: Vec<Option<TimeSpec>>,
+    /// Its own `time`.
+    output_time: Option<TimeSpec>,
 }
 
 impl Manifest {
@@ -46,9 +49,9 @@ impl Manifest {
         }
         let name = &self.pipeline.plan.nodes[id].name;
         let setting = |(key, value): (&str, Option<Value>)| {
-            anyhow::ensure!(!key.contains(['.', '=']), "the key {key:?} can be set only in the manifest");
+            anyhow::ensure!(!key.contains('"'), "the key {key:?} can be set only in the manifest");
             let value = toml::Value::try_from(value)?.to_string().replace("${", "$${");
-            Ok(format!("operators.{name}.config.{key}={value}"))
+            Ok(format!("operators.{name}.config.\"{key}\"={value}"))
         };
         let settings: Result<Vec<_>> = entries.into_iter().map(setting).collect();
         let pipeline = settings.and_then(|settings| Pipeline::load(&self.path, &settings));
@@ -91,6 +94,7 @@ impl Subject {
         let node = plan.nodes[id].clone();
         Some(Self {
             times: (0..node.shape.inputs.len()).map(time_of).collect(),
+            output_time: pipeline.times[id].clone(),
             node,
             factory: factory.clone(),
         })
@@ -99,10 +103,28 @@ impl Subject {
     /// The time that the pipeline would give a record of this input, or [`NO_TIME`].
     pub fn time_of(&self, input: usize, record: &[u8], clock: Timestamp) -> Result<Timestamp, String> {
         let Some(spec) = &self.times[input] else { return Ok(NO_TIME) };
-        let Some((path, format)) = &spec.field else { return Ok(clock) };
-        let field = Scanner::new(&[path]).scan(record).ok().and_then(|spans| spans[0].of(record));
-        field.map_or(Ok(NO_TIME), |field| {
-            format.clone().parse(field).map_err(|cause| format!("`{path}`: {cause}"))
-        })
+        match time_field(spec, record) {
+            Ok(None) | Err(_) if spec.field.is_some() => Ok(NO_TIME),
+            field => stamp(spec, record, field?, clock),
+        }
     }
+
+    /// Why a job would make a bad record of this row of the main output, if it would.
+    pub fn check_output(&self, row: &[u8], clock: Timestamp) -> Result<(), String> {
+        let Some(spec) = &self.output_time else { return Ok(()) };
+        stamp(spec, row, time_field(spec, row)?, clock).map(drop)
+    }
+}
+
+fn time_field<'a>(spec: &TimeSpec, record: &'a [u8]) -> Result<Option<&'a [u8]>, String> {
+    let Some((path, _)) = &spec.field else { return Ok(None) };
+    Scanner::new(&[path]).scan(record).map(|spans| spans[0].of(record)).map_err(|error| error.to_string())
+}
+
+fn stamp(spec: &TimeSpec, record: &[u8], field: Option<&[u8]>, now: Timestamp) -> Result<Timestamp, String> {
+    // A case's wall clock is made up, so no record is too far ahead of it.
+    let (spec, generator) = (&mut TimeSpec { max_ahead: None, ..spec.clone() }, &mut Generator::default());
+    let mut stamper = Stamper { spec, generator, floor: NO_TIME, ceiling: END_OF_TIME, now };
+    let mut header = Header::new(Origin::NONE);
+    stamper.stamp(&mut header, record, [field, None]).map(|()| header.time)
 }

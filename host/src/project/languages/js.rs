@@ -16,7 +16,7 @@ pub const LANGUAGE: Language = Language {
     name: "js",
     aliases: &["javascript"],
     markers: ENTRIES,
-    sources: &["*.js", "*.mjs", "*.ts"],
+    sources: &["*.js", "*.mjs", "*.ts", "package.json"],
     tracks_changes: true,
     build,
 };

@@ -15,7 +15,7 @@ pub const LANGUAGE: Language = Language {
     name: "rust",
     aliases: &["rs"],
     markers: &["Cargo.toml"],
-    sources: &["*.rs"],
+    sources: &["*.rs", "Cargo.toml"],
     tracks_changes: true,
     build,
 };
