@@ -6,7 +6,7 @@ use super::accumulator::{Accumulator, Accumulators};
 use super::reader::Reader;
 use super::spec::{Aggregate, Field, Function};
 use crate::expr::Expression;
-use crate::json::write_string;
+use crate::json;
 use crate::manifest::Table;
 use crate::plan::Input;
 
@@ -83,9 +83,7 @@ impl Aggregates {
                 call: aggregate.call.clone(),
             });
             let bit = find_or_push(&mut slots[slot].conditions, |&known| known == condition, || condition);
-            let mut label = Vec::new();
-            write_string(&aggregate.name, &mut label);
-            label.push(b':');
+            let label = json::label(&aggregate.name);
             sources[index] = Source { label, slot, bit };
         }
         Self(Arc::new(Layout { list, sources, slots, conditions }))

@@ -63,7 +63,7 @@ impl Job {
         self.handle.request(Request::Stop { drain: true, savepoint: None });
     }
 
-    /// Writes a savepoint to an empty folder or an `s3://` URL, and blocks until that is done.
+    /// Writes a savepoint to a new or empty folder, or a URL, and blocks until that is done.
     pub fn savepoint(&self, location: &str) -> Result<(), Error> {
         self.save(location, Request::Savepoint)
     }
@@ -85,9 +85,8 @@ impl Job {
 }
 
 fn run(pipeline: runtime::Pipeline, inbox: Inbox, options: &StartOptions) -> anyhow::Result<Summary> {
-    let live = inbox.handle().live().clone();
     let mut job = runtime::Job::new(pipeline, inbox);
-    let _page = job.pipeline.settings.http.clone().map(|listen| http::serve(listen, live)).transpose()?;
+    let _page = http::serve(&job)?;
     let outcome = match job.run(options) {
         Err(error) if Verdict::of(&error) == Verdict::OutputClosed => Outcome::Stopped,
         other => other?,

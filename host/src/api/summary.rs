@@ -29,7 +29,7 @@ pub struct Summary {
 }
 
 /// The counts of one node. A record that is read again after a restart counts again.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct NodeSummary {
     /// The records that it was given.

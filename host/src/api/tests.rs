@@ -4,7 +4,13 @@ use std::fs;
 use std::net::TcpListener;
 use std::path::Path;
 
-use super::{ErrorKind, Job, Outcome, Pipeline, RunOptions};
+use super::{Error, ErrorKind, Job, Outcome, Pipeline, RunOptions, Summary};
+
+/// Callers rely on these traits, which a change to a private field could take away.
+const _: fn() = || {
+    fn crosses_threads<T: Send + Sync>() {}
+    crosses_threads::<(Pipeline, RunOptions, Job, Summary, Error)>();
+};
 
 const MANIFEST: &str = r#"
     checkpoint = { dir = "checkpoints", interval = "20ms" }

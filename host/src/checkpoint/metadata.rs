@@ -1,16 +1,18 @@
 //! The file that makes a checkpoint exist, and names all its other files.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use anyhow::{Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::InstanceSnapshot;
 use crate::key::KeyGroups;
 use crate::plan::{Node, Role};
 use crate::sink::Log;
-use crate::state::{Schema, Share, StoredFile, StoredSnapshot};
+use crate::state::{Schema, Share, SnapshotFile, StoredFile, StoredSnapshot};
 use crate::time::Timestamp;
 use crate::watermark::Generator;
 
@@ -82,6 +84,22 @@ impl NodeRecord {
             log,
             upgraded,
         }
+    }
+
+    /// Adds the next instance, which owns `groups`. `put` stores a file of its keyed state.
+    pub fn add(
+        &mut self,
+        instance: &InstanceSnapshot,
+        groups: Range<u16>,
+        put: impl FnMut(&SnapshotFile) -> Result<StoredFile>,
+    ) -> Result<()> {
+        self.watermarks.push(instance.watermark);
+        self.generators.extend(instance.generator);
+        if let Some(keyed) = &instance.keyed {
+            let files = keyed.files.iter().map(put).collect::<Result<_>>()?;
+            self.keyed.push(StoredSnapshot { format: keyed.format, groups, files });
+        }
+        Ok(())
     }
 }
 

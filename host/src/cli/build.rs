@@ -7,7 +7,7 @@ pub struct Args {
     /// The project's folder
     #[arg(default_value = ".")]
     dir: PathBuf,
-    /// Build even if no source file in the folder has changed
+    /// Build even if no source file has changed, as after a change to a data file
     #[arg(long)]
     force: bool,
 }

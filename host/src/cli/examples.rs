@@ -40,7 +40,7 @@ pub const BUILD: &str = "Examples:
   # Write visits/operator.wasm
   wasmill build visits
 
-  # Build the project in this folder after a change outside it
+  # Build the project in this folder after a change to a file that is not its source
   wasmill build --force";
 
 pub const TEST: &str = "Examples:

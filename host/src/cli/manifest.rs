@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use crate::control::{self, Order, Reply};
+use crate::error::Mark;
 use crate::manifest::Document;
 use crate::runtime::Pipeline;
 
@@ -43,9 +44,9 @@ impl ManifestArgs {
 /// A running job.
 #[derive(clap::Args)]
 pub struct JobArgs {
-    /// The manifest that the job was started with
+    /// The manifest that the job was started with, or a folder that has it as pipeline.toml
     #[arg(value_name = "FILE")]
-    file: PathBuf,
+    pub file: PathBuf,
     /// The job's process id, if several jobs run that manifest
     #[arg(long)]
     pid: Option<u32>,
@@ -62,6 +63,10 @@ pub fn absolute(location: &str) -> Result<String> {
     Ok(if location.contains("://") {
         location.to_owned()
     } else {
-        std::path::absolute(location)?.display().to_string()
+        std::path::absolute(location)
+            .context("expected the path of a folder, or a URL")
+            .usage()?
+            .display()
+            .to_string()
     })
 }

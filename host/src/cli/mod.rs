@@ -22,7 +22,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser};
 
 use crate::error::Verdict;
-use crate::{log, project};
+use crate::project;
 
 /// A stream processor with Flink's semantics, whose operators are Wasm components.
 #[derive(Parser)]
@@ -88,6 +88,6 @@ pub fn main() -> ExitCode {
         Verdict::Usage => 2,
         Verdict::Passing | Verdict::Fatal => 1,
     };
-    log::info(format_args!("error: {error:#}"));
+    output::log_error(&error);
     ExitCode::from(status)
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use clap::builder::{PossibleValue, TypedValueParser};
 
+use super::output::for_shell;
 use crate::log;
 use crate::project::{self, Language};
 
@@ -40,16 +41,9 @@ impl TypedValueParser for Languages {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     project::create(&args.dir, args.lang)?;
-    let [dir, manifest] = [args.dir.clone(), args.dir.join("pipeline.toml")].map(for_shell);
+    let [dir, manifest] = [&args.dir, &args.dir.join("pipeline.toml")].map(for_shell);
     log::info(format_args!(
         "created {dir}. Next:\n\n    wasmill build {dir}\n    wasmill test {dir}\n    wasmill run {manifest}\n"
     ));
     Ok(())
-}
-
-/// The path as one word of a shell's command.
-fn for_shell(path: PathBuf) -> String {
-    let text = path.display().to_string();
-    let is_plain = text.chars().all(|c| c.is_alphanumeric() || "/._-+,@".contains(c));
-    if is_plain { text } else { format!("'{}'", text.replace('\'', r"'\''")) }
 }

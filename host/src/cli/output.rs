@@ -1,10 +1,16 @@
-//! A command's standard output, whose reader may leave at any time.
+//! What a command prints. The reader of its standard output may leave at any time.
 
 use std::io::{self, ErrorKind, Write};
+use std::path::Path;
 
 use anyhow::Result;
 
 use crate::error::Verdict;
+use crate::log;
+
+pub fn log_error(error: &anyhow::Error) {
+    log::info(format_args!("error: {error:#}"));
+}
 
 /// The outcome of a write to standard output.
 pub fn printed(result: io::Result<()>) -> Result<()> {
@@ -32,4 +38,11 @@ pub fn aligned<const N: usize>(rows: &[[String; N]], figures: usize) -> Vec<Stri
     };
     let line = |row: &[String; N]| row.iter().enumerate().map(pad).collect::<Vec<_>>().join("  ");
     rows.iter().map(|row| line(row).trim_end().to_owned()).collect()
+}
+
+/// A path or URL as one word of a shell's command.
+pub fn for_shell(path: impl AsRef<Path>) -> String {
+    let text = path.as_ref().display().to_string();
+    let is_plain = text.chars().all(|c| c.is_alphanumeric() || "/._-+,@:".contains(c));
+    if is_plain { text } else { format!("'{}'", text.replace('\'', r"'\''")) }
 }

@@ -62,7 +62,7 @@ impl Progress {
                 monitor.tick();
                 waited += step;
                 if waited >= every {
-                    waited = Duration::ZERO;
+                    waited -= every;
                     let figures = Figures::of(&monitor.status());
                     if redraws { log::show_progress(&figures.line(), shares_terminal) } else { figures.log() }
                 }

@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use super::manifest::ManifestArgs;
+use super::output::log_error;
 use super::progress::{Progress, Style};
 use super::watch;
 use crate::control::Server;
@@ -54,15 +55,13 @@ pub fn run(args: Args) -> Result<()> {
     }
     watch::follow_watcher();
     let inbox = Inbox::with_last_resort(|error| {
-        log::info(format_args!("error: {error:#}"));
+        log_error(error);
         std::process::exit(1);
     });
-    let live = inbox.handle().live().clone();
     let server = Server::start(&manifest.path(), inbox.handle())?;
     let mut job = Job::new(manifest.load()?, inbox);
-    let _page =
-        job.pipeline.settings.http.clone().map(|listen| http::serve(listen, live.clone())).transpose()?;
-    let progress = Progress::start(live, progress, is_json)?;
+    let _page = http::serve(&job)?;
+    let progress = Progress::start(job.live(), progress, is_json)?;
     let outcome = job.run(&options);
     drop(progress);
     server.finish(&outcome);

@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use super::manifest::{JobArgs, absolute};
+use super::output::for_shell;
 use crate::control::Order;
 use crate::log;
 
@@ -17,6 +18,7 @@ pub struct Args {
 
 pub fn run(Args { job, to }: Args) -> Result<()> {
     job.send(&Order::Savepoint { to: absolute(&to)? })?;
-    log::info(format_args!("saved to {to}; `wasmill run --from {to}` starts from there"));
+    let (file, from) = (for_shell(&job.file), for_shell(&to));
+    log::info(format_args!("saved to {to}; `wasmill run {file} --from {from}` starts from there"));
     Ok(())
 }

@@ -9,6 +9,7 @@ use super::examples;
 use super::manifest::resolve;
 use super::output::{aligned, print_lines, printed};
 use crate::control::{self, Order};
+use crate::error::Verdict;
 use crate::inspect::{Inspector, Item, Size};
 use crate::log::{self, excerpt, grouped};
 
@@ -20,8 +21,21 @@ pub struct Args {
 
 #[derive(clap::Args)]
 struct Place {
-    /// A checkpoint folder or URL, one checkpoint's metadata file, a savepoint, or a pipeline's manifest
+    /// A checkpoint folder or URL, one checkpoint's metadata file, a savepoint, or a manifest or its folder
     path: String,
+}
+
+impl Place {
+    /// A folder stands for its manifest only if it holds no checkpoint or savepoint itself.
+    fn open(&self) -> Result<Inspector> {
+        let (path, manifest) = (Path::new(&self.path), resolve(Path::new(&self.path)));
+        match Inspector::open(&self.path) {
+            Err(error) if Verdict::of(&error) == Verdict::Usage && path.is_dir() && manifest.is_file() => {
+                Inspector::open(&manifest.to_string_lossy())
+            }
+            opened => opened,
+        }
+    }
 }
 
 #[derive(clap::Subcommand)]
@@ -78,7 +92,7 @@ pub fn run(Args { command }: Args) -> Result<()> {
         return print_lines(&reply.lines);
     }
     let (Command::Ls { place, .. } | Command::Get { place, .. } | Command::Dump { place, .. }) = &command;
-    let inspector = Inspector::open(&place.path)?;
+    let inspector = place.open()?;
     let (mut out, mut line) = (BufWriter::new(io::stdout().lock()), Vec::new());
     let mut print = |item: Item<'_>| {
         line.clear();

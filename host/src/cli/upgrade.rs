@@ -32,19 +32,24 @@ pub struct Args {
     #[arg(long, value_name = "COUNT")]
     records: Option<NonZeroUsize>,
     /// End the rehearsal after this time [default: 1s, or 5s in a dry run]
-    #[arg(long = "for", value_name = "DURATION")]
-    time: Option<Millis>,
+    #[arg(long = "for", value_name = "DURATION", value_parser = duration)]
+    time: Option<Duration>,
     /// Swap with no rehearsal, as for state that is too large to copy
     #[arg(long, conflicts_with_all = ["dry_run", "records", "time"])]
     no_rehearsal: bool,
 }
 
+fn duration(text: &str) -> Result<Duration, String> {
+    match text.parse()? {
+        Millis(..0) => Err("must not be negative".to_owned()),
+        time => Ok(time.to_std()),
+    }
+}
+
 pub fn run(Args { job, operator, component, dry_run, records, time, no_rehearsal }: Args) -> Result<()> {
     let usual = if dry_run { IN_A_DRY_RUN } else { BEFORE_A_SWAP };
-    let stretch = Stretch {
-        records: records.map_or(usual.records, usize::from),
-        time: time.map_or(usual.time, Millis::to_std),
-    };
+    let stretch =
+        Stretch { records: records.map_or(usual.records, usize::from), time: time.unwrap_or(usual.time) };
     let mode = if dry_run { Mode::DryRun(stretch) } else { Mode::Swap((!no_rehearsal).then_some(stretch)) };
     let reply = job.send(&Order::Upgrade { operator, component: std::path::absolute(component)?, mode })?;
     print_lines(&reply.lines)?;

@@ -13,6 +13,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::manifest::ManifestArgs;
+use super::output::log_error;
 use crate::checkpoint::Saved;
 use crate::error::Mark;
 use crate::runtime::{Pipeline, StartOptions};
@@ -92,7 +93,8 @@ impl Watcher<'_> {
     /// Returns the files as they were before the build read them. A mistake in them is only logged.
     fn rerun(&mut self) -> Result<Stamps> {
         self.stop();
-        let manifest = self.stamps().remove_entry(&self.manifest.path());
+        let path = self.manifest.path();
+        let manifest = self.stamps().remove_entry(&path);
         if let Some(components) = components(self.manifest) {
             self.components = components;
         }
@@ -104,10 +106,14 @@ impl Watcher<'_> {
         match built.and_then(|()| self.manifest.load()) {
             Ok(pipeline) => self.claim(pipeline)?,
             Err(error) => {
-                log::info(format_args!("error: {error:#}"));
+                log_error(&error);
                 log::info("waiting for a change");
                 return Ok(stamps);
             }
+        }
+        // The run reads the manifest again, and would overwrite folders that have not been claimed.
+        if self.stamps().get(&path) != stamps.get(&path) {
+            return Ok(stamps);
         }
         let is_replaced =
             |argument: &OsString| ["--watch", "--fresh", "--overwrite"].iter().any(|it| argument == it);

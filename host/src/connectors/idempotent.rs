@@ -7,8 +7,8 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, anyhow};
 
+use super::Failure;
 use super::link::{Link, Server};
-use super::staged::Failure;
 use crate::batch::{BadRecord, Batch, Row};
 use crate::error::Mark;
 use crate::sink::{Barrier, Prepared, Sink, SinkContext, SinkFactory, Start};

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::staged::{Failure, Outage};
+use super::Failure;
+use super::outage::Outage;
 use crate::sink::SinkContext;
 
 /// A server that answers requests.

@@ -1,5 +1,6 @@
 //! Sources and sinks.
 
+mod failure;
 mod file_sink;
 mod file_source;
 mod idempotent;
@@ -7,13 +8,15 @@ pub mod kafka;
 mod link;
 mod live;
 mod lookup;
+mod outage;
 mod postgres;
 mod redis;
 mod remote;
-pub mod staged;
+mod staged;
 mod stdout;
 mod webhook;
 
+pub use self::failure::Failure;
 use crate::manifest::Table;
 use crate::operator::OperatorFactory;
 use crate::plan::{Input, Shape};

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 
-use super::staged::Failure;
+use super::Failure;
 use crate::manifest::{Positive, Table};
 use crate::net;
 use crate::time::Millis;
@@ -40,25 +40,5 @@ pub fn check_credentials(url: &str) -> Result<(), &'static str> {
             Err("percent-encode each `@`, `/`, `?` and `#` in the password, or give it as `password`")
         }
         _ => Ok(()),
-    }
-}
-
-/// What a server's answer might repeat, and no message may.
-#[derive(Default)]
-pub struct Secrets(Vec<String>);
-
-impl Secrets {
-    /// Hiding shorter text would garble messages, and the gaps would give it away.
-    const SHORTEST: usize = 4;
-
-    pub fn add(&mut self, secret: &str) {
-        if secret.len() >= Self::SHORTEST {
-            self.0.push(secret.to_owned());
-            self.0.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-        }
-    }
-
-    pub fn hide(&self, text: &str) -> String {
-        self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "***"))
     }
 }

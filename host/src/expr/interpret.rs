@@ -10,7 +10,7 @@ use cel::{Context, ExecutionError, ResolveResult};
 use super::functions::Function;
 use super::syntax::{LIBRARY, Leaf, children, leaf_number};
 use super::value::{Fault, Outcome, Value, elements_of, is_list, members_of};
-use crate::json::write_string;
+use crate::json::write_label;
 
 /// What a macro has gathered so far. The interpreter appends to it faster by itself.
 const ACCUMULATOR: &str = "@result";
@@ -165,8 +165,7 @@ fn from_cel(value: &cel::Value) -> Outcome<'_> {
                     return Err(Fault::Other("the names in an object must be text".to_owned()));
                 };
                 text.extend((index > 0).then_some(b','));
-                write_string(name, &mut text);
-                text.push(b':');
+                write_label(name, &mut text);
                 from_cel(member)?.write(&mut text)?;
             }
             text.push(b'}');

@@ -9,7 +9,7 @@ use super::interpret::Interpreted;
 use super::syntax::{Leaf, leaf_number};
 use super::value::{Fault, Field, Outcome, Value};
 use crate::batch::Row;
-use crate::json::{parse_int, write_string};
+use crate::json::{parse_int, write_label, write_string};
 
 /// An operation whose fields and functions have been looked up.
 pub enum Node {
@@ -194,8 +194,7 @@ impl Node {
                 out.push(b'{');
                 for (index, (name, member)) in members.iter().enumerate() {
                     out.extend((index > 0).then_some(b','));
-                    write_string(name, out);
-                    out.push(b':');
+                    write_label(name, out);
                     member.write(row, out)?;
                 }
                 out.push(b'}');

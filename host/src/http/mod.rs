@@ -20,7 +20,7 @@ use tokio::task::JoinHandle;
 
 use crate::log;
 use crate::monitor::Monitor;
-use crate::runtime::{Listen, Live};
+use crate::runtime::{Job, Listen, Live};
 
 /// Past this, the oldest is closed. Each takes a file descriptor that the job may need.
 const MOST_CONNECTIONS: usize = 64;
@@ -41,8 +41,12 @@ impl Drop for Server {
     }
 }
 
-/// Binds the address, and serves on a thread of its own.
-pub fn serve(mut listen: Listen, live: Arc<Live>) -> Result<Server> {
+/// Serves a job on a thread of its own, if its manifest gives an address.
+pub fn serve(job: &Job) -> Result<Option<Server>> {
+    job.pipeline.settings.http.clone().map(|listen| start(listen, job.live())).transpose()
+}
+
+fn start(mut listen: Listen, live: Arc<Live>) -> Result<Server> {
     let socket = std::net::TcpListener::bind(listen.address).with_context(|| {
         format!(
             "cannot listen on {}; change `http.listen`, in which port 0 takes any free one",

@@ -1,7 +1,6 @@
 //! Shows each piece of state as a line of JSON.
 
 use anyhow::Result;
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -11,6 +10,7 @@ use crate::checkpoint::SplitState;
 use crate::plan::Role;
 use crate::state::{Cell, Deal, Share, Stamp, Timer};
 use crate::time::{END_OF_TIME, NO_TIME, TimeDomain, Timestamp, rfc3339};
+use crate::wasm::opaque;
 use crate::{join, rolling, transform, wasm, window};
 
 #[derive(Serialize)]
@@ -27,10 +27,6 @@ struct Line<'a> {
     version: Option<u16>,
     #[serde(skip_serializing_if = "Option::is_none")]
     expires: Option<Value>,
-}
-
-fn opaque(bytes: &[u8]) -> Value {
-    json!({ "base64": BASE64_STANDARD.encode(bytes) })
 }
 
 fn time(time: Timestamp) -> Value {

@@ -3,10 +3,14 @@
 //! A key is the compact JSON text of its field, or of an array of its fields. A string escapes only
 //! `"`, `\` and control characters. A number is its exact decimal value, so `1`, `1.0` and `10e-1`
 //! are one key, while 2^53 and 2^53+1 are two. The string `"1"` is another key than the number.
+//! Only a number whose exponent is beyond 32 bits is kept as it was written.
 
 use super::grammar::elements;
 use super::value::{missing_field, unescape, write_string};
 use crate::limits::MAX_KEY_BYTES;
+
+/// A number that would need more zeros than this is written with an exponent.
+const MOST_ZEROS: u16 = 400;
 
 /// Appends the key made of `fields`: the path of each, and its JSON text in `record`.
 #[inline]
@@ -56,7 +60,7 @@ pub fn is_key(text: &[u8]) -> bool {
     text.len() <= MAX_KEY_BYTES
         && match text {
             [b'"', rest @ ..] => !rest.contains(&b'\\'),
-            _ => text.iter().all(u8::is_ascii_digit),
+            _ => are_plain_digits(text),
         }
 }
 
@@ -65,16 +69,21 @@ pub fn is_key(text: &[u8]) -> bool {
 pub fn write_canonical(text: &[u8], out: &mut Vec<u8>) {
     match text {
         [b'"', inner @ .., b'"'] if inner.contains(&b'\\') => write_string(&unescape(inner), out),
-        [b'0'..=b'9' | b'-', rest @ ..] if text == b"-0" || !rest.iter().all(u8::is_ascii_digit) => {
+        [b'0'..=b'9' | b'-', rest @ ..] if text == b"-0" || !are_plain_digits(rest) => {
             write_number(&String::from_utf8_lossy(text), out);
         }
         _ => out.extend_from_slice(text),
     }
 }
 
+/// Whether they are digits, and too few to need an exponent.
+#[inline]
+fn are_plain_digits(text: &[u8]) -> bool {
+    text.len() <= MOST_ZEROS.into() && text.iter().all(u8::is_ascii_digit)
+}
+
 /// Writes a number in plain decimal, or as digits and an exponent if that would take many zeros.
 fn write_number(text: &str, out: &mut Vec<u8>) {
-    const MOST_ZEROS: i64 = 400;
     let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
     let Ok(exponent) = exponent.parse::<i32>() else { return out.extend(text.bytes()) };
     let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
@@ -88,7 +97,7 @@ fn write_number(text: &str, out: &mut Vec<u8>) {
     let point = digits.len() as i64 + exponent;
     let zeros = |count: i64| "0".repeat(count as usize);
     let magnitude = match (exponent, point) {
-        _ if exponent > MOST_ZEROS || point < -MOST_ZEROS => format!("{digits}e{exponent}"),
+        _ if exponent.max(-point) > MOST_ZEROS.into() => format!("{digits}e{exponent}"),
         (0.., _) => format!("{digits}{}", zeros(exponent)),
         (_, 1..) => format!("{}.{}", &digits[..point as usize], &digits[point as usize..]),
         _ => format!("0.{}{digits}", zeros(-point)),
@@ -124,6 +133,16 @@ mod tests {
             ("10e999", "1e1000"),
         ] {
             assert_eq!(key(&[text]).unwrap(), canonical);
+        }
+    }
+
+    #[test]
+    fn a_long_integer_is_the_same_key_with_and_without_an_exponent() {
+        for (first, zeros) in ["1", "-1"].into_iter().flat_map(|first| (398..403).map(move |n| (first, n))) {
+            let plain = [first, &"0".repeat(zeros)].concat();
+            let canonical = key(&[&format!("{first}e{zeros}")]).unwrap();
+            assert_eq!(key(&[&plain]).unwrap(), canonical);
+            assert!(!is_key(plain.as_bytes()) || plain == canonical);
         }
     }
 

@@ -12,4 +12,4 @@ mod value;
 pub use grammar::{ScanError, elements, members};
 pub use key::{is_key, key_parts, write_canonical, write_key};
 pub use scan::Scanner;
-pub use value::{Json, missing_field, parse_int, write_string};
+pub use value::{Json, label, missing_field, parse_int, write_label, write_string};

@@ -102,6 +102,19 @@ pub fn write_string(text: &str, out: &mut Vec<u8>) {
     let _ = serde_json::to_writer(out, text);
 }
 
+/// Appends the start of an object's member: `name` and the colon.
+pub fn write_label(name: &str, out: &mut Vec<u8>) {
+    write_string(name, out);
+    out.push(b':');
+}
+
+/// What [`write_label`] appends, for a name that many rows have.
+pub fn label(name: &str) -> Vec<u8> {
+    let mut label = Vec::new();
+    write_label(name, &mut label);
+    label
+}
+
 /// Says that `record` has no field `path`, and which fields it has.
 pub fn missing_field(path: &str, record: &[u8]) -> String {
     const MOST_LISTED: usize = 40;

@@ -1,10 +1,12 @@
 //! Lines for the user, on standard error. Standard output carries data only.
 
 mod output;
+mod secrets;
 
 use std::fmt::Display;
 
 pub use output::{hide_progress, recent_warnings, show_progress, use_json, with_fields};
+pub use secrets::Secrets;
 
 #[cfg(test)]
 thread_local! {

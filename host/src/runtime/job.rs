@@ -15,7 +15,7 @@ use super::scheduler::{Scheduler, Threaded};
 use super::steering::SinkHandle;
 use super::withhold::Withholding;
 use super::writer::Writer;
-use super::{Guarantee, Pipeline, cluster, unique_name};
+use super::{Guarantee, Live, Pipeline, cluster, unique_name};
 use crate::checkpoint::{FILE_PREFIX, Saved, Store};
 use crate::clock::{Clock, SystemClock};
 use crate::error::{Mark, Verdict};
@@ -50,7 +50,6 @@ pub struct Job {
     pub(super) clock: Arc<dyn Clock>,
     pub(super) inbox: Inbox,
     wishes: Wishes,
-    signs_of_cluster: Vec<String>,
 }
 
 impl Job {
@@ -82,7 +81,12 @@ impl Job {
             }
         }
         let (wishes, checkpoints) = (Wishes::default(), CheckpointStats::default());
-        Self { pipeline, metrics, checkpoints, clock, inbox, wishes, signs_of_cluster: Vec::new() }
+        Self { pipeline, metrics, checkpoints, clock, inbox, wishes }
+    }
+
+    /// What other threads can see of it.
+    pub fn live(&self) -> Arc<Live> {
+        self.inbox.handle.live().clone()
     }
 
     /// How long ago the job was made.
@@ -92,14 +96,10 @@ impl Job {
 
     /// Runs until the input ends, a stop is asked for, or a failure does not pass.
     pub fn run(&mut self, options: &StartOptions) -> Result<Outcome> {
-        let settings = &self.pipeline.settings;
-        if let Some(settings) = settings.cluster.clone() {
-            return cluster::run(self, &settings, options);
+        match self.pipeline.settings.cluster.clone() {
+            Some(settings) => cluster::run(self, &settings, options),
+            None => self.run_on(&mut Threaded::default(), options),
         }
-        if let Some(storage) = &settings.checkpoint.storage {
-            self.signs_of_cluster = cluster::admit_one_host(storage, options)?;
-        }
-        self.run_on(&mut Threaded::default(), options)
     }
 
     pub(super) fn run_on(
@@ -172,6 +172,7 @@ impl Job {
     /// Finds what the first attempt starts from, unless the job is finished. Nothing is changed
     /// before every reason to refuse has been looked at.
     fn prepare(&self, store: &mut Store, options: &StartOptions) -> Result<Option<Origin>> {
+        let signs_of_cluster = cluster::admit_one_host(store.storage(), options)?;
         let run = unique_name();
         let look = |store: &mut Store| -> Result<Option<Origin>> {
             let loaded = match &options.from {
@@ -215,7 +216,7 @@ impl Job {
             None => store.clear()?,
             Some(_) => {}
         }
-        self.signs_of_cluster.iter().try_for_each(|sign| store.storage().delete(sign))?;
+        signs_of_cluster.iter().try_for_each(|sign| store.storage().delete(sign))?;
         Ok(Some(origin))
     }
 

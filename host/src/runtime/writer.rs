@@ -19,7 +19,7 @@ use crate::key::KeyGroups;
 use crate::log;
 use crate::sink::Barrier;
 use crate::source::SourceFactory;
-use crate::state::{Schema, StoredSnapshot};
+use crate::state::Schema;
 use crate::time::{END_OF_TIME, rfc3339};
 
 /// Writes the checkpoints of one attempt, in order.
@@ -183,18 +183,12 @@ impl Writer<'_> {
             };
             let mut own = NodeShares { instances: Vec::new(), pending: self.pending[id].clone() };
             for (_, index, snapshot) in instances {
-                record.watermarks.push(snapshot.watermark);
-                record.generators.extend(snapshot.generator);
+                let groups = self.key_groups.range(*index, count);
+                record
+                    .add(snapshot, groups, |file| self.store.put(&file.name, &mut |out| (file.write)(out)))?;
+                // The state need not be kept for this snapshot any longer.
+                snapshot.keyed = None;
                 own.instances.push(std::mem::take(&mut snapshot.shares));
-                if let Some(keyed) = snapshot.keyed.take() {
-                    let files = keyed
-                        .files
-                        .iter()
-                        .map(|file| self.store.put(&file.name, &mut |out| (file.write)(out)));
-                    let (files, groups) =
-                        (files.collect::<Result<_>>()?, self.key_groups.range(*index, count));
-                    record.keyed.push(StoredSnapshot { format: keyed.format, groups, files });
-                }
             }
             nodes.insert(node.name.clone(), record);
             shares.insert(node.name.clone(), own);

@@ -15,7 +15,7 @@ use tokio::runtime::Runtime;
 use super::remote::{Download, PART_BYTES};
 use super::{Content, Remote, Storage};
 use crate::error::Verdict;
-use crate::log::excerpt;
+use crate::log::{Secrets, excerpt};
 
 const PARTS_IN_FLIGHT: usize = 3;
 /// Tells who published an object.
@@ -27,8 +27,7 @@ pub struct ObjectStorage {
     store: Arc<dyn ObjectStore>,
     prefix: Path,
     url: String,
-    /// What a server's answer might repeat, and no message may.
-    secrets: Vec<String>,
+    secrets: Secrets,
     /// The manifest's table that has the keys.
     owner: String,
     runtime: &'static Runtime,
@@ -40,7 +39,7 @@ impl ObjectStorage {
         store: Box<dyn ObjectStore>,
         root: &str,
         prefix: &str,
-        secrets: Vec<String>,
+        secrets: Secrets,
         owner: &str,
     ) -> Result<Self> {
         let prefix = Path::parse(prefix).context("the URL's path cannot be the prefix of objects")?;
@@ -75,7 +74,7 @@ impl ObjectStorage {
         let text = error.to_string();
         let answer = text.split_once("status code: ").map(|(_, answer)| answer);
         let element = |name: &str| Some(answer?.split_once(&format!("<{name}>"))?.1.split_once('<')?.0);
-        let mut cause = match answer.and_then(|answer| answer.split(':').next()) {
+        let cause = match answer.and_then(|answer| answer.split(':').next()) {
             Some(status) => {
                 let parts: Vec<_> =
                     [Some(status), element("Code"), element("Message")].into_iter().flatten().collect();
@@ -84,9 +83,7 @@ impl ObjectStorage {
             None if text.contains(&error.root_cause().to_string()) => text.clone(),
             None => format!("{text}: {}", error.root_cause()),
         };
-        for secret in &self.secrets {
-            cause = cause.replace(secret, "***");
-        }
+        let cause = self.secrets.hide(&cause);
         let status = answer.and_then(|answer| answer.get(..3)?.parse().ok());
         let refused = matches!(status, Some(400..500))
             && !matches!(status, Some(408 | 409 | 429))

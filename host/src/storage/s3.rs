@@ -9,6 +9,7 @@ use object_store::{BackoffConfig, ClientConfigKey, RetryConfig, StaticCredential
 use url::Url;
 
 use super::object::ObjectStorage;
+use crate::log::Secrets;
 use crate::manifest::{Positive, Table};
 use crate::time::Millis;
 
@@ -57,10 +58,11 @@ impl Settings {
             builder = builder.with_region(region);
         }
         builder = self.with_endpoint(builder, owner)?;
-        let mut secrets = Vec::new();
+        let mut secrets = Secrets::default();
         // Given no credentials, the client would ask the cloud's metadata service for some.
         if let Some(credential) = self.credential(&builder, owner)? {
-            secrets = [credential.secret_key.clone()].into_iter().chain(credential.token.clone()).collect();
+            secrets.add(&credential.secret_key);
+            secrets.add(credential.token.as_deref().unwrap_or_default());
             builder = builder.with_credentials(Arc::new(StaticCredentialProvider::new(credential)));
         }
         crate::net::cryptography();

@@ -2,7 +2,6 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::task::Waker;
-use std::time::Duration;
 
 use parking_lot::Mutex;
 
@@ -84,57 +83,5 @@ impl Latch {
 
     pub(super) fn is_open(&self) -> bool {
         self.holders.load(Ordering::SeqCst) == 0
-    }
-}
-
-/// Spaces the records of a source's tasks evenly, from the first on.
-pub struct Pacer {
-    seconds_a_record: f64,
-    /// When the next record is due, in seconds of the steady clock.
-    next: Mutex<Option<f64>>,
-}
-
-impl Pacer {
-    /// A task that was held up makes good at most this much, so that no burst follows a stall.
-    const MOST_CATCH_UP: f64 = 0.05;
-    /// Shorter waits would cost more than the records that they space.
-    const LEAST_WAIT: f64 = 0.0005;
-
-    /// Paces at `rate` records a second.
-    pub fn new(rate: f64) -> Self {
-        Self { seconds_a_record: 1.0 / rate, next: Mutex::default() }
-    }
-
-    /// How many records are due, or else how long until one is.
-    pub(super) fn due(&self, elapsed: Duration) -> Result<usize, Duration> {
-        let now = elapsed.as_secs_f64();
-        let mut next = self.next.lock();
-        let due_at = next.unwrap_or(now).max(now - Self::MOST_CATCH_UP);
-        *next = Some(due_at);
-        if due_at > now {
-            return Err(Duration::from_secs_f64((due_at - now).clamp(Self::LEAST_WAIT, 3600.0)));
-        }
-        Ok((((now - due_at) / self.seconds_a_record) as usize).saturating_add(1))
-    }
-
-    /// Notes that `count` records were read.
-    pub(super) fn spend(&self, count: usize) {
-        self.next.lock().iter_mut().for_each(|next| *next += count as f64 * self.seconds_a_record);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn records_are_paced_from_the_first_and_a_stall_gives_no_burst() {
-        let (pacer, at) = (Pacer::new(128.0), Duration::from_secs_f64);
-        assert_eq!(pacer.due(at(8.0)), Ok(1));
-        pacer.spend(1);
-        assert_eq!(pacer.due(at(8.0)), Err(at(1.0 / 128.0)));
-        assert_eq!(pacer.due(at(8.0 + 3.0 / 128.0)), Ok(3));
-        pacer.spend(3);
-        assert_eq!(pacer.due(at(100.0)), Ok(7));
     }
 }

@@ -11,6 +11,7 @@ mod channel;
 mod door;
 mod exchange;
 mod gate;
+mod pacer;
 mod reader;
 mod router;
 mod split;
@@ -23,13 +24,14 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-pub use self::board::{Board, Latch, Pacer};
+pub use self::board::{Board, Latch};
 pub use self::chain::{Blueprint, Chain};
 pub use self::channel::{Channel, Message};
 pub use self::door::{Door, Errand, Portion, SplitSurvey, Survey};
 pub use self::exchange::{Exchange, Spread};
 use self::gate::Arrival;
 pub use self::gate::Gate;
+pub use self::pacer::Pacer;
 pub use self::reader::{Reader, SourceSetup};
 pub use self::stage::Work;
 pub use self::tape::{Round, Tape};

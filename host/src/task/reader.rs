@@ -7,9 +7,10 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use super::ahead::Ahead;
-use super::board::{Board, Latch, Pacer};
+use super::board::{Board, Latch};
 use super::chain::Chain;
 use super::door::SplitSurvey;
+use super::pacer::Pacer;
 use super::split::Tracked;
 use super::{Moment, Step};
 use crate::checkpoint::{SplitState, SplitStatus};
@@ -158,10 +159,7 @@ impl Reader {
             return Ok(Step::Wait(None));
         }
         self.discover(at.elapsed).with_context(|| self.label())?;
-        let read = match self.setup.pacer.as_ref().map_or(Ok(usize::MAX), |pacer| pacer.due(at.elapsed)) {
-            Ok(due) => self.read_one(chain, due.min(self.setup.batch_size), at)?,
-            Err(wait) => Step::Wait(Some(wait)),
-        };
+        let read = self.read_paced(chain, at)?;
         let next_tick = self.keep_time(at);
         // The last real watermark gets a round of its own before the end of time.
         let watermark =
@@ -241,10 +239,23 @@ impl Reader {
         self.splits.iter_mut().for_each(|split| split.resting = None);
     }
 
-    fn read_one(&mut self, chain: &mut Chain, max_rows: usize, at: Moment) -> Result<Step> {
+    fn read_paced(&mut self, chain: &mut Chain, at: Moment) -> Result<Step> {
+        let most = self.setup.batch_size;
+        let claimed = match self.setup.pacer.as_ref().map_or(Ok(most), |pacer| pacer.claim(at.elapsed, most))
+        {
+            Ok(claimed) => claimed,
+            Err(wait) => return Ok(Step::Wait(Some(wait))),
+        };
+        let (step, read) = self.read_one(chain, claimed, at)?;
+        self.setup.pacer.iter().for_each(|pacer| pacer.settle(claimed, read));
+        Ok(step)
+    }
+
+    /// Also returns how many records it has read.
+    fn read_one(&mut self, chain: &mut Chain, max_rows: usize, at: Moment) -> Result<(Step, usize)> {
         let Some(index) = self.choose(at.elapsed) else {
             let due = self.splits.iter().filter_map(|split| split.resting?).min();
-            return Ok(Step::Wait(due.map(|due| due.saturating_sub(at.elapsed))));
+            return Ok((Step::Wait(due.map(|due| due.saturating_sub(at.elapsed))), 0));
         };
         let _busy = chain.stages()[0].metrics.busy.start();
         let (setup, is_open) = (&self.setup, self.splits[index].is_open());
@@ -259,7 +270,7 @@ impl Reader {
         let batch = chain.source_batch();
         let read = self.splits[index].read(open, batch, max_rows, at.elapsed);
         let is_at_end = read.with_context(|| self.label())?;
-        self.setup.pacer.iter().for_each(|pacer| pacer.spend(batch.len() + batch.bad.len()));
+        let count = batch.len() + batch.bad.len();
         let split = &mut self.splits[index];
         let (floor, ceiling) = (self.watermarks.current(), self.watermarks.ceiling_for(index));
         let generator = &mut split.state.generator;
@@ -278,7 +289,7 @@ impl Reader {
         }
         // A split that has reached its end for this run must not hold up those that have not.
         self.watermarks.set(index, split.watermark(), split.is_idle || is_at_end);
-        Ok(Step::Busy)
+        Ok((Step::Busy, count))
     }
 
     /// Does what depends on the clocks, and returns how soon that is needed again.

@@ -3,7 +3,7 @@
 use smallvec::{SmallVec, smallvec};
 
 use crate::batch::Row;
-use crate::json::{members, write_string};
+use crate::json::{self, members};
 use crate::limits::MAX_RECORD_BYTES;
 use crate::log::excerpt;
 use crate::operator::{Output, Reject};
@@ -32,9 +32,7 @@ struct Rule {
 
 fn rule<'a>(rules: &'a mut Vec<Rule>, name: &str) -> &'a mut Rule {
     let index = rules.iter().position(|rule| rule.name == name).unwrap_or_else(|| {
-        let mut label = Vec::new();
-        write_string(name, &mut label);
-        label.push(b':');
+        let label = json::label(name);
         rules.push(Rule { name: name.to_owned(), label, ..Rule::default() });
         rules.len() - 1
     });

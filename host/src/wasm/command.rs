@@ -12,7 +12,7 @@ pub enum Code {
     Emit,
     SetValue,
     Clear,
-    MapPut,
+    MapSet,
     MapRemove,
     Append,
     SetTimer,
@@ -36,7 +36,7 @@ impl Code {
         Self::Emit,
         Self::SetValue,
         Self::Clear,
-        Self::MapPut,
+        Self::MapSet,
         Self::MapRemove,
         Self::Append,
         Self::SetTimer,
@@ -47,7 +47,7 @@ impl Code {
     /// Whether later reads can see its effect.
     #[inline]
     pub fn writes_state(self) -> bool {
-        matches!(self, Self::SetValue | Self::Clear | Self::MapPut | Self::MapRemove | Self::Append)
+        matches!(self, Self::SetValue | Self::Clear | Self::MapSet | Self::MapRemove | Self::Append)
     }
 }
 

@@ -41,7 +41,8 @@ pub fn as_json(bytes: &[u8]) -> Value {
     serde_json::from_slice(bytes).unwrap_or_else(|_| opaque(bytes))
 }
 
-fn opaque(bytes: &[u8]) -> Value {
+/// Bytes in base 64.
+pub fn opaque(bytes: &[u8]) -> Value {
     json!({ "base64": BASE64_STANDARD.encode(bytes) })
 }
 

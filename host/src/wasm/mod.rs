@@ -34,6 +34,6 @@ mod wasi;
 mod window;
 
 pub use define::{define, load_window_guest};
-pub use describe::{as_json, describe_cell, describe_share};
+pub use describe::{as_json, describe_cell, describe_share, opaque};
 pub use program::hash_of;
 pub use replay::replay;

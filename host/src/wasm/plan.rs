@@ -6,7 +6,7 @@ use super::cells::Owner;
 use super::command::pack;
 use super::declared::Declared;
 use crate::batch::{Batch, Header, Row};
-use crate::json::write_string;
+use crate::json;
 use crate::key::Key;
 use crate::operator::Output;
 use crate::plan::MAIN;
@@ -228,12 +228,7 @@ fn first_timers(state: &dyn State) -> [Option<Timestamp>; 2] {
 
 impl Planner {
     pub fn new(wiring: Wiring, declared: &Declared) -> Self {
-        let label = |name: &String| {
-            let mut label = vec![b','];
-            write_string(name, &mut label);
-            label.push(b':');
-            label
-        };
+        let label = |name: &String| [b",", &json::label(name)[..]].concat();
         let field_labels = declared.fields.as_ref().map(|names| names.iter().map(label).collect());
         Self {
             wiring,

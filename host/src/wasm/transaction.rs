@@ -240,7 +240,7 @@ impl Transaction {
             Code::SetValue => (Some(Access::Value), command.a),
             Code::Append => (Some(Access::List), command.a),
             Code::Clear => (None, command.a),
-            Code::MapPut | Code::MapRemove => {
+            Code::MapSet | Code::MapRemove => {
                 (check_map_key(command.a).map(|()| Some(Access::Map))?, command.b)
             }
         };
@@ -282,7 +282,7 @@ impl Transaction {
             (command.target as usize, self.plan.owner(self.plan.events[command.event as usize].slot));
         match command.code {
             Code::SetValue => self.cells.set(id, &owner, &[], Some(command.a)),
-            Code::MapPut => self.cells.set(id, &owner, command.a, Some(command.b)),
+            Code::MapSet => self.cells.set(id, &owner, command.a, Some(command.b)),
             Code::MapRemove => self.cells.set(id, &owner, command.a, None),
             Code::Append => self.cells.append(id, &owner, command.a, None),
             _ => self.cells.clear(id, &owner),

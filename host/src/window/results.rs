@@ -8,7 +8,7 @@ use super::cells::{self, RESULTS, join, sortable, split};
 use super::grid::Bounds;
 use super::settings::{Kind, Settings};
 use crate::batch::{Header, RowKind};
-use crate::json::{key_parts, write_string};
+use crate::json::{self, key_parts};
 use crate::key::Key;
 use crate::operator::Context;
 use crate::state::{Stored, Table};
@@ -41,14 +41,8 @@ pub struct Results {
 
 impl Results {
     pub fn new(settings: &Settings) -> Self {
-        let label = |name: &String| {
-            let mut label = Vec::new();
-            write_string(name, &mut label);
-            label.push(b':');
-            label
-        };
         Self {
-            key_labels: settings.key.iter().map(label).collect(),
+            key_labels: settings.key.iter().map(|name| json::label(name)).collect(),
             marks_early: settings.early.is_some(),
             changelog: settings.changelog.then(|| RESULTS.table()),
             windows_merge: matches!(settings.kind, Kind::Session(_)),

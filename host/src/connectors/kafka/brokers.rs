@@ -9,7 +9,7 @@ use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::error::KafkaError;
 
 use super::client::Observer;
-use crate::connectors::remote::Secrets;
+use crate::log::Secrets;
 use crate::manifest::{FromManifest, Item, Table, Value};
 
 /// Properties that the guarantees rest on, and what to do instead.

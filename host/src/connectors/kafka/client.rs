@@ -14,9 +14,8 @@ use rdkafka::producer::{BaseProducer, DeliveryResult, Producer as _, ProducerCon
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, TopicPartitionList};
 
-use crate::connectors::remote::Secrets;
-use crate::connectors::staged::Failure;
-use crate::log;
+use crate::connectors::Failure;
+use crate::log::{self, Secrets};
 
 /// How long a cluster may be silent before it counts as away.
 pub(super) const PATIENCE: Duration = Duration::from_secs(10);

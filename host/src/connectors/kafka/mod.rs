@@ -2,6 +2,8 @@
 
 mod brokers;
 mod client;
+#[cfg(test)]
+mod formats;
 pub mod group;
 mod produce;
 mod sink;

@@ -11,7 +11,7 @@ use serde::Deserialize;
 
 use super::Brokers;
 use super::client::{PATIENCE, Producer};
-use crate::connectors::staged::Failure;
+use crate::connectors::Failure;
 
 const POLL: Duration = Duration::from_millis(1);
 /// librdkafka's own bounds on a message and on a batch.

@@ -7,8 +7,8 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result};
 
+use super::Failure;
 use super::link::{Link, Server};
-use super::staged::Failure;
 use crate::batch::Row;
 use crate::manifest::Table;
 use crate::operator::{Instance, Operator, OperatorFactory, RowByRow};

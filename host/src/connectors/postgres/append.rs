@@ -11,7 +11,8 @@ use super::catalog::quoted;
 use super::mapping::{Destination, Mapping, Values};
 use super::server::Session;
 use crate::batch::Row;
-use crate::connectors::staged::{Chunk, Connection, Failure, LogName, Target};
+use crate::connectors::Failure;
+use crate::connectors::staged::{Chunk, Connection, LogName, Target};
 
 /// Any number will do that other users of the database are unlikely to lock.
 const CREATION_LOCK: i64 = 0x0077_6173_6d69_6c6c;

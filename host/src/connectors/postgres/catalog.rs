@@ -4,7 +4,7 @@ use anyhow::anyhow;
 
 use super::server::{Endpoint, Session};
 use super::values::Kind;
-use crate::connectors::staged::Failure;
+use crate::connectors::Failure;
 use crate::log::{alternatives, excerpt, suggestion};
 use crate::manifest::{Table, Value};
 

@@ -3,9 +3,9 @@
 use super::catalog::{Place, columns_and_fields, list, quoted};
 use super::server::Session;
 use crate::batch::Row;
+use crate::connectors::Failure;
 use crate::connectors::link::Server;
 use crate::connectors::lookup::{Answer, Directory};
-use crate::connectors::staged::Failure;
 use crate::json::{key_parts, write_key};
 use crate::log::excerpt;
 use crate::manifest::Table;

@@ -10,7 +10,7 @@ use parking_lot::{Mutex, RwLock};
 use super::catalog::{Column, Place, Relation, columns_and_fields, list, quoted};
 use super::server::Session;
 use super::values::Kind;
-use crate::connectors::staged::Failure;
+use crate::connectors::Failure;
 use crate::json::{Scanner, members, missing_field, write_canonical};
 use crate::log::{self, excerpt, suggestion};
 use crate::manifest::Table;

@@ -9,8 +9,8 @@ use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, Config, Error, Row};
 
 use super::tls::Trust;
+use crate::connectors::Failure;
 use crate::connectors::remote::{Timeout, check_credentials};
-use crate::connectors::staged::Failure;
 use crate::log::excerpt;
 use crate::manifest::Table;
 

@@ -9,9 +9,9 @@ use super::catalog::list;
 use super::mapping::{Destination, Mapping, Values};
 use super::server::Session;
 use crate::batch::{Row, RowKind};
+use crate::connectors::Failure;
 use crate::connectors::idempotent::KeyedStore;
 use crate::connectors::link::Server;
-use crate::connectors::staged::Failure;
 use crate::json::write_canonical;
 
 /// What all of a batch's rows do to one key.

@@ -6,8 +6,8 @@ use redis::{FromRedisValue, Value, cmd};
 use super::server::Connection;
 use super::{Format, Keyspace};
 use crate::batch::Row;
+use crate::connectors::Failure;
 use crate::connectors::lookup::{Answer, Directory};
-use crate::connectors::staged::Failure;
 use crate::json::{Scanner, write_string};
 use crate::log::excerpt;
 

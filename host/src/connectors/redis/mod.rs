@@ -7,8 +7,8 @@ mod template;
 
 use self::server::{Connection, Endpoint};
 use self::template::Template;
+use super::Failure;
 use super::link::Server;
-use super::staged::Failure;
 use crate::manifest::Table;
 use crate::plan::Input;
 

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use anyhow::anyhow;
 use redis::{Client, Cmd, ErrorKind, IntoConnectionInfo, ProtocolVersion, RedisError, Value, cmd};
 
-use crate::connectors::remote::{Secrets, Timeout, check_credentials};
-use crate::connectors::staged::Failure;
-use crate::log::excerpt;
+use crate::connectors::Failure;
+use crate::connectors::remote::{Timeout, check_credentials};
+use crate::log::{Secrets, excerpt};
 use crate::manifest::Table;
 
 /// The keys `url`, `password` and `timeout`.

@@ -9,7 +9,8 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::records::{self, FILE_BYTES};
 use super::sending::{Run, Sender, Setup};
-use super::{Chunk, Connection, Failure, LogName};
+use super::{Chunk, Connection, LogName};
+use crate::connectors::Failure;
 use crate::error::Verdict;
 use crate::log::grouped;
 use crate::sink::{Log, LogFile, Start};

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
+use super::Connection;
 use super::records::{self, FILE_BYTES, Records};
 use super::sending::{Run, Sender, Setup};
-use super::{Connection, Failure};
 use crate::batch::{BadRecord, Batch};
+use crate::connectors::Failure;
 use crate::sink::{Barrier, Prepared, Sink};
 
 pub(super) struct Immediate {

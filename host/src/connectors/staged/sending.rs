@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
 
-use super::{Chunk, Connection, Failure, Outage, Settings, Target};
+use super::{Chunk, Connection, Settings, Target};
+use crate::connectors::Failure;
+use crate::connectors::outage::Outage;
 use crate::log;
 use crate::sink::SinkContext;
 

@@ -7,9 +7,8 @@ use anyhow::anyhow;
 use reqwest::Response;
 use reqwest::header::RETRY_AFTER;
 
-use crate::connectors::remote::Secrets;
-use crate::connectors::staged::Failure;
-use crate::log::excerpt;
+use crate::connectors::Failure;
+use crate::log::{Secrets, excerpt};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(600);
 /// Far more than is shown, so that no secret is cut short before it is hidden.

@@ -11,8 +11,9 @@ use reqwest::{Client, Method};
 use url::{Position, Url};
 
 use super::answer;
-use crate::connectors::remote::{Secrets, Timeout};
-use crate::connectors::staged::Failure;
+use crate::connectors::Failure;
+use crate::connectors::remote::Timeout;
+use crate::log::Secrets;
 use crate::manifest::{Table, Value};
 use crate::net;
 

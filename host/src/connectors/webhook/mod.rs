@@ -6,7 +6,8 @@ mod endpoint;
 use std::sync::Arc;
 
 use self::endpoint::Endpoint;
-use super::staged::{self, Chunk, Connection, Failure, LogName, Target};
+use super::Failure;
+use super::staged::{self, Chunk, Connection, LogName, Target};
 use crate::batch::Row;
 use crate::format::write::JsonLines;
 use crate::log::grouped;

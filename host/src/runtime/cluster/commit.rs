@@ -12,11 +12,11 @@ use super::shared::{Order, Shared, Tether};
 use super::shelf::Shelf;
 use super::stages::PartitionId;
 use crate::checkpoint::{Checkpoint, InstanceSnapshot, NodeRecord, NodeShares, SplitState};
+use crate::connectors::Failure;
 use crate::connectors::kafka::group::{Transaction, Transactions};
-use crate::connectors::staged::Failure;
 use crate::log;
 use crate::runtime::{Part, Restart};
-use crate::state::{Schema, StoredFile, StoredSnapshot};
+use crate::state::{Schema, StoredFile};
 use crate::time::rfc3339;
 
 /// All that a partition has done between two barriers.
@@ -117,14 +117,9 @@ impl Committer<'_> {
         for (id, instance) in &epoch.nodes {
             let node = &pipeline.plan.nodes[*id];
             let mut record = NodeRecord::new(node, self.schemas[*id].clone());
-            record.watermarks.push(instance.watermark);
-            record.generators.extend(instance.generator);
-            if let Some(keyed) = &instance.keyed {
-                let files =
-                    keyed.files.iter().map(|file| self.shelf.put(&file.name, &mut |out| (file.write)(out)));
-                let files = files.collect::<Result<_>>()?;
-                record.keyed.push(StoredSnapshot { format: keyed.format, groups: groups.clone(), files });
-            }
+            record.add(instance, groups.clone(), |file| {
+                self.shelf.put(&file.name, &mut |out| (file.write)(out))
+            })?;
             nodes.insert(node.name.clone(), record);
             shares.insert(
                 &node.name,

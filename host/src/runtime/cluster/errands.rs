@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use super::journal::{Entry, Halt, Journal};
 use super::savepoint::Collector;
 use super::shared::Shared;
-use crate::connectors::staged::Failure;
+use crate::connectors::Failure;
 use crate::log;
 use crate::runtime::{Savepoint, unique_name};
 

@@ -101,10 +101,9 @@ impl Folder {
 
 /// Keeps a single host from starting empty, or from an old checkpoint, where a cluster has run. Returns
 /// the files that say so, for the job to remove once it has replaced that state.
-pub fn admit_one_host(storage: &Arc<dyn Storage>, options: &StartOptions) -> Result<Vec<String>> {
-    // A folder that cannot be listed is reported by the job, which knows what else to say of it.
-    let Ok(folder) = Folder::list(storage.clone()) else { return Ok(Vec::new()) };
-    match folder.groups().next() {
+pub fn admit_one_host(storage: &dyn Storage, options: &StartOptions) -> Result<Vec<String>> {
+    let signs: Vec<_> = storage.list()?.into_iter().filter(|name| name.starts_with(SIGN)).collect();
+    match signs.first().map(|sign| &sign[SIGN.len()..]) {
         Some(group) if !options.fresh && options.from.is_none() => Err(anyhow!(
             "{} holds the state of the cluster `{}`. To move it to one host, run `wasmill stop --savepoint` on the \
              cluster and start from that with `--from`; `--fresh` starts over",
@@ -112,6 +111,6 @@ pub fn admit_one_host(storage: &Arc<dyn Storage>, options: &StartOptions) -> Res
             excerpt(group.as_bytes())
         ))
         .usage(),
-        _ => Ok(folder.groups().map(|group| format!("{SIGN}{group}")).collect()),
+        _ => Ok(signs),
     }
 }

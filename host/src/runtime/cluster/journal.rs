@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Cluster;
 use super::charter::Charter;
+use crate::connectors::Failure;
 use crate::connectors::kafka::group::{Group, Reader, TopicPartition};
-use crate::connectors::staged::Failure;
 
 const POLL: Duration = Duration::from_millis(20);
 /// How many polls in a row may find nothing while there is more to read.

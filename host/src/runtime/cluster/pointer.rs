@@ -4,8 +4,8 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::checkpoint::Checkpoint;
+use crate::connectors::Failure;
 use crate::connectors::kafka::group::{Committed, Group, Recency, TopicPartition};
-use crate::connectors::staged::Failure;
 use crate::state::StoredFile;
 use crate::storage::Storage;
 use crate::time::{NO_TIME, Timestamp};

@@ -13,7 +13,7 @@ use super::journal::{Entry, Journal};
 use super::pointer::{Motion, Pointer, Snapshot};
 use super::shared::Shared;
 use crate::checkpoint::{Checkpoint, NodeRecord, NodeShares, Saved};
-use crate::connectors::staged::Failure;
+use crate::connectors::Failure;
 use crate::state::StoredFile;
 use crate::storage::Storage;
 use crate::time::{Millis, rfc3339};

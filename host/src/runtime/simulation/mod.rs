@@ -13,6 +13,7 @@ mod scenario;
 mod schedule;
 mod scheduler;
 mod storage;
+mod unsynced;
 mod world;
 
 use std::ops::Range;
@@ -94,15 +95,6 @@ fn schedules_keep_the_guarantee() {
     ];
     for what in promised.into_iter().filter(|_| count.is_none()) {
         assert!(tally.get(what).is_some_and(|&times| times >= 10), "too few {what}");
-    }
-}
-
-/// Each kills the job before its last checkpoint is synced, starts from that one, and loses power.
-#[test]
-fn a_finished_checkpoint_is_durable_before_a_start_from_it_commits() {
-    for seed in [12_707, 75_904] {
-        let tally = sweep(seed..seed + 1, &["memory"]);
-        assert_eq!(tally["starts from an earlier checkpoint"], 1);
     }
 }
 

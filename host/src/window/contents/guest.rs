@@ -8,7 +8,7 @@ use super::Contents;
 use super::annex::Merged;
 use crate::aggregate::codec::{Decoder, put_bytes};
 use crate::batch::Row;
-use crate::json::{members, write_string};
+use crate::json::{members, write_label};
 use crate::key::Key;
 use crate::limits::BATCH_BYTES;
 use crate::operator::{Context, Fold, Pages, Reject, WindowFunction};
@@ -84,8 +84,7 @@ impl Contents for Folding {
         members(&object, |name, value| match self.own_fields.iter().find(|(own, _)| *own == name) {
             Some(own) => clash = Some(own),
             None => {
-                write_string(&name, row);
-                row.push(b':');
+                write_label(&name, row);
                 // In valid JSON a line break is only layout.
                 row.extend(value.iter().filter(|byte| !b"\r\n".contains(byte)));
                 row.push(b',');

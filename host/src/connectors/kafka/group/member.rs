@@ -7,8 +7,8 @@ use rdkafka::consumer::{Consumer as _, ConsumerGroupMetadata};
 use rdkafka::{Offset, TopicPartitionList};
 
 use super::{Group, TopicPartition, list};
+use crate::connectors::Failure;
 use crate::connectors::kafka::client::Consumer;
-use crate::connectors::staged::Failure;
 
 /// A change in what a member owns. The group waits until [`Member::confirm`] is called with it.
 #[derive(Debug)]

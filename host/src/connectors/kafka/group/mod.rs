@@ -21,7 +21,7 @@ pub use self::transactions::{Transaction, Transactions};
 use super::Brokers;
 use super::client::{Consumer, Observer, PATIENCE, Probe};
 use super::produce::{self, Sending};
-use crate::connectors::staged::Failure;
+use crate::connectors::Failure;
 use crate::limits::MAX_RECORD_BYTES;
 
 /// Room for the largest record, and for those that share its message.

@@ -9,8 +9,8 @@ use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::{Message, Offset};
 
 use super::{Group, TopicPartition, list};
+use crate::connectors::Failure;
 use crate::connectors::kafka::client::{Consumer, NO_GROUP};
-use crate::connectors::staged::Failure;
 
 /// It keeps trying while the brokers are away.
 pub struct Reader {

@@ -8,9 +8,10 @@ use rdkafka::producer::{BaseRecord, Producer as _};
 use rdkafka::{Offset, TopicPartitionList};
 
 use super::{Committed, Group, LARGEST_MESSAGE, Member, TopicPartition};
+use crate::connectors::Failure;
 use crate::connectors::kafka::client::{PATIENCE, Probe, Producer};
 use crate::connectors::kafka::produce::{self, Outgoing, Sending};
-use crate::connectors::staged::{Failure, split_records};
+use crate::connectors::staged::split_records;
 
 /// A member's generation is out of date for a moment in each rebalance.
 const RETRY_WAITS_MS: [u64; 9] = [20, 50, 100, 200, 400, 800, 1600, 3200, 6400];

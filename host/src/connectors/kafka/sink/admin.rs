@@ -6,8 +6,8 @@ use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, Top
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 
 use super::Spec;
+use crate::connectors::Failure;
 use crate::connectors::kafka::client::{Observer, PATIENCE};
-use crate::connectors::staged::Failure;
 
 /// What a topic will accept.
 #[derive(Clone, Copy, Debug)]

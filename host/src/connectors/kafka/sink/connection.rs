@@ -10,9 +10,10 @@ use rdkafka::producer::{BaseRecord, Producer as _};
 use super::Spec;
 use super::admin::{self, TopicRules};
 use super::marker::{Marker, MarkerReader};
+use crate::connectors::Failure;
 use crate::connectors::kafka::client::{Consumer, PATIENCE, Probe, Producer};
 use crate::connectors::kafka::produce::{self, Outgoing, Sending};
-use crate::connectors::staged::{Chunk, Connection, Failure, LogName};
+use crate::connectors::staged::{Chunk, Connection, LogName};
 
 pub(super) struct KafkaConnection {
     spec: Arc<Spec>,

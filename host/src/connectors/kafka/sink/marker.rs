@@ -9,8 +9,8 @@ use rdkafka::{Message, Offset, TopicPartitionList};
 use serde::{Deserialize, Serialize};
 
 use super::Spec;
+use crate::connectors::Failure;
 use crate::connectors::kafka::client::{Consumer, NO_GROUP, PATIENCE, Probe};
-use crate::connectors::staged::Failure;
 
 /// The marker is nearly always among the last few messages, so the search starts there.
 const FIRST_REACH: i64 = 256;
@@ -18,7 +18,7 @@ const POLL: Duration = Duration::from_millis(20);
 
 /// A marker's value, in JSON.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Marker {
+pub struct Marker {
     /// How many records of the sink's log are in its topic.
     pub records: u64,
 }

@@ -5,7 +5,7 @@
 
 mod admin;
 mod connection;
-mod marker;
+pub(super) mod marker;
 mod message;
 
 use std::sync::{Arc, OnceLock};
@@ -16,7 +16,8 @@ use self::message::Encoder;
 use super::brokers::{Brokers, TopicName};
 use super::produce::Outgoing;
 use crate::batch::Row;
-use crate::connectors::staged::{self, Connection, Failure, LogName, Settings, Target};
+use crate::connectors::Failure;
+use crate::connectors::staged::{self, Connection, LogName, Settings, Target};
 use crate::manifest::Table;
 use crate::plan::Shape;
 use crate::sink::{SinkFactory, Topic};

@@ -10,7 +10,7 @@ use rdkafka::Message;
 use rdkafka::message::Headers;
 
 use super::registry::{Lookup, Registry};
-use crate::json::{self, Scanner, write_string};
+use crate::json::{self, Scanner, write_label, write_string};
 use crate::limits::MAX_RECORD_BYTES;
 use crate::manifest::Table;
 use crate::plan::Shape;
@@ -252,8 +252,7 @@ impl Decoder {
 /// Starts a member of the object that is open at the end of `out`.
 pub(super) fn write_name(name: &str, out: &mut Vec<u8>) {
     out.extend((out.last() != Some(&b'{')).then_some(b','));
-    write_string(name, out);
-    out.push(b':');
+    write_label(name, out);
 }
 
 /// Text as a string, other bytes as `{"base64": …}`, and none as null.

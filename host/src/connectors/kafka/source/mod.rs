@@ -3,7 +3,7 @@
 mod avro;
 mod decode;
 mod group;
-mod offsets;
+pub(super) mod offsets;
 mod partition;
 mod registry;
 mod watch;

@@ -14,8 +14,8 @@ use rdkafka::{Offset, TopicPartitionList};
 use serde::{Deserialize, Serialize};
 
 use super::Spec;
+use crate::connectors::Failure;
 use crate::connectors::kafka::client::{Consumer, PATIENCE, Probe};
-use crate::connectors::staged::Failure;
 use crate::log;
 use crate::manifest::{FromManifest, Item};
 use crate::time::Timestamp;
@@ -46,7 +46,7 @@ pub(super) type Offsets = BTreeMap<PartitionId, i64>;
 
 /// What a checkpoint holds of a partition. It is JSON, so that people can read it too.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(super) struct Position {
+pub struct Position {
     /// The offset to read next. `None` for the oldest that there is.
     #[serde(rename = "offset")]
     pub next: Option<i64>,

@@ -15,9 +15,9 @@ use url::Url;
 
 use super::avro::AvroSchema;
 use super::worker::Worker;
+use crate::connectors::Failure;
 use crate::connectors::kafka::client::PATIENCE;
 use crate::connectors::remote::{Timeout, check_credentials};
-use crate::connectors::staged::Failure;
 use crate::manifest::Table;
 use crate::{log, net};
 

@@ -11,7 +11,7 @@ use super::{Dialect, letters};
 use crate::format::column::ColumnType;
 use crate::format::read::Settings;
 use crate::format::read::cursor::{Cursor, MARK, oversized, utf8};
-use crate::json::write_string;
+use crate::json;
 use crate::limits::MAX_RECORD_BYTES;
 use crate::log::{alternatives, excerpt};
 
@@ -157,9 +157,7 @@ impl Rows {
                     .iter()
                     .find(|column| !names.contains(&column.name) && is_spelling(&column.name, &unique))
             });
-            let mut label = Vec::new();
-            write_string(&unique, &mut label);
-            label.push(b':');
+            let label = json::label(&unique);
             let kind = declared.map_or(ColumnType::Any, |column| column.kind);
             self.fields.push(Field { name: unique, label, kind, is_unnamed: name.is_empty() });
         }

@@ -1,0 +1,39 @@
+//! A start from a finished checkpoint that its writer did not live to sync. Few schedules come to that.
+
+use super::bugs::Bug;
+use super::process::{Installed, Life};
+use super::scenario::{CHECKPOINTS, Scenario, Target};
+use super::world::{Moment, Weather, World, world};
+use crate::checkpoint::Saved;
+use crate::runtime::{Outcome, StartOptions};
+
+/// Kills the job as its only checkpoint gets its name, starts from that one, and loses power. Says
+/// whether the job is then still finished.
+fn stays_finished(installed: &mut Installed, seed: u64, bug: Option<Bug>) -> bool {
+    World::new(seed).enter();
+    world(|world| world.bug = bug);
+    let mut run = |options, weather| {
+        let settings = "checkpoint.interval = '1h'\n".to_owned();
+        installed.run(Life { settings, options, weather, ..Life::default() }).unwrap().outcome
+    };
+    let kill = Weather { kill_after: Some((0, Moment::Naming)), ..Weather::default() };
+    assert!(run(StartOptions::default(), kill).is_none());
+    let from = Some(Saved::open(CHECKPOINTS).unwrap().place());
+    let outcome = run(StartOptions { from, overwrite: true, ..StartOptions::default() }, Weather::default());
+    assert_eq!(outcome.unwrap().unwrap(), Outcome::AlreadyFinished);
+    world(|world| world.files.lose_power(&mut world.dice));
+    let outcome = run(StartOptions::default(), Weather::default());
+    World::leave();
+    matches!(outcome, Some(Ok(Outcome::AlreadyFinished)))
+}
+
+#[test]
+fn a_finished_checkpoint_is_durable_before_a_start_from_it_commits() {
+    let is_all_files = |scenario: &Scenario| {
+        !scenario.uses_bucket && scenario.outputs.iter().all(|it| matches!(it.target, Target::Files(_)))
+    };
+    let mut installed = Installed::new((0..).map(Scenario::new).find(is_all_files).unwrap());
+    let mut holds = |bug| (0..50).all(|seed| stays_finished(&mut installed, seed, bug));
+    assert!(holds(None));
+    assert!(!holds(Some(Bug::CheckpointFolderNotSynced)));
+}
