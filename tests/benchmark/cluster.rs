@@ -5,26 +5,20 @@
 
 #[allow(dead_code, reason = "the jobs there read files")]
 mod bids;
-#[allow(dead_code, reason = "the tests use the rest")]
-#[path = "../kafka/broker.rs"]
-mod broker;
-#[allow(dead_code, reason = "the tests use the rest")]
-#[path = "../kafka/cluster/hosts.rs"]
-mod hosts;
 
 use std::time::{Duration, Instant};
 
-use hosts::{Host, settle};
 use rustix::process::Signal;
-use wasmill_tests::{Cost, Job, Project, Service, guest, size, wait_until};
+use wasmill_tests::hosts::{self, Host, settle};
+use wasmill_tests::{Cost, Job, Project, Service, broker, guest, size, wait_until};
 
 const BIDDERS: u64 = 1_000_000;
 
-fn project(bucket: &str) -> Project {
+fn project() -> Project {
     let single = format!(
         r#"
         parallelism = 4
-        checkpoint = {{ dir = "s3://{bucket}/single", interval = "1s" }}
+        checkpoint = {{ dir = "s3://${{S3_BUCKET}}/cluster", interval = "1s" }}
         sources.bids = {{ type = "kafka", brokers = BROKERS, topic = "bids" }}
         sinks.out = {{ type = "kafka", input = "sums", brokers = BROKERS, topic = "sums" }}
         [operators.sums]
@@ -36,10 +30,8 @@ fn project(bucket: &str) -> Project {
         "#,
         guest("bids-guest")
     );
-    let cluster = "[cluster]\nbrokers = BROKERS\ngroup = 'bids'\npartitions = 4";
-    let project = broker::project(&format!("{}{cluster}", single.replace("/single", "/cluster")));
-    let manifest = std::fs::read_to_string(project.path("pipeline.toml")).unwrap();
-    project.write("single.toml", manifest.split_once("[cluster]").unwrap().0.replace("/cluster", "/single"));
+    let project = hosts::project(&single, "group = 'bids'\npartitions = 4");
+    project.edit("single.toml", "${S3_BUCKET}/cluster", "${S3_BUCKET}/single");
     project
 }
 
@@ -126,7 +118,7 @@ fn take_over(project: &Project, s3: &Service, records: u64, rounds: u64) {
 fn main() {
     let (records, rounds, s3) = (size("RECORDS", 5_000_000), size("ROUNDS", 3), Service::start("s3"));
     load(records);
-    let project = project(s3.variable("S3_BUCKET"));
+    let project = project();
     shuffle(&project, &s3, records, rounds);
     take_over(&project, &s3, records, rounds);
 }

@@ -8,7 +8,7 @@ use std::os::unix::fs::FileExt;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use wasmill_tests::{Cost, Project};
+use wasmill_tests::{Cost, Project, size};
 
 const MIB: u64 = 1 << 20;
 const KEEP_ERRORS: &str = "sinks.errors={ type = 'file', input = 'in.errors', path = 'errors' }";
@@ -74,7 +74,7 @@ fn past_the_limits(case: &str, project: &Project, keeps_errors: bool, status: i3
 }
 
 fn main() {
-    let records = std::env::var("RECORDS").map_or(1_000_000, |text| text.parse().expect("a whole number"));
+    let records = size("RECORDS", 1_000_000);
     println!("{records} records, and ten times as many");
     println!(
         "{:<12} {:<8} {:>8} {:>12} {:>14}",

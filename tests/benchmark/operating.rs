@@ -9,7 +9,7 @@ use std::process::Stdio;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use wasmill_tests::{Client, Project, edition, guest, size, wait_until};
+use wasmill_tests::{Client, Job, Project, edition, guest, size, wait_until};
 
 fn write_record(out: &mut impl Write, id: u64, keys: u64) {
     writeln!(out, r#"{{"id":{id},"t":{id},"k":{},"extra":"some more text"}}"#, id % keys).unwrap();
@@ -169,18 +169,13 @@ fn watching(keys: u64, pairs: u64) {
     (0..pairs / 4 + 4)
         .for_each(|copy| std::fs::hard_link(&file, folder.join(format!("{copy}.jsonl"))).unwrap());
 
-    let client = Client(std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port());
-    let mut command = project.command(&["run", ".", "--set", &format!("http.listen=127.0.0.1:{}", client.0)]);
-    let mut job = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-    let measured = std::panic::catch_unwind(|| {
-        wait_until("the job runs", || client.answers("/readyz"));
-        std::thread::sleep(Duration::from_secs(2));
-        let meter = Meter::of(job.id());
-        let ask = || POLLED.iter().for_each(|path| assert!(client.answers(path), "{path}"));
-        (0..pairs).map(|_| (meter.slice(|| ()), meter.slice(ask))).collect::<Vec<_>>()
-    });
-    job.kill().and_then(|()| job.wait()).unwrap();
-    report(&measured.unwrap(), std::fs::metadata(file).unwrap().len() as f64 / RECORDS_IN_A_FILE as f64);
+    let mut job = Job::printing_to(Stdio::null(), project.run_command(&[Client::ANY_PORT]));
+    let client = Client::of(&mut job);
+    std::thread::sleep(Duration::from_secs(2));
+    let meter = Meter::of(job.id());
+    let ask = || POLLED.iter().for_each(|path| assert!(client.answers(path), "{path}"));
+    let measured: Vec<_> = (0..pairs).map(|_| (meter.slice(|| ()), meter.slice(ask))).collect();
+    report(&measured, std::fs::metadata(file).unwrap().len() as f64 / RECORDS_IN_A_FILE as f64);
 }
 
 /// Each pair has a slice in which the job was left alone, and one in which it was watched.

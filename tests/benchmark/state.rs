@@ -83,12 +83,6 @@ impl Uploads<'_> {
     }
 }
 
-fn peak_bytes(job: &Job) -> u64 {
-    let status = fs::read_to_string(format!("/proc/{}/status", job.id())).unwrap();
-    let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB"));
-    kib.unwrap().parse::<u64>().unwrap() * 1024
-}
-
 fn longest_pause_ms(summary: &str) -> f64 {
     summary.rsplit_once("longest pause ").unwrap().1.split_once(" ms").unwrap().0.parse().unwrap()
 }
@@ -114,7 +108,7 @@ fn large_state(keys: usize) -> bool {
         project.append("rows.jsonl", rows(dice.choose_multiple(0..keys, keys / 100).into_iter()));
         shares.push(100.0 * uploads.until_marks(&mut job, round + 2) as f64 / state_bytes);
     }
-    let running_peak = peak_bytes(&job);
+    let running_peak = job.peak_bytes();
     let pause = longest_pause_ms(&job.terminate().succeeds().stderr);
     let resumed = Cost::of(project.command(&["run", "pipeline.toml"]));
 

@@ -2,7 +2,7 @@
 
 use wasmill_tests::{Project, Value, json, to_lines};
 
-use crate::{KEEP_ERRORS, assert_copied, copying, numbered, printed};
+use crate::{KEEP_ERRORS, assert_copied, copying, numbered};
 
 /// Counts and sums `in.jsonl` by the key `k` in windows, and prints the results.
 fn hourly(time: &str, records: impl IntoIterator<Item = Value>) -> Project {
@@ -113,7 +113,7 @@ fn a_source_that_stays_empty_is_named_and_can_be_given_up_on() {
         assert_eq!(job.terminate().succeeds().says(&[named, "sources.quiet.time.idle_timeout"]).stdout, "");
 
         let mut job = project.start(&[&union[..], &["sources.quiet.time.idle_timeout=50ms"]].concat());
-        job.wait_until("the window fires", |job| counts(&printed(job)) == [("2024-03-01T09:00:00Z", 1)]);
+        job.wait_until("the window fires", |job| counts(&job.rows()) == [("2024-03-01T09:00:00Z", 1)]);
     }
 }
 
@@ -127,7 +127,7 @@ fn an_empty_file_among_others_is_named_and_can_be_given_up_on() {
     assert_eq!(job.terminate().succeeds().stdout, "");
 
     let mut job = project.start(&[&both[..], &["sources.in.time.idle_timeout=50ms"]].concat());
-    job.wait_until("the window fires", |job| counts(&printed(job)) == [("2024-03-01T09:00:00Z", 1)]);
+    job.wait_until("the window fires", |job| counts(&job.rows()) == [("2024-03-01T09:00:00Z", 1)]);
 }
 
 #[test]
@@ -152,13 +152,13 @@ fn a_field_that_no_record_has_is_reported_with_those_that_were_seen() {
     let seen = ["no field `prize`", "the fields seen are k, price, t", "did you mean `price`?"];
     project.run(&["sources.in.time.field=prize"]).exits(1).says(&seen);
     project.run(&["operators.hours.key=prize"]).exits(1).says(&seen);
-    project.run(&["operators.hours.aggregate.n=sum(prize)"]).says(&seen);
+    project.run(&["operators.hours.aggregate.n=sum(prize)"]).succeeds().says(&seen);
     for work in ["type = 'filter', where = 'prize > 1'", "type = 'map', fields = { x = 'prize' }"] {
-        project.run(&[&format!("operators.hours={{ input = 'in', {work} }}")]).says(&seen);
+        project.run(&[&format!("operators.hours={{ input = 'in', {work} }}")]).exits(1).says(&seen);
     }
     let table =
         "sinks.out={ type = 'file', input = 'in', path = 'out', format = 'csv', columns = ['k', 'prize'] }";
-    project.run(&[table]).says(&seen);
+    project.run(&[table]).succeeds().says(&seen);
 }
 
 #[test]

@@ -54,8 +54,8 @@ fn a_half_written_line_waits_for_its_end_also_across_a_kill() {
         let mut job = project.write(name, start).start(&[""; 0]);
         wait_for_rows(&mut job, &project, 1);
         job.kill();
-        let (before, mut job) = (project.checkpoints(), project.start(&[""; 0]));
-        job.wait_until("it has run for a while", |_| project.checkpoints().first() > before.last());
+        let mut job = project.start(&[""; 0]);
+        project.wait_for_later_checkpoint(&mut job);
         assert_eq!(project.rows("out").len(), 1);
         project.append(name, rest);
         wait_for_rows(&mut job, &project, 2);
@@ -155,6 +155,8 @@ fn a_dated_log_is_no_copy_of_the_one_before_though_it_starts_alike() {
     wait_for_rows(&mut job, &project, 5);
     project.write("logs/app.log.2024-01-02", numbered(0..7));
     wait_for_rows(&mut job, &project, 12);
+    job.terminate().succeeds();
+    assert_eq!(crate::numbers(&project.rows("out")), Vec::from_iter((0..5).chain(0..7)));
 }
 
 #[test]

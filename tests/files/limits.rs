@@ -11,7 +11,7 @@ const MIB: usize = 1 << 20;
 const TOO_LARGE: &str = "over the limit of 16 MiB";
 
 fn peak_bytes(project: &Project) -> u64 {
-    Cost::of(project.command(&["run", "pipeline.toml", "--overwrite", "--set", KEEP_ERRORS])).peak_bytes
+    Cost::of_test(project.command(&["run", "pipeline.toml", "--overwrite", "--set", KEEP_ERRORS])).peak_bytes
 }
 
 #[test]

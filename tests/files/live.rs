@@ -1,17 +1,11 @@
 //! Standard input, sockets and standard output.
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::Write;
 use std::net::{TcpListener, TcpStream};
-use std::process::Stdio;
 
 use wasmill_tests::{Job, json};
 
-use crate::{KEEP_ERRORS, gzip, numbered, numbers, printed, printing};
-
-#[track_caller]
-fn wait_for_lines(job: &mut Job, count: usize) {
-    job.wait_until(&format!("{count} rows are printed"), |job| printed(job).len() >= count);
-}
+use crate::{KEEP_ERRORS, gzip, numbered, numbers, printing};
 
 #[test]
 fn standard_input_says_what_it_can_promise_and_passes_each_line_on_at_once() {
@@ -19,7 +13,7 @@ fn standard_input_says_what_it_can_promise_and_passes_each_line_on_at_once() {
     let mut job = project.start(&[""; 0]);
     job.wait_until("it warns", |job| job.stderr().contains("standard input cannot rewind"));
     job.send("{\"n\":0}\n{\"n\"");
-    wait_for_lines(&mut job, 1);
+    job.wait_for_rows(1);
     job.send(":1}");
     assert_eq!(numbers(&job.wait().succeeds().says(&["at most once"]).rows()), [0, 1]);
 }
@@ -50,19 +44,23 @@ fn a_job_that_waits_for_standard_input_takes_checkpoints_and_stops() {
 fn a_socket_ends_with_its_connection_unless_it_is_followed() {
     let server = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = server.local_addr().unwrap();
-    let serve = |text: &str| server.accept().unwrap().0.write_all(text.as_bytes()).unwrap();
+    server.set_nonblocking(true).unwrap();
+    let serve = |job: &mut Job, text: &str| {
+        let send = |(mut client, _): (TcpStream, _)| client.write_all(text.as_bytes()).unwrap();
+        job.wait_until("it connects", |_| server.accept().map(send).is_ok());
+    };
     let project = printing(&format!("type = 'socket', connect = '{address}', format = 'lines'"));
     let lines = ["one", "two", "three"].map(|line| json!({"line": line}));
 
-    let job = project.start(&[""; 0]);
-    serve("one\r\ntwo");
+    let mut job = project.start(&[""; 0]);
+    serve(&mut job, "one\r\ntwo");
     assert_eq!(job.wait().succeeds().says(&[&format!("{address} cannot rewind")]).rows(), lines[..2]);
 
     let mut job = project.start(&["sources.in.follow=true"]);
-    serve("one\ntwo\n");
-    wait_for_lines(&mut job, 2);
-    serve("three\n");
-    wait_for_lines(&mut job, 3);
+    serve(&mut job, "one\ntwo\n");
+    job.wait_for_rows(2);
+    serve(&mut job, "three\n");
+    job.wait_for_rows(3);
     assert_eq!(job.terminate().succeeds().rows(), lines);
 }
 
@@ -86,12 +84,12 @@ fn clients_of_a_listening_socket_do_not_cut_into_each_other() {
     let address = job.wait_for_line("listening for records on ");
     let [mut slow, mut fast, mut wrong] = [(); 3].map(|()| TcpStream::connect(&address).unwrap());
     slow.write_all(b"{\"n\":0}\n{\"n\":").unwrap();
-    wait_for_lines(&mut job, 1);
+    job.wait_for_rows(1);
     wrong.write_all(b"PK\x03\x04").unwrap();
     fast.write_all(numbered(1..3).as_bytes()).unwrap();
-    wait_for_lines(&mut job, 3);
+    job.wait_for_rows(3);
     slow.write_all(b"3}\n").unwrap();
-    wait_for_lines(&mut job, 4);
+    job.wait_for_rows(4);
     assert_eq!(numbers(&job.terminate().succeeds().rows()), [0, 1, 2, 3]);
 }
 
@@ -99,11 +97,10 @@ fn clients_of_a_listening_socket_do_not_cut_into_each_other() {
 fn a_closed_standard_output_ends_the_job_quietly() {
     let project = printing("type = 'file', path = 'in.jsonl', follow = true");
     project.write("in.jsonl", numbered(0..100_000));
-    let mut command = project.command(&["run", "pipeline.toml"]);
-    let mut job = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    let first = BufReader::new(job.stdout.take().unwrap()).lines().next().unwrap().unwrap();
-    let ended = job.wait_with_output().unwrap();
-    assert_eq!((&*first, ended.status.code()), ("{\"n\":0}", Some(0)));
-    let said = String::from_utf8(ended.stderr).unwrap();
+    let (output, pipe) = std::io::pipe().unwrap();
+    let mut job = Job::printing_to(pipe, project.command(&["run", "pipeline.toml"]));
+    job.wait_until("it prints", |_| rustix::io::ioctl_fionread(&output).unwrap() > 0);
+    drop(output);
+    let said = job.wait().succeeds().stderr;
     assert!(!said.contains("error") && !said.contains("pipe"), "{said}");
 }

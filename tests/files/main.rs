@@ -14,7 +14,7 @@ mod times;
 use std::io::Write;
 use std::ops::Range;
 
-use wasmill_tests::{Job, Outcome, Project, Value, json, parse_lines, to_lines};
+use wasmill_tests::{Job, Outcome, Project, Value, json, to_lines};
 
 /// A setting that puts the source's bad records in the folder `errors`.
 const KEEP_ERRORS: &str = "sinks.errors={ type = 'file', input = 'in.errors', path = 'errors' }";
@@ -64,12 +64,6 @@ fn assert_copied(project: &Project, count: i64) {
 #[track_caller]
 fn wait_for_rows(job: &mut Job, project: &Project, count: usize) {
     job.wait_until(&format!("{count} rows are committed"), |_| project.rows("out").len() >= count);
-}
-
-/// The whole lines of a running job's output.
-fn printed(job: &Job) -> Vec<Value> {
-    let stdout = job.stdout();
-    parse_lines(&stdout[..stdout.rfind('\n').unwrap_or(0)])
 }
 
 fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {

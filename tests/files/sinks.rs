@@ -182,8 +182,7 @@ fn a_restore_cuts_an_open_file_back_to_its_checkpoint() {
     let project = copying("path = 'in.jsonl', follow = true");
     let mut job = project.write("in.jsonl", numbered(0..5)).start(&["sinks.out.roll.age=1h"]);
     job.wait_until("the rows are written", |_| !project.files("out", ".").is_empty());
-    let seen = project.checkpoints();
-    job.wait_until("a checkpoint covers them", |_| project.checkpoints().first() > seen.last());
+    project.wait_for_later_checkpoint(&mut job);
     job.kill();
     let [open] = &project.files("out", "")[..] else { panic!("expected one file") };
     assert_eq!(project.rows("out").len(), 0);

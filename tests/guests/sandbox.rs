@@ -21,13 +21,15 @@ fn assert_contained(door: &str, limits: &str, cases: &[(Value, &str)]) -> Cost {
         .append("pipeline.toml", format!("allow.folders = 'data'\nlimits = {limits}"));
     // Compiling is not to count towards the peak.
     project.check().succeeds();
-    let cost = Cost::of(project.command(&["run", "pipeline.toml"]));
+    let cost = Cost::of_test(project.command(&["run", "pipeline.toml"]));
     assert_eq!(
         seen(&project),
         (1..=cases.len() + 1).map(|count| json!([count])).collect::<Value>(),
         "{door}"
     );
-    for (cause, (step, message)) in causes(&project).iter().zip(cases) {
+    let causes = causes(&project);
+    assert_eq!(causes.len(), cases.len(), "{door}: {causes:?}");
+    for (cause, (step, message)) in causes.iter().zip(cases) {
         assert!(cause.contains(message), "{step} on {door}: {cause}");
     }
     cost

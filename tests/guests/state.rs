@@ -92,7 +92,7 @@ fn old_values_of_every_kind_are_migrated_when_they_are_read() {
         assert_eq!(rows, [json!({ "id": "a", "seen": [old(1), old(2), [old(3), 5], [old(4)]] })]);
         assert!(causes(&project)[0].contains("`v` cannot be migrated from version 1: poisoned"));
         project.edit("pipeline.toml", "oldest = 1", "oldest = 2");
-        assert_ne!(project.run(&[]).says(&["no migration from the stored version 1"]).status, Some(0));
+        project.run(&[]).exits(2).says(&["no migration from the stored version 1"]);
     }
 }
 

@@ -3,9 +3,9 @@
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 
+use wasmill_tests::broker::{self, Topic};
 use wasmill_tests::{Value, json};
 
-use crate::broker::{self, Topic};
 use crate::reader;
 
 fn answer(path: &str) -> (u16, Value) {
@@ -93,9 +93,7 @@ fn avro_is_read_as_json_and_what_does_not_fit_is_a_bad_record() {
     let project = reader("avro", more);
     let run = |password: &str, path: &str| {
         let url = format!("sources.in.schema_registry=http://me:{password}@{registry}/{path}");
-        let mut command = project.command(&["run", "pipeline.toml", "--set", &url]);
-        command.env("NO_PROXY", "127.0.0.1");
-        let outcome = wasmill_tests::Job::spawn(command).wait();
+        let outcome = project.run(&[&url]);
         assert!(!outcome.stderr.contains(password));
         outcome
     };

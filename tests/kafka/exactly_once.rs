@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
+use wasmill_tests::broker::{self, Outage, Topic};
 use wasmill_tests::{Job, Project, Value, assert_same_rows, guest, json, to_lines};
 
-use crate::broker::{self, Outage, Topic};
 use crate::{staged_in_all, staged_log};
 
 const RECORDS: usize = 30_000;
@@ -143,17 +143,11 @@ fn a_backfill_from_files_hands_its_state_over_to_kafka() {
     // The hand-over falls inside a window, and the topic also has records that the files had.
     const HANDOVER: usize = 20_007;
     let (_broker, pipeline) = (broker::steady(), Pipeline::new("live-in", "live-out", 15_000..RECORDS));
-    let (project, live) =
-        (&pipeline.project, std::fs::read_to_string(pipeline.project.path("pipeline.toml")).unwrap());
-    let (common, _) = live.rsplit_once(r#"type = "kafka""#).unwrap();
-    project.write(
-        "pipeline.toml",
-        format!("{common}type = \"file\"\npath = \"history.jsonl\"\non_end = \"hold\""),
-    );
-    project.write("history.jsonl", to_lines((0..HANDOVER).map(row)));
-    project.run(&[]).succeeds().says(&["held for the next run"]);
+    let history = "sources.in={ type = 'file', path = 'history.jsonl', on_end = 'hold', \
+                   time = { field = 'at', unit = 'ms' } }";
+    pipeline.project.write("history.jsonl", to_lines((0..HANDOVER).map(row)));
+    pipeline.project.run(&[history]).succeeds().says(&["held for the next run"]);
     assert!(pipeline.output.rows().len() > 1000);
-    project.write("pipeline.toml", live);
     let from = jiff::Timestamp::from_millisecond((START_MS + HANDOVER * STEP_MS) as i64).unwrap();
     pipeline.finish(&[&format!("sources.in.start={from}")]);
 }

@@ -1,10 +1,6 @@
 //! The Kafka source and sink, against a real broker and checked with Kafka's Java client.
 
 mod avro;
-mod broker;
-#[allow(dead_code, reason = "the page's own tests use the rest")]
-#[path = "../operating/browser.rs"]
-mod browser;
 mod cluster;
 mod exactly_once;
 mod mistakes;
@@ -13,7 +9,7 @@ mod source;
 
 use std::ops::Range;
 
-use wasmill_tests::{Job, Project, Value, json};
+use wasmill_tests::{Job, Project, Value, broker, json};
 
 /// A row for each number.
 fn numbered(numbers: Range<usize>) -> Vec<Value> {
@@ -51,11 +47,6 @@ fn writer(topic: &str, rows: &[Value], more: &str) -> Project {
     project
 }
 
-#[track_caller]
-fn wait_for_lines(job: &mut Job, count: usize) {
-    job.wait_until("it prints its rows", |job| job.stdout().matches('\n').count() >= count);
-}
-
 /// The log of sink `out` in the newest checkpoint.
 fn staged_log(project: &Project) -> Value {
     let newest = project.checkpoints().pop().and_then(|file| std::fs::read(file).ok());
@@ -81,8 +72,6 @@ fn the_example_gives_what_its_readme_shows() {
     };
     run("load.toml");
     run("pipeline.toml");
-    let readme = std::fs::read_to_string(project.path("README.md")).unwrap();
-    let shown: Vec<_> = readme.lines().filter(|line| line.starts_with('{')).collect();
-    assert_eq!(shown.len(), 4);
-    wasmill_tests::assert_same_rows(&run("show.toml").rows(), &wasmill_tests::parse_lines(&shown.join("\n")));
+    let [shown] = project.rows_in_readme();
+    wasmill_tests::assert_same_rows(&run("show.toml").rows(), &shown);
 }

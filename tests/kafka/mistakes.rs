@@ -3,8 +3,8 @@
 use std::net::TcpListener;
 
 use wasmill_tests::Project;
+use wasmill_tests::broker::{self, Topic, variable};
 
-use crate::broker::{self, Topic, variable};
 use crate::{numbered, reader, writer};
 
 #[test]

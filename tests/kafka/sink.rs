@@ -1,8 +1,8 @@
 //! What the sink produces, and what it refuses.
 
+use wasmill_tests::broker::{self, Outage, Topic};
 use wasmill_tests::{Value, assert_same_rows, json, to_lines, wait_until};
 
-use crate::broker::{self, Outage, Topic};
 use crate::{numbered, staged_in_all, staged_log, writer};
 
 const FOLLOW: &str = "sources.in.follow=true";

@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
+use wasmill_tests::broker::{self, Topic, message};
 use wasmill_tests::{Client, Value, assert_same_rows, json};
 
-use crate::broker::{self, Topic, message};
-use crate::{numbered, reader, wait_for_lines};
+use crate::{numbered, reader};
 
 fn messages(numbers: Range<usize>) -> Vec<Value> {
     numbered(numbers).iter().map(message).collect()
@@ -59,10 +59,10 @@ fn latest_is_settled_once_and_new_partitions_are_read_from_their_start() {
     into(0, 0..5);
     into(1, 5..10);
     let mut job = project.start::<&str>(&[]);
-    wait_for_lines(&mut job, 10);
+    job.wait_for_rows(10);
     topic.grow(3);
     into(2, 10..15);
-    wait_for_lines(&mut job, 15);
+    job.wait_for_rows(15);
     assert_same_rows(&job.terminate().succeeds().rows(), &numbered(0..15));
 }
 
@@ -88,7 +88,7 @@ fn a_bounded_read_keeps_its_end_through_a_stop_and_reports_its_lag() {
     topic.produce(messages(0..5000));
     let project = reader("bounded", "stop = 'latest'");
     let mut job = project.start(&["sources.in.rate=10"]);
-    wait_for_lines(&mut job, 1);
+    job.wait_for_rows(1);
     let first = job.terminate().succeeds();
     let mut rows = first.rows();
     first.says(&[&format!("lag={}", 5000 - rows.len())]);
@@ -113,7 +113,7 @@ fn each_partition_has_a_watermark_and_an_empty_one_turns_idle() {
         aggregate.n = "count()""#;
     let project = reader("timed", more);
     let mut job = project.start(&["sinks.out.input=counts", "parallelism=1"]);
-    wait_for_lines(&mut job, 2);
+    job.wait_for_rows(2);
     let counts: Vec<_> = job.terminate().succeeds().rows().iter().map(|row| row["n"].clone()).collect();
     assert_eq!(counts, [99, 200]);
 }

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use wasmill_tests::{Project, repository};
+use wasmill_tests::{Outcome, Project, repository};
 
 use crate::{Verdict, verdict};
 
@@ -21,6 +21,6 @@ pub fn python(source: &str) -> Verdict {
     [&["mypy", "main.py"][..], &["main"]].into_iter().try_for_each(|args| {
         let mut tool = Command::new(repository("guest-sdk/python/tests/tool"));
         tool.args(args).current_dir(project.path("")).env("PYTHONPATH", ".wasmill/sdk/src");
-        verdict(tool.output().unwrap().into())
+        verdict(Outcome::of_slow(tool))
     })
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::process::Command;
 use std::sync::LazyLock;
 
-use wasmill_tests::{Outcome, Project};
+use wasmill_tests::{Job, Project};
 
 use crate::pages::{PAGES, page};
 use crate::{assert_none, shell};
@@ -86,7 +86,7 @@ fn bash_completes_commands_and_flags() {
             _wasmill wasmill "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"; echo "${COMPREPLY[*]}""#;
         let mut bash = Command::new("bash");
         bash.args(["-c", &format!("{script}\n{call}"), "bash"]).args(line.split(' '));
-        Outcome::from(bash.output().unwrap()).succeeds().stdout
+        Job::spawn(bash).wait().succeeds().stdout
     };
     assert_eq!(complete("wasmill sav"), "savepoint\n");
     assert_eq!(complete("wasmill run a.toml --fr"), "--fresh --from\n");

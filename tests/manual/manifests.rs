@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::LazyLock;
 
-use wasmill_tests::{Outcome, Project, Value, guest, json};
+use wasmill_tests::{Job, Outcome, Project, Value, guest, json};
 
 use crate::{Verdict, verdict};
 
@@ -139,7 +139,7 @@ impl Completed {
         for name in variables.chain(["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"]) {
             command.env(name, value_of(name));
         }
-        command.output().unwrap().into()
+        Job::spawn(command).wait()
     }
 
     /// Both `wasmill check` and the schema must take it.

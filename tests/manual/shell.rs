@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use wasmill_tests::{Project, repository};
+use wasmill_tests::{Job, Project, repository};
 
 use crate::{Verdict, assert_refused, schema, verdict};
 
@@ -26,7 +26,9 @@ pub fn exchanges(console: &str) -> Result<Vec<(String, String)>, String> {
 }
 
 pub fn check(script: &str) -> Verdict {
-    verdict(Command::new("bash").args(["-n", "-c", script]).output().unwrap().into())?;
+    let mut bash = Command::new("bash");
+    bash.args(["-n", "-c", script]);
+    verdict(Job::spawn(bash).wait())?;
     commands(script).iter().try_for_each(|words| {
         check_command(words).map_err(|mistake| format!("`{}`: {mistake}", words.join(" ")))
     })
@@ -99,7 +101,7 @@ fn wasmill(args: &[&str]) -> Verdict {
     std::fs::remove_file(project.path("pipeline.toml")).unwrap();
     let outcome = project.wasmill(&args);
     let is_refused = ["try '--help'", "Usage:"].iter().any(|words| outcome.stderr.contains(words));
-    if is_refused { Err(outcome.stderr) } else { Ok(()) }
+    if is_refused || !matches!(outcome.status, Some(0..=2)) { Err(outcome.stderr) } else { Ok(()) }
 }
 
 #[test]

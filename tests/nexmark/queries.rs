@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::File;
+use std::process::Command;
 
 use nexmark::event::{Auction, Bid, Event, Person};
 use wasmill_tests::{Cost, Digest, Project, json};
@@ -24,7 +25,7 @@ const QUERIES: [(&str, Query); 8] =
     [("q0", q0), ("q1", q1), ("q2", q2), ("q3", q3), ("q5", q5), ("q7", q7), ("q8", q8), ("q11", q11)];
 
 /// Runs each query over `count` events. `report` gets its name, its rows and its cost.
-pub fn run_all(count: u64, mut report: impl FnMut(&str, u64, Cost)) {
+pub fn run_all(count: u64, run: fn(Command) -> Cost, mut report: impl FnMut(&str, u64, Cost)) {
     let (project, mut site) = (Project::example("nexmark-queries"), Site::default());
     let kept = events::generate(count).inspect(|event| match event.clone() {
         Event::Person(person) => site.people.push(person),
@@ -35,7 +36,7 @@ pub fn run_all(count: u64, mut report: impl FnMut(&str, u64, Cost)) {
     for (name, query) in QUERIES {
         let manifest = format!("{name}.toml");
         project.wasmill(&["check", &manifest]).succeeds();
-        let cost = Cost::of(project.command(&["run", &manifest, "--set", "parallelism=2"]));
+        let cost = run(project.command(&["run", &manifest, "--set", "parallelism=2"]));
         let (found, expected) = (Digest::of_folder(&project, &format!("out/{name}")), query(&site));
         assert!(expected.rows > 0, "{name} has no result to check");
         assert_eq!(found, expected, "{name}");

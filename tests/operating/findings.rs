@@ -1,11 +1,8 @@
 //! Why is there no output?
 
-use std::fs::File;
-use std::process::Command;
-
 use wasmill_tests::{Client, Job, Project, Value, json, to_lines};
 
-use crate::{MANIFEST, NO_CHECKPOINTS, WINDOW, node, records, serve, tallies};
+use crate::{NO_CHECKPOINTS, WINDOW, node, records, serve, tallies};
 
 /// Settings under which the window `sums` waits for the quiet `logs/b.jsonl`.
 pub fn with_a_quiet_split(project: &Project) -> [&'static str; 3] {
@@ -73,17 +70,9 @@ fn so_are_a_filter_that_passes_nothing_a_missing_field_and_an_awaited_checkpoint
 #[test]
 fn a_stalled_sink_is_the_bottleneck_and_the_server_still_answers() {
     let project = tallies(30_000);
-    let sinks = MANIFEST.find("sinks.out").unwrap();
-    project.write(
-        "pipeline.toml",
-        format!("{}sinks.out = {{ type = 'stdout', input = 'tally' }}", &MANIFEST[..sinks]),
-    );
-    assert!(Command::new("mkfifo").arg(project.path("pipe")).status().unwrap().success());
-    let _never_read = File::options().read(true).write(true).open(project.path("pipe")).unwrap();
-    let mut command = Command::new("sh");
-    command.args(["-c", r#"exec "$0" run pipeline.toml --set "$1" >pipe"#]);
-    command.arg(project.command(&[]).get_program()).arg(Client::ANY_PORT).current_dir(project.path(""));
-    let mut job = Job::spawn(command);
+    let ((_never_read, pipe), printing) =
+        (std::io::pipe().unwrap(), "sinks.out={ type = 'stdout', input = 'tally' }");
+    let mut job = Job::printing_to(pipe, project.run_command(&[printing, Client::ANY_PORT]));
     let client = Client::of(&mut job);
     await_finding(&mut job, client, json!({ "kind": "backpressure", "node": "out" }), "holds up `in`");
     assert!(client.metric(r#"wasmill_blocked_seconds_total{node="in"}"#) > Some(0.0));

@@ -1,7 +1,6 @@
 //! Seeing and steering a running job: logs, HTTP, the page, upgrades and `--watch`.
 
 mod api;
-mod browser;
 mod dry_run;
 mod findings;
 mod logs;

@@ -1,6 +1,5 @@
-use wasmill_tests::{json, to_lines, wait_until};
+use wasmill_tests::{Browser, json, to_lines, wait_until};
 
-use crate::browser::Browser;
 use crate::findings::with_a_quiet_split;
 use crate::{ERRORS, serve, tallies};
 
@@ -44,6 +43,10 @@ fn the_page_shows_the_job_and_keeps_its_text_as_text() {
     browser.sees("#state", "count 3");
     browser.press("#keys button");
     assert_eq!(browser.evaluate("document.getElementById('key').value"), format!("\"{MARKUP}\""));
+
+    // A guest may set a timer for a time that no date can hold.
+    let far_off = browser.evaluate("import('./format.js').then(format => [0, 9e15].map(format.instant))");
+    assert_eq!(far_off, json!(["1970-01-01T00:00:00Z", "9000000000000000 ms"]));
 
     assert_eq!(browser.evaluate("document.getElementById('injected')"), json!(null));
     let loaded = browser.evaluate("performance.getEntriesByType('resource').map(entry => entry.name)");

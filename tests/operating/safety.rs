@@ -75,7 +75,7 @@ fn clients_that_stall_hold_up_neither_the_job_nor_other_clients() {
     let (mut job, client) = serve(&project, &[], count);
     let unread = "GET /metrics HTTP/1.1\r\nHost: localhost\r\n\r\n".repeat(3);
     let stall = |request: &str| {
-        let mut stream = client.connect();
+        let mut stream = client.connect().unwrap();
         // The server may have closed it already, to make room.
         let _ = stream.write_all(request.as_bytes());
         stream

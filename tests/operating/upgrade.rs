@@ -42,7 +42,7 @@ fn each_record_meets_one_version_and_state_is_migrated() {
             &project.rows("tens"),
             &multiples(10).map(|id| json!({ "id": id })).collect::<Vec<_>>(),
         );
-        let kept = project.wasmill(&["state", "dump", "checkpoints", "tally.hundreds"]).rows();
+        let kept = project.wasmill(&["state", "dump", "checkpoints", "tally.hundreds"]).succeeds().rows();
         let kept: Vec<_> = kept.iter().map(|line| line["value"].clone()).collect();
         assert_same_rows(&kept, &multiples(100).map(Value::from).collect::<Vec<_>>());
     }

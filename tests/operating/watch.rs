@@ -1,3 +1,7 @@
+use std::fs::File;
+use std::io::Write;
+use std::process::Command;
+
 use wasmill_tests::{Job, Project, build_cache, edition, wait_until};
 
 use crate::tallies;
@@ -50,6 +54,26 @@ fn what_it_did_not_write_is_not_discarded_without_consent() {
     project.edit("pipeline.toml", "\"mine\"", "\"tens\"");
     watcher.wait().exits(2).says(&["sink `out`", "--overwrite"]);
     assert_eq!((project.rows("out").len(), project.rows("tens").len()), (20, 2));
+}
+
+#[test]
+fn nor_is_a_folder_that_the_manifest_came_to_name_while_it_was_loaded() {
+    let project = tallies(20);
+    project
+        .run(&[WATCH[1], "checkpoint.dir=old", "sinks.out.path=kept", "sinks.tens.path=old-tens"])
+        .succeeds();
+    // Loading waits at this component for as long as the test keeps it open.
+    assert!(Command::new("mkfifo").arg(project.path("slow.wasm")).status().unwrap().success());
+    project.edit("pipeline.toml", "1.wasm", "slow.wasm");
+    let watcher = project.start(&WATCH);
+    let mut component = File::options().write(true).open(project.path("slow.wasm")).unwrap();
+    project.edit("pipeline.toml", "slow.wasm", "1.wasm");
+    project.edit("pipeline.toml", "path = \"out\"", "path = \"kept\"");
+    component.write_all(&edition('1')).unwrap();
+    drop(component);
+    let outcome = watcher.wait().exits(2).says(&["sink `out`", "--overwrite"]);
+    assert!(project.checkpoints().is_empty(), "a run was started: {}", outcome.stderr);
+    assert_eq!(project.rows("kept").len(), 20);
 }
 
 #[test]

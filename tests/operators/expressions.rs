@@ -122,6 +122,7 @@ fn the_manuals_expressions_have_the_values_that_it_gives() {
         fields += &format!("f{index} = '''{expression}'''\n");
         expected[format!("f{index}")] = serde_json::from_str(value).unwrap();
     }
+    assert!(!fields.is_empty(), "the section has no table of expressions");
     let project = Project::new(&format!(
         "[sources.one]\ntype = 'file'\npath = 'one.jsonl'\n[sinks.out]\ntype = 'stdout'\ninput = 'op'\n\
          [operators.op]\ntype = 'map'\ninput = 'one'\nkeep = []\n[operators.op.fields]\n{fields}"

@@ -1,8 +1,6 @@
 //! Interval joins and window joins.
 
-use std::fs;
-
-use wasmill_tests::{Project, Value, assert_same_rows, json, parse_lines};
+use wasmill_tests::{Project, Value, assert_same_rows, json};
 
 use crate::{events, pipeline, run_through_kills, split_late, state_of_op, ts};
 
@@ -103,8 +101,7 @@ fn waiting_records_can_be_dumped_but_not_read_under_another_interval() {
 #[test]
 fn the_example_prints_what_its_readme_shows() {
     let project = Project::example("orders-payments");
-    let readme = fs::read_to_string(project.path("README.md")).unwrap();
-    let shown = parse_lines(readme.split_once("```json\n").unwrap().1.split_once("```").unwrap().0);
+    let [shown] = project.rows_in_readme();
     assert_same_rows(&project.run(&[]).succeeds().says(&["duplicates=1"]).rows(), &shown);
 
     let mut patient = project.run(&["operators.matched.interval.upper=1h"]).succeeds().rows();

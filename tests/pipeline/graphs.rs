@@ -1,7 +1,7 @@
 use wasmill_tests::{Project, Value, assert_same_rows, json, to_lines};
 
 #[test]
-fn fan_out_and_union_lose_and_double_nothing() {
+fn each_edge_of_a_fan_out_or_union_carries_each_row_once() {
     let project = Project::new(
         r#"
         [sources]
@@ -12,7 +12,7 @@ fn fan_out_and_union_lose_and_double_nothing() {
         twice = { type = "map", input = "even", fields = { n = "n * 2" } }
         [sinks]
         all = { type = "file", input = ["a", "twice", "even"], path = "all" }
-        copy = { type = "file", input = "b", path = "copy" }
+        copy = { type = "file", input = ["b", "b"], path = "copy" }
         "#,
     );
     let rows =
@@ -30,7 +30,7 @@ fn fan_out_and_union_lose_and_double_nothing() {
     ] {
         project.run(&[settings[0], settings[1], "--overwrite"]).succeeds();
         assert_same_rows(&project.rows("all"), &expected);
-        assert_same_rows(&project.rows("copy"), &rows(&mut (3000..12_000)));
+        assert_same_rows(&project.rows("copy"), &rows(&mut (3000..12_000).chain(3000..12_000)));
     }
 }
 

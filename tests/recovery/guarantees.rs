@@ -1,8 +1,7 @@
 use std::collections::BTreeSet;
-use std::process::Stdio;
 use std::time::Duration;
 
-use wasmill_tests::{Project, Value, json, parse_lines, to_lines};
+use wasmill_tests::{Job, Project, Value, json, parse_lines, to_lines};
 
 use crate::{RECORDS, events, totals};
 
@@ -61,17 +60,16 @@ fn a_stalled_sink_times_checkpoints_out_and_holds_the_source_back() {
         "#,
     );
     let input = to_lines((0..200_000).map(|n| json!({"n": n})));
-    let stderr = std::fs::File::create(project.path("stderr")).unwrap();
-    let mut command = project.write("in.jsonl", &input).command(&["run", "."]);
-    let child = command.stdout(Stdio::piped()).stderr(stderr).spawn().unwrap();
-    let timeouts =
-        || std::fs::read_to_string(project.path("stderr")).unwrap().matches("a checkpoint timed out").count();
-    wasmill_tests::wait_until("checkpoints time out", || timeouts() >= 10);
+    let (output, pipe) = std::io::pipe().unwrap();
+    let mut job = Job::printing_to(pipe, project.write("in.jsonl", &input).command(&["run", "."]));
+    job.wait_until("checkpoints time out", |job| {
+        job.stderr().matches("a checkpoint timed out").count() >= 10
+    });
     let read: u64 =
         project.files("copy", "").iter().filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum();
-    let output = child.wait_with_output().unwrap();
     assert!(read < input.len() as u64 / 2, "the source ran {read} bytes ahead");
-    assert!(output.status.success());
-    assert_eq!(numbers(&parse_lines(&String::from_utf8(output.stdout).unwrap())), Vec::from_iter(0..200_000));
+    let reader = std::thread::spawn(|| std::io::read_to_string(output).unwrap());
+    job.wait().succeeds();
+    assert_eq!(numbers(&parse_lines(&reader.join().unwrap())), Vec::from_iter(0..200_000));
     assert_eq!(project.rows("copy").len(), 200_000);
 }

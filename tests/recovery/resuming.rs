@@ -68,7 +68,11 @@ fn a_second_job_on_the_same_folder_is_refused() {
 fn only_the_retained_checkpoints_and_their_files_are_kept() {
     let project = totals(RECORDS);
     project.write("checkpoints/notes.txt", "mine").write("checkpoints/state-left-by-a-crash", "");
-    project.run(&["sources.events.rate=6000", "checkpoint.retain=3", "checkpoint.interval=5ms"]).succeeds();
+    let mut job =
+        project.start(&["sources.events.rate=6000", "sources.events.follow=true", "checkpoint.retain=3"]);
+    (0..5).for_each(|_| project.wait_for_later_checkpoint(&mut job));
+    project.wasmill(&["stop", ".", "--drain"]).succeeds();
+    job.wait().succeeds();
     let metadata: Vec<_> =
         project.checkpoints().iter().map(|path| fs::read_to_string(path).unwrap()).collect();
     assert_eq!(metadata.len(), 3);

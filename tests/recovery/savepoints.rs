@@ -1,5 +1,4 @@
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 
 use crate::{RECORDS, add_the_rest, assert_exact, assert_totals, halfway};
 
@@ -41,17 +40,4 @@ fn drain_closes_every_window_and_finishes_the_job() {
     job.wait().succeeds().says(&["finished"]);
     project.run(&[]).succeeds().says(&["already finished"]);
     project.wasmill(&["stop", "."]).exits(1).says(&["no job"]);
-}
-
-#[test]
-fn only_the_jobs_user_can_open_its_socket() {
-    let (_project, job) = halfway(&[]);
-    let folder = format!("/tmp/wasmill-{}", rustix::process::geteuid().as_raw());
-    let is_ours =
-        |path: &std::path::PathBuf| path.to_string_lossy().ends_with(&format!("-{}.sock", job.id()));
-    let socket = fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().path()).find(is_ours).unwrap();
-    let mode = |path| fs::metadata(path).unwrap().permissions().mode() & 0o777;
-    assert_eq!((mode(folder.into()), mode(socket.clone())), (0o700, 0o600));
-    job.terminate().succeeds();
-    assert!(!socket.exists());
 }

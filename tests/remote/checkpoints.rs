@@ -14,7 +14,7 @@ const RECORDS: i64 = 20_000;
 /// Its results are right only if no record was lost or counted twice.
 fn summing(name: &str) -> Copying {
     let job = Copying::new(Store::Hdfs, name, "");
-    let dir = job.store.url(&job.relay.address, &format!("{name}-checkpoints"));
+    let dir = job.store.url(job.relay.address(), &format!("{name}-checkpoints"));
     job.project.edit("pipeline.toml", "dir = 'checkpoints'", &format!("dir = '{dir}'"));
     job.project.edit("pipeline.toml", "input = 'in'", "input = 'sums'");
     job.project.append(
@@ -78,11 +78,11 @@ fn a_job_with_no_file_sink_is_fenced_out_too() {
 #[test]
 fn a_savepoint_is_written_inspected_and_started_from() {
     let job = summing("saved");
-    let savepoint = job.store.url(&job.relay.address, "savepoints/one");
+    let savepoint = job.store.url(job.relay.address(), "savepoints/one");
     let mut running = job.start(&SLOWLY);
     job.wait_for_commit(&mut running);
     job.spawn(&["savepoint", "pipeline.toml", &savepoint]).wait().succeeds();
-    job.spawn(&["savepoint", "pipeline.toml", &savepoint]).wait().says(&["is not empty"]);
+    job.spawn(&["savepoint", "pipeline.toml", &savepoint]).wait().exits(1).says(&["is not empty"]);
     job.wait_for_commit(&mut running);
     running.kill();
     assert!(job.spawn(&["state", "ls", &savepoint]).wait().succeeds().stdout.contains("sums"));

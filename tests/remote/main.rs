@@ -1,15 +1,14 @@
 //! File sinks on real S3 and HDFS servers, and checkpoints on HDFS.
 
 mod checkpoints;
-mod relay;
 mod sinks;
 mod stores;
 
 use std::ops::Range;
 
+use wasmill_tests::relay::Relay;
 use wasmill_tests::{Job, Project, Value, json, to_lines};
 
-use crate::relay::Relay;
 use crate::stores::Store;
 
 /// A job that copies numbered records to a folder of its own in a store, which it reaches through a relay.
@@ -23,8 +22,8 @@ struct Copying {
 impl Copying {
     /// `sink` has further keys of its sink.
     fn new(store: Store, name: &str, sink: &str) -> Self {
-        let relay = Relay::to(store.address());
-        let url = store.url(&relay.address, name);
+        let relay = Relay::start(store.server());
+        let url = store.url(relay.address(), name);
         let project = Project::new(&format!(
             "parallelism = 2\ncheckpoint = {{ dir = 'checkpoints', interval = '50ms' }}\n\
              sources.in = {{ type = 'file', path = 'in.jsonl' }}\n\
@@ -39,13 +38,11 @@ impl Copying {
     }
 
     fn spawn(&self, args: &[&str]) -> Job {
-        Job::spawn(self.store.reach(self.project.command(args), &self.relay.address))
+        Job::spawn(self.store.reach(self.project.command(args), self.relay.address()))
     }
 
-    /// Starts the pipeline. An argument that is not a flag and has a `=` stands for `--set ARG`.
     fn start(&self, args: &[&str]) -> Job {
-        let args = args.iter().flat_map(|&arg| arg.contains('=').then_some("--set").into_iter().chain([arg]));
-        self.spawn(&["run", "pipeline.toml"].into_iter().chain(args).collect::<Vec<_>>())
+        Job::spawn(self.store.reach(self.project.run_command(args), self.relay.address()))
     }
 
     /// The names of the files in its folder whose own names start with `prefix`.

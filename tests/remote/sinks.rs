@@ -4,6 +4,7 @@ use std::io::Write;
 use std::net::{TcpListener, TcpStream};
 use std::time::Duration;
 
+use wasmill_tests::relay::{Mode, address};
 use wasmill_tests::{Job, Project, json};
 
 use crate::stores::Store;
@@ -58,9 +59,9 @@ fn every_row_is_written_once_through_kills(store: Store) {
 
 /// Runs the job until it sends `trigger`, which the server never gets.
 fn cut_off_at(job: &Copying, trigger: &'static str) -> Job {
-    job.relay.go_down_at(trigger);
+    job.relay.set(Mode::CloseAt(trigger));
     let mut running = job.give(0..100).start(&[FOLLOW]);
-    running.wait_until("it is cut off", |_| job.relay.is_down());
+    running.wait_until("it is cut off", |_| job.relay.mode() == Mode::Close);
     running
 }
 
@@ -68,7 +69,7 @@ fn a_kill_between_checkpoint_and_commit_loses_nothing(store: Store) {
     let job = Copying::new(store, "uncommitted", "");
     cut_off_at(&job, "/part-").kill();
     assert_eq!((job.store.rows(&job.files(".")).len(), job.rows().len()), (100, 0));
-    job.relay.come_back();
+    job.relay.set(Mode::Pass);
     job.give(0..150).start(&[]).wait().succeeds().says(&["resuming"]);
     job.assert_exact(0..150);
 }
@@ -76,7 +77,7 @@ fn a_kill_between_checkpoint_and_commit_loses_nothing(store: Store) {
 fn a_kill_before_the_checkpoint_repeats_nothing(store: Store) {
     let job = Copying::new(store, "unfinished", "");
     cut_off_at(&job, "/part-").kill();
-    job.relay.come_back();
+    job.relay.set(Mode::Pass);
     // Without the checkpoint that covers it, the uploaded file is of no use.
     std::fs::remove_dir_all(job.project.path("checkpoints")).unwrap();
     job.start(&[]).wait().succeeds();
@@ -89,7 +90,7 @@ fn an_outage_is_waited_out(store: Store) {
         let mut running = cut_off_at(&job, trigger);
         running.wait_until("it warns", |running| running.stderr().contains("trying again"));
         job.project.append("in.jsonl", numbered(100..150));
-        job.relay.come_back();
+        job.relay.set(Mode::Pass);
         running.wait_until("all is committed", |_| job.rows().len() >= 150);
         running.terminate().succeeds();
         job.assert_exact(0..150);
@@ -123,13 +124,14 @@ fn a_wrong_address_is_named(store: Store) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let client = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
     let silent = listener.local_addr().unwrap().to_string();
+    let (kind, silence) =
+        if store == Store::S3 { ("s3", "timed out") } else { ("hdfs", "no answer within 1s") };
     for (address, timeout, cause) in
-        [(client.local_addr().unwrap().to_string(), "1m", "refused"), (silent, "1s", "")]
+        [(client.local_addr().unwrap().to_string(), "1m", "refused"), (silent, "1s", silence)]
     {
-        let (url, kind) = (store.url(&address, "wrong"), if store == Store::S3 { "s3" } else { "hdfs" });
+        let url = store.url(&address, "wrong");
         let settings = [format!("sinks.out.path={url}"), format!("sinks.out.{kind}.timeout={timeout}")];
-        let command =
-            job.give(0..1).project.command(&["run", ".", "--set", &settings[0], "--set", &settings[1]]);
+        let command = job.give(0..1).project.run_command(&settings);
         Job::spawn(store.reach(command, &address)).wait().exits(1).says(&[
             "sink `out`",
             &url,
@@ -170,7 +172,7 @@ fn a_refusal_names_the_setting() {
 fn a_name_service_leads_to_its_namenodes() {
     let config = format!(
         "hdfs.config = {{ 'dfs.ha.namenodes.cluster' = 'a', 'dfs.namenode.rpc-address.cluster.a' = '{}' }}",
-        Store::Hdfs.address()
+        address(Store::Hdfs.server())
     );
     let job = Copying::new(Store::Hdfs, "named", &config);
     job.give(0..10).start(&["sinks.out.path=hdfs://cluster/named"]).wait().succeeds();
@@ -192,7 +194,7 @@ fn a_writer_uploads_by_itself_when_much_is_waiting() {
 fn the_example_writes_a_socket_of_lines_to_hdfs() {
     let (project, store) = (Project::example("socket-to-hdfs"), Store::Hdfs);
     let command = project.command(&["run", "pipeline.toml", "--set", "sources.lines.listen=127.0.0.1:0"]);
-    let mut job = Job::spawn(store.reach(command, store.address()));
+    let mut job = Job::spawn(store.reach(command, address(store.server())));
     let address = job.wait_for_line("listening for records on ");
     TcpStream::connect(address).unwrap().write_all(b"first line\nsecond line\n").unwrap();
     let rows = || {

@@ -3,7 +3,7 @@
 use std::process::Command;
 use std::sync::LazyLock;
 
-use wasmill_tests::{Service, Value, parse_lines};
+use wasmill_tests::{Job, Service, Value, parse_lines};
 
 static S3: LazyLock<Service> = LazyLock::new(|| Service::start("s3"));
 static HDFS: LazyLock<Service> = LazyLock::new(|| Service::start("hdfs"));
@@ -24,10 +24,9 @@ fn escape(path: &str) -> String {
 }
 
 impl Store {
-    /// The host and port of its server.
-    pub fn address(self) -> &'static str {
-        let url = if self == Self::S3 { S3.variable("AWS_ENDPOINT_URL") } else { HDFS.variable("HDFS_URL") };
-        url.split_once("://").unwrap().1
+    /// The URL of its server.
+    pub fn server(self) -> &'static str {
+        if self == Self::S3 { S3.variable("AWS_ENDPOINT_URL") } else { HDFS.variable("HDFS_URL") }
     }
 
     /// The URL of a folder, for a job that reaches the server at `address`.
@@ -68,9 +67,8 @@ impl Store {
         } else {
             HDFS.variable("WEBHDFS_URL").to_owned()
         };
-        let output = curl.args(targets.into_iter().map(|target| format!("{root}{target}"))).output().unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        String::from_utf8(output.stdout).unwrap()
+        curl.args(targets.into_iter().map(|target| format!("{root}{target}")));
+        Job::spawn(curl).wait().succeeds().stdout
     }
 
     /// The paths of all the files under a folder.

@@ -57,7 +57,7 @@ fn a_later_job_removes_a_killed_jobs_working_files_and_not_a_live_ones() {
 fn a_damaged_file_stops_the_restore_and_is_named() {
     let job = Counting::new(1000);
     let mut running = job.project.start(&small_and(&["sources.rows.follow=true"]));
-    job.wait_for_commit(&mut running);
+    running.wait_until("output is committed", |_| job.commits() > 0);
     running.terminate().succeeds();
     for file in job.project.files("checkpoints", "") {
         if file.extension().is_some_and(|extension| extension == "sst") {

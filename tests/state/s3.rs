@@ -44,15 +44,18 @@ impl OnS3 {
         Self { counting, proxy, url }
     }
 
-    fn spawn(&self, args: &[&str]) -> Job {
-        let mut command = self.counting.project.command(args);
+    fn spawn(mut command: Command) -> Job {
         SERVER.admit(&mut command);
         Job::spawn(command)
     }
 
     fn start(&self, settings: &[&str]) -> Job {
-        let settings = settings.iter().flat_map(|&setting| ["--set", setting]);
-        self.spawn(&["run", "pipeline.toml"].into_iter().chain(settings).collect::<Vec<_>>())
+        Self::spawn(self.counting.project.run_command(settings))
+    }
+
+    #[track_caller]
+    fn check(&self, args: &[&str]) -> Outcome {
+        Self::spawn(self.counting.project.command(&[&["check", "pipeline.toml"], args].concat())).wait()
     }
 
     /// Starts it so slowly that it does not end by itself, and waits for a checkpoint.
@@ -89,7 +92,7 @@ fn a_job_resumes_through_kills_on_either_backend() {
     let job = OnS3::new("kills", 2000);
     for start in 0..6 {
         let backend = ["state.backend=rocksdb", "state.backend=rocksdb", "state.backend=memory"][start % 3];
-        let mut running = job.start(&[backend, "sources.rows.follow=true", &job.counting.lasting(20)]);
+        let mut running = job.start(&[backend, "sources.rows.follow=true", &job.counting.lasting(100)]);
         job.counting.wait_for_commit(&mut running);
         std::thread::sleep(std::time::Duration::from_millis(17 * start as u64));
         running.kill();
@@ -206,16 +209,14 @@ fn a_refusal_is_explained_and_no_secret_is_shown() {
         ("checkpoint.s3.allow_http=false", "not encrypted"),
         ("checkpoint.dir=gs://bucket/a", "expected a path, file://, s3:// or hdfs://"),
     ] {
-        hides_secrets(
-            job.spawn(&["check", "pipeline.toml", "--set", setting]).wait().exits(2).says(&[cause]),
-        );
+        hides_secrets(job.check(&["--set", setting]).exits(2).says(&[cause]));
     }
     job.counting.project.edit(
         "pipeline.toml",
         "s3 = {",
         r#"s3 = { secret_access_key = "hunter2", regoin = "x","#,
     );
-    hides_secrets(job.spawn(&["check", "pipeline.toml"]).wait().exits(2).says(&["did you mean `region`"]));
+    hides_secrets(job.check(&[]).exits(2).says(&["did you mean `region`"]));
 }
 
 #[test]

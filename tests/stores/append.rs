@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use rustix::process::Signal;
+use wasmill_tests::relay::{Mode, Relay};
 use wasmill_tests::{Value, assert_same_rows, json, to_lines};
 
 use crate::database::{rows, sink, sql, url};
 use crate::jobs::{self, FOLLOW, KEEP_ERRORS, assert_bad, assert_keeps_secret, copying, numbered, poll};
-use crate::relay::{Mode, Relay};
 
 const NUMBERS: &str = "id int, ts bigint";
 
@@ -174,8 +174,7 @@ fn overwrite_holds_for_the_start_and_not_for_a_later_restart() {
     poll(&mut job, "the rows arrive", || {
         rows("append_overwritten").len() == 5 && project.rows("copy").len() == 5
     });
-    let noted = project.checkpoints();
-    job.wait_until("a checkpoint has noted that", |_| project.checkpoints().first() > noted.last());
+    project.wait_for_later_checkpoint(&mut job);
     // The server goes back to a backup, and the other sink fails for a moment.
     sql("UPDATE own_markers SET records = 2");
     std::fs::rename(project.path("copy"), project.path("aside")).unwrap();

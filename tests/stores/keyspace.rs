@@ -4,10 +4,10 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::sync::LazyLock;
 
-use wasmill_tests::{Service, Value, json};
+use wasmill_tests::relay::address;
+use wasmill_tests::{PATIENCE, Service, Value, json};
 
 use crate::jobs::SECRET;
-use crate::relay::address;
 
 pub fn redis_url() -> &'static str {
     static REDIS: LazyLock<Service> = LazyLock::new(|| Service::start("redis"));
@@ -24,7 +24,9 @@ pub struct Client(BufReader<TcpStream>);
 
 impl Client {
     pub fn new(url: &str) -> Self {
-        let mut client = Self(BufReader::new(TcpStream::connect(address(url)).unwrap()));
+        let stream = TcpStream::connect(address(url)).unwrap();
+        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        let mut client = Self(BufReader::new(stream));
         if url.contains(SECRET) {
             client.run(&["AUTH", SECRET]);
         }

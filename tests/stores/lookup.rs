@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use wasmill_tests::{Job, Project, Value, assert_same_rows, json, parse_lines, to_lines};
+use wasmill_tests::relay::{Mode, Relay};
+use wasmill_tests::{Job, Project, Value, assert_same_rows, json, to_lines};
 
 use crate::database::{create, sql};
 use crate::jobs::{self, FOLLOW, KEEP_ERRORS, assert_bad, numbered};
 use crate::keyspace::{Client, ignite_url, redis_url};
-use crate::relay::{Mode, Relay};
 
 /// A job that prints what the lookup `out`, which has the keys in `lookup`, makes of these records.
 pub fn looking(records: impl IntoIterator<Item = Value>, lookup: &str) -> Project {
@@ -30,11 +30,10 @@ fn found(rows: &[Value]) -> Vec<Value> {
 /// Adds a record, and returns what the running job finds for it.
 #[track_caller]
 fn ask(project: &Project, job: &mut Job, id: usize) -> Value {
-    let lines = |job: &Job| job.stdout().matches('\n').count();
-    let before = lines(job);
+    let before = job.rows().len();
     project.append("rows.jsonl", to_lines(ids([id])));
-    job.wait_until("the record is printed", |job| lines(job) > before);
-    parse_lines(&job.stdout())[before]["out"].clone()
+    job.wait_for_rows(before + 1);
+    job.rows()[before]["out"].clone()
 }
 
 #[test]

@@ -8,6 +8,5 @@ mod lookup;
 mod mistakes;
 mod receiver;
 mod redis;
-mod relay;
 mod upsert;
 mod webhook;

@@ -4,12 +4,12 @@ use std::io::Write;
 use std::net::{TcpListener, TcpStream};
 
 use wasmill_tests::Project;
+use wasmill_tests::relay::{Mode, Relay, address};
 
 use crate::database::{create, sql, url};
 use crate::jobs::{SECRET, assert_keeps_secret, copying, numbered};
 use crate::keyspace::redis_url;
 use crate::lookup::looking;
-use crate::relay::{Mode, Relay, address};
 
 #[track_caller]
 fn assert_fails(project: &Project, settings: &[&str], status: i32, parts: &[&str]) {

@@ -1,10 +1,10 @@
 //! The `redis` sink, on Redis and on Ignite.
 
-use wasmill_tests::{Job, Project, Service, Value, json, parse_lines, repository, to_lines, wait_until};
+use wasmill_tests::relay::{Mode, Relay};
+use wasmill_tests::{Job, Project, Service, json, to_lines, wait_until};
 
 use crate::jobs::{self, FOLLOW, KEEP_ERRORS, assert_bad, assert_keeps_secret, copying, numbered, poll};
 use crate::keyspace::{Client, ignite_url, redis_url};
-use crate::relay::{Mode, Relay};
 
 fn sink(url: &str, key: &str) -> String {
     format!("type = 'redis'\nurl = '{url}'\nkey = '{key}'\ntimeout = '2m'")
@@ -109,11 +109,9 @@ fn writes_go_on_after_a_lost_answer() {
 
 #[test]
 fn the_example_gives_what_its_readme_says_on_redis_and_on_ignite() {
-    let readme = std::fs::read_to_string(repository("examples/card-profiles/README.md")).unwrap();
-    let blocks = readme.split("```json\n").skip(1).map(|rest| parse_lines(rest.split("```").next().unwrap()));
-    let [profile, decisions]: [Vec<Value>; 2] = blocks.collect::<Vec<_>>().try_into().unwrap();
     for url in [redis_url(), ignite_url()] {
         let project = Project::example("card-profiles");
+        let [profile, decisions] = project.rows_in_readme();
         let run = |manifest: &str, node: &str| {
             let mut command = project.command(&["run", manifest, "--set", &format!("{node}.timeout=2m")]);
             command.env("REDIS_URL", url);

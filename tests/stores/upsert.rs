@@ -1,10 +1,10 @@
 //! The `postgres` sink with a `key`.
 
+use wasmill_tests::relay::{Mode, Relay};
 use wasmill_tests::{assert_same_rows, json, to_lines};
 
 use crate::database::{POSTGRES, rows, sink, sql, url};
 use crate::jobs::{self, FOLLOW, KEEP_ERRORS, assert_bad, copying, numbered, poll};
-use crate::relay::{Mode, Relay};
 
 fn by_id(table: &str, columns: &str) -> String {
     format!("{}\nkey = 'id'", sink(table, &format!("id int PRIMARY KEY, {columns}")))

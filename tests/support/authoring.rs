@@ -23,11 +23,10 @@ impl Project {
     }
 
     /// Runs `wasmill build` or `wasmill test`. Rust projects share their compiled dependencies.
-    ///
-    /// It has no deadline, since a first build fetches and compiles its tools.
+    #[track_caller]
     pub fn author(&self, args: &[&str]) -> Outcome {
         let mut command = self.command(args);
         command.env("CARGO_TARGET_DIR", build_cache().join("projects"));
-        command.output().unwrap().into()
+        Outcome::of_slow(command)
     }
 }

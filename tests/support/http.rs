@@ -1,6 +1,6 @@
 //! A plain HTTP client for servers that a test has started on loopback.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Ipv4Addr, TcpStream};
 
 use crate::{Job, PATIENCE, Value};
@@ -34,48 +34,52 @@ impl Client {
     #[track_caller]
     pub fn of(job: &mut Job) -> Self {
         let client = |job: &Job| port_after("http://127.0.0.1:", &job.stderr()).map(Self);
-        job.wait_until("it is ready", |job| client(job).is_some_and(|it| it.get("/readyz").status == 200));
+        job.wait_until("it is ready", |job| client(job).is_some_and(|it| it.answers("/readyz")));
         client(job).unwrap()
     }
 
     /// Opens a connection.
-    #[track_caller]
-    pub fn connect(self) -> TcpStream {
-        let stream = TcpStream::connect((Ipv4Addr::LOCALHOST, self.0)).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
-        stream
+    pub fn connect(self) -> io::Result<TcpStream> {
+        let stream = TcpStream::connect((Ipv4Addr::LOCALHOST, self.0))?;
+        stream.set_read_timeout(Some(PATIENCE)).map(|()| stream)
     }
 
     /// Makes a request. It has the usual `Host` unless `headers` give one.
     #[track_caller]
     pub fn send(self, method: &str, path: &str, headers: &[&str], body: &str) -> Response {
+        self.try_send(method, path, headers, body).unwrap_or_else(|error| panic!("{method} {path}: {error}"))
+    }
+
+    pub(crate) fn try_send(
+        self,
+        method: &str,
+        path: &str,
+        headers: &[&str],
+        body: &str,
+    ) -> io::Result<Response> {
         let host = format!("Host: 127.0.0.1:{}", self.0);
         let host = (!headers.iter().any(|header| header.starts_with("Host:"))).then_some(&*host);
         let headers: String = headers.iter().copied().chain(host).map(|line| format!("{line}\r\n")).collect();
         let request =
             format!("{method} {path} HTTP/1.1\r\n{headers}Content-Length: {}\r\n\r\n{body}", body.len());
-        let mut stream = BufReader::new(self.connect());
-        stream.get_mut().write_all(request.as_bytes()).unwrap();
+        let mut stream = BufReader::new(self.connect()?);
+        stream.get_mut().write_all(request.as_bytes())?;
         let mut head = String::new();
         while !head.ends_with("\r\n\r\n") {
-            assert!(stream.read_line(&mut head).unwrap() > 0, "no answer to {method} {path}");
+            if stream.read_line(&mut head)? == 0 {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            }
         }
         let headers = head.to_lowercase();
         let length =
             headers.lines().find_map(|line| line.strip_prefix("content-length:")?.trim().parse().ok());
-        let body = std::io::read_to_string(stream.take(length.unwrap_or(0))).unwrap();
-        Response { status: head[9..12].parse().unwrap(), headers, body }
+        let body = io::read_to_string(stream.take(length.unwrap_or(0)))?;
+        Ok(Response { status: head[9..12].parse().unwrap(), headers, body })
     }
 
     /// Whether a `GET` of `path` succeeds, for a server that may come or go meanwhile.
     pub fn answers(self, path: &str) -> bool {
-        let ask = |mut stream: TcpStream| {
-            stream.write_all(format!("GET {path} HTTP/1.0\r\nHost: localhost\r\n\r\n").as_bytes())?;
-            std::io::read_to_string(stream)
-        };
-        TcpStream::connect((Ipv4Addr::LOCALHOST, self.0))
-            .and_then(ask)
-            .is_ok_and(|it| it.get(9..12) == Some("200"))
+        self.try_send("GET", path, &[], "").is_ok_and(|response| response.status == 200)
     }
 
     /// Makes a `GET` request.

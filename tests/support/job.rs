@@ -2,12 +2,13 @@
 
 use std::fs::File;
 use std::io::Write;
-use std::process::{Child, Command, Output, Stdio};
+use std::process::{Child, ChildStdin, Command, Stdio};
+use std::time::Duration;
 
 use rustix::process::{Pid, Signal};
 use tempfile::NamedTempFile;
 
-use crate::{Value, parse_lines, wait_until};
+use crate::{PATIENCE, Value, parse_lines, wait_at_most, wait_until};
 
 /// A process whose output goes to files, so that it never waits for the test. Dropping it kills it.
 pub struct Job {
@@ -33,10 +34,20 @@ fn text_of(file: &NamedTempFile) -> String {
 
 impl Job {
     /// Starts `command`, with a pipe as its standard input.
-    pub fn spawn(mut command: Command) -> Self {
+    pub fn spawn(command: Command) -> Self {
+        Self::start(command, None)
+    }
+
+    /// Like [`Job::spawn`], but its standard output goes to `target`, which may make it wait.
+    pub fn printing_to(target: impl Into<Stdio>, command: Command) -> Self {
+        Self::start(command, Some(target.into()))
+    }
+
+    fn start(mut command: Command, target: Option<Stdio>) -> Self {
         let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().unwrap());
         let [out, err] = [&stdout, &stderr].map(|file| File::create(file).unwrap());
-        let child = command.stdin(Stdio::piped()).stdout(out).stderr(err).spawn().unwrap();
+        command.stdin(Stdio::piped()).stdout(target.unwrap_or(out.into())).stderr(err);
+        let child = command.spawn().unwrap_or_else(|error| panic!("{:?}: {error}", command.get_program()));
         Self { child, stdout, stderr }
     }
 
@@ -50,14 +61,42 @@ impl Job {
         self.child.stdin.as_mut().unwrap().write_all(input.as_ref()).unwrap();
     }
 
+    /// Its standard input, for a writer that may have to wait.
+    pub fn take_input(&mut self) -> ChildStdin {
+        self.child.stdin.take().unwrap()
+    }
+
     /// Its standard output so far.
     pub fn stdout(&self) -> String {
         text_of(&self.stdout)
     }
 
+    /// The whole lines of its standard output so far, as JSON.
+    #[track_caller]
+    pub fn rows(&self) -> Vec<Value> {
+        parse_lines(self.stdout().rsplit_once('\n').unwrap_or_default().0)
+    }
+
     /// Its standard error so far.
     pub fn stderr(&self) -> String {
         text_of(&self.stderr)
+    }
+
+    /// Its resident size.
+    pub fn resident_bytes(&self) -> u64 {
+        self.memory("VmRSS:")
+    }
+
+    /// Its largest resident size so far.
+    pub fn peak_bytes(&self) -> u64 {
+        self.memory("VmHWM:")
+    }
+
+    fn memory(&self, label: &str) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap_or_default();
+        let line = status.lines().find_map(|line| line.strip_prefix(label));
+        let line = line.unwrap_or_else(|| panic!("the job has ended:\n{}", self.stderr()));
+        line.trim_end_matches("kB").trim().parse::<u64>().unwrap() << 10
     }
 
     /// Whether it has ended.
@@ -77,6 +116,14 @@ impl Job {
         assert!(holds, "the job ended before {what}:\n{}", self.stderr());
     }
 
+    /// Waits until it has printed this many whole lines.
+    #[track_caller]
+    pub fn wait_for_rows(&mut self, count: usize) {
+        self.wait_until(&format!("{count} rows are printed"), |job| {
+            job.stdout().matches('\n').count() >= count
+        });
+    }
+
     /// Waits for a line of standard error that has `words`, and returns the rest of that line.
     #[track_caller]
     pub fn wait_for_line(&mut self, words: &str) -> String {
@@ -94,9 +141,14 @@ impl Job {
 
     /// Closes its standard input and waits for its end.
     #[track_caller]
-    pub fn wait(mut self) -> Outcome {
+    pub fn wait(self) -> Outcome {
+        self.wait_at_most(PATIENCE)
+    }
+
+    #[track_caller]
+    fn wait_at_most(mut self, patience: Duration) -> Outcome {
         self.child.stdin = None;
-        wait_until("the job ends", || self.has_ended());
+        wait_at_most(patience, "the job ends", || self.has_ended());
         Outcome { status: self.child.wait().unwrap().code(), stdout: self.stdout(), stderr: self.stderr() }
     }
 
@@ -117,19 +169,17 @@ impl Job {
 
 impl Drop for Job {
     fn drop(&mut self) {
-        self.signal(Signal::KILL);
-        let _ = self.child.wait();
-    }
-}
-
-impl From<Output> for Outcome {
-    fn from(ended: Output) -> Self {
-        let [stdout, stderr] = [ended.stdout, ended.stderr].map(|text| String::from_utf8_lossy(&text).into());
-        Self { status: ended.status.code(), stdout, stderr }
+        let _ = (self.child.kill(), self.child.wait());
     }
 }
 
 impl Outcome {
+    /// Runs a program that may take many times as long as a job, such as a first build.
+    #[track_caller]
+    pub fn of_slow(command: Command) -> Self {
+        Job::spawn(command).wait_at_most(12 * PATIENCE)
+    }
+
     /// Asserts exit status 0.
     #[track_caller]
     pub fn succeeds(self) -> Self {

@@ -1,29 +1,37 @@
 //! Runs the real `wasmill` binary in scratch folders. `make test` builds it and the guests first.
 
 mod authoring;
+pub mod broker;
+mod browser;
 mod cost;
 mod digest;
 mod flights;
+pub mod hosts;
 mod http;
 mod job;
 mod project;
+pub mod relay;
+mod rows;
 mod service;
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 pub use authoring::built;
+pub use browser::Browser;
 pub use cost::Cost;
 pub use digest::Digest;
 pub use flights::{assert_flights_exact, flights};
-pub use http::{Client, Response, port_after};
+pub use http::{Client, Response};
 pub use job::{Job, Outcome};
 pub use project::Project;
+pub use rows::{assert_same_rows, parse_lines, to_lines};
 pub use serde_json::{Value, json};
 pub use service::Service;
 
 /// How long a test waits for anything. It only keeps a hang from lasting for ever.
-const PATIENCE: Duration = Duration::from_secs(300);
+pub const PATIENCE: Duration = Duration::from_secs(300);
 
 /// A file or folder of the repository, which must exist.
 pub fn repository(path: &str) -> PathBuf {
@@ -42,9 +50,25 @@ pub fn build_cache() -> PathBuf {
     std::env::var_os("XDG_CACHE_HOME").map_or_else(home, PathBuf::from).join("wasmill-build")
 }
 
-/// The size of a benchmark, which an environment variable may set.
+/// The folder that holds this version of a Python package, without its dependencies. It is installed once.
+pub fn python_package(name: &str, version: &str) -> PathBuf {
+    let folder = build_cache().join(format!("{name}-{version}"));
+    if !folder.exists() {
+        std::fs::create_dir_all(build_cache()).unwrap();
+        let (draft, mut pip) = (tempfile::tempdir_in(build_cache()).unwrap(), Command::new("python3"));
+        pip.args(["-m", "pip", "install", "--quiet", "--no-user", "--no-compile", "--no-deps", "--target"]);
+        pip.arg(draft.path()).arg(format!("{name}=={version}"));
+        Outcome::of_slow(pip).succeeds();
+        // Another process may have been quicker.
+        assert!(std::fs::rename(draft.path(), &folder).is_ok() || folder.exists());
+    }
+    folder
+}
+
+/// The size of a benchmark or a trial, which an environment variable may set.
 pub fn size(variable: &str, default: u64) -> u64 {
-    std::env::var(variable).map_or(default, |text| text.parse().expect("a size is a whole number"))
+    let given = std::env::var(variable).ok().filter(|text| !text.is_empty());
+    given.map_or(default, |text| text.parse().expect("a size is a whole number"))
 }
 
 /// The bytes of one edition of `editions-guest`.
@@ -57,43 +81,15 @@ pub fn edition(mark: char) -> Vec<u8> {
 
 /// Returns once `condition` holds.
 #[track_caller]
-pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+pub fn wait_until(what: &str, condition: impl FnMut() -> bool) {
+    wait_at_most(PATIENCE, what, condition);
+}
+
+#[track_caller]
+fn wait_at_most(patience: Duration, what: &str, mut condition: impl FnMut() -> bool) {
     let start = Instant::now();
     while !condition() {
-        assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
+        assert!(start.elapsed() < patience, "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(2));
     }
-}
-
-/// The rows of JSON Lines text.
-#[track_caller]
-pub fn parse_lines(text: &str) -> Vec<Value> {
-    text.lines()
-        .map(|line| serde_json::from_str(line).unwrap_or_else(|error| panic!("{error}: {line}")))
-        .collect()
-}
-
-/// Rows as JSON Lines text.
-pub fn to_lines(rows: impl IntoIterator<Item = Value>) -> String {
-    rows.into_iter().map(|row| format!("{row}\n")).collect()
-}
-
-/// Asserts that two lists hold the same rows the same number of times, in any order.
-#[track_caller]
-pub fn assert_same_rows(found: &[Value], expected: &[Value]) {
-    let mut surplus = std::collections::BTreeMap::<String, i64>::new();
-    for (rows, weight) in [(found, 1), (expected, -1)] {
-        for mut row in rows.iter().cloned() {
-            row.sort_all_objects();
-            *surplus.entry(row.to_string()).or_default() += weight;
-        }
-    }
-    let some = |sign| surplus.iter().filter(|(_, n)| n.signum() == sign).take(5).collect::<Vec<_>>();
-    let (unexpected, missing) = (some(1), some(-1));
-    assert!(
-        unexpected.is_empty() && missing.is_empty(),
-        "found {} rows for {}\nunexpected: {unexpected:#?}\nmissing: {missing:#?}",
-        found.len(),
-        expected.len()
-    );
 }

@@ -70,16 +70,22 @@ impl Project {
         Job::spawn(self.command(args)).wait()
     }
 
-    /// Starts the pipeline. An argument that is not a flag and has a `=` stands for `--set ARG`.
-    pub fn start<S: AsRef<str>>(&self, args: &[S]) -> Job {
+    /// A run of the pipeline, not yet started. An argument that is not a flag and has a `=` stands for
+    /// `--set ARG`.
+    pub fn run_command<S: AsRef<str>>(&self, args: &[S]) -> Command {
         let mut command = self.command(&["run", "pipeline.toml"]);
         for arg in args.iter().map(AsRef::as_ref) {
             command.args((arg.contains('=') && !arg.starts_with('-')).then_some("--set")).arg(arg);
         }
-        Job::spawn(command)
+        command
     }
 
-    /// Runs the pipeline to its end, with arguments as in [`Project::start`].
+    /// Starts the pipeline, with arguments as in [`Project::run_command`].
+    pub fn start<S: AsRef<str>>(&self, args: &[S]) -> Job {
+        Job::spawn(self.run_command(args))
+    }
+
+    /// Runs the pipeline to its end, with arguments as in [`Project::run_command`].
     #[track_caller]
     pub fn run(&self, args: &[&str]) -> Outcome {
         self.start(args).wait()
@@ -138,6 +144,24 @@ impl Project {
     /// The metadata files of the complete checkpoints in `checkpoints`, oldest first.
     pub fn checkpoints(&self) -> Vec<PathBuf> {
         self.files("checkpoints", "checkpoint-")
+    }
+
+    /// Waits for a complete checkpoint that began after this call. The next to complete may have begun before.
+    #[track_caller]
+    pub fn wait_for_later_checkpoint(&self, job: &mut Job) {
+        for _ in 0..2 {
+            let newest = self.checkpoints().pop();
+            job.wait_until("a checkpoint completes", |_| self.checkpoints().pop() > newest);
+        }
+    }
+
+    /// The rows in each block of JSON of an example's README.
+    #[track_caller]
+    pub fn rows_in_readme<const BLOCKS: usize>(&self) -> [Vec<Value>; BLOCKS] {
+        let readme = fs::read_to_string(self.path("README.md")).unwrap();
+        let blocks =
+            readme.split("```json\n").skip(1).map(|rest| parse_lines(rest.split_once("```").unwrap().0));
+        Vec::from_iter(blocks).try_into().unwrap()
     }
 
     /// The committed rows in a file sink's folder.

@@ -30,9 +30,3 @@ fn late(rows: &[Value]) -> Vec<i64> {
 fn windows(rows: &[Value]) -> Vec<(i64, i64)> {
     rows.iter().filter_map(|row| row["first"].as_i64().zip(row["n"].as_i64())).collect()
 }
-
-/// The whole lines of a running job's output.
-fn so_far(job: &wasmill_tests::Job) -> Vec<Value> {
-    let stdout = job.stdout();
-    wasmill_tests::parse_lines(&stdout[..stdout.rfind('\n').unwrap_or(0)])
-}

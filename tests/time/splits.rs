@@ -1,6 +1,6 @@
 use wasmill_tests::Project;
 
-use crate::{at, counting, late, so_far, windows};
+use crate::{at, counting, late, windows};
 
 fn two_sources(extra: &str) -> Project {
     let source = |name| {
@@ -39,11 +39,11 @@ fn a_quiet_split_holds_the_watermark_and_is_named_until_it_may_turn_idle() {
     assert_eq!((held.stdout.as_str(), held.stderr.contains("`fast` holds")), ("", false));
 
     let mut job = project.start(&["sources.slow.time.idle_timeout=50ms"]);
-    job.wait_until("windows close", |job| windows(&so_far(job)) == [(1, 1), (15, 1)]);
+    job.wait_until("windows close", |job| windows(&job.rows()) == [(1, 1), (15, 1)]);
     project.append("slow.jsonl", at([3, 26]));
-    job.wait_until("the split is read again", |job| late(&so_far(job)) == [3]);
+    job.wait_until("the split is read again", |job| late(&job.rows()) == [3]);
     project.append("fast.jsonl", at([35]));
-    job.wait_until("its other record counts", |job| windows(&so_far(job)).contains(&(25, 2)));
+    job.wait_until("its other record counts", |job| windows(&job.rows()).contains(&(25, 2)));
 }
 
 #[test]
@@ -62,7 +62,7 @@ fn the_watermark_can_follow_the_clock_once_every_split_is_idle() {
     project.write("in/a.jsonl", at([1, 15])).write("in/b.jsonl", at([16]));
     let mut job = project.start(&["parallelism=2"]);
     job.wait_until("every record is out", |job| {
-        let rows = so_far(job);
+        let rows = job.rows();
         windows(&rows).iter().map(|window| window.1).sum::<i64>() + late(&rows).len() as i64 == 3
     });
 }
@@ -75,8 +75,7 @@ fn alignment_keeps_a_fast_split_near_the_slow_one() {
     let mut job = project.start(&["sources.fast.time.max_drift=50ms", "batch_size=1", copy]);
     // The record at 151 is the first to take the fast watermark more than 50 ms past the slow one.
     job.wait_until("it has caught up", |_| project.rows("copy").len() >= 152);
-    let seen = project.checkpoints();
-    job.wait_until("a later checkpoint", |_| project.checkpoints().first() > seen.last());
+    project.wait_for_later_checkpoint(&mut job);
     assert_eq!(project.rows("copy").len(), 152);
     project.append("slow.jsonl", at([9000]));
     job.wait_until("it goes on", |_| project.rows("copy").len() == 5000);

@@ -1,6 +1,6 @@
 use wasmill_tests::{Project, json, to_lines};
 
-use crate::{at, counting, late, so_far, windows};
+use crate::{at, counting, late, windows};
 
 fn one_file(time: &str) -> Project {
     let source = format!(
@@ -39,9 +39,9 @@ fn a_marked_record_raises_the_watermark_to_its_own_time() {
 fn a_periodic_watermark_comes_with_no_further_record() {
     let project = one_file("watermark = { every = '30ms' }");
     let mut job = project.write("in.jsonl", at([1, 15, 2])).start(&["sources.events.follow=true"]);
-    job.wait_until("the first window closes", |job| windows(&so_far(job)) == [(1, 2)]);
+    job.wait_until("the first window closes", |job| windows(&job.rows()) == [(1, 2)]);
     project.append("in.jsonl", at([25]));
-    job.wait_until("the second closes", |job| windows(&so_far(job)) == [(1, 2), (15, 1)]);
+    job.wait_until("the second closes", |job| windows(&job.rows()) == [(1, 2), (15, 1)]);
     assert_eq!(late(&job.terminate().succeeds().rows()), [0; 0]);
 }
 
@@ -69,7 +69,7 @@ fn ingestion_time_closes_windows_by_the_wall_clock() {
     let before = jiff::Timestamp::now().as_millisecond();
     let mut job = project.write("in.jsonl", at([7, 8, 9])).start(&[""; 0]);
     job.wait_until("all are counted", |job| {
-        windows(&so_far(job)).iter().map(|window| window.1).sum::<i64>() == 3
+        windows(&job.rows()).iter().map(|window| window.1).sum::<i64>() == 3
     });
     for row in job.terminate().succeeds().rows() {
         let end: jiff::Timestamp = row["window_end"].as_str().unwrap().parse().unwrap();

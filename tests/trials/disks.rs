@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::Command;
 
-use wasmill_tests::{Job, Project, Value, assert_same_rows, json, to_lines};
+use wasmill_tests::{Job, Outcome, Project, Value, assert_same_rows, json, to_lines};
 
 const INSIDE: &str = "WASMILL_TEST_HAS_OWN_MOUNTS";
 const RECORDS: i64 = 4000;
@@ -19,7 +19,8 @@ fn with_own_mounts(test: impl FnOnce()) {
     let mut command = Command::new("unshare");
     command.args(["--map-root-user", "--mount"]).arg(std::env::current_exe().unwrap()).env(INSIDE, "1");
     command.args(["--exact", std::thread::current().name().unwrap(), "--nocapture"]);
-    assert!(Job::spawn(command).wait().succeeds().stdout.contains("1 passed"));
+    // Its own deadline must come first, since a kill would leave its jobs running.
+    assert!(Outcome::of_slow(command).succeeds().stdout.contains("1 passed"));
 }
 
 /// A folder of the project that is a file system of 8 MB.

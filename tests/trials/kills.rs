@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use wasmill_tests::{Project, assert_flights_exact};
+use wasmill_tests::{Project, assert_flights_exact, size};
 
 const BACKENDS: [(&str, &[&str]); 3] =
     [("memory", &["memory"]), ("rocksdb", &["rocksdb"]), ("both in turn", &["memory", "rocksdb", "rocksdb"])];
@@ -8,7 +8,7 @@ const BACKENDS: [(&str, &[&str]); 3] =
 /// `make kills` runs it with many more.
 #[test]
 fn every_row_comes_once_however_often_the_job_is_killed() {
-    let wanted = crate::size("KILLS", 30) as usize;
+    let wanted = size("KILLS", 30) as usize;
     let (mut landed, mut jobs) = ([0; 3], 0);
     while jobs < BACKENDS.len() || landed.iter().sum::<usize>() < wanted {
         let (project, (_, backends)) = (Project::example("flight-delays"), BACKENDS[jobs % 3]);

@@ -2,7 +2,7 @@ use std::fs;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use wasmill_tests::{Project, guest, json, to_lines};
+use wasmill_tests::{Project, guest, json, size, to_lines};
 
 const RECORDS_A_SECOND: u64 = 1000;
 const SAMPLE_EVERY_SECONDS: u64 = 5;
@@ -66,7 +66,7 @@ fn soak(backend: &str, seconds: u64) -> Vec<(String, bool)> {
             let disk = ["checkpoints", "state", "counts", "closed", "paired"]
                 .map(|name| bytes_under(&project.path(name)));
             let files = fs::read_dir(format!("/proc/{}/fd", job.id())).unwrap().count() as u64;
-            samples.push([crate::resident_bytes(job.id()), disk.iter().sum(), files]);
+            samples.push([job.resident_bytes(), disk.iter().sum(), files]);
         }
     }
     let summary = job.wait().succeeds().stderr;
@@ -84,7 +84,7 @@ fn soak(backend: &str, seconds: u64) -> Vec<(String, bool)> {
 #[test]
 #[ignore = "it takes 30 minutes; `make soak` runs it"]
 fn memory_disk_and_open_files_stay_level() {
-    let minutes = crate::size("MINUTES", 30);
+    let minutes = size("MINUTES", 30);
     let runs = ["memory", "rocksdb"].map(|backend| std::thread::spawn(move || soak(backend, 60 * minutes)));
     let lines = runs.map(|run| run.join().unwrap()).concat();
     println!(

@@ -1,18 +1,17 @@
-use std::io::Write;
-use std::process::{Child, Stdio};
+use std::io::{PipeReader, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, kill_process};
-use wasmill_tests::{Project, json, to_lines, wait_until};
+use wasmill_tests::{Job, Project, json, to_lines};
 
 /// A job whose standard output nobody reads.
 struct Stalled {
-    project: Project,
-    child: Child,
+    job: Job,
     /// How many bytes it has taken.
     taken: Arc<AtomicU64>,
+    _output: PipeReader,
+    _project: Project,
 }
 
 impl Stalled {
@@ -27,11 +26,9 @@ impl Stalled {
             sinks.out = {{ type = "stdout", input = "each" }}
             "#
         ));
-        let mut command = project.command(&["run", "pipeline.toml"]);
-        command.stdin(Stdio::piped()).stdout(Stdio::piped());
-        let mut child =
-            command.stderr(std::fs::File::create(project.path("stderr")).unwrap()).spawn().unwrap();
-        let (mut input, taken) = (child.stdin.take().unwrap(), Arc::new(AtomicU64::new(0)));
+        let (output, pipe) = std::io::pipe().unwrap();
+        let mut job = Job::printing_to(pipe, project.command(&["run", "pipeline.toml"]));
+        let (mut input, taken) = (job.take_input(), Arc::new(AtomicU64::new(0)));
         let megabyte = to_lines((0..1000).map(|k| json!({"k": format!("{k:0990}")})));
         let counted = taken.clone();
         std::thread::spawn(move || {
@@ -39,33 +36,18 @@ impl Stalled {
                 counted.fetch_add(megabyte.len() as u64, Relaxed);
             }
         });
-        wait_until("it has printed", || {
-            rustix::io::ioctl_fionread(child.stdout.as_ref().unwrap()).unwrap() > 32_000
-        });
-        Self { project, child, taken }
+        job.wait_until("it has printed", |_| rustix::io::ioctl_fionread(&output).unwrap() > 32_000);
+        Self { job, taken, _output: output, _project: project }
     }
 
-    fn assert_bounded(&self) {
+    fn assert_bounded(&mut self) {
         let mut last_change = (0, Instant::now());
-        wait_until("it takes no more", || {
-            let (taken, resident) = (self.taken.load(Relaxed), crate::resident_bytes(self.child.id()));
+        self.job.wait_until("it takes no more", |job| {
+            let (taken, resident) = (self.taken.load(Relaxed), job.resident_bytes());
             assert!(taken < 200_000_000 && resident < 400_000_000, "it took {taken} bytes into {resident}");
             last_change = if taken == last_change.0 { last_change } else { (taken, Instant::now()) };
             last_change.1.elapsed() > Duration::from_secs(2)
         });
-    }
-
-    fn assert_sigterm_ends_it(mut self) {
-        kill_process(Pid::from_child(&self.child), Signal::TERM).unwrap();
-        wait_until("SIGTERM has ended the job", || self.child.try_wait().unwrap().is_some());
-        let stderr = std::fs::read_to_string(self.project.path("stderr")).unwrap();
-        assert!(self.child.wait().unwrap().code() == Some(1) && stderr.contains("stalled"), "{stderr}");
-    }
-}
-
-impl Drop for Stalled {
-    fn drop(&mut self) {
-        let _ = (self.child.kill(), self.child.wait());
     }
 }
 
@@ -76,9 +58,9 @@ fn behind_a_stalled_sink_memory_is_bounded_and_sigterm_ends_the_job() {
     std::thread::scope(|scope| {
         for (guarantee, megabytes) in cases {
             scope.spawn(move || {
-                let job = Stalled::start(guarantee, megabytes);
-                job.assert_bounded();
-                job.assert_sigterm_ends_it();
+                let mut stalled = Stalled::start(guarantee, megabytes);
+                stalled.assert_bounded();
+                stalled.job.terminate().exits(1).says(&["stalled"]);
             });
         }
     });

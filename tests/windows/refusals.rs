@@ -147,8 +147,7 @@ fn stored_windows_are_not_read_under_other_settings() {
         ("operators.op.allowed_lateness=1s", "`allowed_lateness`"),
         ("operators.op.optimize=false", "`optimize`"),
     ] {
-        let outcome = project.run(&[follow[0], setting]).says(&[key]);
-        assert_ne!(outcome.status, Some(0));
+        project.run(&[follow[0], setting]).exits(2).says(&[key]);
     }
     project.edit("pipeline.toml", "n = 'count()', total = 'sum(v)'", "total = 'SUM( v )', n = 'count(*)'");
     project.run(&[follow[0], "operators.op.window.size=1000ms"]).succeeds();

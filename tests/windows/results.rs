@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use wasmill_tests::{Project, Value, assert_same_rows, json, parse_lines, repository};
+use wasmill_tests::{Project, Value, assert_same_rows, json, parse_lines};
 
 use crate::{columns, project};
 
@@ -175,7 +175,7 @@ fn late_records_that_nothing_reads_are_dropped_and_counted() {
 
 #[test]
 fn the_example_prints_what_its_readme_shows() {
-    let readme = std::fs::read_to_string(repository("examples/user-sessions/README.md")).unwrap();
-    let shown = readme.split("```json\n").nth(1).and_then(|rest| rest.split("```").next()).unwrap();
-    assert_same_rows(&Project::example("user-sessions").run(&[]).succeeds().rows(), &parse_lines(shown));
+    let project = Project::example("user-sessions");
+    let [shown] = project.rows_in_readme();
+    assert_same_rows(&project.run(&[]).succeeds().rows(), &shown);
 }

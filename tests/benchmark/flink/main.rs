@@ -9,7 +9,7 @@ mod bids;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use wasmill_tests::{Cost, Digest, Project, build_cache, repository, size};
+use wasmill_tests::{Cost, Digest, Project, python_package, repository, size};
 
 const FLINK_VERSION: &str = "2.3.0";
 
@@ -34,14 +34,7 @@ struct Flink {
 impl Flink {
     /// Installs it if need be, and compiles its jobs into `classes`.
     fn prepare(classes: &Path) -> Self {
-        let home = build_cache().join(format!("flink-{FLINK_VERSION}"));
-        let lib = home.join("pyflink/lib");
-        if !lib.exists() {
-            let mut pip = Command::new("python3");
-            pip.args(["-m", "pip", "install", "--quiet", "--no-deps", "--target"]).arg(&home);
-            pip.arg(format!("apache-flink-libraries=={FLINK_VERSION}"));
-            Cost::of(pip);
-        }
+        let lib = python_package("apache-flink-libraries", FLINK_VERSION).join("pyflink/lib");
         let jars = std::fs::read_dir(lib).unwrap().map(|entry| entry.unwrap().path());
         let is_needed = |jar: &PathBuf| {
             let name = jar.file_name().unwrap().to_string_lossy();

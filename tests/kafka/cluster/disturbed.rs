@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use rustix::process::Signal;
+use wasmill_tests::broker::{self, Topic};
+use wasmill_tests::hosts::{self, Host, settle};
 use wasmill_tests::{Job, Project, Service, Value, assert_same_rows, flights, json, wait_until};
-
-use super::hosts::{self, Host, settle};
-use crate::broker::{self, Topic};
 
 /// Each aircraft's final count, once it is known that its counts rose by one from 1.
 fn final_counts(legs: &[Value]) -> BTreeMap<String, u64> {
@@ -34,7 +33,7 @@ fn flight_delays_gives_a_single_hosts_results_while_hosts_are_killed_added_and_f
         let component = format!("operators.aircraft.component={:?}", single.path("operator.wasm"));
         let backend = format!("state.backend={}", if name == "b" { "rocksdb" } else { "memory" });
         let settings = [&*component, &backend, "cluster.session_timeout=6s", "sources.flights.rate=1500"];
-        let mut command = hosts::command(&project, name, &settings.map(|it| ["--set", it]).concat());
+        let mut command = hosts::command(&project, name, &settings);
         s3.admit(&mut command);
         command.env("KAFKA_BROKERS", broker::variable("KAFKA_BROKERS"));
         Job::spawn(command)

@@ -2,16 +2,14 @@
 
 mod disturbed;
 mod example;
-mod hosts;
 mod refusals;
 mod savepoints;
 mod sharing;
 
 use std::ops::Range;
 
-use wasmill_tests::{Project, Value, assert_same_rows, guest, json, wait_until};
-
-use crate::broker::{self, Topic};
+use wasmill_tests::broker::Topic;
+use wasmill_tests::{Project, Value, assert_same_rows, guest, hosts, json, wait_until};
 
 const KEYS: usize = 40;
 
@@ -27,7 +25,7 @@ impl Counting {
     /// Its group is `name`, which also starts the names of its own topics.
     fn new(name: &str) -> Self {
         let topic = |suffix, partitions| Topic::create(format!("{name}.{suffix}").leak(), partitions);
-        let project = broker::project(&format!(
+        let single = format!(
             r#"
             checkpoint = {{ dir = "checkpoints", interval = "200ms" }}
             state.dir = "disk"
@@ -49,17 +47,12 @@ impl Counting {
             aggregate = {{ records = "count()" }}
             [sinks]
             counts_out = {{ type = "kafka", input = "counter", brokers = BROKERS, topic = "{name}.counts" }}
-            seconds_out = {{ type = "kafka", input = "seconds", brokers = BROKERS, topic = "{name}.seconds" }}
-            [cluster]
-            brokers = BROKERS
-            group = "{name}"
-            partitions = 3
-            session_timeout = "6s"
-            shared_folder = true"#,
+            seconds_out = {{ type = "kafka", input = "seconds", brokers = BROKERS, topic = "{name}.seconds" }}"#,
             component = guest("counter-guest")
-        ));
-        let manifest = std::fs::read_to_string(project.path("pipeline.toml")).unwrap();
-        project.write("single.toml", manifest.split_once("[cluster]").unwrap().0);
+        );
+        let cluster =
+            format!("group = '{name}'\npartitions = 3\nsession_timeout = '6s'\nshared_folder = true");
+        let project = hosts::project(&single, &cluster);
         Self { project, input: topic("in", 2), counts: topic("counts", 1), seconds: topic("seconds", 1) }
     }
 

@@ -1,10 +1,10 @@
 //! What a cluster refuses, and what it says.
 
+use wasmill_tests::broker::{self, Topic};
+use wasmill_tests::hosts::{self, Host, settle};
 use wasmill_tests::{Job, Project, edition, guest};
 
 use super::Counting;
-use super::hosts::{self, Host, settle};
-use crate::broker::{self, Topic};
 
 #[test]
 fn check_says_why_a_pipeline_cannot_be_distributed() {
@@ -87,7 +87,7 @@ fn a_host_that_would_misread_the_state_is_refused_and_a_harmless_change_is_not()
         job.project.run(&[setting]).exits(2).says(&[words]);
     }
     job.project.run(&["cluster.session_timeout=1s"]).exits(1).says(&["`session_timeout`"]);
-    let printing = ["--set", "sinks.shown={type='stdout', input='counter'}", "--set", "batch_size=7"];
+    let printing = ["sinks.shown={type='stdout', input='counter'}", "batch_size=7"];
     let mut b = Host::start(&job.project, "b", &printing);
     settle([&mut a, &mut b]);
     job.feed(0..500);
@@ -124,6 +124,6 @@ fn a_lost_pointer_snapshot_or_journal_is_an_error_and_never_an_empty_start() {
     run(&[]).exits(1).says(&["the topic `lost-journal` that leads to it is gone"]);
     assert_eq!(job.counts.messages().len(), 500);
 
-    run(&["--fresh", "--set", "sources.events.stop=latest"]).succeeds();
+    run(&["--fresh", "sources.events.stop=latest"]).succeeds();
     assert_eq!(job.counts.rows().iter().filter(|row| **row == 1).count(), 2 * super::KEYS);
 }

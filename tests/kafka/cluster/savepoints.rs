@@ -1,11 +1,10 @@
 //! Savepoints of a cluster, and moves between it and one host.
 
 use rustix::process::Signal;
-use wasmill_tests::{Job, wait_until};
+use wasmill_tests::hosts::{self, Host, settle};
+use wasmill_tests::{Job, broker, wait_until};
 
 use super::Counting;
-use super::hosts::{self, Host, settle};
-use crate::broker;
 
 #[test]
 fn a_job_moves_from_one_host_to_a_cluster_to_a_larger_one_and_back() {
@@ -20,7 +19,7 @@ fn a_job_moves_from_one_host_to_a_cluster_to_a_larger_one_and_back() {
     project.run(&[]).exits(2).says(&["holds the checkpoints of a single host"]);
 
     // It stops in the middle of its input, with records on their way through its topics.
-    let args = ["--from", "first", "--set", "sources.events.rate=500", "--set", "state.backend=rocksdb"];
+    let args = ["--from", "first", "sources.events.rate=500", "state.backend=rocksdb"];
     let [mut a, mut b] =
         ["a", "b"].map(|name| Job::spawn(hosts::command(project, name, &args))).map(Host::ready);
     settle([&mut a, &mut b]);
@@ -39,7 +38,7 @@ fn a_job_moves_from_one_host_to_a_cluster_to_a_larger_one_and_back() {
     project.run(&["--from", "passing"]).exits(2).says(&["may have gone on since", "--overwrite"]);
     project.run(&["cluster.partitions=5"]).exits(2).says(&["`cluster.partitions` changed from 3 to 5"]);
     let old_topics = broker::topics("moves-");
-    let mut a = Host::start(project, "a", &["--from", "second", "--set", "cluster.partitions=5"]);
+    let mut a = Host::start(project, "a", &["--from", "second", "cluster.partitions=5"]);
     settle([&mut a]);
     job.await_counts(6000);
     let kept = broker::topics("moves-").into_iter().filter(|new| old_topics.iter().any(|old| old.0 == new.0));

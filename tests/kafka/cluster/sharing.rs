@@ -2,17 +2,16 @@
 
 use std::time::Duration;
 
-use wasmill_tests::{Job, assert_same_rows, json, wait_until};
+use wasmill_tests::broker::{self, Outage, Topic};
+use wasmill_tests::hosts::{self, Host, settle};
+use wasmill_tests::{Browser, Job, assert_same_rows, json, wait_until};
 
-use super::hosts::{self, Host, settle};
 use super::{Counting, KEYS};
-use crate::broker::{self, Outage, Topic};
-use crate::browser::Browser;
 
 #[test]
 fn only_partitions_that_move_are_restarted_and_a_host_reuses_its_disk() {
     let (_broker, job) = (broker::steady(), Counting::new("moving"));
-    let on_disk = ["--set", "state.backend=rocksdb"];
+    let on_disk = ["state.backend=rocksdb"];
     let mut a = Host::start(&job.project, "a", &on_disk);
     job.feed(0..2000);
     job.await_counts(2000);
@@ -50,9 +49,10 @@ fn only_partitions_that_move_are_restarted_and_a_host_reuses_its_disk() {
     a.ends_well();
     job.assert_exact(3000);
     assert!(job.project.files("disk-a", "").is_empty());
-    for folder in
-        job.project.files("checkpoints", "").iter().filter(|it| it.to_string_lossy().contains("-counter-"))
-    {
+    let mut folders = job.project.files("checkpoints", "");
+    folders.retain(|folder| folder.to_string_lossy().contains("-counter-"));
+    assert_eq!(folders.len(), 3);
+    for folder in folders {
         let snapshots = std::fs::read_dir(folder).unwrap().flatten();
         assert_eq!(snapshots.filter(|file| file.path().extension() == Some("json".as_ref())).count(), 1);
     }
@@ -130,13 +130,8 @@ fn a_graph_with_several_shuffles_a_join_a_union_and_bad_records_gives_a_single_h
         "cluster={{brokers={:?}, group='graph', partitions=2, shared_folder=true}}",
         broker::variable("KAFKA_BROKERS")
     );
-    let start = |name| {
-        Job::spawn(hosts::command(
-            &project,
-            name,
-            &["--set", &cluster, "--set", "sinks.out.topic=graph.together"],
-        ))
-    };
+    let start =
+        |name| Job::spawn(hosts::command(&project, name, &[&cluster, "sinks.out.topic=graph.together"]));
     for host in ["a", "b"].map(start) {
         host.wait().succeeds();
     }
@@ -150,12 +145,13 @@ fn a_graph_with_several_shuffles_a_join_a_union_and_bad_records_gives_a_single_h
 #[test]
 fn hosts_sit_out_the_death_of_the_broker() {
     let (mut outage, job) = (Outage::reserve(), Counting::new("outage"));
-    let slowly = ["--set", "sources.events.rate=1000"];
+    let slowly = ["sources.events.rate=1000"];
     let [mut a, mut b] = ["a", "b"].map(|name| Host::start(&job.project, name, &slowly));
     settle([&mut a, &mut b]);
     job.feed(0..4000);
     job.await_counts(1);
     outage.kill();
+    // Longer than the session timeout.
     std::thread::sleep(Duration::from_secs(7));
     outage.end();
     settle([&mut a, &mut b]);

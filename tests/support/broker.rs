@@ -1,11 +1,12 @@
-//! The broker that all tests share, and a Java client of it.
+//! The Kafka broker that the tests of a process share, and a Java client of it.
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::sync::{LazyLock, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use rustix::process::{Pid, Signal, kill_process, test_kill_process};
-use wasmill_tests::{Project, Service, Value, json, repository, wait_until};
+
+use crate::{Project, Service, Value, json, repository, wait_until};
 
 /// A process that ends when this one does, since its input then closes.
 struct Helper {
@@ -48,7 +49,7 @@ static SERVER: LazyLock<Server> = LazyLock::new(|| {
         "-d",
         &classes,
     ]);
-    assert!(javac.arg(repository("tests/kafka/Client.java")).status().unwrap().success());
+    assert!(javac.arg(repository("tests/support/Client.java")).status().unwrap().success());
     let mut java = Command::new("java");
     java.args([
         "-XX:TieredStopAtLevel=1",
@@ -65,13 +66,19 @@ fn pid(text: &str) -> Pid {
     Pid::from_raw(text.parse().unwrap()).unwrap()
 }
 
+/// One of the variables of `tests/services.d/kafka.sh`.
 pub fn variable(name: &str) -> &'static str {
     SERVER.service.variable(name)
 }
 
+/// A manifest with the broker's address in place of `BROKERS`.
+pub(crate) fn addressed(manifest: &str) -> String {
+    manifest.replace("BROKERS", &format!("{:?}", variable("KAFKA_BROKERS")))
+}
+
 /// A project whose manifest has the broker's address in place of `BROKERS`.
 pub fn project(manifest: &str) -> Project {
-    Project::new(&manifest.replace("BROKERS", &format!("{:?}", variable("KAFKA_BROKERS"))))
+    Project::new(&addressed(manifest))
 }
 
 /// Keeps the broker up for as long as it is held.
@@ -83,6 +90,7 @@ pub fn steady() -> RwLockReadGuard<'static, impl Sized> {
 pub struct Outage(RwLockWriteGuard<'static, (Pid, Vec<Helper>)>);
 
 impl Outage {
+    /// Waits until no other test needs the broker.
     pub fn reserve() -> Self {
         Self(SERVER.process.write().unwrap_or_else(PoisonError::into_inner))
     }
@@ -92,11 +100,13 @@ impl Outage {
         kill_process(self.0.0, Signal::STOP).unwrap();
     }
 
+    /// The broker dies, and keeps its data.
     pub fn kill(&self) {
         kill_process(self.0.0, Signal::KILL).unwrap();
         wait_until("the broker is gone", || test_kill_process(self.0.0).is_err());
     }
 
+    /// Brings the broker back.
     pub fn end(&mut self) {
         if kill_process(self.0.0, Signal::CONT).is_err() {
             // It waits for the broker, which would otherwise stay a zombie when the next test kills it.
@@ -115,7 +125,12 @@ impl Outage {
 
 impl Drop for Outage {
     fn drop(&mut self) {
-        self.end();
+        if std::thread::panicking() {
+            // A second panic would abort the process, and leave the other tests' jobs running.
+            let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| self.end()));
+        } else {
+            self.end();
+        }
     }
 }
 
@@ -156,20 +171,24 @@ pub fn message(row: &Value) -> Value {
 pub struct Topic(pub &'static str);
 
 impl Topic {
+    /// Makes one with the broker's defaults.
     pub fn create(name: &'static str, partitions: usize) -> Self {
         Self::create_with(name, partitions, &json!({}))
     }
 
+    /// Makes one with the settings in `config`.
     pub fn create_with(name: &'static str, partitions: usize, config: &Value) -> Self {
         ask(&json!({"do": "create", "topic": name, "number": partitions, "config": config}));
         Self(name)
     }
 
+    /// Removes it, and waits until it is gone.
     pub fn delete(&self) {
         ask(&json!({"do": "delete", "topic": self.0}));
         wait_until("the topic is gone", || topics(self.0).is_empty());
     }
 
+    /// Raises its number of partitions.
     pub fn grow(&self, partitions: usize) {
         ask(&json!({"do": "grow", "topic": self.0, "number": partitions}));
     }

@@ -5,6 +5,7 @@ import java.io.InputStreamReader;
 import java.io.PrintStream;
 import java.nio.charset.StandardCharsets;
 import java.time.Duration;
+import java.time.Instant;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.HashMap;
@@ -38,6 +39,8 @@ final class Client {
     private static final Map<String, Object> BROKERS =
             Map.of("bootstrap.servers", System.getenv("KAFKA_BROKERS"));
     private static final Admin ADMIN = Admin.create(BROKERS);
+    /** Every test waits behind the request that is being served, so none may last for ever. */
+    private static final Duration PATIENCE = Duration.ofMinutes(5);
 
     private Client() {}
 
@@ -96,13 +99,14 @@ final class Client {
     private static Map<TopicPartition, Long> ends(String topic, int partitions) throws Exception {
         Map<TopicPartition, OffsetSpec> asked = new HashMap<>();
         IntStream.range(0, partitions).forEach(at -> asked.put(new TopicPartition(topic, at), OffsetSpec.latest()));
+        Instant deadline = Instant.now().plus(PATIENCE);
         while (true) {
             try {
                 Map<TopicPartition, Long> ends = new HashMap<>();
                 ADMIN.listOffsets(asked).all().get().forEach((partition, end) -> ends.put(partition, end.offset()));
                 return ends;
             } catch (ExecutionException failure) {
-                if (!(failure.getCause() instanceof RetriableException)) {
+                if (!(failure.getCause() instanceof RetriableException) || Instant.now().isAfter(deadline)) {
                     throw failure;
                 }
                 Thread.sleep(20);
@@ -153,7 +157,11 @@ final class Client {
             consumer.assign(ends.keySet());
             consumer.seekToBeginning(ends.keySet());
             List<Map<String, Object>> messages = new ArrayList<>();
+            Instant deadline = Instant.now().plus(PATIENCE);
             while (ends.entrySet().stream().anyMatch(end -> consumer.position(end.getKey()) < end.getValue())) {
+                if (Instant.now().isAfter(deadline)) {
+                    throw new IllegalStateException("a transaction stays open in " + topic);
+                }
                 consumer.poll(Duration.ofMillis(20)).forEach(record -> messages.add(describe(record)));
             }
             return messages;

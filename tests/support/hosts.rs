@@ -4,30 +4,42 @@ use std::collections::BTreeSet;
 use std::process::Command;
 use std::time::Duration;
 
-use wasmill_tests::{Client, Job, Outcome, Project, Value, wait_until};
+use crate::{Client, Job, Outcome, Project, Value, broker, wait_until};
 
+/// One process of a cluster.
 pub struct Host {
+    /// The process.
     pub job: Job,
+    /// Its HTTP server.
     pub page: Client,
 }
 
-/// `wasmill run` for the host with this name, which has a disk of its own.
+/// A job as `single.toml`, and as `pipeline.toml` with a `[cluster]` that has these keys and the broker.
+pub fn project(single: &str, cluster: &str) -> Project {
+    let project = broker::project(&format!("{single}\n[cluster]\nbrokers = BROKERS\n{cluster}"));
+    project.write("single.toml", broker::addressed(single));
+    project
+}
+
+/// `wasmill run` for the host with this name, which has a disk of its own. The arguments are as in
+/// [`Project::run_command`].
 pub fn command(project: &Project, name: &str, args: &[&str]) -> Command {
-    let mut command = project.command(&["run", "pipeline.toml", "--set", Client::ANY_PORT]);
-    command.args(["--set", &format!("state.dir=disk-{name}")]).args(args);
-    command
+    project.run_command(&[&[Client::ANY_PORT, &format!("state.dir=disk-{name}")], args].concat())
 }
 
 impl Host {
+    /// Starts [`command`], and waits until it is ready.
     pub fn start(project: &Project, name: &str, args: &[&str]) -> Self {
         Self::ready(Job::spawn(command(project, name, args)))
     }
 
+    /// Waits until `job` is ready.
     #[track_caller]
     pub fn ready(mut job: Job) -> Self {
         Self { page: Client::of(&mut job), job }
     }
 
+    /// Its `/api/status`. It must not have ended.
     #[track_caller]
     pub fn status(&mut self) -> Value {
         assert!(!self.job.has_ended(), "a host has ended:\n{}", self.job.stderr());
@@ -50,6 +62,7 @@ impl Host {
         Job::spawn(command)
     }
 
+    /// Waits for its end, which must be a success.
     #[track_caller]
     pub fn ends_well(self) -> Outcome {
         self.job.wait().succeeds()

@@ -3,7 +3,9 @@
 use std::process::Command;
 
 use tempfile::TempDir;
-use wasmill_tests::{Client, Job, Value, json, port_after, wait_until};
+
+use crate::http::port_after;
+use crate::{Client, Job, Value, json, wait_until};
 
 const FLAGS: [&str; 11] = [
     "--headless",
@@ -28,6 +30,7 @@ pub struct Browser {
 }
 
 impl Browser {
+    /// Starts one that shows `url`.
     pub fn open(url: &str) -> Self {
         let is_installed = Command::new("chromedriver").arg("--version").output().is_ok();
         assert!(is_installed, "`chromedriver` is not on the PATH; `scripts/setup --browser` installs it");
@@ -98,6 +101,7 @@ impl Browser {
 
 impl Drop for Browser {
     fn drop(&mut self) {
-        self.client.send("DELETE", &self.session, &[], "");
+        // A panic in a test that is failing would abort the process, and leave the other tests' jobs running.
+        let _ = self.client.try_send("DELETE", &self.session, &[], "");
     }
 }

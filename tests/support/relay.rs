@@ -7,15 +7,19 @@ use std::sync::{Arc, Mutex};
 /// What happens to the next thing that a job sends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
+    /// The server gets it.
     Pass,
     /// The connection is closed.
     Close,
+    /// It passes unless it holds this text. From then on connections are closed.
+    CloseAt(&'static str),
     /// It is swallowed, so no answer comes.
     Swallow,
     /// If it holds this text, the server gets it and the job is cut off. Then all passes again.
     LoseAnswerTo(&'static str),
 }
 
+/// It listens until the process ends.
 pub struct Relay {
     /// The server's URL, with the relay's address in it.
     pub url: String,
@@ -29,6 +33,7 @@ pub fn address(url: &str) -> &str {
 }
 
 impl Relay {
+    /// Starts one in front of the server at `url`.
     pub fn start(url: &str) -> Self {
         let (listener, server) = (TcpListener::bind("127.0.0.1:0").unwrap(), address(url).to_owned());
         let mode = Arc::new(Mutex::new(Mode::Pass));
@@ -45,10 +50,17 @@ impl Relay {
         relay
     }
 
+    /// Its host and port.
+    pub fn address(&self) -> &str {
+        address(&self.url)
+    }
+
+    /// Changes what it does.
     pub fn set(&self, mode: Mode) {
         *self.mode.lock().unwrap() = mode;
     }
 
+    /// What it does by now.
     pub fn mode(&self) -> Mode {
         *self.mode.lock().unwrap()
     }
@@ -65,10 +77,15 @@ fn serve(mut client: &TcpStream, mut server: &TcpStream, mode: &Mutex<Mode>) {
         let mut buffer = vec![0; 1 << 16];
         while let Ok(length @ 1..) = client.read(&mut buffer) {
             let (sent, mut mode) = (&buffer[..length], mode.lock().unwrap());
+            let holds = |text| String::from_utf8_lossy(sent).contains(text);
             match *mode {
                 Mode::Close => break,
+                Mode::CloseAt(text) if holds(text) => {
+                    *mode = Mode::Close;
+                    break;
+                }
                 Mode::Swallow => continue,
-                Mode::LoseAnswerTo(text) if String::from_utf8_lossy(sent).contains(text) => {
+                Mode::LoseAnswerTo(text) if holds(text) => {
                     let _ = client.shutdown(Shutdown::Both);
                     *mode = Mode::Pass;
                 }
