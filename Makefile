@@ -54,7 +54,7 @@ kills: build
 soak: build
 	cargo test $(CARGO_FLAGS) -p wasmill-tests --test trials -- --nocapture --ignored soak::
 
-# Writes tests/fixtures/VERSION anew. Those of a version that has been released must stay as they are.
+# Writes tests/fixtures/VERSION, once for each release.
 fixtures: build
 	cargo test $(CARGO_FLAGS) -p wasmill-tests --test fixtures -- --ignored
 
