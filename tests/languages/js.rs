@@ -5,6 +5,12 @@ use wasmill_tests::{Project, built, json, to_lines};
 crate::suite::tests!(built("tests/languages/js"));
 crate::interpreted::tests!(&["at refuse (probe.ts:11)", "at onRecord (probe.ts:"], "overflowed its stack", 6);
 
+fn template_built_from(main: &str) -> Project {
+    let project = Project::template("js");
+    project.write("main.js", main).author(&["build"]).succeeds();
+    project
+}
+
 #[test]
 fn an_object_that_json_cannot_hold_is_not_stored() {
     crate::interpreted::refuses_lossy_values(&COMPONENT, &["bytes", "promise", "date"].map(|it| json!(it)));
@@ -33,9 +39,7 @@ fn a_list_is_not_emptied_by_what_cannot_be_iterated() {
 
 #[test]
 fn saved_memory_and_the_rest_of_a_window_are_not_lost_in_silence() {
-    let project = Project::template("js");
-    project.write(
-        "main.js",
+    let project = template_built_from(
         "import { Operator, WindowFunction } from 'wasmill-sdk';
         class Base extends Operator { onRecord() {} restore() {} }
         export default {
@@ -50,7 +54,6 @@ fn saved_memory_and_the_rest_of_a_window_are_not_lost_in_silence() {
           },
         };",
     );
-    project.author(&["build"]).succeeds();
     for name in ["object", "nothing", "keys"] {
         let operator = format!("operators.visits.config.operator={name}");
         project.run(&[&operator, "checkpoint.interval=1h"]).exits(1).says(&["pairs of a key and a value"]);
@@ -74,9 +77,7 @@ fn durations_are_read_as_in_the_manifest() {
 
 #[test]
 fn a_class_that_could_not_work_is_refused_at_the_start() {
-    let project = Project::template("js");
-    project.write(
-        "main.js",
+    let project = template_built_from(
         "import { Aggregate, Operator } from 'wasmill-sdk';
         class Base extends Operator { onRecord() {} }
         export default {
@@ -87,7 +88,6 @@ fn a_class_that_could_not_work_is_refused_at_the_start() {
           bare: class extends Base { constructor() { super(); } },
         };",
     );
-    project.author(&["build"]).succeeds();
     for (name, message) in [
         ("sum", "`add` can be neither async"),
         ("lazy", "`save` can be neither async"),
