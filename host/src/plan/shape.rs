@@ -39,6 +39,8 @@ pub struct Input {
     pub fields: Vec<String>,
     /// The numbers of the fields that are no cause for a warning if no record has them.
     pub probes: Vec<usize>,
+    /// The paths that the node can only take as numbers, so that a CSV source reads `+5` and `08` there as such.
+    pub numbers: Vec<String>,
 }
 
 impl Input {
