@@ -201,6 +201,12 @@ impl Batch {
         self.slots.iter_mut().map(|slot| &mut slot.header)
     }
 
+    /// The header of row number `index`, to change.
+    #[inline]
+    pub fn header_mut(&mut self, index: usize) -> &mut Header {
+        &mut self.slots[index].header
+    }
+
     /// Adds a row that has no key and no fields.
     #[inline]
     pub fn push(&mut self, header: Header, value: &[u8]) {
@@ -213,6 +219,13 @@ impl Batch {
         self.push_with(*row.header, row.key, row.spans.iter().copied(), |bytes| {
             bytes.extend_from_slice(row.value)
         });
+    }
+
+    /// Adds a copy of a row of a batch that was scanned, with what was found in it.
+    #[inline]
+    pub fn push_scanned(&mut self, row: Row<'_>) {
+        self.is_scanned = true;
+        self.push_row(row);
     }
 
     /// Adds a row whose value is what `write` appends to the buffer.
@@ -250,11 +263,13 @@ impl Batch {
         std::hint::black_box(self.slots.iter().fold(bytes ^ spans, |sum, slot| sum ^ slot.key_len));
     }
 
-    /// Finds the fields of rows that have none yet. `scan` gets the bytes from a record on and its
+    /// Finds the fields of its rows, unless that has been done. `scan` gets the bytes from a record on and its
     /// length, appends its spans, and says whether it is valid.
     #[inline]
     pub fn scan_with(&mut self, mut scan: impl FnMut(&[u8], usize, &mut Vec<Span>) -> bool) {
-        self.is_scanned = true;
+        if std::mem::replace(&mut self.is_scanned, true) {
+            return;
+        }
         for slot in &mut self.slots {
             let first = self.spans.len();
             if scan(

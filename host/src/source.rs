@@ -1,16 +1,21 @@
 //! What a task asks of a source. A source only reads: time, watermarks and pacing are the task's.
 
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow, bail};
 use parking_lot::Mutex;
 
 use crate::batch::{Batch, Origin};
+use crate::checkpoint::{SplitState, SplitStatus};
+use crate::error::Verdict;
+use crate::log::excerpt;
 use crate::manifest::Table;
 use crate::metrics::NodeMetrics;
 use crate::plan::Shape;
+use crate::watermark::RecordTimes;
 
 /// Reads one type of source from its table in the manifest. It returns `None` only after it has
 /// reported a problem. `type`, `time`, `rate` and `on_end` are read by the caller.
@@ -20,10 +25,20 @@ pub type DefineSource = fn(&Table<'_>, &mut Shape) -> Option<Box<dyn SourceFacto
 pub trait SourceFactory: Send + Sync {
     /// The names of its splits. A name finds the split's position again in a checkpoint, so it stays
     /// the same when the pipeline's folder is moved.
-    ///
-    /// `unfinished` names the splits that were being read. The job is refused if one of them is not
-    /// in the result, so a source whose splits may vanish lists them all the same.
-    fn splits(&self, unfinished: &[String]) -> Result<Vec<String>>;
+    fn splits(&self) -> Result<Vec<String>>;
+
+    /// The splits that an attempt starts with, given those that its checkpoint holds of the source `name`.
+    /// It is called before any split is opened, and refuses to leave a split that was being read.
+    fn resume(&self, name: &str, stored: Vec<SplitState>) -> Result<Vec<SplitState>> {
+        let mut stored: BTreeMap<_, _> =
+            stored.into_iter().map(|split| (split.name.clone(), split)).collect();
+        let restore = |name| stored.remove(&name).unwrap_or_else(|| SplitState::new(name));
+        let splits = self.splits()?.into_iter().map(restore).collect();
+        match stored.values().find(|split| split.status == SplitStatus::Reading && split.position.is_some()) {
+            Some(unfinished) => Err(no_longer_read(name, &unfinished.name)),
+            None => Ok(splits),
+        }
+    }
 
     /// Where a split starts when the source has no state, if that must be settled before any
     /// checkpoint. A split that appears later has no position when it is opened.
@@ -39,6 +54,16 @@ pub trait SourceFactory: Send + Sync {
     /// Opens a split, at its start or at what [`Split::position`] gave.
     fn open(&self, split: &str, position: Option<&[u8]>, cx: &SplitContext) -> Result<Box<dyn Split>>;
 
+    /// Whether its input ends, and [`SourceFactory::preview`] can read it beforehand.
+    fn is_finite(&self) -> bool {
+        false
+    }
+
+    /// Opens a split where [`SourceFactory::open`] will, for a first pass that leaves no trace.
+    fn preview(&self, split: &str, _cx: &SplitContext) -> Result<Box<dyn Split>> {
+        bail!("{split} cannot be read twice")
+    }
+
     /// Called for each split that has a position in a checkpoint, once that is complete. It may be
     /// missed, so nothing but monitoring may rest on it, and it must not wait.
     fn checkpointed(&self, _split: &str, _position: &[u8]) {}
@@ -47,6 +72,15 @@ pub trait SourceFactory: Send + Sync {
     fn caveat(&self) -> Option<String> {
         None
     }
+}
+
+/// The refusal to resume the source `name` without an input that it had not finished.
+pub fn no_longer_read(name: &str, input: &str) -> anyhow::Error {
+    Verdict::Usage.mark(anyhow!(
+        "it was in the middle of {}, which it no longer reads; put that back, or give up its position with \
+         `--drop-state {name}`",
+        excerpt(input.as_bytes())
+    ))
 }
 
 /// What a split is opened with.
@@ -59,6 +93,8 @@ pub struct SplitContext {
     /// Every field path that this source's `time` or a node downstream names, so that a header
     /// which differs only in case or spacing can be matched to it.
     pub fields: Arc<[String]>,
+    /// Reads the records' times, if the source takes them from a field.
+    pub times: Option<RecordTimes>,
     /// The source's figures.
     pub metrics: Arc<NodeMetrics>,
     /// Whether another host may take the split over while this one goes on.
@@ -76,6 +112,8 @@ pub enum Remaining {
     Delayed(Option<Duration>),
     /// Nothing, ever.
     End,
+    /// It no longer exists, and is to be forgotten. Its name may come back as that of a new split.
+    Gone,
 }
 
 /// An ordered input, such as a file or a partition.
@@ -104,7 +142,11 @@ pub struct Extent {
 
 /// The names of the files and partitions that records come from.
 #[derive(Default)]
-pub struct Places(Mutex<Vec<(Arc<str>, [&'static str; 2])>>);
+pub struct Places {
+    names: Mutex<Vec<(Arc<str>, [&'static str; 2])>>,
+    /// The numbers that are no longer given to rows, oldest first.
+    released: Mutex<VecDeque<u32>>,
+}
 
 impl Places {
     /// The number that stands for `name` in an [`Origin`].
@@ -118,9 +160,22 @@ impl Places {
     }
 
     fn push(&self, name: &str, terms: [&'static str; 2]) -> u32 {
-        let mut names = self.0.lock();
+        // Rows that are still on their way may have a number that was released only lately.
+        const KEPT: usize = 1 << 16;
+        let (mut names, mut released) = (self.names.lock(), self.released.lock());
+        if released.len() > KEPT
+            && let Some(place) = released.pop_front()
+        {
+            names[place as usize - 1] = (name.into(), terms);
+            return place;
+        }
         names.push((name.into(), terms));
         names.len() as u32
+    }
+
+    /// Lets a later place have this one's number.
+    pub fn release(&self, place: u32) {
+        self.released.lock().push_back(place);
     }
 
     /// The name of the place that `origin` is in, unless it is in none.
@@ -130,6 +185,6 @@ impl Places {
 
     /// Its name, with the words for such a place and for a position in it.
     pub fn describe(&self, origin: Origin) -> Option<(Arc<str>, [&'static str; 2])> {
-        self.0.lock().get((origin.place as usize).checked_sub(1)?).cloned()
+        self.names.lock().get((origin.place as usize).checked_sub(1)?).cloned()
     }
 }

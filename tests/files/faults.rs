@@ -38,8 +38,8 @@ fn a_record_far_ahead_of_the_wall_clock_is_bad_and_leaves_the_watermark() {
     assert_eq!(counts(&project.run(&[KEEP_ERRORS]).succeeds().rows()), [("2024-03-01T09:00:00Z", 2)]);
     assert_eq!(project.rows("errors")[0]["line"], 2);
 
-    let trusted = project.run(&["sources.in.time.max_ahead=100000d"]).succeeds().says(&["1 late"]).rows();
-    assert_eq!(counts(&trusted), [("2024-03-01T09:00:00Z", 1), ("2204-03-01T09:00:00Z", 1)]);
+    let trusted = project.run(&["sources.in.time.max_ahead=100000d"]).succeeds().rows();
+    assert_eq!(counts(&trusted), [("2024-03-01T09:00:00Z", 2), ("2204-03-01T09:00:00Z", 1)]);
 }
 
 #[test]
@@ -163,7 +163,7 @@ fn a_field_that_no_record_has_is_reported_with_those_that_were_seen() {
 
 #[test]
 fn a_file_in_reverse_order_gets_the_delay_that_keeps_it() {
-    let project = hourly("", (0..20).rev().map(|hour| at(format!("2024-03-01 {hour}:00"))));
+    let project = hourly("max_delay = '0s'", (0..20).rev().map(|hour| at(format!("2024-03-01 {hour}:00"))));
     let summary = project.run(&[]).succeeds().says(&["most records (19 of 20) were late"]).stderr;
     let delay = summary.split_once("`max_delay = \"").unwrap().1.split_once('"').unwrap().0;
     let kept = project.run(&[&format!("sources.in.time.max_delay={delay}")]).succeeds();

@@ -3,8 +3,10 @@
 mod arrow;
 mod faults;
 mod following;
+mod identity;
 mod limits;
 mod live;
+mod merging;
 mod sinks;
 mod sources;
 mod tables;

@@ -83,7 +83,55 @@ fn a_number_in_the_wrong_unit_is_refused_with_a_message_that_names_unit() {
         stamp("", &[value]).exits(1).says(&["`unit`"]);
     }
     stamp("unit = 's'", &[json!(1709285400123_i64)]).exits(1).says(&["`unit`"]);
-    stamp("", &[json!(20240301)]).succeeds().says(&["1 January 1970", "`unit` or `format`"]);
+    stamp("", &[json!(86_400_000)]).succeeds().says(&["1 January 1970", "`unit` or `format`"]);
+    stamp("", &[json!(45352.396)]).exits(1).says(&["spreadsheet", "`unit`"]);
+}
+
+#[test]
+fn a_date_in_digits_alone_is_refused_with_the_format_that_reads_it() {
+    for (digits, format, expected) in [
+        (20240301_i64, "%Y%m%d", MIDNIGHT),
+        (2024030100, "%Y%m%d%H", MIDNIGHT),
+        (202403010930, "%Y%m%d%H%M", MORNING),
+        (20240301093000, "%Y%m%d%H%M%S", MORNING),
+        (20240301093000123, "%Y%m%d%H%M%S%3f", FRACTION),
+    ] {
+        for value in [json!(digits), json!(digits.to_string())] {
+            stamp("", std::slice::from_ref(&value))
+                .exits(1)
+                .says(&[&format!("set `format` to \"{format}\"")]);
+            assert_times(&format!("format = '{format}'"), &[(value, expected)]);
+        }
+    }
+    assert_times("unit = 'ms'", &[(json!(202403010930_i64), "1976-05-31T15:03:30.930Z")]);
+}
+
+#[test]
+fn a_zones_abbreviation_is_never_taken_for_utc() {
+    for zone in ["CET", "IST", "AEDT", "A"] {
+        stamp("", &[json!(format!("Fri, 01 Mar 2024 10:30:00 {zone}"))]).exits(1).says(&[zone, "`timezone`"]);
+    }
+    let named = "timezone = 'Europe/Berlin', format = '%a, %d %b %Y %T CET'";
+    assert_times(named, &[(json!("Fri, 01 Mar 2024 10:30:00 CET"), MORNING)]);
+    let known = ["Fri, 01 Mar 2024 04:30:00 EST", "Fri, 01 Mar 2024 10:30:00 +0100 (CET)"];
+    assert_times("", &known.map(|text| (json!(text), MORNING)));
+}
+
+#[test]
+fn an_ordered_log_shows_the_second_pass_of_a_repeated_hour() {
+    let cases = [
+        ("01:45", "2024-10-26T23:45:00Z"),
+        ("02:15", "2024-10-27T00:15:00Z"),
+        ("02:45", "2024-10-27T00:45:00Z"),
+        ("02:15", "2024-10-27T01:15:00Z"),
+        ("02:45", "2024-10-27T01:45:00Z"),
+        ("03:15", "2024-10-27T02:15:00Z"),
+        ("03:45", "2024-10-27T02:45:00Z"),
+    ];
+    let mut cases = cases.map(|(clock, expected)| (json!(format!("2024-10-27 {clock}")), expected));
+    assert_times("timezone = 'Europe/Berlin'", &cases);
+    cases.reverse();
+    assert_times("timezone = 'Europe/Berlin'", &cases);
 }
 
 #[test]

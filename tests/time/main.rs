@@ -1,5 +1,6 @@
 //! Times, and the watermarks that follow them.
 
+mod disorder;
 mod splits;
 mod watermarks;
 

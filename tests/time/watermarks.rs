@@ -11,7 +11,7 @@ fn one_file(time: &str) -> Project {
 
 #[test]
 fn a_watermark_every_few_records_is_the_same_at_any_batch_size() {
-    let project = one_file("watermark = { every = 3 }");
+    let project = one_file("max_delay = '0s', watermark = { every = 3 }");
     project.write("in.jsonl", at([25, 1, 2, 3, 45, 26, 27]));
     for batch_size in ["batch_size=1", "batch_size=2", "batch_size=1024"] {
         assert_eq!(late(&project.run(&[batch_size, "--fresh"]).succeeds().rows()), [3, 27]);
@@ -24,7 +24,7 @@ fn a_watermark_every_few_records_is_the_same_at_any_batch_size() {
 
 #[test]
 fn a_marked_record_raises_the_watermark_to_its_own_time() {
-    let project = one_file("watermark = { marker = 'done' }");
+    let project = one_file("max_delay = '0s', watermark = { marker = 'done' }");
     let rows = [
         json!({"ts": 95}),
         json!({"ts": 30, "done": false}),

@@ -10,7 +10,7 @@ mod upgrade;
 
 pub use metadata::{Checkpoint, FILE_PREFIX, NodeRecord, NodeShares, Upgraded, is_state_file};
 pub use saved::Saved;
-pub use split::{SplitState, SplitStatus};
+pub use split::{SplitState, SplitStatus, StoredTime};
 pub use store::Store;
 pub use upgrade::{Kept, reconcile};
 

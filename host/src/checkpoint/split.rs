@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
+use crate::format::LocalTimes;
 use crate::state::{Deal, Share};
 use crate::watermark::Generator;
 
@@ -29,22 +30,45 @@ pub struct SplitState {
     pub position: Option<Vec<u8>>,
     /// Its watermark.
     pub generator: Generator,
+    /// Its event time for each node that keeps one. In a share these follow the rest, where there are any.
+    #[serde(skip)]
+    pub times: Vec<StoredTime>,
+}
+
+/// The event time that one node keeps for a split.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StoredTime {
+    /// The name of the source, or of an operator in its task.
+    pub node: String,
+    /// Its watermark.
+    pub generator: Generator,
+    /// The course of its times.
+    pub local_times: LocalTimes,
 }
 
 impl SplitState {
     /// A split that has not been read.
     pub fn new(name: String) -> Self {
-        Self { name, status: SplitStatus::Reading, position: None, generator: Generator::default() }
+        let status = SplitStatus::Reading;
+        Self { name, status, position: None, generator: Generator::default(), times: Vec::new() }
     }
 
     /// The form in which a source's instance hands it to a checkpoint.
     pub fn to_share(&self) -> Result<Share> {
-        Ok(Share { name: "splits".to_owned(), deal: Deal::Split, value: postcard::to_stdvec(self)? })
+        let mut value = postcard::to_stdvec(self)?;
+        if !self.times.is_empty() {
+            value = postcard::to_extend(&self.times, value)?;
+        }
+        Ok(Share { name: "splits".to_owned(), deal: Deal::Split, value })
     }
 
     /// The reverse of [`SplitState::to_share`].
     pub fn from_share(share: &Share) -> Result<Self> {
-        postcard::from_bytes(&share.value)
-            .context("the checkpoint holds a split that this version cannot read")
+        let read = || -> postcard::Result<_> {
+            let (split, rest) = postcard::take_from_bytes(&share.value)?;
+            let times = if rest.is_empty() { Vec::new() } else { postcard::from_bytes(rest)? };
+            Ok(Self { times, ..split })
+        };
+        read().context("the checkpoint holds a split that this version cannot read")
     }
 }

@@ -6,7 +6,7 @@ use super::manifest::ManifestArgs;
 use super::output::{aligned, print_lines};
 use crate::log;
 use crate::plan::{Edge, Plan, Role, Routing};
-use crate::runtime::Pipeline;
+use crate::runtime::{Pipeline, Watermarking};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -34,7 +34,11 @@ fn graph(pipeline: &Pipeline) -> Vec<String> {
         let node = &plan.nodes[id];
         let inputs: Vec<_> = plan.edges_into(id).map(|edge| input(plan, edge)).collect();
         let time = pipeline.times[id].as_ref().map(|time| match &time.field {
-            Some((field, _)) => format!("time from {field}, up to {} behind", time.max_delay),
+            Some((field, _)) => match (time.max_delay, pipeline.watermarking(id)) {
+                (Some(delay), _) => format!("time from {field}, up to {delay} behind"),
+                (None, Watermarking::Trailing) => format!("time from {field}"),
+                (None, _) => format!("time from {field}, in any order"),
+            },
             None => "ingestion time".to_owned(),
         });
         let details: Vec<_> = [Some(node.shape.summary.clone()), time]

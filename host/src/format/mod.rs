@@ -3,10 +3,12 @@
 mod column;
 #[cfg(test)]
 mod fuzz;
+mod local_times;
 pub mod read;
 pub mod retraction;
 mod timestamp;
 pub mod write;
 mod year_first;
 
+pub use local_times::LocalTimes;
 pub use timestamp::{TimeFormat, time_zone};

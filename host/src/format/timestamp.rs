@@ -1,5 +1,6 @@
 //! Reads a record's time from one of its fields.
 
+use std::ops::Range;
 use std::sync::Once;
 
 use jiff::civil::{Date, DateTime};
@@ -7,18 +8,29 @@ use jiff::fmt::strtime;
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 use rust_decimal::Decimal;
 
+use super::LocalTimes;
 use super::year_first::Scan;
 use crate::json::{Json, parse_int};
 use crate::log::{self, suggestion};
 use crate::manifest::Table;
-use crate::time::{RECORD_TIMES, Timestamp};
+use crate::time::{Millis, RECORD_TIMES, Timestamp};
 
 const NANOS_PER_MILLI: i64 = 1_000_000;
 /// Each unit, in nanoseconds.
 const UNITS: [(&str, i64); 5] =
     [("s", 1000 * NANOS_PER_MILLI), ("ms", NANOS_PER_MILLI), ("us", 1000), ("µs", 1000), ("ns", 1)];
 /// As seconds these are the years 1973 to 2286. As milliseconds they are all in early 1970.
-const LIKELY_SECONDS: std::ops::Range<u64> = 100_000_000..10_000_000_000;
+const LIKELY_SECONDS: Range<u64> = 100_000_000..10_000_000_000;
+/// As milliseconds these are the years 1979 to 2286, and as nothing else are they likely.
+const LIKELY_MILLIS: Range<i64> = 300_000_000_000..10_000_000_000_000;
+/// Dates and times that are written as digits alone, by their length.
+const COMPACT: [(usize, &str); 5] =
+    [(8, "%Y%m%d"), (10, "%Y%m%d%H"), (12, "%Y%m%d%H%M"), (14, "%Y%m%d%H%M%S"), (17, "%Y%m%d%H%M%S%3f")];
+/// The days from 1954 to 2064, as a spreadsheet counts them.
+const SPREADSHEET_DAYS: Range<i128> = 20_000..60_000;
+/// The zones that RFC 2822 gives an offset. Any other would be taken as UTC.
+const MAIL_ZONES: [&str; 12] =
+    ["UT", "UTC", "GMT", "Z", "EST", "EDT", "CST", "CDT", "MST", "MDT", "PST", "PDT"];
 
 /// Forms that have one reading, since the month is a word. The first is that of web servers' logs.
 const NAMED_MONTHS: [&str; 8] = [
@@ -31,6 +43,21 @@ const NAMED_MONTHS: [&str; 8] = [
     "%d %b %Y %R",
     "%d %B %Y %R",
 ];
+
+/// A time as its text alone gives it.
+#[derive(Clone, Copy)]
+struct Reading {
+    time: Timestamp,
+    /// If the clocks show it twice, how much later the second time is.
+    repeats_after: Option<i64>,
+}
+
+impl From<Timestamp> for Reading {
+    #[inline]
+    fn from(time: Timestamp) -> Self {
+        Self { time, repeats_after: None }
+    }
+}
 
 /// How a time field is written.
 #[derive(Clone, Debug, Default)]
@@ -84,14 +111,36 @@ impl TimeFormat {
     /// The time that a field's JSON text stands for, within [`RECORD_TIMES`], or why it is none.
     #[inline]
     pub fn parse(&mut self, field: &[u8]) -> Result<Timestamp, String> {
+        self.read(field).map(|reading| reading.time)
+    }
+
+    /// Like [`TimeFormat::parse`], for the next record of an input that may be out of order by `jitter`.
+    #[inline]
+    pub fn parse_next(
+        &self,
+        field: &[u8],
+        earlier: &mut LocalTimes,
+        jitter: Millis,
+    ) -> Result<Timestamp, String> {
+        let Reading { time, repeats_after } = self.read(field)?;
+        if self.zone.is_none() {
+            return Ok(time);
+        }
+        let time = repeats_after.map_or(time, |shift| earlier.choose(time, shift, jitter));
+        earlier.note(time);
+        Ok(time)
+    }
+
+    #[inline]
+    fn read(&self, field: &[u8]) -> Result<Reading, String> {
         match parse_int(field).filter(|_| self.pattern.is_none()) {
-            Some(count) => self.by_number(count.into()),
-            None => self.parse_other(field),
+            Some(count) => self.by_number(count.into()).map(Reading::from),
+            None => self.read_other(field),
         }
     }
 
-    fn parse_other(&mut self, field: &[u8]) -> Result<Timestamp, String> {
-        let time = match (Json::parse(field), &self.pattern) {
+    fn read_other(&self, field: &[u8]) -> Result<Reading, String> {
+        let reading = match (Json::parse(field), &self.pattern) {
             (Json::Text(text), None) => match Scan(text.as_bytes()).date_time() {
                 Some((civil, offset)) => self.place(civil, offset),
                 None => self.by_other_text(text.trim())?,
@@ -104,8 +153,8 @@ impl TimeFormat {
             (Json::Null, _) => return Err("it is null".to_owned()),
             (Json::Bool(_) | Json::Nested(_), _) => return Err("it is neither text nor a number".to_owned()),
         };
-        if RECORD_TIMES.contains(&time) {
-            Ok(time)
+        if RECORD_TIMES.contains(&reading.time) {
+            Ok(reading)
         } else {
             Err("it is outside the years 0001 to 9999".to_owned())
         }
@@ -122,6 +171,18 @@ impl TimeFormat {
 
     #[inline]
     fn check_number(&self, millis: i128) -> Result<Timestamp, String> {
+        match i64::try_from(millis) {
+            Ok(time) if LIKELY_MILLIS.contains(&time) => Ok(time),
+            _ => self.check_unlikely_number(millis),
+        }
+    }
+
+    fn check_unlikely_number(&self, millis: i128) -> Result<Timestamp, String> {
+        if let Some(pattern) = self.nanos_per_unit.is_none().then(|| compact_form(millis)).flatten() {
+            return Err(format!(
+                "it looks like a date; set `format` to {pattern:?} if it is one, or `unit` to what it counts"
+            ));
+        }
         let Some(time) = i64::try_from(millis).ok().filter(|time| RECORD_TIMES.contains(time)) else {
             return Err("it is outside the years 0001 to 9999; if it counts in another unit, set `unit` to \"s\", \"ms\", \
                         \"us\" or \"ns\""
@@ -147,19 +208,40 @@ impl TimeFormat {
     }
 
     #[cold]
-    fn by_other_text(&self, text: &str) -> Result<Timestamp, String> {
+    fn by_other_text(&self, text: &str) -> Result<Reading, String> {
         if let Ok(count) = Decimal::from_str_exact(text).or_else(|_| Decimal::from_scientific(text)) {
             let millis = count.checked_mul(Decimal::new(self.nanos_per_unit.unwrap_or(NANOS_PER_MILLI), 6));
-            return self
-                .check_number(millis.map_or(i128::MAX, |millis| millis.floor().normalize().mantissa()));
+            let millis = millis.map_or(i128::MAX, |millis| millis.floor().normalize().mantissa());
+            if self.nanos_per_unit.is_none() && !count.fract().is_zero() && SPREADSHEET_DAYS.contains(&millis)
+            {
+                return Err(
+                    "it looks like a spreadsheet's count of days; save the column as dates, or set `unit` \
+                            to what it counts"
+                        .to_owned(),
+                );
+            }
+            return self.check_number(millis).map(Reading::from);
         }
         if let Some((civil, offset)) = Scan(text.as_bytes()).date_time() {
             return Ok(self.place(civil, offset));
         }
-        if let Ok(time) =
-            text.parse().or_else(|_| jiff::fmt::rfc2822::parse(text).map(|zoned| zoned.timestamp()))
-        {
-            return Ok(millis_of(time));
+        if let Ok(time) = text.parse() {
+            return Ok(millis_of(time).into());
+        }
+        if let Ok(zoned) = jiff::fmt::rfc2822::parse(text) {
+            // A comment in brackets may follow the zone.
+            let zone =
+                text.split('(').next().and_then(|text| text.split_whitespace().last()).unwrap_or_default();
+            if !zone.starts_with(['+', '-'])
+                && !MAIL_ZONES.iter().any(|known| known.eq_ignore_ascii_case(zone))
+            {
+                let zone = log::excerpt(zone.as_bytes());
+                return Err(format!(
+                    "the zone {zone} is an abbreviation, which has no one offset; set `timezone`, and `format` to \
+                     \"%a, %d %b %Y %T {zone}\""
+                ));
+            }
+            return Ok(millis_of(zoned.timestamp()).into());
         }
         if let Some(time) = NAMED_MONTHS.iter().find_map(|pattern| self.by_pattern(pattern, text).ok()) {
             return Ok(time);
@@ -174,12 +256,12 @@ impl TimeFormat {
         })
     }
 
-    fn match_pattern(&self, pattern: &str, text: &str) -> Result<Timestamp, String> {
+    fn match_pattern(&self, pattern: &str, text: &str) -> Result<Reading, String> {
         self.by_pattern(pattern, text)
             .map_err(|cause| format!("it does not match the `format` {pattern:?}: {cause}"))
     }
 
-    fn by_pattern(&self, pattern: &str, text: &str) -> Result<Timestamp, String> {
+    fn by_pattern(&self, pattern: &str, text: &str) -> Result<Reading, String> {
         let read = || -> Result<_, jiff::Error> {
             let parts = strtime::parse(pattern, text)?;
             if parts.year().is_some_and(|year| year < 1000 && !text.contains(&format!("{year:04}"))) {
@@ -188,8 +270,8 @@ impl TimeFormat {
                 )));
             }
             Ok(match (parts.timestamp(), parts.iana_time_zone()) {
-                (Some(_), _) => millis_of(parts.to_timestamp()?),
-                (_, Some(_)) => millis_of(parts.to_zoned_datetime()?.timestamp()),
+                (Some(_), _) => millis_of(parts.to_timestamp()?).into(),
+                (_, Some(_)) => millis_of(parts.to_zoned_datetime()?.timestamp()).into(),
                 _ => self.place(parts.to_datetime()?, parts.offset().map(Offset::seconds)),
             })
         };
@@ -198,19 +280,35 @@ impl TimeFormat {
 
     /// The instant of a wall-clock time. One that a clock change repeats or skips has the earlier offset.
     #[inline]
-    fn place(&self, civil: DateTime, offset_seconds: Option<i32>) -> Timestamp {
+    fn place(&self, civil: DateTime, offset_seconds: Option<i32>) -> Reading {
         let in_zone = |zone: &TimeZone| match zone.to_ambiguous_timestamp(civil).offset() {
-            AmbiguousOffset::Unambiguous { offset }
-            | AmbiguousOffset::Gap { before: offset, .. }
-            | AmbiguousOffset::Fold { before: offset, .. } => offset.seconds(),
+            AmbiguousOffset::Unambiguous { offset } | AmbiguousOffset::Gap { before: offset, .. } => {
+                (offset.seconds(), None)
+            }
+            AmbiguousOffset::Fold { before, after } => {
+                (before.seconds(), Some(i64::from(before.seconds() - after.seconds()) * 1000))
+            }
         };
-        let offset_seconds = offset_seconds.or_else(|| self.zone.as_ref().map(in_zone)).unwrap_or(0);
+        let (offset_seconds, repeats_after) = offset_seconds
+            .map(|given| (given, None))
+            .or_else(|| self.zone.as_ref().map(in_zone))
+            .unwrap_or_default();
         // The library's instants stop a day short of the end of 9999, and its dates do not.
         let days = civil.date().duration_since(Date::constant(1970, 1, 1)).as_secs();
         let seconds =
             i64::from(civil.hour()) * 3600 + i64::from(civil.minute()) * 60 + i64::from(civil.second());
-        (days + seconds - i64::from(offset_seconds)) * 1000 + i64::from(civil.millisecond())
+        let time = (days + seconds - i64::from(offset_seconds)) * 1000 + i64::from(civil.millisecond());
+        Reading { time, repeats_after }
     }
+}
+
+/// The pattern by which a number's digits are a date in the years 1900 to 2099, if there is one.
+fn compact_form(number: i128) -> Option<&'static str> {
+    let digits = (number >= 19_000_000).then(|| number.to_string())?;
+    let (_, pattern) = COMPACT.iter().find(|(length, _)| *length == digits.len())?;
+    let is_recent = digits.starts_with("19") || digits.starts_with("20");
+    (is_recent && strtime::parse(pattern, &digits).and_then(|parts| parts.to_date()).is_ok())
+        .then_some(pattern)
 }
 
 fn millis_of(time: jiff::Timestamp) -> Timestamp {

@@ -49,6 +49,8 @@ impl Gauge {
 /// The figures of one source, operator or sink, since the process started.
 #[derive(Debug, Default)]
 pub struct NodeMetrics {
+    /// Whether they are of a first pass, whose guests leave no trace in the log or on disk.
+    pub is_first_pass: bool,
     /// Rows that it was given.
     pub records_in: Counter,
     /// Rows on its main output and its guest's side outputs.
@@ -85,6 +87,11 @@ pub struct NodeMetrics {
 }
 
 impl NodeMetrics {
+    /// The figures of a first pass, which nobody sees.
+    pub fn of_first_pass() -> Self {
+        Self { is_first_pass: true, ..Self::default() }
+    }
+
     /// Figures whose times follow `clock`. In the default ones no time passes.
     pub fn timed_by(clock: &Arc<dyn Clock>) -> Self {
         let [busy, blocked, in_guest] = [(); 3].map(|()| Stopwatch::new(clock));

@@ -121,7 +121,7 @@ fn held_watermark(
         (None, Some(time)) => (
             Level::Note,
             format!("The watermark follows `{name}` of `{owner}`"),
-            match time.max_delay {
+            match time.delay() {
                 Millis(0) => format!("{stands} {awaited}"),
                 delay => {
                     format!("{stands} That is {delay} (`max_delay`) behind its latest record. {awaited}")

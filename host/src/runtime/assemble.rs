@@ -1,6 +1,7 @@
 //! Builds the tasks of one attempt, with their state restored and their channels joined.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::mpsc::{self, Sender};
@@ -9,24 +10,25 @@ use std::task::Waker;
 use anyhow::{Context, Result};
 
 use super::event::{Event, Handle};
+use super::event_time::Watermarking;
 use super::origin::Origin;
 use super::pipeline::{Part, SourcePart};
 use super::{Guarantee, Pipeline};
 use crate::checkpoint::Kept;
 use crate::clock::Clock;
 use crate::metrics::NodeMetrics;
-use crate::operator::{Instance, OperatorFactory};
+use crate::operator::Instance;
 use crate::plan::{Layout, Link, Routing};
 use crate::sink::InCluster;
 use crate::source::{Places, SplitContext};
 use crate::state::memory::MemoryState;
-use crate::state::{Restore, Share, State, deal};
+use crate::state::{Restore, State, deal};
 use crate::task::{
-    Blueprint, Board, Chain, Channel, Command, Exchange, Gate, Head, Latch, Pacer, Reader, SourceSetup,
-    Spread, Task, Work,
+    Blueprint, Board, Chain, Channel, Command, Exchange, FirstPass, Gate, Head, Latch, Pacer, Reader,
+    SourceSetup, Spread, Task, Work,
 };
 use crate::time::{NO_TIME, Timestamp};
-use crate::watermark::Generator;
+use crate::watermark::{Disorder, InputTime, Stamping};
 
 /// A smaller batch is not worth handing to another thread.
 const LEAST_SHARED_BATCH: usize = 32;
@@ -73,8 +75,13 @@ pub(super) struct Assembly<'a> {
 
 impl Assembly<'_> {
     fn blueprint(&self) -> Blueprint<'_> {
-        let (plan, batch_size) = (&self.pipeline.plan, self.pipeline.settings.batch_size);
-        Blueprint { plan, metrics: self.metrics, places: self.places, batch_size }
+        Blueprint {
+            plan: &self.pipeline.plan,
+            metrics: self.metrics,
+            places: self.places,
+            batch_size: self.pipeline.settings.batch_size,
+            refuses_late: &self.pipeline.refuses_late,
+        }
     }
 
     /// The instances of a chain from number `first` on, one for each of `wakers`, with no channels yet.
@@ -87,19 +94,30 @@ impl Assembly<'_> {
     ) -> Result<Vec<(Head, Chain)>> {
         let nodes = &self.layout.chains[chain].nodes;
         let heads = match &self.pipeline.parts[nodes[0]] {
-            Part::Source(source) => self.readers((nodes[0], source), first, wakers, signals),
+            Part::Source(source) => self.readers((nodes, source), first, wakers, signals)?,
             _ => {
                 let aligns = self.pipeline.settings.checkpoint.guarantee != Guarantee::AtLeastOnce;
                 let gate = |index| Head::Gate(Gate::new(self.watermark(nodes[0], index), aligns));
                 (first..first + wakers.len()).map(gate).collect()
             }
         };
-        let mut instances: Vec<_> = heads.into_iter().map(|head| (head, Chain::default())).collect();
+        let chains = self.chains(nodes, first..first + wakers.len(), &self.blueprint())?;
+        Ok(heads.into_iter().zip(chains).collect())
+    }
+
+    /// These instances of a chain of `nodes`.
+    fn chains(
+        &self,
+        nodes: &[usize],
+        instances: Range<usize>,
+        blueprint: &Blueprint<'_>,
+    ) -> Result<Vec<Chain>> {
+        let mut chains: Vec<_> = instances.clone().map(|_| Chain::default()).collect();
         for &id in nodes {
-            self.add_stages(id, first, &mut instances)
+            self.add_stages(id, instances.start, &mut chains, blueprint)
                 .with_context(|| self.pipeline.plan.nodes[id].to_string())?;
         }
-        Ok(instances)
+        Ok(chains)
     }
 
     /// The parts of one instance of one chain.
@@ -149,33 +167,33 @@ impl Assembly<'_> {
         Ok(tasks)
     }
 
+    /// The heads of a chain of `nodes`, the first of which is `source`.
     fn readers(
         &self,
-        (id, source): (usize, &SourcePart),
+        (nodes, source): (&[usize], &SourcePart),
         first: usize,
         wakers: &[Waker],
         Signals { latches, board }: &Signals,
-    ) -> Vec<Head> {
+    ) -> Result<Vec<Head>> {
+        let id = nodes[0];
         let (plan, splits, instances) =
             (&self.pipeline.plan, &self.origin.splits[id], self.layout.instances(id));
-        let followers = plan.followers(id);
-        let meets = |&other: &usize| {
-            self.pipeline.times[other].is_some()
-                && plan.followers(other).iter().any(|node| followers.contains(node))
-        };
         let waits_for = |node: usize| plan.reading_order(node).is_some_and(|(_, later)| later.contains(&id));
         let setup = Arc::new(SourceSetup {
             node: id,
             name: plan.nodes[id].name.clone(),
             factory: source.factory.clone(),
-            time: self.pipeline.times[id].clone(),
+            timed: nodes
+                .iter()
+                .filter_map(|&node| self.pipeline.timed_node(node, id))
+                .map(Arc::new)
+                .collect(),
             holds_at_end: source.holds_at_end,
             pacer: source.rate.map(|rate| Pacer::new(rate * (wakers.len() as f64 / instances as f64))),
             batch_size: self.pipeline.settings.batch_size,
             instances,
             helpers: self.helpers(source, splits.len()),
-            dealt: splits.iter().map(|split| split.name.clone()).collect(),
-            peers: self.pipeline.sources().map(|(other, _)| other).filter(meets).collect(),
+            dealt: splits.iter().map(|split| split.name.clone()).zip((0..instances).cycle()).collect(),
             latches: (0..latches.len())
                 .filter(|&node| waits_for(node))
                 .filter_map(|node| latches[node].clone())
@@ -183,6 +201,7 @@ impl Assembly<'_> {
             board: board.clone(),
         });
         let fields = self.fields_read_from(id);
+        let mut first_passes = self.first_passes(nodes, first..first + wakers.len())?.into_iter();
         let reader = |(index, waker): (usize, &Waker)| {
             let dealt = || splits.iter().skip(index).step_by(instances).cloned().collect();
             let own = self.origin.own_splits.clone().unwrap_or_else(dealt);
@@ -190,12 +209,28 @@ impl Assembly<'_> {
                 places: self.places.clone(),
                 waker: waker.clone(),
                 fields: fields.clone(),
+                times: None,
                 metrics: self.metrics[id].clone(),
                 may_move: self.pipeline.settings.cluster.is_some(),
             };
-            Head::Source(Box::new(Reader::new(setup.clone(), index, own, cx)))
+            Head::Source(Box::new(Reader::new(setup.clone(), index, own, cx, first_passes.next())))
         };
-        (first..).zip(wakers).map(reader).collect()
+        Ok((first..).zip(wakers).map(reader).collect())
+    }
+
+    /// One for each of these instances of a source's chain, or none if no `time` in it is measured.
+    fn first_passes(&self, nodes: &[usize], instances: Range<usize>) -> Result<Vec<FirstPass>> {
+        let is_measured = |id: &usize| self.pipeline.watermarking(*id) == Watermarking::Measured;
+        let measured: Vec<_> = nodes.iter().copied().filter(is_measured).collect();
+        if measured.is_empty() {
+            return Ok(Vec::new());
+        }
+        let needed: Vec<_> = measured.iter().flat_map(|&id| self.pipeline.upstream(id)).collect();
+        let nodes: Vec<_> = nodes.iter().copied().filter(|id| needed.contains(id)).collect();
+        let metrics: Vec<_> = self.metrics.iter().map(|_| Arc::new(NodeMetrics::of_first_pass())).collect();
+        let blueprint = Blueprint { metrics: &metrics, ..self.blueprint() };
+        let chains = self.chains(&nodes, instances, &blueprint)?;
+        Ok(chains.into_iter().map(|chain| FirstPass::new(chain, measured.clone())).collect())
     }
 
     /// The cores that a source's splits leave unused help to read them.
@@ -243,49 +278,47 @@ impl Assembly<'_> {
         old.map(|(_, &watermark)| watermark).max().unwrap_or(NO_TIME)
     }
 
-    fn add_stages(&self, id: usize, first: usize, instances: &mut [(Head, Chain)]) -> Result<()> {
+    fn add_stages(
+        &self,
+        id: usize,
+        first: usize,
+        chains: &mut [Chain],
+        blueprint: &Blueprint<'_>,
+    ) -> Result<()> {
         let stored =
             self.origin.kept[id].as_ref().map(|kept| kept.shares.instances.clone()).unwrap_or_default();
         let shares = deal(stored, self.layout.instances(id), self.origin.key_groups);
-        for ((_, chain), (index, shares)) in
-            instances.iter_mut().zip(shares.into_iter().enumerate().skip(first))
-        {
+        for (chain, (index, shares)) in chains.iter_mut().zip(shares.into_iter().enumerate().skip(first)) {
             let work = match &self.pipeline.parts[id] {
                 Part::Source(_) => Work::Source,
-                Part::Operator(factory) => self.operator(id, index, &**factory, shares)?,
+                Part::Operator(factory) => {
+                    let name = self.pipeline.plan.nodes[id].name.clone();
+                    let factory = self.origin.versions[id].as_ref().map_or(factory, |new| &new.factory);
+                    let operator =
+                        factory.open(Instance { name, metrics: blueprint.metrics[id].clone(), shares })?;
+                    Work::Operator { operator, state: self.state(id, index)? }
+                }
                 Part::Sink(factory) => Work::Sink(match (self.buffered, factory.in_cluster()) {
                     (Some(buffered), InCluster::Topic(_, open)) => open(buffered.clone()),
                     _ => factory.open(&self.origin.run, index)?,
                 }),
             };
-            chain.add_stage(
-                &self.blueprint(),
-                (id, self.layout.places[id].1),
-                work,
-                self.stamp_fields(id),
-                self.watermark(id, index),
-            );
+            let place = (id, self.layout.places[id].1);
+            chain.add_stage(blueprint, place, work, self.stamping(id, index), self.watermark(id, index));
         }
         Ok(())
     }
 
-    fn operator(
-        &self,
-        id: usize,
-        index: usize,
-        factory: &dyn OperatorFactory,
-        shares: Vec<Share>,
-    ) -> Result<Work> {
-        let name = self.pipeline.plan.nodes[id].name.clone();
-        let factory = self.origin.versions[id].as_ref().map_or(factory, |version| &*version.factory);
-        let operator = factory.open(Instance { name, metrics: self.metrics[id].clone(), shares })?;
+    /// The `time` of an instance. In a source's task, the reader sets it to each split in turn.
+    fn stamping(&self, id: usize, index: usize) -> Option<Stamping> {
+        let spec = self.pipeline.times[id].clone()?;
         let old = self.origin.kept[id].as_ref().map_or(&[][..], |kept| &kept.record.generators);
         // After a rescale any old instance's rows may come here, so only the slowest is safe.
         let slowest = || old.iter().min_by_key(|generator| generator.watermark).copied().unwrap_or_default();
-        let generator: Generator =
-            if old.len() == self.layout.instances(id) { old[index] } else { slowest() };
-        let time = self.pipeline.times[id].clone().map(|spec| Box::new((spec, generator)));
-        Ok(Work::Operator { operator, state: self.state(id, index)?, time })
+        let generator = if old.len() == self.layout.instances(id) { old[index] } else { slowest() };
+        let is_held = self.pipeline.watermarking(id) == Watermarking::Held;
+        let disorder = if is_held { Disorder::unknown() } else { Disorder::default() };
+        Some(Stamping::new(spec, InputTime { generator, disorder, ..InputTime::default() }))
     }
 
     fn state(&self, id: usize, index: usize) -> Result<Box<dyn State>> {
@@ -357,6 +390,6 @@ fn add_input(head: &mut Head, channel: Arc<Channel>, is_broadcast: bool, latch: 
     }
 }
 
-fn overlap(a: &std::ops::Range<u16>, b: &std::ops::Range<u16>) -> bool {
+fn overlap(a: &Range<u16>, b: &Range<u16>) -> bool {
     a.start < b.end && b.start < a.end
 }

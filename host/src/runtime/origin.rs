@@ -133,26 +133,11 @@ impl Origin {
             if source.factory.rediscover_every().is_some() {
                 reopen(&mut stored, &nodes[id])?;
             }
-            let is_unfinished =
-                |split: &&SplitState| split.status == SplitStatus::Reading && split.position.is_some();
-            let unfinished: Vec<_> =
-                stored.iter().filter(is_unfinished).map(|split| split.name.clone()).collect();
-            let names = source.factory.splits(&unfinished).with_context(|| nodes[id].to_string())?;
-            if let Some(gone) = unfinished.iter().find(|name| !names.contains(name)) {
-                let (node, gone) = (&nodes[id], log::excerpt(gone.as_bytes()));
-                let fix = format!("put that back, or give up its position with `--drop-state {}`", node.name);
-                return Err(anyhow!("{node} was in the middle of {gone}, which it no longer reads; {fix}"))
-                    .usage();
-            }
-            let mut stored: BTreeMap<_, _> =
-                stored.into_iter().map(|split| (split.name.clone(), split)).collect();
-            splits[id] = names
-                .into_iter()
-                .map(|name| stored.remove(&name).unwrap_or_else(|| SplitState::new(name)))
-                .collect();
+            let node = &nodes[id];
+            splits[id] = source.factory.resume(&node.name, stored).with_context(|| node.to_string())?;
             for split in splits[id].iter_mut().filter(|_| kept[id].is_none()) {
                 split.position =
-                    source.factory.first_position(&split.name).with_context(|| nodes[id].to_string())?;
+                    source.factory.first_position(&split.name).with_context(|| node.to_string())?;
             }
         }
         let log = |kept: &Option<Kept>| kept.as_ref().map(|kept| kept.record.log.clone()).unwrap_or_default();

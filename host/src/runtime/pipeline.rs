@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
+use super::event_time::sees_splits;
 use super::{Settings, cluster};
 use crate::manifest::{Document, Positive, Table};
 use crate::operator::{DefineOperator, OperatorFactory};
@@ -59,6 +60,8 @@ pub struct Pipeline {
     pub parts: Vec<Part>,
     /// For each node of the plan, its `time`.
     pub times: Vec<Option<TimeSpec>>,
+    /// For each node whose late records stop the job, the nodes whose `max_delay` would allow them.
+    pub refuses_late: Vec<Option<String>>,
 }
 
 impl Pipeline {
@@ -98,6 +101,13 @@ impl Pipeline {
         }
         let plan = Plan::new(nodes, &document.problems);
         check_parts(&plan, &parts, document);
+        for (id, node) in plan.nodes.iter().enumerate() {
+            if times[id].as_ref().is_some_and(|time| time.idle_timeout.is_some()) && !sees_splits(&plan, id) {
+                let why = "has no splits of its own to turn idle, since it comes after a key or a union";
+                let fix = "set `idle_timeout` in the `time` of its source";
+                document.problems.add(&node.location, format!("{node} {why}; {fix}"));
+            }
+        }
         if let Some(own) = &settings.cluster {
             cluster::check((own, &settings.checkpoint), (&plan, &parts, &times), &root, &document.problems);
         }
@@ -105,7 +115,9 @@ impl Pipeline {
         document.problems.check()?;
         let parts: Option<_> = parts.into_iter().collect();
         let parts = parts.ok_or_else(|| anyhow::anyhow!("a node was refused with no reason given"))?;
-        Ok(Self { settings, plan, parts, times })
+        let mut pipeline = Self { settings, plan, parts, times, refuses_late: Vec::new() };
+        pipeline.refuses_late = (0..pipeline.parts.len()).map(|id| pipeline.lacking_max_delay(id)).collect();
+        Ok(pipeline)
     }
 
     /// Refuses a start if a server that a node needs cannot be used. `start` gives that of each sink.

@@ -7,6 +7,7 @@ use crate::json::missing_field;
 use crate::log::{self, grouped};
 use crate::plan::{LATE, Role, Stream};
 use crate::time::Millis;
+use crate::watermark::TimeSpec;
 
 /// Logs a line for each node, the warnings that their figures call for, and how the job ended.
 pub fn log_summary(job: &Job, outcome: Outcome) {
@@ -103,28 +104,10 @@ fn lateness(job: &Job, id: usize) -> Option<String> {
         ),
         false => ("", String::new()),
     };
-    let longer = |(stamper, delay): (usize, Millis)| {
-        let needed = Millis(delay.0.saturating_add(metrics.worst_lateness_ms()).saturating_add(1));
+    let longer = |(stamper, time): (usize, &TimeSpec)| {
+        let needed = Millis(time.delay().0.saturating_add(metrics.worst_lateness_ms()).saturating_add(1));
         format!("`max_delay = \"{needed}\"` in the `time` of {}", plan.nodes[stamper])
     };
-    let settings: Vec<_> = stampers(job, id).into_iter().map(longer).collect();
+    let settings: Vec<_> = job.pipeline.timed_inputs(id).into_iter().map(longer).collect();
     Some(format!("{node}: {what}{dropped}. {} would have kept them all{aside}", settings.join(" and ")))
-}
-
-/// The nearest nodes upstream that make watermarks, with their `max_delay`.
-fn stampers(job: &Job, id: usize) -> Vec<(usize, Millis)> {
-    let plan = &job.pipeline.plan;
-    let nearest = |from: usize| {
-        job.pipeline.times[from]
-            .as_ref()
-            .map_or_else(|| stampers(job, from), |time| vec![(from, time.max_delay)])
-    };
-    let mut found: Vec<_> = plan
-        .edges_into(id)
-        .filter(|edge| !plan.is_broadcast(edge))
-        .flat_map(|edge| nearest(edge.from.node))
-        .collect();
-    found.sort_unstable();
-    found.dedup();
-    found
 }

@@ -17,6 +17,8 @@ use crate::source::{Extent, Remaining, Split};
 
 /// The most batches that are read and not yet handed over.
 const DEPTH: usize = 8;
+/// A position of up to this many bytes is worth taking after any batch.
+const CHEAP_POSITION: usize = 4 << 10;
 
 /// What one read gave.
 struct Chunk {
@@ -36,6 +38,8 @@ struct Queue {
     taken: usize,
     /// Whether the last read left more.
     has_backlog: bool,
+    /// The size of the last position that was taken.
+    position_len: usize,
     spent: Vec<Batch>,
     is_closed: bool,
 }
@@ -71,15 +75,20 @@ impl Shared {
         let (mut batch, number) = (queue.spent.pop().unwrap_or_default(), queue.taken + queue.chunks.len());
         queue.chunks.push_back(None);
         let mut position = None;
+        let position_len = queue.position_len;
         let mut remaining = unlocked(queue, || {
             let remaining = split.read(&mut batch, self.max_rows)?;
             // Huge records are taken one at a time, which bounds the memory.
-            if remaining == Remaining::More && batch.byte_len() < 2 * BATCH_BYTES {
+            let is_huge = batch.byte_len() >= 2 * BATCH_BYTES;
+            // The position of thousands of files would cost more than reading ahead gains.
+            let is_cheap = position_len <= batch.byte_len().max(CHEAP_POSITION);
+            if remaining == Remaining::More && !is_huge && is_cheap {
                 position = Some(split.position()?);
             }
             Ok(remaining)
         });
         let extent = split.extent();
+        queue.position_len = position.as_ref().map_or(position_len, Vec::len);
         (queue.split, queue.has_backlog) = (Some(split), position.is_some());
         if queue.can_read_ahead() && !self.has_changed.notify_one() {
             self.has_room.notify_one();
@@ -125,8 +134,15 @@ impl Ahead {
         max_rows: usize,
     ) -> Result<Self> {
         let (chunks, spent) = Default::default();
-        let queue =
-            Queue { split: Some(split), chunks, taken: 0, has_backlog: false, spent, is_closed: false };
+        let queue = Queue {
+            split: Some(split),
+            chunks,
+            taken: 0,
+            has_backlog: false,
+            position_len: 0,
+            spent,
+            is_closed: false,
+        };
         let (has_room, has_changed) = Default::default();
         let shared = Arc::new(Shared { queue: Mutex::new(queue), has_room, has_changed, max_rows });
         let ahead = Self { shared, scanner, position: None, extent: None };

@@ -16,11 +16,11 @@ use crate::checkpoint::InstanceSnapshot;
 use crate::json::Scanner;
 use crate::metrics::NodeMetrics;
 use crate::operator::{Combiner, Output, Progress};
-use crate::plan::{Edge, Link, Plan, Timeline};
+use crate::plan::{ERRORS, Edge, Link, Plan, Stream, Timeline};
 use crate::sink::Barrier;
 use crate::source::Places;
-use crate::time::Timestamp;
-use crate::watermark::Stamper;
+use crate::time::{END_OF_TIME, Timestamp};
+use crate::watermark::Stamping;
 
 /// What a stage or link is fed with.
 struct Feed {
@@ -68,6 +68,8 @@ pub struct Blueprint<'a> {
     pub places: &'a Arc<Places>,
     /// The most rows in a batch.
     pub batch_size: usize,
+    /// For each node whose late records stop the job, the nodes whose `max_delay` would allow them.
+    pub refuses_late: &'a [Option<String>],
 }
 
 /// One instance of a chain of nodes.
@@ -83,13 +85,13 @@ pub struct Chain {
 }
 
 impl Chain {
-    /// Adds node `id` after all that feed it. `stamp_fields` are the paths that its `time` reads.
+    /// Adds node `id` after all that feed it. `stamping` is its `time`.
     pub fn add_stage(
         &mut self,
         blueprint: &Blueprint<'_>,
         (id, timeline): (usize, Timeline),
         work: Work,
-        stamp_fields: Vec<String>,
+        stamping: Option<Stamping>,
         watermark: Timestamp,
     ) {
         let (node, metrics, is_head) =
@@ -97,10 +99,14 @@ impl Chain {
         let edges = blueprint.plan.edges_into(id).filter(|_| !is_head);
         let feed = self.feed_by_trays(blueprint, timeline, edges);
         self.stage_feeds.push(feed);
+        let stamp_fields = stamping.iter().flat_map(|it| it.spec.fields()).map(str::to_owned).collect();
         self.stages.push(Stage {
             id,
             node: node.clone(),
             work,
+            stamping: stamping.map(Box::new),
+            refuses_late: blueprint.refuses_late[id].clone(),
+            drops_bad: metrics.is_first_pass && blueprint.plan.is_read(Stream { node: id, port: ERRORS }),
             out: Output::new(blueprint.batch_size, metrics.clone()),
             router: Router::new(node.shape.validates_json, stamp_fields),
             watermark,
@@ -182,20 +188,23 @@ impl Chain {
         self.stages[0].router.main_scanner()
     }
 
-    /// Starts a round with what was read into [`Chain::source_batch`].
-    pub(super) fn take_from_source(&mut self, stamper: Option<Stamper<'_>>, now: Timestamp) -> Result<()> {
-        let head = &mut self.stages[0];
-        head.hand_on(stamper, now, &mut self.wires).with_context(|| head.node.to_string())
+    /// The `time` of node `id`, which must be in the chain and have one.
+    pub(super) fn stamping(&mut self, id: usize) -> &mut Stamping {
+        let stage = self.stages.iter_mut().find(|stage| stage.id == id);
+        stage.and_then(|stage| stage.stamping.as_deref_mut()).expect("the node has a `time` in this chain")
     }
 
-    /// Ends a source's round at its new watermark.
-    pub(super) fn finish_source_round(
-        &mut self,
-        watermark: Timestamp,
-        is_idle: bool,
-        now: Timestamp,
-    ) -> Result<()> {
-        self.stages[0].watermark = watermark;
+    /// Starts a round with what was read into [`Chain::source_batch`].
+    pub(super) fn take_from_source(&mut self, now: Timestamp) -> Result<()> {
+        let head = &mut self.stages[0];
+        head.hand_on(now, &mut self.wires).with_context(|| head.node.to_string())
+    }
+
+    /// Ends a source's round at its new watermark, or at the end of time.
+    pub(super) fn finish_source_round(&mut self, ends_time: bool, now: Timestamp) -> Result<()> {
+        let head = &mut self.stages[0];
+        head.watermark = if ends_time { END_OF_TIME } else { head.stamped_watermark() };
+        let is_idle = head.is_idle() == Some(true);
         self.finish_round(is_idle, now)
     }
 
@@ -247,6 +256,8 @@ impl Chain {
                 rows.rows().for_each(|row| exchange.push(row));
                 link.consult_combiner(index, &mut self.stages);
             }
+            let is_idle =
+                link.feed.stamped_by.and_then(|stage| self.stages[stage].is_idle()).unwrap_or(is_idle);
             self.wires.exchanges[index].advance(watermark(&self.stages, &link.feed), is_idle);
         }
         Ok(())

@@ -1,6 +1,6 @@
-//! The head of a source task: chooses which split to read, and keeps the splits' watermarks.
+//! The head of a source task: reads its splits in turn, and runs the chain on each batch.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,23 +10,21 @@ use super::ahead::Ahead;
 use super::board::{Board, Latch};
 use super::chain::Chain;
 use super::door::SplitSurvey;
+use super::first_pass::FirstPass;
 use super::pacer::Pacer;
 use super::split::Tracked;
+use super::split_queue::SplitQueue;
+use super::split_watermarks::{SplitWatermarks, TimedNode};
 use super::{Moment, Step};
 use crate::checkpoint::{SplitState, SplitStatus};
 use crate::key::Key;
-use crate::log;
-use crate::source::{SourceFactory, Split, SplitContext};
+use crate::source::{Remaining, SourceFactory, Split, SplitContext};
 use crate::state::Share;
 use crate::time::{END_OF_TIME, NO_TIME, Timestamp};
-use crate::watermark::{Minimum, Stamper, TimeSpec};
+use crate::watermark::RecordTimes;
 
-/// Bounds the files that are open, and their buffers, when a source has thousands of splits.
-const MOST_BUSY_SPLITS: usize = 128;
-/// How long a split holds the others back before the user is told.
-const HOLD_UP_WARNING: Duration = Duration::from_secs(2);
-/// While some splits have records, how often those that have none are tried.
-const RETRY_RESTING: Duration = Duration::from_millis(2);
+/// Each split adds this much to the least time between two rounds of looking after all their clocks.
+const TICK_PER_SPLIT: Duration = Duration::from_micros(10);
 
 /// What the tasks of one source share.
 pub struct SourceSetup {
@@ -36,8 +34,8 @@ pub struct SourceSetup {
     pub name: String,
     /// Opens its splits.
     pub factory: Arc<dyn SourceFactory>,
-    /// How its records get their times.
-    pub time: Option<TimeSpec>,
+    /// The nodes of its chain that have a `time`, in the chain's order.
+    pub timed: Vec<Arc<TimedNode>>,
     /// Whether its end leaves the watermark where it is.
     pub holds_at_end: bool,
     /// Its `rate`.
@@ -48,10 +46,8 @@ pub struct SourceSetup {
     pub instances: usize,
     /// How many threads read ahead in each split. It is 0 where a `rate` sets the size of each read.
     pub helpers: usize,
-    /// The splits that were dealt out at the start.
-    pub dealt: HashSet<String>,
-    /// The timed sources whose watermarks meet its own in some operator, itself included.
-    pub peers: Vec<usize>,
+    /// The splits that were dealt out at the start, each with the number of its task.
+    pub dealt: HashMap<String, usize>,
     /// It is not read before these are open.
     pub latches: Vec<Arc<Latch>>,
     /// Where the job's source tasks are in event time.
@@ -63,17 +59,21 @@ pub struct Reader {
     setup: Arc<SourceSetup>,
     index: usize,
     cx: SplitContext,
-    time: Option<TimeSpec>,
-    /// In the order of the minimum's inputs.
-    splits: Vec<Tracked>,
-    watermarks: Minimum,
-    place_on_board: usize,
+    /// By slot. The slot of a split that is gone is used again.
+    splits: Vec<Option<Tracked>>,
+    free_slots: Vec<usize>,
+    /// How many splits have not ended.
+    reading: usize,
+    queue: SplitQueue,
+    /// One for each of the timed nodes. The first orders the queue.
+    watermarks: Vec<SplitWatermarks>,
+    first_pass: Option<FirstPass>,
     next_discovery: Option<Duration>,
-    rested_at: Duration,
-    /// Where the choice among equals starts, so that each gets its turn.
-    turn: usize,
-    /// While it has no split at all: since when, and whether the user was told.
-    vacant: Option<(Duration, bool)>,
+    /// Whether the source had any split when it was last asked.
+    source_has_splits: bool,
+    /// When some split's clocks are next due, and when those of all were last looked after.
+    next_tick: Option<Duration>,
+    ticked_at: Duration,
     is_draining: bool,
     is_paused: bool,
     has_ended: bool,
@@ -81,33 +81,57 @@ pub struct Reader {
 
 impl Reader {
     /// Task number `index` of a source, which starts with `splits`.
-    pub fn new(setup: Arc<SourceSetup>, index: usize, splits: Vec<SplitState>, cx: SplitContext) -> Self {
+    pub fn new(
+        setup: Arc<SourceSetup>,
+        index: usize,
+        splits: Vec<SplitState>,
+        cx: SplitContext,
+        first_pass: Option<FirstPass>,
+    ) -> Self {
         setup.latches.iter().for_each(|latch| latch.watch(cx.waker.clone()));
+        let watermarks = |node: &Arc<_>| SplitWatermarks::new(Arc::clone(node), setup.board.clone());
         let mut reader = Self {
             index,
             cx,
-            time: setup.time.clone(),
             splits: Vec::new(),
-            watermarks: Minimum::new(NO_TIME),
-            place_on_board: setup.board.join(setup.node),
+            free_slots: Vec::new(),
+            reading: 0,
+            queue: SplitQueue::default(),
+            watermarks: setup.timed.iter().map(watermarks).collect(),
+            first_pass,
             next_discovery: setup.factory.rediscover_every().map(|_| Duration::ZERO),
-            rested_at: Duration::ZERO,
-            turn: 0,
-            vacant: None,
+            source_has_splits: false,
+            next_tick: Some(Duration::ZERO),
+            ticked_at: Duration::ZERO,
             is_draining: false,
             is_paused: false,
             has_ended: false,
             setup,
         };
         splits.into_iter().for_each(|split| reader.add(split));
-        reader.watermarks.advance();
         reader
     }
 
     fn add(&mut self, state: SplitState) {
-        let (split, input) = (Tracked::new(state), self.watermarks.add());
-        self.watermarks.set(input, split.watermark(), false);
-        self.splits.push(split);
+        let slot = self.free_slots.pop().unwrap_or(self.splits.len());
+        self.watermarks.iter_mut().for_each(|watermarks| watermarks.add(slot, &state));
+        let split = Tracked::new(state, self.first_pass.is_some());
+        if split.is_reading() {
+            self.reading += 1;
+            self.queue.add_unopened(slot, self.rank(slot));
+        }
+        self.splits.resize_with(self.splits.len().max(slot + 1), || None);
+        self.splits[slot] = Some(split);
+    }
+
+    fn tracked(&self) -> impl Iterator<Item = (usize, &Tracked)> {
+        self.splits.iter().enumerate().filter_map(|(slot, split)| Some((slot, split.as_ref()?)))
+    }
+
+    /// Where a split stands in the queue. An idle one is tried first, and whatever `max_drift` says.
+    fn rank(&self, slot: usize) -> Timestamp {
+        let first = self.watermarks.first().filter(|first| !first.is_idle(slot));
+        first.map_or(NO_TIME, |first| first.input(slot).watermark())
     }
 
     /// Whether it has passed on all that it ever will.
@@ -124,13 +148,36 @@ impl Reader {
         self.is_paused = is_paused;
     }
 
+    /// Has every split tried again, since any of them may be what woke the task.
+    pub(super) fn wake_splits(&mut self, elapsed: Duration) {
+        self.queue.wake(elapsed);
+    }
+
     pub(super) fn shares(&self) -> Result<Vec<Share>> {
-        let shares: Result<_> = self.splits.iter().map(|split| split.snapshot()?.to_share()).collect();
-        shares.with_context(|| self.label())
+        let share = |(slot, split): (usize, &Tracked)| {
+            let mut state = split.snapshot()?;
+            self.watermarks.iter().for_each(|watermarks| watermarks.store(slot, &mut state));
+            state.to_share()
+        };
+        self.tracked().map(share).collect::<Result<_>>().with_context(|| self.label())
     }
 
     pub(super) fn survey(&self, elapsed: Duration) -> Vec<SplitSurvey> {
-        self.splits.iter().map(|split| split.survey(self.setup.node, elapsed)).collect()
+        let first = self.watermarks.first();
+        let survey = |(slot, split): (usize, &Tracked)| SplitSurvey {
+            node: self.setup.node,
+            name: split.state.name.clone(),
+            status: split.state.status,
+            watermark: match split.state.status {
+                SplitStatus::Ended => END_OF_TIME,
+                _ => first.map_or(NO_TIME, |first| first.input(slot).watermark()),
+            },
+            is_idle: first.is_some_and(|first| first.is_idle(slot)),
+            has_started: split.is_open() || !split.is_reading(),
+            empty_for: split.empty_since.map(|since| elapsed.saturating_sub(since)),
+            extent: split.extent(),
+        };
+        self.tracked().map(survey).collect()
     }
 
     fn label(&self) -> String {
@@ -139,104 +186,84 @@ impl Reader {
 
     /// Runs one round, with the rows of one read if any split can be read.
     pub(super) fn step(&mut self, chain: &mut Chain, at: Moment) -> Result<Step> {
-        if self.is_draining || (self.next_discovery.is_none() && !self.splits.iter().any(Tracked::is_reading))
-        {
-            let holds = self.setup.holds_at_end && !self.is_draining;
-            self.setup.board.post(self.place_on_board, None, self.fastest());
-            chain.finish_source_round(
-                if holds { self.watermarks.current() } else { END_OF_TIME },
-                false,
-                at.now,
-            )?;
-            self.has_ended = true;
+        if self.is_draining || (self.next_discovery.is_none() && self.reading == 0) {
+            self.end(chain, at)?;
             return Ok(Step::Wait(None));
         }
         if !self.setup.latches.iter().all(|latch| latch.is_open()) {
-            self.setup.board.post(self.place_on_board, None, NO_TIME);
+            self.post(false);
             return Ok(Step::Wait(None));
         }
         if self.is_paused {
             return Ok(Step::Wait(None));
         }
+        if let Some(first_pass) = self.first_pass.as_mut().filter(|pass| pass.is_under_way()) {
+            let _busy = chain.stages()[0].metrics.busy.start();
+            let stepped = first_pass.step(at.now, |slot, node, disorder| {
+                if let Some(own) = self.watermarks.iter_mut().find(|own| own.of.node == node) {
+                    own.set_disorder(slot, disorder);
+                }
+            });
+            return stepped.map(|()| Step::Busy).with_context(|| self.label());
+        }
         self.discover(at.elapsed).with_context(|| self.label())?;
+        self.keep_time(at);
         let read = self.read_paced(chain, at)?;
-        let next_tick = self.keep_time(at);
+        if read != Step::Busy {
+            self.lend(None, chain, at.elapsed);
+            chain.finish_source_round(false, at.now)?;
+        }
+        self.post(true);
+        let until = |due: Option<Duration>| due.map(|due| due.saturating_sub(at.elapsed));
+        Ok(read.or_after(until(self.tick_due())).or_after(until(self.next_discovery)))
+    }
+
+    fn end(&mut self, chain: &mut Chain, at: Moment) -> Result<()> {
+        self.post(false);
+        for watermarks in &mut self.watermarks {
+            watermarks.lend(None, chain.stamping(watermarks.of.node), false);
+        }
         // The last real watermark gets a round of its own before the end of time.
-        let watermark =
-            if self.watermarks.advance() == END_OF_TIME { self.fastest() } else { self.watermarks.current() };
-        let is_idle =
-            (self.watermarks.is_idle() && !self.is_held()) || self.is_idle_without_splits(at.elapsed);
-        chain.finish_source_round(watermark, is_idle, at.now)?;
-        self.setup.board.post(self.place_on_board, self.watermarks.slowest(), self.fastest());
-        let discovery = self.next_discovery.map(|due| due.saturating_sub(at.elapsed));
-        Ok(read.or_after(next_tick).or_after(discovery))
-    }
-
-    fn is_held(&self) -> bool {
-        self.splits.iter().all(|split| split.state.status == SplitStatus::Held)
-    }
-
-    /// A source that has yet to find a split holds the watermark back as an empty split would.
-    fn is_idle_without_splits(&mut self, elapsed: Duration) -> bool {
-        let Some(time) = self.time.as_ref().filter(|_| self.splits.is_empty()) else { return false };
-        let (since, was_warned_of) = self.vacant.get_or_insert((elapsed, false));
-        if let Some(timeout) = time.idle_timeout {
-            return elapsed >= *since + timeout;
+        if !self.has_ended {
+            chain.finish_source_round(false, at.now)?;
         }
-        let holds_others = self.setup.board.fastest(&self.setup.peers) > NO_TIME;
-        if holds_others && elapsed >= *since + HOLD_UP_WARNING && !std::mem::replace(was_warned_of, true) {
-            warn_of_hold_up(&self.setup.name, "it has nothing to read");
-        }
-        false
+        chain.finish_source_round(self.is_draining || !self.setup.holds_at_end, at.now)?;
+        self.has_ended = true;
+        Ok(())
     }
 
-    fn fastest(&self) -> Timestamp {
-        self.splits.iter().map(|split| split.state.generator.watermark).max().unwrap_or(NO_TIME)
+    fn post(&self, is_reading: bool) {
+        self.watermarks.iter().for_each(|watermarks| watermarks.post(is_reading));
+    }
+
+    /// Sets the chain for a round with the rows of the split in `slot`, or with none.
+    fn lend(&mut self, slot: Option<usize>, chain: &mut Chain, elapsed: Duration) {
+        let is_vacant = self.free_slots.len() == self.splits.len();
+        // Once all its own splits are gone, a task leaves the watermark to those that have some.
+        let has_lost_all = is_vacant && !self.splits.is_empty() && self.source_has_splits;
+        for watermarks in &mut self.watermarks {
+            let is_idle = match is_vacant {
+                true => has_lost_all || watermarks.is_idle_without_splits(elapsed),
+                false => self.reading > 0 && watermarks.are_all_idle(),
+            };
+            watermarks.lend(slot, chain.stamping(watermarks.of.node), is_idle);
+        }
     }
 
     fn discover(&mut self, elapsed: Duration) -> Result<()> {
         if self.next_discovery.is_none_or(|due| due > elapsed) {
             return Ok(());
         }
-        let own: HashSet<_> = self.splits.iter().map(|split| split.state.name.clone()).collect();
-        for name in self.setup.factory.splits(&[])? {
-            let is_ours = Key::new(name.as_bytes()).hash as usize % self.setup.instances == self.index;
-            if is_ours && !own.contains(&name) && !self.setup.dealt.contains(&name) {
-                self.add(SplitState::new(name));
-            }
-        }
+        let mut names = self.setup.factory.splits()?;
+        self.source_has_splits = !names.is_empty();
+        let own: HashSet<_> = self.tracked().map(|(_, split)| &split.state.name).collect();
+        names.retain(|name| {
+            let by_hash = || Key::new(name.as_bytes()).hash as usize % self.setup.instances;
+            !own.contains(name) && self.setup.dealt.get(name).copied().unwrap_or_else(by_hash) == self.index
+        });
+        names.into_iter().for_each(|name| self.add(SplitState::new(name)));
         self.next_discovery = self.setup.factory.rediscover_every().map(|every| elapsed + every);
         Ok(())
-    }
-
-    /// The split to read next: of those that may have records, the one furthest behind.
-    fn choose(&mut self, elapsed: Duration) -> Option<usize> {
-        if elapsed >= self.rested_at + RETRY_RESTING {
-            self.wake_splits(elapsed);
-        }
-        let waiting = Some((self.place_on_board, &self.cx.waker));
-        let drift = self.time.as_ref().and_then(|time| time.max_drift);
-        let limit = drift.and_then(|drift| {
-            Some(self.setup.board.slowest(&self.setup.peers, waiting)?.saturating_add(drift.0))
-        });
-        let is_near =
-            |split: &&Tracked| split.is_idle || limit.is_none_or(|limit| split.watermark() <= limit);
-        let may_open =
-            self.splits.iter().filter(is_near).filter(|split| split.is_busy()).count() < MOST_BUSY_SPLITS;
-        let is_ready = |split: &Tracked| {
-            split.is_reading() && split.resting.is_none() && (may_open || split.is_open()) && is_near(&split)
-        };
-        self.turn += 1;
-        let in_turn = (0..self.splits.len()).map(|offset| (self.turn + offset) % self.splits.len());
-        in_turn
-            .filter(|&index| is_ready(&self.splits[index]))
-            .min_by_key(|&index| self.splits[index].watermark())
-    }
-
-    /// Has every split tried again, since any of them may be what woke the task.
-    pub(super) fn wake_splits(&mut self, elapsed: Duration) {
-        self.rested_at = elapsed;
-        self.splits.iter_mut().for_each(|split| split.resting = None);
     }
 
     fn read_paced(&mut self, chain: &mut Chain, at: Moment) -> Result<Step> {
@@ -246,96 +273,108 @@ impl Reader {
             Ok(claimed) => claimed,
             Err(wait) => return Ok(Step::Wait(Some(wait))),
         };
-        let (step, read) = self.read_one(chain, claimed, at)?;
+        let limit = self.watermarks.first().and_then(|first| first.drift_limit(&self.cx.waker));
+        let (step, read) = match self.queue.take(limit, at.elapsed) {
+            Some(slot) => (Step::Busy, self.read(slot, chain, claimed, at)?),
+            None => (Step::Wait(self.queue.due().map(|due| due.saturating_sub(at.elapsed))), 0),
+        };
         self.setup.pacer.iter().for_each(|pacer| pacer.settle(claimed, read));
         Ok(step)
     }
 
-    /// Also returns how many records it has read.
-    fn read_one(&mut self, chain: &mut Chain, max_rows: usize, at: Moment) -> Result<(Step, usize)> {
-        let Some(index) = self.choose(at.elapsed) else {
-            let due = self.splits.iter().filter_map(|split| split.resting?).min();
-            return Ok((Step::Wait(due.map(|due| due.saturating_sub(at.elapsed))), 0));
+    /// Runs a round with a read of one split, or starts its first pass. Returns how many records it has read.
+    fn read(&mut self, slot: usize, chain: &mut Chain, max_rows: usize, at: Moment) -> Result<usize> {
+        let Self { setup, cx, watermarks, .. } = self;
+        let Some(split) = &mut self.splits[slot] else { return Ok(0) };
+        let context = |chain: &Chain| {
+            let source = setup.timed.first().filter(|first| first.is_source && first.spec.field.is_some());
+            let times = source.zip(chain.source_scanner());
+            let times =
+                times.map(|(it, scanner)| RecordTimes { spec: it.spec.clone(), scanner: scanner.clone() });
+            SplitContext { times, ..cx.clone() }
         };
-        let _busy = chain.stages()[0].metrics.busy.start();
-        let (setup, is_open) = (&self.setup, self.splits[index].is_open());
-        let scanner = chain.source_scanner().filter(|_| !is_open).cloned();
+        if let Some(first_pass) =
+            self.first_pass.as_mut().filter(|_| std::mem::take(&mut split.needs_first_pass))
+        {
+            let time_of = |node| {
+                let own = watermarks.iter().find(|own| own.of.node == node);
+                own.map(|own| own.input(slot).clone()).unwrap_or_default()
+            };
+            let open = |chain: &Chain| setup.factory.preview(&split.state.name, &context(chain));
+            first_pass.start(slot, open, time_of).with_context(|| self.label())?;
+            self.queue.add_busy(slot, NO_TIME);
+            return Ok(0);
+        }
+        let busy = chain.stages()[0].metrics.busy.start();
+        let opening = (!split.is_open()).then(|| (context(chain), chain.source_scanner().cloned()));
         let open = |state: &SplitState| -> Result<Box<dyn Split>> {
-            let split = setup.factory.open(&state.name, state.position.as_deref(), &self.cx)?;
+            let (cx, scanner) = opening.context("the split is open")?;
+            let split = setup.factory.open(&state.name, state.position.as_deref(), &cx)?;
             Ok(match setup.helpers {
                 0 => split,
                 helpers => Box::new(Ahead::new(split, helpers, scanner, setup.batch_size)?),
             })
         };
         let batch = chain.source_batch();
-        let read = self.splits[index].read(open, batch, max_rows, at.elapsed);
-        let is_at_end = read.with_context(|| self.label())?;
-        let count = batch.len() + batch.bad.len();
-        let split = &mut self.splits[index];
-        let (floor, ceiling) = (self.watermarks.current(), self.watermarks.ceiling_for(index));
-        let generator = &mut split.state.generator;
-        let stamper = self.time.as_mut().map(|spec| Stamper { spec, generator, floor, ceiling, now: at.now });
-        chain.take_from_source(stamper, at.now)?;
-        // The rows have met watermarks up to here, so that must count even if the split now rests.
-        self.watermarks.set(index, split.watermark(), split.is_idle);
-        self.watermarks.advance();
-        let timeout = self.time.as_ref().and_then(|time| time.idle_timeout);
-        if split.empty_since.zip(timeout).is_some_and(|(since, timeout)| at.elapsed >= since + timeout) {
-            split.is_idle = true;
-            split.state.generator.catch_up();
+        let remaining = split.read(open, batch, max_rows, at.elapsed).with_context(|| self.label())?;
+        let (rows, bad) = (batch.len(), batch.bad.len());
+        self.lend(Some(slot), chain, at.elapsed);
+        chain.take_from_source(at.now)?;
+        drop(busy);
+        chain.finish_source_round(false, at.now)?;
+        for watermarks in &mut self.watermarks {
+            watermarks.take_back(slot, chain.stamping(watermarks.of.node), (rows, remaining), at.elapsed);
         }
-        if is_at_end {
-            split.close(if self.setup.holds_at_end { SplitStatus::Held } else { SplitStatus::Ended })?;
-        }
-        // A split that has reached its end for this run must not hold up those that have not.
-        self.watermarks.set(index, split.watermark(), split.is_idle || is_at_end);
-        Ok((Step::Busy, count))
+        self.requeue(slot, remaining, at)?;
+        Ok(rows + bad)
     }
 
-    /// Does what depends on the clocks, and returns how soon that is needed again.
-    fn keep_time(&mut self, at: Moment) -> Option<Duration> {
-        let time = self.time.as_ref()?;
-        let all_idle = time.follow_clock && self.setup.board.slowest(&[self.setup.node], None).is_none();
-        let mut soonest = None;
-        let mut wake_after =
-            |wait: Duration| soonest = Some(soonest.map_or(wait, |soonest: Duration| soonest.min(wait)));
-        for (index, split) in self.splits.iter_mut().enumerate().filter(|(_, split)| split.is_reading()) {
-            let generator = &mut split.state.generator;
-            let next_tick = if all_idle && split.is_idle {
-                Some(generator.follow_clock(time, at.now))
-            } else {
-                generator.tick(time, at.now)
-            };
-            next_tick.into_iter().for_each(|tick| wake_after(at.until(tick)));
-            self.watermarks.set(index, split.watermark(), split.is_idle);
-            // Only a read can find a split still empty, so the wait is for one that was just read.
-            let Some(empty_for) =
-                split.empty_since.filter(|_| split.resting.is_some()).map(|since| at.elapsed - since)
-            else {
-                continue;
-            };
-            match time.idle_timeout {
-                Some(timeout) if !split.is_idle => wake_after(timeout.saturating_sub(empty_for)),
-                // Another task may be the last to turn idle.
-                Some(timeout) if time.follow_clock => wake_after(timeout),
-                None if split.was_warned_of || time.field.is_none() || self.setup.peers.is_empty() => {}
-                None if empty_for < HOLD_UP_WARNING => wake_after(HOLD_UP_WARNING - empty_for),
-                None if self.setup.board.fastest(&self.setup.peers) > split.watermark() => {
-                    split.was_warned_of = true;
-                    let name = log::excerpt(split.state.name.as_bytes());
-                    warn_of_hold_up(&self.setup.name, &format!("{name} has no new records"));
+    /// Puts a split that was read back in the queue, or closes it.
+    fn requeue(&mut self, slot: usize, remaining: Remaining, at: Moment) -> Result<()> {
+        let read_again = self.tick(slot, at);
+        let is_held = remaining == Remaining::End && self.setup.holds_at_end;
+        match remaining {
+            Remaining::More => self.queue.add_busy(slot, self.rank(slot)),
+            Remaining::Later(wait) | Remaining::Delayed(wait) => {
+                let due = wait.into_iter().chain(read_again).min().map(|wait| at.elapsed + wait);
+                self.queue.add_resting(slot, self.rank(slot), due);
+            }
+            Remaining::End | Remaining::Gone => {
+                self.reading -= 1;
+                self.watermarks.iter_mut().for_each(|watermarks| watermarks.close(slot, is_held));
+                if let Some(mut split) = self.splits[slot].take().filter(|_| remaining == Remaining::End) {
+                    split.close(if is_held { SplitStatus::Held } else { SplitStatus::Ended })?;
+                    self.splits[slot] = Some(split);
+                } else {
+                    self.free_slots.push(slot);
                 }
-                None => wake_after(HOLD_UP_WARNING),
-                Some(_) => {}
             }
         }
-        soonest
+        Ok(())
     }
-}
 
-fn warn_of_hold_up(source: &str, cause: &str) {
-    log::warn(format_args!(
-        "source `{source}` holds the watermark back: {cause}, so windows and timers wait for it. To go on without \
-         it, set `sources.{source}.time.idle_timeout`"
-    ));
+    /// Does what depends on the clocks for one split. Returns how soon it must be read to turn idle.
+    fn tick(&mut self, slot: usize, at: Moment) -> Option<Duration> {
+        let split = self.splits[slot].as_ref().filter(|split| split.is_reading())?;
+        let mut read_again = None;
+        for watermarks in &mut self.watermarks {
+            let ticked = watermarks.tick(slot, &split.state.name, at);
+            self.next_tick =
+                self.next_tick.into_iter().chain(ticked.again.map(|wait| at.elapsed + wait)).min();
+            read_again = read_again.into_iter().chain(ticked.read_again).min();
+        }
+        read_again
+    }
+
+    fn tick_due(&self) -> Option<Duration> {
+        self.next_tick.map(|due| due.max(self.ticked_at + TICK_PER_SPLIT * self.splits.len() as u32))
+    }
+
+    fn keep_time(&mut self, at: Moment) {
+        if self.tick_due().is_some_and(|due| due <= at.elapsed) {
+            self.next_tick = None;
+            self.ticked_at = at.elapsed;
+            (0..self.splits.len()).for_each(|slot| _ = self.tick(slot, at));
+        }
+    }
 }

@@ -5,9 +5,9 @@ use std::sync::{Arc, Weak};
 
 use anyhow::Result;
 
-use super::bad;
 use super::router::{Router, Wires};
 use super::tape::Tape;
+use super::{bad, late};
 use crate::batch::{BadRecord, Batch, Header, RowKind};
 use crate::checkpoint::InstanceSnapshot;
 use crate::error::Mark;
@@ -18,7 +18,7 @@ use crate::sink::{Barrier, Sink};
 use crate::source::Places;
 use crate::state::{State, Times};
 use crate::time::{END_OF_TIME, TimeDomain, Timestamp};
-use crate::watermark::{Generator, Stamper, TimeSpec};
+use crate::watermark::{Stamper, Stamping};
 
 /// What a stage does with its rows.
 pub enum Work {
@@ -30,8 +30,6 @@ pub enum Work {
         operator: Box<dyn Operator>,
         /// Its keyed state, which stays empty if it has no key.
         state: Box<dyn State>,
-        /// How its main output is stamped anew, if it is.
-        time: Option<Box<(TimeSpec, Generator)>>,
     },
     /// It writes them.
     Sink(Box<dyn Sink>),
@@ -41,6 +39,12 @@ pub(super) struct Stage {
     pub id: usize,
     pub node: Node,
     pub work: Work,
+    /// How its main output is stamped, if it has a `time`.
+    pub stamping: Option<Box<Stamping>>,
+    /// If a late record is to stop the job, the nodes whose `max_delay` would allow one.
+    pub refuses_late: Option<String>,
+    /// Whether its bad records are dropped, as they are in a first pass if the job would set them aside.
+    pub drops_bad: bool,
     pub out: Output,
     pub router: Router,
     /// The watermark that it has reached.
@@ -71,7 +75,7 @@ impl Stage {
         self.metrics.records_in.add(batch.bad.len() as u64);
         self.out.batch.bad.append(&mut batch.bad);
         let progress = match &mut self.work {
-            Work::Operator { operator, state, .. } => {
+            Work::Operator { operator, state } => {
                 let now = Times { event: self.watermark, processing: now };
                 let unusable = self.out.batch.bad.len();
                 let mut cx = Context { state, out: &mut self.out, now };
@@ -106,30 +110,34 @@ impl Stage {
                 self.metrics.keys.offer(batch);
             }
         }
-        self.hand_on(None, now, wires)?;
+        self.hand_on(now, wires)?;
         Ok(progress)
     }
 
-    /// Empties the output. A source brings the `stamper` of the split that it has read.
-    pub fn hand_on(&mut self, stamper: Option<Stamper<'_>>, now: Timestamp, wires: &mut Wires) -> Result<()> {
+    /// Empties the output.
+    pub fn hand_on(&mut self, now: Timestamp, wires: &mut Wires) -> Result<()> {
         let batch = &mut self.out.batch;
         let mut bad = std::mem::take(&mut batch.bad);
         let undecoded = bad.len();
         self.metrics.bytes_out.add(batch.byte_len() as u64);
         self.metrics.taps.offer(batch, now);
-        if let Work::Operator { time: Some(time), .. } = &mut self.work {
-            let (spec, generator) = &mut **time;
-            let stamper = Stamper { floor: generator.watermark, ceiling: END_OF_TIME, spec, generator, now };
-            self.router.route(batch, self.is_head, Some(stamper), wires, &mut bad);
-            self.next_tick = generator.tick(spec, now);
-        } else {
-            self.router.route(batch, self.is_head, stamper, wires, &mut bad);
+        if let Some(timed) = &self.refuses_late
+            && let Some(header) = batch.headers().find(|header| header.port == LATE)
+        {
+            return Err(late::failure(header, &self.node, timed, &self.places));
+        }
+        let keeps_times = matches!(self.work, Work::Source);
+        let stamper = self.stamping.as_deref_mut().map(|stamping| Stamper { stamping, keeps_times, now });
+        self.router.route(batch, self.is_head, stamper, wires, &mut bad);
+        // The task's reader keeps the time of splits.
+        if let Some(own) = self.stamping.as_deref_mut().filter(|it| it.splits_are_idle.is_none()) {
+            self.next_tick = own.input.generator.tick(&own.spec, now);
         }
         let records =
             batch.headers().filter(|header| header.port != LATE && header.kind != RowKind::Watermark).count();
         self.metrics.records_out.add((records - (bad.len() - undecoded)) as u64);
         batch.clear();
-        if bad.is_empty() { Ok(()) } else { self.set_aside(bad, now, wires) }
+        if bad.is_empty() || self.drops_bad { Ok(()) } else { self.set_aside(bad, now, wires) }
     }
 
     fn set_aside(&mut self, mut bad: Vec<BadRecord>, now: Timestamp, wires: &mut Wires) -> Result<()> {
@@ -153,10 +161,16 @@ impl Stage {
 
     /// The watermark of its main output, where that is stamped anew.
     pub fn stamped_watermark(&self) -> Timestamp {
-        match &self.work {
-            Work::Operator { time: Some(time), .. } if self.watermark != END_OF_TIME => time.1.watermark,
+        match &self.stamping {
+            Some(stamping) if self.watermark != END_OF_TIME => stamping.watermark(),
             _ => self.watermark,
         }
+    }
+
+    /// Whether its main output is idle, where it keeps a watermark for each split.
+    pub fn is_idle(&self) -> Option<bool> {
+        let stamping = self.stamping.as_ref()?;
+        Some(stamping.splits_are_idle? && !stamping.has_stamped)
     }
 
     /// When the wall clock next gives it something to do.
@@ -171,7 +185,7 @@ impl Stage {
         match &mut self.work {
             Work::Source => {}
             Work::Sink(sink) => snapshot.prepared = sink.prepare(barrier)?,
-            Work::Operator { operator, state, time } => {
+            Work::Operator { operator, state } => {
                 operator.settle(&mut **state)?;
                 snapshot.shares = operator.shares()?;
                 if let Some((_, factory)) = self.successor.take_if(|(at, ..)| *at <= barrier.id) {
@@ -180,7 +194,7 @@ impl Stage {
                     // The restart goes back to the last checkpoint, which has the old version.
                     *operator = factory.open(instance).passing()?;
                 }
-                snapshot.generator = time.as_ref().map(|time| time.1);
+                snapshot.generator = self.stamping.as_ref().map(|stamping| stamping.input.generator);
                 if self.node.key().is_some() {
                     state.maintain(Times { event: self.watermark, processing: now })?;
                     snapshot.keyed = Some(state.snapshot()?);

@@ -42,6 +42,9 @@ impl GuestLog {
 
     /// Writes a line after `label` and the operator's name, or counts it as dropped.
     pub fn write(&self, label: &str, line: &[u8], metrics: &NodeMetrics) {
+        if metrics.is_first_pass {
+            return;
+        }
         let (second, name) = (self.clock.elapsed().as_secs(), &self.name);
         let mut budget = self.budget.lock();
         if budget.second != second {

@@ -313,6 +313,9 @@ impl GuestOperator {
     /// Saves the failure of the plan's only event if that is wanted, and adds where to `cause`.
     fn record(&mut self, plan: &Plan, cursor: &Cursor<'_>, cause: String) -> String {
         let Factory { program, recorder: Some(recorder), .. } = &self.factory else { return cause };
+        if self.guest.reports.metrics.is_first_pass {
+            return cause;
+        }
         match recorder.save(program, plan, cursor, &mut self.transaction.cells, &cause) {
             Some(file) => format!("{cause}\n  to run it again: wasmill replay {}", file.display()),
             None => cause,

@@ -3,10 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Emit, TimeSpec};
-use crate::batch::Header;
-use crate::json::missing_field;
-use crate::log::excerpt;
-use crate::time::{END_OF_TIME, Millis, NO_TIME, Timestamp, rfc3339};
+use crate::time::{END_OF_TIME, Millis, NO_TIME, Timestamp};
 
 /// How often a watermark that follows the wall clock is raised while no records come.
 const CLOCK_TICK: Millis = Millis(50);
@@ -35,6 +32,31 @@ impl Generator {
         self.watermark = self.watermark.max(watermark.min(END_OF_TIME - 1));
     }
 
+    /// Whether a record of this time is, or at the next rise would be, behind the watermark.
+    #[inline]
+    pub(super) fn has_passed(&self, time: Timestamp) -> bool {
+        time <= self.watermark.max(self.earned)
+    }
+
+    /// Takes a record's time. `marker` is the JSON of its marker field.
+    #[inline]
+    pub(super) fn take(&mut self, spec: &TimeSpec, time: Timestamp, marker: Option<&[u8]>) {
+        let earned = time - spec.delay().0 - 1;
+        match spec.emit {
+            Emit::Records(every) => {
+                self.earned = self.earned.max(earned);
+                self.records_since += 1;
+                if self.records_since >= every {
+                    self.records_since = 0;
+                    self.catch_up();
+                }
+            }
+            Emit::Interval(_) => self.earned = self.earned.max(earned),
+            Emit::Marker(_) if !matches!(marker, None | Some(b"false" | b"null")) => self.raise(earned),
+            Emit::Marker(_) | Emit::Guest => {}
+        }
+    }
+
     /// Gives the watermark that it has held back, since no record will come to prompt it.
     pub fn catch_up(&mut self) {
         self.raise(self.earned);
@@ -42,7 +64,7 @@ impl Generator {
 
     /// Raises the watermark as a record of this moment would. Returns when to do so again.
     pub fn follow_clock(&mut self, spec: &TimeSpec, now: Timestamp) -> Timestamp {
-        self.raise(now - spec.max_delay.0 - 1);
+        self.raise(now - spec.delay().0 - 1);
         now + CLOCK_TICK.0
     }
 
@@ -59,78 +81,6 @@ impl Generator {
                 None
             }
             _ => None,
-        }
-    }
-}
-
-/// Stamps the rows of one batch with their times and the watermarks that they meet.
-pub struct Stamper<'a> {
-    /// How.
-    pub spec: &'a mut TimeSpec,
-    /// The input that the rows come from.
-    pub generator: &'a mut Generator,
-    /// The watermark that was already passed on.
-    pub floor: Timestamp,
-    /// The lowest watermark of the task's other inputs.
-    pub ceiling: Timestamp,
-    /// The wall clock.
-    pub now: Timestamp,
-}
-
-impl Stamper<'_> {
-    /// Stamps a record. `fields` has the JSON text of [`TimeSpec::fields`]. A record that is refused
-    /// leaves the watermark alone.
-    #[inline]
-    pub fn stamp(
-        &mut self,
-        header: &mut Header,
-        record: &[u8],
-        fields: [Option<&[u8]>; 2],
-    ) -> Result<(), String> {
-        header.time = self.time_of(record, fields[0])?;
-        header.watermark = self.generator.watermark.min(self.ceiling).max(self.floor);
-        let (generator, earned) = (&mut *self.generator, header.time - self.spec.max_delay.0 - 1);
-        match self.spec.emit {
-            Emit::Records(every) => {
-                generator.earned = generator.earned.max(earned);
-                generator.records_since += 1;
-                if generator.records_since >= every {
-                    generator.records_since = 0;
-                    generator.catch_up();
-                }
-            }
-            Emit::Interval(_) => generator.earned = generator.earned.max(earned),
-            Emit::Marker(_) if !matches!(fields[1], None | Some(b"false" | b"null")) => {
-                generator.raise(earned)
-            }
-            Emit::Marker(_) | Emit::Guest => {}
-        }
-        Ok(())
-    }
-
-    /// Takes a watermark from the operator's guest.
-    pub fn take_from_guest(&mut self, watermark: Timestamp) {
-        if self.spec.emit == Emit::Guest {
-            self.generator.raise(watermark);
-        }
-    }
-
-    #[inline]
-    fn time_of(&mut self, record: &[u8], text: Option<&[u8]>) -> Result<Timestamp, String> {
-        let Some((path, format)) = &mut self.spec.field else {
-            // The wall clock may step back, and ingestion time must not.
-            return Ok(self.now.max(self.generator.watermark.max(self.floor).saturating_add(1)));
-        };
-        let text = text.ok_or_else(|| format!("no time: {}", missing_field(path, record)))?;
-        let time =
-            format.parse(text).map_err(|why| format!("no time in `{path}` = {}: {why}", excerpt(text)))?;
-        match self.spec.max_ahead {
-            Some(bound) if time > self.now + bound.0 => Err(format!(
-                "the time in `{path}`, {}, is more than {bound} ahead of the wall clock and would make the records \
-                 after it late; if it is right, raise `time.max_ahead` or set it to \"off\"",
-                rfc3339(time)
-            )),
-            _ => Ok(time),
         }
     }
 }

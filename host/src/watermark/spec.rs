@@ -27,8 +27,8 @@ pub enum Emit {
 pub struct TimeSpec {
     /// The field that holds the time, and its form. `None` for ingestion time.
     pub field: Option<(String, TimeFormat)>,
-    /// How far the watermark stays behind the highest time.
-    pub max_delay: Millis,
+    /// How far the watermark stays behind the highest time. With `None` no record may be dropped as late.
+    pub max_delay: Option<Millis>,
     /// How far ahead of the wall clock a record may be.
     pub max_ahead: Option<Millis>,
     /// When the watermark is raised.
@@ -46,7 +46,7 @@ impl TimeSpec {
     pub fn from_manifest(node: &Table<'_>, is_source: bool, has_guest: bool) -> Option<Self> {
         let mut spec = Self {
             field: None,
-            max_delay: Millis(0),
+            max_delay: Some(Millis(0)),
             max_ahead: Some(DEFAULT_MAX_AHEAD),
             emit: Emit::Records(1),
             idle_timeout: None,
@@ -68,16 +68,16 @@ impl TimeSpec {
         }
         let time = node.table("time")?;
         let (field, format) = (time.required("field"), TimeFormat::from_manifest(&time));
-        spec.max_delay = time.optional("max_delay").map_or(Millis(0), |NonNegative(delay)| delay);
+        spec.max_delay = time.optional("max_delay").map(|NonNegative(delay)| delay);
         match time.item("max_ahead").map(|item| &item.value) {
             None => {}
             Some(Value::Text(text)) if text == "off" => spec.max_ahead = None,
             Some(_) => spec.max_ahead = time.optional("max_ahead").map(|NonNegative(bound)| bound),
         }
         spec.emit = read_emit(&time, has_guest && !is_source).unwrap_or(Emit::Records(1));
+        spec.idle_timeout =
+            time.optional("idle_timeout").map(|Positive(timeout): Positive<Millis>| timeout.to_std());
         if is_source {
-            spec.idle_timeout =
-                time.optional("idle_timeout").map(|Positive(timeout): Positive<Millis>| timeout.to_std());
             spec.max_drift = time.optional("max_drift").map(|NonNegative(drift)| drift);
             spec.follow_clock = time.optional("follow_clock").unwrap_or(false);
             if spec.follow_clock && !time.has("idle_timeout") {
@@ -86,6 +86,12 @@ impl TimeSpec {
         }
         spec.field = Some((field?, format));
         Some(spec)
+    }
+
+    /// How far the watermark stays behind the highest time, at the least.
+    #[inline]
+    pub fn delay(&self) -> Millis {
+        self.max_delay.unwrap_or_default()
     }
 
     /// The paths that stamping reads: the time's, and then the marker's.

@@ -1,14 +1,23 @@
-//! What a split knows of one of its files.
+//! What a source knows of one of its files.
 
-use super::listing::live_name;
-use super::open::{Handle, Stamp};
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::open::{Handle, OpenFiles, Stamp};
+use crate::batch::{Batch, Row};
+use crate::format::LocalTimes;
 use crate::format::read::{Progress, Reader};
+
+/// Once a file has grown, opening it again reads all of it. So one of this size stays open while it may grow.
+const LARGE: u64 = 64 << 20;
 
 /// One file. A split's position is the list of those that it has started.
 pub struct Entry {
     pub name: String,
     /// The name that it had, if it was rotated away from that.
     pub rotated_from: Option<String>,
+    /// The split that reads it, once it has been given to one.
+    pub split: Option<Arc<str>>,
     /// The file as it was when it was opened, or last ran dry.
     pub stamp: Stamp,
     /// Whether all that it held then was read.
@@ -19,10 +28,10 @@ pub struct Entry {
     pub standing: Standing,
     /// The number of its name in origins, once it has one.
     pub place: Option<u32>,
+    /// The records that were read, and wait for earlier ones of other files.
+    pub waiting: Waiting,
+    pub local_times: LocalTimes,
 }
-
-/// What a checkpoint holds of an entry: its first five fields.
-type Stored<Name, Place> = (Name, Option<Name>, Stamp, bool, Place);
 
 /// What is known of a file's whereabouts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,34 +41,66 @@ pub enum Standing {
     Known,
     /// Its inode holds other text now.
     Rewritten,
-    /// It is open, but has no name within reach.
-    Gone,
+    /// It has had no name within reach since then. It may still be open.
+    Gone(Instant),
+}
+
+/// The rows of a batch from number `next` on.
+#[derive(Clone, Default)]
+pub struct Waiting {
+    pub batch: Batch,
+    pub next: usize,
+}
+
+impl Waiting {
+    #[inline]
+    pub fn first(&self) -> Option<Row<'_>> {
+        (self.next < self.batch.len()).then(|| self.batch.row(self.next))
+    }
 }
 
 impl Entry {
     pub fn new(name: String, stamp: Stamp) -> Self {
-        Self { standing: Standing::Listed, ..Self::restored((name, None, stamp, false, Progress::default())) }
-    }
-
-    pub fn restored((name, rotated_from, stamp, drained, progress): Stored<String, Progress>) -> Self {
         Self {
             name,
-            rotated_from,
+            rotated_from: None,
+            split: None,
             stamp,
-            drained,
-            progress,
+            drained: false,
+            progress: Progress::default(),
             open: None,
-            standing: Standing::Known,
+            standing: Standing::Listed,
             place: None,
+            waiting: Waiting::default(),
+            local_times: LocalTimes::default(),
         }
     }
 
-    pub fn stored(&self) -> Stored<&str, &Progress> {
-        (&self.name, self.rotated_from.as_deref(), self.stamp, self.drained, self.progress())
+    /// The same file at the same point, for another reader.
+    pub fn fork(&self) -> Self {
+        Self {
+            name: self.name.clone(),
+            rotated_from: self.rotated_from.clone(),
+            split: self.split.clone(),
+            progress: self.progress().clone(),
+            open: None,
+            place: None,
+            waiting: self.waiting.clone(),
+            ..*self
+        }
     }
 
     pub fn progress(&self) -> &Progress {
         self.open.as_ref().map_or(&self.progress, |open| open.1.progress())
+    }
+
+    /// Whether all its records so far have been handed on.
+    pub fn is_finished(&self) -> bool {
+        self.drained && self.waiting.first().is_none()
+    }
+
+    pub fn is_gone(&self) -> bool {
+        matches!(self.standing, Standing::Gone(_))
     }
 
     /// How many of the file's bytes have been read.
@@ -71,19 +112,24 @@ impl Entry {
         }
     }
 
+    /// Whether a followed file is open for no reason. The last one of a split is likely to grow however long it
+    /// has rested, and while it is open it can be read to its end wherever it is moved.
+    pub fn is_quiet(&self, is_last: bool, open_files: &OpenFiles) -> bool {
+        let Some((_, reader)) = self.open.as_deref().filter(|_| self.drained) else { return false };
+        let is_large = self.stamp.len > LARGE;
+        let is_live = is_last || (is_large && self.rotated_from.is_none());
+        let may_grow = is_live && !self.is_gone() && !reader.is_compressed();
+        (open_files.are_many() && !is_large) || (!may_grow && self.stamp.has_settled())
+    }
+
     pub fn close(&mut self) {
-        self.progress = self.progress().clone();
-        self.open = None;
+        if let Some(open) = self.open.take() {
+            self.progress = open.1.progress().clone();
+        }
     }
 
     /// The name that gives its format and its place in the order.
     pub fn first_name(&self) -> &str {
         self.rotated_from.as_ref().unwrap_or(&self.name)
-    }
-
-    /// Whether rotation could give it the name `name`.
-    pub fn may_rotate_to(&self, name: &str) -> bool {
-        let own = self.first_name();
-        live_name(name).is_some_and(|live| live == own || Some(live) == live_name(own))
     }
 }

@@ -9,7 +9,91 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::open::Stamp;
 use crate::log::{excerpt, suggestion};
+
+/// A source's `path`.
+pub struct Paths {
+    patterns: Vec<Pattern>,
+    /// Where relative names start.
+    folder: PathBuf,
+    text: String,
+}
+
+impl Paths {
+    pub fn new(folder: &Path, texts: Vec<String>) -> Result<Self> {
+        let folder = std::path::absolute(folder.join("."))?.components().collect::<PathBuf>();
+        let text = texts.join(", ");
+        let patterns =
+            texts.into_iter().map(|text| Pattern::new(folder.clone(), text)).collect::<Result<_>>()?;
+        Ok(Self { patterns, folder, text })
+    }
+
+    pub fn patterns(&self) -> &[Pattern] {
+        &self.patterns
+    }
+
+    /// As it was written, with commas between the items of a list.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Where the file of this name is.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.join(name)
+    }
+
+    /// The number of the first pattern that would have a file of this name.
+    pub fn place_of(&self, name: &str) -> Option<usize> {
+        self.patterns.iter().position(|pattern| pattern.covers(name))
+    }
+
+    /// What orders a file before its name does.
+    pub fn rank(&self, name: &str) -> Option<usize> {
+        (self.patterns.len() > 1).then(|| self.place_of(name))?
+    }
+
+    /// The name that a listing now gives a file that an earlier `path` named so.
+    pub fn respell(&self, name: &str) -> String {
+        let pattern = &self.patterns[self.rank(name).unwrap_or(0)];
+        pattern.name(&self.path(name).components().collect::<PathBuf>()).unwrap_or_else(|_| name.to_owned())
+    }
+
+    /// Its files, each once, in no order.
+    pub fn list(&self) -> Result<Vec<(String, Stamp)>> {
+        let mut found = Vec::new();
+        self.patterns.iter().try_for_each(|pattern| pattern.find(&mut found))?;
+        Ok(without_links(found))
+    }
+
+    /// The names of everything in the folder of the file `name`.
+    pub fn neighbours(&self, name: &str) -> Vec<String> {
+        neighbours(&self.folder, name)
+    }
+}
+
+struct Found<Name> {
+    name: Name,
+    stamp: Stamp,
+    is_link: bool,
+}
+
+/// Keeps one name of each file: the first that is no symbolic link, or else the first.
+fn without_links(mut found: Vec<Found<String>>) -> Vec<(String, Stamp)> {
+    found.sort_by_key(|file| file.is_link);
+    let mut inodes = HashSet::new();
+    found
+        .into_iter()
+        .filter(|file| inodes.insert(file.stamp.inode()))
+        .map(|file| (file.name, file.stamp))
+        .collect()
+}
+
+fn neighbours(folder: &Path, name: &str) -> Vec<String> {
+    let parent = Path::new(name).parent().unwrap_or(Path::new(""));
+    let entries = fs::read_dir(folder.join(parent)).into_iter().flatten().flatten();
+    entries.filter_map(|entry| parent.join(entry.file_name()).into_os_string().into_string().ok()).collect()
+}
 
 /// A file, a folder or a glob.
 pub struct Pattern {
@@ -27,10 +111,9 @@ const GLOB_OPTIONS: glob::MatchOptions = glob::MatchOptions {
 };
 
 impl Pattern {
-    pub fn new(folder: &Path, text: String) -> Result<Self> {
+    fn new(folder: PathBuf, text: String) -> Result<Self> {
         ensure!(!text.is_empty(), "the path is empty");
         ensure!(!text.contains("://"), "expected a local file, folder or glob");
-        let folder = std::path::absolute(folder.join("."))?.components().collect::<PathBuf>();
         let glob = if text.contains(['*', '?', '[']) && !folder.join(&text).exists() {
             let start = glob::Pattern::escape(&folder.to_string_lossy());
             let whole: PathBuf = Path::new(&start).join(&text).components().collect();
@@ -49,8 +132,7 @@ impl Pattern {
         &self.text
     }
 
-    /// Where the file of this name is.
-    pub fn path(&self, name: &str) -> PathBuf {
+    fn path(&self, name: &str) -> PathBuf {
         self.folder.join(name)
     }
 
@@ -61,18 +143,24 @@ impl Pattern {
     }
 
     /// Whether a file of this name would be one of its files.
-    pub fn covers(&self, name: &str) -> bool {
+    fn covers(&self, name: &str) -> bool {
         let path = self.path(name);
         match &self.glob {
             Some(glob) => {
                 name != self.text && path.ancestors().any(|path| glob.matches_path_with(path, GLOB_OPTIONS))
             }
-            None => path.starts_with(self.path(&self.text)) && !path.is_dir(),
+            None => path.starts_with(self.path(&self.text)),
         }
     }
 
-    /// The names of its files, sorted.
-    pub fn list(&self) -> Result<Vec<String>> {
+    /// Its files, each once, in no order.
+    pub fn list(&self) -> Result<Vec<(String, Stamp)>> {
+        let mut found = Vec::new();
+        self.find(&mut found)?;
+        Ok(without_links(found))
+    }
+
+    fn find(&self, named: &mut Vec<Found<String>>) -> Result<()> {
         let (mut found, mut folders) = (Vec::new(), HashSet::new());
         match &self.glob {
             Some(glob) => {
@@ -84,35 +172,26 @@ impl Pattern {
                 }
             }
             None => match metadata(&self.path(&self.text))? {
-                Some(kind) if kind.is_file() => return Ok(vec![self.text.clone()]),
-                Some(kind) if !kind.is_dir() => {
+                Some(kind) if !kind.is_dir() && !kind.is_file() => {
                     bail!(
                         "{} is not a regular file; pipe it into a source with `type = \"stdin\"`",
                         self.text
                     )
                 }
-                _ => walk(self.path(&self.text), &mut found, &mut folders)?,
+                _ => walk(self.path(&self.text).components().collect(), &mut found, &mut folders)?,
             },
         }
-        let is_absolute = Path::new(&self.text).is_absolute();
-        let name = |path: &PathBuf| {
-            let name = path.strip_prefix(&self.folder).ok().filter(|_| !is_absolute).unwrap_or(path).to_str();
-            name.map(str::to_owned)
-                .with_context(|| format!("the name of {path:?} is not UTF-8; rename the file"))
-        };
-        let mut names = found.iter().map(name).collect::<Result<Vec<_>>>()?;
-        names.sort_unstable();
-        names.dedup();
-        Ok(names)
+        for Found { name, stamp, is_link } in found {
+            named.push(Found { name: self.name(&name)?, stamp, is_link });
+        }
+        Ok(())
     }
 
-    /// The names of everything in the folder of the file `name`.
-    pub fn neighbours(&self, name: &str) -> Vec<String> {
-        let parent = Path::new(name).parent().unwrap_or(Path::new(""));
-        let entries = fs::read_dir(self.folder.join(parent)).into_iter().flatten().flatten();
-        entries
-            .filter_map(|entry| parent.join(entry.file_name()).into_os_string().into_string().ok())
-            .collect()
+    /// The name of the file at the absolute `path`.
+    fn name(&self, path: &Path) -> Result<String> {
+        let is_absolute = Path::new(&self.text).is_absolute();
+        let name = path.strip_prefix(&self.folder).ok().filter(|_| !is_absolute).unwrap_or(path).to_str();
+        name.map(str::to_owned).with_context(|| format!("the name of {path:?} is not UTF-8; rename the file"))
     }
 
     /// Says why it has no files.
@@ -124,7 +203,7 @@ impl Pattern {
         if self.path(text).is_dir() {
             return format!("the folder {text} has no files; {wait}");
         }
-        let nearest = excerpt(suggestion(text, self.neighbours(text)).as_bytes());
+        let nearest = excerpt(suggestion(text, neighbours(&self.folder, text)).as_bytes());
         format!("{} does not exist{nearest}", self.path(text).display())
     }
 }
@@ -144,9 +223,11 @@ fn is_data(name: &[u8]) -> bool {
 }
 
 /// Adds the file at `path`, or those under it.
-fn walk(path: PathBuf, found: &mut Vec<PathBuf>, folders: &mut HashSet<(u64, u64)>) -> Result<()> {
-    match metadata(&path)? {
-        Some(kind) if kind.is_file() => found.push(path),
+fn walk(path: PathBuf, found: &mut Vec<Found<PathBuf>>, folders: &mut HashSet<(u64, u64)>) -> Result<()> {
+    let own = fs::symlink_metadata(&path).ok().filter(|kind| !kind.is_symlink());
+    let is_link = own.is_none();
+    match own.map_or_else(|| metadata(&path), |kind| Ok(Some(kind)))? {
+        Some(kind) if kind.is_file() => found.push(Found { name: path, stamp: Stamp::of(&kind), is_link }),
         // Links may lead to one folder twice, or in a circle.
         Some(kind) if kind.is_dir() && folders.insert((kind.dev(), kind.ino())) => {
             let entries = match fs::read_dir(&path).and_then(Iterator::collect::<Result<Vec<_>, _>>) {
@@ -162,43 +243,4 @@ fn walk(path: PathBuf, found: &mut Vec<PathBuf>, folders: &mut HashSet<(u64, u64
         _ => {}
     }
     Ok(())
-}
-
-/// A file's name before it was compressed.
-pub fn unpacked(name: &str) -> &str {
-    name.strip_suffix(".gz").or_else(|| name.strip_suffix(".zst")).unwrap_or(name)
-}
-
-/// The name that rotation made this one from: `app.log` for `app.log.2.gz` or `app.log-20240101`.
-pub fn live_name(name: &str) -> Option<&str> {
-    let unpacked = unpacked(name);
-    let stem = unpacked.trim_end_matches(|c: char| c.is_ascii_digit() || ".-_".contains(c));
-    let live = match unpacked[stem.len()..].find(['.', '-', '_']) {
-        Some(at) => &unpacked[..stem.len() + at],
-        None => unpacked.strip_suffix(".old").unwrap_or(unpacked),
-    };
-    (live != name && !live.is_empty() && !live.ends_with('/')).then_some(live)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn rotated_names_lead_back_to_the_live_one() {
-        for name in [
-            "a1.log.1",
-            "a1.log.12.gz",
-            "a1.log-20240101.zst",
-            "a1.log.2024-01-01_10",
-            "a1.log.old",
-            "a1.log.gz",
-        ] {
-            assert_eq!(live_name(name), Some("a1.log"), "{name}");
-        }
-        assert_eq!(live_name("web2.1"), Some("web2"));
-        for name in ["a1.log", "2024-01-01.csv", "in/.1", "web2"] {
-            assert_eq!(live_name(name), None, "{name}");
-        }
-    }
 }

@@ -1,116 +1,117 @@
-//! The `file` source: a file, a folder or a glob, read once or followed.
+//! The `file` source: files, folders and globs, read once or followed.
+//!
+//! `listing` finds the files of `path`, `tracking` knows each of them through renames and copies, `catalog` gives
+//! them to splits, and `sequence` reads the files of one split.
 
+mod catalog;
 mod entry;
+mod files;
+mod heads;
 mod listing;
+mod names;
 mod open;
+mod position;
 mod sequence;
 mod tracking;
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use parking_lot::Mutex;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use self::listing::{Pattern, live_name};
+use self::catalog::Catalog;
+use self::entry::Entry;
+use self::files::Files;
+use self::listing::Paths;
+use self::open::OpenFiles;
 use self::sequence::Sequence;
+use crate::checkpoint::{SplitState, SplitStatus};
 use crate::format::read::{Format, Settings};
-use crate::log::excerpt;
 use crate::manifest::Table;
 use crate::plan::Shape;
 use crate::source::{SourceFactory, Split, SplitContext};
 
 /// Reads a `file` source's table.
 pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn SourceFactory>> {
-    let path = table.required::<String>("path");
+    let texts = table.required::<Vec<String>>("path");
     let follow = table.optional("follow").unwrap_or(false);
     let any_order = table.choice("order", &[("name", false), ("any", true)]).unwrap_or(false);
-    let implied = path.as_deref().and_then(Format::of_file);
+    let mut formats = texts.iter().flatten().map(|text| Format::of_file(text));
+    let implied = formats.next().flatten().filter(|&first| formats.all(|other| other == Some(first)));
     let settings = Arc::new(Settings::from_manifest(table, implied));
-    let pattern = Pattern::new(table.folder(), path?).map_err(|error| table.problem("path", error)).ok()?;
+    let paths = Paths::new(table.folder(), texts?).map_err(|error| table.problem("path", error)).ok()?;
     // Only a glob's own ending holds for all the files that it matches.
-    let format = settings.format.or(implied.filter(|_| pattern.fixes_ending()));
+    let format = settings.format.or(implied.filter(|_| paths.patterns().iter().all(|it| it.fixes_ending())));
     shape.validates_json = format.is_none_or(|format| format == Format::Json);
-    shape.summary = pattern.text().to_owned();
-    let files = Files { pattern, follow, any_order, settings, groups: Mutex::default() };
-    files.check(table.has("format")).map_err(|error| table.problem("path", error)).ok()?;
-    Some(Box::new(Arc::new(files)))
+    shape.summary = paths.text().to_owned();
+    let files = Arc::new(Files { paths, follow, any_order, settings, open: OpenFiles::default() });
+    check(&files, table.has("format")).map_err(|error| table.problem("path", error)).ok()?;
+    let catalog = Mutex::new(Arc::new(Catalog::new(files.clone(), Vec::new())));
+    Some(Box::new(FileSource { files, catalog }))
 }
 
-/// What a source's splits share.
-struct Files {
-    pattern: Pattern,
-    follow: bool,
-    any_order: bool,
-    settings: Arc<Settings>,
-    /// With `order = "any"`, each split's files: one, and the copies that rotation has made of it.
-    groups: Mutex<BTreeMap<String, Vec<String>>>,
-}
-
-impl Files {
-    fn check(&self, has_format: bool) -> Result<()> {
-        let mut names = self.pattern.list()?;
+fn check(files: &Files, has_format: bool) -> Result<()> {
+    for pattern in files.paths.patterns() {
+        let mut names: Vec<_> = pattern.list()?.into_iter().map(|(name, _)| name).collect();
         if names.is_empty() {
-            ensure!(self.follow, "{}", self.pattern.why_empty());
-            names.extend(self.pattern.fixes_ending().then(|| self.pattern.text().to_owned()));
+            ensure!(files.follow, "{}", pattern.why_empty());
+            names.extend(pattern.fixes_ending().then(|| pattern.text().to_owned()));
         }
-        names.iter().filter(|_| !has_format).try_for_each(|name| self.format_of(name).map(drop))
+        names.iter().filter(|_| !has_format).try_for_each(|name| files.format_of(name).map(drop))?;
     }
+    Ok(())
+}
 
-    fn format_of(&self, name: &str) -> Result<Format> {
-        self.settings.format.or_else(|| Format::of_file(name)).with_context(|| {
-            format!(
-                "the name of {} does not give its format; set `format` to \"jsonl\", \"csv\" or \"lines\", or leave \
-                 the file out of `path`",
-                excerpt(name.as_bytes())
-            )
-        })
-    }
+struct FileSource {
+    files: Arc<Files>,
+    /// That of the newest attempt. The threads of an earlier one may still be reading.
+    catalog: Mutex<Arc<Catalog>>,
+}
 
-    /// The files of a split, in name order.
-    fn list(&self, split: &str) -> Result<Vec<String>> {
-        if self.any_order {
-            Ok(self.groups.lock().get(split).cloned().unwrap_or_default())
-        } else {
-            self.pattern.list()
-        }
+impl FileSource {
+    fn catalog(&self) -> Arc<Catalog> {
+        self.catalog.lock().clone()
     }
 }
 
-impl SourceFactory for Arc<Files> {
-    fn splits(&self, unfinished: &[String]) -> Result<Vec<String>> {
-        if !self.any_order {
-            return Ok(vec![self.pattern.text().to_owned()]);
+impl SourceFactory for FileSource {
+    fn splits(&self) -> Result<Vec<String>> {
+        let catalog = self.catalog();
+        catalog.poll()?;
+        Ok(catalog.splits())
+    }
+
+    fn resume(&self, name: &str, stored: Vec<SplitState>) -> Result<Vec<SplitState>> {
+        // The end of time has been passed on, so there is no reading on.
+        if !stored.is_empty() && stored.iter().all(|split| split.status == SplitStatus::Ended) {
+            return Ok(stored);
         }
-        let names = self.pattern.list()?;
-        // A split that is missing here stops the job, as it must after a change of `path` or `order`.
-        let mut known: BTreeSet<_> =
-            unfinished.iter().filter(|name| self.pattern.covers(name)).cloned().collect();
-        known.extend(self.groups.lock().keys().cloned());
-        let mut groups: BTreeMap<_, _> =
-            known.iter().map(|name| (name.clone(), vec![name.clone()])).collect();
-        for name in names.into_iter().filter(|name| !known.contains(name)) {
-            // A file's name sorts before those of its copies.
-            let split = live_name(&name).filter(|live| groups.contains_key(*live)).unwrap_or(&name);
-            groups.entry(split.to_owned()).or_default().push(name);
-        }
-        let splits = groups.keys().cloned().collect();
-        *self.groups.lock() = groups;
+        // Followed and merged files stay open. If this fails, so does the open that meets the limit.
+        let limit = getrlimit(Resource::Nofile);
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+        let (catalog, splits) = Catalog::resume(self.files.clone(), name, &stored)?;
+        *self.catalog.lock() = Arc::new(catalog);
         Ok(splits)
     }
 
     fn rediscover_every(&self) -> Option<Duration> {
-        (self.follow && self.any_order).then_some(Duration::from_millis(500))
+        (self.files.follow && self.files.any_order).then_some(Duration::from_millis(500))
     }
 
-    fn open(&self, split: &str, position: Option<&[u8]>, cx: &SplitContext) -> Result<Box<dyn Split>> {
-        if self.follow {
-            // Followed files stay open. If this fails, so does the open that meets the limit.
-            let limit = getrlimit(Resource::Nofile);
-            let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
-        }
-        Ok(Box::new(Sequence::new(self.clone(), split, position, cx)?))
+    /// The catalog has had the split's position since [`SourceFactory::resume`].
+    fn open(&self, split: &str, _: Option<&[u8]>, cx: &SplitContext) -> Result<Box<dyn Split>> {
+        Ok(Box::new(Sequence::new(self.catalog(), split, cx)))
+    }
+
+    fn is_finite(&self) -> bool {
+        !self.files.follow
+    }
+
+    fn preview(&self, split: &str, cx: &SplitContext) -> Result<Box<dyn Split>> {
+        let entries = self.catalog().group(split).lock().entries.iter().map(Entry::fork).collect();
+        let cx = SplitContext { places: Arc::default(), ..cx.clone() };
+        Ok(Box::new(Sequence::new(Arc::new(Catalog::new(self.files.clone(), entries)), split, &cx)))
     }
 }

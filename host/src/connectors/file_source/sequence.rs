@@ -1,161 +1,238 @@
-//! A split made of files, which are read one after another and, if followed, again and again.
+//! A split made of files. They are merged by time if the source has one, and otherwise read one after another.
 
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
+use parking_lot::Mutex;
 
-use super::Files;
-use super::entry::{Entry, Standing};
-use super::tracking::Tracker;
-use crate::batch::Batch;
+use super::catalog::{Catalog, Group};
+use super::entry::{Entry, Standing, Waiting};
+use super::files::Files;
+use crate::batch::{Batch, Header, Origin, Row};
 use crate::format::read::{Format, Step};
 use crate::log::excerpt;
-use crate::source::{Extent, Remaining, Split, SplitContext};
+use crate::source::{Extent, Places, Remaining, Split, SplitContext};
+use crate::time::{NO_TIME, Timestamp};
+use crate::watermark::RecordTimes;
 
-/// The form of a position.
-const VERSION: u8 = 1;
-/// How often followed files are looked at, unless there are too many for that.
-const POLL: Duration = Duration::from_millis(100);
-/// A file that has a successor is taken to be complete when it has been left alone for this long.
-const SETTLED: Duration = Duration::from_secs(5);
+/// One call reads from so many files at most.
+const MOST_READS: usize = 64;
+/// A merge reads so many rows of a file to learn when it starts.
+const FIRST_ROWS: usize = 4;
+/// After that it shares so many rows out among the files that are open, within these bounds for each.
+const MERGED_ROWS: usize = 16 << 10;
+const ROWS_PER_FILE: (usize, usize) = (256, 1024);
 
 pub struct Sequence {
-    tracker: Tracker,
-    /// The entry whose turn it is.
-    turn: usize,
-    /// Whether that entry's last line is taken as it is.
-    settled: bool,
-    next_scan: Instant,
+    catalog: Arc<Catalog>,
+    group: Arc<Mutex<Group>>,
+    places: Arc<Places>,
+    times: Option<RecordTimes>,
+    /// The entries that may have records, each with the time of its next one. That is `NO_TIME` until the record
+    /// has been read, and where there is no merge.
+    queue: BinaryHeap<Reverse<(Timestamp, usize)>>,
+    extent: Extent,
 }
 
 impl Sequence {
-    pub fn new(files: Arc<Files>, split: &str, position: Option<&[u8]>, cx: &SplitContext) -> Result<Self> {
-        let entries = match position {
-            None => Vec::new(),
-            Some(position) => position
-                .strip_prefix(&[VERSION])
-                .and_then(|stored| postcard::from_bytes::<Vec<_>>(stored).ok())
-                .map(|stored| stored.into_iter().map(Entry::restored).collect())
-                .with_context(|| {
-                    format!("the stored position of {split} is not that of a file in this release")
-                })?,
-        };
-        let mut tracker = Tracker { files, split: split.to_owned(), cx: cx.clone(), entries };
-        tracker.scan(true)?;
-        Ok(Self { tracker, turn: 0, settled: false, next_scan: Instant::now() })
-    }
-
-    fn scan(&mut self) -> Result<()> {
-        let start = Instant::now();
-        self.tracker.scan(false)?;
-        (self.turn, self.settled) = (0, false);
-        self.next_scan = start + POLL.max(start.elapsed() * 20);
-        Ok(())
-    }
-
-    /// Opens the file whose turn it is, and returns whether it is the one that was expected.
-    fn open(&mut self) -> Result<bool> {
-        let entry = &self.tracker.entries[self.turn];
-        if entry.open.is_some() {
-            return Ok(true);
+    pub fn new(catalog: Arc<Catalog>, split: &str, cx: &SplitContext) -> Self {
+        Self {
+            group: catalog.group(split),
+            places: catalog.places.get_or_init(|| cx.places.clone()).clone(),
+            catalog,
+            times: cx.times.clone(),
+            queue: BinaryHeap::new(),
+            extent: Extent::default(),
         }
-        let open = self.tracker.resume(entry, &entry.name)?;
-        let Some(now) = self.tracker.stamp(&entry.name)?.filter(|now| now.id == entry.stamp.id) else {
-            return Ok(false);
-        };
-        let entry = &mut self.tracker.entries[self.turn];
-        match open {
-            Some(_) => (entry.open, entry.stamp, entry.standing) = (open, now, Standing::Known),
-            None => entry.standing = Standing::Rewritten,
-        }
-        Ok(entry.open.is_some())
     }
 
-    /// Whether the unfinished last line of the file whose turn it is will stay as it is.
-    fn has_settled(&self) -> Result<bool> {
-        let (entry, later) = (&self.tracker.entries[self.turn], &self.tracker.entries[self.turn + 1..]);
+    fn enqueue(&mut self, entries: &[Entry], index: usize) {
+        let entry = &entries[index];
+        if !entry.is_finished() {
+            self.queue.push(Reverse((entry.waiting.first().map_or(NO_TIME, |row| row.header.time), index)));
+        }
+    }
+
+    /// Adds the next records to `batch`. Returns false if a file is not the one that was expected.
+    fn advance(&mut self, entries: &mut [Entry], batch: &mut Batch, max_rows: usize) -> Result<bool> {
+        let mut reads = 0;
+        while reads < MOST_READS
+            && !batch.is_full(max_rows)
+            && let Some(Reverse((_, index))) = self.queue.pop()
+        {
+            let next = self.queue.peek().map(|next| next.0);
+            let step = if entries[index].waiting.first().is_some() {
+                self.hand_on(&mut entries[index], batch, max_rows, |time| {
+                    next.is_none_or(|next| (time, index) < next)
+                });
+                Some(Step::More)
+            } else if self.times.is_some() && next.is_some() {
+                reads += 1;
+                self.read_ahead(entries, index, batch)?
+            } else {
+                reads = MOST_READS;
+                // Rows that were scanned and rows that were not go in separate batches.
+                if batch.is_empty() {
+                    self.read_file(entries, index, batch, max_rows)?
+                } else {
+                    Some(Step::More)
+                }
+            };
+            let Some(step) = step else { return Ok(false) };
+            if step == Step::More || entries[index].waiting.first().is_some() {
+                self.enqueue(entries, index);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Moves an entry's waiting records to `batch`, for as long as `is_next` holds for their times.
+    #[inline]
+    fn hand_on(
+        &self,
+        entry: &mut Entry,
+        batch: &mut Batch,
+        max_rows: usize,
+        is_next: impl Fn(Timestamp) -> bool,
+    ) {
+        let place = self.place(entry);
+        while let Some(row) =
+            entry.waiting.first().filter(|row| is_next(row.header.time) && !batch.is_full(max_rows))
+        {
+            let header = Header { origin: Origin { place, ..row.header.origin }, ..*row.header };
+            batch.push_scanned(Row { header: &header, ..row });
+            entry.waiting.next += 1;
+        }
+        if entry.is_finished() {
+            entry.waiting = Waiting::default();
+        }
+    }
+
+    /// Reads records of a file that are to wait for their turn. Its bad records go to `batch` at once.
+    fn read_ahead(&mut self, entries: &mut [Entry], index: usize, batch: &mut Batch) -> Result<Option<Step>> {
+        let is_first = entries[index].progress().offset() == 0;
+        let share = MERGED_ROWS / self.catalog.files.open.count().max(1);
+        let rows = if is_first { FIRST_ROWS } else { share.clamp(ROWS_PER_FILE.0, ROWS_PER_FILE.1) };
+        let mut ahead = std::mem::take(&mut entries[index].waiting).batch;
+        ahead.clear();
+        let step = self.read_file(entries, index, &mut ahead, rows)?;
+        let entry = &mut entries[index];
+        if let Some(times) = &mut self.times {
+            times.read(&mut ahead, &mut entry.local_times, jiff::Timestamp::now().as_millisecond());
+        }
+        batch.bad.append(&mut ahead.bad);
+        entry.waiting = Waiting { batch: ahead, next: 0 };
+        // A compressed file is opened again by unpacking all that was read of it.
+        let is_cheap = entry.progress().is_plain() && !entry.is_gone();
+        let waits_long = is_first && self.queue.len() > MOST_READS && !entry.is_gone();
+        if waits_long || (is_cheap && self.catalog.files.open.are_many()) {
+            entry.close();
+        }
+        Ok(step)
+    }
+
+    fn place(&self, entry: &mut Entry) -> u32 {
+        *entry.place.get_or_insert_with(|| self.places.add(&entry.name))
+    }
+
+    /// Reads from one file, unless it is not the one that was expected.
+    fn read_file(
+        &mut self,
+        entries: &mut [Entry],
+        index: usize,
+        batch: &mut Batch,
+        max_rows: usize,
+    ) -> Result<Option<Step>> {
+        let (files, is_last) = (&*self.catalog.files, index + 1 == entries.len());
+        let entry = &mut entries[index];
+        let done = entry.done();
+        if entry.open.is_none() && !open(files, entry)? {
+            return Ok(None);
+        }
+        let place = self.place(entry);
+        // JSON shows by itself whether it is complete.
         let is_superseded = entry.rotated_from.is_some()
-            // JSON shows by itself whether it is complete.
-            || (!later.is_empty() && self.tracker.files.format_of(entry.first_name())? != Format::Json);
-        Ok(is_superseded && entry.stamp.age() >= SETTLED)
-    }
-
-    /// Reads from the file whose turn it is, and ends its turn when it has nothing more.
-    fn read_file(&mut self, batch: &mut Batch, max_rows: usize) -> Result<()> {
-        let is_last = self.turn + 1 == self.tracker.entries.len();
-        let entry = &mut self.tracker.entries[self.turn];
-        let Some((handle, reader)) = entry.open.as_deref_mut() else { return Ok(()) };
-        let place = *entry.place.get_or_insert_with(|| self.tracker.cx.places.add(&entry.name));
+            || (!is_last && files.format_of(entry.first_name())? != Format::Json);
+        let Some((handle, reader)) = entry.open.as_deref_mut() else { return Ok(None) };
         reader.set_name(&entry.name, place);
         // A followed file that runs dry in this read has given all that it holds now.
-        let stamp = if self.tracker.files.follow { handle.stamp()? } else { entry.stamp };
-        let step = reader
-            .read(batch, max_rows, self.settled)
-            .with_context(|| format!("cannot read {}", excerpt(entry.name.as_bytes())))?;
-        if step == Step::More {
-            return Ok(());
+        let stamp = if files.follow { handle.stamp()? } else { entry.stamp };
+        let cannot = || format!("cannot read {}", excerpt(entry.name.as_bytes()));
+        let mut step = reader.read(batch, max_rows, false).with_context(cannot)?;
+        if step == Step::Dry
+            && reader.is_in_record()
+            && is_superseded
+            && stamp.has_settled()
+            && !handle.is_rewritten()
+        {
+            step = reader.read(batch, max_rows, true).with_context(cannot)?;
         }
-        if handle.is_rewritten() {
-            entry.close();
-            entry.standing = Standing::Rewritten;
-            return self.scan();
+        if step != Step::More {
+            if handle.is_rewritten() {
+                entry.close();
+                entry.standing = Standing::Rewritten;
+                return Ok(None);
+            }
+            entry.drained = step == Step::End || !reader.is_in_record();
+            entry.stamp = stamp;
+            if step == Step::End || entry.is_quiet(is_last, &files.open) {
+                entry.close();
+            }
         }
-        (entry.stamp, entry.drained) = (stamp, step == Step::End || !reader.is_in_record());
-        if step == Step::End || is_quiet(entry, is_last) {
-            entry.close();
-        }
-        self.settled = !entry.drained && !self.settled && self.has_settled()?;
-        self.turn += usize::from(!self.settled);
-        Ok(())
+        self.extent.done = (self.extent.done + entry.done()).saturating_sub(done);
+        Ok(Some(step))
     }
 }
 
-/// Whether a followed file is open for no reason. The last one is likely to grow however long it
-/// has rested, and while it is open it can be read to its end wherever it is moved.
-fn is_quiet(entry: &Entry, is_last: bool) -> bool {
-    let Some((_, reader)) = entry.open.as_deref() else { return false };
-    let may_grow = is_last && entry.standing != Standing::Gone && !reader.is_compressed();
-    entry.drained && !may_grow && entry.stamp.age() >= SETTLED
+/// Opens an entry's file, and returns whether it is the one that was expected.
+fn open(files: &Files, entry: &mut Entry) -> Result<bool> {
+    let open = files.resume(entry, &entry.name)?;
+    let Some(now) = files.stamp(&entry.name)?.filter(|now| now.id == entry.stamp.id) else {
+        return Ok(false);
+    };
+    entry.standing = if open.is_some() { Standing::Known } else { Standing::Rewritten };
+    if open.is_some() {
+        entry.stamp = now;
+    }
+    entry.open = open;
+    Ok(entry.open.is_some())
 }
 
 impl Split for Sequence {
     fn read(&mut self, batch: &mut Batch, max_rows: usize) -> Result<Remaining> {
-        let entries = &self.tracker.entries;
-        self.turn += entries[self.turn..].iter().take_while(|entry| entry.drained).count();
-        if self.turn < entries.len() {
-            if self.open()? {
-                self.read_file(batch, max_rows)?
-            } else {
-                self.scan()?
-            }
-            return Ok(Remaining::More);
+        let follows = self.catalog.files.follow;
+        let wait = if follows { self.catalog.poll()? } else { Duration::ZERO };
+        let shared = self.group.clone();
+        let mut group = shared.lock();
+        if std::mem::take(&mut group.was_scanned) {
+            self.queue.clear();
+            (0..group.entries.len()).for_each(|index| self.enqueue(&group.entries, index));
+            let sum = |size: fn(&Entry) -> u64| group.entries.iter().map(size).sum();
+            self.extent = Extent { done: sum(Entry::done), total: sum(|entry| entry.stamp.len) };
         }
-        if !self.tracker.files.follow {
-            return Ok(Remaining::End);
+        if self.queue.is_empty() {
+            return Ok(match follows {
+                false => Remaining::End,
+                true if self.catalog.files.any_order && group.entries.is_empty() => Remaining::Gone,
+                true => Remaining::Later(Some(wait)),
+            });
         }
-        let wait = self.next_scan.saturating_duration_since(Instant::now());
-        if !wait.is_zero() {
-            return Ok(Remaining::Later(Some(wait)));
+        let is_as_expected = self.advance(&mut group.entries, batch, max_rows)?;
+        drop(group);
+        if !is_as_expected {
+            self.catalog.rescan()?;
         }
-        for (from_end, entry) in self.tracker.entries.iter_mut().rev().enumerate() {
-            if is_quiet(entry, from_end == 0) {
-                entry.close();
-            }
-        }
-        self.scan()?;
-        self.read(batch, max_rows)
+        Ok(Remaining::More)
     }
 
     fn extent(&self) -> Option<Extent> {
-        let sum = |size: fn(&Entry) -> u64| self.tracker.entries.iter().map(size).sum();
-        (!self.tracker.files.follow)
-            .then(|| Extent { done: sum(Entry::done), total: sum(|entry| entry.stamp.len) })
+        (!self.catalog.files.follow).then_some(self.extent)
     }
 
     fn position(&self) -> Result<Vec<u8>> {
-        let started = self.tracker.entries.iter().filter(|entry| entry.standing != Standing::Listed);
-        let started: Vec<_> = started.map(Entry::stored).collect();
-        Ok(postcard::to_extend(&started, vec![VERSION])?)
+        self.catalog.position(&self.group.lock().entries)
     }
 }

@@ -1,221 +1,270 @@
-//! Keeps track of a split's files as they appear, grow, are rotated and go.
+//! Keeps track of a source's files as they appear, grow, are renamed, are compressed and go.
 //!
-//! A file is known by what was read of it, not by its name. One whose name no longer leads to it is
-//! looked for by its inode, then by its content under the old name, then among rotated copies.
+//! A file is known by its inode and by what was read of it, never by its name alone. One whose name no longer
+//! leads to it is looked for by its inode, and then by its text among the files that are new.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
-use std::io::ErrorKind;
-use std::sync::Arc;
-use std::time::Duration;
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::path::Path;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 
-use super::Files;
 use super::entry::{Entry, Standing};
-use super::listing::{live_name, metadata, unpacked};
-use super::open::{Handle, Stamp};
-use crate::format::read::{Bytes, Reader};
+use super::files::Files;
+use super::heads::Heads;
+use super::names::{Rotated, may_rotate, unpacked};
+use super::open::Stamp;
+use crate::format::read::Progress;
 use crate::log::{self, excerpt};
-use crate::source::SplitContext;
 
-/// A new file with a rotated name is left alone for this long, as it may be a copy in the making.
+/// A new file that starts like another is left alone for this long, as it may be a copy in the making.
 const COPYING: Duration = Duration::from_secs(1);
+/// A followed file that has gone is remembered for this long, in case it is on its way to another name.
+const MOVING: Duration = Duration::from_secs(5);
 
-/// The files of one split.
-pub struct Tracker {
-    pub files: Arc<Files>,
-    pub split: String,
-    pub cx: SplitContext,
-    /// In reading order.
-    pub entries: Vec<Entry>,
+/// What one look at the file system came to.
+#[derive(Default)]
+pub struct Changes {
+    /// Whether a file is new or has a new name.
+    pub has_new_names: bool,
+    /// The places that no row will be given any more.
+    pub released: Vec<u32>,
 }
 
-/// Files that belong to no entry yet.
-type Unclaimed = BTreeMap<String, Stamp>;
-
-impl Tracker {
-    pub fn stamp(&self, name: &str) -> Result<Option<Stamp>> {
-        Ok(metadata(&self.files.pattern.path(name))?
-            .filter(|file| file.is_file())
-            .map(|file| Stamp::of(&file)))
+/// Brings `entries` up to date with the file system. At the start, files may have come and gone unseen. After it,
+/// only a followed source takes new files. An error leaves every entry in the list.
+pub fn scan(files: &Files, entries: &mut Vec<Entry>, is_start: bool) -> Result<Changes> {
+    let listed = files.paths.list()?.into_iter().collect();
+    let changes = Changes::default();
+    let mut scan = Scan { files, entries, is_start, listed, unclaimed: BTreeMap::new(), changes };
+    let displaced = scan.claim()?;
+    let watched = scan.look_around(&displaced)?;
+    let lost = scan.relocate(displaced)?;
+    let mut forgotten = HashSet::new();
+    for number in lost {
+        forgotten.extend(scan.give_up(number)?.then_some(number));
     }
-
-    fn handle(&self, name: &str) -> Result<Option<Handle>> {
-        match File::open(self.files.pattern.path(name)) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            other => Ok(Some(Handle::new(other?, self.files.follow))),
-        }
+    let mut numbers = 0..;
+    let dropped = scan.entries.extract_if(.., |_| numbers.next().is_some_and(|it| forgotten.contains(&it)));
+    scan.changes.released.extend(dropped.filter_map(|entry| entry.place));
+    if is_start || files.follow {
+        scan.admit(&watched);
     }
+    Ok(scan.changes)
+}
 
-    fn reader(&self, entry: &Entry, bytes: Bytes) -> Result<Reader> {
-        let format = self.files.format_of(entry.first_name())?;
-        Ok(Reader::new(bytes, format, self.files.settings.clone(), self.cx.fields.clone()))
-    }
+struct Scan<'a> {
+    files: &'a Files,
+    entries: &'a mut Vec<Entry>,
+    is_start: bool,
+    /// The files of `path`.
+    listed: HashMap<String, Stamp>,
+    /// Those of them, and of their neighbours, that belong to no entry yet.
+    unclaimed: BTreeMap<String, Stamp>,
+    changes: Changes,
+}
 
-    /// Opens the file `name` where `entry` stopped, if it is there and holds what was read.
-    pub fn resume(&self, entry: &Entry, name: &str) -> Result<Option<Box<(Handle, Reader)>>> {
-        let resume = || -> Result<_> {
-            let Some(handle) = self.handle(name)? else { return Ok(None) };
-            let reader = handle.resume(entry.progress(), entry.stamp, |bytes| self.reader(entry, bytes))?;
-            Ok(reader.map(|reader| Box::new((handle, reader))))
-        };
-        resume().with_context(|| format!("cannot read {}", excerpt(name.as_bytes())))
-    }
-
-    /// Brings the entries up to date with the file system. With `after_stop`, files may have come
-    /// and gone unseen.
-    pub fn scan(&mut self, after_stop: bool) -> Result<()> {
-        let listed = self.files.list(&self.split)?;
-        let mut displaced = Vec::new();
-        for mut entry in std::mem::take(&mut self.entries) {
-            match (entry.standing, self.stamp(&entry.name)?) {
-                (Standing::Gone, _) => {
-                    let Some(open) = &entry.open else { continue };
-                    entry.drained &= open.0.stamp()? == entry.stamp;
-                    self.entries.push(entry);
-                }
-                (Standing::Listed | Standing::Known, Some(now)) if now.id == entry.stamp.id => {
-                    entry.drained &= now == entry.stamp;
-                    self.entries.push(entry);
-                }
-                _ => displaced.push(entry),
-            }
-        }
-        // Whatever was rotated away from a name after these moments has not been read.
-        let watched = displaced.iter().chain(self.entries.iter().filter(|_| after_stop));
-        let watched = watched.filter(|entry| self.files.follow && entry.rotated_from.is_none());
-        let watched: BTreeMap<_, _> =
-            watched.map(|entry| (entry.name.clone(), entry.stamp.modified_ns)).collect();
-        let mut unclaimed =
-            self.unclaimed(&listed, watched.keys().chain(displaced.iter().map(|entry| &entry.name)))?;
-        // Those whose inodes are still in use go first, so that no other takes one for its copy.
-        let inodes: BTreeMap<_, _> = unclaimed.iter().map(|(name, stamp)| (stamp.id, name.clone())).collect();
-        displaced.sort_by_key(|entry| !inodes.contains_key(&entry.stamp.id));
-        for entry in displaced {
-            let renamed = inodes.get(&entry.stamp.id).filter(|_| entry.standing != Standing::Rewritten);
-            self.relocate(entry, renamed, &listed, &mut unclaimed)?;
-        }
-        for (name, stamp) in unclaimed {
-            let missed = live_name(&name)
-                .filter(|live| watched.get(*live).is_some_and(|&since| stamp.modified_ns > since));
-            let is_listed = listed.binary_search(&name).is_ok();
-            if (missed.is_some() || is_listed)
-                && !self.may_be_copy(&name, missed.is_none() && stamp.age() < COPYING)?
-            {
-                let standing = if missed.is_some() { Standing::Known } else { Standing::Listed };
-                let rotated_from = missed.map(str::to_owned);
-                self.entries.push(Entry { rotated_from, standing, ..Entry::new(name, stamp) });
-            }
-        }
-        self.entries.sort_by(|a, b| {
-            let rank = |entry: &Entry| (entry.rotated_from.is_none(), entry.stamp.modified_ns);
-            a.first_name().cmp(b.first_name()).then(rank(a).cmp(&rank(b)))
-        });
-        Ok(())
-    }
-
-    /// The listed files, and the neighbours of the files `near`, that no entry has.
-    fn unclaimed<'a>(&self, listed: &[String], near: impl Iterator<Item = &'a String>) -> Result<Unclaimed> {
-        let one_a_folder: BTreeMap<_, _> =
-            near.map(|name| (name.rsplit_once('/').map(|(folder, _)| folder), name)).collect();
-        let neighbours: Vec<_> =
-            one_a_folder.values().flat_map(|name| self.files.pattern.neighbours(name)).collect();
-        let named = self.entries.iter().filter(|entry| entry.standing != Standing::Gone);
-        let claimed: BTreeSet<_> = named.map(|entry| &entry.name).collect();
-        let mut inodes: BTreeSet<_> = self.entries.iter().map(|entry| entry.stamp.id).collect();
-        let mut unclaimed = Unclaimed::new();
-        for name in listed.iter().chain(&neighbours).filter(|name| !claimed.contains(name)) {
-            // A followed file may have been renamed since its entry was looked at, or have a link such as
-            // `current.log` beside it.
-            if let Some(stamp) =
-                self.stamp(name)?.filter(|stamp| !self.files.follow || inodes.insert(stamp.id))
-            {
-                unclaimed.insert(name.clone(), stamp);
-            }
-        }
-        Ok(unclaimed)
-    }
-
-    /// Whether the file `name` may be what rotation is making of one that is being read.
-    fn may_be_copy(&self, name: &str, is_recent: bool) -> Result<bool> {
-        if !self.files.follow || live_name(name).is_none() {
-            return Ok(false);
-        }
-        // One rotated file becomes another by a rename, which its inode shows, or by being compressed.
-        let is_original = |entry: &&Entry| {
-            entry.progress().offset() > 0
-                && entry.may_rotate_to(name)
-                && (live_name(name) == Some(entry.first_name()) || unpacked(name) != name)
-        };
-        for entry in self.entries.iter().filter(is_original) {
-            let Some(handle) = self.handle(name)?.filter(|_| !is_recent) else { return Ok(true) };
-            // That two files have the same header says nothing.
-            if self.reader(entry, handle.bytes(0)?)?.starts_like(entry.progress())?
-                && entry.progress().line() > 2
-            {
-                return Ok(true);
-            }
-        }
-        Ok(false)
-    }
-
-    /// Finds the file of an entry whose name no longer leads to it. `renamed` has its inode.
-    fn relocate(
-        &mut self,
-        mut entry: Entry,
-        renamed: Option<&String>,
-        listed: &[String],
-        unclaimed: &mut Unclaimed,
-    ) -> Result<()> {
-        let is_replaced = unclaimed.contains_key(&entry.name);
-        let renamed = renamed.filter(|name| unclaimed.contains_key(*name));
-        // Unless files are followed, one that stands in the place of another must be the same.
-        let is_taken_for_same =
-            !self.files.follow && is_replaced && !renamed.is_some_and(|name| listed.contains(name));
-        let mut found = renamed.filter(|_| !is_taken_for_same).cloned();
-        if found.is_none() {
-            let is_copy = |name: &&String| {
-                self.files.follow
-                    && entry.progress().offset() > 0
-                    && entry.may_rotate_to(name)
-                    // An older copy may start the same. Some tools keep only the whole seconds.
-                    && unclaimed[*name].modified_ns / 1_000_000_000 >= entry.stamp.modified_ns / 1_000_000_000
+impl Scan<'_> {
+    /// Gives each entry the file of its name, and returns the numbers of those that are no longer there.
+    fn claim(&mut self) -> Result<Vec<usize>> {
+        let (mut displaced, mut changed) = (Vec::new(), Vec::new());
+        let mut inodes = HashSet::new();
+        for (number, entry) in self.entries.iter_mut().enumerate() {
+            let now = match (entry.standing, self.listed.get(&entry.name)) {
+                (Standing::Gone(_) | Standing::Rewritten, _) => None,
+                (_, Some(now)) => Some(*now),
+                (_, None) => self.files.stamp(&entry.name)?,
             };
-            let same_name = is_replaced && entry.standing != Standing::Rewritten;
-            for name in same_name.then_some(&entry.name).into_iter().chain(unclaimed.keys().filter(is_copy)) {
-                if let Some(open) = self.resume(&entry, name)? {
-                    found = Some(name.clone());
-                    // Thousands of files may be found like this at once, and few are read next.
-                    entry.drained &= unclaimed[name].len == entry.stamp.len && *name == entry.name;
+            let Some(now) = now.filter(|now| now.id == entry.stamp.id) else {
+                if let Some(open) = entry.open.as_ref().filter(|_| entry.is_gone()) {
+                    entry.drained &= open.0.stamp()?.len == entry.stamp.len;
+                }
+                displaced.push(number);
+                continue;
+            };
+            entry.stamp.device = now.device;
+            inodes.insert(now.inode());
+            if !now.has_text_of(&entry.stamp) {
+                entry.drained = false;
+                changed.push(number);
+                // It was written to and has not grown, so opening it anew must check what was read.
+                if now.len <= entry.stamp.len && now.modified_ns != entry.stamp.modified_ns {
                     entry.close();
-                    (entry.stamp, entry.open) = (open.0.stamp()?, Some(open).filter(|_| !entry.drained));
+                }
+            }
+        }
+        let new = self.listed.iter().filter(|(_, stamp)| !inodes.contains(&stamp.inode()));
+        self.unclaimed = new.map(|(name, stamp)| (name.clone(), *stamp)).collect();
+        if self.unclaimed.is_empty() {
+            return Ok(displaced);
+        }
+        // A new file may be the copy of one that was then truncated, and must not be read as new.
+        for number in changed {
+            let entry = &mut self.entries[number];
+            if !entry.progress().starts(&self.files.head(&entry.name)) {
+                entry.close();
+                entry.standing = Standing::Rewritten;
+                self.unclaimed.extend(self.listed.get(&entry.name).map(|now| (entry.name.clone(), *now)));
+                displaced.push(number);
+            }
+        }
+        Ok(displaced)
+    }
+
+    /// Adds the neighbours that rotation may have made. Returns the names from which it may have taken files
+    /// unseen, each with the time after which such a file has not been read.
+    fn look_around(&mut self, displaced: &[usize]) -> Result<HashMap<String, u64>> {
+        let moved = || displaced.iter().map(|&number| &self.entries[number]).filter(|entry| !entry.is_gone());
+        let watched = moved().chain(self.entries.iter().take(if self.is_start { usize::MAX } else { 0 }));
+        let watched = watched.filter(|entry| self.files.follow && entry.rotated_from.is_none());
+        let watched: HashMap<_, _> =
+            watched.map(|entry| (entry.name.clone(), entry.stamp.modified_ns)).collect();
+        let near = watched.keys().chain(moved().map(|entry| &entry.name));
+        let one_a_folder: HashMap<_, _> = near.map(|name| (Path::new(name).parent(), name)).collect();
+        if one_a_folder.is_empty() {
+            return Ok(watched);
+        }
+        let displaced: HashSet<_> = displaced.iter().collect();
+        let in_place = self.entries.iter().enumerate().filter(|(number, _)| !displaced.contains(number));
+        let mut inodes: HashSet<_> =
+            in_place.map(|(_, entry)| &entry.stamp).chain(self.listed.values()).map(Stamp::inode).collect();
+        for name in one_a_folder.values().flat_map(|name| self.files.paths.neighbours(name)) {
+            if !self.listed.contains_key(&name)
+                && let Ok(Some(stamp)) = self.files.stamp(&name)
+                && inodes.insert(stamp.inode())
+            {
+                self.unclaimed.insert(name, stamp);
+            }
+        }
+        Ok(watched)
+    }
+
+    /// Finds the files of displaced entries, and returns the entries that have none.
+    fn relocate(&mut self, displaced: Vec<usize>) -> Result<Vec<usize>> {
+        if displaced.is_empty() || self.unclaimed.is_empty() {
+            return Ok(displaced);
+        }
+        // Inodes go first, so that no entry takes another's file for its own copy.
+        let by_inode: HashMap<_, _> = self.unclaimed.iter().map(|(name, it)| (it.id, name.clone())).collect();
+        let mut copied = Vec::new();
+        for number in displaced {
+            let entry = &self.entries[number];
+            let renamed = by_inode.get(&entry.stamp.id).filter(|_| entry.standing != Standing::Rewritten);
+            match renamed.filter(|name| self.may_take(entry, name)) {
+                Some(name) => self.rename(number, name),
+                None => copied.push(number),
+            }
+        }
+        let mut lost = BTreeSet::new();
+        for number in copied {
+            let entry = &self.entries[number];
+            let own = entry.name.clone();
+            let mut names = vec![format!("{own}.gz"), format!("{own}.zst"), unpacked(&own).to_owned()];
+            names.retain(|name| *name != own && self.is_recent_enough(entry, name));
+            if matches!(entry.standing, Standing::Listed | Standing::Known) {
+                names.insert(0, own);
+            }
+            if !self.take_first_copy(number, &names)? {
+                lost.insert(number);
+            }
+        }
+        let mut heads = Heads::of(self.entries, lost.iter().copied());
+        let is_candidate = |name: &&String| self.listed.contains_key(*name) || Rotated::of(name).is_some();
+        let candidates: Vec<_> = self.unclaimed.keys().filter(is_candidate).cloned().collect();
+        for name in candidates {
+            if lost.is_empty() || heads.is_empty() {
+                break;
+            }
+            for number in heads.matching(&self.files.head(&name)) {
+                let head = self.entries[number].progress().head();
+                if self.may_be_moved_text(&self.entries[number], &name)
+                    && self.take_first_copy(number, std::slice::from_ref(&name))?
+                {
+                    heads.remove(number, head);
+                    lost.remove(&number);
                     break;
                 }
             }
         }
-        let Some((name, stamp)) = found.and_then(|name| unclaimed.remove_entry(&name)) else {
-            return self.give_up(entry, is_replaced);
-        };
-        if name != entry.name {
-            let stays_live =
-                listed.binary_search(&name).is_ok() && live_name(&name) != Some(entry.first_name());
-            entry.rotated_from = (!stays_live).then(|| entry.first_name().to_owned());
-            entry.place = None;
-        }
-        let drained = entry.drained && stamp == entry.stamp;
-        self.entries.push(Entry { name, drained, standing: Standing::Known, ..entry });
-        Ok(())
+        Ok(lost.into_iter().collect())
     }
 
-    fn give_up(&mut self, entry: Entry, is_replaced: bool) -> Result<()> {
-        let (name, line) = (excerpt(entry.name.as_bytes()), entry.progress().line());
-        if entry.open.is_some() && self.files.follow {
-            let rotated_from = Some(entry.first_name().to_owned());
-            self.entries.push(Entry { rotated_from, drained: false, standing: Standing::Gone, ..entry });
-            return Ok(());
+    fn is_replaced(&self, entry: &Entry) -> bool {
+        self.listed.contains_key(&entry.name) || self.unclaimed.contains_key(&entry.name)
+    }
+
+    /// Unless files are followed, one that stands in the place of another must be the same, or leave it listed.
+    fn may_take(&self, entry: &Entry, name: &str) -> bool {
+        self.unclaimed.contains_key(name)
+            && (self.files.follow || self.listed.contains_key(name) || !self.is_replaced(entry))
+    }
+
+    /// An older copy may start the same. Some tools keep only the whole seconds.
+    fn is_recent_enough(&self, entry: &Entry, name: &str) -> bool {
+        let seconds = |stamp: &Stamp| stamp.modified_ns / 1_000_000_000;
+        self.unclaimed.get(name).is_some_and(|stamp| seconds(stamp) >= seconds(&entry.stamp))
+    }
+
+    /// Whether the file `name` is a lost entry's, if it holds that entry's text. A few lines alone do not say so:
+    /// the next file of a folder may well have the same.
+    fn may_be_moved_text(&self, entry: &Entry, name: &str) -> bool {
+        let is_rotated = may_rotate(entry.first_name(), name) || may_rotate(&entry.name, name);
+        let is_moved = entry.progress().has_whole_head()
+            || (entry.progress().is_plain() && unpacked(name) != name)
+            || self.unclaimed[name].modified_ns == entry.stamp.modified_ns
+            || (self.is_start && Path::new(name).file_name() == Path::new(&entry.name).file_name());
+        name != entry.name
+            && self.is_recent_enough(entry, name)
+            && (is_rotated || (is_moved && self.listed.contains_key(name)))
+    }
+
+    /// Gives an entry the first of the files `names` that holds all that was read of it, if any does.
+    fn take_first_copy(&mut self, number: usize, names: &[String]) -> Result<bool> {
+        for name in names {
+            if !self.may_take(&self.entries[number], name) {
+                continue;
+            }
+            let entry = &mut self.entries[number];
+            let Some(open) = self.files.resume(entry, name)? else { continue };
+            let stamp = open.0.stamp()?;
+            // Thousands of files may be found like this at once, so none stays open.
+            entry.close();
+            entry.drained &= stamp.len == entry.stamp.len && *name == entry.name;
+            entry.stamp = stamp;
+            self.rename(number, name);
+            return Ok(true);
         }
+        Ok(false)
+    }
+
+    fn rename(&mut self, number: usize, name: &str) {
+        let Some((name, now)) = self.unclaimed.remove_entry(name) else { return };
+        let entry = &mut self.entries[number];
+        if name != entry.name || entry.is_gone() {
+            let is_rotated = Rotated::of(&name).is_some_and(|rotated| rotated.live == entry.first_name());
+            let stays_live = self.listed.contains_key(&name) && !is_rotated;
+            entry.rotated_from = (!stays_live).then(|| entry.first_name().to_owned());
+            self.changes.released.extend(entry.place.take());
+            self.changes.has_new_names = true;
+        }
+        // A rename changes the inode's time, and not the text.
+        entry.stamp = Stamp { changed_ns: now.changed_ns, device: now.device, ..entry.stamp };
+        entry.drained &= now.has_text_of(&entry.stamp) && !entry.is_gone();
+        entry.name = name;
+        entry.standing = Standing::Known;
+    }
+
+    /// Deals with an entry whose file is nowhere to be found, and returns whether to forget it.
+    fn give_up(&mut self, number: usize) -> Result<bool> {
+        let is_replaced = self.is_replaced(&self.entries[number]);
+        let entry = &mut self.entries[number];
+        if let Standing::Gone(since) = entry.standing {
+            return Ok(entry.open.is_none() && entry.is_finished() && since.elapsed() >= MOVING);
+        }
+        let (name, line) = (excerpt(entry.name.as_bytes()), entry.progress().line());
         match (self.files.follow, is_replaced) {
+            (true, _) if entry.open.is_some() => {}
             (_, false) if entry.drained => {}
             (false, true) => bail!(
                 "{name} was replaced or changed after it had been read up to line {line}; put the old file back, or \
@@ -235,6 +284,88 @@ impl Tracker {
                 log::warn(format_args!("{name} is gone, so anything in it from line {line} on is not read"))
             }
         }
-        Ok(())
+        let may_turn_up = self.files.follow && !self.is_start && entry.standing != Standing::Rewritten;
+        if entry.standing == Standing::Rewritten {
+            // The inode is another file's now.
+            entry.stamp.id = (0, 0);
+        }
+        entry.rotated_from = Some(entry.first_name().to_owned());
+        entry.standing = Standing::Gone(Instant::now());
+        entry.drained = entry.open.is_none();
+        Ok(entry.is_finished() && !may_turn_up)
+    }
+
+    /// Makes entries of the files that are listed, or were rotated away unread, but for copies of others.
+    fn admit(&mut self, watched: &HashMap<String, u64>) {
+        let known = OnceCell::new();
+        let mut new = Vec::new();
+        for (name, stamp) in &self.unclaimed {
+            let is_unread = |live: &String| watched.get(live).is_some_and(|&since| stamp.modified_ns > since);
+            let missed = Rotated::of(name).map(|rotated| rotated.live).filter(is_unread);
+            if (missed.is_some() || self.listed.contains_key(name))
+                && !self.is_copy(name, stamp, missed.is_some(), known.get_or_init(|| Known::of(self.entries)))
+            {
+                let standing = if missed.is_some() { Standing::Known } else { Standing::Listed };
+                new.push(Entry { rotated_from: missed, standing, ..Entry::new(name.clone(), *stamp) });
+            }
+        }
+        self.changes.has_new_names |= !new.is_empty();
+        self.entries.append(&mut new);
+    }
+
+    /// Whether the new file `name` is, or may be turning into, a copy of one that is still there. Such a copy
+    /// takes over if the other goes. Two files whose names have nothing to do with each other are both read.
+    fn is_copy(&self, name: &str, stamp: &Stamp, was_missed: bool, known: &Known<'_>) -> bool {
+        let is_young = self.files.follow && stamp.age() < COPYING;
+        let (plain, head) = (unpacked(name), OnceCell::new());
+        let head = || head.get_or_init(|| self.files.head(name));
+        let has_twin = self.listed.contains_key(plain) || self.unclaimed.contains_key(plain);
+        if plain != name && (has_twin || known.names.contains(plain)) {
+            let checksum = |name| self.files.text(name)?.checksum().ok();
+            // A followed folder is looked at again and again, so there the start has to do.
+            let is_same = || {
+                *head() == self.files.head(plain) && (self.files.follow || checksum(name) == checksum(plain))
+            };
+            if is_young || is_same() {
+                return true;
+            }
+        }
+        let originals = Rotated::of(name).and_then(|rotated| known.by_first_name.get(&*rotated.live));
+        let is_original = |progress: &&Progress| {
+            // That two files have the same header says nothing.
+            (is_young && !was_missed) || (progress.line() > 2 && progress.starts(head()))
+        };
+        if originals.is_some_and(|originals| originals.iter().any(is_original)) {
+            return true;
+        }
+        let may_be_part_of = |number: usize| plain != name || stamp.len <= self.entries[number].stamp.len;
+        is_young
+            && !was_missed
+            && !known.heads.is_empty()
+            && (head().is_empty() || known.heads.matching(head()).into_iter().any(may_be_part_of))
+    }
+}
+
+/// The entries whose files are there, as new files are held against them.
+struct Known<'a> {
+    names: HashSet<&'a str>,
+    /// What was read of those that have been started.
+    by_first_name: HashMap<&'a str, Vec<&'a Progress>>,
+    heads: Heads,
+}
+
+impl<'a> Known<'a> {
+    fn of(entries: &'a [Entry]) -> Self {
+        let present = || entries.iter().enumerate().filter(|(_, entry)| !entry.is_gone());
+        let mut by_first_name: HashMap<_, Vec<_>> = HashMap::new();
+        for (_, entry) in present().filter(|(_, entry)| entry.progress().offset() > 0) {
+            by_first_name.entry(entry.first_name()).or_default().push(entry.progress());
+        }
+        let past_a_header = present().filter(|(_, entry)| entry.progress().line() > 2);
+        Self {
+            names: present().map(|(_, entry)| &*entry.name).collect(),
+            by_first_name,
+            heads: Heads::of(entries, past_a_header.map(|(number, _)| number)),
+        }
     }
 }

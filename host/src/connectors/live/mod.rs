@@ -79,7 +79,7 @@ impl Live {
 }
 
 impl SourceFactory for Arc<Live> {
-    fn splits(&self, _: &[String]) -> Result<Vec<String>> {
+    fn splits(&self) -> Result<Vec<String>> {
         Ok(vec!["input".to_owned()])
     }
 

@@ -47,6 +47,24 @@ enum Layout {
 }
 
 impl Progress {
+    /// So much of the start of a text has a checksum of its own.
+    pub const HEAD: usize = HEAD as usize;
+
+    /// The length and the checksum of the start of what was taken.
+    pub fn head(&self) -> (usize, u32) {
+        (self.offset.min(HEAD) as usize, self.head_crc)
+    }
+
+    /// Whether as much was taken as that checksum covers.
+    pub fn has_whole_head(&self) -> bool {
+        self.offset >= HEAD
+    }
+
+    /// Whether `text` starts as the text that was taken does.
+    pub fn starts(&self, text: &[u8]) -> bool {
+        text.get(..self.head().0).is_some_and(|head| crc32fast::hash(head) == self.head_crc)
+    }
+
     /// How many bytes of text were taken.
     pub fn offset(&self) -> u64 {
         self.offset
@@ -163,9 +181,18 @@ impl Reader {
         &self.buffer[self.start..self.end]
     }
 
-    /// Whether its text starts like the one that `earlier` was made on. This spends a new reader.
-    pub fn starts_like(mut self, earlier: &Progress) -> Result<bool> {
-        Ok(self.skip_to(earlier.offset.min(HEAD))? && self.progress.head_crc == earlier.head_crc)
+    /// The start of a new reader's text, or as much of it as there is so far.
+    pub fn head(&mut self) -> Result<&[u8]> {
+        self.fill()?;
+        if self.unread().len() < Progress::HEAD && self.failure.is_some() {
+            self.fill()?;
+        }
+        Ok(&self.unread()[..self.unread().len().min(Progress::HEAD)])
+    }
+
+    /// The length and the checksum of all of a new reader's text.
+    pub fn checksum(mut self) -> Result<(u64, u32)> {
+        self.skip_to(u64::MAX).map(|_| (self.progress.offset, self.progress.crc))
     }
 
     /// Brings a new reader to `earlier` by going through the text before it, unless that differs.
@@ -177,7 +204,7 @@ impl Reader {
 
     /// Puts a new reader at `earlier`, given plain bytes that start at its offset.
     pub fn jump(self, rest: Bytes, earlier: &Progress) -> Self {
-        Self { input: Text::plain(rest), progress: earlier.clone(), ..self }
+        Self { input: Text::plain(rest), progress: earlier.clone(), start: 0, end: 0, ended: false, ..self }
     }
 
     fn skip_to(&mut self, offset: u64) -> Result<bool> {

@@ -13,8 +13,8 @@ use crate::manifest::Table;
 use crate::operator::OperatorFactory;
 use crate::plan::{Node, Role};
 use crate::runtime::{Part, Pipeline};
-use crate::time::{END_OF_TIME, NO_TIME, Timestamp};
-use crate::watermark::{Generator, Stamper, TimeSpec};
+use crate::time::{NO_TIME, Timestamp};
+use crate::watermark::{InputTime, Stamper, Stamping, TimeSpec};
 
 /// The project's pipeline. Its sources and sinks are never opened.
 pub struct Manifest {
@@ -123,8 +123,8 @@ fn time_field<'a>(spec: &TimeSpec, record: &'a [u8]) -> Result<Option<&'a [u8]>,
 
 fn stamp(spec: &TimeSpec, record: &[u8], field: Option<&[u8]>, now: Timestamp) -> Result<Timestamp, String> {
     // A case's wall clock is made up, so no record is too far ahead of it.
-    let (spec, generator) = (&mut TimeSpec { max_ahead: None, ..spec.clone() }, &mut Generator::default());
-    let mut stamper = Stamper { spec, generator, floor: NO_TIME, ceiling: END_OF_TIME, now };
+    let stamping = &mut Stamping::new(TimeSpec { max_ahead: None, ..spec.clone() }, InputTime::default());
+    let mut stamper = Stamper { stamping, keeps_times: false, now };
     let mut header = Header::new(Origin::NONE);
     stamper.stamp(&mut header, record, [field, None]).map(|()| header.time)
 }

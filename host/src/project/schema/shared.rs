@@ -27,7 +27,16 @@ pub fn time(watermarks: &[&str], more: Vec<Key>) -> Key {
         key("unit", word(&["s", "ms", "us", "µs", "ns"]), "The unit of an epoch number. Default `ms`."),
         key("format", text(), "A strptime pattern with a whole date."),
         key("timezone", text(), "The zone of text with no offset. Default UTC."),
-        key("max_delay", duration(), "How far out of order records may be. Default `0s`."),
+        key(
+            "max_delay",
+            duration(),
+            "How far out of order records may be. Left out, none is dropped as late.",
+        ),
+        key(
+            "idle_timeout",
+            duration(),
+            "A split with no records for this long stops holding the watermark back.",
+        ),
         key("max_ahead", max_ahead, "A record further ahead of the wall clock is bad. Default `1d`."),
         key("watermark", either([word(watermarks), pace]), "When the watermark rises. Default `record`."),
     ];

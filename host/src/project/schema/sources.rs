@@ -19,7 +19,6 @@ pub fn source() -> Value {
 
 fn common() -> Vec<Key> {
     let of_splits = vec![
-        key("idle_timeout", duration(), "A split that is silent this long stops holding the watermark back."),
         key("follow_clock", boolean(), "While every split is idle, the watermark follows the wall clock."),
         key("max_drift", duration(), "A split is not read while it is this far ahead of the slowest."),
     ];

@@ -28,7 +28,7 @@ pub fn offset(position: Option<&[u8]>) -> usize {
 }
 
 impl SourceFactory for Input {
-    fn splits(&self, _: &[String]) -> Result<Vec<String>> {
+    fn splits(&self) -> Result<Vec<String>> {
         Ok((0..self.0.len()).map(|split| split.to_string()).collect())
     }
 

@@ -112,7 +112,7 @@ impl KafkaSource {
 }
 
 impl SourceFactory for KafkaSource {
-    fn splits(&self, _: &[String]) -> Result<Vec<String>> {
+    fn splits(&self) -> Result<Vec<String>> {
         let running = self.running()?;
         let known = if self.spec.is_bounded {
             running.survey.ends().into_keys().collect()
