@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use crate::batch::{Batch, Origin};
 use crate::checkpoint::{SplitState, SplitStatus};
 use crate::error::Verdict;
+use crate::format::read::Wanted;
 use crate::log::excerpt;
 use crate::manifest::Table;
 use crate::metrics::NodeMetrics;
@@ -23,6 +24,14 @@ pub type DefineSource = fn(&Table<'_>, &mut Shape) -> Option<Box<dyn SourceFacto
 
 /// A source of the manifest.
 pub trait SourceFactory: Send + Sync {
+    /// Says what the pipeline does with its fields. It is called once, before any other method.
+    fn want(&self, _wanted: Wanted) {}
+
+    /// A line for each of its columns, with the type that a new job would give it.
+    fn columns(&self) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
     /// The names of its splits. A name finds the split's position again in a checkpoint, so it stays
     /// the same when the pipeline's folder is moved.
     fn splits(&self) -> Result<Vec<String>>;
@@ -90,9 +99,6 @@ pub struct SplitContext {
     pub places: Arc<Places>,
     /// Makes the task read again before its wait is over.
     pub waker: Waker,
-    /// Every field path that this source's `time` or a node downstream names, so that a header
-    /// which differs only in case or spacing can be matched to it.
-    pub fields: Arc<[String]>,
     /// Reads the records' times, if the source takes them from a field.
     pub times: Option<RecordTimes>,
     /// The source's figures.

@@ -104,3 +104,41 @@ fn a_closed_standard_output_ends_the_job_quietly() {
     let said = job.wait().succeeds().stderr;
     assert!(!said.contains("error") && !said.contains("pipe"), "{said}");
 }
+
+#[test]
+fn a_table_on_standard_input_is_typed_as_its_values_come() {
+    let project = printing("type = 'stdin', format = 'csv'");
+    let mut job = project.start(&[""; 0]);
+    job.send("n,later\n1,\n");
+    job.wait_for_rows(1);
+    job.send("1.5,007\n");
+    job.wait_for_rows(2);
+    job.send("2,8\n");
+    let expected =
+        [json!({"n": 1, "later": null}), json!({"n": 1.5, "later": "007"}), json!({"n": 2, "later": "8"})];
+    assert_eq!(job.wait().succeeds().rows(), expected);
+}
+
+#[test]
+fn a_table_that_is_piped_in_is_sampled_past_its_first_chunk() {
+    let project = printing("type = 'stdin', format = 'csv'");
+    let mut job = project.start(&[""; 0]);
+    job.send(format!("zip,pad\n{}04109,x\n", format!("80331,{}\n", "x".repeat(200)).repeat(2000)));
+    let rows = job.wait().succeeds().rows();
+    assert_eq!([&rows[0]["zip"], &rows[2000]["zip"]], ["80331", "04109"]);
+}
+
+#[test]
+fn the_types_of_a_socket_hold_for_every_connection_and_after_a_restart() {
+    let project = printing("type = 'socket', listen = '127.0.0.1:0', format = 'csv'");
+    for codes in [["007", "8"], ["9", "10"]] {
+        let mut job = project.start(&["checkpoint={ dir = 'checkpoints', interval = '20ms' }"]);
+        let address = job.wait_for_line("listening for records on ");
+        for (sent, code) in codes.iter().enumerate() {
+            write!(TcpStream::connect(&address).unwrap(), "code\n{code}\n").unwrap();
+            job.wait_for_rows(sent + 1);
+        }
+        project.wait_for_later_checkpoint(&mut job);
+        assert_eq!(job.kill().rows(), codes.map(|code| json!({"code": code})));
+    }
+}

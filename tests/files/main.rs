@@ -1,11 +1,13 @@
 //! Files, pipes and sockets as people really have them, and the files that sinks write.
 
 mod arrow;
+mod columns;
 mod faults;
 mod following;
 mod identity;
 mod limits;
 mod live;
+mod logs;
 mod merging;
 mod sinks;
 mod sources;

@@ -7,7 +7,7 @@ use crate::{KEEP_ERRORS, printing, read};
 #[test]
 fn dialects_are_detected() {
     let expected =
-        [json!({"id": "007", "item": "tea", "price": 1.5}), json!({"id": 12, "item": "jam", "price": 20})];
+        [json!({"id": "007", "item": "tea", "price": 1.5}), json!({"id": "12", "item": "jam", "price": 20})];
     for (name, text) in [
         ("in.csv", "id,item,price\n007,tea,1.5\n12,jam,20\n"),
         ("in.csv", "id;item;price\n007;tea;1,5\n12;jam;20\n"),
@@ -22,6 +22,7 @@ fn dialects_are_detected() {
         ("in.csv", "id,item,price\n,,\n007,tea,1.5\n\n,,\n12,jam,20\n,,\n"),
         ("in.csv", "id,item,price\n007,tea,1.5\nid,item,price\n12,jam,20\n"),
         ("in.csv", "Sales, March 2024\n\nid,item,price\n007,tea,1.5\n12,jam,20\n"),
+        ("in.csv", "Printed,2024-03-01,\nid,item,price\n007,tea,1.5\n12,jam,20\n"),
         ("in.csv", "Sales;;\nPrinted 2024-03-01;;\n;;\nid;item;price\n007;tea;1,5\n12;jam;20\n"),
     ] {
         assert_eq!(read(name, text, "").succeeds().rows(), expected, "{text}");
@@ -56,14 +57,17 @@ fn header_names_match_in_any_case_and_spacing() {
 }
 
 #[test]
-fn missing_values_are_null_unless_the_manifest_says_otherwise() {
-    let text = "country,sales,note\nNA,,NULL\n";
+fn words_for_a_missing_value_are_null_among_numbers_and_times() {
+    let text = "country,sales,note,day\nNA,NA,NULL,N/A\nDE,1,,2024-03-01\n";
     for (keys, expected) in [
-        ("", json!({"country": null, "sales": null, "note": null})),
-        ("columns = { country = 'text' }", json!({"country": "NA", "sales": null, "note": null})),
-        ("null = ['NULL']", json!({"country": "NA", "sales": null, "note": null})),
+        ("", json!({"country": "NA", "sales": null, "note": "NULL", "day": null})),
+        (
+            "columns = { sales = 'text' }",
+            json!({"country": "NA", "sales": "NA", "note": "NULL", "day": null}),
+        ),
+        ("null = ['NULL']", json!({"country": "NA", "sales": "NA", "note": null, "day": "N/A"})),
     ] {
-        assert_eq!(read("in.csv", text, keys).succeeds().rows(), [expected], "{keys}");
+        assert_eq!(read("in.csv", text, keys).succeeds().rows()[0], expected, "{keys}");
     }
 }
 
@@ -137,4 +141,93 @@ fn commas_in_numbers_need_a_setting_unless_the_delimiter_is_a_semicolon() {
             expected
         );
     }
+}
+
+#[test]
+fn the_first_row_is_the_header_whatever_its_cells_are() {
+    for (text, expected) in [
+        (",tree,age\nx,ash,NA\ny,fir,9\n", json!({"column_1": "x", "tree": "ash", "age": null})),
+        ("id,,kind\nx,ash,old\ny,fir,new\n", json!({"id": "x", "column_2": "ash", "kind": "old"})),
+        ("id,,age\nx,ash,old\ny,fir,9\n", json!({"id": "x", "column_2": "ash", "age": "old"})),
+        ("id,,\nx,1,2\ny,3,4\n", json!({"id": "x", "column_2": 1, "column_3": 2})),
+        ("0,1\n5,6\n7,8\n", json!({"0": 5, "1": 6})),
+        ("site,2023-11,2023-12\nx,1,2\ny,3,4\n", json!({"site": "x", "2023-11": 1, "2023-12": 2})),
+        ("site,2024-03-01\nx,1\ny,3\n", json!({"site": "x", "2024-03-01": 1})),
+        ("size,38,40\nx,40,38\ny,3,4\n", json!({"size": "x", "38": 40, "40": 38})),
+        ("PAR1,BZh9\n1,2\n3,4\n", json!({"PAR1": 1, "BZh9": 2})),
+        ("BZh9\n1\n3\n", json!({"BZh9": 1})),
+    ] {
+        let rows = read("in.csv", text, "").succeeds().rows();
+        assert_eq!((&rows[0], rows.len()), (&expected, 2), "{text}");
+    }
+    read("in.csv", "town,land\nGraz,AT,east\nBonn,DE,west\n", "")
+        .exits(1)
+        .says(&["line 2", "number of cells"]);
+    read("in.csv", "ann,2024-03-01\nbob,2024-03-02\n", "").exits(1).says(&["no header"]);
+}
+
+#[test]
+fn a_title_above_a_table_of_words_is_skipped() {
+    for title in
+        ["Staff list\n", "Staff\n\n", "Staff,,\n", "# staff\n# of the firm\n", "Staff list,,\n,,\nHR,,\n"]
+    {
+        let rows = read("in.csv", format!("{title}who,town,role\nann,Graz,cook\n"), "").succeeds().rows();
+        assert_eq!(rows, [json!({"who": "ann", "town": "Graz", "role": "cook"})], "{title}");
+    }
+}
+
+#[test]
+fn a_table_of_one_column_may_have_other_delimiters_in_its_cells() {
+    for cells in [["oak", "ash|elm", "fir|yew"], ["oak", "ash", "fir;yew"], ["oak;ash", "elm", "fir"]] {
+        let rows = read("in.csv", format!("trees\n{}\n", cells.join("\n")), "").succeeds().rows();
+        assert_eq!(rows, cells.map(|cell| json!({"trees": cell})));
+    }
+    let unclear = "trees\noak;ash\nfir;yew\n";
+    read("in.csv", unclear, "").exits(1).says(&["`header_line`", "`delimiter`"]);
+    for keys in
+        ["columns = ['trees']", "delimiter = ',', header_line = 1", "header_line = 1", "delimiter = '|'"]
+    {
+        assert_eq!(read("in.csv", unclear, keys).succeeds().rows()[0], json!({"trees": "oak;ash"}), "{keys}");
+    }
+}
+
+#[test]
+fn rows_follow_the_header_of_the_export_that_they_came_from() {
+    let text = "site,n,cost\nx,1,10\nCOST,site,N\n20,y,2\n\u{feff}cost,n,tax\n5,3,4\n";
+    let expected = [
+        json!({"site": "x", "n": 1, "cost": 10}),
+        json!({"site": "y", "n": 2, "COST": 20}),
+        json!({"cost": 5, "n": 3, "tax": 4}),
+    ];
+    assert_eq!(read("in.csv", text, "columns = ['n']").succeeds().rows(), expected);
+    let unclear = "voter,oak,ash\nann,ash,oak\n";
+    read("in.csv", unclear, "").exits(1).says(&["line 2", "`header`"]);
+    let rows = read("in.csv", unclear, "header = ['v', 'a', 'b'], header_line = 1").succeeds().rows();
+    assert_eq!(rows, [json!({"v": "ann", "a": "ash", "b": "oak"})]);
+}
+
+#[test]
+fn the_closest_name_is_taken_and_a_tie_is_refused() {
+    let keys = "columns = ['net_gain']";
+    for header in ["Net Gain %,NET_GAIN,Net Gain", "Net Gain %,Net Gain,x", "NET_GAIN,net_gain,x"] {
+        assert_eq!(read("in.csv", format!("{header}\n1,2,3\n"), keys).succeeds().rows()[0]["net_gain"], 2);
+    }
+    read("in.csv", "Net Gain %,Net Gain $\n1,2\n", keys).exits(1).says(&["`Net Gain %` or `Net Gain $`"]);
+}
+
+#[test]
+fn quotes_in_tab_separated_text_enclose_cells_only_if_all_of_them_can() {
+    let notes = |cells: &[&str], keys| {
+        let text: String = cells.iter().map(|cell| format!("1\t{cell}\n")).collect();
+        let rows = read("in.tsv", format!("n\tnote\n{text}"), keys).succeeds().rows();
+        rows.iter().map(|row| row["note"].as_str().unwrap().to_owned()).collect::<Vec<_>>()
+    };
+    for cells in [["\"whole\"", "\"half\" quoted", "x"], ["\"open", "nail", "pipe 2\""], ["x", "y", "\"open"]]
+    {
+        assert_eq!(notes(&cells, ""), cells);
+    }
+    assert_eq!(notes(&["\"a \"\"b\"\"\"", "\"c\nd\"", "\"e\tf\""], ""), ["a \"b\"", "c\nd", "e\tf"]);
+    assert_eq!(notes(&["\"a\n1\tb\""], "quoted = true"), ["a\n1\tb"]);
+    let late = [&["x"; 300][..], &["\"open", "pipe 2\""]].concat();
+    assert_eq!(notes(&late, ""), late);
 }

@@ -2,7 +2,7 @@
 
 use wasmill_tests::json;
 
-use crate::{KEEP_ERRORS, gzip, printing, read, zstd};
+use crate::{KEEP_ERRORS, gzip, numbered, numbers, printing, read, zstd};
 
 fn utf16(text: &str, order: fn(u16) -> [u8; 2]) -> Vec<u8> {
     format!("\u{feff}{text}").encode_utf16().flat_map(order).collect()
@@ -30,6 +30,8 @@ fn however_a_file_was_saved_its_records_are_the_same() {
             ("UTF-16BE", utf16(text, u16::to_be_bytes), ""),
             ("Latin-1", text.chars().map(|c| c as u8).collect(), "encoding = 'latin1'"),
             ("gzip", gzip(text), ""),
+            ("padded gzip", [gzip(&text[..4]), vec![0; 3], gzip(&text[4..]), vec![0; 70_000]].concat(), ""),
+            ("truncated under its writer", ["\0".repeat(300_000), text.into()].concat().into(), ""),
             ("zstd of UTF-16", zstd(utf16(text, u16::to_le_bytes)), ""),
         ] {
             assert_eq!(&read(name, bytes, keys).succeeds().rows(), expected, "{name}, {form}");
@@ -50,7 +52,17 @@ fn a_legacy_encoding_is_read_by_name_and_never_guessed() {
     ] {
         read(name, bytes, "").exits(1).says(&[name, "invalid UTF-8", "`encoding`"]);
     }
+    read("in.txt", b"\x93\x8c\x8b\n", "encoding = 'shift_jis'").exits(1).says(&["line 1", "`encoding`"]);
+    let unmarked = &utf16("ab\n", u16::to_le_bytes)[2..];
+    read("in.txt", unmarked, "").exits(1).says(&["UTF-16", "`encoding`"]);
+    assert_eq!(read("in.txt", unmarked, "encoding = 'utf-16le'").succeeds().rows(), [json!({"line": "ab"})]);
     read("in.txt", "", "encoding = 'klingon'").exits(2).says(&["unknown encoding"]);
+}
+
+#[test]
+fn a_replacement_character_is_text_in_any_encoding() {
+    let rows = read("in.txt", utf16("a\u{fffd}\n", u16::to_le_bytes), "").succeeds().rows();
+    assert_eq!(rows, [json!({"line": "a\u{fffd}"})]);
 }
 
 #[test]
@@ -107,7 +119,8 @@ fn a_file_in_another_format_is_named_for_what_it_is() {
     read("in.jsonl", "id,name\n1,x\n", "").exits(1).says(&["line 1", "`format`"]);
     read("in.dat", "id,name\n", "").exits(2).says(&["in.dat", "`format`"]);
     read("in.csv", b"PK\x03\x04rest", "").exits(1).says(&["workbook", "save it as CSV"]);
-    read("in.log", b"BZh9rest", "").exits(1).says(&["bzip2"]);
+    read("in.log", b"BZh91AY&SYrest", "").exits(1).says(&["bzip2"]);
+    read("in.csv", b"PAR1\x15\x04rest", "").exits(1).says(&["Parquet"]);
     for text in ["{\"id\":1,\"name\":\"x\"}\n{\"id\":2,\"name\":\"y\"}\n", "[\n  {\n    \"id\": 1\n  }\n]\n"]
     {
         read("in.csv", text, "").exits(1).says(&["JSON", "`format`"]);
@@ -118,4 +131,30 @@ fn a_file_in_another_format_is_named_for_what_it_is() {
 fn a_manifest_that_was_pasted_from_a_page_says_what_crept_in() {
     printing("type =\u{a0}'stdin'").check().exits(2).says(&["no-break space"]);
     printing("type = “stdin”").check().exits(2).says(&["curly quotes"]);
+}
+
+#[test]
+fn nan_and_infinity_are_null() {
+    let record = r#"{"a": NaN, "b": [Infinity, -Infinity], "c": "NaN"}"#;
+    let expected = json!({"a": null, "b": [null, null], "c": "NaN"});
+    for text in [format!("{}{record}\n", numbered(0..20_000)), format!("[\n{record}\n]")] {
+        assert_eq!(read("in.json", text, "").succeeds().rows().last(), Some(&expected));
+    }
+    read("in.jsonl", "{\"a\": NaNa}\n", "").exits(1).says(&["not valid JSON"]);
+}
+
+#[test]
+fn objects_need_no_newline_between_them() {
+    for gap in ["", " ", "\t"] {
+        let text = [numbered(0..3), numbered(3..6).replace('\n', gap), numbered(6..8)].concat();
+        assert_eq!(numbers(&read("in.jsonl", text, "").succeeds().rows()), Vec::from_iter(0..8));
+    }
+    // The line is longer than a record may be.
+    let long: String = (0..20).map(|n| json!({"n": n, "pad": "x".repeat(1 << 20)}).to_string()).collect();
+    assert_eq!(numbers(&read("in.jsonl", long, "").succeeds().rows()), Vec::from_iter(0..20));
+}
+
+#[test]
+fn text_after_a_gzip_file_is_damage() {
+    read("in.log.gz", [gzip("a\n"), b"\0\0more text here".into()].concat(), "").exits(1).says(&["damaged"]);
 }

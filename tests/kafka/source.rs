@@ -157,6 +157,16 @@ fn keys_headers_and_tombstones_become_fields_and_the_rest_are_bad_records() {
 }
 
 #[test]
+fn nan_in_a_message_is_null() {
+    let (_broker, topic) = (broker::steady(), Topic::create("non-finite", 1));
+    topic.produce([json!({"value": r#"{"a": NaN, "b": -Infinity}"#})]);
+    let project = reader("non-finite", "stop = 'latest'");
+    assert_eq!(project.run(&[]).succeeds().rows(), [json!({"a": null, "b": null})]);
+    let rows = project.run(&["--fresh", "sources.in.metadata={ offset = 'o' }"]).succeeds().rows();
+    assert_eq!(rows, [json!({"a": null, "b": null, "o": 0})]);
+}
+
+#[test]
 fn offsets_lost_to_retention_are_an_error_until_the_user_skips_them() {
     let (_broker, topic) = (broker::steady(), Topic::create("retention", 1));
     topic.produce(messages(0..5));

@@ -5,7 +5,7 @@ use std::fmt;
 use crate::expr::Expression;
 use crate::log::alternatives;
 use crate::manifest::{Table, Value};
-use crate::plan::Input;
+use crate::plan::{Input, Use};
 
 const MOST_TOP: usize = 10_000;
 
@@ -112,6 +112,15 @@ impl Aggregate {
             ));
         }
         let field = (!path.is_empty()).then(|| Field { path: path.to_owned(), index: input.field(path) });
+        let what = match function {
+            Function::Sum | Function::Avg | Function::SumDecimal | Function::ApproxPercentile(_) => {
+                Some(Use::Adds(call.clone()))
+            }
+            Function::Min | Function::Max | Function::Top(_) => Some(Use::Ranks(call.clone())),
+            Function::CountDistinct | Function::ApproxDistinct => Some(Use::Distinguishes),
+            Function::Count | Function::First | Function::Last => None,
+        };
+        input.uses.extend(what.map(|what| (path.to_owned(), what)));
         let aggregate = Self { name: name.to_owned(), call, function, field, condition: None };
         match rest.trim() {
             "" => Ok(aggregate),

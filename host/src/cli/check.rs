@@ -1,6 +1,6 @@
 //! `wasmill check`.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::manifest::ManifestArgs;
 use super::output::{aligned, print_lines};
@@ -18,6 +18,14 @@ pub fn run(Args { manifest }: Args) -> Result<()> {
     let pipeline = manifest.load()?;
     let plan = &pipeline.plan;
     print_lines(&graph(&pipeline))?;
+    for (id, source) in pipeline.sources() {
+        let node = &plan.nodes[id];
+        let columns = source.factory.columns().with_context(|| node.to_string())?;
+        if !columns.is_empty() {
+            let lines = columns.iter().map(|column| format!("  {}", log::excerpt(column.as_bytes())));
+            print_lines(&[format!("\ncolumns of {node}")].into_iter().chain(lines).collect::<Vec<_>>())?;
+        }
+    }
     for (id, node) in plan.nodes.iter().enumerate() {
         if node.role != Role::Sink && !plan.edges.iter().any(|edge| edge.from.node == id) {
             log::warn(format_args!("nothing reads {node}"));

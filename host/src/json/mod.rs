@@ -5,11 +5,13 @@ mod fuzz;
 mod grammar;
 mod key;
 mod lanes;
+mod quirks;
 mod scan;
 mod template;
 mod value;
 
 pub use grammar::{ScanError, elements, members};
 pub use key::{is_key, key_parts, write_canonical, write_key};
+pub use quirks::{Quirks, null_non_finite};
 pub use scan::Scanner;
 pub use value::{Json, label, missing_field, parse_int, write_label, write_string};

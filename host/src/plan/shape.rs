@@ -27,6 +27,19 @@ pub enum Routing {
     },
 }
 
+/// What a node does with a field. An aggregate is given as it is written, for messages.
+#[derive(Clone, Debug)]
+pub enum Use {
+    /// This aggregate needs numbers.
+    Adds(String),
+    /// This aggregate takes the least or greatest value.
+    Ranks(String),
+    /// It counts the distinct values.
+    Distinguishes,
+    /// It copies the field as it is, to this path.
+    Copies(String),
+}
+
 /// One input of a node. Its place in [`Shape::inputs`] is the `port` of its rows.
 #[derive(Clone, Debug, Default)]
 pub struct Input {
@@ -41,6 +54,8 @@ pub struct Input {
     pub probes: Vec<usize>,
     /// The paths that the node can only take as numbers, so that a CSV source reads `+5` and `08` there as such.
     pub numbers: Vec<String>,
+    /// What else it does with paths that bears on the type of a CSV column.
+    pub uses: Vec<(String, Use)>,
 }
 
 impl Input {

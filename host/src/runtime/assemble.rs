@@ -1,6 +1,5 @@
 //! Builds the tasks of one attempt, with their state restored and their channels joined.
 
-use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -18,7 +17,7 @@ use crate::checkpoint::Kept;
 use crate::clock::Clock;
 use crate::metrics::NodeMetrics;
 use crate::operator::Instance;
-use crate::plan::{Layout, Link, Routing};
+use crate::plan::{Layout, Link};
 use crate::sink::InCluster;
 use crate::source::{Places, SplitContext};
 use crate::state::memory::MemoryState;
@@ -200,7 +199,6 @@ impl Assembly<'_> {
                 .collect(),
             board: board.clone(),
         });
-        let fields = self.fields_read_from(id);
         let mut first_passes = self.first_passes(nodes, first..first + wakers.len())?.into_iter();
         let reader = |(index, waker): (usize, &Waker)| {
             let dealt = || splits.iter().skip(index).step_by(instances).cloned().collect();
@@ -208,7 +206,6 @@ impl Assembly<'_> {
             let cx = SplitContext {
                 places: self.places.clone(),
                 waker: waker.clone(),
-                fields: fields.clone(),
                 times: None,
                 metrics: self.metrics[id].clone(),
                 may_move: self.pipeline.settings.cluster.is_some(),
@@ -246,24 +243,6 @@ impl Assembly<'_> {
         let cores = self.cores.min(self.pipeline.settings.parallelism)
             / if self.layout.links.is_empty() { 1 } else { 2 };
         if is_suited { (cores / splits.max(1)).saturating_sub(1).min(MOST) } else { 0 }
-    }
-
-    fn fields_read_from(&self, source: usize) -> Arc<[String]> {
-        let mut fields = BTreeSet::new();
-        for id in self.pipeline.plan.downstream(source) {
-            fields.extend(self.stamp_fields(id));
-            for input in &self.pipeline.plan.nodes[id].shape.inputs {
-                fields.extend(input.fields.iter().cloned());
-                if let Routing::Keyed(key) = &input.routing {
-                    fields.extend(key.iter().cloned());
-                }
-            }
-        }
-        fields.into_iter().collect()
-    }
-
-    fn stamp_fields(&self, id: usize) -> Vec<String> {
-        self.pipeline.times[id].iter().flat_map(|time| time.fields()).map(str::to_owned).collect()
     }
 
     /// The watermark that an instance starts at: the highest among the old owners of its key groups.

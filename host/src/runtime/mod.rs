@@ -22,6 +22,7 @@ mod steering;
 mod summary;
 mod threads;
 mod version;
+mod wanted;
 mod withhold;
 mod writer;
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use super::event_time::sees_splits;
+use super::wanted::wanted_from;
 use super::{Settings, cluster};
 use crate::manifest::{Document, Positive, Table};
 use crate::operator::{DefineOperator, OperatorFactory};
@@ -117,6 +118,9 @@ impl Pipeline {
         let parts = parts.ok_or_else(|| anyhow::anyhow!("a node was refused with no reason given"))?;
         let mut pipeline = Self { settings, plan, parts, times, refuses_late: Vec::new() };
         pipeline.refuses_late = (0..pipeline.parts.len()).map(|id| pipeline.lacking_max_delay(id)).collect();
+        for (id, source) in pipeline.sources() {
+            source.factory.want(wanted_from(&pipeline.plan, &pipeline.times, id));
+        }
         Ok(pipeline)
     }
 

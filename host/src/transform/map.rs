@@ -8,7 +8,7 @@ use crate::batch::Row;
 use crate::expr::Expression;
 use crate::manifest::{Table, Value};
 use crate::operator::{Context, OperatorFactory, Reject, RowOperator};
-use crate::plan::{Input, Retractions, Shape};
+use crate::plan::{Input, Retractions, Shape, Use};
 
 #[derive(Default)]
 struct Map {
@@ -63,6 +63,9 @@ impl Map {
             if fields.item(name).is_some_and(|item| matches!(item.value, Value::Table(_))) {
                 is_valid &= fields.table(name).is_some_and(|inner| self.read_fields(&inner, &names, input));
             } else if let Some(value) = Expression::read(fields, name, input) {
+                if let Some(original) = input.fields.iter().find(|path| *path == value.text().trim()) {
+                    input.uses.push((original.clone(), Use::Copies(names.join("."))));
+                }
                 self.editor.set(&names, self.values.len());
                 self.values.push(value);
             } else {

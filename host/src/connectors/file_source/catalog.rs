@@ -72,6 +72,7 @@ impl Catalog {
         scan(&files, &mut entries, true)?;
         let stored_as: HashMap<_, _> = stored.iter().map(|split| (&*split.name, split)).collect();
         sort(&files, &mut entries);
+        files.settle_columns(entries.iter().map(|entry| &*entry.name))?;
         let before: Vec<_> = entries.iter_mut().map(|entry| entry.split.take()).collect();
         assign(&files, &mut entries);
         let mut forebears: HashMap<_, Vec<_>> = HashMap::new();
@@ -105,7 +106,7 @@ impl Catalog {
 
     /// The position of a split that has these files.
     pub fn position(&self, entries: &[Entry]) -> Result<Vec<u8>> {
-        position::encode(entries, Vec::new())
+        position::encode(entries, self.files.settings.stored())
     }
 
     pub fn splits(&self) -> Vec<String> {
@@ -177,11 +178,15 @@ impl Catalog {
 fn stored_entries(files: &Files, source: &str, stored: &[SplitState]) -> Result<Vec<Entry>> {
     let mut listed = None;
     let mut all = Vec::new();
+    let mut restored = HashSet::new();
     for split in stored {
         let Some(position) = &split.position else { continue };
-        let (entries, _columns) = position::decode(position).with_context(|| {
+        let (entries, columns) = position::decode(position).with_context(|| {
             format!("the stored position of {} is not that of a file in this release", split.name)
         })?;
+        if restored.insert(columns.clone()) {
+            files.settings.restore(&columns)?;
+        }
         let name = Arc::<str>::from(&*split.name);
         for mut entry in entries {
             entry.name = files.paths.respell(&entry.name);

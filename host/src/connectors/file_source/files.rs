@@ -45,7 +45,17 @@ impl Files {
     }
 
     fn reader(&self, format: Format, bytes: Bytes) -> Reader {
-        Reader::new(bytes, format, self.settings.clone(), Arc::new([]))
+        Reader::new(bytes, format, self.settings.clone())
+    }
+
+    /// Settles the types of the columns from a sample of these files, unless they were restored.
+    pub fn settle_columns<'a>(&self, names: impl Iterator<Item = &'a str>) -> Result<()> {
+        // A file that cannot be opened is reported when its turn comes.
+        let open = |name: &str| {
+            let bytes = self.handle(name, self.follow).ok()??.bytes(0).ok()?;
+            Some(Ok((name.to_owned(), self.format_of(name).ok()?, bytes)))
+        };
+        self.settings.settle(names.filter_map(open))
     }
 
     /// Opens the file `name` where `entry` stopped, if it is there and holds what was read.

@@ -28,7 +28,7 @@ use self::listing::Paths;
 use self::open::OpenFiles;
 use self::sequence::Sequence;
 use crate::checkpoint::{SplitState, SplitStatus};
-use crate::format::read::{Format, Settings};
+use crate::format::read::{Format, Settings, Wanted};
 use crate::manifest::Table;
 use crate::plan::Shape;
 use crate::source::{SourceFactory, Split, SplitContext};
@@ -77,6 +77,15 @@ impl FileSource {
 }
 
 impl SourceFactory for FileSource {
+    fn want(&self, wanted: Wanted) {
+        self.files.settings.want(wanted);
+    }
+
+    fn columns(&self) -> Result<Vec<String>> {
+        Catalog::resume(self.files.clone(), "", &[])?;
+        Ok(self.files.settings.describe())
+    }
+
     fn splits(&self) -> Result<Vec<String>> {
         let catalog = self.catalog();
         catalog.poll()?;

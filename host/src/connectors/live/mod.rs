@@ -16,7 +16,7 @@ use self::pipe::Inbox;
 use self::socket::Endpoint;
 use crate::batch::{BadRecord, Batch, Origin};
 use crate::error::Verdict;
-use crate::format::read::{Format, Reader, Settings, Step};
+use crate::format::read::{Format, Reader, Settings, Step, Wanted};
 use crate::log;
 use crate::manifest::Table;
 use crate::plan::Shape;
@@ -66,7 +66,7 @@ impl Live {
 
     fn start(&self) -> Result<Arc<Inbox>> {
         static STDIN_TAKEN: AtomicBool = AtomicBool::new(false);
-        let inbox = Arc::<Inbox>::default();
+        let inbox = Arc::new(Inbox::new(self.settings.has_columns(self.format)));
         match &self.endpoint {
             Some(endpoint) => endpoint.start(&inbox)?,
             None => {
@@ -79,18 +79,27 @@ impl Live {
 }
 
 impl SourceFactory for Arc<Live> {
+    fn want(&self, wanted: Wanted) {
+        self.settings.want(wanted);
+    }
+
+    fn columns(&self) -> Result<Vec<String>> {
+        Ok(self.settings.describe())
+    }
+
     fn splits(&self) -> Result<Vec<String>> {
         Ok(vec!["input".to_owned()])
     }
 
-    fn open(&self, _: &str, _: Option<&[u8]>, cx: &SplitContext) -> Result<Box<dyn Split>> {
+    fn open(&self, _: &str, position: Option<&[u8]>, cx: &SplitContext) -> Result<Box<dyn Split>> {
+        self.settings.restore(position.unwrap_or_default())?;
         let mut started = self.inbox.lock();
         let inbox = started.clone().map_or_else(|| self.start(), Ok)?;
         *started = Some(inbox.clone());
         inbox.wake(cx.waker.clone());
         let place = cx.places.add(self.name());
         self.readers.lock().iter_mut().for_each(|reader| reader.set_name(self.name(), place));
-        Ok(Box::new(Connections { source: self.clone(), inbox, fields: cx.fields.clone(), place }))
+        Ok(Box::new(Connections { source: self.clone(), inbox, place }))
     }
 
     fn caveat(&self) -> Option<String> {
@@ -105,7 +114,6 @@ impl SourceFactory for Arc<Live> {
 struct Connections {
     source: Arc<Live>,
     inbox: Arc<Inbox>,
-    fields: Arc<[String]>,
     place: u32,
 }
 
@@ -115,7 +123,7 @@ impl Split for Connections {
         let has_one_connection = source.endpoint.as_ref().is_none_or(Endpoint::has_one_connection);
         let mut readers = source.readers.lock();
         for bytes in self.inbox.arrivals() {
-            let mut reader = Reader::new(bytes, source.format, source.settings.clone(), self.fields.clone());
+            let mut reader = Reader::new(bytes, source.format, source.settings.clone());
             reader.set_name(source.name(), self.place);
             readers.push_back(reader);
         }
@@ -149,7 +157,8 @@ impl Split for Connections {
         Ok(if has_one_connection && readers.is_empty() { Remaining::End } else { remaining })
     }
 
+    /// There is no place to go back to, so this holds only the columns' types.
     fn position(&self) -> Result<Vec<u8>> {
-        Ok(Vec::new())
+        Ok(self.source.settings.stored())
     }
 }

@@ -1,18 +1,25 @@
 //! Carries bytes from threads that wait for them to a task that must not.
 
 use std::io::{self, Cursor, ErrorKind, Read};
+use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender, TryRecvError, sync_channel};
 use std::task::Waker;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use crate::format::read::Bytes;
+use crate::format::read::{Bytes, LOOK_AHEAD};
 
 const CHUNK_BYTES: usize = 64 << 10;
 /// When this many chunks wait, the thread stops reading and the sender is held back.
 const QUEUED_CHUNKS: usize = 8;
+/// A sample ends when its sender pauses for this long,
+const PAUSE: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
+/// or when it has taken this long.
+const LONGEST_SAMPLE: Duration = Duration::from_secs(1);
 
 type Chunk = io::Result<Vec<u8>>;
 
@@ -23,9 +30,16 @@ pub struct Inbox {
     waker: Mutex<Option<Waker>>,
     /// Each connection holds a clone.
     seats: Arc<()>,
+    /// Whether a connection's first bytes are handed over together, as a sample for the types of columns.
+    /// Otherwise the types of a file that is piped in would depend on how the threads take turns.
+    gathers_sample: bool,
 }
 
 impl Inbox {
+    pub fn new(gathers_sample: bool) -> Self {
+        Self { gathers_sample, ..Self::default() }
+    }
+
     /// Sets the task that is woken when bytes arrive.
     pub fn wake(&self, waker: Waker) {
         *self.waker.lock() = Some(waker);
@@ -42,7 +56,7 @@ impl Inbox {
     }
 
     /// Adds a connection, and reads `input` into it on a new thread. `input` is dropped at its end.
-    pub fn pump_in_thread(self: &Arc<Self>, input: impl Read + Send + 'static) -> Result<()> {
+    pub fn pump_in_thread(self: &Arc<Self>, input: impl Read + AsFd + Send + 'static) -> Result<()> {
         let (inbox, queue) = (self.clone(), self.connect());
         spawn(move || inbox.pump(input, queue))
     }
@@ -59,23 +73,35 @@ impl Inbox {
     }
 
     /// Reads `input` into a connection, until either ends.
-    pub fn pump(&self, mut input: impl Read, queue: SyncSender<Chunk>) {
+    pub fn pump(&self, mut input: impl Read + AsFd, queue: SyncSender<Chunk>) {
         let mut buffer = vec![0; CHUNK_BYTES];
-        loop {
-            let chunk = match input.read(&mut buffer) {
-                Ok(0) => break,
+        let (mut held, mut is_gathering, mut began) = (Vec::new(), self.gathers_sample, None);
+        let outcome = loop {
+            match input.read(&mut buffer) {
+                Ok(0) => break Ok(()),
                 Err(error) if error.kind() == ErrorKind::Interrupted => continue,
                 // A parent process may have left standard input in non-blocking mode.
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {
-                    std::thread::sleep(std::time::Duration::from_millis(5));
+                    std::thread::sleep(Duration::from_millis(5));
                     continue;
                 }
-                read => read.map(|count| buffer[..count].to_vec()),
-            };
-            if chunk.is_err() | queue.send(chunk).is_err() {
-                break;
+                Err(error) => break Err(error),
+                Ok(count) => held.extend_from_slice(&buffer[..count]),
             }
-            self.notify();
+            is_gathering = is_gathering
+                && held.len() < LOOK_AHEAD
+                && began.get_or_insert_with(Instant::now).elapsed() < LONGEST_SAMPLE
+                && poll(&mut [PollFd::new(&input, PollFlags::IN)], Some(&PAUSE)) == Ok(1);
+            if !is_gathering {
+                if queue.send(Ok(std::mem::take(&mut held))).is_err() {
+                    return;
+                }
+                self.notify();
+            }
+        };
+        // Nobody may be reading any more.
+        for chunk in (!held.is_empty()).then_some(Ok(held)).into_iter().chain(outcome.err().map(Err)) {
+            let _ = queue.send(chunk);
         }
         drop(queue);
         self.notify();
@@ -121,7 +147,10 @@ mod tests {
     #[test]
     fn a_closed_connection_counts_until_its_reader_has_done_with_it() {
         let inbox = Inbox::default();
-        inbox.pump(&b"last words"[..], inbox.connect());
+        let (input, mut sender) = io::pipe().unwrap();
+        io::Write::write_all(&mut sender, b"last words").unwrap();
+        drop(sender);
+        inbox.pump(input, inbox.connect());
         assert_eq!(inbox.connections(), 1);
         assert_eq!(io::read_to_string(inbox.arrivals().remove(0)).unwrap(), "last words");
         assert_eq!(inbox.connections(), 0);

@@ -1,5 +1,6 @@
 //! The text that a decoder works on, and where it puts what it finds.
 
+use super::columns::{Fault, Survey};
 use crate::batch::{BadRecord, Batch, Header, Origin};
 use crate::limits::{BATCH_BYTES, MAX_RECORD_BYTES};
 
@@ -24,12 +25,18 @@ pub struct Cursor<'a> {
     pub skipping: bool,
     pub batch: &'a mut Batch,
     pub max_rows: usize,
+    /// Where cells are counted, if they are read as a sample and make no records.
+    pub survey: Option<&'a mut Survey>,
+    /// Whether the next row must wait for a sample that settles the type of a column.
+    pub needs_sample: bool,
 }
 
 /// One line, without its end.
 #[derive(Clone, Copy)]
 pub struct Line<'a> {
     pub text: &'a [u8],
+    /// The cursor's text before the line was taken.
+    pub start: &'a [u8],
     pub origin: Origin,
 }
 
@@ -62,7 +69,7 @@ impl<'a> Cursor<'a> {
     #[inline]
     pub fn next_line(&mut self) -> Option<Line<'a>> {
         while self.has_room() && self.finish_skipping() {
-            let origin = self.origin;
+            let (start, origin) = (self.text, self.origin);
             let line = match memchr::memchr(self.newline, self.text) {
                 Some(end) if end <= MAX_RECORD_BYTES => {
                     let line = &self.text[..end];
@@ -78,9 +85,9 @@ impl<'a> Cursor<'a> {
                 _ if self.ended && !self.text.is_empty() => std::mem::take(&mut self.text),
                 _ => return None,
             };
-            let line = line.strip_prefix(MARK).unwrap_or(line);
+            let line = unpadded(line);
             if !line.trim_ascii_start().is_empty() {
-                return Some(Line { text: line.strip_suffix(b"\r").unwrap_or(line), origin });
+                return Some(Line { text: line.strip_suffix(b"\r").unwrap_or(line), start, origin });
             }
         }
         None
@@ -111,6 +118,27 @@ impl<'a> Cursor<'a> {
         }
     }
 
+    /// Deals with the row `raw` as its cells turned out. `start` is the text and the origin that the
+    /// cursor had before it took the row.
+    #[inline]
+    pub fn conclude(
+        &mut self,
+        written: Result<(), Fault>,
+        record: &[u8],
+        raw: &[u8],
+        start: (&'a [u8], Origin),
+    ) {
+        match written {
+            _ if self.survey.is_some() => {}
+            Ok(()) => self.emit(record, raw, start.1),
+            Err(Fault::Bad(cause)) => self.refuse(raw, start.1, cause),
+            Err(Fault::Unsettled) => {
+                (self.text, self.origin) = start;
+                (self.needs_sample, self.max_rows) = (true, 0);
+            }
+        }
+    }
+
     /// Adds JSON that was copied from `raw`. The scan of it comes later, and cannot name `encoding`.
     #[inline]
     pub fn emit_json(&mut self, record: &[u8], raw: &[u8], origin: Origin) {
@@ -129,6 +157,20 @@ impl<'a> Cursor<'a> {
     pub fn refuse_oversized(&mut self, raw: &[u8], origin: Origin) {
         self.refuse(&raw[..raw.len().min(KEPT_BYTES)], origin, oversized());
     }
+}
+
+/// How many zero bytes `text` starts with. A log has them where it was truncated under its writer, or
+/// where a crash lost a block.
+#[inline]
+pub fn zeros(text: &[u8]) -> usize {
+    text.iter().take_while(|&&byte| byte == 0).count()
+}
+
+/// `text` without the zero bytes and the byte-order mark at its start.
+#[inline]
+pub fn unpadded(text: &[u8]) -> &[u8] {
+    let text = &text[zeros(text)..];
+    text.strip_prefix(MARK).unwrap_or(text)
 }
 
 /// Why a record is refused for its size.

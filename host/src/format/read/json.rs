@@ -4,8 +4,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::cursor::{Cursor, MARK};
-use crate::batch::Header;
-use crate::json::Scanner;
+use crate::batch::Origin;
+use crate::json::{Quirks, Scanner, null_non_finite};
 use crate::limits::MAX_RECORD_BYTES;
 
 /// Whether `sample` is an array of records or indented records, and not one record a line.
@@ -26,7 +26,7 @@ pub fn spans_lines(sample: &[u8], is_whole: bool) -> Option<bool> {
                 Some(next) => Some(*next != b'{'),
                 None => undecided,
             },
-            None if is_whole_object(sample) => Some(false),
+            None if object_length(sample.trim_ascii_start(), b'\n').is_some() => Some(false),
             None => undecided,
         },
         [] => undecided,
@@ -42,24 +42,80 @@ fn is_whole_object(text: &[u8]) -> bool {
     text.trim_ascii_end().ends_with(b"}") && text.len() <= MAX_RECORD_BYTES && check(text).is_ok()
 }
 
-/// Decodes JSON Lines. With `is_dry` the input has nothing more for now.
-pub fn decode_lines(cursor: &mut Cursor<'_>, is_dry: bool) {
-    cursor.emit_object_lines();
-    while let Some(line) = cursor.next_line() {
-        let record = line.text.trim_ascii();
-        if !record.starts_with(b"{")
-            && let Err(error) = check(record)
+/// The length of the object at the start of `text`, if it closes before its line ends.
+fn object_length(text: &[u8], newline: u8) -> Option<usize> {
+    let mut nesting = Nesting::default();
+    let mut line = text.iter().take(MAX_RECORD_BYTES).take_while(|&&byte| byte != newline);
+    let closes = |&byte: &u8| {
+        match byte {
+            _ if nesting.step(byte) => {}
+            b'{' => nesting.depth += 1,
+            b'}' => nesting.depth -= 1,
+            _ => {}
+        }
+        nesting.depth == 0
+    };
+    text.starts_with(b"{").then(|| line.position(closes))?.map(|last| last + 1)
+}
+
+/// Takes the next object if another follows it on its line, and returns whether it did.
+fn take_joined(cursor: &mut Cursor<'_>, quirks: Quirks, record: &mut Vec<u8>) -> bool {
+    let text = cursor.text.trim_ascii_start();
+    let text = text.strip_prefix(MARK).unwrap_or(text);
+    let Some((raw, rest)) = object_length(text, cursor.newline).map(|length| text.split_at(length)) else {
+        return false;
+    };
+    let is_joined = rest.iter().find(|byte| !matches!(byte, b' ' | b'\t')) == Some(&b'{');
+    if is_joined {
+        cursor.take(cursor.text.len() - rest.len());
+        emit(cursor, raw, (raw, cursor.origin), quirks, record);
+    }
+    is_joined
+}
+
+/// Adds `json`, which was made of `raw`. `spare` is a buffer to work in.
+#[inline]
+fn emit(
+    cursor: &mut Cursor<'_>,
+    json: &[u8],
+    (raw, origin): (&[u8], Origin),
+    quirks: Quirks,
+    spare: &mut Vec<u8>,
+) {
+    let json = if quirks.non_finite { null_non_finite(json, spare) } else { json };
+    cursor.emit_json(json, raw, origin);
+}
+
+/// Decodes JSON Lines, whose text has these `quirks`. With `is_dry` the input has nothing more for now.
+pub fn decode_lines(cursor: &mut Cursor<'_>, quirks: Quirks, is_dry: bool, record: &mut Vec<u8>) {
+    if quirks == Quirks::default() {
+        cursor.emit_object_lines();
+    }
+    loop {
+        while quirks.joined
+            && cursor.has_room()
+            && cursor.finish_skipping()
+            && take_joined(cursor, quirks, record)
+        {}
+        let Some(line) = cursor.next_line() else { break };
+        let json = line.text.trim_ascii();
+        if !json.starts_with(b"{")
+            && let Err(error) = check(null_non_finite(json, record))
         {
             let cause = format!("{error}; if the input is not JSON, set `format` to \"csv\" or \"lines\"");
             cursor.refuse(line.text, line.origin, cause);
         } else {
-            cursor.emit_json(record, line.text, line.origin);
+            emit(cursor, json, (line.text, line.origin), quirks, record);
         }
     }
     // Nothing can be added to a closed object, so it need not wait for a newline that may never come.
-    if is_dry && cursor.has_room() && !cursor.skipping && is_whole_object(cursor.text) {
-        let record = cursor.take(cursor.text.len());
-        cursor.batch.push(Header::new(cursor.origin), record.trim_ascii());
+    if is_dry
+        && cursor.has_room()
+        && !cursor.skipping
+        && is_whole_object(null_non_finite(cursor.text, record))
+    {
+        let raw = cursor.take(cursor.text.len());
+        emit(cursor, raw.trim_ascii(), (raw, cursor.origin), quirks, record);
     }
 }
 
@@ -111,7 +167,8 @@ impl Nesting {
 
 impl Values {
     /// Decodes the whole records at the cursor.
-    pub fn decode(&mut self, cursor: &mut Cursor<'_>, record: &mut Vec<u8>) {
+    pub fn decode(&mut self, cursor: &mut Cursor<'_>, quirks: Quirks, record: &mut Vec<u8>) {
+        let mut spare = Vec::new();
         while cursor.has_room() && self.find_start(cursor) {
             let (origin, mut nesting) = (cursor.origin, Nesting::default());
             let end = nesting.find_end(cursor.text).map(|end| end.max(1));
@@ -127,7 +184,7 @@ impl Values {
             self.in_array &= end.is_some() || nesting.depth == 0;
             let raw = cursor.take(end.unwrap_or(cursor.text.len()));
             compact(raw, record);
-            cursor.emit_json(record, raw, origin);
+            emit(cursor, record, (raw, origin), quirks, &mut spare);
         }
         if cursor.ended && cursor.text.is_empty() && self.in_array && cursor.has_room() {
             self.in_array = false;

@@ -4,95 +4,24 @@ use std::io::{self, ErrorKind, Read};
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use serde::{Deserialize, Serialize};
 
-use super::cursor::{Cursor, MARK};
+use super::columns::Survey;
+use super::cursor::{Cursor, MARK, zeros};
+use super::progress::{Layout, Progress};
 use super::unpack::{Bytes, Text};
-use super::{Format, Settings, csv, json, lines};
+use super::{Format, Settings, csv, json, lines, pattern};
 use crate::batch::{Batch, Origin};
 use crate::error::Verdict;
+use crate::json::Quirks;
 
 /// How much is read at a time.
 const CHUNK: usize = 128 << 10;
 /// The layout is decided from this much text at most.
 const SAMPLE: usize = 256 << 10;
-/// The start of the text has a checksum of its own, which tells inputs apart without reading them.
-const HEAD: u64 = 4 << 10;
+/// A column that a reader finds without a type gets it from this much text at most.
+pub const LOOK_AHEAD: usize = 4 << 20;
 /// A few megabytes can expand to more text than is worth looking through for the next record.
 const MAX_BARREN_BYTES: u64 = 4 << 30;
-
-/// How far an input has been read. Checkpoints store it.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Progress {
-    /// Counts bytes of text, after unpacking.
-    offset: u64,
-    newlines: u64,
-    head_crc: u32,
-    crc: u32,
-    plain: bool,
-    /// Whether lines end in a lone carriage return.
-    returns: bool,
-    skipping: bool,
-    /// Whether the last record was taken without its line's end.
-    unterminated: bool,
-    layout: Option<Layout>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-enum Layout {
-    Lines,
-    JsonLines,
-    JsonValues(json::Values),
-    Csv(csv::Dialect),
-}
-
-impl Progress {
-    /// So much of the start of a text has a checksum of its own.
-    pub const HEAD: usize = HEAD as usize;
-
-    /// The length and the checksum of the start of what was taken.
-    pub fn head(&self) -> (usize, u32) {
-        (self.offset.min(HEAD) as usize, self.head_crc)
-    }
-
-    /// Whether as much was taken as that checksum covers.
-    pub fn has_whole_head(&self) -> bool {
-        self.offset >= HEAD
-    }
-
-    /// Whether `text` starts as the text that was taken does.
-    pub fn starts(&self, text: &[u8]) -> bool {
-        text.get(..self.head().0).is_some_and(|head| crc32fast::hash(head) == self.head_crc)
-    }
-
-    /// How many bytes of text were taken.
-    pub fn offset(&self) -> u64 {
-        self.offset
-    }
-
-    /// The line that is read next.
-    pub fn line(&self) -> u64 {
-        self.newlines + 1
-    }
-
-    /// Whether the input needs no unpacking, so that [`Progress::offset`] can be sought in it.
-    pub fn is_plain(&self) -> bool {
-        self.plain
-    }
-
-    fn advance(&mut self, taken: &[u8]) {
-        let extend = |crc, bytes| {
-            let mut hasher = crc32fast::Hasher::new_with_initial(crc);
-            hasher.update(bytes);
-            hasher.finalize()
-        };
-        if self.offset < HEAD {
-            self.head_crc = extend(self.head_crc, &taken[..taken.len().min((HEAD - self.offset) as usize)]);
-        }
-        self.crc = extend(self.crc, taken);
-        self.offset += taken.len() as u64;
-    }
-}
 
 /// What a reader has left.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -110,11 +39,13 @@ pub struct Reader {
     input: Text,
     format: Format,
     settings: Arc<Settings>,
-    fields: Arc<[String]>,
     name: String,
     place: u32,
     progress: Progress,
-    rows: Option<csv::Rows>,
+    rows: csv::Rows,
+    entries: pattern::Entries,
+    /// Where cells are counted, while it reads a sample.
+    survey: Option<Survey>,
     /// `buffer[start..end]` was read and not yet taken.
     buffer: Vec<u8>,
     start: usize,
@@ -123,6 +54,8 @@ pub struct Reader {
     has_records: bool,
     /// Whether the buffer is known to be UTF-8, so that no record of it has to be checked.
     is_utf8: bool,
+    /// What the buffer may hold that is not JSON, so that no record of it has to be searched.
+    quirks: Quirks,
     /// How much text was taken since the last record.
     barren_bytes: u64,
     ended: bool,
@@ -132,22 +65,24 @@ pub struct Reader {
 }
 
 impl Reader {
-    /// Reads `bytes` from their start. `fields` are the names that a CSV header is matched to.
-    pub fn new(bytes: Bytes, format: Format, settings: Arc<Settings>, fields: Arc<[String]>) -> Self {
+    /// Reads `bytes` from their start.
+    pub fn new(bytes: Bytes, format: Format, settings: Arc<Settings>) -> Self {
         Self {
             input: Text::new(bytes, settings.encoding),
             format,
             settings,
-            fields,
             name: String::new(),
             place: 0,
             progress: Progress::default(),
-            rows: None,
+            rows: csv::Rows::default(),
+            entries: pattern::Entries::default(),
+            survey: None,
             buffer: Vec::new(),
             start: 0,
             end: 0,
             has_records: false,
             is_utf8: false,
+            quirks: Quirks::default(),
             barren_bytes: 0,
             ended: false,
             failure: None,
@@ -229,8 +164,11 @@ impl Reader {
         if self.progress.layout.is_none() {
             self.detect(is_dry, ended)?;
         }
-        self.decode(batch, max_rows, is_dry, ended)?;
-        self.has_records = batch.is_full(max_rows);
+        while self.decode(batch, max_rows, is_dry, ended)? {
+            self.settle_ahead(is_dry, ended)?;
+        }
+        // A look ahead may have come to the end, which makes a last line whole.
+        self.has_records = batch.is_full(max_rows) || (self.ended && !ended);
         self.barren_bytes =
             if batch.len() > rows { 0 } else { self.barren_bytes + self.progress.offset - offset };
         ensure!(
@@ -248,6 +186,35 @@ impl Reader {
         self.buffer.shrink_to(2 * self.buffer.len());
         (self.start, self.end, self.record) = (0, self.buffer.len(), Vec::new());
         Ok(if self.ended { Step::End } else { Step::Dry })
+    }
+
+    /// Counts the cells in about `length` bytes of text, or in as much as there is for now, and returns
+    /// how much it read. It stops at a fault, which the reader that makes the records will report.
+    pub(super) fn sample(mut self, survey: &mut Survey, length: u64) -> u64 {
+        let (start, mut batch) = (self.progress.offset, Batch::default());
+        self.survey = Some(std::mem::take(survey));
+        while matches!(self.read(&mut batch, usize::MAX, false), Ok(Step::More))
+            && self.progress.offset - start < length
+        {
+            batch.clear();
+        }
+        *survey = self.survey.unwrap_or_default();
+        self.progress.offset - start
+    }
+
+    /// Settles the types of columns from the text that comes next. With `ended`, all of it is buffered.
+    fn settle_ahead(&mut self, is_dry: bool, ended: bool) -> Result<()> {
+        let mut has_more = !(is_dry || ended || self.ended) && self.failure.is_none();
+        while has_more && self.unread().len() < LOOK_AHEAD {
+            has_more = !self.fill()? && !self.ended;
+        }
+        let text = io::Cursor::new(self.unread().to_vec());
+        let rest: Bytes = if ended || self.ended { Box::new(text) } else { Box::new(text.chain(Stalled)) };
+        let ahead = Self::new(Box::new(io::empty()), self.format, self.settings.clone());
+        let mut survey = Survey::default();
+        ahead.jump(rest, &self.progress).sample(&mut survey, u64::MAX);
+        self.settings.columns.settle(&survey);
+        Ok(())
     }
 
     /// Reads on, and returns whether the input ran dry.
@@ -277,13 +244,20 @@ impl Reader {
             }
         }
         self.is_utf8 = simdutf8::basic::from_utf8(self.unread()).is_ok();
+        if self.format == Format::Json {
+            self.quirks = Quirks::of(self.unread());
+        }
         Ok(is_dry)
     }
 
     /// Decides the layout if the text allows. That waits for a whole sample unless the input is dry,
     /// so for a given file the answer does not depend on how it was read.
     fn detect(&mut self, is_dry: bool, ended: bool) -> Result<()> {
-        let text = &self.buffer[self.start..self.end];
+        // There may be gigabytes of these.
+        let (padding, text) = self.buffer[self.start..self.end].split_at(zeros(self.unread()));
+        self.progress.advance(padding);
+        self.progress.plain = self.input.is_plain();
+        self.start += padding.len();
         let is_whole = ended || text.len() > SAMPLE;
         let is_blank =
             text.len() <= SAMPLE && text.strip_prefix(MARK).unwrap_or(text).trim_ascii().is_empty();
@@ -305,20 +279,35 @@ impl Reader {
             }),
             Format::Csv | Format::Tsv => {
                 let sample = csv::Sample { text: sample, newline, is_whole, is_all, name: &self.name };
-                csv::detect(&sample, self.format, &self.settings.csv, &self.fields)?.map(Layout::Csv)
+                csv::detect(&sample, self.format, &self.settings)?.map(|(dialect, has_bare_quotes)| {
+                    if has_bare_quotes { Layout::UnquotedCsv(dialect) } else { Layout::Csv(dialect) }
+                })
             }
         };
         self.progress.returns = returns;
         Ok(())
     }
 
-    fn decode(&mut self, batch: &mut Batch, max_rows: usize, is_dry: bool, ended: bool) -> Result<()> {
+    /// Returns whether it stopped at a row that needs a sample.
+    fn decode(&mut self, batch: &mut Batch, max_rows: usize, is_dry: bool, ended: bool) -> Result<bool> {
         let progress = &mut self.progress;
         let text = &self.buffer[self.start..self.end];
         let newline = if progress.returns { b'\r' } else { b'\n' };
         let origin = Origin { place: self.place, position: progress.line() };
         let (skipping, is_utf8) = (progress.skipping, self.is_utf8);
-        let mut cursor = Cursor { text, ended, is_utf8, origin, newline, skipping, batch, max_rows };
+        let survey = self.survey.as_mut();
+        let mut cursor = Cursor {
+            text,
+            ended,
+            is_utf8,
+            origin,
+            newline,
+            skipping,
+            batch,
+            max_rows,
+            survey,
+            needs_sample: false,
+        };
         if progress.unterminated && !text.starts_with(b"\n") && !text.starts_with(b"\r") {
             if let Some(rest) = cursor.next_line() {
                 let cause = "this goes on from a last line that was read before it was complete; follow files that \
@@ -327,27 +316,44 @@ impl Reader {
             }
             cursor.max_rows = if cursor.text.len() == text.len() { 0 } else { max_rows };
         }
-        match &mut progress.layout {
-            None => return Ok(()),
-            Some(Layout::Lines) => lines::decode(&mut cursor, &mut self.record),
-            Some(Layout::JsonLines) => json::decode_lines(&mut cursor, is_dry),
-            Some(Layout::JsonValues(values)) => values.decode(&mut cursor, &mut self.record),
-            Some(Layout::Csv(dialect)) => {
-                let rows = self
-                    .rows
-                    .get_or_insert_with(|| csv::Rows::new(self.settings.clone(), self.fields.clone()));
-                rows.decode(dialect, &mut cursor, &mut self.record)?;
+        let (settings, record) = (&*self.settings, &mut self.record);
+        // A job may be resumed with a `pattern` that it did not have.
+        if settings.pattern.is_some() && matches!(progress.layout, Some(Layout::Lines)) {
+            progress.layout = Some(Layout::Log(None));
+        }
+        match (&mut progress.layout, &settings.pattern) {
+            (None, _) => return Ok(false),
+            (Some(Layout::Log(newest)), Some(pattern)) => {
+                self.entries.decode((pattern, &settings.columns), newest, &mut cursor, record);
+            }
+            (Some(Layout::Lines | Layout::Log(_)), _) => lines::decode(&mut cursor, record),
+            (Some(Layout::JsonLines), _) => json::decode_lines(&mut cursor, self.quirks, is_dry, record),
+            (Some(Layout::JsonValues(values)), _) => values.decode(&mut cursor, self.quirks, record),
+            (Some(Layout::Csv(dialect)), _) => {
+                self.rows.decode(settings, (dialect, false), &mut cursor, record)?
+            }
+            (Some(Layout::UnquotedCsv(dialect)), _) => {
+                self.rows.decode(settings, (dialect, true), &mut cursor, record)?;
             }
         }
         let taken = &text[..text.len() - cursor.text.len()];
         if let Some(&last) = taken.last() {
-            let by_line = matches!(progress.layout, Some(Layout::Lines | Layout::Csv(_)));
+            let by_line = !matches!(progress.layout, Some(Layout::JsonLines | Layout::JsonValues(_)));
             progress.unterminated = by_line && last != newline && !cursor.skipping && cursor.text.is_empty();
         }
         (progress.newlines, progress.skipping) = (cursor.origin.position - 1, cursor.skipping);
         progress.plain = self.input.is_plain();
         progress.advance(taken);
         self.start += taken.len();
-        Ok(())
+        Ok(cursor.needs_sample)
+    }
+}
+
+/// An input that never has anything.
+struct Stalled;
+
+impl Read for Stalled {
+    fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+        Err(ErrorKind::WouldBlock.into())
     }
 }

@@ -1,9 +1,20 @@
-//! The keys that say how a source's input is written.
+//! The keys that say how a source's input is written, and what its readers learn of it together.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use anyhow::Result;
 use encoding_rs::Encoding;
 
-use super::csv;
+use super::columns::{self, Columns, Survey};
+use super::pattern::Pattern;
+use super::{Bytes, Reader, Wanted, csv};
 use crate::manifest::Table;
+
+/// The sample of a source's files: each gives half of what is left of this, and at least one read.
+const SAMPLE_BYTES: u64 = 32 << 20;
+/// Sampling stops at this much text, or at this many files.
+const MOST_SAMPLED: (u64, usize) = (64 << 20, 2000);
 
 /// How records are written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,19 +52,27 @@ impl Format {
     }
 }
 
-/// What the manifest says of a source's input.
+/// How a source's input is read. All readers of the source share it.
 #[derive(Debug, Default)]
 pub struct Settings {
-    /// The value of `format`.
+    /// The format that `format` or `pattern` gives.
     pub format: Option<Format>,
     pub(super) encoding: Option<&'static Encoding>,
     pub(super) csv: csv::Settings,
+    pub(super) pattern: Option<Pattern>,
+    pub(super) columns: Columns,
+    /// Whether files were sampled, in this run or in the one that was restored.
+    is_sampled: AtomicBool,
 }
 
 impl Settings {
-    /// Reads `format`, `encoding` and the keys for CSV. `implied` is the format when none is given.
+    /// Reads `format`, `encoding`, `pattern` and the keys for CSV. `implied` is the format when none is given.
     pub fn from_manifest(table: &Table<'_>, implied: Option<Format>) -> Self {
-        let format = table.choice("format", &NAMES);
+        let mut format = table.choice("format", &NAMES);
+        let has_pattern = table.has("pattern");
+        if has_pattern && format.replace(Format::Lines).is_some_and(|given| given != Format::Lines) {
+            table.problem("format", "a `pattern` reads lines of text; leave `format` out");
+        }
         let encoding = table.optional::<String>("encoding").and_then(|label| {
             let known = encoding_named(&label);
             if known.is_none() {
@@ -66,8 +85,76 @@ impl Settings {
             for key in csv::KEYS.iter().filter(|key| table.has(key)) {
                 table.problem(key, "it applies only to `format = \"csv\"`");
             }
+            for key in columns::KEYS.iter().filter(|key| table.has(key) && !has_pattern) {
+                table.problem(key, "it applies only to `format = \"csv\"` or to a `pattern`");
+            }
         }
-        Self { format, encoding, csv: csv::Settings::from_manifest(table) }
+        let (csv, columns) = (csv::Settings::from_manifest(table), Columns::from_manifest(table));
+        let pattern = Pattern::from_manifest(table, &columns);
+        Self { format, encoding, csv, pattern, columns, is_sampled: AtomicBool::new(false) }
+    }
+
+    /// Says what the pipeline does with the fields. It is called once, before any read.
+    pub fn want(&self, wanted: Wanted) {
+        self.columns.want(wanted);
+    }
+
+    /// Whether an input in `format` has columns, whose types a sample settles.
+    pub fn has_columns(&self, format: Format) -> bool {
+        matches!(format, Format::Csv | Format::Tsv) || self.pattern.is_some()
+    }
+
+    /// Settles the columns' types from the start of each input, unless that was done or they were
+    /// restored. An input that cannot be read is passed over, and left for its reader to report.
+    pub fn settle(
+        self: &Arc<Self>,
+        inputs: impl Iterator<Item = Result<(String, Format, Bytes)>>,
+    ) -> Result<()> {
+        if self.is_sampled.load(Relaxed) || self.format.is_some_and(|format| !self.has_columns(format)) {
+            return Ok(());
+        }
+        let (mut survey, mut sampled) = (Survey::default(), 0);
+        for input in inputs.take(MOST_SAMPLED.1) {
+            let (name, format, bytes) = input?;
+            if self.has_columns(format) {
+                let mut reader = Reader::new(bytes, format, self.clone());
+                reader.set_name(&name, 0);
+                sampled += reader.sample(&mut survey, (SAMPLE_BYTES.saturating_sub(sampled) / 2).max(1));
+            }
+            if sampled >= MOST_SAMPLED.0 {
+                break;
+            }
+        }
+        self.columns.settle(&survey);
+        self.is_sampled.store(true, Relaxed);
+        Ok(())
+    }
+
+    /// The settled types, for a checkpoint. It is empty if there are none.
+    pub fn stored(&self) -> Vec<u8> {
+        self.columns.stored()
+    }
+
+    /// Takes over what [`Settings::stored`] gave.
+    pub fn restore(&self, stored: &[u8]) -> Result<()> {
+        if !stored.is_empty() {
+            self.columns.restore(stored)?;
+            self.is_sampled.store(true, Relaxed);
+        }
+        Ok(())
+    }
+
+    /// `NAME: TYPE` for each column that is known so far.
+    pub fn describe(&self) -> Vec<String> {
+        let of_pattern = self.pattern.iter().flat_map(|pattern| pattern.types(&self.columns));
+        let mut types = self.columns.types();
+        let unseen: Vec<_> =
+            of_pattern.filter(|(name, _)| types.iter().all(|(seen, _)| seen != name)).collect();
+        types.extend(unseen);
+        let line = |(name, kind): (String, Option<columns::Type>)| {
+            format!("{name}: {}", kind.map_or("settled by its first values", columns::Type::name))
+        };
+        types.into_iter().map(line).collect()
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 
-use super::{Format, Progress, Reader, Step};
+use super::{Format, Progress, Reader, Settings, Step};
 use crate::batch::Batch;
 use crate::limits::MAX_RECORD_BYTES;
 
@@ -28,7 +28,7 @@ impl Read for Trickle {
 }
 
 fn reader(bytes: impl Read + Send + 'static, format: Format) -> Reader {
-    Reader::new(Box::new(bytes), format, Arc::default(), Arc::default())
+    Reader::new(Box::new(bytes), format, Arc::default())
 }
 
 /// Reads once, and notes each record as `LINE TEXT` and each refusal as `LINE! CAUSE`.
@@ -56,9 +56,11 @@ fn read_all(mut reader: Reader, max_rows: usize) -> Vec<String> {
 
 /// Reads with a new reader after each step, from the stored form of the old one's progress.
 fn read_with_restarts(bytes: &[u8], format: Format, dice: &mut Rng) -> Vec<String> {
-    let (mut seen, mut progress) = (Vec::new(), Progress::default());
+    let (mut seen, mut progress, mut types) = (Vec::new(), Progress::default(), Vec::new());
     loop {
-        let fresh = reader(io::Cursor::new(bytes.to_vec()), format);
+        let settings = Arc::<Settings>::default();
+        settings.restore(&types).unwrap();
+        let fresh = Reader::new(Box::new(io::Cursor::new(bytes.to_vec())), format, settings.clone());
         let mut reader = if progress.is_plain() && dice.bool() {
             fresh.jump(Box::new(io::Cursor::new(bytes[progress.offset() as usize..].to_vec())), &progress)
         } else {
@@ -69,6 +71,7 @@ fn read_with_restarts(bytes: &[u8], format: Format, dice: &mut Rng) -> Vec<Strin
                 return seen;
             }
         }
+        types = settings.stored();
         progress = postcard::from_bytes(&postcard::to_stdvec(reader.progress()).unwrap()).unwrap();
     }
 }
@@ -85,7 +88,18 @@ fn packings(text: &str) -> [Vec<u8>; 5] {
     [text.into(), [gzip(front), gzip(back)].concat(), two_frames, gzip(&utf16), utf16]
 }
 
-const SAMPLES: [(Format, &str, &[&str]); 7] = [
+const SAMPLES: [(Format, &str, &[&str]); 10] = [
+    (Format::Lines, "one\n\0\0two\n\0", &[r#"1 {"line":"one"}"#, r#"2 {"line":"two"}"#]),
+    (
+        Format::Json,
+        "{\"a\":NaN}{\"a\":\"}{\"} {}\n\n{}{\"a\":[-Infinity]}",
+        &[r#"1 {"a":"}{"}"#, r#"1 {"a":null}"#, "1 {}", r#"3 {"a":[null]}"#, "3 {}"],
+    ),
+    (
+        Format::Tsv,
+        "a\tb\n1\t\"x\n2\ty\"\nb\ta\n\"z\" z\t3\n",
+        &[r#"2 {"a":1,"b":"\"x"}"#, r#"3 {"a":2,"b":"y\""}"#, r#"5 {"b":"\"z\" z","a":3}"#],
+    ),
     (
         Format::Lines,
         "a \"b\"\r\n\r\n é😀\nlast",
@@ -108,18 +122,18 @@ const SAMPLES: [(Format, &str, &[&str]); 7] = [
         "Sales\n\nid;note;price\r\n007;\"a;\"\"b\"\"\nc\";1,5\r\n;;\r\n8; é ;NA\r\nid;note;price\r\n9;x;2",
         &[
             r#"4 {"id":"007","note":"a;\"b\"\nc","price":1.5}"#,
-            r#"7 {"id":8,"note":"é","price":null}"#,
-            r#"9 {"id":9,"note":"x","price":2}"#,
+            r#"7 {"id":"8","note":"é","price":null}"#,
+            r#"9 {"id":"9","note":"x","price":2}"#,
         ],
     ),
     (
         Format::Csv,
-        "a,b\n1,2\n3,\"open\n5,6\n7,\"x\"\n",
+        "a,b\n1,2\n3,\"open\n5,6\n7,\"8\"\n",
         &[
             r#"2 {"a":1,"b":2}"#,
             "3! a quoted cell does not end where it should; if quotes are plain text in this input, set `quoted = false`",
             r#"4 {"a":5,"b":6}"#,
-            r#"5 {"a":7,"b":"x"}"#,
+            r#"5 {"a":7,"b":8}"#,
         ],
     ),
 ];
@@ -205,4 +219,13 @@ fn other_text_is_not_taken_for_what_was_read() {
     assert!(open(&edited).replay(first.progress()).unwrap().is_none());
     assert!(open(&text[..7000]).replay(first.progress()).unwrap().is_none());
     assert!(!open(&text[1..]).starts_like(first.progress()).unwrap());
+}
+
+#[test]
+fn bytes_that_an_encoding_does_not_allow_cost_only_their_line() {
+    let units = "\u{feff}a\n".encode_utf16().chain([0xd800]).chain("\nb\n".encode_utf16());
+    let bytes: Vec<_> = units.flat_map(u16::to_le_bytes).chain([b'c']).collect();
+    let seen = sorted(read_with_restarts(&bytes, Format::Lines, &mut Rng::with_seed(4)));
+    let seen: Vec<_> = seen.iter().map(|line| line.split(" at ").next().unwrap()).collect();
+    assert_eq!(seen, [r#"1 {"line":"a"}"#, "2! invalid UTF-8", r#"3 {"line":"b"}"#, "4! invalid UTF-8"]);
 }

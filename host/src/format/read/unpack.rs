@@ -1,14 +1,15 @@
-//! Undoes compression and character encoding, which the first bytes or `encoding` reveal.
+//! Undoes compression, which the first bytes reveal, and the character encoding.
 
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 
-use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
+use flate2::bufread::GzDecoder;
+
+use super::cursor::zeros;
 
 /// An input. It fails with `WouldBlock` while it has nothing to give, and gives 0 bytes at its end.
 pub type Bytes = Box<dyn Read + Send>;
 
-/// Enough to tell any of the marks apart.
-const HEAD: usize = 4;
 const CHUNK: usize = 32 << 10;
 /// Stands for bytes that the encoding does not allow. It is not UTF-8, so only its record is bad.
 const INVALID: u8 = 0xff;
@@ -45,36 +46,42 @@ impl Text {
     /// Looks at the first bytes, and puts the layer that they call for on top of the input.
     fn recognise(&mut self) -> io::Result<()> {
         let Some(head) = &mut self.head else { return Ok(()) };
-        // A short line from a live input must not wait for the next.
-        let is_line = |head: &[u8]| matches!(head, [1..=255, .., b'\n'] if head[1] != 0 && str::from_utf8(head).is_ok());
-        while head.len() < HEAD && !is_line(head) {
-            let mut more = [0; HEAD];
-            match self.bytes.read(&mut more[head.len()..])? {
-                0 => break,
-                count => head.extend(&more[head.len()..][..count]),
+        let is_enough = |head: &[u8]| match head {
+            // A short line from a live input must not wait for the next.
+            [1..0x80, b'\n'] => self.encoding.is_none(),
+            [1..0x80, 1..0x80, b'\n'] => true,
+            [b'P', b'A', b'R', b'1', ..] | [b'B', b'Z', b'h', ..] => {
+                head.len() >= 10 || head.ends_with(b"\n")
             }
+            _ => head.len() >= 4,
+        };
+        let mut byte = [0];
+        while !is_enough(head) && self.bytes.read(&mut byte)? > 0 {
+            head.extend(byte);
         }
-        if let Some(kind) = unreadable(head) {
+        if let Some(kind) = unreadable(head, self.encoding.is_some()) {
             return Err(io::Error::new(io::ErrorKind::Unsupported, kind));
         }
         let head = self.head.take().unwrap_or_default();
         let rest = std::mem::replace(&mut self.bytes, Box::new(io::empty()));
-        let whole = Cursor::new(head.clone()).chain(rest);
-        let encoding = match head[..] {
+        let whole: Bytes = Box::new(Cursor::new(head.clone()).chain(rest));
+        match head[..] {
             [0x1f, 0x8b, ..] if !self.compressed => {
-                return self.decompress(Box::new(flate2::read::MultiGzDecoder::new(whole)));
+                return self
+                    .decompress(Box::new(Gzip(GzDecoder::new(BufReader::with_capacity(CHUNK, whole)))));
             }
             [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] if !self.compressed => {
                 return self.decompress(Box::new(zstd::Decoder::new(whole)?));
             }
-            [0xef, 0xbb, 0xbf, ..] => UTF_8,
-            [0xff, 0xfe, ..] | [1..=255, 0, 1..=255, 0] => UTF_16LE,
-            [0xfe, 0xff, ..] | [0, 1..=255, 0, 1..=255] => UTF_16BE,
-            _ => self.encoding.unwrap_or(UTF_8),
+            _ => {}
+        }
+        let marked = Encoding::for_bom(&head).map(|(encoding, _)| encoding);
+        let encoding = marked.or(self.encoding).filter(|&encoding| encoding != UTF_8);
+        self.transcoded = encoding.is_some();
+        self.bytes = match encoding {
+            Some(encoding) => Box::new(Transcoded::new(whole, encoding)),
+            None => whole,
         };
-        self.transcoded = encoding != UTF_8;
-        self.bytes =
-            if self.transcoded { Box::new(Transcoded::new(whole, encoding)) } else { Box::new(whole) };
         Ok(())
     }
 
@@ -84,16 +91,22 @@ impl Text {
     }
 }
 
-/// What is to be done about an input that starts like this, if it is not text.
-fn unreadable(head: &[u8]) -> Option<&'static str> {
+/// What is to be done about an input that starts like this, if it is not text that can be read.
+fn unreadable(head: &[u8], has_encoding: bool) -> Option<&'static str> {
     Some(match head {
         b"PK\x03\x04" => "it is a ZIP archive or a workbook; unpack it, or save it as CSV",
         [0xd0, 0xcf, 0x11, 0xe0] => "it is a workbook; save it as CSV",
-        b"PAR1" => "it is a Parquet file; sources read JSON, CSV and plain lines",
-        [b'B', b'Z', b'h', b'1'..=b'9'] | [0xfd, b'7', b'z', b'X'] | [0x04, 0x22, 0x4d, 0x18] => {
+        [b'P', b'A', b'R', b'1', 0x15, ..] => "it is a Parquet file; sources read JSON, CSV and plain lines",
+        [b'B', b'Z', b'h', _, b'1', b'A', b'Y', b'&', b'S', b'Y']
+        | [0xfd, b'7', b'z', b'X']
+        | [0x04, 0x22, 0x4d, 0x18] => {
             "it is compressed with bzip2, xz or lz4; unpack it, or compress it with gzip or zstd"
         }
         [0xff, 0xfe, 0, 0] | [0, 0, 0xfe, 0xff] => "it is UTF-32; save it as UTF-8",
+        // Such bytes would pass for UTF-8.
+        [1..=255, 0, 1..=255, 0] | [0, 1..=255, 0, 1..=255] if !has_encoding => {
+            "every other byte is zero; if it is UTF-16, set `encoding` to \"utf-16le\" or \"utf-16be\""
+        }
         _ => return None,
     })
 }
@@ -112,6 +125,33 @@ impl Read for Text {
     }
 }
 
+/// The members of a gzip file. Tapes and block devices pad them with zero bytes, which `gzip` passes over.
+struct Gzip(GzDecoder<BufReader<Bytes>>);
+
+impl Read for Gzip {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        loop {
+            let count = self.0.read(out)?;
+            if count > 0 || out.is_empty() {
+                return Ok(count);
+            }
+            let input = self.0.get_mut();
+            match input.fill_buf()? {
+                [] => return Ok(0),
+                padding @ [0, ..] => {
+                    let count = zeros(padding);
+                    input.consume(count);
+                }
+                _ => {
+                    let input = std::mem::replace(input, BufReader::with_capacity(0, Box::new(io::empty())));
+                    self.0.reset(input);
+                }
+            }
+        }
+    }
+}
+
+/// Text in another encoding. `encoding_rs_io` would turn bad bytes into a valid character, in silence.
 struct Transcoded<R> {
     input: BufReader<R>,
     /// `None` after the end.

@@ -31,12 +31,12 @@ fn common() -> Vec<Key> {
 
 fn file() -> Vec<Key> {
     vec![
-        required("path", text(), "A local file, folder or glob."),
+        required("path", list(), "A local file, folder or glob, or a list of them."),
         key("follow", boolean(), "Keeps reading as files grow, appear and are rotated."),
         key(
             "order",
             word(&["name", "any"]),
-            "`name`, the default, reads files in turn, and `any` in parallel.",
+            "`name`, the default, merges files by time or reads them in turn, and `any` in parallel.",
         ),
     ]
 }
@@ -53,14 +53,25 @@ fn format() -> Vec<Key> {
     let format = word(&["jsonl", "json", "csv", "tsv", "lines"]);
     vec![
         key("format", format, "Default: by the ending of a file's name, and else `jsonl`."),
+        key(
+            "pattern",
+            text(),
+            "For text logs: a regular expression with named groups, or `combined`, `syslog` or `logfmt`.",
+        ),
         key("encoding", text(), "A WHATWG name such as `windows-1252`. Default UTF-8."),
         key("delimiter", text(), "CSV: the character between cells. Left out, it is detected."),
-        key("decimal", word(&[".", ","]), "CSV: the decimal mark. Left out, it is detected."),
+        key("decimal", word(&[".", ","]), "CSV and `pattern`: the decimal mark. Left out, it is detected."),
         key("header_line", count(), "CSV: the line of the header. Left out, it is detected."),
         key("header", texts(1), "CSV: the columns' names, for a file that has none."),
-        key("quoted", boolean(), "CSV: whether a cell in quotes may hold delimiters. Default true."),
-        key("null", either([text(), texts(0)]), "CSV: the cells that stand for null."),
-        shared::columns("CSV: the names that a guest reads, or a table of names and their types."),
+        key(
+            "quoted",
+            boolean(),
+            "CSV: whether a cell in quotes may hold delimiters. Default true, unless tab-separated rows show otherwise.",
+        ),
+        key("null", either([text(), texts(0)]), "CSV and `pattern`: the cells that stand for null."),
+        shared::columns(
+            "CSV and `pattern`: the names that a guest reads, or a table of names and their types.",
+        ),
     ]
 }
 

@@ -10,7 +10,7 @@ use rdkafka::Message;
 use rdkafka::message::Headers;
 
 use super::registry::{Lookup, Registry};
-use crate::json::{self, Scanner, write_label, write_string};
+use crate::json::{self, Quirks, Scanner, null_non_finite, write_label, write_string};
 use crate::limits::MAX_RECORD_BYTES;
 use crate::manifest::Table;
 use crate::plan::Shape;
@@ -128,7 +128,8 @@ impl Decoder {
     ) -> Result<Decoded<'a>> {
         let record = match (message.payload(), self.format) {
             (None, _) if !self.keeps_tombstones => return Ok(Decoded::Tombstone),
-            (Some(value), Format::Json | Format::Raw) if self.details.is_empty() => value,
+            (Some(value), Format::Raw) => value,
+            (Some(value), Format::Json) if self.details.is_empty() => as_json(value, &mut scratch.record),
             _ => match self.build(message, scratch, waker) {
                 Ok(()) => &scratch.record,
                 Err(Obstacle::Bad(cause)) => return Ok(Decoded::Bad(cause)),
@@ -161,7 +162,9 @@ impl Decoder {
                 out.push(b'}');
             }
             (Some(value), Format::Avro) => self.write_avro(value, out, waker)?,
-            (Some(value), Format::Json | Format::Raw) => out.extend(value.trim_ascii()),
+            (Some(value), Format::Json | Format::Raw) => {
+                out.extend(as_json(value.trim_ascii(), &mut Vec::new()))
+            }
         }
         if self.details.is_empty() {
             return Ok(());
@@ -247,6 +250,11 @@ impl Decoder {
             Lookup::Pending => Err(Obstacle::Pending),
         }
     }
+}
+
+/// `value` with null for any `NaN` or `Infinity`.
+fn as_json<'a>(value: &'a [u8], spare: &'a mut Vec<u8>) -> &'a [u8] {
+    if Quirks::of(value).non_finite { null_non_finite(value, spare) } else { value }
 }
 
 /// Starts a member of the object that is open at the end of `out`.

@@ -1,19 +1,18 @@
 //! Works out a table's delimiter, header and decimal mark from its first rows.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail, ensure};
 
-use super::cell::NULLS;
-use super::number::{Marks, Number, Role};
+use super::Dialect;
+use super::header::letters;
 use super::split::{Found, Splitter};
-use super::{Dialect, Settings, letters};
-use crate::format::read::Format;
+use crate::format::read::columns::{Marks, NULLS, Number, Role, is_time};
+use crate::format::read::{Format, Settings};
 use crate::log;
 
 /// When two fit equally well the earlier wins, since commas also turn up in text and numbers.
 const DELIMITERS: [u8; 4] = *b"\t;,|";
 const SAMPLE_ROWS: usize = 200;
-const TITLE_ROWS: usize = 20;
-const UNSURE: Marks = Marks { point: Role::Unsure, comma: Role::Unsure };
+const TITLE_ROWS: usize = 50;
 
 /// The start of an input.
 pub struct Sample<'a> {
@@ -30,39 +29,38 @@ pub struct Sample<'a> {
 struct Row {
     line: u64,
     cells: Vec<String>,
+    has_bare_quote: bool,
 }
 
 impl Row {
+    fn first(&self) -> &str {
+        self.cells.first().map_or("", String::as_str)
+    }
+
+    fn has_figure(&self) -> bool {
+        self.cells.iter().any(|cell| is_figure(cell))
+    }
+
     fn filled(&self) -> usize {
         self.cells.iter().filter(|cell| !cell.is_empty()).count()
-    }
-
-    fn has_data(&self) -> bool {
-        self.cells.iter().any(|cell| is_data(cell))
-    }
-
-    fn is_comment(&self) -> bool {
-        self.cells.first().is_some_and(|cell| cell.starts_with("# "))
     }
 }
 
 /// Whether a cell is a number or a date. A year is as likely to be the name of a column.
-fn is_data(cell: &str) -> bool {
-    let is_figure = cell.bytes().all(|byte| byte.is_ascii_digit() || b"+-.,:/ TZ".contains(&byte));
-    let starts_with_digit = cell.trim_start_matches('-').starts_with(|c: char| c.is_ascii_digit());
-    is_figure && starts_with_digit && !matches!(cell.parse(), Ok(1900..=2100))
+fn is_figure(cell: &str) -> bool {
+    is_time(cell)
+        || !(matches!(Number::parse(cell, Marks::UNSURE), Ok(None))
+            || matches!(cell.parse(), Ok(1900..=2100)))
 }
 
-/// The dialect of the table, or `None` while too little of it has been written to tell.
-pub fn detect(
-    sample: &Sample<'_>,
-    format: Format,
-    settings: &Settings,
-    fields: &[String],
-) -> Result<Option<Dialect>> {
+/// The dialect of the table and whether its quotes are plain text, or `None` while too little of it
+/// has been written to tell.
+pub fn detect(sample: &Sample<'_>, format: Format, all: &Settings) -> Result<Option<(Dialect, bool)>> {
+    let settings = &all.csv;
+    let is_told = settings.header.is_some() || settings.header_line.is_some();
     let mut start = sample.text.iter().filter(|byte| !byte.is_ascii_whitespace()).copied();
-    let is_json = matches!([start.next(), start.next()], [Some(b'{'), Some(b'"')] | [Some(b'['), Some(b'{')]);
-    if is_json && settings.header.is_none() && settings.header_line.is_none() {
+    if !is_told && matches!([start.next(), start.next()], [Some(b'{'), Some(b'"')] | [Some(b'['), Some(b'{')])
+    {
         bail!("it looks like JSON, not a table; set `format` to \"json\", or `header_line` if it is a table");
     }
     // Excel reads and writes such a first line.
@@ -72,66 +70,36 @@ pub fn detect(
     };
     let first_line = settings.header_line.unwrap_or(1 + u64::from(announced.is_some()));
     let rows_with = |delimiter| {
-        let splitter =
-            Splitter { delimiter, newline: sample.newline, quoted: settings.quoted.unwrap_or(true) };
-        split_rows(sample, splitter, first_line)
+        let quotes = settings.quotes(delimiter, false);
+        split_rows(sample, Splitter { delimiter, newline: sample.newline, quotes }, first_line)
     };
-    let fallback = if format == Format::Tsv { b'\t' } else { b',' };
+    let usual = if format == Format::Tsv { b'\t' } else { b',' };
     let expected = (format == Format::Tsv && sample.text.contains(&b'\t')).then_some(b'\t');
-    let delimiter = settings.delimiter.or(announced).or(expected).unwrap_or_else(|| {
-        let fits = DELIMITERS.iter().rev().map(|&delimiter| (delimiter, usual_width(&rows_with(delimiter))));
-        let best = fits.filter(|(_, (width, _))| *width > 1).max_by_key(|(_, (_, rows))| *rows);
-        best.map_or(fallback, |(delimiter, _)| delimiter)
-    });
+    let known = settings.delimiter.or(announced).or(expected);
+    let best = || DELIMITERS.into_iter().rev().max_by_key(|&delimiter| usual_width(&rows_with(delimiter)).0);
+    let mut delimiter = known.or_else(best).unwrap_or(usual);
     let rows = rows_with(delimiter);
-    let (width, rows_of_width) = usual_width(&rows);
-    let is_told = settings.header.is_some() || settings.header_line.is_some();
-    let is_enough = if is_told { !rows.is_empty() } else { rows_of_width > 1 || rows.len() > 3 };
+    let (fitting, width) = usual_width(&rows);
+    let is_enough = if is_told { !rows.is_empty() } else { fitting > 1 || rows.len() > width.min(3) };
     if !is_enough && !sample.is_whole {
         return Ok(None);
     }
-    let name = log::excerpt(sample.name.as_bytes());
-    let header_line = match (settings.header_line, &settings.header) {
-        (Some(line), _) => line,
-        (None, Some(_)) => first_line - 1,
-        (None, None) => {
-            let declared = settings.columns.iter().map(|column| &column.name);
-            let wanted: Vec<_> = fields.iter().chain(declared).map(|name| letters(name)).collect();
-            let header = find_header(&rows, width, &wanted)?;
-            let line = rows.get(header).map_or(first_line, |row| row.line);
-            if header > 0 {
-                log::info(format_args!(
-                    "{name}: the header is taken from line {line}, and what is above it is skipped; `header_line` \
-                     sets another"
-                ));
-            }
-            if let Some(second) = second_header(rows.get(header + 1..).unwrap_or_default()) {
-                settings.warned_of_header.get_or_init(|| {
-                    log::warn(format_args!(
-                        "{name}: line {second} has words where later rows have figures, and is read as a record; if \
-                         it is the header, set `header_line = {second}`"
-                    ));
-                });
-            }
-            line
-        }
-    };
-    let data = rows.iter().filter(|row| row.line > header_line).flat_map(|row| &row.cells);
-    let marks = settings.decimal.map_or_else(|| find_marks(data.clone(), delimiter), Marks::grouped);
-    let is_number = |cell: &str, marks| !matches!(Number::parse(cell, marks, false), Ok(None));
-    if marks.comma == Role::Text
-        && settings.columns.is_empty()
-        && let Some(cell) = data.filter(|cell| !is_number(cell, marks)).find(|cell| is_number(cell, UNSURE))
-    {
-        settings.warned_of_commas.get_or_init(|| {
-            log::warn(format_args!(
-                "{name}: cells such as `{}` are read as text; if they are numbers, set `decimal` to \",\" or \".\", \
-                 whichever the file uses",
-                log::excerpt(cell.as_bytes())
-            ));
-        });
+    let mut header_line = first_line - u64::from(settings.header.is_some() && settings.header_line.is_none());
+    let mut header = rows.first();
+    if let Some(first) = header.filter(|_| !is_told) {
+        let is_certain = known.is_some() || (delimiter == usual && first.first().contains(' '));
+        let found = find_header(&rows, after_title(&rows, width, is_certain), all, sample.name)?;
+        (header, header_line) = (Some(found), found.line);
     }
-    Ok(Some(Dialect { delimiter, marks, header_line, header: None }))
+    let names = settings.header.as_ref().or(header.map(|row| &row.cells));
+    if known.is_none() && (width == 1 || names.is_some_and(|names| names.len() == 1)) {
+        delimiter = usual;
+    }
+    let data = rows.iter().filter(|row| row.line > header_line);
+    let cells = data.clone().flat_map(|row| &row.cells);
+    let marks = all.columns.decimal.map_or_else(|| find_marks(cells, delimiter), Marks::grouped);
+    let has_bare_quotes = delimiter == b'\t' && data.clone().any(|row| row.has_bare_quote);
+    Ok(Some((Dialect { delimiter, marks, header_line, header: None }, has_bare_quotes)))
 }
 
 /// The sample's rows from `first_line` on, but for those that are empty or broken.
@@ -139,23 +107,21 @@ fn split_rows(sample: &Sample<'_>, splitter: Splitter, first_line: u64) -> Vec<R
     let (mut text, mut line) = (sample.text, 1);
     let (mut rows, mut cells) = (Vec::new(), Vec::new());
     while !text.is_empty() && rows.len() < SAMPLE_ROWS {
-        let length = match (line >= first_line).then(|| splitter.split(text, sample.is_all, &mut cells)) {
-            Some(Found::Row(length)) => {
-                if cells.iter().any(|cell| !cell.is_empty()) {
-                    let cells =
-                        cells.iter().map(|cell| String::from_utf8_lossy(cell.bytes(text)).into_owned());
-                    rows.push(Row { line, cells: cells.collect() });
-                }
-                length
+        let found = (line >= first_line).then(|| splitter.split(text, sample.is_all, &mut cells));
+        let end = memchr::memchr(sample.newline, text);
+        let length = if let Some(Found::Row(length)) = found {
+            if cells.iter().any(|cell| !cell.is_empty()) {
+                let has_bare_quote = cells.iter().any(|cell| cell.has_bare_quote(text));
+                let cells = cells.iter().map(|cell| String::from_utf8_lossy(cell.bytes(text)).into_owned());
+                rows.push(Row { line, cells: cells.collect(), has_bare_quote });
             }
-            broken => {
-                let end = memchr::memchr(sample.newline, text);
-                // If it is passed over as a title, the user must hear of that.
-                if broken.is_some() && end.is_some() && rows.is_empty() {
-                    rows.push(Row { line, cells: Vec::new() });
-                }
-                end.map_or(text.len(), |end| end + 1)
+            length
+        } else {
+            // A broken first line is the header too, unless it is plainly a title.
+            if found.is_some() && (end.is_some() || sample.is_whole) && rows.is_empty() {
+                rows.push(Row { line, cells: Vec::new(), has_bare_quote: false });
             }
+            end.map_or(text.len(), |end| end + 1)
         };
         line += memchr::memchr_iter(sample.newline, &text[..length]).count() as u64;
         text = &text[length..];
@@ -163,66 +129,93 @@ fn split_rows(sample: &Sample<'_>, splitter: Splitter, first_line: u64) -> Vec<R
     rows
 }
 
-/// The table's number of columns, and how many rows have it. It is 1 only if most rows say so.
+/// How many rows have the commonest number of cells, and that number. It is (0, 1) if most rows after
+/// any title have one cell.
 fn usual_width(rows: &[Row]) -> (usize, usize) {
-    let with_count = |width| (width, rows.iter().filter(|row| row.cells.len() == width).count());
-    let widths = rows.iter().map(|row| row.cells.len()).filter(|&width| width > 1);
-    let commonest = widths.map(with_count).max_by_key(|&(width, count)| (count, width));
-    let single = with_count(1);
-    // A few lines of title can outnumber the rows of a short table.
-    let ends_in_table = |&(width, count): &(usize, usize)| {
-        count > 1 && rows.iter().skip_while(|row| row.cells.len() == 1).all(|row| row.cells.len() == width)
-    };
-    commonest.filter(|usual| single.1 * 2 <= rows.len() || ends_in_table(usual)).unwrap_or(single)
+    let table = &rows[rows.iter().take_while(|row| row.cells.len() <= 1).count()..];
+    let count = |width| table.iter().filter(|row| row.cells.len() == width).count();
+    let widths = table.iter().map(|row| row.cells.len()).filter(|&width| width > 1);
+    widths.map(|width| (count(width), width)).max().filter(|usual| usual.0 >= count(1)).unwrap_or((0, 1))
 }
 
-/// Which row is the header: the fullest one above the first row of data.
-fn find_header(rows: &[Row], width: usize, wanted: &[String]) -> Result<usize> {
+/// Whether the first of `rows` has words wherever all the others have figures, and they do somewhere.
+fn heads(rows: &[Row]) -> bool {
+    let Some((first, others)) = rows.split_first() else { return false };
+    let is_missing = |cell: &str| cell.is_empty() || NULLS.contains(&cell);
+    let has_figures = |&column: &usize| {
+        let mut cells =
+            others.iter().filter_map(|row| row.cells.get(column)).filter(|cell| !is_missing(cell));
+        cells.next().is_some_and(|cell| is_figure(cell)) && cells.all(|cell| is_figure(cell))
+    };
+    let mut above = (0..first.cells.len()).filter(has_figures).map(|column| &first.cells[column]).peekable();
+    above.peek().is_some() && above.all(|cell| !is_missing(cell) && !is_figure(cell))
+}
+
+/// The first row that is not plainly a title. With `is_certain`, a line without the delimiter cannot be
+/// the header of a table that has one column.
+fn after_title(rows: &[Row], width: usize, is_certain: bool) -> usize {
     let fullest = rows.iter().filter(|row| row.cells.len() == width).map(Row::filled).max().unwrap_or(0);
-    let is_title = |row: &Row| row.filled() < fullest && (row.filled() <= 2 || row.filled() * 2 <= fullest);
-    let matches = |row: &Row| {
-        row.cells
-            .iter()
-            .map(|cell| letters(cell))
-            .filter(|name| !name.is_empty() && wanted.contains(name))
-            .count()
+    let is_title = |&at: &usize| {
+        let row = &rows[at];
+        let is_apart = row.first().starts_with("# ") || rows[at + 1].line > row.line + 1;
+        let is_caption =
+            row.filled() == 1 && (is_certain || (row.cells.len() > 2 && !rows[at + 1].has_figure()));
+        (row.filled() * 2 <= fullest && (is_apart || is_caption)) || (is_apart && heads(&rows[at + 1..]))
     };
-    let Some(first_data) = rows.iter().position(|row| !is_title(row) && row.has_data()) else {
-        let untitled = rows.iter().position(|row| !is_title(row)).unwrap_or(0);
-        // With nothing but text to go by, a short header is told from a title by its names.
-        let named = rows[..untitled]
-            .iter()
-            .position(|row| row.filled() > 1 && matches(row) > matches(&rows[untitled]));
-        return Ok(named.unwrap_or(untitled));
+    let at = (0..rows.len() - 1).take_while(is_title).count();
+    // A header may leave cells empty, but a title leaves its end empty.
+    let is_full = |&at: &usize| {
+        let has_end = rows[at].cells.get(fullest.saturating_sub(1)).is_some_and(|cell| !cell.is_empty());
+        has_end && rows[at].filled() >= fullest.saturating_sub(1).min(fullest / 2 + 1)
     };
-    let above =
-        rows[..first_data].iter().enumerate().filter(|(_, row)| row.filled() > 1 || row.cells.len() == width);
-    match above.rev().max_by_key(|(_, row)| (matches(row) > 0 && !is_title(row), !row.is_comment(), row.filled())) {
-        Some((_, row)) if is_title(row) && matches(&rows[first_data]) > matches(row) => Ok(first_data),
-        Some((header, _)) => Ok(header),
-        None if matches(&rows[first_data]) > 0 => Ok(first_data),
-        // A title may have a date in it.
-        None => rows.iter().take(TITLE_ROWS).position(|row| !row.has_data() && matches(row) > 0).with_context(|| {
-            format!(
-                "line {} has numbers or dates, and no header comes before it; name the columns with `header = \
-                 [\"…\"]`, or set `header_line` to the number of the header's line",
-                rows[first_data].line
-            )
-        }),
-    }
+    let full = (at..rows.len()).find(is_full).filter(|&full| heads(&rows[full..]));
+    full.unwrap_or(if rows[at].cells.len() > 1 { at } else { 0 })
 }
 
-/// The line of the first of `rows`, if it has words in every column where all the others have figures.
-fn second_header(rows: &[Row]) -> Option<u64> {
-    let (first, others) = rows.split_first().filter(|(_, others)| !others.is_empty())?;
-    let has_figures =
-        |column| others.iter().all(|row| row.cells.get(column).is_some_and(|cell: &String| is_data(cell)));
-    let is_word = |cell: &str| cell.contains(char::is_alphabetic) && !NULLS.contains(&cell);
-    let mut above_figures = (0..first.cells.len()).filter(|&column| has_figures(column)).peekable();
-    (above_figures.peek().is_some()
-        && !first.has_data()
-        && above_figures.all(|column| is_word(&first.cells[column])))
-    .then_some(first.line)
+/// The header: the row with most of the manifest's names, or else `untitled`.
+fn find_header<'a>(rows: &'a [Row], untitled: usize, all: &Settings, name: &str) -> Result<&'a Row> {
+    let mut wanted: Vec<_> = all.columns.names().map(|name| letters(name)).collect();
+    wanted.retain(|name| !name.is_empty());
+    let named = |&at: &usize| {
+        let count = rows[at].cells.iter().filter(|cell| wanted.contains(&letters(cell))).count();
+        // A record may happen to hold one of the names.
+        if at > untitled && count == 1 && rows[at].has_figure() { 0 } else { count }
+    };
+    let at = (0..rows.len().min(TITLE_ROWS)).rev().chain([untitled]).max_by_key(named).unwrap_or(0);
+    let (header, below) = (&rows[at], rows.get(at + 1).unwrap_or(&rows[at]));
+    let (name, line) = (log::excerpt(name.as_bytes()), header.line);
+    if named(&at) == 0 {
+        ensure!(
+            header.cells.len() != 1
+                || usual_width(rows).0 < 2
+                || (below.cells.len() == 1 && !header.first().contains(' ')),
+            "line {line} has one cell, and later lines have several; if it is a title, set `header_line`, and if the \
+             table has one column, set `delimiter` to a character that is not in it"
+        );
+        let mut alike: Vec<_> = header.cells.iter().zip(&below.cells).collect();
+        alike.retain(|(one, other)| is_figure(one) && is_figure(other) && is_time(one) == is_time(other));
+        let is_headed = heads(&rows[at + 1..]);
+        let fix =
+            |line: &str| format!("name the columns with `header = [\"…\"]`, or set `header_line{line}`");
+        // Numbers can name columns, but hardly the first, unless they count from 0 as those of pandas do.
+        ensure!(
+            !alike.iter().any(|(cell, _)| is_time(cell) || (*cell == header.first() && *cell != "0"))
+                && !(is_headed && header.has_figure()),
+            "line {line} has numbers or dates, and no header comes before it; {}",
+            fix("")
+        );
+        if is_headed || !alike.is_empty() {
+            let fix = fix(&format!(" = {}", if is_headed { below.line } else { line }));
+            let doubt =
+                format!("{name}: line {line} is taken as the header, but may be a title or a record; {fix}");
+            all.csv.warned_of_header.get_or_init(|| log::warn(doubt));
+        }
+    }
+    if at > 0 {
+        let news = format!("{name}: the header is taken from line {line}, and what is above it is skipped");
+        all.csv.told_of_title.get_or_init(|| log::info(format_args!("{news}; `header_line` sets another")));
+    }
+    Ok(header)
 }
 
 /// The decimal mark is a comma only in a table with semicolons. Cells that can be read in just one
@@ -232,16 +225,16 @@ fn find_marks<'a>(cells: impl Iterator<Item = &'a String> + Clone, delimiter: u8
         let marked = cells
             .clone()
             .filter(move |cell| cell.rfind(['.', ',']).is_some_and(|at| cell[at..].starts_with(decimal)));
-        let numbers = marked.filter_map(move |cell| Number::parse(cell, marks, false).ok().flatten());
+        let numbers = marked.filter_map(move |cell| Number::parse(cell, marks).ok().flatten());
         numbers.map(Number::shape).max().unwrap_or_default()
     };
-    let (has_points, points_are_grouped) = shapes(UNSURE, '.');
-    let (has_commas, commas_are_grouped) = shapes(UNSURE, ',');
+    let (has_points, points_are_grouped) = shapes(Marks::UNSURE, '.');
+    let (has_commas, commas_are_grouped) = shapes(Marks::UNSURE, ',');
     match delimiter {
         b';' if commas_are_grouped && !has_points => Marks::grouped(b','),
         _ if points_are_grouped && !has_commas => Marks::grouped(b'.'),
-        b';' if has_points && !has_commas => Marks { point: Role::Decimal, ..UNSURE },
-        b';' => Marks { comma: Role::Decimal, ..UNSURE },
-        _ => Marks { point: Role::Decimal, comma: Role::Text },
+        b';' if has_points && !has_commas => Marks { point: Role::Decimal, ..Marks::UNSURE },
+        b';' => Marks { comma: Role::Decimal, ..Marks::UNSURE },
+        _ => Marks::PLAIN,
     }
 }

@@ -1,8 +1,7 @@
 //! Tables in delimited text, where a row is a record whose fields the header names.
 
-mod cell;
 mod detect;
-mod number;
+mod header;
 mod rows;
 mod split;
 
@@ -12,27 +11,25 @@ use serde::{Deserialize, Serialize};
 
 pub use detect::{Sample, detect};
 pub use rows::Rows;
+pub use split::Quotes;
 
-use crate::format::column::Column;
+use super::columns::Marks;
 use crate::manifest::{Positive, Table, Value};
 
 /// The keys of a source that concern CSV alone.
-pub const KEYS: [&str; 7] = ["delimiter", "quoted", "decimal", "header", "header_line", "null", "columns"];
+pub const KEYS: [&str; 4] = ["delimiter", "quoted", "header", "header_line"];
 
 /// What the manifest says of a table. What it leaves out is detected.
 #[derive(Debug, Default)]
 pub struct Settings {
     delimiter: Option<u8>,
     quoted: Option<bool>,
-    decimal: Option<u8>,
     /// The columns' names, in place of any in the input.
     header: Option<Vec<String>>,
     header_line: Option<u64>,
-    null: Option<Vec<String>>,
-    columns: Vec<Column>,
     /// A source may have thousands of files that are all alike.
+    told_of_title: OnceLock<()>,
     warned_of_header: OnceLock<()>,
-    warned_of_commas: OnceLock<()>,
 }
 
 impl Settings {
@@ -55,17 +52,23 @@ impl Settings {
                 None
             }
         };
-        let no_nulls =
-            matches!(table.item("null").map(|item| &item.value), Some(Value::List(list)) if list.is_empty());
         Self {
             delimiter,
             quoted: table.optional("quoted"),
-            decimal: table.choice("decimal", &[(".", b'.'), (",", b',')]),
             header,
             header_line: table.optional("header_line").map(|Positive::<usize>(line)| line as u64),
-            null: if no_nulls { Some(Vec::new()) } else { table.optional("null") },
-            columns: Column::declared(table),
             ..Self::default()
+        }
+    }
+
+    /// What quotes mean in a table with this delimiter. `are_text` is what its first rows show.
+    pub fn quotes(&self, delimiter: u8, are_text: bool) -> Quotes {
+        match self.quoted {
+            Some(true) => Quotes::Enclose,
+            Some(false) => Quotes::Text,
+            None if are_text => Quotes::Text,
+            None if delimiter == b'\t' => Quotes::Either,
+            None => Quotes::Enclose,
         }
     }
 }
@@ -74,14 +77,9 @@ impl Settings {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Dialect {
     delimiter: u8,
-    marks: number::Marks,
-    /// The line of the header, or 0 if there is none. What comes before it is passed over.
+    marks: Marks,
+    /// The line of the first header, or 0 if there is none. What comes before it is passed over.
     header_line: u64,
-    /// The header's cells, once they were read.
+    /// The cells of the last header that was read.
     header: Option<Vec<String>>,
-}
-
-/// A name without its case, spaces and punctuation.
-fn letters(name: &str) -> String {
-    name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }

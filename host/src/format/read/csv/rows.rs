@@ -1,60 +1,42 @@
 //! Turns the rows under a header into JSON objects.
 
-use std::collections::HashSet;
-use std::sync::Arc;
+use anyhow::{Result, anyhow, ensure};
 
-use anyhow::{Result, anyhow, bail, ensure};
-
-use super::cell::write_value;
-use super::split::{Cell, Found, MAX_CELLS, Splitter};
-use super::{Dialect, letters};
-use crate::format::column::ColumnType;
+use super::split::{Cell, Found, Splitter};
+use super::{Dialect, header};
 use crate::format::read::Settings;
-use crate::format::read::cursor::{Cursor, MARK, oversized, utf8};
-use crate::json;
+use crate::format::read::columns::{Fault, Field, MAX_COLUMNS, Survey};
+use crate::format::read::cursor::{Cursor, oversized, unpadded, utf8};
 use crate::limits::MAX_RECORD_BYTES;
-use crate::log::{alternatives, excerpt};
 
 const STRAY_QUOTE: &str = "a quoted cell does not end where it should; if quotes are plain text in this input, set \
                            `quoted = false`";
 
-struct Field {
-    name: String,
-    /// The name as JSON, and a colon.
-    label: Vec<u8>,
-    kind: ColumnType,
-    /// A column with no name is left out where it is empty.
-    is_unnamed: bool,
-}
-
 /// Decodes one input's table.
+#[derive(Default)]
 pub struct Rows {
-    settings: Arc<Settings>,
-    wanted: Arc<[String]>,
-    /// Empty until the header is known.
+    /// Empty until the first row under a header.
     fields: Vec<Field>,
+    /// Which of the fields have no name in the header. Those are left out where they are empty.
+    unnamed: Vec<bool>,
     cells: Vec<Cell>,
 }
 
 impl Rows {
-    /// `wanted` are the spellings that the pipeline uses for columns.
-    pub fn new(settings: Arc<Settings>, wanted: Arc<[String]>) -> Self {
-        Self { settings, wanted, fields: Vec::new(), cells: Vec::new() }
-    }
-
-    /// Decodes the whole rows at the cursor.
+    /// Decodes the whole rows at the cursor. With `has_bare_quotes`, no cell is taken as quoted.
     pub fn decode(
         &mut self,
-        dialect: &mut Dialect,
+        settings: &Settings,
+        (dialect, has_bare_quotes): (&mut Dialect, bool),
         cursor: &mut Cursor<'_>,
         record: &mut Vec<u8>,
     ) -> Result<()> {
-        let quoted = self.settings.csv.quoted.unwrap_or(true);
-        let splitter = Splitter { delimiter: dialect.delimiter, newline: cursor.newline, quoted };
+        let quotes = settings.csv.quotes(dialect.delimiter, has_bare_quotes);
+        let splitter = Splitter { delimiter: dialect.delimiter, newline: cursor.newline, quotes };
         while cursor.has_room() && cursor.finish_skipping() && !cursor.text.is_empty() {
             let origin = cursor.origin;
-            let text = cursor.text.strip_prefix(MARK).unwrap_or(cursor.text);
-            let is_named = self.settings.csv.header.is_some();
+            let (start, text) = (cursor.text, unpadded(cursor.text));
+            let is_named = settings.csv.header.is_some();
             if origin.position < dialect.header_line + u64::from(is_named) {
                 let end = memchr::memchr(cursor.newline, cursor.text);
                 cursor.take(end.map_or(0, |end| end + 1));
@@ -66,10 +48,10 @@ impl Rows {
             let length =
                 match splitter.split(bounded, cursor.ended && bounded.len() == text.len(), &mut self.cells) {
                     Found::Row(length) => length,
-                    Found::Part if text.len() <= MAX_RECORD_BYTES => break,
+                    Found::Part if start.len() <= MAX_RECORD_BYTES => break,
                     // Only the first line is given up, since the rows after a stray quote are sound.
                     Found::Part | Found::StrayQuote => match memchr::memchr(cursor.newline, bounded) {
-                        None if text.len() > MAX_RECORD_BYTES => {
+                        None if start.len() > MAX_RECORD_BYTES => {
                             ensure!(has_header, "the header on line {}: {}", origin.position, oversized());
                             cursor.refuse_oversized(text, origin);
                             cursor.skipping = true;
@@ -90,118 +72,78 @@ impl Rows {
                 continue;
             }
             let row = utf8(&text[..length]);
-            if !has_header {
+            if !has_header
+                || row.as_ref().map_or(Ok(false), |row| self.is_header(row, dialect, origin.position))?
+            {
                 let row = row.map_err(|cause| anyhow!("the header on line {}: {cause}", origin.position))?;
-                ensure!(self.cells.len() <= MAX_CELLS, "the header has more than {MAX_CELLS} columns");
-                dialect.header = Some(self.cells.iter().map(|cell| cell.text(row).into_owned()).collect());
+                ensure!(self.cells.len() <= MAX_COLUMNS, "the header has more than {MAX_COLUMNS} columns");
+                let names = Some(self.cells.iter().map(|cell| cell.text(row).into_owned()).collect());
+                if dialect.header != names {
+                    dialect.header = names;
+                    self.fields.clear();
+                }
                 continue;
             }
             if self.fields.is_empty() {
-                self.name_fields(dialect)?;
+                let names = settings.csv.header.as_deref().or(dialect.header.as_deref()).unwrap_or_default();
+                self.fields = header::fields(names, &settings.columns)?;
+                self.unnamed = names.iter().map(|name| name.trim().is_empty()).collect();
             }
             let raw = text[..length].strip_suffix(&[cursor.newline]).unwrap_or(&text[..length]);
             let raw = raw.strip_suffix(b"\r").unwrap_or(raw);
-            match row {
-                Ok(row) if self.repeats_header(row, dialect) => {}
-                row => match row.and_then(|row| self.write_record(row, dialect, record)) {
-                    Ok(()) => cursor.emit(record, raw, origin),
-                    Err(cause) => cursor.refuse(raw, origin, cause),
-                },
-            }
+            let survey = cursor.survey.as_deref_mut();
+            let written =
+                row.map_err(Fault::Bad).and_then(|row| self.write(row, settings, dialect, survey, record));
+            cursor.conclude(written, record, raw, (start, origin));
         }
 
-        if let Some(line) = self.settings.csv.header_line.filter(|_| cursor.ended && cursor.text.is_empty()) {
+        if let Some(line) = settings.csv.header_line.filter(|_| cursor.ended && cursor.text.is_empty()) {
             ensure!(cursor.origin.position >= line, "it ends before `header_line`, which is {line}");
         }
         Ok(())
     }
 
-    /// Exports that were joined end to end have the header again at each seam.
-    fn repeats_header(&self, row: &str, dialect: &Dialect) -> bool {
-        dialect.header.as_ref().is_some_and(|header| {
-            header.len() > 1
-                && header.len() == self.cells.len()
-                && header
-                    .iter()
-                    .zip(&self.cells)
-                    .all(|(name, cell)| name.as_bytes() == cell.bytes(row.as_bytes()))
-        })
+    /// Exports that were joined end to end have a header at each seam.
+    #[inline]
+    fn is_header(&self, row: &str, dialect: &Dialect, line: u64) -> Result<bool> {
+        let Some(names @ [first, second, ..]) = dialect.header.as_deref() else { return Ok(false) };
+        let has = |name: &String| {
+            let is_name = |cell: &Cell| cell.bytes(row.as_bytes()).eq_ignore_ascii_case(name.as_bytes());
+            !name.is_empty() && self.cells.iter().any(is_name)
+        };
+        if !(has(first) || has(second)) {
+            return Ok(false);
+        }
+        header::comes_again(names, &self.cells.iter().map(|cell| cell.text(row)).collect::<Vec<_>>(), line)
     }
 
-    fn name_fields(&mut self, dialect: &Dialect) -> Result<()> {
-        let csv = &self.settings.csv;
-        let header = csv.header.as_ref().or(dialect.header.as_ref()).map_or(&[][..], Vec::as_slice);
-        let mut names: Vec<_> = header.iter().map(|name| name.trim().to_owned()).collect();
-        let wanted: Vec<_> =
-            self.wanted.iter().chain(csv.columns.iter().map(|column| &column.name)).collect();
-        let is_spelling =
-            |name: &str, other: &str| !letters(name).is_empty() && letters(name) == letters(other);
-        for &spelling in &wanted {
-            if !names.contains(spelling)
-                && let Some(name) =
-                    names.iter_mut().find(|name| !wanted.contains(&&**name) && is_spelling(name, spelling))
-            {
-                name.clone_from(spelling);
-            }
-        }
-        let mut taken = HashSet::new();
-        for (index, name) in names.iter().enumerate() {
-            let base = if name.is_empty() { format!("column_{}", index + 1) } else { name.clone() };
-            let mut unique = base;
-            while !taken.insert(unique.clone()) {
-                unique = format!("{unique}_{}", index + 1);
-            }
-            let declared = csv.columns.iter().find(|column| column.name == unique);
-            let declared = declared.or_else(|| {
-                csv.columns
-                    .iter()
-                    .find(|column| !names.contains(&column.name) && is_spelling(&column.name, &unique))
-            });
-            let label = json::label(&unique);
-            let kind = declared.map_or(ColumnType::Any, |column| column.kind);
-            self.fields.push(Field { name: unique, label, kind, is_unnamed: name.is_empty() });
-        }
-        for column in &csv.columns {
-            if !self
-                .fields
-                .iter()
-                .any(|field| field.name == column.name || is_spelling(&field.name, &column.name))
-            {
-                let hint = excerpt(alternatives(&column.name, &names).as_bytes());
-                bail!("`columns` names `{}`, which is not in the header{hint}", column.name);
-            }
-        }
-        Ok(())
-    }
-
-    fn write_record(&self, row: &str, dialect: &Dialect, out: &mut Vec<u8>) -> Result<(), String> {
+    fn write(
+        &mut self,
+        row: &str,
+        settings: &Settings,
+        dialect: &Dialect,
+        mut survey: Option<&mut Survey>,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Fault> {
         let shared = self.fields.len().min(self.cells.len());
         // A delimiter at the end of a line, on either side, adds no column.
-        if self.fields[shared..].iter().any(|field| !field.is_unnamed)
+        if self.unnamed[shared..].contains(&false)
             || self.cells[shared..].iter().any(|cell| !cell.is_empty())
-            || self.cells.len() > MAX_CELLS
+            || self.cells.len() > MAX_COLUMNS
         {
-            return Err(format!(
-                "the number of cells is {}, but the header has {}; if the table is misread, set `delimiter` (now {:?}) or \
-                 `header_line`",
+            return Err(Fault::Bad(format!(
+                "the number of cells is {}, but the header has {}; if the table is misread, set `delimiter` (now {:?}), \
+                 `quoted` or `header_line`",
                 self.cells.len(),
                 self.fields.len(),
                 char::from(dialect.delimiter)
-            ));
+            )));
         }
         out.clear();
-        for (field, cell) in self.fields.iter().zip(&self.cells) {
-            if !(field.is_unnamed && cell.is_empty()) {
-                out.push(if out.is_empty() { b'{' } else { b',' });
-                out.extend_from_slice(&field.label);
-                write_value(
-                    &cell.text(row),
-                    field.kind,
-                    dialect.marks,
-                    self.settings.csv.null.as_deref(),
-                    out,
-                )
-                .map_err(|cause| format!("column `{}`: {cause}", excerpt(field.name.as_bytes())))?;
+        for ((field, &is_unnamed), cell) in self.fields.iter_mut().zip(&self.unnamed).zip(&self.cells) {
+            if !(is_unnamed && cell.is_empty()) {
+                let reading = (&settings.columns, dialect.marks);
+                field.write(Some(&cell.text(row)), reading, survey.as_deref_mut(), out)?;
             }
         }
         out.push(b'}');

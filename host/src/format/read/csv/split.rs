@@ -5,6 +5,8 @@
 
 use std::borrow::Cow;
 
+use crate::format::read::columns::MAX_COLUMNS;
+
 /// Where a cell's text lies in its row, without its quotes or the spaces around it.
 #[derive(Clone, Copy, Debug)]
 pub struct Cell {
@@ -25,6 +27,12 @@ impl Cell {
         if self.doubled { text.replace("\"\"", "\"").into() } else { text.into() }
     }
 
+    /// Whether it starts with a quote that does not enclose it.
+    pub fn has_bare_quote(self, row: &[u8]) -> bool {
+        !self.doubled && self.bytes(row).starts_with(b"\"")
+    }
+
+    #[inline]
     pub fn bytes(self, row: &[u8]) -> &[u8] {
         &row[self.start..self.end]
     }
@@ -41,16 +49,25 @@ pub enum Found {
     StrayQuote,
 }
 
+/// What a quote at the start of a cell means.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Quotes {
+    /// It opens a quoted cell.
+    Enclose,
+    /// Nothing.
+    Text,
+    /// It is text unless the cell closes as it should, and takes in no other row. Spreadsheets quote
+    /// the cells of tab-separated files, and most other programs do not.
+    Either,
+}
+
 /// The bytes that give a table its shape.
 #[derive(Clone, Copy, Debug)]
 pub struct Splitter {
     pub delimiter: u8,
     pub newline: u8,
-    pub quoted: bool,
+    pub quotes: Quotes,
 }
-
-/// Bounds the memory for one row. Cells past it are left out, and the row then fits no header.
-pub const MAX_CELLS: usize = 100_000;
 
 impl Splitter {
     /// Puts the cells of the first row of `text` in `cells`. With `ended`, nothing follows `text`.
@@ -62,10 +79,22 @@ impl Splitter {
         let mut at = 0;
         loop {
             let start = skip_space(at);
-            let cell = if self.quoted && text.get(start) == Some(&b'"') {
-                let Some(cell) = quoted_cell(text, start + 1) else {
+            let mut quoted = None;
+            if text.get(start) == Some(&b'"') && self.quotes != Quotes::Text {
+                quoted = quoted_cell(text, start + 1);
+                let inside = &text[start..quoted.map_or(text.len(), |cell| cell.end)];
+                let closes =
+                    |cell: Cell| text.get(skip_space(cell.end + 1)).is_none_or(|&byte| is_stop(byte));
+                let has = |byte| memchr::memchr(byte, inside).is_some();
+                if self.quotes == Quotes::Either
+                    && (!quoted.map_or(!ended, closes) || (has(self.newline) && has(self.delimiter)))
+                {
+                    quoted = None;
+                } else if quoted.is_none() {
                     return if ended { Found::StrayQuote } else { Found::Part };
-                };
+                }
+            }
+            let cell = if let Some(cell) = quoted {
                 at = skip_space(cell.end + 1);
                 cell
             } else {
@@ -76,7 +105,8 @@ impl Splitter {
                     doubled: false,
                 }
             };
-            if cells.len() <= MAX_CELLS {
+            // Cells past the limit are left out, and the row then fits no header.
+            if cells.len() <= MAX_COLUMNS {
                 cells.push(cell);
             }
             match text.get(at) {

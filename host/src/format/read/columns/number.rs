@@ -21,6 +21,11 @@ pub struct Marks {
 }
 
 impl Marks {
+    /// A point is the decimal mark, and a lone comma makes no number.
+    pub const PLAIN: Self = Self { point: Role::Decimal, comma: Role::Text };
+    /// Either may be the decimal mark.
+    pub const UNSURE: Self = Self { point: Role::Unsure, comma: Role::Unsure };
+
     /// Those of a table whose decimal mark is known, and which sets off thousands with the other.
     pub fn grouped(decimal: u8) -> Self {
         match decimal {
@@ -39,9 +44,24 @@ impl Marks {
     }
 }
 
+/// How much a number's text looks like a code, from least to most. Checkpoints store it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Spelling {
+    /// As a key writes it: `12`, `-1.5`.
+    #[default]
+    Shortest,
+    /// `1.50`, `.5`, `1.5e3`.
+    Plain,
+    /// `+49`, `1E3`.
+    Signed,
+    /// `007`, `555 123 456`, `192.168.100.200`.
+    Any,
+}
+
 /// The parts of a number as it was written.
 #[derive(Clone, Copy, Debug)]
 pub struct Number<'a> {
+    pub spelling: Spelling,
     negative: bool,
     /// It may have marks between the thousands.
     whole: &'a str,
@@ -63,66 +83,79 @@ fn group_mark(text: &str) -> Option<char> {
 }
 
 impl<'a> Number<'a> {
-    /// Reads `cell`, unless it is text. Codes such as `007` and `+4930123` are text unless the
-    /// column is `declared` to hold numbers.
+    /// Reads `cell`, unless it can only be text. It fails if the number has two readings.
     #[inline]
-    pub fn parse(cell: &'a str, marks: Marks, declared: bool) -> Result<Option<Self>, String> {
+    pub fn parse(cell: &'a str, marks: Marks) -> Result<Option<Self>, String> {
         if !cell.as_bytes().last().is_some_and(u8::is_ascii_digit) {
             return Ok(None);
         }
         let unsigned = cell.strip_prefix(['-', '−', '+']).unwrap_or(cell);
         let has_plus = cell.starts_with('+');
         let mut number = Self {
+            spelling: Spelling::Shortest,
             negative: unsigned.len() < cell.len() && !has_plus,
             whole: unsigned,
             fraction: "",
             exponent: "",
         };
-        let is_number = is_digits(unsigned)
-            || (number.find_exponent(declared) && number.find_fraction(marks, declared)?);
-        if !is_number {
+        if !(is_digits(unsigned) || (number.find_exponent() && number.find_fraction(marks)?)) {
             return Ok(None);
         }
-        let is_code =
-            matches!(number.whole.as_bytes(), [b'0', _, ..]) || (has_plus && number.fraction.is_empty());
-        Ok((declared || !is_code).then_some(number))
+        let Self { whole, fraction, exponent, negative, .. } = number;
+        number.spelling = number.spelling.max(match whole.as_bytes() {
+            [b'0', _, ..] => Spelling::Any,
+            _ if fraction.is_empty() && (has_plus || exponent.starts_with(|c: char| c.is_ascii_digit())) => {
+                Spelling::Signed
+            }
+            [] => Spelling::Plain,
+            [b'0'] if negative && fraction.is_empty() => Spelling::Plain,
+            _ if has_plus || fraction.ends_with('0') || !exponent.is_empty() => Spelling::Plain,
+            _ => Spelling::Shortest,
+        });
+        Ok(Some(number))
     }
 
     /// Splits off any exponent, and returns whether this may still be a number.
-    fn find_exponent(&mut self, declared: bool) -> bool {
+    fn find_exponent(&mut self) -> bool {
         if !matches!(self.whole.as_bytes(), [b'0'..=b'9' | b'.', ..]) {
             return false;
         }
         let Some((mantissa, exponent)) = self.whole.split_once(['e', 'E']) else { return true };
         let digits = exponent.strip_prefix(['+', '-']).unwrap_or(exponent);
         (self.whole, self.exponent) = (mantissa, exponent);
-        // Something like `31e804` is more often part of a hash than a number.
-        let longest = if declared || digits.len() < exponent.len() || !is_digits(mantissa) { 3 } else { 2 };
-        mantissa.ends_with(|c: char| c.is_ascii_digit()) && digits.len() <= longest && is_digits(digits)
+        mantissa.ends_with(|c: char| c.is_ascii_digit()) && digits.len() <= 3 && is_digits(digits)
     }
 
     /// Splits off any fraction, and returns whether this is a number.
-    fn find_fraction(&mut self, marks: Marks, declared: bool) -> Result<bool, String> {
+    fn find_fraction(&mut self, marks: Marks) -> Result<bool, String> {
         let text = self.whole;
         let Some((at, last)) = text.char_indices().rfind(|(_, c)| !c.is_ascii_digit()) else {
             return Ok(true);
         };
         let (before, after) = (&text[..at], &text[at + last.len_utf8()..]);
         let (role, is_grouped) = (marks.role(last), group_mark(text).is_some());
+        if is_grouped && (last == ' ' || (last == '.' && text.matches('.').count() == 3)) {
+            self.spelling = Spelling::Any;
+            return Ok(last == ' ' || role == Role::Thousands);
+        }
         if is_grouped && role == Role::Unsure && self.exponent.is_empty() {
             return Err(format!(
                 "`{text}` could have decimals or thousands; set `decimal` to \",\" or \".\", whichever the file uses"
             ));
         }
-        if is_grouped && (role == Role::Thousands || (declared && last == ' ')) {
-            let could_be_address = last == '.' && text.matches('.').count() == 3;
-            return Ok(declared || !could_be_address);
+        if is_grouped && role == Role::Thousands {
+            return Ok(true);
         }
         (self.whole, self.fraction) = (before, after);
         Ok(match group_mark(before) {
             Some(mark) => mark != last && matches!(last, '.' | ','),
             None => is_digits(before) && matches!(role, Role::Decimal | Role::Unsure),
         })
+    }
+
+    /// Whether it has a minus or a fraction, as codes seldom do.
+    pub fn is_quantity(self) -> bool {
+        self.negative || !self.fraction.is_empty()
     }
 
     /// Whether it has a fraction, and whether it also has marks between the thousands.

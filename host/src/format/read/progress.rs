@@ -1,0 +1,86 @@
+//! What is kept of a reader between two records, so that another can take its place.
+
+use serde::{Deserialize, Serialize};
+
+use super::{csv, json, pattern};
+
+/// The start of the text has a checksum of its own, which tells inputs apart without reading them.
+const HEAD: u64 = 4 << 10;
+
+/// How far an input has been read. Checkpoints store it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Progress {
+    /// Counts bytes of text, after unpacking.
+    pub(super) offset: u64,
+    pub(super) newlines: u64,
+    pub(super) head_crc: u32,
+    pub(super) crc: u32,
+    pub(super) plain: bool,
+    /// Whether lines end in a lone carriage return.
+    pub(super) returns: bool,
+    pub(super) skipping: bool,
+    /// Whether the last record was taken without its line's end.
+    pub(super) unterminated: bool,
+    pub(super) layout: Option<Layout>,
+}
+
+/// How an input's text is cut into records. The stored form counts the variants, so a new one goes last.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) enum Layout {
+    Lines,
+    JsonLines,
+    JsonValues(json::Values),
+    Csv(csv::Dialect),
+    /// A table whose quotes are plain text.
+    UnquotedCsv(csv::Dialect),
+    /// Lines that a `pattern` cuts into fields.
+    Log(pattern::Newest),
+}
+
+impl Progress {
+    /// So much of the start of a text has a checksum of its own.
+    pub const HEAD: usize = HEAD as usize;
+
+    /// The length and the checksum of the start of what was taken.
+    pub fn head(&self) -> (usize, u32) {
+        (self.offset.min(HEAD) as usize, self.head_crc)
+    }
+
+    /// Whether as much was taken as that checksum covers.
+    pub fn has_whole_head(&self) -> bool {
+        self.offset >= HEAD
+    }
+
+    /// Whether `text` starts as the text that was taken does.
+    pub fn starts(&self, text: &[u8]) -> bool {
+        text.get(..self.head().0).is_some_and(|head| crc32fast::hash(head) == self.head_crc)
+    }
+
+    /// How many bytes of text were taken.
+    pub fn offset(&self) -> u64 {
+        self.offset
+    }
+
+    /// The line that is read next.
+    pub fn line(&self) -> u64 {
+        self.newlines + 1
+    }
+
+    /// Whether the input needs no unpacking, so that [`Progress::offset`] can be sought in it.
+    pub fn is_plain(&self) -> bool {
+        self.plain
+    }
+
+    pub(super) fn advance(&mut self, taken: &[u8]) {
+        let extend = |crc, bytes| {
+            let mut hasher = crc32fast::Hasher::new_with_initial(crc);
+            hasher.update(bytes);
+            hasher.finalize()
+        };
+        if self.offset < HEAD {
+            self.head_crc = extend(self.head_crc, &taken[..taken.len().min((HEAD - self.offset) as usize)]);
+        }
+        self.crc = extend(self.crc, taken);
+        self.offset += taken.len() as u64;
+    }
+}

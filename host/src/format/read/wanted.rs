@@ -1,0 +1,21 @@
+//! What a pipeline does with a source's fields.
+
+use std::collections::BTreeSet;
+
+/// The field paths that a source's `time` and the nodes downstream name. They give a table's columns
+/// their spelling, and decide the type of a column whose cells can be read in two ways.
+#[derive(Clone, Debug, Default)]
+pub struct Wanted {
+    /// All of them.
+    pub fields: BTreeSet<String>,
+    /// Those whose values are told apart, as keys are.
+    pub keys: BTreeSet<String>,
+    /// Those that give a record its time.
+    pub times: BTreeSet<String>,
+    /// Those that can only be numbers, such as what is summed.
+    pub numbers: BTreeSet<String>,
+    /// Those whose least or greatest value is taken, which for digits depends on their type.
+    pub ranked: BTreeSet<String>,
+    /// Paths with the aggregates that take them as numbers, for messages.
+    pub aggregates: BTreeSet<(String, String)>,
+}

@@ -1,0 +1,98 @@
+//! What programs write where JSON is expected, though it is not JSON.
+
+use super::lanes::{Block, Instructions, Test, Work};
+
+/// The longest run of bytes that shows a quirk.
+const WINDOW: usize = "Infinity".len();
+
+/// What a text may hold. Inside a string the same bytes mean nothing, so only `false` is certain.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Quirks {
+    /// `NaN` or `Infinity`, as Python writes them.
+    pub non_finite: bool,
+    /// An object right after another, on one line.
+    pub joined: bool,
+}
+
+impl Quirks {
+    /// Looks through all of `text` with vector instructions, so that clean records need no look each.
+    pub fn of(text: &[u8]) -> Self {
+        let (mut start, length) = ([0; 2 * WINDOW], text.len().min(WINDOW));
+        start[WINDOW..][..length].copy_from_slice(&text[..length]);
+        let [head, rest] = [&start[..], text].map(|text| Instructions::widest().run(Search(text)));
+        Self { non_finite: head.non_finite | rest.non_finite, joined: head.joined | rest.joined }
+    }
+}
+
+/// Finds the quirks that end after the first bytes of a text.
+struct Search<'a>(&'a [u8]);
+
+impl Work for Search<'_> {
+    type Outcome = Quirks;
+
+    #[inline(always)]
+    fn run(self, _: impl Fn(&Block, &Block) -> u32, _: impl Test, _: impl Test) -> Quirks {
+        let from = |skipped: usize| self.0.get(skipped..).unwrap_or_default();
+        let (mut non_finite, mut joined) = (false, false);
+        // With no branch in it, the compiler turns this loop into vector instructions.
+        for (((&first, &a), &b), &c) in
+            self.0.iter().zip(from(WINDOW - 3)).zip(from(WINDOW - 2)).zip(from(WINDOW - 1))
+        {
+            non_finite |= (a == b'N') & (b == b'a') & (c == b'N') | (first == b'I') & (c == b'y');
+            let is_gap = (b == b'\t') | (b == b' ') & ((a == b'}') | (a == b' '));
+            joined |= (c == b'{') & ((b == b'}') | is_gap);
+        }
+        Quirks { non_finite, joined }
+    }
+}
+
+/// `record` with `null` for each `NaN`, `Infinity` and `-Infinity`. If there is any, it is built in `spare`.
+pub fn null_non_finite<'a>(record: &'a [u8], spare: &'a mut Vec<u8>) -> &'a [u8] {
+    let (mut copied, mut at, mut in_string) = (0, 0, false);
+    spare.clear();
+    while let Some(&byte) = record.get(at) {
+        let words = if in_string || !matches!(byte, b'N' | b'I' | b'-') {
+            &[][..]
+        } else {
+            &["NaN", "Infinity", "-Infinity"]
+        };
+        if let Some(word) = words.iter().find(|word| record[at..].starts_with(word.as_bytes())) {
+            spare.extend_from_slice(&record[copied..at]);
+            spare.extend_from_slice(b"null");
+            copied = at + word.len();
+        }
+        in_string ^= byte == b'"';
+        at = copied.max(at + 1 + usize::from(in_string && byte == b'\\'));
+    }
+    if copied == 0 {
+        return record;
+    }
+    spare.extend_from_slice(&record[copied..]);
+    spare
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quirks_are_found_wherever_they_are() {
+        for (before, after) in (0..70).flat_map(|before| [0, 1, 40].map(|after| (before, after))) {
+            let of = |text: &str| {
+                Quirks::of(["1".repeat(before), text.into(), "1".repeat(after)].concat().as_bytes())
+            };
+            assert!(of("NaN").non_finite && of("Infinity").non_finite);
+            assert!(["}{", "} {", "}\t{", "}   {"].iter().all(|text| of(text).joined));
+            assert_eq!(of("{\"Name\": {\"Info\": [{}, {}] } }\n{}"), Quirks::default());
+        }
+    }
+
+    #[test]
+    fn only_values_become_null() {
+        let record = br#"{"NaN":NaN,"a":"\"NaN\\","b":[-Infinity,Infinity,-1]}"#;
+        assert_eq!(
+            null_non_finite(record, &mut Vec::new()),
+            br#"{"NaN":null,"a":"\"NaN\\","b":[null,null,-1]}"#
+        );
+    }
+}
