@@ -33,6 +33,7 @@ mod net;
 mod operator;
 mod plan;
 mod project;
+mod re2;
 mod rolling;
 mod runtime;
 mod sink;

@@ -60,10 +60,10 @@ fn the_ends_of_the_calendar_and_of_64_bits_do_not_overflow() {
 }
 
 #[test]
-fn a_null_or_missing_key_is_a_bad_record() {
+fn a_nested_or_missing_key_is_a_bad_record() {
     let time = "2024-03-01";
-    let project = hourly("", [at(time), json!({"k": null, "t": time}), json!({"t": time}), at(time)]);
-    project.run(&[]).exits(1).says(&["in.jsonl, line 2", "`k` is null", "hours.errors"]);
+    let project = hourly("", [at(time), json!({"k": [], "t": time}), json!({"t": time}), at(time)]);
+    project.run(&[]).exits(1).says(&["in.jsonl, line 2", "`k` is an object or array", "hours.errors"]);
 
     let rows =
         project.run(&[KEEP_ERRORS, "sinks.errors.input=hours.errors"]).succeeds().says(&["2 bad"]).rows();

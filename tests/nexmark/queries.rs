@@ -57,7 +57,7 @@ fn q0(site: &Site) -> Digest {
 }
 
 fn q1(site: &Site) -> Digest {
-    with_price(site, |price| json!(price as f64 * 0.908))
+    with_price(site, |price| json!((price * 908) as f64 / 1000.0))
 }
 
 fn q2(site: &Site) -> Digest {

@@ -38,7 +38,7 @@ fn records_are_filtered_and_changed_and_otherwise_keep_their_text() {
 fn a_record_without_a_value_is_a_bad_record() {
     let events = [
         json!({ "ts": 1, "id": 1, "errors": 1, "total": 0 }),
-        json!({ "ts": 2, "id": i64::MAX, "errors": 1, "total": 2 }),
+        json!({ "ts": 2, "id": 1, "errors": 1, "total": true }),
         json!({ "ts": 3, "id": 1, "errors": "1", "total": 2 }),
         json!({ "ts": 4, "id": 1, "errors": 4, "total": 2 }),
     ];
@@ -47,9 +47,24 @@ fn a_record_without_a_value_is_a_bad_record() {
     assert_eq!(project.rows("out"), [json!({ "id": 2, "errors": 4, "total": 2, "ratio": 2 })]);
     let errors = project.rows("errors");
     assert_eq!(errors.len(), 3);
-    for (index, cause) in ["division by zero", "overflow", "text and a number"].into_iter().enumerate() {
+    for (index, cause) in
+        ["division by zero", "a number and a boolean, in `errors` and `total`", "text and a number"]
+            .into_iter()
+            .enumerate()
+    {
         assert!(errors[index]["error"].as_str().unwrap().contains(cause), "{}", errors[index]);
         assert_eq!(errors[index]["raw"], events[index].to_string());
+    }
+}
+
+#[test]
+fn a_comparison_with_null_fails_a_filter_either_way() {
+    let events = [json!({ "ts": 1, "v": 1 }), json!({ "ts": 2, "v": null }), json!({ "ts": 3, "v": 9 })];
+    for (condition, kept) in [("v > 5", 2), ("!(v > 5)", 0), ("v != 1", 2), ("v == null", 1)] {
+        let filter = format!("[operators.op]\ntype = 'filter'\ninput = 'events'\nwhere = '{condition}'");
+        let project = pipeline(&filter, &[], &events);
+        project.run(&[]).succeeds();
+        assert_eq!(project.rows("out"), events[kept..=kept], "{condition}");
     }
 }
 

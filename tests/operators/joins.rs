@@ -98,6 +98,61 @@ fn waiting_records_can_be_dumped_but_not_read_under_another_interval() {
     project.run(&["operators.op.interval.upper=2h"]).exits(2).says(&["`interval` changed", "2h"]);
 }
 
+const MATCHINGS: [&str; 3] = [
+    "interval = { lower = '-1s', upper = '1s' }",
+    "window = { type = 'tumbling', size = '1s' }",
+    "window = { type = 'session', gap = '1s' }",
+];
+
+#[test]
+fn a_null_or_missing_key_matches_nothing() {
+    let mut events = Vec::new();
+    for side in ["left", "right"] {
+        events.push(json!({ "ts": 1, "side": side, "id": "keyed", "k": 1 }));
+        events.push(json!({ "ts": 1, "side": side, "id": "null", "k": null }));
+        events.push(json!({ "ts": 1, "side": side, "id": "missing" }));
+    }
+    let results = [
+        json!(["keyed", "keyed"]),
+        json!(["null", null]),
+        json!(["missing", null]),
+        json!([null, "null"]),
+        json!([null, "missing"]),
+    ];
+    for matching in MATCHINGS {
+        for (kind, key, count) in [("inner", "'k'", 1), ("left", "'k'", 3), ("full", "['ts', 'k']", 5)] {
+            let project = pipeline(&join("op", &format!("kind = '{kind}'\n{matching}")), &[], &events);
+            project.edit("pipeline.toml", "key = 'k'", &format!("key = {key}"));
+            project.run(&["parallelism=2"]).succeeds();
+            let ids = |row: &Value| json!([row["left"]["id"], row["right"]["id"]]);
+            assert_same_rows(&project.rows("out").iter().map(ids).collect::<Vec<_>>(), &results[..count]);
+        }
+    }
+}
+
+#[test]
+fn a_key_that_no_record_has_is_warned_of() {
+    let project = pipeline(&join("op", MATCHINGS[0]), &[], &events(20));
+    project.run(&["operators.op.right_key=kk"]).succeeds().says(&["no field `kk`"]);
+}
+
+#[test]
+fn a_number_is_never_joined_with_text() {
+    let number = json!({ "ts": 1, "side": "left", "k": 7 });
+    let text = json!({ "ts": 1, "side": "right", "code": "7" });
+    let cause = ["`k` on the left with `code` on the right", "a number never equals text"];
+    for matching in MATCHINGS {
+        let join = join("op", &format!("right_key = 'code'\n{matching}"));
+        for events in [[number.clone(), text.clone()], [text.clone(), number.clone()]] {
+            pipeline(&join, &[], &events).run(&["parallelism=4"]).exits(1).says(&cause);
+        }
+        let project = pipeline(&join, &[], std::slice::from_ref(&number));
+        project.run(&["sources.events.on_end=hold"]).succeeds();
+        project.append("events.jsonl", format!("{text}\n"));
+        project.run(&["parallelism=3"]).exits(1).says(&["resuming from"]).says(&cause);
+    }
+}
+
 #[test]
 fn the_example_prints_what_its_readme_shows() {
     let project = Project::example("orders-payments");

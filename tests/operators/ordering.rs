@@ -1,6 +1,6 @@
 //! `sort` and `dedupe`.
 
-use wasmill_tests::{Value, assert_same_rows};
+use wasmill_tests::{Value, assert_same_rows, json};
 
 use crate::{events, pipeline, run_through_kills, split_late, ts};
 
@@ -61,5 +61,17 @@ fn a_stream_without_time_is_refused() {
         project.check().succeeds();
         project.edit("pipeline.toml", "time = ", "# ");
         project.check().exits(2).says(&["`op`", "`events` has no time"]);
+    }
+}
+
+#[test]
+fn dedupe_takes_no_record_with_a_null_key_for_a_repeat() {
+    let events =
+        [json!(null), json!(null), json!(1), json!(1)].map(|k| json!({ "ts": 1, "k": k, "v": null }));
+    for key in ["'k'", "['k', 'v']"] {
+        let dedupe = format!("[operators.op]\ntype = 'dedupe'\ninput = 'events'\nkey = {key}\nwithin = '1s'");
+        let project = pipeline(&dedupe, &[], &events);
+        project.run(&[]).succeeds();
+        assert_same_rows(&project.rows("out"), &events[..3]);
     }
 }

@@ -65,3 +65,16 @@ fn a_record_behind_the_watermark_is_counted_until_its_bucket_is_gone() {
     assert_eq!(totals, [1, 2, 2, 2]);
     assert_eq!(project.rows("late"), events[4..]);
 }
+
+#[test]
+fn a_figure_may_be_of_an_expression_and_null_keys_are_one_key() {
+    let rolling = "[operators.op]\ntype = 'rolling'\ninput = 'events'\nkey = 'k'\nbucket = '1s'\n\
+                   aggregate.paid = { of = 'sum(price * qty)', over = '2s' }\n\
+                   aggregate.dearest = { of = 'max_by(ts, price)', over = '2s' }";
+    let event = |(ts, price)| json!({ "ts": ts, "k": null, "price": price, "qty": 3 });
+    let project = pipeline(rolling, &[], &[(0, 1.1), (1000, 0.1), (2000, 0.2)].map(event));
+    project.run(&[]).succeeds();
+    let figures: Vec<_> =
+        project.rows("out").iter().map(|row| json!([row["paid"], row["dearest"]])).collect();
+    assert_eq!(figures, [json!([3.3, 0]), json!([3.6, 0]), json!([0.9, 2000])]);
+}

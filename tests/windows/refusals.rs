@@ -1,6 +1,6 @@
 //! Mistakes in a manifest, and records that no window can take.
 
-use wasmill_tests::{Project, json};
+use wasmill_tests::{Project, Value, json};
 
 use crate::{columns, project, side_sink};
 
@@ -95,21 +95,26 @@ fn a_value_of_the_wrong_type_is_a_bad_record_and_counts_nowhere() {
 }
 
 #[test]
-fn an_overflow_is_an_error_that_shows_the_exact_sum() {
-    let records = [1, 2].map(|time| json!({ "ts": time, "v": i64::MAX }));
-    let project = project(MS, &format!("{SECONDS}\naggregate.total = 'sum(v)'"), records);
-    project.run(&[]).exits(1).says(&["overflow: `total` = sum(v)", "18446744073709551614"]);
-    assert_eq!(project.rows("out").len(), 0);
+fn text_is_never_ranked_among_numbers() {
+    let records = |values: [Value; 3]| values.map(|v| json!({ "ts": 1, "v": v }));
+    let operator = format!("{SECONDS}\naggregate.most = 'max(v)'\n");
+    project(MS, &operator, records([json!("n/a"), json!(2), json!(5)])).run(&[]).exits(1).says(&["max(v)"]);
+
+    let project =
+        project(MS, &(operator + &side_sink("errors")), records([json!(2), json!("n/a"), json!(5)]));
+    project.run(&[]).succeeds();
+    assert_eq!(columns(&project.rows("out"), &["most"]), [json!([5])]);
+    assert_eq!(columns(&project.rows("errors"), &["line"]), [json!([2])]);
 }
 
 #[test]
-fn a_changelog_retracts_the_early_result_of_a_window_that_then_overflows() {
-    let operator = "aggregate.total = 'sum(v)'\nchangelog = true\nearly.every = 1";
-    let records = [1, 2].map(|time| json!({ "ts": time, "v": i64::MAX }));
+fn a_changelog_retracts_the_early_result_of_a_window_that_then_has_none() {
+    let operator = "aggregate.most = 'max(v)'\nchangelog = true\nearly.every = 1";
+    let records = [json!({ "ts": 1, "v": "a" }), json!({ "ts": 2, "v": 1 })];
     let project = project(MS, &format!("{SECONDS}\n{operator}\n{}", side_sink("errors")), records);
     project.run(&[]).succeeds();
-    let rows = columns(&project.rows("out"), &["_retract", "total"]);
-    assert_eq!(rows, [json!([null, i64::MAX]), json!([true, i64::MAX])]);
+    let rows = columns(&project.rows("out"), &["_retract", "most"]);
+    assert_eq!(rows, [json!([null, "a"]), json!([true, "a"])]);
 }
 
 #[test]
@@ -131,6 +136,11 @@ fn a_misspelt_field_is_named_with_those_that_were_seen() {
     let project =
         project(MS, &format!("{SECONDS}\naggregate.total = 'sum(prize)'"), [json!({ "ts": 1, "price": 2 })]);
     project.run(&[]).succeeds().says(&["no field `prize`", "did you mean `price`?"]);
+    for (aggregate, field) in [("sum(prize*2)", "prize"), ("sum(list-price)", "list-price")] {
+        let outcome =
+            project.run(&["--overwrite", &format!("operators.op.aggregate.total={aggregate}")]).succeeds();
+        assert_eq!(outcome.says(&[&format!("no field `{field}`")]).stderr.matches("no field").count(), 1);
+    }
 }
 
 #[test]

@@ -47,6 +47,37 @@ fn a_result_holds_the_key_the_bounds_and_every_aggregate() {
     );
 }
 
+#[test]
+fn an_aggregate_is_of_a_field_of_any_name_or_of_an_expression() {
+    let operator = r#"
+        key = "shop"
+        window = { type = "tumbling", size = "1m" }
+        [operators.op.aggregate]
+        n = "count(1)"
+        paid = "sum(price*qty)"
+        waited = "sum(end-ts)"
+        bytes = "sum(content-length)"
+        spaced = "sum(net weight)"
+        nested = "sum(tags.http.status)"
+        cheapest = "min_by(qty, price)"
+        slow = "count() where delay > 15"
+        newest = "max(seen)"
+    "#;
+    let record = |(price, qty, delay, seen): (f64, i32, Value, &str)| {
+        json!({
+            "ts": 1, "end": 4, "shop": null, "price": price, "qty": qty, "content-length": 10, "net weight": 0.1,
+            "tags": { "http.status": 200 }, "delay": delay, "seen": format!("2024-03-01T09:00:{seen}Z"),
+        })
+    };
+    let records = [(4.35, 100, json!(20), "00.5"), (0.1, 3, json!(null), "00.55"), (1.1, 7, json!(3), "00")];
+    let project = project(MS, operator, records.map(record));
+    let outcome = project.run(&["parallelism=2"]).succeeds();
+    assert!(!outcome.stderr.contains("warning"), "{}", outcome.stderr);
+    let fields = ["shop", "n", "paid", "waited", "bytes", "spaced", "nested", "cheapest", "slow", "newest"];
+    let expected = json!([null, 3, 443.0, 9, 30, 0.3, 600, 3, 1, "2024-03-01T09:00:00.55Z"]);
+    assert_eq!(columns(&project.rows("out"), &fields), [expected]);
+}
+
 /// The `early` and `n` of an hour's results over records at these seconds.
 fn early_results(early: &str, seconds: &[i64]) -> Vec<Value> {
     let operator =

@@ -1,5 +1,7 @@
 //! What the aggregates remember of the rows that were added.
 
+use std::cmp::Ordering;
+
 use anyhow::Result;
 use smallvec::SmallVec;
 
@@ -9,7 +11,7 @@ use super::decimal::DecimalSum;
 use super::distinct::Set;
 use super::layout::Slot;
 use super::quantiles::Quantiles;
-use super::ranking::Ranking;
+use super::ranking::{Rank, Ranking};
 use super::reader::{Reader, Value};
 use super::spec::Function;
 use super::sum::Sum;
@@ -26,6 +28,8 @@ pub(super) enum Accumulator {
     Decimal(DecimalSum),
     Ranking(Ranking),
     Pick(Pick),
+    /// The least or the greatest value, and what goes with it.
+    By(Ranking, Pick),
     Set(Set),
     Cardinality(Cardinality),
     Quantiles(Quantiles),
@@ -42,10 +46,33 @@ pub(super) struct Pick {
 impl Pick {
     fn offer(&mut self, time: Timestamp, text: &[u8]) {
         if !text.is_empty() && (self.text.is_empty() || (time >= self.time) == self.wants_last) {
-            self.time = time;
-            self.text.clear();
-            self.text.extend_from_slice(text);
+            self.set(time, text);
         }
+    }
+
+    fn set(&mut self, time: Timestamp, text: &[u8]) {
+        self.time = time;
+        self.text.clear();
+        self.text.extend_from_slice(text);
+    }
+
+    /// Takes `text` if `rank` is the best. The earlier time breaks a tie, and then the lesser text.
+    fn offer_by(&mut self, ranking: &Ranking, rank: Rank<'_>, time: Timestamp, text: &[u8]) {
+        if ranking.standing(rank).then_with(|| (self.time, &self.text[..]).cmp(&(time, text)))
+            == Ordering::Greater
+        {
+            self.set(time, text);
+        }
+    }
+
+    fn encode(&self, out: &mut Vec<u8>) {
+        put_i64(if self.text.is_empty() { 0 } else { self.time }, out);
+        put_bytes(&self.text, out);
+    }
+
+    fn decode(&mut self, stored: &mut Decoder<'_>) -> Result<()> {
+        self.set(stored.i64()?, stored.bytes()?);
+        Ok(())
     }
 }
 
@@ -54,18 +81,22 @@ impl Accumulators {
     #[inline]
     pub fn add(&mut self, row: &Reader) {
         use Accumulator as A;
-        for pair in self.0.iter_mut().zip(&row.values) {
+        for (slot, pair) in self.0.iter_mut().zip(&row.values).enumerate() {
             match pair {
                 (_, Value::Nothing) => {}
                 (A::Count(count), _) => *count += 1,
-                (A::Sum(sum), Value::Number(number)) => sum.add(*number),
+                (A::Sum(sum), Value::Int(int)) => sum.add_int(*int),
+                (A::Sum(sum), Value::Number(number)) => sum.add(number),
                 (A::Decimal(sum), Value::Decimal(decimal)) => sum.merge(decimal),
-                (A::Ranking(ranking), Value::Number(number)) => ranking.add_number(*number),
-                (A::Ranking(ranking), Value::Bytes(text)) => ranking.add_text(&row.bytes[text.clone()]),
+                (A::Ranking(ranking), value) => ranking.add(row.rank(value)),
+                (A::By(ranking, pick), value) => {
+                    pick.offer_by(ranking, row.rank(value), row.time, &row.picked[slot]);
+                    ranking.add(row.rank(value));
+                }
                 (A::Pick(pick), Value::Bytes(text)) => pick.offer(row.time, &row.bytes[text.clone()]),
                 (A::Set(set), Value::Member(member, mask)) => set.add(*member, *mask),
                 (A::Cardinality(sketch), Value::Member(member, _)) => sketch.add(*member),
-                (A::Quantiles(sketch), Value::Number(number)) => sketch.add(number.to_f64()),
+                (A::Quantiles(sketch), Value::Float(float)) => sketch.add(*float),
                 _ => unreachable!("the reader is of other aggregates"),
             }
         }
@@ -81,6 +112,13 @@ impl Accumulators {
                 (A::Decimal(sum), A::Decimal(later)) => sum.merge(later),
                 (A::Ranking(ranking), A::Ranking(later)) => ranking.merge(later),
                 (A::Pick(pick), A::Pick(later)) => pick.offer(later.time, &later.text),
+                (A::By(ranking, pick), A::By(later, picked)) => {
+                    later
+                        .best()
+                        .into_iter()
+                        .for_each(|best| pick.offer_by(ranking, best, picked.time, &picked.text));
+                    ranking.merge(later);
+                }
                 (A::Set(set), A::Set(later)) => set.merge(later),
                 (A::Cardinality(sketch), A::Cardinality(later)) => sketch.merge(later),
                 (A::Quantiles(sketch), A::Quantiles(later)) => sketch.merge(later),
@@ -99,6 +137,10 @@ impl Accumulators {
                 Accumulator::Decimal(sum) => *sum = DecimalSum::default(),
                 Accumulator::Ranking(ranking) => ranking.clear(),
                 Accumulator::Pick(pick) => pick.text.clear(),
+                Accumulator::By(ranking, pick) => {
+                    ranking.clear();
+                    pick.text.clear();
+                }
                 Accumulator::Set(set) => set.clear(),
                 Accumulator::Cardinality(sketch) => sketch.clear(),
                 Accumulator::Quantiles(sketch) => sketch.clear(),
@@ -115,9 +157,10 @@ impl Accumulators {
                 Accumulator::Sum(sum) => sum.encode(out),
                 Accumulator::Decimal(sum) => sum.encode(out),
                 Accumulator::Ranking(ranking) => ranking.encode(out),
-                Accumulator::Pick(pick) => {
-                    put_i64(if pick.text.is_empty() { 0 } else { pick.time }, out);
-                    put_bytes(&pick.text, out);
+                Accumulator::Pick(pick) => pick.encode(out),
+                Accumulator::By(ranking, pick) => {
+                    ranking.encode(out);
+                    pick.encode(out);
                 }
                 Accumulator::Set(set) => set.encode(out),
                 Accumulator::Cardinality(sketch) => sketch.encode(out),
@@ -135,9 +178,10 @@ impl Accumulators {
                 Accumulator::Sum(sum) => sum.decode(stored)?,
                 Accumulator::Decimal(sum) => *sum = DecimalSum::decode(stored)?,
                 Accumulator::Ranking(ranking) => ranking.decode(stored)?,
-                Accumulator::Pick(pick) => {
-                    pick.text.clear();
-                    pick.offer(stored.i64()?, stored.bytes()?);
+                Accumulator::Pick(pick) => pick.decode(stored)?,
+                Accumulator::By(ranking, pick) => {
+                    ranking.decode(stored)?;
+                    pick.decode(stored)?;
                 }
                 Accumulator::Set(set) => set.decode(stored)?,
                 Accumulator::Cardinality(sketch) => sketch.decode(stored)?,
@@ -162,6 +206,8 @@ impl Accumulator {
             Function::Count => Self::Count(0),
             Function::Sum | Function::Avg => Self::Sum(Sum::default()),
             Function::SumDecimal => Self::Decimal(DecimalSum::default()),
+            Function::Min if slot.picked.is_some() => Self::By(Ranking::least(), Pick::default()),
+            Function::Max if slot.picked.is_some() => Self::By(Ranking::greatest(1), Pick::default()),
             Function::Min => Self::Ranking(Ranking::least()),
             Function::Max => Self::Ranking(Ranking::greatest(1)),
             Function::Top(count) => Self::Ranking(Ranking::greatest(count)),
@@ -173,7 +219,7 @@ impl Accumulator {
         }
     }
 
-    /// Appends what `function` gives. An error names the limit that a sum has passed.
+    /// Appends what `function` gives. An error says why that is null.
     #[inline]
     pub fn write(&self, function: Function, bit: usize, out: &mut Vec<u8>) -> Result<(), &'static str> {
         let mut write_count =
@@ -182,14 +228,22 @@ impl Accumulator {
             (Self::Count(count), _) => write_count(*count),
             (Self::Set(set), _) => write_count(set.count(bit)),
             (Self::Cardinality(sketch), _) => write_count(sketch.estimate()),
-            (Self::Sum(sum), Function::Avg) => return sum.write_mean(out),
-            (Self::Sum(sum), _) => return sum.write_total(out),
+            (Self::Sum(sum), Function::Avg) => sum.write_mean(out),
+            (Self::Sum(sum), _) => sum.write_total(out),
             (Self::Decimal(sum), _) => sum.write(out),
+            (Self::Ranking(ranking) | Self::By(ranking, _), _) if ranking.is_mixed => {
+                out.extend_from_slice(b"null");
+                return Err(
+                    "has met both numbers and text, which have no order; leave one kind out with `where`",
+                );
+            }
             (Self::Ranking(ranking), Function::Top(_)) => ranking.write_all(out),
             (Self::Ranking(ranking), _) => ranking.write_best(out),
-            (Self::Pick(pick), _) if !pick.text.is_empty() => out.extend_from_slice(&pick.text),
+            (Self::Pick(pick) | Self::By(_, pick), _) if !pick.text.is_empty() => {
+                out.extend_from_slice(&pick.text)
+            }
             (Self::Quantiles(sketch), Function::ApproxPercentile(rank)) => sketch.write(rank, out),
-            (Self::Pick(_) | Self::Quantiles(_), _) => out.extend_from_slice(b"null"),
+            (Self::Pick(_) | Self::By(..) | Self::Quantiles(_), _) => out.extend_from_slice(b"null"),
         }
         Ok(())
     }

@@ -2,6 +2,13 @@
 
 use anyhow::{Error, Result, anyhow};
 
+use crate::expr::Number;
+
+/// What a stored number starts with. A ranking uses the bytes between them.
+const INTEGER: u8 = 0;
+const DECIMAL: u8 = 3;
+const DIGITS: u8 = 4;
+
 /// Appends a number, seven bits to a byte and the lowest first.
 #[inline]
 pub fn put_u64(mut number: u64, out: &mut Vec<u8>) {
@@ -31,6 +38,24 @@ pub fn put_i128(number: i128, out: &mut Vec<u8>) {
 pub fn put_bytes(bytes: &[u8], out: &mut Vec<u8>) {
     put_u64(bytes.len() as u64, out);
     out.extend_from_slice(bytes);
+}
+
+/// Appends a decimal of any size.
+#[inline]
+pub fn put_number(number: &Number, out: &mut Vec<u8>) {
+    match *number {
+        Number::Small { units, divisor: 1, scale } => {
+            out.push(if scale == 0 { INTEGER } else { DECIMAL });
+            put_i128(units, out);
+            if scale > 0 {
+                put_u64(scale.into(), out);
+            }
+        }
+        _ => {
+            out.push(DIGITS);
+            put_bytes(number.to_string().as_bytes(), out);
+        }
+    }
 }
 
 /// The error for bytes that this build did not write.
@@ -74,6 +99,17 @@ impl<'a> Decoder<'a> {
     pub fn bytes(&mut self) -> Result<&'a [u8]> {
         let len = self.u64()? as usize;
         self.0.split_off(..len).ok_or_else(damaged)
+    }
+
+    /// Reads what [`put_number`] wrote.
+    #[inline]
+    pub fn number(&mut self) -> Result<Number> {
+        match self.array()? {
+            [INTEGER] => Ok(Number::decimal(self.i128()?, 0)),
+            [DECIMAL] => Ok(Number::decimal(self.i128()?, u16::try_from(self.u64()?)?.into())),
+            [DIGITS] => Number::parse_sum(self.bytes()?).ok_or_else(damaged),
+            _ => Err(damaged()),
+        }
     }
 
     /// Reads bytes that were appended as they are.

@@ -1,12 +1,14 @@
 //! A list of aggregates, and the accumulators that they need between them.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use super::accumulator::{Accumulator, Accumulators};
+use super::argument::Argument;
 use super::reader::Reader;
-use super::spec::{Aggregate, Field, Function};
+use super::spec::{Aggregate, Function};
 use crate::expr::Expression;
-use crate::json;
+use crate::json::{self, NullKey};
 use crate::manifest::Table;
 use crate::plan::Input;
 
@@ -16,7 +18,10 @@ const MOST_AGGREGATES: usize = 1000;
 pub(super) struct Slot {
     /// The function whose accumulator it is.
     pub function: Function,
-    pub field: Option<Field>,
+    pub argument: Option<Argument>,
+    pub picked: Option<Argument>,
+    /// Whether any instance has ranked a number in it. From then on, text there makes a bad record.
+    pub has_had_numbers: AtomicBool,
     /// For each bit of a distinct set's masks, the number of its condition. Others have one entry.
     pub conditions: Vec<Option<usize>>,
     /// The first aggregate that it serves, for messages.
@@ -44,8 +49,9 @@ pub(super) struct Layout {
 pub struct Aggregates(pub(super) Arc<Layout>);
 
 impl Aggregates {
-    /// Reads the table of aggregates under `key`, which must be given.
+    /// Reads the table of aggregates under `key`, which must be given. As in SQL, null keys are one group.
     pub fn read(table: &Table<'_>, key: &str, input: &mut Input, share_sets: bool) -> Option<Self> {
+        input.null_key = NullKey::Grouped;
         let aggregates = table.require(key).then(|| table.table(key))??;
         let list: Vec<_> = aggregates.keys().map(|name| Aggregate::read(&aggregates, name, input)).collect();
         if !(1..=MOST_AGGREGATES).contains(&list.len()) {
@@ -73,12 +79,15 @@ impl Aggregates {
             };
             let shares = share_sets && function == Function::CountDistinct;
             let serves = |slot: &Slot| {
-                (slot.function, &slot.field) == (function, &aggregate.field)
+                (slot.function, &slot.argument, &slot.picked)
+                    == (function, &aggregate.argument, &aggregate.picked)
                     && (slot.conditions.contains(&condition) || shares && slot.conditions.len() < 64)
             };
             let slot = find_or_push(&mut slots, serves, || Slot {
                 function,
-                field: aggregate.field.clone(),
+                argument: aggregate.argument.clone(),
+                picked: aggregate.picked.clone(),
+                has_had_numbers: AtomicBool::new(false),
                 conditions: Vec::new(),
                 call: aggregate.call.clone(),
             });
@@ -116,7 +125,7 @@ impl Aggregates {
 
     /// Appends the results as members of an object, `"n":1,"total":2`, with no comma at either end.
     ///
-    /// An error says that a sum overflowed. What was appended is complete even then.
+    /// An error says that a ranking has no result. What was appended is complete even then.
     pub fn write_fields(&self, accumulators: &Accumulators, out: &mut Vec<u8>) -> Result<(), String> {
         let mut outcome = Ok(());
         for (index, source) in self.0.sources.iter().enumerate() {
@@ -140,7 +149,7 @@ impl Aggregates {
         let (aggregate, source) = (&self.0.list[index], &self.0.sources[index]);
         accumulators.0[source.slot]
             .write(aggregate.function, source.bit, out)
-            .map_err(|limit| format!("overflow: `{}` = {} {limit}", aggregate.name, aggregate.call))
+            .map_err(|cause| format!("`{}` = {} {cause}", aggregate.name, aggregate.call))
     }
 }
 

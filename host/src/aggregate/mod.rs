@@ -2,10 +2,10 @@
 //!
 //! A row is added in two steps, so that a bad one changes nothing: [`Reader::read`] checks every
 //! value, and [`Accumulators::add`] cannot fail. Apart from ties in `first` and `last`, a result does
-//! not depend on the order in which rows were added or accumulators merged, not even in a float's
-//! last digit.
+//! not depend on the order in which rows were added or accumulators merged.
 
 mod accumulator;
+mod argument;
 mod cardinality;
 pub mod codec;
 mod decimal;

@@ -6,7 +6,6 @@
 use anyhow::Result;
 
 use super::codec::{Decoder, put_i64, put_u64};
-use super::sum::Number;
 
 /// Leaves 128 buckets from one power of two to the next, so that a bucket is under 0.8% wide.
 const DROPPED_BITS: u32 = 52 - 7;
@@ -89,6 +88,7 @@ impl Quantiles {
             1.0 => greatest,
             _ => f64::from_bits(u64::from(bucket.unsigned_abs()) << DROPPED_BITS).copysign(bucket.into()),
         };
-        Number::Float(value.max(least).min(greatest)).write(out);
+        // Writing to a vector cannot fail.
+        let _ = serde_json::to_writer(out, &value.max(least).min(greatest));
     }
 }

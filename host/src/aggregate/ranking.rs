@@ -5,11 +5,22 @@ use std::cmp::Ordering;
 use anyhow::Result;
 use smallvec::SmallVec;
 
-use super::codec::{Decoder, damaged, put_bytes, put_i128, put_u64};
-use super::sum::Number;
+use super::codec::{Decoder, damaged, put_bytes, put_number, put_u64};
+use crate::expr::{Number, text_order};
 use crate::json::write_string;
 
-/// Numbers come before text, and text is in the order of its code points.
+/// In the stored form, what starts a value that `put_number` did not write.
+const FLOAT_OF_0_1_0: u8 = 1;
+const TEXT: u8 = 2;
+const MIXED: u8 = 255;
+
+/// A value that is to be ranked.
+#[derive(Clone, Copy)]
+pub enum Rank<'a> {
+    Number(&'a Number),
+    Text(&'a [u8]),
+}
+
 #[derive(Clone, Debug)]
 enum Ranked {
     Number(Number),
@@ -17,18 +28,29 @@ enum Ranked {
 }
 
 impl Ranked {
-    #[inline]
-    fn order_with_number(&self, number: Number) -> Ordering {
+    fn rank(&self) -> Rank<'_> {
         match self {
-            Self::Number(kept) => kept.order(number),
-            Self::Text(_) => Ordering::Greater,
+            Self::Number(number) => Rank::Number(number),
+            Self::Text(text) => Rank::Text(text),
         }
     }
 
-    fn order_with_text(&self, text: &[u8]) -> Ordering {
-        match self {
-            Self::Number(_) => Ordering::Less,
-            Self::Text(kept) => kept[..].cmp(text),
+    /// Its order with a value of its own kind. Spellings of one value, such as `1` and `1.0`, tie.
+    #[inline]
+    fn order(&self, other: Rank<'_>) -> Option<Ordering> {
+        match (self, other) {
+            (Self::Number(a), Rank::Number(b)) => Some(a.order(b)),
+            (Self::Text(a), Rank::Text(b)) => Some(text_order(a, b)),
+            _ => None,
+        }
+    }
+
+    /// Breaks a tie, so that the order of arrival does not.
+    fn order_of_spelling(&self, other: Rank<'_>) -> Ordering {
+        match (self, other) {
+            (Self::Number(a), Rank::Number(b)) => a.places().cmp(&b.places()),
+            (Self::Text(a), Rank::Text(b)) => a[..].cmp(b),
+            _ => Ordering::Equal,
         }
     }
 
@@ -47,62 +69,71 @@ pub struct Ranking {
     worse: Ordering,
     limit: usize,
     values: Vec<Ranked>,
+    /// Whether it has met both numbers and text, which have no order between them.
+    pub is_mixed: bool,
 }
 
 impl Ranking {
     pub fn least() -> Self {
-        Self { worse: Ordering::Greater, limit: 1, values: Vec::new() }
+        Self { worse: Ordering::Greater, ..Self::greatest(1) }
     }
 
     pub fn greatest(limit: usize) -> Self {
-        Self { worse: Ordering::Less, limit, values: Vec::new() }
+        Self { worse: Ordering::Less, limit, values: Vec::new(), is_mixed: false }
+    }
+
+    pub fn best(&self) -> Option<Rank<'_>> {
+        self.values.first().map(Ranked::rank)
+    }
+
+    /// `Greater` if `rank` is better than all so far, and `Equal` if it ties with the best.
+    pub fn standing(&self, rank: Rank<'_>) -> Ordering {
+        match self.values.first().and_then(|best| best.order(rank)) {
+            Some(Ordering::Equal) => Ordering::Equal,
+            Some(order) if order != self.worse => Ordering::Less,
+            _ => Ordering::Greater,
+        }
     }
 
     #[inline]
-    pub fn add_number(&mut self, number: Number) {
-        self.offer(|kept| kept.order_with_number(number), || Ranked::Number(number));
-    }
-
-    pub fn add_text(&mut self, text: &[u8]) {
-        self.offer(|kept| kept.order_with_text(text), || Ranked::Text(SmallVec::from_slice(text)));
-    }
-
-    #[inline]
-    fn offer(&mut self, order: impl Fn(&Ranked) -> Ordering, make: impl FnOnce() -> Ranked) {
-        let place = self.values.partition_point(|kept| order(kept) != self.worse);
+    pub fn add(&mut self, rank: Rank<'_>) {
+        let place = self.values.partition_point(|kept| match kept.order(rank) {
+            Some(order) => order.then_with(|| kept.order_of_spelling(rank)) != self.worse,
+            None => {
+                self.is_mixed = true;
+                true
+            }
+        });
         if place < self.limit {
             self.values.truncate(self.limit - 1);
-            self.values.insert(place, make());
+            let value = match rank {
+                Rank::Number(number) => Ranked::Number(number.clone()),
+                Rank::Text(text) => Ranked::Text(SmallVec::from_slice(text)),
+            };
+            self.values.insert(place, value);
         }
     }
 
     pub fn merge(&mut self, other: &Self) {
-        for value in &other.values {
-            match value {
-                Ranked::Number(number) => self.add_number(*number),
-                Ranked::Text(text) => self.add_text(text),
-            }
-        }
+        self.is_mixed |= other.is_mixed;
+        other.values.iter().for_each(|value| self.add(value.rank()));
     }
 
     pub fn clear(&mut self) {
         self.values.clear();
+        self.is_mixed = false;
     }
 
     pub fn encode(&self, out: &mut Vec<u8>) {
+        if self.is_mixed {
+            return out.extend([1, MIXED]);
+        }
         put_u64(self.values.len() as u64, out);
         for value in &self.values {
             match value {
-                Ranked::Number(Number::Int(int)) => {
-                    out.push(0);
-                    put_i128(*int, out);
-                }
-                Ranked::Number(Number::Float(float)) => {
-                    out.push(1);
-                    out.extend_from_slice(&float.to_le_bytes());
-                }
+                Ranked::Number(number) => put_number(number, out),
                 Ranked::Text(text) => {
-                    out.push(2);
+                    out.push(TEXT);
                     put_bytes(text, out);
                 }
             }
@@ -110,14 +141,22 @@ impl Ranking {
     }
 
     pub fn decode(&mut self, stored: &mut Decoder<'_>) -> Result<()> {
-        self.values.clear();
+        self.clear();
         for _ in 0..stored.u64()? {
-            self.values.push(match stored.array()? {
-                [0] => Ranked::Number(Number::Int(stored.i128()?)),
-                [1] => Ranked::Number(Number::Float(f64::from_le_bytes(stored.array()?))),
-                [2] => Ranked::Text(SmallVec::from_slice(stored.bytes()?)),
-                _ => return Err(damaged()),
-            });
+            let mut rest = Decoder(stored.0);
+            match rest.array()? {
+                [MIXED] => self.is_mixed = true,
+                [TEXT] => self.values.push(Ranked::Text(SmallVec::from_slice(rest.bytes()?))),
+                [FLOAT_OF_0_1_0] => {
+                    let number = Number::from_f64(f64::from_le_bytes(rest.array()?));
+                    self.values.push(Ranked::Number(number.ok_or_else(damaged)?));
+                }
+                _ => {
+                    self.values.push(Ranked::Number(stored.number()?));
+                    continue;
+                }
+            }
+            *stored = rest;
         }
         Ok(())
     }

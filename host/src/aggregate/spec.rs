@@ -1,7 +1,11 @@
 //! One aggregate as the manifest states it.
 
 use std::fmt;
+use std::sync::LazyLock;
 
+use regex::Regex;
+
+use super::argument::Argument;
 use crate::expr::Expression;
 use crate::log::alternatives;
 use crate::manifest::{Table, Value};
@@ -25,14 +29,30 @@ pub(super) enum Function {
     ApproxPercentile(f64),
 }
 
+impl Function {
+    /// What the aggregate that is written as `call` does with its argument, if that bears on a column's type.
+    fn use_of_argument(self, call: &str) -> Option<Use> {
+        match self {
+            Self::Sum | Self::Avg | Self::SumDecimal | Self::ApproxPercentile(_) => {
+                Some(Use::Adds(call.to_owned()))
+            }
+            Self::Min | Self::Max | Self::Top(_) => Some(Use::Ranks(call.to_owned())),
+            Self::CountDistinct | Self::ApproxDistinct => Some(Use::Distinguishes),
+            Self::Count | Self::First | Self::Last => None,
+        }
+    }
+}
+
 /// Each function's name, and a call that shows its arguments.
-const FUNCTIONS: [(&str, Function, &str); 12] = [
+const FUNCTIONS: [(&str, Function, &str); 14] = [
     ("count", Function::Count, "count() or count(field)"),
     ("sum", Function::Sum, "sum(field)"),
     ("avg", Function::Avg, "avg(field)"),
     ("sum_decimal", Function::SumDecimal, "sum_decimal(field)"),
     ("min", Function::Min, "min(field)"),
     ("max", Function::Max, "max(field)"),
+    ("min_by", Function::Min, "min_by(name, price), for the name with the least price"),
+    ("max_by", Function::Max, "max_by(name, price), for the name with the greatest price"),
     ("top", Function::Top(0), "top(field, 3), with a number from 1 to 10,000"),
     ("first", Function::First, "first(field)"),
     ("last", Function::Last, "last(field)"),
@@ -45,14 +65,6 @@ const FUNCTIONS: [(&str, Function, &str); 12] = [
     ),
 ];
 
-/// A field that an aggregate reads.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Field {
-    pub path: String,
-    /// Its number for `Row::field`.
-    pub index: usize,
-}
-
 /// One named aggregate. It shows in a normal form, which [`Aggregate::parse`] reads.
 #[derive(Clone)]
 pub struct Aggregate {
@@ -60,7 +72,10 @@ pub struct Aggregate {
     pub name: String,
     pub(super) call: String,
     pub(super) function: Function,
-    pub(super) field: Option<Field>,
+    /// What it counts, adds up or ranks. Only `count` may have none.
+    pub(super) argument: Option<Argument>,
+    /// What `min_by` or `max_by` gives.
+    pub(super) picked: Option<Argument>,
     pub(super) condition: Option<Expression>,
 }
 
@@ -87,41 +102,52 @@ impl Aggregate {
     pub fn parse(name: &str, text: &str, input: &mut Input) -> Result<Self, String> {
         let invalid = || format!("{text:?} is not an aggregate; write it like count() or sum(price)");
         let (called, rest) = text.split_once('(').ok_or_else(invalid)?;
-        // A column may be called `Price (EUR)`.
-        let mut depth = 1;
-        let closes = |c| {
-            depth += i32::from(c == '(') - i32::from(c == ')');
-            depth == 0
-        };
-        let (arguments, rest) = rest.split_once(closes).ok_or_else(invalid)?;
+        let (arguments, rest) = split_arguments(rest).ok_or_else(invalid)?;
         let called = called.trim().to_lowercase();
         let Some(&(_, function, usage)) = FUNCTIONS.iter().find(|(known, ..)| *known == called) else {
             let names = FUNCTIONS.map(|(known, ..)| known);
             return Err(format!("unknown aggregate `{called}`{}", alternatives(&called, &names)));
         };
-        let (function, path) =
-            with_arguments(function, arguments.trim()).ok_or_else(|| format!("write it like {usage}"))?;
-        let call = match function {
-            Function::Top(count) => format!("{called}({path}, {count})"),
-            Function::ApproxPercentile(rank) => format!("{called}({path}, {rank})"),
-            _ => format!("{called}({path})"),
-        };
-        if path.contains(" * ") || path.contains(" + ") || path.to_lowercase().starts_with("distinct ") {
-            return Err(format!(
-                "`{path}` is not a field; use count_distinct(field), or work out a value in a `map` first"
-            ));
-        }
-        let field = (!path.is_empty()).then(|| Field { path: path.to_owned(), index: input.field(path) });
-        let what = match function {
-            Function::Sum | Function::Avg | Function::SumDecimal | Function::ApproxPercentile(_) => {
-                Some(Use::Adds(call.clone()))
+        let wrong = || format!("write it like {usage}");
+        let (function, picked, argument) = match (function, &arguments[..]) {
+            (Function::Count, ["" | "*"]) => (function, None, None),
+            _ if arguments.contains(&"") => return Err(wrong()),
+            (Function::Top(_), &[argument, count]) => {
+                let count = count.parse().ok().filter(|count| (1..=MOST_TOP).contains(count));
+                (Function::Top(count.ok_or_else(wrong)?), None, Some(argument))
             }
-            Function::Min | Function::Max | Function::Top(_) => Some(Use::Ranks(call.clone())),
-            Function::CountDistinct | Function::ApproxDistinct => Some(Use::Distinguishes),
-            Function::Count | Function::First | Function::Last => None,
+            (Function::ApproxPercentile(_), &[argument, rank]) => {
+                let rank = rank.parse().ok().filter(|rank| (0.0..=1.0).contains(rank));
+                (Function::ApproxPercentile(rank.ok_or_else(wrong)?), None, Some(argument))
+            }
+            (Function::Top(_) | Function::ApproxPercentile(_), _) => return Err(wrong()),
+            (_, &[picked, argument]) if called.ends_with("_by") => (function, Some(picked), Some(argument)),
+            (_, &[argument]) if !called.ends_with("_by") => (function, None, Some(argument)),
+            _ => return Err(wrong()),
         };
-        input.uses.extend(what.map(|what| (path.to_owned(), what)));
-        let aggregate = Self { name: name.to_owned(), call, function, field, condition: None };
+        let listed = picked.into_iter().chain(argument).collect::<Vec<_>>().join(", ");
+        if listed.to_lowercase().starts_with("distinct ") {
+            return Err(format!("`{listed}` is not a field; use count_distinct(field)"));
+        }
+        let call = match function {
+            Function::Top(count) => format!("{called}({listed}, {count})"),
+            Function::ApproxPercentile(rank) => format!("{called}({listed}, {rank})"),
+            _ => format!("{called}({listed})"),
+        };
+        let picked = picked.map(|text| Argument::parse(text, input)).transpose()?;
+        let argument = match (function, argument) {
+            (_, None) => None,
+            (Function::Count, Some(text)) if matches!(text.as_bytes(), [b'0'..=b'9']) => {
+                Some(Argument::expression(text, input)?)
+            }
+            (_, Some(text)) => Some(Argument::parse(text, input)?),
+        };
+        if let Some((argument, what)) = argument.as_ref().zip(function.use_of_argument(&call)) {
+            let mut paths = Vec::new();
+            argument.note_sources(&mut paths);
+            input.uses.extend(paths.into_iter().map(|path| (path, what.clone())));
+        }
+        let aggregate = Self { name: name.to_owned(), call, function, argument, picked, condition: None };
         match rest.trim() {
             "" => Ok(aggregate),
             rest => aggregate.only_where(rest.strip_prefix("where").ok_or_else(invalid)?, input),
@@ -136,21 +162,35 @@ impl Aggregate {
     }
 }
 
-/// The function with its number filled in, and its field, which only `count` may leave empty.
-fn with_arguments(function: Function, arguments: &str) -> Option<(Function, &str)> {
-    let pair = arguments.rsplit_once(',').map(|(path, number)| (path.trim(), number.trim()));
-    let (function, path) = match (function, pair) {
-        (Function::Count, None) => return Some((function, if arguments == "*" { "" } else { arguments })),
-        (Function::Top(_), Some((path, count))) => {
-            (Function::Top(count.parse().ok().filter(|count| (1..=MOST_TOP).contains(count))?), path)
+/// The arguments up to the parenthesis that closes a call, and the text after that. A column may be
+/// called `Price (EUR)` or `owner's share`.
+fn split_arguments(text: &str) -> Option<(Vec<&str>, &str)> {
+    static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern = r#"(?sx) \b[rR] (?: "[^"]*" | '[^']*' ) | \w+['"]?
+            | "(?:\\.|[^"\\])*" | '(?:\\.|[^'\\])*' | [(),\[\]{}]"#;
+        Regex::new(pattern).expect("the pattern is valid")
+    });
+    let mut arguments = Vec::new();
+    let mut start = 0;
+    let mut depth = 0;
+    let mut brackets = 0;
+    for token in TOKEN.find_iter(text) {
+        match (token.as_str(), depth, brackets) {
+            (")", 0, _) | (",", 0, ..=0) => {
+                arguments.push(text[start..token.start()].trim());
+                start = token.end();
+                if token.as_str() == ")" {
+                    return Some((arguments, &text[start..]));
+                }
+            }
+            ("(", ..) => depth += 1,
+            (")", ..) => depth -= 1,
+            ("[" | "{", ..) => brackets += 1,
+            ("]" | "}", ..) => brackets -= 1,
+            _ => {}
         }
-        (Function::ApproxPercentile(_), Some((path, rank))) => {
-            (Function::ApproxPercentile(rank.parse().ok().filter(|rank| (0.0..=1.0).contains(rank))?), path)
-        }
-        (Function::Top(_) | Function::ApproxPercentile(_), None) | (_, Some(_)) => return None,
-        (_, None) => (function, arguments),
-    };
-    (!path.is_empty()).then_some((function, path))
+    }
+    None
 }
 
 impl fmt::Display for Aggregate {

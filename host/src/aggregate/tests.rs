@@ -64,19 +64,39 @@ fn results_are_those_of_sql() {
         ("sum(v)", "9223372036854775807 5 -6", "9223372036854775806"),
         ("sum(v)", "1 0.5", "1.5"),
         ("sum(v)", "1e100 1.0 -1e100", "1.0"),
-        ("sum(v)", "1e308 1e308 -1e308", "1e+308"),
-        ("sum(v)", "5e-324 5e-324", "1e-323"),
-        ("sum(v)", "-0.1 -0.2", "-0.30000000000000004"),
-        ("sum(v)", "9007199254740992.0 1.0 1e-300", "9007199254740994.0"),
+        ("sum(v)", "1e308 1e308 -1e308", "1e308"),
+        ("sum(v)", "5e-324 5e-324", "10e-324"),
+        ("sum(v)", "-0.1 -0.2", "-0.3"),
+        ("sum(v)", "18446744073709551616 9223372036854775807 1", "27670116110564327424"),
+        ("sum(v * 3)", "19.99 0.10 null 1.10", "63.57"),
+        ("sum(v.n*v.eur)", r#"{"n":2,"eur":1.50} {"n":2} null"#, "3.00"),
+        ("sum(v > 1 ? 1 : 0)", "1 2 3", "2"),
+        ("count(1)", "1 null", "2"),
+        ("count(0)", "1 null", "2"),
+        ("count('x')", "1 null", "2"),
+        ("sum(1)", "1 null", "2"),
+        ("sum(2024)", "1", "null"),
+        ("sum(v.a-v.b)", r#"{"a":5,"b":1} {"a-v.b":10}"#, "14"),
+        ("sum(v.Price (EUR)) where v != {'a': ')'}", r#"{"Price\u0020(EUR)":2}"#, "2"),
+        ("count(regex.extract(v, r'[),]'))", r#""a" ")""#, "1"),
+        ("max_by(v[0], v[1])", r#"["a",1] ["c",2.0] ["b",2] ["d",null]"#, r#""b""#),
+        ("min_by(v[0], v[1])", r#"["a","y"] [null,"x"]"#, "null"),
+        ("min_by(this, v)", "2 1.50", r#"{"v":1.50}"#),
+        ("max(v)", "1234567890.123456789012 1234567890.123456789011", "1234567890.123456789012"),
+        (
+            "top(v, 3)",
+            r#""2024-03-01T09:00:00.55Z" "2024-03-01T09:00:00Z" "2024-03-01T10:00:00.5+01:00""#,
+            r#"["2024-03-01T09:00:00.55Z","2024-03-01T10:00:00.5+01:00","2024-03-01T09:00:00Z"]"#,
+        ),
+        ("avg(v)", "0.1 0.2", "0.15"),
         ("sum(v)", "0.5 -0.5", "0.0"),
-        ("sum(v) where v != 'x'", "1 \"x\"", "1"),
+        ("sum(v) where type(v) != 'string'", "1 \"x\"", "1"),
         ("avg(v)", "1 null 2", "1.5"),
-        ("avg(v)", "9223372036854775807 9223372036854775807", "9.223372036854776e+18"),
+        ("avg(v)", "9223372036854775807 9223372036854775807", "9223372036854775807.0"),
         ("min(v)", "3 -2.5 null", "-2.5"),
         ("max(v)", "9007199254740992.0 9007199254740993", "9007199254740993"),
         ("max(v)", "18446744073709551614 18446744073709551615", "18446744073709551615"),
         ("min(v)", r#""é" "\u007a" "zz""#, r#""z""#),
-        ("max(v)", r#"9 "1""#, r#""1""#),
         ("top(v, 3)", "1 5 null 2 5", "[5,5,2]"),
         ("first(v)", r#"null {"a":1} 2"#, r#"{"a":1}"#),
         ("last(v)", "1 2 null", "2"),
@@ -103,13 +123,15 @@ fn results_are_those_of_sql() {
     }
 }
 
-const ALL: [(&str, &str); 12] = [
+const ALL: [(&str, &str); 14] = [
     ("count(v)", "0"),
     ("sum(v)", "null"),
     ("avg(v)", "null"),
     ("sum_decimal(v)", "null"),
     ("min(v)", "null"),
     ("max(v)", "null"),
+    ("min_by(v, v % 7)", "null"),
+    ("max_by(v, v % 7)", "null"),
     ("top(v, 5)", "[]"),
     ("count_distinct(v)", "0"),
     ("approx_distinct(v)", "0"),
@@ -137,10 +159,11 @@ fn wrong_types_and_overflows_are_errors() {
         ("sum_decimal(v)", r#""""#, "needs a decimal"),
         ("sum_decimal(v)", "1e-19", "needs a decimal"),
         ("sum_decimal(v)", "1e20", "needs a decimal"),
-        ("sum(v)", "18446744073709551616", "overflow"),
-        ("sum(v)", "1e999", "overflow"),
-        ("sum(v)", "9223372036854775807 1", "overflow: `x` = sum(v) does not fit a 64-bit integer"),
-        ("sum(v)", "-1.7e308 -1.7e308", "does not fit a 64-bit float"),
+        ("sum(v)", "1e999999999", "at most 2,000 digits"),
+        ("sum(1 / v)", "0", "division by zero"),
+        ("max(v)", r#"9 "-""#, r#"max(v) needs a number, as in other records, but `v` is "-""#),
+        ("min(v)", r#""-" 9"#, "`x` = min(v) has met both numbers and text"),
+        ("max_by(v, v)", r#""-" 9"#, "has met both numbers and text"),
     ] {
         let error = aggregate(text, &words(values)).unwrap_err();
         assert!(error.contains(expected), "{text} of {values}: {error}");
@@ -171,16 +194,30 @@ fn grouping_and_order_never_change_a_result() {
 }
 
 #[test]
-fn the_sum_of_two_floats_is_what_the_processor_gives() {
-    let dice = &mut Rng::with_seed(1);
-    for _ in 0..2000 {
-        let bits = dice.u64(..) & !(1 << 52);
-        let pair = [bits, bits ^ dice.u64(..) >> 6 ^ dice.u64(..2) << 63].map(f64::from_bits);
-        if (pair[0] + pair[1]).is_finite() {
-            let sum = aggregate("sum(v)", &pair.map(|float| format!("{float:e}"))).unwrap();
-            assert_eq!(sum.parse(), Ok(pair[0] + pair[1]), "{pair:?}");
-        }
+fn the_floats_that_0_1_0_stored_are_read_as_decimals() {
+    for (text, hex, expected) in
+        [("sum(v)", "0100000120ffffffffffffffffff0101", "-1.5"), ("min(v)", "0101000000000000f8bf", "-1.5")]
+    {
+        let byte = |at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap();
+        let (subject, stored): (_, Vec<_>) =
+            (Subject::new(text), (0..hex.len()).step_by(2).map(byte).collect());
+        let mut accumulators = subject.0.accumulators();
+        accumulators.decode(&mut Decoder(&stored)).unwrap();
+        assert_eq!(subject.result(&accumulators).as_deref(), Ok(expected), "{text}");
     }
+}
+
+#[test]
+fn arguments_that_must_be_numbers_are_noted() {
+    for (text, expected) in [
+        ("sum(unit price)", &["unit price"][..]),
+        ("avg(a + b)", &["a", "b"]),
+        ("max_by(a, b)", &[]),
+        ("count_distinct(a) where b > 1", &["b"]),
+    ] {
+        assert_eq!(Subject::new(text).1.numbers, expected, "{text}");
+    }
+    assert_eq!(Subject::new("max_by(a, b)").1.ranked, ["b"]);
 }
 
 #[test]
@@ -199,9 +236,10 @@ fn sketches_keep_within_their_bounds() {
 fn the_stored_form_is_fixed() {
     for (text, hex) in [
         ("count(v)", "01"),
-        ("sum(v)", "0100000120ffffffffffffffffff0101"),
+        ("sum(v)", "01000001ff031d0001"),
         ("sum_decimal(v)", "020100ffff8fbbbad6adf00d00"),
-        ("min(v)", "0101000000000000f8bf"),
+        ("min(v)", "01031d0001"),
+        ("min_by(v, v)", "01031d0001ffffffffffffffffff01042d312e35"),
         ("count_distinct(v)", "0001042d312e3501"),
         ("approx_distinct(v)", "0103ec045700"),
         ("approx_percentile(v, 0.9)", "000000000000f8bf000000000000f8bf01fffe0f01"),
@@ -220,7 +258,9 @@ fn mistakes_in_an_aggregate_are_named() {
         ("sum", "write it like count() or sum(price)"),
         ("sum()", "write it like sum(field)"),
         ("sum(a, b)", "write it like sum(field)"),
-        ("sum(a * b)", "in a `map` first"),
+        ("sum(a * * b)", "not valid CEL"),
+        ("sum(math.rond(a))", "did you mean `math.round`?"),
+        ("min_by(a)", "write it like min_by(name, price)"),
         ("count(distinct v)", "count_distinct(field)"),
         ("top(v)", "top(field, 3)"),
         ("top(v, 0)", "from 1 to 10,000"),

@@ -1,21 +1,27 @@
 //! CEL expressions over a record's fields.
 //!
-//! The `cel` crate parses an expression. Its common forms are then compiled to [`Node`]s, which read
-//! the fields that the scan has found and build no tree of the record. The crate's interpreter takes
-//! the rest. Both call the same [`functions`], so numbers follow one set of rules.
+//! The `cel` crate parses an expression. It is then compiled to [`Node`]s, which read the fields that
+//! the scan has found and build no tree of the record. Numbers are exact, and null is as in SQL.
 
+mod call;
+mod compile;
+mod fraction;
 mod functions;
-mod interpret;
+mod macros;
 mod node;
 mod number;
+mod numeric;
 mod syntax;
 #[cfg(test)]
 mod tests;
+mod time;
 mod value;
 
 use std::sync::Arc;
 
-use self::node::Node;
+use self::node::{Node, Scope};
+pub use self::number::Number;
+pub use self::time::text_order;
 use self::value::Fault;
 use crate::batch::Row;
 use crate::json::missing_field;
@@ -33,8 +39,7 @@ pub struct Expression {
 impl Expression {
     /// Compiles `text`, and asks `input` for the fields that it reads.
     pub fn compile(text: &str, input: &mut Input) -> Result<Self, String> {
-        let parsed = syntax::parse(text, input)?;
-        Ok(Self { text: text.into(), root: Arc::new(Node::compile(&parsed.tree, &parsed.leaves)?) })
+        Ok(Self { text: text.into(), root: Arc::new(compile::compile(&syntax::parse(text)?, input)?) })
     }
 
     /// Compiles the text under `key`, which may be left out, and reports what is wrong with it.
@@ -48,16 +53,38 @@ impl Expression {
         &self.text
     }
 
-    /// Whether it holds for `row`, or why the record is bad.
+    /// Adds the paths of the fields whose type is that of its value.
+    pub fn note_sources(&self, paths: &mut Vec<String>) {
+        numeric::note(&self.root, paths);
+    }
+
+    /// Whether it holds for `row`, which null does not, or why the record is bad.
     #[inline(always)]
     pub fn test(&self, row: Row<'_>) -> Result<bool, String> {
-        self.root.test(&row).map_err(|fault| self.explain(fault, row))
+        self.root
+            .test(&Scope::of(&row))
+            .map(|truth| truth == Some(true))
+            .map_err(|fault| self.explain(fault, row))
     }
 
     /// Appends its value for `row` as JSON, or says why the record is bad.
     #[inline]
     pub fn write(&self, row: Row<'_>, out: &mut Vec<u8>) -> Result<(), String> {
-        self.root.write(&row, out).map_err(|fault| self.explain(fault, row))
+        self.root.write(&Scope::of(&row), out).map_err(|fault| self.explain(fault, row))
+    }
+
+    /// Its value for `row` as JSON, made in `buffer`. It has none if it needs a field that is missing.
+    pub fn value_if_any<'b>(
+        &self,
+        row: Row<'_>,
+        buffer: &'b mut Vec<u8>,
+    ) -> Result<Option<&'b [u8]>, String> {
+        buffer.clear();
+        match self.root.write(&Scope::of(&row), buffer) {
+            Ok(()) => Ok(Some(buffer)),
+            Err(Fault::Missing(_)) => Ok(None),
+            Err(fault) => Err(self.explain(fault, row)),
+        }
     }
 
     #[cold]
@@ -69,6 +96,7 @@ impl Expression {
                 excerpt(field.spelling.as_bytes())
             ),
             Fault::Other(cause) => excerpt(cause.as_bytes()),
+            Fault::Mismatch | Fault::NumberWithText => "a value is of the wrong type".to_owned(),
         };
         format!("in `{}`: {cause}", excerpt(self.text.as_bytes()))
     }

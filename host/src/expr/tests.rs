@@ -1,4 +1,5 @@
-use super::interpret::Interpreted;
+use bigdecimal::{BigDecimal, RoundingMode};
+
 use super::*;
 use crate::batch::{Header, Origin};
 use crate::json::Scanner;
@@ -6,17 +7,13 @@ use crate::key::Key;
 
 const RECORD: &str = r#"{"n":7,"zero":0,"x":2.50,"big":9007199254740993,"id":18446744073709551615,
     "s":"H\u00e9 there","t":"left","none":null,"yes":true,"type":"click","has(":1,"a b":3,"a.b":4,
+    "long":1234567890.123456789012,"huge":170141183460469231731687303715884105733,"vast":1e999999999,
+    "early":"2024-03-31T00:59:00.5Z","later":"2024-03-31T00:59:00.55Z","odd":[1E+2,-0,{"z":1.10,"a":null}],
     "user":{"name":"ann","e-mail":"a@b","v.1":{"w":5}},"tags":["a", "b"],"items":[{"price":3},{"price":4.5}]}"#;
 
-fn interpreted(text: &str, input: &mut Input) -> Result<Expression, String> {
-    let parsed = syntax::parse(text, input)?;
-    let root = Node::Interpreted(Box::new(Interpreted::new(&parsed.tree, &parsed.leaves)?));
-    Ok(Expression { text: text.into(), root: Arc::new(root) })
-}
-
-fn run(text: &str, prepare: fn(&str, &mut Input) -> Result<Expression, String>) -> Result<String, String> {
+fn run(text: &str) -> Result<String, String> {
     let mut input = Input::default();
-    let expression = prepare(text, &mut input)?;
+    let expression = Expression::compile(text, &mut input)?;
     let mut scanner = Scanner::new(&input.fields);
     let spans = scanner.scan(RECORD.as_bytes()).unwrap();
     let row = Row { header: &Header::new(Origin::NONE), key: Key::NONE, value: RECORD.as_bytes(), spans };
@@ -28,27 +25,43 @@ fn run(text: &str, prepare: fn(&str, &mut Input) -> Result<Expression, String>) 
 #[track_caller]
 fn gives(cases: &[(&str, &str)]) {
     for (text, expected) in cases {
-        assert_eq!(run(text, Expression::compile).as_deref(), Ok(*expected), "{text}");
-        assert_eq!(run(text, interpreted).as_deref(), Ok(*expected), "{text}, interpreted");
+        assert_eq!(run(text).as_deref(), Ok(*expected), "{text}");
     }
 }
 
 #[track_caller]
 fn fails(cases: &[(&str, &str)]) {
     for (text, cause) in cases {
-        for outcome in [run(text, Expression::compile), run(text, interpreted)] {
-            assert!(outcome.as_ref().is_err_and(|message| message.contains(cause)), "{text}: {outcome:?}");
-        }
+        let outcome = run(text);
+        assert!(outcome.as_ref().is_err_and(|message| message.contains(cause)), "{text}: {outcome:?}");
     }
 }
 
 #[test]
-fn integers_and_floats_mix_and_integers_stay_exact() {
+fn arithmetic_is_exact() {
     gives(&[
         ("n / 2", "3.5"),
         ("1 / n > 0", "true"),
         ("(n + 1) / 2", "4"),
-        ("n * x", "17.5"),
+        ("n * x", "17.50"),
+        (
+            "[0.1 + 0.2, 19.99 * 3, 1.10 - 0.1, 10.00 / 4, 5 / 2.5, -1 / 8, 1e3 + 1]",
+            "[0.3,59.97,1.00,2.50,2.0,-0.125,1001]",
+        ),
+        ("[1 / 3, 1 / 3 * 3, 1 / 3 + 1 / 6, 100 / 3 % 1 == 1 / 3]", "[0.3333333333333333,1,0.5,true]"),
+        ("[int(1700000000999999999 / 1000000000), int(huge * 3 - 1) / 3 < huge]", "[1700000000,true]"),
+        ("int((huge * 7 - 1) / 7) - huge", "-1"),
+        ("1700000000999999999 / 7", "242857142999999999.857143"),
+        ("9223372036854775807 + 1", "9223372036854775808"),
+        ("-(-9223372036854775807 - 1)", "9223372036854775808"),
+        ("huge == 170141183460469231731687303715884105734 || huge + 1 <= huge", "false"),
+        ("long == 1234567890.123456789012 && long != 1234567890.123456789013", "true"),
+        ("[2 * 1e300, 1e-300 / 4]", "[2e300,25e-302]"),
+        (
+            "[math.round(1.005, 2), math.round(-x), math.floor(-1 / 3, 1), math.sqrt(16)]",
+            "[1.01,-3,-0.4,4.0]",
+        ),
+        ("[items.map(i, i.price * 0.1).sum(), sum([]), sum([1, none]), [2, x].max()]", "[0.75,0,1,2.50]"),
         ("n % 4", "3"),
         ("-n % 2.5", "-2.0"),
         ("n == 7.0 && n == 7u", "true"),
@@ -70,11 +83,10 @@ fn integers_and_floats_mix_and_integers_stay_exact() {
 #[test]
 fn overflow_and_division_by_zero_are_faults() {
     fails(&[
-        ("9223372036854775807 + 1", "overflow"),
-        ("big * big", "overflow"),
-        ("-(-9223372036854775807 - 1)", "overflow"),
-        ("x * 1e308", "overflow"),
-        ("int(1e19)", "overflow"),
+        ("vast > 1", "1e999999999 is not a number of at most 2,000 digits"),
+        ("1e999999999", "at most 2,000 digits"),
+        ("x * 1e1999 * 1e1999", "overflow"),
+        ("x * 1e-1999", "overflow"),
         ("math.sqrt(-1)", "not a finite number"),
         ("n / zero", "division by zero"),
         ("x / 0.0", "division by zero"),
@@ -98,14 +110,14 @@ fn fields_are_reached_and_tested_whatever_their_names() {
         (r#"this["has("] + size('\'has(') + size(r'\') + size("""has(""") + (has (n) ? 1 : 0)"#, "12"),
         ("items.filter(n, has(n.price) && n.price > x).size() + n", "9"),
         ("items[1].price", "4.5"),
-        ("user.map(name, name)", r#"["e-mail","name","v.1"]"#),
+        ("user.map(name, name)", r#"["name","e-mail","v.1"]"#),
     ]);
 }
 
 #[test]
 fn text_lists_and_objects() {
     gives(&[
-        ("s == 'Hé there' && t != 'right' && 'left' == t && n != '7'", "true"),
+        ("s == 'Hé there' && t != 'right' && 'left' == t", "true"),
         ("s.startsWith('Hé') && s.endsWith('re') && s.contains(' ') && s.matches('^H. t')", "true"),
         ("s.upperAscii() + string(size(s))", r#""Hé THERE8""#),
         ("s.split(' ')[1].substring(1)", r#""here""#),
@@ -117,9 +129,172 @@ fn text_lists_and_objects() {
 }
 
 #[test]
-fn a_field_that_is_only_moved_keeps_its_text() {
-    let moved = run("{'z': x, 'a': yes ? s : n}", Expression::compile);
-    assert_eq!(moved.unwrap(), r#"{"z":2.50,"a":"H\u00e9 there"}"#);
+fn text_is_cut_and_searched_by_code_points() {
+    gives(&[
+        (
+            "[s.charAt(1), s.charAt(8), s.substring(1, 4), s.reverse(), ' a '.trim()]",
+            r#"["é","","é t","ereht éH","a"]"#,
+        ),
+        (
+            "[s.indexOf('e'), s.indexOf('e', 6), s.lastIndexOf('e'), s.lastIndexOf('e', 6), s.indexOf('q')]",
+            "[5,7,7,5,-1]",
+        ),
+        ("[s.replace('e', '_'), s.replace('e', '', 1)]", r#"["Hé th_r_","Hé thre"]"#),
+        (
+            "['a,b,c'.split(',', 2), 'éab'.split(''), 'éab'.split('', 2), t.split('', 0)]",
+            r#"[["a","b,c"],["é","a","b"],["é","ab"],[]]"#,
+        ),
+        ("tags.join('-') + tags.reverse().join()", r#""a-bba""#),
+        (
+            "'%s %d%% %.1f %.2e %x %b %s'.format([t, n, 0.25, 1234, 255, 5, [none, {'k': x}]])",
+            r#""left 7% 0.3 1.23e+03 ff 101 [null, {k: 2.50}]""#,
+        ),
+        ("[[1, [2]], [3]].flatten() + [[1, [2]]].flatten(2).slice(1, 2)", "[1,[2],3,2]"),
+        (
+            "[bool('t'), int('-08'), double('1.10'), double(n), type(x), type(none)]",
+            r#"[true,-8,1.10,7.0,"double","null_type"]"#,
+        ),
+        (
+            "items.map(i, i.price > 3, {t: tags.map(tag, tag + string(i.price))})",
+            r#"[{"left":["a4.5","b4.5"]}]"#,
+        ),
+    ]);
+}
+
+#[test]
+fn a_value_that_only_passes_through_keeps_its_text() {
+    gives(&[
+        ("{'z': x, 'a': yes ? s : n}", r#"{"z":2.50,"a":"H\u00e9 there"}"#),
+        ("odd.filter(each, true)", r#"[1E+2,-0,{"z":1.10,"a":null}]"#),
+        (
+            "[long, vast].map(each, {'z': each, 'a': 1.10})",
+            r#"[{"z":1234567890.123456789012,"a":1.10},{"z":1e999999999,"a":1.10}]"#,
+        ),
+        (
+            "[math.abs(long), math.least(n, x), [x, 2.5].distinct()[0], string(x)]",
+            r#"[1234567890.123456789012,2.50,2.50,"2.50"]"#,
+        ),
+    ]);
+}
+
+#[test]
+fn null_is_unknown_as_in_sql() {
+    gives(&[
+        (
+            "[none > 1, !(none > 1), none != 'a', none == none, !(none in [1]), -none * 2]",
+            "[null,null,null,null,null,null]",
+        ),
+        ("[none > 1 || yes, none > 1 && !yes, none > 1 || !yes, yes && none > 1]", "[true,false,null,null]"),
+        (
+            "[none == null, null != none, n != null, none + 1 == null, none in [1, null]]",
+            "[true,false,true,true,true]",
+        ),
+        (
+            "[none > 1 ? 1 : 2, none.trim(), none.price > 1, none.map(i, i), has(none.price)]",
+            "[2,null,null,null,false]",
+        ),
+        (
+            "[[1, none].filter(i, i > 0), [1, none].all(i, i > 0), [none, 2, 1].sort()]",
+            "[[1],null,[1,2,null]]",
+        ),
+    ]);
+}
+
+#[test]
+fn a_number_is_never_compared_with_text() {
+    fails(&[
+        ("n == t", "`==` compares a number with text, in `n` and `t`"),
+        ("n != '7'", "`!=` compares a number with text, in `n`"),
+        ("t >= 7", "`>=` compares a number with text, in `t`"),
+        ("x in tags", "`in` compares a number with text, in `x` and `tags`"),
+        ("t in [1, 2]", "`in` compares a number with text"),
+        ("[n] == ['7']", "compares a number with text"),
+    ]);
+}
+
+#[test]
+fn text_in_rfc_3339_compares_as_the_instant_that_it_names() {
+    gives(&[
+        (
+            "[early < later, early == '2024-03-31T00:59:00.500Z', early > '2024-03-31T01:59:00+01:00']",
+            "[true,true,true]",
+        ),
+        ("['9999-12-31T23:59:59Z' < '9999-12-31T23:59:59.999Z', early > '2024-03-31']", "[true,true]"),
+        ("[later, 'x', early].sort() == [early, later, 'x'] && [early, later].max() == later", "true"),
+        ("later - early", r#""0.05s""#),
+    ]);
+}
+
+#[test]
+fn timestamps_and_durations() {
+    gives(&[
+        ("timestamp(early) + duration('1h30m')", r#""2024-03-31T02:29:00.500Z""#),
+        ("[timestamp(later) - timestamp(early) < duration('51ms'), later > timestamp(early)]", "[true,true]"),
+        (
+            "[timestamp(early).getHours('Europe/Berlin'), (early + duration('1m')).getHours('Europe/Berlin')]",
+            "[1,3]",
+        ),
+        (
+            "[early.getFullYear(), early.getMonth(), early.getDate('-05:00'), early.getDayOfMonth()]",
+            "[2024,2,30,30]",
+        ),
+        (
+            "[early.getDayOfWeek(), early.getDayOfYear(), early.getMinutes('Asia/Kolkata'), later.getMilliseconds()]",
+            "[0,90,29,550]",
+        ),
+        (
+            "[duration('-1.5d').getHours(), duration('1h') / duration('40m'), duration('1m') * n / 2]",
+            r#"[-36,1.5,"210s"]"#,
+        ),
+        (
+            "[timestamp(1700000000), timestamp(1700000000123), int(timestamp(early))]",
+            r#"["2023-11-14T22:13:20Z","2023-11-14T22:13:20.123Z",1711846740]"#,
+        ),
+        ("timestamp(1700000000000000001, {'unit': 'ns'})", r#""2023-11-14T22:13:20.000000001Z""#),
+        ("timestamp('2024-07-01 12:00:00.000123', 'Europe/Berlin')", r#""2024-07-01T10:00:00.000123Z""#),
+        ("timestamp('01/02/2024', {'format': '%d/%m/%Y'}) == timestamp('1 Feb 2024')", "true"),
+        ("timestamp(early).format('%F %R%:z', 'America/New_York')", r#""2024-03-30 20:59-04:00""#),
+    ]);
+    fails(&[
+        ("timestamp(t)", "\"left\" is no timestamp"),
+        ("timestamp('01/02/2024')", "set `format`"),
+        ("timestamp(early, {'unit': 'h'})", "`unit`"),
+        ("timestamp(early, {'zone': 'UTC'})", "no setting `zone`"),
+        ("early.getHours('Berlin')", "no time zone"),
+        ("duration('5')", "not a duration"),
+        ("timestamp(early) + duration('3000000d')", "outside the years"),
+        ("timestamp(early) > n", "does not apply to a timestamp and a number"),
+        ("'10' - '3'", "does not apply to text and text"),
+    ]);
+}
+
+#[test]
+fn patterns_capture_and_their_classes_are_ascii() {
+    gives(&[
+        (
+            r"['٣'.matches(r'\d'), '٣'.matches(r'[^\d]'), 'é'.matches(r'\w'), '\u00a0'.matches(r'\s')]",
+            "[false,true,false,false]",
+        ),
+        (
+            r"[s.matches(r'H\b'), 'é'.matches(r'^\pL$'), r'\d'.matches(r'^\\d$'), t.matches(t)]",
+            "[true,true,true,true]",
+        ),
+        (
+            r"[regex.extract(s, r' (\w+)'), regex.extract(s, 'e.'), regex.extract(s, 'q')]",
+            r#"["there","er",null]"#,
+        ),
+        (r"regex.extractAll('a1 b22', r'\d+')", r#"["1","22"]"#),
+        (r"regex.captures('GET /a', r'(?P<verb>\S+) (\S+)( .*)?')", r#"{"verb":"GET","2":"/a","3":null}"#),
+        (r"regex.replace('a=1 b=2', r'(\w)=(\d)', r'\2$\1')", r#""1$a 2$b""#),
+    ]);
+}
+
+#[test]
+fn fields_that_must_be_numbers_are_noted() {
+    let mut input = Input::default();
+    let text = "[a * b, c + 1, d + e, f > 1.5, g < h, i == 1, (j + k) / 2, l - duration('1s'), m + 'x', math.abs(n)]";
+    Expression::compile(text, &mut input).unwrap();
+    assert_eq!(input.numbers, ["a", "b", "c", "f", "j", "k", "n"]);
 }
 
 #[test]
@@ -129,7 +304,6 @@ fn a_fault_names_its_cause_and_the_way_round() {
         ("this['c d'].trim()", "the fields seen are n, zero, x"),
         ("this['c d'].trim()", r#"`has(this["c d"])`"#),
         ("items[0].cost", "no field `cost`"),
-        ("none > 1", "`>` does not apply to null and a number (rule that out first with `!= null`)"),
         ("[1, t].sort()", "`sort` does not apply to a number and text"),
         ("t + n", "`+` does not apply to text and a number"),
     ]);
@@ -141,6 +315,8 @@ fn mistakes_are_found_at_compile_time() {
         ("n >", "not valid CEL"),
         ("", "not valid CEL"),
         ("n = 1", "column 3"),
+        ("1.25 + n = 1", "column 10"),
+        ("tags.all(1, true)", "takes a name and an expression"),
         ("t.startswith('l')", "unknown function `.startswith`; did you mean `.startsWith`?"),
         ("tags.all(tag, frob(tag))", "unknown function `frob`"),
         ("size(t, t)", "`size` does not take 2 arguments"),
@@ -156,42 +332,52 @@ fn mistakes_are_found_at_compile_time() {
 }
 
 #[test]
-fn every_listed_function_exists() {
-    for (name, counts) in syntax::FUNCTIONS {
-        let target = if name.starts_with('.') { "yes" } else { "" };
-        let text = format!("{target}{name}({})", vec!["yes"; *counts.start()].join(","));
-        if let Err(cause) = run(&text, Expression::compile) {
-            assert!(cause.contains("no matching overload") || cause.contains("does not apply"), "{cause}");
+fn arithmetic_agrees_with_a_decimal_library() {
+    let dice = &mut fastrand::Rng::with_seed(3);
+    for _ in 0..3000 {
+        let texts = [(); 2].map(|()| {
+            let length = [2, 9, 19, 38, 60][dice.usize(..5)];
+            let digits: String = (0..dice.usize(..length)).map(|_| dice.digit(10)).collect();
+            format!("{}{}{digits}e{}", ["", "-"][dice.usize(..2)], dice.u8(1..10), dice.i8(-25..5))
+        });
+        let [a, b] = texts.each_ref().map(|text| Number::parse(text.as_bytes()).unwrap());
+        let [x, y] = texts.each_ref().map(|text| text.parse::<BigDecimal>().unwrap());
+        let quotient = a.over(&b).unwrap();
+        for (found, expected) in [
+            (a.plus(&b), &x + &y),
+            (a.times(&b), &x * &y),
+            (a.remainder(&b).unwrap(), &x % &y),
+            (quotient.times(&b), x.clone()),
+            (quotient.rounded(0, fraction::Rounding::Down), (&x - &x % &y) / &y),
+            (a.rounded(2, fraction::Rounding::HalfUp), x.with_scale_round(2, RoundingMode::HalfUp)),
+            (a.rounded(1, fraction::Rounding::Floor), x.with_scale_round(1, RoundingMode::Floor)),
+        ] {
+            assert_eq!(found.to_string().parse::<BigDecimal>().unwrap(), expected, "{texts:?}");
         }
+        assert_eq!(a.order(&b), x.cmp(&y), "{texts:?}");
     }
-}
-
-fn random_expression(dice: &mut fastrand::Rng, depth: usize) -> String {
-    const LEAVES: &str = "n n x zero big id 2 -3 0.5 7.0 1e300 9223372036854775807 t s 'left' yes true false \
-                          none nope has(nope) tags user";
-    const FORMS: &str = "$+$ $-$ $*$ $/$ $%$ $<$ $<=$ $>$ $>=$ $==$ $!=$ $&&$ $||$ $?$:$ !$ -$ int($) double($) \
-                         size($) $.contains($) $\tin[7,'left',2.5] $\tin[$,$] [$,$][$] {'k':$}.k math.round($)";
-    let options: Vec<_> = if depth == 0 || dice.u8(..5) == 0 { LEAVES } else { FORMS }.split(' ').collect();
-    let form = options[dice.usize(..options.len())];
-    let fill =
-        |c: char| if c == '$' { format!("({})", random_expression(dice, depth - 1)) } else { c.to_string() };
-    form.chars().map(fill).collect()
 }
 
 #[test]
-fn compiled_and_interpreted_expressions_agree() {
-    let (mut dice, mut with_values) = (fastrand::Rng::with_seed(3), 0);
-    for round in 0..3000 {
-        let text = random_expression(&mut dice, 1 + round % 3);
-        match (run(&text, Expression::compile), run(&text, interpreted)) {
-            (Ok(compiled), Ok(interpreted)) => {
-                let [a, b] = [&compiled, &interpreted].map(|json| value::Value::parse(json.as_bytes()));
-                assert!(a.equals(&b), "{text}: {compiled} or {interpreted}");
-                with_values += 1;
+fn any_function_of_any_values_gives_json_or_a_fault() {
+    let values =
+        "n x zero huge vast 2 -3 t s '' early none yes tags odd user timestamp(early) duration('1h')";
+    let (values, dice): (Vec<_>, _) = (values.split(' ').collect(), &mut fastrand::Rng::with_seed(3));
+    let is_called =
+        |name: &str| name.contains(char::is_alphabetic) && !["in", "has", "== null"].contains(&name);
+    for function in functions::all().filter(|function| is_called(function.name)) {
+        for _ in 0..40 {
+            let count = dice.usize(*function.arguments.start()..=4.min(*function.arguments.end()));
+            let mut args: Vec<_> = (0..count).map(|_| values[dice.usize(..values.len())]).collect();
+            let target =
+                if function.name.starts_with('.') { format!("({})", args.remove(0)) } else { String::new() };
+            let text = format!("{target}{}({})", function.name, args.join(","));
+            match run(&text) {
+                Ok(json) => assert!(Scanner::new(&["a"]).scan(json.as_bytes()).is_ok(), "{text}: {json}"),
+                Err(cause) => {
+                    assert!(!cause.contains("unknown function") && !cause.contains("CEL"), "{text}: {cause}")
+                }
             }
-            (Err(compiled), Err(_)) => assert!(compiled.starts_with("in `"), "{text}: {compiled}"),
-            differing => panic!("{text}: {differing:?}"),
         }
     }
-    assert!(with_values > 600, "only {with_values} expressions had a value");
 }

@@ -4,8 +4,11 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::number;
-use crate::json::{self, Json};
+use super::fraction::Rounding;
+use super::number::{Number, WITHIN_LIMIT};
+use super::time;
+use crate::format::TimeFormat;
+use crate::json::{self, Json, parse_int};
 
 /// A field that an expression names.
 #[derive(Debug)]
@@ -23,78 +26,100 @@ pub struct Field {
 pub enum Fault {
     /// The record lacks this field.
     Missing(Arc<Field>),
+    /// A function does not apply to its arguments. The call puts that into words.
+    Mismatch,
+    /// A function compared a number with text. The call puts that into words.
+    NumberWithText,
     /// Any other cause.
     Other(String),
 }
 
-impl Fault {
-    /// `operation` does not apply to values of these kinds.
-    #[cold]
-    pub fn mismatch(operation: &str, values: &[&Value<'_>]) -> Self {
-        let kinds: Vec<_> = values.iter().map(|value| value.kind()).collect();
-        let hint = if kinds.contains(&"null") { " (rule that out first with `!= null`)" } else { "" };
-        Self::Other(format!("`{operation}` does not apply to {}{hint}", kinds.join(" and ")))
-    }
-
-    /// An object other than the record lacks the member `name`.
-    #[cold]
-    pub fn no_member(name: &str) -> Self {
-        Self::Other(format!("an object has no field `{name}` (test for it with `has`)"))
+impl From<String> for Fault {
+    fn from(cause: String) -> Self {
+        Self::Other(cause)
     }
 }
 
 /// A value, or why there is none.
 pub type Outcome<'a> = Result<Value<'a>, Fault>;
 
-/// A JSON value.
+/// An object's member.
+pub type Member<'a> = (Cow<'a, str>, Value<'a>);
+
+/// A JSON value, a timestamp or a duration. What comes from the record stays text until it is needed.
 #[derive(Clone, Debug)]
 pub enum Value<'a> {
     Null,
     Bool(bool),
-    /// Wider than arithmetic's results may be, so that long identifiers compare exactly.
-    Int(i128),
-    Float(f64),
+    Int(i64),
+    /// Any other number of the record, as it is written there.
+    Digits(&'a [u8]),
+    /// Any other number that has been worked out.
+    Number(Number),
     Text(Cow<'a, str>),
-    /// The JSON text of a list or an object.
-    Nested(Cow<'a, [u8]>),
+    /// Nanoseconds since 1970.
+    Timestamp(i128),
+    /// Nanoseconds.
+    Duration(i128),
+    /// A list or an object of the record, as it is written there.
+    Nested(&'a [u8]),
+    List(Arc<[Value<'a>]>),
+    Object(Arc<[Member<'a>]>),
 }
 
 impl<'a> Value<'a> {
     /// Reads valid JSON text with no space around it.
     #[inline]
     pub fn parse(text: &'a [u8]) -> Self {
-        match Json::parse(text) {
-            Json::Null => Self::Null,
-            Json::Bool(flag) => Self::Bool(flag),
-            Json::Int(number) => Self::Int(number.into()),
-            Json::Float(number) if number.abs() < i64::MAX as f64 => Self::Float(number),
-            Json::Float(number) => {
-                String::from_utf8_lossy(text).parse().map_or(Self::Float(number), Self::Int)
-            }
-            Json::Text(text) => Self::Text(text),
-            Json::Nested(text) => Self::Nested(text.into()),
+        if let [b'0'..=b'9' | b'-', ..] = text {
+            return parse_int(text).filter(|_| text != b"-0").map_or(Self::Digits(text), Self::Int);
         }
+        match Json::parse(text) {
+            Json::Bool(flag) => Self::Bool(flag),
+            Json::Text(text) => Self::Text(text),
+            Json::Nested(text) => Self::Nested(text),
+            _ => Self::Null,
+        }
+    }
+
+    /// The result of arithmetic.
+    #[inline]
+    pub fn of_number(number: Number) -> Outcome<'a> {
+        match number {
+            Number::Small { units, divisor: 1, scale: 0 } if let Ok(int) = units.try_into() => {
+                Ok(Self::Int(int))
+            }
+            _ if number.is_within_limit() => Ok(Self::Number(number)),
+            _ => Err(format!("overflow: the result is not {WITHIN_LIMIT}").into()),
+        }
+    }
+
+    /// A timestamp, or an overflow.
+    pub fn of_timestamp(nanos: Option<i128>) -> Outcome<'a> {
+        let nanos = nanos.filter(|&nanos| time::is_in_calendar(nanos));
+        nanos
+            .map(Self::Timestamp)
+            .ok_or_else(|| "overflow: it is outside the years 0001 to 9999".to_owned().into())
+    }
+
+    /// A duration, or an overflow.
+    pub fn of_duration(nanos: Option<i128>) -> Outcome<'a> {
+        let nanos = nanos.filter(|&nanos| time::is_in_reach(nanos));
+        nanos.map(Self::Duration).ok_or_else(|| "overflow: it is longer than 10,000 years".to_owned().into())
+    }
+
+    /// Text of its own.
+    pub fn of_text(text: impl Into<String>) -> Self {
+        Self::Text(Cow::Owned(text.into()))
     }
 
     /// The same value, with no copy of its text.
     #[inline]
     pub fn borrowed(&self) -> Value<'_> {
         match self {
+            Self::Int(int) => Value::Int(*int),
             Self::Text(text) => Value::Text(Cow::Borrowed(text)),
-            Self::Nested(text) => Value::Nested(Cow::Borrowed(text)),
-            scalar => scalar.clone(),
-        }
-    }
-
-    /// The same value, with its own copy of its text.
-    pub fn into_owned(self) -> Value<'static> {
-        match self {
-            Self::Null => Value::Null,
-            Self::Bool(flag) => Value::Bool(flag),
-            Self::Int(number) => Value::Int(number),
-            Self::Float(number) => Value::Float(number),
-            Self::Text(text) => Value::Text(text.into_owned().into()),
-            Self::Nested(text) => Value::Nested(text.into_owned().into()),
+            other => other.clone(),
         }
     }
 
@@ -103,82 +128,138 @@ impl<'a> Value<'a> {
         match self {
             Self::Null => "null",
             Self::Bool(_) => "a boolean",
-            Self::Int(_) | Self::Float(_) => "a number",
+            Self::Int(_) | Self::Digits(_) | Self::Number(_) => "a number",
             Self::Text(_) => "text",
-            Self::Nested(text) if is_list(text) => "a list",
-            Self::Nested(_) => "an object",
+            Self::Timestamp(_) => "a timestamp",
+            Self::Duration(_) => "a duration",
+            _ if self.is_list() => "a list",
+            _ => "an object",
         }
     }
 
-    /// Whether both are the same JSON value. Values of different kinds are unequal.
     #[inline]
-    pub fn equals(&self, other: &Value<'_>) -> bool {
-        match (self, other) {
-            (Self::Null, Value::Null) => true,
-            (Self::Bool(a), Value::Bool(b)) => a == b,
-            (Self::Text(a), Value::Text(b)) => a == b,
-            (Self::Nested(a), Value::Nested(b)) => nested_are_equal(a, b),
-            _ => number::compare(self, other).is_some_and(|order| order.is_eq()),
+    pub fn is_null(&self) -> bool {
+        matches!(self, Self::Null)
+    }
+
+    #[inline]
+    pub fn is_number(&self) -> bool {
+        matches!(self, Self::Int(_) | Self::Digits(_) | Self::Number(_))
+    }
+
+    pub fn is_list(&self) -> bool {
+        matches!(self, Self::List(_) | Self::Nested([b'[', ..]))
+    }
+
+    pub fn is_object(&self) -> bool {
+        matches!(self, Self::Object(_) | Self::Nested([b'{', ..]))
+    }
+
+    #[inline]
+    pub fn number(&self) -> Result<Number, Fault> {
+        match self {
+            Self::Int(int) => Ok((*int).into()),
+            Self::Digits(text) => Number::parse(text)
+                .map_err(|wanted| format!("{} is not {wanted}", String::from_utf8_lossy(text)).into()),
+            Self::Number(number) => Ok(number.clone()),
+            _ => Err(Fault::Mismatch),
         }
     }
 
-    /// Appends it as JSON.
-    pub fn write(&self, out: &mut Vec<u8>) -> Result<(), Fault> {
+    /// The value of a whole number, such as an index.
+    pub fn integer(&self) -> Result<i128, Fault> {
+        let number = self.number()?;
+        let whole =
+            number.to_i128(Rounding::Floor).filter(|&floor| number.to_i128(Rounding::Ceiling) == Some(floor));
+        whole.ok_or_else(|| format!("{number} is not an integer of at most 38 digits").into())
+    }
+
+    #[inline]
+    pub fn text(&self) -> Result<&str, Fault> {
+        if let Self::Text(text) = self { Ok(text) } else { Err(Fault::Mismatch) }
+    }
+
+    /// The value of a timestamp, or of text that stands where only a timestamp can.
+    pub fn timestamp(&self) -> Result<i128, Fault> {
         match self {
-            Self::Null => out.extend_from_slice(b"null"),
-            Self::Bool(flag) => out.extend_from_slice(if *flag { b"true" } else { b"false" }),
-            Self::Int(number) => out.extend_from_slice(itoa::Buffer::new().format(*number).as_bytes()),
-            Self::Float(number) => {
-                number::finite(*number)?;
-                // Writing a finite number to a vector cannot fail.
-                let _ = serde_json::to_writer(out, number);
+            Self::Timestamp(nanos) => Ok(*nanos),
+            other => Ok(time::parse_timestamp(other.text()?, &TimeFormat::default())?),
+        }
+    }
+
+    /// The elements of a list.
+    pub fn elements(&self) -> Result<Cow<'_, [Value<'a>]>, Fault> {
+        match self {
+            Self::List(elements) => Ok(Cow::Borrowed(elements)),
+            Self::Nested(text @ [b'[', ..]) => {
+                let mut elements = Vec::new();
+                // The text has been validated.
+                let _ = json::elements(text, |element| elements.push(Self::parse(element)));
+                Ok(elements.into())
             }
-            Self::Text(text) => json::write_string(text, out),
-            Self::Nested(text) => out.extend_from_slice(text),
+            _ => Err(Fault::Mismatch),
+        }
+    }
+
+    /// Visits the members of an object in its own order.
+    pub fn each_member(&self, mut visit: impl FnMut(Cow<'a, str>, Value<'a>)) -> Result<(), Fault> {
+        match self {
+            Self::Object(members) => members.iter().cloned().for_each(|(name, value)| visit(name, value)),
+            // The text has been validated.
+            Self::Nested(text @ [b'{', ..]) => {
+                let _ = json::members(text, |name, text| visit(name, Self::parse(text)));
+            }
+            _ => return Err(Fault::Mismatch),
         }
         Ok(())
     }
-}
 
-/// Whether the text of a [`Value::Nested`] is a list and not an object.
-pub fn is_list(text: &[u8]) -> bool {
-    text.starts_with(b"[")
-}
+    /// The members of an object by name. Of two with one name it has the last, as a scan does.
+    pub fn members(&self) -> Result<BTreeMap<Cow<'a, str>, Value<'a>>, Fault> {
+        let mut members = BTreeMap::new();
+        self.each_member(|name, value| drop(members.insert(name, value)))?;
+        Ok(members)
+    }
 
-/// Visits the text of each element of a list.
-pub fn each_element<'a>(list: &'a [u8], visit: impl FnMut(&'a [u8])) {
-    // The text has been validated.
-    let _ = json::elements(list, visit);
-}
+    /// An object's member of this name.
+    pub fn member(&self, wanted: &str) -> Result<Option<Value<'a>>, Fault> {
+        let mut found = None;
+        self.each_member(|name, value| {
+            if name == wanted {
+                found = Some(value);
+            }
+        })?;
+        Ok(found)
+    }
 
-/// The text of each element of a list.
-pub fn elements_of(list: &[u8]) -> Vec<&[u8]> {
-    let mut elements = Vec::new();
-    each_element(list, |element| elements.push(element));
-    elements
-}
-
-/// The text of each member of an object, by name.
-pub fn members_of(object: &[u8]) -> BTreeMap<Cow<'_, str>, &[u8]> {
-    let mut members = BTreeMap::new();
-    // The text has been validated.
-    let _ = json::members(object, |name, text| {
-        members.insert(name, text);
-    });
-    members
-}
-
-fn nested_are_equal(a: &[u8], b: &[u8]) -> bool {
-    let same = |a: &[u8], b: &[u8]| Value::parse(a).equals(&Value::parse(b));
-    match (is_list(a), is_list(b)) {
-        (true, true) => {
-            let (these, those) = (elements_of(a), elements_of(b));
-            these.len() == those.len() && these.iter().zip(those).all(|(a, b)| same(a, b))
+    /// Appends it as JSON.
+    pub fn write(&self, out: &mut Vec<u8>) {
+        match self {
+            Self::Null => out.extend_from_slice(b"null"),
+            Self::Bool(flag) => out.extend_from_slice(if *flag { b"true" } else { b"false" }),
+            Self::Int(int) => out.extend_from_slice(itoa::Buffer::new().format(*int).as_bytes()),
+            Self::Digits(text) | Self::Nested(text) => out.extend_from_slice(text),
+            Self::Number(number) => number.write(out),
+            Self::Text(text) => json::write_string(text, out),
+            Self::Timestamp(nanos) => json::write_string(&time::timestamp_text(*nanos), out),
+            Self::Duration(nanos) => json::write_string(&time::duration_text(*nanos), out),
+            Self::List(elements) => {
+                out.push(b'[');
+                for (index, element) in elements.iter().enumerate() {
+                    out.extend((index > 0).then_some(b','));
+                    element.write(out);
+                }
+                out.push(b']');
+            }
+            Self::Object(members) => {
+                out.push(b'{');
+                for (index, (name, member)) in members.iter().enumerate() {
+                    out.extend((index > 0).then_some(b','));
+                    json::write_label(name, out);
+                    member.write(out);
+                }
+                out.push(b'}');
+            }
         }
-        (false, false) => {
-            let (these, those) = (members_of(a), members_of(b));
-            these.keys().eq(those.keys()) && these.values().zip(those.values()).all(|(a, b)| same(a, b))
-        }
-        _ => false,
     }
 }

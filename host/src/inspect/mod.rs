@@ -215,7 +215,8 @@ impl Inspector {
 fn spellings(text: &str) -> impl Iterator<Item = Vec<u8>> {
     let mut as_string = Vec::new();
     write_string(text, &mut as_string);
-    canonical(text).into_iter().chain([as_string])
+    let null_key = (text == "null").then(|| text.into());
+    canonical(text).into_iter().chain(null_key).chain([as_string])
 }
 
 /// The canonical bytes of the key that this JSON text stands for, if it is JSON. An operator that has

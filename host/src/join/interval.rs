@@ -48,13 +48,14 @@ impl IntervalJoin {
 
 impl RowOperator for IntervalJoin {
     fn on_row(&mut self, row: Row<'_>, cx: &mut Context<'_>) -> Result<(), Reject> {
-        let (side, time, state) = (
-            usize::from(row.header.port),
-            crate::time::usable(row.header.time).map_err(Reject::Bad)?,
-            &mut **cx.state,
-        );
+        let is_null = self.sides.check(row)?;
+        let side = usize::from(row.header.port);
+        let time = row.header.time;
+        let state = &mut **cx.state;
         if time < cx.now.event {
             cx.out.late(row);
+            return Ok(());
+        } else if is_null && !self.sides.is_outer[side] {
             return Ok(());
         }
         let (others, (lower, upper)) = (self.sides.buffer(1 - side, row.key), self.reach_ms[side]);

@@ -10,7 +10,7 @@ use anyhow::{Context as _, Result};
 
 use super::Sides;
 use super::result::write_pair;
-use crate::batch::Row;
+use crate::batch::{Header, Row};
 use crate::key::Key;
 use crate::manifest::{Positive, Table};
 use crate::operator::{Context, Reject, RowOperator};
@@ -189,6 +189,18 @@ impl WindowJoin {
         Ok(None)
     }
 
+    /// A record with a null key is a session of its own, so that such records keep none open.
+    fn emit_alone(&mut self, row: Row<'_>, session: Bounds, cx: &mut Context<'_>) {
+        let side = usize::from(row.header.port);
+        if session.end - 1 <= cx.now.event {
+            cx.out.late(row);
+        } else if self.sides.is_outer[side] {
+            self.write_bounds(session);
+            let header = Header { time: session.end - 1, ..cx.out.cause };
+            cx.out.emit_with(header, |out| write_pair(side, row.value, None, &self.bounds_text, out));
+        }
+    }
+
     /// Copies the first record from the place `from` to the time `last`, and returns its place.
     fn load(
         &mut self,
@@ -219,8 +231,10 @@ impl WindowJoin {
 
 impl RowOperator for WindowJoin {
     fn on_row(&mut self, row: Row<'_>, cx: &mut Context<'_>) -> Result<(), Reject> {
-        crate::time::usable(row.header.time).map_err(Reject::Bad)?;
-        if self.admit(row, cx.now.event, &mut **cx.state)? {
+        let is_null = self.sides.check(row)?;
+        if is_null && let Windows::Session(Millis(gap)) = self.windows {
+            self.emit_alone(row, Bounds { start: row.header.time, end: row.header.time + gap }, cx);
+        } else if self.admit(row, cx.now.event, &mut **cx.state)? {
             let buffer = self.sides.buffer(usize::from(row.header.port), row.key);
             buffer.add(&mut **cx.state, row.header.time, row.value)?;
         } else if row.header.time <= cx.now.event {

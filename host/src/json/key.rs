@@ -6,42 +6,73 @@
 //! Only a number whose exponent is beyond 32 bits is kept as it was written.
 
 use super::grammar::elements;
-use super::value::{missing_field, unescape, write_string};
+use super::value::{is_inside_null, missing_field, unescape, write_string};
 use crate::limits::MAX_KEY_BYTES;
 
 /// A number that would need more zeros than this is written with an exponent.
 const MOST_ZEROS: u16 = 400;
 
-/// Appends the key made of `fields`: the path of each, and its JSON text in `record`.
+/// What a null in a key does.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum NullKey {
+    /// It makes a bad record, as a missing field does.
+    #[default]
+    Refused,
+    /// It is a value like any other. A missing field makes a bad record.
+    Grouped,
+    /// It or a missing field gives the record this key, which no other record can have.
+    Becomes(&'static str),
+}
+
+impl NullKey {
+    /// Appends the key made of `fields`: the path of each, and its JSON text in `record`.
+    #[inline]
+    pub fn write_key<'a>(
+        self,
+        fields: impl ExactSizeIterator<Item = (&'a str, Option<&'a [u8]>)>,
+        record: &[u8],
+        out: &mut Vec<u8>,
+    ) -> Result<(), String> {
+        let (start, several) = (out.len(), fields.len() > 1);
+        for (index, (path, text)) in fields.enumerate() {
+            if several {
+                out.push(if index == 0 { b'[' } else { b',' });
+            }
+            match (text, self) {
+                (None | Some([b'n', ..]), Self::Becomes(key)) => {
+                    out.truncate(start);
+                    out.extend_from_slice(key.as_bytes());
+                    return Ok(());
+                }
+                (None, Self::Grouped) if is_inside_null(path, record) => out.extend_from_slice(b"null"),
+                (None, _) => return Err(format!("no key: {}", missing_field(path, record))),
+                (Some([b'n', ..]), Self::Refused) => return Err(format!("no key: `{path}` is null")),
+                (Some([b'{' | b'[', ..]), _) => {
+                    return Err(format!(
+                        "no key: `{path}` is an object or array; name the fields inside it in `key`"
+                    ));
+                }
+                (Some(text), _) => write_canonical(text, out),
+            }
+        }
+        if several {
+            out.push(b']');
+        }
+        if out.len() - start > MAX_KEY_BYTES {
+            return Err(format!("the key is over the limit of {} KiB", MAX_KEY_BYTES >> 10));
+        }
+        Ok(())
+    }
+}
+
+/// Appends a key in which no field may be null; see [`NullKey::write_key`].
 #[inline]
 pub fn write_key<'a>(
     fields: impl ExactSizeIterator<Item = (&'a str, Option<&'a [u8]>)>,
     record: &[u8],
     out: &mut Vec<u8>,
 ) -> Result<(), String> {
-    let (start, several) = (out.len(), fields.len() > 1);
-    for (index, (path, text)) in fields.enumerate() {
-        if several {
-            out.push(if index == 0 { b'[' } else { b',' });
-        }
-        match text {
-            None => return Err(format!("no key: {}", missing_field(path, record))),
-            Some([b'n', ..]) => return Err(format!("no key: `{path}` is null")),
-            Some([b'{' | b'[', ..]) => {
-                return Err(format!(
-                    "no key: `{path}` is an object or array; name the fields inside it in `key`"
-                ));
-            }
-            Some(text) => write_canonical(text, out),
-        }
-    }
-    if several {
-        out.push(b']');
-    }
-    if out.len() - start > MAX_KEY_BYTES {
-        return Err(format!("the key is over the limit of {} KiB", MAX_KEY_BYTES >> 10));
-    }
-    Ok(())
+    NullKey::Refused.write_key(fields, record, out)
 }
 
 /// The JSON text of each field of a key that has `count` of them.

@@ -11,7 +11,7 @@ mod template;
 mod value;
 
 pub use grammar::{ScanError, elements, members};
-pub use key::{is_key, key_parts, write_canonical, write_key};
+pub use key::{NullKey, is_key, key_parts, write_canonical, write_key};
 pub use quirks::{Quirks, null_non_finite};
-pub use scan::Scanner;
-pub use value::{Json, label, missing_field, parse_int, write_label, write_string};
+pub use scan::{Scanner, readings};
+pub use value::{Json, is_inside_null, label, missing_field, parse_int, write_label, write_string};

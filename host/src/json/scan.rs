@@ -51,6 +51,17 @@ impl Wanted {
     }
 }
 
+/// Each list of names that `path` may stand for, since a name may have dots of its own. So that
+/// they stay few, only the last name may have them before a path's last eight parts.
+pub fn readings(path: &str) -> Vec<Vec<&str>> {
+    let is_long = path.matches('.').count() >= 8;
+    let mut all = vec![vec![path]];
+    for (at, _) in path.match_indices('.').take(if is_long { 1 } else { usize::MAX }) {
+        all.extend(readings(&path[at + 1..]).into_iter().map(|rest| [vec![&path[..at]], rest].concat()));
+    }
+    all
+}
+
 /// Finds a fixed list of fields in records.
 #[derive(Clone, Debug)]
 pub struct Scanner {
@@ -78,13 +89,12 @@ enum Want {
 
 impl Scanner {
     /// A path is a member's name, or names joined by dots for a member of a nested object. A
-    /// top-level name that itself has dots matches too.
+    /// name that itself has dots matches too; see [`readings`].
     pub fn new<S: AsRef<str>>(paths: &[S]) -> Self {
         let mut wanted = Vec::new();
         for (column, path) in paths.iter().map(AsRef::as_ref).enumerate() {
-            Wanted::add(&mut wanted, path, std::iter::empty(), column);
-            if let Some((first, rest)) = path.split_once('.') {
-                Wanted::add(&mut wanted, first, rest.split('.'), column);
+            for names in readings(path) {
+                Wanted::add(&mut wanted, names[0], names[1..].iter().copied(), column);
             }
         }
         let mut columns = paths.len();
@@ -342,8 +352,12 @@ mod tests {
 
     #[test]
     fn a_name_with_a_dot_matches_its_path() {
-        let record = br#"{"user.id":7}"#;
-        assert_eq!(Scanner::new(&["user.id"]).scan(record).unwrap()[0].of(record), Some(&b"7"[..]));
+        for record in [r#"{"a.b.c":7}"#, r#"{"a":{"b.c":7}}"#, r#"{"a.b":{"c":7}}"#, r#"{"a":{"b":{"c":7}}}"#]
+        {
+            let record = record.as_bytes();
+            assert_eq!(Scanner::new(&["a.b.c"]).scan(record).unwrap()[0].of(record), Some(&b"7"[..]));
+        }
+        assert!(readings(&["a"; 60].join(".")).len() < 200);
     }
 
     #[test]

@@ -115,6 +115,21 @@ pub fn label(name: &str) -> Vec<u8> {
     label
 }
 
+/// Whether `path` leads through a null in `record`, as on the empty side of an outer join. Such a
+/// field is null, not missing.
+pub fn is_inside_null(path: &str, record: &[u8]) -> bool {
+    let mut is_inside = false;
+    if path.contains('.') {
+        // What is not an object has no members.
+        let _ = super::members(record, |name, value| {
+            if let Some(rest) = path.strip_prefix(&*name).and_then(|rest| rest.strip_prefix('.')) {
+                is_inside = value == b"null" || is_inside_null(rest, value);
+            }
+        });
+    }
+    is_inside
+}
+
 /// Says that `record` has no field `path`, and which fields it has.
 pub fn missing_field(path: &str, record: &[u8]) -> String {
     const MOST_LISTED: usize = 40;

@@ -7,4 +7,6 @@ mod shape;
 
 pub use graph::{Edge, Node, Plan, Role, Stream};
 pub use layout::{Layout, Link, Timeline};
-pub use shape::{ERRORS, FIRST_SIDE_OUTPUT, Input, LATE, MAIN, Retractions, Routing, Shape, TimeUse, Use};
+pub use shape::{
+    ERRORS, FIRST_SIDE_OUTPUT, Input, LATE, MAIN, Retractions, Routing, Shape, StandIn, TimeUse, Use,
+};

@@ -1,5 +1,6 @@
 //! What one node needs from the graph, and what it gives.
 
+use crate::json::NullKey;
 use crate::manifest::{Located, Table};
 use crate::state::Schema;
 
@@ -47,15 +48,28 @@ pub struct Input {
     pub streams: Vec<Located<String>>,
     /// Which instance gets a row.
     pub routing: Routing,
+    /// What a null in a row's key does.
+    pub null_key: NullKey,
     /// The paths that `Row::field` gives, in this order. If there are any, a record that is not JSON
     /// never arrives, and is one of the node's bad records.
     pub fields: Vec<String>,
     /// The numbers of the fields that are no cause for a warning if no record has them.
     pub probes: Vec<usize>,
+    /// Further fields that are no cause for a warning.
+    pub stand_ins: Vec<StandIn>,
     /// The paths that the node can only take as numbers, so that a CSV source reads `+5` and `08` there as such.
     pub numbers: Vec<String>,
     /// What else it does with paths that bears on the type of a CSV column.
     pub uses: Vec<(String, Use)>,
+}
+
+/// Fields, by number, that need not come once a record has had all of some others.
+#[derive(Clone, Debug)]
+pub struct StandIn {
+    /// The fields that need not come.
+    pub expected: Vec<usize>,
+    /// The others.
+    pub instead: Vec<usize>,
 }
 
 impl Input {

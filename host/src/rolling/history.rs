@@ -178,7 +178,7 @@ impl Totals {
         }
     }
 
-    /// Appends a figure's value. An error says that a sum has overflowed.
+    /// Appends a figure's value. An error says that it has none.
     pub fn write(&self, figures: &Figures, figure: &Figure, out: &mut Vec<u8>) -> Result<(), String> {
         let total = &self.totals[figure.span];
         match figure.source {

@@ -20,6 +20,7 @@ use serde_json::{Value, json};
 use self::figures::Figures;
 use self::history::{Bucket, Totals};
 use self::operator::Rolling;
+use crate::json::NullKey;
 use crate::manifest::Table;
 use crate::operator::OperatorFactory;
 use crate::plan::{Input, Routing, Shape, TimeUse};
@@ -38,6 +39,7 @@ const SEEN: &str = "seen";
 pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn OperatorFactory>> {
     let mut input = Input::read(table, "input");
     input.routing = Routing::Keyed(table.optional("key").unwrap_or_default());
+    input.null_key = NullKey::Grouped;
     input.require_json();
     let figures = Figures::read(table, &mut input);
     shape.inputs.push(input);
@@ -87,7 +89,7 @@ fn describe(figures: &Figures, table: &str, sub: &[u8], value: &[u8]) -> Result<
     let mut values = serde_json::Map::new();
     for figure in &figures.list {
         let mut text = Vec::new();
-        // A sum that has overflowed is still written.
+        // A figure that has no value is written as null.
         let _ = totals.write(figures, figure, &mut text);
         values.insert(figure.name.clone(), serde_json::from_slice(&text)?);
     }

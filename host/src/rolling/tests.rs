@@ -70,13 +70,13 @@ fn figures_match_a_model_that_keeps_every_record() {
 fn a_bad_record_leaves_no_trace() {
     let figures =
         "total = { of = 'sum(v)', over = '9ms' }\nkinds = { of = 'count_distinct(v)', over = '9ms' }";
-    let values = ["1", "1", "1", "1", "1", "1", "9223372036854775807", "\"2\"", "3"];
+    let values = ["1", "1", "1", "1", "1", "1", "true", "\"2\"", "3"];
     let event = |(index, v)| Event::new(5.min(index as i64), &format!(r#"{{"k":0,"total":0,"v":{v}}}"#));
     let events: Vec<_> = values.into_iter().enumerate().map(event).collect();
     let emitted = rolling("1ms", figures).unwrap().run(&events, &mut Rng::with_seed(0));
     assert_eq!(emitted.texts()[6..], [r#"{"k":0,"total":9,"v":3,"kinds":2}"#]);
     assert!(
-        emitted.bad[0].contains("overflow") && emitted.bad[1].contains("needs a number"),
+        emitted.bad[0].contains("is true") && emitted.bad[1].contains("needs a number"),
         "{:?}",
         emitted.bad
     );
@@ -100,7 +100,7 @@ fn mistakes_in_the_manifest_are_named() {
 
 #[test]
 fn cells_are_described_from_the_schema_alone() {
-    let figures = "total = { of = 'sum(v)', over = '9s', where = '\" over \" != v' }\n\
+    let figures = "total = { of = 'sum(v)', over = '9s', where = '\" over \" != string(v)' }\n\
                    least = { of = 'min(v)', over = '1s' }\nkinds = { of = 'count_distinct(v)', over = '9s' }";
     let events: Vec<_> =
         (0..6).map(|n| Event::new(n * 1000, &format!(r#"{{"k":0,"v":{}}}"#, n % 5))).collect();

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::exchange::Exchange;
 use crate::batch::{BadRecord, Batch, Header, Row, RowKind, Span};
-use crate::json::{Scanner, is_key, write_key};
+use crate::json::{NullKey, Scanner, is_key};
 use crate::key::Key;
 use crate::metrics::NodeMetrics;
-use crate::plan::{Input, MAIN, Routing};
+use crate::plan::{Input, MAIN, Routing, StandIn};
 use crate::watermark::Stamper;
 
 /// Where an edge's rows are put.
@@ -90,7 +90,9 @@ struct Reader {
     target: Target,
     input: u16,
     key_columns: Option<Vec<usize>>,
+    null_key: NullKey,
     field_columns: Vec<usize>,
+    stand_ins: Vec<StandIn>,
     /// The columns that no record has had so far.
     unseen: Vec<usize>,
     has_had_a_record: bool,
@@ -105,8 +107,14 @@ impl Reader {
     /// Keeps track of fields that never come, which would otherwise read as nulls in silence.
     fn note_fields(&mut self, paths: &[String], spans: &[Span], record: &[u8]) {
         let is_first = !std::mem::replace(&mut self.has_had_a_record, true);
+        let column_of = |&field: &usize| self.field_columns[field];
+        let has = |column: usize| spans[column] != Span::default();
         self.unseen.retain(|&column| {
-            let is_missing = spans[column] == Span::default();
+            let stands_in = |StandIn { expected, instead }: &StandIn| {
+                expected.iter().any(|field| column_of(field) == column)
+                    && instead.iter().map(column_of).all(has)
+            };
+            let is_missing = !has(column) && !self.stand_ins.iter().any(stands_in);
             match (is_missing, is_first) {
                 (false, _) => self.metrics.saw_field(&paths[column]),
                 (true, true) => self.metrics.missed_field(&paths[column], record),
@@ -181,12 +189,18 @@ impl Router {
             if let Routing::Keyed(key) = &input.routing { Some(outlet.columns(key)) } else { None };
         let field_columns = outlet.columns(&input.fields);
         let expected = (0..field_columns.len()).filter(|number| !input.probes.contains(number));
-        let unseen = expected.map(|number| field_columns[number]).collect();
+        // A join takes a missing key for null.
+        let unseen = expected
+            .map(|number| field_columns[number])
+            .chain(key_columns.iter().flatten().copied())
+            .collect();
         outlet.readers.push(Reader {
             target,
             input: number,
             key_columns,
+            null_key: input.null_key,
             field_columns,
+            stand_ins: input.stand_ins.clone(),
             unseen,
             has_had_a_record: false,
             metrics,
@@ -264,7 +278,9 @@ impl Router {
                     }
                     Some(columns) => {
                         self.key.clear();
-                        if let Err(cause) = write_key(columns.iter().map(field), row.value, &mut self.key) {
+                        if let Err(cause) =
+                            reader.null_key.write_key(columns.iter().map(field), row.value, &mut self.key)
+                        {
                             wires.push_bad(reader.target, row, cause);
                             continue;
                         }

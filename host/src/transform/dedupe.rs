@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::{factory, until};
 use crate::batch::Row;
+use crate::json::NullKey;
 use crate::manifest::{Positive, Table};
 use crate::metrics::Counter;
 use crate::operator::{Context, OperatorFactory, Reject, RowOperator};
@@ -23,7 +24,10 @@ pub const TABLE: &str = "kept";
 /// Reads an operator of type `dedupe`.
 pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn OperatorFactory>> {
     let input = Input::read(table, "input");
-    shape.inputs.push(Input { routing: Routing::Keyed(table.required("key").unwrap_or_default()), ..input });
+    let key: Vec<String> = table.required("key").unwrap_or_default();
+    let nulls = vec!["null"; key.len()].join(",");
+    let unknown = if key.len() == 1 { nulls } else { format!("[{nulls}]") };
+    shape.inputs.push(Input { routing: Routing::Keyed(key), null_key: NullKey::Grouped, ..input });
     (shape.has_late, shape.time) = (true, TimeUse::Needs);
     let kept = state::Table::point(TABLE);
     shape.schema.tables.push(TableInfo::new(TABLE, "times", Some(kept)));
@@ -32,6 +36,7 @@ pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn OperatorFa
     shape.summary = format!("within {within}");
     Some(factory(move |instance| Dedupe {
         kept,
+        unknown: unknown.clone().into(),
         within_ms: within.0,
         uncounted: 0,
         duplicates: instance.metrics.counter("duplicates"),
@@ -49,6 +54,8 @@ fn time_in(value: &[u8]) -> Option<Timestamp> {
 
 struct Dedupe {
     kept: state::Table,
+    /// The key that is null throughout. It tells nothing, so no record with it is a repeat.
+    unknown: Vec<u8>,
     within_ms: i64,
     uncounted: u64,
     duplicates: Arc<Counter>,
@@ -57,6 +64,10 @@ struct Dedupe {
 impl RowOperator for Dedupe {
     fn on_row(&mut self, row: Row<'_>, cx: &mut Context<'_>) -> Result<(), Reject> {
         let time = crate::time::usable(row.header.time).map_err(Reject::Bad)?;
+        if row.key.has_bytes(&self.unknown) {
+            cx.out.emit(MAIN, row.value);
+            return Ok(());
+        }
         if time + self.within_ms <= cx.now.event {
             cx.out.late(row);
             return Ok(());

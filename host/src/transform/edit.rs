@@ -56,11 +56,9 @@ impl Editor {
 
     /// Lists a field, whose path is read as a scan reads it.
     pub fn list(&mut self, path: &str) {
-        rule(&mut self.rules, path).is_listed = true;
-        if let Some((first, rest)) = path.split_once('.') {
-            rest.split('.')
-                .fold(rule(&mut self.rules, first), |outer, name| rule(&mut outer.inner, name))
-                .is_listed = true;
+        for names in json::readings(path) {
+            let outermost = rule(&mut self.rules, names[0]);
+            names[1..].iter().fold(outermost, |outer, name| rule(&mut outer.inner, name)).is_listed = true;
         }
     }
 

@@ -8,7 +8,7 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use crate::batch::{Batch, Header, Origin};
-use crate::json::{Scanner, write_key};
+use crate::json::Scanner;
 use crate::key::{Key, KeyGroups};
 use crate::manifest::Document;
 use crate::operator::{Context, DefineOperator, Instance, Operator, OperatorFactory, Output, Progress};
@@ -148,7 +148,7 @@ fn push(batch: &mut Batch, input: &Input, event: &Event) {
     if let Routing::Keyed(paths) = &input.routing {
         let spans = Scanner::new(paths).scan(record).unwrap().to_vec();
         let fields = paths.iter().zip(spans).map(|(path, span)| (path.as_str(), span.of(record)));
-        write_key(fields, record, &mut key).unwrap();
+        input.null_key.write_key(fields, record, &mut key).unwrap();
     }
     let (time, watermark, port) = (event.time, event.watermark, event.side as u16);
     let header = Header { time, watermark, port, ..Header::new(Origin::NONE) };

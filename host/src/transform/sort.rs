@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::buffer::{self, Buffer};
 use super::factory;
 use crate::batch::Row;
+use crate::json::NullKey;
 use crate::manifest::Table;
 use crate::operator::{Context, OperatorFactory, Reject, RowOperator};
 use crate::plan::{Input, MAIN, Routing, Shape, TimeUse};
@@ -18,7 +19,8 @@ const TABLE: &str = "waiting";
 /// Reads an operator of type `sort`.
 pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn OperatorFactory>> {
     let input = Input::read(table, "input");
-    shape.inputs.push(Input { routing: Routing::Keyed(table.optional("key").unwrap_or_default()), ..input });
+    let routing = Routing::Keyed(table.optional("key").unwrap_or_default());
+    shape.inputs.push(Input { routing, null_key: NullKey::Grouped, ..input });
     (shape.has_late, shape.time) = (true, TimeUse::Needs);
     shape.schema.tables.push(buffer::declare(TABLE));
     Some(factory(|_| Sort(state::Table::ordered(TABLE))))

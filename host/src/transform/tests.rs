@@ -17,11 +17,12 @@ fn a_map_leaves_the_text_and_order_of_other_fields_alone() {
     for (settings, expected) in [
         (
             "fields = { b = 'a * 2', c = 'a' }",
-            r#"{ "a":1.50, "\u00e9" : [1, 2],"u":{"x":1,"y":2},"u.x":0,"z":null,"b":3.0,"c":1.50}"#,
+            r#"{ "a":1.50, "\u00e9" : [1, 2],"u":{"x":1,"y":2},"u.x":0,"z":null,"b":3.00,"c":1.50}"#,
         ),
         ("fields = { u = 'a', a = 'u.y' }", r#"{"a":2,"\u00e9" : [1, 2],"u":1.50,"u.x":0,"z":null}"#),
         ("drop = ['a', 'é', 'u.x', 'nope', 'z.q']", r#"{"u":{"y":2},"z":null}"#),
         ("keep = ['z', 'u.y', 'a.q', 'nope']\nfields = { n = 'a' }", r#"{"u":{"y":2},"z":null,"n":1.50}"#),
+        ("keep = ['u.x']", r#"{"u":{"x":1},"u.x":0}"#),
         ("keep = []\nfields = { n = '1', a = '2' }", r#"{"a":2,"n":1}"#),
         (
             "keep = 'u'\nfields = { u.y = '3', u.w = '4', z.v = '5', o.p = '6' }",
@@ -35,6 +36,7 @@ fn a_map_leaves_the_text_and_order_of_other_fields_alone() {
         assert_eq!(mapped(settings, record).as_deref(), Ok(expected), "{settings}");
     }
     assert_eq!(mapped("fields = { 'a\"' = '1' }", "{ }").unwrap(), r#"{"a\"":1}"#);
+    assert_eq!(mapped("drop = 'a.b.c'", r#"{"a":{"b.c":1,"d":2}}"#).unwrap(), r#"{"a":{"d":2}}"#);
     assert_eq!(mapped("fields = { a = 'a + 1' }", r#"{"a":1,"a":2}"#).unwrap(), r#"{"a":3}"#);
 }
 

@@ -52,7 +52,7 @@ fn describe(schema: &Schema, table: &str, sub: &[u8], value: &[u8]) -> Result<Va
                 let aggregates = aggregates_of(schema)?;
                 describe_part(schema, table, sub, value, Totals::new(&aggregates), |totals| {
                     let mut object = b"{".to_vec();
-                    // A sum that has overflowed is shown as it stands.
+                    // An aggregate that has no value is shown as null.
                     let _ = aggregates.write_fields(&totals.accumulators, &mut object);
                     object.push(b'}');
                     Ok(serde_json::from_slice(&object)?)

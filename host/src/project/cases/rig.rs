@@ -10,7 +10,7 @@ use super::case::{Record, START, comparable};
 use super::subject::Subject;
 use crate::batch::{Batch, Header, Origin, Row, RowKind, Span};
 use crate::format::retraction::write_marked;
-use crate::json::{Scanner, write_key};
+use crate::json::Scanner;
 use crate::key::{Key, KeyGroups};
 use crate::operator::{Context, Instance, Operator, Output, Progress};
 use crate::plan::{Input, MAIN, Routing};
@@ -198,7 +198,7 @@ fn scan(input: &Input, record: &[u8]) -> Result<(Vec<u8>, Vec<Span>), String> {
     let mut key = Vec::new();
     if let Routing::Keyed(paths) = &input.routing {
         let fields = paths.iter().zip(spans(paths)?).map(|(path, span)| (path.as_str(), span.of(record)));
-        write_key(fields, record, &mut key)?;
+        input.null_key.write_key(fields, record, &mut key)?;
     }
     Ok((key, spans(&input.fields)?))
 }

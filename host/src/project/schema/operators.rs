@@ -94,7 +94,7 @@ fn session(keys: Vec<Key>) -> Value {
 
 fn aggregate() -> Vec<Key> {
     vec![
-        required("of", text(), "An aggregate, such as `count()` or `sum(price)`."),
+        required("of", text(), "An aggregate, such as `count()` or `sum(price * qty)`."),
         key("where", text(), "A CEL expression. Only the records that it holds for are counted."),
     ]
 }

@@ -17,6 +17,7 @@ use super::columns::{Columns, Fault, Field, MAX_COLUMNS, Marks, Survey, Type};
 use super::cursor::{Cursor, utf8};
 use crate::log::alternatives;
 use crate::manifest::Table;
+use crate::re2::compile;
 
 /// The value of `pattern`.
 #[derive(Debug)]
@@ -44,27 +45,6 @@ impl Form {
         let number = |&name: &&str| regex.capture_names().position(|group| group == Some(name));
         Self { groups: group_names.iter().map(number).collect(), regex }
     }
-}
-
-/// Compiles `pattern` with the ASCII classes of RE2, so that `\d` takes no digits of other scripts.
-fn compile(pattern: &str) -> Result<Regex, regex::Error> {
-    let (mut ascii, mut characters) = (String::new(), pattern.chars());
-    while let Some(character) = characters.next() {
-        match (character == '\\').then(|| characters.next()).flatten() {
-            None => ascii.push(character),
-            Some('d') => ascii.push_str("[[:digit:]]"),
-            Some('D') => ascii.push_str("[[:^digit:]]"),
-            Some('w') => ascii.push_str("[[:word:]]"),
-            Some('W') => ascii.push_str("[[:^word:]]"),
-            Some('s') => ascii.push_str("[[:space:]]"),
-            Some('S') => ascii.push_str("[[:^space:]]"),
-            Some('b') => ascii.push_str(r"(?-u:\b)"),
-            Some('B') => ascii.push_str(r"(?-u:\B)"),
-            Some(other) => ascii.extend(['\\', other]),
-        }
-    }
-    // The message about a mistake shows the pattern as it was written.
-    Regex::new(&ascii).map_err(|error| Regex::new(pattern).err().unwrap_or(error))
 }
 
 impl Pattern {
