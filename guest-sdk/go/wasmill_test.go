@@ -106,6 +106,19 @@ func TestValuesComeBackAsTheyWereStored(t *testing.T) {
 	checkStored[any](t, nil, "null")
 }
 
+func TestNaNAndTheInfinitiesAreNotStored(t *testing.T) {
+	for _, number := range []float64{math.NaN(), math.Inf(1), math.Inf(-1)} {
+		values := []any{number, float32(number), &number, struct{ Mean float64 }{number}, map[string][]float64{"a": {number}}}
+		for _, value := range values {
+			for _, write := range []func([]byte, any, string) []byte{appendJSON[any], encodeMapKey[any]} {
+				if got := failureOf(func() { write(nil, value, "it") }); !strings.HasPrefix(got, "it cannot be written") {
+					t.Errorf("%v gives %q", value, got)
+				}
+			}
+		}
+	}
+}
+
 // declaringHost takes declarations of state.
 type declaringHost struct{ abi.Imports }
 

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
@@ -19,7 +20,7 @@ pub enum Found {
 /// How a file is opened for writing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Opening {
-    /// It is made, or emptied if it exists.
+    /// It is made for its owner alone, or emptied if it exists.
     Replace,
     /// It must not exist.
     New,
@@ -57,6 +58,8 @@ pub trait Disk: Sync {
     fn make_folder(&self, path: &Path) -> io::Result<()>;
     /// Removes an empty folder.
     fn remove_folder(&self, path: &Path) -> io::Result<()>;
+    /// Takes from everyone but its owner all access to a file or folder.
+    fn make_private(&self, path: &Path) -> io::Result<()>;
     /// Makes the names in a folder durable, and its attributes.
     fn sync_names(&self, folder: &Path) -> io::Result<()>;
     /// Locks a folder, or a file that is made if need be.
@@ -104,7 +107,6 @@ fn is_not_ours(error: &io::Error) -> bool {
 
 /// Makes sure of a folder that only this user can open, in a place where others may write too.
 pub fn private_folder(folder: &Path) -> Result<()> {
-    use std::os::unix::fs::{DirBuilderExt, MetadataExt};
     let created = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder);
     created.with_context(|| format!("cannot create {}", folder.display()))?;
     let found = std::fs::symlink_metadata(folder)?;
@@ -118,6 +120,20 @@ pub fn private_folder(folder: &Path) -> Result<()> {
 
 /// Makes a folder and those that lead to it, durably.
 pub fn create_folder(path: &Path) -> Result<()> {
+    create_missing(path).map(drop)
+}
+
+/// Like [`create_folder`], but a folder that is new is for its owner alone. One that exists may have other uses.
+pub fn create_private_folder(path: &Path) -> Result<()> {
+    if create_missing(path)? {
+        // Some file systems have no modes. Elsewhere the files in it are private by themselves.
+        let _ = disk().make_private(path);
+    }
+    Ok(())
+}
+
+/// Returns whether the folder is new.
+fn create_missing(path: &Path) -> Result<bool> {
     let cannot_create = || format!("cannot create the folder {}", path.display());
     let mut missing = Vec::new();
     for folder in path.ancestors() {
@@ -130,11 +146,11 @@ pub fn create_folder(path: &Path) -> Result<()> {
         }
         missing.push(folder);
     }
-    for folder in missing.into_iter().rev() {
+    for folder in missing.iter().rev() {
         disk().make_folder(folder).with_context(cannot_create)?;
         folder.parent().into_iter().try_for_each(sync_folder)?;
     }
-    Ok(())
+    Ok(!missing.is_empty())
 }
 
 /// Like [`Disk::try_lock`], but a job that was killed a moment ago holds its lock until the kernel has
@@ -183,7 +199,9 @@ impl Disk for Local {
 
     fn write(&self, path: &Path, opening: Opening) -> io::Result<Box<dyn DiskFile>> {
         Ok(Box::new(match opening {
-            Opening::Replace => File::create(path)?,
+            Opening::Replace => {
+                File::options().write(true).create(true).truncate(true).mode(0o600).open(path)?
+            }
             Opening::New => File::create_new(path)?,
             Opening::Append => File::options().append(true).open(path)?,
         }))
@@ -203,6 +221,15 @@ impl Disk for Local {
 
     fn remove_folder(&self, path: &Path) -> io::Result<()> {
         fs::remove_dir(path)
+    }
+
+    fn make_private(&self, path: &Path) -> io::Result<()> {
+        // What a link leads to is not ours to change.
+        let found = fs::symlink_metadata(path)?;
+        if found.is_symlink() || found.mode() & 0o077 == 0 {
+            return Ok(());
+        }
+        fs::set_permissions(path, fs::Permissions::from_mode(found.mode() & !0o077))
     }
 
     fn sync_names(&self, folder: &Path) -> io::Result<()> {

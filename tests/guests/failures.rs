@@ -5,7 +5,7 @@ use wasmill_tests::{Value, json};
 use crate::{BATCH_DOOR, DOORS, causes, counting, figure, project, records, seen, without_error_sink};
 
 #[test]
-fn a_panic_shows_its_message_its_stack_and_the_record() {
+fn a_panic_shows_its_message_and_its_stack() {
     for door in DOORS {
         let project = project(door, json!({}), records(json!([[], [["panic", "no luck\n\u{1b}[2J"]]])));
         without_error_sink(&project);
@@ -15,7 +15,6 @@ fn a_panic_shows_its_message_its_stack_and_the_record() {
             "panicked at tests/components/",
             "no luck",
             "mischief::give_up\n",
-            "\"id\":1",
             "input = \"g.errors\"",
         ]);
         assert!(!outcome.stderr.contains('\u{1b}') && !outcome.stderr.contains("core::panicking"));

@@ -26,7 +26,7 @@ fn a_failure_comes_again_elsewhere_and_not_with_a_mended_component() {
     for door in DOORS {
         let job = project(door, config.clone(), records(json!([[], [], [["panic", "third"]], []])));
         let (elsewhere, file) = saved_elsewhere(job);
-        elsewhere.wasmill(&["replay", &file]).exits(1).says(&["`g` fails on {", "third", "give_up"]);
+        elsewhere.wasmill(&["replay", &file]).exits(1).says(&["`g` fails again", "third", "give_up"]);
         let mended = guest("counter-guest");
         let outcome =
             elsewhere.wasmill(&["replay", &file, "--component", mended.to_str().unwrap()]).succeeds();
@@ -54,7 +54,7 @@ fn a_timer_is_replayed_with_its_clocks_and_the_state_that_it_read() {
         records(json!([fill, [], []])),
     );
     let (elsewhere, file) = saved_elsewhere(job);
-    elsewhere.wasmill(&["replay", &file]).exits(1).says(&["\"timer\":\"event\"", "mend me"]);
+    elsewhere.wasmill(&["replay", &file]).exits(1).says(&["fails again: mend me"]);
     let mut saved: Value = serde_json::from_slice(&fs::read(elsewhere.path(&file)).unwrap()).unwrap();
     assert!(saved["state"].as_array().unwrap().len() < 110);
     saved["config"]["on_timer"].as_array_mut().unwrap().pop();

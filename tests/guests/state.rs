@@ -165,6 +165,7 @@ fn a_guest_that_loses_its_memory_goes_back_to_the_checkpoint() {
 #[test]
 fn a_record_that_costs_a_guest_its_memory_twice_stops_the_job() {
     let (project, _) = remembering(10, |id| if id == 7 { json!([["panic", "unlucky"]]) } else { json!([]) });
-    let outcome = project.run(&[]).exits(1).says(&["failed twice on {", "\"id\":7", "unlucky"]);
+    let outcome =
+        project.run(&[]).exits(1).says(&["failed twice on one record", "line or offset", "unlucky"]);
     assert_eq!(outcome.stderr.matches("restarting").count(), 1);
 }

@@ -113,3 +113,11 @@ fn a_misused_builder_fails_the_record() {
     let mistakes = (0..3).map(|mistake| json!({"mistake": mistake}));
     assert_eq!(rebuilt(mistakes.chain([json!({"text": "[1]"})])), [json!({"id": 3, "value": [1]})]);
 }
+
+#[test]
+fn nan_and_the_infinities_are_not_stored() {
+    // Zero times infinity is NaN.
+    let stores = [0, 1, -1].map(|sign| json!({"sign": sign}));
+    let rows = rebuilt(stores.into_iter().chain([json!({"keys": "[]"})]));
+    assert_eq!(rows, [json!({"id": 3, "value": []})]);
+}

@@ -6,6 +6,7 @@ mod findings;
 mod logs;
 mod metrics;
 mod page;
+mod privacy;
 mod safety;
 mod upgrade;
 mod watch;

@@ -89,7 +89,8 @@ pub fn shows_faults(project: &Project, language: &Language) {
 
     let record = r#"{"at":"2026-01-05T09:03:00Z","user":"ada","page":"/boom"}"#;
     project.append("input.jsonl", format!("{record}\n"));
-    project.run(&[]).exits(1).says(&["no such page: /boom", "line 7", record]).says(language.stack);
+    let outcome = project.run(&[]).exits(1).says(&["no such page: /boom", "line 7"]).says(language.stack);
+    assert!(!outcome.stderr.contains("09:03:00Z"), "{}", outcome.stderr);
 }
 
 pub fn shows_a_syntax_error(project: &Project, language: &Language) {

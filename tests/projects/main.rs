@@ -6,3 +6,4 @@ mod journey;
 mod languages;
 mod manuals;
 mod package;
+mod python;

@@ -1,5 +1,6 @@
 //! Checkpoints and savepoints on HDFS, of a job whose output is there too.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use rustix::process::Signal;
@@ -88,4 +89,25 @@ fn a_savepoint_is_written_inspected_and_started_from() {
     assert!(job.spawn(&["state", "ls", &savepoint]).wait().succeeds().stdout.contains("sums"));
     job.start(&["--from", &savepoint, "--overwrite", "checkpoint.dir=local"]).wait().succeeds();
     assert_sums(&job);
+}
+
+#[test]
+fn checkpoints_and_savepoints_are_for_their_owner_and_output_is_for_all() {
+    let (job, store) = (summing("private"), Store::Hdfs);
+    let modes = |files: Vec<String>| BTreeSet::from_iter(files.iter().map(|file| store.mode(file)));
+    let mut running = job.start(&SLOWLY);
+    job.wait_for_commit(&mut running);
+    let savepoint = store.url(job.relay.address(), "private-savepoint");
+    job.spawn(&["stop", "pipeline.toml", "--savepoint", &savepoint]).wait().succeeds();
+    running.wait().succeeds();
+    assert_eq!(store.mode("private-checkpoints"), "700");
+    for folder in ["private-checkpoints", "private-savepoint"] {
+        assert_eq!(modes(store.list(folder)), ["600".to_owned()].into());
+    }
+    assert_eq!(modes(job.files("part-")), ["644".to_owned()].into());
+
+    // As 0.1.0 left them.
+    store.list("private-checkpoints").iter().for_each(|file| store.set_mode(file, "644"));
+    job.start(&["checkpoint.retain=100"]).wait().succeeds();
+    assert_eq!(modes(store.list("private-checkpoints")), ["600".to_owned()].into());
 }

@@ -7,6 +7,12 @@ use wasmill_tests::{Job, Service, Value, parse_lines};
 
 static S3: LazyLock<Service> = LazyLock::new(|| Service::start("s3"));
 static HDFS: LazyLock<Service> = LazyLock::new(|| Service::start("hdfs"));
+/// Who the jobs are to HDFS. Committed rows are read as another user, since output is for all to read.
+static OWNER: LazyLock<String> = LazyLock::new(|| {
+    let mut id = Command::new("id");
+    id.arg("-un");
+    Job::spawn(id).wait().succeeds().stdout.trim().to_owned()
+});
 const S3_VARIABLES: [&str; 6] =
     ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_REGION", "AWS_ALLOW_HTTP", "NO_PROXY", "no_proxy"];
 
@@ -82,7 +88,7 @@ impl Store {
                 .map(|rest| rest.split_once('<').unwrap().0.to_owned())
                 .collect();
         }
-        let listing = self.curl("GET", [format!("/{}?op=LISTSTATUS", escape(folder))]);
+        let listing = self.curl("GET", [format!("/{}?op=LISTSTATUS&user.name={}", escape(folder), *OWNER)]);
         let listing: Value = serde_json::from_str(&listing).unwrap();
         if listing["RemoteException"]["exception"] == "FileNotFoundException" {
             return Vec::new();
@@ -94,10 +100,26 @@ impl Store {
         listing["FileStatuses"]["FileStatus"].as_array().unwrap().iter().flat_map(paths).collect()
     }
 
+    /// The mode of a file or folder of HDFS, in octal.
+    pub fn mode(self, path: &str) -> String {
+        let status = self.curl("GET", [format!("/{}?op=GETFILESTATUS&user.name={}", escape(path), *OWNER)]);
+        let status: Value = serde_json::from_str(&status).unwrap();
+        status["FileStatus"]["permission"].as_str().unwrap_or_else(|| panic!("{path}: {status}")).to_owned()
+    }
+
+    /// Sets the mode of a file of HDFS.
+    pub fn set_mode(self, path: &str, mode: &str) {
+        let target = format!("/{}?op=SETPERMISSION&permission={mode}&user.name={}", escape(path), *OWNER);
+        assert_eq!(self.curl("PUT", [target]), "");
+    }
+
     /// The rows in these files.
     pub fn rows(self, files: &[String]) -> Vec<Value> {
-        let query = if self == Self::S3 { "" } else { "?op=OPEN" };
-        let target = |file: &String| format!("/{}{query}", escape(file));
+        let target = |file: &String| match self {
+            Self::S3 => format!("/{}", escape(file)),
+            Self::Hdfs if file.contains("/.") => format!("/{}?op=OPEN&user.name={}", escape(file), *OWNER),
+            Self::Hdfs => format!("/{}?op=OPEN", escape(file)),
+        };
         files.chunks(100).flat_map(|files| parse_lines(&self.curl("GET", files.iter().map(target)))).collect()
     }
 }

@@ -154,7 +154,7 @@ fn what_a_column_never_takes_is_a_bad_record_before_it_is_staged() {
 fn a_later_refusal_stops_the_job_and_names_the_setting_that_skips_it() {
     let project =
         copying(numbered(0..40), &sink("append_refused", "id int CHECK (id NOT IN (13, 29)), ts int"));
-    project.run(&[]).exits(1).says(&["append_refused_id_check", r#"{"id":13"#, "sinks.out.on_refusal"]);
+    project.run(&[]).exits(1).says(&["append_refused_id_check", "sinks.out.on_refusal"]);
     assert_same_rows(&rows("append_refused"), &numbered(0..13));
     project.run(&["sinks.out.key=id"]).exits(2).says(&["rows staged from when it appended"]);
     project.run(&["sinks.out.on_refusal=skip"]).succeeds().says(&["skips a record"]);

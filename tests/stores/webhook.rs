@@ -96,7 +96,7 @@ fn a_refusal_stops_the_job_and_batches_keep_their_keys_when_it_is_skipped() {
     let receiver =
         Receiver::start(move |request, _| slowly(if is_taken(&request.body) { OK } else { Some("422 No") }));
     let project = copying(numbered(0..10), &format!("{}\nbatch_size = 7", receiver.sink));
-    let stopped = project.run(&[FOLLOW]).exits(1).says(&["422", r#"{"id":5"#, "sinks.out.on_refusal"]);
+    let stopped = project.run(&[FOLLOW]).exits(1).says(&["422", "sinks.out.on_refusal"]);
     assert_keeps_secret(&project, &stopped);
 
     project.edit("pipeline.toml", "batch_size = 7", "batch_size = 7\non_refusal = 'skip'");
@@ -160,7 +160,7 @@ fn the_accepted_part_of_a_refused_batch_is_not_sent_again_once_the_server_is_men
 fn a_conflict_is_waited_out_if_the_request_may_still_be_under_way() {
     let answers = [None, Some("409 Busy"), OK, Some("409 No")];
     let receiver = Receiver::start(move |_, number| answers[number]);
-    copying(numbered(0..2), &receiver.sink).run(&[]).exits(1).says(&["409", r#"{"id":1"#]);
+    copying(numbered(0..2), &receiver.sink).run(&[]).exits(1).says(&["409", "will never accept a record"]);
     assert_eq!(receiver.bodies().iter().map(|body| &body["id"]).collect::<Vec<_>>(), [0, 0, 0, 1]);
 }
 

@@ -23,7 +23,7 @@ pub use browser::Browser;
 pub use cost::Cost;
 pub use digest::Digest;
 pub use flights::{assert_flights_exact, flights};
-pub use http::{Client, Response};
+pub use http::{Client, Response, port_after};
 pub use job::{Job, Outcome};
 pub use project::Project;
 pub use rows::{assert_same_rows, parse_lines, to_lines};

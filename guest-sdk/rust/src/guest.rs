@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 use crate::call::Call;
 use crate::context::Context;
 use crate::error::Result;
+use crate::finite;
 use crate::input::{Input, Key, Raw};
 use crate::operator::{Operator, Saved, Snapshot, SnapshotEntry};
 use crate::parse::parse;
@@ -120,7 +121,7 @@ fn accumulator_of<A: Aggregate>(json: &[u8]) -> Result<A::Accumulator> {
 
 impl<A: Aggregate> AnyAggregate for A {
     fn empty(&self) -> Result<Vec<u8>> {
-        Ok(serde_json::to_vec(&A::Accumulator::default())?)
+        Ok(finite::to_vec(&A::Accumulator::default())?)
     }
 
     fn add_all(&self, accumulator: &[u8], records: &[Vec<u8>]) -> Result<Vec<u8>> {
@@ -128,13 +129,13 @@ impl<A: Aggregate> AnyAggregate for A {
         for record in records {
             self.add(&mut accumulator, A::Input::decode(record, false)?)?;
         }
-        Ok(serde_json::to_vec(&accumulator)?)
+        Ok(finite::to_vec(&accumulator)?)
     }
 
     fn combine(&self, first: &[u8], second: &[u8]) -> Result<Vec<u8>> {
         let mut accumulator = accumulator_of::<A>(first)?;
         self.merge(&mut accumulator, accumulator_of::<A>(second)?)?;
-        Ok(serde_json::to_vec(&accumulator)?)
+        Ok(finite::to_vec(&accumulator)?)
     }
 
     fn finish(&self, accumulator: &[u8]) -> Result<Vec<u8>> {

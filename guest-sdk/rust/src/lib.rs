@@ -32,6 +32,7 @@ mod component;
 mod context;
 mod error;
 mod fields;
+mod finite;
 mod guest;
 mod input;
 mod metrics;

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::context::Context;
 use crate::error::Result;
+use crate::finite;
 use crate::input::{Input, Key, Raw};
 use crate::parse::parse;
 use crate::setup::Setup;
@@ -69,13 +70,13 @@ impl Snapshot {
         if serde_json::from_str::<serde::de::IgnoredAny>(key).is_err() {
             return Err(format!("{key:?} is not a key's JSON text; save what `Key::as_json` gives").into());
         }
-        self.entries.push((Some(key.to_owned()), serde_json::to_vec(value)?));
+        self.entries.push((Some(key.to_owned()), finite::to_vec(value)?));
         Ok(())
     }
 
     /// Adds an entry with no key. A rescale splits these evenly.
     pub fn unkeyed<T: Serialize + ?Sized>(&mut self, value: &T) -> Result {
-        self.entries.push((None, serde_json::to_vec(value)?));
+        self.entries.push((None, finite::to_vec(value)?));
         Ok(())
     }
 }

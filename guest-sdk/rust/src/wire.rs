@@ -156,4 +156,14 @@ impl Commands {
     ) -> serde_json::Result<()> {
         self.push(header, |out| crate::writer::write(out, a), |_| Ok(()))
     }
+
+    /// Like [`Commands::push_json`], for a value that will be read back.
+    #[inline]
+    pub fn push_stored<T: serde::Serialize + ?Sized>(
+        &mut self,
+        header: (u16, u16, u32),
+        a: &T,
+    ) -> serde_json::Result<()> {
+        self.push(header, |out| crate::writer::write_stored(out, a), |_| Ok(()))
+    }
 }

@@ -18,6 +18,12 @@ pub(crate) fn write<T: Serialize + ?Sized>(out: &mut Vec<u8>, value: &T) -> Resu
     outcome
 }
 
+/// Like [`write()`], for a value that will be read back.
+#[inline]
+pub(crate) fn write_stored<T: Serialize + ?Sized>(out: &mut Vec<u8>, value: &T) -> Result<()> {
+    crate::finite::check(value).and_then(|()| write(out, value))
+}
+
 /// The buffer, as serde_json writes to it.
 struct Shared<'o>(&'o RefCell<Vec<u8>>);
 

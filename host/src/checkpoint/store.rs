@@ -15,7 +15,7 @@ use super::{Checkpoint, Saved};
 use crate::error::{Mark, Verdict};
 use crate::log;
 use crate::state::StoredFile;
-use crate::storage::{Content, Storage};
+use crate::storage::{self, Content, Storage};
 
 /// A fence has to outlast the job that it keeps out, which may be frozen for any length of time.
 const KEPT_FENCES: usize = 100;
@@ -44,8 +44,8 @@ pub struct Store {
 }
 
 impl Store {
-    /// Locks the storage where that can be done, and changes nothing else. `writer` is unique to this
-    /// process, and `retain` is how many checkpoints to keep.
+    /// Locks the storage where that can be done, and closes older checkpoints to other users. `writer` is
+    /// unique to this process, and `retain` is how many checkpoints to keep.
     pub fn open(storage: Arc<dyn Storage>, writer: String, retain: usize) -> Result<Self> {
         if storage.open(SAVEPOINT).is_ok_and(|savepoint| savepoint.is_some()) {
             let place = storage.locate("");
@@ -55,6 +55,8 @@ impl Store {
             return Err(message).usage();
         }
         let is_locked = storage.lock()?;
+        let is_ours = |name: &str| name.starts_with(FILE_PREFIX) || highest_slot(&[name.to_owned()]) > 0;
+        storage::close_to_others(&*storage, &is_ours);
         let (kept, files, witnesses) = Default::default();
         Ok(Self { storage, is_locked, writer, retain, next_slot: 1, kept, files, witnesses })
     }

@@ -1,8 +1,11 @@
-//! Who is answered. A browser can be led to any address, so a request must name this one as its own.
+//! Who is answered: whoever shows the token or, if the job has none, the job's own user.
+//!
+//! A browser can be led to any address, so a request must also name this one as its own.
 
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use axum::Extension;
 use axum::extract::{Request, State};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
@@ -10,10 +13,13 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
 
+use super::peer::Peer;
 use crate::runtime::Listen;
 
 /// These say nothing of the job's data, and a supervisor's probe may not be able to send a token.
 const PROBES: [&str; 2] = ["/healthz", "/readyz"];
+/// It holds counts and names from the manifest, and a scraper runs as a user of its own.
+const METRICS: &str = "/metrics";
 
 /// On every response. The page may load and call only this server, and runs no inline script.
 const HEADERS: [(HeaderName, &str); 5] = [
@@ -28,13 +34,30 @@ const HEADERS: [(HeaderName, &str); 5] = [
     (HeaderName::from_static("cross-origin-resource-policy"), "same-origin"),
 ];
 
-pub async fn admit(State(listen): State<Arc<Listen>>, request: Request, next: Next) -> Response {
-    let mut response = match refusal(&listen, request.uri().path(), request.headers()) {
+pub async fn admit(
+    State(listen): State<Arc<Listen>>,
+    Extension(peer): Extension<Arc<Peer>>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let path = request.uri().path();
+    let is_for_owner = listen.token.is_none() && path != METRICS && !PROBES.contains(&path);
+    let mut response = match refusal(&listen, path, request.headers()) {
         Some(refusal) => refusal,
+        None if is_for_owner && !is_owner(peer).await => {
+            let why = "only the user who runs this job may read this; to let others in, set `http.token`\n";
+            (StatusCode::FORBIDDEN, why).into_response()
+        }
         None => next.run(request).await,
     };
     response.headers_mut().extend(HEADERS.map(|(name, value)| (name, HeaderValue::from_static(value))));
     response
+}
+
+/// A client whose user cannot be told is not the owner.
+async fn is_owner(peer: Arc<Peer>) -> bool {
+    let user = tokio::task::spawn_blocking(move || peer.user()).await;
+    user.is_ok_and(|user| user == Some(rustix::process::geteuid().as_raw()))
 }
 
 fn refusal(listen: &Listen, path: &str, headers: &HeaderMap) -> Option<Response> {

@@ -3,6 +3,7 @@
 //! It has threads of its own and a bounded number of connections, so no client can hold the job up.
 
 mod guard;
+mod peer;
 mod prometheus;
 mod routes;
 
@@ -11,13 +12,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use axum::Router;
+use axum::{Extension, Router};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
+use self::peer::Peer;
 use crate::log;
 use crate::monitor::Monitor;
 use crate::runtime::{Job, Listen, Live};
@@ -81,7 +83,8 @@ fn start(mut listen: Listen, live: Arc<Live>) -> Result<Server> {
 async fn accept(listener: TcpListener, router: Router) {
     let mut connections = VecDeque::<JoinHandle<_>>::new();
     loop {
-        let Ok((stream, _)) = listener.accept().await else {
+        let accepted = listener.accept().await;
+        let Ok((server, (stream, client))) = accepted.and_then(|it| Ok((it.0.local_addr()?, it))) else {
             // The process may be out of file descriptors.
             tokio::time::sleep(Duration::from_millis(100)).await;
             continue;
@@ -90,10 +93,11 @@ async fn accept(listener: TcpListener, router: Router) {
         if connections.len() >= MOST_CONNECTIONS {
             connections.pop_front().iter().for_each(JoinHandle::abort);
         }
+        let router = router.clone().layer(Extension(Arc::new(Peer::new(client, server))));
         let connection = hyper::server::conn::http1::Builder::new()
             .timer(TokioTimer::new())
             .header_read_timeout(IDLE_PATIENCE)
-            .serve_connection(TokioIo::new(stream), TowerToHyperService::new(router.clone()));
+            .serve_connection(TokioIo::new(stream), TowerToHyperService::new(router));
         connections.push_back(tokio::spawn(connection));
     }
 }

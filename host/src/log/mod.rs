@@ -1,11 +1,13 @@
 //! Lines for the user, on standard error. Standard output carries data only.
 
 mod output;
+mod records;
 mod secrets;
 
 use std::fmt::Display;
 
 pub use output::{hide_progress, recent_warnings, show_progress, use_json, with_fields};
+pub use records::cause_and_record;
 pub use secrets::Secrets;
 
 #[cfg(test)]

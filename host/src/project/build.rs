@@ -47,7 +47,7 @@ pub fn build(folder: &Path, force: bool) -> Result<()> {
     tree::mirror(&sdk, &build.sdk)?;
 
     let (target, stamp) = (build.folder.join(COMPONENT_FILE), build.work.join("stamp"));
-    let inputs = fingerprint(&build, &sdk)?;
+    let inputs = fingerprint(&build, &sdk, language)?;
     let stamp_of = |component: &[u8]| format!("{inputs} {}\n", blake3::hash(component));
     let old = fs::read(&target).ok().filter(|_| !force);
     let is_current = |old: &Vec<u8>| fs::read_to_string(&stamp).is_ok_and(|found| found == stamp_of(old));
@@ -75,23 +75,28 @@ pub fn of_component(component: &Path) -> Option<PathBuf> {
     (component.ends_with(COMPONENT_FILE) && Language::of(&folder).is_ok()).then_some(folder)
 }
 
-/// The files that go into the component of the project in `folder`.
+/// The source files of the project in `folder`.
 pub fn source_files(folder: &Path) -> Vec<PathBuf> {
     Language::of(folder).map(|language| sources(folder, language)).unwrap_or_default()
 }
 
 fn sources(folder: &Path, language: &Language) -> Vec<PathBuf> {
+    own_files(folder).into_iter().filter(|path| matches_any(path, language.sources)).collect()
+}
+
+/// The files of a project in order, without the hidden ones and those that tools keep there.
+pub(super) fn own_files(folder: &Path) -> Vec<PathBuf> {
     let is_foreign = |folder: &Path| {
         matches_any(folder, &[".*", "node_modules", "__pycache__"])
             || ["CACHEDIR.TAG", "pyvenv.cfg"].iter().any(|mark| folder.join(mark).exists())
     };
     let mut files = tree::walk(folder, |folder| !is_foreign(folder));
-    files.retain(|path| matches_any(path, language.sources) && !matches_any(path, &[".*"]) && path.is_file());
+    files.retain(|path| !matches_any(path, &[".*"]) && path.is_file());
     files
 }
 
 /// A hash of all that goes into the component. The version stands for the pinned tools.
-fn fingerprint(build: &Build, sdk: &tree::Files) -> Result<blake3::Hash> {
+fn fingerprint(build: &Build, sdk: &tree::Files, language: &Language) -> Result<blake3::Hash> {
     let mut hasher = blake3::Hasher::new();
     let mut add = |name: &Path, content: &[u8]| {
         hasher.update(blake3::hash(name.as_os_str().as_encoded_bytes()).as_bytes());
@@ -99,7 +104,8 @@ fn fingerprint(build: &Build, sdk: &tree::Files) -> Result<blake3::Hash> {
     };
     add(Path::new(""), env!("CARGO_PKG_VERSION").as_bytes());
     sdk.iter().for_each(|(name, content)| add(name, content));
-    for source in &build.sources {
+    let data = language.data.map(|data| data(&build.folder)).unwrap_or_default();
+    for source in build.sources.iter().chain(&data) {
         let content = fs::read(source).with_context(|| format!("cannot read {}", source.display()))?;
         add(source.strip_prefix(&build.folder)?, &content);
     }

@@ -103,14 +103,19 @@ pub fn from_pypi(name: &str, version: &str) -> Result<PathBuf> {
 /// A command that installs Python packages into `folder`, once its arguments name them.
 pub fn pip_install(folder: &Path) -> Result<Command> {
     // With the first, a project's `random.py` cannot stand in for the module that pip imports.
-    let variables =
-        [("PYTHONSAFEPATH", "1"), ("PIP_REQUIRE_VIRTUALENV", "false"), ("PIP_ROOT_USER_ACTION", "ignore")];
+    let variables = [
+        ("PYTHONSAFEPATH", "1"),
+        ("PIP_REQUIRE_VIRTUALENV", "false"),
+        ("PIP_ROOT_USER_ACTION", "ignore"),
+        ("PIP_DISABLE_PIP_VERSION_CHECK", "true"),
+    ];
     let has_pip = |python: &PathBuf| {
         let asked = Command::new(python).args(["-m", "pip", "--version"]).envs(variables).output();
         asked.is_ok_and(|it| it.status.success())
     };
     let (program, start): (_, &[_]) = match (find("python3").filter(has_pip), find("uv")) {
-        (Some(python), _) => (python, &["-m", "pip", "install", "--no-user", "--disable-pip-version-check"]),
+        // pip would look for conflicts with the machine's own packages, which `folder` never meets.
+        (Some(python), _) => (python, &["-m", "pip", "install", "--no-user", "--no-warn-conflicts"]),
         (None, Some(uv)) => (uv, &["pip", "install"]),
         (None, None) => bail!("neither `python3` with pip nor `uv` is on the PATH; install one of them"),
     };

@@ -54,7 +54,10 @@ impl Withholding {
             }
             writer.prepare(barrier)?;
             if let Some(bad) = bad.first() {
-                return Err(anyhow!("cannot write {}: {}", crate::log::excerpt(&bad.raw), bad.cause));
+                return Err(anyhow!(
+                    "cannot write a record: {}",
+                    crate::log::cause_and_record(&bad.cause, &bad.raw)
+                ));
             }
         }
         Ok(())

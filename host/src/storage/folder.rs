@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail};
 use parking_lot::Mutex;
 
 use super::{Content, Storage};
-use crate::disk::{self, Found, Lock, Opening, create_folder, disk, sync_folder};
+use crate::disk::{self, Found, Lock, Opening, create_private_folder, disk, sync_folder};
 
 /// Holds the owner's process id, for the message that a second job gets.
 const LOCK_FILE: &str = ".lock";
@@ -30,7 +30,7 @@ impl FolderStorage {
 
     fn write(&self, name: &str, content: Content<'_>) -> Result<()> {
         if !matches!(disk().find(&self.folder), Ok(Some(Found::Folder))) {
-            create_folder(&self.folder)?;
+            create_private_folder(&self.folder)?;
         }
         let path = self.folder.join(name);
         let mut write = || -> Result<()> {
@@ -94,7 +94,7 @@ impl Storage for FolderStorage {
     }
 
     fn lock(&self) -> Result<bool> {
-        create_folder(&self.folder)?;
+        create_private_folder(&self.folder)?;
         let path = self.folder.join(LOCK_FILE);
         let cannot_lock = || format!("cannot lock {}", path.display());
         let lock = match disk::lock(&path).with_context(cannot_lock)? {
@@ -112,6 +112,15 @@ impl Storage for FolderStorage {
         let _ = disk().write(&path, Opening::Replace).and_then(|mut file| file.write_all(id.as_bytes()));
         *self.lock.lock() = Some(lock);
         Ok(true)
+    }
+
+    fn make_private(&self, is_ours: &dyn Fn(&str) -> bool) -> Result<()> {
+        let is_ours = |name: &&String| is_ours(name) || [LOCK_FILE, DRAFT_FILE].contains(&name.as_str());
+        for name in self.list()?.iter().filter(is_ours) {
+            if_exists(disk().make_private(&self.folder.join(name)))
+                .with_context(|| format!("cannot change the mode of {}", self.locate(name)))?;
+        }
+        Ok(())
     }
 
     fn within(&self, name: &str) -> Option<Arc<dyn Storage>> {

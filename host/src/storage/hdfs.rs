@@ -26,6 +26,11 @@ const RETRIES: [(&str, &str); 2] =
     [("dfs.client.failover.max.attempts", "4"), ("dfs.client.failover.sleep.base.millis", "100")];
 /// An object is published by renaming a file whose name starts like this.
 const DRAFT_PREFIX: &str = ".draft-";
+const PRIVATE_FILE: u32 = 0o600;
+const PRIVATE_FOLDER: u32 = 0o700;
+/// A sink's file, once it is committed.
+const PUBLIC_FILE: u32 = 0o644;
+const PUBLIC_FOLDER: u32 = 0o755;
 /// What the NameNode throws for a request that no later try can help.
 const REFUSALS: [&str; 5] =
     ["AccessControl", "Authorization", "ParentNotDirectory", "InvalidPath", "QuotaExceeded"];
@@ -201,7 +206,7 @@ impl Write for Upload<'_> {
 
 impl Storage for HdfsStorage {
     fn put(&self, name: &str, content: Content<'_>) -> Result<()> {
-        let options = WriteOptions::default().overwrite(true);
+        let options = WriteOptions::default().overwrite(true).permission(PRIVATE_FILE);
         let file = self.wait("write", name, self.client.create(&self.path(name), options))?;
         let mut out = BufWriter::with_capacity(256 << 10, Upload { storage: self, name, file });
         let written = content(&mut out).and_then(|()| Ok(out.flush()?));
@@ -260,7 +265,22 @@ impl Storage for HdfsStorage {
             .iter()
             .filter(|name| name.starts_with(DRAFT_PREFIX))
             .try_for_each(|name| self.delete(name))?;
+        // A folder that exists stays as it is. Those above it may lead to output too, so they are not private.
+        if let Some((parent, _)) = self.folder.rsplit_once('/').filter(|(parent, _)| !parent.is_empty()) {
+            self.wait("create", "", self.client.mkdirs(parent, PUBLIC_FOLDER, true))?;
+        }
+        self.wait("create", "", self.client.mkdirs(&self.folder, PRIVATE_FOLDER, true))?;
         Ok(false)
+    }
+
+    fn make_private(&self, is_ours: &dyn Fn(&str) -> bool) -> Result<()> {
+        let open = self.files(false)?.into_iter().filter(|file| !file.isdir && file.permission & 0o077 != 0);
+        for name in self.names(open).iter().filter(|name| is_ours(name)) {
+            self.wait("change the mode of", name, async {
+                if_found(self.client.set_permission(&self.path(name), PRIVATE_FILE).await)
+            })?;
+        }
+        Ok(())
     }
 
     fn locate(&self, name: &str) -> String {
@@ -281,8 +301,9 @@ impl Remote for HdfsStorage {
 
     fn rename(&self, from: &str, to: &str) -> Result<()> {
         if let Some((subfolder, _)) = to.rsplit_once('/') {
-            self.wait("create", subfolder, self.client.mkdirs(&self.path(subfolder), 0o755, true))?;
+            self.wait("create", subfolder, self.client.mkdirs(&self.path(subfolder), PUBLIC_FOLDER, true))?;
         }
+        self.wait("rename", from, self.client.set_permission(&self.path(from), PUBLIC_FILE))?;
         self.wait("rename", from, self.client.rename(&self.path(from), &self.path(to), false))
     }
 }

@@ -22,6 +22,8 @@ pub use remote::Remote;
 pub type Content<'a> = &'a mut dyn FnMut(&mut dyn Write) -> Result<()>;
 
 /// A store of objects. Names are single path segments. Errors name the object and the store.
+///
+/// Where a store has file modes, only an object's owner can read it.
 pub trait Storage: Send + Sync {
     /// Writes an object, in place of any of that name. A crash may leave part of it, so nothing may
     /// refer to it before a later [`Storage::publish`].
@@ -49,6 +51,11 @@ pub trait Storage: Send + Sync {
     /// where there are no locks, and a new job must fence the old one out instead.
     fn lock(&self) -> Result<bool>;
 
+    /// Closes to other users the objects and subfolders that `is_ours` accepts, which 0.1.0 left open.
+    fn make_private(&self, _is_ours: &dyn Fn(&str) -> bool) -> Result<()> {
+        Ok(())
+    }
+
     /// The store in a subfolder, where a cluster can use one.
     fn within(&self, _name: &str) -> Option<Arc<dyn Storage>> {
         None
@@ -56,4 +63,11 @@ pub trait Storage: Send + Sync {
 
     /// The path or URL of an object, or of the store for an empty name, for messages.
     fn locate(&self, name: &str) -> String;
+}
+
+/// Calls [`Storage::make_private`]. A job can go on without that, so a failure is only a warning.
+pub fn close_to_others(storage: &dyn Storage, is_ours: &dyn Fn(&str) -> bool) {
+    if let Err(error) = storage.make_private(is_ours) {
+        crate::log::warn(format_args!("other users may be able to read older checkpoints: {error:#}"));
+    }
 }

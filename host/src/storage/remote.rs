@@ -19,8 +19,8 @@ pub trait Remote: Storage {
     /// The name of every object, those in subfolders included.
     fn list_all(&self) -> Result<Vec<String>>;
 
-    /// Gives an object a name that is not in use, under which it appears whole. After an error it may
-    /// have either name, or both.
+    /// Gives an object a name that is not in use, under which it appears whole, and for all to read. After
+    /// an error it may have either name, or both.
     fn rename(&self, from: &str, to: &str) -> Result<()>;
 }
 

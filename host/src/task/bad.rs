@@ -5,7 +5,7 @@ use base64::Engine;
 use serde_json::{Map, Value};
 
 use crate::batch::BadRecord;
-use crate::log::excerpt;
+use crate::log::{cause_and_record, excerpt};
 use crate::metrics::Incident;
 use crate::plan::Node;
 use crate::source::Places;
@@ -40,13 +40,10 @@ pub(super) fn failure(bad: &BadRecord, node: &Node, places: &Places) -> anyhow::
     let place = places.describe(bad.origin).map(|(name, [_, position])| {
         format!(" at {}, {position} {}", excerpt(name.as_bytes()), bad.origin.position)
     });
-    // A cause may hold a guest's stack. Indenting its lines keeps them from passing for the log's own.
-    let cause: Vec<_> = bad.cause.lines().map(|line| excerpt(line.as_bytes())).collect();
     anyhow!(
-        "bad record{}: {}\n  record: {}\n  To set bad records aside and go on, add a sink with `input = \"{}.errors\"`.",
+        "bad record{}: {}\n  To set bad records aside and go on, add a sink with `input = \"{}.errors\"`.",
         place.unwrap_or_default(),
-        cause.join("\n    "),
-        excerpt(&bad.raw),
+        cause_and_record(&bad.cause, &bad.raw),
         node.name
     )
 }

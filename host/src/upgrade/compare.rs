@@ -89,7 +89,10 @@ impl Comparison {
             for (surplus, bad) in effects.values().filter_map(|&(surplus, bad)| Some((surplus, bad?))) {
                 if surplus > 0 {
                     self.new_failures += surplus.unsigned_abs();
-                    let shown = || format!("{}\n  record: {}", bad.cause, excerpt(&bad.raw));
+                    let place = places.describe(bad.origin).map(|(name, [_, unit])| {
+                        format!("\n  at {}, {unit} {}", excerpt(name.as_bytes()), bad.origin.position)
+                    });
+                    let shown = || format!("{}{}", bad.cause, place.unwrap_or_default());
                     self.first_new_failure.get_or_insert_with(shown);
                 }
             }

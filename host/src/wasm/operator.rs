@@ -25,7 +25,7 @@ use super::trap::Failure;
 use super::verdicts::{Failures, TimerLoop};
 use super::wasi::Moment;
 use crate::batch::Batch;
-use crate::log::excerpt;
+use crate::log::cause_and_record;
 use crate::metrics::Counter;
 use crate::operator::{Component, Context, Held, Instance, Operator, OperatorFactory, Progress, Reject};
 use crate::plan::Shape;
@@ -231,8 +231,12 @@ impl GuestOperator {
         match failure {
             Failure::Host(error) => return Err(error),
             Failure::Trapped(cause) if self.factory.program.declared.keeps_memory => {
-                let report =
-                    format!("{}: {}", excerpt(&raw_event(&plan, cursor)), self.record(&plan, cursor, cause));
+                let mut report =
+                    cause_and_record(&self.record(&plan, cursor, cause), &raw_event(&plan, cursor));
+                let origin = plan.events[0].cause.origin;
+                if origin.place != 0 {
+                    report += &format!("\n  at line or offset {} of its input", origin.position);
+                }
                 // After a restart the same processing-time timer may be set for another time.
                 let is_clocked = plan.events[0].kind == EventKind::ProcessingTimer;
                 let fingerprint = if is_clocked { plan.owner(0).key.hash } else { moment.seed };
@@ -301,9 +305,11 @@ impl GuestOperator {
         cx: &mut Context<'_>,
     ) -> Result<Step> {
         self.factory.failures.count_good(std::mem::take(&mut self.uncounted));
-        self.factory.failures.count_bad(self.factory.program.settings.limits.error_rate, &cause)?;
+        let raw = raw_event(plan, cursor);
+        let report = || cause_and_record(&cause, &raw);
+        self.factory.failures.count_bad(self.factory.program.settings.limits.error_rate, report)?;
         cx.out.cause = plan.events[0].cause;
-        cx.out.bad(&raw_event(plan, cursor), cause);
+        cx.out.bad(&raw, cause);
         self.advance(plan, 1, cursor, cx)?;
         self.pace.found_culprit();
         self.note_timers(plan, 1);

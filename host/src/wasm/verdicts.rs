@@ -38,29 +38,32 @@ impl Failures {
     }
 
     /// Counts one that failed for this `cause`, and stops the job if more than `most` of all do.
-    pub fn count_bad(&self, most: f64, cause: &str) -> Result<()> {
+    pub fn count_bad(&self, most: f64, cause: impl FnOnce() -> String) -> Result<()> {
         let mut counts = self.counts.lock();
         *counts = (counts.0 + 1, counts.1 + 1);
         let (events, bad) = *counts;
         ensure!(
             events <= GRACE_EVENTS || bad as f64 <= most * events as f64,
             "the guest failed on {} of the last {} records and timers, and `limits.error_rate` is {most}; \
-             the last cause: {cause}",
+             the last cause: {}",
             grouped(bad),
-            grouped(events)
+            grouped(events),
+            cause()
         );
         Ok(())
     }
 
-    /// The error for a trap that cost a guest its memory. `report` shows the event and the cause.
+    /// The error for a trap that cost a guest its memory. `report` gives the cause.
     pub fn lost_memory(&self, fingerprint: u64, report: &str) -> anyhow::Error {
         let mut traps = self.traps.lock();
         if traps.contains(&fingerprint) {
-            return anyhow!("a guest that keeps its own memory failed twice on {report}");
+            return anyhow!(
+                "a guest that keeps its own memory failed twice on one record or timer: {report}"
+            );
         }
         traps.truncate(REMEMBERED_TRAPS);
         traps.push_front(fingerprint);
-        Verdict::Passing.mark(anyhow!("the guest lost its memory when it failed on {report}"))
+        Verdict::Passing.mark(anyhow!("the guest lost its memory when it failed: {report}"))
     }
 }
 
@@ -119,7 +122,7 @@ mod tests {
         failures.count_good(1_000_000_000);
         let stops = |_| {
             failures.count_good(0);
-            failures.count_bad(0.9, "").is_err()
+            failures.count_bad(0.9, String::new).is_err()
         };
         assert!(matches!((0..1_000_000).position(stops), Some(100_000..300_000)));
     }

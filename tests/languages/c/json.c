@@ -1,4 +1,5 @@
 // Parses a record's `text`, turns every part of it into C's types, and writes it anew.
+#include <math.h>
 #include <string.h>
 
 #include "suite.h"
@@ -52,9 +53,16 @@ static wm_json as_map_keys(wm_context *cx, const char *text) {
     return wm_finish_array(&keys);
 }
 
+static wm_json store_infinity(wm_context *cx, double sign) {
+    wm_map_set(cx, map, wm_int(0), WM_ARRAY(wm_double(sign * INFINITY)));
+    return wm_null();
+}
+
 static wm_json answer(wm_context *cx, wm_json record) {
     wm_json keys = wm_field(record, "keys");
     if (!wm_is_null(keys)) return as_map_keys(cx, wm_to_text(keys));
+    wm_json sign = wm_field(record, "sign");
+    if (!wm_is_null(sign)) return store_infinity(cx, wm_to_double(sign));
     wm_json duration = wm_field(record, "duration"), mistake = wm_field(record, "mistake");
     if (!wm_is_null(duration)) return wm_int(wm_to_millis(duration));
     if (!wm_is_null(mistake)) return misbuild(wm_to_int(mistake));

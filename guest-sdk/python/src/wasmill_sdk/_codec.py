@@ -3,37 +3,89 @@
 import json
 import re
 from collections.abc import Callable, Iterable
+from datetime import date, time
+from decimal import Decimal
 from typing import Any, NoReturn
 
 _SIGN = 1 << 63
 # What JSON makes of a dict's key that is a number, a bool or `None`.
 _may_be_lossy = re.compile(rb'"(?:[-0-9][-+.0-9e]*|true|false|null)":').search
+# A decimal whose first digit is further than this from its point is written with an exponent.
+_MOST_ZEROS = 100
+
+_Encoder = Callable[[Any, int], Iterable[str]]
+
+
+class _Digits(str):
+    """A JSON number."""
+
+
+class _HasDecimalError(Exception):
+    """The fast encoder has met a `Decimal`."""
 
 
 def _refuse_value(value: object) -> NoReturn:
     raise TypeError(f"a {type(value).__name__} cannot be written as JSON; use a dict, list, str or number")
 
 
+def _refuse_stored(value: object) -> NoReturn:
+    if isinstance(value, (date, time, Decimal)):
+        kind = type(value).__name__
+        raise TypeError(f"a {kind} cannot be stored as JSON, since it would not come back as one; use `str`")
+    _refuse_value(value)
+
+
+def _time_text(value: object) -> str:
+    if isinstance(value, Decimal):
+        raise _HasDecimalError
+    return value.isoformat() if isinstance(value, (date, time)) else _refuse_value(value)
+
+
+def _digits_or_time_text(value: object) -> str:
+    if not isinstance(value, Decimal):
+        return _time_text(value)
+    if not value.is_finite():
+        _refuse_constant(str(value))
+    return _Digits(format(value, "f" if abs(value.adjusted()) <= _MOST_ZEROS else "E"))
+
+
+def _quote_unless_digits(text: str) -> str:
+    return text if type(text) is _Digits else json.encoder.encode_basestring(text)
+
+
 def _refuse_constant(name: str) -> NoReturn:
     raise ValueError(f"{name} is not a JSON number")
 
 
-# `json.dumps` makes a new one of these for each value, which costs more than a small value does.
-_chunks: Callable[[Any, int], Iterable[str]] = json.encoder.c_make_encoder(  # type: ignore[attr-defined]
-    None, _refuse_value, json.encoder.encode_basestring, None, ":", ",", False, False, False
-)
+def _encoder(convert: Callable[[object], str], quote: Callable[[str], str]) -> _Encoder:
+    """`json.dumps` makes a new one of these for each value, which costs more than a small value does."""
+    make: Callable[..., _Encoder] = json.encoder.c_make_encoder  # type: ignore[attr-defined]
+    return make(None, convert, quote, None, ":", ",", False, False, False)
+
+
+_stored_chunks = _encoder(_refuse_stored, json.encoder.encode_basestring)
+_record_chunks = _encoder(_time_text, json.encoder.encode_basestring)
+# It calls Python for every string, so only a record with a `Decimal` takes it.
+_decimal_chunks = _encoder(_digits_or_time_text, _quote_unless_digits)
 _decoder = json.JSONDecoder(parse_constant=_refuse_constant)
 _scan: Callable[[str, int], tuple[Any, int]] = _decoder.scan_once  # type: ignore[attr-defined]
 
 
 def encode_record(value: Any) -> bytes:
-    """Compact JSON. NaN and the infinities are refused, and a lone surrogate stays an escape."""
-    return "".join(_chunks(value, 0)).encode("utf-8", "backslashreplace")
+    """Compact JSON, with times as ISO 8601 text and a `Decimal` as a number with all its digits.
+
+    NaN and the infinities are refused, and a lone surrogate stays an escape.
+    """
+    try:
+        return "".join(_record_chunks(value, 0)).encode("utf-8", "backslashreplace")
+    except _HasDecimalError:
+        pass
+    return "".join(_decimal_chunks(value, 0)).encode("utf-8", "backslashreplace")
 
 
 def encode(value: Any) -> bytes:
     """A value that will be read back. A dict whose keys would no longer find their entries is refused."""
-    data = encode_record(value)
+    data = "".join(_stored_chunks(value, 0)).encode("utf-8", "backslashreplace")
     if data[0] in b"[{" and _may_be_lossy(data):
         _check_keys(value)
     return data

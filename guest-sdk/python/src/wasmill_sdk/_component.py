@@ -10,10 +10,10 @@ from componentize_py_types import Err
 from wit_world.exports.snapshot import Entry
 from wit_world.imports import batch, log, metrics, output, setup, types, window_records
 
+from . import _bundle as bundle
 from . import _roles as roles
 from ._codec import decode
 from ._guest import Guest
-from ._shelf import stock
 from ._stack import describe
 
 P = ParamSpec("P")
@@ -21,14 +21,14 @@ R = TypeVar("R")
 
 # `main.py` may choose another level.
 logging.root.setLevel(logging.INFO)
+bundle.add_project()
 try:
     _choices = roles.exported(vars(importlib.import_module("main")).values())
 except Exception as error:
-    stock()
     # `wasmill build` shows what is between these lines, and not the tool's own stack.
     print("-- wasmill --", describe(error), "-- wasmill --", sep="\n", file=sys.stderr, flush=True)
     raise SystemExit from None
-stock()
+bundle.add_library()
 
 _guest: Guest
 _counters: list[tuple[int, Callable[[], int]]] = []

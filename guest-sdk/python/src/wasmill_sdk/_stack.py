@@ -4,7 +4,7 @@ import os
 import re
 from traceback import walk_tb
 
-from ._shelf import PROJECT, source
+from ._files import PROJECT, read
 
 _UNINTERESTING = (os.path.dirname(__file__) + "/", "<frozen importlib", "/python/importlib/")
 _MOUNT = re.compile(r"^/(\d+|python)/")
@@ -27,6 +27,8 @@ def _one(error: BaseException) -> str:
     lines = [f"{type(error).__name__}: {error}".removesuffix(": ")]
     if isinstance(error, ModuleNotFoundError):
         lines[0] += "; a package must be listed in requirements.txt"
+    if isinstance(error, FileNotFoundError):
+        lines[0] += "; a guest has the data files that `wasmill build` lists, and `allow.folders`"
     frames = [(frame.f_code, number) for frame, number in walk_tb(error.__traceback__)]
     frames = [(code, number) for code, number in frames if not code.co_filename.startswith(_UNINTERESTING)]
     if len(frames) > _MOST_FRAMES:
@@ -34,7 +36,7 @@ def _one(error: BaseException) -> str:
         frames = [frame for frame in frames[:-1] if frame[0].co_filename.startswith(PROJECT)] + frames[-1:]
     for code, number in frames[-_MOST_FRAMES:]:
         lines.append(f"{_place(code.co_filename, number)}, in {code.co_name}")
-        quoted = source(code.co_filename).splitlines()[number - 1 : number]
+        quoted = read(code.co_filename).splitlines()[number - 1 : number]
         lines += [f"    {line.decode(errors='replace').strip()}" for line in quoted]
     if isinstance(error, SyntaxError) and error.filename and error.text:
         lines += [_place(error.filename, error.lineno), f"    {error.text.strip()}"]

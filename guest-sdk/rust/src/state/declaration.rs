@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 
 use super::Stored;
 use crate::error::Result;
+use crate::finite;
 use crate::parse::parse;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -145,7 +146,7 @@ impl<T: Stored> State<T> {
         let name = self.declaration.name.clone();
         let migration = move |old: &[u8]| {
             let old = parse(old, || format!("version {version} of the state `{name}`"))?;
-            Ok(serde_json::to_vec(&migrate(old)?)?)
+            Ok(finite::to_vec(&migrate(old)?)?)
         };
         self.declaration.migrations.insert(version, Box::new(migration));
         self

@@ -29,7 +29,7 @@ impl<T: Stored> ListState<T> {
         cx.call
             .commands
             .borrow_mut()
-            .push_json(header, element)
+            .push_stored(header, element)
             .map_err(|error| self.handle.unwritable(error))
     }
 

@@ -138,7 +138,7 @@ impl<K: Stored, V: Stored> MapState<K, V> {
         let pushed = cx.call.commands.borrow_mut().push(
             (code, self.handle.id, cx.index),
             |out| map_key::encode(key, out),
-            |out| value.map_or(Ok(()), |value| writer::write(out, value)),
+            |out| value.map_or(Ok(()), |value| writer::write_stored(out, value)),
         );
         pushed.map_err(|error| self.handle.unwritable(error))
     }

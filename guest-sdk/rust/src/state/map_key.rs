@@ -10,7 +10,7 @@ use crate::{plain, writer};
 pub(crate) fn encode<K: Serialize + ?Sized>(key: &K, out: &mut Vec<u8>) -> serde_json::Result<()> {
     let tag = out.len();
     out.push(b'j');
-    writer::write(out, key)?;
+    writer::write_stored(out, key)?;
     match &out[tag + 1..] {
         [b'"', text @ .., b'"'] if !text.contains(&b'\\') => {
             out.pop();

@@ -26,8 +26,8 @@ use crate::wire::{code, kind};
 /// How many entries or elements are asked for at once.
 const PAGE: u32 = 256;
 
-/// A type that can be kept in state. It must come back from JSON as it went in, which a float that
-/// is NaN or infinite does not.
+/// A type that can be kept in state. It must come back from JSON as it went in. Writing a float that
+/// is NaN or infinite is therefore an error.
 pub trait Stored: Serialize + DeserializeOwned + 'static {}
 
 impl<T: Serialize + DeserializeOwned + 'static> Stored for T {}

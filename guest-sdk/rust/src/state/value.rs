@@ -156,7 +156,7 @@ impl<T: Stored> Cache for Values<T> {
             let Slot::Known(Entry { value, writer: Some(event) }) = slot else { continue };
             match value {
                 Some(value) => commands
-                    .push_json((code::SET_VALUE, id, *event), value)
+                    .push_stored((code::SET_VALUE, id, *event), value)
                     .map_err(|error| self.handle.unwritable(error))?,
                 None => commands.push_bytes((code::CLEAR, id, *event), &[]),
             }

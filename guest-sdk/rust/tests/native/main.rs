@@ -1,5 +1,6 @@
 //! The SDK, through its native harness.
 
+mod floats;
 mod records;
 mod setup;
 mod state;

@@ -89,9 +89,11 @@ fn judge(error: Error) -> Failure {
         let hint = "; name the certificate of the server's authority with `sslrootcert` in `url`";
         return Failure::Away(anyhow!("{text}{}", if text.contains("UnknownIssuer") { hint } else { "" }));
     };
-    let text = [Some(answer.message()), answer.detail()].into_iter().flatten().collect::<Vec<_>>().join(": ");
-    let cause = |hint: &str| anyhow!("{}{hint}", excerpt(text.as_bytes()));
     let code = answer.code().code();
+    // The detail of a failed `NOT NULL` or `CHECK` is the whole row, which a log must not hold.
+    let detail = answer.detail().filter(|_| !matches!(code, "23502" | "23514" | "44000"));
+    let text = [Some(answer.message()), detail].into_iter().flatten().collect::<Vec<_>>().join(": ");
+    let cause = |hint: &str| anyhow!("{}{hint}", excerpt(text.as_bytes()));
     match (code.get(..2).unwrap_or_default(), code) {
         (_, "57014") => Failure::Away(cause("; if the server is only slow, raise `timeout`")),
         // Lost connections, deadlocks, lack of room, shutdowns, failing disks, locks and standbys.

@@ -104,9 +104,9 @@ impl Sender {
         why: &anyhow::Error,
     ) -> Result<(), Failure> {
         let Setup { target, settings, cx } = &*self.setup;
-        let (name, record) = (&cx.name, log::excerpt(&target.show(chunk.records[0])));
-        let why = log::excerpt(format!("{why:#}").as_bytes());
-        let refusal = format!("{} will never accept a record: {why}\n  record: {record}", target.describe());
+        let name = &cx.name;
+        let why = log::cause_and_record(&format!("{why:#}"), &target.show(chunk.records[0]));
+        let refusal = format!("{} will never accept a record: {why}", target.describe());
         if !settings.skips_refused {
             return Err(Failure::Fatal(anyhow!(
                 "{refusal}\n  Nothing is lost. Run again once the server accepts it, or skip such records with \

@@ -17,6 +17,7 @@ pub const LANGUAGE: Language = Language {
     aliases: &[],
     markers: &["*.c", FLAGS_FILE],
     sources: &["*.c", "*.h", FLAGS_FILE],
+    data: None,
     tracks_changes: false,
     build,
 };

@@ -13,6 +13,7 @@ pub const LANGUAGE: Language = Language {
     aliases: &["golang"],
     markers: &["go.mod"],
     sources: &["*.go", "go.mod"],
+    data: None,
     tracks_changes: true,
     build,
 };

@@ -17,6 +17,7 @@ pub const LANGUAGE: Language = Language {
     aliases: &["javascript"],
     markers: ENTRIES,
     sources: &["*.js", "*.mjs", "*.ts", "package.json"],
+    data: None,
     tracks_changes: true,
     build,
 };

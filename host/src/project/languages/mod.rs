@@ -6,7 +6,7 @@ mod js;
 mod python;
 mod rust;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
@@ -33,6 +33,8 @@ pub struct Language {
     pub(super) markers: &'static [&'static str],
     /// Patterns of the names of the files that go into the component, at any depth.
     pub(super) sources: &'static [&'static str],
+    /// Lists the other files of a project's folder that go into the component.
+    pub(super) data: Option<fn(&Path) -> Vec<PathBuf>>,
     /// Whether its tool is quick when nothing has changed. It then runs every time, since it also sees
     /// changes outside the project.
     pub(super) tracks_changes: bool,

@@ -16,6 +16,7 @@ pub const LANGUAGE: Language = Language {
     aliases: &["rs"],
     markers: &["Cargo.toml"],
     sources: &["*.rs", "Cargo.toml"],
+    data: None,
     tracks_changes: true,
     build,
 };

@@ -85,6 +85,7 @@ impl Folder {
             ))
             .usage();
         }
+        crate::storage::close_to_others(&*self.storage, &|name| name.starts_with(&charter.run));
         leave_sign(&*self.storage, &format!("{SIGN}{group}"))
     }
 

@@ -165,6 +165,10 @@ impl Disk for SimulatedDisk {
         })
     }
 
+    fn make_private(&self, _: &Path) -> io::Result<()> {
+        Ok(())
+    }
+
     fn sync_names(&self, folder: &Path) -> io::Result<()> {
         operate(format_args!("sync the names in {}", folder.display()), |world| {
             require_folder(&world.files, text(folder))?;

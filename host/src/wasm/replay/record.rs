@@ -67,7 +67,7 @@ impl Recorder {
         cells: &mut Cells,
         cause: &str,
     ) -> Result<PathBuf> {
-        std::fs::create_dir_all(&self.folder)?;
+        crate::disk::create_private_folder(&self.folder)?;
         let is_ours = |name: &str| name.rsplit_once('-').is_some_and(|(owner, _)| owner == self.operator);
         let files = std::fs::read_dir(&self.folder)?.flatten();
         let count = files.filter(|file| is_ours(&file.file_name().to_string_lossy())).count();

@@ -12,7 +12,7 @@ use crate::batch::{Batch, Header, Origin, RowKind};
 use crate::error::{Mark, Verdict};
 use crate::json::Scanner;
 use crate::key::{Key, KeyGroups};
-use crate::log::{self, excerpt};
+use crate::log::{self, cause_and_record, excerpt};
 use crate::metrics::NodeMetrics;
 use crate::operator::{Context, Instance, Output};
 use crate::plan::FIRST_SIDE_OUTPUT;
@@ -85,7 +85,11 @@ fn run(saved: &Saved, program: Arc<Program>) -> Result<Vec<Value>> {
         &mut Context { state: &mut unused, out: &mut out, now },
     )?;
     if let Some(bad) = out.batch.bad.first() {
-        bail!("`{}` fails on {}: {}", excerpt(saved.operator.as_bytes()), excerpt(&bad.raw), bad.cause);
+        bail!(
+            "`{}` fails again: {}",
+            excerpt(saved.operator.as_bytes()),
+            cause_and_record(&bad.cause, &bad.raw)
+        );
     }
     let mut effects: Vec<_> = out.batch.rows().map(|row| show_row(row, &declared)).collect();
     show_state(operator.cells(), &owner, &mut effects)?;

@@ -7,7 +7,7 @@ from .. import _wire as wire
 from .._codec import decode, decode_map_key
 from .._roles import Operator
 from .._time import Duration, Timer, millis
-from ._host import Config, key_text, open_guest, selected, to_bytes
+from ._host import Config, key_text, open_guest, read_output, selected, to_bytes
 from ._store import Event, Store, Transaction, pack
 
 # How often in a row a key's timers may fire without moving on in time.
@@ -81,7 +81,7 @@ class Harness:
 
     def output(self, name: str | None = None) -> list[Any]:
         """Takes the JSON records emitted so far to the main output, or to a side output."""
-        return [decode(record, "the output") for record in self.raw_output(name)]
+        return [read_output(record, "the output") for record in self.raw_output(name)]
 
     def raw_output(self, name: str | None = None) -> list[bytes]:
         """As `output`, as bytes."""

@@ -1,5 +1,6 @@
 """What the host does on the way into a guest: it checks the declarations, and encodes the input."""
 
+import json
 from collections.abc import Mapping
 from contextlib import suppress
 from decimal import Decimal
@@ -34,6 +35,17 @@ def open_guest(code: type[Code], config: Config) -> Guest:
 
 def to_bytes(record: Any) -> bytes:
     return record if isinstance(record, bytes) else encode_record(record)
+
+
+def read_output(record: bytes, what: str) -> Any:
+    """As `json.loads`, but a number whose digits a `float` would lose is a `Decimal`."""
+    # For the error, which names `what`.
+    decode(record, what)
+    return json.loads(record, parse_float=_exact_number)
+
+
+def _exact_number(text: str) -> float | Decimal:
+    return float(text) if Decimal(repr(float(text))) == Decimal(text) else Decimal(text)
 
 
 def selected(record: bytes, fields: list[str]) -> bytes:

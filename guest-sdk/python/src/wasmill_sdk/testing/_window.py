@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any
 
-from .._codec import decode
 from .._roles import Aggregate, WindowFunction
-from ._host import Config, key_text, open_guest, to_bytes
+from ._host import Config, key_text, open_guest, read_output, to_bytes
 
 
 def aggregate(code: type[Aggregate[Any]], records: Iterable[Any], *, config: Config = None) -> Any:
@@ -23,7 +22,7 @@ def aggregate(code: type[Aggregate[Any]], records: Iterable[Any], *, config: Con
 
     middle = len(encoded) // 2
     whole = guest.merge(added(encoded[:middle]), added(encoded[middle:])) if middle else added(encoded)
-    result = decode(guest.result(whole), "the result")
+    result = read_output(guest.result(whole), "the result")
     if not isinstance(result, dict):
         raise TypeError(f"the aggregate's result must be a dict, not {result!r}")
     return result
@@ -51,7 +50,7 @@ def fire_window(
 
     def emit(output: int, record: bytes) -> None:
         rows = fired.side_outputs.setdefault(guest.setup._outputs[output - 1], []) if output else fired.output
-        rows.append(decode(record, "the output"))
+        rows.append(read_output(record, "the output"))
 
     guest.on_window(key_text(key).decode(), bounds, lambda: next(pages, []), emit)
     return fired

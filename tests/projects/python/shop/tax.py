@@ -1,0 +1,3 @@
+"""A module that only a handler imports."""
+
+RATE = 19
