@@ -4,9 +4,11 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
+use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
+use rustix::fs::Mode;
 
 /// What a name stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,7 +24,7 @@ pub enum Found {
 pub enum Opening {
     /// It is made for its owner alone, or emptied if it exists.
     Replace,
-    /// It must not exist.
+    /// It must not exist, and is made for its owner alone.
     New,
     /// It must exist, and is added to.
     Append,
@@ -50,6 +52,10 @@ pub trait Disk: Sync {
     fn read(&self, path: &Path) -> io::Result<Box<dyn Read>>;
     /// Opens a file for writing.
     fn write(&self, path: &Path, opening: Opening) -> io::Result<Box<dyn DiskFile>>;
+    /// Gives a file the mode that the umask leaves to a new one.
+    fn share(&self, _path: &Path) -> io::Result<()> {
+        Ok(())
+    }
     /// Moves a file, whole or not at all.
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
     /// Removes a file.
@@ -202,9 +208,19 @@ impl Disk for Local {
             Opening::Replace => {
                 File::options().write(true).create(true).truncate(true).mode(0o600).open(path)?
             }
-            Opening::New => File::create_new(path)?,
+            Opening::New => File::options().write(true).create_new(true).mode(0o600).open(path)?,
             Opening::Append => File::options().append(true).open(path)?,
         }))
+    }
+
+    fn share(&self, path: &Path) -> io::Result<()> {
+        // The umask is read by setting it. A file that another thread makes just then is only more private.
+        static UMASK: LazyLock<Mode> = LazyLock::new(|| {
+            let umask = rustix::process::umask(Mode::RWXG | Mode::RWXO);
+            rustix::process::umask(umask);
+            umask
+        });
+        Ok(rustix::fs::chmod(path, Mode::from_raw_mode(0o666) - *UMASK)?)
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {

@@ -15,6 +15,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::batch::{BadRecord, Batch};
+use crate::format::write::Upstream;
 use crate::manifest::Table;
 use crate::metrics::NodeMetrics;
 use crate::plan::Shape;
@@ -64,7 +65,10 @@ pub struct SinkContext {
 
 /// A sink of the manifest.
 pub trait SinkFactory: Send + Sync {
-    /// Called once, before anything else, by a job that runs it.
+    /// Called once the plan is made, with what it knows of the sink's records.
+    fn expect(&self, _upstream: &Upstream) {}
+
+    /// Called once, before all that follows, by a job that runs it.
     fn attach(&self, _cx: SinkContext) {}
 
     /// Refuses a start that would mix runs or repeat committed output, and changes no output. It is
@@ -160,11 +164,24 @@ pub struct Barrier {
 pub struct Prepared {
     /// What [`SinkFactory::commit`] gets. Later releases must be able to read it.
     pub pending: Option<Vec<u8>>,
-    /// Makes the work durable. It runs off the task's thread, before the checkpoint completes, and
-    /// if it fails the job restarts.
-    pub sync: Option<Box<dyn FnOnce() -> Result<()> + Send>>,
+    /// Makes the work durable, and returns what is to be `pending`.
+    pub rest: Option<Rest>,
     /// Records for the sink's [`Log`], in order.
     pub staged: Vec<StagedFile>,
+}
+
+/// The part of a writer's work at a barrier that runs off the task's thread, once every writer has
+/// passed the barrier. It is told whether the job's input has ended for good. If it fails, the job restarts.
+pub type Rest = Box<dyn FnOnce(bool) -> Result<Option<Vec<u8>>> + Send>;
+
+impl Prepared {
+    /// Does the [`Rest`] of the work, which must precede the checkpoint's completion.
+    pub fn complete(&mut self, is_finished: bool) -> Result<()> {
+        if let Some(rest) = self.rest.take() {
+            self.pending = rest(is_finished)?;
+        }
+        Ok(())
+    }
 }
 
 /// Records on their way into a checkpoint.

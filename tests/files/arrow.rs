@@ -6,20 +6,26 @@ use std::sync::LazyLock;
 
 use wasmill_tests::{Job, Project, Value, python_package};
 
-const PRINT_TABLES: &str = "
-import json, sys, pyarrow.parquet
-for path in sys.argv[1:]:
-    table = pyarrow.parquet.ParquetFile(path).read()
-    for line in [[f'{field.name}: {field.type}' for field in table.schema], *table.to_pylist()]:
-        print(json.dumps(line, default=str))
+const PRINT_TABLE: &str = "
+import decimal, json, sys, pyarrow.parquet
+def shown(value):
+    is_decimal = isinstance(value, decimal.Decimal)
+    return format(value.normalize(decimal.Context(prec=38)), 'f') if is_decimal else str(value)
+table = pyarrow.parquet.read_table(sys.argv[1], partitioning=None)
+files = [pyarrow.parquet.ParquetFile(path).schema for path in pyarrow.parquet.ParquetDataset(sys.argv[1]).files]
+assert all(schema.equals(files[0]) for schema in files), files
+for line in [[f'{field.name}: {field.type}' for field in table.schema], *table.to_pylist()]:
+    print(json.dumps(line, default=shown))
 ";
 
 static PYARROW: LazyLock<PathBuf> = LazyLock::new(|| python_package("pyarrow", "21.0.0"));
 
-/// For each committed file in the folder `out`, a list of its columns and then its rows.
-pub fn read_parquet(project: &Project) -> Vec<Value> {
+/// A folder as one table: its columns and its rows, in which decimals and times are text. All its files
+/// must have the same schema.
+#[track_caller]
+pub fn read_parquet(project: &Project, folder: &str) -> (Value, Vec<Value>) {
     let mut python = Command::new("python3");
-    python.args(["-c", PRINT_TABLES]).args(project.files("out", "part-"));
-    python.env("PYTHONPATH", &*PYARROW);
-    Job::spawn(python).wait().succeeds().rows()
+    python.args(["-c", PRINT_TABLE]).arg(project.path(folder)).env("PYTHONPATH", &*PYARROW);
+    let mut rows = Job::spawn(python).wait().succeeds().rows();
+    (rows.remove(0), rows)
 }

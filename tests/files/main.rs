@@ -3,12 +3,14 @@
 mod arrow;
 mod columns;
 mod faults;
+mod folders;
 mod following;
 mod identity;
 mod limits;
 mod live;
 mod logs;
 mod merging;
+mod parquet;
 mod sinks;
 mod sources;
 mod tables;

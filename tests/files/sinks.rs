@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::time::Duration;
 
 use wasmill_tests::{Project, Value, json, to_lines};
 
-use crate::arrow::read_parquet;
 use crate::{KEEP_ERRORS, assert_copied, copying, numbered, numbers, paced, printing, wait_for_rows};
 
 /// Writes `records` to a sink with these further keys, in one checkpoint.
@@ -23,7 +23,7 @@ fn writing(keys: &str, records: impl IntoIterator<Item = Value>) -> Project {
 }
 
 /// The text of the files under a folder, joined for each subfolder.
-fn tree(root: &Path) -> BTreeMap<String, String> {
+pub fn tree(root: &Path) -> BTreeMap<String, String> {
     let (mut texts, mut paths) = (BTreeMap::<_, String>::new(), vec![root.to_owned()]);
     while let Some(path) = paths.pop() {
         if path.is_dir() {
@@ -53,11 +53,17 @@ fn csv_has_a_header_and_reads_back_the_same() {
 
 #[test]
 fn csv_is_safe_to_open_in_a_spreadsheet() {
-    let cells = ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1", " =1", "a;=1"];
+    let cells = ["=1+1", "+1+1", "-A1", "-", "@SUM(A1)", "\t-1", " =1", "a;=1", "+4930123", "-.5e-3", "-1,5"];
     let project = writing("format = 'csv'", cells.map(|cell| json!({"=name": cell})));
     project.run(&[]).succeeds();
-    let text = "'=name\n'=1+1\n'+1\n'-1\n'@SUM(A1)\n\"'\t=1\"\n\"' =1\"\n\"a;=1\"\n";
+    let text = "'=name\n'=1+1\n'+1+1\n'-A1\n'-\n'@SUM(A1)\n\"'\t-1\"\n\"' =1\"\n\"a;=1\"\n+4930123\n-.5e-3\n\"-1,5\"\n";
     assert_eq!(tree(&project.path("out"))[""], text);
+    project.run(&["sinks.out.escape_formulas=false", "--overwrite"]).succeeds();
+    assert_eq!(tree(&project.path("out"))[""], text.replace('\'', ""));
+    project
+        .run(&["sinks.out.escape_formulas=false", "sinks.out.format=jsonl"])
+        .exits(2)
+        .says(&["applies only"]);
 }
 
 #[test]
@@ -73,30 +79,23 @@ fn a_field_that_comes_later_is_not_dropped() {
 }
 
 #[test]
-fn a_parquet_column_has_one_type_which_may_be_declared() {
-    let project = writing("format = 'parquet'", [json!({"id": 1}), json!({"id": "two"})]);
-    project.run(&[]).exits(1).says(&["line 2", "does not fit the column `id`", "`columns`"]);
-    let project = writing(
-        "format = 'parquet', columns = { at = 'time', id = 'text' }",
-        [json!({"at": "2024-03-01", "id": 7})],
-    );
-    project.run(&[]).succeeds();
-    let types = json!(["at: timestamp[ms, tz=UTC]", "id: string"]);
-    assert_eq!(read_parquet(&project), [types, json!({"at": "2024-03-01 00:00:00+00:00", "id": "7"})]);
+fn csv_holds_values_to_their_declared_types() {
+    let records = [json!({"at": "2024-03-01", "n": 1e300}), json!({"at": "soon"}), json!({"n": "1"})];
+    let project = writing("format = 'csv', columns = { at = 'time', n = 'decimal' }", records);
+    project.run(&[KEEP_ERRORS, "sinks.errors.input=out.errors"]).succeeds();
+    assert_eq!(tree(&project.path("out"))[""], "at,n\n2024-03-01,1e+300\n");
+    assert_eq!(project.rows("errors").len(), 2);
 }
 
 #[test]
-fn parquet_keeps_types_and_nulls() {
-    let records =
-        [json!({"id": i64::MAX, "name": "é", "ok": true, "price": 1}), json!({"id": 2, "price": 2.5})];
-    let project = writing("format = 'parquet'", records);
-    project.run(&[]).succeeds();
-    let expected = [
-        json!(["id: int64", "name: string", "ok: bool", "price: double"]),
-        json!({"id": i64::MAX, "name": "é", "ok": true, "price": 1.0}),
-        json!({"id": 2, "name": null, "ok": null, "price": 2.5}),
-    ];
-    assert_eq!(read_parquet(&project), expected);
+fn a_file_is_private_until_it_is_committed() {
+    let mode = |file: &Path| fs::metadata(file).unwrap().permissions().mode() & 0o777;
+    let project = copying("path = 'in.jsonl', follow = true");
+    let mut job = project.write("in.jsonl", numbered(0..5)).start(&["sinks.out.roll.age=1h"]);
+    job.wait_until("the rows are written", |_| !project.files("out", ".").is_empty());
+    assert_eq!(mode(&project.files("out", ".")[0]), 0o600);
+    job.terminate().succeeds();
+    assert_eq!(mode(&project.files("out", "part-")[0]), mode(&project.path("in.jsonl")));
 }
 
 #[test]
@@ -136,7 +135,7 @@ fn a_field_in_a_path_cannot_leave_the_folder() {
 }
 
 #[test]
-fn every_format_is_exact_through_kills() {
+fn text_is_exact_through_kills() {
     let kill = |keys: &[&str]| {
         let project = copying("path = 'in.jsonl'");
         project.write("in.jsonl", numbered(0..600));
@@ -147,9 +146,6 @@ fn every_format_is_exact_through_kills() {
         project
     };
     assert_copied(&kill(&["roll.size=1KB"]), 600);
-    let mut rows = read_parquet(&kill(&["format=parquet"]));
-    rows.retain(Value::is_object);
-    assert_eq!(numbers(&rows), (0..600).collect::<Vec<_>>());
     let tables = kill(&["format=csv", "roll.age=1h"]);
     let back =
         printing(&format!("type = 'file', path = {:?}", tables.path("out"))).run(&[]).succeeds().rows();

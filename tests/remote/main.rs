@@ -1,5 +1,7 @@
 //! File sinks on real S3 and HDFS servers, and checkpoints on HDFS.
 
+#[path = "../files/arrow.rs"]
+mod arrow;
 mod checkpoints;
 mod sinks;
 mod stores;

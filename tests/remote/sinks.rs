@@ -7,6 +7,7 @@ use std::time::Duration;
 use wasmill_tests::relay::{Mode, address};
 use wasmill_tests::{Job, Project, json};
 
+use crate::arrow::read_parquet;
 use crate::stores::Store;
 use crate::{Copying, numbered};
 
@@ -36,6 +37,7 @@ on_both_stores!(
     the_output_of_another_run_is_refused_or_replaced,
     a_job_stops_when_another_takes_its_folder,
     a_wrong_address_is_named,
+    parquet_has_one_schema_through_kills,
 );
 
 fn every_row_is_written_once_through_kills(store: Store) {
@@ -72,6 +74,45 @@ fn a_kill_between_checkpoint_and_commit_loses_nothing(store: Store) {
     job.relay.set(Mode::Pass);
     job.give(0..150).start(&[]).wait().succeeds().says(&["resuming"]);
     job.assert_exact(0..150);
+}
+
+#[test]
+fn a_file_that_a_consumer_took_during_its_commit_does_not_come_again() {
+    let job = Copying::new(Store::S3, "taken-early", "");
+    cut_off_at(&job, "DELETE ").kill();
+    let [file] = &job.files("part-")[..] else { panic!("expected one file") };
+    assert_eq!(job.rows().len(), 100);
+    job.store.remove(file);
+    job.relay.set(Mode::Pass);
+    job.give(0..150).start(&[]).wait().succeeds();
+    job.assert_exact(100..150);
+}
+
+#[test]
+fn a_kill_just_before_a_copy_appears_loses_nothing() {
+    let job = Copying::new(Store::S3, "incomplete", "");
+    cut_off_at(&job, "<CompleteMultipartUpload").kill();
+    assert_eq!((job.files(".").len(), job.rows().len()), (2, 0));
+    job.relay.set(Mode::Pass);
+    job.start(&[]).wait().succeeds();
+    job.assert_exact(0..100);
+}
+
+fn parquet_has_one_schema_through_kills(store: Store) {
+    let job = Copying::new(store, "parquet", "format = 'parquet'");
+    let prices = ["10", "19.99", "0.4"];
+    job.project.write("in.jsonl", "");
+    // On HDFS the last start has another URL, and so takes the schema from the files.
+    let direct = format!("sinks.out.path={}", store.url(address(store.server()), "parquet"));
+    for (price, setting) in prices.iter().zip(["parallelism=1", "parallelism=3", &direct]) {
+        job.project.append("in.jsonl", format!("{{\"price\":{price}}}\n"));
+        let before = job.files("part-").len();
+        let mut running = job.start(&[FOLLOW, setting]);
+        running.wait_until("a file is committed", |_| job.files("part-").len() > before);
+        running.kill();
+    }
+    job.files("part-").iter().for_each(|file| store.download(file, &job.project.path(file)));
+    assert_eq!(read_parquet(&job.project, "parquet").1, prices.map(|price| json!({"price": price})));
 }
 
 fn a_kill_before_the_checkpoint_repeats_nothing(store: Store) {

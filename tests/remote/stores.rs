@@ -1,5 +1,6 @@
 //! The servers, and a way to read them that owes nothing to the job's own clients.
 
+use std::path::Path;
 use std::process::Command;
 use std::sync::LazyLock;
 
@@ -61,6 +62,10 @@ impl Store {
 
     /// The answers to requests for these paths and queries, joined.
     fn curl(self, method: &str, targets: impl IntoIterator<Item = String>) -> String {
+        Job::spawn(self.request(method, targets)).wait().succeeds().stdout
+    }
+
+    fn request(self, method: &str, targets: impl IntoIterator<Item = String>) -> Command {
         // Tests ask again and again, and the jobs need the server too.
         std::thread::sleep(std::time::Duration::from_millis(40));
         let mut curl = Command::new("curl");
@@ -74,7 +79,7 @@ impl Store {
             HDFS.variable("WEBHDFS_URL").to_owned()
         };
         curl.args(targets.into_iter().map(|target| format!("{root}{target}")));
-        Job::spawn(curl).wait().succeeds().stdout
+        curl
     }
 
     /// The paths of all the files under a folder.
@@ -111,6 +116,20 @@ impl Store {
     pub fn set_mode(self, path: &str, mode: &str) {
         let target = format!("/{}?op=SETPERMISSION&permission={mode}&user.name={}", escape(path), *OWNER);
         assert_eq!(self.curl("PUT", [target]), "");
+    }
+
+    /// Removes a file, as a consumer would.
+    pub fn remove(self, file: &str) {
+        let query = if self == Self::S3 { "" } else { "?op=DELETE" };
+        self.curl("DELETE", [format!("/{}{query}", escape(file))]);
+    }
+
+    /// Copies a file to this machine.
+    pub fn download(self, file: &str, to: &Path) {
+        let query = if self == Self::S3 { "" } else { "?op=OPEN" };
+        let mut curl = self.request("GET", [format!("/{}{query}", escape(file))]);
+        curl.args(["--create-dirs", "--output"]).arg(to);
+        Job::spawn(curl).wait().succeeds();
     }
 
     /// The rows in these files.

@@ -2,13 +2,27 @@
 
 use std::fs;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
 use tempfile::TempDir;
 
 use crate::{Job, Outcome, Value, parse_lines, repository};
+
+/// Copies a folder with all that is in it, but for a job's locks.
+pub fn copy_folder(from: &Path, to: &Path) {
+    fs::create_dir_all(to).unwrap();
+    for entry in fs::read_dir(from).unwrap().map(Result::unwrap).filter(|entry| entry.file_name() != ".lock")
+    {
+        let target = to.join(entry.file_name());
+        if entry.path().is_dir() {
+            copy_folder(&entry.path(), &target);
+        } else {
+            fs::copy(entry.path(), target).unwrap();
+        }
+    }
+}
 
 /// A folder that is removed when this is dropped. Commands run inside it.
 pub struct Project(TempDir);
@@ -18,6 +32,13 @@ impl Project {
     pub fn new(manifest: &str) -> Self {
         let project = Self(TempDir::new().unwrap());
         project.write("pipeline.toml", manifest);
+        project
+    }
+
+    /// A copy of a whole folder.
+    pub fn copy_of(folder: &Path) -> Self {
+        let project = Self::new("");
+        copy_folder(folder, &project.path(""));
         project
     }
 

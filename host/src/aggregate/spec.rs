@@ -7,6 +7,7 @@ use regex::Regex;
 
 use super::argument::Argument;
 use crate::expr::Expression;
+use crate::format::ColumnType;
 use crate::log::alternatives;
 use crate::manifest::{Table, Value};
 use crate::plan::{Input, Use};
@@ -151,6 +152,16 @@ impl Aggregate {
         match rest.trim() {
             "" => Ok(aggregate),
             rest => aggregate.only_where(rest.strip_prefix("where").ok_or_else(invalid)?, input),
+        }
+    }
+
+    /// The type of its results, as far as that does not depend on the values.
+    pub fn column_type(&self) -> ColumnType {
+        match self.function {
+            Function::Count | Function::CountDistinct | Function::ApproxDistinct => ColumnType::Integer,
+            Function::Avg | Function::ApproxPercentile(_) => ColumnType::Number,
+            Function::Sum | Function::SumDecimal => ColumnType::Decimal(None),
+            _ => ColumnType::Any,
         }
     }
 

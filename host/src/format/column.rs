@@ -2,6 +2,9 @@
 
 use crate::manifest::{Table, Value};
 
+/// The most digits that readers of Parquet take in a decimal.
+pub const MAX_PRECISION: u8 = 38;
+
 /// What a column holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ColumnType {
@@ -10,24 +13,50 @@ pub enum ColumnType {
     Text,
     Integer,
     Number,
+    /// An exact number, with its precision and scale if they are given.
+    Decimal(Option<(u8, u8)>),
     Boolean,
     Time,
+    Date,
     Json,
 }
 
-const TYPES: [(&str, ColumnType); 6] = [
+const TYPES: [(&str, ColumnType); 9] = [
     ("text", ColumnType::Text),
     ("integer", ColumnType::Integer),
     ("number", ColumnType::Number),
+    ("decimal", ColumnType::Decimal(None)),
     ("boolean", ColumnType::Boolean),
     ("time", ColumnType::Time),
+    ("date", ColumnType::Date),
     ("json", ColumnType::Json),
+    ("any", ColumnType::Any),
 ];
 
 impl ColumnType {
     /// Its name in a manifest.
     pub fn name(self) -> &'static str {
-        TYPES.iter().find(|(_, kind)| *kind == self).map_or("any", |(name, _)| name)
+        TYPES.iter().find(|(_, kind)| *kind == self).map_or("decimal", |(name, _)| name)
+    }
+
+    /// Reads the type of the column `name`.
+    fn read(columns: &Table<'_>, name: &str) -> Option<Self> {
+        let digits = match &columns.item(name)?.value {
+            Value::Text(text) => text.strip_prefix("decimal("),
+            _ => None,
+        };
+        let Some(digits) = digits else { return columns.choice(name, &TYPES) };
+        let digits = digits.strip_suffix(')').and_then(|digits| digits.split_once(','));
+        let digits = digits
+            .and_then(|(precision, scale)| precision.trim().parse().ok().zip(scale.trim().parse().ok()))
+            .filter(|(precision, scale)| (1..=MAX_PRECISION).contains(precision) && scale <= precision);
+        if digits.is_none() {
+            columns.problem(
+                name,
+                format!("write it like \"decimal(12, 2)\": up to {MAX_PRECISION} digits in all, and how many of them follow the point"),
+            );
+        }
+        Some(Self::Decimal(Some(digits?)))
     }
 }
 
@@ -39,6 +68,11 @@ pub struct Column {
 }
 
 impl Column {
+    /// Whether it is the field at `path`, or has that field inside it.
+    pub fn covers(&self, path: &str) -> bool {
+        path.strip_prefix(&self.name).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+    }
+
     /// Reads `columns`: a list of names, or a table of names and their types.
     pub fn declared(table: &Table<'_>) -> Vec<Self> {
         if matches!(table.item("columns").map(|item| &item.value), Some(Value::List(_))) {
@@ -49,7 +83,8 @@ impl Column {
             return names.into_iter().map(|name| Self { name, kind: ColumnType::Any }).collect();
         }
         let Some(columns) = table.table("columns") else { return Vec::new() };
-        let column = |name: &str| Some(Self { name: name.to_owned(), kind: columns.choice(name, &TYPES)? });
+        let column =
+            |name: &str| Some(Self { name: name.to_owned(), kind: ColumnType::read(&columns, name)? });
         columns.keys().filter_map(column).collect()
     }
 }

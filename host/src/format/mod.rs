@@ -10,5 +10,6 @@ mod timestamp;
 pub mod write;
 mod year_first;
 
+pub use column::{Column, ColumnType};
 pub use local_times::LocalTimes;
 pub use timestamp::{TimeFormat, time_zone};

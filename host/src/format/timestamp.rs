@@ -60,7 +60,7 @@ impl From<Timestamp> for Reading {
 }
 
 /// How a time field is written.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct TimeFormat {
     nanos_per_unit: Option<i64>,
     pattern: Option<String>,
@@ -106,6 +106,16 @@ impl TimeFormat {
             }
         }
         form
+    }
+
+    /// The zone of text with no offset, if one was named.
+    pub fn zone(&self) -> Option<&TimeZone> {
+        self.zone.as_ref()
+    }
+
+    /// The forms that need no `unit` or `format`, in the same zone.
+    pub fn usual(&self) -> Self {
+        Self { zone: self.zone.clone(), ..Self::default() }
     }
 
     /// The time that a field's JSON text stands for, within [`RECORD_TIMES`], or why it is none.

@@ -19,10 +19,11 @@ use crate::json::NullKey;
 use crate::key::Key;
 use crate::manifest::Table;
 use crate::operator::{Instance, Operator, OperatorFactory, Reject, RowByRow};
-use crate::plan::{Input, Routing, Shape, TimeUse};
+use crate::plan::{Input, Results, Routing, Shape, TimeUse};
 use crate::state::{self, Schema};
 use crate::time::Millis;
 use crate::transform::buffer::{self, Buffer};
+use crate::window::Grid;
 
 /// The names of the inputs and of their tables. A side is its index here, which is its rows' port.
 const SIDES: [&str; 2] = ["left", "right"];
@@ -96,7 +97,11 @@ pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn OperatorFa
         }
         (false, true) => {
             let windows = Windows::read(&table.table("window")?)?;
-            shape.schema.fix("window", &windows);
+            match &windows {
+                Windows::Grid(grid) => grid.fix(&mut shape.schema),
+                sessions => shape.schema.fix("window", sessions),
+            }
+            shape.results = Results::of_windows(windows.grid().map(Grid::zone));
             shape.summary = format!("{kind}, {}", windows.summary());
             Some(Box::new(Factory(sides, Matching::Windows(windows))))
         }

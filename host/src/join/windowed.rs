@@ -37,6 +37,10 @@ impl Windows {
         }
     }
 
+    pub fn grid(&self) -> Option<&Grid> {
+        if let Self::Grid(grid) = self { Some(grid) } else { None }
+    }
+
     /// A few words for the printed graph.
     pub fn summary(&self) -> String {
         match self {
@@ -135,7 +139,7 @@ impl WindowJoin {
     ) -> Result<Option<(Bounds, Timestamp)>> {
         let end = timer.time + 1;
         Ok(match &self.windows {
-            Windows::Grid(grid) => Some((grid.bounds(number), grid.start(number + 1).min(end))),
+            Windows::Grid(grid) => Some((grid.bounds_until(number, end), grid.start(number + 1).min(end))),
             Windows::Session(Millis(gap)) if self.has_records(state, timer.key(), end - gap + 1, end)? => {
                 None
             }
@@ -163,6 +167,7 @@ impl WindowJoin {
             _ => return Ok(None),
         };
         self.write_bounds(window);
+        cx.out.cause.origin = window.origin(self.windows.grid());
         let [mut outer, mut inner] = cursor.unwrap_or([start; 2]);
         while let Some(place) = self.load(state, side, key, outer, last)? {
             let mut resume = None;

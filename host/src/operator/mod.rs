@@ -4,6 +4,7 @@ mod adapted;
 mod output;
 mod rows;
 mod window_guest;
+mod window_start;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -16,6 +17,7 @@ pub use rows::{RowByRow, RowOperator};
 pub use window_guest::{
     Fold, LoadWindowGuest, Pages, WindowFunction, WindowGuest, WindowGuestFactory, WindowRole,
 };
+pub use window_start::WindowStart;
 
 use crate::batch::Batch;
 use crate::manifest::Table;

@@ -1,19 +1,24 @@
 //! What a node may be fed with.
 
-use super::{ERRORS, Edge, MAIN, Plan, Retractions, Stream, TimeUse};
+use super::{ERRORS, Edge, MAIN, Plan, Retractions, Stream, TimeUse, upstream};
 use crate::manifest::{Located, Problems};
 
 /// Reports every input that lacks the time its reader needs, or has retractions it cannot apply.
 pub(super) fn check(plan: &Plan, problems: &Problems) {
     // Whether what each node hands on from its inputs has a time, and has retractions.
     let mut inherits = vec![(true, false); plan.nodes.len()];
+    let known = plan.upstream(&|_| None);
     for &index in &plan.order {
         let node = &plan.nodes[index];
         let has_time = |edge: &Edge| stream_has_time(plan, edge.from, inherits[edge.from.node].0);
         let retracts = |edge: &Edge| stream_retracts(plan, edge.from, inherits[edge.from.node].1);
         for edge in plan.edges_into(index) {
             let Located(stream, location) = &edge.written;
-            if node.shape.time == TimeUse::Needs && !plan.is_broadcast(edge) && !has_time(edge) {
+            let Stream { node: from, port } = edge.from;
+            let has_windows = upstream::output(&plan.nodes[from], port, &known[from], None).has_windows;
+            let needs_time =
+                node.shape.time == TimeUse::Needs || (node.shape.time == TimeUse::Dates && !has_windows);
+            if needs_time && !plan.is_broadcast(edge) && !has_time(edge) {
                 let fix = "give its source, or an operator on the way, a `time = { field = \"…\" }`";
                 problems
                     .add(location, format!("{node} works in event time, but `{stream}` has no time; {fix}"));

@@ -1,5 +1,6 @@
 //! What one node needs from the graph, and what it gives.
 
+use super::Results;
 use crate::json::NullKey;
 use crate::manifest::{Located, Table};
 use crate::state::Schema;
@@ -107,6 +108,8 @@ pub enum TimeUse {
     Passes,
     /// It is refused unless all its input has a time.
     Needs,
+    /// The same, but a window's result in processing time will do, since it has its window's start.
+    Dates,
     /// It works by the wall clock, and its output has no event time.
     Drops,
 }
@@ -139,6 +142,8 @@ pub struct Shape {
     pub retractions: Retractions,
     /// Whether its main output is unchecked text that must be JSON, whoever reads it.
     pub validates_json: bool,
+    /// How its results follow from its input.
+    pub results: Results,
     /// What its state means. The plan adds its `type` and the keys of its inputs.
     pub schema: Schema,
     /// A few words for the printed graph, such as `tumbling 1h`.

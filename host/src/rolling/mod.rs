@@ -51,6 +51,9 @@ pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn OperatorFa
     ]);
     let figures = Arc::new(figures?);
     figures.record_in(&mut shape.schema);
+    for aggregate in figures.sets.iter().chain([&figures.plain]).flat_map(|set| set.list()) {
+        shape.results.set(&aggregate.name, aggregate.column_type());
+    }
     shape.summary = figures.summary();
     Some(factory(move |instance| Rolling::new(figures.clone(), &instance.metrics)))
 }

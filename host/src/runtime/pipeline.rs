@@ -121,6 +121,8 @@ impl Pipeline {
         for (id, source) in pipeline.sources() {
             source.factory.want(wanted_from(&pipeline.plan, &pipeline.times, id));
         }
+        let upstream = pipeline.plan.upstream(&|node| pipeline.times[node].as_ref()?.field.as_ref());
+        pipeline.sinks().for_each(|(node, sink)| sink.expect(&upstream[node]));
         Ok(pipeline)
     }
 

@@ -50,9 +50,10 @@ impl Writer<'_> {
     pub fn write(&mut self, mut gathered: Gathered) -> Result<Option<Ending>> {
         let nodes = &self.pipeline.plan.nodes;
         gathered.snapshots.sort_by_key(|&(node, index, _)| (node, index));
+        let is_finished = self.is_finished(gathered.barrier, &gathered.snapshots);
         for (node, _, snapshot) in &mut gathered.snapshots {
-            let prepared = std::mem::take(&mut snapshot.prepared);
-            prepared.sync.map_or(Ok(()), |sync| sync()).with_context(|| nodes[*node].to_string())?;
+            let mut prepared = std::mem::take(&mut snapshot.prepared);
+            prepared.complete(is_finished).with_context(|| nodes[*node].to_string())?;
             self.pending[*node].extend(prepared.pending);
             self.deliveries.add(
                 *node,
@@ -160,18 +161,22 @@ impl Writer<'_> {
         Ok(Some(Upgraded { path, replaces: version.replaces.clone(), file }))
     }
 
+    /// Whether every source has ended. Only at the last barrier do sinks close all that they have open.
+    fn is_finished(&self, barrier: Barrier, snapshots: &[(usize, usize, InstanceSnapshot)]) -> bool {
+        let is_source = |node: usize| self.pipeline.sources().any(|(source, _)| source == node);
+        barrier.is_last
+            && snapshots
+                .iter()
+                .all(|(node, _, snapshot)| !is_source(*node) || snapshot.watermark == END_OF_TIME)
+    }
+
     /// `snapshots` are in the order of their nodes and instances.
     fn store_files(
         &mut self,
-        Barrier { id: barrier, is_last, .. }: Barrier,
+        whole @ Barrier { id: barrier, .. }: Barrier,
         mut snapshots: Vec<(usize, usize, InstanceSnapshot)>,
     ) -> Result<Checkpoint> {
-        let is_source = |node: usize| self.pipeline.sources().any(|(source, _)| source == node);
-        // Only at the last barrier do sinks close all that they have open.
-        let finished = is_last
-            && snapshots
-                .iter()
-                .all(|(node, _, snapshot)| !is_source(*node) || snapshot.watermark == END_OF_TIME);
+        let finished = self.is_finished(whole, &snapshots);
         let (mut nodes, mut shares) = (BTreeMap::new(), BTreeMap::new());
         for instances in snapshots.chunk_by_mut(|a, b| a.0 == b.0) {
             let (id, count) = (instances[0].0, instances.len());

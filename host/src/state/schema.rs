@@ -59,6 +59,8 @@ impl Schema {
             |schema: &Self, key| schema.settings.get(key).cloned().unwrap_or_else(|| "not set".to_owned());
         keys.into_iter()
             .filter(|&key| self.settings.get(key) != stored.settings.get(key))
+            // 0.1.0 did not store the zone of a window of an hour or less.
+            .filter(|&key| key != "window.timezone" || stored.settings.contains_key(key))
             .map(|key| format!("its `{key}` changed from {} to {}", shown(stored, key), shown(self, key)))
             .collect()
     }

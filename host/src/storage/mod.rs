@@ -7,6 +7,7 @@ mod memory;
 mod object;
 mod remote;
 mod s3;
+mod s3_copy;
 
 use std::io::{Read, Write};
 use std::sync::Arc;
@@ -16,7 +17,7 @@ use anyhow::Result;
 pub use folder::FolderStorage;
 pub use locate::{Access, Place, at, from_manifest};
 pub use memory::MemoryStorage;
-pub use remote::Remote;
+pub use remote::{RENAME_NOTE, Remote};
 
 /// Writes an object's bytes.
 pub type Content<'a> = &'a mut dyn FnMut(&mut dyn Write) -> Result<()>;

@@ -12,7 +12,8 @@ use object_store::{
 };
 use tokio::runtime::Runtime;
 
-use super::remote::{Download, PART_BYTES};
+use super::remote::{Download, PART_BYTES, RENAME_NOTE};
+use super::s3_copy::Bucket;
 use super::{Content, Remote, Storage};
 use crate::error::Verdict;
 use crate::log::{Secrets, excerpt};
@@ -25,6 +26,7 @@ const NONCE: Attribute = Attribute::Metadata(std::borrow::Cow::Borrowed("nonce")
 #[derive(Clone)]
 pub struct ObjectStorage {
     store: Arc<dyn ObjectStore>,
+    bucket: Bucket,
     prefix: Path,
     url: String,
     secrets: Secrets,
@@ -34,18 +36,13 @@ pub struct ObjectStorage {
 }
 
 impl ObjectStorage {
-    /// The objects under `prefix` in `store`, which users know by the URL `root`.
-    pub fn new(
-        store: Box<dyn ObjectStore>,
-        root: &str,
-        prefix: &str,
-        secrets: Secrets,
-        owner: &str,
-    ) -> Result<Self> {
+    /// The objects under `prefix` in `bucket`, which users know by the URL `root`.
+    pub fn new(bucket: Bucket, root: &str, prefix: &str, secrets: Secrets, owner: &str) -> Result<Self> {
         let prefix = Path::parse(prefix).context("the URL's path cannot be the prefix of objects")?;
         let url = format!("{root}/{prefix}").trim_end_matches('/').to_owned();
         Ok(Self {
-            store: store.into(),
+            store: Arc::new(bucket.store.clone()),
+            bucket,
             prefix,
             url,
             secrets,
@@ -242,7 +239,9 @@ impl Remote for ObjectStorage {
     }
 
     fn rename(&self, from: &str, to: &str) -> Result<()> {
-        self.wait("copy", from, self.store.copy(&self.path(from), &self.path(to)))?;
-        self.delete(from)
+        let note = format!("{from}{RENAME_NOTE}");
+        self.wait("copy", from, self.bucket.copy_once(&self.path(from), &self.path(to), &self.path(&note)))?;
+        self.delete(from)?;
+        self.delete(&note)
     }
 }

@@ -10,6 +10,9 @@ use super::Storage;
 /// Objects travel in parts of this size, which bounds the memory and the time that a request takes.
 pub(super) const PART_BYTES: usize = 8 << 20;
 
+/// After an object's name, that of the note which a store may keep while it renames the object.
+pub const RENAME_NOTE: &str = ".upload";
+
 /// A store that can also hold a sink's files. Its names may have several segments, and the errors
 /// that are worth another try are marked as passing.
 pub trait Remote: Storage {
@@ -19,8 +22,8 @@ pub trait Remote: Storage {
     /// The name of every object, those in subfolders included.
     fn list_all(&self) -> Result<Vec<String>>;
 
-    /// Gives an object a name that is not in use, under which it appears whole, and for all to read. After
-    /// an error it may have either name, or both.
+    /// Gives an object a name that is not in use, under which it appears whole, and for all to read. After an
+    /// error it may have either name, or both. Another try never makes it appear a second time.
     fn rename(&self, from: &str, to: &str) -> Result<()>;
 }
 

@@ -9,6 +9,7 @@ use object_store::{BackoffConfig, ClientConfigKey, RetryConfig, StaticCredential
 use url::Url;
 
 use super::object::ObjectStorage;
+use super::s3_copy::Bucket;
 use crate::log::Secrets;
 use crate::manifest::{Positive, Table};
 use crate::time::Millis;
@@ -66,8 +67,8 @@ impl Settings {
             builder = builder.with_credentials(Arc::new(StaticCredentialProvider::new(credential)));
         }
         crate::net::cryptography();
-        let store = builder.build().context("cannot set up the S3 client")?;
-        ObjectStorage::new(Box::new(store), &format!("s3://{bucket}"), prefix, secrets, owner)
+        let store = Bucket::new(builder, bucket).context("cannot set up the S3 client")?;
+        ObjectStorage::new(store, &format!("s3://{bucket}"), prefix, secrets, owner)
     }
 
     fn with_endpoint(&self, builder: AmazonS3Builder, owner: &str) -> Result<AmazonS3Builder> {

@@ -6,6 +6,7 @@ use super::edit::Editor;
 use super::factory;
 use crate::batch::Row;
 use crate::expr::Expression;
+use crate::format::ColumnType;
 use crate::manifest::{Table, Value};
 use crate::operator::{Context, OperatorFactory, Reject, RowOperator};
 use crate::plan::{Input, Retractions, Shape, Use};
@@ -39,6 +40,7 @@ pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn OperatorFa
         // A misspelt path is then warned of.
         input.field(path);
     }
+    fields.iter().flat_map(Table::keys).for_each(|name| shape.results.set(name, ColumnType::Any));
     map.touched = map.editor.names().map(|name| input.probe(name)).collect();
     shape.inputs.push(input);
     shape.retractions = Retractions::Passes;

@@ -49,7 +49,7 @@ pub struct Comparison {
 type Event = (u32, u64, Timestamp);
 
 fn event(origin: Origin, time: Timestamp) -> Event {
-    (origin.place, origin.position, if origin == Origin::NONE { time } else { NO_TIME })
+    (origin.place, origin.position, if origin.place == 0 { time } else { NO_TIME })
 }
 
 /// A row or a failure. Two failures on one record are the same, whatever their causes.

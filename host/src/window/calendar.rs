@@ -21,13 +21,27 @@ pub fn month_start(month: i64) -> Timestamp {
         + month.div_euclid(CYCLE_MONTHS) * CYCLE
 }
 
+/// A time that date libraries can reckon with and that stands in for `time`, and how far before it that is.
+///
+/// They end at the year 9999. No zone had changes 400 years before 1970, and 400 years after it each
+/// follows a yearly rule, so the years beyond can stand on those within.
+fn within_range(time: i64) -> (i64, i64) {
+    let shift = (time.div_euclid(CYCLE) - time.div_euclid(CYCLE).clamp(-2, 1)) * CYCLE;
+    (time - shift, shift)
+}
+
+fn instant(millis: i64) -> jiff::Timestamp {
+    jiff::Timestamp::from_millisecond(millis).unwrap_or_default()
+}
+
+/// How far the zone's clocks are ahead of UTC at `time`.
+pub fn offset_at(zone: &TimeZone, time: Timestamp) -> i64 {
+    i64::from(zone.to_offset(instant(within_range(time).0.div_euclid(1000) * 1000)).seconds()) * 1000
+}
+
 /// The first instant at which the zone's clocks read `local` or later. It never falls as `local` rises.
 pub fn first_instant(zone: &TimeZone, local: i64) -> Timestamp {
-    // Date libraries end at the year 9999. No zone had changes 400 years before 1970, and 400 years
-    // after it each follows a yearly rule, so the years beyond can stand on those within.
-    let shift = local.div_euclid(CYCLE) - local.div_euclid(CYCLE).clamp(-2, 1);
-    let within = local - shift * CYCLE;
-    let instant = |millis| jiff::Timestamp::from_millisecond(millis).unwrap_or_default();
+    let (within, shift) = within_range(local);
     let under = |offset: Offset| within - i64::from(offset.seconds()) * 1000;
     let first = match zone.to_ambiguous_timestamp(Offset::UTC.to_datetime(instant(within))).offset() {
         AmbiguousOffset::Unambiguous { offset } | AmbiguousOffset::Fold { before: offset, .. } => {
@@ -39,10 +53,55 @@ pub fn first_instant(zone: &TimeZone, local: i64) -> Timestamp {
             jump.map_or(under(before), |jump| jump.timestamp().as_millisecond())
         }
     };
-    first + shift * CYCLE
+    first + shift
 }
 
-/// How far the zone's clocks were ahead of UTC at the start of 2020.
-pub fn usual_offset(zone: &TimeZone) -> i64 {
-    i64::from(zone.to_offset(jiff::Timestamp::constant(1_577_836_800, 0)).seconds()) * 1000
+/// Keeps steps of an hour or less on a zone's clocks. A change of the clocks by whole steps moves
+/// nothing, so an hour that comes twice is two windows. Only what is left of a change does.
+#[derive(Clone, Debug)]
+pub struct Alignment {
+    pub zone: TimeZone,
+    step: i64,
+    /// The offset at the start of 2020, under which windows are numbered. Stored state depends on it.
+    pub usual_offset: i64,
+    /// From here on no step moves.
+    pub steady_from: Timestamp,
+}
+
+impl Alignment {
+    pub fn new(zone: TimeZone, step: i64) -> Self {
+        let usual_offset = offset_at(&zone, month_start(50 * 12));
+        let mut alignment = Self { zone, step, usual_offset, steady_from: Timestamp::MAX };
+        // By 2100 each zone follows a yearly rule.
+        let [winter, summer] = [130 * 12, 130 * 12 + 6].map(month_start);
+        if [winter, summer].map(|time| alignment.drift(time)) == [0; 2] {
+            let mut changes =
+                alignment.zone.preceding(instant(winter)).map(|it| it.timestamp().as_millisecond());
+            let last = changes.find(|change| alignment.drift(change - 1000) != 0);
+            alignment.steady_from = last.map_or(Timestamp::MIN, |last| last + 3 * HOUR);
+        }
+        alignment
+    }
+
+    /// How much earlier than under the usual offset the steps come at `time`.
+    fn drift(&self, time: Timestamp) -> i64 {
+        (offset_at(&self.zone, time) - self.usual_offset) % self.step
+    }
+
+    /// The instant of what the usual offset would put at `usual`. It never falls as `usual` rises.
+    pub fn place(&self, usual: Timestamp) -> Timestamp {
+        if usual >= self.steady_from {
+            return usual;
+        }
+        let (usual, shift) = within_range(usual);
+        let mut from = (usual - self.step).div_euclid(1000) * 1000;
+        loop {
+            let first = from.max(usual - self.drift(from));
+            match self.zone.following(instant(from)).next().map(|change| change.timestamp().as_millisecond())
+            {
+                Some(change) if change <= first => from = change,
+                _ => return first + shift,
+            }
+        }
+    }
 }

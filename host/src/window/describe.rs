@@ -1,7 +1,5 @@
 //! Shows a window operator's stored cells to people.
 
-use std::path::Path;
-
 use anyhow::{Context, Error, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
@@ -16,7 +14,6 @@ use super::grid::{Bounds, Grid};
 use super::kinds::{Counted, Session, Whole};
 use crate::aggregate::codec::Decoder;
 use crate::aggregate::{Aggregate, Aggregates};
-use crate::manifest::Document;
 use crate::plan::Input;
 use crate::state::Schema;
 use crate::time::rfc3339;
@@ -110,9 +107,7 @@ fn shown(bytes: &[u8]) -> Value {
 }
 
 fn grid_of(schema: &Schema) -> Result<Grid> {
-    let text = format!("window = {}", schema.settings.get("window").context("no window")?);
-    let document = Document::parse(Path::new(""), &text, &[])?;
-    document.root().table("window").and_then(|window| Grid::read(&window)).context("no grid")
+    Grid::fixed_in(schema).context("no grid")
 }
 
 fn aggregates_of(schema: &Schema) -> Result<Aggregates> {

@@ -6,13 +6,18 @@ use std::path::Path;
 
 use jiff::tz::TimeZone;
 
-use super::calendar::{self, DAY, HOUR, MONTH};
+use super::calendar::{self, Alignment, DAY, HOUR, MONTH};
+use crate::batch::Origin;
 use crate::log::suggestion;
-use crate::manifest::{FromManifest, Item, Positive, Table, Value};
+use crate::manifest::{Document, FromManifest, Item, Positive, Table, Value};
+use crate::operator::WindowStart;
+use crate::state::Schema;
 use crate::time::{Millis, Timestamp};
 
 /// The most windows that may hold one record.
 pub(super) const MOST_OVERLAP: i64 = 1_000_000;
+/// The setting that stores the zone of an [`Alignment`].
+const ZONE_SETTING: &str = "window.timezone";
 
 /// A window's start, and its end, which is not part of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,6 +26,16 @@ pub struct Bounds {
     pub start: Timestamp,
     /// The millisecond after the last.
     pub end: Timestamp,
+}
+
+impl Bounds {
+    /// The origin of the results of this window of `grid`, or of this session.
+    #[inline]
+    pub fn origin(self, grid: Option<&Grid>) -> Origin {
+        let offset = |zone| (calendar::offset_at(zone, self.start) / 1000) as i32;
+        WindowStart { time: self.start, offset: grid.map(|grid| grid.named_zone().map_or(0, offset)) }
+            .origin()
+    }
 }
 
 /// A size or a slide.
@@ -54,7 +69,8 @@ pub struct Pane {
 
 /// Windows that start at regular steps. They are numbered in order of time, from 0 in 1970.
 ///
-/// It shows as an inline table in a normal form, which [`Grid::read`] reads.
+/// It shows as an inline table in a normal form, which [`Grid::read`] reads. Windows of an hour or less
+/// show with their zone's usual offset in the place of the zone.
 #[derive(Clone, Debug)]
 pub struct Grid {
     /// In months or in milliseconds, as is `slide`.
@@ -64,6 +80,8 @@ pub struct Grid {
     offset: i64,
     /// The zone whose clocks the bounds are read on.
     zone: Option<TimeZone>,
+    /// What windows of an hour or less have in its place, since an hour stays an hour when the clocks change.
+    alignment: Option<Alignment>,
 }
 
 impl Grid {
@@ -89,17 +107,35 @@ impl Grid {
             window.problem("slide", "would put each record in over 1,000,000 windows; make it longer");
             return None;
         }
+        let short = zone.take_if(|_| !in_months && size <= HOUR && HOUR % slide == 0);
+        let alignment = short.map(|zone| Alignment::new(zone, slide));
         if !in_months {
-            // An hour stays an hour when the clocks change, so the zone only says where it starts.
-            let short = zone.take_if(|_| size <= HOUR && HOUR % slide == 0);
-            offset = (offset - short.as_ref().map_or(0, calendar::usual_offset)).rem_euclid(slide);
+            offset = (offset - alignment.as_ref().map_or(0, |it| it.usual_offset)).rem_euclid(slide);
         }
-        Some(Self { size, slide, in_months, offset, zone })
+        Some(Self { size, slide, in_months, offset, zone, alignment })
+    }
+
+    /// Records it as settings that may not change.
+    pub fn fix(&self, schema: &mut Schema) {
+        schema.fix("window", self);
+        self.alignment
+            .iter()
+            .flat_map(|it| it.zone.iana_name())
+            .for_each(|name| schema.fix(ZONE_SETTING, name));
+    }
+
+    /// The grid that [`Grid::fix`] has recorded.
+    pub(super) fn fixed_in(schema: &Schema) -> Option<Self> {
+        let text = format!("window = {}", schema.settings.get("window")?);
+        let document = Document::parse(Path::new(""), &text, &[]).ok()?;
+        let grid = Self::read(&document.root().table("window")?)?;
+        let zone = schema.settings.get(ZONE_SETTING).and_then(|name| TimeZone::get(name).ok());
+        Some(Self { alignment: zone.map(|zone| Alignment::new(zone, grid.slide)), ..grid })
     }
 
     /// Windows over record numbers: one of the last `size` after every `slide`.
     pub(super) fn counting(size: i64, slide: i64) -> Self {
-        Self { size, slide, in_months: false, offset: slide - size, zone: None }
+        Self { size, slide, in_months: false, offset: slide - size, zone: None, alignment: None }
     }
 
     /// The most windows that hold one record.
@@ -109,7 +145,10 @@ impl Grid {
 
     /// A few words for the printed graph, such as `tumbling 1h`.
     pub fn summary(&self) -> String {
-        let zone = self.zone_name().map_or_else(String::new, |name| format!(" in {name}"));
+        let zone = self
+            .named_zone()
+            .and_then(TimeZone::iana_name)
+            .map_or_else(String::new, |name| format!(" in {name}"));
         match (self.length(self.size), self.length(self.slide)) {
             (size, slide) if size == slide => format!("tumbling {size}{zone}"),
             (size, slide) => format!("sliding {size} every {slide}{zone}"),
@@ -120,15 +159,24 @@ impl Grid {
         if self.in_months { format!("{units}mo") } else { Millis(units).to_string() }
     }
 
-    fn zone_name(&self) -> Option<&str> {
-        self.zone.as_ref()?.iana_name()
+    fn named_zone(&self) -> Option<&TimeZone> {
+        self.zone.as_ref().or(self.alignment.as_ref().map(|alignment| &alignment.zone))
+    }
+
+    /// The zone whose clocks the windows follow.
+    pub fn zone(&self) -> TimeZone {
+        self.named_zone().cloned().unwrap_or(TimeZone::UTC)
     }
 
     /// The time that lies `units` after the start of window 0.
     #[inline]
     fn edge(&self, units: i64) -> Timestamp {
         let local = if self.in_months { calendar::month_start(units) } else { units } + self.offset;
-        self.zone.as_ref().map_or(local, |zone| calendar::first_instant(zone, local))
+        match (&self.zone, &self.alignment) {
+            (Some(zone), _) => calendar::first_instant(zone, local),
+            (_, Some(alignment)) => alignment.place(local),
+            _ => local,
+        }
     }
 
     /// The start of window `number`.
@@ -149,9 +197,19 @@ impl Grid {
         Bounds { start: self.start(number), end: self.end(number) }
     }
 
+    /// The bounds of window `number`, whose timer says that it ends at `end`. That is its own end, unless
+    /// 0.1.0 opened it under the usual offset. It then closes with the bounds that its records were given.
+    #[inline]
+    pub fn bounds_until(&self, number: i64, end: Timestamp) -> Bounds {
+        Some(self.bounds(number))
+            .filter(|own| own.end == end)
+            .unwrap_or(Bounds { start: end - self.size, end })
+    }
+
     /// The last window whose point `units` after its start is not later than `time`.
     fn last_reaching(&self, time: Timestamp, units: i64) -> i64 {
-        if !self.in_months && self.zone.is_none() {
+        let is_steady = self.alignment.as_ref().is_none_or(|it| time.saturating_sub(HOUR) >= it.steady_from);
+        if !self.in_months && self.zone.is_none() && is_steady {
             return (time - self.offset - units).div_euclid(self.slide);
         }
         // No zone's clocks and no month's start stray further from the mean.
@@ -256,7 +314,10 @@ impl fmt::Display for Grid {
         if self.offset != 0 {
             write!(f, ", offset = \"{}\"", Millis(self.offset))?;
         }
-        self.zone_name().iter().try_for_each(|name| write!(f, ", timezone = \"{name}\""))?;
+        self.zone
+            .iter()
+            .flat_map(TimeZone::iana_name)
+            .try_for_each(|name| write!(f, ", timezone = \"{name}\""))?;
         f.write_str(" }")
     }
 }

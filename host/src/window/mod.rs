@@ -27,7 +27,7 @@ use self::settings::{Kind, Settings};
 use crate::aggregate::Aggregates;
 use crate::manifest::Table;
 use crate::operator::{LoadWindowGuest, OperatorFactory, WindowRole};
-use crate::plan::{Input, Retractions, Routing, Shape, TimeUse};
+use crate::plan::{Input, Results, Retractions, Routing, Shape, TimeUse};
 use crate::time::TimeDomain;
 
 /// What the schema says of a `component` in each role.
@@ -66,6 +66,8 @@ pub fn define(
         (_, TimeDomain::Processing) => TimeUse::Drops,
     };
     settings.fix(&mut shape.schema);
+    shape.results = Results::of_windows(settings.kind.grid().map(Grid::zone));
+    shape.results.have_window = !matches!(settings.kind, Kind::Count { .. });
 
     let computation = computation?;
     let mut tables = tables_of(&settings);
@@ -74,6 +76,7 @@ pub fn define(
             refuse_clashes(table, &settings, aggregates);
             for aggregate in aggregates.list() {
                 shape.schema.fix(&format!("aggregate.{}", aggregate.name), aggregate);
+                shape.results.set(&aggregate.name, aggregate.column_type());
             }
             tables.extend(aggregates.have_sets().then_some(cells::MEMBERS));
         }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use anyhow::{Error, Result};
 
 use super::cells::{self, RESULTS, join, sortable, split};
-use super::grid::Bounds;
+use super::grid::{Bounds, Grid};
 use super::settings::{Kind, Settings};
 use crate::batch::{Header, RowKind};
 use crate::json::{self, key_parts};
@@ -33,6 +33,7 @@ pub struct Results {
     /// Whether a window's result replaces those of all windows that start within it.
     windows_merge: bool,
     is_stamped: bool,
+    grid: Option<Grid>,
     /// Many keys fire the same window in a row, so the text of the last bounds is kept.
     bounds: (Option<Bounds>, Vec<u8>),
     /// The present result, without its closing brace.
@@ -47,6 +48,7 @@ impl Results {
             changelog: settings.changelog.then(|| RESULTS.table()),
             windows_merge: matches!(settings.kind, Kind::Session(_)),
             is_stamped: settings.timing.domain == TimeDomain::Event,
+            grid: settings.kind.grid().cloned(),
             bounds: (None, Vec::new()),
             row: Vec::new(),
         }
@@ -54,8 +56,9 @@ impl Results {
 
     /// The header of what a window with these bounds emits because of `cause`.
     pub fn header(&self, bounds: Option<Bounds>, cause: Header) -> Header {
-        let time = bounds.filter(|_| self.is_stamped).map_or(cause.time, |bounds| bounds.end - 1);
-        Header { time, ..cause }
+        let Some(bounds) = bounds else { return cause };
+        let time = if self.is_stamped { bounds.end - 1 } else { cause.time };
+        Header { time, origin: bounds.origin(self.grid.as_ref()), ..cause }
     }
 
     /// Starts a result with the key and the bounds, each followed by a comma.

@@ -100,14 +100,19 @@ impl Settings {
     /// Records all that gives the state its meaning. A default is left out.
     pub fn fix(&self, schema: &mut Schema) {
         let window = match &self.kind {
-            Kind::Grid(grid) => grid.to_string(),
+            Kind::Grid(grid) => {
+                grid.fix(schema);
+                None
+            }
             Kind::Session(Gap { fixed, field }) => {
                 let fixed = fixed.map_or_else(String::new, |gap| format!(", gap = \"{gap}\""));
                 let field =
                     field.as_ref().map_or_else(String::new, |(path, _)| format!(", gap_field = {path:?}"));
-                format!("{{ type = \"session\"{fixed}{field} }}")
+                Some(format!("{{ type = \"session\"{fixed}{field} }}"))
             }
-            Kind::Count { size, slide } => format!("{{ type = \"count\", size = {size}, slide = {slide} }}"),
+            Kind::Count { size, slide } => {
+                Some(format!("{{ type = \"count\", size = {size}, slide = {slide} }}"))
+            }
         };
         let early = self.early.map(|early| match early {
             Early::Records(every) => format!("{{ every = {every} }}"),
@@ -117,7 +122,7 @@ impl Settings {
         });
         let Timing { domain, lateness } = self.timing;
         let settings = [
-            ("window", Some(window)),
+            ("window", window),
             ("window.time", (domain == TimeDomain::Processing).then(|| "processing".to_owned())),
             ("allowed_lateness", (lateness > 0).then(|| Millis(lateness).to_string())),
             ("early", early),
@@ -131,6 +136,10 @@ impl Settings {
 }
 
 impl Kind {
+    pub fn grid(&self) -> Option<&Grid> {
+        if let Self::Grid(grid) = self { Some(grid) } else { None }
+    }
+
     fn read(window: &Table<'_>, input: &mut Input) -> Option<Self> {
         let kinds = ["tumbling", "sliding", "session", "count"].map(|name| (name, name));
         match window.kind(&kinds)? {

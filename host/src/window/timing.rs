@@ -88,6 +88,12 @@ impl Timing {
         end - 1 + self.lag()
     }
 
+    /// The end of the window that a timer at `time` fires.
+    #[inline]
+    pub fn end_fired_at(self, time: Timestamp) -> Timestamp {
+        time + 1 - self.lag()
+    }
+
     /// The time of the timer that deletes it.
     #[inline]
     pub fn cleanup(self, end: Timestamp) -> Timestamp {

@@ -36,6 +36,8 @@ struct State {
     overwrite: bool,
     /// The files that were open at the latest checkpoint.
     open: BTreeMap<Part, Promise>,
+    /// The schema that the latest checkpoint has for this folder.
+    schema: Option<Vec<u8>>,
 }
 
 pub struct Committer {
@@ -69,6 +71,18 @@ impl Committer {
             Some(Output { name: path, ours })
         };
         Ok(names.into_iter().filter_map(output).collect())
+    }
+
+    /// The files with this extension that a sink has committed, oldest first.
+    pub fn committed(&self, extension: &str) -> Result<Vec<String>> {
+        let ours = self.outputs()?.into_iter().filter_map(|output| Some((output.ours?.1, output.name)));
+        let ours = BTreeSet::from_iter(ours.filter(|(_, name)| name.ends_with(extension)));
+        Ok(ours.into_iter().map(|(_, name)| name).collect())
+    }
+
+    /// The schema that the latest checkpoint has for this folder.
+    pub fn schema(&self) -> Option<Vec<u8>> {
+        self.state.lock().schema.clone()
     }
 
     pub fn check(&self, start: Start<'_>) -> Result<()> {
@@ -118,6 +132,9 @@ impl Committer {
         let (mut closed, mut folders) = (Vec::new(), vec![self.folder.clone()]);
         for bytes in pending {
             let pending = Pending::decode(bytes)?;
+            if !pending.schema.is_empty() && pending.folder == self.folder.place() {
+                state.schema = Some(pending.schema);
+            }
             let folder = match folders.iter().find(|folder| folder.place() == pending.folder) {
                 Some(folder) => folder.clone(),
                 None => {
@@ -204,6 +221,7 @@ impl Committer {
                 folder.lock()?;
                 folder.truncate(&hidden, promise.length)?;
             }
+            folder.share(&hidden);
             folder.rename(&hidden, &promise.part.committed_name(promise.stage.0))?;
         }
         changed.into_iter().try_for_each(|((_, subfolder), folder)| folder.sync_names(subfolder))

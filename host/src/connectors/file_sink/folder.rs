@@ -1,5 +1,7 @@
 //! What a sink asks of the folder that it writes to.
 
+use std::io::Read;
+
 use anyhow::Result;
 
 /// A checkpoint, and whether the files that were open at it count too. Only a restore commits those.
@@ -47,7 +49,10 @@ pub trait Folder: Send + Sync {
     /// The length of a file, if it exists.
     fn length(&self, name: &str) -> Result<Option<u64>>;
 
-    /// Adds to a file, which must exist unless it `is_new`.
+    /// Opens a file for reading, if it exists.
+    fn open(&self, name: &str) -> Result<Option<Box<dyn Read + '_>>>;
+
+    /// Adds to a file, which must exist unless it `is_new`. A new one is for its owner alone.
     fn append(&self, name: &str, bytes: &[u8], is_new: bool) -> Result<()>;
 
     /// Makes a file's content durable. Only a local file can be added to afterwards.
@@ -64,6 +69,9 @@ pub trait Folder: Send + Sync {
     }
 
     fn truncate(&self, name: &str, length: u64) -> Result<()>;
+
+    /// Lets others read a file, as far as the umask does.
+    fn share(&self, _name: &str) {}
 
     /// Renames a file, and makes the subfolder that it goes to.
     fn rename(&self, from: &str, to: &str) -> Result<()>;

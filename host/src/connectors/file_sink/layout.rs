@@ -1,13 +1,16 @@
-//! The subfolder that a row goes to, made from its event time and its fields.
+//! The subfolder that a row goes to, made from its fields and its event time, or its window's start.
 
 use std::fmt::Write;
 
 use jiff::fmt::strtime::BrokenDownTime;
-use jiff::tz::TimeZone;
+use jiff::tz::{Offset, TimeZone};
 
 use crate::batch::Row;
-use crate::json::{Json, missing_field};
+use crate::format::TimeFormat;
+use crate::format::write::Upstream;
+use crate::json::{Json, members, missing_field};
 use crate::manifest::Table;
+use crate::operator::WindowStart;
 use crate::plan::{Shape, TimeUse};
 use crate::time::{Timestamp, rfc3339};
 
@@ -24,14 +27,15 @@ enum Piece {
 /// The value of `folders`, such as `day=%Y-%m-%d/{origin}`. With no pieces there are no subfolders.
 pub struct Layout {
     pieces: Vec<Piece>,
-    zone: TimeZone,
+    /// The sink's own `timezone`.
+    zone: Option<TimeZone>,
 }
 
 /// What one writer keeps between rows.
 #[derive(Default)]
 pub struct Scratch {
-    /// The second for which `texts` holds each pattern's text.
-    second: Option<i64>,
+    /// The second and the offset for which `texts` holds each pattern's text.
+    moment: Option<(i64, Option<i32>)>,
     texts: Vec<String>,
     path: String,
 }
@@ -39,7 +43,7 @@ pub struct Scratch {
 impl Layout {
     /// Reads `folders` and `timezone`.
     pub fn from_manifest(table: &Table<'_>, shape: &mut Shape) -> Self {
-        let zone = crate::format::time_zone(table).unwrap_or(TimeZone::UTC);
+        let zone = crate::format::time_zone(table);
         let template = table.optional::<String>("folders");
         let pieces = template.as_deref().map_or(Ok(Vec::new()), |template| parse(template, shape));
         Self { pieces: pieces.map_err(|error| table.problem("folders", error)).unwrap_or_default(), zone }
@@ -48,7 +52,9 @@ impl Layout {
     /// A subfolder as it could be, but for the fields' values.
     pub fn sample(&self) -> String {
         let text = |piece: &Piece| match piece {
-            Piece::Pattern(pattern) => render(pattern, 0, &self.zone).unwrap_or_default(),
+            Piece::Pattern(pattern) => {
+                render(pattern, 0, self.zone.as_ref().unwrap_or(&TimeZone::UTC)).unwrap_or_default()
+            }
             Piece::Field(..) => String::new(),
         };
         self.pieces.iter().map(text).collect()
@@ -59,20 +65,38 @@ impl Layout {
         self.sample().matches('/').count() + usize::from(!self.pieces.is_empty())
     }
 
+    /// The zone in which to read `time`. A window's result has the `offset` of that window's own.
+    fn zone_at(&self, time: Timestamp, offset: Option<i32>, upstream: &Upstream) -> TimeZone {
+        let usual = self.zone.clone().or_else(|| upstream.zone.clone()).unwrap_or(TimeZone::UTC);
+        let own =
+            offset.filter(|_| self.zone.is_none()).and_then(|seconds| Offset::from_seconds(seconds).ok());
+        // The two differ only where windows of several zones meet.
+        let instant = jiff::Timestamp::from_millisecond(time).unwrap_or_default();
+        own.filter(|own| *own != usual.to_offset(instant)).map_or(usual, TimeZone::fixed)
+    }
+
     /// The subfolder of `row`, or why it has none.
     #[inline]
-    pub fn subfolder<'a>(&self, row: Row<'_>, scratch: &'a mut Scratch) -> Result<&'a str, String> {
+    pub fn subfolder<'a>(
+        &self,
+        row: Row<'_>,
+        upstream: &Upstream,
+        scratch: &'a mut Scratch,
+    ) -> Result<&'a str, String> {
         if self.pieces.is_empty() {
             return Ok("");
         }
-        let second = row.header.time.div_euclid(1000);
-        if scratch.second != Some(second) {
+        let start = upstream.has_windows.then(|| window_start(row)).flatten();
+        let (time, offset) = start.map_or((row.header.time, None), |start| (start.time, start.offset));
+        let moment = Some((time.div_euclid(1000), offset));
+        if scratch.moment != moment {
+            let zone = self.zone_at(time, offset, upstream);
             let text = |piece: &Piece| match piece {
-                Piece::Pattern(pattern) => render(pattern, row.header.time, &self.zone),
+                Piece::Pattern(pattern) => render(pattern, time, &zone),
                 Piece::Field(..) => Ok(String::new()),
             };
             scratch.texts = self.pieces.iter().map(text).collect::<Result<_, _>>()?;
-            scratch.second = Some(second);
+            scratch.moment = moment;
         }
         scratch.path.clear();
         for (piece, text) in self.pieces.iter().zip(&scratch.texts) {
@@ -94,6 +118,16 @@ impl Layout {
         }
         Ok(&scratch.path)
     }
+}
+
+/// The start of the window whose result `row` is. One that has waited in state, as in a `sort`, has
+/// only its field to tell.
+fn window_start(row: Row<'_>) -> Option<WindowStart> {
+    WindowStart::of(row.header.origin).or_else(|| {
+        let mut field = None;
+        members(row.value, |name, value| field = field.or((name == "window_start").then_some(value))).ok()?;
+        Some(WindowStart { time: TimeFormat::default().parse(field?).ok()?, offset: None })
+    })
 }
 
 fn parse(template: &str, shape: &mut Shape) -> Result<Vec<Piece>, String> {
@@ -119,7 +153,7 @@ fn parse(template: &str, shape: &mut Shape) -> Result<Vec<Piece>, String> {
             return Err("a folder's name cannot have a control character".to_owned());
         }
         if pattern.contains('%') {
-            shape.time = TimeUse::Needs;
+            shape.time = TimeUse::Dates;
         }
         pieces.push(Piece::Pattern(pattern.to_owned()));
     }

@@ -1,7 +1,7 @@
 //! A sink's folder on the local file system.
 
 use std::fs::TryLockError;
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -111,6 +111,13 @@ impl Folder for LocalFolder {
         Ok(if let Some(Found::File(length)) = found { Some(length) } else { None })
     }
 
+    fn open(&self, name: &str) -> Result<Option<Box<dyn Read + '_>>> {
+        self.attempt("read", name, |path| match disk().read(path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            other => other.map(Some),
+        })
+    }
+
     fn append(&self, name: &str, bytes: &[u8], is_new: bool) -> Result<()> {
         self.attempt("write", name, |path| {
             disk().write(path, if is_new { Opening::New } else { Opening::Append })?.write_all(bytes)
@@ -137,6 +144,11 @@ impl Folder for LocalFolder {
             let mut file = disk().write(path, Opening::Append)?;
             file.truncate(length).and_then(|()| file.sync())
         })
+    }
+
+    fn share(&self, name: &str) {
+        // Some file systems have no modes.
+        let _ = disk().share(&self.path.join(name));
     }
 
     fn rename(&self, from: &str, to: &str) -> Result<()> {

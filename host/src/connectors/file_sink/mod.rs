@@ -6,13 +6,15 @@ mod layout;
 mod local;
 mod part;
 mod remote;
+mod schema;
 mod spool;
 mod writer;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::Result;
+use parking_lot::Mutex;
 
 use self::commit::Committer;
 use self::folder::Folder;
@@ -20,7 +22,7 @@ use self::layout::Layout;
 use self::local::LocalFolder;
 use self::remote::RemoteFolder;
 use self::writer::Writer;
-use crate::format::write::Settings;
+use crate::format::write::{Settings, SharedSchema, Upstream};
 use crate::manifest::{Bytes, Positive, Table};
 use crate::plan::{Retractions, Shape};
 use crate::sink::{Sink, SinkFactory, Start};
@@ -63,7 +65,8 @@ pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn SinkFactor
     }
     let folder = open_folder(place).map_err(|error| table.problem("path", error)).ok()?;
     let committer = Committer::new(folder.clone(), access, layout.depth());
-    Some(Box::new(FileSink { spec: Arc::new(Spec { folder, is_remote, settings, layout, roll }), committer }))
+    let spec = Spec { folder, is_remote, settings, layout, roll, upstream: OnceLock::new() };
+    Some(Box::new(FileSink { spec: Arc::new(spec), committer, schema: Mutex::default() }))
 }
 
 fn open_folder(place: Place) -> Result<Arc<dyn Folder>> {
@@ -87,14 +90,27 @@ struct Spec {
     settings: Settings,
     layout: Layout,
     roll: Option<Roll>,
+    upstream: OnceLock<Upstream>,
+}
+
+impl Spec {
+    fn upstream(&self) -> &Upstream {
+        self.upstream.get_or_init(Upstream::default)
+    }
 }
 
 struct FileSink {
     spec: Arc<Spec>,
     committer: Committer,
+    /// For Parquet, what the writers of the present attempt share.
+    schema: Mutex<Option<Arc<SharedSchema>>>,
 }
 
 impl SinkFactory for FileSink {
+    fn expect(&self, upstream: &Upstream) {
+        self.spec.upstream.get_or_init(|| upstream.clone());
+    }
+
     fn check(&self, start: Start<'_>) -> Result<()> {
         self.committer.check(start)
     }
@@ -108,11 +124,17 @@ impl SinkFactory for FileSink {
     }
 
     fn clean(&self, start: Start<'_>) -> Result<()> {
-        self.committer.clean(start)
+        self.committer.clean(start)?;
+        if !self.spec.settings.is_text() {
+            let earlier = schema::earlier(&self.spec, &self.committer)?;
+            *self.schema.lock() =
+                Some(Arc::new(SharedSchema::new(&self.spec.settings, self.spec.upstream(), earlier)));
+        }
+        Ok(())
     }
 
     fn open(&self, run: &str, index: usize) -> Result<Box<dyn Sink>> {
-        Ok(Box::new(Writer::new(self.spec.clone(), run, index)))
+        Ok(Box::new(Writer::new(self.spec.clone(), self.schema.lock().clone(), run, index)))
     }
 
     fn is_transactional(&self) -> bool {

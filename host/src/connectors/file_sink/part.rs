@@ -3,6 +3,8 @@
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
+use crate::storage::RENAME_NOTE;
+
 /// The form of pending work.
 const VERSION: u8 = 1;
 const HIDDEN_ENDING: &str = ".pending";
@@ -36,8 +38,9 @@ impl Part {
         self.id.split('-').next().unwrap_or_default()
     }
 
-    /// Whether a sink has given a file this name while writing it.
+    /// Whether a sink has given a file this name while writing or committing it.
     pub fn is_hidden_name(name: &str) -> bool {
+        let name = name.strip_suffix(RENAME_NOTE).unwrap_or(name);
         name.strip_prefix('.').and_then(|name| name.strip_suffix(HIDDEN_ENDING)).is_some_and(is_id)
     }
 
@@ -67,15 +70,19 @@ pub struct Pending {
     pub closed: Vec<(Part, u64)>,
     /// Files that are still being written, with the lengths that the checkpoint covers.
     pub open: Vec<(Part, u64)>,
+    /// The schema of a Parquet sink in JSON, or nothing. It follows the rest, where 0.1.0 has nothing.
+    #[serde(skip)]
+    pub schema: Vec<u8>,
 }
 
 impl Pending {
     pub fn encode(&self) -> Result<Vec<u8>> {
-        Ok(postcard::to_extend(self, vec![VERSION])?)
+        Ok([&postcard::to_extend(self, vec![VERSION])?[..], &self.schema].concat())
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self> {
-        let pending = bytes.strip_prefix(&[VERSION]).and_then(|bytes| postcard::from_bytes(bytes).ok());
+        let pending = bytes.strip_prefix(&[VERSION]).and_then(|bytes| postcard::take_from_bytes(bytes).ok());
+        let pending = pending.map(|(pending, schema)| Self { schema: schema.to_vec(), ..pending });
         pending.context("the checkpoint's pending work is not that of a file sink in this release")
     }
 }

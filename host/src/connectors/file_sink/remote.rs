@@ -1,6 +1,7 @@
 //! A sink's folder on S3 or HDFS. A file is made on the local disk, and uploaded whole under its
 //! hidden name before the checkpoint completes.
 
+use std::io::Read;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -11,7 +12,7 @@ use super::folder::{Folder, Receipt};
 use super::spool::Spool;
 use crate::error::{Mark, Verdict};
 use crate::log;
-use crate::storage::Remote;
+use crate::storage::{RENAME_NOTE, Remote};
 
 /// Names the job that started last. Query engines pass over names that start with an underscore.
 const OWNER: &str = "_wasmill-owner";
@@ -96,6 +97,10 @@ impl Folder for RemoteFolder {
         self.patiently(|| self.store.length(name))
     }
 
+    fn open(&self, name: &str) -> Result<Option<Box<dyn Read + '_>>> {
+        self.patiently(|| self.store.open(name))
+    }
+
     fn append(&self, name: &str, bytes: &[u8], _: bool) -> Result<()> {
         let cannot_write = || {
             format!("cannot write a file in {}; TMPDIR names another folder", std::env::temp_dir().display())
@@ -119,7 +124,9 @@ impl Folder for RemoteFolder {
     fn rename(&self, from: &str, to: &str) -> Result<()> {
         // No other file ever has the new name, so if it is in use, an earlier try got that far.
         self.patiently(|| match self.store.length(to)? {
-            Some(_) => self.store.delete(from),
+            Some(_) => {
+                self.store.delete(from).and_then(|()| self.store.delete(&format!("{from}{RENAME_NOTE}")))
+            }
             None => self.store.rename(from, to),
         })
     }

@@ -1,232 +1,256 @@
-//! The columns of CSV and Parquet output: those declared, or else the fields seen so far.
+//! The types of a Parquet sink's columns, and which values each holds without loss.
 
-use std::collections::HashMap;
+use std::fmt;
 
-use super::{Format, Settings};
+use serde::{Deserialize, Serialize};
+
+use super::number::{Number, double, integer, nearest_decimal, nearest_double};
+use super::times::{date, timestamp};
 use crate::format::column::{Column, ColumnType};
-use crate::format::{TimeFormat, retraction};
-use crate::json::{Json, Scanner, members};
-use crate::log::{self, excerpt};
+use crate::json::{elements, members};
+use crate::log::excerpt;
 
-/// Records whose fields' names are data would otherwise add columns without end.
-const MAX_COLUMNS: usize = 2000;
-/// A float holds every integer up to this.
-const EXACT_IN_FLOAT: u64 = 1 << 53;
+/// The type of a column, or of a part of one. Checkpoints store it as JSON.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum DataType {
+    /// Only nulls. Files of 0.1.0 have it.
+    Null,
+    /// Text, for a column that had no value when the schema was settled. It takes only text.
+    Unknown,
+    Boolean,
+    Integer,
+    /// With its precision and scale.
+    Decimal(u8, u8),
+    Double,
+    /// It takes any value, as that was written.
+    Text,
+    Json,
+    Date,
+    /// With 3, 6 or 9 digits after the second.
+    Timestamp(u8),
+    List(Box<DataType>),
+    Struct(Fields<DataType>),
+}
 
-/// The columns that one writer's records need.
-pub struct Schema {
-    sink: String,
-    /// Whether a column holds one type only.
-    is_typed: bool,
-    /// The columns as the manifest gives them, if it does.
-    declared: Option<Cells>,
-    columns: Vec<Column>,
-    numbers: HashMap<String, usize>,
-    /// For each column, whether it has held an integer that a float would round.
-    has_wide: Vec<bool>,
-    /// What the record in hand makes of the columns: the number of each, its type, and `has_wide`.
-    changes: Vec<(usize, ColumnType, bool)>,
-    version: u64,
-    fixed_version: Option<u64>,
-    has_warned: bool,
-    time: TimeFormat,
+/// The columns of every file of a sink.
+pub type Schema = Fields<DataType>;
+
+/// Values by name, in the order in which they were added.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "Vec<(String, T)>", into = "Vec<(String, T)>")]
+pub struct Fields<T: Clone> {
+    list: Vec<(String, T)>,
+    numbers: foldhash::HashMap<String, usize>,
+}
+
+impl<T: Clone> Default for Fields<T> {
+    fn default() -> Self {
+        Vec::new().into()
+    }
+}
+
+impl<T: Clone> From<Vec<(String, T)>> for Fields<T> {
+    fn from(list: Vec<(String, T)>) -> Self {
+        Self { numbers: list.iter().map(|(name, _)| name.clone()).zip(0..).collect(), list }
+    }
+}
+
+impl<T: Clone> From<Fields<T>> for Vec<(String, T)> {
+    fn from(fields: Fields<T>) -> Self {
+        fields.list
+    }
+}
+
+impl<T: Clone> std::ops::Deref for Fields<T> {
+    type Target = [(String, T)];
+
+    fn deref(&self) -> &Self::Target {
+        &self.list
+    }
+}
+
+impl<T: Clone> Fields<T> {
+    pub fn number(&self, name: &str) -> Option<usize> {
+        self.numbers.get(name).copied()
+    }
+
+    pub fn named(&self, name: &str) -> Option<&T> {
+        self.number(name).map(|number| &self.list[number].1)
+    }
+
+    /// The value of `name`, which `make` gives if the name is new.
+    pub fn entry(&mut self, name: &str, make: impl FnOnce() -> T) -> &mut T {
+        let number = self.number(name).unwrap_or_else(|| {
+            self.numbers.insert(name.to_owned(), self.list.len());
+            self.list.push((name.to_owned(), make()));
+            self.list.len() - 1
+        });
+        &mut self.list[number].1
+    }
+
+    pub fn truncate(&mut self, length: usize) {
+        self.list.drain(length..).for_each(|(name, _)| _ = self.numbers.remove(&name));
+    }
+}
+
+/// Why a value cannot be written.
+pub struct Misfit {
+    /// The path of its column.
+    path: String,
+    /// What is wrong with it there, such as `cannot hold 2.5`.
+    problem: String,
+}
+
+impl Misfit {
+    pub fn new(problem: String) -> Self {
+        Self { path: String::new(), problem }
+    }
+
+    /// The same misfit, seen from the object that has it as the member `name`.
+    pub fn within(mut self, name: &str) -> Self {
+        self.path = if self.path.is_empty() { name.to_owned() } else { format!("{name}.{}", self.path) };
+        self
+    }
+
+    /// The cause of a bad record, where `columns` can still change the column's type.
+    pub fn with_advice(self) -> String {
+        format!("{self}; in `columns`, the type \"text\" takes any value")
+    }
+}
+
+impl fmt::Display for Misfit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the column `{}` {}", excerpt(self.path.as_bytes()), self.problem)
+    }
+}
+
+/// Calls `visit` on each member of an object until one is a misfit.
+pub fn try_members(
+    object: &[u8],
+    mut visit: impl FnMut(&str, &[u8]) -> Result<(), Misfit>,
+) -> Result<(), Misfit> {
+    let mut misfit = None;
+    _ = members(object, |name, value| {
+        misfit = misfit.take().or_else(|| Some(visit(&name, value).err()?.within(&name)));
+    });
+    misfit.map_or(Ok(()), Err)
+}
+
+/// Calls `visit` on each element of an array until one is a misfit.
+pub fn try_elements(array: &[u8], mut visit: impl FnMut(&[u8]) -> Result<(), Misfit>) -> Result<(), Misfit> {
+    let mut misfit = None;
+    _ = elements(array, |value| misfit = misfit.take().or_else(|| visit(value).err()));
+    misfit.map_or(Ok(()), Err)
+}
+
+impl DataType {
+    /// The type that a declaration fixes, unless it leaves something to the values.
+    pub fn declared(kind: ColumnType) -> Option<Self> {
+        Some(match kind {
+            ColumnType::Any | ColumnType::Decimal(None) | ColumnType::Time => return None,
+            ColumnType::Text => Self::Text,
+            ColumnType::Integer => Self::Integer,
+            ColumnType::Number => Self::Double,
+            ColumnType::Decimal(Some((precision, scale))) => Self::Decimal(precision, scale),
+            ColumnType::Boolean => Self::Boolean,
+            ColumnType::Date => Self::Date,
+            ColumnType::Json => Self::Json,
+        })
+    }
+
+    /// Whether it holds a JSON number but for its last digits.
+    pub fn approximates(&self, value: &[u8]) -> bool {
+        match *self {
+            Self::Decimal(precision, scale) => nearest_decimal(value, precision, scale).is_some(),
+            Self::Double => nearest_double(value).is_some(),
+            _ => false,
+        }
+    }
+
+    /// Says why it cannot hold a JSON value exactly, if it cannot.
+    pub fn check(&self, value: &[u8]) -> Result<(), Misfit> {
+        let fits = match (self, value[0]) {
+            (_, b'n')
+            | (Self::Text | Self::Json, _)
+            | (Self::Unknown, b'"')
+            | (Self::Boolean, b't' | b'f') => true,
+            (Self::Integer, _) => integer(value).is_some(),
+            (&Self::Decimal(precision, scale), _) => {
+                Number::parse(value).and_then(|number| number.scaled(precision, scale)).is_some()
+            }
+            (Self::Double, _) => double(value).is_some(),
+            (Self::Date, _) => date(value).is_some(),
+            (&Self::Timestamp(digits), _) => timestamp(value, digits).is_some(),
+            (Self::List(element), b'[') => return try_elements(value, |value| element.check(value)),
+            (Self::Struct(fields), b'{') => {
+                return try_members(value, |name, value| fields.check(name, value));
+            }
+            _ => false,
+        };
+        if fits { Ok(()) } else { Err(Misfit::new(format!("is {self} and cannot hold {}", excerpt(value)))) }
+    }
+}
+
+impl fmt::Display for DataType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Null => "of nulls only",
+            Self::Unknown => "text, since it had no value at first,",
+            Self::Boolean => "a boolean",
+            Self::Integer => "a 64-bit integer",
+            Self::Decimal(precision, scale) => return write!(f, "a decimal({precision}, {scale})"),
+            Self::Double => "a double",
+            Self::Text => "text",
+            Self::Json => "JSON",
+            Self::Date => "a date",
+            Self::Timestamp(3) => "a time in milliseconds",
+            Self::Timestamp(6) => "a time in microseconds",
+            Self::Timestamp(_) => "a time in nanoseconds",
+            Self::List(_) => "a list",
+            Self::Struct(_) => "a struct",
+        })
+    }
 }
 
 impl Schema {
-    pub fn new(settings: &Settings) -> Self {
-        let columns = settings.columns.clone();
-        // A path such as `user.id` uses the field `user`.
-        let heads =
-            columns.iter().flat_map(|column| [Some(column.name.as_str()), column.name.split('.').next()]);
-        Self {
-            sink: settings.sink.clone(),
-            is_typed: settings.format == Format::Parquet,
-            declared: (!columns.is_empty()).then(|| Cells::new(columns.clone(), true)),
-            numbers: heads.flatten().map(|name| (name.to_owned(), 0)).collect(),
-            has_wide: vec![false; columns.len()],
-            columns,
-            changes: Vec::new(),
-            version: 0,
-            fixed_version: None,
-            has_warned: false,
-            time: TimeFormat::default(),
+    /// Checks the value of the field `name`. One that has no column may only be null.
+    pub fn check(&self, name: &str, value: &[u8]) -> Result<(), Misfit> {
+        match self.named(name) {
+            Some(kind) => kind.check(value),
+            None if value == b"null" => Ok(()),
+            None => Err(Misfit::new("does not exist, since the first records had no such field".to_owned())),
         }
     }
 
-    pub fn version(&self) -> u64 {
-        self.version
+    /// The type of the column or nested field at `path`.
+    pub fn type_at(&self, path: &str) -> Option<&DataType> {
+        self.named(path).or_else(|| {
+            let (name, rest) = path.split_once('.')?;
+            if let DataType::Struct(fields) = self.named(name)? { fields.type_at(rest) } else { None }
+        })
     }
 
-    /// The columns for a new file.
-    pub fn fix(&mut self) -> Cells {
-        if self.fixed_version.replace(self.version).is_some_and(|earlier| earlier != self.version) {
-            self.warn("later records needed other columns than the first, so its files differ; `columns` fixes them");
-        }
-        Cells::new(self.columns.clone(), self.declared.is_some())
-    }
-
-    fn warn(&mut self, message: &str) {
-        if !std::mem::replace(&mut self.has_warned, true) {
-            log::warn(format_args!("sink `{}`: {message}", self.sink));
-        }
-    }
-
-    /// Makes room for a record of valid JSON, or says why there is none and changes nothing.
-    pub fn admit(&mut self, record: &[u8]) -> Result<(), String> {
-        if !record.starts_with(b"{") || record[1..].trim_ascii_start().starts_with(b"}") {
-            return Err("a row of a table must be a JSON object with at least one field".to_owned());
-        }
-        self.changes.clear();
-        let known = self.columns.len();
-        let outcome = match self.declared.take() {
-            Some(mut cells) => {
-                let outcome = self.admit_declared(&mut cells, record);
-                self.declared = Some(cells);
-                outcome
-            }
-            None => self.admit_inferred(record),
-        };
-        if outcome.is_err() {
-            self.columns.drain(known..).for_each(|column| _ = self.numbers.remove(&column.name));
-            self.has_wide.truncate(known);
-            return outcome;
-        }
-        self.version += u64::from(self.columns.len() > known);
-        for &(number, kind, has_wide) in &self.changes {
-            self.version += u64::from(self.columns[number].kind != kind);
-            (self.columns[number].kind, self.has_wide[number]) = (kind, has_wide);
-        }
-        Ok(())
-    }
-
-    fn admit_declared(&mut self, cells: &mut Cells, record: &[u8]) -> Result<(), String> {
-        let mut outcome = Ok(());
-        cells.split(record, |number, declared, value| {
-            outcome =
-                std::mem::replace(&mut outcome, Ok(())).and_then(|()| self.fit(number, declared.kind, value));
-        });
-        if retraction::is_marked(record) && !self.numbers.contains_key(retraction::FIELD) {
-            return Err(format!("it is a retraction, which needs `{}` in `columns`", retraction::FIELD));
-        }
-        if !self.has_warned {
-            let mut left_out = None;
-            _ = members(record, |name, _| {
-                left_out = left_out.take().or(Some(name).filter(|name| !self.numbers.contains_key(&**name)))
-            });
-            if let Some(name) = left_out {
-                self.warn(&format!(
-                    "fields that `columns` lacks, such as `{}`, are not written",
-                    excerpt(name.as_bytes())
-                ));
-            }
-        }
-        outcome
-    }
-
-    fn admit_inferred(&mut self, record: &[u8]) -> Result<(), String> {
-        let mut outcome = Ok(());
-        _ = members(record, |name, value| {
-            outcome = std::mem::replace(&mut outcome, Ok(())).and_then(|()| {
-                let number = self.numbers.get(&*name).copied().map_or_else(|| self.add(&name), Ok)?;
-                self.fit(number, ColumnType::Any, Some(value))
-            });
-        });
-        outcome
-    }
-
-    fn add(&mut self, name: &str) -> Result<usize, String> {
-        if self.columns.len() == MAX_COLUMNS {
-            return Err(format!(
-                "it would take the table past {MAX_COLUMNS} columns; choose some with `columns`"
-            ));
-        }
-        self.numbers.insert(name.to_owned(), self.columns.len());
-        self.columns.push(Column { name: name.to_owned(), kind: ColumnType::Any });
-        self.has_wide.push(false);
-        Ok(self.columns.len() - 1)
-    }
-
-    /// Notes what column `number` must be to hold `text`. Only one that is not `declared` can change.
-    fn fit(&mut self, number: usize, declared: ColumnType, text: Option<&[u8]>) -> Result<(), String> {
-        use ColumnType::*;
-        let Some(text) = text.filter(|text| *text != b"null" && (self.is_typed || declared != Any)) else {
-            return Ok(());
-        };
-        let column = &self.columns[number];
-        let (own, is_wide) = match text[0] {
-            b'"' => (Text, false),
-            b't' | b'f' => (Boolean, false),
-            b'{' | b'[' => (Json, false),
-            _ if text.iter().any(|byte| b".eE".contains(byte)) => (Number, false),
-            _ => {
-                integer(text).map_or((Number, true), |whole| (Integer, whole.unsigned_abs() > EXACT_IN_FLOAT))
-            }
-        };
-        let has_wide = is_wide || self.has_wide[number];
-        let kind = match (declared, column.kind, own) {
-            (Text | Json, ..) => Some(declared),
-            (Time, ..) => Some(
-                self.time
-                    .parse(text)
-                    .map(|_| Time)
-                    .map_err(|cause| format!("column `{}`: {cause}", column.name))?,
-            ),
-            (Integer, ..) => integer(text).map(|_| Integer),
-            (_, Any | Integer | Number, Number) | (_, Number, Integer) => (!has_wide).then_some(Number),
-            (_, Any, _) => Some(own),
-            (_, kind, _) => (kind == own).then_some(kind),
-        };
-        let Some(kind) = kind else {
-            let name = excerpt(column.name.as_bytes());
-            return Err(format!(
-                "{} does not fit the column `{name}`, whose type is \"{}\"; in `columns`, the type \"text\" takes any value",
-                excerpt(text),
-                if column.kind == Any { own } else { column.kind }.name()
-            ));
-        };
-        self.changes.push((number, kind, has_wide));
-        Ok(())
-    }
-}
-
-/// The value of a JSON number, if it is exactly a 64-bit integer.
-pub fn integer(text: &[u8]) -> Option<i64> {
-    match Json::parse(text) {
-        Json::Int(whole) => Some(whole),
-        Json::Float(float) if float.fract() == 0.0 && float.abs() < EXACT_IN_FLOAT as f64 => {
-            Some(float as i64)
-        }
-        _ => None,
-    }
-}
-
-/// Finds the values of a file's columns in a record.
-pub struct Cells {
-    pub columns: Vec<Column>,
-    scanner: Scanner,
-    /// Whether a name with dots is a path. That of an inferred column is only a name.
-    has_paths: bool,
-}
-
-impl Cells {
-    fn new(columns: Vec<Column>, has_paths: bool) -> Self {
-        let names: Vec<_> = columns.iter().map(|column| &column.name).collect();
-        Self { scanner: Scanner::new(&names), columns, has_paths }
-    }
-
-    /// Calls `visit` with the number of each column, the column, and its JSON text in `record`.
-    pub fn split<'a>(&mut self, record: &'a [u8], mut visit: impl FnMut(usize, &Column, Option<&'a [u8]>)) {
-        for (number, (column, span)) in
-            self.columns.iter().zip(self.scanner.scan(record).unwrap_or_default()).enumerate()
+    /// The same columns as `declared` would have them written, or how the two differ.
+    pub fn under(&self, declared: &[Column]) -> Result<Self, String> {
+        let mut schema = self.clone();
+        if let Some((name, _)) =
+            self.iter().find(|(name, _)| declared.iter().all(|column| column.name != *name))
         {
-            let mut value = span.of(record);
-            if !self.has_paths && column.name.contains('.') {
-                value = None;
-                _ = members(record, |name, text| {
-                    value = if name == column.name { Some(text) } else { value }
-                });
-            }
-            visit(number, column, value.filter(|text| *text != b"null"));
+            return Err(format!("they have a column `{}`", excerpt(name.as_bytes())));
         }
+        for Column { name, kind } in declared {
+            let stored = self.named(name).ok_or_else(|| format!("they have no column `{name}`"))?;
+            match (kind, stored) {
+                (ColumnType::Any, _)
+                | (ColumnType::Decimal(None), DataType::Decimal(..))
+                | (ColumnType::Time, DataType::Timestamp(_)) => {}
+                (ColumnType::Text, DataType::Unknown) => {
+                    *schema.entry(name, || DataType::Text) = DataType::Text
+                }
+                _ if DataType::declared(*kind).as_ref() == Some(stored) => {}
+                _ => return Err(format!("their column `{name}` is {stored} and cannot change")),
+            }
+        }
+        Ok(schema)
     }
 }

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::types::{
-    Key, any_table, boolean, count, duration, either, integer, key, list, required, size, table, text, texts,
-    word,
+    Key, any_table, boolean, count, duration, either, integer, key, list, matching, required, size, table,
+    text, texts, word,
 };
 
 pub fn input() -> Key {
@@ -45,7 +45,9 @@ pub fn time(watermarks: &[&str], more: Vec<Key>) -> Key {
 
 /// The columns of a CSV or Parquet file.
 pub fn columns(meaning: &str) -> Key {
-    let types = any_table(word(&["text", "integer", "number", "boolean", "time", "json"]));
+    let names = word(&["text", "integer", "number", "decimal", "boolean", "time", "date", "json", "any"]);
+    let types =
+        any_table(either([names, matching(r"decimal\( *[0-9]+ *, *[0-9]+ *\)", &["decimal(12, 2)"])]));
     key("columns", either([texts(1), types]), meaning)
 }
 

@@ -31,7 +31,12 @@ fn file() -> Vec<Key> {
         key("format", word(&["jsonl", "csv", "parquet"]), "Default `jsonl`."),
         shared::columns("For CSV and Parquet: field paths, or a table of paths and their types."),
         key("folders", text(), "Subfolders, from strftime directives and `{field}`."),
-        key("timezone", text(), "The zone for `folders`. Default UTC."),
+        key("timezone", text(), "The zone for `folders`. Default that of the window or the source, or UTC."),
+        key(
+            "escape_formulas",
+            boolean(),
+            "For CSV: puts `'` before text that a spreadsheet would run. Default true.",
+        ),
         key("roll", table(roll), "Keeps a local text file open across checkpoints."),
     ];
     [own, shared::storage()].concat()

@@ -79,7 +79,7 @@ pub fn tamper(bug: Bug, gathered: &mut Gathered, pipeline: &Pipeline) -> Result<
 }
 
 fn commit_now(snapshot: &mut InstanceSnapshot, sink: &Arc<dyn SinkFactory>) -> Result<()> {
-    snapshot.prepared.sync.take().map_or(Ok(()), |sync| sync())?;
+    snapshot.prepared.complete(false)?;
     sink.commit(snapshot.prepared.pending.as_slice())
 }
 

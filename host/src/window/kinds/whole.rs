@@ -12,7 +12,7 @@ use crate::time::{TimeDomain, Timestamp};
 use crate::window::cache::{Cache, Storable};
 use crate::window::cells::WINDOWS;
 use crate::window::contents::Contents;
-use crate::window::grid::{Grid, Locator};
+use crate::window::grid::{Bounds, Grid, Locator};
 use crate::window::results::Window;
 use crate::window::timing::{Owner, Pace, Purpose};
 
@@ -52,8 +52,8 @@ pub struct WholeWindows<C: Contents> {
     cache: Cache<Whole<C::Part>>,
 }
 
-fn window<'a>(grid: &Grid, Owner(key, number): Owner<'a>) -> Window<'a> {
-    Window { key, bounds: Some(grid.bounds(number)), annexes: number..number + 1 }
+fn window(Owner(key, number): Owner<'_>, bounds: Bounds) -> Window<'_> {
+    Window { key, bounds: Some(bounds), annexes: number..number + 1 }
 }
 
 impl<C: Contents> WholeWindows<C> {
@@ -79,7 +79,12 @@ impl<C: Contents> WholeWindows<C> {
             core.timing.set(owner, if has_ended { Purpose::Cleanup } else { Purpose::End }, end, cx)?;
         }
         if has_ended || core.is_early_due(&mut slot.value.pace, owner, (time, end), cx)? {
-            core.fire(Ok(&mut slot.value.part), &window(&self.locator.grid, owner), !has_ended, cx)?;
+            core.fire(
+                Ok(&mut slot.value.part),
+                &window(owner, self.locator.grid.bounds(number)),
+                !has_ended,
+                cx,
+            )?;
         }
         Ok(())
     }
@@ -110,7 +115,12 @@ impl<C: Contents> RowOperator for WholeWindows<C> {
 
     fn on_timer(&mut self, _: TimeDomain, timer: &Timer, cx: &mut Context<'_>) -> Result<()> {
         let (owner @ Owner(key, number), purpose) = Owner::of(timer)?;
-        let (core, window) = (&mut self.core, window(&self.locator.grid, owner));
+        let (core, grid) = (&mut self.core, &self.locator.grid);
+        let bounds = match purpose {
+            Purpose::End => grid.bounds_until(number, core.timing.end_fired_at(timer.time)),
+            Purpose::Cleanup | Purpose::Early => grid.bounds(number),
+        };
+        let window = window(owner, bounds);
         let slot = self.cache.open(key, Some(number), &mut **cx.state)?;
         if purpose != Purpose::Cleanup {
             core.reset_pace(&mut slot.value.pace, owner, cx)?;
@@ -119,8 +129,9 @@ impl<C: Contents> RowOperator for WholeWindows<C> {
         }
         match purpose {
             Purpose::Early => Ok(()),
-            Purpose::End if core.timing.lateness > 0 => {
-                core.timing.set(owner, Purpose::Cleanup, self.locator.grid.end(number), cx)
+            // A window with other bounds than the grid's makes way for the grid's own.
+            Purpose::End if core.timing.lateness > 0 && bounds.end == grid.end(number) => {
+                core.timing.set(owner, Purpose::Cleanup, bounds.end, cx)
             }
             Purpose::End | Purpose::Cleanup => {
                 slot.delete();

@@ -3,8 +3,9 @@ use std::path::Path;
 use fastrand::Rng;
 
 use crate::manifest::Document;
+use crate::state::Schema;
 use crate::time::{RECORD_TIMES, Timestamp, rfc3339};
-use crate::window::Grid;
+use crate::window::{Bounds, Grid, calendar};
 
 fn grid(table: &str) -> Grid {
     let document = Document::parse(Path::new(""), &format!("window = {table}"), &[]).unwrap();
@@ -39,6 +40,28 @@ fn calendar_windows_follow_the_zones_clocks() {
         let found: Vec<_> =
             grid.windows(at(time)).map(|bounds| [bounds.start, bounds.end].map(rfc3339)).collect();
         assert_eq!(found, [[start, end].map(at).map(rfc3339)], "{size} in {zone}");
+    }
+}
+
+#[test]
+fn a_short_window_starts_on_the_clock_or_where_that_jumps() {
+    let dice = &mut Rng::with_seed(2);
+    for name in jiff::tz::db().available() {
+        let minutes = dice.choice([1, 12, 20, 30, 60]).unwrap();
+        let grid = grid(&format!("{{ type = 'tumbling', size = '{minutes}m', timezone = '{name}' }}"));
+        let mut schema = Schema::default();
+        grid.fix(&mut schema);
+        let (zone, again) = (grid.zone(), Grid::fixed_in(&schema).unwrap());
+        let offset = |time| calendar::offset_at(&zone, time);
+        for change in zone.preceding(jiff::Timestamp::constant(1_800_000_000, 0)).step_by(3).take(60) {
+            let time = change.timestamp().as_millisecond() + dice.i64(-5_400_000..5_400_000);
+            let [bounds @ Bounds { start, end }] = grid.windows(time).collect::<Vec<_>>()[..] else {
+                panic!("{name}")
+            };
+            assert!((start..end).contains(&time) && again.pane(time).bounds == bounds, "{name} at {time}");
+            let is_on_the_clock = (start + offset(start)) % (minutes * 60_000) == 0;
+            assert!(is_on_the_clock || offset(start - 1) != offset(start), "{name} at {time}");
+        }
     }
 }
 

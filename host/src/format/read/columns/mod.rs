@@ -51,9 +51,9 @@ impl Type {
             ColumnType::Any => return None,
             ColumnType::Text => Self::Text,
             ColumnType::Integer => Self::Integer,
-            ColumnType::Number => Self::Number,
+            ColumnType::Number | ColumnType::Decimal(_) => Self::Number,
             ColumnType::Boolean => Self::Boolean,
-            ColumnType::Time => Self::Time,
+            ColumnType::Time | ColumnType::Date => Self::Time,
             ColumnType::Json => Self::Json,
         })
     }
