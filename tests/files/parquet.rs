@@ -96,6 +96,15 @@ fn lists_structs_and_times_are_written_as_such() {
 }
 
 #[test]
+fn an_object_whose_names_are_data_is_json() {
+    let visits =
+        |user: usize| json!({ format!("user{}", user % 20): { format!("page{user}"): 1 } }).to_string();
+    let all: Vec<_> = (0..300).map(visits).collect();
+    let (kind, values) = column("", &[&Vec::from_iter(all.iter().map(String::as_str))]);
+    assert_eq!(json!([kind, values]), json!(["extension<arrow.json>", all]));
+}
+
+#[test]
 fn what_does_not_fit_is_a_bad_record_that_names_columns() {
     let project = job("");
     feed(&project, r#"{"n":1,"f":1e-30,"at":"2024-03-01T10:00:00Z","none":null,"in":{"a":true}}"#, &[])

@@ -1,5 +1,7 @@
 //! Infers a schema from a sink's first records, with room for those that may follow.
 
+use std::ops::RangeInclusive;
+
 use super::number::{DOUBLE_DIGITS, Number, double, integer, nearest_double};
 use super::schema::{DataType, Fields, Misfit, Schema, try_elements, try_members};
 use super::times::{nanos, timestamp};
@@ -8,8 +10,8 @@ use crate::log::excerpt;
 
 /// The scale of a decimal whose later values are not known. It leaves room for any 64-bit integer.
 const USUAL_SCALE: i64 = 18;
-/// An object with more members than this has data for names, and is written as JSON.
-const MAX_MEMBERS: usize = 256;
+/// How many plain values a struct has. An object with more has data for names, and is written as JSON.
+const STRUCT_LEAVES: RangeInclusive<usize> = 1..=256;
 /// What is nested deeper is written as JSON, since readers limit the depth of a schema.
 const MAX_DEPTH: usize = 16;
 
@@ -84,18 +86,15 @@ impl Numbers {
         if !self.rules_out_double && (self.suggests_double || self.scale > most_scale) {
             return Some(DataType::Double);
         }
+        // Exact sums and products of doubles have more places than their terms.
+        let may_grow = self.are_computed && self.suggests_double;
         let scale = match self.scale {
             scale if scale > most_scale => {
                 return (self.are_computed && !self.exceeds_double).then_some(DataType::Double);
             }
             _ if are_all && !self.rules_out_integer => return Some(DataType::Integer),
             scale if are_all => scale.max(self.written_scale).min(most_scale),
-            scale
-                if (scale..=most_scale).contains(&USUAL_SCALE)
-                    && !(self.are_computed && self.suggests_double) =>
-            {
-                USUAL_SCALE
-            }
+            scale if (scale..=most_scale).contains(&USUAL_SCALE) && !may_grow => USUAL_SCALE,
             scale => scale.midpoint(most_scale),
         };
         Some(DataType::Decimal(MAX_PRECISION, scale as u8))
@@ -169,9 +168,6 @@ impl Seen {
             (Self::Lists(element), b'[') => try_elements(value, |value| element.add(value, depth + 1))?,
             (Self::Objects(fields), b'{') => {
                 try_members(value, |name, value| fields.entry(name, Self::default).add(value, depth + 1))?;
-                if fields.len() > MAX_MEMBERS {
-                    *self = Self::Json;
-                }
             }
             (Self::Lists(_) | Self::Objects(_) | Self::Json, _) | (_, b'[' | b'{') => *self = Self::Json,
             _ => *self = Self::Text,
@@ -187,10 +183,11 @@ impl Seen {
             Self::Numbers(numbers) => numbers.data_type(is_whole).unwrap_or(DataType::Text),
             Self::Times([fits_micros, _]) => DataType::Timestamp(TIME_DIGITS[usize::from(!fits_micros)]),
             Self::Lists(element) => DataType::List(Box::new(element.data_type(is_whole))),
-            // A struct needs at least one field.
-            Self::Objects(fields) if !fields.is_empty() => DataType::Struct(fields.schema(is_whole)),
+            Self::Objects(fields) => Some(DataType::Struct(fields.schema(is_whole)))
+                .filter(|kind| STRUCT_LEAVES.contains(&kind.leaves().len()))
+                .unwrap_or(DataType::Json),
             Self::Text => DataType::Text,
-            Self::Objects(_) | Self::Json => DataType::Json,
+            Self::Json => DataType::Json,
         }
     }
 }

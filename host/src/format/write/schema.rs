@@ -158,6 +158,15 @@ impl DataType {
         })
     }
 
+    /// The types of the plain values that it is made of, in order.
+    pub fn leaves(&self) -> Vec<&Self> {
+        match self {
+            Self::List(element) => element.leaves(),
+            Self::Struct(fields) => fields.iter().flat_map(|(_, kind)| kind.leaves()).collect(),
+            leaf => vec![leaf],
+        }
+    }
+
     /// Whether it holds a JSON number but for its last digits.
     pub fn approximates(&self, value: &[u8]) -> bool {
         match *self {

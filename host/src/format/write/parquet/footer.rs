@@ -15,14 +15,6 @@ use crate::format::write::schema::{DataType, Schema};
 /// For each leaf of a schema in turn, whether it is JSON.
 type Leaves<'a> = &'a mut dyn Iterator<Item = bool>;
 
-fn list_leaves(kind: &DataType, leaves: &mut Vec<bool>) {
-    match kind {
-        DataType::List(element) => list_leaves(element, leaves),
-        DataType::Struct(fields) => fields.iter().for_each(|(_, kind)| list_leaves(kind, leaves)),
-        leaf => leaves.push(*leaf == DataType::Json),
-    }
-}
-
 fn mark_json(node: &TypePtr, leaves: Leaves<'_>) -> Result<TypePtr> {
     let info = node.get_basic_info();
     let marked = if node.is_group() {
@@ -41,10 +33,9 @@ fn mark_json(node: &TypePtr, leaves: Leaves<'_>) -> Result<TypePtr> {
 
 /// The Parquet form of `schema`, whose arrays have the types in `arrow`.
 pub fn describe(schema: &Schema, arrow: &arrow_schema::Schema) -> Result<SchemaDescriptor> {
-    let mut leaves = Vec::new();
-    schema.iter().for_each(|(_, kind)| list_leaves(kind, &mut leaves));
+    let mut leaves = schema.iter().flat_map(|(_, kind)| kind.leaves()).map(|leaf| *leaf == DataType::Json);
     let plain = ArrowSchemaConverter::new().schema_root("record").convert(arrow)?;
-    Ok(SchemaDescriptor::new(mark_json(&plain.root_schema_ptr(), &mut leaves.into_iter())?))
+    Ok(SchemaDescriptor::new(mark_json(&plain.root_schema_ptr(), &mut leaves)?))
 }
 
 /// The schema of a file that a sink has written.
