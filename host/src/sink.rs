@@ -9,6 +9,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
+use std::task::Waker;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -239,6 +240,18 @@ impl Log {
 pub trait Sink: Send {
     /// Writes rows. Those that it can never write go to `bad`.
     fn write(&mut self, batch: &Batch, bad: &mut Vec<BadRecord>) -> Result<()>;
+
+    /// For a writer that sends in the background: adds the records that were refused since the last call to
+    /// `bad`, and returns whether it has room for more rows. It calls `waker` when either changes.
+    fn poll(&mut self, _waker: &Waker, _bad: &mut Vec<BadRecord>) -> Result<bool> {
+        Ok(true)
+    }
+
+    /// Waits until all that such a writer was given has been sent or refused. It is called before each barrier,
+    /// so the writer holds no more than it can send in a fraction of a second.
+    fn drain(&mut self, _bad: &mut Vec<BadRecord>) -> Result<()> {
+        Ok(())
+    }
 
     /// Called when the task has nothing to do, and every few milliseconds while it has.
     fn flush(&mut self) -> Result<()> {

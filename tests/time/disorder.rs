@@ -111,6 +111,20 @@ fn in_input_that_does_not_end_the_first_late_record_stops_the_job() {
 }
 
 #[test]
+fn so_does_a_record_that_has_missed_only_some_of_its_windows() {
+    let sliding = "window = { type = 'sliding', size = '20ms', slide = '10ms' }";
+    for operator in [
+        format!("type = 'window', input = 'events', {sliding}, aggregate = {{ n = 'count()' }}"),
+        format!("type = 'join', left = 'events', right = 'events', key = 'ts', {sliding}"),
+    ] {
+        let [project, ..] = timed_three_ways("follow = true,");
+        project.write("in/a.jsonl", at([1, 25, 21, 15]));
+        let run = project.run(&[&format!("operators.counts={{ {operator} }}"), "sinks.out.input=counts"]);
+        run.exits(1).says(&["late record at in/a.jsonl, line 4", "`max_delay`"]);
+    }
+}
+
+#[test]
 fn with_max_delay_late_records_are_dropped_as_in_flink() {
     let [project, ..] = timed_three_ways("");
     project.write("in/a.jsonl", at([1, 25, 3]));

@@ -110,12 +110,14 @@ impl WindowJoin {
     }
 
     /// Whether an open window holds the row. If so, that window is sure to have a timer.
-    fn admit(&self, row: Row<'_>, watermark: Timestamp, state: &mut dyn State) -> Result<bool> {
-        let time = row.header.time;
+    fn admit(&self, row: Row<'_>, cx: &mut Context<'_>) -> Result<bool> {
+        let (time, watermark) = (row.header.time, cx.now.event);
+        let state = &mut **cx.state;
         let timer = match &self.windows {
             Windows::Grid(grid) => {
                 let windows = grid.pane(time).windows;
-                if windows.is_empty() || grid.end(*windows.end()) - 1 <= watermark {
+                let deciding = if cx.out.stops_at_late { windows.start() } else { windows.end() };
+                if windows.is_empty() || grid.end(*deciding) - 1 <= watermark {
                     return Ok(false);
                 }
                 let first_open = grid.first_ending_after(time.max(watermark + 1));
@@ -239,7 +241,7 @@ impl RowOperator for WindowJoin {
         let is_null = self.sides.check(row)?;
         if is_null && let Windows::Session(Millis(gap)) = self.windows {
             self.emit_alone(row, Bounds { start: row.header.time, end: row.header.time + gap }, cx);
-        } else if self.admit(row, cx.now.event, &mut **cx.state)? {
+        } else if self.admit(row, cx)? {
             let buffer = self.sides.buffer(usize::from(row.header.port), row.key);
             buffer.add(&mut **cx.state, row.header.time, row.value)?;
         } else if row.header.time <= cx.now.event {

@@ -111,6 +111,17 @@ pub trait Operator: Send {
     /// watermark has reached it. It is also called with no rows, to pass time.
     fn process(&mut self, batch: &Batch, from: usize, cx: &mut Context<'_>) -> Result<Progress>;
 
+    /// Whether its last pause was inside a row or a timer. After any other pause a snapshot may be taken, and a
+    /// new instance that has the snapshot may be given the rest of the batch.
+    fn is_mid_event(&self) -> bool {
+        false
+    }
+
+    /// Whether its last pause was to wait for a server. It is then called again once it wakes [`Output::waker`].
+    fn is_waiting(&self) -> bool {
+        false
+    }
+
     /// Writes back what it has cached between calls, since the state is about to be read. After that,
     /// all that it has to remember is in the state or among its shares.
     fn settle(&mut self, _state: &mut dyn State) -> Result<()> {

@@ -1,6 +1,7 @@
 //! Where an operator's rows go.
 
 use std::sync::Arc;
+use std::task::Waker;
 
 use crate::batch::{BadRecord, Batch, Header, Origin, Row, RowKind};
 use crate::key::Key;
@@ -29,14 +30,26 @@ pub struct Output {
     pub batch: Batch,
     /// The header of the rows that are emitted next: that of the row or timer being handled.
     pub cause: Header,
-    max_rows: usize,
+    /// Has the task call an operator that is waiting.
+    pub waker: Waker,
+    /// Whether a late record stops the job, as then does one that has missed only some of its windows.
+    pub stops_at_late: bool,
+    /// The number of rows at which it is full.
+    pub max_rows: usize,
     metrics: Arc<NodeMetrics>,
 }
 
 impl Output {
     /// An output that is full at `max_rows`.
     pub fn new(max_rows: usize, metrics: Arc<NodeMetrics>) -> Self {
-        Self { batch: Batch::default(), cause: Header::new(Origin::NONE), max_rows, metrics }
+        Self {
+            batch: Batch::default(),
+            cause: Header::new(Origin::NONE),
+            waker: Waker::noop().clone(),
+            stops_at_late: false,
+            max_rows,
+            metrics,
+        }
     }
 
     /// Whether the operator should pause, so that the rows can be sent on. More are still taken.

@@ -100,6 +100,8 @@ impl Chain {
         let feed = self.feed_by_trays(blueprint, timeline, edges);
         self.stage_feeds.push(feed);
         let stamp_fields = stamping.iter().flat_map(|it| it.spec.fields()).map(str::to_owned).collect();
+        let mut out = Output::new(blueprint.batch_size, metrics.clone());
+        out.stops_at_late = blueprint.refuses_late[id].is_some();
         self.stages.push(Stage {
             id,
             node: node.clone(),
@@ -107,7 +109,7 @@ impl Chain {
             stamping: stamping.map(Box::new),
             refuses_late: blueprint.refuses_late[id].clone(),
             drops_bad: metrics.is_first_pass && blueprint.plan.is_read(Stream { node: id, port: ERRORS }),
-            out: Output::new(blueprint.batch_size, metrics.clone()),
+            out,
             router: Router::new(node.shape.validates_json, stamp_fields),
             watermark,
             metrics: metrics.clone(),

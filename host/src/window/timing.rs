@@ -106,6 +106,12 @@ impl Timing {
         cx.state.set_timer(self.domain, owner.timer(purpose, time))
     }
 
+    /// Whether a row is to be turned away, whose first and last windows have these ends.
+    #[inline]
+    pub fn is_too_late(self, first_end: Timestamp, last_end: Timestamp, cx: &Context<'_>) -> bool {
+        self.has_expired(if cx.out.stops_at_late { first_end.min(last_end) } else { last_end }, cx)
+    }
+
     /// Disposes of a row that no window took. One between sliding windows is late only if it is behind.
     pub fn turn_away(self, row: Row<'_>, time: Timestamp, cx: &mut Context<'_>) {
         if time + self.lateness <= self.watermark(cx) {

@@ -56,7 +56,7 @@ impl<C: Contents> RowOperator for SlidingWindows<C> {
     fn on_row(&mut self, row: Row<'_>, cx: &mut Context<'_>) -> Result<(), Reject> {
         let time = self.core.read(row, cx)?;
         let (place, timing) = (self.locator.locate(time), self.core.timing);
-        if timing.has_expired(place.last_end, cx) {
+        if timing.is_too_late(place.first_end, place.last_end, cx) {
             timing.turn_away(row, time, cx);
             return Ok(());
         }

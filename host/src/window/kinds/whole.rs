@@ -96,7 +96,7 @@ impl<C: Contents> RowOperator for WholeWindows<C> {
         let time = self.core.read(row, cx)?;
         let place = self.locator.locate(time);
         let timing = self.core.timing;
-        if place.first > place.last || timing.has_expired(place.last_end, cx) {
+        if place.first > place.last || timing.is_too_late(place.first_end, place.last_end, cx) {
             timing.turn_away(row, time, cx);
             return Ok(());
         }
