@@ -1,13 +1,20 @@
 # Each cargo call names one package. Built together, their dependencies would get other features, and
 # wasmtime would be compiled again.
 CARGO_FLAGS = --release --locked --target-dir target
+# Tests run a binary of their own, so that target/release/wasmill is always the fast one.
+TEST_FLAGS = --release --locked --target-dir target/checked --config tests/checks.toml
 WASMILL = target/release/wasmill
 DEMO = examples/flight-delays
 
-.PHONY: build demo test lint release bench setup
+.PHONY: build checked guests demo test lint release bench setup
 
-build: setup
+build: guests
 	cargo build $(CARGO_FLAGS) -p wasmill
+
+checked: guests
+	cargo build $(TEST_FLAGS) -p wasmill
+
+guests: setup
 	scripts/build-guests --locked
 
 demo: build
@@ -17,12 +24,12 @@ demo: build
 	    cat $(DEMO)/out/$$sink/part-* | tail -n 2; \
 	done
 
-test: build
+test: checked
 	@scripts/setup --browser
-	cargo test $(CARGO_FLAGS) -p wasmill --lib
-	cargo test $(CARGO_FLAGS) -p wasmill --doc
-	cargo test $(CARGO_FLAGS) -p wasmill-sdk
-	cargo test $(CARGO_FLAGS) -p wasmill-tests --no-fail-fast
+	cargo test $(TEST_FLAGS) -p wasmill --lib
+	cargo test $(TEST_FLAGS) -p wasmill --doc
+	cargo test $(TEST_FLAGS) -p wasmill-sdk
+	cargo test $(TEST_FLAGS) -p wasmill-tests --no-fail-fast
 
 lint: setup
 	scripts/lint
@@ -42,21 +49,21 @@ SCHEDULES = 100000
 TIMES = 100
 KILLS = 1000
 
-simulate: build
-	SCHEDULES=$(SCHEDULES) cargo test $(CARGO_FLAGS) -p wasmill --lib -- --nocapture schedules_keep_the_guarantee
+simulate: checked
+	SCHEDULES=$(SCHEDULES) cargo test $(TEST_FLAGS) -p wasmill --lib -- --nocapture schedules_keep_the_guarantee
 
-fuzz: build
-	TIMES=$(TIMES) cargo test $(CARGO_FLAGS) -p wasmill --lib -- --nocapture fuzz_
+fuzz: checked
+	TIMES=$(TIMES) cargo test $(TEST_FLAGS) -p wasmill --lib -- --nocapture fuzz_
 
-kills: build
-	KILLS=$(KILLS) cargo test $(CARGO_FLAGS) -p wasmill-tests --test trials -- --nocapture kills::
+kills: checked
+	KILLS=$(KILLS) cargo test $(TEST_FLAGS) -p wasmill-tests --test trials -- --nocapture kills::
 
-soak: build
-	cargo test $(CARGO_FLAGS) -p wasmill-tests --test trials -- --nocapture --ignored soak::
+soak: checked
+	cargo test $(TEST_FLAGS) -p wasmill-tests --test trials -- --nocapture --ignored soak::
 
 # Writes tests/fixtures/VERSION, once for each release.
-fixtures: build
-	cargo test $(CARGO_FLAGS) -p wasmill-tests --test fixtures -- --ignored
+fixtures: checked
+	cargo test $(TEST_FLAGS) -p wasmill-tests --test fixtures -- --ignored
 
 setup:
 	@scripts/setup

@@ -1,11 +1,13 @@
 //! Records move in flat batches: one byte buffer and fixed-size headers, with no allocation a row.
 
+use serde::{Deserialize, Serialize};
+
 use crate::key::Key;
 use crate::limits::BATCH_BYTES;
 use crate::time::{NO_TIME, Timestamp};
 
-/// What a row means.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What a row means. Checkpoints store the variant's number, so a new one goes last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum RowKind {
     /// A record.
     Insert,

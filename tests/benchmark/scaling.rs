@@ -44,11 +44,11 @@ fn compare_cores(records: u64, rounds: u64) {
 
 fn compare_sizes(records: u64) {
     let scratch = Project::new("");
-    let [usual, many_keys, long] = ["bids.jsonl", "many-keys.jsonl", "long"].map(|name| scratch.path(name));
+    let [usual, many_keys, long] =
+        ["bids.jsonl", "many-keys.jsonl", "long.jsonl"].map(|name| scratch.path(name));
     bids::write(&usual, records, 100_000);
     bids::write(&many_keys, records, 1_000_000);
-    std::fs::create_dir(&long).unwrap();
-    (0..10).for_each(|copy| std::fs::hard_link(&usual, long.join(format!("{copy}.jsonl"))).unwrap());
+    bids::write(&long, 10 * records, 100_000);
 
     println!("\n| value-state | CPU ns a record | against the first | peak MiB |\n|---|---|---|---|");
     let mut first = None;
@@ -71,7 +71,7 @@ fn compare_sizes(records: u64) {
 }
 
 fn main() {
-    let records = size("RECORDS", 20_000_000);
-    compare_cores(records / 5, size("ROUNDS", 2));
+    let records = size("RECORDS", 4_000_000);
+    compare_cores(records, size("ROUNDS", 2));
     compare_sizes(records);
 }

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use wasmill_tests::{Job, Project, build_cache, repository};
+use wasmill_tests::{Job, Project, binary, build_cache};
 
 use crate::pages::page;
 use crate::shell;
@@ -41,7 +41,7 @@ fn each_step_does_what_the_page_says() {
     let (project, steps) = (Project::new(""), steps());
     let mut script = "set -e\nexec 2>&1\ntrap 'kill $(jobs -pr) 2>/dev/null || true' EXIT\n".to_owned();
     script.extend(steps.iter().map(|(commands, _)| format!("printf {MARK}\n{commands}")));
-    let path = format!("{}:{}", repository("target/release").display(), std::env::var("PATH").unwrap());
+    let path = format!("{}:{}", binary().parent().unwrap().display(), std::env::var("PATH").unwrap());
     let mut bash = Command::new("bash");
     bash.args(["-c", &script]).current_dir(project.path(""));
     bash.env("PATH", path).env("CARGO_TARGET_DIR", build_cache().join("projects"));

@@ -1,5 +1,6 @@
 //! Checkpoints, restarts, savepoints and upgrades, on the real process.
 
+mod busy;
 mod control;
 mod damage;
 mod guarantees;

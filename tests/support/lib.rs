@@ -13,6 +13,7 @@ mod project;
 pub mod relay;
 mod rows;
 mod service;
+pub mod strain;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -37,6 +38,15 @@ pub const PATIENCE: Duration = Duration::from_secs(300);
 pub fn repository(path: &str) -> PathBuf {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path);
     path.canonicalize().unwrap_or_else(|_| panic!("{} is missing; `make test` builds it", path.display()))
+}
+
+/// The `wasmill` to run: for tests the one that is built with `tests/checks.toml`, and for benchmarks the fast one.
+pub fn binary() -> PathBuf {
+    repository(if cfg!(debug_assertions) {
+        "target/checked/release/wasmill"
+    } else {
+        "target/release/wasmill"
+    })
 }
 
 /// The component built from the workspace's guest crate of this name.

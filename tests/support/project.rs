@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 
-use crate::{Job, Outcome, Value, parse_lines, repository};
+use crate::{Job, Outcome, Value, binary, parse_lines, repository};
 
 /// Copies a folder with all that is in it, but for a job's locks.
 pub fn copy_folder(from: &Path, to: &Path) {
@@ -80,7 +80,7 @@ impl Project {
 
     /// `wasmill ARGS`, not yet started.
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(repository("target/release/wasmill"));
+        let mut command = Command::new(binary());
         command.args(args).current_dir(self.0.path());
         command
     }

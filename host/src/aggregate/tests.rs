@@ -5,7 +5,7 @@ use super::{Accumulators, Aggregate, Aggregates};
 use crate::batch::{Header, Origin, Row};
 use crate::json::Scanner;
 use crate::key::Key;
-use crate::plan::Input;
+use crate::plan::{Input, Use};
 
 /// One aggregate over records `{"v": …}`.
 struct Subject(Aggregates, Input);
@@ -215,9 +215,12 @@ fn arguments_that_must_be_numbers_are_noted() {
         ("max_by(a, b)", &[]),
         ("count_distinct(a) where b > 1", &["b"]),
     ] {
-        assert_eq!(Subject::new(text).1.numbers, expected, "{text}");
+        let input = Subject::new(text).1;
+        let added = input.uses.iter().filter(|(_, what)| matches!(what, Use::Adds(_))).map(|(path, _)| path);
+        let numbers: std::collections::BTreeSet<_> = input.numbers.iter().chain(added).collect();
+        assert_eq!(Vec::from_iter(numbers), expected, "{text}");
     }
-    assert_eq!(Subject::new("max_by(a, b)").1.ranked, ["b"]);
+    assert!(matches!(&Subject::new("max_by(a, b)").1.uses[..], [(path, Use::Ranks(_))] if path == "b"));
 }
 
 #[test]

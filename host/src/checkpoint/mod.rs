@@ -19,6 +19,9 @@ use crate::state::{Share, Snapshot};
 use crate::time::Timestamp;
 use crate::watermark::Generator;
 
+/// The name of the shares that hold the rows which a barrier has overtaken on their way to a node.
+pub const IN_FLIGHT: &str = "(in flight)";
+
 /// What one instance of a node hands over at a barrier.
 pub struct InstanceSnapshot {
     /// Its keyed state, if it has a key.
@@ -34,6 +37,11 @@ pub struct InstanceSnapshot {
 }
 
 impl InstanceSnapshot {
+    /// Whether the barrier came before the instance had handled all that was sent before it.
+    pub fn has_in_flight(&self) -> bool {
+        self.shares.iter().any(|share| share.name == IN_FLIGHT)
+    }
+
     /// The snapshot of an instance that has only a watermark.
     pub fn new(watermark: Timestamp) -> Self {
         Self { keyed: None, shares: Vec::new(), watermark, generator: None, prepared: Prepared::default() }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, anyhow};
 
-use super::{NodeRecord, NodeShares, Saved, SplitState, SplitStatus};
+use super::{IN_FLIGHT, NodeRecord, NodeShares, Saved, SplitState, SplitStatus};
 use crate::error::Mark;
 use crate::log;
 use crate::plan::{Node, Role};
@@ -27,6 +27,11 @@ impl Kept {
         self.shares.instances.iter().flatten().map(SplitState::from_share).collect()
     }
 
+    /// Whether the barrier overtook rows or a watermark on their way to the node.
+    pub fn has_in_flight(&self) -> bool {
+        self.shares.instances.iter().flatten().any(|share| share.name == IN_FLIGHT)
+    }
+
     /// Whether anything would be lost with it.
     fn has_state(&self) -> Result<bool> {
         Ok(match self.record.role {
@@ -35,7 +40,7 @@ impl Kept {
             Role::Operator => {
                 !self.record.keyed.is_empty() || self.shares.instances.iter().any(|shares| !shares.is_empty())
             }
-            Role::Sink => !self.record.log.files.is_empty(),
+            Role::Sink => !self.record.log.files.is_empty() || self.has_in_flight(),
         })
     }
 

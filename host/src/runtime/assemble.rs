@@ -6,25 +6,26 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::mpsc::{self, Sender};
 use std::task::Waker;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 
 use super::event::{Event, Handle};
 use super::event_time::Watermarking;
 use super::origin::Origin;
 use super::pipeline::{Part, SourcePart};
 use super::{Guarantee, Pipeline};
-use crate::checkpoint::Kept;
+use crate::checkpoint::{IN_FLIGHT, Kept};
 use crate::clock::Clock;
+use crate::error::Mark;
 use crate::metrics::NodeMetrics;
 use crate::operator::Instance;
 use crate::plan::{Layout, Link};
 use crate::sink::InCluster;
 use crate::source::{Places, SplitContext};
 use crate::state::memory::MemoryState;
-use crate::state::{Restore, State, deal};
+use crate::state::{Restore, Share, State, deal};
 use crate::task::{
     Blueprint, Board, Chain, Channel, Command, Exchange, FirstPass, Gate, Head, Latch, Pacer, Reader,
-    SourceSetup, Spread, Task, Work,
+    SourceSetup, Spread, Task, Work, restore_in_flight,
 };
 use crate::time::{NO_TIME, Timestamp};
 use crate::watermark::{Disorder, InputTime, Stamping};
@@ -96,26 +97,49 @@ impl Assembly<'_> {
             Part::Source(source) => self.readers((nodes, source), first, wakers, signals)?,
             _ => {
                 let aligns = self.pipeline.settings.checkpoint.guarantee != Guarantee::AtLeastOnce;
-                let gate = |index| Head::Gate(Gate::new(self.watermark(nodes[0], index), aligns));
-                (first..first + wakers.len()).map(gate).collect()
+                let (id, node) = (nodes[0], &self.pipeline.plan.nodes[nodes[0]]);
+                let gate = |(index, mut shares): (usize, Vec<Share>)| {
+                    let watermark = self.watermark(id, index);
+                    shares.retain(|share| share.name == IN_FLIGHT);
+                    Ok(Head::Gate(match shares.is_empty() {
+                        true => Gate::new(watermark, aligns),
+                        false => Gate::with_in_flight(
+                            restore_in_flight(&shares, node, watermark, self.places)?,
+                            aligns,
+                        ),
+                    }))
+                };
+                let own = self.shares(id).into_iter().enumerate().skip(first).take(wakers.len());
+                own.map(gate).collect::<Result<_>>().with_context(|| node.to_string())?
             }
         };
-        let chains = self.chains(nodes, first..first + wakers.len(), &self.blueprint())?;
+        if let Some(&id) = nodes[1..].iter().find(|&&id| self.has_in_flight(id)) {
+            let node = &self.pipeline.plan.nodes[id];
+            return Err(anyhow!(
+                "the checkpoint holds rows that were on their way to {node}, whose `input` has changed; undo that and \
+                 stop the job once it has caught up, or give the rows up with `--drop-state {}`",
+                node.name
+            ))
+            .usage();
+        }
+        let chains = self.chains(nodes, first, wakers, &self.blueprint())?;
         Ok(heads.into_iter().zip(chains).collect())
     }
 
-    /// These instances of a chain of `nodes`.
+    /// The instances of a chain of `nodes` from number `first` on, one for each of `wakers`.
     fn chains(
         &self,
         nodes: &[usize],
-        instances: Range<usize>,
+        first: usize,
+        wakers: &[Waker],
         blueprint: &Blueprint<'_>,
     ) -> Result<Vec<Chain>> {
-        let mut chains: Vec<_> = instances.clone().map(|_| Chain::default()).collect();
+        let mut chains: Vec<_> = wakers.iter().map(|_| Chain::default()).collect();
         for &id in nodes {
-            self.add_stages(id, instances.start, &mut chains, blueprint)
+            self.add_stages(id, first, &mut chains, blueprint)
                 .with_context(|| self.pipeline.plan.nodes[id].to_string())?;
         }
+        chains.iter_mut().zip(wakers).for_each(|(chain, waker)| chain.set_waker(waker));
         Ok(chains)
     }
 
@@ -189,7 +213,6 @@ impl Assembly<'_> {
                 .collect(),
             holds_at_end: source.holds_at_end,
             pacer: source.rate.map(|rate| Pacer::new(rate * (wakers.len() as f64 / instances as f64))),
-            batch_size: self.pipeline.settings.batch_size,
             instances,
             helpers: self.helpers(source, splits.len()),
             dealt: splits.iter().map(|split| split.name.clone()).zip((0..instances).cycle()).collect(),
@@ -199,7 +222,7 @@ impl Assembly<'_> {
                 .collect(),
             board: board.clone(),
         });
-        let mut first_passes = self.first_passes(nodes, first..first + wakers.len())?.into_iter();
+        let mut first_passes = self.first_passes(nodes, first, wakers)?.into_iter();
         let reader = |(index, waker): (usize, &Waker)| {
             let dealt = || splits.iter().skip(index).step_by(instances).cloned().collect();
             let own = self.origin.own_splits.clone().unwrap_or_else(dealt);
@@ -216,7 +239,7 @@ impl Assembly<'_> {
     }
 
     /// One for each of these instances of a source's chain, or none if no `time` in it is measured.
-    fn first_passes(&self, nodes: &[usize], instances: Range<usize>) -> Result<Vec<FirstPass>> {
+    fn first_passes(&self, nodes: &[usize], first: usize, wakers: &[Waker]) -> Result<Vec<FirstPass>> {
         let is_measured = |id: &usize| self.pipeline.watermarking(*id) == Watermarking::Measured;
         let measured: Vec<_> = nodes.iter().copied().filter(is_measured).collect();
         if measured.is_empty() {
@@ -226,7 +249,7 @@ impl Assembly<'_> {
         let nodes: Vec<_> = nodes.iter().copied().filter(|id| needed.contains(id)).collect();
         let metrics: Vec<_> = self.metrics.iter().map(|_| Arc::new(NodeMetrics::of_first_pass())).collect();
         let blueprint = Blueprint { metrics: &metrics, ..self.blueprint() };
-        let chains = self.chains(&nodes, instances, &blueprint)?;
+        let chains = self.chains(&nodes, first, wakers, &blueprint)?;
         Ok(chains.into_iter().map(|chain| FirstPass::new(chain, measured.clone())).collect())
     }
 
@@ -245,7 +268,18 @@ impl Assembly<'_> {
         if is_suited { (cores / splits.max(1)).saturating_sub(1).min(MOST) } else { 0 }
     }
 
-    /// The watermark that an instance starts at: the highest among the old owners of its key groups.
+    /// What the checkpoint deals to each instance of a node.
+    fn shares(&self, id: usize) -> Vec<Vec<Share>> {
+        let stored = self.origin.kept[id].as_ref().map(|kept| kept.shares.instances.clone());
+        deal(stored.unwrap_or_default(), self.layout.instances(id), self.origin.key_groups)
+    }
+
+    fn has_in_flight(&self, id: usize) -> bool {
+        self.origin.kept[id].as_ref().is_some_and(Kept::has_in_flight)
+    }
+
+    /// The watermark that an instance starts at: the highest among the old owners of its key groups, or the lowest
+    /// if the barrier overtook some of their rows and timers.
     fn watermark(&self, id: usize, index: usize) -> Timestamp {
         let Some(Kept { record, .. }) = &self.origin.kept[id] else { return NO_TIME };
         let groups = self.origin.key_groups.range(index, self.layout.instances(id));
@@ -254,7 +288,8 @@ impl Assembly<'_> {
             .iter()
             .zip(&record.watermarks)
             .filter(|(snapshot, _)| overlap(&snapshot.groups, &groups));
-        old.map(|(_, &watermark)| watermark).max().unwrap_or(NO_TIME)
+        let old = old.map(|(_, &watermark)| watermark);
+        if self.has_in_flight(id) { old.min() } else { old.max() }.unwrap_or(NO_TIME)
     }
 
     fn add_stages(
@@ -264,10 +299,10 @@ impl Assembly<'_> {
         chains: &mut [Chain],
         blueprint: &Blueprint<'_>,
     ) -> Result<()> {
-        let stored =
-            self.origin.kept[id].as_ref().map(|kept| kept.shares.instances.clone()).unwrap_or_default();
-        let shares = deal(stored, self.layout.instances(id), self.origin.key_groups);
-        for (chain, (index, shares)) in chains.iter_mut().zip(shares.into_iter().enumerate().skip(first)) {
+        for (chain, (index, mut shares)) in
+            chains.iter_mut().zip(self.shares(id).into_iter().enumerate().skip(first))
+        {
+            shares.retain(|share| share.name != IN_FLIGHT);
             let work = match &self.pipeline.parts[id] {
                 Part::Source(_) => Work::Source,
                 Part::Operator(factory) => {
@@ -333,8 +368,10 @@ impl Assembly<'_> {
             let latch = &signals.latches[self.layout.chains[link.to].nodes[0]];
             for (sender, waker) in wakers[link.from].iter().enumerate() {
                 let mut channels = Vec::new();
-                for receiver in self.layout.receivers(&self.pipeline.plan, link, sender) {
-                    let channel = Channel::new(waker.clone(), wakers[link.to][receiver].clone());
+                let receivers = self.layout.receivers(&self.pipeline.plan, link, sender);
+                for receiver in receivers.clone() {
+                    let channel =
+                        Channel::one_of(receivers.len(), waker.clone(), wakers[link.to][receiver].clone());
                     add_input(
                         &mut parts[link.to][receiver].0,
                         channel.clone(),
@@ -357,7 +394,14 @@ impl Assembly<'_> {
             Part::Operator(factory) if is_keyed && feeds_first_input => factory.combiner(&self.metrics[head]),
             _ => None,
         };
-        chain.add_link(&blueprint, link, Exchange::new(channels, spread, blueprint.batch_size), combiner);
+        // A cluster's tasks send in epochs, so there nothing is gained by holding rows back.
+        let senders = if self.buffered.is_some() { 0 } else { self.layout.chains[link.from].instances };
+        chain.add_link(
+            &blueprint,
+            link,
+            Exchange::new(channels, senders, spread, blueprint.batch_size),
+            combiner,
+        );
     }
 }
 

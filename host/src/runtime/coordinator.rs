@@ -21,6 +21,9 @@ use crate::time::Millis;
 /// How long a stop waits for its barrier, so that a stalled sink cannot keep the job alive.
 const STOP_PATIENCE: Duration = Duration::from_secs(20);
 
+/// How long a barrier waits behind queued rows before it overtakes them, unless checkpoints are more frequent.
+const ALIGNED_FOR: Duration = Duration::from_millis(500);
+
 /// Why a job ended well.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
@@ -49,6 +52,10 @@ pub(super) struct Gathered {
 struct Gathering {
     gathered: Gathered,
     started: Duration,
+    /// When its barrier is to be told to overtake, if it still is.
+    overtakes_at: Option<Duration>,
+    /// Whether every source had ended at its start.
+    follows_end: bool,
     awaited: usize,
 }
 
@@ -104,7 +111,10 @@ pub(super) struct Coordinator<'a> {
     live: Arc<Live>,
     tasks: usize,
     running_sources: usize,
+    /// The tasks, sources among them, that have not yet handled the end of their input.
+    running_tasks: usize,
     holds_at_end: bool,
+    may_leave_rows: bool,
     last_id: u64,
     gathering: VecDeque<Gathering>,
     writing: usize,
@@ -130,6 +140,8 @@ pub(super) struct Attempt {
     pub tasks: usize,
     pub source_tasks: usize,
     pub holds_at_end: bool,
+    /// Whether rows that a stop leaves unhandled are there for the next run.
+    pub may_leave_rows: bool,
     /// The id of the barrier that it starts from.
     pub barrier: u64,
     pub started_at: Duration,
@@ -151,7 +163,9 @@ impl<'a> Coordinator<'a> {
             live: attempt.live.clone(),
             tasks: attempt.tasks,
             running_sources: attempt.source_tasks,
+            running_tasks: attempt.tasks,
             holds_at_end: attempt.holds_at_end,
+            may_leave_rows: attempt.may_leave_rows,
             last_id: attempt.barrier,
             gathering: VecDeque::new(),
             writing: 0,
@@ -181,7 +195,11 @@ impl<'a> Coordinator<'a> {
             }
             Event::Releasing(is_releasing) => self.is_releasing = is_releasing,
             Event::Failed(error) => return Err(error),
-            Event::Report(Report::Ended) => self.running_sources -= 1,
+            Event::Report(Report::Ended) => {
+                self.running_sources -= 1;
+                self.running_tasks -= 1;
+            }
+            Event::Report(Report::Spent) => self.running_tasks -= 1,
             Event::Report(Report::Snapshot { id, index, nodes, pause }) => {
                 self.stats.longest_pause = self.stats.longest_pause.max(pause);
                 self.live.checkpoints.pause(id, pause);
@@ -194,9 +212,14 @@ impl<'a> Coordinator<'a> {
                         .extend(nodes.into_iter().map(|(node, snapshot)| (node, index, snapshot)));
                     gathering.awaited -= 1;
                 }
-                while let Some(Gathering { gathered, .. }) =
+                while let Some(Gathering { gathered, follows_end, .. }) =
                     self.gathering.pop_front_if(|first| first.awaited == 0)
                 {
+                    // A stop that came after the end of input, and left nothing undone, has finished the job.
+                    let is_whole = !gathered.snapshots.iter().any(|(.., snapshot)| snapshot.has_in_flight());
+                    if gathered.barrier.is_last && follows_end && is_whole {
+                        self.closing = Some(self.outcome_at_end());
+                    }
                     self.writing += usize::from(!gathered.is_aborted);
                     self.actions.push(Action::Write(gathered));
                 }
@@ -244,15 +267,16 @@ impl<'a> Coordinator<'a> {
         let mut deadlines = Vec::new();
         if self.wishes.stop == Some(true)
             && self.closing.is_none()
+            && self.running_sources > 0
             && !std::mem::replace(&mut self.is_draining, true)
         {
             self.actions.push(Action::Tell(Command::Drain));
         }
-        self.closing = self.closing.or(match (self.running_sources, self.wishes.stop) {
-            (0, _) if self.holds_at_end && !self.is_draining => Some(Outcome::Held),
-            (0, _) => Some(Outcome::Finished),
-            (_, Some(false)) => Some(Outcome::Stopped),
-            _ => None,
+        // Until every task has handled the end of input, which may fire any number of timers, checkpoints go on.
+        let running = if self.is_draining { self.running_sources } else { self.running_tasks };
+        self.closing = self.closing.or(match running {
+            0 => Some(self.outcome_at_end()),
+            _ => (self.wishes.is_impatient && !self.is_draining).then_some(Outcome::Stopped),
         });
         match (self.closing, self.last) {
             (Some(_), Ok(_)) => {}
@@ -261,6 +285,12 @@ impl<'a> Coordinator<'a> {
             // A checkpoint of a half-drained job would resume sources whose time has ended.
             (None, _) if self.is_draining => {}
             (None, _) => deadlines.extend(self.start_if_due(now)),
+        }
+        for gathering in &mut self.gathering {
+            if gathering.overtakes_at.take_if(|due| *due <= now).is_some() {
+                self.actions.push(Action::Tell(Command::Overtake(gathering.gathered.barrier.id)));
+            }
+            deadlines.extend(gathering.overtakes_at);
         }
         if self.wishes.is_impatient && (self.is_releasing || !self.gathering.is_empty()) {
             let deadline = *self.stop_deadline.get_or_insert(now + STOP_PATIENCE);
@@ -283,6 +313,10 @@ impl<'a> Coordinator<'a> {
                 .map(|g| g.started + self.settings.timeout),
         );
         Ok(deadlines.into_iter().min().map(|deadline| deadline.saturating_sub(now)))
+    }
+
+    fn outcome_at_end(&self) -> Outcome {
+        if self.holds_at_end && !self.is_draining { Outcome::Held } else { Outcome::Finished }
     }
 
     /// Whether a stop has waited for as long as it will.
@@ -329,7 +363,18 @@ impl<'a> Coordinator<'a> {
         }
         self.live.checkpoints.start(barrier.id, now);
         let gathered = Gathered { barrier, snapshots: Vec::new(), is_aborted: false, savepoints, upgrades };
-        self.gathering.push_back(Gathering { gathered, started: now, awaited: self.tasks });
+        let aligned_for = match self.closing {
+            None => Some(ALIGNED_FOR.min(self.settings.interval)),
+            Some(Outcome::Stopped) if self.may_leave_rows => Some(ALIGNED_FOR),
+            Some(_) => None,
+        };
+        self.gathering.push_back(Gathering {
+            gathered,
+            started: now,
+            overtakes_at: aligned_for.map(|wait| now + wait),
+            follows_end: self.running_sources == 0,
+            awaited: self.tasks,
+        });
         self.actions.push(Action::Tell(Command::Checkpoint(barrier)));
         barrier.id
     }
@@ -361,7 +406,7 @@ impl<'a> Coordinator<'a> {
 }
 
 impl Gathering {
-    /// The last barrier may have to wait for every window to close, and nothing waits behind it.
+    /// The last barrier of a drain has to wait for every window to close, and nothing waits behind it.
     fn can_time_out(&self) -> bool {
         !self.gathered.is_aborted && !self.gathered.barrier.is_last
     }

@@ -264,6 +264,8 @@ impl Job {
             tasks: tasks.len(),
             source_tasks: tasks.iter().filter(|task| task.is_source).count(),
             holds_at_end: pipeline.sources().any(|(_, source)| source.holds_at_end),
+            may_leave_rows: pipeline.settings.checkpoint.storage.is_some()
+                || pipeline.sources().all(|(_, source)| source.factory.caveat().is_none()),
             barrier: origin.barrier,
             started_at: clock.elapsed(),
             live: events.live().clone(),

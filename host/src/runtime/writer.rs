@@ -161,13 +161,13 @@ impl Writer<'_> {
         Ok(Some(Upgraded { path, replaces: version.replaces.clone(), file }))
     }
 
-    /// Whether every source has ended. Only at the last barrier do sinks close all that they have open.
+    /// Whether every source has ended, and every row was handled. Only at the last barrier do sinks close all that they have open.
     fn is_finished(&self, barrier: Barrier, snapshots: &[(usize, usize, InstanceSnapshot)]) -> bool {
         let is_source = |node: usize| self.pipeline.sources().any(|(source, _)| source == node);
         barrier.is_last
-            && snapshots
-                .iter()
-                .all(|(node, _, snapshot)| !is_source(*node) || snapshot.watermark == END_OF_TIME)
+            && snapshots.iter().all(|(node, _, snapshot)| {
+                !snapshot.has_in_flight() && (!is_source(*node) || snapshot.watermark == END_OF_TIME)
+            })
     }
 
     /// `snapshots` are in the order of their nodes and instances.

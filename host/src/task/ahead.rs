@@ -38,6 +38,8 @@ struct Queue {
     taken: usize,
     /// Whether the last read left more.
     has_backlog: bool,
+    /// The size that the task last asked for.
+    max_rows: usize,
     /// The size of the last position that was taken.
     position_len: usize,
     spent: Vec<Batch>,
@@ -50,7 +52,6 @@ struct Shared {
     has_room: Condvar,
     /// Wakes the task.
     has_changed: Condvar,
-    max_rows: usize,
 }
 
 /// A split, and the threads that read ahead in it.
@@ -76,8 +77,9 @@ impl Shared {
         queue.chunks.push_back(None);
         let mut position = None;
         let position_len = queue.position_len;
+        let max_rows = queue.max_rows;
         let mut remaining = unlocked(queue, || {
-            let remaining = split.read(&mut batch, self.max_rows)?;
+            let remaining = split.read(&mut batch, max_rows)?;
             // Huge records are taken one at a time, which bounds the memory.
             let is_huge = batch.byte_len() >= 2 * BATCH_BYTES;
             // The position of thousands of files would cost more than reading ahead gains.
@@ -126,25 +128,21 @@ fn unlocked<T>(queue: &mut MutexGuard<'_, Queue>, work: impl FnOnce() -> Result<
 }
 
 impl Ahead {
-    /// Every read of it gives up to `max_rows`, whatever is asked for.
-    pub fn new(
-        split: Box<dyn Split>,
-        helpers: usize,
-        scanner: Option<Scanner>,
-        max_rows: usize,
-    ) -> Result<Self> {
+    /// A read of it gives as many rows as were asked for when they were read ahead.
+    pub fn new(split: Box<dyn Split>, helpers: usize, scanner: Option<Scanner>) -> Result<Self> {
         let (chunks, spent) = Default::default();
         let queue = Queue {
             split: Some(split),
             chunks,
             taken: 0,
             has_backlog: false,
+            max_rows: 0,
             position_len: 0,
             spent,
             is_closed: false,
         };
         let (has_room, has_changed) = Default::default();
-        let shared = Arc::new(Shared { queue: Mutex::new(queue), has_room, has_changed, max_rows });
+        let shared = Arc::new(Shared { queue: Mutex::new(queue), has_room, has_changed });
         let ahead = Self { shared, scanner, position: None, extent: None };
         for _ in 0..helpers {
             let (shared, scanner) = (ahead.shared.clone(), ahead.scanner.clone());
@@ -156,8 +154,9 @@ impl Ahead {
 }
 
 impl Split for Ahead {
-    fn read(&mut self, batch: &mut Batch, _: usize) -> Result<Remaining> {
+    fn read(&mut self, batch: &mut Batch, max_rows: usize) -> Result<Remaining> {
         let mut queue = self.shared.queue.lock();
+        queue.max_rows = max_rows;
         let mut chunk = loop {
             if let Some(chunk) = queue.chunks.pop_front_if(|first| first.is_some()).flatten() {
                 break chunk;
@@ -224,7 +223,7 @@ mod tests {
 
     #[test]
     fn rows_positions_and_errors_come_in_the_order_of_the_split() {
-        let mut ahead = Ahead::new(Box::new(Counting(0)), 3, Some(Scanner::new(&["n"])), 10).unwrap();
+        let mut ahead = Ahead::new(Box::new(Counting(0)), 3, Some(Scanner::new(&["n"]))).unwrap();
         let (mut batch, mut seen) = (Batch::default(), 0u64);
         while let Ok(remaining) = ahead.read(&mut batch, 10) {
             for row in batch.rows() {

@@ -2,9 +2,12 @@
 //!
 //! The head gives one bounded batch. Each later stage then takes all that was put out for it, and
 //! at last each link takes its own. So branches that meet again are merged in the head's order.
+//! A stage that waits for a server suspends the round, and nothing else happens in the chain until that is over.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
+use std::task::Waker;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 
@@ -82,6 +85,10 @@ pub struct Chain {
     wires: Wires,
     merged: Batch,
     combined: Batch,
+    /// In a suspended round, the stage that waits and the number of its next row in `merged`.
+    suspended: Option<(usize, usize)>,
+    /// Whether the head's input was idle at the last round.
+    is_idle: bool,
 }
 
 impl Chain {
@@ -115,6 +122,7 @@ impl Chain {
             metrics: metrics.clone(),
             places: blueprint.places.clone(),
             is_head,
+            handled: 0,
             next_tick: None,
             shown_watermark: metrics.watermarks.join(watermark),
             tape: Weak::new(),
@@ -176,6 +184,11 @@ impl Chain {
         }
     }
 
+    /// Lets its stages have the task stepped.
+    pub fn set_waker(&mut self, waker: &Waker) {
+        self.stages.iter_mut().for_each(|stage| stage.out.waker.clone_from(waker));
+    }
+
     pub(super) fn stages(&mut self) -> &mut [Stage] {
         &mut self.stages
     }
@@ -226,17 +239,39 @@ impl Chain {
     }
 
     fn finish_round(&mut self, is_idle: bool, now: Timestamp) -> Result<()> {
+        self.is_idle = is_idle;
+        self.run_stages(1, None, now)
+    }
+
+    pub(super) fn is_suspended(&self) -> bool {
+        self.suspended.is_some()
+    }
+
+    /// Goes on with a suspended round, which may be suspended again.
+    pub(super) fn resume(&mut self, now: Timestamp) -> Result<()> {
+        self.suspended.take().map_or(Ok(()), |(stage, row)| self.run_stages(stage, Some(row), now))
+    }
+
+    /// Runs a round from stage number `first` on, which starts at `next_row` if it already has its rows.
+    fn run_stages(&mut self, first: usize, mut next_row: Option<usize>, now: Timestamp) -> Result<()> {
         let watermark = |stages: &[Stage], feed: &Feed| {
             feed.stamped_by.map_or(stages[0].watermark, |stage| stages[stage].stamped_watermark())
         };
-        for (index, feed) in self.stage_feeds.iter().enumerate().skip(1) {
-            self.wires.merge(&feed.trays, &mut self.merged);
-            self.merged.watermark = watermark(&self.stages, feed);
-            let (stage, mut from) = (&mut self.stages[index], 0);
+        for (index, feed) in self.stage_feeds.iter().enumerate().skip(first) {
+            if next_row.is_none() {
+                self.wires.merge(&feed.trays, &mut self.merged);
+                self.merged.watermark = watermark(&self.stages, feed);
+            }
+            let stage = &mut self.stages[index];
+            let mut from = next_row.take().unwrap_or(0);
             while let Progress::Paused(next) = stage
                 .process(&mut self.merged, from, now, &mut self.wires)
                 .with_context(|| stage.node.to_string())?
             {
+                if stage.is_waiting() {
+                    self.suspended = Some((index, next));
+                    return Ok(());
+                }
                 from = next;
             }
         }
@@ -259,7 +294,7 @@ impl Chain {
                 link.consult_combiner(index, &mut self.stages);
             }
             let is_idle =
-                link.feed.stamped_by.and_then(|stage| self.stages[stage].is_idle()).unwrap_or(is_idle);
+                link.feed.stamped_by.and_then(|stage| self.stages[stage].is_idle()).unwrap_or(self.is_idle);
             self.wires.exchanges[index].advance(watermark(&self.stages, &link.feed), is_idle);
         }
         Ok(())
@@ -275,9 +310,43 @@ impl Chain {
         self.stages.iter().filter_map(Stage::next_wake).min()
     }
 
-    /// Sends and writes whatever is buffered.
+    /// Hands on the records that sinks have refused in the background, and returns whether all sinks have room.
+    /// With `drains` it first waits until they have sent all that they hold. The chain may end up suspended.
+    pub(super) fn poll_sinks(&mut self, drains: bool, now: Timestamp) -> Result<bool> {
+        let mut has_room = true;
+        for index in 0..self.stages.len() {
+            let Stage { work: Work::Sink(sink), out, node, metrics, .. } = &mut self.stages[index] else {
+                continue;
+            };
+            if drains {
+                let _busy = metrics.busy.start();
+                sink.drain(&mut out.batch.bad).with_context(|| node.to_string())?;
+            }
+            has_room &= sink.poll(&out.waker, &mut out.batch.bad).with_context(|| node.to_string())?;
+            if !out.batch.bad.is_empty() {
+                let stage = &mut self.stages[index];
+                stage.hand_on(now, &mut self.wires).with_context(|| stage.node.to_string())?;
+                self.run_stages(index + 1, None, now)?;
+            }
+            if self.is_suspended() {
+                return Ok(false);
+            }
+        }
+        Ok(has_room)
+    }
+
+    /// Tells the tasks that it sends to that it has handled the end of its input.
+    pub(super) fn close(&mut self) {
+        self.wires.exchanges.iter_mut().for_each(Exchange::close);
+    }
+
+    /// Sends what is buffered, and returns when to call again for what is held back.
+    pub(super) fn send(&mut self, elapsed: Duration) -> Option<Duration> {
+        self.wires.exchanges.iter_mut().filter_map(|exchange| exchange.flush_if_due(elapsed)).min()
+    }
+
+    /// Has the sinks write what is buffered.
     pub(super) fn flush(&mut self) -> Result<()> {
-        self.wires.exchanges.iter_mut().for_each(Exchange::flush);
         self.stages.iter_mut().try_for_each(|stage| match &mut stage.work {
             Work::Sink(sink) => {
                 let _busy = stage.metrics.busy.start();

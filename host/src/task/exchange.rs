@@ -1,12 +1,18 @@
 //! One task's end of a link: a buffer for each channel that it sends on.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::channel::{Channel, Message};
 use crate::batch::{Batch, Row};
 use crate::key::{Key, KeyGroups};
 use crate::sink::Barrier;
 use crate::time::{END_OF_TIME, NO_TIME, Timestamp};
+
+/// Each channel of a link adds this much to the least time between two flushes, so that the messages of a link
+/// do not grow with the square of the parallelism. Less than the least linger counts as none.
+const LINGER_PER_CHANNEL: Duration = Duration::from_micros(8);
+const LEAST_LINGER: Duration = Duration::from_millis(1);
 
 /// Which channels a row goes to.
 #[derive(Clone, Copy, Debug)]
@@ -32,11 +38,17 @@ pub struct Exchange {
     max_rows: usize,
     watermark: Timestamp,
     is_idle: bool,
+    linger: Duration,
+    flushed_at: Duration,
+    /// Whether a round has ended since the last flush.
+    may_have_news: bool,
 }
 
 impl Exchange {
-    /// Sends batches of up to `max_rows` on `channels`.
-    pub fn new(channels: Vec<Arc<Channel>>, spread: Spread, max_rows: usize) -> Self {
+    /// Sends batches of up to `max_rows` on `channels`, as one of `senders` that do.
+    pub fn new(channels: Vec<Arc<Channel>>, senders: usize, spread: Spread, max_rows: usize) -> Self {
+        let linger = LINGER_PER_CHANNEL * (senders * channels.len()) as u32;
+        let channels_are_few = linger < LEAST_LINGER || channels.len() == 1;
         let owners = match spread {
             Spread::ByKey(groups) => {
                 Some((groups, (0..groups.0).map(|g| groups.owner(g, channels.len()) as u16).collect()))
@@ -50,6 +62,9 @@ impl Exchange {
             max_rows,
             watermark: NO_TIME,
             is_idle: false,
+            linger: if channels_are_few { Duration::ZERO } else { linger },
+            flushed_at: Duration::ZERO,
+            may_have_news: false,
         }
     }
 
@@ -87,11 +102,23 @@ impl Exchange {
         if is_ending || self.lanes[0].buffer.is_full(self.max_rows) {
             self.flush();
         }
-        (self.watermark, self.is_idle) = (watermark, is_idle);
+        self.watermark = watermark;
+        self.is_idle = is_idle;
+        self.may_have_news = true;
+    }
+
+    /// Flushes, unless the last flush was too recent. It then returns when to call again.
+    pub(super) fn flush_if_due(&mut self, elapsed: Duration) -> Option<Duration> {
+        if self.may_have_news && elapsed >= self.flushed_at + self.linger {
+            self.flushed_at = elapsed;
+            self.flush();
+        }
+        self.may_have_news.then(|| self.flushed_at + self.linger)
     }
 
     /// Sends whatever the receivers do not know yet.
-    pub(super) fn flush(&mut self) {
+    fn flush(&mut self) {
+        self.may_have_news = false;
         for lane in &mut self.lanes {
             if !lane.buffer.is_empty()
                 || !lane.buffer.bad.is_empty()
@@ -105,6 +132,12 @@ impl Exchange {
     pub(super) fn send_barrier(&mut self, barrier: Barrier) {
         self.flush();
         self.lanes.iter().for_each(|lane| lane.channel.send(Message::Barrier(barrier)));
+    }
+
+    /// Tells the receivers that the sender has handled the end of its input.
+    pub(super) fn close(&mut self) {
+        self.flush();
+        self.lanes.iter().for_each(|lane| lane.channel.close());
     }
 
     pub(super) fn is_blocked(&self) -> bool {

@@ -1,14 +1,18 @@
 //! Reads a split that ends once before the job does, to find the records that are out of order.
 
+use std::time::Duration;
+
 use anyhow::Result;
 
 use super::chain::Chain;
+use super::round_size::RoundSize;
+use super::{Moment, Step};
+use crate::clock::Clock;
 use crate::error::Verdict;
 use crate::source::{Remaining, Split};
-use crate::time::Timestamp;
 use crate::watermark::{Disorder, InputTime};
 
-/// The rows of a first pass move in batches of this size, whatever the job's is.
+/// The rows of a first pass move in batches of up to this size, whatever the job's is.
 const BATCH_SIZE: usize = 1024;
 
 /// A first pass over one split at a time.
@@ -19,12 +23,15 @@ pub struct FirstPass {
     nodes: Vec<usize>,
     /// The split's place in its task, and a second reader of it.
     current: Option<(usize, Box<dyn Split>)>,
+    round_size: RoundSize,
+    /// What the read of a suspended round gave and left.
+    suspended: Option<(usize, Remaining)>,
 }
 
 impl FirstPass {
     /// Measures the output of `nodes`, which are in `chain`. What the chain puts out goes nowhere.
     pub fn new(chain: Chain, nodes: Vec<usize>) -> Self {
-        Self { chain, nodes, current: None }
+        Self { chain, nodes, current: None, round_size: RoundSize::new(BATCH_SIZE), suspended: None }
     }
 
     pub(super) fn is_under_way(&self) -> bool {
@@ -48,20 +55,34 @@ impl FirstPass {
     /// Reads a batch. At the split's end it calls `found` with the slot, each node and its disorder.
     pub(super) fn step(
         &mut self,
-        now: Timestamp,
+        at: Moment,
+        clock: &dyn Clock,
         mut found: impl FnMut(usize, usize, Disorder),
-    ) -> Result<()> {
-        let Some((slot, split)) = &mut self.current else { return Ok(()) };
+    ) -> Result<Step> {
+        let now = at.now;
+        let Some((slot, split)) = &mut self.current else { return Ok(Step::Busy) };
         let chain = &mut self.chain;
-        let round = split.read(chain.source_batch(), BATCH_SIZE).and_then(|remaining| {
-            let rows = chain.source_batch().len();
-            chain.take_from_source(now)?;
-            chain.finish_source_round(false, now)?;
+        let round = match self.suspended.take() {
+            Some(read) => chain.resume(now).map(|()| read),
+            None => split.read(chain.source_batch(), self.round_size.rows()).and_then(|remaining| {
+                let rows = chain.source_batch().len();
+                chain.take_from_source(now)?;
+                chain.finish_source_round(false, now)?;
+                Ok((rows, remaining))
+            }),
+        };
+        if chain.is_suspended() {
+            self.suspended = round.ok();
+            return Ok(Step::Wait(None));
+        }
+        let round = round.map(|(rows, remaining)| {
             self.nodes.iter().for_each(|&node| chain.stamping(node).input.disorder.pass(rows));
-            Ok(remaining)
+            self.round_size.note(rows, clock.elapsed() - at.elapsed, Duration::ZERO);
+            self.round_size.finish();
+            remaining
         });
         match round {
-            Ok(Remaining::More) => return Ok(()),
+            Ok(Remaining::More) => return Ok(Step::Busy),
             Err(error) if Verdict::of(&error) == Verdict::Passing => return Err(error),
             // The job itself will meet the fault, after the records that come before it.
             Ok(_) | Err(_) => chain.source_batch().clear(),
@@ -70,6 +91,6 @@ impl FirstPass {
             found(*slot, node, std::mem::take(&mut chain.stamping(node).input.disorder).measured());
         }
         self.current = None;
-        Ok(())
+        Ok(Step::Busy)
     }
 }

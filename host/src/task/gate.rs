@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::task::Waker;
 
 use super::board::Latch;
 use super::channel::{Channel, Message};
@@ -41,6 +42,8 @@ pub struct Gate {
     /// A channel that has brought a later barrier than this is not read.
     released: u64,
     next_lane: usize,
+    /// The rows that were in flight at the checkpoint that it starts from.
+    restored: Option<Batch>,
 }
 
 impl Gate {
@@ -55,7 +58,14 @@ impl Gate {
             open: VecDeque::new(),
             released,
             next_lane: 0,
+            restored: None,
         }
+    }
+
+    /// A gate that first lets through the rows that a checkpoint holds.
+    pub fn with_in_flight(batch: Batch, aligns: bool) -> Self {
+        let gate = Self::new(batch.watermark, aligns);
+        Self { restored: Some(batch), ..gate }
     }
 
     /// Adds a channel that takes part in the watermark.
@@ -91,8 +101,53 @@ impl Gate {
         self.lanes[lane].channel.recycle(batch);
     }
 
+    /// Whether every sender has handled the end of its input, and all that they sent has been let through.
+    pub(super) fn is_spent(&self) -> bool {
+        self.restored.is_none() && self.lanes.iter().all(|lane| lane.channel.is_spent())
+    }
+
+    /// Lets the next barrier through ahead of the rows before it, if its id is at most `id` and every channel has
+    /// it. Also returns a copy of those rows, which stay where they are.
+    pub(super) fn overtake(&mut self, id: u64) -> Option<(Barrier, Vec<Batch>)> {
+        let barrier = self
+            .open
+            .front()
+            .map(|&(open, _)| open)
+            .or_else(|| self.lanes.first()?.channel.first_barrier())?;
+        let is_behind = |lane: &Lane| lane.barrier < barrier.id;
+        if barrier.id > id
+            || self.lanes.iter().any(|lane| is_behind(lane) && lane.channel.first_barrier().is_none())
+        {
+            return None;
+        }
+        // A copy of the gate gives the rows the watermarks that they would meet.
+        let copy_of = |lane: &mut Lane| {
+            let channel = Channel::new(Waker::noop().clone(), Waker::noop().clone());
+            let copy = Lane { channel, input: lane.input, barrier: lane.barrier, latch: None };
+            if is_behind(lane) {
+                lane.channel.take_barrier().into_iter().for_each(|message| copy.channel.send(message));
+                lane.barrier = barrier.id;
+            }
+            copy
+        };
+        let mut copy = Self {
+            lanes: self.lanes.iter_mut().map(copy_of).collect(),
+            watermarks: self.watermarks.clone(),
+            open: self.open.clone(),
+            restored: self.restored.clone(),
+            ..*self
+        };
+        self.open.pop_front_if(|(open, _)| *open == barrier);
+        self.release(barrier.id);
+        let rows = |arrival| if let Arrival::Rows(batch, _) = arrival { Some(batch) } else { None };
+        Some((barrier, std::iter::from_fn(|| copy.poll()).map_while(rows).collect()))
+    }
+
     /// Takes from the channels in turn.
     pub(super) fn poll(&mut self) -> Option<Arrival> {
+        if let Some(batch) = self.restored.take() {
+            return Some(Arrival::Rows(batch, None));
+        }
         let held_back = self.watermarks.current().min(self.limit());
         if held_back > self.passed {
             let mut batch = Batch::default();
@@ -114,8 +169,14 @@ impl Gate {
                 None => empty_lanes += 1,
                 Some(Message::Rows { mut batch, is_idle }) => {
                     batch.warm();
+                    let before = (self.passed, self.is_idle());
                     self.merge_watermarks(index, &mut batch, is_idle);
-                    return Some(Arrival::Rows(batch, Some(index)));
+                    // Of many channels' watermarks, few move the gate's.
+                    if !batch.is_empty() || !batch.bad.is_empty() || before != (self.passed, self.is_idle()) {
+                        return Some(Arrival::Rows(batch, Some(index)));
+                    }
+                    self.recycle(batch, index);
+                    empty_lanes = 0;
                 }
                 Some(Message::Barrier(barrier)) => {
                     lane.barrier = barrier.id;
@@ -157,8 +218,6 @@ impl Gate {
 
 #[cfg(test)]
 mod tests {
-    use std::task::Waker;
-
     use super::*;
     use crate::batch::{Header, Origin};
 
@@ -223,6 +282,22 @@ mod tests {
         slow.send(barrier(1));
         assert!(matches!(gate.poll(), Some(Arrival::Barrier(_))));
         assert!(matches!(gate.poll(), Some(Arrival::Rows(batch, None)) if batch.watermark == 50));
+    }
+
+    #[test]
+    fn a_barrier_that_every_channel_has_can_overtake_and_leaves_the_rows() {
+        let (mut gate, [first, second]) = two_lanes(true);
+        [row("a", 0, 10), barrier(1), row("after", 10, 90)]
+            .into_iter()
+            .for_each(|message| first.send(message));
+        second.send(row("b", 0, 20));
+        assert!(gate.overtake(1).is_none());
+        second.send(barrier(1));
+        assert!(gate.overtake(0).is_none());
+        let (barrier, batches) = gate.overtake(1).unwrap();
+        let copies: Vec<_> = batches.iter().map(|batch| (batch.row(0).value, batch.watermark)).collect();
+        assert_eq!((barrier.id, copies), (1, vec![(&b"a"[..], NO_TIME), (b"b", 10)]));
+        assert_eq!(drain(&mut gate), ["a", "b", "after"]);
     }
 
     #[test]

@@ -12,9 +12,11 @@ mod door;
 mod exchange;
 mod first_pass;
 mod gate;
+mod in_flight;
 mod late;
 mod pacer;
 mod reader;
+mod round_size;
 mod router;
 mod split;
 mod split_queue;
@@ -22,6 +24,7 @@ mod split_watermarks;
 mod stage;
 mod tape;
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::Duration;
@@ -36,8 +39,11 @@ pub use self::exchange::{Exchange, Spread};
 pub use self::first_pass::FirstPass;
 use self::gate::Arrival;
 pub use self::gate::Gate;
+use self::in_flight::InFlight;
+pub use self::in_flight::restore as restore_in_flight;
 pub use self::pacer::Pacer;
 pub use self::reader::{Reader, SourceSetup};
+use self::round_size::RoundSize;
 pub use self::split_watermarks::TimedNode;
 pub use self::stage::Work;
 pub use self::tape::{Round, Tape};
@@ -59,6 +65,8 @@ pub enum Command {
     Checkpoint(Barrier),
     /// The checkpoints up to this id are given up, so nothing need wait for their barriers.
     Abort(u64),
+    /// The barriers up to this id have waited long enough, and pass ahead of the rows that are queued.
+    Overtake(u64),
     /// Sources end here.
     Drain,
     /// Sources read nothing for now, or go on.
@@ -80,6 +88,8 @@ pub enum Report {
     },
     /// It is a source, and has passed on its last row.
     Ended,
+    /// Every source that feeds it has ended, and it has handled all that came of them.
+    Spent,
 }
 
 /// What a task needs after a step.
@@ -138,8 +148,17 @@ pub struct Task {
     report: Box<dyn FnMut(Report) + Send>,
     clock: Arc<dyn Clock>,
     unfinished: Option<Unfinished>,
+    round_size: RoundSize,
+    /// Since when a round has been waiting for a server.
+    suspended_at: Option<Duration>,
+    /// The barriers that pass once the round at hand is over, each with what it has overtaken.
+    barriers: VecDeque<(Barrier, InFlight)>,
+    /// The id of the last barrier that has passed, and of the last that may overtake.
+    passed: u64,
+    overtakes: u64,
     flushed_at: Duration,
     was_waiting: bool,
+    is_spent: bool,
     /// After the last barrier it only passes barriers, in case that checkpoint has to be tried again.
     is_halted: bool,
     door: Option<Arc<Door>>,
@@ -151,26 +170,36 @@ impl Task {
     /// Instance number `index` of a chain.
     pub fn new(
         index: usize,
-        (head, chain): (Head, Chain),
+        (head, mut chain): (Head, Chain),
         mailbox: Receiver<Command>,
         report: Box<dyn FnMut(Report) + Send>,
         clock: Arc<dyn Clock>,
     ) -> Self {
-        let flushed_at = clock.elapsed();
         Self {
             index,
             head,
+            round_size: RoundSize::new(chain.stages()[0].out.max_rows),
             chain,
             mailbox,
             report,
+            flushed_at: clock.elapsed(),
             clock,
             unfinished: None,
-            flushed_at,
+            suspended_at: None,
+            barriers: VecDeque::new(),
+            passed: 0,
+            overtakes: 0,
             was_waiting: false,
+            is_spent: false,
             is_halted: false,
             door: None,
             blocked: Vec::new(),
         }
+    }
+
+    /// Whether it has input left that it cannot handle until a channel or a server has made room or answered.
+    pub fn is_held_up(&self) -> bool {
+        !self.blocked.is_empty() || self.chain.is_suspended() || self.unfinished.is_some()
     }
 
     /// Serves the mailbox, and then runs at most one round.
@@ -178,40 +207,109 @@ impl Task {
         let at = Moment { now: self.clock.now(), elapsed: self.clock.elapsed() };
         while let Ok(command) = self.mailbox.try_recv() {
             match (command, &mut self.head) {
-                (Command::Checkpoint(barrier), Head::Source(_)) => self.pass(barrier, at)?,
+                (Command::Checkpoint(barrier), Head::Source(_)) => {
+                    self.barriers.push_back((barrier, InFlight::default()));
+                }
                 (Command::Drain, Head::Source(reader)) => reader.drain(),
                 (Command::Pause(is_paused), Head::Source(reader)) => reader.pause(is_paused),
                 (Command::Abort(id), Head::Gate(gate)) => gate.release(id),
+                (Command::Overtake(id), Head::Gate(_)) => self.overtakes = self.overtakes.max(id),
                 _ => {}
             }
         }
         self.run_errands(at)?;
-        let is_blocked = self.chain.is_blocked();
-        if is_blocked == self.blocked.is_empty() {
-            let stages = self.chain.stages().iter().filter(|_| is_blocked);
-            self.blocked = stages.map(|stage| stage.metrics.blocked.start()).collect();
+        let mut step = if self.chain.is_suspended() { self.resume(at)? } else { self.advance(at)? };
+        if self.chain.is_suspended() {
+            step = Step::Wait(None);
         }
-        let step = if is_blocked { Step::Wait(None) } else { self.work(at)? };
         self.was_waiting = step != Step::Busy;
         if self.was_waiting || at.elapsed >= self.flushed_at + FLUSH_EVERY {
             self.flushed_at = at.elapsed;
+            step = step.or_after(self.chain.send(at.elapsed).map(|due| due.saturating_sub(at.elapsed)));
             self.chain.flush()?;
         }
         Ok(step)
     }
 
+    fn resume(&mut self, at: Moment) -> Result<Step> {
+        self.chain.resume(at.now)?;
+        if let Head::Source(reader) = &mut self.head {
+            reader.finish_read(&mut self.chain, at)?;
+        }
+        self.time_round(at);
+        Ok(Step::Busy)
+    }
+
+    /// Passes the barriers that are due, and then runs a round unless it is blocked.
+    fn advance(&mut self, at: Moment) -> Result<Step> {
+        self.overtake();
+        let has_room = self.chain.poll_sinks(!self.barriers.is_empty(), at.now)?;
+        if self.chain.is_suspended() {
+            return Ok(Step::Wait(None));
+        }
+        let has_passed = !self.barriers.is_empty();
+        while let Some((barrier, in_flight)) = self.barriers.pop_front() {
+            self.pass(barrier, &in_flight, at)?;
+        }
+        if has_passed {
+            return Ok(Step::Busy);
+        }
+        let is_blocked = !has_room || self.chain.is_blocked();
+        if is_blocked == self.blocked.is_empty() {
+            let stages = self.chain.stages().iter().filter(|_| is_blocked);
+            self.blocked = stages.map(|stage| stage.metrics.blocked.start()).collect();
+        }
+        if is_blocked || self.is_halted {
+            return Ok(Step::Wait(None));
+        }
+        self.chain.stages()[0].out.max_rows = self.round_size.rows();
+        let step = self.work(at)?;
+        self.time_round(at);
+        Ok(step)
+    }
+
+    /// Takes the next barrier ahead of the rows before it, if it has been told to.
+    fn overtake(&mut self) {
+        let id = if self.is_halted { u64::MAX } else { self.overtakes };
+        if let Head::Gate(gate) = &mut self.head
+            && id > self.passed
+            && self.barriers.is_empty()
+            && (self.unfinished.is_none() || !self.chain.stages()[0].is_mid_event())
+            && let Some((barrier, queued)) = gate.overtake(id)
+        {
+            let unfinished = self.unfinished.iter().map(|it| (it.batch.clone(), it.next_row));
+            let batches = unfinished.chain(queued.into_iter().map(|batch| (batch, 0))).collect();
+            self.barriers.push_back((barrier, InFlight { batches }));
+        }
+    }
+
+    /// Counts a step that began at `at` towards the round at hand.
+    fn time_round(&mut self, at: Moment) {
+        let handled = std::mem::take(&mut self.chain.stages()[0].handled);
+        let waited = self.suspended_at.take().map(|since| at.elapsed.saturating_sub(since));
+        if handled == 0 && waited.is_none() {
+            return;
+        }
+        let end = self.clock.elapsed();
+        self.round_size.note(handled, end - at.elapsed, waited.unwrap_or_default());
+        match self.chain.is_suspended() {
+            true => self.suspended_at = Some(end),
+            false => self.round_size.finish(),
+        }
+    }
+
     fn work(&mut self, at: Moment) -> Result<Step> {
-        let next_wake = self.chain.next_wake().filter(|_| !self.is_halted);
+        let next_wake = self.chain.next_wake();
         let gate = match &mut self.head {
             Head::Gate(gate) => gate,
-            Head::Source(_) if self.is_halted => return Ok(Step::Wait(None)),
             Head::Source(reader) => {
                 if self.was_waiting {
                     reader.wake_splits(at.elapsed);
                 }
                 let had_ended = reader.has_ended();
-                let step = reader.step(&mut self.chain, at)?;
+                let step = reader.step(&mut self.chain, &*self.clock, at)?;
                 if reader.has_ended() && !had_ended {
+                    self.chain.close();
                     (self.report)(Report::Ended);
                 }
                 let next_wake = self.chain.next_wake().filter(|&time| time > at.now);
@@ -222,13 +320,23 @@ impl Task {
             Some(unfinished) => unfinished,
             None => match gate.poll() {
                 Some(Arrival::Rows(batch, lane)) => Unfinished { batch, lane, next_row: 0 },
-                Some(Arrival::Barrier(barrier)) => return self.pass(barrier, at).map(|()| Step::Busy),
+                Some(Arrival::Barrier(barrier)) => {
+                    self.barriers.push_back((barrier, InFlight::default()));
+                    return Ok(Step::Busy);
+                }
                 None if next_wake.is_some_and(|time| time <= at.now) => {
                     let mut batch = Batch::default();
                     batch.watermark = gate.watermark();
                     Unfinished { batch, lane: None, next_row: 0 }
                 }
-                None => return Ok(Step::Wait(next_wake.map(|time| at.until(time)))),
+                None => {
+                    if !self.is_spent && gate.is_spent() {
+                        self.is_spent = true;
+                        self.chain.close();
+                        (self.report)(Report::Spent);
+                    }
+                    return Ok(Step::Wait(next_wake.map(|time| at.until(time))));
+                }
             },
         };
         match (self.chain.process(&mut batch, next_row, gate.is_idle(), at.now)?, lane) {
@@ -236,17 +344,21 @@ impl Task {
             (Progress::Done, Some(lane)) => gate.recycle(batch, lane),
             (Progress::Done, None) => {}
         }
-        Ok(Step::Busy)
+        let waits = self.unfinished.is_some() && self.chain.stages()[0].is_waiting();
+        Ok(if waits { Step::Wait(None) } else { Step::Busy })
     }
 
-    fn pass(&mut self, barrier: Barrier, at: Moment) -> Result<()> {
+    fn pass(&mut self, barrier: Barrier, in_flight: &InFlight, at: Moment) -> Result<()> {
         let start = self.clock.elapsed();
         // A swap is left before its barrier is sent, but perhaps after this step began.
         self.run_errands(at)?;
         let mut nodes = self.chain.snapshot(barrier, at.now)?;
-        if let Head::Source(reader) = &self.head {
-            nodes[0].1.shares = reader.shares()?;
-        }
+        let head = &self.chain.stages()[0];
+        nodes[0].1.shares.extend(match &self.head {
+            Head::Source(reader) => reader.shares()?,
+            Head::Gate(_) => in_flight.shares(&head.node, head.watermark, &head.places)?,
+        });
+        self.passed = barrier.id;
         self.is_halted |= barrier.is_last;
         let pause = self.clock.elapsed() - start;
         (self.report)(Report::Snapshot { id: barrier.id, index: self.index, nodes, pause });

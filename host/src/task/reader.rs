@@ -17,6 +17,7 @@ use super::split_queue::SplitQueue;
 use super::split_watermarks::{SplitWatermarks, TimedNode};
 use super::{Moment, Step};
 use crate::checkpoint::{SplitState, SplitStatus};
+use crate::clock::Clock;
 use crate::key::Key;
 use crate::source::{Remaining, SourceFactory, Split, SplitContext};
 use crate::state::Share;
@@ -40,8 +41,6 @@ pub struct SourceSetup {
     pub holds_at_end: bool,
     /// Its `rate`.
     pub pacer: Option<Pacer>,
-    /// The most rows in a batch.
-    pub batch_size: usize,
     /// How many tasks read it.
     pub instances: usize,
     /// How many threads read ahead in each split. It is 0 where a `rate` sets the size of each read.
@@ -68,6 +67,8 @@ pub struct Reader {
     /// One for each of the timed nodes. The first orders the queue.
     watermarks: Vec<SplitWatermarks>,
     first_pass: Option<FirstPass>,
+    /// The split whose rows are in a round that is not over, how many they are and what it has left.
+    in_round: Option<(usize, usize, Remaining)>,
     next_discovery: Option<Duration>,
     /// Whether the source had any split when it was last asked.
     source_has_splits: bool,
@@ -99,6 +100,7 @@ impl Reader {
             queue: SplitQueue::default(),
             watermarks: setup.timed.iter().map(watermarks).collect(),
             first_pass,
+            in_round: None,
             next_discovery: setup.factory.rediscover_every().map(|_| Duration::ZERO),
             source_has_splits: false,
             next_tick: Some(Duration::ZERO),
@@ -185,7 +187,7 @@ impl Reader {
     }
 
     /// Runs one round, with the rows of one read if any split can be read.
-    pub(super) fn step(&mut self, chain: &mut Chain, at: Moment) -> Result<Step> {
+    pub(super) fn step(&mut self, chain: &mut Chain, clock: &dyn Clock, at: Moment) -> Result<Step> {
         if self.is_draining || (self.next_discovery.is_none() && self.reading == 0) {
             self.end(chain, at)?;
             return Ok(Step::Wait(None));
@@ -199,12 +201,12 @@ impl Reader {
         }
         if let Some(first_pass) = self.first_pass.as_mut().filter(|pass| pass.is_under_way()) {
             let _busy = chain.stages()[0].metrics.busy.start();
-            let stepped = first_pass.step(at.now, |slot, node, disorder| {
+            let stepped = first_pass.step(at, clock, |slot, node, disorder| {
                 if let Some(own) = self.watermarks.iter_mut().find(|own| own.of.node == node) {
                     own.set_disorder(slot, disorder);
                 }
             });
-            return stepped.map(|()| Step::Busy).with_context(|| self.label());
+            return stepped.with_context(|| self.label());
         }
         self.discover(at.elapsed).with_context(|| self.label())?;
         self.keep_time(at);
@@ -267,7 +269,7 @@ impl Reader {
     }
 
     fn read_paced(&mut self, chain: &mut Chain, at: Moment) -> Result<Step> {
-        let most = self.setup.batch_size;
+        let most = chain.stages()[0].out.max_rows;
         let claimed = match self.setup.pacer.as_ref().map_or(Ok(most), |pacer| pacer.claim(at.elapsed, most))
         {
             Ok(claimed) => claimed,
@@ -312,7 +314,7 @@ impl Reader {
             let split = setup.factory.open(&state.name, state.position.as_deref(), &cx)?;
             Ok(match setup.helpers {
                 0 => split,
-                helpers => Box::new(Ahead::new(split, helpers, scanner, setup.batch_size)?),
+                helpers => Box::new(Ahead::new(split, helpers, scanner)?),
             })
         };
         let batch = chain.source_batch();
@@ -322,11 +324,20 @@ impl Reader {
         chain.take_from_source(at.now)?;
         drop(busy);
         chain.finish_source_round(false, at.now)?;
+        self.in_round = Some((slot, rows, remaining));
+        self.finish_read(chain, at)?;
+        Ok(rows + bad)
+    }
+
+    /// Does what follows the round of a read, unless that is suspended.
+    pub(super) fn finish_read(&mut self, chain: &mut Chain, at: Moment) -> Result<()> {
+        let Some((slot, rows, remaining)) = self.in_round.take_if(|_| !chain.is_suspended()) else {
+            return Ok(());
+        };
         for watermarks in &mut self.watermarks {
             watermarks.take_back(slot, chain.stamping(watermarks.of.node), (rows, remaining), at.elapsed);
         }
-        self.requeue(slot, remaining, at)?;
-        Ok(rows + bad)
+        self.requeue(slot, remaining, at)
     }
 
     /// Puts a split that was read back in the queue, or closes it.

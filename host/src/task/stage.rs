@@ -52,6 +52,8 @@ pub(super) struct Stage {
     pub metrics: Arc<NodeMetrics>,
     pub places: Arc<Places>,
     pub is_head: bool,
+    /// How many rows its last call took in or put out, whichever were more.
+    pub handled: usize,
     /// When its stamping next depends on the wall clock.
     pub next_tick: Option<Timestamp>,
     /// Its watermark for other threads, as of the last round.
@@ -93,6 +95,17 @@ impl Stage {
                 }
                 progress
             }
+            Work::Sink(sink) if self.is_head && (from > 0 || batch.len() > self.out.max_rows) => {
+                let mut part = Batch::default();
+                batch.rows().skip(from).take(self.out.max_rows).for_each(|row| part.push_row(row));
+                sink.write(&part, &mut self.out.batch.bad)?;
+                if from + part.len() < batch.len() {
+                    Progress::Paused(from + part.len())
+                } else {
+                    self.watermark = batch.watermark;
+                    Progress::Done
+                }
+            }
             Work::Sink(sink) => {
                 if !batch.is_empty() {
                     sink.write(batch, &mut self.out.batch.bad)?;
@@ -103,7 +116,8 @@ impl Stage {
             Work::Source => Progress::Done,
         };
         let upto = if let Progress::Paused(next) = progress { next } else { batch.len() };
-        self.metrics.records_in.add(upto.saturating_sub(from) as u64);
+        self.handled = upto.saturating_sub(from);
+        self.metrics.records_in.add(self.handled as u64);
         if progress == Progress::Done {
             self.metrics.bytes_in.add(batch.byte_len() as u64);
             if !self.metrics.keys.is_combined.load(Relaxed) {
@@ -119,6 +133,7 @@ impl Stage {
         let batch = &mut self.out.batch;
         let mut bad = std::mem::take(&mut batch.bad);
         let undecoded = bad.len();
+        self.handled = self.handled.max(batch.len());
         self.metrics.bytes_out.add(batch.byte_len() as u64);
         self.metrics.taps.offer(batch, now);
         if let Some(timed) = &self.refuses_late
@@ -171,6 +186,16 @@ impl Stage {
     pub fn is_idle(&self) -> Option<bool> {
         let stamping = self.stamping.as_ref()?;
         Some(stamping.splits_are_idle? && !stamping.has_stamped)
+    }
+
+    /// Whether its operator has paused to wait for a server.
+    pub fn is_waiting(&self) -> bool {
+        matches!(&self.work, Work::Operator { operator, .. } if operator.is_waiting())
+    }
+
+    /// Whether its operator has paused where no snapshot can be taken.
+    pub fn is_mid_event(&self) -> bool {
+        matches!(&self.work, Work::Operator { operator, .. } if operator.is_mid_event())
     }
 
     /// When the wall clock next gives it something to do.

@@ -24,6 +24,7 @@ impl Input {
 ///
 /// With no such input it is the highest that any has reached. An idle input may wake, so time ends
 /// only when all have ended.
+#[derive(Clone)]
 pub struct Minimum {
     inputs: Vec<Input>,
     /// The watermark and the number of each active input.

@@ -215,10 +215,10 @@ fn other_text_is_not_taken_for_what_was_read() {
     let mut first = open(&text);
     step(&mut first, 1500, &mut Vec::new());
     let edited = format!("{}L{}", &text[..5000], &text[5001..]);
-    assert!(open(&edited).starts_like(first.progress()).unwrap());
+    assert!(first.progress().starts(open(&edited).head().unwrap()));
     assert!(open(&edited).replay(first.progress()).unwrap().is_none());
     assert!(open(&text[..7000]).replay(first.progress()).unwrap().is_none());
-    assert!(!open(&text[1..]).starts_like(first.progress()).unwrap());
+    assert!(!first.progress().starts(open(&text[1..]).head().unwrap()));
 }
 
 #[test]

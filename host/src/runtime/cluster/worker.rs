@@ -210,7 +210,7 @@ impl<'a> Worker<'a> {
             }
             let Step::Wait(wait) = self.step()? else { continue };
             self.has_ended |= self.reports.try_iter().any(|report| matches!(report, Report::Ended));
-            if let Some(inlet) = &mut self.inlet {
+            if let Some(inlet) = self.inlet.as_mut().filter(|_| !self.task.is_held_up()) {
                 match inlet.motion(halt) {
                     Motion::Going if inlet.feed()? => continue,
                     Motion::Going => {}

@@ -1,0 +1,156 @@
+//! The rows that a barrier has overtaken. They go into its checkpoint, as in Flink's unaligned checkpoints.
+//!
+//! Each row is a share of the node that was to get it, so a restore deals it out as it does that node's state.
+
+use std::collections::HashMap;
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::batch::{BadRecord, Batch, Header, Origin, RowKind};
+use crate::checkpoint::IN_FLIGHT;
+use crate::json::Scanner;
+use crate::key::Key;
+use crate::plan::{Node, Routing};
+use crate::source::Places;
+use crate::state::{Deal, Share};
+use crate::time::{END_OF_TIME, NO_TIME, Timestamp};
+
+/// The stored form counts the variants, so a new one goes last.
+#[derive(Serialize, Deserialize)]
+enum Stored<'a> {
+    /// Work was left undone. A keyed node had been sent this watermark, or after it the end of time.
+    Watermark(Timestamp),
+    Row {
+        kind: RowKind,
+        port: u16,
+        time: Timestamp,
+        watermark: Timestamp,
+        origin: StoredOrigin,
+        value: &'a [u8],
+    },
+    Bad {
+        cause: &'a str,
+        origin: StoredOrigin,
+        raw: &'a [u8],
+    },
+}
+
+/// The name of a file or a partition, with whether it is the latter, and the position in it.
+type StoredOrigin = (Option<(String, bool)>, u64);
+
+/// What had been sent to a task before a barrier, and was not yet handled when the barrier passed.
+#[derive(Default)]
+pub(super) struct InFlight {
+    /// Each with the number of its first such row.
+    pub batches: Vec<(Batch, usize)>,
+}
+
+impl InFlight {
+    /// The shares that stand for it in a checkpoint of `node`, which has reached `watermark`.
+    pub fn shares(&self, node: &Node, watermark: Timestamp, places: &Places) -> Result<Vec<Share>> {
+        let mut shares = Vec::new();
+        let mut add = |deal, stored: Stored<'_>| -> Result<()> {
+            shares.push(Share { name: IN_FLIGHT.to_owned(), deal, value: postcard::to_stdvec(&stored)? });
+            Ok(())
+        };
+        let store = |origin: Origin| {
+            let place =
+                places.describe(origin).map(|(name, [term, _])| (name.to_string(), term == "partition"));
+            (place, origin.position)
+        };
+        let mut highest = NO_TIME;
+        let mut has_work = false;
+        for (batch, from) in &self.batches {
+            for row in batch.rows().skip(*from) {
+                let Header { kind, port, time, watermark, origin, .. } = *row.header;
+                // Only a keyed row may keep its watermark: any other may go to an instance that is further behind.
+                let (deal, watermark) = match node.shape.inputs[usize::from(port)].routing {
+                    Routing::Keyed(_) => (Deal::ByKey(row.key.bytes.to_vec()), watermark),
+                    Routing::Broadcast { .. } => (Deal::Copy, NO_TIME),
+                    Routing::Any => (Deal::Split, NO_TIME),
+                };
+                add(
+                    deal,
+                    Stored::Row { kind, port, time, watermark, origin: store(origin), value: row.value },
+                )?;
+            }
+            for BadRecord { raw, origin, cause } in &batch.bad {
+                add(Deal::Split, Stored::Bad { cause, origin: store(*origin), raw })?;
+            }
+            let met = batch.headers().map(|header| header.watermark).chain([batch.watermark]);
+            highest = met.filter(|&met| met != END_OF_TIME).fold(highest, Timestamp::max);
+            has_work |= *from < batch.len() || batch.watermark > watermark;
+        }
+        if has_work {
+            add(Deal::Union, Stored::Watermark(if node.key().is_some() { highest } else { NO_TIME }))?;
+        }
+        Ok(shares)
+    }
+}
+
+/// The batch that an instance of `node` is to start with, from the shares of that kind that it was dealt.
+/// `watermark` is the one that the instance starts at.
+pub fn restore(shares: &[Share], node: &Node, watermark: Timestamp, places: &Places) -> Result<Batch> {
+    let mut numbers = HashMap::new();
+    let mut origin_of = |(place, position): StoredOrigin| {
+        let number = |(name, is_partition): &(String, bool)| match is_partition {
+            true => places.add_partition(name),
+            false => places.add(name),
+        };
+        Origin { place: place.map_or(0, |place| *numbers.entry(place).or_insert_with_key(number)), position }
+    };
+    let mut batch = Batch::default();
+    batch.watermark = watermark;
+    let mut rows = Vec::new();
+    for share in shares {
+        match postcard::from_bytes(&share.value)
+            .context("the checkpoint holds a row that this version cannot read")?
+        {
+            Stored::Watermark(sent) => batch.watermark = batch.watermark.max(sent),
+            Stored::Bad { cause, origin, raw } => {
+                batch.bad.push(BadRecord {
+                    raw: raw.to_vec(),
+                    origin: origin_of(origin),
+                    cause: cause.to_owned(),
+                });
+            }
+            Stored::Row { kind, port, time, watermark, origin, value } => {
+                let header = Header { kind, port, time, watermark, ..Header::new(origin_of(origin)) };
+                rows.push((header, &share.deal, value));
+            }
+        }
+    }
+    // The rows of several old instances are merged by their watermarks. Those of one key keep their order.
+    rows.sort_by_key(|(header, deal, _)| (**deal != Deal::Copy, header.watermark));
+    let mut scanners: Vec<_> = node.shape.inputs.iter().map(|input| Scanner::new(&input.fields)).collect();
+    for (header, deal, value) in rows {
+        let port = usize::from(header.port);
+        let input = node.shape.inputs.get(port).with_context(|| {
+            format!(
+                "the checkpoint holds rows for an input that it no longer has; see `--drop-state {}`",
+                node.name
+            )
+        })?;
+        // The manifest may name other fields by now.
+        let spans = match header.kind != RowKind::Partial && !input.fields.is_empty() {
+            true => scanners[port].scan(value),
+            false => Ok(&[][..]),
+        };
+        match spans {
+            Ok(spans) => {
+                let key = if let Deal::ByKey(key) = deal { Key::new(key) } else { Key::NONE };
+                let header = Header { watermark: header.watermark.max(watermark), ..header };
+                batch.push_with(header, key, spans.iter().copied(), |bytes| bytes.extend_from_slice(value));
+            }
+            Err(error) => {
+                batch.bad.push(BadRecord {
+                    raw: value.to_vec(),
+                    origin: header.origin,
+                    cause: error.to_string(),
+                });
+            }
+        }
+    }
+    Ok(batch)
+}
