@@ -167,7 +167,7 @@ fn watching(keys: u64, pairs: u64) {
     std::fs::create_dir(&folder).unwrap();
     // These last to the end at up to 9 million records a second.
     (0..pairs / 4 + 4)
-        .for_each(|copy| std::fs::hard_link(&file, folder.join(format!("{copy}.jsonl"))).unwrap());
+        .for_each(|copy| _ = std::fs::copy(&file, folder.join(format!("{copy}.jsonl"))).unwrap());
 
     let mut job = Job::printing_to(Stdio::null(), project.run_command(&[Client::ANY_PORT]));
     let client = Client::of(&mut job);

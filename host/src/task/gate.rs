@@ -54,7 +54,8 @@ impl Gate {
         Self {
             lanes: Vec::new(),
             watermarks: Minimum::new(floor),
-            passed: floor,
+            // The tasks after it are told the floor too, since their own may be lower.
+            passed: NO_TIME,
             open: VecDeque::new(),
             released,
             next_lane: 0,
