@@ -153,9 +153,10 @@ impl Meter {
 /// Finds how long one round of requests sets a busy job back. A page makes one a second.
 fn watching(keys: u64, pairs: u64) {
     const RECORDS_IN_A_FILE: u64 = 8_000_000;
+    const PAIRS_IN_A_RUN: u64 = 12;
     let project = Project::new(
         "parallelism = 2\n\
-         sources.in = { type = 'file', path = 'in', time = { field = 't', unit = 'ms' } }\n\
+         sources.in = { type = 'file', path = 'in' }\n\
          operators.counts = { type = 'wasm', input = 'in', key = 'k', component = 'counter.wasm' }\n\
          sinks.out = { type = 'stdout', input = 'counts' }",
     );
@@ -165,16 +166,19 @@ fn watching(keys: u64, pairs: u64) {
     (0..RECORDS_IN_A_FILE).for_each(|id| write_record(&mut input, id, keys));
     input.into_inner().unwrap().sync_all().unwrap();
     std::fs::create_dir(&folder).unwrap();
-    // These last to the end at up to 9 million records a second.
-    (0..pairs / 4 + 4)
+    // These last to the end of a run at up to 9 million records a second.
+    (0..PAIRS_IN_A_RUN / 4 + 4)
         .for_each(|copy| _ = std::fs::copy(&file, folder.join(format!("{copy}.jsonl"))).unwrap());
 
-    let mut job = Job::printing_to(Stdio::null(), project.run_command(&[Client::ANY_PORT]));
-    let client = Client::of(&mut job);
-    std::thread::sleep(Duration::from_secs(2));
-    let meter = Meter::of(job.id());
-    let ask = || POLLED.iter().for_each(|path| assert!(client.answers(path), "{path}"));
-    let measured: Vec<_> = (0..pairs).map(|_| (meter.slice(|| ()), meter.slice(ask))).collect();
+    let mut measured = Vec::new();
+    for _ in 0..pairs.div_ceil(PAIRS_IN_A_RUN) {
+        let mut job = Job::printing_to(Stdio::null(), project.run_command(&[Client::ANY_PORT]));
+        let client = Client::of(&mut job);
+        std::thread::sleep(Duration::from_secs(2));
+        let meter = Meter::of(job.id());
+        let ask = || POLLED.iter().for_each(|path| assert!(client.answers(path), "{path}"));
+        measured.extend((0..PAIRS_IN_A_RUN).map(|_| (meter.slice(|| ()), meter.slice(ask))));
+    }
     report(&measured, std::fs::metadata(file).unwrap().len() as f64 / RECORDS_IN_A_FILE as f64);
 }
 
