@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use crate::batch::{Batch, Origin};
 use crate::checkpoint::{SplitState, SplitStatus};
 use crate::error::Verdict;
-use crate::format::read::Wanted;
+use crate::format::read::{Settings, Wanted};
 use crate::log::excerpt;
 use crate::manifest::Table;
 use crate::metrics::NodeMetrics;
@@ -26,6 +26,11 @@ pub type DefineSource = fn(&Table<'_>, &mut Shape) -> Option<Box<dyn SourceFacto
 pub trait SourceFactory: Send + Sync {
     /// Says what the pipeline does with its fields. It is called once, before any other method.
     fn want(&self, _wanted: Wanted) {}
+
+    /// What knows the types of its columns, once they are settled.
+    fn column_types(&self) -> Option<Arc<Settings>> {
+        None
+    }
 
     /// A line for each of its columns, with the type that a new job would give it.
     fn columns(&self) -> Result<Vec<String>> {

@@ -127,3 +127,53 @@ fn check_prints_the_types() {
     let printed = project.check().succeeds().stdout;
     assert!(printed.contains(expected), "{printed}");
 }
+
+#[test]
+fn digits_are_never_ordered_or_added_as_text_in_silence() {
+    let result = |aggregate, cells: &[&str]| daily(aggregate, "", cells).run(&[]);
+    let both = daily("max(v)", "aggregate.kinds = 'count_distinct(v)'", &["10.50", "9.50", "100.00"]);
+    both.edit("pipeline.toml", "aggregate = { r = 'max(v)' }", "aggregate.r = 'max(v)'");
+    assert_eq!(both.run(&[]).succeeds().rows()[0]["r"], 100.0);
+    assert_eq!(result("sum(v + v)", &["+5", "3"]).succeeds().rows()[0]["r"], 16);
+    result("max(v)", &["08", "09", "100", "20"]).exits(1).says(&["line 2", "`columns"]);
+    result("max(v)", &["8", "100", "-", "?", "-"]).exits(1).says(&["line 4", "`null`"]);
+    result("count() where v > v + v", &["9", "100", "-"]).exits(1).says(&["line 4", "`null`"]);
+    result("count() where v < 20000", &["01067", "10115"]).exits(1).says(&["number with text", "`columns`"]);
+}
+
+#[test]
+fn a_key_that_is_also_computed_with_keeps_its_spellings_apart() {
+    for cells in [["1.1", "1.10"], ["01067", "1067"]] {
+        for aggregate in ["sum(v)", "count() where v >= 1"] {
+            daily(aggregate, "key = 'v'", &cells).run(&[]).exits(1).says(&["`v`"]);
+        }
+    }
+    assert_eq!(keys(daily("sum(v)", "key = 'v'", &["1.50", "2.00", "1.50"]).run(&[]), "r"), ["2.0", "3.0"]);
+}
+
+#[test]
+fn times_and_durations_rank_by_their_value_and_in_their_sources_zone() {
+    let result = |aggregate, cells: &[&str]| {
+        let outcome = daily(aggregate, "", cells).run(&["sources.in.time.timezone=America/New_York"]);
+        outcome.succeeds().rows()[0]["r"].clone()
+    };
+    assert_eq!(result("max(v)", &["2024-03-01 9:30", "2024-03-01 10:30"]), "2024-03-01 10:30");
+    assert_eq!(result("max(timestamp(v) - t)", &["2024-03-01 00:00:09", "2024-03-01 00:01:40"]), "100s");
+    assert_eq!(result("max(timestamp(v))", &["2024-07-01 22:00"]), "2024-07-02T02:00:00Z");
+    daily("max(v)", "", &["31/01/2024", "01/02/2024"]).run(&[]).exits(1).says(&["`timestamp"]);
+    daily("count() where v < v", "", &["31/01/2024"]).run(&[]).exits(1).says(&["no order as text"]);
+}
+
+#[test]
+fn a_header_is_not_passed_over_for_a_later_row() {
+    let joined = format!("at,n\n{}at,n,note\n{}", "a,1\n".repeat(3), "b,2,x\n".repeat(5));
+    assert_eq!(read("in.csv", joined, "").succeeds().rows().len(), 8);
+    assert_eq!(
+        read("in.csv", "name,score,\nann,absent,ill\nbob,4,ok\ncy,5,ok\n", "").succeeds().rows().len(),
+        3
+    );
+    read("in.csv", "name,city\nann,Rome,x\nbob,Oslo,4\ncy,Bern,5\n", "").exits(1).says(&["cells"]);
+    for unclear in ["First name,\nann,Rome\nbob,Oslo\n", "name,,\nann,Rome,x\nbob,Oslo,y\n"] {
+        read("in.csv", unclear, "").exits(1).says(&["line 1 or line 2", "`header_line`"]);
+    }
+}

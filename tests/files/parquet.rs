@@ -289,3 +289,13 @@ fn one_schema_holds_through_kills_and_rescaling() {
     assert_same_rows(&read_parquet(&project, "out").1, &expected);
     assert_eq!(project.files("out", ".").len(), 0);
 }
+
+#[test]
+fn a_column_that_is_empty_at_first_has_its_sources_type_and_a_long_id_is_text() {
+    let project = job("");
+    project.write("in.csv", format!("n,v\n{}1,0.5\n", "1,\n".repeat(40)));
+    project.run(&["sources.in.path=in.csv", "sources.in.rate=100", "checkpoint.interval=20ms"]).succeeds();
+    assert_eq!(read_parquet(&project, "out").0, json!([format!("n: {DECIMAL}"), format!("v: {DECIMAL}")]));
+    let id = "340282366920938463463374607431768211455";
+    assert_eq!(column("", &[&[id]]), ("string".to_owned(), vec![json!(id)]));
+}

@@ -123,6 +123,9 @@ fn value_of(slot: &Slot, text: &[u8], mask: u64, bytes: &mut Vec<u8>) -> Result<
                 (_, true) => return Err("a number, as in other records"),
                 (_, false) => {
                     let Json::Text(unescaped) = Json::parse(text) else { return Err("a number or text") };
+                    if crate::expr::is_year_last(unescaped.as_bytes()) {
+                        return Err("a time with the year first, as `timestamp(x)` makes of one");
+                    }
                     bytes.extend_from_slice(unescaped.as_bytes());
                     Value::Bytes(start..bytes.len())
                 }

@@ -27,6 +27,11 @@ impl Call {
         Ok(call)
     }
 
+    /// Replaces what was prepared for it.
+    pub fn wrap(&mut self, wrap: impl FnOnce(Prepared) -> Prepared) {
+        self.prepared = self.prepared.take().map(wrap);
+    }
+
     pub fn name(&self) -> &'static str {
         self.function.name
     }

@@ -191,8 +191,21 @@ impl Compiler<'_> {
             let count = args.len() - usize::from(name.starts_with('.'));
             return Err(format!("`{name}` does not take {count} arguments"));
         }
-        numeric::note_operands(name, &args, &mut self.input.numbers);
-        let call = Call::new(function, args)?;
+        numeric::note_operands(name, &args, self.input);
+        // A field's text is read in its source's form, also where a timestamp is only implied.
+        let meets_time = matches!(name, "<" | "<=" | "==" | "!=" | ">=" | ">" | "+" | "-")
+            && args.iter().any(numeric::is_time);
+        let mut typed = Vec::new();
+        for (place, arg) in args.into_iter().enumerate() {
+            let is_time =
+                matches!(arg, Node::Field(_)) && (meets_time || (place == 0 && name.starts_with(".get")));
+            typed.push(if is_time { self.apply("timestamp", vec![arg])? } else { arg });
+        }
+        let mut call = Call::new(function, typed)?;
+        if let ("timestamp", [Node::Field(field)]) = (name, &*call.args) {
+            let (path, forms) = (field.path.clone(), self.input.time_forms.clone());
+            call.wrap(|usual| functions::timestamp_of_field(path, forms, usual));
+        }
         Ok(call.folded()?.map_or_else(|| with_shortcut(call), Node::Constant))
     }
 }

@@ -21,7 +21,7 @@ use std::sync::Arc;
 
 use self::node::{Node, Scope};
 pub use self::number::Number;
-pub use self::time::text_order;
+pub use self::time::{is_year_last, text_order};
 use self::value::Fault;
 use crate::batch::Row;
 use crate::json::missing_field;

@@ -1,16 +1,26 @@
-//! Finds the fields that an expression can only take as numbers, for `Input::numbers`.
+//! Finds the fields whose type bears on an expression's value, so that a CSV source can settle it.
 
 use super::node::Node;
 use super::value::Value;
+use crate::plan::{Input, Use};
 
-/// Notes the fields among the arguments of the function `name` that must be numbers.
-pub fn note_operands(name: &str, args: &[Node], paths: &mut Vec<String>) {
-    let takes_numbers = match name {
-        "+" | "<" | "<=" | ">" | ">=" => args.iter().any(is_number),
-        _ => is_arithmetic(name),
-    };
-    if takes_numbers && !args.iter().any(is_time) {
-        args.iter().for_each(|arg| note(arg, paths));
+/// Notes the fields among the arguments of the function `name` that must be numbers, or may be.
+pub fn note_operands(name: &str, args: &[Node], input: &mut Input) {
+    let mut paths = Vec::new();
+    args.iter().filter(|_| !args.iter().any(is_time)).for_each(|arg| note(arg, &mut paths));
+    if is_arithmetic(name) || (name == "+" && args.iter().any(is_number)) {
+        input.numbers.append(&mut paths);
+    } else if matches!(name, "+" | "<" | "<=" | ">" | ">=") && !args.iter().any(is_text) {
+        input.uses.extend(paths.into_iter().map(|path| (path, Use::Compares)));
+    }
+}
+
+/// Whether its value is sure to be text, or null.
+fn is_text(node: &Node) -> bool {
+    match node {
+        Node::Constant(value) => matches!(value, Value::Text(_)),
+        Node::Call(call) => call.name() == "string" || (call.name() == "+" && call.args.iter().any(is_text)),
+        _ => false,
     }
 }
 
@@ -44,7 +54,7 @@ fn is_number(node: &Node) -> bool {
 }
 
 /// Whether it is made of a timestamp or a duration.
-fn is_time(node: &Node) -> bool {
+pub fn is_time(node: &Node) -> bool {
     match node {
         Node::Constant(value) => matches!(value, Value::Timestamp(_) | Value::Duration(_)),
         Node::Call(call) => match call.name() {

@@ -72,9 +72,44 @@ pub fn text_order(a: &[u8], b: &[u8]) -> std::cmp::Ordering {
     }
     match (instant(a), instant(b)) {
         (Some(a), Some(b)) => a.cmp(&b),
-        (None, None) => a.cmp(b),
+        (None, None) => other_order(a, b),
         _ => sort_key(a).cmp(&sort_key(b)),
     }
+}
+
+/// The order of texts that are not in RFC 3339. Durations as CEL writes them, and times that start with the year
+/// and are not padded alike, sort by their value.
+#[inline]
+pub fn other_order(a: &[u8], b: &[u8]) -> std::cmp::Ordering {
+    let value = |text: &[u8]| match text {
+        [b'-' | b'0'..=b'9', .., b's'] => parse_duration(str::from_utf8(text).ok()?),
+        [b'1' | b'2', _, _, _, b'-' | b'/' | b'.', ..] => {
+            parse_timestamp(str::from_utf8(text).ok()?, &TimeFormat::default()).ok()
+        }
+        _ => None,
+    };
+    let is_padded_alike = || a.iter().map(u8::is_ascii_digit).eq(b.iter().map(u8::is_ascii_digit));
+    let by_value = || value(a).zip(value(b)).map(|(a, b)| a.cmp(&b));
+    (a.ends_with(b"s") || !is_padded_alike())
+        .then(by_value)
+        .flatten()
+        .unwrap_or(std::cmp::Ordering::Equal)
+        .then(a.cmp(b))
+}
+
+/// Whether text is a date that starts with its day or month, and so has no order until it is read as a time.
+#[inline]
+pub fn is_year_last(text: &[u8]) -> bool {
+    let mut rest = text;
+    let mut digits = || {
+        let count = rest.iter().take_while(|byte| byte.is_ascii_digit()).count();
+        let mark = rest.get(count).copied();
+        rest = rest.get(count + 1..).unwrap_or_default();
+        (count, mark)
+    };
+    let (1 | 2, mark @ Some(b'/' | b'.' | b'-')) = digits() else { return false };
+    matches!(digits(), (1 | 2, same) if same == mark)
+        && matches!(digits(), (4, None | Some(b' ' | b',' | b'T')))
 }
 
 /// Reads text as a source reads its time, and keeps the digits past the millisecond.

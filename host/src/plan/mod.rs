@@ -11,4 +11,4 @@ pub use layout::{Layout, Link, Timeline};
 pub use shape::{
     ERRORS, FIRST_SIDE_OUTPUT, Input, LATE, MAIN, Retractions, Routing, Shape, StandIn, TimeUse, Use,
 };
-pub use upstream::Results;
+pub use upstream::{Results, TimeForms};

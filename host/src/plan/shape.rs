@@ -1,6 +1,8 @@
 //! What one node needs from the graph, and what it gives.
 
-use super::Results;
+use std::sync::{Arc, OnceLock};
+
+use super::{Results, TimeForms};
 use crate::json::NullKey;
 use crate::manifest::{Located, Table};
 use crate::state::Schema;
@@ -36,6 +38,8 @@ pub enum Use {
     Adds(String),
     /// This aggregate takes the least or greatest value.
     Ranks(String),
+    /// An expression orders it, or applies `+` to it, which means one thing for numbers and another for text.
+    Compares,
     /// It counts the distinct values.
     Distinguishes,
     /// It copies the field as it is, to this path.
@@ -62,6 +66,8 @@ pub struct Input {
     pub numbers: Vec<String>,
     /// What else it does with paths that bears on the type of a CSV column.
     pub uses: Vec<(String, Use)>,
+    /// How its records write their times, which is known once the plan is made.
+    pub time_forms: Arc<OnceLock<TimeForms>>,
 }
 
 /// Fields, by number, that need not come once a record has had all of some others.

@@ -31,6 +31,26 @@ impl Results {
     }
 }
 
+/// How the records that reach a node write their times.
+#[derive(Debug)]
+pub struct TimeForms {
+    /// The field that their event time was read from, with its form.
+    pub event_time: Option<(String, TimeFormat)>,
+    /// That of any other field, which has the same zone.
+    pub others: TimeFormat,
+}
+
+impl TimeForms {
+    /// Those of records that have all had one `time`.
+    pub fn of(upstream: &Upstream) -> Option<Self> {
+        let [form] = &upstream.time_formats[..] else { return None };
+        Some(Self {
+            event_time: upstream.event_time.clone().map(|path| (path, form.clone())),
+            others: form.usual(),
+        })
+    }
+}
+
 /// For a node, the field and the form of its `time`, if it reads one.
 pub type TimeFields<'a> = &'a dyn Fn(usize) -> Option<&'a (String, TimeFormat)>;
 

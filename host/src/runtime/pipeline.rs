@@ -10,7 +10,7 @@ use super::wanted::wanted_from;
 use super::{Settings, cluster};
 use crate::manifest::{Document, Positive, Table};
 use crate::operator::{DefineOperator, OperatorFactory};
-use crate::plan::{Input, Node, Plan, Retractions, Role, Routing, Shape};
+use crate::plan::{Input, Node, Plan, Retractions, Role, Routing, Shape, TimeForms};
 use crate::sink::{SinkFactory, Start};
 use crate::source::SourceFactory;
 use crate::watermark::TimeSpec;
@@ -122,7 +122,20 @@ impl Pipeline {
             source.factory.want(wanted_from(&pipeline.plan, &pipeline.times, id));
         }
         let upstream = pipeline.plan.upstream(&|node| pipeline.times[node].as_ref()?.field.as_ref());
-        pipeline.sinks().for_each(|(node, sink)| sink.expect(&upstream[node]));
+        for (id, sink) in pipeline.sinks() {
+            let mut known = upstream[id].clone();
+            if let [source] = pipeline.plan.sources_of(id)[..]
+                && let Part::Source(source) = &pipeline.parts[source]
+            {
+                known.source_types = source.factory.column_types();
+            }
+            sink.expect(&known);
+        }
+        for (node, upstream) in pipeline.plan.nodes.iter().zip(&upstream) {
+            for input in &node.shape.inputs {
+                TimeForms::of(upstream).into_iter().for_each(|forms| _ = input.time_forms.set(forms));
+            }
+        }
         Ok(pipeline)
     }
 

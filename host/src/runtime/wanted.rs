@@ -19,7 +19,8 @@ pub(super) fn wanted_from(plan: &Plan, times: &[Option<TimeSpec>], source: usize
                 let (paths, call) = match what {
                     Use::Adds(call) => (&mut wanted.numbers, Some(call)),
                     Use::Ranks(call) => (&mut wanted.ranked, Some(call)),
-                    Use::Distinguishes => (&mut wanted.keys, None),
+                    Use::Distinguishes => (&mut wanted.distinct, None),
+                    Use::Compares => (&mut wanted.ranked, None),
                     Use::Copies(copy) => {
                         copies.push((path, copy));
                         continue;
@@ -36,7 +37,13 @@ pub(super) fn wanted_from(plan: &Plan, times: &[Option<TimeSpec>], source: usize
     }
     // What is done with a copy is done with its original, through any number of steps.
     for _ in 0..copies.len() {
-        for uses in [&mut wanted.keys, &mut wanted.times, &mut wanted.numbers, &mut wanted.ranked] {
+        for uses in [
+            &mut wanted.keys,
+            &mut wanted.distinct,
+            &mut wanted.times,
+            &mut wanted.numbers,
+            &mut wanted.ranked,
+        ] {
             let originals = copies.iter().filter(|(_, copy)| uses.contains(*copy));
             let originals: Vec<_> = originals.map(|&(original, _)| original.clone()).collect();
             uses.extend(originals);

@@ -65,9 +65,9 @@ impl Map {
             if fields.item(name).is_some_and(|item| matches!(item.value, Value::Table(_))) {
                 is_valid &= fields.table(name).is_some_and(|inner| self.read_fields(&inner, &names, input));
             } else if let Some(value) = Expression::read(fields, name, input) {
-                if let Some(original) = input.fields.iter().find(|path| *path == value.text().trim()) {
-                    input.uses.push((original.clone(), Use::Copies(names.join("."))));
-                }
+                let mut originals = Vec::new();
+                value.note_sources(&mut originals);
+                input.uses.extend(originals.into_iter().map(|path| (path, Use::Copies(names.join(".")))));
                 self.editor.set(&names, self.values.len());
                 self.values.push(value);
             } else {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::cmp::Ordering::{self, Equal, Greater, Less};
 
 use super::{ANY, Function, on_null, plain};
-use crate::expr::time::{instants, sort_key};
+use crate::expr::time::{instants, is_year_last, other_order, sort_key};
 use crate::expr::value::Value::{self, Bool, Duration, Int, List, Null, Text, Timestamp};
 use crate::expr::value::{Fault, Outcome};
 
@@ -30,7 +30,14 @@ pub const FUNCTIONS: &[Function] = &[
 fn order(a: &Value<'_>, b: &Value<'_>) -> Result<Ordering, Fault> {
     Ok(match (a, b) {
         (Int(a), Int(b)) => a.cmp(b),
-        (Text(a), Text(b)) => instants(a, b).map_or_else(|| a.cmp(b), |(a, b)| a.cmp(&b)),
+        (Text(a), Text(b)) if is_year_last(a.as_bytes()) && is_year_last(b.as_bytes()) => {
+            let fix = "read each with `timestamp(x, {\"format\": \"%d/%m/%Y\"})`";
+            return Err(format!("dates such as {a:?} have no order as text; {fix}").into());
+        }
+        (Text(a), Text(b)) => match instants(a, b) {
+            Some((a, b)) => a.cmp(&b),
+            None => other_order(a.as_bytes(), b.as_bytes()),
+        },
         (Bool(a), Bool(b)) => a.cmp(b),
         (Duration(a), Duration(b)) => a.cmp(b),
         (Timestamp(_), _) | (_, Timestamp(_)) => a.timestamp()?.cmp(&b.timestamp()?),

@@ -12,6 +12,7 @@ mod times;
 use std::ops::RangeInclusive;
 
 pub use compare::sorted;
+pub use times::timestamp_of_field;
 
 use super::value::{Fault, Outcome, Value};
 

@@ -1,6 +1,7 @@
 //! Functions that make timestamps and durations, and read their parts.
 
 use std::path::Path;
+use std::sync::{Arc, OnceLock};
 
 use jiff::civil::DateTime;
 use jiff::fmt::strtime::BrokenDownTime;
@@ -14,6 +15,7 @@ use crate::expr::value::{Fault, Outcome};
 use crate::format::TimeFormat;
 use crate::log::alternatives;
 use crate::manifest::Document;
+use crate::plan::TimeForms;
 
 /// As in CEL, all parts count from 0 but the year and `getDate`, and a week starts on Sunday.
 pub const FUNCTIONS: &[Function] = &[
@@ -75,6 +77,22 @@ fn timestamp(settings: &Value<'_>) -> Result<Prepared, Fault> {
             }
         }
     }))
+}
+
+/// `timestamp` of the field `path`, which is written in the form of its records' `time`, or else in its zone.
+pub fn timestamp_of_field(path: String, forms: Arc<OnceLock<TimeForms>>, usual: Prepared) -> Prepared {
+    Box::new(move |args| {
+        let Some(forms) = forms.get() else { return usual(args) };
+        let own = forms.event_time.as_ref().filter(|(field, _)| *field == path).map(|(_, form)| form);
+        match (&args[0], own) {
+            (Text(text), _) => Ok(Timestamp(time::parse_timestamp(text, own.unwrap_or(&forms.others))?)),
+            (count, Some(form)) if count.is_number() => {
+                let millis = form.clone().parse(count.number()?.to_string().as_bytes())?;
+                Ok(Timestamp(i128::from(millis) * MILLISECOND))
+            }
+            _ => usual(args),
+        }
+    })
 }
 
 /// Reads the settings as a source does.

@@ -9,6 +9,7 @@ use encoding_rs::Encoding;
 use super::columns::{self, Columns, Survey};
 use super::pattern::Pattern;
 use super::{Bytes, Reader, Wanted, csv};
+use crate::format::ColumnType;
 use crate::manifest::Table;
 
 /// The sample of a source's files: each gives half of what is left of this, and at least one read.
@@ -142,6 +143,16 @@ impl Settings {
             self.is_sampled.store(true, Relaxed);
         }
         Ok(())
+    }
+
+    /// The type of the column `name`, if that is settled and is a number or a boolean.
+    pub fn plain_type(&self, name: &str) -> Option<ColumnType> {
+        match self.columns.types().into_iter().find(|(known, _)| known == name)?.1? {
+            columns::Type::Integer => Some(ColumnType::Integer),
+            columns::Type::Number => Some(ColumnType::Decimal(None)),
+            columns::Type::Boolean => Some(ColumnType::Boolean),
+            _ => None,
+        }
     }
 
     /// `NAME: TYPE` for each column that is known so far.

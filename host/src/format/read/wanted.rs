@@ -8,13 +8,15 @@ use std::collections::BTreeSet;
 pub struct Wanted {
     /// All of them.
     pub fields: BTreeSet<String>,
-    /// Those whose values are told apart, as keys are.
+    /// Those that are keys.
     pub keys: BTreeSet<String>,
+    /// Those whose distinct values are counted.
+    pub distinct: BTreeSet<String>,
     /// Those that give a record its time.
     pub times: BTreeSet<String>,
     /// Those that can only be numbers, such as what is summed.
     pub numbers: BTreeSet<String>,
-    /// Those whose least or greatest value is taken, which for digits depends on their type.
+    /// Those that are put in order or joined by `+`, which for digits depends on their type.
     pub ranked: BTreeSet<String>,
     /// Paths with the aggregates that take them as numbers, for messages.
     pub aggregates: BTreeSet<(String, String)>,

@@ -57,6 +57,8 @@ pub struct Upstream {
     pub has_windows: bool,
     /// Whether any are retractions.
     pub has_retractions: bool,
+    /// What knows the types of their source's columns, if they all come from one.
+    pub source_types: Option<std::sync::Arc<crate::format::read::Settings>>,
 }
 
 /// What the manifest says of a sink's files.

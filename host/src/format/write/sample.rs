@@ -152,9 +152,19 @@ impl Seen {
             (Self::Declared(kind), _) => kind.check(value)?,
             (Self::Numbers(numbers), _) if numbers.are_declared || matches!(first, b'-' | b'0'..=b'9') => {
                 let wider = Number::parse(value).map(|number| numbers.with(value, number));
-                *numbers = wider.filter(|wider| wider.data_type(false).is_some()).ok_or_else(|| {
-                    Misfit::new(format!("has no type of number that keeps all of {}", excerpt(value)))
-                })?;
+                match wider.filter(|wider| wider.data_type(false).is_some()) {
+                    Some(wider) => *numbers = wider,
+                    // Only text keeps all of an id of 128 bits.
+                    None if !numbers.are_declared && value.iter().all(u8::is_ascii_digit) => {
+                        *self = Self::Text
+                    }
+                    None => {
+                        return Err(Misfit::new(format!(
+                            "has no type of number that keeps all of {}",
+                            excerpt(value)
+                        )));
+                    }
+                }
             }
             (Self::Times(fit), b'"') if nanos(value).is_some() => {
                 let wider = [0, 1].map(|unit| fit[unit] && timestamp(value, TIME_DIGITS[unit]).is_some());

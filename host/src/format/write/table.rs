@@ -22,6 +22,7 @@ pub struct SharedSchema {
     computed: Fields<ColumnType>,
     /// Whether a column must be added for the mark of retractions, which come only later.
     needs_mark: bool,
+    source_types: Option<Arc<crate::format::read::Settings>>,
     warning: Once,
 }
 
@@ -42,6 +43,7 @@ impl SharedSchema {
             settled: earlier.map(Arc::new).map_or_else(OnceLock::new, OnceLock::from),
             computed,
             needs_mark: upstream.has_retractions && settings.columns.is_empty(),
+            source_types: upstream.source_types.clone(),
             warning: Once::new(),
         }
     }
@@ -54,8 +56,15 @@ impl SharedSchema {
     /// Settles the schema on the records so far, unless that has been done. If they `are_all`, it
     /// leaves no room for others.
     pub fn settle(&self, are_all: bool) -> &Arc<Schema> {
-        let sample = self.sample.lock();
+        let mut sample = self.sample.lock();
         self.settled.get_or_init(|| {
+            // A source may have seen values further on in a column that has had only nulls here.
+            let empty = sample.iter().filter(|(_, seen)| matches!(seen, Seen::Nothing(_)));
+            let known =
+                |(name, _): &(String, _)| Some((name.clone(), self.source_types.as_ref()?.plain_type(name)?));
+            for (name, kind) in Vec::from_iter(empty.filter_map(known)) {
+                *sample.entry(&name, Seen::default) = Seen::declared(kind);
+            }
             sample
                 .iter()
                 .filter(|(_, seen)| seen.is_rounded())

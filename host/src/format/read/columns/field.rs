@@ -141,7 +141,8 @@ impl Field {
             format!("`{shown}` is not of the type \"{}\" that `columns` gives", kind.name())
         } else {
             format!(
-                "`{shown}` is not of the column's type, \"{}\"; set {}, or list it in `null` if it stands for no value",
+                "`{shown}` is not of the column's type, \"{}\"; list it in `null` if it stands for no value, or \
+                 set {} and convert its numbers with `double`",
                 kind.name(),
                 fix("text")
             )

@@ -151,11 +151,15 @@ impl Columns {
         Some((kind, self.spelling_by_use(name).unwrap_or(spelling)))
     }
 
-    /// Anything that is summed is a number. A key must come out as it went in.
+    /// Anything that is summed is a number, but for a key with leading zeros. A value that is only told from
+    /// others must come out as it went in.
     fn spelling_by_use(&self, name: &str) -> Option<Spelling> {
-        let wanted = self.wanted();
-        let of_key = wanted.keys.contains(name).then_some(Spelling::Shortest);
-        wanted.numbers.contains(name).then_some(Spelling::Any).or(of_key)
+        let Wanted { keys, distinct, numbers, ranked, .. } = self.wanted();
+        match (numbers.contains(name), ranked.contains(name), keys.contains(name)) {
+            (true, _, false) => Some(Spelling::Any),
+            (true, _, true) | (_, true, _) => Some(Spelling::Signed),
+            (_, _, is_key) => (is_key || distinct.contains(name)).then_some(Spelling::Shortest),
+        }
     }
 
     /// The latest time that a syslog line with no year is taken to have, once that is settled.

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use super::number::{Marks, Number, Spelling};
 use super::{Columns, MAX_COLUMNS, NULLS, Type, Typing};
 use crate::format::read::pattern::Dates;
+use crate::json::write_canonical;
 use crate::log;
 
 /// What the cells of a sample look like.
@@ -34,6 +35,12 @@ struct Tally {
     last_word: String,
     loosest: Spelling,
     has_quantity: bool,
+    /// The length of the last number, and whether any two differ in it, so that as text they would sort wrongly.
+    length: usize,
+    lengths_differ: bool,
+    /// In a key that is computed with, the spelling of each number so far, and whether one has had two.
+    spellings: Option<HashMap<Vec<u8>, String>>,
+    has_two_spellings: bool,
 }
 
 /// Whether `cell` starts with a date that has a whole year, or with a time of day.
@@ -58,10 +65,16 @@ impl Survey {
     pub(super) fn place(&mut self, name: &str, given: Option<Typing>, columns: &Columns) -> usize {
         if !self.places.contains_key(name) && self.tallies.len() < MAX_COLUMNS {
             let wanted = columns.wanted();
-            let is_ranked = wanted.ranked.contains(name) && !wanted.keys.contains(name);
-            let is_computed = is_ranked || wanted.numbers.contains(name);
+            let is_computed = wanted.ranked.contains(name) || wanted.numbers.contains(name);
+            let spellings = (is_computed && wanted.keys.contains(name)).then(HashMap::new);
             self.places.insert(name.to_owned(), self.tallies.len());
-            self.tallies.push(Tally { name: name.to_owned(), given, is_computed, ..Tally::default() });
+            self.tallies.push(Tally {
+                name: name.to_owned(),
+                given,
+                is_computed,
+                spellings,
+                ..Tally::default()
+            });
         }
         self.places.get(name).copied().unwrap_or(MAX_COLUMNS)
     }
@@ -78,6 +91,15 @@ impl Survey {
                 tally.numbers += 1;
                 tally.loosest = tally.loosest.max(number.spelling);
                 tally.has_quantity |= number.is_quantity();
+                tally.lengths_differ |=
+                    ![0, cell.len()].contains(&std::mem::replace(&mut tally.length, cell.len()));
+                if let Some(spellings) = &mut tally.spellings {
+                    let (mut json, mut key) = (Vec::new(), Vec::new());
+                    number.write(&mut json);
+                    write_canonical(&json, &mut key);
+                    tally.has_two_spellings |=
+                        spellings.entry(key).or_insert_with(|| cell.to_owned()) != cell;
+                }
             }
             Err(_) => {
                 tally.numbers += 1;
@@ -88,6 +110,7 @@ impl Survey {
             _ if ["true", "false"].iter().any(|word| word.eq_ignore_ascii_case(cell)) => tally.booleans += 1,
             _ if !matches!(Number::parse(cell, Marks::UNSURE), Ok(None)) => tally.commas += 1,
             _ if cell == tally.last_word => {}
+            _ if tally.is_computed && tally.words > 0 && !cell.contains(char::is_alphanumeric) => {}
             _ => {
                 tally.words += 1;
                 cell.clone_into(&mut tally.last_word);
@@ -118,7 +141,10 @@ impl Tally {
             (false, _) => self.numbers == values,
         };
         let is_all = |count| count > 0 && count == values;
-        let kind = if is_numeric && self.loosest <= loosest {
+        // Padded numbers of several lengths sort wrongly as text. As numbers the padded ones are bad records.
+        let is_spelt_so =
+            self.loosest <= loosest || (self.lengths_differ && columns.wanted().ranked.contains(&self.name));
+        let kind = if is_numeric && is_spelt_so && !self.has_two_spellings {
             Type::Number
         } else if is_all(self.times) || columns.wanted().times.contains(&self.name) {
             Type::Time

@@ -1,9 +1,11 @@
 //! Works out a table's delimiter, header and decimal mark from its first rows.
 
+use std::borrow::Cow;
+
 use anyhow::{Result, bail, ensure};
 
 use super::Dialect;
-use super::header::letters;
+use super::header::{comes_again, letters};
 use super::split::{Found, Splitter};
 use crate::format::read::columns::{Marks, NULLS, Number, Role, is_time};
 use crate::format::read::{Format, Settings};
@@ -39,6 +41,10 @@ impl Row {
 
     fn has_figure(&self) -> bool {
         self.cells.iter().any(|cell| is_figure(cell))
+    }
+
+    fn is_names(&self) -> bool {
+        self.filled() > 1 && !self.has_figure()
     }
 
     fn filled(&self) -> usize {
@@ -168,7 +174,10 @@ fn after_title(rows: &[Row], width: usize, is_certain: bool) -> usize {
         let has_end = rows[at].cells.get(fullest.saturating_sub(1)).is_some_and(|cell| !cell.is_empty());
         has_end && rows[at].filled() >= fullest.saturating_sub(1).min(fullest / 2 + 1)
     };
-    let full = (at..rows.len()).find(is_full).filter(|&full| heads(&rows[full..]));
+    // A row of several names right above the table is its header, whatever the first record looks like.
+    let is_header =
+        |full: usize| full == at + 1 && rows[full].line == rows[at].line + 1 && rows[at].is_names();
+    let full = (at..rows.len()).find(is_full).filter(|&full| heads(&rows[full..]) && !is_header(full));
     full.unwrap_or(if rows[at].cells.len() > 1 { at } else { 0 })
 }
 
@@ -182,6 +191,10 @@ fn find_header<'a>(rows: &'a [Row], untitled: usize, all: &Settings, name: &str)
         if at > untitled && count == 1 && rows[at].has_figure() { 0 } else { count }
     };
     let at = (0..rows.len().min(TITLE_ROWS)).rev().chain([untitled]).max_by_key(named).unwrap_or(0);
+    // Of exports that were joined end to end, the first gives the header.
+    let cells: Vec<Cow<'_, str>> = rows[at].cells.iter().map(Into::into).collect();
+    let is_earlier = |row: &Row| row.is_names() && comes_again(&row.cells, &cells, 0).unwrap_or(false);
+    let at = rows[..at].iter().position(is_earlier).unwrap_or(at);
     let (header, below) = (&rows[at], rows.get(at + 1).unwrap_or(&rows[at]));
     let (name, line) = (log::excerpt(name.as_bytes()), header.line);
     if named(&at) == 0 {
@@ -191,6 +204,15 @@ fn find_header<'a>(rows: &'a [Row], untitled: usize, all: &Settings, name: &str)
                 || (below.cells.len() == 1 && !header.first().contains(' ')),
             "line {line} has one cell, and later lines have several; if it is a title, set `header_line`, and if the \
              table has one column, set `delimiter` to a character that is not in it"
+        );
+        let above = &rows[at.saturating_sub(1)];
+        let is_padded = above.line + 1 == line && above.cells.len() == header.cells.len();
+        let may_name = is_padded && (above.cells.len() == 2 || !above.first().contains(' '));
+        ensure!(
+            !(may_name && !rows.iter().any(Row::has_figure))
+                && !(at > 2 && rows[0].is_names() && heads(&rows[..at])),
+            "the header may be line {} or line {line}; set `header_line` to one of them",
+            if may_name { above.line } else { rows[0].line }
         );
         let mut alike: Vec<_> = header.cells.iter().zip(&below.cells).collect();
         alike.retain(|(one, other)| is_figure(one) && is_figure(other) && is_time(one) == is_time(other));

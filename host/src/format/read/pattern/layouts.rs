@@ -52,7 +52,7 @@ pub static LAYOUTS: [Layout; 2] = [COMBINED, SYSLOG];
 const COMBINED: Layout = Layout {
     name: "combined",
     forms: &[concat!(
-        r"^(?<client>\S+) (?<ident>\S+) (?<user>[^\[]+) ",
+        r"^(?<client>\S+) (?<ident>\S+) (?<user>-|[^-\[][^\[]*) ",
         r"\[(?<time>\d\d/[A-Z][a-z][a-z]/\d{4}:\d\d:\d\d:\d\d [-+]\d{4})\] ",
         r#""(?<request>(?<method>[A-Z][-A-Z_]*) (?<path>(?:[^"\\]|\\.)+?)(?: (?<protocol>HTTP/[\d.]+))?"#,
         r#"|(?:[^"\\]|\\.)*)" (?<status>\d{3}|-) (?<bytes>\d+|-)"#,
