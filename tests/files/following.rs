@@ -171,3 +171,78 @@ fn a_file_that_had_ended_is_read_on_once_the_source_is_followed() {
     job.terminate().succeeds();
     finish(&project, project.start(&["sources.in.follow=true"]), 1000);
 }
+
+/// Rotates [`LOG`] as logrotate does with `delaycompress`, and starts it anew with `text`.
+fn rotate(project: &Project, text: &str) {
+    // File times are coarse, and they tell a rotated file from an old one.
+    std::thread::sleep(Duration::from_millis(30));
+    for number in (2..5).rev().filter(|number| project.path(&format!("{LOG}.{number}.gz")).exists()) {
+        rename(project, &format!("{LOG}.{number}.gz"), &format!("{LOG}.{}.gz", number + 1));
+    }
+    if let Ok(first) = fs::read(project.path(&format!("{LOG}.1"))) {
+        project.write(&format!("{LOG}.2.gz"), gzip(first));
+        fs::remove_file(project.path(&format!("{LOG}.1"))).unwrap();
+    }
+    rename(project, LOG, &format!("{LOG}.1"));
+    project.write(LOG, text);
+}
+
+#[test]
+fn files_that_are_rotated_and_compressed_before_their_turn_are_read() {
+    for (path, is_stopped) in PATHS.into_iter().flat_map(|path| [(path, true), (path, false)]) {
+        let project = copying(&format!("follow = true, {path}"));
+        let mut job = project.write(LOG, numbered(0..300)).start(&["sources.in.rate=200"]);
+        wait_for_rows(&mut job, &project, 3);
+        rotate(&project, &numbered(300..310));
+        project.wait_for_later_checkpoint(&mut job);
+        let job = if is_stopped {
+            job.terminate().succeeds();
+            None
+        } else {
+            Some(job)
+        };
+        rotate(&project, &numbered(310..320));
+        rotate(&project, "");
+        rotate(&project, &numbered(320..330));
+        finish(&project, job.unwrap_or_else(|| project.start(&[""; 0])), 330);
+    }
+}
+
+#[test]
+fn a_log_is_still_watched_while_it_has_no_file() {
+    let (project, mut job) = following(PATHS[0]);
+    rename(&project, LOG, "logs/app.jsonl.3");
+    project.append("logs/app.jsonl.3", numbered(10..11));
+    wait_for_rows(&mut job, &project, 11);
+    job.terminate().succeeds();
+    project.write(LOG, numbered(11..20));
+    rotate(&project, &numbered(20..30));
+    finish(&project, project.start(&[""; 0]), 30);
+}
+
+#[test]
+fn a_copy_stays_one_whatever_becomes_of_its_original() {
+    let changes: [fn(&Project); 3] = [
+        |project| fs::remove_file(project.path(LOG)).unwrap(),
+        |project| rename(project, LOG, "logs/other.jsonl"),
+        |project| _ = project.write(LOG, ""),
+    ];
+    for (change, copy) in changes.into_iter().zip([
+        "logs/app.jsonl.gz",
+        "logs/old/app-20240301.jsonl.gz",
+        "logs/app.jsonl.1.gz",
+    ]) {
+        let (project, mut job) = following(PATHS[2]);
+        project.write("staged.gz", gzip(numbered(0..10))).write("logs/old/.keep", "");
+        age(&project, "staged.gz", 2);
+        rename(&project, "staged.gz", copy);
+        // The look that finds the second of these began after the copy was there.
+        for count in [11, 12] {
+            project.append(LOG, numbered(count - 1..count));
+            wait_for_rows(&mut job, &project, count as usize);
+        }
+        change(&project);
+        fs::File::options().create(true).append(true).open(project.path(LOG)).unwrap();
+        finish(&project, job, 12);
+    }
+}

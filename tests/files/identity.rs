@@ -187,3 +187,13 @@ fn deleted_files_are_forgotten() {
         assert_copied(&project, 301);
     }
 }
+
+#[test]
+fn a_rotated_name_is_a_copy_only_if_all_its_text_starts_the_original() {
+    let project = copying("path = 'in'");
+    project.write("in/app.jsonl", numbered(0..1000)).write("in/app.jsonl.1", numbered(0..900));
+    project.write("in/app-2024-03-01-1.jsonl.gz", gzip(numbered(0..1000))).run(&[HOLD]).succeeds();
+    assert_copied(&project, 1000);
+    project.write("in/app-20240302.jsonl", numbered(0..800) + &numbered(5000..5001)).run(&[]).succeeds();
+    assert_eq!(project.rows("out").len(), 1801);
+}

@@ -5,7 +5,7 @@ use super::Pipeline;
 use super::pipeline::Part;
 use crate::plan::{ERRORS, LATE, Layout, Plan, Role, Stream};
 use crate::task::TimedNode;
-use crate::watermark::TimeSpec;
+use crate::watermark::{Emit, TimeSpec};
 
 /// How a node's watermark follows its records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,8 +37,12 @@ impl Pipeline {
         }
         // A row of `NAME.errors` does not say which record of its batch it stands for.
         let takes_errors = |node| self.plan.edges_into(node).any(|edge| edge.from.port == ERRORS);
+        let is_given =
+            self.times[id].as_ref().is_some_and(|time| matches!(time.emit, Emit::Guest | Emit::Marker(_)));
         match sees_splits(&self.plan, id) && !self.upstream(id).into_iter().any(takes_errors) {
             true => Watermarking::Measured,
+            // A watermark that the guest or a marker sets is the manifest's own promise.
+            false if is_given => Watermarking::Trailing,
             false => Watermarking::Held,
         }
     }

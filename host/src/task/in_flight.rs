@@ -27,6 +27,8 @@ enum Stored<'a> {
         time: Timestamp,
         watermark: Timestamp,
         origin: StoredOrigin,
+        /// What a row that is not dealt by its key has in that place.
+        key: &'a [u8],
         value: &'a [u8],
     },
     Bad {
@@ -70,9 +72,10 @@ impl InFlight {
                     Routing::Broadcast { .. } => (Deal::Copy, NO_TIME),
                     Routing::Any => (Deal::Split, NO_TIME),
                 };
+                let key = if matches!(deal, Deal::ByKey(_)) { &[] } else { row.key.bytes };
                 add(
                     deal,
-                    Stored::Row { kind, port, time, watermark, origin: store(origin), value: row.value },
+                    Stored::Row { kind, port, time, watermark, origin: store(origin), key, value: row.value },
                 )?;
             }
             for BadRecord { raw, origin, cause } in &batch.bad {
@@ -115,16 +118,16 @@ pub fn restore(shares: &[Share], node: &Node, watermark: Timestamp, places: &Pla
                     cause: cause.to_owned(),
                 });
             }
-            Stored::Row { kind, port, time, watermark, origin, value } => {
+            Stored::Row { kind, port, time, watermark, origin, key, value } => {
                 let header = Header { kind, port, time, watermark, ..Header::new(origin_of(origin)) };
-                rows.push((header, &share.deal, value));
+                rows.push((header, &share.deal, key, value));
             }
         }
     }
     // The rows of several old instances are merged by their watermarks. Those of one key keep their order.
-    rows.sort_by_key(|(header, deal, _)| (**deal != Deal::Copy, header.watermark));
+    rows.sort_by_key(|(header, deal, ..)| (**deal != Deal::Copy, header.watermark));
     let mut scanners: Vec<_> = node.shape.inputs.iter().map(|input| Scanner::new(&input.fields)).collect();
-    for (header, deal, value) in rows {
+    for (header, deal, key, value) in rows {
         let port = usize::from(header.port);
         let input = node.shape.inputs.get(port).with_context(|| {
             format!(
@@ -139,7 +142,8 @@ pub fn restore(shares: &[Share], node: &Node, watermark: Timestamp, places: &Pla
         };
         match spans {
             Ok(spans) => {
-                let key = if let Deal::ByKey(key) = deal { Key::new(key) } else { Key::NONE };
+                let key =
+                    if let Deal::ByKey(key) = deal { Key::new(key) } else { Key { bytes: key, ..Key::NONE } };
                 let header = Header { watermark: header.watermark.max(watermark), ..header };
                 batch.push_with(header, key, spans.iter().copied(), |bytes| bytes.extend_from_slice(value));
             }

@@ -106,7 +106,7 @@ impl Catalog {
 
     /// The position of a split that has these files.
     pub fn position(&self, entries: &[Entry]) -> Result<Vec<u8>> {
-        position::encode(entries, self.files.settings.stored())
+        position::encode(entries, self.files.follow, self.files.settings.stored())
     }
 
     pub fn splits(&self) -> Vec<String> {

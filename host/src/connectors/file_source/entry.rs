@@ -16,6 +16,8 @@ pub struct Entry {
     pub name: String,
     /// The name that it had, if it was rotated away from that.
     pub rotated_from: Option<String>,
+    /// A file that was rotated away from its first name is unread if it was written after this time.
+    pub watched_since_ns: u64,
     /// The split that reads it, once it has been given to one.
     pub split: Option<Arc<str>>,
     /// The file as it was when it was opened, or last ran dry.
@@ -39,6 +41,8 @@ pub enum Standing {
     /// It was listed, and nothing else.
     Listed,
     Known,
+    /// All its text was read from another file.
+    Copy,
     /// Its inode holds other text now.
     Rewritten,
     /// It has had no name within reach since then. It may still be open.
@@ -64,6 +68,7 @@ impl Entry {
         Self {
             name,
             rotated_from: None,
+            watched_since_ns: stamp.modified_ns,
             split: None,
             stamp,
             drained: false,

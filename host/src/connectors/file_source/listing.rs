@@ -33,6 +33,11 @@ impl Paths {
         &self.patterns
     }
 
+    /// Whether it names only folders.
+    pub fn are_folders(&self) -> bool {
+        self.patterns.iter().all(|pattern| pattern.path(&pattern.text).is_dir())
+    }
+
     /// As it was written, with commas between the items of a list.
     pub fn text(&self) -> &str {
         &self.text

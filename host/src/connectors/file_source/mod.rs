@@ -1,9 +1,10 @@
 //! The `file` source: files, folders and globs, read once or followed.
 //!
-//! `listing` finds the files of `path`, `tracking` knows each of them through renames and copies, `catalog` gives
-//! them to splits, and `sequence` reads the files of one split.
+//! `listing` finds the files of `path`, `tracking` knows each of them through renames, `copies` sets aside
+//! what only repeats one, `catalog` gives them to splits, and `sequence` reads the files of one split.
 
 mod catalog;
+mod copies;
 mod entry;
 mod files;
 mod heads;
@@ -79,6 +80,10 @@ impl FileSource {
 impl SourceFactory for FileSource {
     fn want(&self, wanted: Wanted) {
         self.files.settings.want(wanted);
+    }
+
+    fn column_types(&self) -> Option<Arc<Settings>> {
+        Some(self.files.settings.clone())
     }
 
     fn columns(&self) -> Result<Vec<String>> {

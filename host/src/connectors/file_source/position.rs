@@ -24,6 +24,8 @@ struct Stored {
 struct StoredFile {
     name: String,
     rotated_from: Option<String>,
+    watched_since_ns: u64,
+    is_copy: bool,
     stamp: Stamp,
     drained: bool,
     progress: Progress,
@@ -35,13 +37,16 @@ struct StoredFile {
 /// A file in version 1: its name, the one it was rotated from, its id, size and time, and how far it was read.
 type FileV1 = (String, Option<String>, ((u64, u64), u64, u64), bool, Progress);
 
-/// The position of a split that has these files.
-pub fn encode(entries: &[Entry], columns: Vec<u8>) -> Result<Vec<u8>> {
+/// The position of a split that has these files. One that is only listed counts if it is followed, since it may
+/// be rotated out of the list.
+pub fn encode(entries: &[Entry], follow: bool, columns: Vec<u8>) -> Result<Vec<u8>> {
     let store = |entry: &Entry| {
         let waiting = entry.waiting.batch.rows().skip(entry.waiting.next);
         StoredFile {
             name: entry.name.clone(),
             rotated_from: entry.rotated_from.clone(),
+            watched_since_ns: entry.watched_since_ns,
+            is_copy: entry.standing == Standing::Copy,
             stamp: entry.stamp,
             drained: entry.drained,
             progress: entry.progress().clone(),
@@ -51,7 +56,8 @@ pub fn encode(entries: &[Entry], columns: Vec<u8>) -> Result<Vec<u8>> {
             local_times: entry.local_times,
         }
     };
-    let files = entries.iter().filter(|entry| entry.standing != Standing::Listed).map(store).collect();
+    let files =
+        entries.iter().filter(|entry| follow || entry.standing != Standing::Listed).map(store).collect();
     Ok(postcard::to_extend(&Stored { columns, files }, vec![VERSION])?)
 }
 
@@ -74,6 +80,8 @@ impl From<FileV1> for StoredFile {
         Self {
             name,
             rotated_from,
+            watched_since_ns: modified_ns,
+            is_copy: false,
             stamp,
             drained,
             progress,
@@ -93,7 +101,8 @@ impl From<StoredFile> for Entry {
             rotated_from: stored.rotated_from,
             drained: stored.drained,
             progress: stored.progress,
-            standing: Standing::Known,
+            watched_since_ns: stored.watched_since_ns,
+            standing: if stored.is_copy { Standing::Copy } else { Standing::Known },
             waiting: Waiting { batch, next: 0 },
             local_times: stored.local_times,
             ..Self::new(stored.name, stored.stamp)

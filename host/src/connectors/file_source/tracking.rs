@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 
+use super::copies::{Newcomer, Originals};
 use super::entry::{Entry, Standing};
 use super::files::Files;
 use super::heads::Heads;
@@ -18,10 +19,9 @@ use super::open::Stamp;
 use crate::format::read::Progress;
 use crate::log::{self, excerpt};
 
-/// A new file that starts like another is left alone for this long, as it may be a copy in the making.
-const COPYING: Duration = Duration::from_secs(1);
 /// A followed file that has gone is remembered for this long, in case it is on its way to another name.
 const MOVING: Duration = Duration::from_secs(5);
+const SECOND: u64 = 1_000_000_000;
 
 /// What one look at the file system came to.
 #[derive(Default)]
@@ -38,8 +38,12 @@ pub fn scan(files: &Files, entries: &mut Vec<Entry>, is_start: bool) -> Result<C
     let listed = files.paths.list()?.into_iter().collect();
     let changes = Changes::default();
     let mut scan = Scan { files, entries, is_start, listed, unclaimed: BTreeMap::new(), changes };
-    let displaced = scan.claim()?;
-    let watched = scan.look_around(&displaced)?;
+    let (mut displaced, changed) = scan.claim()?;
+    let watched = scan.watched();
+    scan.look_around(&displaced, &watched);
+    if !scan.unclaimed.is_empty() {
+        scan.find_rewritten(changed, &mut displaced);
+    }
     let lost = scan.relocate(displaced)?;
     let mut forgotten = HashSet::new();
     for number in lost {
@@ -66,8 +70,9 @@ struct Scan<'a> {
 }
 
 impl Scan<'_> {
-    /// Gives each entry the file of its name, and returns the numbers of those that are no longer there.
-    fn claim(&mut self) -> Result<Vec<usize>> {
+    /// Gives each entry the file of its name, and returns the numbers of those that are no longer there and of
+    /// those that have changed.
+    fn claim(&mut self) -> Result<(Vec<usize>, Vec<usize>)> {
         let (mut displaced, mut changed) = (Vec::new(), Vec::new());
         let mut inodes = HashSet::new();
         for (number, entry) in self.entries.iter_mut().enumerate() {
@@ -76,6 +81,15 @@ impl Scan<'_> {
                 (_, Some(now)) => Some(*now),
                 (_, None) => self.files.stamp(&entry.name)?,
             };
+            if entry.standing == Standing::Copy
+                && now.is_some_and(|now| now.id == entry.stamp.id && now.len != entry.stamp.len)
+            {
+                // It is judged anew.
+                entry.standing = Standing::Rewritten;
+                entry.progress = Progress::default();
+                displaced.push(number);
+                continue;
+            }
             let Some(now) = now.filter(|now| now.id == entry.stamp.id) else {
                 if let Some(open) = entry.open.as_ref().filter(|_| entry.is_gone()) {
                     entry.drained &= open.0.stamp()?.len == entry.stamp.len;
@@ -85,7 +99,7 @@ impl Scan<'_> {
             };
             entry.stamp.device = now.device;
             inodes.insert(now.inode());
-            if !now.has_text_of(&entry.stamp) {
+            if !now.has_text_of(&entry.stamp) && entry.standing != Standing::Copy {
                 entry.drained = false;
                 changed.push(number);
                 // It was written to and has not grown, so opening it anew must check what was read.
@@ -96,10 +110,12 @@ impl Scan<'_> {
         }
         let new = self.listed.iter().filter(|(_, stamp)| !inodes.contains(&stamp.inode()));
         self.unclaimed = new.map(|(name, stamp)| (name.clone(), *stamp)).collect();
-        if self.unclaimed.is_empty() {
-            return Ok(displaced);
-        }
-        // A new file may be the copy of one that was then truncated, and must not be read as new.
+        Ok((displaced, changed))
+    }
+
+    /// Displaces the `changed` entries whose files start otherwise by now. A new file may be the copy of one that was
+    /// then truncated, and must not be read as new.
+    fn find_rewritten(&mut self, changed: Vec<usize>, displaced: &mut Vec<usize>) {
         for number in changed {
             let entry = &mut self.entries[number];
             if !entry.progress().starts(&self.files.head(&entry.name)) {
@@ -109,35 +125,53 @@ impl Scan<'_> {
                 displaced.push(number);
             }
         }
-        Ok(displaced)
     }
 
-    /// Adds the neighbours that rotation may have made. Returns the names from which it may have taken files
-    /// unseen, each with the time after which such a file has not been read.
-    fn look_around(&mut self, displaced: &[usize]) -> Result<HashMap<String, u64>> {
-        let moved = || displaced.iter().map(|&number| &self.entries[number]).filter(|entry| !entry.is_gone());
-        let watched = moved().chain(self.entries.iter().take(if self.is_start { usize::MAX } else { 0 }));
-        let watched = watched.filter(|entry| self.files.follow && entry.rotated_from.is_none());
-        let watched: HashMap<_, _> =
-            watched.map(|entry| (entry.name.clone(), entry.stamp.modified_ns)).collect();
-        let near = watched.keys().chain(moved().map(|entry| &entry.name));
-        let one_a_folder: HashMap<_, _> = near.map(|name| (Path::new(name).parent(), name)).collect();
-        if one_a_folder.is_empty() {
-            return Ok(watched);
+    /// The followed names from which rotation may take files unseen, each with the time after which such a file
+    /// has not been read unless it has an entry.
+    fn watched(&self) -> HashMap<String, u64> {
+        let mut watched = HashMap::new();
+        for entry in self.entries.iter().filter(|_| self.files.follow) {
+            let since = watched.entry(entry.first_name().to_owned()).or_insert(u64::MAX);
+            *since = entry.watched_since_ns.min(*since);
+        }
+        watched
+    }
+
+    /// Adds the neighbours that a displaced file may have become, and those that were rotated away unread.
+    fn look_around(&mut self, displaced: &[usize], watched: &HashMap<String, u64>) {
+        fn folder(name: &str) -> Option<&Path> {
+            Path::new(name).parent()
+        }
+        let moved = displaced.iter().map(|&number| &self.entries[number]).filter(|entry| !entry.is_gone());
+        let disturbed: HashMap<_, _> = moved.map(|entry| (folder(&entry.name), &entry.name)).collect();
+        let mut folders = disturbed.clone();
+        // In a folder that is listed whole, nothing is rotated out of sight.
+        if !self.files.paths.are_folders() {
+            folders.extend(watched.keys().map(|name| (folder(name), name)));
+        }
+        if folders.is_empty() {
+            return;
         }
         let displaced: HashSet<_> = displaced.iter().collect();
         let in_place = self.entries.iter().enumerate().filter(|(number, _)| !displaced.contains(number));
         let mut inodes: HashSet<_> =
             in_place.map(|(_, entry)| &entry.stamp).chain(self.listed.values()).map(Stamp::inode).collect();
-        for name in one_a_folder.values().flat_map(|name| self.files.paths.neighbours(name)) {
-            if !self.listed.contains_key(&name)
-                && let Ok(Some(stamp)) = self.files.stamp(&name)
-                && inodes.insert(stamp.inode())
+        for (folder, near) in folders {
+            for name in
+                self.files.paths.neighbours(near).into_iter().filter(|name| !self.listed.contains_key(name))
             {
-                self.unclaimed.insert(name, stamp);
+                let since = Rotated::of(&name).and_then(|rotated| watched.get(&rotated.live));
+                let is_disturbed = disturbed.contains_key(&folder);
+                if (is_disturbed || since.is_some())
+                    && let Ok(Some(stamp)) = self.files.stamp(&name)
+                    && (is_disturbed || since.is_some_and(|&since| stamp.modified_ns > since))
+                    && inodes.insert(stamp.inode())
+                {
+                    self.unclaimed.insert(name, stamp);
+                }
             }
         }
-        Ok(watched)
     }
 
     /// Finds the files of displaced entries, and returns the entries that have none.
@@ -156,12 +190,21 @@ impl Scan<'_> {
                 None => copied.push(number),
             }
         }
+        let mut by_time: HashMap<_, Vec<_>> = HashMap::new();
+        for (name, stamp) in self.unclaimed.iter().filter(|(name, _)| unpacked(name) != *name) {
+            by_time.entry(stamp.modified_ns / SECOND).or_default().push(name.clone());
+        }
         let mut lost = BTreeSet::new();
         for number in copied {
             let entry = &self.entries[number];
             let own = entry.name.clone();
             let mut names = vec![format!("{own}.gz"), format!("{own}.zst"), unpacked(&own).to_owned()];
             names.retain(|name| *name != own && self.is_recent_enough(entry, name));
+            if entry.progress().offset() == 0 && entry.standing != Standing::Rewritten {
+                // With no text to know it by, the time that compression keeps has to do.
+                let alike = by_time.get(&(entry.stamp.modified_ns / SECOND)).into_iter().flatten();
+                names.extend(alike.filter(|name| may_rotate(entry.first_name(), name)).cloned());
+            }
             if matches!(entry.standing, Standing::Listed | Standing::Known) {
                 names.insert(0, own);
             }
@@ -179,7 +222,8 @@ impl Scan<'_> {
             for number in heads.matching(&self.files.head(&name)) {
                 let head = self.entries[number].progress().head();
                 if self.may_be_moved_text(&self.entries[number], &name)
-                    && self.take_first_copy(number, std::slice::from_ref(&name))?
+                    && (self.take_first_copy(number, std::slice::from_ref(&name))?
+                        || self.take_short_copy(number, &name))
                 {
                     heads.remove(number, head);
                     lost.remove(&number);
@@ -202,7 +246,7 @@ impl Scan<'_> {
 
     /// An older copy may start the same. Some tools keep only the whole seconds.
     fn is_recent_enough(&self, entry: &Entry, name: &str) -> bool {
-        let seconds = |stamp: &Stamp| stamp.modified_ns / 1_000_000_000;
+        let seconds = |stamp: &Stamp| stamp.modified_ns / SECOND;
         self.unclaimed.get(name).is_some_and(|stamp| seconds(stamp) >= seconds(&entry.stamp))
     }
 
@@ -238,6 +282,23 @@ impl Scan<'_> {
         Ok(false)
     }
 
+    /// Gives a truncated entry the copy `name` if that starts alike and is shorter than what was read. It is, when
+    /// lines were written and read between the copying and the truncation.
+    fn take_short_copy(&mut self, number: usize, name: &str) -> bool {
+        let entry = &self.entries[number];
+        let is_likely = self.files.follow
+            && entry.standing == Standing::Rewritten
+            && may_rotate(entry.first_name(), name);
+        let text = is_likely.then(|| self.files.text(name)?.skim().ok()).flatten();
+        let Some(text) = text.filter(|text| text.offset() < entry.progress().offset()) else { return false };
+        let entry = &mut self.entries[number];
+        entry.progress = text;
+        entry.stamp = self.unclaimed[name];
+        entry.standing = Standing::Copy;
+        self.rename(number, name);
+        true
+    }
+
     fn rename(&mut self, number: usize, name: &str) {
         let Some((name, now)) = self.unclaimed.remove_entry(name) else { return };
         let entry = &mut self.entries[number];
@@ -252,12 +313,29 @@ impl Scan<'_> {
         entry.stamp = Stamp { changed_ns: now.changed_ns, device: now.device, ..entry.stamp };
         entry.drained &= now.has_text_of(&entry.stamp) && !entry.is_gone();
         entry.name = name;
-        entry.standing = Standing::Known;
+        if entry.standing == Standing::Copy {
+            entry.drained = true;
+        } else {
+            entry.standing = Standing::Known;
+        }
     }
 
     /// Deals with an entry whose file is nowhere to be found, and returns whether to forget it.
     fn give_up(&mut self, number: usize) -> Result<bool> {
         let is_replaced = self.is_replaced(&self.entries[number]);
+        let entry = &self.entries[number];
+        let holds_all = |other: &Entry| {
+            other.standing == Standing::Copy
+                && (other.progress.offset(), other.progress.head())
+                    == (entry.progress().offset(), entry.progress().head())
+        };
+        let is_kept = entry.standing == Standing::Rewritten && self.entries.iter().any(holds_all);
+        let is_outgrown_copy = entry.standing == Standing::Rewritten && entry.progress().offset() == 0;
+        if (entry.standing == Standing::Copy || is_outgrown_copy || (self.files.follow && is_kept))
+            && entry.waiting.first().is_none()
+        {
+            return Ok(true);
+        }
         let entry = &mut self.entries[number];
         if let Standing::Gone(since) = entry.standing {
             return Ok(entry.open.is_none() && entry.is_finished() && since.elapsed() >= MOVING);
@@ -295,77 +373,31 @@ impl Scan<'_> {
         Ok(entry.is_finished() && !may_turn_up)
     }
 
-    /// Makes entries of the files that are listed, or were rotated away unread, but for copies of others.
+    /// Makes entries of the files that are listed, or were rotated away unread.
     fn admit(&mut self, watched: &HashMap<String, u64>) {
-        let known = OnceCell::new();
+        let originals = OnceCell::new();
         let mut new = Vec::new();
         for (name, stamp) in &self.unclaimed {
+            let is_listed = self.listed.contains_key(name);
             let is_unread = |live: &String| watched.get(live).is_some_and(|&since| stamp.modified_ns > since);
             let missed = Rotated::of(name).map(|rotated| rotated.live).filter(is_unread);
-            if (missed.is_some() || self.listed.contains_key(name))
-                && !self.is_copy(name, stamp, missed.is_some(), known.get_or_init(|| Known::of(self.entries)))
+            if missed.is_none() && !is_listed {
+                continue;
+            }
+            let mut entry = Entry { rotated_from: missed, ..Entry::new(name.clone(), *stamp) };
+            entry.watched_since_ns = watched.get(entry.first_name()).copied().unwrap_or(stamp.modified_ns);
+            match originals
+                .get_or_init(|| Originals::new(self.files, self.entries, &self.listed))
+                .judge(name, stamp)
             {
-                let standing = if missed.is_some() { Standing::Known } else { Standing::Listed };
-                new.push(Entry { rotated_from: missed, standing, ..Entry::new(name.clone(), *stamp) });
+                Newcomer::Original => new.push(entry),
+                Newcomer::Copy(progress) => {
+                    new.push(Entry { progress, drained: true, standing: Standing::Copy, ..entry })
+                }
+                Newcomer::Undecided => {}
             }
         }
         self.changes.has_new_names |= !new.is_empty();
         self.entries.append(&mut new);
-    }
-
-    /// Whether the new file `name` is, or may be turning into, a copy of one that is still there. Such a copy
-    /// takes over if the other goes. Two files whose names have nothing to do with each other are both read.
-    fn is_copy(&self, name: &str, stamp: &Stamp, was_missed: bool, known: &Known<'_>) -> bool {
-        let is_young = self.files.follow && stamp.age() < COPYING;
-        let (plain, head) = (unpacked(name), OnceCell::new());
-        let head = || head.get_or_init(|| self.files.head(name));
-        let has_twin = self.listed.contains_key(plain) || self.unclaimed.contains_key(plain);
-        if plain != name && (has_twin || known.names.contains(plain)) {
-            let checksum = |name| self.files.text(name)?.checksum().ok();
-            // A followed folder is looked at again and again, so there the start has to do.
-            let is_same = || {
-                *head() == self.files.head(plain) && (self.files.follow || checksum(name) == checksum(plain))
-            };
-            if is_young || is_same() {
-                return true;
-            }
-        }
-        let originals = Rotated::of(name).and_then(|rotated| known.by_first_name.get(&*rotated.live));
-        let is_original = |progress: &&Progress| {
-            // That two files have the same header says nothing.
-            (is_young && !was_missed) || (progress.line() > 2 && progress.starts(head()))
-        };
-        if originals.is_some_and(|originals| originals.iter().any(is_original)) {
-            return true;
-        }
-        let may_be_part_of = |number: usize| plain != name || stamp.len <= self.entries[number].stamp.len;
-        is_young
-            && !was_missed
-            && !known.heads.is_empty()
-            && (head().is_empty() || known.heads.matching(head()).into_iter().any(may_be_part_of))
-    }
-}
-
-/// The entries whose files are there, as new files are held against them.
-struct Known<'a> {
-    names: HashSet<&'a str>,
-    /// What was read of those that have been started.
-    by_first_name: HashMap<&'a str, Vec<&'a Progress>>,
-    heads: Heads,
-}
-
-impl<'a> Known<'a> {
-    fn of(entries: &'a [Entry]) -> Self {
-        let present = || entries.iter().enumerate().filter(|(_, entry)| !entry.is_gone());
-        let mut by_first_name: HashMap<_, Vec<_>> = HashMap::new();
-        for (_, entry) in present().filter(|(_, entry)| entry.progress().offset() > 0) {
-            by_first_name.entry(entry.first_name()).or_default().push(entry.progress());
-        }
-        let past_a_header = present().filter(|(_, entry)| entry.progress().line() > 2);
-        Self {
-            names: present().map(|(_, entry)| &*entry.name).collect(),
-            by_first_name,
-            heads: Heads::of(entries, past_a_header.map(|(number, _)| number)),
-        }
     }
 }

@@ -125,9 +125,9 @@ impl Reader {
         Ok(&self.unread()[..self.unread().len().min(Progress::HEAD)])
     }
 
-    /// The length and the checksum of all of a new reader's text.
-    pub fn checksum(mut self) -> Result<(u64, u32)> {
-        self.skip_to(u64::MAX).map(|_| (self.progress.offset, self.progress.crc))
+    /// Goes through all of a new reader's text, only to know its length and its checksums.
+    pub fn skim(mut self) -> Result<Progress> {
+        self.skip_to(u64::MAX).map(|_| self.progress)
     }
 
     /// Brings a new reader to `earlier` by going through the text before it, unless that differs.
