@@ -113,11 +113,12 @@ fn large_state(keys: usize) -> bool {
     let resumed = Cost::of(project.command(&["run", "pipeline.toml"]));
 
     let (gb, stored_gb) = (state_bytes / 1e9, uploads.newest as f64 / 1e9);
-    println!("RocksDB: {gb:.2} GB of values, {stored_gb:.2} GB stored, longest pause {pause} ms");
+    println!("RocksDB: {gb:.2} GB of values, {stored_gb:.2} GB stored");
     println!("  resumed and finished in {:.1} s; uploads in %: {shares:.1?}", resumed.wall.as_secs_f64());
     shares.sort_by(f64::total_cmp);
     let peak_mb = running_peak.max(resumed.peak_bytes) as f64 / 1e6;
-    report(&format!("peak RSS under a budget of {BUDGET}"), peak_mb, 1000.0, "MB")
+    report("longest pause", pause, 100.0, "ms")
+        & report(&format!("peak RSS under a budget of {BUDGET}"), peak_mb, 1000.0, "MB")
         & report("median upload after 1% of the keys changed", shares[ROUNDS / 2], 10.0, "%")
 }
 
@@ -142,7 +143,7 @@ fn main() {
     let chosen: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
     let skips = |part: &str| !chosen.is_empty() && !chosen.iter().any(|name| name == part);
     assert!(!["large", "pause", "disk"].into_iter().all(skips), "the parts are large, pause and disk");
-    let all_met = (skips("large") || large_state(scaled(5_000_000)))
+    let all_met = (skips("large") || large_state(scaled(500_000)) & large_state(scaled(5_000_000)))
         & (skips("pause") || pause(scaled(10_000_000)))
         & (skips("disk") || disk_use("memory", scaled(1000)) & disk_use("rocksdb", scaled(1000)));
     std::process::exit(i32::from(!all_met));

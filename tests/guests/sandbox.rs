@@ -47,6 +47,36 @@ fn a_guest_that_loops_or_dozes_for_ever_times_out() {
 }
 
 #[test]
+fn a_record_that_loops_is_given_its_full_time_once() {
+    for (door, tries) in DOORS.into_iter().zip([1, 2]) {
+        let mut scripts = vec![json!([]); 100];
+        scripts[90] = json!([["loop"]]);
+        let project = project(door, counting(), records(scripts.into()));
+        let outcome = project.run(&["operators.g.limits.call_time=2s"]).succeeds();
+        assert_eq!((project.rows("out").len(), causes(&project).len()), (99, 1));
+        // Each try costs an instance. The batch door's first, among other records, is cut short.
+        assert!((1..=tries).contains(&figure(&outcome, "instances_replaced")), "{}", outcome.stderr);
+    }
+}
+
+#[test]
+fn slow_records_and_slow_timers_get_a_call_each_from_the_first() {
+    let slow = json!([["repeat", 2_000_000, ["arm"]]]);
+    let outcome = project(BATCH_DOOR, json!({}), records(vec![slow.clone(); 4].into())).run(&[]).succeeds();
+    assert_eq!(figure(&outcome, "guest_calls"), 4);
+
+    // Quick records have let the calls grow by the time that the timers fire.
+    let timers: Value = (1000..1004).map(|time| json!(["timer", "event", time])).collect();
+    let mut scripts = vec![json!([]); 100];
+    scripts[0] = timers;
+    let project = project(BATCH_DOOR, json!({ "on_timer": slow }), records(scripts.into()));
+    let outcome = project.run(&["operators.g.limits.call_time=2s"]).succeeds();
+    assert_eq!(project.rows("out").len(), 104);
+    // A call with several of them would have been cut short.
+    assert_eq!(figure(&outcome, "instances_replaced"), 0, "{}", outcome.stderr);
+}
+
+#[test]
 fn a_guest_that_recurses_exits_or_hogs_is_stopped() {
     let cases = [
         (json!(["recurse"]), "overflowed its stack"),

@@ -1,6 +1,6 @@
 //! Interval joins and window joins.
 
-use wasmill_tests::{Project, Value, assert_same_rows, json};
+use wasmill_tests::{Cost, Project, Value, assert_same_rows, json};
 
 use crate::{events, pipeline, run_through_kills, split_late, state_of_op, ts};
 
@@ -52,6 +52,22 @@ fn a_full_interval_join_gives_each_result_once_through_kills() {
         &full_join(&on_time, |left, right| (-5..=12).contains(&(right - left))),
     );
     assert_same_rows(&project.rows("late"), &late);
+}
+
+#[test]
+fn the_pairs_of_one_large_record_are_not_held_at_once() {
+    let mut events = vec![json!({ "k": 0, "ts": 0, "side": "left" }); 4000];
+    events.push(json!({ "k": 0, "ts": 0, "side": "right", "text": "x".repeat(100_000) }));
+    let project = pipeline(&join("op", "interval = { lower = '0s', upper = '1s' }"), &[], &events);
+    project.edit(
+        "pipeline.toml",
+        "type = 'file'\ninput = 'op'\npath = 'out'",
+        "type = 'stdout'\ninput = 'op'",
+    );
+    let cost = Cost::of_test(project.command(&["run", "pipeline.toml"]));
+    assert!(cost.stderr.contains("4,000 out"), "{}", cost.stderr);
+    // The pairs are 400 MB.
+    assert!(cost.peak_bytes < 200_000_000, "{} bytes", cost.peak_bytes);
 }
 
 #[test]

@@ -1,6 +1,9 @@
 //! Jobs on the RocksDB backend.
 
+use std::process::Command;
 use std::time::Duration;
+
+use wasmill_tests::{Job, Outcome, Project, json, repository, to_lines};
 
 use crate::counting::Counting;
 
@@ -65,6 +68,37 @@ fn a_damaged_file_stops_the_restore_and_is_named() {
         }
     }
     job.project.run(&SMALL).exits(1).says(&[".sst is damaged", "truncated"]);
+}
+
+/// Runs three keyed operators on standard input, after `ulimit` with these arguments.
+fn run_under(limit: &str, parallelism: usize) -> Outcome {
+    let dedupe = |name, input| {
+        format!(
+            "operators.{name} = {{ type = 'dedupe', input = '{input}', key = '{name}', within = '1h' }}\n"
+        )
+    };
+    let project = Project::new(&format!(
+        "parallelism = {parallelism}\nstate = {{ backend = 'rocksdb', dir = 'work' }}\ncheckpoint.dir = 'checkpoints'\n\
+         sources.in = {{ type = 'stdin', format = 'json', time = {{ field = 't', unit = 'ms' }} }}\n\
+         sinks.out = {{ type = 'stdout', input = 'c' }}\n{}",
+        [dedupe("a", "in"), dedupe("b", "a"), dedupe("c", "b")].concat()
+    ));
+    project.write("in.jsonl", to_lines((0..1000).map(|id| json!({ "t": 0, "a": id, "b": id, "c": id }))));
+    let mut shell = Command::new("sh");
+    shell.args(["-c", &format!("ulimit {limit} && exec \"$0\" run pipeline.toml < in.jsonl")]);
+    shell.arg(repository("target/release/wasmill")).current_dir(project.path(""));
+    Job::spawn(shell).wait()
+}
+
+#[test]
+fn a_low_soft_limit_on_open_files_is_raised() {
+    assert_eq!(run_under("-Sn 128", 16).succeeds().rows().len(), 1000);
+}
+
+#[test]
+fn a_low_hard_limit_on_open_files_is_kept_to_or_refused_at_the_start() {
+    assert_eq!(run_under("-n 256", 4).succeeds().rows().len(), 1000);
+    run_under("-n 256", 16).exits(1).says(&["48 instances", "the hard limit is 256", "`parallelism`"]);
 }
 
 #[test]

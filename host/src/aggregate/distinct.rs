@@ -31,7 +31,7 @@ pub struct Set {
     /// The members that are kept here, with their masks.
     pub members: HashMap<Member, u64>,
     /// By bit, the members that the owner has moved out.
-    moved: SmallVec<[u64; 2]>,
+    pub moved: SmallVec<[u64; 2]>,
 }
 
 impl Set {
@@ -67,7 +67,8 @@ impl Set {
         self.moved.iter_mut().zip(&other.moved).for_each(|(count, other)| *count += other);
     }
 
-    pub(super) fn clear(&mut self) {
+    /// Forgets every member.
+    pub fn clear(&mut self) {
         self.members.clear();
         // Clearing and visiting take time by the capacity, so one large set must not slow all later ones.
         self.members.shrink_to(128);

@@ -96,7 +96,7 @@ impl NodeRecord {
         self.watermarks.push(instance.watermark);
         self.generators.extend(instance.generator);
         if let Some(keyed) = &instance.keyed {
-            let files = keyed.files.iter().map(put).collect::<Result<_>>()?;
+            let files = keyed.files()?.iter().map(put).collect::<Result<_>>()?;
             self.keyed.push(StoredSnapshot { format: keyed.format, groups, files });
         }
         Ok(())

@@ -1,15 +1,19 @@
 //! Pairs each left record with the right ones from `lower` to `upper` after it, as they arrive.
+//!
+//! A record whose pairs fill the output sets a timer that goes on with them. Its namespace is the record's side,
+//! its place, and that of its next match. That of a timer which ends records' lives is only their side.
 
 use std::ops::ControlFlow;
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 
 use super::Sides;
 use super::result::write_pair;
-use crate::batch::{Header, Row};
-use crate::operator::{Context, Reject, RowOperator};
+use crate::batch::{Header, Origin, Row};
+use crate::key::Key;
+use crate::operator::{AT_ONCE, Context, Reject, RowOperator};
 use crate::state::Timer;
-use crate::time::{Millis, TimeDomain};
+use crate::time::{Millis, TimeDomain, Timestamp};
 use crate::transform::buffer::Place;
 
 /// A cell's value is a byte and then the record. The byte is this while the record, whose side is
@@ -22,6 +26,8 @@ pub struct IntervalJoin {
     reach_ms: [(i64, i64); 2],
     value: Vec<u8>,
     first_matches: Vec<Place>,
+    /// Where the record whose pairs last filled the output was read.
+    origin: Origin,
 }
 
 impl IntervalJoin {
@@ -31,6 +37,7 @@ impl IntervalJoin {
             reach_ms: [(lower, upper), (-upper, -lower)],
             value: Vec::new(),
             first_matches: Vec::new(),
+            origin: Origin::NONE,
         }
     }
 
@@ -44,28 +51,29 @@ impl IntervalJoin {
         self.value.push(flag);
         self.value.extend_from_slice(record);
     }
-}
 
-impl RowOperator for IntervalJoin {
-    fn on_row(&mut self, row: Row<'_>, cx: &mut Context<'_>) -> Result<(), Reject> {
-        let is_null = self.sides.check(row)?;
-        let side = usize::from(row.header.port);
-        let time = row.header.time;
-        let state = &mut **cx.state;
-        if time < cx.now.event {
-            cx.out.late(row);
-            return Ok(());
-        } else if is_null && !self.sides.is_outer[side] {
-            return Ok(());
-        }
-        let (others, (lower, upper)) = (self.sides.buffer(1 - side, row.key), self.reach_ms[side]);
-        let mut is_unmatched = self.sides.is_outer[side];
-        others.scan(state, Place::first_at(time + lower), time + upper, |place, value| {
+    /// Emits a record's pairs with the other side's from the place `from` on. Returns whether there were any,
+    /// and where to go on if the output filled up.
+    #[inline]
+    fn pair(
+        &mut self,
+        (side, key): (usize, Key<'_>),
+        (time, record): (Timestamp, &[u8]),
+        from: Place,
+        cx: &mut Context<'_>,
+    ) -> Result<(bool, Option<Place>)> {
+        let (others, state) = (self.sides.buffer(1 - side, key), &mut **cx.state);
+        let (mut has_matched, mut next) = (false, None);
+        others.scan(state, from, time + self.reach_ms[side].1, |place, value| {
+            if has_matched && cx.out.is_full() {
+                next = Some(place);
+                return ControlFlow::Break(());
+            }
             if let [flag, other @ ..] = value {
                 let header = Header { time: time.max(place.time()), ..cx.out.cause };
-                cx.out.emit_with(header, |out| write_pair(side, row.value, Some(other), b"", out));
+                cx.out.emit_with(header, |out| write_pair(side, record, Some(other), b"", out));
                 self.first_matches.extend((*flag == UNMATCHED).then_some(place));
-                is_unmatched = false;
+                has_matched = true;
             }
             ControlFlow::Continue(())
         })?;
@@ -75,16 +83,66 @@ impl RowOperator for IntervalJoin {
                 others.put(state, place, &self.value)?;
             }
         }
-        self.fill(if is_unmatched { UNMATCHED } else { 0 }, row.value);
-        self.sides.buffer(side, row.key).add(state, time, &self.value)?;
+        Ok((has_matched, next))
+    }
+
+    /// Sets the timer that goes on with the pairs of the record at `own`.
+    #[cold]
+    fn pair_later(
+        &mut self,
+        (side, key): (usize, Key<'_>),
+        [own, next]: [Place; 2],
+        cx: &mut Context<'_>,
+    ) -> Result<()> {
+        self.origin = cx.out.cause.origin;
+        let namespace = [&[side as u8], own.bytes(), next.bytes()].concat();
+        cx.state.set_timer(TimeDomain::Event, Timer::new(AT_ONCE, key, &namespace))
+    }
+
+    /// Handles that timer. `places` is what follows the side in its namespace.
+    fn resume(&mut self, (side, key): (usize, Key<'_>), places: &[u8], cx: &mut Context<'_>) -> Result<()> {
+        const DAMAGED: &str = "a join's timer is damaged";
+        let (own, from) = places.split_at(places.len() / 2);
+        let (own, from) = Place::from_bytes(own).zip(Place::from_bytes(from)).context(DAMAGED)?;
+        let value = self.sides.buffer(side, key).get(&mut **cx.state, own)?;
+        let record = value.and_then(|value| value.get(1..)).context(DAMAGED)?.to_vec();
+        cx.out.cause.origin = self.origin;
+        let (_, next) = self.pair((side, key), (own.time(), &record), from, cx)?;
+        next.map_or(Ok(()), |next| self.pair_later((side, key), [own, next], cx))
+    }
+}
+
+impl RowOperator for IntervalJoin {
+    fn on_row(&mut self, row: Row<'_>, cx: &mut Context<'_>) -> Result<(), Reject> {
+        let is_null = self.sides.check(row)?;
+        let side = usize::from(row.header.port);
+        let time = row.header.time;
+        if time < cx.now.event {
+            cx.out.late(row);
+            return Ok(());
+        } else if is_null && !self.sides.is_outer[side] {
+            return Ok(());
+        }
+        let from = Place::first_at(time + self.reach_ms[side].0);
+        let (has_matched, next) = self.pair((side, row.key), (time, row.value), from, cx)?;
+        self.fill(if self.sides.is_outer[side] && !has_matched { UNMATCHED } else { 0 }, row.value);
+        let own = self.sides.buffer(side, row.key).add(&mut **cx.state, time, &self.value)?;
+        if let Some(next) = next {
+            self.pair_later((side, row.key), [own, next], cx)?;
+        }
         // As in Flink, a record that arrives already due stays until the watermark next rises.
         let due = (time + self.life_ms(side)).max(cx.now.event + 1);
-        Ok(state.set_timer(TimeDomain::Event, Timer::new(due, row.key, &[side as u8]))?)
+        Ok(cx.state.set_timer(TimeDomain::Event, Timer::new(due, row.key, &[side as u8]))?)
     }
 
     /// An unmatched record leaves with the timer's time, so it is never late downstream.
     fn on_timer(&mut self, domain: TimeDomain, timer: &Timer, cx: &mut Context<'_>) -> Result<()> {
-        let side = usize::from(*timer.namespace == [1]);
+        let side = usize::from(timer.namespace.starts_with(&[1]));
+        if let [_, places @ ..] = &timer.namespace[..]
+            && !places.is_empty()
+        {
+            return self.resume((side, timer.key()), places, cx);
+        }
         let last = timer.time - self.life_ms(side);
         let flow = self.sides.buffer(side, timer.key()).drain(&mut **cx.state, last - 1..=last, |value| {
             if let [UNMATCHED, record @ ..] = value {

@@ -94,6 +94,10 @@ impl Operator for Keeping {
         self.join.process(batch, from, cx)
     }
 
+    fn is_mid_event(&self) -> bool {
+        self.join.is_mid_event()
+    }
+
     fn settle(&mut self, state: &mut dyn State) -> Result<()> {
         self.holds_records = state.next_timer(TimeDomain::Event).is_some();
         self.join.settle(state)

@@ -171,6 +171,32 @@ fn a_large_cross_product_comes_in_pages() {
 }
 
 #[test]
+fn the_pairs_of_one_arriving_record_come_in_pages() {
+    let event = |id: usize| Event { side: id / 300, ..Event::new(0, &format!(r#"{{"k":0,"id":{id}}}"#)) };
+    let events: Vec<_> = (0..302).map(event).collect();
+    let join = join("key = 'k'\nkind = 'full'\ninterval = { lower = '0s', upper = '1s' }").unwrap();
+    let emitted = join.run_with(&events, 10, 1, &mut Rng::with_seed(0));
+    let pair = |left: &Event, right: &Event| format!(r#"{{"left":{},"right":{}}}"#, left.text, right.text);
+    let expected =
+        events[300..].iter().flat_map(|right| events[..300].iter().map(move |left| pair(left, right)));
+    assert_eq!(emitted.texts(), expected.collect::<Vec<_>>());
+    assert!(emitted.largest_call <= 10);
+}
+
+#[test]
+fn a_restore_at_every_pause_changes_no_result() {
+    for matching in [
+        "interval = { lower = '-9ms', upper = '5ms' }",
+        "window = { type = 'sliding', size = '12ms', slide = '6ms' }",
+        "window = { type = 'session', gap = '1ms' }",
+    ] {
+        join(&format!("key = 'k'\nkind = 'full'\n{matching}"))
+            .unwrap()
+            .assert_survives_pauses(|dice| random_events(dice, 2));
+    }
+}
+
+#[test]
 fn mistakes_in_the_manifest_are_named() {
     let interval = "interval = { lower = '0s', upper = '1s' }";
     for (settings, cause) in [

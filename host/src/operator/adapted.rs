@@ -1,5 +1,6 @@
 //! Fits a new version of an operator into a graph that was wired for the old one.
 
+use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -35,6 +36,10 @@ struct Adapter {
     ports: Vec<u16>,
     /// The rest of the task's batch, with the new fields.
     rescanned: Batch,
+    /// The place in the task's batch of each of those rows.
+    places: Vec<usize>,
+    /// The rows that cannot be scanned, with their places. Each is reported once the operator is past it.
+    unreadable: VecDeque<(usize, BadRecord)>,
     /// Where in `rescanned` the operator paused.
     paused_at: Option<usize>,
 }
@@ -62,6 +67,8 @@ impl Adapted {
             scanners: self.fields.as_ref().map(|inputs| inputs.iter().map(scanner).collect()),
             ports: self.ports.clone(),
             rescanned: Batch::default(),
+            places: Vec::new(),
+            unreadable: VecDeque::new(),
             paused_at: None,
         })
     }
@@ -82,23 +89,32 @@ impl Adapter {
         let Some(scanners) = &mut self.scanners else { return self.operator.process(batch, from, cx) };
         if self.paused_at.is_none() {
             self.rescanned.clear();
+            self.places.clear();
             self.rescanned.watermark = batch.watermark;
-            for row in batch.rows().skip(from) {
+            for (place, row) in batch.rows().enumerate().skip(from) {
                 let scanner = scanners[usize::from(row.header.port)].as_mut();
                 match scanner.map_or(Ok(&[][..]), |scanner| scanner.scan(row.value)) {
-                    Ok(spans) => self.rescanned.push_row(Row { spans, ..row }),
-                    Err(error) => cx.out.batch.bad.push(BadRecord {
-                        raw: row.value.to_vec(),
-                        origin: row.header.origin,
-                        cause: error.to_string(),
-                    }),
+                    Ok(spans) => {
+                        self.rescanned.push_row(Row { spans, ..row });
+                        self.places.push(place);
+                    }
+                    Err(error) => {
+                        let (raw, origin) = (row.value.to_vec(), row.header.origin);
+                        self.unreadable
+                            .push_back((place, BadRecord { raw, origin, cause: error.to_string() }));
+                    }
                 }
             }
         }
         let progress = self.operator.process(&self.rescanned, self.paused_at.take().unwrap_or(0), cx)?;
-        let Progress::Paused(next) = progress else { return Ok(progress) };
-        self.paused_at = Some(next);
-        Ok(Progress::Paused(batch.len() - self.rescanned.len().saturating_sub(next)))
+        if let Progress::Paused(next) = progress {
+            self.paused_at = Some(next);
+        }
+        let reached = self.paused_at.and_then(|next| self.places.get(next).copied()).unwrap_or(batch.len());
+        while let Some((_, bad)) = self.unreadable.pop_front_if(|(place, _)| *place < reached) {
+            cx.out.batch.bad.push(bad);
+        }
+        Ok(self.paused_at.map_or(Progress::Done, |_| Progress::Paused(reached)))
     }
 }
 
@@ -112,6 +128,14 @@ impl Operator for Adapter {
             }
         }
         Ok(progress)
+    }
+
+    fn is_mid_event(&self) -> bool {
+        self.operator.is_mid_event()
+    }
+
+    fn is_waiting(&self) -> bool {
+        self.operator.is_waiting()
     }
 
     fn settle(&mut self, state: &mut dyn State) -> Result<()> {

@@ -3,6 +3,7 @@
 mod adapted;
 mod output;
 mod rows;
+mod turn;
 mod window_guest;
 mod window_start;
 
@@ -13,7 +14,8 @@ use anyhow::{Result, bail};
 
 pub use adapted::{Adapted, Component};
 pub use output::{Output, Reject};
-pub use rows::{RowByRow, RowOperator};
+pub use rows::{AT_ONCE, RowByRow, RowOperator};
+pub use turn::{TICK, TURN_TICKS, count_tick, ticks_so_far};
 pub use window_guest::{
     Fold, LoadWindowGuest, Pages, WindowFunction, WindowGuest, WindowGuestFactory, WindowRole,
 };
@@ -101,7 +103,7 @@ pub struct Context<'a> {
 pub enum Progress {
     /// The rows are handled, every due timer has fired, and the watermark is the batch's.
     Done,
-    /// The output is full. The next call is to start at this row, which may be past the last.
+    /// The output is full, or the turn is over. The next call is to start at this row, which may be past the last.
     Paused(usize),
 }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::task::Waker;
 
+use super::{TURN_TICKS, ticks_so_far};
 use crate::batch::{BadRecord, Batch, Header, Origin, Row, RowKind};
 use crate::key::Key;
 use crate::metrics::NodeMetrics;
@@ -36,6 +37,8 @@ pub struct Output {
     pub stops_at_late: bool,
     /// The number of rows at which it is full.
     pub max_rows: usize,
+    /// The tick from which it counts as full, during a call that uses a guest.
+    turn_ends: Option<u64>,
     metrics: Arc<NodeMetrics>,
 }
 
@@ -48,14 +51,20 @@ impl Output {
             waker: Waker::noop().clone(),
             stops_at_late: false,
             max_rows,
+            turn_ends: None,
             metrics,
         }
     }
 
-    /// Whether the operator should pause, so that the rows can be sent on. More are still taken.
+    /// Whether the operator should pause, so that rows or a barrier can be sent on. More are still taken.
     #[inline]
     pub fn is_full(&self) -> bool {
-        self.batch.is_full(self.max_rows)
+        self.batch.is_full(self.max_rows) || self.turn_ends.is_some_and(|end| ticks_so_far() >= end)
+    }
+
+    /// Starts a call of the operator. If it `calls_guest`, the output also counts as full after a turn's time.
+    pub fn start_turn(&mut self, calls_guest: bool) {
+        self.turn_ends = calls_guest.then(|| ticks_so_far() + TURN_TICKS);
     }
 
     /// Makes a timer the cause. `before` is the watermark that its output meets.

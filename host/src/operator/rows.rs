@@ -8,6 +8,12 @@ use crate::plan::MAIN;
 use crate::state::{State, Timer};
 use crate::time::{END_OF_TIME, TimeDomain, Timestamp};
 
+/// The time of a timer that goes on with a row whose output was full. It fires before any other row or timer
+/// of its domain, and since it is in the state, a snapshot may come first.
+pub const AT_ONCE: Timestamp = Timestamp::MIN;
+/// After this many timers the task gets a turn, even if nothing was emitted.
+const TIMERS_IN_A_TURN: usize = 16_384;
+
 /// An operator that is given each row and each due timer in turn.
 pub trait RowOperator: Send {
     /// Handles a row. `cx.now.event` is the watermark that it meets.
@@ -18,6 +24,17 @@ pub trait RowOperator: Send {
     /// of both domains fires, those that timers set included.
     fn on_timer(&mut self, _domain: TimeDomain, _timer: &Timer, _cx: &mut Context<'_>) -> Result<()> {
         Ok(())
+    }
+
+    /// Whether `on_row` stopped inside its row, and is to be given it again.
+    #[inline]
+    fn is_mid_row(&self) -> bool {
+        false
+    }
+
+    /// Whether it calls a guest, which may take long over each row or timer.
+    fn calls_guest(&self) -> bool {
+        false
     }
 
     /// Called once before a batch's rows, to prefetch their state.
@@ -41,12 +58,14 @@ pub struct RowByRow<O> {
     operator: O,
     /// Whether the last call paused, so that this one goes on with the same batch.
     paused: bool,
+    /// How many more timers this call may fire.
+    timers_left: usize,
 }
 
 impl<O: RowOperator + 'static> RowByRow<O> {
     /// Wraps `operator`.
     pub fn boxed(operator: O) -> Box<dyn Operator> {
-        Box::new(Self { operator, paused: false })
+        Box::new(Self { operator, paused: false, timers_left: 0 })
     }
 
     fn run(&mut self, batch: &Batch, from: usize, cx: &mut Context<'_>) -> Result<Progress> {
@@ -63,6 +82,9 @@ impl<O: RowOperator + 'static> RowByRow<O> {
                 Ok(()) => {}
                 Err(Reject::Bad(cause)) => cx.out.bad(row.value, cause),
                 Err(Reject::Failed(error)) => return Err(error),
+            }
+            if self.operator.is_mid_row() {
+                return Ok(Progress::Paused(index));
             }
         }
         let is_last = batch.watermark == END_OF_TIME;
@@ -84,8 +106,9 @@ impl<O: RowOperator + 'static> RowByRow<O> {
 
     /// Fires the timers that are due at `until`, unless the output fills up first.
     fn fire(&mut self, domain: TimeDomain, until: Timestamp, cx: &mut Context<'_>) -> Result<bool> {
-        while !cx.out.is_full() {
+        while self.timers_left > 0 && !cx.out.is_full() {
             let Some(timer) = cx.state.pop_due_timer(domain, until)? else { return Ok(true) };
+            self.timers_left -= 1;
             // Other timers may have the same time, so the watermark that is passed on stays below it.
             let event_time = (domain == TimeDomain::Event).then_some(timer.time);
             let before = event_time.map_or(cx.now.event, |time| cx.now.event.max(time.saturating_sub(1)));
@@ -103,10 +126,16 @@ impl<O: RowOperator + 'static> Operator for RowByRow<O> {
         if !self.paused {
             self.operator.begin(batch, cx)?;
         }
+        self.timers_left = TIMERS_IN_A_TURN;
+        cx.out.start_turn(self.operator.calls_guest());
         let progress = self.run(batch, from, cx)?;
         self.paused = progress != Progress::Done;
         self.operator.flush(cx)?;
         Ok(progress)
+    }
+
+    fn is_mid_event(&self) -> bool {
+        self.operator.is_mid_row()
     }
 
     fn settle(&mut self, state: &mut dyn State) -> Result<()> {

@@ -27,6 +27,12 @@ fn rolling(bucket: &str, figures: &str) -> Result<Harness, String> {
 }
 
 #[test]
+fn a_restore_at_every_pause_changes_no_result() {
+    let figures = "n = { of = 'count_distinct(v)', over = '20ms' }\ntotal = { of = 'sum(v)', over = '6ms' }";
+    rolling("2ms", figures).unwrap().assert_survives_pauses(|dice| random_events(dice, 1));
+}
+
+#[test]
 fn figures_match_a_model_that_keeps_every_record() {
     for seed in 0..200 {
         let mut dice = Rng::with_seed(seed);

@@ -88,7 +88,7 @@ impl Live {
         if let Some(keyed) = snapshot.keyed {
             let store =
                 |file: &SnapshotFile| StoredFile::store(&*storage, &file.name, &mut |out| (file.write)(out));
-            let files = keyed.files.iter().map(store).collect::<Result<_>>()?;
+            let files = keyed.files()?.iter().map(store).collect::<Result<_>>()?;
             record.keyed.push(StoredSnapshot {
                 format: keyed.format,
                 groups: key_groups.range(index, instances),

@@ -73,6 +73,8 @@ impl Pipeline {
 
     /// Checks a parsed manifest. The error shows every mistake.
     pub fn from_document(document: &Document) -> Result<Self> {
+        // Databases, followed files and connections all stay open.
+        crate::limits::open_files();
         let root = document.root();
         let settings = Settings::from_manifest(&root);
         let (mut nodes, mut parts, mut times) = (Vec::new(), Vec::new(), Vec::new());

@@ -1,9 +1,10 @@
 //! Keyed state on its way into a checkpoint, and out again.
 
+use std::cell::LazyCell;
 use std::io::{Read, Write};
 use std::ops::Range;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
@@ -28,8 +29,21 @@ pub enum Format {
 pub struct Snapshot {
     /// The kind of the files.
     pub format: Format,
-    /// The files.
-    pub files: Vec<SnapshotFile>,
+    files: LazyCell<Result<Vec<SnapshotFile>>, ListFiles>,
+}
+
+type ListFiles = Box<dyn FnOnce() -> Result<Vec<SnapshotFile>> + Send>;
+
+impl Snapshot {
+    /// A snapshot whose files `list` gives, when they are first wanted.
+    pub fn new(format: Format, list: impl FnOnce() -> Result<Vec<SnapshotFile>> + Send + 'static) -> Self {
+        Self { format, files: LazyCell::new(Box::new(list)) }
+    }
+
+    /// The files. This may wait for the disk, so it is not for a task's thread.
+    pub fn files(&self) -> Result<&[SnapshotFile]> {
+        self.files.as_deref().map_err(|error| anyhow!("{error:#}"))
+    }
 }
 
 /// Writes a file's bytes, on any thread.

@@ -70,8 +70,8 @@ pub fn describe(sub: &[u8], record: &[u8]) -> Value {
 pub struct Buffer<'k>(pub Table, pub Key<'k>);
 
 impl Buffer<'_> {
-    /// Adds a record after any others of its time.
-    pub fn add(self, state: &mut dyn State, time: Timestamp, value: &[u8]) -> Result<()> {
+    /// Adds a record after any others of its time, and returns its place.
+    pub fn add(self, state: &mut dyn State, time: Timestamp, value: &[u8]) -> Result<Place> {
         // Records of one time leave together, so their numbers have no gaps and the first free one
         // can be found by doubling and halving.
         let mut is_taken = |number| self.get(state, Place::new(time, number)).map(|value| value.is_some());
@@ -84,7 +84,8 @@ impl Buffer<'_> {
             let middle = low.midpoint(free);
             if is_taken(middle)? { low = middle + 1 } else { free = middle }
         }
-        self.put(state, Place::new(time, free), value)
+        let place = Place::new(time, free);
+        self.put(state, place, value).map(|()| place)
     }
 
     /// The record at `place`.

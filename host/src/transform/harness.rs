@@ -1,9 +1,14 @@
 //! Drives one operator as a task would, with seeded batch sizes, pauses, snapshots and restores.
+//!
+//! In some runs it is restored at every pause, and the new instance is given only the rest of the batch.
 
 use std::collections::BTreeMap;
+use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use anyhow::Result;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
@@ -13,7 +18,9 @@ use crate::key::{Key, KeyGroups};
 use crate::manifest::Document;
 use crate::operator::{Context, DefineOperator, Instance, Operator, OperatorFactory, Output, Progress};
 use crate::plan::{Input, LATE, Routing, Shape};
-use crate::state::{Backend, Entry, Restore, Schema, State, StoredFile, StoredSnapshot, Times};
+use crate::state::{
+    Backend, Cell, Entry, Restore, Schema, Snapshot, State, Stored, StoredFile, StoredSnapshot, Timer, Times,
+};
 use crate::storage::MemoryStorage;
 use crate::time::{END_OF_TIME, NO_TIME, TimeDomain, Timestamp};
 
@@ -70,6 +77,10 @@ pub struct Emitted {
     pub largest_call: usize,
     /// The most cells and timers that a snapshot held.
     pub most_entries: usize,
+    /// How many cells were read, by address or in scans.
+    pub cells_read: usize,
+    /// How often it was restored in the middle of a batch.
+    pub restores_at_pauses: usize,
 }
 
 impl Emitted {
@@ -81,7 +92,9 @@ impl Emitted {
 /// An operator, as the keys of its table define it.
 pub struct Harness {
     pub shape: Shape,
-    factory: Box<dyn OperatorFactory>,
+    pub factory: Box<dyn OperatorFactory>,
+    /// What stands for the sending side of the shuffle.
+    pub combine: Option<fn(&Self, &Batch) -> Batch>,
 }
 
 impl Harness {
@@ -91,15 +104,27 @@ impl Harness {
         let mut shape = Shape::default();
         let factory = define(&document.root(), &mut shape);
         document.problems.check().map_err(|problems| problems.to_string())?;
-        Ok(Self { shape, factory: factory.unwrap() })
+        Ok(Self { shape, factory: factory.unwrap(), combine: None })
     }
 
     /// Gives it `events` and then lets time pass, after which it must have no state left.
-    pub fn run(&self, mut events: &[Event], dice: &mut Rng) -> Emitted {
+    pub fn run(&self, events: &[Event], dice: &mut Rng) -> Emitted {
+        let (most_out, one_pause_in) = ([1, 7, 1024][dice.usize(..3)], [10, 50, usize::MAX][dice.usize(..3)]);
+        self.run_with(events, most_out, one_pause_in, dice)
+    }
+
+    /// The same, with calls of up to `most_out` rows, and a restore at one pause in `one_pause_in`.
+    pub fn run_with(
+        &self,
+        mut events: &[Event],
+        most_out: usize,
+        one_pause_in: usize,
+        dice: &mut Rng,
+    ) -> Emitted {
         let storage = MemoryStorage::default();
         let mut task = Task::open(self, &storage, None, 0);
-        let (mut emitted, mut restores) = (Emitted::default(), 0);
-        let (most_in, most_out) = (dice.usize(1..40), [1, 7, 1024][dice.usize(..3)]);
+        let mut emitted = Emitted::default();
+        let most_in = dice.usize(1..40);
         let end = if dice.bool() { END_OF_TIME } else { 1 << 50 };
         while !events.is_empty() {
             let these;
@@ -107,17 +132,50 @@ impl Harness {
             let mut batch = Batch::default();
             these.iter().for_each(|event| push(&mut batch, &self.shape.inputs[event.side], event));
             batch.watermark = events.first().map_or(end, |next| next.watermark);
-            task.process(&batch, most_out, &mut emitted);
+            if let Some(combine) = self.combine {
+                batch = combine(self, &batch);
+            }
+            let mut from = 0;
+            while let Progress::Paused(next) = task.call(&batch, from, dice.usize(1..=most_out), &mut emitted)
+            {
+                from = next;
+                if !task.operator.is_mid_event() && dice.usize(..one_pause_in) == 0 {
+                    task.restart(self, &storage);
+                    let mut rest = Batch::default();
+                    batch.rows().skip(std::mem::take(&mut from)).for_each(|row| rest.push_row(row));
+                    rest.watermark = batch.watermark;
+                    batch = rest;
+                    emitted.restores_at_pauses += 1;
+                }
+            }
             if dice.u8(..4) == 0 {
-                let (snapshot, now) = (task.snapshot(&storage), task.now);
-                emitted.most_entries = emitted.most_entries.max(entries(&storage, &snapshot, now));
-                restores += 1;
-                task = Task { now, ..Task::open(self, &storage, Some(&snapshot), restores) };
+                let snapshot = task.restart(self, &storage);
+                emitted.most_entries = emitted.most_entries.max(entries(&storage, &snapshot, task.now));
             }
         }
         assert_eq!(task.state.next_timer(TimeDomain::Event), None, "a timer is left");
         assert_eq!(entries(&storage, &task.snapshot(&storage), task.now), 0, "state is left");
         emitted
+    }
+
+    /// Asserts that it emits the same, in the same order, with small calls and a restore at every pause.
+    #[track_caller]
+    pub fn assert_survives_pauses(&self, events: impl Fn(&mut Rng) -> Vec<Event>) {
+        let mut restores = 0;
+        for seed in 0..4 {
+            let mut events = events(&mut Rng::with_seed(seed));
+            events.truncate(80);
+            let [plain, restored] = [(usize::MAX, usize::MAX), (3, 1)].map(|(most_out, one_pause_in)| {
+                self.run_with(&events, most_out, one_pause_in, &mut Rng::with_seed(seed))
+            });
+            let rows = |emitted: &Emitted| {
+                let main = emitted.main.iter().map(|(header, text)| (header.time, header.kind, text.clone()));
+                (main.collect::<Vec<_>>(), emitted.late.clone(), emitted.bad.clone())
+            };
+            assert_eq!(rows(&restored), rows(&plain), "seed {seed}");
+            restores += restored.restores_at_pauses;
+        }
+        assert!(restores > 0);
     }
 
     /// How `describe` shows the cells of `table` that `events` leave, in the order of their `sub`.
@@ -130,7 +188,7 @@ impl Harness {
         let (storage, mut batch, mut cells) = (MemoryStorage::default(), Batch::default(), BTreeMap::new());
         let mut task = Task::open(self, &storage, None, 0);
         events.iter().for_each(|event| push(&mut batch, &self.shape.inputs[event.side], event));
-        task.process(&batch, 1024, &mut Emitted::default());
+        assert_eq!(task.call(&batch, 0, 1024, &mut Emitted::default()), Progress::Done);
         let (schema, snapshot) = (&self.shape.schema, task.snapshot(&storage));
         let mut visit = |Entry { cell, stored }: Entry<'_>| {
             if Some(cell.table) == schema.table(table).unwrap().table {
@@ -180,10 +238,65 @@ fn entries(storage: &MemoryStorage, snapshot: &StoredSnapshot, now: Times) -> us
     live.values().filter(|&&is_live| is_live).count()
 }
 
+/// A state that counts the cells which are read from it.
+struct Counting(Box<dyn State>, Arc<AtomicUsize>);
+
+impl State for Counting {
+    fn get(&mut self, cell: Cell<'_>) -> Result<Option<Stored<'_>>> {
+        self.1.fetch_add(1, Relaxed);
+        self.0.get(cell)
+    }
+
+    fn put(&mut self, cell: Cell<'_>, stored: Stored<'_>) -> Result<()> {
+        self.0.put(cell, stored)
+    }
+
+    fn delete(&mut self, cell: Cell<'_>) -> Result<()> {
+        self.0.delete(cell)
+    }
+
+    fn scan(
+        &mut self,
+        from: Cell<'_>,
+        visit: &mut dyn FnMut(&[u8], Stored<'_>) -> ControlFlow<()>,
+    ) -> Result<()> {
+        self.0.scan(from, &mut |sub, stored| {
+            self.1.fetch_add(1, Relaxed);
+            visit(sub, stored)
+        })
+    }
+
+    fn set_timer(&mut self, domain: TimeDomain, timer: Timer) -> Result<()> {
+        self.0.set_timer(domain, timer)
+    }
+
+    fn delete_timer(&mut self, domain: TimeDomain, timer: &Timer) -> Result<()> {
+        self.0.delete_timer(domain, timer)
+    }
+
+    fn next_timer(&self, domain: TimeDomain) -> Option<Timestamp> {
+        self.0.next_timer(domain)
+    }
+
+    fn pop_timer(&mut self, domain: TimeDomain) -> Result<Option<Timer>> {
+        self.0.pop_timer(domain)
+    }
+
+    fn maintain(&mut self, now: Times) -> Result<()> {
+        self.0.maintain(now)
+    }
+
+    fn snapshot(&mut self) -> Result<Snapshot> {
+        self.0.snapshot()
+    }
+}
+
 struct Task {
     operator: Box<dyn Operator>,
     state: Box<dyn State>,
     now: Times,
+    run: usize,
+    cells_read: Arc<AtomicUsize>,
 }
 
 impl Task {
@@ -194,38 +307,49 @@ impl Task {
         run: usize,
     ) -> Self {
         let instance = Instance { name: "op".into(), metrics: Arc::default(), shares: Vec::new() };
+        let state = Backend::Memory.open(format!("run{run}-"), &restore(storage, snapshot), 1).unwrap();
+        let cells_read = Arc::<AtomicUsize>::default();
         Self {
             operator: harness.factory.open(instance).unwrap(),
-            state: Backend::Memory.open(format!("run{run}-"), &restore(storage, snapshot), 1).unwrap(),
+            state: Box::new(Counting(state, cells_read.clone())),
             now: Times { event: NO_TIME, processing: 0 },
+            run,
+            cells_read,
         }
     }
 
-    fn process(&mut self, batch: &Batch, most_out: usize, emitted: &mut Emitted) {
-        let mut progress = Progress::Paused(0);
-        while let Progress::Paused(from) = progress {
-            let mut out = Output::new(most_out, Arc::default());
-            let mut cx = Context { state: &mut self.state, out: &mut out, now: self.now };
-            progress = self.operator.process(batch, from, &mut cx).unwrap();
-            self.now = cx.now;
-            emitted.largest_call = emitted.largest_call.max(out.batch.len());
-            emitted.bad.extend(out.batch.bad.iter().map(|bad| bad.cause.clone()));
-            for row in out.batch.rows() {
-                let text = String::from_utf8(row.value.to_vec()).unwrap();
-                match row.header.port {
-                    LATE => emitted.late.push(text),
-                    _ => emitted.main.push((*row.header, text)),
-                }
+    /// Becomes a new instance, from the snapshot that it returns.
+    fn restart(&mut self, harness: &Harness, storage: &MemoryStorage) -> StoredSnapshot {
+        let snapshot = self.snapshot(storage);
+        *self = Self { now: self.now, ..Self::open(harness, storage, Some(&snapshot), self.run + 1) };
+        snapshot
+    }
+
+    fn call(&mut self, batch: &Batch, from: usize, most_out: usize, emitted: &mut Emitted) -> Progress {
+        let mut out = Output::new(most_out, Arc::default());
+        let mut cx = Context { state: &mut self.state, out: &mut out, now: self.now };
+        let progress = self.operator.process(batch, from, &mut cx).unwrap();
+        self.now = cx.now;
+        emitted.largest_call = emitted.largest_call.max(out.batch.len());
+        emitted.cells_read += self.cells_read.swap(0, Relaxed);
+        emitted.bad.extend(out.batch.bad.iter().map(|bad| bad.cause.clone()));
+        for row in out.batch.rows() {
+            let text = String::from_utf8(row.value.to_vec()).unwrap();
+            match row.header.port {
+                LATE => emitted.late.push(text),
+                _ => emitted.main.push((*row.header, text)),
             }
         }
         self.state.maintain(self.now).unwrap();
+        progress
     }
 
     fn snapshot(&mut self, storage: &MemoryStorage) -> StoredSnapshot {
         self.operator.settle(&mut *self.state).unwrap();
         let snapshot = self.state.snapshot().unwrap();
         let files = snapshot
-            .files
+            .files()
+            .unwrap()
             .iter()
             .map(|file| StoredFile::store(storage, &file.name, &mut |out| (file.write)(out)));
         let files = files.collect::<Result<_, _>>().unwrap();

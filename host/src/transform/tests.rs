@@ -108,6 +108,17 @@ fn dedupe_matches_a_model_that_forgets_nothing() {
 }
 
 #[test]
+fn a_restore_at_every_pause_changes_no_result() {
+    for operator in [
+        Harness::define(define_sort, "input = 'in'"),
+        Harness::define(define_dedupe, "input = 'in'\nkey = 'k'\nwithin = '5ms'"),
+        Harness::define(define_map, "input = 'in'\nfields.w = 'id + 1'"),
+    ] {
+        operator.unwrap().assert_survives_pauses(|dice| random_events(dice, 1));
+    }
+}
+
+#[test]
 fn cells_are_described() {
     let (events, time) = ([Event::new(-1, r#"{"k":1}"#)], "1969-12-31T23:59:59.999Z");
     let sort = Harness::define(define_sort, "input = 'in'").unwrap();

@@ -10,7 +10,6 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
-use smallvec::SmallVec;
 
 use super::declared::{Access, Declared, StateSpec};
 use super::guest::Guest;
@@ -170,7 +169,7 @@ impl Cells {
     #[inline]
     pub fn get(&mut self, id: usize, owner: &Owner<'_>, sub: &[u8]) -> Result<Option<Cow<'_, [u8]>>, Reject> {
         let spec = &self.declared.states[id];
-        let stored = self.stores.of(spec).state.get(owner.cell(spec, sub))?;
+        let stored = self.stores.of(spec).get(owner.cell(spec, sub))?;
         let live = stored.filter(|stored| !owner.now.has_expired(stored.stamp));
         live.map(|stored| self.reader.read(id, spec, sub, stored)).transpose()
     }
@@ -188,7 +187,7 @@ impl Cells {
         let spec = &self.declared.states[id];
         let (store, counter) = (self.stores.of(spec), owner.cell(spec, &[]));
         let stamp = Stamp { version: version.unwrap_or(spec.version), ..owner.stamp(spec) };
-        let old = store.state.get(counter)?.filter(|old| !owner.now.has_expired(old.stamp));
+        let old = store.get(counter)?.filter(|old| !owner.now.has_expired(old.stamp));
         let index = old.and_then(|old| old.value.try_into().ok()).map_or(0, u64::from_be_bytes);
         // The counter has to outlive every element.
         let expiry = old.map_or(stamp.expiry, |old| later(old.stamp.expiry, stamp.expiry));
@@ -206,23 +205,7 @@ impl Cells {
         if spec.kind.access() == Access::Value {
             return store.write(owner.cell(spec, &[]), None);
         }
-        let mut start = SmallVec::<[u8; 24]>::new();
-        loop {
-            let mut subs = SmallVec::<[SmallVec<[u8; 24]>; 8]>::new();
-            let mut bytes = 0;
-            let mut is_last = true;
-            store.state.scan(owner.cell(spec, &start), &mut |sub, _| {
-                subs.push(SmallVec::from_slice(sub));
-                bytes += sub.len();
-                is_last = subs.len() < PAGE_ITEMS && bytes < BATCH_BYTES;
-                if is_last { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-            })?;
-            subs.iter().try_for_each(|sub| store.write(owner.cell(spec, sub), None))?;
-            match subs.pop() {
-                Some(last) if !is_last => start = last,
-                _ => return Ok(()),
-            }
-        }
+        store.clear(owner.cell(spec, &[]))
     }
 
     /// Visits the `sub` and value of a page of cells from `start` on, and returns whether more follow.
@@ -236,7 +219,7 @@ impl Cells {
     ) -> Result<bool, Reject> {
         let spec = &self.declared.states[id];
         let (mut room, mut bytes, mut outcome) = ((limit as usize).clamp(1, PAGE_ITEMS), 0, Ok(false));
-        self.stores.of(spec).state.scan(owner.cell(spec, start), &mut |sub, stored| {
+        self.stores.of(spec).scan(owner.cell(spec, start), &mut |sub, stored| {
             if owner.now.has_expired(stored.stamp) {
                 return ControlFlow::Continue(());
             }

@@ -4,14 +4,13 @@ use std::num::NonZeroUsize;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::thread::{self, Thread};
-use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use wasmtime::{Config, WasmBacktraceDetails};
 
+use crate::operator::{TICK, count_tick};
 use crate::time::Millis;
 
-const TICK: Duration = Duration::from_millis(10);
 const STACK_FRAMES: usize = 48;
 
 static ENGINE: LazyLock<Result<Engine>> = LazyLock::new(Engine::start);
@@ -81,5 +80,6 @@ fn tick(engine: &wasmtime::Engine) -> ! {
         TICKER_RESTS.store(false, SeqCst);
         thread::sleep(TICK);
         engine.increment_epoch();
+        count_tick();
     }
 }

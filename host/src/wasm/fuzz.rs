@@ -38,7 +38,7 @@ fn transaction(out: &mut Output) -> Transaction {
     let (cursor, now) =
         (Cursor { batch: &batch, row: 0, due_by: 0 }, Times { event: NO_TIME, processing: 0 });
     let (plan, state) = (Arc::make_mut(&mut transaction.plan), &mut *transaction.cells.stores.keyed.state);
-    planner.fill(plan, KEYS.len(), &cursor, now, state, out).unwrap();
+    planner.fill(plan, (KEYS.len(), KEYS.len()), &cursor, now, state, out).unwrap();
     transaction
 }
 

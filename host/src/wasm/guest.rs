@@ -19,6 +19,8 @@ use crate::time::Millis;
 
 /// The least time that a guest has to start, or to save or restore its memory.
 const LEAST_SETUP_TIME: Millis = Millis(5_000);
+/// A call of several events is given a tenth of `limits.call_time`, within these bounds. They are then tried alone.
+const SHARED_CALL_TIME: (Millis, Millis) = (Millis(200), Millis(1000));
 /// What the host lets a guest hand over beyond `limits.call_bytes`, such as a message.
 const SPARE_BYTES: usize = 1 << 20;
 
@@ -110,13 +112,19 @@ impl Guest {
         self.live.as_ref().is_none_or(|live| live.is_fresh)
     }
 
-    /// Makes one call. After a trap the instance is gone.
+    /// Makes one call for this many `events`. After a trap the instance is gone.
     pub fn call<T>(
         &mut self,
+        events: usize,
         moment: Moment,
         call: impl FnOnce(&mut Store<Host>, &Exports) -> wasmtime::Result<Answer<T>>,
     ) -> Result<T, Failure> {
-        self.call_under(self.program.settings.limits, moment, call)
+        let mut limits = self.program.settings.limits;
+        if events > 1 {
+            let (least, most) = SHARED_CALL_TIME;
+            limits.call_time = Millis(limits.call_time.0 / 10).clamp(least, most).min(limits.call_time);
+        }
+        self.call_under(limits, moment, call)
     }
 
     /// Makes a call that saves or restores the guest's memory.
@@ -139,10 +147,12 @@ impl Guest {
     ) -> Result<T, Reject> {
         loop {
             let was_fresh = self.is_fresh();
-            return match self.call(moment, &mut call) {
+            return match self.call(1, moment, &mut call) {
                 Ok(value) => Ok(value),
                 Err(Failure::Trapped(_)) if !was_fresh => continue,
-                Err(Failure::Trapped(cause) | Failure::Refused(cause)) => Err(Reject::Bad(cause)),
+                Err(Failure::Trapped(cause) | Failure::TimedOut(cause) | Failure::Refused(cause)) => {
+                    Err(Reject::Bad(cause))
+                }
                 Err(Failure::Host(error)) => Err(Reject::Failed(error)),
             };
         }
@@ -171,7 +181,7 @@ impl Guest {
             self.stride = if took < SHORT_CALL { SHORT_CALL_STRIDE } else { 1 };
         }
         let is_spent = live.store.data().memory.used > live.spent_at && !self.program.declared.keeps_memory;
-        if is_spent || matches!(outcome, Err(Failure::Trapped(_) | Failure::Host(_))) {
+        if is_spent || matches!(outcome, Err(Failure::Trapped(_) | Failure::TimedOut(_) | Failure::Host(_))) {
             self.live = None;
             self.reports.metrics.counter("instances_replaced").add(1);
         }

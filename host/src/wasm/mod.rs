@@ -19,6 +19,7 @@ mod guest;
 mod host;
 mod imports;
 mod operator;
+mod overlay;
 mod pace;
 mod plan;
 mod program;

@@ -27,7 +27,9 @@ use super::wasi::Moment;
 use crate::batch::Batch;
 use crate::log::cause_and_record;
 use crate::metrics::Counter;
-use crate::operator::{Component, Context, Held, Instance, Operator, OperatorFactory, Progress, Reject};
+use crate::operator::{
+    Component, Context, Held, Instance, Operator, OperatorFactory, Progress, Reject, ticks_so_far,
+};
 use crate::plan::Shape;
 use crate::state::Share;
 use crate::time::{Timestamp, rfc3339};
@@ -132,6 +134,7 @@ impl OperatorFactory for Factory {
 impl Operator for GuestOperator {
     fn process(&mut self, batch: &Batch, from: usize, cx: &mut Context<'_>) -> Result<Progress> {
         self.restore_memory(cx.now.processing)?;
+        cx.out.start_turn(true);
         let mut cursor = Cursor { batch, row: from, due_by: self.paused_at.unwrap_or(cx.now.processing) };
         std::mem::swap(cx.state, &mut self.transaction.cells.stores.keyed.state);
         let progress = self.run(&mut cursor, cx);
@@ -202,7 +205,8 @@ impl GuestOperator {
     fn step(&mut self, cursor: &mut Cursor<'_>, cx: &mut Context<'_>) -> Result<Step> {
         let Transaction { plan, cells, .. } = &mut *self.transaction;
         let state = &mut *cells.stores.keyed.state;
-        self.planner.fill(Arc::make_mut(plan), self.pace.next(), cursor, cx.now, state, cx.out)?;
+        let most = (self.pace.next(), self.pace.most_timers());
+        self.planner.fill(Arc::make_mut(plan), most, cursor, cx.now, state, cx.out)?;
         let plan = plan.clone();
         let offered = plan.events.len();
         let first_timer = plan.timers.first().filter(|_| plan.events[0].kind.domain().is_some());
@@ -213,6 +217,7 @@ impl GuestOperator {
         cells.note_reads(offered == 1 && self.factory.recorder.as_deref().is_some_and(Recorder::has_room));
         let was_fresh = self.guest.is_fresh();
         let moment = Moment { now: plan.now, seed: plan.fingerprint(cursor) };
+        let started = ticks_so_far();
         let failure = match self.call(&plan, moment) {
             Ok((handled, commands)) => {
                 self.advance(&plan, handled, cursor, cx)?;
@@ -221,6 +226,7 @@ impl GuestOperator {
                     Reject::Failed(error) => error,
                 })?;
                 self.pace.handled(handled, offered);
+                self.pace.took(ticks_so_far() - started, handled, plan.timers_among(handled));
                 self.note_timers(&plan, handled);
                 self.uncounted += handled as u64;
                 return Ok(Step::Handled);
@@ -230,7 +236,9 @@ impl GuestOperator {
         self.transaction.roll_back()?;
         match failure {
             Failure::Host(error) => return Err(error),
-            Failure::Trapped(cause) if self.factory.program.declared.keeps_memory => {
+            Failure::Trapped(cause) | Failure::TimedOut(cause)
+                if self.factory.program.declared.keeps_memory =>
+            {
                 let mut report =
                     cause_and_record(&self.record(&plan, cursor, cause), &raw_event(&plan, cursor));
                 let origin = plan.events[0].cause.origin;
@@ -244,7 +252,7 @@ impl GuestOperator {
             }
             _ if offered > 1 => self.pace.failed(offered),
             Failure::Trapped(_) if !was_fresh => {}
-            Failure::Trapped(cause) | Failure::Refused(cause) => {
+            Failure::Trapped(cause) | Failure::TimedOut(cause) | Failure::Refused(cause) => {
                 let cause = self.record(&plan, cursor, cause);
                 return self.reject(&plan, cursor, cause, cx);
             }
@@ -266,7 +274,7 @@ impl GuestOperator {
     fn call(&mut self, plan: &Plan, moment: Moment) -> Result<(usize, Vec<u8>), Failure> {
         self.calls.add(1);
         self.transaction.begin();
-        self.guest.call(moment, |store, exports| {
+        self.guest.call(plan.events.len(), moment, |store, exports| {
             let door = if exports.on_batch.exists() { batch_door } else { record_door };
             Host::lend(store, &mut self.transaction, |store| door(store, exports, plan))
         })

@@ -1,5 +1,7 @@
 //! Chooses how many events a call gets, so that the events which are offered in vain stay in
-//! proportion to those that are handled.
+//! proportion to those that are handled, and so that no call is much longer than a turn.
+
+use crate::operator::TURN_TICKS;
 
 /// The most events in a call.
 pub const MOST_EVENTS: usize = 1024;
@@ -13,16 +15,42 @@ pub struct Pace {
     /// The size of the call that failed, and how many of its events have yet to be tried alone.
     failed: usize,
     suspects: usize,
+    /// How many events are known to fit in a turn, and how many timers, which may be much slower than records.
+    timely_events: usize,
+    timely_timers: usize,
+}
+
+/// Revises how many events are known to fit in a turn, after a call with `count` of them took `ticks`.
+fn revise(timely: &mut usize, count: usize, ticks: u64) {
+    if ticks > TURN_TICKS {
+        *timely = (count * (TURN_TICKS as usize - 1) / ticks as usize).max(1);
+    } else if 2 * ticks < TURN_TICKS {
+        *timely = (2 * count).clamp(*timely, MOST_EVENTS);
+    }
 }
 
 impl Pace {
     pub fn new(most: usize) -> Self {
-        Self { size: most, ceiling: most, most, failed: 0, suspects: 0 }
+        Self { size: most, ceiling: most, most, failed: 0, suspects: 0, timely_events: 1, timely_timers: 1 }
     }
 
     /// The most events that the next call is to get.
     pub fn next(&self) -> usize {
-        if self.suspects > 0 { 1 } else { self.size }
+        if self.suspects > 0 { 1 } else { self.size.min(self.timely_events) }
+    }
+
+    /// The most timers among them.
+    pub fn most_timers(&self) -> usize {
+        self.timely_timers
+    }
+
+    /// A call that handled these `events`, with these `timers` among them, took `ticks`.
+    #[inline]
+    pub fn took(&mut self, ticks: u64, events: usize, timers: usize) {
+        revise(&mut self.timely_events, events, ticks);
+        if timers > 0 {
+            revise(&mut self.timely_timers, timers, ticks);
+        }
     }
 
     /// A call succeeded.
@@ -57,6 +85,7 @@ mod tests {
     #[test]
     fn it_grows_back_after_a_culprit() {
         let mut pace = Pace::new(8);
+        pace.took(0, 8, 0);
         pace.failed(8);
         pace.handled(1, 1);
         assert_eq!(pace.next(), 1);
@@ -69,9 +98,30 @@ mod tests {
         assert_eq!(sizes, [1, 2, 4, 8, 8]);
     }
 
+    /// The sizes of the next calls, if each event takes this long.
+    fn sizes(pace: &mut Pace, event_ms: usize) -> [usize; 12] {
+        [(); 12].map(|()| {
+            let size = pace.next();
+            pace.handled(size, size);
+            pace.took((size * event_ms / 10) as u64, size, 0);
+            size
+        })
+    }
+
+    #[test]
+    fn calls_stay_within_a_turn_from_the_first() {
+        assert_eq!(sizes(&mut Pace::new(MOST_EVENTS), 1000), [1; 12]);
+        assert_eq!(sizes(&mut Pace::new(MOST_EVENTS), 7)[..5], [1, 2, 4, 4, 4]);
+        let mut pace = Pace::new(MOST_EVENTS);
+        assert_eq!(sizes(&mut pace, 0)[10..], [MOST_EVENTS; 2]);
+        assert_eq!(pace.most_timers(), 1);
+        assert_eq!(sizes(&mut pace, 1)[..3], [MOST_EVENTS, 30, 30]);
+    }
+
     #[test]
     fn it_stays_below_a_size_that_failed_with_no_culprit() {
         let mut pace = Pace::new(100);
+        pace.took(0, 100, 0);
         pace.failed(100);
         (0..100).for_each(|_| pace.handled(1, 1));
         assert_eq!(pace.next(), 50);

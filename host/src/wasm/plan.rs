@@ -159,13 +159,18 @@ impl Plan {
         xxhash_rust::xxh3::xxh3_64_with_seed(bytes, place)
     }
 
+    /// The number of timers among the first `handled` events.
+    pub fn timers_among(&self, handled: usize) -> usize {
+        if self.timers.is_empty() {
+            return 0;
+        }
+        self.events[..handled].iter().filter(|event| event.kind.domain().is_some()).count()
+    }
+
     /// Puts the timers that are not among the first `handled` events back, and returns the number of
     /// rows that are.
     pub fn put_back(&self, handled: usize, state: &mut dyn State) -> Result<usize> {
-        if self.timers.is_empty() {
-            return Ok(handled);
-        }
-        let fired = self.events[..handled].iter().filter(|event| event.kind.domain().is_some()).count();
+        let fired = self.timers_among(handled);
         self.timers[fired..]
             .iter()
             .try_for_each(|(domain, timer)| state.set_timer(*domain, timer.clone()))?;
@@ -238,11 +243,11 @@ impl Planner {
         }
     }
 
-    /// Plans up to `most` events from `cursor` on, and at least one unless the cursor is done.
+    /// Plans up to `most` events from `cursor` on, `most_timers` of them timers, and at least one unless the cursor is done.
     pub fn fill(
         &mut self,
         plan: &mut Plan,
-        most: usize,
+        (most, most_timers): (usize, usize),
         cursor: &Cursor<'_>,
         now: Times,
         state: &mut dyn State,
@@ -262,6 +267,9 @@ impl Planner {
                 (row, watermark) = (row + 1, until);
                 continue;
             };
+            if plan.timers.len() == most_timers {
+                break;
+            }
             // A record before it may yet set a timer that fires earlier, unseen by the guest's rules.
             if until == END_OF_TIME && !plan.is_ending && !plan.events.is_empty() {
                 break;

@@ -291,7 +291,7 @@ impl Transaction {
 
     /// Lets the call take effect, with the checked `commands` that it returned.
     pub fn commit(&mut self, commands: &[u8], out: &mut Output) -> Result<(), Reject> {
-        self.cells.stores.both().into_iter().for_each(|store| store.keep());
+        self.cells.stores.both().into_iter().try_for_each(|store| store.keep())?;
         let deferred = std::mem::take(&mut self.deferred);
         for mut buffer in [&deferred, commands] {
             while let Some(command) = Command::read(&mut buffer)? {

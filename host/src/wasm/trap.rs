@@ -23,6 +23,8 @@ pub enum Failure {
     Refused(String),
     /// The guest trapped, broke a limit or misused an import, and its instance is lost.
     Trapped(String),
+    /// The guest ran out of time, and its instance is lost. Another try would take as long again.
+    TimedOut(String),
     /// The guest is not to blame.
     Host(anyhow::Error),
 }
@@ -30,7 +32,7 @@ pub enum Failure {
 impl Failure {
     pub fn into_error(self) -> anyhow::Error {
         match self {
-            Self::Refused(cause) | Self::Trapped(cause) => anyhow!(cause),
+            Self::Refused(cause) | Self::Trapped(cause) | Self::TimedOut(cause) => anyhow!(cause),
             Self::Host(error) => error,
         }
     }
@@ -88,7 +90,11 @@ pub fn explain(error: wasmtime::Error, printed: &[u8], limits: &Limits) -> Failu
     if let Some(stack) = error.downcast_ref() {
         write_stack(stack, &mut cause);
     }
-    Failure::Trapped(cause)
+    if error.downcast_ref() == Some(&Trap::Interrupt) {
+        Failure::TimedOut(cause)
+    } else {
+        Failure::Trapped(cause)
+    }
 }
 
 /// The cause of a call that went past `limits.call_bytes`.

@@ -21,6 +21,12 @@ pub const PANES: Named = Named("panes", true);
 pub const SUFFIXES: Named = Named("pane_suffixes", true);
 /// A key's pivot, and the merged panes after it.
 pub const PIVOTS: Named = Named("pane_pivots", false);
+/// By start and level, a block of panes, merged.
+pub const BLOCKS: Named = Named("pane_blocks", true);
+/// A key's distinct counts over a range of its panes.
+pub const CENSUS: Named = Named("census", false);
+/// As in [`MEMBERS`] with the annex 0, in how many of those panes a member is.
+pub const CENSUS_MEMBERS: Named = Named("census_members", false);
 /// A key's latest session.
 pub const SESSIONS: Named = Named("sessions", false);
 /// By end, its other sessions.

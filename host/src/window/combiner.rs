@@ -143,6 +143,8 @@ pub struct Global {
     locator: Locator,
     accumulators: Accumulators,
     scanner: Scanner,
+    /// The bytes that are left of a partial row whose records filled the output.
+    unread: usize,
     metrics: Arc<NodeMetrics>,
 }
 
@@ -153,8 +155,15 @@ impl Global {
             locator: Locator::new(grid),
             accumulators: aggregates.accumulators(),
             scanner: Scanner::new(fields),
+            unread: 0,
             metrics,
         }
+    }
+
+    /// Whether the last row is to be delivered again, for the rest of its records.
+    #[inline]
+    pub fn is_mid_row(&self) -> bool {
+        self.unread > 0
     }
 
     /// Gives `windows` a partial row whole if it is in time for all its windows, and else its records.
@@ -165,12 +174,16 @@ impl Global {
         cx: &mut Context<'_>,
     ) -> Result<(), Reject> {
         let mut stored = Decoder(row.value);
-        // The task has counted the row as one record.
-        self.metrics.records_in.add(stored.u64()? - 1);
-        if cx.now.event < self.locator.locate(row.header.time).first_end - 1 {
-            return windows.on_row(Row { value: stored.0, ..row }, cx);
+        if self.is_mid_row() {
+            stored.0 = &row.value[row.value.len() - std::mem::take(&mut self.unread)..];
+        } else {
+            // The task has counted the row as one record.
+            self.metrics.records_in.add(stored.u64()? - 1);
+            if cx.now.event < self.locator.locate(row.header.time).first_end - 1 {
+                return windows.on_row(Row { value: stored.0, ..row }, cx);
+            }
+            self.accumulators.decode(&mut stored)?;
         }
-        self.accumulators.decode(&mut stored)?;
         while !stored.0.is_empty() {
             let (time, value) = (row.header.time + stored.i64()?, stored.bytes()?);
             // Only an operator that reads no fields is given what is not JSON.
@@ -178,6 +191,10 @@ impl Global {
             (cx.out.cause.time, cx.out.cause.kind) = (time, RowKind::Insert);
             let header = Header { time, kind: RowKind::Insert, ..*row.header };
             windows.on_row(Row { header: &header, key: row.key, value, spans }, cx)?;
+            if cx.out.is_full() {
+                self.unread = stored.0.len();
+                break;
+            }
         }
         Ok(())
     }

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use super::cache::Storable;
 use super::cells::{
-    ARRIVALS, COUNTS, EARLIER_SESSIONS, MEMBERS, PANES, PIVOTS, RECORDS, RESULTS, SESSIONS, SUFFIXES,
-    WINDOWS, split,
+    ARRIVALS, BLOCKS, CENSUS, CENSUS_MEMBERS, COUNTS, EARLIER_SESSIONS, MEMBERS, PANES, PIVOTS, RECORDS,
+    RESULTS, SESSIONS, SUFFIXES, WINDOWS, split,
 };
 use super::contents::Totals;
 use super::grid::{Bounds, Grid};
@@ -28,7 +28,7 @@ pub fn describe_cell(schema: &Schema, table: &str, sub: &[u8], value: &[u8]) -> 
 
 fn describe(schema: &Schema, table: &str, sub: &[u8], value: &[u8]) -> Result<Value> {
     match table {
-        _ if table == MEMBERS.0 => {
+        _ if table == MEMBERS.0 || table == CENSUS_MEMBERS.0 => {
             let member = split(sub)?.1.get(2..).context("no member")?;
             let text =
                 member.strip_suffix(&[0]).map(|text| text.split(|&byte| byte == 0).next().unwrap_or(text));
@@ -36,6 +36,10 @@ fn describe(schema: &Schema, table: &str, sub: &[u8], value: &[u8]) -> Result<Va
                 || json!({ "member_hash": BASE64_STANDARD.encode(member) }),
                 |text| json!({ "member": shown(text) }),
             ))
+        }
+        _ if table == CENSUS.0 => {
+            let mut stored = Decoder(value);
+            Ok(json!({ "from": place(schema, stored.i64()?), "until": place(schema, stored.i64()?) }))
         }
         _ if table == RECORDS.0 => Ok(json!({ "record": shown(value) })),
         _ if table == ARRIVALS.0 => Ok(json!({ "records": u64::from_be_bytes(value.try_into()?) })),
@@ -80,13 +84,15 @@ fn describe_part<P: Storable>(
         let counted = read(Counted { records: 0, part: blank }, stored)?;
         (json!({ "records": counted.records }), counted.part)
     } else {
-        let place = |number| if grid_of(schema).is_ok() { json!(rfc3339(number)) } else { json!(number) };
+        let place = |number| place(schema, number);
         let object = match (table, grid_of(schema)) {
             (_, Ok(grid)) if table == PANES.0 => {
                 let Bounds { start, end } = grid.pane(split(sub)?.0).bounds;
                 json!({ "pane_start": place(start), "pane_end": place(end) })
             }
-            _ if table == PANES.0 || table == SUFFIXES.0 => json!({ "pane_start": place(split(sub)?.0) }),
+            _ if [PANES.0, SUFFIXES.0, BLOCKS.0].contains(&table) => {
+                json!({ "pane_start": place(split(sub)?.0) })
+            }
             _ if table == PIVOTS.0 => json!({ "pivot": place(stored.i64()?), "until": place(stored.i64()?) }),
             _ => anyhow::bail!("not a table of windows"),
         };
@@ -96,6 +102,11 @@ fn describe_part<P: Storable>(
         object.extend(fields);
     }
     Ok(object)
+}
+
+/// A time, or in a count window a record's number.
+fn place(schema: &Schema, number: i64) -> Value {
+    if grid_of(schema).is_ok() { json!(rfc3339(number)) } else { json!(number) }
 }
 
 fn read<V: Storable>(mut blank: V, mut stored: Decoder<'_>) -> Result<V> {

@@ -63,7 +63,8 @@ impl Factory {
         let global = self
             .combinable()
             .map(|(grid, aggregates)| Global::new(grid, aggregates, &self.fields, metrics.clone()));
-        RowByRow::boxed(Front { windows, global, mini_batch: self.settings.optimize })
+        let calls_guest = matches!(self.computation, Computation::Guest(_));
+        RowByRow::boxed(Front { windows, global, mini_batch: self.settings.optimize, calls_guest })
     }
 }
 
@@ -105,6 +106,7 @@ struct Front<O> {
     windows: O,
     global: Option<Global>,
     mini_batch: bool,
+    calls_guest: bool,
 }
 
 impl<O: RowOperator> RowOperator for Front<O> {
@@ -121,6 +123,15 @@ impl<O: RowOperator> RowOperator for Front<O> {
 
     fn on_timer(&mut self, domain: TimeDomain, timer: &Timer, cx: &mut Context<'_>) -> Result<()> {
         self.windows.on_timer(domain, timer, cx)
+    }
+
+    #[inline]
+    fn is_mid_row(&self) -> bool {
+        self.global.as_ref().is_some_and(Global::is_mid_row)
+    }
+
+    fn calls_guest(&self) -> bool {
+        self.calls_guest
     }
 
     fn begin(&mut self, batch: &Batch, cx: &mut Context<'_>) -> Result<()> {

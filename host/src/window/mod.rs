@@ -79,6 +79,9 @@ pub fn define(
                 shape.results.set(&aggregate.name, aggregate.column_type());
             }
             tables.extend(aggregates.have_sets().then_some(cells::MEMBERS));
+            if aggregates.have_sets() && settings.uses_panes() {
+                tables.extend([cells::CENSUS, cells::CENSUS_MEMBERS]);
+            }
         }
         Computation::Guest(guest) if guest.role() == WindowRole::Fold => shape.schema.fix("component", FOLD),
         Computation::Guest(_) => {
@@ -102,7 +105,7 @@ fn tables_of(settings: &Settings) -> Vec<Named> {
         Kind::Count { .. } => vec![cells::COUNTS],
     };
     if settings.uses_panes() {
-        tables.extend([cells::PANES, cells::SUFFIXES, cells::PIVOTS]);
+        tables.extend([cells::PANES, cells::SUFFIXES, cells::PIVOTS, cells::BLOCKS]);
     }
     tables.extend(settings.changelog.then_some(cells::RESULTS));
     tables

@@ -17,6 +17,10 @@ pub enum Purpose {
     End = 0,
     Cleanup = 1,
     Early = 2,
+    /// The result that a record brought to a window that had ended, when the output was full.
+    DeferredLate = 3,
+    /// The same for an early result.
+    DeferredEarly = 4,
 }
 
 /// Whom a timer is for: a key, and a number that tells its windows apart.
@@ -29,6 +33,8 @@ impl<'a> Owner<'a> {
             (number, [0]) => (number, Purpose::End),
             (number, [1]) => (number, Purpose::Cleanup),
             (number, [2]) => (number, Purpose::Early),
+            (number, [3]) => (number, Purpose::DeferredLate),
+            (number, [4]) => (number, Purpose::DeferredEarly),
             _ => return Err(damaged()),
         };
         Ok((Self(timer.key(), number), purpose))

@@ -20,7 +20,6 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use parking_lot::Mutex;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use self::catalog::Catalog;
 use self::entry::Entry;
@@ -102,9 +101,6 @@ impl SourceFactory for FileSource {
         if !stored.is_empty() && stored.iter().all(|split| split.status == SplitStatus::Ended) {
             return Ok(stored);
         }
-        // Followed and merged files stay open. If this fails, so does the open that meets the limit.
-        let limit = getrlimit(Resource::Nofile);
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
         let (catalog, splits) = Catalog::resume(self.files.clone(), name, &stored)?;
         *self.catalog.lock() = Arc::new(catalog);
         Ok(splits)

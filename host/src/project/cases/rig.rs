@@ -45,7 +45,7 @@ struct Saved(MemoryStorage, StoredSnapshot);
 impl Saved {
     fn of(state: &mut dyn State) -> Result<Self> {
         let (storage, snapshot) = (MemoryStorage::default(), state.snapshot()?);
-        let files = snapshot.files.iter();
+        let files = snapshot.files()?.iter();
         let files = files.map(|file| StoredFile::store(&storage, &file.name, &mut |out| (file.write)(out)));
         let stored = StoredSnapshot {
             files: files.collect::<Result<_>>()?,

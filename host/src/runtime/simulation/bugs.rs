@@ -86,7 +86,7 @@ fn commit_now(snapshot: &mut InstanceSnapshot, sink: &Arc<dyn SinkFactory>) -> R
 fn without_timers(snapshot: Snapshot) -> Result<Snapshot> {
     let (storage, key_groups) = (&MemoryStorage::default(), KeyGroups::DEFAULT);
     let files = snapshot
-        .files
+        .files()?
         .iter()
         .map(|file| StoredFile::store(storage, &file.name, &mut |out| (file.write)(out)));
     let stored = StoredSnapshot {

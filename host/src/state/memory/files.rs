@@ -81,7 +81,8 @@ impl Files {
             let segments = run.segments.clone();
             SnapshotFile { name: run.name.clone(), write: Box::new(move |out| write(&segments, out)) }
         };
-        Snapshot { format: Format::Log, files: self.runs.iter().map(file).collect() }
+        let files = self.runs.iter().map(file).collect();
+        Snapshot::new(Format::Log, || Ok(files))
     }
 }
 

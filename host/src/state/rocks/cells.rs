@@ -11,6 +11,7 @@ use super::codec::{self, Address};
 use super::database::{Database, UNREADABLE};
 use super::evicted::Evicted;
 use super::shard::{Collection, Extent, Shard, Slot, Status, Sweep};
+use super::value::Value;
 use crate::key::KeyGroups;
 use crate::state::{Cell, Stored, Times};
 
@@ -53,14 +54,14 @@ impl Cells {
         };
         let mut cells = empty(true);
         let walk = db.walk(&[][..]..&codec::TIMERS, |address, value| {
-            cells.fill(address, Some(value))?;
+            cells.fill(address, Some(Value::of(value)))?;
             Ok(if cells.size > budget / 4 * 3 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
         })?;
         Ok(if walk.is_break() { empty(false) } else { cells })
     }
 
     /// Caches what the database has at `address`.
-    fn fill(&mut self, address: &[u8], value: Option<&[u8]>) -> Result<()> {
+    fn fill(&mut self, address: &[u8], value: Option<Value>) -> Result<()> {
         let cell = codec::cell_at(address).context(UNREADABLE)?;
         if let Some(slot) = self.shards[shard_of(cell)].slot(cell, true, &mut self.size) {
             self.size += slot.fill(value);
@@ -77,7 +78,7 @@ impl Cells {
         if slot.status == Status::Unknown {
             let read = || db.get(&codec::cell_address(self.key_groups, cell)?);
             let value = if self.evicted.may_hold(cell) { read()? } else { None };
-            self.size += slot.fill(value.as_deref());
+            self.size += slot.fill(value);
         }
         Ok(slot.stored())
     }
@@ -123,7 +124,7 @@ impl Cells {
         for addresses in wanted.chunks(READ_TOGETHER) {
             if self.size < full {
                 for (address, value) in addresses.iter().zip(db.get_many(addresses)?) {
-                    self.fill(address, value.as_deref())?;
+                    self.fill(address, value)?;
                 }
             }
         }
@@ -149,14 +150,14 @@ impl Cells {
         merge(db, &codec::cell_address(self.key_groups, from)?, from.sub.len(), cached, visit)
     }
 
-    /// Commits every dirty cell.
+    /// Stages every dirty cell.
     pub fn write_back(&mut self, db: &mut Database) -> Result<()> {
         for shard in 0..SHARDS {
             if self.shards[shard].has_dirty {
                 self.sweep(db, shard, Sweep::WriteBack)?;
             }
         }
-        db.commit()
+        Ok(())
     }
 
     #[inline]
@@ -176,7 +177,7 @@ impl Cells {
     fn sweep(&mut self, db: &mut Database, shard: usize, sweep: Sweep) -> Result<()> {
         let key_groups = self.key_groups;
         let mut stage =
-            |cell: Cell<'_>, value: Option<&[u8]>| db.stage(&codec::cell_address(key_groups, cell)?, value);
+            |cell: Cell<'_>, value: Option<Value>| db.stage(&codec::cell_address(key_groups, cell)?, value);
         self.shards[shard].sweep(sweep, self.now, &mut stage, &mut self.size, &mut self.evicted)
     }
 }
@@ -200,7 +201,7 @@ fn read_if_small(
         }
         let slot = collection.slot(Cell { sub: &address[prefix.len()..], ..member }, true, size);
         if let Some(slot) = slot.filter(|slot| slot.status == Status::Unknown) {
-            *size += slot.fill(Some(value));
+            *size += slot.fill(Some(Value::of(value)));
         }
         Ok(ControlFlow::Continue(()))
     })?;

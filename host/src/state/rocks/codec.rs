@@ -11,6 +11,7 @@
 use anyhow::{Context, Result};
 use smallvec::SmallVec;
 
+use super::value::Value;
 use crate::key::{Key, KeyGroups};
 use crate::state::{Cell, Expiry, Stamp, Stored, Table, Timer};
 use crate::time::{TimeDomain, Timestamp};
@@ -25,8 +26,6 @@ const EXPIRES_BY_CLOCK: u8 = 4;
 
 /// A key of the database.
 pub type Address = SmallVec<[u8; 96]>;
-/// A value of the database.
-pub type Value = SmallVec<[u8; 32]>;
 
 /// The key of a cell.
 pub fn cell_address(key_groups: KeyGroups, cell: Cell<'_>) -> Result<Address> {
@@ -105,25 +104,18 @@ pub fn timer_at(domain: TimeDomain, address: &[u8]) -> Option<Timer> {
 /// Replaces `out` with the value of a cell, which is never empty.
 #[inline]
 pub fn write_value(Stored { value, stamp }: Stored<'_>, out: &mut Value) {
-    let needed = 11 + value.len();
-    if out.spilled() && out.capacity() > 4 * needed {
-        *out = Value::new();
-    }
-    out.clear();
-    out.push(0);
+    let (mut head, mut length) = ([0; 11], 1);
     if stamp.version != 0 {
-        out[0] |= VERSIONED;
-        out.extend_from_slice(&stamp.version.to_be_bytes());
+        head[0] |= VERSIONED;
+        head[1..3].copy_from_slice(&stamp.version.to_be_bytes());
+        length = 3;
     }
     if let Some(Expiry { domain, time }) = stamp.expiry {
-        out[0] |= if domain == TimeDomain::Event { EXPIRES_BY_EVENT } else { EXPIRES_BY_CLOCK };
-        out.extend_from_slice(&time.to_be_bytes());
+        head[0] |= if domain == TimeDomain::Event { EXPIRES_BY_EVENT } else { EXPIRES_BY_CLOCK };
+        head[length..length + 8].copy_from_slice(&time.to_be_bytes());
+        length += 8;
     }
-    if out.capacity() < out.len() + value.len() {
-        // Doubling would waste half the cache, and an exact fit would copy a growing value each time.
-        out.reserve_exact(value.len() + value.len() / 8);
-    }
-    out.extend_from_slice(value);
+    out.set(&head[..length], value);
 }
 
 /// Reads what [`write_value`] wrote.
@@ -170,7 +162,7 @@ mod tests {
                 assert_eq!(timer_address(domain, timer)[..], bytes[..]);
             }
             if let Some(stored) = stored {
-                let mut again = Value::new();
+                let mut again = Value::EMPTY;
                 write_value(stored, &mut again);
                 assert_eq!(read_value(&again), Some(stored));
             }
@@ -195,7 +187,7 @@ mod tests {
         assert_eq!(timer_at(TimeDomain::Processing, &address), Some(timer));
 
         let stamp = Stamp { version: 7, expiry: Some(Expiry { domain: TimeDomain::Event, time: 9 }) };
-        let mut value = Value::new();
+        let mut value = Value::EMPTY;
         write_value(Stored { value: b"v", stamp }, &mut value);
         assert_eq!(&value[..], b"\x03\0\x07\0\0\0\0\0\0\0\x09v");
     }

@@ -5,14 +5,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
-use rocksdb::{
-    DB, DBPinnableSlice, DBRawIterator, DEFAULT_COLUMN_FAMILY_NAME, ErrorKind, Options, ReadOptions,
-    WriteBatch, WriteOptions,
-};
+use rocksdb::{DB, DBRawIterator, DEFAULT_COLUMN_FAMILY_NAME, ErrorKind, Options, ReadOptions};
 
+use super::backlog::{Backlog, Freeze};
 use super::codec::Address;
+use super::value::Value;
+use super::writes::Writes;
 use crate::error::Verdict;
-use crate::state::cell::rank;
 
 /// Staged writes are committed once they are this large.
 const STAGED_BYTES: usize = 256 << 10;
@@ -26,43 +25,37 @@ pub fn failure(folder: &Path, error: rocksdb::Error) -> anyhow::Error {
     verdict.mark(anyhow!("RocksDB failed in {} (see `state.dir`): {error}", folder.display()))
 }
 
-/// Where a staged write is in [`Database::bytes`].
-struct Staged {
-    /// The start of the address, which decides most comparisons.
-    rank: u128,
-    address: Range<usize>,
-    /// Where the value that follows the address ends. `None` for a deletion.
-    value_end: Option<usize>,
-}
-
 /// Writes are staged, and reads see only what has been committed.
 pub struct Database {
     db: Arc<DB>,
-    staged: Vec<Staged>,
-    bytes: Vec<u8>,
+    staged: Writes,
+    /// While a snapshot is being taken, what it has committed.
+    held: Option<Vec<Writes>>,
+    pub backlog: Arc<Backlog>,
+    /// The bytes in the backlog at which a commit waits.
+    most_queued: usize,
     read_options: ReadOptions,
-    write_options: WriteOptions,
 }
 
 impl Database {
-    /// Opens the database in `folder`, or creates one.
-    pub fn open(folder: &Path, options: &Options) -> Result<Self> {
+    /// Opens the database in `folder`, or creates one. About `most_queued` bytes may wait behind a snapshot.
+    pub fn open(folder: &Path, options: &Options, most_queued: usize) -> Result<Self> {
         let family = [(DEFAULT_COLUMN_FAMILY_NAME, options.clone())];
-        Ok(Self::new(DB::open_cf_with_opts(options, folder, family).map_err(|error| failure(folder, error))?))
+        let db = DB::open_cf_with_opts(options, folder, family).map_err(|error| failure(folder, error))?;
+        Ok(Self::new(db, most_queued))
     }
 
     /// Opens the database in `folder` for [`Database::walk`] alone, with no compaction.
     pub fn open_to_read(folder: &Path, options: &Options) -> Result<Self> {
-        Ok(Self::new(DB::open_for_read_only(options, folder, false).map_err(|error| failure(folder, error))?))
+        Ok(Self::new(
+            DB::open_for_read_only(options, folder, false).map_err(|error| failure(folder, error))?,
+            0,
+        ))
     }
 
-    fn new(db: DB) -> Self {
-        let mut write_options = WriteOptions::new();
-        // Recovery is from checkpoints.
-        write_options.disable_wal(true);
-        write_options.set_memtable_insert_hint_per_batch(true);
-        let read_options = ReadOptions::default();
-        Self { db: Arc::new(db), staged: Vec::new(), bytes: Vec::new(), read_options, write_options }
+    fn new(db: DB, most_queued: usize) -> Self {
+        let (staged, held, backlog, read_options) = Default::default();
+        Self { db: Arc::new(db), staged, held, backlog, most_queued, read_options }
     }
 
     pub fn rocks(&self) -> &Arc<DB> {
@@ -75,44 +68,52 @@ impl Database {
     }
 
     /// Sets a value, or deletes it for `None`, by the next commit at the latest.
-    pub fn stage(&mut self, address: &[u8], value: Option<&[u8]>) -> Result<()> {
-        let start = self.bytes.len();
-        self.bytes.extend_from_slice(address);
-        self.bytes.extend_from_slice(value.unwrap_or_default());
-        let value_end = value.map(|_| self.bytes.len());
-        self.staged.push(Staged { rank: rank(address), address: start..start + address.len(), value_end });
-        if self.bytes.len() >= STAGED_BYTES { self.commit() } else { Ok(()) }
+    pub fn stage(&mut self, address: &[u8], value: Option<Value>) -> Result<()> {
+        self.staged.push(address, value);
+        if self.staged.bytes >= STAGED_BYTES { self.commit() } else { Ok(()) }
     }
 
     pub fn commit(&mut self) -> Result<()> {
-        if self.staged.is_empty() {
+        if self.staged.bytes == 0 {
             return Ok(());
         }
-        // Sorted writes go into the write buffer much faster. Those to one address keep their order.
-        let bytes = &self.bytes;
-        let address = |staged: &Staged| &bytes[staged.address.clone()];
-        self.staged.sort_by(|a, b| a.rank.cmp(&b.rank).then_with(|| address(a).cmp(address(b))));
-        let mut batch = WriteBatch::with_capacity_bytes(bytes.len() + 8 * self.staged.len());
-        for Staged { address, value_end, .. } in self.staged.drain(..) {
-            match value_end {
-                Some(end) => batch.put(&bytes[address.clone()], &bytes[address.end..end]),
-                None => batch.delete(&bytes[address]),
-            }
+        let writes = std::mem::take(&mut self.staged);
+        if let Some(held) = &mut self.held {
+            held.push(writes);
+            return Ok(());
         }
-        self.bytes.clear();
-        self.bytes.shrink_to(2 * STAGED_BYTES);
-        self.check(self.db.write_opt(batch, &self.write_options))
+        self.backlog.wait_for_room(self.most_queued)?;
+        self.backlog.offer(writes).map_or(Ok(()), |writes| self.check(writes.write_to(&self.db)))
     }
 
-    pub fn get(&self, address: &[u8]) -> Result<Option<DBPinnableSlice<'_>>> {
-        self.check(self.db.get_pinned_opt(address, &self.read_options))
+    /// Leaves it to another thread to write what `stage` stages, and then to `freeze` the database.
+    pub fn snapshot(&mut self, stage: impl FnOnce(&mut Self) -> Result<()>, freeze: Freeze) -> Result<()> {
+        // This waits only if snapshots come faster than the disk takes them.
+        self.backlog.wait_for_room(2 * self.most_queued)?;
+        self.held = Some(Vec::new());
+        stage(self)?;
+        self.commit()?;
+        self.backlog.start(&self.db, self.held.take().unwrap_or_default(), freeze)
+    }
+
+    pub fn get(&self, address: &[u8]) -> Result<Option<Value>> {
+        if let Some(queued) = self.backlog.get(address)? {
+            return Ok(queued);
+        }
+        Ok(self.check(self.db.get_pinned_opt(address, &self.read_options))?.as_deref().map(Value::of))
     }
 
     /// The values at sorted addresses.
-    pub fn get_many(&self, addresses: &[Address]) -> Result<Vec<Option<DBPinnableSlice<'_>>>> {
+    pub fn get_many(&self, addresses: &[Address]) -> Result<Vec<Option<Value>>> {
+        // The backlog is read first, since a write leaves it only once the database has it.
+        let queued: Vec<_> =
+            addresses.iter().map(|address| self.backlog.get(address)).collect::<Result<_>>()?;
         let family = self.db.cf_handle(DEFAULT_COLUMN_FAMILY_NAME).context("RocksDB has no column family")?;
         let values = self.db.batched_multi_get_cf_opt(family, addresses, true, &self.read_options);
-        self.check(values.into_iter().collect())
+        let newest = queued.into_iter().zip(values).map(|(queued, stored)| {
+            queued.map_or_else(|| Ok(self.check(stored)?.as_deref().map(Value::of)), Ok)
+        });
+        newest.collect()
     }
 
     /// An iterator that stops before `end`, however many tombstones follow. Unless it is `within_scan`,
@@ -128,6 +129,16 @@ impl Database {
 
     /// Visits the addresses and values in `range`, in order. Says whether the visitor stopped it.
     pub fn walk(
+        &self,
+        range: Range<&[u8]>,
+        visit: impl FnMut(&[u8], &[u8]) -> Result<ControlFlow<()>>,
+    ) -> Result<ControlFlow<()>> {
+        self.backlog.wait_for(&range)?;
+        self.walk_written(range, visit)
+    }
+
+    /// The same, but it may miss the writes in the backlog.
+    pub fn walk_written(
         &self,
         range: Range<&[u8]>,
         mut visit: impl FnMut(&[u8], &[u8]) -> Result<ControlFlow<()>>,
@@ -151,5 +162,43 @@ impl Database {
         iterator.seek_to_last();
         self.check(iterator.status())?;
         Ok(iterator.key().filter(|&address| address >= range.start).map(<[u8]>::to_vec))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc::channel;
+
+    use super::*;
+
+    #[test]
+    fn the_task_goes_on_while_a_snapshot_waits_for_the_disk() {
+        let (folder, mut options) = (tempfile::tempdir().unwrap(), Options::default());
+        options.create_if_missing(true);
+        let mut db = Database::open(folder.path(), &options, 1 << 20).unwrap();
+        let ((disk, wait_for_disk), (report, frozen)) = (channel::<()>(), channel());
+        let freeze = move |db: &DB| {
+            wait_for_disk.recv()?;
+            Ok(report.send([db.get(b"a")?, db.get(b"b")?])?)
+        };
+        let stage =
+            |db: &mut Database| [b"a", b"b"].iter().try_for_each(|at| db.stage(*at, Some(Value::of(b"1"))));
+        db.snapshot(stage, Box::new(freeze)).unwrap();
+
+        db.stage(b"a", Some(Value::of(b"2"))).unwrap();
+        db.stage(b"b", None).unwrap();
+        db.commit().unwrap();
+        assert_eq!(db.get(b"a").unwrap().as_deref(), Some(&b"2"[..]));
+        assert!(db.get_many(&[Address::from_slice(b"b")]).unwrap()[0].is_none());
+
+        disk.send(()).unwrap();
+        assert_eq!(frozen.recv().unwrap(), [Some(b"1".to_vec()), Some(b"1".to_vec())]);
+        let mut found = Vec::new();
+        let _ = db.walk(&b"a"[..]..b"z", |address, value| {
+            found.push([address, value].concat());
+            Ok(ControlFlow::Continue(()))
+        });
+        assert_eq!(found, [b"a2"]);
+        db.backlog.finish().unwrap();
     }
 }

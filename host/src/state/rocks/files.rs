@@ -11,13 +11,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use rocksdb::DB;
 use rocksdb::checkpoint::Checkpoint;
 
 use super::codec;
-use super::database::{Database, UNREADABLE};
+use super::database::{Database, UNREADABLE, failure};
 use super::workspace::Workspace;
 use crate::error::Mark;
-use crate::state::{Entry, Format, Restore, Snapshot, SnapshotFile, Stored, StoredSnapshot, Table};
+use crate::state::{Entry, Restore, SnapshotFile, Stored, StoredSnapshot, Table};
 use crate::storage::Storage;
 use crate::time::TimeDomain;
 
@@ -68,12 +69,12 @@ impl Files {
         Self { prefix, restored: restored.collect(), taken: 0, last: None, workspace: Arc::new(workspace) }
     }
 
-    /// Freezes what has been committed to `db`.
-    pub fn snapshot(&mut self, db: &Database) -> Result<Snapshot> {
+    /// Freezes what has been written to `db`.
+    pub fn snapshot(&mut self, db: &DB) -> Result<Vec<SnapshotFile>> {
         // There is no write-ahead log, so only what is flushed is in the files.
-        db.check(db.rocks().flush())?;
-        let live = db.check(db.rocks().live_files())?.into_iter().map(|file| file.name).collect();
-        let version: (u64, Vec<String>) = (db.rocks().latest_sequence_number(), live);
+        let live = db.flush().and_then(|()| db.live_files()).map_err(|error| failure(db.path(), error))?;
+        let live = live.into_iter().map(|file| file.name).collect();
+        let version: (u64, Vec<String>) = (db.latest_sequence_number(), live);
         if version.1.is_empty() {
             self.last = None;
         } else if self.last.as_ref().is_none_or(|last| last.version != version) {
@@ -92,14 +93,15 @@ impl Files {
                 SnapshotFile { name: name.clone(), write: Box::new(write) }
             })
         });
-        Ok(Snapshot { format: Format::RocksDb, files: files.collect() })
+        Ok(files.collect())
     }
 
-    fn freeze(&mut self, db: &Database, version: (u64, Vec<String>)) -> Result<Frozen> {
+    fn freeze(&mut self, db: &DB, version: (u64, Vec<String>)) -> Result<Frozen> {
         self.taken += 1;
         let (prefix, taken) = (&self.prefix, self.taken);
         let folder = self.workspace.join(&format!("snapshot-{taken}"));
-        db.check(Checkpoint::new(db.rocks()).and_then(|checkpoint| checkpoint.create_checkpoint(&folder)))?;
+        let linked = Checkpoint::new(db).and_then(|checkpoint| checkpoint.create_checkpoint(&folder));
+        linked.map_err(|error| failure(db.path(), error))?;
         let mut frozen = Frozen { folder, names: Vec::new(), version, _workspace: self.workspace.clone() };
         for entry in fs::read_dir(&frozen.folder)? {
             let local = entry?.file_name().to_string_lossy().into_owned();

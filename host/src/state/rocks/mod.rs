@@ -1,5 +1,6 @@
 //! The RocksDB backend: one database for each instance, behind caches of its cells and timers.
 
+mod backlog;
 mod cells;
 mod codec;
 mod database;
@@ -9,14 +10,16 @@ mod options;
 mod reclaim;
 mod shard;
 mod timers;
+mod value;
 mod workspace;
+mod writes;
 
 use std::ops::ControlFlow;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 
-use anyhow::Result;
-use parking_lot::RwLock;
+use anyhow::{Context, Result};
+use parking_lot::{Mutex, RwLock};
 
 use self::cells::Cells;
 use self::database::Database;
@@ -25,7 +28,7 @@ use self::options::Allowance;
 use self::reclaim::Reclaimer;
 use self::timers::Timers;
 pub use self::workspace::Workspace;
-use super::{Cell, Entry, Restore, Snapshot, State, Stored, StoredSnapshot, Timer, Times};
+use super::{Cell, Entry, Format, Restore, Snapshot, State, Stored, StoredSnapshot, Timer, Times};
 use crate::key::KeyGroups;
 use crate::storage::Storage;
 use crate::time::{NO_TIME, TimeDomain, Timestamp};
@@ -58,6 +61,7 @@ impl Rocks {
         from: Option<(&StoredSnapshot, &dyn Storage)>,
         instances: usize,
     ) -> Result<Box<dyn State>> {
+        Allowance::check_open_files(instances)?;
         let workspace = Workspace::create(&self.parent)?;
         let folder = workspace.join("db");
         if let Some((snapshot, storage)) = from.filter(|(snapshot, _)| !snapshot.files.is_empty()) {
@@ -65,13 +69,14 @@ impl Rocks {
         }
         let allowance = self.allowance(instances);
         let now = Arc::new(RwLock::new(BEFORE_ALL));
-        let mut db = Database::open(&folder, &allowance.options(now.clone())?)?;
+        let mut db = Database::open(&folder, &allowance.options(now.clone())?, allowance.cells)?;
         let cells = Cells::open(&db, key_groups, allowance.cells, BEFORE_ALL)?;
         let timers = [
             Timers::open(TimeDomain::Event, &mut db, allowance.timers)?,
             Timers::open(TimeDomain::Processing, &mut db, allowance.timers)?,
         ];
-        let files = Files::new(file_prefix, from.map(|(snapshot, _)| snapshot), workspace);
+        let files =
+            Arc::new(Mutex::new(Files::new(file_prefix, from.map(|(snapshot, _)| snapshot), workspace)));
         Ok(Box::new(RocksState { db, cells, timers, now, reclaimer: Reclaimer::default(), files }))
     }
 
@@ -103,11 +108,13 @@ struct RocksState {
     now: Arc<RwLock<Times>>,
     reclaimer: Reclaimer,
     /// It holds the folder, so it is dropped after the database.
-    files: Files,
+    files: Arc<Mutex<Files>>,
 }
 
 impl Drop for RocksState {
     fn drop(&mut self) {
+        // A checkpoint may still be waiting for its files, and is told of any failure.
+        let _ = self.db.backlog.finish();
         self.reclaimer.stop(&self.db);
     }
 }
@@ -155,13 +162,30 @@ impl State for RocksState {
 
     fn maintain(&mut self, now: Times) -> Result<()> {
         self.cells.now = now;
-        *self.now.write() = now;
+        // A snapshot that is not yet frozen must keep what has expired since it was taken.
+        if self.db.backlog.is_idle()? {
+            *self.now.write() = now;
+        }
         self.reclaimer.maintain(&self.db, now)
     }
 
     fn snapshot(&mut self) -> Result<Snapshot> {
-        self.timers.iter_mut().try_for_each(|timers| timers.write_back(&mut self.db))?;
-        self.cells.write_back(&mut self.db)?;
-        self.files.snapshot(&self.db)
+        let (sender, frozen) = mpsc::channel();
+        let (files, now) = (self.files.clone(), self.now.clone());
+        let taken_at = self.cells.now;
+        let freeze = move |db: &rocksdb::DB| {
+            *now.write() = taken_at;
+            // A checkpoint that was given up no longer wants its files.
+            files.lock().snapshot(db).map(|files| drop(sender.send(files)))
+        };
+        let stage = |db: &mut Database| {
+            self.timers.iter_mut().try_for_each(|timers| timers.write_back(db))?;
+            self.cells.write_back(db)
+        };
+        self.db.snapshot(stage, Box::new(freeze))?;
+        let backlog = self.db.backlog.clone();
+        Ok(Snapshot::new(Format::RocksDb, move || {
+            frozen.recv().or_else(|_| backlog.finish().and(None.context("a snapshot of RocksDB was lost")))
+        }))
     }
 }

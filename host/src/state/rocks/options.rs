@@ -2,17 +2,23 @@
 
 use std::sync::Arc;
 
+use anyhow::ensure;
 use parking_lot::RwLock;
 use rocksdb::{
     BlockBasedIndexType, BlockBasedOptions, Cache, CompactionDecision, DBCompactionStyle, DBCompressionType,
-    LogLevel, Options, SliceTransform, UniversalCompactOptions,
+    InfoLogger, LogLevel, Options, SliceTransform, UniversalCompactOptions,
 };
 
 use super::codec;
+use crate::limits::open_files;
 use crate::state::Times;
 
-/// What the whole job may keep open. A process is often allowed 1,024 files.
-const OPEN_FILES: usize = 512;
+/// The files that are left to the rest of the process at the least.
+const OTHER_FILES: usize = 64;
+/// The files of an instance: six locks, logs and folders, and the tables that it gathers between compactions.
+const LEAST_FILES: usize = 15;
+/// The most files that the databases of a job keep open, unless they are too many for that.
+const MOST_FILES: usize = 8192;
 
 /// What one instance may use of the job's memory.
 pub struct Allowance {
@@ -33,6 +39,17 @@ impl Allowance {
         Cache::new_lru_cache(budget / 100 * 30)
     }
 
+    /// Refuses more `instances` than the process can keep open.
+    pub fn check_open_files(instances: usize) -> anyhow::Result<()> {
+        let (needed, allowed) = (OTHER_FILES + LEAST_FILES * instances, open_files());
+        ensure!(
+            needed <= allowed,
+            "RocksDB needs {needed} open files for {instances} instances of keyed operators, and the hard limit is \
+             {allowed}; raise it (`ulimit -Hn`, or `LimitNOFILE` under systemd), or lower `parallelism`"
+        );
+        Ok(())
+    }
+
     /// An even share of what the cache of `blocks` leaves of the `budget`.
     pub fn new(budget: usize, instances: usize, blocks: Cache) -> Self {
         let percent = budget / 100 / instances.max(1);
@@ -40,7 +57,7 @@ impl Allowance {
             cells: 38 * percent,
             timers: 6 * percent,
             write_buffer: 10 * percent,
-            open_files: (OPEN_FILES / instances.max(1)).max(32),
+            open_files: ((open_files() / 2).min(MOST_FILES) / instances.max(1)).max(20),
             blocks,
         }
     }
@@ -55,11 +72,16 @@ impl Allowance {
         options.set_max_manifest_file_size(16 << 10);
         options.create_if_missing(true);
         options.set_log_level(LogLevel::Fatal);
+        // A log file would stay open.
+        options.set_info_logger(InfoLogger::new_callback_logger(LogLevel::Fatal, |_, _| {}));
         options.set_stats_dump_period_sec(0);
         options.set_stats_persist_period_sec(0);
         options.set_max_open_files(self.open_files as i32);
+        // Each shard would keep a table open, whatever the limit.
+        options.set_table_cache_num_shard_bits(0);
         options.set_max_file_opening_threads(1);
         options.set_max_background_jobs(4);
+        options.set_avoid_unnecessary_blocking_io(true);
 
         options.set_write_buffer_size(self.write_buffer);
         options.set_max_write_buffer_number(2);
@@ -73,6 +95,10 @@ impl Allowance {
         options.set_compaction_style(DBCompactionStyle::Universal);
         options.set_universal_compaction_options(&universal);
         options.set_level_zero_file_num_compaction_trigger(8);
+        // From the first of these on, a flush waits for compaction to catch up, and with it a checkpoint.
+        // RocksDB's own 20 runs pile up during any full compaction of a large database.
+        options.set_level_zero_slowdown_writes_trigger(96);
+        options.set_level_zero_stop_writes_trigger(128);
         options.set_compression_type(DBCompressionType::Lz4);
         options.set_compaction_readahead_size(256 << 10);
         options.set_compaction_filter("wasmill.expiry", move |_, _: &[u8], value: &[u8]| {

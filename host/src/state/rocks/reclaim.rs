@@ -65,7 +65,7 @@ impl Reclaimer {
         let (mut cells, mut bytes) = (0, 0);
         let mut group = start.first_chunk::<2>().copied();
         let mut complete = true;
-        let _ = db.walk(&start[..]..&codec::TIMERS, |address, value| {
+        let _ = db.walk_written(&start[..]..&codec::TIMERS, |address, value| {
             let previous = std::mem::replace(&mut group, address.first_chunk().copied());
             let at_boundary =
                 group != previous && (2 * cells >= CELLS_IN_A_STEP || 2 * bytes >= BYTES_IN_A_STEP);

@@ -6,8 +6,9 @@ use hashbrown::hash_table::Entry;
 use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::codec::{self, Value};
+use super::codec;
 use super::evicted::Evicted;
+use super::value::Value;
 use crate::key::Key;
 use crate::state::runs::{Runs, Spot};
 use crate::state::{Cell, Stored, Table, Times};
@@ -41,7 +42,7 @@ pub struct Slot {
 impl Slot {
     fn new(known_absent: bool) -> Self {
         let status = if known_absent { Status::Clean } else { Status::Unknown };
-        Self { value: Value::new(), status, on_disk: !known_absent }
+        Self { value: Value::EMPTY, status, on_disk: !known_absent }
     }
 
     #[inline]
@@ -52,7 +53,7 @@ impl Slot {
     /// The memory that its value takes outside it.
     #[inline]
     pub fn heap(&self) -> usize {
-        if self.value.spilled() { self.value.capacity() + 16 } else { 0 }
+        self.value.heap()
     }
 
     /// Takes a value that the database lacks. Returns whether it had none such before.
@@ -65,8 +66,8 @@ impl Slot {
     }
 
     /// Takes what the database has, and returns the memory that this adds.
-    pub fn fill(&mut self, value: Option<&[u8]>) -> usize {
-        let value = Value::from_slice(value.unwrap_or_default());
+    pub fn fill(&mut self, value: Option<Value>) -> usize {
+        let value = value.unwrap_or(Value::EMPTY);
         *self = Self { on_disk: !value.is_empty(), value, status: Status::Clean };
         self.heap()
     }
@@ -168,7 +169,7 @@ impl Collection {
 }
 
 /// Stages a cell's value in the database, or its deletion.
-pub type Stage<'a> = &'a mut dyn FnMut(Cell<'_>, Option<&[u8]>) -> Result<()>;
+pub type Stage<'a> = &'a mut dyn FnMut(Cell<'_>, Option<Value>) -> Result<()>;
 
 /// Each method adds to or takes from `size` the memory that it uses or frees.
 pub struct Shard {
@@ -368,7 +369,7 @@ impl Sweeper<'_, '_> {
     fn write(&mut self, cell: Cell<'_>, slot: &mut Slot, expired: bool) {
         // An expired value need not be written, but must still hide the one before it.
         if (slot.on_disk || !expired) && self.outcome.is_ok() {
-            self.outcome = (self.stage)(cell, (!expired).then_some(&slot.value));
+            self.outcome = (self.stage)(cell, (!expired).then(|| slot.value.clone()));
         }
         (slot.status, slot.on_disk) = (Status::Clean, true);
     }

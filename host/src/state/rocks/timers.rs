@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 
 use super::codec;
 use super::database::{Database, UNREADABLE};
+use super::value::Value;
 use crate::state::Timer;
 use crate::time::{TimeDomain, Timestamp};
 
@@ -118,7 +119,7 @@ impl Timers {
             return Ok(());
         }
         for (timer, on_disk) in self.cached.iter_mut().filter(|(_, on_disk)| **on_disk != OnDisk::Yes) {
-            db.stage(&codec::timer_address(self.domain, timer), Some(&[]))?;
+            db.stage(&codec::timer_address(self.domain, timer), Some(Value::EMPTY))?;
             *on_disk = OnDisk::Yes;
             self.latest_on_disk = self.latest_on_disk.max(timer.time);
         }
@@ -133,7 +134,7 @@ impl Timers {
         {
             self.size -= weight(&timer);
             if on_disk != OnDisk::Yes {
-                db.stage(&codec::timer_address(self.domain, &timer), Some(&[]))?;
+                db.stage(&codec::timer_address(self.domain, &timer), Some(Value::EMPTY))?;
                 self.latest_on_disk = self.latest_on_disk.max(timer.time);
             }
             if self.horizon.as_ref().is_none_or(|horizon| timer < *horizon) {

@@ -1,8 +1,8 @@
 //! What snapshots store, and what a restore makes of damage.
 
-use super::{ALL, Rig, fill, size_of};
+use super::{ALL, Rig, cell_of, fill, size_of};
 use crate::key::Key;
-use crate::state::{Stamp, Stored, StoredFile, Table, Timer};
+use crate::state::{Stamp, State, Stored, StoredFile, Table, Timer};
 use crate::storage::Storage;
 use crate::time::TimeDomain;
 
@@ -113,6 +113,32 @@ fn a_rocksdb_snapshot_that_lists_the_wrong_files_is_refused() {
         for reader in rig.backends() {
             let error = format!("{:#}", rig.try_open(&reader, &checkpoint, ALL, &[]).err().unwrap());
             assert!(error.contains(cause), "{error}");
+        }
+    }
+}
+
+#[test]
+fn snapshots_that_are_stored_later_hold_only_what_came_before_them() {
+    let mut rig = Rig::new();
+    for backend in rig.backends() {
+        let mut state = rig.open(&backend, &[]);
+        let version = |state: &mut dyn State, key: u32| {
+            state.get(cell_of(key.to_string().as_bytes())).unwrap().map(|stored| stored.stamp.version)
+        };
+        let snapshots = [1, 2, 3, 4].map(|round| {
+            fill(&mut *state, 0..600, Stamp { version: round, expiry: None });
+            state.delete(cell_of(round.to_string().as_bytes())).unwrap();
+            assert!(
+                (0..600).all(|key| version(&mut *state, key) == (key != u32::from(round)).then_some(round))
+            );
+            (round, state.snapshot().unwrap())
+        });
+        for (round, snapshot) in snapshots {
+            let checkpoint = [rig.store(&snapshot, ALL)];
+            let mut state = rig.open(&backend, &checkpoint);
+            assert!(
+                (0..600).all(|key| version(&mut *state, key) == (key != u32::from(round)).then_some(round))
+            );
         }
     }
 }

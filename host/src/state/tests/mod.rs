@@ -66,7 +66,7 @@ impl Rig {
     /// Stores the files that are new, and checks that the others still have the same bytes.
     fn store(&mut self, snapshot: &Snapshot, groups: Range<u16>) -> StoredSnapshot {
         let mut files = Vec::new();
-        for file in &snapshot.files {
+        for file in snapshot.files().unwrap() {
             let new = StoredFile::store(&self.storage, &file.name, &mut |out| (file.write)(out)).unwrap();
             match self.stored.insert(file.name.clone(), new.clone()) {
                 Some(old) => assert_eq!(old, new),

@@ -13,6 +13,8 @@ use crate::window::cells::{self, join};
 
 const PAGE_CELLS: usize = 128;
 const PAGE_BYTES: usize = 64 << 10;
+/// With more lanes than this, their pages are smaller, down to one cell.
+const MOST_FULL_PAGES: usize = 64;
 
 /// A cell of an annex: its `sub` without the annex's number, and its value.
 pub type Item = (SmallVec<[u8; 24]>, SmallVec<[u8; 16]>);
@@ -37,9 +39,9 @@ impl Merged {
         let mut merged = Self { table, lanes: Vec::new(), heads: BinaryHeap::new() };
         while let Some(number) = cells::first(state, table, key, annexes.clone())? {
             merged.lanes.push(Lane { number, page: VecDeque::new(), is_exhausted: false });
-            merged.advance(merged.lanes.len() - 1, &[], key, state)?;
             annexes.start = number + 1;
         }
+        (0..merged.lanes.len()).try_for_each(|lane| merged.advance(lane, &[], key, state))?;
         Ok(merged)
     }
 
@@ -52,6 +54,8 @@ impl Merged {
 
     /// Makes a lane's first cell beyond `after` its head.
     fn advance(&mut self, index: usize, after: &[u8], key: Key<'_>, state: &mut dyn State) -> Result<()> {
+        let share = self.lanes.len().div_ceil(MOST_FULL_PAGES);
+        let has_room = |cells: usize, bytes: usize| cells * share < PAGE_CELLS && bytes * share < PAGE_BYTES;
         let Lane { number, page, is_exhausted } = &mut self.lanes[index];
         if page.is_empty() && !*is_exhausted {
             let (mut from, mut bytes) = (join(*number, after), 0);
@@ -59,9 +63,9 @@ impl Merged {
             cells::scan::<Error>(state, (self.table, key), (&from, *number + 1), |_, rest, value| {
                 page.push_back((SmallVec::from_slice(rest), SmallVec::from_slice(value)));
                 bytes += value.len();
-                Ok(page.len() < PAGE_CELLS && bytes < PAGE_BYTES)
+                Ok(has_room(page.len(), bytes))
             })?;
-            *is_exhausted = page.len() < PAGE_CELLS && bytes < PAGE_BYTES;
+            *is_exhausted = has_room(page.len(), bytes);
         }
         self.heads.extend(page.pop_front().map(|item| Reverse((item, index))));
         Ok(())

@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 
 use super::Contents;
 use super::annex::Merged;
+use super::census::Census;
 use crate::aggregate::codec::{Decoder, damaged, put_i64, put_u64};
 use crate::aggregate::{Accumulators, Aggregates, Member, Reader};
 use crate::batch::{Row, RowKind};
@@ -24,7 +25,7 @@ const MOST_INLINE: usize = 32;
 
 /// Where the members are that have moved out of a part.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Moved {
+pub(super) enum Moved {
     Nowhere,
     /// In this annex, and the sets have counted them.
     To(i64),
@@ -36,12 +37,18 @@ enum Moved {
 #[derive(Clone, Debug)]
 pub struct Totals {
     pub accumulators: Accumulators,
-    moved: Moved,
+    pub(super) moved: Moved,
 }
 
 impl Totals {
     pub fn new(aggregates: &Aggregates) -> Self {
         Self { accumulators: aggregates.accumulators(), moved: Moved::Nowhere }
+    }
+
+    /// Makes it a summary.
+    fn drop_sets(&mut self) {
+        self.accumulators.sets().for_each(|set| set.clear());
+        self.moved = Moved::Nowhere;
     }
 }
 
@@ -85,6 +92,8 @@ pub struct Builtin {
     partial: Accumulators,
     /// The annexes' table and the count of its cells, if there are distinct sets.
     members: Option<(Table, Arc<Counter>)>,
+    /// Present if there are distinct sets.
+    census: Option<Census>,
     mask: Vec<u8>,
 }
 
@@ -95,8 +104,20 @@ impl Builtin {
             reader: aggregates.reader(),
             partial: aggregates.accumulators(),
             members: aggregates.have_sets().then(|| (MEMBERS.table(), metrics.counter("set_cells"))),
+            census: aggregates.have_sets().then(|| Census::new(aggregates)),
             mask: Vec::new(),
         }
+    }
+
+    #[inline]
+    fn accumulate(&mut self, accumulators: &mut Accumulators, row: Row<'_>) -> Result<()> {
+        if row.header.kind == RowKind::Partial {
+            self.partial.decode(&mut Decoder(row.value))?;
+            accumulators.merge(&self.partial);
+        } else {
+            accumulators.add(&self.reader);
+        }
+        Ok(())
     }
 
     /// Moves a part's members to its annex, once there are many.
@@ -128,13 +149,19 @@ impl Builtin {
     }
 }
 
-fn sub_of(annex: i64, set: usize, member: Member) -> SmallVec<[u8; 32]> {
+pub(super) fn sub_of(annex: i64, set: usize, member: Member) -> SmallVec<[u8; 32]> {
     let mut sub = join(annex, &(set as u16).to_be_bytes());
     sub.extend_from_slice(&member.0);
     sub
 }
 
-fn mask_of(stored: Option<Stored<'_>>) -> Result<u64> {
+/// The set and the member in a `sub`, after its annex.
+pub(super) fn address_of(sub: &[u8]) -> Result<(usize, Member)> {
+    let mut sub = Decoder(sub);
+    Ok((u16::from_be_bytes(sub.array()?).into(), Member(sub.array()?)))
+}
+
+pub(super) fn mask_of(stored: Option<Stored<'_>>) -> Result<u64> {
     stored.map_or(Ok(0), |stored| Decoder(stored.value).u64())
 }
 
@@ -155,10 +182,9 @@ fn reconcile(part: &mut Totals, table: Table, window: &Window<'_>, state: &mut d
             let mut cells = Merged::open(table, window.key, window.annexes.clone(), state)?;
             let (mut previous, mut counted) = (SmallVec::new(), 0);
             while let Some((sub, value)) = cells.next(window.key, state)? {
-                let (mut address, mask) = (Decoder(&sub), Decoder(&value).u64()?);
-                let set =
-                    sets.get_mut(usize::from(u16::from_be_bytes(address.array()?))).ok_or_else(damaged)?;
-                if let Some(inline) = set.members.get_mut(&Member(address.array()?)) {
+                let ((set, member), mask) = (address_of(&sub)?, Decoder(&value).u64()?);
+                let set = sets.get_mut(set).ok_or_else(damaged)?;
+                if let Some(inline) = set.members.get_mut(&member) {
                     *inline &= !mask;
                 }
                 counted = if sub == previous { counted } else { 0 };
@@ -177,8 +203,47 @@ impl Contents for Builtin {
         Totals::new(&self.aggregates)
     }
 
-    fn has_annexes(&self) -> bool {
-        self.members.is_some()
+    fn decode_summary(&self, summary: &mut Totals, pane: &[u8]) -> Result<()> {
+        summary.decode(&mut Decoder(pane)).map(|()| summary.drop_sets())
+    }
+
+    fn add_to_summary(
+        &mut self,
+        summary: &mut Totals,
+        row: Row<'_>,
+        _: &mut dyn State,
+    ) -> Result<(), Reject> {
+        self.accumulate(&mut summary.accumulators, row)?;
+        summary.drop_sets();
+        Ok(())
+    }
+
+    fn complete(
+        &mut self,
+        summary: &mut Totals,
+        key: Key<'_>,
+        window: Range<i64>,
+        state: &mut dyn State,
+    ) -> Result<()> {
+        self.census.as_mut().map_or(Ok(()), |census| census.count(summary, key, window, state))
+    }
+
+    fn before_amending(
+        &mut self,
+        pane: (i64, &mut Totals),
+        row: Row<'_>,
+        state: &mut dyn State,
+    ) -> Result<()> {
+        if self.census.is_none() {
+            return Ok(());
+        }
+        let mut added = self.aggregates.accumulators();
+        self.accumulate(&mut added, row)?;
+        self.census.as_mut().map_or(Ok(()), |census| census.amend(pane, &mut added, row.key, state))
+    }
+
+    fn before_deleting(&mut self, key: Key<'_>, until: i64, state: &mut dyn State) -> Result<()> {
+        self.census.as_mut().map_or(Ok(()), |census| census.release(key, until, state))
     }
 
     #[inline]
@@ -194,12 +259,7 @@ impl Contents for Builtin {
         annex: i64,
         state: &mut dyn State,
     ) -> Result<(), Reject> {
-        if row.header.kind == RowKind::Partial {
-            self.partial.decode(&mut Decoder(row.value))?;
-            part.accumulators.merge(&self.partial);
-        } else {
-            part.accumulators.add(&self.reader);
-        }
+        self.accumulate(&mut part.accumulators, row)?;
         if self.members.is_some() {
             self.move_out(part, row.key, annex, state)?;
         }

@@ -53,10 +53,6 @@ impl Contents for Folding {
         None
     }
 
-    fn has_annexes(&self) -> bool {
-        false
-    }
-
     /// Records go in one at a time, since one that is refused must not have opened or extended a window.
     fn add(&mut self, part: &mut Self::Part, row: Row<'_>, _: i64, _: &mut dyn State) -> Result<(), Reject> {
         *part = Some(self.guest.add(part.as_deref(), &[row.value])?);
@@ -150,8 +146,8 @@ impl Contents for Recording {
 
     fn part(&self) {}
 
-    fn has_annexes(&self) -> bool {
-        true
+    fn has_summaries(&self) -> bool {
+        false
     }
 
     fn add(&mut self, (): &mut (), row: Row<'_>, annex: i64, state: &mut dyn State) -> Result<(), Reject> {

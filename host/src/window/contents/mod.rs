@@ -2,9 +2,12 @@
 //!
 //! A window is made of parts, each small enough for one cell. What grows with the records goes to the
 //! part's annex instead: cells of their own, under a number that the part's owner chooses.
+//!
+//! A window of many panes is merged from their summaries, which leave out what grows with the records.
 
 mod annex;
 mod builtin;
+mod census;
 mod guest;
 
 use std::ops::Range;
@@ -16,6 +19,7 @@ pub use guest::{Folding, Recording};
 
 use super::cache::Storable;
 use super::results::{Results, Window};
+use crate::aggregate::codec::Decoder;
 use crate::batch::Row;
 use crate::key::Key;
 use crate::operator::{Context, Reject};
@@ -32,8 +36,51 @@ pub trait Contents: Send + 'static {
     /// A part with no records.
     fn part(&self) -> Self::Part;
 
-    /// Whether parts have annexes. If not, a part may be copied and merged freely.
-    fn has_annexes(&self) -> bool;
+    /// Whether a result can be made of summaries, and so without reading every pane.
+    fn has_summaries(&self) -> bool {
+        true
+    }
+
+    /// Makes `summary` that of a stored pane.
+    fn decode_summary(&self, summary: &mut Self::Part, pane: &[u8]) -> Result<()> {
+        summary.decode(&mut Decoder(pane))
+    }
+
+    /// Adds the row that was just read to a summary.
+    fn add_to_summary(
+        &mut self,
+        summary: &mut Self::Part,
+        row: Row<'_>,
+        state: &mut dyn State,
+    ) -> Result<(), Reject> {
+        self.add(summary, row, 0, state)
+    }
+
+    /// Gives the summary of a window what summaries leave out.
+    fn complete(
+        &mut self,
+        _summary: &mut Self::Part,
+        _key: Key<'_>,
+        _window: Range<i64>,
+        _state: &mut dyn State,
+    ) -> Result<()> {
+        Ok(())
+    }
+
+    /// Called before the row that was just read is added to a pane, with its start, that `complete` may have read.
+    fn before_amending(
+        &mut self,
+        _pane: (i64, &mut Self::Part),
+        _row: Row<'_>,
+        _state: &mut dyn State,
+    ) -> Result<()> {
+        Ok(())
+    }
+
+    /// Called before the panes that start before `until`, which `complete` may have read, are deleted.
+    fn before_deleting(&mut self, _key: Key<'_>, _until: i64, _state: &mut dyn State) -> Result<()> {
+        Ok(())
+    }
 
     /// Checks the row that is to be added next.
     fn read(&mut self, _row: Row<'_>) -> Result<(), String> {

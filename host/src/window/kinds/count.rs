@@ -92,7 +92,7 @@ impl<C: Contents> RowOperator for CountWindows<C> {
                 let merged = self.panes.merge_next(&mut core.contents, key, start..end, &mut **cx.state);
                 core.fire(merged, &window, false, cx)?;
                 let spent = start..self.grid.start(number + 1);
-                self.panes.delete(key, spent.clone(), &mut **cx.state)?;
+                self.panes.delete(&mut core.contents, key, spent.clone(), &mut **cx.state)?;
                 core.discard(&Window { annexes: spent, ..window }, cx)?;
             }
         }
@@ -104,7 +104,7 @@ impl<C: Contents> RowOperator for CountWindows<C> {
         self.cache.open(key, None, &mut **cx.state)?.delete();
         if self.grid.overlap() > 1 {
             self.panes.forget_pivot(key, &mut **cx.state)?;
-            self.panes.delete(key, ALL, &mut **cx.state)?;
+            self.panes.delete(&mut self.core.contents, key, ALL, &mut **cx.state)?;
         }
         self.core.discard(&Window { key, bounds: None, annexes: ALL }, cx)
     }

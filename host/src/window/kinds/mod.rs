@@ -1,5 +1,6 @@
 //! One operator for each way of keeping windows, and what they share.
 
+mod blocks;
 mod count;
 mod panes;
 mod session;
@@ -17,10 +18,10 @@ use super::cache::Tally;
 use super::contents::Contents;
 use super::results::{Results, Window};
 use super::settings::Settings;
-use super::timing::{Early, Owner, Pace, Timing};
+use super::timing::{Early, Owner, Pace, Purpose, Timing};
 use crate::batch::Row;
 use crate::metrics::NodeMetrics;
-use crate::operator::{Context, Reject};
+use crate::operator::{AT_ONCE, Context, Reject};
 use crate::time::Timestamp;
 
 /// What every kind of window does with its parts.
@@ -74,6 +75,14 @@ impl<C: Contents> Core<C> {
         }
         cx.out.cause = cause;
         Ok(())
+    }
+
+    /// If the output is full, leaves a result that a record brings to a timer, and returns true.
+    fn defers(&self, owner: Owner<'_>, purpose: Purpose, cx: &mut Context<'_>) -> Result<bool> {
+        if !cx.out.is_full() {
+            return Ok(false);
+        }
+        cx.state.set_timer(self.timing.domain, owner.timer(purpose, AT_ONCE)).map(|()| true)
     }
 
     /// Whether a record at `time`, in a window with this `end`, brings an early result.

@@ -5,14 +5,19 @@
 //! merged with the others up to the pivot, and those after it are merged into one running part as they
 //! come. A result is then one suffix and the running part. When the window's start passes the pivot,
 //! a new one is chosen, so each pane is merged a fixed number of times.
+//!
+//! A window that fires again is merged from `blocks`. So are all up to the next pivot, once a record has come
+//! for a pane that has a suffix.
 
 use std::ops::Range;
 
 use anyhow::{Error, Result};
 
+use super::blocks::Blocks;
 use crate::aggregate::codec::{Decoder, put_i64};
 use crate::batch::Row;
 use crate::key::Key;
+use crate::limits::BATCH_BYTES;
 use crate::operator::Reject;
 use crate::state::{State, Stored, Table};
 use crate::window::cache::Storable;
@@ -25,7 +30,7 @@ const LEAST_OVERLAP: i64 = 16;
 /// A key's cell of [`PIVOTS`].
 struct Pivot<P> {
     at: i64,
-    /// The end of the last window that was put together.
+    /// The end of the last window that was put together. It is before `at` if the suffixes are out of date.
     until: i64,
     /// The panes from `at` to `until`.
     running: P,
@@ -37,6 +42,7 @@ pub struct Panes<C: Contents> {
     /// `None` where results are merged from the panes themselves.
     pivots: Option<Table>,
     pivot: Pivot<C::Part>,
+    blocks: Blocks<C>,
     merged: C::Part,
     scratch: C::Part,
     encoded: Vec<u8>,
@@ -44,7 +50,7 @@ pub struct Panes<C: Contents> {
     starts: Vec<i64>,
 }
 
-/// Merges into `part` the key's cells of `table` that start in `range`, or only the first of them.
+/// Merges into `part` the summaries of the key's cells of `table` that start in `range`, or only the first of them.
 fn merge_cells<C: Contents>(
     contents: &mut C,
     (part, scratch): (&mut C::Part, &mut C::Part),
@@ -53,7 +59,7 @@ fn merge_cells<C: Contents>(
     state: &mut dyn State,
 ) -> Result<(), Reject> {
     cells::scan(state, cells, (&sortable(range.start), range.end), |_, _, value| {
-        scratch.decode(&mut Decoder(value))?;
+        contents.decode_summary(scratch, value)?;
         contents.merge(part, scratch).map(|()| all)
     })
 }
@@ -64,14 +70,20 @@ impl<C: Contents> Panes<C> {
         Self {
             panes: PANES.table(),
             suffixes: SUFFIXES.table(),
-            // Parts with annexes have no bound on their merged size.
-            pivots: (overlap > LEAST_OVERLAP && !contents.has_annexes()).then(|| PIVOTS.table()),
+            pivots: (overlap > LEAST_OVERLAP && contents.has_summaries()).then(|| PIVOTS.table()),
             pivot: Pivot { at: 0, until: 0, running: contents.part() },
+            blocks: Blocks::new(contents),
             merged: contents.part(),
             scratch: contents.part(),
             encoded: Vec::new(),
             starts: Vec::new(),
         }
+    }
+
+    /// Whether windows are merged from summaries.
+    #[inline]
+    pub fn are_many(&self) -> bool {
+        self.pivots.is_some()
     }
 
     /// Stores a pane.
@@ -91,6 +103,11 @@ impl<C: Contents> Panes<C> {
     ) -> Result<&mut C::Part, Reject> {
         self.merged.clear();
         self.starts.clear();
+        if self.are_many() {
+            self.blocks.merge(contents, &mut self.merged, (key, &window), state)?;
+            contents.complete(&mut self.merged, key, window, state)?;
+            return Ok(&mut self.merged);
+        }
         let merging = cells::scan(
             state,
             (self.panes, key),
@@ -121,7 +138,10 @@ impl<C: Contents> Panes<C> {
             self.pivot.at = window.start.midpoint(window.end);
             self.pivot.until = self.pivot.at;
             self.pivot.running.clear();
+            self.merged.clear();
             self.write_suffixes(contents, key, window.start..self.pivot.at, state)?;
+        } else if self.pivot.until < self.pivot.at {
+            return self.merge(contents, key, window, state);
         }
         let Pivot { at, until, running } = &mut self.pivot;
         merge_cells(
@@ -137,9 +157,11 @@ impl<C: Contents> Panes<C> {
         merge_cells(contents, parts, (self.suffixes, key), (window.start..*at, false), state)?;
         contents.merge(&mut self.merged, running)?;
         self.store_pivot(pivots, key, state)?;
+        contents.complete(&mut self.merged, key, window, state)?;
         Ok(&mut self.merged)
     }
 
+    /// Writes the suffixes of the panes in `range`, given that of the next pane in `merged`.
     fn write_suffixes(
         &mut self,
         contents: &mut C,
@@ -155,12 +177,17 @@ impl<C: Contents> Panes<C> {
             |start, _, value| {
                 panes.push((start, values.len()));
                 values.extend_from_slice(value);
-                Ok(true)
+                Ok(values.len() < BATCH_BYTES || panes.len() == 1)
             },
         )?;
-        self.merged.clear();
+        if values.len() >= BATCH_BYTES && panes.len() > 1 {
+            drop((panes, values));
+            let middle = range.start.midpoint(range.end);
+            self.write_suffixes(contents, key, middle..range.end, state)?;
+            return self.write_suffixes(contents, key, range.start..middle, state);
+        }
         for (start, offset) in panes.into_iter().rev() {
-            self.scratch.decode(&mut Decoder(&values[offset..]))?;
+            contents.decode_summary(&mut self.scratch, &values[offset..])?;
             contents.merge(&mut self.scratch, &self.merged)?;
             std::mem::swap(&mut self.scratch, &mut self.merged);
             self.encoded.clear();
@@ -170,16 +197,23 @@ impl<C: Contents> Panes<C> {
         Ok(())
     }
 
-    /// Keeps up with a row that was added to a pane which may have been merged already.
-    pub fn amend(&mut self, contents: &mut C, row: Row<'_>, pane: i64, state: &mut dyn State) -> Result<()> {
+    /// Keeps up with a row that was added to a pane which may have been merged already, and is in `window`.
+    pub fn amend(
+        &mut self,
+        contents: &mut C,
+        row: Row<'_>,
+        (pane, window): (i64, &Range<i64>),
+        state: &mut dyn State,
+    ) -> Result<()> {
         let Some(pivots) = self.pivots else { return Ok(()) };
+        self.blocks.invalidate(row.key, pane, window, state)?;
         if !self.load_pivot(row.key, state)? || pane >= self.pivot.until {
-            Ok(())
-        } else if pane >= self.pivot.at && contents.add(&mut self.pivot.running, row, pane, state).is_ok() {
-            self.store_pivot(pivots, row.key, state)
-        } else {
-            self.forget_pivot(row.key, state)
+            return Ok(());
         }
+        if pane < self.pivot.at || contents.add_to_summary(&mut self.pivot.running, row, state).is_err() {
+            self.pivot.until = self.pivot.at - 1;
+        }
+        self.store_pivot(pivots, row.key, state)
     }
 
     fn load_pivot(&mut self, key: Key<'_>, state: &mut dyn State) -> Result<bool> {
@@ -208,6 +242,7 @@ impl<C: Contents> Panes<C> {
     /// window did, and returns whether the `next` window has any.
     pub fn move_on(
         &self,
+        contents: &mut C,
         key: Key<'_>,
         spent: Range<i64>,
         next: Range<i64>,
@@ -220,14 +255,22 @@ impl<C: Contents> Panes<C> {
                 .map(|()| true);
         }
         if !spent.is_empty() {
-            self.delete(key, spent, state)?;
+            self.delete(contents, key, spent, state)?;
         }
         Ok(cells::first(state, self.panes, key, next)?.is_some())
     }
 
     /// Deletes the panes that start in `range`.
-    pub fn delete(&self, key: Key<'_>, range: Range<i64>, state: &mut dyn State) -> Result<()> {
-        if self.pivots.is_some() {
+    pub fn delete(
+        &self,
+        contents: &mut C,
+        key: Key<'_>,
+        range: Range<i64>,
+        state: &mut dyn State,
+    ) -> Result<()> {
+        if self.are_many() {
+            contents.before_deleting(key, range.end, state)?;
+            self.blocks.delete(key, range.clone(), state)?;
             cells::delete_range(state, self.suffixes, key, range.clone())?;
         }
         cells::delete_range(state, self.panes, key, range)

@@ -90,22 +90,36 @@ struct Earlier<P> {
 }
 
 impl<P: Storable> Earlier<P> {
-    /// Those that overlap or touch `bounds`, in order.
-    fn touching(&self, key: Key<'_>, bounds: Bounds, state: &mut dyn State) -> Result<Vec<Session<P>>> {
-        let mut found = Vec::new();
+    /// The first that overlaps or touches `bounds`.
+    fn touching(&self, key: Key<'_>, bounds: Bounds, state: &mut dyn State) -> Result<Option<Session<P>>> {
+        let mut found = None;
         cells::scan::<Error>(
             state,
             (self.table, key),
             (&sortable(bounds.start), i64::MAX),
             |_, _, value| {
-                let touches = Decoder(value).i64()? <= bounds.end;
-                if touches {
-                    found.push_mut(self.blank.clone()).decode(&mut Decoder(value))?;
+                if Decoder(value).i64()? <= bounds.end {
+                    found.insert(self.blank.clone()).decode(&mut Decoder(value))?;
                 }
-                Ok(touches)
+                Ok(false)
             },
         )?;
         Ok(found)
+    }
+
+    /// Visits all of those in order. A long gap may join any number, so they are read one at a time.
+    fn each_touching(
+        &self,
+        key: Key<'_>,
+        mut bounds: Bounds,
+        cx: &mut Context<'_>,
+        mut visit: impl FnMut(&Session<P>, &mut Context<'_>) -> Result<(), Reject>,
+    ) -> Result<(), Reject> {
+        while let Some(session) = self.touching(key, bounds, &mut **cx.state)? {
+            bounds.start = session.bounds.end + 1;
+            visit(&session, cx)?;
+        }
+        Ok(())
     }
 
     fn put(&mut self, key: Key<'_>, session: &Session<P>, state: &mut dyn State) -> Result<()> {
@@ -140,35 +154,53 @@ impl<C: Contents> SessionWindows<C> {
         let (core, draft, key) = (&mut self.core, &mut self.draft, row.key);
         let (latest, domain) = (self.latest.open(key, None, &mut **cx.state)?, core.timing.domain);
         let is_behind = latest.exists() && own.start < latest.value.bounds.start;
-        let mut joined =
-            if is_behind { self.earlier.touching(key, own, &mut **cx.state)? } else { Vec::new() };
-        let (from_earlier, joins_latest) = (joined.len(), is_behind && own.end >= latest.value.bounds.start);
-        joined.extend(joins_latest.then(|| latest.value.clone()));
-        if joined.is_empty() && core.timing.has_expired(own.end, cx) {
+        let joins_latest = is_behind && own.end >= latest.value.bounds.start;
+
+        draft.clear();
+        (draft.bounds, draft.anchor) = (own, own.start);
+        let mut joined = 0;
+        let mut join = |old: &Session<C::Part>, _: &mut Context<'_>| {
+            if joined == 0 {
+                (draft.anchor, draft.timer, draft.pace) = (old.anchor, old.timer, old.pace);
+            }
+            joined += 1;
+            let Bounds { start, end } = draft.bounds;
+            draft.bounds = Bounds { start: start.min(old.bounds.start), end: end.max(old.bounds.end) };
+            core.contents.merge(&mut draft.part, &old.part)
+        };
+        if is_behind {
+            self.earlier.each_touching(key, own, cx, &mut join)?;
+        }
+        if joins_latest {
+            join(&latest.value, cx)?;
+        }
+        if joined == 0 && core.timing.has_expired(own.end, cx) {
             core.timing.turn_away(row, own.start, cx);
             return Ok(());
         }
-
-        draft.clear();
-        (draft.bounds, draft.anchor) = (own, joined.first().map_or(own.start, |first| first.anchor));
-        for Session { bounds, part, .. } in &joined {
-            core.contents.merge(&mut draft.part, part)?;
-            draft.bounds =
-                Bounds { start: draft.bounds.start.min(bounds.start), end: draft.bounds.end.max(bounds.end) };
-        }
         core.add(&mut draft.part, row, draft.anchor, cx)?;
 
-        joined[..from_earlier].iter().try_for_each(|old| self.earlier.delete(key, old, &mut **cx.state))?;
-        match joined.split_first_mut() {
-            None => draft.set_timer(key, core.next_deadline(own.end, cx), domain, cx)?,
-            Some((first, absorbed)) => {
-                (draft.timer, draft.pace) = (first.timer, first.pace);
-                for old in absorbed {
-                    draft.pace.records += old.pace.records;
-                    old.delete_timer(key, domain, cx)?;
-                    core.reset_pace(&mut old.pace, Owner(key, old.anchor), cx)?;
-                }
+        // The first session lives on in the draft, with its timers.
+        let mut absorb = |old: &Session<C::Part>, cx: &mut Context<'_>| {
+            if old.anchor == draft.anchor {
+                return Ok(());
             }
+            draft.pace.records += old.pace.records;
+            old.delete_timer(key, domain, cx)?;
+            let mut pace = old.pace;
+            core.reset_pace(&mut pace, Owner(key, old.anchor), cx)
+        };
+        if joined > usize::from(joins_latest) {
+            self.earlier.each_touching(key, own, cx, |old, cx| {
+                self.earlier.delete(key, old, &mut **cx.state)?;
+                Ok(absorb(old, cx)?)
+            })?;
+        }
+        if joins_latest {
+            absorb(&latest.value, cx)?;
+        }
+        if joined == 0 {
+            draft.set_timer(key, core.next_deadline(own.end, cx), domain, cx)?;
         }
         core.after_record(draft, key, own.start, cx)?;
         if is_behind && !joins_latest {
@@ -268,7 +300,7 @@ impl<C: Contents> RowOperator for SessionWindows<C> {
             return Ok(());
         }
         let found = self.earlier.touching(key, Bounds { start: anchor, end: anchor }, &mut **cx.state)?;
-        let mut session = found.into_iter().next().ok_or_else(damaged)?;
+        let mut session = found.ok_or_else(damaged)?;
         if self.core.on_session_timer(&mut session, timer, cx)? {
             self.earlier.put(key, &session, &mut **cx.state)
         } else {

@@ -61,19 +61,27 @@ impl<C: Contents> RowOperator for SlidingWindows<C> {
             return Ok(());
         }
         let slot = self.cache.open(row.key, Some(place.pane), &mut **cx.state)?;
-        self.core.add(&mut slot.value, row, place.pane, cx)?;
         let watermark = timing.watermark(cx);
         let pending = self.locator.first_open(place, watermark);
+        // The wall clock may have been set back to a window that has fired.
+        let is_behind = pending > place.first || timing.domain == TimeDomain::Processing;
+        if is_behind && self.panes.are_many() {
+            self.core.contents.before_amending((place.pane, &mut slot.value), row, &mut **cx.state)?;
+        }
+        self.core.add(&mut slot.value, row, place.pane, cx)?;
         if slot.save() && pending <= place.last {
             timing.set(Owner(row.key, pending), Purpose::End, self.locator.grid.end(pending), cx)?;
         }
-        // The wall clock may have been set back to a window that has fired.
-        if pending > place.first || timing.domain == TimeDomain::Processing {
-            self.panes.amend(&mut self.core.contents, row, place.pane, &mut **cx.state)?;
+        if is_behind {
+            let window = self.locator.grid.start(place.first)..place.first_end;
+            self.panes.amend(&mut self.core.contents, row, (place.pane, &window), &mut **cx.state)?;
             let kept = self.locator.first_open(place, watermark - timing.lateness);
             for number in kept..pending.min(place.last + 1) {
-                self.cache.flush(&mut **cx.state)?;
-                self.fire(Owner(row.key, number), true, cx)?;
+                let owner = Owner(row.key, number);
+                if !self.core.defers(owner, Purpose::DeferredLate, cx)? {
+                    self.cache.flush(&mut **cx.state)?;
+                    self.fire(owner, true, cx)?;
+                }
             }
         }
         Ok(())
@@ -83,17 +91,26 @@ impl<C: Contents> RowOperator for SlidingWindows<C> {
         let (owner @ Owner(key, number), purpose) = Owner::of(timer)?;
         let (bounds, next) = (self.locator.grid.bounds(number), self.locator.grid.bounds(number + 1));
         self.cache.flush(&mut **cx.state)?;
+        if purpose == Purpose::DeferredLate {
+            return self.fire(owner, true, cx);
+        }
         let is_over = purpose == Purpose::Cleanup || self.core.timing.lateness == 0;
         let spent = bounds.start..if is_over { next.start } else { bounds.start };
         if purpose == Purpose::End {
             self.fire(owner, false, cx)?;
-            if self.panes.move_on(key, spent.clone(), next.start..next.end, &mut **cx.state)? {
+            if self.panes.move_on(
+                &mut self.core.contents,
+                key,
+                spent.clone(),
+                next.start..next.end,
+                &mut **cx.state,
+            )? {
                 self.core.timing.set(Owner(key, number + 1), Purpose::End, next.end, cx)?;
             } else {
                 self.panes.forget_pivot(key, &mut **cx.state)?;
             }
         } else {
-            self.panes.delete(key, spent.clone(), &mut **cx.state)?;
+            self.panes.delete(&mut self.core.contents, key, spent.clone(), &mut **cx.state)?;
         }
         if is_over {
             self.core.discard(&Window { key, bounds: Some(bounds), annexes: spent }, cx)?;

@@ -79,12 +79,11 @@ impl<C: Contents> WholeWindows<C> {
             core.timing.set(owner, if has_ended { Purpose::Cleanup } else { Purpose::End }, end, cx)?;
         }
         if has_ended || core.is_early_due(&mut slot.value.pace, owner, (time, end), cx)? {
-            core.fire(
-                Ok(&mut slot.value.part),
-                &window(owner, self.locator.grid.bounds(number)),
-                !has_ended,
-                cx,
-            )?;
+            let purpose = if has_ended { Purpose::DeferredLate } else { Purpose::DeferredEarly };
+            if !core.defers(owner, purpose, cx)? {
+                let window = window(owner, self.locator.grid.bounds(number));
+                core.fire(Ok(&mut slot.value.part), &window, !has_ended, cx)?;
+            }
         }
         Ok(())
     }
@@ -118,17 +117,20 @@ impl<C: Contents> RowOperator for WholeWindows<C> {
         let (core, grid) = (&mut self.core, &self.locator.grid);
         let bounds = match purpose {
             Purpose::End => grid.bounds_until(number, core.timing.end_fired_at(timer.time)),
-            Purpose::Cleanup | Purpose::Early => grid.bounds(number),
+            _ => grid.bounds(number),
         };
         let window = window(owner, bounds);
         let slot = self.cache.open(key, Some(number), &mut **cx.state)?;
-        if purpose != Purpose::Cleanup {
+        if matches!(purpose, Purpose::End | Purpose::Early) {
             core.reset_pace(&mut slot.value.pace, owner, cx)?;
             core.fire(Ok(&mut slot.value.part), &window, purpose == Purpose::Early, cx)?;
             slot.save();
         }
         match purpose {
             Purpose::Early => Ok(()),
+            Purpose::DeferredLate | Purpose::DeferredEarly => {
+                core.fire(Ok(&mut slot.value.part), &window, purpose == Purpose::DeferredEarly, cx)
+            }
             // A window with other bounds than the grid's makes way for the grid's own.
             Purpose::End if core.timing.lateness > 0 && bounds.end == grid.end(number) => {
                 core.timing.set(owner, Purpose::Cleanup, bounds.end, cx)

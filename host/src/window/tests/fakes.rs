@@ -8,13 +8,15 @@ use serde_json::{Value, json};
 use crate::batch::{Batch, RowKind};
 use crate::key::Key;
 use crate::manifest::Table;
+use crate::metrics::NodeMetrics;
 use crate::operator::{
-    Combiner, Context, Fold, Instance, Operator, OperatorFactory, Pages, Progress, Reject, WindowFunction,
-    WindowGuest, WindowGuestFactory, WindowRole,
+    Context, Fold, Instance, Operator, OperatorFactory, Pages, Progress, Reject, WindowFunction, WindowGuest,
+    WindowGuestFactory, WindowRole,
 };
 use crate::plan::{MAIN, Shape, TimeUse};
 use crate::state::State;
 use crate::time::{END_OF_TIME, NO_TIME, Timestamp, rfc3339};
+use crate::transform::harness::Harness;
 
 /// Both guests give the `id` of each record. The aggregate refuses a record whose `v` is true or false.
 struct Ids(WindowRole);
@@ -81,32 +83,32 @@ impl WindowFunction for Ids {
 }
 
 /// Defines a window with its combiner in front. If it follows the wall clock, that reads each row's time.
-///
-/// With `idle_sender = true` the combiner is told of no watermark.
-pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn OperatorFactory>> {
-    let is_sender_idle = table.optional("idle_sender").unwrap_or(false);
+pub fn harness(table: &str) -> Result<Harness, String> {
+    let mut harness = Harness::define(define, table)?;
+    harness.combine = Some(|harness, batch| combine(harness, batch, false));
+    Ok(harness)
+}
+
+/// The same, but the combiner is told of no watermark.
+pub fn with_idle_sender(table: &str) -> Harness {
+    let mut harness = harness(table).unwrap();
+    harness.combine = Some(|harness, batch| combine(harness, batch, true));
+    harness
+}
+
+fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn OperatorFactory>> {
     let factory = crate::window::define(table, shape, |table, _| {
         let roles = [("fold", WindowRole::Fold), ("function", WindowRole::Function)];
         Some(Arc::new(Ids(table.choice("component", &roles)?)))
     })?;
-    Some(Box::new(Rigged { factory, is_sender_idle, sets_clock: shape.time == TimeUse::Drops }))
+    Some(if shape.time == TimeUse::Drops { Box::new(Clocking(factory)) } else { factory })
 }
 
-struct Rigged {
-    factory: Box<dyn OperatorFactory>,
-    is_sender_idle: bool,
-    sets_clock: bool,
-}
+struct Clocking(Box<dyn OperatorFactory>);
 
-impl OperatorFactory for Rigged {
+impl OperatorFactory for Clocking {
     fn open(&self, instance: Instance) -> Result<Box<dyn Operator>> {
-        let combiner = self.factory.combiner(&instance.metrics);
-        let operator = self.factory.open(instance)?;
-        Ok(if self.sets_clock {
-            Box::new(Clocked(operator))
-        } else {
-            Box::new(Combining { combiner, is_sender_idle: self.is_sender_idle, operator, combined: None })
-        })
+        Ok(Box::new(Clocked(self.0.open(instance)?)))
     }
 }
 
@@ -115,39 +117,22 @@ fn or_end_of_time(watermark: Timestamp) -> Timestamp {
     if watermark >= 1 << 50 { END_OF_TIME } else { watermark }
 }
 
-struct Combining {
-    combiner: Option<Box<dyn Combiner>>,
-    is_sender_idle: bool,
-    operator: Box<dyn Operator>,
-    /// What the operator has paused in.
-    combined: Option<Batch>,
-}
-
-impl Operator for Combining {
-    fn process(&mut self, batch: &Batch, from: usize, cx: &mut Context<'_>) -> Result<Progress> {
-        let combined = self.combined.get_or_insert_with(|| {
-            let Some(combiner) = &mut self.combiner else { return batch.clone() };
-            let (mut sent, mut combined) = (batch.clone(), Batch::default());
-            sent.headers_mut().filter(|_| self.is_sender_idle).for_each(|header| header.watermark = NO_TIME);
-            combiner.combine(&sent, &mut combined);
-            let mut floor = batch.row(0).header.watermark;
-            for header in combined.headers_mut() {
-                assert!(self.is_sender_idle || header.watermark >= floor, "a watermark fell");
-                assert!(header.kind != RowKind::Partial || header.watermark <= floor);
-                floor = floor.max(header.watermark);
-                header.watermark = floor;
-            }
-            combined
-        });
-        combined.watermark = or_end_of_time(batch.watermark);
-        let progress = self.operator.process(combined, from, cx)?;
-        self.combined.take_if(|_| progress == Progress::Done);
-        Ok(progress)
+fn combine(harness: &Harness, batch: &Batch, is_sender_idle: bool) -> Batch {
+    let mut combined = batch.clone();
+    if let Some(mut combiner) = harness.factory.combiner(&NodeMetrics::default()) {
+        let mut sent = std::mem::take(&mut combined);
+        sent.headers_mut().filter(|_| is_sender_idle).for_each(|header| header.watermark = NO_TIME);
+        combiner.combine(&sent, &mut combined);
+        let mut floor = batch.row(0).header.watermark;
+        for header in combined.headers_mut() {
+            assert!(is_sender_idle || header.watermark >= floor, "a watermark fell");
+            assert!(header.kind != RowKind::Partial || header.watermark <= floor);
+            floor = floor.max(header.watermark);
+            header.watermark = floor;
+        }
     }
-
-    fn settle(&mut self, state: &mut dyn State) -> Result<()> {
-        self.operator.settle(state)
-    }
+    combined.watermark = or_end_of_time(batch.watermark);
+    combined
 }
 
 struct Clocked(Box<dyn Operator>);

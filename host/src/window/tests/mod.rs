@@ -3,7 +3,9 @@
 
 mod fakes;
 mod grid;
+mod growth;
 mod model;
+mod pauses;
 
 use std::collections::BTreeSet;
 
@@ -13,7 +15,7 @@ use serde_json::{Value, json};
 use self::model::{Early, Kind, Spec};
 use crate::batch::RowKind;
 use crate::time::{NO_TIME, Timestamp};
-use crate::transform::harness::{Emitted, Event, Harness};
+use crate::transform::harness::{Emitted, Event};
 
 const SEEDS: u64 = 120;
 
@@ -170,7 +172,7 @@ fn hold_to_model(random_kind: fn(&mut Rng) -> Kind, by_wall_clock: bool) {
             }
         }
 
-        let emitted = Harness::define(fakes::define, &table).unwrap().run(&events, dice);
+        let emitted = fakes::harness(&table).unwrap().run(&events, dice);
         let expected = spec.expect(&events);
         let untimed = |(time, row)| (if by_wall_clock { 0 } else { time }, row);
         let (found, wanted) =
@@ -201,6 +203,11 @@ fn long_sliding(dice: &mut Rng) -> Kind {
     Kind::Grid { size: 17 * slide + dice.i64(0..8), slide, offset: dice.i64(-5..5) }
 }
 
+/// So many that a window which fires again is merged from blocks of several sizes.
+fn very_long_sliding(dice: &mut Rng) -> Kind {
+    Kind::Grid { size: dice.i64(40..90), slide: dice.i64(1..3), offset: 0 }
+}
+
 fn session(dice: &mut Rng) -> Kind {
     Kind::Session { gap: dice.i64(1..20), from_field: dice.u8(..3) == 0 }
 }
@@ -218,6 +225,7 @@ fn sliding_windows_match_the_model() {
 #[test]
 fn sliding_windows_of_many_panes_match_the_model() {
     hold_to_model(long_sliding, false);
+    hold_to_model(very_long_sliding, false);
 }
 
 #[test]
@@ -250,8 +258,7 @@ fn combined_records_that_meet_a_later_watermark_are_late_one_by_one() {
     let events: Vec<_> = (0..500).map(event).collect();
     let expected = spec.expect(&events);
     assert_eq!(expected.late.len(), 100);
-    let harness =
-        Harness::define(fakes::define, &manifest(&spec, &format!("idle_sender = true\n{PLAIN}"))).unwrap();
+    let harness = fakes::with_idle_sender(&manifest(&spec, PLAIN));
     for seed in 0..5 {
         let mut emitted = harness.run(&events, &mut Rng::with_seed(seed));
         let mut late = expected.late.clone();
@@ -272,7 +279,7 @@ fn a_window_function_reads_many_pages_in_order_of_arrival() {
     let time = |id: i64| if id < 3000 { id % 5 * 4 } else { (id - 3000) * 4 + 2 };
     let events: Vec<_> =
         (0..3004).map(|id| Event::new(time(id), &json!({ "id": id, "k": 0 }).to_string())).collect();
-    let harness = Harness::define(fakes::define, &manifest(&spec, "component = 'function'")).unwrap();
+    let harness = fakes::harness(&manifest(&spec, "component = 'function'")).unwrap();
     let found: Vec<_> = results(&harness.run(&events, &mut Rng::with_seed(1))).collect();
     assert_eq!(found.len(), 1);
     assert_eq!(found[0].1["ids"], json!((0..3004).collect::<Vec<_>>()));
@@ -281,9 +288,9 @@ fn a_window_function_reads_many_pages_in_order_of_arrival() {
 #[test]
 fn a_guest_may_not_repeat_a_name_or_have_its_rows_retracted() {
     let table = "input = 'in'\nwindow = { type = 'tumbling', size = '1s' }\n";
-    let harness = Harness::define(fakes::define, &format!("{table}key = 'ids'\ncomponent = 'fold'")).unwrap();
+    let harness = fakes::harness(&format!("{table}key = 'ids'\ncomponent = 'fold'")).unwrap();
     let emitted = harness.run(&[Event::new(0, r#"{"id":1,"ids":2}"#)], &mut Rng::with_seed(1));
     assert_eq!(emitted.bad, ["the guest's result has `ids`, which is a field of the key"]);
-    let refusal = Harness::define(fakes::define, &format!("{table}changelog = true\ncomponent = 'function'"));
+    let refusal = fakes::harness(&format!("{table}changelog = true\ncomponent = 'function'"));
     assert!(refusal.err().unwrap().contains("cannot be retracted"));
 }
