@@ -7,6 +7,7 @@
 //! A writer may stage the records themselves instead. They join the sink's [`Log`], and stay in every
 //! checkpoint until [`SinkFactory::deliver`] has sent them.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::task::Waker;
@@ -94,11 +95,15 @@ pub trait SinkFactory: Send + Sync {
         Ok(())
     }
 
-    /// Sends the staged records of complete checkpoints, and advances `log` past them. If the server is
-    /// away, it returns how long to wait before the next call. It is never called before `clean`.
+    /// Sends staged records of complete checkpoints for a fraction of a second, and advances `log` past them.
+    /// If some are left it returns how long to wait before the next call, which is zero unless the server is
+    /// away. It is never called before `clean`, nor before a change to [`Log::cuts`] is in a checkpoint.
     fn deliver(&self, _log: &mut Log, _storage: &dyn Storage) -> Result<Option<Duration>> {
         Ok(None)
     }
+
+    /// Stops sending staged records in the background, and notes the last answers in `log`.
+    fn settle(&self, _log: &mut Log) {}
 
     /// Opens writer number `index` of the run.
     fn open(&self, run: &str, index: usize) -> Result<Box<dyn Sink>>;
@@ -191,6 +196,20 @@ pub struct StagedFile {
     pub records: u64,
     /// Writes them.
     pub write: WriteFile,
+    /// For a server that keeps no marker.
+    pub requests: Option<Requests>,
+}
+
+/// The requests that carry a file's records. They are stored before any is sent, so that each comes again
+/// unchanged after a restore. A range is of records, by their numbers in the log.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Requests {
+    /// The most records in one, which is then an array.
+    pub batch_size: Option<usize>,
+    /// The start and end of each that was refused. One of several records is replaced by its halves.
+    pub refused: BTreeSet<(u64, u64)>,
+    /// By their starts, the ends of the ranges past [`Log::delivered`] that the server has.
+    pub answered: BTreeMap<u64, u64>,
 }
 
 /// The records that a sink has staged, numbered from 0 through the run.
@@ -211,6 +230,9 @@ pub struct LogFile {
     pub records: u64,
     /// The file.
     pub file: StoredFile,
+    /// For a server that keeps no marker. 0.1.0 stored none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub requests: Option<Requests>,
 }
 
 impl Log {
@@ -227,6 +249,13 @@ impl Log {
     /// The size of its files.
     pub fn bytes(&self) -> u64 {
         self.files.iter().map(|staged| staged.file.size).sum()
+    }
+
+    /// Where its records are cut into requests: the first record of each file that has [`Requests`], as an
+    /// empty range, and each refused range.
+    pub fn cuts(&self) -> BTreeSet<(u64, u64)> {
+        let files = self.files.iter().filter_map(|file| Some((file.first, file.requests.as_ref()?)));
+        files.flat_map(|(first, it)| it.refused.iter().copied().chain([(first, first)])).collect()
     }
 
     /// Notes that the server has the first `delivered` records.

@@ -2,7 +2,9 @@ use std::fs::File;
 use std::io::Write;
 use std::process::Command;
 
-use wasmill_tests::{Job, Project, build_cache, edition, wait_until};
+use wasmill_tests::broker::{self, Topic};
+use wasmill_tests::receiver::Receiver;
+use wasmill_tests::{Job, Project, Service, build_cache, edition, json, wait_until};
 
 use crate::tallies;
 
@@ -103,4 +105,32 @@ fn a_changed_source_is_rebuilt() {
     });
     after(&mut watcher, "finished after", || project.edit("src/lib.rs", "zero", "700"));
     assert!(watcher.stdout().contains("\"visits\":701}"));
+}
+
+#[test]
+fn sinks_that_stage_their_records_get_them_from_every_run() {
+    let (_broker, topic) = (broker::steady(), Topic::create("watched", 1));
+    let (postgres, receiver) = (Service::start("postgres"), Receiver::start(|_, _| Some("200 OK")));
+    let url = postgres.variable("POSTGRES_URL");
+    let sql = |statement: &str| {
+        let mut psql = Command::new("psql");
+        psql.env("PATH", postgres.variable("PATH")).args(["-XqtA", "--command", statement, url]);
+        Job::spawn(psql).wait().succeeds().stdout
+    };
+    sql("CREATE TABLE watched (id int)");
+    let project = Project::new(&format!(
+        "sources.in = {{ type = 'file', path = 'first.jsonl' }}
+         sinks.topic = {{ type = 'kafka', input = 'in', brokers = '{}', topic = 'watched' }}
+         sinks.table = {{ type = 'postgres', input = 'in', url = '{url}', table = 'watched' }}
+         [sinks.hook]\ninput = 'in'\n{}",
+        broker::variable("KAFKA_BROKERS"),
+        receiver.sink
+    ));
+    project.write("first.jsonl", r#"{"id":1}"#).write("second.jsonl", r#"{"id":2}"#);
+    let mut watcher = settled(project.start(&WATCH));
+    after(&mut watcher, "finished", || project.edit("pipeline.toml", "first", "second"));
+    watcher.terminate().succeeds();
+    let both = [json!({ "id": 1 }), json!({ "id": 2 })];
+    assert_eq!([topic.rows(), receiver.bodies()], [both.clone(), both]);
+    assert_eq!(sql("SELECT id FROM watched ORDER BY id"), "1\n2\n");
 }

@@ -14,6 +14,8 @@ pub enum Fate {
     Hang,
     /// The server carries it out, and the client is told of an internal error.
     LoseAnswer,
+    /// A write whose `If-None-Match` fails is reported as done, as by a server that ignores that header.
+    Unconditional,
     /// It is refused with a message that repeats its headers.
     Echo,
 }
@@ -79,6 +81,12 @@ fn serve(mut client: &TcpStream, server: &str, rule: &Mutex<Rule>) -> std::io::R
         Fate::LoseAnswer => {
             forward(&mut std::io::sink())?;
             client.write_all(answer("500 Internal Server Error", "").as_bytes())?;
+        }
+        Fate::Unconditional => {
+            let mut real = Vec::new();
+            forward(&mut real)?;
+            let done = answer("200 OK\r\netag: \"0\"", "");
+            client.write_all(if real.starts_with(b"HTTP/1.1 412") { done.as_bytes() } else { &real })?;
         }
         Fate::Echo => {
             let body = format!("<Error><Code>Echo</Code><Message>{head}</Message></Error>");

@@ -189,6 +189,16 @@ fn a_successor_fences_out_a_job_that_was_frozen() {
 }
 
 #[test]
+fn a_store_that_ignores_conditions_is_refused_at_the_start() {
+    let job = OnS3::new("unconditional", 100);
+    job.treat(Fate::Unconditional, |_| true);
+    job.start(&[]).wait().exits(2).says(&[&job.url, "ignores `If-None-Match`", "`checkpoint.dir`"]);
+    assert!(job.counting.project.rows("counts").is_empty());
+    job.treat(Fate::Pass, |_| true);
+    job.finish(&[]);
+}
+
+#[test]
 fn a_refusal_is_explained_and_no_secret_is_shown() {
     let job = OnS3::new("refused", 1);
     let hides_secrets = |outcome: Outcome| assert!(!outcome.stderr.contains("hunter"), "{}", outcome.stderr);

@@ -186,3 +186,36 @@ fn overwrite_holds_for_the_start_and_not_for_a_later_restart() {
     job.signal(Signal::CONT);
     job.wait().exits(2).says(&["lacks 3 records"]);
 }
+
+#[test]
+fn a_database_from_before_the_run_is_refused() {
+    let sink = format!("{}\nmarker_table = 'lost_markers'", sink("append_restored", NUMBERS));
+    let project = copying(numbered(0..5), &sink);
+    let mut job = project.start(&[FOLLOW]);
+    poll(&mut job, "the rows arrive", || rows("append_restored").len() == 5);
+    job.terminate().succeeds();
+    sql("TRUNCATE append_restored; DROP TABLE lost_markers");
+    project.append("rows.jsonl", to_lines(numbered(5..8)));
+    // The first refusal must not leave a marker that lets the next start pass.
+    for _ in 0..2 {
+        project.run(&[]).exits(2).says(&["no marker of this run", "the 5 records", "--fresh", "--overwrite"]);
+    }
+    assert_eq!(rows("append_restored"), numbered(0..0));
+    project.run(&["--overwrite"]).succeeds();
+    assert_same_rows(&rows("append_restored"), &numbered(5..8));
+}
+
+#[test]
+fn a_slow_table_keeps_the_job_from_neither_checkpoints_nor_a_stop() {
+    let project = copying(numbered(0..3000), &sink("append_slow", NUMBERS));
+    sql("CREATE FUNCTION crawl() RETURNS trigger AS 'BEGIN PERFORM pg_sleep(0.05); RETURN NEW; END' LANGUAGE plpgsql;
+         CREATE TRIGGER crawl BEFORE INSERT ON append_slow FOR EACH ROW EXECUTE FUNCTION crawl()");
+    let mut job = project.start(&[FOLLOW]);
+    poll(&mut job, "some rows arrive", || !rows("append_slow").is_empty());
+    project.wait_for_later_checkpoint(&mut job);
+    job.terminate().succeeds().says(&["records undelivered", "the next run delivers them"]);
+    assert!(rows("append_slow").len() < 900);
+    sql("DROP TRIGGER crawl ON append_slow");
+    project.run(&[]).succeeds();
+    assert_same_rows(&rows("append_slow"), &numbered(0..3000));
+}

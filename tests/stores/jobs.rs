@@ -6,7 +6,7 @@ use std::time::Duration;
 use wasmill_tests::{Job, Outcome, Project, Value, json, to_lines};
 
 /// The password of the servers, and the token of the webhooks.
-pub const SECRET: &str = "test-secret";
+pub const SECRET: &str = wasmill_tests::receiver::SECRET;
 
 /// A source `rows` of these records, and the tables in `rest`.
 pub fn project(records: impl IntoIterator<Item = Value>, rest: &str) -> Project {

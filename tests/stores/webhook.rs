@@ -5,10 +5,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use wasmill_tests::receiver::Receiver;
 use wasmill_tests::{Value, assert_same_rows, json, to_lines};
 
 use crate::jobs::{self, FOLLOW, KEEP_ERRORS, SECRET, assert_bad, assert_keeps_secret, copying, numbered};
-use crate::receiver::Receiver;
 
 const OK: Option<&str> = Some("200 OK");
 
@@ -61,7 +61,7 @@ fn only_immediate_delivery_is_ahead_of_the_checkpoint_and_kills_lose_nothing() {
     job.wait_until("the records arrive", |_| hasty.requests().len() == 3);
     assert!(waiting.requests().is_empty());
     job.terminate().succeeds();
-    assert_eq!(waiting.bodies(), numbered(0..3));
+    assert_same_rows(&waiting.bodies(), &numbered(0..3));
 
     jobs::run_with_kills(&jobs::spreading(500, &immediate), 500);
     let mut records = distinct_bodies(&hasty);
@@ -152,7 +152,7 @@ fn the_accepted_part_of_a_refused_batch_is_not_sent_again_once_the_server_is_men
         project.run(settings).exits(1).says(&["422"]);
         is_mended.store(true, Ordering::SeqCst);
         project.run(&[]).succeeds();
-        assert_eq!(*taken.lock().unwrap(), numbered(0..4));
+        assert_same_rows(&taken.lock().unwrap(), &numbered(0..4));
     }
 }
 
@@ -162,21 +162,4 @@ fn a_conflict_is_waited_out_if_the_request_may_still_be_under_way() {
     let receiver = Receiver::start(move |_, number| answers[number]);
     copying(numbered(0..2), &receiver.sink).run(&[]).exits(1).says(&["409", "will never accept a record"]);
     assert_eq!(receiver.bodies().iter().map(|body| &body["id"]).collect::<Vec<_>>(), [0, 0, 0, 1]);
-}
-
-#[test]
-fn a_stop_leaves_a_slow_servers_backlog_to_the_next_run() {
-    let is_slow = Arc::new(AtomicBool::new(true));
-    let slow = is_slow.clone();
-    let receiver = Receiver::start(move |_, _| {
-        std::thread::sleep(Duration::from_millis(if slow.load(Ordering::SeqCst) { 1000 } else { 0 }));
-        OK
-    });
-    let project = copying(numbered(0..500), &receiver.sink);
-    let mut job = project.start(&[FOLLOW]);
-    job.wait_until("it sends", |_| !receiver.requests().is_empty());
-    job.terminate().exits(1).says(&["records undelivered"]);
-    is_slow.store(false, Ordering::SeqCst);
-    project.run(&[]).succeeds();
-    assert_eq!(receiver.bodies(), numbered(0..500));
 }

@@ -10,6 +10,7 @@ pub mod hosts;
 mod http;
 mod job;
 mod project;
+pub mod receiver;
 pub mod relay;
 mod rows;
 mod service;

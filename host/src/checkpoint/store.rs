@@ -105,6 +105,7 @@ impl Store {
             names = self.storage.list()?;
             // A busy owner may have filled that slot and cleaned it away again since it was listed.
             if is_taken && highest_slot(&names) == slot {
+                self.storage.check_conditional_writes(&slot_name(slot), &fence)?;
                 return Ok(names);
             }
         }

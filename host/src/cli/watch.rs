@@ -141,7 +141,8 @@ impl Watcher<'_> {
         }
         for (id, sink) in pipeline.sinks() {
             let node = &pipeline.plan.nodes[id];
-            if self.owned.insert(sink.exclusive_target().unwrap_or_else(|| node.to_string())) {
+            // Only such a sink's output is discarded. Each run checks the servers of the others.
+            if sink.exclusive_target().is_some_and(|target| self.owned.insert(target)) {
                 let log = &Log::default();
                 let start = Start { run: "watch", checkpoint: 0, anew: true, overwrite: *overwrite, log };
                 sink.check(start).with_context(|| node.to_string())?;

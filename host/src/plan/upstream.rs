@@ -2,7 +2,7 @@
 
 use jiff::tz::TimeZone;
 
-use super::{ERRORS, LATE, MAIN, Node, Plan, Retractions};
+use super::{ERRORS, LATE, MAIN, Node, Plan, Retractions, Use};
 use crate::format::write::Upstream;
 use crate::format::{Column, ColumnType, TimeFormat};
 
@@ -88,6 +88,7 @@ pub(super) fn output(
     known.fields.retain(|field| is_kept(&field.name));
     known.fields.extend(results.fields.iter().cloned());
     known.event_time.take_if(|path| !is_kept(path));
+    known.key = key_of_results(node, input);
     known.zone = results.zone.clone().or(known.zone);
     known.has_windows |= results.have_window;
     known.has_retractions |= node.shape.retractions == Retractions::Emits;
@@ -104,6 +105,23 @@ pub(super) fn output(
     known
 }
 
+/// The fields of `node`'s results that hold its own key, or else its input's.
+fn key_of_results(node: &Node, input: &Upstream) -> Option<Vec<String>> {
+    if let Some(key) = node.key() {
+        let side = if node.kind == "join" { "left." } else { "" };
+        return Some(key.iter().map(|path| format!("{side}{path}")).collect());
+    }
+    let follow = |path: &String| {
+        let copy = node.shape.inputs.iter().flat_map(|input| &input.uses).find_map(|used| match used {
+            (original, Use::Copies(copy)) if original == path => Some(copy.clone()),
+            _ => None,
+        });
+        let is_kept = !node.shape.results.fields.iter().any(|set| set.covers(path));
+        copy.or_else(|| is_kept.then(|| path.clone()))
+    };
+    Some(input.key.as_ref()?.iter().filter_map(follow).collect())
+}
+
 fn union(mut one: Upstream, other: Upstream) -> Upstream {
     one.fields.retain(|field| other.fields.contains(field));
     one.event_time.take_if(|path| other.event_time.as_ref() != Some(path));
@@ -112,6 +130,10 @@ fn union(mut one: Upstream, other: Upstream) -> Upstream {
     let new_formats =
         Vec::from_iter(other.time_formats.into_iter().filter(|form| !one.time_formats.contains(form)));
     one.time_formats.extend(new_formats);
+    one.key = match (one.key, other.key) {
+        (Some(key), Some(other)) => Some(key.into_iter().filter(|path| other.contains(path)).collect()),
+        (key, other) => key.or(other),
+    };
     one.has_windows |= other.has_windows;
     one.has_retractions |= other.has_retractions;
     one

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
 
 use super::event::Handle;
 use super::origin::Loaded;
@@ -12,7 +12,12 @@ use crate::clock::Clock;
 use crate::error::{Mark, Verdict};
 use crate::log::{self, grouped};
 use crate::sink::{Log, LogFile, StagedFile, Start};
-use crate::storage::Storage;
+
+/// How long a job that is told to stop goes on delivering to a slow server, if a later run would deliver the rest.
+const STOP_PATIENCE: Duration = Duration::from_secs(2);
+/// The same, if the job is finished or keeps no checkpoints.
+const LAST_PATIENCE: Duration = Duration::from_secs(10);
+const STORAGE_RETRY: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 struct Outbox {
@@ -21,6 +26,9 @@ struct Outbox {
     /// What was staged since, with the name of each file.
     staged: Vec<(String, StagedFile)>,
     retry_at: Duration,
+    is_away: bool,
+    /// Whether the log has [cuts](Log::cuts) that no checkpoint has, so that nothing more may be sent.
+    has_new_cuts: bool,
 }
 
 /// For each node, what it has not delivered.
@@ -29,17 +37,22 @@ pub(super) struct Deliveries<'a> {
     clock: &'a dyn Clock,
     job: Handle,
     outboxes: Vec<Outbox>,
+    /// Whether a checkpoint has been tried since the newest. It may have landed although it failed.
+    is_overtaken: bool,
+    /// Whether the records come from a checkpoint that is not the store's.
+    is_foreign: bool,
 }
 
 impl<'a> Deliveries<'a> {
     /// `logs` has one for each node.
     pub fn new(pipeline: &'a Pipeline, clock: &'a dyn Clock, job: Handle, logs: Vec<Log>) -> Self {
         let outboxes = logs.into_iter().map(|log| Outbox { log, ..Outbox::default() }).collect();
-        Self { pipeline, clock, job, outboxes }
+        Self { pipeline, clock, job, outboxes, is_overtaken: false, is_foreign: false }
     }
 
     /// `prefix` is unique to the barrier.
     pub fn add(&mut self, node: usize, prefix: &str, files: Vec<StagedFile>) {
+        self.is_overtaken = true;
         let staged = &mut self.outboxes[node].staged;
         for file in files {
             staged.push((format!("{prefix}-{node}-{}.staged", staged.len()), file));
@@ -51,39 +64,77 @@ impl<'a> Deliveries<'a> {
         let mut log = self.outboxes[node].log.clone();
         for (name, staged) in &self.outboxes[node].staged {
             let file = store.put(name, &mut |out| (staged.write)(out))?;
-            log.files.push(LogFile { first: log.end(), records: staged.records, file });
+            let requests = staged.requests.clone();
+            log.files.push(LogFile { first: log.end(), records: staged.records, file, requests });
         }
         Ok(log)
     }
 
     /// Notes that the checkpoint with the logs of [`Deliveries::store`] is complete.
     pub fn complete(&mut self, saved: &Saved) {
+        self.is_overtaken = false;
         for (node, outbox) in self.pipeline.plan.nodes.iter().zip(&mut self.outboxes) {
             if let Some(record) = saved.checkpoint.nodes.get(&node.name) {
                 outbox.log = record.log.clone();
                 outbox.staged.clear();
+                outbox.has_new_cuts = false;
             }
         }
     }
 
-    /// Delivers what is due, and returns how soon to call again if a server is away.
-    pub fn deliver(&mut self, storage: &dyn Storage) -> Result<Option<Duration>> {
+    /// Delivers for a moment what is due of `newest`, and returns how soon to call again if some is left.
+    pub fn deliver(&mut self, newest: &Saved, store: &mut Store) -> Result<Option<Duration>> {
+        self.send(newest, store).or_else(|error| self.end(newest, store, Err(error)).map(|()| None))
+    }
+
+    fn send(&mut self, newest: &Saved, store: &mut Store) -> Result<Option<Duration>> {
+        if self.outboxes.iter().any(|outbox| outbox.has_new_cuts) && self.publish_trimmed(newest, store)? {
+            self.outboxes.iter_mut().for_each(|outbox| outbox.has_new_cuts = false);
+        }
         for (node, sink) in self.pipeline.sinks() {
             let outbox = &mut self.outboxes[node];
-            if !outbox.log.files.is_empty() && outbox.retry_at <= self.clock.elapsed() {
-                let wait = sink.deliver(&mut outbox.log, storage);
-                let wait = wait.with_context(|| self.pipeline.plan.nodes[node].to_string())?;
-                outbox.retry_at = self.clock.elapsed() + wait.unwrap_or_default();
+            if outbox.log.files.is_empty() || outbox.retry_at > self.clock.elapsed() {
+                continue;
             }
+            let wait = if outbox.has_new_cuts {
+                STORAGE_RETRY
+            } else {
+                let cuts = outbox.log.cuts();
+                let wait = sink.deliver(&mut outbox.log, &*newest.storage);
+                outbox.has_new_cuts = !outbox.log.cuts().is_subset(&cuts);
+                wait.with_context(|| self.pipeline.plan.nodes[node].to_string())?.unwrap_or_default()
+            };
+            outbox.is_away = !wait.is_zero();
+            outbox.retry_at = self.clock.elapsed() + wait;
         }
         let waiting = self.outboxes.iter().filter(|outbox| !outbox.log.files.is_empty());
         Ok(waiting.map(|outbox| outbox.retry_at.saturating_sub(self.clock.elapsed())).min())
     }
 
-    /// Delivers until nothing is left, or the job is told to stop.
-    pub fn finish(&mut self, storage: &dyn Storage) -> Result<()> {
-        while self.deliver(storage)?.is_some_and(|wait| self.job.halt().wait(wait)) {}
-        Ok(())
+    /// Delivers until nothing is left of `last`, or the job is told to stop.
+    pub fn finish(&mut self, last: &Saved, store: &mut Store) -> Result<()> {
+        let patience =
+            if self.is_resumable(last.checkpoint.finished) { STOP_PATIENCE } else { LAST_PATIENCE };
+        let mut deadline = None;
+        while let Some(wait) = self.deliver(last, store)? {
+            let now = self.clock.elapsed();
+            if !self.job.halt().wait(wait)
+                && (!wait.is_zero() || now >= *deadline.get_or_insert(now + patience))
+            {
+                break;
+            }
+        }
+        self.end(last, store, Ok(()))
+    }
+
+    fn is_resumable(&self, is_finished: bool) -> bool {
+        !is_finished && self.pipeline.settings.checkpoint.storage.is_some()
+    }
+
+    /// Lets the next run know what was delivered after `newest`, so that it needs no marker to tell.
+    fn end(&mut self, newest: &Saved, store: &mut Store, outcome: Result<()>) -> Result<()> {
+        self.pipeline.sinks().for_each(|(node, sink)| sink.settle(&mut self.outboxes[node].log));
+        outcome.and(self.publish_trimmed(newest, store).map(drop))
     }
 
     /// `saved` without the records that were delivered since, unless none were.
@@ -97,17 +148,20 @@ impl<'a> Deliveries<'a> {
         (trimmed.checkpoint != saved.checkpoint).then_some(trimmed)
     }
 
-    /// Lets the next run know what was delivered after `saved`, so that it needs no marker to tell.
-    pub fn publish_trimmed(&self, saved: &Saved, store: &mut Store) -> Result<()> {
-        let Some(trimmed) = self.trim(saved) else { return Ok(()) };
+    /// Stores the logs in a copy of `newest`. Returns `false` if that cannot be done for now.
+    fn publish_trimmed(&self, newest: &Saved, store: &mut Store) -> Result<bool> {
+        let Some(trimmed) = self.trim(newest).filter(|_| !self.is_foreign) else { return Ok(true) };
+        if self.is_overtaken {
+            return Ok(false);
+        }
         match store.publish(trimmed.checkpoint).and_then(|_| store.witness().passing()) {
             Err(error) if Verdict::of(&error) == Verdict::Passing => {
                 log::warn(format_args!(
-                    "cannot note in the checkpoint that its records are delivered: {error:#}"
+                    "cannot note in the checkpoint how far its records are delivered: {error:#}"
                 ));
-                Ok(())
+                Ok(false)
             }
-            other => other,
+            other => other.map(|()| true),
         }
     }
 
@@ -126,29 +180,32 @@ impl<'a> Deliveries<'a> {
             sink.check(start).and_then(|()| sink.clean(start)).with_context(|| node.to_string())?;
             log::info(format_args!("{node} first delivers what is staged in {}", loaded.saved.place()));
         }
-        let mut delivered = self.finish(&*loaded.saved.storage);
-        if options.from.is_none() {
-            delivered =
-                delivered.and(store.take_over().and_then(|()| self.publish_trimmed(&loaded.saved, store)));
+        self.is_foreign = options.from.is_some();
+        if !self.is_foreign {
+            store.take_over()?;
         }
-        delivered.and_then(|()| self.check_done())
+        self.finish(&loaded.saved, store)?;
+        self.check_done(true)
     }
 
-    /// Fails if a job that ends leaves records undelivered.
-    pub fn check_done(&self) -> Result<()> {
-        let nodes = self.pipeline.plan.nodes.iter();
-        let Some((node, Outbox { log, .. })) =
-            nodes.zip(&self.outboxes).find(|(_, outbox)| !outbox.log.files.is_empty())
-        else {
-            return Ok(());
-        };
+    /// Fails if a job that ends leaves records undelivered, unless it is only stopped and their server is at work.
+    pub fn check_done(&self, is_finished: bool) -> Result<()> {
         let fate = match self.pipeline.settings.checkpoint.storage {
             Some(_) => "they are safe in the last checkpoint, and the next run delivers them",
             None => "the job has no `checkpoint.dir` to keep them in, so the next run starts anew",
         };
-        let count = grouped(log.end() - log.delivered);
-        bail!(
-            "{node}: the job was stopped while the server was slow or away, with {count} records undelivered; {fate}"
-        )
+        let nodes = self.pipeline.plan.nodes.iter().zip(&self.outboxes);
+        for (node, Outbox { log, is_away, .. }) in nodes.filter(|(_, outbox)| !outbox.log.files.is_empty()) {
+            let ahead = log.files.iter().flat_map(|file| &file.requests).flat_map(|it| &it.answered);
+            let count = log.end() - log.delivered - ahead.map(|(start, end)| end - start).sum::<u64>();
+            let left = format!(
+                "{node}: the job was stopped while the server was {}, with {} records undelivered; {fate}",
+                if *is_away { "away" } else { "slow" },
+                grouped(count)
+            );
+            ensure!(!is_away && self.is_resumable(is_finished), left);
+            log::warn(left);
+        }
+        Ok(())
     }
 }

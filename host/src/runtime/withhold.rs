@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::task::Waker;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
@@ -51,7 +52,11 @@ impl Withholding {
             for batch in &batches {
                 held.bytes -= weight(batch);
                 writer.write(batch, &mut bad)?;
+                if !writer.poll(Waker::noop(), &mut bad)? {
+                    writer.drain(&mut bad)?;
+                }
             }
+            writer.drain(&mut bad)?;
             writer.prepare(barrier)?;
             if let Some(bad) = bad.first() {
                 return Err(anyhow!(
@@ -91,6 +96,10 @@ impl SinkFactory for Withholding {
 
     fn deliver(&self, log: &mut Log, storage: &dyn Storage) -> Result<Option<Duration>> {
         self.inner.deliver(log, storage)
+    }
+
+    fn settle(&self, log: &mut Log) {
+        self.inner.settle(log);
     }
 
     fn open(&self, _run: &str, _index: usize) -> Result<Box<dyn Sink>> {

@@ -101,19 +101,14 @@ impl Writer<'_> {
         }
         self.store.clean();
         if gathered.barrier.is_last {
-            self.deliveries.check_done()?;
+            self.deliveries.check_done(is_finished)?;
         }
         Ok(Some(Ending::Complete))
     }
 
     /// Delivers staged records that are due, and returns how soon to call again if a server is away.
     pub fn deliver(&mut self) -> Result<Option<Duration>> {
-        let delivered = self.deliveries.deliver(self.store.storage());
-        if let (Err(_), Some(newest)) = (&delivered, &self.newest) {
-            // A chunk that was refused has been accepted in part, under ids that the whole would not have.
-            return delivered.and(self.deliveries.publish_trimmed(newest, self.store).map(|()| None));
-        }
-        delivered
+        self.newest.as_ref().map_or(Ok(None), |newest| self.deliveries.deliver(newest, self.store))
     }
 
     /// Returns the checkpoint without the records that are delivered.
@@ -121,8 +116,7 @@ impl Writer<'_> {
         self.deliveries.complete(&saved);
         self.newest = Some(saved.clone());
         if is_last {
-            let delivered = self.deliveries.finish(self.store.storage());
-            delivered.and(self.deliveries.publish_trimmed(&saved, self.store))?;
+            self.deliveries.finish(&saved, self.store)?;
         } else {
             self.deliver()?;
         }

@@ -34,6 +34,12 @@ pub trait Storage: Send + Sync {
     /// Returns `false` if the name is taken. After an error the object may or may not exist.
     fn publish(&self, name: &str, bytes: &[u8]) -> Result<bool>;
 
+    /// Fails if the store lets [`Storage::publish`] replace an object, as some that speak S3 do. `name` is an
+    /// object that exists, and `bytes` are its content, so that nothing changes either way.
+    fn check_conditional_writes(&self, _name: &str, _bytes: &[u8]) -> Result<()> {
+        Ok(())
+    }
+
     /// Opens an object, unless it does not exist.
     fn open(&self, name: &str) -> Result<Option<Box<dyn Read + '_>>>;
 

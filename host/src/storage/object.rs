@@ -195,6 +195,17 @@ impl Storage for ObjectStorage {
         })
     }
 
+    fn check_conditional_writes(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        if !self.publish(name, bytes)? {
+            return Ok(());
+        }
+        Err(Verdict::Usage.mark(anyhow!(
+            "the store of {} ignores `If-None-Match`, so two jobs could overwrite each other's checkpoints there; \
+             set `checkpoint.dir` to a folder, to HDFS, or to a store that has conditional writes",
+            self.url
+        )))
+    }
+
     fn open(&self, name: &str) -> Result<Option<Box<dyn Read + '_>>> {
         let (length, path, name) = (self.length(name)?, self.path(name), name.to_owned());
         let fetch = move |range| self.wait("read", &name, self.store.get_range(&path, range)).map(Vec::from);

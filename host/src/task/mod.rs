@@ -151,6 +151,8 @@ pub struct Task {
     round_size: RoundSize,
     /// Since when a round has been waiting for a server.
     suspended_at: Option<Duration>,
+    /// Since when a sink has had no room.
+    full_since: Option<Duration>,
     /// The barriers that pass once the round at hand is over, each with what it has overtaken.
     barriers: VecDeque<(Barrier, InFlight)>,
     /// The id of the last barrier that has passed, and of the last that may overtake.
@@ -186,6 +188,7 @@ impl Task {
             clock,
             unfinished: None,
             suspended_at: None,
+            full_since: None,
             barriers: VecDeque::new(),
             passed: 0,
             overtakes: 0,
@@ -246,6 +249,11 @@ impl Task {
         let has_room = self.chain.poll_sinks(!self.barriers.is_empty(), at.now)?;
         if self.chain.is_suspended() {
             return Ok(Step::Wait(None));
+        }
+        if !has_room {
+            self.full_since.get_or_insert(at.elapsed);
+        } else if let Some(since) = self.full_since.take() {
+            self.round_size.note_backlog(self.clock.elapsed() - since);
         }
         let has_passed = !self.barriers.is_empty();
         while let Some((barrier, in_flight)) = self.barriers.pop_front() {

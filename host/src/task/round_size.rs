@@ -16,11 +16,13 @@ pub(super) struct RoundSize {
     /// What the round at hand has handled, and has cost so far.
     handled: usize,
     cost: Duration,
+    /// What the last round handled.
+    last: usize,
 }
 
 impl RoundSize {
     pub fn new(most: usize) -> Self {
-        Self { rows: 1, most, handled: 0, cost: Duration::ZERO }
+        Self { rows: 1, most, handled: 0, cost: Duration::ZERO, last: 0 }
     }
 
     pub fn rows(&self) -> usize {
@@ -39,7 +41,14 @@ impl RoundSize {
         if handled > 0 {
             let fitting = TARGET.as_nanos() * handled as u128 / cost.as_nanos().max(1);
             self.rows = fitting.clamp(1, self.most.min(self.rows * GROWTH) as u128) as usize;
+            self.last = handled;
         }
+    }
+
+    /// Notes that a sink which sends in the background took `time` to make room after the last round.
+    pub fn note_backlog(&mut self, time: Duration) {
+        let fitting = TARGET.as_nanos() * self.last as u128 / time.as_nanos().max(1);
+        self.rows = fitting.clamp(1, self.rows as u128) as usize;
     }
 }
 

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::Target;
 use super::records::Records;
-use crate::batch::{BadRecord, Batch};
+use crate::batch::{BadRecord, Batch, Row};
 use crate::sink::{Barrier, Prepared, Sink};
 
 pub(super) struct Buffered {
@@ -24,7 +24,8 @@ impl Buffered {
 
 impl Sink for Buffered {
     fn write(&mut self, batch: &Batch, bad: &mut Vec<BadRecord>) -> Result<()> {
-        let added = batch.rows().map(|row| self.records.push(&*self.target, row, bad)).sum();
+        let encode = |row: Row<'_>, out: &mut Vec<u8>| self.target.encode(row, out);
+        let added = batch.rows().map(|row| self.records.push(encode, row, bad)).sum();
         self.size.fetch_add(added, Relaxed);
         Ok(())
     }

@@ -1,11 +1,10 @@
 //! Delivers a sink's log, and keeps it in step with the server's marker.
 
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::records::{self, FILE_BYTES};
 use super::sending::{Run, Sender, Setup};
@@ -16,6 +15,9 @@ use crate::log::grouped;
 use crate::sink::{Log, LogFile, Start};
 use crate::storage::Storage;
 
+/// Checkpoints are written by the thread that delivers, which starts no chunk after this long.
+const TURN: Duration = Duration::from_millis(500);
+
 /// The one connection of an attempt.
 pub(super) struct Courier {
     sender: Sender,
@@ -23,6 +25,30 @@ pub(super) struct Courier {
     connection: Option<Box<dyn Connection>>,
     /// Set until the marker has first been read.
     restored: Option<Restored>,
+    loaded: Loaded,
+}
+
+/// The files that are being sent, which are kept from turn to turn.
+#[derive(Default)]
+struct Loaded {
+    bytes: Vec<u8>,
+    /// The numbers of their records.
+    numbers: Range<u64>,
+}
+
+impl Loaded {
+    /// Reads the first of `files`, and those after it that are small enough to share its transaction.
+    fn read(files: &[LogFile], storage: &dyn Storage) -> Result<Self> {
+        let mut loaded = Self { bytes: Vec::new(), numbers: files[0].first..files[0].first };
+        for LogFile { file, records, .. } in files {
+            if !loaded.bytes.is_empty() && loaded.bytes.len() + file.size as usize > FILE_BYTES {
+                break;
+            }
+            file.copy_to(storage, &mut loaded.bytes)?;
+            loaded.numbers.end += records;
+        }
+        Ok(loaded)
+    }
 }
 
 /// What the restored checkpoint says of the marker.
@@ -56,10 +82,22 @@ impl Restored {
                  Start from an older checkpoint, or go on without them with `--overwrite`",
                 grouped(delivered - marker)
             ),
+            None if delivered > 0 && delivered == end => format!(
+                "{target} has no marker of this run, so it may lack the {} records that were sent before this \
+                 checkpoint; was it restored from a backup, or is it another server? Send them all again with \
+                 `--fresh`, or go on without them with `--overwrite`",
+                grouped(delivered)
+            ),
             None if delivered < end => format!(
                 "{target} has no marker of this run, so there is no telling whether it has the {} records that are \
-                 staged in the checkpoint. Point the sink back at its server, or send them with `--overwrite`",
-                grouped(end - delivered)
+                 staged in the checkpoint{}. Point the sink back at its server, or send what is staged with \
+                 `--overwrite`",
+                grouped(end - delivered),
+                if delivered > 0 {
+                    format!(", or the {} before them", grouped(delivered))
+                } else {
+                    String::new()
+                }
             ),
             _ => return None,
         };
@@ -77,7 +115,7 @@ pub(super) fn check(setup: &Setup, start: Start<'_>) -> Result<()> {
     let name = has_log.then(|| log_name(setup, start));
     let connection = setup.target.connect(name.as_ref()).map_err(Failure::into_error);
     let mut connection = connection.with_context(|| format!("cannot use {}", setup.target.describe()))?;
-    if !has_log || start.anew || !setup.target.keeps_markers() {
+    if !has_log || start.anew {
         return Ok(());
     }
     let ahead = connection.marker().map_err(Failure::into_error)?.filter(|&marker| marker > start.log.end());
@@ -89,8 +127,8 @@ impl Courier {
     /// It waits for a server that is away, until the job is told to stop.
     pub fn start(setup: Arc<Setup>, start: Start<'_>) -> Result<Self> {
         let (name, restored) = (log_name(&setup, start), Some(Restored::new(start)));
-        let mut courier =
-            Self { sender: Sender::new(setup, start.log.delivered), name, connection: None, restored };
+        let sender = Sender::new(setup, start.log.delivered);
+        let mut courier = Self { sender, name, connection: None, restored, loaded: Loaded::default() };
         loop {
             match courier.connect() {
                 Ok(connection) => return Ok(Self { connection: Some(connection), ..courier }),
@@ -108,9 +146,6 @@ impl Courier {
     fn connect(&mut self) -> Result<Box<dyn Connection>, Failure> {
         let setup = self.sender.setup.clone();
         let mut connection = setup.target.connect(Some(&self.name))?;
-        if !setup.target.keeps_markers() {
-            return Ok(connection);
-        }
         connection.fence()?;
         let is_new = self.restored.as_ref().is_some_and(|restored| restored.is_new);
         let marker = if is_new { None } else { connection.marker()? };
@@ -118,7 +153,7 @@ impl Courier {
             restored.objection(marker, &setup).map_or(Ok(()), |error| Err(Failure::Fatal(error)))?;
             match marker.filter(|marker| restored.possible.contains(marker)) {
                 Some(marker) => self.sender.next = marker,
-                None => connection.send(&Chunk { records: &[], marker: Some(self.sender.next), id: "" })?,
+                None => connection.send(&Chunk { records: &[], marker: Some(self.sender.next) })?,
             }
             self.restored = None;
         } else {
@@ -135,14 +170,15 @@ impl Courier {
         Ok(connection)
     }
 
-    /// Sends the log and removes what is sent. Returns how long to wait if the server is away.
+    /// See [`SinkFactory::deliver`](crate::sink::SinkFactory::deliver).
     pub fn deliver(&mut self, log: &mut Log, storage: &dyn Storage) -> Result<Option<Duration>> {
         log.advance(self.sender.next);
+        let until = Instant::now() + TURN;
         while !log.files.is_empty() {
-            if self.sender.is_out_of_time() {
-                return Ok(Some(Duration::from_secs(1)));
+            if Instant::now() >= until {
+                return Ok(Some(Duration::ZERO));
             }
-            let sent = self.send_some(&log.files, storage);
+            let sent = self.send_some(&log.files, storage, until);
             log.advance(self.sender.next);
             match sent {
                 Ok(()) => self.sender.outage.note_answer(),
@@ -150,25 +186,18 @@ impl Courier {
                 Err(failure) => return Err(failure.into_error()),
             }
         }
+        self.loaded = Loaded::default();
         Ok(None)
     }
 
-    fn send_some(&mut self, files: &[LogFile], storage: &dyn Storage) -> Result<(), Failure> {
+    fn send_some(&mut self, files: &[LogFile], storage: &dyn Storage, until: Instant) -> Result<(), Failure> {
         let mut connection = self.connection.take().map_or_else(|| self.connect(), Ok)?;
-        // Small files share a transaction. Without markers, chunks must be cut the same way every time.
-        let room = if self.sender.setup.target.keeps_markers() { FILE_BYTES } else { 0 };
-        let mut bytes = Vec::new();
-        for LogFile { file, .. } in files {
-            if !bytes.is_empty() && bytes.len() + file.size as usize > room {
-                break;
-            }
-            file.copy_to(storage, &mut bytes).map_err(Failure::Fatal)?;
+        if !self.loaded.numbers.contains(&self.sender.next) {
+            self.loaded = Loaded::read(files, storage)?;
         }
-        // Numbers come again after a start from an older checkpoint, and a file's name never does.
-        let name = &format!("{}-{:016x}", self.name.run, xxh3_64(files[0].file.name.as_bytes()));
-        let records = &records::split(&bytes).map_err(Failure::Fatal)?;
-        self.sender
-            .send(&mut *connection, &Run { records, first: files[0].first, name, has_marker: true })?;
+        let records = &records::split(&self.loaded.bytes)?;
+        let run = Run { records, first: self.loaded.numbers.start, has_marker: true };
+        self.sender.send(&mut *connection, &run, Some(until))?;
         self.connection = Some(connection);
         Ok(())
     }

@@ -10,8 +10,7 @@ use super::buffered::Buffered;
 use super::courier::{self, Courier};
 use super::immediate::Immediate;
 use super::sending::Setup;
-use super::writer::{Backlog, Writer};
-use super::{Settings, Target};
+use super::{Backlog, Settings, Target, Writer};
 use crate::sink::{InCluster, Log, Sink, SinkContext, SinkFactory, Start};
 use crate::storage::Storage;
 
@@ -35,6 +34,7 @@ impl Staged {
 
 impl SinkFactory for Staged {
     fn attach(&self, cx: SinkContext) {
+        let cx = Arc::new(cx);
         self.setup
             .get_or_init(|| Arc::new(Setup { target: self.target.clone(), settings: self.settings, cx }));
     }
@@ -47,7 +47,7 @@ impl SinkFactory for Staged {
         let (setup, mut delivery) = (self.setup()?, self.delivery.lock());
         *delivery = None;
         if !self.settings.is_immediate || !start.log.files.is_empty() {
-            let backlog = Arc::new(Backlog::new(setup.clone(), start.log.bytes()));
+            let backlog = Arc::new(Backlog::new(setup.cx.clone(), self.settings, start.log));
             *delivery = Some((Courier::start(setup.clone(), start)?, backlog));
         }
         Ok(())
@@ -55,19 +55,17 @@ impl SinkFactory for Staged {
 
     fn deliver(&self, log: &mut Log, storage: &dyn Storage) -> Result<Option<Duration>> {
         let Some((courier, backlog)) = &mut *self.delivery.lock() else { return Ok(None) };
-        let before = log.bytes();
-        let wait = courier.deliver(log, storage)?;
-        backlog.note_delivered(before - log.bytes());
-        Ok(wait)
+        backlog.track(log, |log| courier.deliver(log, storage))
     }
 
-    fn open(&self, run: &str, _index: usize) -> Result<Box<dyn Sink>> {
+    fn open(&self, _run: &str, _index: usize) -> Result<Box<dyn Sink>> {
         if self.settings.is_immediate {
-            return Ok(Box::new(Immediate::new(self.setup()?.clone(), run)));
+            return Ok(Box::new(Immediate::new(self.setup()?.clone())));
         }
         let delivery = self.delivery.lock();
         let (_, backlog) = delivery.as_ref().context("the sink is opened before it is recovered")?;
-        Ok(Box::new(Writer::new(backlog.clone())))
+        let target = self.target.clone();
+        Ok(Box::new(Writer::new(backlog.clone(), None, move |row, out| target.encode(row, out))))
     }
 
     fn is_transactional(&self) -> bool {

@@ -14,21 +14,18 @@ use crate::sink::{Barrier, Prepared, Sink};
 pub(super) struct Immediate {
     sender: Sender,
     connection: Option<Box<dyn Connection>>,
-    /// No other writer has it, in this attempt or another.
-    name: String,
     unsent: Records,
 }
 
 impl Immediate {
-    pub fn new(setup: Arc<Setup>, run: &str) -> Self {
-        let name = format!("{run}-{:016x}", fastrand::u64(..));
-        Self { sender: Sender::new(setup, 0), connection: None, name, unsent: Records::default() }
+    pub fn new(setup: Arc<Setup>) -> Self {
+        Self { sender: Sender::new(setup, 0), connection: None, unsent: Records::default() }
     }
 
     fn send(&mut self, records: &[&[u8]], first: u64) -> Result<(), Failure> {
         let mut connection =
             self.connection.take().map_or_else(|| self.sender.setup.target.connect(None), Ok)?;
-        self.sender.send(&mut *connection, &Run { records, first, name: &self.name, has_marker: false })?;
+        self.sender.send(&mut *connection, &Run { records, first, has_marker: false }, None)?;
         self.connection = Some(connection);
         Ok(())
     }
@@ -37,7 +34,7 @@ impl Immediate {
 impl Sink for Immediate {
     fn write(&mut self, batch: &Batch, bad: &mut Vec<BadRecord>) -> Result<()> {
         for row in batch.rows() {
-            self.unsent.push(&*self.sender.setup.target, row, bad);
+            self.unsent.push(|row, out| self.sender.setup.target.encode(row, out), row, bad);
         }
         if self.unsent.bytes.len() >= FILE_BYTES { self.flush() } else { Ok(()) }
     }

@@ -7,17 +7,19 @@
 //! connection sends it in [`Chunk`]s, in order. With each chunk, and in the same transaction, the
 //! server stores a **marker**: how many records of the log it has. After a restore, and after any
 //! failure, a new connection reads the marker and goes on from there, so commit and recovery are one
-//! path. A server that keeps no marker gets a chunk again under the same [`Chunk::id`].
+//! path. The webhook, whose server keeps no marker, shares only the [`Writer`] and the [`Backlog`].
 //!
 //! What a connector need not do:
-//! - retry. [`Failure::Away`] is retried with back-off while checkpoints go on. Past `max_staged` the
-//!   sources pause. Only the first connection of a process is not retried, so a wrong address shows.
+//! - retry. [`Failure::Away`] is retried with back-off while checkpoints go on. Past `max_staged`, or
+//!   past what the server takes in a few seconds, the sources pause. Only the first connection of a
+//!   process is not retried, so a wrong address shows.
 //! - find the record at fault. After [`Failure::Refused`] the chunk is halved until one is left.
 //! - judge the marker. One that is missing, behind or ahead is refused unless `--overwrite` is given.
 //! - know `delivery = "immediate"`, where each writer has its own connection and no marker.
 //!
 //! Every call must end within seconds, since a stop waits for it.
 
+mod backlog;
 mod buffered;
 mod courier;
 mod factory;
@@ -28,11 +30,16 @@ mod writer;
 
 use std::sync::Arc;
 
-pub(super) use self::records::split as split_records;
+use anyhow::{Result, ensure};
+
+pub(super) use self::backlog::Backlog;
+pub(super) use self::records::{FILE_BYTES, split as split_records};
+pub(super) use self::writer::Writer;
 use super::Failure;
 use crate::batch::Row;
+use crate::log;
 use crate::manifest::{Bytes, Positive, Table};
-use crate::sink::{SinkFactory, Topic};
+use crate::sink::{SinkContext, SinkFactory, Topic};
 
 /// A server that rows are sent to.
 pub trait Target: Send + Sync {
@@ -47,12 +54,7 @@ pub trait Target: Send + Sync {
     /// that is running. `log` names the marker, and is `None` for immediate delivery.
     fn connect(&self, log: Option<&LogName>) -> Result<Box<dyn Connection>, Failure>;
 
-    /// Whether the server stores markers. If not, [`Connection::marker`] is never called.
-    fn keeps_markers(&self) -> bool {
-        true
-    }
-
-    /// The most records in a chunk. A chunk also stays near 4 MiB.
+    /// The most records in a chunk. A chunk also stays near 4 MiB, and near half a second.
     fn chunk_records(&self) -> usize {
         100_000
     }
@@ -71,14 +73,10 @@ pub trait Target: Send + Sync {
 /// One connection. It is dropped after [`Failure::Away`], and used again after [`Failure::Refused`].
 pub trait Connection: Send {
     /// Makes sure that no transaction of an earlier connection to this log can still commit.
-    fn fence(&mut self) -> Result<(), Failure> {
-        Ok(())
-    }
+    fn fence(&mut self) -> Result<(), Failure>;
 
     /// The log's marker, if it has one. Before [`Connection::fence`] an older one will do.
-    fn marker(&mut self) -> Result<Option<u64>, Failure> {
-        Ok(None)
-    }
+    fn marker(&mut self) -> Result<Option<u64>, Failure>;
 
     /// Stores the records and the marker, all or none.
     fn send(&mut self, chunk: &Chunk<'_>) -> Result<(), Failure>;
@@ -100,9 +98,6 @@ pub struct Chunk<'a> {
     pub records: &'a [&'a [u8]],
     /// What the log's marker becomes. `None` on a connection that has no log.
     pub marker: Option<u64>,
-    /// An idempotency key of letters, digits and dashes. These records come again under the same one,
-    /// also after a restore unless delivery is immediate, and no other records ever have it.
-    pub id: &'a str,
 }
 
 /// The keys that every such sink has: `delivery`, `on_refusal` and `max_staged`.
@@ -110,8 +105,10 @@ pub struct Chunk<'a> {
 pub struct Settings {
     /// Whether rows are sent at once, and so at least once.
     pub is_immediate: bool,
-    skips_refused: bool,
-    max_staged_bytes: u64,
+    /// Whether a record that the server refuses is passed over.
+    pub skips_refused: bool,
+    /// The most that may wait to be sent.
+    pub max_staged_bytes: u64,
 }
 
 impl Settings {
@@ -124,6 +121,21 @@ impl Settings {
             skips_refused: table.choice("on_refusal", &[("stop", false), ("skip", true)]) == Some(true),
             max_staged_bytes: max_staged as u64,
         }
+    }
+
+    /// Skips a record that `server` has refused, or fails if the job is to stop at it.
+    pub fn skip(&self, cx: &SinkContext, server: &str, record: &[u8], why: &anyhow::Error) -> Result<()> {
+        let name = &cx.name;
+        let why = log::cause_and_record(&format!("{why:#}"), record);
+        let refusal = format!("{server} will never accept a record: {why}");
+        ensure!(
+            self.skips_refused,
+            "{refusal}\n  Nothing is lost. Run again once the server accepts it, or skip such records with \
+             `sinks.{name}.on_refusal = \"skip\"`."
+        );
+        log::warn(format_args!("sink `{name}` skips a record, since {refusal}"));
+        cx.metrics.counter("skipped").add(1);
+        Ok(())
     }
 }
 

@@ -2,11 +2,10 @@
 
 use anyhow::{Context, Result};
 
-use super::Target;
 use crate::batch::{BadRecord, Row};
 
 /// A file is closed at this size, so that it can be checked in memory before any of it is sent.
-pub(super) const FILE_BYTES: usize = 4 << 20;
+pub const FILE_BYTES: usize = 4 << 20;
 
 /// Encoded records.
 #[derive(Default)]
@@ -17,10 +16,15 @@ pub(super) struct Records {
 
 impl Records {
     /// Adds a row, or sets it aside in `bad`. Returns the number of bytes added.
-    pub fn push(&mut self, target: &dyn Target, row: Row<'_>, bad: &mut Vec<BadRecord>) -> usize {
+    pub fn push(
+        &mut self,
+        encode: impl FnOnce(Row<'_>, &mut Vec<u8>) -> Result<(), String>,
+        row: Row<'_>,
+        bad: &mut Vec<BadRecord>,
+    ) -> usize {
         let start = self.bytes.len();
         self.bytes.extend([0; 4]);
-        match target.encode(row, &mut self.bytes) {
+        match encode(row, &mut self.bytes) {
             Ok(()) => {
                 let length = (self.bytes.len() - start - 4) as u32;
                 self.bytes[start..start + 4].copy_from_slice(&length.to_le_bytes());

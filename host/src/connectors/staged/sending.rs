@@ -3,22 +3,20 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::anyhow;
-
 use super::{Chunk, Connection, Settings, Target};
 use crate::connectors::Failure;
 use crate::connectors::outage::Outage;
-use crate::log;
 use crate::sink::SinkContext;
 
-/// Half of what a stop waits for its checkpoint, which is written after the one being delivered.
-const ENDING_PATIENCE: Duration = Duration::from_secs(10);
+/// How long a chunk should take, since a checkpoint may have to wait for it.
+const CHUNK_TIME: Duration = Duration::from_millis(500);
+const MOST_GROWTH: usize = 16;
 
 /// One sink of a running job.
 pub(super) struct Setup {
     pub target: Arc<dyn Target>,
     pub settings: Settings,
-    pub cx: SinkContext,
+    pub cx: Arc<SinkContext>,
 }
 
 /// Consecutive records, and how far they are sent.
@@ -26,8 +24,6 @@ pub(super) struct Run<'a> {
     pub records: &'a [&'a [u8]],
     /// The number of the first.
     pub first: u64,
-    /// Starts the id of each chunk.
-    pub name: &'a str,
     pub has_marker: bool,
 }
 
@@ -38,63 +34,96 @@ pub(super) struct Sender {
     pub next: u64,
     /// What `next` would be if the chunk that failed last was stored after all.
     pub in_doubt: Option<u64>,
-    /// The most records in the next chunk, while one that was refused is being halved.
-    limit: usize,
+    /// The end of the last chunk that was refused, while the record at fault is being looked for.
+    refused_until: u64,
+    size: ChunkSize,
     pub outage: Outage,
-    /// When it first saw that the job is ending.
-    ending_since: Option<Instant>,
+}
+
+/// How many records the server takes in [`CHUNK_TIME`].
+struct ChunkSize {
+    records: usize,
+    /// What even the smallest chunk takes.
+    overhead: Duration,
+}
+
+impl ChunkSize {
+    fn note(&mut self, records: usize, took: Duration) {
+        self.overhead = if records == 1 { took } else { self.overhead.min(took) };
+        let allowed = CHUNK_TIME.max(2 * self.overhead);
+        let fitting = (records as f64 * allowed.div_duration_f64(took)).round() as usize;
+        self.records = match took > allowed {
+            true => fitting.max(1),
+            false => self.records.max(fitting.min(records * MOST_GROWTH)),
+        };
+    }
 }
 
 impl Sender {
     pub fn new(setup: Arc<Setup>, next: u64) -> Self {
         let Setup { target, cx, .. } = &*setup;
         let outage = Outage::new(format!("sink `{}`", cx.name), target.describe(), cx.metrics.clone());
-        Self { limit: usize::MAX, setup, next, in_doubt: None, outage, ending_since: None }
+        let size = ChunkSize { records: 1, overhead: Duration::ZERO };
+        Self { setup, next, in_doubt: None, refused_until: 0, size, outage }
     }
 
-    /// Whether a job that is ending should leave the rest of its log to the next run.
-    pub fn is_out_of_time(&mut self) -> bool {
-        !self.setup.cx.job.wait(Duration::ZERO)
-            && self.ending_since.get_or_insert_with(Instant::now).elapsed() >= ENDING_PATIENCE
-    }
-
-    /// Sends what is left of `run`, of a log only [as long as there is time](Self::is_out_of_time). It never fails with [`Failure::Refused`].
-    pub fn send(&mut self, connection: &mut dyn Connection, run: &Run<'_>) -> Result<(), Failure> {
+    /// Sends what is left of `run`, or stops at the first chunk that ends after `until`. It never fails with
+    /// [`Failure::Refused`].
+    pub fn send(
+        &mut self,
+        connection: &mut dyn Connection,
+        run: &Run<'_>,
+        until: Option<Instant>,
+    ) -> Result<(), Failure> {
         loop {
-            let sent = (self.next - run.first) as usize;
-            if sent >= run.records.len() || (run.has_marker && self.is_out_of_time()) {
+            let left = run.records.get((self.next - run.first) as usize..).unwrap_or_default();
+            if left.is_empty() {
                 return Ok(());
             }
-            let records = &run.records[sent..self.chunk_end(sent, run.records.len())];
-            let end = self.next + records.len() as u64;
-            let id = &format!("{}-{}-{}", run.name, self.next, records.len());
-            let chunk = Chunk { records, marker: run.has_marker.then_some(end), id };
-            self.in_doubt = Some(end);
-            match connection.send(&chunk) {
-                Err(Failure::Refused(_)) if records.len() > 1 => self.limit = records.len() - 1,
-                Err(Failure::Refused(error)) => {
-                    self.skip(connection, chunk, &error)?;
-                    (self.next, self.limit) = (end, usize::MAX);
-                }
-                Err(failure) => return Err(failure),
-                Ok(()) => (self.next, self.limit) = (end, usize::MAX),
+            self.send_chunk(connection, &left[..left.len().min(self.chunk_records())], run.has_marker)?;
+            if until.is_some_and(|until| Instant::now() >= until) {
+                return Ok(());
             }
-            self.in_doubt = None;
-            self.outage.note_answer();
         }
     }
 
-    /// Where the chunk that starts at `start` ends. Chunks are whole blocks, or halves of them, or halves
-    /// of those. So they are cut alike, and keep their ids, wherever a restore takes up the sending.
-    fn chunk_end(&self, start: usize, total: usize) -> usize {
-        let block = self.setup.target.chunk_records();
-        let mut low = start - start % block;
-        let mut high = total.min(low + block);
-        while low < start || high - low > self.limit {
-            let middle = low.midpoint(high);
-            if start < middle { high = middle } else { low = middle }
+    fn chunk_records(&self) -> usize {
+        match self.refused_until.saturating_sub(self.next) as usize {
+            0 => self.size.records.min(self.setup.target.chunk_records()),
+            suspects => (suspects / 2).max(1),
         }
-        high
+    }
+
+    fn send_chunk(
+        &mut self,
+        connection: &mut dyn Connection,
+        records: &[&[u8]],
+        has_marker: bool,
+    ) -> Result<(), Failure> {
+        let end = self.next + records.len() as u64;
+        let chunk = Chunk { records, marker: has_marker.then_some(end) };
+        self.in_doubt = Some(end);
+        let started = Instant::now();
+        match connection.send(&chunk) {
+            Ok(()) => {
+                self.size.note(records.len(), started.elapsed());
+                self.next = end;
+            }
+            Err(Failure::Refused(_)) if records.len() > 1 => self.refused_until = end,
+            Err(Failure::Refused(error)) => {
+                self.skip(connection, chunk, &error)?;
+                self.next = end;
+                self.refused_until = 0;
+            }
+            Err(failure) => {
+                // The chunk may have been too large for the `timeout`.
+                self.size.records = self.size.records.div_ceil(4);
+                return Err(failure);
+            }
+        }
+        self.in_doubt = None;
+        self.outage.note_answer();
+        Ok(())
     }
 
     fn skip(
@@ -104,23 +133,12 @@ impl Sender {
         why: &anyhow::Error,
     ) -> Result<(), Failure> {
         let Setup { target, settings, cx } = &*self.setup;
-        let name = &cx.name;
-        let why = log::cause_and_record(&format!("{why:#}"), &target.show(chunk.records[0]));
-        let refusal = format!("{} will never accept a record: {why}", target.describe());
-        if !settings.skips_refused {
-            return Err(Failure::Fatal(anyhow!(
-                "{refusal}\n  Nothing is lost. Run again once the server accepts it, or skip such records with \
-                 `sinks.{name}.on_refusal = \"skip\"`."
-            )));
-        }
-        if chunk.marker.is_some() && target.keeps_markers() {
+        if settings.skips_refused && chunk.marker.is_some() {
             connection.send(&Chunk { records: &[], ..chunk }).map_err(|failure| match failure {
                 Failure::Refused(error) => Failure::Fatal(error),
                 other => other,
             })?;
         }
-        log::warn(format_args!("sink `{name}` skips a record, since {refusal}"));
-        cx.metrics.counter("skipped").add(1);
-        Ok(())
+        Ok(settings.skip(cx, &target.describe(), &target.show(chunk.records[0]), why)?)
     }
 }

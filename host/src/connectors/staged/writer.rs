@@ -1,65 +1,22 @@
-//! Stages one writer's rows until a barrier, and pauses the sources when too many wait.
+//! Stages one writer's rows until a barrier.
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use parking_lot::Mutex;
 
+use super::backlog::{Amount, Backlog};
 use super::records::{FILE_BYTES, Records};
-use super::sending::Setup;
-use crate::batch::{BadRecord, Batch};
-use crate::metrics::Gauge;
-use crate::sink::{Barrier, Prepared, Sink, StagedFile};
+use crate::batch::{BadRecord, Batch, Row};
+use crate::sink::{Barrier, Prepared, Requests, Sink, StagedFile};
 
-#[derive(Default)]
-struct Sizes {
-    undelivered: u64,
-    since_barrier: u64,
-    is_paused: bool,
-}
-
-/// How much all the writers of a sink have staged in one attempt.
-pub(super) struct Backlog {
-    setup: Arc<Setup>,
-    sizes: Mutex<Sizes>,
-    gauge: Arc<Gauge>,
-}
-
-impl Backlog {
-    pub fn new(setup: Arc<Setup>, restored_bytes: u64) -> Self {
-        let sizes = Mutex::new(Sizes { undelivered: restored_bytes, ..Sizes::default() });
-        Self { gauge: setup.cx.metrics.gauge("staged_bytes"), setup, sizes }
-    }
-
-    fn change(&self, change: impl FnOnce(&mut Sizes)) {
-        let (job, limit) = (&self.setup.cx.job, self.setup.settings.max_staged_bytes);
-        let sizes = &mut *self.sizes.lock();
-        let before = sizes.since_barrier;
-        change(sizes);
-        self.gauge.set(sizes.undelivered as f64);
-        // At half, so that one half can be sent while the other fills.
-        if before <= limit / 2 && sizes.since_barrier > limit / 2 {
-            job.hurry();
-        }
-        if sizes.is_paused != (sizes.undelivered >= limit) {
-            sizes.is_paused = !sizes.is_paused;
-            job.pause_sources(sizes.is_paused);
-        }
-    }
-
-    pub fn note_delivered(&self, bytes: u64) {
-        self.change(|sizes| sizes.undelivered -= bytes);
-        // Writers pass a barrier one by one, so the sum may never have fallen below half.
-        if self.sizes.lock().since_barrier > self.setup.settings.max_staged_bytes / 2 {
-            self.setup.cx.job.hurry();
-        }
-    }
-}
-
-pub(super) struct Writer {
+/// Makes the files of a sink's log.
+pub struct Writer<E> {
     backlog: Arc<Backlog>,
+    requests: Option<Requests>,
+    encode: E,
+    since_barrier: Amount,
     open: Records,
     closed: Vec<StagedFile>,
     /// Holds the closed files. It has no name, so that a kill leaves nothing behind.
@@ -67,9 +24,11 @@ pub(super) struct Writer {
     spilled_bytes: u64,
 }
 
-impl Writer {
-    pub fn new(backlog: Arc<Backlog>) -> Self {
-        Self { backlog, open: Records::default(), closed: Vec::new(), spill: None, spilled_bytes: 0 }
+impl<E: FnMut(Row<'_>, &mut Vec<u8>) -> Result<(), String>> Writer<E> {
+    /// Each file gets `requests`. `encode` is like [`Target::encode`](super::Target::encode).
+    pub fn new(backlog: Arc<Backlog>, requests: Option<Requests>, encode: E) -> Self {
+        let (since_barrier, open, closed) = Default::default();
+        Self { backlog, requests, encode, since_barrier, open, closed, spill: None, spilled_bytes: 0 }
     }
 
     fn spill(&mut self) -> std::io::Result<()> {
@@ -83,6 +42,7 @@ impl Writer {
         self.open.bytes.clear();
         self.closed.push(StagedFile {
             records: std::mem::take(&mut self.open.count),
+            requests: self.requests.clone(),
             write: Box::new(move |out| {
                 let mut bytes = vec![0; length];
                 spill.read_exact_at(&mut bytes, offset)?;
@@ -93,11 +53,12 @@ impl Writer {
     }
 }
 
-impl Sink for Writer {
+impl<E: FnMut(Row<'_>, &mut Vec<u8>) -> Result<(), String> + Send> Sink for Writer<E> {
     fn write(&mut self, batch: &Batch, bad: &mut Vec<BadRecord>) -> Result<()> {
-        let mut added = 0;
+        let mut added = Amount::default();
         for row in batch.rows() {
-            added += self.open.push(&*self.backlog.setup.target, row, bad) as u64;
+            let bytes = self.open.push(&mut self.encode, row, bad) as u64;
+            added += Amount { bytes, records: u64::from(bytes > 0) };
             if self.open.bytes.len() >= FILE_BYTES {
                 self.spill().with_context(|| {
                     let folder = std::env::temp_dir();
@@ -105,22 +66,23 @@ impl Sink for Writer {
                 })?;
             }
         }
-        self.backlog.change(|sizes| {
-            sizes.undelivered += added;
-            sizes.since_barrier += added;
-        });
+        self.since_barrier += added;
+        self.backlog.note_staged(added);
         Ok(())
     }
 
     fn prepare(&mut self, _: Barrier) -> Result<Prepared> {
         let (Records { bytes, count }, mut staged) =
             (std::mem::take(&mut self.open), std::mem::take(&mut self.closed));
-        let prepared_bytes = std::mem::take(&mut self.spilled_bytes) + bytes.len() as u64;
-        self.backlog.change(|sizes| sizes.since_barrier -= prepared_bytes);
+        self.backlog.note_barrier(std::mem::take(&mut self.since_barrier));
         self.spill = None;
+        self.spilled_bytes = 0;
         if count > 0 {
-            staged
-                .push(StagedFile { records: count, write: Box::new(move |out| Ok(out.write_all(&bytes)?)) });
+            staged.push(StagedFile {
+                records: count,
+                requests: self.requests.clone(),
+                write: Box::new(move |out| Ok(out.write_all(&bytes)?)),
+            });
         }
         Ok(Prepared { staged, ..Prepared::default() })
     }

@@ -4,8 +4,8 @@ use std::error::Error;
 use std::time::Duration;
 
 use anyhow::anyhow;
-use reqwest::Response;
 use reqwest::header::RETRY_AFTER;
+use reqwest::{Response, StatusCode};
 
 use crate::connectors::Failure;
 use crate::log::{Secrets, excerpt};
@@ -15,8 +15,29 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(600);
 const BODY_BYTES_READ: usize = 64 << 10;
 const BODY_CHARACTERS_SHOWN: usize = 300;
 
+/// What came of a request.
+pub struct Answer {
+    pub outcome: Result<(), Failure>,
+    /// Whether the refusal is a 409, which a server also gives while it is at work on the same key.
+    pub is_conflict: bool,
+    /// How long the server asks to be left alone.
+    pub pause: Duration,
+}
+
+impl Answer {
+    pub async fn read(response: Response, secrets: &Secrets) -> Self {
+        let is_conflict = response.status() == StatusCode::CONFLICT;
+        let pause = pause(&response).unwrap_or_default();
+        Self { outcome: judge(response, secrets).await, is_conflict, pause }
+    }
+
+    pub fn missing(failure: Failure) -> Self {
+        Self { outcome: Err(failure), is_conflict: false, pause: Duration::ZERO }
+    }
+}
+
 /// How long a failure's `Retry-After` asks to wait.
-pub fn pause(response: &Response) -> Option<Duration> {
+fn pause(response: &Response) -> Option<Duration> {
     let text =
         response.headers().get(RETRY_AFTER).filter(|_| !response.status().is_success())?.to_str().ok()?;
     let until_date = || {
@@ -26,8 +47,7 @@ pub fn pause(response: &Response) -> Option<Duration> {
     text.parse().ok().map(Duration::from_secs).or_else(until_date).map(|pause| pause.min(LONGEST_PAUSE))
 }
 
-/// `is_repeat` is for a request whose last try had no final answer.
-pub async fn judge(mut response: Response, secrets: &Secrets, is_repeat: bool) -> Result<(), Failure> {
+async fn judge(mut response: Response, secrets: &Secrets) -> Result<(), Failure> {
     let (status, mut body) = (response.status(), Vec::new());
     // Only a connection whose answer has been read is used again. One that never ends is not waited for.
     let read = async {
@@ -45,8 +65,6 @@ pub async fn judge(mut response: Response, secrets: &Secrets, is_repeat: bool) -
     let cause = |hint: &str| anyhow!("it answered {status}{colon}{body}{hint}");
     Err(match status.as_u16() {
         408 | 425 | 429 | 500.. => Failure::Away(cause("")),
-        // Servers that honour the key say so while they are still at work on its first request.
-        409 if is_repeat => Failure::Away(cause("")),
         ..=399 => Failure::Fatal(cause("; redirects are not followed, so put the final address in `url`")),
         401 | 403 | 407 => Failure::Fatal(cause("; check the credentials in `headers` or `url`")),
         404 | 405 | 410 => Failure::Fatal(cause("; check `url` and `method`")),

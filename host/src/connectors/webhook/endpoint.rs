@@ -1,16 +1,12 @@
 //! Where requests go. The URL's path and query, and every header's value, count as secrets.
 
-use std::collections::HashSet;
 use std::sync::OnceLock;
-use std::time::Instant;
 
-use anyhow::anyhow;
-use parking_lot::Mutex;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, USER_AGENT};
 use reqwest::{Client, Method};
 use url::{Position, Url};
 
-use super::answer;
+use super::answer::{self, Answer};
 use crate::connectors::Failure;
 use crate::connectors::remote::Timeout;
 use crate::log::Secrets;
@@ -24,13 +20,9 @@ pub struct Endpoint {
     url: Url,
     method: Method,
     headers: HeaderMap,
-    timeout: Timeout,
-    /// Set once the server has been reached.
+    pub timeout: Timeout,
+    /// Made on first use.
     client: OnceLock<(Client, Secrets)>,
-    /// Until when the server has asked to be left alone.
-    resting_until: Mutex<Option<Instant>>,
-    /// The keys of requests that the server may still be at work on.
-    in_doubt: Mutex<HashSet<String>>,
 }
 
 /// A mistake is reported at the table, since the line of a header may hold a secret.
@@ -67,27 +59,16 @@ impl Endpoint {
             table.problem("url", "expected https://HOST/PATH, or http://…");
             return None;
         };
-        Some(Self {
-            url,
-            method,
-            headers,
-            timeout,
-            client: OnceLock::new(),
-            resting_until: Mutex::default(),
-            in_doubt: Mutex::default(),
-        })
+        Some(Self { url, method, headers, timeout, client: OnceLock::new() })
     }
 
     pub fn describe(&self) -> String {
         format!("the webhook at {}", self.url.origin().ascii_serialization())
     }
 
-    /// The first time, sees that something listens at the address. It makes no request, since any
+    /// Sees that something listens at the address. It makes no request, since any
     /// request may have an effect.
-    pub fn reach(&self) -> Result<&(Client, Secrets), Failure> {
-        if let Some(client) = self.client.get() {
-            return Ok(client);
-        }
+    pub fn reach(&self) -> Result<(), Failure> {
         let is_set = |name: &String| std::env::var_os(name).is_some_and(|value| !value.is_empty());
         let proxies = [self.url.scheme(), "all"].map(|scheme| format!("{scheme}_proxy"));
         if net::is_local(&self.url)
@@ -99,11 +80,18 @@ impl Endpoint {
                 async { tokio::net::TcpStream::connect(address).await.map_err(|e| Failure::Away(e.into())) };
             self.timeout.wait(connect)?;
         }
-        let client = self.client().map_err(|error| Failure::Fatal(error.without_url().into()))?;
+        self.client().map(drop)
+    }
+
+    fn client(&self) -> Result<&(Client, Secrets), Failure> {
+        if let Some(client) = self.client.get() {
+            return Ok(client);
+        }
+        let client = self.build_client().map_err(|error| Failure::Fatal(error.without_url().into()))?;
         Ok(self.client.get_or_init(|| client))
     }
 
-    fn client(&self) -> reqwest::Result<(Client, Secrets)> {
+    fn build_client(&self) -> reqwest::Result<(Client, Secrets)> {
         let defaults = [(CONTENT_TYPE, "application/json"), (USER_AGENT, "wasmill")];
         let defaults = defaults.map(|(name, value)| (name, HeaderValue::from_static(value)));
         // A redirect could take the headers to another server, or turn the request into a GET.
@@ -131,24 +119,14 @@ impl Endpoint {
         Ok((client, secrets))
     }
 
-    pub fn post(&self, body: Vec<u8>, idempotency_key: &str) -> Result<(), Failure> {
-        if self.resting_until.lock().is_some_and(|until| Instant::now() < until) {
-            return Err(Failure::Away(anyhow!("it has asked for a pause, with `Retry-After`")));
-        }
-        let (client, secrets) = self.reach()?;
-        let request = client.request(self.method.clone(), self.url.clone()).headers(self.headers.clone());
-        let request = request.header(IDEMPOTENCY_KEY, idempotency_key).body(body);
-        let is_repeat = self.in_doubt.lock().remove(idempotency_key);
-        let outcome = self.timeout.wait(async {
-            let response = request.send().await.map_err(answer::judge_error)?;
-            if let Some(pause) = answer::pause(&response) {
-                *self.resting_until.lock() = Some(Instant::now() + pause);
-            }
-            answer::judge(response, secrets, is_repeat).await
-        });
-        if let Err(Failure::Away(_)) = outcome {
-            self.in_doubt.lock().insert(idempotency_key.to_owned());
-        }
-        outcome
+    pub async fn post(&self, body: Vec<u8>, idempotency_key: String) -> Answer {
+        let exchange = async {
+            let (client, secrets) = self.client()?;
+            let request = client.request(self.method.clone(), self.url.clone()).headers(self.headers.clone());
+            let response = request.header(IDEMPOTENCY_KEY, idempotency_key).body(body).send().await;
+            Ok(Answer::read(response.map_err(answer::judge_error)?, secrets).await)
+        };
+        let answer = tokio::time::timeout(self.timeout.0, exchange).await;
+        answer.unwrap_or_else(|_| Err(self.timeout.expired())).unwrap_or_else(Answer::missing)
     }
 }

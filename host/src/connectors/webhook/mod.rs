@@ -1,76 +1,152 @@
 //! The `webhook` sink, which posts records to a URL under idempotency keys.
+//!
+//! Both kinds of `delivery` hand requests to a [`Dispatcher`], which keeps many of them in
+//! flight on the network's threads.
 
 mod answer;
+mod courier;
+mod dispatcher;
 mod endpoint;
+mod immediate;
+mod pace;
+mod queue;
+mod request;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
+use anyhow::{Context, Result};
+use parking_lot::Mutex;
+
+use self::courier::Courier;
+use self::dispatcher::{Dispatcher, Setup};
 use self::endpoint::Endpoint;
+use self::immediate::{Immediate, Outlet};
+use self::request::{Encoder, Keys, Order};
 use super::Failure;
-use super::staged::{self, Chunk, Connection, LogName, Target};
-use crate::batch::Row;
-use crate::format::write::JsonLines;
-use crate::log::grouped;
+use super::staged::{Backlog, Settings, Writer};
+use crate::format::write::Upstream;
 use crate::manifest::{Bytes, Positive, Table};
 use crate::plan::Shape;
-use crate::sink::SinkFactory;
+use crate::sink::{Log, Requests, Sink, SinkContext, SinkFactory, Start};
+use crate::storage::Storage;
 
-#[derive(Clone)]
+const DEFAULT_IN_FLIGHT: usize = 128;
+
 struct Webhook {
     endpoint: Arc<Endpoint>,
+    settings: Settings,
     /// The most records in a request, which is then an array. Left out, a request is one record.
     batch_size: Option<usize>,
     max_record_bytes: usize,
+    max_in_flight: usize,
+    /// From `key`, or else from the plan. Without one, records are sent in any order.
+    order: OnceLock<Arc<Order>>,
+    cx: OnceLock<Arc<SinkContext>>,
+    /// Those of the attempt, unless delivery is immediate and no earlier run has left anything staged.
+    staged: Mutex<Option<(Courier, Arc<Backlog>)>>,
+    /// What the attempt's writers share, if delivery is immediate.
+    outlet: Mutex<Option<Arc<Outlet>>>,
 }
 
 /// Reads a `webhook` sink's table.
 pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn SinkFactory>> {
-    let (endpoint, settings) = (Endpoint::from_manifest(table), staged::Settings::from_manifest(table));
+    let (endpoint, settings) = (Endpoint::from_manifest(table), Settings::from_manifest(table));
     let batch_size = table.optional("batch_size").map(|Positive::<usize>(size)| size.min(1 << 20));
     let max_record_bytes = table.optional("max_record").map_or(usize::MAX, |Positive(Bytes(size))| size);
-    let webhook = Webhook { endpoint: Arc::new(endpoint?), batch_size, max_record_bytes };
-    shape.summary = webhook.describe();
-    Some(staged::sink(webhook, settings))
+    let max_in_flight = table.optional("max_in_flight").map_or(DEFAULT_IN_FLIGHT, |Positive(most)| most);
+    let key: Option<Vec<String>> = table.optional("key");
+    let endpoint = Arc::new(endpoint?);
+    shape.summary = endpoint.describe();
+    Some(Box::new(Webhook {
+        endpoint,
+        settings,
+        batch_size,
+        max_record_bytes,
+        max_in_flight,
+        order: key.map(Order::new).map(OnceLock::from).unwrap_or_default(),
+        cx: OnceLock::new(),
+        staged: Mutex::default(),
+        outlet: Mutex::default(),
+    }))
 }
 
-impl Target for Webhook {
-    fn describe(&self) -> String {
-        self.endpoint.describe()
+impl Webhook {
+    fn cx(&self) -> Result<Arc<SinkContext>> {
+        self.cx.get().cloned().context("the sink is not attached to a job")
     }
 
-    fn encode(&self, row: Row<'_>, out: &mut Vec<u8>) -> Result<(), String> {
-        let start = out.len();
-        JsonLines::default().write(row, out)?;
-        out.pop();
-        match out.len() - start {
-            size if size > self.max_record_bytes => {
-                Err(format!("it has {} bytes, which is more than `max_record`", grouped(size as u64)))
-            }
-            _ => Ok(()),
+    fn dispatcher(&self, is_logged: bool) -> Result<Dispatcher> {
+        let Self { settings, max_in_flight, .. } = *self;
+        Dispatcher::new(Setup {
+            endpoint: self.endpoint.clone(),
+            settings,
+            max_in_flight,
+            cx: self.cx()?,
+            is_logged,
+        })
+    }
+
+    fn keys(&self) -> Result<Keys> {
+        Ok(Keys::new(&self.cx()?.name, self.order.get()))
+    }
+}
+
+impl SinkFactory for Webhook {
+    fn expect(&self, upstream: &Upstream) {
+        // A retraction must not overtake the record that it withdraws.
+        if let Some(key) = upstream.key.clone().or(upstream.has_retractions.then(Vec::new)) {
+            self.order.get_or_init(|| Order::new(key));
         }
     }
 
-    fn connect(&self, _: Option<&LogName>) -> Result<Box<dyn Connection>, Failure> {
-        self.endpoint.reach()?;
-        Ok(Box::new(self.clone()))
+    fn attach(&self, cx: SinkContext) {
+        self.cx.get_or_init(|| Arc::new(cx));
     }
 
-    fn keeps_markers(&self) -> bool {
-        false
+    fn check(&self, _: Start<'_>) -> Result<()> {
+        let reached = self.endpoint.reach().map_err(Failure::into_error);
+        reached.with_context(|| format!("cannot use {}", self.endpoint.describe()))
     }
 
-    fn chunk_records(&self) -> usize {
-        self.batch_size.unwrap_or(1)
-    }
-}
-
-impl Connection for Webhook {
-    fn send(&mut self, chunk: &Chunk<'_>) -> Result<(), Failure> {
-        if chunk.records.is_empty() {
-            return Ok(());
+    fn clean(&self, start: Start<'_>) -> Result<()> {
+        *self.outlet.lock() = None;
+        let mut staged = self.staged.lock();
+        *staged = None;
+        if !self.settings.is_immediate || !start.log.files.is_empty() {
+            let courier = Courier::new(self.dispatcher(true)?, self.keys()?, self.batch_size, start);
+            *staged = Some((courier, Arc::new(Backlog::new(self.cx()?, self.settings, start.log))));
         }
-        let records = chunk.records.join(&b',');
-        let body = if self.batch_size.is_some() { [b"[", &records[..], b"]"].concat() } else { records };
-        self.endpoint.post(body, chunk.id)
+        Ok(())
+    }
+
+    fn deliver(&self, log: &mut Log, storage: &dyn Storage) -> Result<Option<Duration>> {
+        let Some((courier, backlog)) = &mut *self.staged.lock() else { return Ok(None) };
+        backlog.track(log, |log| courier.deliver(log, storage))
+    }
+
+    fn settle(&self, log: &mut Log) {
+        self.staged.lock().iter().for_each(|(courier, _)| courier.settle(log));
+    }
+
+    fn open(&self, run: &str, _index: usize) -> Result<Box<dyn Sink>> {
+        let mut encoder = Encoder::new(self.max_record_bytes);
+        if self.settings.is_immediate {
+            let outlet = match &mut *self.outlet.lock() {
+                Some(outlet) => outlet.clone(),
+                none => {
+                    none.insert(Arc::new(Outlet::new(self.dispatcher(false)?, run, self.batch_size))).clone()
+                }
+            };
+            return Ok(Box::new(Immediate::new(outlet, encoder, self.keys()?)));
+        }
+        let staged = self.staged.lock();
+        let (_, backlog) = staged.as_ref().context("the sink is opened before it is recovered")?;
+        let requests = Requests { batch_size: self.batch_size, ..Requests::default() };
+        Ok(Box::new(Writer::new(backlog.clone(), Some(requests), move |row, out| encoder.encode(row, out))))
+    }
+
+    fn is_transactional(&self) -> bool {
+        !self.settings.is_immediate
     }
 }

@@ -59,6 +59,8 @@ pub struct Upstream {
     pub has_retractions: bool,
     /// What knows the types of their source's columns, if they all come from one.
     pub source_types: Option<std::sync::Arc<crate::format::read::Settings>>,
+    /// The fields that hold the key of their last keyed operator, if there is one. A record may lack them.
+    pub key: Option<Vec<String>>,
 }
 
 /// What the manifest says of a sink's files.

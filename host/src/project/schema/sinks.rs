@@ -93,6 +93,8 @@ fn webhook() -> Vec<Key> {
             "Sends arrays of up to this many records. Left out, a body is one record.",
         ),
         key("max_record", size(1), "A larger record is bad, and is never sent."),
+        key("key", list(), "Records that share these fields are sent in order. Default the input's key."),
+        key("max_in_flight", count(), "The most requests that await an answer at once. Default 128."),
     ];
     [server("An https:// or http:// URL."), own, delivery()].concat()
 }

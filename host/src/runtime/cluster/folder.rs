@@ -86,7 +86,9 @@ impl Folder {
             .usage();
         }
         crate::storage::close_to_others(&*self.storage, &|name| name.starts_with(&charter.run));
-        leave_sign(&*self.storage, &format!("{SIGN}{group}"))
+        let sign = format!("{SIGN}{group}");
+        leave_sign(&*self.storage, &sign)?;
+        self.storage.check_conditional_writes(&sign, &[])
     }
 
     /// Removes the files of a run that is no longer the group's.

@@ -167,6 +167,7 @@ impl Sink for Broker {
         let file = StagedFile {
             records: lines(&text).count() as u64,
             write: Box::new(move |out| Ok(out.write_all(&text)?)),
+            requests: None,
         };
         Ok(Prepared { staged: Vec::from_iter((file.records > 0).then_some(file)), ..Prepared::default() })
     }

@@ -1,0 +1,56 @@
+//! How many requests a server is given at once. As in TCP, that starts at one and doubles with each round of
+//! answers. A failure halves it, and from there it rises by one a round.
+
+use std::time::Duration;
+
+/// An answer that is as quick as this is no sign that requests queue in the server.
+const QUICK: Duration = Duration::from_millis(250);
+/// How long the requests that wait for immediate delivery should take, since a barrier waits for them.
+const QUEUE_TIME: Duration = Duration::from_millis(250);
+const MOST_ROUNDS: f64 = 32.0;
+
+pub struct Pace {
+    limit: f64,
+    most: f64,
+    /// Up to where the limit doubles.
+    threshold: f64,
+    /// What the last request took that had the server to itself.
+    unloaded: Duration,
+    /// A moving average of what requests take.
+    latency: Duration,
+}
+
+impl Pace {
+    pub fn new(most: usize) -> Self {
+        Self { limit: 1.0, most: most as f64, threshold: f64::INFINITY, unloaded: QUICK, latency: QUEUE_TIME }
+    }
+
+    pub fn limit(&self) -> usize {
+        self.limit as usize
+    }
+
+    /// How many requests, one after another, take about [`QUEUE_TIME`]. It is at least two, so that the next is
+    /// at hand when one is answered.
+    pub fn rounds(&self) -> usize {
+        QUEUE_TIME.div_duration_f64(self.latency).clamp(2.0, MOST_ROUNDS) as usize
+    }
+
+    /// Notes a final answer. `in_flight` counts its own request.
+    pub fn note_answer(&mut self, took: Duration, was_alone: bool, in_flight: usize) {
+        self.latency = (self.latency * 7 + took) / 8;
+        if was_alone {
+            self.unloaded = took;
+        }
+        if took > QUICK.max(2 * self.unloaded) {
+            self.limit = (self.limit - 0.5).max(1.0);
+        } else if in_flight >= self.limit() {
+            let step = if self.limit < self.threshold { 1.0 } else { self.limit.recip() };
+            self.limit = (self.limit + step).min(self.most);
+        }
+    }
+
+    pub fn note_failure(&mut self) {
+        self.limit = (self.limit / 2.0).max(1.0);
+        self.threshold = self.limit.max(self.threshold.min(self.most) / 2.0);
+    }
+}
