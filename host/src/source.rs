@@ -44,14 +44,7 @@ pub trait SourceFactory: Send + Sync {
     /// The splits that an attempt starts with, given those that its checkpoint holds of the source `name`.
     /// It is called before any split is opened, and refuses to leave a split that was being read.
     fn resume(&self, name: &str, stored: Vec<SplitState>) -> Result<Vec<SplitState>> {
-        let mut stored: BTreeMap<_, _> =
-            stored.into_iter().map(|split| (split.name.clone(), split)).collect();
-        let restore = |name| stored.remove(&name).unwrap_or_else(|| SplitState::new(name));
-        let splits = self.splits()?.into_iter().map(restore).collect();
-        match stored.values().find(|split| split.status == SplitStatus::Reading && split.position.is_some()) {
-            Some(unfinished) => Err(no_longer_read(name, &unfinished.name)),
-            None => Ok(splits),
-        }
+        match_splits(name, self.splits()?, stored)
     }
 
     /// Where a split starts when the source has no state, if that must be settled before any
@@ -85,6 +78,17 @@ pub trait SourceFactory: Send + Sync {
     /// What the user is told at the start if the source cannot go back to a position.
     fn caveat(&self) -> Option<String> {
         None
+    }
+}
+
+/// What [`SourceFactory::resume`] does by default, for a source whose splits have these `names`.
+pub fn match_splits(name: &str, names: Vec<String>, stored: Vec<SplitState>) -> Result<Vec<SplitState>> {
+    let mut stored: BTreeMap<_, _> = stored.into_iter().map(|split| (split.name.clone(), split)).collect();
+    let restore = |name| stored.remove(&name).unwrap_or_else(|| SplitState::new(name));
+    let splits = names.into_iter().map(restore).collect();
+    match stored.values().find(|split| split.status == SplitStatus::Reading && split.position.is_some()) {
+        Some(unfinished) => Err(no_longer_read(name, &unfinished.name)),
+        None => Ok(splits),
     }
 }
 

@@ -1,6 +1,7 @@
 //! Files, pipes and sockets as people really have them, and the files that sinks write.
 
 mod arrow;
+mod changelogs;
 mod columns;
 mod faults;
 mod folders;

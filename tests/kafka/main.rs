@@ -2,7 +2,9 @@
 
 mod avro;
 mod cluster;
+mod deletes;
 mod exactly_once;
+mod identity;
 mod mistakes;
 mod sink;
 mod source;

@@ -95,3 +95,27 @@ fn check_reports_every_mistake_with_no_broker() {
         "needs `key`",
     ]);
 }
+
+#[test]
+fn a_job_that_would_repeat_its_output_needs_a_checkpoint_folder_or_the_users_word() {
+    let (_broker, topic) = (broker::steady(), Topic::create("forgetful", 1));
+    topic.produce(numbered(0..3).iter().map(broker::message));
+    let project = broker::project(
+        "sources.in = { type = 'kafka', brokers = BROKERS, topic = 'forgetful', stop = 'latest' }
+         sinks.out = { type = 'stdout', input = 'in' }",
+    );
+    assert_eq!(project.run(&[]).succeeds().rows(), numbered(0..3));
+    let copy = format!(
+        "sinks.copy={{ type = 'kafka', input = 'in', brokers = '{}', topic = 'forgetful-copy' }}",
+        variable("KAFKA_BROKERS")
+    );
+    for setting in ["sources.in.group=readers", &copy] {
+        project.run(&[setting]).exits(2).says(&["source `in`", "`checkpoint.dir`", "`resume = false`"]);
+    }
+    project.run(&[&copy, "sources.in.resume=false"]).succeeds();
+    assert_eq!(Topic("forgetful-copy").rows(), numbered(0..3));
+    project
+        .run(&["sources.in.resume=false", "checkpoint.dir=kept"])
+        .exits(2)
+        .says(&["leave one of them out"]);
+}

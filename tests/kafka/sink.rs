@@ -67,7 +67,7 @@ fn a_later_refusal_stops_the_job_and_names_the_setting_that_skips_it() {
     for _ in 0..2 {
         project.run(&[timed]).exits(1).says(&[
             "will never accept",
-            r#""n":3"#,
+            "Invalid timestamp",
             "sinks.out.on_refusal = \"skip\"",
         ]);
         assert_eq!(topic.rows(), rows[..3]);
@@ -143,4 +143,36 @@ fn past_the_limit_it_checkpoints_early_and_pauses_the_sources() {
     job.kill();
     project.run(&[]).succeeds();
     assert!(topic.rows() == rows);
+}
+
+#[test]
+fn a_marker_topic_that_can_lose_markers_is_refused() {
+    let (_broker, topic) = (broker::steady(), Topic::create("guarded", 1));
+    let project = writer("guarded", &numbered(0..3), "");
+    for (name, policy) in [("expiring", "delete"), ("both", "compact,delete"), ("lasting", "compact")] {
+        Topic::create_with(name, 1, &json!({"cleanup.policy": policy}));
+        let outcome = project.run(&[&format!("sinks.out.marker_topic={name}")]);
+        if policy == "compact" {
+            outcome.succeeds();
+        } else {
+            outcome.exits(1).says(&[&format!("`{name}` has `cleanup.policy={policy}`"), "`marker_topic`"]);
+        }
+    }
+    assert_eq!(topic.rows(), numbered(0..3));
+}
+
+#[test]
+fn an_event_time_that_is_too_far_ahead_for_its_topic_becomes_the_present() {
+    let _broker = broker::steady();
+    let now = || jiff::Timestamp::now().as_millisecond();
+    let started = now();
+    let times = [started + 600_000, started + 20 * 3_600_000];
+    let patient = json!({"message.timestamp.after.max.ms": 86_400_000});
+    for (topic, kept) in [(Topic::create("ahead", 1), 1), (Topic::create_with("far-ahead", 1, &patient), 2)] {
+        let project = writer(topic.0, &times.map(|at| json!({"at": at})), "timestamp = 'event'");
+        project.run(&["sources.in.time={ field = 'at', unit = 'ms' }"]).succeeds();
+        let sent: Vec<_> = topic.messages().iter().map(|it| it["timestamp"].as_i64().unwrap()).collect();
+        assert_eq!((sent.len(), &sent[..kept]), (2, &times[..kept]));
+        assert!(sent[kept..].iter().all(|time| (started..=now()).contains(time)), "{sent:?}");
+    }
 }

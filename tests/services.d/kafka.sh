@@ -46,7 +46,7 @@ kafka_keys=(-alias broker -keystore "$data/keys.p12" -storepass "$KAFKA_PASSWORD
 {
     keytool -genkeypair "${kafka_keys[@]}" -keyalg EC -dname CN=127.0.0.1 -ext san=ip:127.0.0.1 &&
         keytool -exportcert "${kafka_keys[@]}" -rfc -file "$KAFKA_CA" &&
-        "${kafka_java[@]}" kafka.tools.StorageTool format --cluster-id d2FzbWlsbC10ZXN0LWlkIQ \
+        "${kafka_java[@]}" kafka.tools.StorageTool format --cluster-id "wasmill-$plain" \
             --config "$data/server.properties"
 } </dev/null >>"$data/log" 2>&1 || fail "cannot prepare Kafka: $(tail -n 30 "$data/log")"
 

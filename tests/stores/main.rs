@@ -2,6 +2,7 @@
 
 mod append;
 mod database;
+mod deletes;
 mod jobs;
 mod keyspace;
 mod lookup;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{ERRORS, FIRST_SIDE_OUTPUT, Input, LATE, MAIN, Routing, Shape, rules};
+use super::{ERRORS, FIRST_SIDE_OUTPUT, Input, LATE, MAIN, Routing, Shape, changelog, rules};
 use crate::log::alternatives;
 use crate::manifest::{Located, Location, Problems};
 
@@ -112,6 +112,7 @@ impl Plan {
         check_names(&nodes, problems);
         let mut plan = Self { edges: resolve(&nodes, problems), nodes, order: Vec::new() };
         plan.sort(problems);
+        changelog::settle(&mut plan);
         rules::check(&plan, problems);
         plan
     }
@@ -137,7 +138,7 @@ impl Plan {
     }
 
     /// `start` and the nodes that `step` leads to from it, over any number of edges.
-    fn reach(&self, start: usize, step: impl Fn(&Edge) -> Option<(usize, usize)>) -> Vec<usize> {
+    pub(super) fn reach(&self, start: usize, step: impl Fn(&Edge) -> Option<(usize, usize)>) -> Vec<usize> {
         let (mut found, mut next) = (vec![start], 0);
         while let Some(&node) = found.get(next) {
             for (_, to) in self.edges.iter().filter_map(&step).filter(|&(from, _)| from == node) {

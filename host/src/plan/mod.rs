@@ -1,5 +1,6 @@
 //! The checked graph of a pipeline, and its division into tasks.
 
+mod changelog;
 mod graph;
 mod layout;
 mod rules;
@@ -9,6 +10,7 @@ mod upstream;
 pub use graph::{Edge, Node, Plan, Role, Stream};
 pub use layout::{Layout, Link, Timeline};
 pub use shape::{
-    ERRORS, FIRST_SIDE_OUTPUT, Input, LATE, MAIN, Retractions, Routing, Shape, StandIn, TimeUse, Use,
+    Deletes, ERRORS, FIRST_SIDE_OUTPUT, Input, LATE, MAIN, Marks, Resuming, Retractions, Routing, Shape,
+    StandIn, Surroundings, TimeUse, Use,
 };
 pub use upstream::{Results, TimeForms};

@@ -1,6 +1,6 @@
 //! What a node may be fed with.
 
-use super::{ERRORS, Edge, MAIN, Plan, Retractions, Stream, TimeUse, upstream};
+use super::{ERRORS, Edge, MAIN, Plan, Resuming, Retractions, Role, Stream, TimeUse, upstream};
 use crate::manifest::{Located, Problems};
 
 /// Reports every input that lacks the time its reader needs, or has retractions it cannot apply.
@@ -68,6 +68,32 @@ fn check_reading_order(plan: &Plan, problems: &Problems) {
                  give the broadcast a source of its own"
             );
             problems.add(&node.location, message);
+        }
+    }
+}
+
+impl Plan {
+    /// Reports each source whose records the next start would send again, since no checkpoint outlasts the job.
+    pub fn check_resuming(&self, stores_checkpoints: bool, problems: &Problems) {
+        for (index, node) in self.nodes.iter().enumerate() {
+            // Standard output keeps nothing, and a file sink refuses to add to the files of another run.
+            let would_repeat =
+                self.downstream(index).into_iter().map(|reached| &self.nodes[reached]).any(|reached| {
+                    reached.role == Role::Sink && !["stdout", "file"].contains(&reached.kind.as_str())
+                });
+            let why = match (node.shape.resuming, stores_checkpoints) {
+                (Some(Resuming::Waived), true) => {
+                    "resumes from `checkpoint.dir`, against its `resume = false`; leave one of them out"
+                }
+                (Some(resuming), false)
+                    if resuming == Resuming::Required || (resuming == Resuming::Expected && would_repeat) =>
+                {
+                    "keeps its offsets in checkpoints, so with no `checkpoint.dir` each start would repeat or miss \
+                     records; set `checkpoint.dir`, or `resume = false` in the source if each start is to be a new one"
+                }
+                _ => continue,
+            };
+            problems.add(&node.location, format!("{node} {why}"));
         }
     }
 }

@@ -68,6 +68,61 @@ pub struct Input {
     pub uses: Vec<(String, Use)>,
     /// How its records write their times, which is known once the plan is made.
     pub time_forms: Arc<OnceLock<TimeForms>>,
+    /// Whether it takes envelopes. An envelope is the key and the headers of the Kafka message that a record came
+    /// in, and travels as the key of a row that has no other.
+    pub takes_envelopes: bool,
+    /// What a tombstone does there. A sink says so itself, and the plan does for the operators on the way.
+    pub deletes: Deletes,
+}
+
+/// Whether a tombstone deletes its key. A later variant asks more of the tombstone.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Deletes {
+    /// It is a record like any other.
+    #[default]
+    No,
+    /// It deletes the key in its envelope.
+    ByEnvelope,
+    /// It arrives as a retraction, and deletes the key in its fields.
+    ByKey,
+}
+
+/// What a node learns from the plan about the nodes around it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Surroundings {
+    /// Whether envelopes pass through it, from a source that has them to a sink that takes them.
+    pub has_envelopes: bool,
+    /// What a tombstone of its main output does, if it deletes wherever it goes.
+    pub all_delete: Deletes,
+    /// The most that such a tombstone does anywhere.
+    pub some_delete: Deletes,
+    /// Whether the manifest makes its input a changelog.
+    pub has_retractions: bool,
+}
+
+/// What `"_retract": true` means in the records of a source.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Marks {
+    /// It is a field like any other.
+    #[default]
+    Data,
+    /// The manifest does not say, so the plan chooses among the others.
+    Undeclared,
+    /// The record is a retraction.
+    Retractions,
+    /// It stops the job, for this reason.
+    Refused(String),
+}
+
+/// What a source expects of the job's next start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Resuming {
+    /// That it goes on from a checkpoint, unless repeats can do no harm.
+    Expected,
+    /// That it goes on from a checkpoint.
+    Required,
+    /// Nothing: the manifest says that each start is a new one.
+    Waived,
 }
 
 /// Fields, by number, that need not come once a record has had all of some others.
@@ -146,6 +201,14 @@ pub struct Shape {
     pub time: TimeUse,
     /// What it does with retractions.
     pub retractions: Retractions,
+    /// What the mark of a retraction means in its main output.
+    pub marks: Marks,
+    /// Whether the rows of its main output have their envelopes. See [`Input::takes_envelopes`].
+    pub keeps_envelopes: bool,
+    /// Set by the plan. Its definition may keep a handle.
+    pub surroundings: Arc<OnceLock<Surroundings>>,
+    /// For a source whose input outlasts the job.
+    pub resuming: Option<Resuming>,
     /// Whether its main output is unchecked text that must be JSON, whoever reads it.
     pub validates_json: bool,
     /// How its results follow from its input.
@@ -154,4 +217,15 @@ pub struct Shape {
     pub schema: Schema,
     /// A few words for the printed graph, such as `tumbling 1h`.
     pub summary: String,
+}
+
+impl Shape {
+    /// Reads a source's `changelog`.
+    pub fn read_changelog(&mut self, table: &Table<'_>) {
+        (self.marks, self.retractions) = match table.optional("changelog") {
+            Some(true) => (Marks::Retractions, Retractions::Emits),
+            Some(false) => (Marks::Data, Retractions::Refuses),
+            None => (Marks::Undeclared, Retractions::Refuses),
+        };
+    }
 }

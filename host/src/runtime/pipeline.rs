@@ -113,6 +113,8 @@ impl Pipeline {
         }
         if let Some(own) = &settings.cluster {
             cluster::check((own, &settings.checkpoint), (&plan, &parts, &times), &root, &document.problems);
+        } else {
+            plan.check_resuming(settings.checkpoint.storage.is_some(), &document.problems);
         }
         drop(root);
         document.problems.check()?;
@@ -177,6 +179,7 @@ fn define(table: &Table<'_>, role: Role) -> (Node, Option<Part>) {
         Role::Source => {
             let rate = table.optional("rate").map(|Positive(rate)| rate);
             let holds_at_end = table.choice("on_end", &[("finish", false), ("hold", true)]).unwrap_or(false);
+            shape.read_changelog(table);
             let factory = table.kind(connectors::SOURCES).and_then(|define| define(table, &mut shape));
             factory.map(|factory| Part::Source(SourcePart { factory: factory.into(), rate, holds_at_end }))
         }

@@ -4,7 +4,7 @@ use anyhow::anyhow;
 use base64::Engine;
 use serde_json::{Map, Value};
 
-use crate::batch::BadRecord;
+use crate::batch::{BadRecord, Origin};
 use crate::log::{cause_and_record, excerpt};
 use crate::metrics::Incident;
 use crate::plan::Node;
@@ -35,14 +35,19 @@ pub(super) fn incident(bad: &BadRecord, places: &Places, at: Timestamp) -> Incid
     Incident { at, cause: bad.cause.clone(), record: excerpt(&bad.raw), place }
 }
 
+/// Where a record was read, to follow a noun. It is empty if that is not known.
+pub(super) fn place(origin: Origin, places: &Places) -> String {
+    let place = places.describe(origin).map(|(name, [_, position])| {
+        format!(" at {}, {position} {}", excerpt(name.as_bytes()), origin.position)
+    });
+    place.unwrap_or_default()
+}
+
 /// The error that ends a job in which nothing reads the node's bad records.
 pub(super) fn failure(bad: &BadRecord, node: &Node, places: &Places) -> anyhow::Error {
-    let place = places.describe(bad.origin).map(|(name, [_, position])| {
-        format!(" at {}, {position} {}", excerpt(name.as_bytes()), bad.origin.position)
-    });
     anyhow!(
         "bad record{}: {}\n  To set bad records aside and go on, add a sink with `input = \"{}.errors\"`.",
-        place.unwrap_or_default(),
+        place(bad.origin, places),
         cause_and_record(&bad.cause, &bad.raw),
         node.name
     )

@@ -117,7 +117,7 @@ impl Chain {
             refuses_late: blueprint.refuses_late[id].clone(),
             drops_bad: metrics.is_first_pass && blueprint.plan.is_read(Stream { node: id, port: ERRORS }),
             out,
-            router: Router::new(node.shape.validates_json, stamp_fields),
+            router: Router::new(&node.shape, stamp_fields),
             watermark,
             metrics: metrics.clone(),
             places: blueprint.places.clone(),

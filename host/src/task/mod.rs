@@ -7,6 +7,7 @@ mod ahead;
 mod bad;
 mod board;
 mod chain;
+mod changelog;
 mod channel;
 mod door;
 mod exchange;

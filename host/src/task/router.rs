@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use super::exchange::Exchange;
 use crate::batch::{BadRecord, Batch, Header, Row, RowKind, Span};
+use crate::format::retraction::TOMBSTONE;
 use crate::json::{NullKey, Scanner, is_key};
 use crate::key::Key;
 use crate::metrics::NodeMetrics;
-use crate::plan::{Input, MAIN, Routing, StandIn};
+use crate::plan::{Deletes, Input, MAIN, Routing, Shape, StandIn};
 use crate::watermark::Stamper;
 
 /// Where an edge's rows are put.
@@ -92,6 +93,10 @@ struct Reader {
     key_columns: Option<Vec<usize>>,
     null_key: NullKey,
     field_columns: Vec<usize>,
+    /// Whether a row keeps its envelope, where it gets no key.
+    takes_envelopes: bool,
+    /// The mark of a tombstone, if that arrives as a retraction.
+    tombstone_column: Option<usize>,
     stand_ins: Vec<StandIn>,
     /// The columns that no record has had so far.
     unseen: Vec<usize>,
@@ -134,6 +139,7 @@ struct Outlet {
     scanner: Option<Scanner>,
     /// Whether a record that is not JSON is this node's bad record, not its readers'.
     demands_json: bool,
+    keeps_envelopes: bool,
     readers: Vec<Reader>,
 }
 
@@ -161,12 +167,13 @@ pub(super) struct Router {
 
 impl Router {
     /// `stamp_fields` are the paths that the stamping of the main output reads.
-    pub fn new(validates_json: bool, stamp_fields: Vec<String>) -> Self {
-        let demands_json = validates_json || !stamp_fields.is_empty();
+    pub fn new(shape: &Shape, stamp_fields: Vec<String>) -> Self {
+        let demands_json = shape.validates_json || !stamp_fields.is_empty();
         let mut main = Outlet {
             stamp_columns: stamp_fields.len(),
             paths: stamp_fields,
             demands_json,
+            keeps_envelopes: shape.keeps_envelopes,
             ..Outlet::default()
         };
         main.columns(&[]);
@@ -188,6 +195,8 @@ impl Router {
         let key_columns =
             if let Routing::Keyed(key) = &input.routing { Some(outlet.columns(key)) } else { None };
         let field_columns = outlet.columns(&input.fields);
+        let tombstone_column =
+            (input.deletes == Deletes::ByKey).then(|| outlet.columns(&[TOMBSTONE.to_owned()])[0]);
         let expected = (0..field_columns.len()).filter(|number| !input.probes.contains(number));
         // A join takes a missing key for null.
         let unseen = expected
@@ -200,6 +209,8 @@ impl Router {
             key_columns,
             null_key: input.null_key,
             field_columns,
+            takes_envelopes: input.takes_envelopes && outlet.keeps_envelopes,
+            tombstone_column,
             stand_ins: input.stand_ins.clone(),
             unseen,
             has_had_a_record: false,
@@ -270,6 +281,7 @@ impl Router {
                 }
                 let field = |&column: &usize| (&*outlet.paths[column], spans[column].of(row.value));
                 let key = match reader.key_columns.as_deref() {
+                    None if reader.takes_envelopes => row.key,
                     None => Key::NONE,
                     Some(&[only])
                         if let Some(text) = spans[only].of(row.value).filter(|text| is_key(text)) =>
@@ -291,7 +303,17 @@ impl Router {
                     reader.note_fields(&outlet.paths, spans, row.value);
                 }
                 let fields = reader.field_columns.iter().map(|&column| spans[column]);
-                wires.push(reader.target, Header { port: reader.input, ..header }, key, fields, row.value);
+                let kind = match reader.tombstone_column.and_then(|column| spans.get(column)?.of(row.value)) {
+                    Some(b"true") => RowKind::Retract,
+                    _ => header.kind,
+                };
+                wires.push(
+                    reader.target,
+                    Header { port: reader.input, kind, ..header },
+                    key,
+                    fields,
+                    row.value,
+                );
             }
         }
     }

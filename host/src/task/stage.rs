@@ -131,6 +131,7 @@ impl Stage {
     /// Empties the output.
     pub fn hand_on(&mut self, now: Timestamp, wires: &mut Wires) -> Result<()> {
         let batch = &mut self.out.batch;
+        super::changelog::read_marks(batch, &self.node, &self.places)?;
         let mut bad = std::mem::take(&mut batch.bad);
         let undecoded = bad.len();
         self.handled = self.handled.max(batch.len());

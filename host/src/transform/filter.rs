@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use crate::batch::{Batch, Header};
 use crate::expr::Expression;
+use crate::format::retraction::is_tombstone;
 use crate::manifest::Table;
 use crate::operator::{Context, Instance, Operator, OperatorFactory, Progress};
 use crate::plan::{Input, MAIN, Retractions, Shape};
@@ -15,6 +16,7 @@ pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn OperatorFa
     let condition = Expression::read(table, "where", &mut input);
     shape.inputs.push(input);
     shape.retractions = Retractions::Passes;
+    shape.keeps_envelopes = true;
     let condition = condition?;
     shape.summary = crate::log::excerpt(condition.text().as_bytes());
     Some(Box::new(Filter(condition)))
@@ -34,9 +36,14 @@ impl Operator for Filter {
     fn process(&mut self, batch: &Batch, from: usize, cx: &mut Context<'_>) -> Result<Progress> {
         for index in from..batch.len() {
             let row = batch.row(index);
-            match self.0.test(row) {
+            // The row that a tombstone deletes may have passed.
+            match if is_tombstone(row) { Ok(true) } else { self.0.test(row) } {
                 Ok(false) => {}
-                Ok(true) => cx.out.batch.push(Header { port: MAIN, ..*row.header }, row.value),
+                Ok(true) => {
+                    cx.out.batch.push_with(Header { port: MAIN, ..*row.header }, row.key, [], |bytes| {
+                        bytes.extend_from_slice(row.value)
+                    })
+                }
                 Err(cause) => {
                     cx.out.cause = *row.header;
                     cx.out.bad(row.value, cause);

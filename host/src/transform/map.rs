@@ -7,6 +7,7 @@ use super::factory;
 use crate::batch::Row;
 use crate::expr::Expression;
 use crate::format::ColumnType;
+use crate::format::retraction::is_tombstone;
 use crate::manifest::{Table, Value};
 use crate::operator::{Context, OperatorFactory, Reject, RowOperator};
 use crate::plan::{Input, Retractions, Shape, Use};
@@ -81,6 +82,16 @@ impl Map {
 impl RowOperator for Arc<Map> {
     fn on_row(&mut self, row: Row<'_>, cx: &mut Context<'_>) -> Result<(), Reject> {
         let is_untouched = self.touched.iter().all(|&field| row.field(field).is_none());
-        self.editor.emit(row, is_untouched, cx.out, &mut |number, out| self.values[number].write(row, out))
+        self.editor.emit(row, is_untouched, cx.out, &mut |number, out| {
+            let start = out.len();
+            match self.values[number].write(row, out) {
+                Err(_) if is_tombstone(row) => {
+                    out.truncate(start);
+                    out.extend_from_slice(b"null");
+                    Ok(())
+                }
+                written => written,
+            }
+        })
     }
 }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseRecord, Producer as _};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::Brokers;
 use super::client::{PATIENCE, Producer};
@@ -30,6 +30,21 @@ pub(super) struct Outgoing<'a> {
 impl<'a> Outgoing<'a> {
     pub fn decode(record: &'a [u8]) -> Result<Self> {
         postcard::from_bytes(record).context("the checkpoint holds a message that this version cannot read")
+    }
+
+    pub fn encode(&self, out: &mut Vec<u8>) -> Result<(), String> {
+        let headers: Vec<_> = self.headers.iter().map(|(name, value)| (name, value.map(Blob))).collect();
+        let fields = (self.timestamp, self.key.map(Blob), self.value.map(Blob), headers);
+        postcard::to_io(&fields, out).map(drop).map_err(|error| error.to_string())
+    }
+}
+
+/// A slice that postcard writes as it would its elements, but in one copy.
+struct Blob<'a>(&'a [u8]);
+
+impl Serialize for Blob<'_> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(self.0)
     }
 }
 

@@ -35,7 +35,7 @@ impl Target for Append {
 
     /// The whole record is staged, so that it can be sent after the table or `columns` is mended.
     fn encode(&self, row: Row<'_>, out: &mut Vec<u8>) -> Result<(), String> {
-        self.destination.check_record(row.value).map(|()| out.extend_from_slice(row.value))
+        self.destination.check_record(row.value, false).map(|()| out.extend_from_slice(row.value))
     }
 
     fn connect(&self, log: Option<&LogName>) -> Result<Box<dyn Connection>, Failure> {

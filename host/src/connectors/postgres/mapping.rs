@@ -91,9 +91,13 @@ impl Destination {
     }
 
     /// Says why the table will never take `record`, as far as can be told without the server.
-    pub fn check_record(&self, record: &[u8]) -> Result<(), String> {
+    pub fn check_record(&self, record: &[u8], is_deletion: bool) -> Result<(), String> {
         let mapping = self.mapping.read().clone().ok_or("the sink has not connected")?;
-        let values = mapping.values(record, |name| self.note_ignored(name, &mapping))?;
+        let values = mapping.values(record, |name| {
+            if !is_deletion {
+                self.note_ignored(name, &mapping)
+            }
+        })?;
         if values.iter().all(Option::is_none) {
             let lack = missing_field(&mapping.paths[0], record);
             return Err(format!("none of its fields has a column ({lack}); pair them in `columns`"));
@@ -102,6 +106,7 @@ impl Destination {
             let Column { name, full_type, .. } = column;
             let (path, is_key) = (&mapping.paths[number], mapping.key.contains(&number));
             match value {
+                _ if is_deletion && !is_key => {}
                 None if is_key || !(column.is_nullable || column.has_default) => {
                     return Err(format!("column `{name}` needs a value: {}", missing_field(path, record)));
                 }

@@ -16,7 +16,7 @@ use self::mapping::Destination;
 use super::link::Server;
 use super::{idempotent, staged};
 use crate::manifest::Table;
-use crate::plan::{Retractions, Shape};
+use crate::plan::{Deletes, Retractions, Shape};
 use crate::sink::SinkFactory;
 
 pub use directory::Rows;
@@ -31,6 +31,7 @@ pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn SinkFactor
                 table.problem(key, "is only for a sink that appends; one with a `key` writes at once");
             }
         }
+        shape.inputs[0].deletes = Deletes::ByKey;
         let destination = destination?;
         shape.summary = format!("upserts into {}", destination.describe());
         return Some(idempotent::sink(destination));

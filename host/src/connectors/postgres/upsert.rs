@@ -33,9 +33,12 @@ impl<'a> Effect<'a> {
     }
 
     /// The row to delete. One whose retracted values are all replaced is updated where it stands.
-    fn deletion(&self) -> Option<&Values<'a>> {
+    /// A tombstone has only its `key`, and retracts every value.
+    fn deletion(&self, key: &[usize]) -> Option<&Values<'a>> {
         let replaces = |set: &Values<'_>, old: &Values<'_>| {
-            set.iter().zip(old).all(|(new, old)| new.is_some() || old.is_none())
+            let is_tombstone =
+                (0..old.len()).all(|at| key.contains(&at) || old[at].is_none_or(|it| it == b"null"));
+            set.iter().zip(old).all(|(new, old)| new.is_some() || (old.is_none() && !is_tombstone))
         };
         self.retracted.as_ref().filter(|old| !self.set.as_ref().is_some_and(|set| replaces(set, old)))
     }
@@ -97,7 +100,7 @@ impl KeyedStore for Destination {
     type Change<'a> = ();
 
     fn change(&self, row: Row<'_>) -> Result<(), String> {
-        self.check_record(row.value)
+        self.check_record(row.value, row.header.kind == RowKind::Retract)
     }
 
     fn apply(
@@ -120,7 +123,7 @@ impl KeyedStore for Destination {
             let numbers = (0..values.len()).filter(|&number| values[number].is_some());
             by_columns.entry(numbers.collect()).or_default().push(values);
         }
-        let deleted: Vec<_> = effects.values().filter_map(Effect::deletion).collect();
+        let deleted: Vec<_> = effects.values().filter_map(|effect| effect.deletion(&mapping.key)).collect();
         session.transaction(|| {
             if by_columns.len() + usize::from(!deleted.is_empty()) > 1 {
                 let rows =

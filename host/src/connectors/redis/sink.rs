@@ -15,7 +15,7 @@ use crate::connectors::link::Server;
 use crate::json::{Json, members, missing_field};
 use crate::log::grouped;
 use crate::manifest::{Positive, Table};
-use crate::plan::Shape;
+use crate::plan::{Deletes, Shape};
 use crate::sink::SinkFactory;
 use crate::time::Millis;
 
@@ -30,6 +30,7 @@ struct Store {
 pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn SinkFactory>> {
     let input = shape.inputs.first_mut()?;
     input.require_json();
+    input.deletes = Deletes::ByKey;
     let keyspace = Keyspace::from_manifest(table, input);
     let value = table.optional::<String>("value").map(|path| (path.clone(), input.field(&path)));
     let ttl = table.optional("ttl").map(|Positive(ttl)| ttl);

@@ -25,6 +25,11 @@ fn common() -> Vec<Key> {
     vec![
         shared::time(&["record"], of_splits),
         key("rate", json!({ "type": "number", "exclusiveMinimum": 0 }), "Records a second, evenly paced."),
+        key(
+            "changelog",
+            boolean(),
+            "Whether `\"_retract\": true` marks a retraction. Left out, one that cannot be applied stops the job.",
+        ),
         key("on_end", word(&["finish", "hold"]), "`hold` leaves windows and timers open, for a backfill."),
     ]
 }
@@ -94,9 +99,18 @@ fn kafka() -> Vec<Key> {
         key(
             "on_tombstone",
             word(&["skip", "keep"]),
-            "What becomes of a message with no value. Default `skip`.",
+            "What becomes of a message with no value. Left out, it deletes its key where the sinks can.",
         ),
         key("schema_registry", text(), "Its URL, for Avro."),
-        key("on_lost_offsets", word(&["stop", "skip"]), "When retention has removed unread records."),
+        key(
+            "on_lost_offsets",
+            word(&["stop", "skip"]),
+            "When unread records are gone, or the topic was made anew.",
+        ),
+        key(
+            "resume",
+            boolean(),
+            "`false` says that a job with no `checkpoint.dir` is meant to start anew each time.",
+        ),
     ]
 }

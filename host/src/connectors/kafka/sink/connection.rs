@@ -31,7 +31,9 @@ fn producer(spec: &Spec, more: &[(&str, &str)]) -> Result<Producer, Failure> {
     let limit = spec.rules.get().copied().unwrap_or_default().max_bytes;
     let largest = limit.max(TopicRules::default().max_bytes);
     // The end of the marker topic must include the transactions that are open.
-    let more = [&[("isolation.level", "read_uncommitted")], more].concat();
+    let mut more = [&[("isolation.level", "read_uncommitted")], more].concat();
+    // A retraction must follow its row, so the messages of a changelog that have no key share one partition.
+    more.extend(spec.encoder.writes_changelog().then_some(("partitioner", "murmur2")));
     let producer = produce::producer(&spec.brokers, (largest, limit), &more)?;
     // A broker that makes topics on first use needs a moment for it.
     for wait_ms in [0, 20, 50, 100, 200, 400, 800, 1600] {
@@ -93,6 +95,8 @@ impl Connection for KafkaConnection {
         let probe: Consumer = self.spec.brokers.client(&[]).map_err(Failure::Fatal)?;
         if probe.partitions(&self.spec.marker_topic)?.is_none() {
             admin::create_marker_topic(&self.spec)?;
+        } else {
+            admin::check_marker_topic(&self.spec)?;
         }
         self.begin_anew()
     }
@@ -113,7 +117,12 @@ impl Connection for KafkaConnection {
     fn send(&mut self, chunk: &Chunk<'_>) -> Result<(), Failure> {
         let messages: Result<Vec<_>, _> =
             chunk.records.iter().map(|record| Outgoing::decode(record)).collect();
-        let messages = messages.map_err(Failure::Fatal)?;
+        let mut messages = messages.map_err(Failure::Fatal)?;
+        // An earlier run may have staged them under other rules.
+        let rules = self.spec.rules.get().copied().unwrap_or_default();
+        for message in &mut messages {
+            message.timestamp = message.timestamp.map(|time| rules.acceptable(time));
+        }
         // No later job could fence a run that is killed before its first checkpoint, so its first
         // marker must not leave a transaction open.
         let Some(producer) = self.transactional.as_ref().filter(|_| chunk.marker != Some(0)) else {

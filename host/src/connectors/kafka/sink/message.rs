@@ -1,9 +1,10 @@
 //! Makes a message of a row, in the form in which it is staged.
 
 use std::borrow::Cow;
+use std::sync::{Arc, OnceLock};
 
 use base64::Engine;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use super::admin::TopicRules;
 use crate::batch::{Row, RowKind};
@@ -12,7 +13,7 @@ use crate::format::retraction;
 use crate::json::{self, Json, missing_field, write_canonical, write_key};
 use crate::log::grouped;
 use crate::manifest::Table;
-use crate::plan::{Retractions, Shape, TimeUse};
+use crate::plan::{Deletes, Retractions, Shape, Surroundings, TimeUse};
 
 /// The most that Kafka's framing adds to a record that is alone in its batch, and to each header.
 const RECORD_OVERHEAD: usize = 100;
@@ -34,6 +35,7 @@ pub(super) struct Encoder {
     /// The field `_tombstone`, if tombstones are written.
     tombstone: Option<usize>,
     uses_event_time: bool,
+    surroundings: Arc<OnceLock<Surroundings>>,
 }
 
 impl Encoder {
@@ -42,10 +44,17 @@ impl Encoder {
         let paths = table.optional::<Vec<String>>("key").unwrap_or_default();
         let key: Vec<_> = paths.iter().map(|path| (path.clone(), input.field(path))).collect();
         let headers = table.optional::<String>("headers").map(|path| input.field(&path));
-        let tombstone = (table.optional("tombstones") == Some(true)).then(|| input.probe("_tombstone"));
+        let tombstone =
+            (table.optional("tombstones") == Some(true)).then(|| input.probe(retraction::TOMBSTONE));
         if tombstone.is_some() && key.is_empty() {
             table.problem("tombstones", "needs `key`, since a tombstone is only a key");
         }
+        input.takes_envelopes = key.is_empty() || headers.is_none();
+        input.deletes = match (tombstone, key.is_empty()) {
+            (Some(_), _) => Deletes::ByKey,
+            (None, true) => Deletes::ByEnvelope,
+            (None, false) => Deletes::No,
+        };
         if table.choice("format", &[("json", false), ("raw", true)]) == Some(true) {
             shape.retractions = if tombstone.is_some() { Retractions::Passes } else { Retractions::Refuses };
         } else {
@@ -53,16 +62,27 @@ impl Encoder {
         }
         let uses_event_time = table.choice("timestamp", &[("send", false), ("event", true)]) == Some(true);
         shape.time = if uses_event_time { TimeUse::Needs } else { shape.time };
-        Self { key, headers, tombstone, uses_event_time }
+        Self { key, headers, tombstone, uses_event_time, surroundings: shape.surroundings.clone() }
     }
 
     pub fn has_key(&self) -> bool {
-        !self.key.is_empty()
+        !self.key.is_empty() || self.surroundings.get().is_some_and(|it| it.has_envelopes)
+    }
+
+    pub fn writes_changelog(&self) -> bool {
+        self.surroundings.get().is_some_and(|it| it.has_retractions)
     }
 
     pub fn encode(&self, row: Row<'_>, rules: TopicRules, out: &mut Vec<u8>) -> Result<(), String> {
-        let (key, value, headers) = (self.key(row)?, self.value(row)?, self.headers(row)?);
-        if key.is_none() && (rules.is_compacted || value.is_none()) {
+        let envelope = Some(row.key.bytes).filter(|bytes| !bytes.is_empty()).map(Outgoing::decode);
+        let envelope = envelope.transpose().map_err(|error| error.to_string())?;
+        let copied = envelope.as_ref().filter(|_| self.key.is_empty());
+        let (key, value) = match copied {
+            Some(Outgoing { key, value: None, .. }) => (key.map(Cow::from), None),
+            Some(Outgoing { key, .. }) => (key.map(Cow::from), self.value(row)?),
+            None => (self.key(row)?, self.value(row)?),
+        };
+        if key.is_none() && (rules.is_compacted || (value.is_none() && copied.is_none())) {
             return Err(
                 "the `key` is null, and a tombstone or a record of a compacted topic needs one".to_owned()
             );
@@ -73,7 +93,16 @@ impl Encoder {
                 "Kafka takes only times after 1970 began; leave out `timestamp = \"event\"`".to_owned()
             );
         }
-        let headers = headers.iter().map(|(name, value)| (&**name, value.as_deref())).collect();
+        let timestamp = timestamp.map(|time| rules.acceptable(time));
+        let own_headers = self.headers(row)?;
+        let mut headers = match &envelope {
+            Some(envelope) if self.headers.is_none() => envelope.headers.clone(),
+            _ => own_headers.iter().map(|(name, value)| (&**name, value.as_deref())).collect(),
+        };
+        // This tells a reader that the tombstone withdraws a row of a changelog, and must not be skipped.
+        if self.tombstone.is_some_and(|field| row.field(field).is_none()) && value.is_none() {
+            headers.push((retraction::FIELD, Some(b"true")));
+        }
         let message = Outgoing { timestamp, key: key.as_deref(), value: value.as_deref(), headers };
         if size_of(&message) > rules.max_bytes {
             return Err(format!(
@@ -83,10 +112,7 @@ impl Encoder {
                 grouped(rules.max_bytes as u64)
             ));
         }
-        // Slices are given as bytes, which postcard writes as it would their elements, but in one copy.
-        let headers: Vec<_> = message.headers.iter().map(|(name, value)| (name, value.map(Blob))).collect();
-        let fields = (timestamp, message.key.map(Blob), message.value.map(Blob), headers);
-        postcard::to_io(&fields, out).map(drop).map_err(|error| error.to_string())
+        message.encode(out)
     }
 
     fn key<'a>(&self, row: Row<'a>) -> Result<Option<Bytes<'a>>, String> {
@@ -132,14 +158,6 @@ impl Encoder {
             Some(_) => return Err("the field that `headers` names is not an object".to_owned()),
         }
         Ok(headers)
-    }
-}
-
-struct Blob<'a>(&'a [u8]);
-
-impl Serialize for Blob<'_> {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_bytes(self.0)
     }
 }
 

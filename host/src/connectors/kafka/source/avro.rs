@@ -6,13 +6,14 @@ use std::io::Write;
 use anyhow::{Context, Result, ensure};
 use apache_avro::Schema;
 use apache_avro::reader::datum::GenericDatumReader;
-use apache_avro::schema::{NamesRef, ResolvedSchema};
+use apache_avro::schema::{NamesRef, RecordSchema, ResolvedSchema};
 use apache_avro::types::Value;
 use base64::Engine;
 use jiff::SignedDuration;
 use jiff::civil::DateTime;
 
 use super::decode::write_name;
+use super::leniency::{allow_any_name, simplify};
 use crate::json::write_string;
 use crate::limits::{MAX_DEPTH, MAX_RECORD_BYTES};
 
@@ -23,6 +24,8 @@ pub(super) struct AvroSchema {
     root: &'static Schema,
     names: NamesRef<'static>,
     reader: GenericDatumReader<'static>,
+    /// Whether a datum is `bytes`, which Confluent's serializer writes with no length.
+    is_bytes: bool,
 }
 
 impl AvroSchema {
@@ -31,37 +34,66 @@ impl AvroSchema {
         // A damaged length must not be believed.
         apache_avro::util::max_allocation_bytes(4 * MAX_RECORD_BYTES);
         apache_avro::util::max_decode_recursion_depth(MAX_DEPTH);
+        allow_any_name();
+        let simplified = |text: &str| {
+            let mut schema = serde_json::from_str(text).context("it is not JSON")?;
+            simplify(&mut schema);
+            anyhow::Ok(schema)
+        };
+        let json = simplified(text)?;
+        let references =
+            references.iter().map(|text| Ok(simplified(text)?.to_string())).collect::<Result<Vec<_>>>()?;
         // A reader borrows its schemas, and each is kept for the life of the process anyway.
-        let (root, others) = &*Box::leak(Box::new(Schema::parse_str_with_list(text, references)?));
+        let (root, others) =
+            &*Box::leak(Box::new(Schema::parse_str_with_list(&json.to_string(), references)?));
         let resolved = ResolvedSchema::new_with_schemata(others.iter().chain([root]).collect())?;
         let names = resolved.get_names().clone();
         Ok(Self {
             root,
             names,
+            is_bytes: json == "bytes" || json["type"] == "bytes",
             reader: GenericDatumReader::builder(root).resolved_writer_schemata(resolved).build()?,
         })
     }
 
     pub fn write_json(&self, datum: &[u8], out: &mut Vec<u8>) -> Result<()> {
-        let mut input = Whole(datum);
+        let mut prefixed = Vec::new();
+        if self.is_bytes {
+            // Avro's zigzag form of a length is the varint of its double.
+            postcard::to_io(&(2 * datum.len()), &mut prefixed)?;
+            prefixed.extend_from_slice(datum);
+        }
+        let mut input = Whole(if self.is_bytes { &prefixed } else { datum });
         let value = self.reader.read_value(&mut input)?;
         ensure!(input.0.is_empty(), "{} bytes are left over", input.0.len());
         self.write(&value, self.root, out)
     }
 
-    /// Only the schema knows a decimal's scale, so it is walked along with the value.
-    fn write(&self, value: &Value, schema: &Schema, out: &mut Vec<u8>) -> Result<()> {
-        let schema = match schema {
+    fn resolve<'a>(&'a self, schema: &'a Schema) -> &'a Schema {
+        match schema {
             Schema::Ref { name } => self.names.get(name).copied().unwrap_or(schema),
             _ => schema,
-        };
-        match (value, schema) {
+        }
+    }
+
+    /// Only the schema knows a decimal's scale, so it is walked along with the value.
+    fn write(&self, value: &Value, schema: &Schema, out: &mut Vec<u8>) -> Result<()> {
+        match (value, self.resolve(schema)) {
             (Value::Union(index, inner), Schema::Union(union)) => {
-                self.write(inner, &union.variants()[*index as usize], out)?;
+                let is_record = |variant: &&Schema| matches!(self.resolve(variant), Schema::Record(_));
+                match (&**inner, self.resolve(&union.variants()[*index as usize])) {
+                    (Value::Record(fields), Schema::Record(record))
+                        if union.variants().iter().filter(is_record).count() > 1 =>
+                    {
+                        let (label, name) = (type_label(record), Value::String(record.name.fullname(None)));
+                        let first = std::iter::once((&label, &name, &Schema::String));
+                        self.write_object(first.chain(members(fields, record)), out)?;
+                    }
+                    (inner, branch) => self.write(inner, branch, out)?,
+                }
             }
             (Value::Record(fields), Schema::Record(record)) => {
-                let members = fields.iter().zip(&record.fields);
-                self.write_object(members.map(|((name, value), field)| (name, value, &field.schema)), out)?;
+                self.write_object(members(fields, record), out)?
             }
             (Value::Map(entries), Schema::Map(map)) => {
                 let sorted: BTreeMap<_, _> = entries.iter().collect();
@@ -98,6 +130,22 @@ impl AvroSchema {
         out.push(b'}');
         Ok(())
     }
+}
+
+fn members<'a>(
+    fields: &'a [(String, Value)],
+    record: &'a RecordSchema,
+) -> impl Iterator<Item = (&'a String, &'a Value, &'a Schema)> {
+    fields.iter().zip(&record.fields).map(|((name, value), field)| (name, value, &field.schema))
+}
+
+/// The member that names a record in a union of several. It is none of the record's own.
+fn type_label(record: &RecordSchema) -> String {
+    let mut label = "_type".to_owned();
+    while record.lookup.contains_key(&label) {
+        label.insert(0, '_');
+    }
+    label
 }
 
 /// The library reads a value that is cut short as null if the input merely ends, so this fails instead.

@@ -1,20 +1,27 @@
 //! Makes a record of a message: its value in some format, and its metadata as fields.
 
 use std::collections::BTreeMap;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, OnceLock};
 use std::task::Waker;
 
 use anyhow::Result;
 use base64::Engine;
 use rdkafka::Message;
-use rdkafka::message::Headers;
 
-use super::registry::{Lookup, Registry};
+use super::headers::{headers, last_header};
+use super::registry::{Lookup, Registry, SchemaId};
+use super::tombstones::Tombstones;
+use crate::batch::RowKind;
+use crate::connectors::kafka::produce::Outgoing;
 use crate::json::{self, Quirks, Scanner, null_non_finite, write_label, write_string};
 use crate::limits::MAX_RECORD_BYTES;
 use crate::manifest::Table;
-use crate::plan::Shape;
+use crate::plan::{Marks, Shape, Surroundings};
 use crate::time::{RECORD_TIMES, rfc3339};
+
+/// The headers that may name the schema of a key and of a value, in place of a prefix.
+const KEY_SCHEMA: &str = "__key_schema_id";
+const VALUE_SCHEMA: &str = "__value_schema_id";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Format {
@@ -48,7 +55,12 @@ const DETAILS: [(&str, Detail); 6] = [
 
 /// What became of a message.
 pub(super) enum Decoded<'a> {
-    Record(&'a [u8]),
+    /// The envelope is empty unless a sink takes it.
+    Record {
+        kind: RowKind,
+        envelope: &'a [u8],
+        value: &'a [u8],
+    },
     /// It has no value, and is left out.
     Tombstone,
     Bad(String),
@@ -66,12 +78,13 @@ enum Obstacle {
 /// What one split's decoding works in.
 pub(super) struct Scratch {
     record: Vec<u8>,
+    envelope: Vec<u8>,
     scanner: Scanner,
 }
 
 impl Default for Scratch {
     fn default() -> Self {
-        Self { record: Vec::new(), scanner: Scanner::new::<&str>(&[]) }
+        Self { record: Vec::new(), envelope: Vec::new(), scanner: Scanner::new::<&str>(&[]) }
     }
 }
 
@@ -80,7 +93,8 @@ pub(super) struct Decoder {
     key_format: Format,
     /// The name of each field that is added, and what it holds.
     details: Vec<(String, Detail)>,
-    keeps_tombstones: bool,
+    tombstones: Tombstones,
+    surroundings: Arc<OnceLock<Surroundings>>,
     registry: Option<Registry>,
 }
 
@@ -88,7 +102,6 @@ impl Decoder {
     pub fn from_manifest(table: &Table<'_>, shape: &mut Shape) -> Option<Self> {
         let format = table.choice("format", &FORMATS).unwrap_or(Format::Json);
         let key_format = table.choice("key_format", &FORMATS[..3]).unwrap_or(Format::Text);
-        let keeps_tombstones = table.choice("on_tombstone", &[("skip", false), ("keep", true)]) == Some(true);
         let mut details: Vec<(String, Detail)> = Vec::new();
         if let Some(metadata) = table.table("metadata") {
             for (key, detail) in DETAILS {
@@ -102,12 +115,16 @@ impl Decoder {
         if format == Format::Raw && !details.is_empty() {
             table.problem("metadata", "a raw value has no fields to add to; choose another `format`");
         }
-        if keeps_tombstones && !details.iter().any(|(_, detail)| matches!(detail, Detail::Key)) {
-            table.problem(
-                "on_tombstone",
-                "a tombstone is only a key; give that a field with `metadata = { key = \"…\" }`",
-            );
+        match (format, &shape.marks) {
+            (Format::Raw, Marks::Retractions) => {
+                table.problem("changelog", "a raw value has no field to mark it; choose another `format`");
+            }
+            (Format::Raw, _) => shape.marks = Marks::Data,
+            _ => {}
         }
+        let has_key_field = details.iter().any(|(_, detail)| matches!(detail, Detail::Key));
+        let tombstones = Tombstones::from_manifest(table, shape, has_key_field);
+        shape.keeps_envelopes = true;
         shape.validates_json = format == Format::Json;
         let registry = if [format, key_format].contains(&Format::Avro) {
             Some(Registry::from_manifest(table)?)
@@ -117,7 +134,14 @@ impl Decoder {
             }
             None
         };
-        Some(Self { format, key_format, details, keeps_tombstones, registry })
+        Some(Self {
+            format,
+            key_format,
+            details,
+            tombstones,
+            surroundings: shape.surroundings.clone(),
+            registry,
+        })
     }
 
     pub fn decode<'a>(
@@ -126,8 +150,19 @@ impl Decoder {
         scratch: &'a mut Scratch,
         waker: &Waker,
     ) -> Result<Decoded<'a>> {
+        let kind = if message.payload().is_some() {
+            Some(RowKind::Insert)
+        } else {
+            self.tombstones.kind_of(message)?
+        };
+        let Some(kind) = kind else { return Ok(Decoded::Tombstone) };
+        scratch.envelope.clear();
+        if self.surroundings.get().is_some_and(|it| it.has_envelopes)
+            && let Err(cause) = self.write_envelope(message, &mut scratch.envelope)
+        {
+            return Ok(Decoded::Bad(cause));
+        }
         let record = match (message.payload(), self.format) {
-            (None, _) if !self.keeps_tombstones => return Ok(Decoded::Tombstone),
             (Some(value), Format::Raw) => value,
             (Some(value), Format::Json) if self.details.is_empty() => as_json(value, &mut scratch.record),
             _ => match self.build(message, scratch, waker) {
@@ -143,11 +178,20 @@ impl Decoder {
                 MAX_RECORD_BYTES >> 20
             )));
         }
-        Ok(Decoded::Record(record))
+        Ok(Decoded::Record { kind, envelope: &scratch.envelope, value: record })
+    }
+
+    /// An envelope is the message with an empty value, or with none if it is a tombstone.
+    fn write_envelope(&self, message: &impl Message, out: &mut Vec<u8>) -> Result<(), String> {
+        let mut headers = headers(message).collect::<Result<Vec<_>, _>>()?;
+        // The record is JSON, which that schema does not describe.
+        headers.retain(|(name, _)| self.format != Format::Avro || *name != VALUE_SCHEMA);
+        let value = message.payload().map(|_| &[][..]);
+        Outgoing { timestamp: None, key: message.key(), value, headers }.encode(out)
     }
 
     fn build(&self, message: &impl Message, scratch: &mut Scratch, waker: &Waker) -> Result<(), Obstacle> {
-        let Scratch { record: out, scanner } = scratch;
+        let Scratch { record: out, scanner, .. } = scratch;
         out.clear();
         match (message.payload(), self.format) {
             (None, _) => out.extend(b"{\"_tombstone\":true}"),
@@ -161,7 +205,9 @@ impl Decoder {
                 write_string(text, out);
                 out.push(b'}');
             }
-            (Some(value), Format::Avro) => self.write_avro(value, out, waker)?,
+            (Some(value), Format::Avro) => {
+                self.write_avro(value, last_header(message, VALUE_SCHEMA), out, waker)?
+            }
             (Some(value), Format::Json | Format::Raw) => {
                 out.extend(as_json(value.trim_ascii(), &mut Vec::new()))
             }
@@ -212,12 +258,12 @@ impl Decoder {
     ) -> Result<(), Obstacle> {
         match detail {
             Detail::Key => match (message.key(), self.key_format) {
-                (Some(key), Format::Avro) => {
-                    self.write_avro(key, out, waker).map_err(|obstacle| match obstacle {
+                (Some(key), Format::Avro) => self
+                    .write_avro(key, last_header(message, KEY_SCHEMA), out, waker)
+                    .map_err(|obstacle| match obstacle {
                         Obstacle::Bad(cause) => Obstacle::Bad(format!("in its key: {cause}")),
                         other => other,
-                    })?
-                }
+                    })?,
                 (Some(key), Format::Json) => out.extend(key.trim_ascii()),
                 (key, _) => write_bytes(key, out),
             },
@@ -233,15 +279,23 @@ impl Decoder {
         Ok(())
     }
 
-    /// The registry's wire format is a zero, the schema's id in four bytes, and the datum.
-    fn write_avro(&self, bytes: &[u8], out: &mut Vec<u8>, waker: &Waker) -> Result<(), Obstacle> {
-        let (Some((&[0, a, b, c, d], datum)), Some(registry)) = (bytes.split_first_chunk(), &self.registry)
-        else {
+    /// The schema's id is in `header`, or else before the datum.
+    fn write_avro(
+        &self,
+        bytes: &[u8],
+        header: Option<&[u8]>,
+        out: &mut Vec<u8>,
+        waker: &Waker,
+    ) -> Result<(), Obstacle> {
+        let framed = match header {
+            Some(header) => SchemaId::split(header).map(|(id, _)| (id, bytes)),
+            None => SchemaId::split(bytes),
+        };
+        let (Some((id, datum)), Some(registry)) = (framed, &self.registry) else {
             return Err(Obstacle::Bad(
                 "not Avro in the schema registry's wire format; check `format`".to_owned(),
             ));
         };
-        let id = u32::from_be_bytes([a, b, c, d]);
         match registry.look_up(id, waker).map_err(Obstacle::Fatal)? {
             Lookup::Found(schema) => schema
                 .write_json(datum, out)
@@ -278,17 +332,7 @@ fn write_bytes(bytes: Option<&[u8]>, out: &mut Vec<u8>) {
 
 /// Of several headers with one name, the last counts.
 fn write_headers(message: &impl Message, out: &mut Vec<u8>) -> Result<(), Obstacle> {
-    let all = || {
-        message
-            .headers()
-            .into_iter()
-            .flat_map(Headers::iter)
-            .map(|header| (header.key, header.value))
-            .collect()
-    };
-    // The client panics at a name that is not UTF-8, and has no other way to the headers.
-    let headers: BTreeMap<_, _> = catch_unwind(AssertUnwindSafe(all))
-        .map_err(|_| Obstacle::Bad("a header's name is not UTF-8".to_owned()))?;
+    let headers = headers(message).collect::<Result<BTreeMap<_, _>, _>>().map_err(Obstacle::Bad)?;
     out.push(b'{');
     for (name, value) in headers {
         write_name(name, out);

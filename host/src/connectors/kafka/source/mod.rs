@@ -3,13 +3,18 @@
 mod avro;
 mod decode;
 mod group;
+mod headers;
+mod identity;
+mod lease;
+mod leniency;
 pub(super) mod offsets;
 mod partition;
 mod registry;
+mod tombstones;
 mod watch;
 mod worker;
 
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -17,14 +22,19 @@ use parking_lot::Mutex;
 
 use self::decode::Decoder;
 use self::group::Committer;
+use self::lease::Leases;
 use self::offsets::{PartitionId, Position, Start, Survey};
 use self::partition::Partition;
 use self::watch::Watch;
 use super::brokers::{Brokers, TopicName};
 use super::client::{Consumer, NO_GROUP};
+use crate::batch::Batch;
+use crate::checkpoint::SplitState;
+use crate::error::Mark;
+use crate::log;
 use crate::manifest::Table;
-use crate::plan::Shape;
-use crate::source::{SourceFactory, Split, SplitContext};
+use crate::plan::{Resuming, Shape};
+use crate::source::{self, Remaining, SourceFactory, Split, SplitContext};
 
 /// What the manifest says.
 struct Spec {
@@ -55,38 +65,56 @@ pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn SourceFact
     }
     let is_bounded = table.choice("stop", &[("never", false), ("latest", true)]) == Some(true);
     let skips_lost = table.choice("on_lost_offsets", &[("stop", false), ("skip", true)]) == Some(true);
+    shape.resuming = Some(match table.optional("resume") {
+        Some(false) => Resuming::Waived,
+        None if group.is_none() => Resuming::Expected,
+        _ => Resuming::Required,
+    });
     let name = table.name().to_owned();
     let spec =
         Spec { name, brokers: brokers?, topics, start, is_bounded, group, skips_lost, decoder: decoder? };
-    Some(Box::new(KafkaSource { spec: Arc::new(spec), running: OnceLock::new(), fetcher: Mutex::default() }))
+    Some(Box::new(KafkaSource {
+        spec: Arc::new(spec),
+        running: Mutex::default(),
+        surveying: Mutex::default(),
+        fetcher: Mutex::default(),
+    }))
 }
 
-/// What a source has once it has reached its cluster. It lasts through restarts within the process.
+/// What a source has once it has reached its cluster. It lasts through restarts within the process, until a
+/// topic is made anew.
 struct Running {
     survey: Survey,
     watch: Watch,
+    leases: Arc<Leases>,
     committer: Option<Committer>,
 }
 
 struct KafkaSource {
     spec: Arc<Spec>,
-    running: OnceLock<Running>,
+    running: Mutex<Option<Arc<Running>>>,
+    /// Held while the brokers are asked, so that `running` is always at hand.
+    surveying: Mutex<()>,
     /// The consumer that the open splits share. It goes with the last of them.
     fetcher: Mutex<Weak<Consumer>>,
 }
 
 impl KafkaSource {
-    fn running(&self) -> Result<&Running> {
-        if let Some(running) = self.running.get() {
+    fn running(&self) -> Result<Arc<Running>> {
+        let _surveying = self.surveying.lock();
+        if let Some(running) = self.running.lock().clone().filter(|running| running.leases.check().is_ok()) {
             return Ok(running);
         }
         let spec = &self.spec;
-        let probe = spec.brokers.client(&[])?;
+        let probe = Arc::new(spec.brokers.client(&[])?);
         let survey = Survey::take(spec, &probe)
             .with_context(|| format!("cannot read from Kafka at {}", spec.brokers.addresses))?;
         let committer = spec.group.as_ref().map(|group| Committer::start(spec, group)).transpose()?;
+        let leases = Arc::new(Leases::start(spec.clone(), probe.clone(), &survey.identities)?);
         let watch = Watch::start(spec.clone(), probe, survey.ends())?;
-        Ok(self.running.get_or_init(|| Running { survey, watch, committer }))
+        let running = Arc::new(Running { survey, watch, leases, committer });
+        let _outdated = self.running.lock().replace(running.clone());
+        Ok(running)
     }
 
     fn fetcher(&self) -> Result<Arc<Consumer>> {
@@ -113,7 +141,9 @@ impl KafkaSource {
 
 impl SourceFactory for KafkaSource {
     fn splits(&self) -> Result<Vec<String>> {
-        let running = self.running()?;
+        // A task asks, so a topic that was made anew is left for its splits to report.
+        let known = self.running.lock().clone();
+        let running = known.map_or_else(|| self.running(), Ok)?;
         let known = if self.spec.is_bounded {
             running.survey.ends().into_keys().collect()
         } else {
@@ -122,10 +152,24 @@ impl SourceFactory for KafkaSource {
         Ok(known.iter().map(PartitionId::to_string).collect())
     }
 
+    fn resume(&self, name: &str, stored: Vec<SplitState>) -> Result<Vec<SplitState>> {
+        let running = self.running()?;
+        let mut kept = Vec::new();
+        for split in stored {
+            let position = split.position.as_deref().map(Position::decode).transpose()?;
+            let id = split.name.parse()?;
+            let is_replaced = running.survey.is_replaced(&self.spec, &id, position.as_ref()).usage()?;
+            if !is_replaced || running.survey.has(&id) {
+                kept.push(split);
+            }
+        }
+        source::match_splits(name, self.splits()?, kept)
+    }
+
     fn first_position(&self, split: &str) -> Result<Option<Vec<u8>>> {
         let first = self.running()?.survey.first_position(&self.spec, &split.parse()?);
         let first = first.with_context(|| format!("cannot find where to start in {split}"))?;
-        first.map(Position::encode).transpose()
+        first.as_ref().map(Position::encode).transpose()
     }
 
     fn rediscover_every(&self) -> Option<Duration> {
@@ -134,18 +178,50 @@ impl SourceFactory for KafkaSource {
 
     fn open(&self, split: &str, position: Option<&[u8]>, cx: &SplitContext) -> Result<Box<dyn Split>> {
         let (running, id) = (self.running()?, split.parse()?);
-        let stored = position.map(Position::decode).transpose()?;
+        let mut stored = position.map(Position::decode).transpose()?;
+        if running.survey.is_replaced(&self.spec, &id, stored.as_ref())? {
+            if !running.survey.has(&id) {
+                return Ok(Box::new(Vanished));
+            }
+            log::warn(format_args!(
+                "source `{}`: the topic was made anew, so {id} is read from its oldest record",
+                self.spec.name
+            ));
+            stored = None;
+        }
         let position = running.survey.resume(&id, stored, self.spec.is_bounded);
         let view = running.watch.view(cx.metrics.gauge("lag"));
-        Ok(Box::new(Partition::open(self.spec.clone(), self.fetcher()?, view, id, position, cx)?))
+        Ok(Box::new(Partition::open(
+            self.spec.clone(),
+            self.fetcher()?,
+            running.leases.clone(),
+            view,
+            id,
+            position,
+            cx,
+        )?))
     }
 
     fn checkpointed(&self, split: &str, position: &[u8]) {
-        if let Some(Running { committer: Some(committer), .. }) = self.running.get()
+        let running = self.running.lock().clone();
+        if let Some(Running { committer: Some(committer), .. }) = running.as_deref()
             && let (Ok(id), Ok(Position { next: Some(next), .. })) =
                 (split.parse(), Position::decode(position))
         {
             committer.commit(id, next);
         }
+    }
+}
+
+/// A partition that its topic no longer has, since it was made anew with fewer.
+struct Vanished;
+
+impl Split for Vanished {
+    fn read(&mut self, _: &mut Batch, _: usize) -> Result<Remaining> {
+        Ok(Remaining::Gone)
+    }
+
+    fn position(&self) -> Result<Vec<u8>> {
+        Position::default().encode()
     }
 }

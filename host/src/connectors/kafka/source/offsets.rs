@@ -14,6 +14,7 @@ use rdkafka::{Offset, TopicPartitionList};
 use serde::{Deserialize, Serialize};
 
 use super::Spec;
+use super::identity::{Identities, Identity};
 use crate::connectors::Failure;
 use crate::connectors::kafka::client::{Consumer, PATIENCE, Probe};
 use crate::log;
@@ -45,7 +46,7 @@ impl FromStr for PartitionId {
 pub(super) type Offsets = BTreeMap<PartitionId, i64>;
 
 /// What a checkpoint holds of a partition. It is JSON, so that people can read it too.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Position {
     /// The offset to read next. `None` for the oldest that there is.
     #[serde(rename = "offset")]
@@ -53,11 +54,14 @@ pub struct Position {
     /// The offset at which a bounded read ends, until it has.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub end: Option<i64>,
+    /// The topic that the offsets belong to.
+    #[serde(flatten)]
+    pub identity: Identity,
 }
 
 impl Position {
-    pub fn encode(self) -> Result<Vec<u8>> {
-        Ok(serde_json::to_vec(&self)?)
+    pub fn encode(&self) -> Result<Vec<u8>> {
+        Ok(serde_json::to_vec(self)?)
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self> {
@@ -147,8 +151,9 @@ fn insist<T>(mut ask: impl FnMut() -> Result<T, Failure>) -> Result<T> {
     ask().map_err(Failure::into_error)
 }
 
-/// The topics as they were when the process started.
+/// The topics as they were when the source reached them.
 pub(super) struct Survey {
+    pub identities: Identities,
     beginnings: Offsets,
     ends: Offsets,
     starts: OnceLock<Offsets>,
@@ -157,17 +162,32 @@ pub(super) struct Survey {
 impl Survey {
     pub fn take(spec: &Spec, probe: &Consumer) -> Result<Self> {
         let all = partitions(spec, probe).map_err(Failure::into_error)?;
+        // The ids come first, so that offsets are never taken for those of a later topic.
+        let identities = insist(|| Identity::of_all(spec, probe))?;
         let (beginnings, ends) = (
             insist(|| look_up(probe, &all, Offset::Beginning))?,
             insist(|| look_up(probe, &all, Offset::End))?,
         );
         let lacking = all.iter().find(|id| !beginnings.contains_key(id) || !ends.contains_key(id));
         lacking.map_or(Ok(()), |id| Err(anyhow::anyhow!("the cluster gave no offsets for {id}")))?;
-        Ok(Self { beginnings, ends, starts: OnceLock::new() })
+        Ok(Self { identities, beginnings, ends, starts: OnceLock::new() })
     }
 
     pub fn ends(&self) -> Offsets {
         self.ends.clone()
+    }
+
+    pub fn has(&self, id: &PartitionId) -> bool {
+        self.ends.contains_key(id)
+    }
+
+    fn identity(&self, id: &PartitionId) -> Identity {
+        self.identities.get(&id.topic).cloned().unwrap_or_default()
+    }
+
+    /// Whether `stored` belongs to an earlier topic of the partition's name. See [`Identity::replaces`].
+    pub fn is_replaced(&self, spec: &Spec, id: &PartitionId, stored: Option<&Position>) -> Result<bool> {
+        stored.map_or(Ok(false), |stored| self.identity(id).replaces(&stored.identity, &id.topic, spec))
     }
 
     /// Where `start` lies in a partition that was there at the start.
@@ -180,7 +200,7 @@ impl Survey {
             }
         };
         let end = self.ends.get(id).copied().filter(|_| spec.is_bounded);
-        Ok(starts.get(id).map(|&next| Position { next: Some(next), end }))
+        Ok(starts.get(id).map(|&next| Position { next: Some(next), end, identity: self.identity(id) }))
     }
 
     fn find_starts(&self, spec: &Spec) -> Result<Offsets> {
@@ -207,8 +227,9 @@ impl Survey {
 
     /// Where to read on. A partition with no position is younger than the job, so all of it is read.
     pub fn resume(&self, id: &PartitionId, stored: Option<Position>, is_bounded: bool) -> Position {
-        let next = stored.and_then(|stored| stored.next).or_else(|| self.beginnings.get(id).copied());
-        let end = stored.and_then(|stored| stored.end).or_else(|| self.ends.get(id).copied());
-        Position { next, end: end.filter(|_| is_bounded) }
+        let stored = stored.unwrap_or_default();
+        let next = stored.next.or_else(|| self.beginnings.get(id).copied());
+        let end = stored.end.or_else(|| self.ends.get(id).copied());
+        Position { next, end: end.filter(|_| is_bounded), identity: self.identity(id) }
     }
 }

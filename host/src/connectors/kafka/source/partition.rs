@@ -1,5 +1,6 @@
 //! One partition as a split.
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 use std::time::Duration;
@@ -13,12 +14,14 @@ use rdkafka::{Message, Offset};
 
 use super::Spec;
 use super::decode::{Decoded, Scratch};
+use super::lease::Leases;
 use super::offsets::{self, PartitionId, Position};
 use super::watch::View;
 use crate::batch::{BadRecord, Batch, Header, Origin};
 use crate::connectors::Failure;
 use crate::connectors::kafka::client::{Consumer, Observer};
 use crate::error::Verdict;
+use crate::key::Key;
 use crate::log;
 use crate::metrics::NodeMetrics;
 use crate::source::{Remaining, Split, SplitContext};
@@ -29,8 +32,9 @@ const CHECK_EVERY: Option<Duration> = Some(Duration::from_millis(500));
 pub(super) struct Partition {
     queue: PartitionQueue<Observer>,
     fetcher: Arc<Consumer>,
+    leases: Arc<Leases>,
     cursor: Cursor,
-    /// A record that waits for its schema.
+    /// A record that waits for its schema, or for the lease on its topic.
     held: Option<OwnedMessage>,
     /// Whether the broker has said that there is nothing after the last record.
     is_caught_up: bool,
@@ -61,7 +65,12 @@ impl Cursor {
         }
         let origin = Origin { place: self.place, position: message.offset() as u64 };
         match self.spec.decoder.decode(message, &mut self.scratch, &self.waker)? {
-            Decoded::Record(record) => batch.push(Header::new(origin), record),
+            Decoded::Record { kind, envelope, value } => {
+                let key = Key { bytes: envelope, ..Key::NONE };
+                batch.push_with(Header { kind, ..Header::new(origin) }, key, [], |bytes| {
+                    bytes.extend_from_slice(value)
+                });
+            }
             Decoded::Tombstone => self.metrics.counter("tombstones").add(1),
             Decoded::Bad(cause) => {
                 batch.bad.push(BadRecord {
@@ -91,6 +100,7 @@ impl Partition {
     pub fn open(
         spec: Arc<Spec>,
         fetcher: Arc<Consumer>,
+        leases: Arc<Leases>,
         view: Arc<View>,
         id: PartitionId,
         position: Position,
@@ -120,6 +130,7 @@ impl Partition {
         Ok(Self {
             queue,
             fetcher,
+            leases,
             cursor,
             held: None,
             is_caught_up: false,
@@ -130,7 +141,16 @@ impl Partition {
     }
 
     fn fill(&mut self, batch: &mut Batch, max_rows: usize) -> Result<Remaining> {
+        self.leases.check()?;
+        // Only a read that finds records asks for the lease, and only once.
+        let lease = OnceCell::new();
+        let is_allowed = |leases: &Leases, cursor: &Cursor| {
+            *lease.get_or_init(|| leases.allow(&cursor.id.topic, &cursor.waker))
+        };
         if let Some(held) = &self.held {
+            if !is_allowed(&self.leases, &self.cursor) {
+                return Ok(Remaining::Delayed(CHECK_EVERY));
+            }
             if self.cursor.take(held, batch)?.is_pending() {
                 return Ok(Remaining::Delayed(None));
             }
@@ -146,9 +166,11 @@ impl Partition {
                 Some(Err(error)) => error,
                 Some(Ok(message)) => {
                     (self.is_caught_up, self.has_warned, self.has_received) = (false, false, true);
-                    if self.cursor.take(&message, batch)?.is_pending() {
+                    if !is_allowed(&self.leases, &self.cursor)
+                        || self.cursor.take(&message, batch)?.is_pending()
+                    {
                         self.held = Some(message.detach());
-                        return Ok(Remaining::Delayed(None));
+                        return Ok(Remaining::Delayed(CHECK_EVERY));
                     }
                     continue;
                 }
@@ -213,7 +235,7 @@ impl Split for Partition {
     }
 
     fn position(&self) -> Result<Vec<u8>> {
-        let mut position = self.cursor.position;
+        let mut position = self.cursor.position.clone();
         if self.cursor.has_ended {
             position.end = None;
         } else if self.held.is_none() && self.has_received {

@@ -91,7 +91,7 @@ pub(super) struct Watch {
 }
 
 impl Watch {
-    pub fn start(spec: Arc<Spec>, probe: Consumer, ends: Offsets) -> Result<Self> {
+    pub fn start(spec: Arc<Spec>, probe: Arc<Consumer>, ends: Offsets) -> Result<Self> {
         let view = Arc::new(View {
             progress: Mutex::new(Progress { ends, ..Progress::default() }),
             ..View::default()
