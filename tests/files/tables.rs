@@ -168,9 +168,13 @@ fn the_first_row_is_the_header_whatever_its_cells_are() {
 
 #[test]
 fn a_title_above_a_table_of_words_is_skipped() {
-    for title in
-        ["Staff list\n", "Staff\n\n", "Staff,,\n", "# staff\n# of the firm\n", "Staff list,,\n,,\nHR,,\n"]
-    {
+    for title in [
+        "Staff list\n",
+        "Staff\n\n",
+        "Staff list,,\n",
+        "# staff\n# of the firm\n",
+        "Staff list,,\n,,\nHR,,\n",
+    ] {
         let rows = read("in.csv", format!("{title}who,town,role\nann,Graz,cook\n"), "").succeeds().rows();
         assert_eq!(rows, [json!({"who": "ann", "town": "Graz", "role": "cook"})], "{title}");
     }

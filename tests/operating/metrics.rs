@@ -7,7 +7,8 @@ use crate::{ERRORS, WINDOW, exact_rows, records, serve, tallies};
 #[test]
 fn each_node_has_its_figures() {
     let project = tallies(1000);
-    let (mut job, client) = serve(&project, &[ERRORS, WINDOW, "name=a \"b\\\n\u{1b}"], 1000);
+    let (mut job, client) =
+        serve(&project, &[ERRORS, WINDOW, "sources.in.time.max_delay=0s", "name=a \"b\\\n\u{1b}"], 1000);
     exact_rows(&project, &mut job, 1000);
     let stragglers = [json!({ "t": 7_200_000, "k": "x" }), json!({ "id": 1, "t": 0, "k": "x" })];
     project.append("in.jsonl", to_lines(stragglers.clone()));

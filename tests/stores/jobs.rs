@@ -94,7 +94,11 @@ pub fn numbered(ids: std::ops::Range<usize>) -> Vec<Value> {
 pub fn spreading(records: usize, sink: &str) -> Project {
     let spread = "operators.spread = { type = 'dedupe', input = 'rows', key = 'id', within = '1s' }";
     let project = project(numbered(0..records), &format!("{spread}\n[sinks.out]\ninput = 'spread'\n{sink}"));
-    project.edit("pipeline.toml", "'rows.jsonl'", "'rows.jsonl', time = { field = 'ts', unit = 'ms' }");
+    project.edit(
+        "pipeline.toml",
+        "'rows.jsonl'",
+        "'rows.jsonl', time = { field = 'ts', unit = 'ms', max_delay = '0s' }",
+    );
     project
 }
 
@@ -125,7 +129,11 @@ pub fn run_sessions_with_kills(sink: &str) -> Vec<Value> {
                  {sink}"
             ),
         );
-        project.edit("pipeline.toml", "'rows.jsonl'", "'rows.jsonl', time = { field = 'ts', unit = 'ms' }");
+        project.edit(
+            "pipeline.toml",
+            "'rows.jsonl'",
+            "'rows.jsonl', time = { field = 'ts', unit = 'ms', max_delay = '0s' }",
+        );
         project
     };
     run_with_kills(&sessions(sink), RECORDS as usize);

@@ -136,7 +136,11 @@ fn a_processing_time_window_closes_with_no_further_input() {
 fn a_merged_session_retracts_the_results_of_its_parts() {
     let operator = "window = { type = 'session', gap = '10s' }\nallowed_lateness = '1m'\nchangelog = true\n\
                     aggregate.n = 'count()'";
-    let project = project("unit = 's'", operator, [0, 20, 50, 10].map(|second| json!({ "ts": second })));
+    let project = project(
+        "unit = 's', max_delay = '0s'",
+        operator,
+        [0, 20, 50, 10].map(|second| json!({ "ts": second })),
+    );
     project.run(&[]).succeeds();
     let at = |second: u8| format!("1970-01-01T00:00:{second:02}Z");
     let expected =
@@ -199,7 +203,11 @@ fn a_result_falls_into_the_downstream_window_that_holds_its_own() {
 #[test]
 fn late_records_that_nothing_reads_are_dropped_and_counted() {
     let operator = "window = { type = 'tumbling', size = '1s' }\naggregate.n = 'count()'";
-    let project = project(MS, operator, [0, 1, 2, 5000, 3].map(|time| json!({ "ts": time })));
+    let project = project(
+        "unit = 'ms', max_delay = '0s'",
+        operator,
+        [0, 1, 2, 5000, 3].map(|time| json!({ "ts": time })),
+    );
     project.run(&[]).succeeds().says(&["5 in, 2 out, 1 late", "max_delay"]);
     assert_eq!(columns(&project.rows("out"), &["n"]), [json!([3]), json!([1])]);
 }

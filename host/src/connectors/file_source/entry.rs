@@ -117,6 +117,13 @@ impl Entry {
         }
     }
 
+    /// About how many of them are of records that have been handed on.
+    pub fn handed_on(&self) -> u64 {
+        let lines = self.progress().line() - 1;
+        let waiting = (self.waiting.batch.len() - self.waiting.next) as u64;
+        if waiting == 0 { self.done() } else { self.done() / lines.max(1) * lines.saturating_sub(waiting) }
+    }
+
     /// Whether a followed file is open for no reason. The last one of a split is likely to grow however long it
     /// has rested, and while it is open it can be read to its end wherever it is moved.
     pub fn is_quiet(&self, is_last: bool, open_files: &OpenFiles) -> bool {

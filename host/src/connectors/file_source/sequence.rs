@@ -64,6 +64,7 @@ impl Sequence {
             && let Some(Reverse((_, index))) = self.queue.pop()
         {
             let next = self.queue.peek().map(|next| next.0);
+            let done = entries[index].handed_on();
             let step = if entries[index].waiting.first().is_some() {
                 self.hand_on(&mut entries[index], batch, max_rows, |time| {
                     next.is_none_or(|next| (time, index) < next)
@@ -81,6 +82,7 @@ impl Sequence {
                     Some(Step::More)
                 }
             };
+            self.extent.done = (self.extent.done + entries[index].handed_on()).saturating_sub(done);
             let Some(step) = step else { return Ok(false) };
             if step == Step::More || entries[index].waiting.first().is_some() {
                 self.enqueue(entries, index);
@@ -148,7 +150,6 @@ impl Sequence {
     ) -> Result<Option<Step>> {
         let (files, is_last) = (&*self.catalog.files, index + 1 == entries.len());
         let entry = &mut entries[index];
-        let done = entry.done();
         if entry.open.is_none() && !open(files, entry)? {
             return Ok(None);
         }
@@ -182,7 +183,6 @@ impl Sequence {
                 entry.close();
             }
         }
-        self.extent.done = (self.extent.done + entry.done()).saturating_sub(done);
         Ok(Some(step))
     }
 }
@@ -211,7 +211,7 @@ impl Split for Sequence {
             self.queue.clear();
             (0..group.entries.len()).for_each(|index| self.enqueue(&group.entries, index));
             let sum = |size: fn(&Entry) -> u64| group.entries.iter().map(size).sum();
-            self.extent = Extent { done: sum(Entry::done), total: sum(|entry| entry.stamp.len) };
+            self.extent = Extent { done: sum(Entry::handed_on), total: sum(|entry| entry.stamp.len) };
         }
         if self.queue.is_empty() {
             return Ok(match follows {

@@ -162,7 +162,7 @@ impl Partition {
                 break;
             }
             let error = match self.queue.poll(Duration::ZERO) {
-                None => return self.rest(),
+                None => return Ok(self.rest()),
                 Some(Err(error)) => error,
                 Some(Ok(message)) => {
                     (self.is_caught_up, self.has_warned, self.has_received) = (false, false, true);
@@ -180,13 +180,18 @@ impl Partition {
         Ok(Remaining::More)
     }
 
-    fn rest(&mut self) -> Result<Remaining> {
+    /// Serves the consumer's own events, among which is its warning of lost records.
+    fn serve(&self) -> Result<()> {
         if let Some(Ok(stray)) = self.fetcher.poll(Duration::ZERO) {
             let (topic, number) = (stray.topic(), stray.partition());
             return Err(Verdict::Passing.mark(anyhow!("the client has lost track of {topic}/{number}")));
         }
+        Ok(())
+    }
+
+    fn rest(&self) -> Remaining {
         let is_empty = self.is_caught_up && !self.cursor.view.is_away();
-        Ok(if is_empty { Remaining::Later(CHECK_EVERY) } else { Remaining::Delayed(CHECK_EVERY) })
+        if is_empty { Remaining::Later(CHECK_EVERY) } else { Remaining::Delayed(CHECK_EVERY) }
     }
 
     fn note(&mut self, error: &KafkaError) -> Result<()> {
@@ -229,6 +234,7 @@ impl Partition {
 impl Split for Partition {
     fn read(&mut self, batch: &mut Batch, max_rows: usize) -> Result<Remaining> {
         let remaining = self.fill(batch, max_rows)?;
+        self.serve()?;
         let Cursor { view, id, position, has_ended, .. } = &self.cursor;
         position.next.into_iter().for_each(|next| view.note_position(id, next));
         Ok(if *has_ended { Remaining::End } else { remaining })
