@@ -66,13 +66,13 @@ fn state_is_for_its_owner_whatever_the_umask() {
         let project = payments();
         let job = start_unmasked(&project, &[backend]);
         if backend.contains("work") {
-            assert_eq!(open_in(&project.path("work")), [Path::new(""); 0]);
+            assert_eq!(open_in(&project.path("work")), Vec::<std::path::PathBuf>::new());
         }
         project.wasmill(&["stop", ".", "--savepoint", "saved"]).succeeds();
         job.wait().succeeds();
         for folder in ["checkpoints", "saved"].map(|name| project.path(name)) {
             assert_eq!(folder.metadata().unwrap().mode() & 0o777, 0o700);
-            assert_eq!(open_in(&folder), [Path::new(""); 0]);
+            assert_eq!(open_in(&folder), Vec::<std::path::PathBuf>::new());
         }
     }
 }
@@ -94,11 +94,9 @@ fn other_user() -> Option<u32> {
     let is_root = rustix::process::geteuid().is_root();
     if !is_root {
         // The test runner would hold back what `eprintln!` writes.
-        writeln!(
-            std::io::stderr(),
-            "warning: only root can test what another user sees; that part is left out"
-        )
-        .unwrap();
+        std::io::stderr()
+            .write_all(b"warning: only root can test what another user sees; that part is left out\n")
+            .unwrap();
     }
     is_root.then_some(NOBODY)
 }

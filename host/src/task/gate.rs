@@ -43,7 +43,7 @@ pub struct Gate {
     released: u64,
     next_lane: usize,
     /// The rows that were in flight at the checkpoint that it starts from.
-    restored: Option<Batch>,
+    restored: Option<Box<Batch>>,
 }
 
 impl Gate {
@@ -66,7 +66,7 @@ impl Gate {
     /// A gate that first lets through the rows that a checkpoint holds.
     pub fn with_in_flight(batch: Batch, aligns: bool) -> Self {
         let gate = Self::new(batch.watermark, aligns);
-        Self { restored: Some(batch), ..gate }
+        Self { restored: Some(Box::new(batch)), ..gate }
     }
 
     /// Adds a channel that takes part in the watermark.
@@ -147,7 +147,7 @@ impl Gate {
     /// Takes from the channels in turn.
     pub(super) fn poll(&mut self) -> Option<Arrival> {
         if let Some(batch) = self.restored.take() {
-            return Some(Arrival::Rows(batch, None));
+            return Some(Arrival::Rows(*batch, None));
         }
         let held_back = self.watermarks.current().min(self.limit());
         if held_back > self.passed {

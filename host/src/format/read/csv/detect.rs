@@ -208,11 +208,12 @@ fn find_header<'a>(rows: &'a [Row], untitled: usize, all: &Settings, name: &str)
         let above = &rows[at.saturating_sub(1)];
         let is_padded = above.line + 1 == line && above.cells.len() == header.cells.len();
         let may_name = is_padded && (above.cells.len() == 2 || !above.first().contains(' '));
+        let is_unclear = may_name && !rows.iter().any(Row::has_figure);
+        let follows_a_table = at > 2 && rows[0].is_names() && heads(&rows[..at]);
         ensure!(
-            !(may_name && !rows.iter().any(Row::has_figure))
-                && !(at > 2 && rows[0].is_names() && heads(&rows[..at])),
+            !(is_unclear || follows_a_table),
             "the header may be line {} or line {line}; set `header_line` to one of them",
-            if may_name { above.line } else { rows[0].line }
+            if is_unclear { above.line } else { rows[0].line }
         );
         let mut alike: Vec<_> = header.cells.iter().zip(&below.cells).collect();
         alike.retain(|(one, other)| is_figure(one) && is_figure(other) && is_time(one) == is_time(other));
@@ -220,12 +221,10 @@ fn find_header<'a>(rows: &'a [Row], untitled: usize, all: &Settings, name: &str)
         let fix =
             |line: &str| format!("name the columns with `header = [\"…\"]`, or set `header_line{line}`");
         // Numbers can name columns, but hardly the first, unless they count from 0 as those of pandas do.
-        ensure!(
-            !alike.iter().any(|(cell, _)| is_time(cell) || (*cell == header.first() && *cell != "0"))
-                && !(is_headed && header.has_figure()),
-            "line {line} has numbers or dates, and no header comes before it; {}",
-            fix("")
-        );
+        let is_record =
+            alike.iter().any(|(cell, _)| is_time(cell) || (*cell == header.first() && *cell != "0"))
+                || (is_headed && header.has_figure());
+        ensure!(!is_record, "line {line} has numbers or dates, and no header comes before it; {}", fix(""));
         if is_headed || !alike.is_empty() {
             let fix = fix(&format!(" = {}", if is_headed { below.line } else { line }));
             let doubt =
