@@ -1,11 +1,12 @@
-# PostgreSQL, with a password and with TLS on offer. Exports POSTGRES_URL and the file POSTGRES_CA that
-# vouches for the server, and puts psql on the PATH.
+# PostgreSQL, with a password and with TLS on offer. Exports POSTGRES_URL, the file POSTGRES_CA that
+# vouches for the server and POSTGRES_OTHER_CA that does not, and puts psql on the PATH.
 # shellcheck shell=bash disable=SC2154 # tests/services and free_port assign the variables.
 
 install_conda postgresql 18.6
 free_port postgres
 
 export POSTGRES_URL=postgres://wasmill:test-secret@127.0.0.1:$postgres/postgres POSTGRES_CA=$data/ca.crt
+export POSTGRES_OTHER_CA=$data/other-ca.crt
 postgres_home=$cache/postgresql-18.6
 as_owner=()
 
@@ -14,6 +15,7 @@ make_certificate() {
         -subj "/CN=$1" -keyout "$data/$1.key" -out "$data/$1.crt" "${@:2}" 2>>"$data/log"
 }
 make_certificate ca
+make_certificate other-ca
 make_certificate server -CA "$data/ca.crt" -CAkey "$data/ca.key" \
     -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE
 echo test-secret >"$data/password"

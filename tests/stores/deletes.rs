@@ -43,5 +43,7 @@ fn a_tombstone_or_a_retraction_deletes_through_a_filter_and_a_map() {
         let cached = ["a", "b", "c", "never"].map(|id| redis.get(&format!("deleting:{id}"))["n"].clone());
         assert_eq!(json!(cached), json!([null, null, 5, null]));
     }
-    project.run(&["--fresh"]).exits(1).says(&["accounts/0, offset 4 is a tombstone", "`metadata"]);
+    // Without the key, the records before the tombstone are bad, and must not stop the job first.
+    let errors = "sinks.errors={ type = 'file', input = ['table.errors', 'cache.errors'], path = 'errors' }";
+    project.run(&["--fresh", errors]).exits(1).says(&["accounts/0, offset 4 is a tombstone", "`metadata"]);
 }

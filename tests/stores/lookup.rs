@@ -64,11 +64,13 @@ fn each_record_gets_its_own_value_in_order_from_every_store() {
 fn a_batch_is_one_query() {
     // The view gives the time of the statement that reads it.
     let table = create("lookup_batch", "id int PRIMARY KEY").replace("lookup_batch", "lookup_timed");
-    sql("INSERT INTO lookup_batch SELECT generate_series(0, 999);
+    sql("INSERT INTO lookup_batch SELECT generate_series(0, 4999);
          CREATE VIEW lookup_timed AS SELECT id, statement_timestamp() AS asked FROM lookup_batch");
-    let project = looking(ids(0..1000), &format!("{table}\nkey = 'id'\ncolumns = 'asked'"));
+    let project = looking(ids(0..5000), &format!("{table}\nkey = 'id'\ncolumns = 'asked'"));
     let mut times = found(&project.run(&[]).succeeds().rows());
-    assert_eq!(times.len(), 1000);
+    assert_eq!(times.len(), 5000);
+    // A job's first batches are small.
+    times.drain(..4000);
     times.dedup();
     assert!(times.len() < 20 && times[0]["asked"].is_string(), "{times:?}");
 }

@@ -3,12 +3,17 @@
 mod append;
 mod database;
 mod deletes;
+mod environment;
+mod faults;
 mod jobs;
 mod keyspace;
+mod latency;
 mod lookup;
 mod mistakes;
+mod proxy;
 mod redis;
 mod upsert;
+mod values;
 mod webhook;
 mod webhook_crashes;
 mod webhook_pace;

@@ -1,8 +1,9 @@
-//! Stands between a job and a server on loopback, so that a test can take the server away.
+//! Stands between a job and a server on loopback, so that a test can take the server away or slow it down.
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::{Duration, Instant};
 
 /// What happens to the next thing that a job sends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,6 +36,11 @@ pub fn address(url: &str) -> &str {
 impl Relay {
     /// Starts one in front of the server at `url`.
     pub fn start(url: &str) -> Self {
+        Self::delayed(url, Duration::ZERO)
+    }
+
+    /// Like [`Relay::start`], for a server that is far away: each answer arrives `delay` later.
+    pub fn delayed(url: &str, delay: Duration) -> Self {
         let (listener, server) = (TcpListener::bind("127.0.0.1:0").unwrap(), address(url).to_owned());
         let mode = Arc::new(Mutex::new(Mode::Pass));
         let relay = Self {
@@ -44,7 +50,7 @@ impl Relay {
         std::thread::spawn(move || {
             for client in listener.incoming().flatten() {
                 let (server, mode) = (TcpStream::connect(&server).unwrap(), mode.clone());
-                std::thread::spawn(move || serve(&client, &server, &mode));
+                std::thread::spawn(move || serve(&client, &server, &mode, delay));
             }
         });
         relay
@@ -67,11 +73,21 @@ impl Relay {
 }
 
 /// An error on either side means that it has gone.
-fn serve(mut client: &TcpStream, mut server: &TcpStream, mode: &Mutex<Mode>) {
+fn serve(mut client: &TcpStream, mut server: &TcpStream, mode: &Mutex<Mode>, delay: Duration) {
     let _ = (client.set_nodelay(true), server.set_nodelay(true));
     std::thread::scope(|scope| {
+        let (sender, answers) = mpsc::channel();
         scope.spawn(move || {
-            let _ = std::io::copy(&mut server, &mut client);
+            let mut buffer = vec![0; 1 << 16];
+            while let Ok(length @ 1..) = server.read(&mut buffer)
+                && sender.send((Instant::now() + delay, buffer[..length].to_vec())).is_ok()
+            {}
+        });
+        scope.spawn(move || {
+            let _ = answers.into_iter().try_for_each(|(due, answer)| {
+                std::thread::sleep(due.saturating_duration_since(Instant::now()));
+                client.write_all(&answer)
+            });
             let _ = client.shutdown(Shutdown::Both);
         });
         let mut buffer = vec![0; 1 << 16];

@@ -1,12 +1,17 @@
 //! A connection that is made again whenever it breaks, for requests that may be repeated.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::Failure;
 use super::outage::Outage;
 use crate::sink::SinkContext;
+
+/// How soon a link that waits for a server notices that it has been closed.
+const CLOSING_TIME: Duration = Duration::from_millis(100);
 
 /// A server that answers requests.
 pub trait Server: Send + Sync + 'static {
@@ -31,17 +36,19 @@ pub struct Link<S: Server> {
     connection: Option<S::Connection>,
     cx: Arc<SinkContext>,
     outage: Outage,
+    /// Once another thread sets this, no further request is made.
+    pub is_closed: Arc<AtomicBool>,
 }
 
 impl<S: Server> Link<S> {
     /// `node` names the sink or operator in messages.
     pub fn new(server: Arc<S>, node: String, cx: Arc<SinkContext>) -> Self {
         let outage = Outage::new(node, server.describe(), cx.metrics.clone());
-        Self { server, connection: None, cx, outage }
+        Self { server, connection: None, cx, outage, is_closed: Arc::default() }
     }
 
     /// Makes one request for all `items`. Those that the server refuses are found by halving, in
-    /// order, and go to `refused` with the cause. While the server is away, this holds the task up.
+    /// order, and go to `refused` with the cause. While the server is away, this blocks.
     pub fn request<T>(
         &mut self,
         items: &[T],
@@ -65,12 +72,24 @@ impl<S: Server> Link<S> {
         Ok(())
     }
 
+    /// Returns `false`, at once, if the job is ending.
+    fn sleep(&self, time: Duration) -> bool {
+        let end = Instant::now() + time;
+        while !self.is_closed.load(Relaxed) && Instant::now() < end {
+            if !self.cx.job.wait(end.saturating_duration_since(Instant::now()).min(CLOSING_TIME)) {
+                return false;
+            }
+        }
+        true
+    }
+
     /// Repeats `request` until the server answers. Returns the cause if the answer is a refusal.
     fn persist(
         &mut self,
         mut request: impl FnMut(&mut S::Connection) -> Result<(), Failure>,
     ) -> Result<Option<anyhow::Error>> {
         loop {
+            ensure!(!self.is_closed.load(Relaxed), "the task has ended");
             let outcome = match &mut self.connection {
                 Some(connection) => request(connection),
                 closed => self.server.connect().and_then(|connection| request(closed.insert(connection))),
@@ -80,7 +99,8 @@ impl<S: Server> Link<S> {
                 Err(Failure::Refused(cause)) if self.connection.is_some() => Some(cause),
                 Err(Failure::Away(error)) => {
                     self.connection = None;
-                    if self.cx.job.wait(self.outage.back_off(&error)) {
+                    let wait = self.outage.back_off(&error);
+                    if self.sleep(wait) {
                         continue;
                     }
                     return Err(error.context(format!(

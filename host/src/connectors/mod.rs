@@ -15,6 +15,7 @@ mod remote;
 mod staged;
 mod stdout;
 mod webhook;
+mod worker;
 
 pub use self::failure::Failure;
 use crate::manifest::Table;

@@ -40,7 +40,9 @@ impl RoundSize {
         let (handled, cost) = (std::mem::take(&mut self.handled), std::mem::take(&mut self.cost));
         if handled > 0 {
             let fitting = TARGET.as_nanos() * handled as u128 / cost.as_nanos().max(1);
-            self.rows = fitting.clamp(1, self.most.min(self.rows * GROWTH) as u128) as usize;
+            // A round that was read ahead at a smaller size says nothing for a larger one.
+            let grown = self.rows.max(self.rows.min(handled) * GROWTH);
+            self.rows = fitting.clamp(1, self.most.min(grown) as u128) as usize;
             self.last = handled;
         }
     }

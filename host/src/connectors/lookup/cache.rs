@@ -62,10 +62,13 @@ impl Cache {
         self.entries.get(key)
     }
 
-    /// Adds a key that it does not hold.
+    /// Adds a key, unless it holds it.
     pub fn insert(&mut self, key: &[u8], found: &Found, now: Timestamp) {
         let Settings { ttl, max_bytes, keeps_misses } = self.settings;
         if ttl.0 == 0 || weight(key, found) > max_bytes || (found.is_none() && !keeps_misses) {
+            return;
+        }
+        if self.entries.contains_key(key) {
             return;
         }
         self.bytes += weight(key, found);

@@ -11,7 +11,7 @@ use super::Failure;
 use super::link::{Link, Server};
 use crate::batch::Row;
 use crate::manifest::Table;
-use crate::operator::{Instance, Operator, OperatorFactory, RowByRow};
+use crate::operator::{Instance, Operator, OperatorFactory};
 use crate::plan::{Input, Shape};
 use crate::sink::SinkContext;
 use crate::transform::edit::Editor;
@@ -24,8 +24,14 @@ pub trait Directory: Server {
     /// A row's key, or `None` if part of it is null. An error makes the row a bad record.
     fn key(&self, row: Row<'_>) -> Result<Option<Vec<u8>>, String>;
 
-    /// One answer for each key, in their order.
-    fn fetch(&self, connection: &mut Self::Connection, keys: &[&[u8]]) -> Result<Vec<Answer>, Failure>;
+    /// Gives `answer` each key's number and its answer, in any order and as soon as it is known. After a
+    /// failure, only the keys that have no answer are asked for again.
+    fn fetch(
+        &self,
+        connection: &mut Self::Connection,
+        keys: &[&[u8]],
+        answer: impl FnMut(usize, Answer),
+    ) -> Result<(), Failure>;
 }
 
 #[derive(Clone, Copy)]
@@ -91,6 +97,6 @@ impl<D: Directory> OperatorFactory for Factory<D> {
         let cx = self.cx.get().context("a lookup can only run as part of a job")?;
         let link = Link::new(self.directory.clone(), format!("operator `{}`", instance.name), cx.clone());
         let (directory, settings) = (self.directory.clone(), self.settings.clone());
-        Ok(RowByRow::boxed(operator::Lookup::new(directory, link, settings, &instance.metrics)))
+        Ok(Box::new(operator::Lookup::new(directory, link, settings, &instance.metrics)?))
     }
 }

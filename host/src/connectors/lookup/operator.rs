@@ -1,64 +1,133 @@
-//! Asks for all of a batch's keys at once, and then emits its records in order.
+//! Asks for all of a batch's keys at once on another thread, and emits its records in order as their
+//! answers come.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use foldhash::HashMap;
+use futures::task::AtomicWaker;
 
 use super::cache::Cache;
 use super::{Answer, Directory, OnMiss, Settings};
-use crate::batch::{Batch, Row};
+use crate::batch::{Batch, Header, Row};
 use crate::connectors::link::Link;
+use crate::connectors::worker::Worker;
 use crate::log::excerpt;
 use crate::metrics::{Counter, NodeMetrics};
-use crate::operator::{Context, Reject, RowOperator};
+use crate::operator::{Context, Operator, Progress, Reject};
+use crate::plan::MAIN;
 use crate::time::Timestamp;
 
 const KEYS_IN_A_REQUEST: usize = 1024;
 
+/// A key that the store is asked for.
+struct Request {
+    key: Arc<[u8]>,
+    asked: Timestamp,
+    answer: OnceLock<Answer>,
+}
+
+/// Where a row's answer comes from.
+enum Slot {
+    Known(Answer),
+    Requested(Arc<Request>),
+}
+
+/// Answers each request. It runs on the worker's thread.
+fn fetch<D: Directory>(
+    directory: &D,
+    link: &mut Link<D>,
+    requests: &[Arc<Request>],
+    task: &AtomicWaker,
+) -> Result<()> {
+    let settle = |request: &Request, answer| {
+        request.answer.get_or_init(|| answer);
+        task.wake();
+    };
+    link.request(
+        requests,
+        &mut |connection, requests| {
+            let open: Vec<_> = requests.iter().filter(|request| request.answer.get().is_none()).collect();
+            let keys: Vec<_> = open.iter().map(|request| &*request.key).collect();
+            directory.fetch(connection, &keys, |number, answer| settle(open[number], answer))
+        },
+        &mut |request, cause| settle(request, Err(cause)),
+    )
+}
+
 pub struct Lookup<D: Directory> {
     directory: Arc<D>,
-    link: Link<D>,
+    worker: Worker<Arc<Request>>,
     settings: Arc<Settings>,
     cache: Cache,
-    /// One for each row of the batch that is still to come.
-    answers: VecDeque<Answer>,
+    /// One for each row that it has seen and not yet emitted.
+    slots: VecDeque<Slot>,
+    is_waiting: bool,
     fetched: Arc<Counter>,
     misses: Arc<Counter>,
 }
 
 impl<D: Directory> Lookup<D> {
-    pub fn new(directory: Arc<D>, link: Link<D>, settings: Arc<Settings>, metrics: &NodeMetrics) -> Self {
-        Self {
+    pub fn new(
+        directory: Arc<D>,
+        link: Link<D>,
+        settings: Arc<Settings>,
+        metrics: &NodeMetrics,
+    ) -> Result<Self> {
+        let store = directory.clone();
+        let worker = Worker::start(link, move |link, requests, task| {
+            requests.chunks(KEYS_IN_A_REQUEST).try_for_each(|requests| fetch(&*store, link, requests, task))
+        })?;
+        Ok(Self {
             directory,
-            link,
+            worker,
             cache: Cache::new(settings.cache),
             settings,
-            answers: VecDeque::new(),
+            slots: VecDeque::new(),
+            is_waiting: false,
             fetched: metrics.counter("keys_fetched"),
             misses: metrics.counter("misses"),
+        })
+    }
+
+    /// Gives each row a slot, and asks for the distinct keys that are not in the cache.
+    fn ask<'a>(&mut self, rows: impl Iterator<Item = Row<'a>>, now: Timestamp) {
+        self.cache.expire(now);
+        let mut by_key = HashMap::<Arc<[u8]>, Arc<Request>>::default();
+        let mut requests = Vec::new();
+        self.slots.extend(rows.map(|row| {
+            let key = match self.directory.key(row) {
+                Ok(Some(key)) => key,
+                other => return Slot::Known(other.map(|_| None)),
+            };
+            if let Some(found) = self.cache.get(&key) {
+                return Slot::Known(Ok(found.clone()));
+            }
+            let request = by_key.entry(key.into()).or_insert_with_key(|key| {
+                let request = Arc::new(Request { key: key.clone(), asked: now, answer: OnceLock::new() });
+                requests.push(request.clone());
+                request
+            });
+            Slot::Requested(request.clone())
+        }));
+        if !requests.is_empty() {
+            self.fetched.add(requests.len() as u64);
+            self.worker.push(requests);
         }
     }
 
-    /// Fetches each key, and gives its answer to the rows of these numbers.
-    fn fetch(&mut self, wanted: &[(Vec<u8>, Vec<usize>)], now: Timestamp) -> Result<()> {
-        let mut refused = Vec::new();
-        self.link.request(
-            wanted,
-            &mut |connection, wanted| {
-                let keys: Vec<_> = wanted.iter().map(|(key, _)| &key[..]).collect();
-                for ((key, rows), answer) in wanted.iter().zip(self.directory.fetch(connection, &keys)?) {
-                    answer.iter().for_each(|found| self.cache.insert(key, found, now));
-                    rows.iter().for_each(|&row| self.answers[row] = answer.clone());
-                }
-                Ok(())
-            },
-            &mut |(_, rows), cause| refused.extend(rows.iter().map(|&row| (row, cause.clone()))),
-        )?;
-        refused.into_iter().for_each(|(row, cause)| self.answers[row] = Err(cause));
-        self.fetched.add(wanted.len() as u64);
-        Ok(())
+    /// Takes the answer for the next row, if it has come.
+    fn next_answer(&mut self) -> Option<Answer> {
+        let is_ready = |slot: &mut Slot| !matches!(slot, Slot::Requested(it) if it.answer.get().is_none());
+        match self.slots.pop_front_if(is_ready)? {
+            Slot::Known(answer) => Some(answer),
+            Slot::Requested(request) => {
+                let answer = request.answer.get()?;
+                answer.iter().for_each(|found| self.cache.insert(&request.key, found, request.asked));
+                Some(answer.clone())
+            }
+        }
     }
 
     fn describe_miss(&self, row: Row<'_>) -> String {
@@ -66,29 +135,9 @@ impl<D: Directory> Lookup<D> {
         let key = key.map_or_else(|| "a null key".to_owned(), |key| format!("the key {}", excerpt(&key)));
         format!("{} has nothing under {key}, and `on_miss` is \"error\"", self.directory.describe())
     }
-}
 
-impl<D: Directory> RowOperator for Lookup<D> {
-    fn begin(&mut self, batch: &Batch, cx: &mut Context<'_>) -> Result<()> {
-        self.cache.expire(cx.now.processing);
-        self.answers.clear();
-        let mut wanted = HashMap::<Vec<u8>, Vec<usize>>::default();
-        for (number, row) in batch.rows().enumerate() {
-            self.answers.push_back(self.directory.key(row).map(|key| {
-                let key = key?;
-                self.cache.get(&key).cloned().unwrap_or_else(|| {
-                    wanted.entry(key).or_default().push(number);
-                    None
-                })
-            }));
-        }
-        let mut wanted: Vec<_> = wanted.into_iter().collect();
-        wanted.sort_unstable_by_key(|(_, rows)| rows[0]);
-        wanted.chunks(KEYS_IN_A_REQUEST).try_for_each(|wanted| self.fetch(wanted, cx.now.processing))
-    }
-
-    fn on_row(&mut self, row: Row<'_>, cx: &mut Context<'_>) -> Result<(), Reject> {
-        let found = self.answers.pop_front().context("a row was not looked up")?.map_err(Reject::Bad)?;
+    fn emit(&mut self, row: Row<'_>, answer: Answer, cx: &mut Context<'_>) -> Result<(), Reject> {
+        let found = answer.map_err(Reject::Bad)?;
         if found.is_none() {
             self.misses.add(1);
             match self.settings.on_miss {
@@ -102,5 +151,41 @@ impl<D: Directory> RowOperator for Lookup<D> {
             out.extend_from_slice(found.as_deref().unwrap_or(b"null"));
             Ok(())
         })
+    }
+}
+
+impl<D: Directory> Operator for Lookup<D> {
+    fn process(&mut self, batch: &Batch, from: usize, cx: &mut Context<'_>) -> Result<Progress> {
+        self.is_waiting = false;
+        self.ask((from + self.slots.len()..batch.len()).map(|index| batch.row(index)), cx.now.processing);
+        for index in from..batch.len() {
+            let row = batch.row(index);
+            cx.now.event = row.header.watermark;
+            if cx.out.is_full() {
+                return Ok(Progress::Paused(index));
+            }
+            let mut answer = self.next_answer();
+            if answer.is_none() {
+                // An answer that comes before the waker is in place wakes nobody.
+                self.worker.watch(&cx.out.waker)?;
+                answer = self.next_answer();
+            }
+            let Some(answer) = answer else {
+                self.is_waiting = true;
+                return Ok(Progress::Paused(index));
+            };
+            cx.out.cause = Header { port: MAIN, ..*row.header };
+            match self.emit(row, answer, cx) {
+                Ok(()) => {}
+                Err(Reject::Bad(cause)) => cx.out.bad(row.value, cause),
+                Err(Reject::Failed(error)) => return Err(error),
+            }
+        }
+        cx.now.event = batch.watermark;
+        Ok(Progress::Done)
+    }
+
+    fn is_waiting(&self) -> bool {
+        self.is_waiting
     }
 }

@@ -7,12 +7,14 @@ use std::sync::Arc;
 
 use anyhow::anyhow;
 
+use super::blame::blame;
 use super::catalog::quoted;
 use super::mapping::{Destination, Mapping, Values};
 use super::server::Session;
 use crate::batch::Row;
 use crate::connectors::Failure;
 use crate::connectors::staged::{Chunk, Connection, LogName, Target};
+use crate::format::write::Upstream;
 
 /// Any number will do that other users of the database are unlikely to lock.
 const CREATION_LOCK: i64 = 0x0077_6173_6d69_6c6c;
@@ -33,9 +35,13 @@ impl Target for Append {
         self.destination.place().describe()
     }
 
+    fn expect(&self, upstream: &Upstream) {
+        self.destination.note_upstream(upstream);
+    }
+
     /// The whole record is staged, so that it can be sent after the table or `columns` is mended.
     fn encode(&self, row: Row<'_>, out: &mut Vec<u8>) -> Result<(), String> {
-        self.destination.check_record(row.value, false).map(|()| out.extend_from_slice(row.value))
+        self.destination.check_record(row).map(|()| out.extend_from_slice(row.value))
     }
 
     fn connect(&self, log: Option<&LogName>) -> Result<Box<dyn Connection>, Failure> {
@@ -161,11 +167,16 @@ impl Connection for Inserter {
     fn send(&mut self, chunk: &Chunk<'_>) -> Result<(), Failure> {
         let rows: Vec<_> =
             chunk.records.iter().map(|record| self.mapping.read(record)).collect::<Result<_, _>>()?;
-        self.session.transaction(|| {
-            if let Some((marker, records)) = self.marker.as_ref().zip(chunk.marker) {
-                marker.set(&self.session, records)?;
-            }
-            self.insert(&rows)
-        })
+        self.session
+            .transaction(|| {
+                if let Some((marker, records)) = self.marker.as_ref().zip(chunk.marker) {
+                    marker.set(&self.session, records)?;
+                }
+                self.insert(&rows)
+            })
+            .map_err(|failure| match chunk.records {
+                [record] => blame(&self.session, &self.mapping, record, failure),
+                _ => failure,
+            })
     }
 }

@@ -46,6 +46,12 @@ pub struct Column {
     /// Whether the server may fill it in when a row leaves it out.
     pub has_default: bool,
     pub is_generated: bool,
+    /// Its default as SQL, if it has one that is no identity.
+    pub default: Option<String>,
+    /// Whether its default may use up a value of a sequence.
+    pub is_serial: bool,
+    /// Whether it is computed from other columns.
+    pub is_computed: bool,
 }
 
 /// A table as it was when a connection was made.
@@ -76,15 +82,21 @@ pub struct Place {
 
 const COLUMNS: &str = "\
     SELECT n.nspname::text, a.attname::text, format_type(a.atttypid, a.atttypmod), format_type(a.atttypid, -1), \
-           a.atttypid, a.atttypmod, \
+           coalesce(nullif(t.typbasetype, 0), t.oid), a.atttypmod, \
            (SELECT array_agg(e.enumlabel::text ORDER BY e.enumsortorder) FROM pg_enum e WHERE e.enumtypid = t.oid), \
            NOT a.attnotnull OR filled.by_trigger, \
            a.atthasdef OR a.attidentity <> '' OR t.typtype = 'd' OR c.relkind = 'v', \
-           a.attgenerated <> '' OR a.attidentity = 'a' \
+           a.attgenerated <> '' OR a.attidentity = 'a', given.default_sql, \
+           a.attidentity <> '' OR c.relkind = 'v' OR coalesce(given.default_sql LIKE '%nextval(%', false) \
+               OR EXISTS (SELECT FROM pg_depend p WHERE p.classid = 'pg_attrdef'::regclass AND p.objid = d.oid \
+                          AND p.refclassid = 'pg_proc'::regclass), \
+           a.attgenerated <> '' \
     FROM pg_class c \
     JOIN pg_namespace n ON n.oid = c.relnamespace \
     JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped \
-    JOIN pg_type t ON t.oid = a.atttypid, \
+    JOIN pg_type t ON t.oid = a.atttypid \
+    LEFT JOIN pg_attrdef d ON d.adrelid = c.oid AND d.adnum = a.attnum AND a.attgenerated = '', \
+    LATERAL (SELECT coalesce(pg_get_expr(d.adbin, c.oid), pg_get_expr(t.typdefaultbin, 0))) given(default_sql), \
     LATERAL (SELECT EXISTS (SELECT FROM pg_trigger g WHERE g.tgrelid = c.oid AND NOT g.tgisinternal)) filled(by_trigger) \
     WHERE c.oid = to_regclass($1) ORDER BY a.attnum";
 
@@ -130,6 +142,9 @@ impl Place {
             is_nullable: row.get(7),
             has_default: row.get(8),
             is_generated: row.get(9),
+            default: row.get(10),
+            is_serial: row.get(11),
+            is_computed: row.get(12),
         };
         let relation =
             Relation { name: in_schema(&schema), schema, columns: rows.iter().map(column).collect() };

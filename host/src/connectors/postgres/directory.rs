@@ -2,6 +2,7 @@
 
 use super::catalog::{Place, columns_and_fields, list, quoted};
 use super::server::Session;
+use super::values::{Kind, Zones};
 use crate::batch::Row;
 use crate::connectors::Failure;
 use crate::connectors::link::Server;
@@ -33,23 +34,49 @@ impl Rows {
         let key = key.into_iter().map(|(column, path)| KeyPart { column, field: input.field(&path), path });
         Some(Self { key: key.collect(), place: place?, columns })
     }
+}
 
+/// A connection, and the statements that fit the table as it was found.
+pub struct Search {
+    session: Session,
+    /// Gives each key's place, how many rows it has, and one of them.
+    statement: String,
+    /// Only converts the keys to their columns' types.
+    conversion: String,
+    kinds: Vec<Kind>,
+}
+
+impl Search {
     /// The keys as an array of objects.
     fn pack(&self, keys: &[&[u8]]) -> String {
         let objects = keys.iter().enumerate().map(|(place, key)| {
-            let (mut object, mut numbers) = (format!("{{\"place\":{place}"), 0..);
-            key_parts(key, self.key.len(), |part| {
-                object += &format!(",\"c{}\":{}", numbers.next().unwrap_or(0), String::from_utf8_lossy(part));
+            let mut object = format!("{{\"place\":{place}").into_bytes();
+            let mut number = 0;
+            key_parts(key, self.kinds.len(), |part| {
+                object.extend(format!(",\"c{number}\":").bytes());
+                self.kinds[number].write(part, true, &Zones::default(), &mut object);
+                number += 1;
             });
-            object + "}"
+            String::from_utf8_lossy(&object).into_owned() + "}"
         });
         format!("[{}]", list(objects))
+    }
+
+    /// A key is at fault only if it is not of its column's type. Any other error is the view's.
+    fn run(&self, keys: &[&[u8]]) -> Result<Vec<tokio_postgres::Row>, Failure> {
+        let keys = self.pack(keys);
+        match self.session.read(&self.statement, &[&keys]) {
+            Err(Failure::Refused(cause)) => {
+                self.session.read(&self.conversion, &[&keys])?;
+                Err(Failure::Fatal(cause.context("no key is at fault, but its rows cannot be read")))
+            }
+            outcome => outcome,
+        }
     }
 }
 
 impl Server for Rows {
-    /// With the statement that gives each key's place, how many rows it has, and one of them.
-    type Connection = (Session, String);
+    type Connection = Search;
 
     fn describe(&self) -> String {
         self.place.describe()
@@ -57,27 +84,30 @@ impl Server for Rows {
 
     fn connect(&self) -> Result<Self::Connection, Failure> {
         let (session, relation) = self.place.connect()?;
-        let (mut types, mut conditions) = (Vec::new(), Vec::new());
+        let [mut types, mut conditions] = [const { Vec::new() }; 2];
+        let mut kinds = Vec::new();
         for (number, KeyPart { column, .. }) in self.key.iter().enumerate() {
+            let found = &relation.columns[relation.find(column, "key")?];
             // With no limit on its length, a key that is too long is a plain miss.
-            types.push(format!("c{number} {}", relation.columns[relation.find(column, "key")?].bare_type));
+            types.push(format!("c{number} {}", found.bare_type));
+            kinds.push(found.kind.clone());
             conditions.push(format!("t.{} = k.c{number}", quoted(column)));
         }
         let chosen = self.columns.iter().flatten();
         let chosen = chosen.map(|name| relation.find(name, "columns").map(|_| format!("t.{}", quoted(name))));
         let chosen: Vec<_> = chosen.collect::<Result<_, _>>()?;
+        let keys = format!("json_to_recordset($1::json) AS k(place integer, {})", list(types));
         let statement = format!(
             "SELECT k.place, count(*), min(row_to_json(found.*)::text) \
-             FROM json_to_recordset($1::json) AS k(place integer, {}) JOIN {} t ON {}, LATERAL (SELECT {}) found \
+             FROM {keys} JOIN {} t ON {}, LATERAL (SELECT {}) found \
              GROUP BY k.place",
-            list(types),
             relation.name,
             conditions.join(" AND "),
             if chosen.is_empty() { "t.*".to_owned() } else { list(chosen) },
         );
         // Planning it shows a missing privilege.
-        session.transaction(|| session.query(&format!("EXPLAIN {statement}"), &["[]"]))?;
-        Ok((session, statement))
+        session.read(&format!("EXPLAIN {statement}"), &["[]"])?;
+        Ok(Search { session, statement, conversion: format!("SELECT count(k.*) FROM {keys}"), kinds })
     }
 }
 
@@ -93,11 +123,12 @@ impl Directory for Rows {
 
     fn fetch(
         &self,
-        (session, statement): &mut Self::Connection,
+        search: &mut Search,
         keys: &[&[u8]],
-    ) -> Result<Vec<Answer>, Failure> {
+        mut answer: impl FnMut(usize, Answer),
+    ) -> Result<(), Failure> {
         let mut answers = vec![Ok(None); keys.len()];
-        for row in session.transaction(|| session.query(statement, &[&self.pack(keys)]))? {
+        for row in search.run(keys)? {
             let place = row.get::<_, i32>(0) as usize;
             answers[place] = match row.get::<_, i64>(1) {
                 1 => Ok(Some(row.get::<_, &str>(2).as_bytes().into())),
@@ -108,6 +139,7 @@ impl Directory for Rows {
                 )),
             };
         }
-        Ok(answers)
+        answers.into_iter().enumerate().for_each(|(place, found)| answer(place, found));
+        Ok(())
     }
 }

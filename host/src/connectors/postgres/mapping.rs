@@ -1,7 +1,7 @@
 //! Which field of a record goes to which column, and the statements that write them.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::anyhow;
 use foldhash::HashMap;
@@ -9,9 +9,11 @@ use parking_lot::{Mutex, RwLock};
 
 use super::catalog::{Column, Place, Relation, columns_and_fields, list, quoted};
 use super::server::Session;
-use super::values::Kind;
+use super::values::Zones;
+use crate::batch::{Row, RowKind};
 use crate::connectors::Failure;
-use crate::json::{Scanner, members, missing_field, write_canonical};
+use crate::format::write::Upstream;
+use crate::json::{Scanner, members, missing_field};
 use crate::log::{self, excerpt, suggestion};
 use crate::manifest::Table;
 
@@ -21,6 +23,11 @@ const MOST_WARNINGS: usize = 20;
 /// For each column of a [`Mapping`], the JSON text of a record's field, if it has that field.
 pub type Values<'a> = Vec<Option<&'a [u8]>>;
 
+/// The numbers of the columns for which a record has fields.
+pub fn given(values: &Values<'_>) -> Vec<usize> {
+    (0..values.len()).filter(|&number| values[number].is_some()).collect()
+}
+
 /// The table that a sink writes to.
 pub struct Destination {
     place: Place,
@@ -28,6 +35,7 @@ pub struct Destination {
     /// Each column and its field. Left out, fields go to the columns of their names.
     columns: Option<Vec<(String, String)>>,
     key: Vec<String>,
+    zones: OnceLock<Arc<Zones>>,
     /// As the latest connection found it.
     mapping: RwLock<Option<Arc<Mapping>>>,
     /// The fields with no column that the user has been told of.
@@ -37,6 +45,9 @@ pub struct Destination {
 /// The columns that are written.
 pub struct Mapping {
     pub relation: Relation,
+    /// The table's other columns, which no record can fill.
+    pub unmapped: Vec<Column>,
+    zones: Arc<Zones>,
     /// The numbers of the key's columns.
     pub key: Vec<usize>,
     /// The path of each column's field.
@@ -58,17 +69,23 @@ impl Destination {
         if let Some(name) = key.iter().find(|name| is_left_out(name.as_str())) {
             table.problem("key", format!("the column `{name}` is not among `columns`"));
         }
-        let (mapping, ignored) = Default::default();
-        Some(Self { place: place?, sink: table.name().to_owned(), columns, key, mapping, ignored })
+        let (zones, mapping, ignored) = Default::default();
+        Some(Self { place: place?, sink: table.name().to_owned(), columns, key, zones, mapping, ignored })
     }
 
     pub fn place(&self) -> &Place {
         &self.place
     }
 
+    /// Notes the zones in which the job reads the records.
+    pub fn note_upstream(&self, upstream: &Upstream) {
+        self.zones.get_or_init(|| Arc::new(Zones::new(upstream)));
+    }
+
     /// Connects, and reads the table's columns anew.
     pub fn open(&self) -> Result<(Session, Arc<Mapping>), Failure> {
         let (session, mut relation) = self.place.connect()?;
+        let mut unmapped = relation.columns.clone();
         let (paths, finder);
         if let Some(pairs) = &self.columns {
             let chosen =
@@ -85,17 +102,21 @@ impl Destination {
             return Err(Failure::Fatal(anyhow!("the table has no column that can be written")));
         }
         let key = self.key.iter().map(|name| relation.find(name, "key")).collect::<Result<_, _>>()?;
-        let mapping = Arc::new(Mapping { relation, key, paths, finder });
+        unmapped.retain(|column| relation.columns.iter().all(|mapped| mapped.name != column.name));
+        let zones = self.zones.get().cloned().unwrap_or_default();
+        let mapping = Arc::new(Mapping { relation, unmapped, zones, key, paths, finder });
         *self.mapping.write() = Some(mapping.clone());
         Ok((session, mapping))
     }
 
-    /// Says why the table will never take `record`, as far as can be told without the server.
-    pub fn check_record(&self, record: &[u8], is_deletion: bool) -> Result<(), String> {
+    /// Says why the table will never take `row`, as far as can be told without the server.
+    pub fn check_record(&self, row: Row<'_>) -> Result<(), String> {
+        let record = row.value;
         let mapping = self.mapping.read().clone().ok_or("the sink has not connected")?;
+        let is_deletion = row.header.kind == RowKind::Retract;
         let values = mapping.values(record, |name| {
             if !is_deletion {
-                self.note_ignored(name, &mapping)
+                self.note_ignored(name, &mapping);
             }
         })?;
         if values.iter().all(Option::is_none) {
@@ -106,6 +127,7 @@ impl Destination {
             let Column { name, full_type, .. } = column;
             let (path, is_key) = (&mapping.paths[number], mapping.key.contains(&number));
             match value {
+                // A deletion needs only the key.
                 _ if is_deletion && !is_key => {}
                 None if is_key || !(column.is_nullable || column.has_default) => {
                     return Err(format!("column `{name}` needs a value: {}", missing_field(path, record)));
@@ -114,11 +136,13 @@ impl Destination {
                     return Err(format!("column `{name}` needs a value, and `{path}` is null"));
                 }
                 None | Some(b"null") => {}
-                Some(value) => column.kind.check(value).map_err(|expected| {
-                    format!(
-                        "`{path}` does not fit column `{name}`, which is {full_type}: expected {expected}"
-                    )
-                })?,
+                Some(value) => {
+                    column.kind.check(value, &mapping.zones, row.header.origin).map_err(|expected| {
+                        format!(
+                            "`{path}` does not fit column `{name}`, which is {full_type}: expected {expected}"
+                        )
+                    })?
+                }
             }
         }
         Ok(())
@@ -179,6 +203,12 @@ impl Mapping {
         quoted(&self.relation.columns[number].name)
     }
 
+    /// The columns that the server fills when a row is inserted with only the columns of these numbers.
+    pub fn left_out<'a>(&'a self, numbers: &'a [usize]) -> impl Iterator<Item = &'a Column> {
+        let mapped = self.relation.columns.iter().enumerate().filter(|(number, _)| !numbers.contains(number));
+        mapped.map(|(_, column)| column).chain(&self.unmapped)
+    }
+
     /// The rows in the parameter `$1` as a table `r`, with the columns of these numbers.
     pub fn unpacking(&self, numbers: &[usize]) -> String {
         let types =
@@ -201,14 +231,12 @@ impl Mapping {
                 json.extend_from_slice(b"\"c");
                 json.extend_from_slice(digits.format(number).as_bytes());
                 json.extend_from_slice(b"\":");
-                // The server takes `1.0` neither for an integer, nor for the same text as `1`.
-                if self.key.contains(&number)
-                    || matches!(self.relation.columns[number].kind, Kind::Integer(_))
-                {
-                    write_canonical(value, &mut json);
-                } else {
-                    json.extend_from_slice(value);
-                }
+                self.relation.columns[number].kind.write(
+                    value,
+                    self.key.contains(&number),
+                    &self.zones,
+                    &mut json,
+                );
                 json.push(b',');
             }
             json.pop_if(|last| *last == b',');

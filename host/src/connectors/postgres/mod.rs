@@ -1,12 +1,14 @@
 //! The `postgres` sink, which appends or upserts, and lookups in PostgreSQL.
 //!
 //! Rows travel as one JSON parameter, which the server unpacks into the columns' own types. The text
-//! of a statement holds only quoted names, and type names that the server gave.
+//! of a statement holds only quoted names, and type names and defaults that the server gave.
 
 mod append;
+mod blame;
 mod catalog;
 mod directory;
 mod mapping;
+mod parameters;
 mod server;
 mod tls;
 mod upsert;

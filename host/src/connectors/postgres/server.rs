@@ -1,16 +1,19 @@
 //! How to reach PostgreSQL, and what its errors mean.
 
-use std::path::Path;
+use std::fmt;
 
 use anyhow::anyhow;
+use futures::future::{OptionFuture, join_all};
 use tokio::task::AbortHandle;
 use tokio_postgres::config::Host;
+use tokio_postgres::error::DbError;
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, Config, Error, Row};
 
+use super::parameters;
 use super::tls::Trust;
 use crate::connectors::Failure;
-use crate::connectors::remote::{Timeout, check_credentials};
+use crate::connectors::remote::Timeout;
 use crate::log::excerpt;
 use crate::manifest::Table;
 
@@ -21,47 +24,11 @@ pub struct Endpoint {
     timeout: Timeout,
 }
 
-/// Reads a URL. The client knows neither `sslrootcert` nor the modes that verify, so they are taken out.
-fn parse(url: &str, folder: &Path) -> Result<(Config, Trust), String> {
-    const FORM: &str = "expected postgres://USER:PASSWORD@HOST:PORT/DATABASE";
-    if !url.starts_with("postgres://") && !url.starts_with("postgresql://") {
-        return Err(FORM.to_owned());
-    }
-    check_credentials(url)?;
-    let (place, query) = url.split_once('?').unwrap_or((url, ""));
-    let (mut options, mut verifies, mut roots) = (Vec::new(), false, None);
-    for option in query.split('&').filter(|option| !option.is_empty()) {
-        match url::form_urlencoded::parse(option.as_bytes()).next() {
-            Some((name, path)) if name == "sslrootcert" => roots = Some(path),
-            Some((name, mode)) if name == "sslmode" && matches!(&*mode, "verify-ca" | "verify-full") => {
-                verifies = true;
-            }
-            _ => options.push(option),
-        }
-    }
-    let trust = match roots.as_deref() {
-        None if !verifies => Trust::Anyone,
-        None | Some("system") => Trust::System,
-        Some(path) => Trust::File(folder.join(path).into()),
-    };
-    options.extend((!matches!(trust, Trust::Anyone)).then_some("sslmode=require"));
-    let config: Config = format!("{place}?{}", options.join("&")).parse().map_err(|error| {
-        format!("{}; {FORM}", excerpt(anyhow::Error::new::<Error>(error).root_cause().to_string().as_bytes()))
-    })?;
-    if config.get_hosts().is_empty() { Err(format!("it names no host; {FORM}")) } else { Ok((config, trust)) }
-}
-
 impl Endpoint {
     pub fn from_manifest(table: &Table<'_>) -> Option<Self> {
         let (password, timeout) = (table.optional::<String>("password"), Timeout::from_manifest(table));
-        let parsed = parse(&table.required::<String>("url")?, table.folder());
-        let (mut config, trust) = parsed.map_err(|error| table.problem("url", error)).ok()?;
-        if let Some(password) = password {
-            config.password(password);
-        }
-        if config.get_application_name().is_none() {
-            config.application_name("wasmill");
-        }
+        let read = parameters::read(&table.required::<String>("url")?, password, table.folder());
+        let (config, trust) = read.map_err(|error| table.problem("url", error)).ok()?;
         Some(Self { config, trust, timeout })
     }
 
@@ -77,13 +44,30 @@ impl Endpoint {
     pub fn connect(&self) -> Result<Session, Failure> {
         let tls = self.trust.connector().map_err(Failure::Fatal)?;
         self.timeout.wait(async {
-            let (client, wire) = self.config.connect(tls).await.map_err(judge)?;
+            let (client, wire) = self.config.connect(tls).await.map_err(|error| judge(error, None))?;
             Ok(Session { client, wire: tokio::spawn(wire).abort_handle(), timeout: self.timeout })
         })
     }
 }
 
-fn judge(error: Error) -> Failure {
+/// The cause in a [`Failure::Refused`] that the server gave.
+#[derive(Debug)]
+pub struct Refusal {
+    text: String,
+    pub answer: DbError,
+    /// The statement, if its only parameter was the rows.
+    pub statement: Option<String>,
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.text)
+    }
+}
+
+impl std::error::Error for Refusal {}
+
+fn judge(error: Error, statement: Option<&str>) -> Failure {
     let Some(answer) = error.as_db_error() else {
         let text = excerpt(format!("{:#}", anyhow::Error::new(error)).as_bytes());
         let hint = "; name the certificate of the server's authority with `sslrootcert` in `url`";
@@ -94,12 +78,24 @@ fn judge(error: Error) -> Failure {
     let detail = answer.detail().filter(|_| !matches!(code, "23502" | "23514" | "44000"));
     let text = [Some(answer.message()), detail].into_iter().flatten().collect::<Vec<_>>().join(": ");
     let cause = |hint: &str| anyhow!("{}{hint}", excerpt(text.as_bytes()));
+    let routine = answer.routine().unwrap_or_default();
     match (code.get(..2).unwrap_or_default(), code) {
         (_, "57014") => Failure::Away(cause("; if the server is only slow, raise `timeout`")),
         // Lost connections, deadlocks, lack of room, shutdowns, failing disks, locks and standbys.
         ("08" | "40" | "53" | "57" | "58", _) | (_, "55P03" | "25006" | "25P03") => Failure::Away(cause("")),
-        // Keys that only the server finds equal, bad values, constraints, size limits and triggers.
-        ("21" | "22" | "23" | "44" | "54" | "P0", _) => Failure::Refused(cause("")),
+        (_, "2200H") => Failure::Fatal(cause("; no record is at fault, so widen or restart the sequence")),
+        // The database is out of transaction ids until it has been vacuumed.
+        (_, "54000") if routine.starts_with("GetNew") => Failure::Away(cause("")),
+        // The table is as large as one can be.
+        (_, "54000") if routine.to_ascii_lowercase().contains("extend") => Failure::Fatal(cause("")),
+        // Keys that only the server finds equal, bad values, constraints, triggers and size limits.
+        ("21" | "22" | "23" | "44" | "P0", _) | (_, "54000") => {
+            Failure::Refused(anyhow::Error::new(Refusal {
+                text: excerpt(text.as_bytes()),
+                answer: answer.clone(),
+                statement: statement.map(str::to_owned),
+            }))
+        }
         ("28", _) => Failure::Fatal(cause("; check the user and password in `url`, or `password`")),
         (_, "42P10") => Failure::Fatal(anyhow!(
             "the columns in `key` must be exactly those of the table's primary key, or of a unique index"
@@ -115,30 +111,79 @@ pub struct Session {
     timeout: Timeout,
 }
 
+/// A statement and its parameters, which are all text.
+type Statement<'a> = (&'a str, Vec<&'a str>);
+
 impl Session {
+    async fn send(&self, statement: &str, values: &[&str]) -> Result<Vec<Row>, Failure> {
+        let typed: Vec<_> = values.iter().map(|value| (value as &(dyn ToSql + Sync), Type::TEXT)).collect();
+        let rows = self.client.query_typed(statement, &typed).await;
+        rows.map_err(|error| judge(error, Some(statement).filter(|_| values.len() == 1)))
+    }
+
+    async fn send_control(&self, statements: &str) -> Result<(), Failure> {
+        self.client.batch_execute(statements).await.map_err(|error| judge(error, None))
+    }
+
     /// Runs a statement whose parameters are all text.
     pub fn query(&self, statement: &str, values: &[&str]) -> Result<Vec<Row>, Failure> {
-        let values: Vec<_> = values.iter().map(|value| (value as &(dyn ToSql + Sync), Type::TEXT)).collect();
-        self.timeout.wait(async { self.client.query_typed(statement, &values).await.map_err(judge) })
+        self.timeout.wait(self.send(statement, values))
     }
 
-    fn control(&self, statements: &str) -> Result<(), Failure> {
-        self.timeout.wait(async { self.client.batch_execute(statements).await.map_err(judge) })
-    }
-
-    /// Commits what `work` does. So a statement that has run out of time can never take effect later,
-    /// over newer rows. The server gives up too, and frees the locks of a job that has vanished.
-    pub fn transaction<T>(&self, work: impl FnOnce() -> Result<T, Failure>) -> Result<T, Failure> {
+    /// Starts a transaction and runs `statements`, and then `end`, all in one round trip. The settings
+    /// are the transaction's own, since a pooler may give each transaction another session.
+    fn begin(&self, statements: &[Statement<'_>], end: Option<&str>) -> Result<Vec<Vec<Row>>, Failure> {
         let limit_ms = self.timeout.0.as_millis().min(i32::MAX as u128);
-        self.control(&format!(
+        let begin = format!(
             "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = {limit_ms}; \
-             SET LOCAL idle_in_transaction_session_timeout = {limit_ms}"
-        ))?;
-        match work() {
-            Ok(outcome) => self.control("COMMIT").map(|()| outcome),
-            Err(refusal @ Failure::Refused(_)) => self.control("ROLLBACK").and(Err(refusal)),
+             SET LOCAL idle_in_transaction_session_timeout = {limit_ms}; SET LOCAL TIME ZONE 'UTC'"
+        );
+        self.timeout.wait(async {
+            // The client sends each request when it is first polled, and `join` polls them in order.
+            let (begun, answers, ended) = futures::future::join3(
+                self.send_control(&begin),
+                join_all(statements.iter().map(|(statement, values)| self.send(statement, values))),
+                OptionFuture::from(end.map(|end| self.send_control(end))),
+            )
+            .await;
+            begun?;
+            let answers = answers.into_iter().collect::<Result<_, _>>()?;
+            ended.transpose().map(|_| answers)
+        })
+    }
+
+    /// Commits only once the work has been answered. So a statement that has run out of time can never
+    /// take effect later, over newer rows. The server gives up too, and frees the locks of a job that has
+    /// vanished.
+    fn end<T>(&self, outcome: Result<T, Failure>) -> Result<T, Failure> {
+        let control = |statement| self.timeout.wait(self.send_control(statement));
+        match outcome {
+            Ok(outcome) => control("COMMIT").map(|()| outcome),
+            Err(refusal @ Failure::Refused(_)) => control("ROLLBACK").and(Err(refusal)),
             Err(failure) => Err(failure),
         }
+    }
+
+    /// Commits what `work` does.
+    pub fn transaction<T>(&self, work: impl FnOnce() -> Result<T, Failure>) -> Result<T, Failure> {
+        self.begin(&[], None)?;
+        self.end(work())
+    }
+
+    /// Commits statements, each with one parameter, in two round trips, if `check` accepts their answers.
+    pub fn commit(
+        &self,
+        statements: &[(String, String)],
+        check: impl FnOnce(Vec<Vec<Row>>) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
+        let statements: Vec<_> =
+            statements.iter().map(|(statement, rows)| (&**statement, vec![&**rows])).collect();
+        self.end(self.begin(&statements, None).and_then(check))
+    }
+
+    /// Runs a statement in one round trip, and undoes whatever it has changed.
+    pub fn read(&self, statement: &str, values: &[&str]) -> Result<Vec<Row>, Failure> {
+        Ok(self.begin(&[(statement, values.to_vec())], Some("ROLLBACK"))?.pop().unwrap_or_default())
     }
 }
 

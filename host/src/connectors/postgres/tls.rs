@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::verify_server_cert_signed_by_trust_anchor;
 use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::server::ParsedCertificate;
 use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
@@ -20,26 +22,29 @@ pub enum Trust {
     /// One of this machine's authorities.
     System,
     /// One of the authorities in this PEM file.
-    File(Box<Path>),
+    File { path: Box<Path>, checks_name: bool },
 }
 
 impl Trust {
     pub fn connector(&self) -> Result<MakeRustlsConnect> {
         let provider = cryptography();
         let algorithms = provider.signature_verification_algorithms;
+        let any_name = |roots| Arc::new(AnyName { roots, algorithms });
         let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
         let config = match self {
-            Self::Anyone => {
-                builder.dangerous().with_custom_certificate_verifier(Arc::new(Unverified(algorithms)))
-            }
+            Self::Anyone => builder.dangerous().with_custom_certificate_verifier(any_name(None)),
             Self::System => {
                 let none =
                     |_| anyhow!("this machine trusts no authority; name one with `sslrootcert` in `url`");
                 return MakeRustlsConnect::with_native_certs().map(|(connector, _)| connector).map_err(none);
             }
-            Self::File(path) => {
+            Self::File { path, checks_name } => {
                 let roots = authorities(path).with_context(|| format!("`sslrootcert` {}", path.display()))?;
-                builder.with_root_certificates(roots)
+                if *checks_name {
+                    builder.with_root_certificates(roots)
+                } else {
+                    builder.dangerous().with_custom_certificate_verifier(any_name(Some(roots)))
+                }
             }
         };
         Ok(MakeRustlsConnect::new(config.with_no_client_auth()))
@@ -55,19 +60,33 @@ fn authorities(path: &Path) -> Result<RootCertStore> {
     Ok(roots)
 }
 
-/// Takes any certificate whose key the server has.
+/// Takes a certificate for any name, if the server has its key.
 #[derive(Debug)]
-struct Unverified(WebPkiSupportedAlgorithms);
+struct AnyName {
+    /// The authorities of which one must have signed it, if any must.
+    roots: Option<RootCertStore>,
+    algorithms: WebPkiSupportedAlgorithms,
+}
 
-impl ServerCertVerifier for Unverified {
+impl ServerCertVerifier for AnyName {
     fn verify_server_cert(
         &self,
-        _: &CertificateDer<'_>,
-        _: &[CertificateDer<'_>],
+        certificate: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
         _: &ServerName<'_>,
         _: &[u8],
-        _: UnixTime,
+        now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
+        if let Some(roots) = &self.roots {
+            let certificate = ParsedCertificate::try_from(certificate)?;
+            verify_server_cert_signed_by_trust_anchor(
+                &certificate,
+                roots,
+                intermediates,
+                now,
+                self.algorithms.all,
+            )?;
+        }
         Ok(ServerCertVerified::assertion())
     }
 
@@ -77,7 +96,7 @@ impl ServerCertVerifier for Unverified {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls12_signature(message, certificate, signature, &self.0)
+        verify_tls12_signature(message, certificate, signature, &self.algorithms)
     }
 
     fn verify_tls13_signature(
@@ -86,10 +105,10 @@ impl ServerCertVerifier for Unverified {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls13_signature(message, certificate, signature, &self.0)
+        verify_tls13_signature(message, certificate, signature, &self.algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.0.supported_schemes()
+        self.algorithms.supported_schemes()
     }
 }

@@ -1,11 +1,49 @@
-//! Finds the values that a column will never take, without asking the server.
+//! Finds the values that a column will never take, without asking the server, and rewrites those that
+//! the server would misread.
 
 use std::ops::RangeInclusive;
 
-use jiff::fmt::temporal::Pieces;
-use tokio_postgres::types::{Oid, Type};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use jiff::fmt::temporal::{Pieces, PiecesOffset};
+use jiff::tz::TimeZone;
+use tokio_postgres::types::{self, Oid, Type};
 
-use crate::json::{Json, write_canonical};
+use crate::batch::Origin;
+use crate::format::write::Upstream;
+use crate::json::{Json, elements, members, write_canonical, write_string};
+use crate::operator::WindowStart;
+
+/// The zones in which the job has read a sink's records.
+#[derive(Default)]
+pub struct Zones {
+    /// That of the last window or `time`, in which a time in UTC has its day.
+    of_days: Option<TimeZone>,
+    /// That of text with no offset, unless it is UTC.
+    of_text: Option<TimeZone>,
+    /// Whether the sources read such text in different zones.
+    is_text_unclear: bool,
+}
+
+impl Zones {
+    pub fn new(upstream: &Upstream) -> Self {
+        let mut of_text: Vec<_> = upstream
+            .time_formats
+            .iter()
+            .map(|form| form.zone().filter(|zone| **zone != TimeZone::UTC))
+            .collect();
+        of_text.dedup();
+        Self {
+            of_days: upstream.zone.clone(),
+            of_text: of_text.first().copied().flatten().cloned(),
+            is_text_unclear: of_text.len() > 1,
+        }
+    }
+
+    /// Whether a row is the result of a window whose zone is lost, because windows of several zones meet.
+    fn lacks_zone_of(&self, origin: Origin) -> bool {
+        self.of_days.is_none() && WindowStart::of(origin).is_some_and(|start| start.offset.unwrap_or(0) != 0)
+    }
+}
 
 /// What is known of a column's type.
 #[derive(Clone)]
@@ -16,8 +54,14 @@ pub enum Kind {
     Bool,
     /// Text of at most this many characters.
     Text(usize),
-    /// A date, with or without a time.
-    Moment,
+    Date,
+    /// A `timestamp`, which has no zone.
+    Timestamp,
+    /// A `timestamptz`.
+    Instant,
+    Bytes,
+    /// An array of one of the kinds that are rewritten.
+    Array(Box<Kind>),
     Uuid,
     /// An enum's labels.
     OneOf(Vec<String>),
@@ -29,7 +73,13 @@ impl Kind {
     /// `modifier` holds the numbers in a type such as `numeric(8, 2)`, plus 4. It is -1 for none.
     pub fn of(oid: Oid, modifier: i32, labels: Option<Vec<String>>) -> Self {
         let limits = Some(modifier - 4).filter(|limits| *limits >= 0);
-        match Type::from_oid(oid).as_ref().map_or("", Type::name) {
+        let known = Type::from_oid(oid);
+        if let Some(types::Kind::Array(element)) = known.as_ref().map(Type::kind)
+            && let kind @ (Self::Date | Self::Instant | Self::Bytes) = Self::of(element.oid(), -1, None)
+        {
+            return Self::Array(Box::new(kind));
+        }
+        match known.as_ref().map_or("", Type::name) {
             "int2" => Self::Integer(i16::MIN.into()..=i16::MAX.into()),
             "int4" => Self::Integer(i32::MIN.into()..=i32::MAX.into()),
             "int8" => Self::Integer(i64::MIN..=i64::MAX),
@@ -44,14 +94,17 @@ impl Kind {
             })),
             "bool" => Self::Bool,
             "text" | "varchar" | "bpchar" => Self::Text(limits.map_or(usize::MAX, |most| most as usize)),
-            "date" | "timestamp" | "timestamptz" => Self::Moment,
+            "date" => Self::Date,
+            "timestamp" => Self::Timestamp,
+            "timestamptz" => Self::Instant,
+            "bytea" => Self::Bytes,
             "uuid" => Self::Uuid,
             _ => labels.map_or(Self::Other, Self::OneOf),
         }
     }
 
     /// Checks the JSON text of a value that is not null. An error says what was expected.
-    pub fn check(&self, json: &[u8]) -> Result<(), String> {
+    pub fn check(&self, json: &[u8], zones: &Zones, origin: Origin) -> Result<(), String> {
         if has_nul(json) {
             return Err("text without the character U+0000".to_owned());
         }
@@ -81,8 +134,34 @@ impl Kind {
             Self::Text(most) if text.len() > *most && text.trim_end_matches(' ').chars().count() > *most => {
                 format!("at most {most} characters")
             }
-            Self::Moment if !is_moment(&value) && !is_one_of(&["infinity", "-infinity"]) => {
+            Self::Date | Self::Timestamp | Self::Instant
+                if moment(&value).is_none() && !is_one_of(&["infinity", "-infinity"]) =>
+            {
                 "text such as \"2030-01-31T12:00:00Z\" or \"2030-01-31\"".to_owned()
+            }
+            Self::Date if zones.lacks_zone_of(origin) && text.ends_with('Z') => {
+                "a day such as \"2030-01-31\", since windows of several zones reach the sink; make it with \
+                 `.format(pattern, zone)` in a `map`"
+                    .to_owned()
+            }
+            Self::Instant
+                if zones.is_text_unclear && moment(&value).is_some_and(|it| it.offset().is_none()) =>
+            {
+                "a time with an offset, since the sink's sources differ in `time.timezone`".to_owned()
+            }
+            Self::Bytes if !text.starts_with("\\x") && base64_bytes(json).is_none() => {
+                "Base64, or `\\x` and hexadecimal digits".to_owned()
+            }
+            Self::Array(kind) if json.starts_with(b"[") => {
+                let mut outcome = Ok(());
+                // The record has been scanned.
+                let _ = elements(json, |element| {
+                    let kind = if element.starts_with(b"[") { self } else { kind };
+                    if outcome.is_ok() && element != b"null" {
+                        outcome = kind.check(element, zones, origin);
+                    }
+                });
+                return outcome;
             }
             Self::Uuid if !is_uuid(text) => "a UUID".to_owned(),
             Self::OneOf(labels) if !labels.iter().any(|label| label == text) => {
@@ -91,6 +170,31 @@ impl Kind {
             _ => return Ok(()),
         };
         Err(expected)
+    }
+
+    /// Appends the JSON text of a value in the form in which the server reads it as the job does.
+    pub fn write(&self, json: &[u8], is_key: bool, zones: &Zones, out: &mut Vec<u8>) {
+        let text = match self {
+            Self::Date => zones.of_days.as_ref().and_then(|zone| day_in(zone, &Json::parse(json))),
+            Self::Instant => zones.of_text.as_ref().and_then(|zone| instant_in(zone, &Json::parse(json))),
+            Self::Bytes => base64_bytes(json).map(|bytes| hexadecimal(&bytes)),
+            Self::Array(kind) if json.starts_with(b"[") => {
+                out.push(b'[');
+                let _ = elements(json, |element| {
+                    if element.starts_with(b"[") { self } else { kind }.write(element, is_key, zones, out);
+                    out.push(b',');
+                });
+                out.pop_if(|last| *last == b',');
+                return out.push(b']');
+            }
+            _ => None,
+        };
+        match text {
+            Some(text) => write_string(&text, out),
+            // The server takes `1.0` neither for an integer, nor for the same text as `1`.
+            None if is_key || matches!(self, Self::Integer(_)) => write_canonical(json, out),
+            None => out.extend_from_slice(json),
+        }
     }
 }
 
@@ -107,10 +211,39 @@ fn integer(value: &Json<'_>, json: &[u8]) -> Option<i64> {
 }
 
 /// Only ISO 8601 passes, since the server reads other forms according to its own settings.
-fn is_moment(value: &Json<'_>) -> bool {
-    let Json::Text(text) = value else { return false };
-    Pieces::parse(text.as_bytes())
-        .is_ok_and(|pieces| pieces.date().year() > 0 && pieces.time_zone_annotation().is_none())
+fn moment<'a>(value: &'a Json<'_>) -> Option<Pieces<'a>> {
+    let Json::Text(text) = value else { return None };
+    let pieces = Pieces::parse(text.as_bytes()).ok()?;
+    (pieces.date().year() > 0 && pieces.time_zone_annotation().is_none()).then_some(pieces)
+}
+
+/// The day in `zone` of a time in UTC. A time with an offset of its own already names its day.
+fn day_in(zone: &TimeZone, value: &Json<'_>) -> Option<String> {
+    let pieces = moment(value).filter(|pieces| pieces.offset() == Some(PiecesOffset::Zulu))?;
+    let instant = TimeZone::UTC.to_timestamp(pieces.date().to_datetime(pieces.time()?)).ok()?;
+    Some(zone.to_datetime(instant).date().to_string())
+}
+
+/// The instant that a time with no offset stands for in `zone`.
+fn instant_in(zone: &TimeZone, value: &Json<'_>) -> Option<String> {
+    let pieces = moment(value).filter(|pieces| pieces.offset().is_none())?;
+    Some(zone.to_timestamp(pieces.date().to_datetime(pieces.time().unwrap_or_default())).ok()?.to_string())
+}
+
+/// The bytes of Base64 text, as Avro gives them, or of `{"base64": …}`, as a Kafka key or header does.
+fn base64_bytes(json: &[u8]) -> Option<Vec<u8>> {
+    let mut encoded = json;
+    if json.starts_with(b"{") {
+        members(json, |name, value| encoded = if name == "base64" { value } else { encoded }).ok()?;
+    }
+    let Json::Text(text) = Json::parse(encoded) else { return None };
+    BASE64_STANDARD.decode(&*text).ok()
+}
+
+/// Bytes as the server reads them.
+fn hexadecimal(bytes: &[u8]) -> String {
+    let digit = |number: u8| char::from(b"0123456789abcdef"[usize::from(number)]);
+    "\\x".chars().chain(bytes.iter().flat_map(|byte| [digit(byte >> 4), digit(byte & 15)])).collect()
 }
 
 fn is_uuid(text: &str) -> bool {

@@ -3,7 +3,7 @@
 use anyhow::anyhow;
 use redis::{FromRedisValue, Value, cmd};
 
-use super::server::Connection;
+use super::server::{Connection, Dialect};
 use super::{Format, Keyspace};
 use crate::batch::Row;
 use crate::connectors::Failure;
@@ -18,7 +18,7 @@ fn read<T: FromRedisValue>(answers: Vec<Value>) -> Result<Vec<T>, Failure> {
 
 /// The string under each key, if there is one.
 fn strings(connection: &mut Connection, keys: &[&[u8]]) -> Result<Vec<Option<Vec<u8>>>, Failure> {
-    if !connection.is_ignite {
+    if connection.dialect != Dialect::Ignite {
         // Unlike `MGET`, `GET` does not take a key of another type for a missing one.
         let commands: Vec<_> = keys.iter().map(|key| cmd("GET").arg(key).clone()).collect();
         return read(connection.run(&commands)?);
@@ -41,10 +41,10 @@ fn write_text(bytes: &[u8], key: &[u8], out: &mut Vec<u8>) -> Result<(), String>
     std::str::from_utf8(bytes).map(|text| write_string(text, out)).map_err(not_text)
 }
 
-/// A string is the JSON that it holds, or else text.
-fn string_answer(key: &[u8], value: Option<Vec<u8>>, scanner: &mut Scanner) -> Answer {
+/// A string is the JSON that it holds, or else text. With no `scanner` it is always text.
+fn string_answer(key: &[u8], value: Option<Vec<u8>>, scanner: Option<&mut Scanner>) -> Answer {
     let Some(value) = value else { return Ok(None) };
-    if scanner.scan(&value).is_ok() {
+    if scanner.is_some_and(|scanner| scanner.scan(&value).is_ok()) {
         return Ok(Some(value.trim_ascii().into()));
     }
     let mut text = Vec::new();
@@ -72,13 +72,23 @@ impl Directory for Keyspace {
         self.template.key(row).map(Result::ok)
     }
 
-    fn fetch(&self, connection: &mut Connection, keys: &[&[u8]]) -> Result<Vec<Answer>, Failure> {
+    fn fetch(
+        &self,
+        connection: &mut Connection,
+        keys: &[&[u8]],
+        mut answer: impl FnMut(usize, Answer),
+    ) -> Result<(), Failure> {
         if self.format == Format::Hash {
             let commands: Vec<_> = keys.iter().map(|key| cmd("HGETALL").arg(key).clone()).collect();
-            let hashes = read::<Vec<Vec<u8>>>(connection.run(&commands)?)?;
-            return Ok(keys.iter().zip(hashes).map(|(key, parts)| hash_answer(key, &parts)).collect());
+            for (number, parts) in read::<Vec<Vec<u8>>>(connection.run(&commands)?)?.iter().enumerate() {
+                answer(number, hash_answer(keys[number], parts));
+            }
+            return Ok(());
         }
-        let (values, mut scanner) = (strings(connection, keys)?, Scanner::new::<&str>(&[]));
-        Ok(keys.iter().zip(values).map(|(key, value)| string_answer(key, value, &mut scanner)).collect())
+        let mut scanner = (self.format == Format::Json).then(|| Scanner::new::<&str>(&[]));
+        for (number, value) in strings(connection, keys)?.into_iter().enumerate() {
+            answer(number, string_answer(keys[number], value, scanner.as_mut()));
+        }
+        Ok(())
     }
 }

@@ -5,7 +5,7 @@ mod server;
 mod sink;
 mod template;
 
-use self::server::{Connection, Endpoint};
+use self::server::{Connection, Dialect, Endpoint};
 use self::template::Template;
 use super::Failure;
 use super::link::Server;
@@ -17,8 +17,10 @@ pub use sink::define;
 /// How a value is stored.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Format {
-    /// As a string.
+    /// As a string, from which a lookup gets the same value back.
     Json,
+    /// As a string, in which text never has quotes. A lookup takes it for text.
+    Text,
     /// As a hash, with a field for each member.
     Hash,
 }
@@ -33,7 +35,8 @@ pub struct Keyspace {
 impl Keyspace {
     pub fn from_manifest(table: &Table<'_>, input: &mut Input) -> Option<Self> {
         let endpoint = Endpoint::from_manifest(table);
-        let format = table.choice("format", &[("json", Format::Json), ("hash", Format::Hash)]);
+        let format =
+            table.choice("format", &[("json", Format::Json), ("text", Format::Text), ("hash", Format::Hash)]);
         let template = Template::parse(&table.required::<String>("key")?, input);
         let template = template.map_err(|error| table.problem("key", error)).ok()?;
         Some(Self { endpoint: endpoint?, template, format: format.unwrap_or(Format::Json) })
@@ -49,7 +52,7 @@ impl Server for Keyspace {
 
     fn connect(&self) -> Result<Connection, Failure> {
         let connection = self.endpoint.connect()?;
-        if connection.is_ignite && self.format == Format::Hash {
+        if connection.dialect == Dialect::Ignite && self.format == Format::Hash {
             return Err(Failure::Fatal(anyhow::anyhow!("Ignite has no hashes; set `format = \"json\"`")));
         }
         Ok(connection)

@@ -56,14 +56,18 @@ impl Endpoint {
         };
         let wire = open().map_err(|error| self.judge(&error))?;
         let mut connection =
-            Connection { wire, endpoint: self.clone(), is_ignite: false, max_value_bytes: usize::MAX };
+            Connection { wire, endpoint: self.clone(), dialect: Dialect::Redis, max_value_bytes: usize::MAX };
         // Redis repeats the argument.
-        connection.is_ignite = connection
-            .ask(cmd("PING").arg("wasmill"))?
-            .is_some_and(|answer| matches!(answer, Value::SimpleString(text) if text == "PONG"));
-        if connection.is_ignite {
-            connection.run(&[cmd("EXISTS").arg("wasmill").clone()])?;
-            return Ok(connection);
+        let answer = connection.ask(cmd("PING").arg("wasmill"))?;
+        if matches!(answer, Some(Value::SimpleString(text)) if text == "PONG") {
+            // Only Ignite leaves a missing key out of its answer.
+            let missing = format!("wasmill:{:032x}", fastrand::u128(..));
+            let answers = connection.run(&[cmd("MGET").arg(missing).clone()])?;
+            if matches!(&answers[..], [Value::Array(values)] if values.is_empty()) {
+                connection.dialect = Dialect::Ignite;
+                return Ok(connection);
+            }
+            connection.dialect = Dialect::Proxy;
         }
         for limit in ["proto-max-bulk-len", "client-query-buffer-limit"] {
             let answer = connection.ask(cmd("CONFIG").arg("GET").arg(limit))?;
@@ -99,6 +103,9 @@ impl Endpoint {
                 | "TRYAGAIN",
             ) => Failure::Away(cause("")),
             _ if text.contains("max number of clients") => Failure::Away(cause("")),
+            // These are Envoy's words for a server behind it that is away.
+            (_, "upstream" | "finished") => Failure::Away(cause("")),
+            _ if text == "no upstream host" => Failure::Away(cause("")),
             // Ignite says no more than this, whatever went wrong.
             _ if text == "ERR Operation error" => {
                 Failure::Away(cause("; Ignite needs an active cache named `redis-ignite-internal-cache-0`"))
@@ -108,10 +115,20 @@ impl Endpoint {
     }
 }
 
+/// What kind of server speaks the protocol.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Dialect {
+    Redis,
+    /// A proxy such as Envoy, which passes single commands on but takes no pipelined transactions.
+    Proxy,
+    /// Apache Ignite, which loses pipelined commands or answers them out of order.
+    Ignite,
+}
+
 pub struct Connection {
     wire: redis::Connection,
     endpoint: Endpoint,
-    pub is_ignite: bool,
+    pub dialect: Dialect,
     /// The server hangs up on a larger key and value, which would look like an outage.
     pub max_value_bytes: usize,
 }
@@ -119,8 +136,9 @@ pub struct Connection {
 impl Connection {
     /// Runs commands in order, and returns their answers or the first error.
     pub fn run(&mut self, commands: &[Cmd]) -> Result<Vec<Value>, Failure> {
-        // Ignite loses commands that are sent ahead, or answers them out of order.
-        let at_once = if self.is_ignite { 1 } else { usize::MAX };
+        // Ignite gets one command at a time. More sockets would be faster, but it
+        // stalls for a second on each one that a crash resets.
+        let at_once = if self.dialect == Dialect::Ignite { 1 } else { usize::MAX };
         let mut answers = Vec::with_capacity(commands.len());
         let exchanged = commands.chunks(at_once).try_for_each(|commands| {
             let mut packed = Vec::new();
@@ -135,7 +153,7 @@ impl Connection {
     /// Runs a command that the user need not be allowed, and the server need not know.
     fn ask(&mut self, command: &Cmd) -> Result<Option<Value>, Failure> {
         match command.query(&mut self.wire) {
-            Err(error) if matches!(error.code(), Some("NOPERM" | "ERR")) => Ok(None),
+            Err(error) if matches!(error.code(), Some("NOPERM" | "ERR" | "unsupported")) => Ok(None),
             answer => answer.map(Some).map_err(|error| self.endpoint.judge(&error)),
         }
     }

@@ -6,13 +6,13 @@ use anyhow::anyhow;
 use foldhash::HashSet;
 use redis::{Cmd, cmd};
 
-use super::server::Connection;
+use super::server::{Connection, Dialect};
 use super::{Format, Keyspace};
 use crate::batch::{Row, RowKind};
 use crate::connectors::Failure;
 use crate::connectors::idempotent::{self, KeyedStore};
 use crate::connectors::link::Server;
-use crate::json::{Json, members, missing_field};
+use crate::json::{Json, Scanner, members, missing_field};
 use crate::log::grouped;
 use crate::manifest::{Positive, Table};
 use crate::plan::{Deletes, Shape};
@@ -47,25 +47,40 @@ fn unquoted(value: &[u8]) -> Cow<'_, [u8]> {
     }
 }
 
+/// Replaces a hash atomically. Its arguments are the ttl or 0, and then names and values in turn.
+const REPLACE_HASH: &str = "redis.call('DEL', KEYS[1]) \
+    for at = 2, #ARGV, 2 do redis.call('HSET', KEYS[1], ARGV[at], ARGV[at + 1]) end \
+    if ARGV[1] ~= '0' then redis.call('PEXPIRE', KEYS[1], ARGV[1]) end";
+
 impl Store {
-    fn set(&self, key: &[u8], value: &[u8], commands: &mut Vec<Cmd>) {
+    fn set_string(&self, key: &[u8], value: &[u8], scanner: &mut Scanner) -> Cmd {
+        let bare = unquoted(value);
+        // Without its quotes, text such as "10001" would be read back as another value.
+        let needs_quotes =
+            self.keyspace.format == Format::Json && value.starts_with(b"\"") && scanner.scan(&bare).is_ok();
+        let mut set = cmd("SET");
+        set.arg(key).arg(if needs_quotes { value } else { &bare }).arg(self.ttl.map(|ttl| ("PX", ttl.0)));
+        set
+    }
+
+    /// Readers never see the key missing, or with some old fields.
+    fn set_hash(&self, key: &[u8], value: &[u8], dialect: Dialect, commands: &mut Vec<Cmd>) {
         let ttl = self.ttl.map(|ttl| ttl.0);
-        if self.keyspace.format == Format::Json {
-            let mut set = cmd("SET");
-            set.arg(key).arg(&*unquoted(value)).arg(ttl.map(|ttl| ("PX", ttl)));
-            return commands.push(set);
+        let with_fields = |command: &mut Cmd| {
+            // `change` has seen that it is an object.
+            let _ = members(value, |name, value| {
+                if value != b"null" {
+                    command.arg(&*name).arg(&*unquoted(value));
+                }
+            });
+            std::mem::take(command)
+        };
+        if dialect == Dialect::Proxy {
+            return commands
+                .push(with_fields(cmd("EVAL").arg(REPLACE_HASH).arg(1).arg(key).arg(ttl.unwrap_or(0))));
         }
-        let mut fields = cmd("HSET");
-        fields.arg(key);
-        // `change` has seen that it is an object.
-        let _ = members(value, |name, value| {
-            if value != b"null" {
-                fields.arg(&*name).arg(&*unquoted(value));
-            }
-        });
-        // Readers never see the key missing, or with some old fields.
         commands.extend([cmd("MULTI"), cmd("DEL").arg(key).clone()]);
-        commands.extend(Some(fields).filter(|fields| fields.args_iter().len() > 2));
+        commands.extend(Some(with_fields(cmd("HSET").arg(key))).filter(|set| set.args_iter().len() > 2));
         commands.extend(ttl.map(|ttl| cmd("PEXPIRE").arg(key).arg(ttl).clone()));
         commands.push(cmd("EXEC"));
     }
@@ -121,9 +136,13 @@ impl KeyedStore for Store {
             }
             latest.extend(seen.insert(key).then_some((key, value)));
         }
+        let mut scanner = Scanner::new::<&str>(&[]);
         for (key, value) in latest.into_iter().rev() {
             match value {
-                Some(value) => self.set(key, value, &mut commands),
+                Some(value) if self.keyspace.format == Format::Hash => {
+                    self.set_hash(key, value, connection.dialect, &mut commands);
+                }
+                Some(value) => commands.push(self.set_string(key, value, &mut scanner)),
                 None => commands.push(cmd("DEL").arg(&key[..]).clone()),
             }
         }

@@ -11,6 +11,7 @@ use super::courier::{self, Courier};
 use super::immediate::Immediate;
 use super::sending::Setup;
 use super::{Backlog, Settings, Target, Writer};
+use crate::format::write::Upstream;
 use crate::sink::{InCluster, Log, Sink, SinkContext, SinkFactory, Start};
 use crate::storage::Storage;
 
@@ -33,6 +34,10 @@ impl Staged {
 }
 
 impl SinkFactory for Staged {
+    fn expect(&self, upstream: &Upstream) {
+        self.target.expect(upstream);
+    }
+
     fn attach(&self, cx: SinkContext) {
         let cx = Arc::new(cx);
         self.setup

@@ -37,6 +37,7 @@ pub(super) use self::records::{FILE_BYTES, split as split_records};
 pub(super) use self::writer::Writer;
 use super::Failure;
 use crate::batch::Row;
+use crate::format::write::Upstream;
 use crate::log;
 use crate::manifest::{Bytes, Positive, Table};
 use crate::sink::{SinkContext, SinkFactory, Topic};
@@ -45,6 +46,9 @@ use crate::sink::{SinkContext, SinkFactory, Topic};
 pub trait Target: Send + Sync {
     /// Names it in messages, with no secret: "topic `alerts` at 127.0.0.1:9092".
     fn describe(&self) -> String;
+
+    /// See [`SinkFactory::expect`].
+    fn expect(&self, _upstream: &Upstream) {}
 
     /// Appends what [`Connection::send`] needs of a row, in a form that later releases can read.
     /// An error makes the row a bad record, and should name the setting that would let it pass.

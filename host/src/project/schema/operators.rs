@@ -191,7 +191,7 @@ fn lookup() -> Vec<Key> {
         key("into", text(), "The path of the new field. Default: the operator's name."),
         key("on_miss", word(&["null", "drop", "error"]), "When nothing is found. Default `null`."),
         key("cache", table(cache), "How answers are kept."),
-        key("format", word(&["json", "hash"]), "Redis: the type of the values. Default `json`."),
+        key("format", word(&["json", "text", "hash"]), "Redis: the type of the values. Default `json`."),
         key("table", text(), "PostgreSQL: the table or view."),
         key("schema", text(), "PostgreSQL: with this, `table` is taken whole, dots and all."),
         key("columns", list(), "PostgreSQL: the only columns to fetch."),

@@ -78,7 +78,11 @@ fn redis() -> Vec<Key> {
         required("key", text(), "Text with field paths in braces, such as `card:{card}`."),
         key("value", text(), "A field to store in place of the whole record."),
         key("ttl", duration(), "How long a key lives after its last write. Left out, for ever."),
-        key("format", word(&["json", "hash"]), "Stores a string, which is the default, or a hash."),
+        key(
+            "format",
+            word(&["json", "text", "hash"]),
+            "Stores JSON, which is the default, bare text, or a hash.",
+        ),
     ];
     [server("redis://USER:PASSWORD@HOST:PORT/NUMBER"), own].concat()
 }
