@@ -49,10 +49,10 @@ fn guest_counter() -> Result<Box<dyn OperatorFactory>> {
 }
 
 /// Refills `batch`, as a task's input would be just before the operator reads it.
-fn fill(batch: &mut Batch, dice: &mut fastrand::Rng) {
+fn fill(batch: &mut Batch, rng: &mut fastrand::Rng) {
     batch.clear();
     for _ in 0..BATCH_ROWS {
-        let key = format!("\"user-{}\"", dice.usize(..KEYS));
+        let key = format!("\"user-{}\"", rng.usize(..KEYS));
         let record = format!("{{\"k\":{key},\"padding\":\"{}\"}}", "x".repeat(RECORD_BYTES - 19 - key.len()));
         batch.push_with(Header::new(Origin::NONE), Key::new(key.as_bytes()), [], |bytes| {
             bytes.extend(record.bytes())
@@ -69,11 +69,11 @@ fn cpu_time() -> Duration {
 fn measure(mut operator: Box<dyn Operator>, batches: usize) -> Result<(Duration, u64)> {
     let mut state: Box<dyn State> = Box::new(MemoryState::new(KeyGroups::DEFAULT, String::new()));
     let mut out = Output::new(BATCH_ROWS, Arc::default());
-    let (mut batch, mut dice) = (Batch::default(), fastrand::Rng::with_seed(1));
+    let (mut batch, mut rng) = (Batch::default(), fastrand::Rng::with_seed(1));
     let (mut spent, mut hash) = (Duration::ZERO, 0);
     let now = Times { event: NO_TIME, processing: 0 };
     for _ in 0..batches {
-        fill(&mut batch, &mut dice);
+        fill(&mut batch, &mut rng);
         let mut progress = Progress::Paused(0);
         while let Progress::Paused(from) = progress {
             let start = cpu_time();
@@ -98,7 +98,8 @@ fn guest_against_native() -> Result<()> {
     let (batches, factory) = (records.div_ceil(BATCH_ROWS), guest_counter()?);
     let mut best = [Duration::MAX; 2];
     for _ in 0..ROUNDS {
-        let instance = Instance { name: "counter".into(), metrics: Arc::default(), shares: Vec::new() };
+        let instance =
+            Instance { name: "counter".into(), metrics: Arc::default(), operator_state: Vec::new() };
         let native = measure(RowByRow::boxed(NativeCounter(Table::point("count"))), batches)?;
         let guest = measure(factory.open(instance)?, batches)?;
         ensure!(native.1 == guest.1, "the two operators emit different rows");

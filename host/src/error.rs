@@ -4,11 +4,11 @@ use std::fmt;
 
 /// What an error means for the job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum ErrorClass {
     /// The call or the manifest is wrong: exit status 2.
     Usage,
-    /// It may pass, so the job restarts from its last checkpoint.
-    Passing,
+    /// The cause may be temporary, so the job restarts from its last checkpoint.
+    Retryable,
     /// The job has failed: exit status 1. This is what an unmarked error means.
     Fatal,
     /// Whoever read the output has gone, so the job ends quietly.
@@ -17,7 +17,7 @@ pub enum Verdict {
 
 /// Shows as the error that it wraps, so a mark adds nothing to the message.
 #[derive(Debug)]
-struct Marked(Verdict, anyhow::Error);
+struct Marked(ErrorClass, anyhow::Error);
 
 impl fmt::Display for Marked {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -31,13 +31,13 @@ impl std::error::Error for Marked {
     }
 }
 
-impl Verdict {
-    /// Marks `error` with this verdict, in place of any that it had.
+impl ErrorClass {
+    /// Marks `error` with this class, in place of any that it had.
     pub fn mark(self, error: impl Into<anyhow::Error>) -> anyhow::Error {
         Marked(self, error.into()).into()
     }
 
-    /// The verdict that `error` was marked with.
+    /// The class that `error` was marked with.
     pub fn of(error: &anyhow::Error) -> Self {
         error.chain().find_map(|cause| cause.downcast_ref::<Marked>()).map_or(Self::Fatal, |mark| mark.0)
     }
@@ -45,19 +45,19 @@ impl Verdict {
 
 /// Marks the error of a `Result`.
 pub trait Mark<T> {
-    /// See [`Verdict::Usage`].
+    /// See [`ErrorClass::Usage`].
     fn usage(self) -> anyhow::Result<T>;
-    /// See [`Verdict::Passing`].
-    fn passing(self) -> anyhow::Result<T>;
+    /// See [`ErrorClass::Retryable`].
+    fn retryable(self) -> anyhow::Result<T>;
 }
 
 impl<T, E: Into<anyhow::Error>> Mark<T> for Result<T, E> {
     fn usage(self) -> anyhow::Result<T> {
-        self.map_err(|error| Verdict::Usage.mark(error))
+        self.map_err(|error| ErrorClass::Usage.mark(error))
     }
 
-    fn passing(self) -> anyhow::Result<T> {
-        self.map_err(|error| Verdict::Passing.mark(error))
+    fn retryable(self) -> anyhow::Result<T> {
+        self.map_err(|error| ErrorClass::Retryable.mark(error))
     }
 }
 
@@ -69,10 +69,10 @@ mod tests {
     #[test]
     fn a_mark_survives_context_and_stays_out_of_the_message() {
         let error =
-            Err::<(), _>(anyhow!("disk full")).context("write").passing().context("sink").unwrap_err();
-        assert_eq!(Verdict::of(&error), Verdict::Passing);
+            Err::<(), _>(anyhow!("disk full")).context("write").retryable().context("sink").unwrap_err();
+        assert_eq!(ErrorClass::of(&error), ErrorClass::Retryable);
         assert_eq!(format!("{error:#}"), "sink: write: disk full");
-        assert_eq!(Verdict::of(&Verdict::Fatal.mark(error)), Verdict::Fatal);
-        assert_eq!(Verdict::of(&anyhow!("plain")), Verdict::Fatal);
+        assert_eq!(ErrorClass::of(&ErrorClass::Fatal.mark(error)), ErrorClass::Fatal);
+        assert_eq!(ErrorClass::of(&anyhow!("plain")), ErrorClass::Fatal);
     }
 }

@@ -13,31 +13,31 @@ pub fn variable(name: &str) -> Option<u64> {
 }
 
 /// Changes `bytes` in up to four places. `words` are pieces of its language; with none it is binary.
-pub fn mutate(bytes: &mut Vec<u8>, words: &[&str], dice: &mut Rng) {
-    for _ in 0..[0, 1, 1, 1, 2, 4][dice.usize(..6)] {
-        let at = dice.usize(..=bytes.len());
-        let span = at..bytes.len().min(at + dice.usize(..9));
-        match (dice.u8(..12), dice.choice(words)) {
+pub fn mutate(bytes: &mut Vec<u8>, words: &[&str], rng: &mut Rng) {
+    for _ in 0..[0, 1, 1, 1, 2, 4][rng.usize(..6)] {
+        let at = rng.usize(..=bytes.len());
+        let span = at..bytes.len().min(at + rng.usize(..9));
+        match (rng.u8(..12), rng.choice(words)) {
             (0, _) => bytes.truncate(at),
             (1, _) => drop(bytes.drain(span)),
             (2, _) => {
-                let (copy, to) = (bytes[span].to_vec(), dice.usize(..=bytes.len()));
+                let (copy, to) = (bytes[span].to_vec(), rng.usize(..=bytes.len()));
                 bytes.splice(to..to, copy);
             }
-            (3 | 4, _) if at < bytes.len() => bytes[at] ^= 1 << dice.u8(..8),
-            (5, _) => bytes.insert(at, dice.u8(..)),
+            (3 | 4, _) if at < bytes.len() => bytes[at] ^= 1 << rng.u8(..8),
+            (5, _) => bytes.insert(at, rng.u8(..)),
             (6 | 7, Some(word)) => drop(bytes.splice(at..at, word.bytes())),
             (8 | 9, Some(word)) => drop(bytes.splice(at..bytes.len().min(at + word.len()), word.bytes())),
             (_, Some(word)) => drop(bytes.splice(span, word.bytes())),
             (_, None) => {
-                let edge = EDGES[dice.usize(..EDGES.len())].to_le_bytes();
+                let edge = EDGES[rng.usize(..EDGES.len())].to_le_bytes();
                 bytes[span].iter_mut().zip(edge).for_each(|(byte, new)| *byte = new);
             }
         }
     }
 }
 
-/// Gives `check` the dice of each of `rounds` seeds, or of `TIMES` as many. It makes an input in the
+/// Gives `check` a generator for each of `rounds` seeds, or of `TIMES` as many. It makes an input in the
 /// buffer, returns whether that was accepted, and panics if anything is wrong.
 pub fn fuzz(name: &str, rounds: u64, mut check: impl FnMut(&mut Rng, &mut Vec<u8>) -> bool) {
     let (first, rounds) = (variable("FIRST").unwrap_or(0), rounds * variable("TIMES").unwrap_or(1));

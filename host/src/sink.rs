@@ -4,7 +4,7 @@
 //! checkpoint stores. Once that checkpoint or a later one is complete the work is committed, and a
 //! restore commits it again. So commit and recovery are one path, and must be idempotent.
 //!
-//! A writer may stage the records themselves instead. They join the sink's [`Log`], and stay in every
+//! A writer may stage the records themselves instead. They join the sink's [`WriteAheadLog`], and stay in every
 //! checkpoint until [`SinkFactory::deliver`] has sent them.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -42,11 +42,11 @@ pub struct Start<'a> {
     /// Whether output that is in the way may be removed.
     pub overwrite: bool,
     /// What the sink has staged in that checkpoint.
-    pub log: &'a Log,
+    pub log: &'a WriteAheadLog,
 }
 
 /// What a sink can ask of its job, from any thread.
-pub trait Steering: Send + Sync {
+pub trait JobControl: Send + Sync {
     /// Asks for a checkpoint now.
     fn hurry(&self);
     /// Keeps the sources from reading, or lets them go on. Barriers still flow.
@@ -62,7 +62,7 @@ pub struct SinkContext {
     /// Its figures.
     pub metrics: Arc<NodeMetrics>,
     /// The job.
-    pub job: Box<dyn Steering>,
+    pub job: Box<dyn JobControl>,
 }
 
 /// A sink of the manifest.
@@ -97,13 +97,13 @@ pub trait SinkFactory: Send + Sync {
 
     /// Sends staged records of complete checkpoints for a fraction of a second, and advances `log` past them.
     /// If some are left it returns how long to wait before the next call, which is zero unless the server is
-    /// away. It is never called before `clean`, nor before a change to [`Log::cuts`] is in a checkpoint.
-    fn deliver(&self, _log: &mut Log, _storage: &dyn Storage) -> Result<Option<Duration>> {
+    /// away. It is never called before `clean`, nor before a change to [`WriteAheadLog::cuts`] is in a checkpoint.
+    fn deliver(&self, _log: &mut WriteAheadLog, _storage: &dyn Storage) -> Result<Option<Duration>> {
         Ok(None)
     }
 
     /// Stops sending staged records in the background, and notes the last answers in `log`.
-    fn settle(&self, _log: &mut Log) {}
+    fn settle(&self, _log: &mut WriteAheadLog) {}
 
     /// Opens writer number `index` of the run.
     fn open(&self, run: &str, index: usize) -> Result<Box<dyn Sink>>;
@@ -171,17 +171,17 @@ pub struct Prepared {
     /// What [`SinkFactory::commit`] gets. Later releases must be able to read it.
     pub pending: Option<Vec<u8>>,
     /// Makes the work durable, and returns what is to be `pending`.
-    pub rest: Option<Rest>,
-    /// Records for the sink's [`Log`], in order.
+    pub rest: Option<AsyncPhase>,
+    /// Records for the sink's [`WriteAheadLog`], in order.
     pub staged: Vec<StagedFile>,
 }
 
 /// The part of a writer's work at a barrier that runs off the task's thread, once every writer has
 /// passed the barrier. It is told whether the job's input has ended for good. If it fails, the job restarts.
-pub type Rest = Box<dyn FnOnce(bool) -> Result<Option<Vec<u8>>> + Send>;
+pub type AsyncPhase = Box<dyn FnOnce(bool) -> Result<Option<Vec<u8>>> + Send>;
 
 impl Prepared {
-    /// Does the [`Rest`] of the work, which must precede the checkpoint's completion.
+    /// Does the [`AsyncPhase`] of the work, which must precede the checkpoint's completion.
     pub fn complete(&mut self, is_finished: bool) -> Result<()> {
         if let Some(rest) = self.rest.take() {
             self.pending = rest(is_finished)?;
@@ -208,13 +208,13 @@ pub struct Requests {
     pub batch_size: Option<usize>,
     /// The start and end of each that was refused. One of several records is replaced by its halves.
     pub refused: BTreeSet<(u64, u64)>,
-    /// By their starts, the ends of the ranges past [`Log::delivered`] that the server has.
+    /// By their starts, the ends of the ranges past [`WriteAheadLog::delivered`] that the server has.
     pub answered: BTreeMap<u64, u64>,
 }
 
 /// The records that a sink has staged, numbered from 0 through the run.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Log {
+pub struct WriteAheadLog {
     /// How many the server is known to have.
     pub delivered: u64,
     /// The files that hold the rest, in order.
@@ -235,7 +235,7 @@ pub struct LogFile {
     pub requests: Option<Requests>,
 }
 
-impl Log {
+impl WriteAheadLog {
     /// How many records were ever staged.
     pub fn end(&self) -> u64 {
         self.files.last().map_or(self.delivered, |last| last.first + last.records)

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use crate::batch::{Batch, Origin};
 use crate::checkpoint::{SplitState, SplitStatus};
-use crate::error::Verdict;
+use crate::error::ErrorClass;
 use crate::format::read::{Settings, Wanted};
 use crate::log::excerpt;
 use crate::manifest::Table;
@@ -94,7 +94,7 @@ pub fn match_splits(name: &str, names: Vec<String>, stored: Vec<SplitState>) -> 
 
 /// The refusal to resume the source `name` without an input that it had not finished.
 pub fn no_longer_read(name: &str, input: &str) -> anyhow::Error {
-    Verdict::Usage.mark(anyhow!(
+    ErrorClass::Usage.mark(anyhow!(
         "it was in the middle of {}, which it no longer reads; put that back, or give up its position with \
          `--drop-state {name}`",
         excerpt(input.as_bytes())

@@ -12,7 +12,7 @@ use super::distinct::Set;
 use super::layout::Slot;
 use super::quantiles::Quantiles;
 use super::ranking::{Rank, Ranking};
-use super::reader::{Reader, Value};
+use super::reader::{ArgumentReader, Value};
 use super::spec::Function;
 use super::sum::Sum;
 use crate::time::Timestamp;
@@ -79,7 +79,7 @@ impl Pick {
 impl Accumulators {
     /// Adds the row that `row` has just read.
     #[inline]
-    pub fn add(&mut self, row: &Reader) {
+    pub fn add(&mut self, row: &ArgumentReader) {
         use Accumulator as A;
         for (slot, pair) in self.0.iter_mut().zip(&row.values).enumerate() {
             match pair {

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 
 use super::accumulator::{Accumulator, Accumulators};
 use super::argument::Argument;
-use super::reader::Reader;
+use super::reader::ArgumentReader;
 use super::spec::{Aggregate, Function};
 use crate::expr::Expression;
 use crate::json::{self, NullKey};
@@ -114,8 +114,8 @@ impl Aggregates {
     }
 
     /// Makes what takes the values out of rows, for one thread.
-    pub fn reader(&self) -> Reader {
-        Reader::new(self.0.clone())
+    pub fn reader(&self) -> ArgumentReader {
+        ArgumentReader::new(self.0.clone())
     }
 
     /// Accumulators of no rows.

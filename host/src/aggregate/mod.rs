@@ -1,6 +1,6 @@
 //! Incremental aggregates, which keep an accumulator and never the records.
 //!
-//! A row is added in two steps, so that a bad one changes nothing: [`Reader::read`] checks every
+//! A row is added in two steps, so that a bad one changes nothing: [`ArgumentReader::read`] checks every
 //! value, and [`Accumulators::add`] cannot fail. Apart from ties in `first` and `last`, a result does
 //! not depend on the order in which rows were added or accumulators merged.
 
@@ -22,5 +22,5 @@ mod tests;
 pub use accumulator::Accumulators;
 pub use distinct::Member;
 pub use layout::Aggregates;
-pub use reader::Reader;
+pub use reader::ArgumentReader;
 pub use spec::Aggregate;

@@ -30,7 +30,7 @@ pub(super) enum Value {
 }
 
 /// The values of the row that it read last.
-pub struct Reader {
+pub struct ArgumentReader {
     layout: Arc<Layout>,
     met: Vec<bool>,
     /// Holds an expression's value.
@@ -42,7 +42,7 @@ pub struct Reader {
     pub(super) time: Timestamp,
 }
 
-impl Reader {
+impl ArgumentReader {
     pub(super) fn new(layout: Arc<Layout>) -> Self {
         let (met, buffer, values, bytes) = Default::default();
         let picked = vec![Vec::new(); layout.slots.len()];

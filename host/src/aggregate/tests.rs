@@ -173,19 +173,19 @@ fn wrong_types_and_overflows_are_errors() {
 #[test]
 fn grouping_and_order_never_change_a_result() {
     for (seed, count) in [(1, 3), (2, 40), (3, 3000), (4, 6000)] {
-        let dice = &mut Rng::with_seed(seed);
-        let number = |_| match dice.u8(..3) {
-            0 => dice.i64(-50_000..50_000).to_string(),
-            _ => format!("{}e{}", dice.i32(..), dice.i32(-15..6)),
+        let rng = &mut Rng::with_seed(seed);
+        let number = |_| match rng.u8(..3) {
+            0 => rng.i64(-50_000..50_000).to_string(),
+            _ => format!("{}e{}", rng.i32(..), rng.i32(-15..6)),
         };
         let values: Vec<_> = (0..count).map(number).collect();
         for (text, _) in ALL {
             let (subject, mut shuffled) = (Subject::new(text), values.clone());
             if !subject.0.depend_on_order() {
-                dice.shuffle(&mut shuffled);
+                rng.shuffle(&mut shuffled);
             }
             let mut merged = subject.0.accumulators();
-            for part in shuffled.chunks(dice.usize(1..count)) {
+            for part in shuffled.chunks(rng.usize(1..count)) {
                 merged.merge(&subject.accumulate(part).unwrap());
             }
             assert_eq!(subject.result(&merged), aggregate(text, &values), "{text}, seed {seed}");

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::error::Verdict;
+use crate::error::ErrorClass;
 
 /// Why a pipeline could not be loaded or run. It shows as the message that the command would print.
 #[derive(Clone, Debug)]
@@ -23,7 +23,8 @@ pub enum ErrorKind {
 
 impl Error {
     pub(super) fn of(error: &anyhow::Error) -> Self {
-        let kind = if Verdict::of(error) == Verdict::Usage { ErrorKind::Usage } else { ErrorKind::Failed };
+        let kind =
+            if ErrorClass::of(error) == ErrorClass::Usage { ErrorKind::Usage } else { ErrorKind::Failed };
         Self { kind, message: format!("{error:#}") }
     }
 

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock, mpsc};
 use anyhow::{Context, anyhow};
 
 use super::{Error, Summary};
-use crate::error::Verdict;
+use crate::error::ErrorClass;
 use crate::http;
 use crate::runtime::{self, Handle, Inbox, Outcome, Request, Savepoint, StartOptions, guarded};
 
@@ -88,7 +88,7 @@ fn run(pipeline: runtime::Pipeline, inbox: Inbox, options: &StartOptions) -> any
     let mut job = runtime::Job::new(pipeline, inbox);
     let _page = http::serve(&job)?;
     let outcome = match job.run(options) {
-        Err(error) if Verdict::of(&error) == Verdict::OutputClosed => Outcome::Stopped,
+        Err(error) if ErrorClass::of(&error) == ErrorClass::OutputClosed => Outcome::Stopped,
         other => other?,
     };
     Ok(Summary::of(&job, outcome))

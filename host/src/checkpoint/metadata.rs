@@ -11,12 +11,12 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::InstanceSnapshot;
 use crate::key::KeyGroups;
 use crate::plan::{Node, Role};
-use crate::sink::Log;
-use crate::state::{Schema, Share, SnapshotFile, StoredFile, StoredSnapshot};
+use crate::sink::WriteAheadLog;
+use crate::state::{OperatorStateEntry, Schema, SnapshotFile, StoredFile, StoredSnapshot};
 use crate::time::Timestamp;
 use crate::watermark::Generator;
 
-/// The version of this file, of the shares file, and of all that they hold.
+/// The version of this file, of the operator state's file, and of all that they hold.
 const FORMAT: u32 = 1;
 
 /// Starts the name of every file that a checkpoint refers to. Nothing else is ever cleaned away.
@@ -42,8 +42,9 @@ pub struct Checkpoint {
     pub key_groups: KeyGroups,
     /// The nodes by name.
     pub nodes: BTreeMap<String, NodeRecord>,
-    /// A map from node's name to [`NodeShares`], in postcard.
-    pub shares: StoredFile,
+    /// A map from node's name to [`NodeOperatorState`], in postcard.
+    #[serde(rename = "shares")]
+    pub operator_state: StoredFile,
 }
 
 /// One node of a checkpoint.
@@ -63,8 +64,8 @@ pub struct NodeRecord {
     /// For a keyed operator, the state of each instance.
     pub keyed: Vec<StoredSnapshot>,
     /// For a sink, the records that it has staged.
-    #[serde(default, skip_serializing_if = "Log::is_unused")]
-    pub log: Log,
+    #[serde(default, skip_serializing_if = "WriteAheadLog::is_unused")]
+    pub log: WriteAheadLog,
     /// The component that it runs, if that is not the manifest's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub upgraded: Option<Upgraded>,
@@ -116,9 +117,9 @@ pub struct Upgraded {
 
 /// What a checkpoint holds of a node beside its keyed state.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct NodeShares {
-    /// The shares of each instance.
-    pub instances: Vec<Vec<Share>>,
+pub struct NodeOperatorState {
+    /// The operator state of each instance.
+    pub instances: Vec<Vec<OperatorStateEntry>>,
     /// A sink's work that may not be committed yet, oldest first.
     pub pending: Vec<Vec<u8>>,
 }
@@ -129,7 +130,7 @@ impl Checkpoint {
         let keyed = self.nodes.values().flat_map(|node| &node.keyed).flat_map(|snapshot| &snapshot.files);
         let staged = self.nodes.values().flat_map(|node| &node.log.files).map(|staged| &staged.file);
         let components = self.nodes.values().flat_map(|node| &node.upgraded).map(|upgraded| &upgraded.file);
-        std::iter::once(&self.shares).chain(keyed).chain(staged).chain(components)
+        std::iter::once(&self.operator_state).chain(keyed).chain(staged).chain(components)
     }
 }
 

@@ -8,18 +8,18 @@ mod store;
 mod tests;
 mod upgrade;
 
-pub use metadata::{Checkpoint, FILE_PREFIX, NodeRecord, NodeShares, Upgraded, is_state_file};
+pub use metadata::{Checkpoint, FILE_PREFIX, NodeOperatorState, NodeRecord, Upgraded, is_state_file};
 pub use saved::Saved;
 pub use split::{SplitState, SplitStatus, StoredTime};
 pub use store::Store;
 pub use upgrade::{Kept, reconcile};
 
 use crate::sink::Prepared;
-use crate::state::{Share, Snapshot};
+use crate::state::{OperatorStateEntry, Snapshot};
 use crate::time::Timestamp;
 use crate::watermark::Generator;
 
-/// The name of the shares that hold the rows which a barrier has overtaken on their way to a node.
+/// The name of the operator state that holds a node's in-flight rows: those that a barrier has overtaken.
 pub const IN_FLIGHT: &str = "(in flight)";
 
 /// What one instance of a node hands over at a barrier.
@@ -27,7 +27,7 @@ pub struct InstanceSnapshot {
     /// Its keyed state, if it has a key.
     pub keyed: Option<Snapshot>,
     /// What it keeps by itself. For a source, its splits.
-    pub shares: Vec<Share>,
+    pub operator_state: Vec<OperatorStateEntry>,
     /// The watermark that it has reached.
     pub watermark: Timestamp,
     /// The watermark of its output, if it is an operator with a `time`.
@@ -39,11 +39,17 @@ pub struct InstanceSnapshot {
 impl InstanceSnapshot {
     /// Whether the barrier came before the instance had handled all that was sent before it.
     pub fn has_in_flight(&self) -> bool {
-        self.shares.iter().any(|share| share.name == IN_FLIGHT)
+        self.operator_state.iter().any(|entry| entry.name == IN_FLIGHT)
     }
 
     /// The snapshot of an instance that has only a watermark.
     pub fn new(watermark: Timestamp) -> Self {
-        Self { keyed: None, shares: Vec::new(), watermark, generator: None, prepared: Prepared::default() }
+        Self {
+            keyed: None,
+            operator_state: Vec::new(),
+            watermark,
+            generator: None,
+            prepared: Prepared::default(),
+        }
     }
 }

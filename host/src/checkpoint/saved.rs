@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::metadata::Slot;
-use super::{Checkpoint, NodeShares};
+use super::{Checkpoint, NodeOperatorState};
 use crate::error::Mark;
 use crate::state::StoredFile;
 use crate::storage::{self, Storage};
@@ -103,9 +103,9 @@ impl Saved {
         self.storage.locate(&self.name)
     }
 
-    /// The shares and pending work of each node, by name.
-    pub fn shares(&self) -> Result<BTreeMap<String, NodeShares>> {
-        let file = &self.checkpoint.shares;
+    /// The operator state and pending work of each node, by name.
+    pub fn operator_state(&self) -> Result<BTreeMap<String, NodeOperatorState>> {
+        let file = &self.checkpoint.operator_state;
         postcard::from_bytes(&file.read(&*self.storage)?).with_context(|| {
             format!("{} is not a file that this version can read", self.storage.locate(&file.name))
         })

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::format::LocalTimes;
-use crate::state::{Deal, Share};
+use crate::state::{OperatorStateEntry, Redistribution};
 use crate::watermark::Generator;
 
 /// How far a split is.
@@ -30,7 +30,7 @@ pub struct SplitState {
     pub position: Option<Vec<u8>>,
     /// Its watermark.
     pub generator: Generator,
-    /// Its event time for each node that keeps one. In a share these follow the rest, where there are any.
+    /// Its event time for each node that keeps one. In a state entry these follow the other fields.
     #[serde(skip)]
     pub times: Vec<StoredTime>,
 }
@@ -54,18 +54,18 @@ impl SplitState {
     }
 
     /// The form in which a source's instance hands it to a checkpoint.
-    pub fn to_share(&self) -> Result<Share> {
+    pub fn to_state_entry(&self) -> Result<OperatorStateEntry> {
         let mut value = postcard::to_stdvec(self)?;
         if !self.times.is_empty() {
             value = postcard::to_extend(&self.times, value)?;
         }
-        Ok(Share { name: "splits".to_owned(), deal: Deal::Split, value })
+        Ok(OperatorStateEntry { name: "splits".to_owned(), redistribution: Redistribution::Split, value })
     }
 
-    /// The reverse of [`SplitState::to_share`].
-    pub fn from_share(share: &Share) -> Result<Self> {
+    /// The reverse of [`SplitState::to_state_entry`].
+    pub fn from_state_entry(entry: &OperatorStateEntry) -> Result<Self> {
         let read = || -> postcard::Result<_> {
-            let (split, rest) = postcard::take_from_bytes(&share.value)?;
+            let (split, rest) = postcard::take_from_bytes(&entry.value)?;
             let times = if rest.is_empty() { Vec::new() } else { postcard::from_bytes(rest)? };
             Ok(Self { times, ..split })
         };

@@ -12,7 +12,7 @@ use anyhow::{Result, anyhow, ensure};
 use super::metadata::{FILE_PREFIX, Slot};
 use super::saved::{SAVEPOINT, numbers, read_slot, slot_name, witness_name};
 use super::{Checkpoint, Saved};
-use crate::error::{Mark, Verdict};
+use crate::error::{ErrorClass, Mark};
 use crate::log;
 use crate::state::StoredFile;
 use crate::storage::{self, Content, Storage};
@@ -26,7 +26,7 @@ fn highest_slot(names: &[String]) -> u64 {
 
 /// Whether an error in reading a file shows that it is not whole. If not, it may well be.
 fn is_damage(error: &anyhow::Error) -> bool {
-    Verdict::of(error) == Verdict::Fatal && !error.chain().any(|cause| cause.is::<std::io::Error>())
+    ErrorClass::of(error) == ErrorClass::Fatal && !error.chain().any(|cause| cause.is::<std::io::Error>())
 }
 
 /// Writes checkpoints, and removes the files that no kept checkpoint needs.
@@ -74,13 +74,13 @@ impl Store {
     /// The newest checkpoint. If it cannot be read, the error says what the user can do.
     pub fn newest(&self) -> Result<Option<Saved>> {
         // Its output is about to be committed, and whoever wrote it may not have lived to sync it.
-        self.storage.sync().passing()?;
+        self.storage.sync().retryable()?;
         Saved::newest(&self.storage).map_err(|error| self.with_way_out(error))
     }
 
     /// Adds to the error of a damaged checkpoint how to start without it.
     pub fn with_way_out(&self, error: anyhow::Error) -> anyhow::Error {
-        if Verdict::of(&error) != Verdict::Fatal {
+        if ErrorClass::of(&error) != ErrorClass::Fatal {
             return error;
         }
         let names = self.storage.list().unwrap_or_default();
@@ -142,7 +142,7 @@ impl Store {
     fn confirm_writer(&self, slot: u64) -> Result<()> {
         let place = self.storage.locate("");
         ensure!(
-            read_slot(&*self.storage, &slot_name(slot)).passing()?.writer == self.writer,
+            read_slot(&*self.storage, &slot_name(slot)).retryable()?.writer == self.writer,
             "another job has taken over the checkpoints in {place}, so this one stops"
         );
         Ok(())
@@ -192,7 +192,7 @@ impl Store {
         }
     }
 
-    /// Completes a checkpoint whose files are stored. An error that is not marked as passing means
+    /// Completes a checkpoint whose files are stored. An error that is not marked as retryable means
     /// that another job has taken over.
     pub fn publish(&mut self, checkpoint: Checkpoint) -> Result<Saved> {
         let bytes = Slot { writer: self.writer.clone(), checkpoint: Some(checkpoint.clone()) }.encode()?;
@@ -200,14 +200,14 @@ impl Store {
             let (slot, name) = (self.next_slot, slot_name(self.next_slot));
             // A write that fails may have landed all the same, so its files are kept from here on.
             self.kept.entry(slot).or_default().extend(checkpoint.files().map(|file| file.name.clone()));
-            if self.storage.publish(&name, &bytes).passing()? {
+            if self.storage.publish(&name, &bytes).retryable()? {
                 self.keep(slot, &checkpoint);
                 self.next_slot += 1;
                 return Ok(Saved { storage: self.storage.clone(), name, checkpoint });
             }
             self.confirm_writer(slot)?;
             // It is an earlier one of this job's, whose write failed before it was durable.
-            self.storage.sync().passing()?;
+            self.storage.sync().retryable()?;
             self.next_slot += 1;
         }
     }

@@ -61,7 +61,7 @@ fn owner(storage: &Arc<Flaky>, name: &str) -> Result<Store> {
 }
 
 fn checkpoint(store: &mut Store, barrier: u64) -> Result<Saved> {
-    let shares = store.put(&format!("state-{barrier}"), &mut |out| Ok(out.write_all(b"shares")?))?;
+    let operator_state = store.put(&format!("state-{barrier}"), &mut |out| Ok(out.write_all(b"shares")?))?;
     let (run, taken_at, nodes) = Default::default();
     store.publish(Checkpoint {
         run,
@@ -70,7 +70,7 @@ fn checkpoint(store: &mut Store, barrier: u64) -> Result<Saved> {
         finished: false,
         key_groups: KeyGroups::DEFAULT,
         nodes,
-        shares,
+        operator_state,
     })
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, anyhow};
 
-use super::{IN_FLIGHT, NodeRecord, NodeShares, Saved, SplitState, SplitStatus};
+use super::{IN_FLIGHT, NodeOperatorState, NodeRecord, Saved, SplitState, SplitStatus};
 use crate::error::Mark;
 use crate::log;
 use crate::plan::{Node, Role};
@@ -15,8 +15,8 @@ use crate::state::Table;
 pub struct Kept {
     /// The stored node, without the states that were dropped.
     pub record: NodeRecord,
-    /// Its shares and pending work, likewise.
-    pub shares: NodeShares,
+    /// Its operator state and pending work, likewise.
+    pub operator_state: NodeOperatorState,
     /// The tables that its snapshots still hold but that were dropped.
     pub dropped: Vec<Table>,
 }
@@ -24,12 +24,12 @@ pub struct Kept {
 impl Kept {
     /// The splits of a source.
     pub fn splits(&self) -> Result<Vec<SplitState>> {
-        self.shares.instances.iter().flatten().map(SplitState::from_share).collect()
+        self.operator_state.instances.iter().flatten().map(SplitState::from_state_entry).collect()
     }
 
     /// Whether the barrier overtook rows or a watermark on their way to the node.
     pub fn has_in_flight(&self) -> bool {
-        self.shares.instances.iter().flatten().any(|share| share.name == IN_FLIGHT)
+        self.operator_state.instances.iter().flatten().any(|entry| entry.name == IN_FLIGHT)
     }
 
     /// Whether anything would be lost with it.
@@ -38,7 +38,8 @@ impl Kept {
             Role::Source => self.splits()?.iter().any(|split| split.status == SplitStatus::Reading),
             // A guest's timers are keyed state, though they are in no declared table.
             Role::Operator => {
-                !self.record.keyed.is_empty() || self.shares.instances.iter().any(|shares| !shares.is_empty())
+                !self.record.keyed.is_empty()
+                    || self.operator_state.instances.iter().any(|operator_state| !operator_state.is_empty())
             }
             Role::Sink => !self.record.log.files.is_empty() || self.has_in_flight(),
         })
@@ -47,7 +48,10 @@ impl Kept {
     fn drop_state(&mut self, name: &str) {
         self.dropped.extend(self.record.schema.table(name).and_then(|info| info.table));
         self.record.schema.tables.retain(|table| table.name != name);
-        self.shares.instances.iter_mut().for_each(|shares| shares.retain(|share| share.name != name));
+        self.operator_state
+            .instances
+            .iter_mut()
+            .for_each(|operator_state| operator_state.retain(|entry| entry.name != name));
     }
 
     /// Why `node` cannot take it over, each with what to give to `--drop-state`.
@@ -79,7 +83,7 @@ impl Kept {
 /// the user has agreed to lose.
 pub fn reconcile(
     saved: &Saved,
-    mut shares: BTreeMap<String, NodeShares>,
+    mut operator_state: BTreeMap<String, NodeOperatorState>,
     nodes: &[Node],
     drops: &[String],
 ) -> Result<Vec<Option<Kept>>> {
@@ -88,7 +92,7 @@ pub fn reconcile(
     for (name, record) in saved.checkpoint.nodes.iter().filter(|(name, _)| !drops.contains(name)) {
         let mut kept = Kept {
             record: record.clone(),
-            shares: shares.remove(name).unwrap_or_default(),
+            operator_state: operator_state.remove(name).unwrap_or_default(),
             dropped: Vec::new(),
         };
         for state in drops.iter().filter_map(|drop| drop.strip_prefix(name.as_str())?.strip_prefix('.')) {

@@ -21,7 +21,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
-use crate::error::Verdict;
+use crate::error::ErrorClass;
 use crate::project;
 
 /// A stream processor with Flink's semantics, whose operators are Wasm components.
@@ -83,10 +83,10 @@ pub fn main() -> ExitCode {
         Command::Completions(args) => completions::run(args, Command::command()),
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };
-    let status = match Verdict::of(&error) {
-        Verdict::OutputClosed => return ExitCode::SUCCESS,
-        Verdict::Usage => 2,
-        Verdict::Passing | Verdict::Fatal => 1,
+    let status = match ErrorClass::of(&error) {
+        ErrorClass::OutputClosed => return ExitCode::SUCCESS,
+        ErrorClass::Usage => 2,
+        ErrorClass::Retryable | ErrorClass::Fatal => 1,
     };
     output::log_error(&error);
     ExitCode::from(status)

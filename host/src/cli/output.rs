@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use crate::error::Verdict;
+use crate::error::ErrorClass;
 use crate::log;
 
 pub fn log_error(error: &anyhow::Error) {
@@ -15,7 +15,7 @@ pub fn log_error(error: &anyhow::Error) {
 /// The outcome of a write to standard output.
 pub fn printed(result: io::Result<()>) -> Result<()> {
     result.map_err(|error| match error.kind() {
-        ErrorKind::BrokenPipe => Verdict::OutputClosed.mark(error),
+        ErrorKind::BrokenPipe => ErrorClass::OutputClosed.mark(error),
         _ => anyhow::Error::from(error).context("cannot write to standard output"),
     })
 }

@@ -9,7 +9,7 @@ use super::examples;
 use super::manifest::resolve;
 use super::output::{aligned, print_lines, printed};
 use crate::control::{self, Order};
-use crate::error::Verdict;
+use crate::error::ErrorClass;
 use crate::inspect::{Inspector, Item, Size};
 use crate::log::{self, excerpt, grouped};
 
@@ -30,7 +30,9 @@ impl Place {
     fn open(&self) -> Result<Inspector> {
         let (path, manifest) = (Path::new(&self.path), resolve(Path::new(&self.path)));
         match Inspector::open(&self.path) {
-            Err(error) if Verdict::of(&error) == Verdict::Usage && path.is_dir() && manifest.is_file() => {
+            Err(error)
+                if ErrorClass::of(&error) == ErrorClass::Usage && path.is_dir() && manifest.is_file() =>
+            {
                 Inspector::open(&manifest.to_string_lossy())
             }
             opened => opened,

@@ -11,10 +11,10 @@ use super::output::print_lines;
 use crate::control::Order;
 use crate::log;
 use crate::time::Millis;
-use crate::upgrade::{Mode, Stretch};
+use crate::upgrade::{Mode, RehearsalLimit};
 
-const BEFORE_A_SWAP: Stretch = Stretch { records: 1000, time: Duration::from_secs(1) };
-const IN_A_DRY_RUN: Stretch = Stretch { records: 10_000, time: Duration::from_secs(5) };
+const BEFORE_A_SWAP: RehearsalLimit = RehearsalLimit { records: 1000, time: Duration::from_secs(1) };
+const IN_A_DRY_RUN: RehearsalLimit = RehearsalLimit { records: 10_000, time: Duration::from_secs(5) };
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -48,9 +48,11 @@ fn duration(text: &str) -> Result<Duration, String> {
 
 pub fn run(Args { job, operator, component, dry_run, records, time, no_rehearsal }: Args) -> Result<()> {
     let usual = if dry_run { IN_A_DRY_RUN } else { BEFORE_A_SWAP };
-    let stretch =
-        Stretch { records: records.map_or(usual.records, usize::from), time: time.unwrap_or(usual.time) };
-    let mode = if dry_run { Mode::DryRun(stretch) } else { Mode::Swap((!no_rehearsal).then_some(stretch)) };
+    let limit = RehearsalLimit {
+        records: records.map_or(usual.records, usize::from),
+        time: time.unwrap_or(usual.time),
+    };
+    let mode = if dry_run { Mode::DryRun(limit) } else { Mode::Swap((!no_rehearsal).then_some(limit)) };
     let reply = job.send(&Order::Upgrade { operator, component: std::path::absolute(component)?, mode })?;
     print_lines(&reply.lines)?;
     log::info(reply.summary);

@@ -17,7 +17,7 @@ use super::output::log_error;
 use crate::checkpoint::Saved;
 use crate::error::Mark;
 use crate::runtime::{Pipeline, StartOptions};
-use crate::sink::{Log, Start};
+use crate::sink::{Start, WriteAheadLog};
 use crate::{log, project};
 
 const POLL: Duration = Duration::from_millis(150);
@@ -143,7 +143,7 @@ impl Watcher<'_> {
             let node = &pipeline.plan.nodes[id];
             // Only such a sink's output is discarded. Each run checks the servers of the others.
             if sink.exclusive_target().is_some_and(|target| self.owned.insert(target)) {
-                let log = &Log::default();
+                let log = &WriteAheadLog::default();
                 let start = Start { run: "watch", checkpoint: 0, anew: true, overwrite: *overwrite, log };
                 sink.check(start).with_context(|| node.to_string())?;
             }

@@ -5,7 +5,7 @@ use std::io::{ErrorKind, Write};
 use anyhow::{Context, Result};
 
 use crate::batch::{BadRecord, Batch};
-use crate::error::Verdict;
+use crate::error::ErrorClass;
 use crate::format::write::JsonLines;
 use crate::manifest::Table;
 use crate::plan::{Retractions, Shape};
@@ -69,7 +69,7 @@ impl Sink for Writer {
         let written = out.write_all(&self.lines).and_then(|()| out.flush());
         self.lines.clear();
         match written {
-            Err(error) if error.kind() == ErrorKind::BrokenPipe => Err(Verdict::OutputClosed.mark(error)),
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => Err(ErrorClass::OutputClosed.mark(error)),
             other => other.context("cannot write to standard output"),
         }
     }

@@ -13,7 +13,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::address::Sockets;
 use super::{Answer, Order, Reply};
-use crate::error::Verdict;
+use crate::error::ErrorClass;
 use crate::inspect::read_live_key;
 use crate::log;
 use crate::runtime::{Handle, Request, Savepoint};
@@ -152,7 +152,9 @@ fn carry_out(order: Order, mut client: Client, job: &Handle, stopping: &Stopping
     };
     let answer = match outcome {
         Ok(reply) => Answer { reply, ..Answer::default() },
-        Err(error) => Answer { is_usage: Verdict::of(&error) == Verdict::Usage, ..failure(Some(&error)) },
+        Err(error) => {
+            Answer { is_usage: ErrorClass::of(&error) == ErrorClass::Usage, ..failure(Some(&error)) }
+        }
     };
     // A reply may be larger than the socket's buffer, and only this thread waits for its reader.
     let _ = client.set_nonblocking(false);

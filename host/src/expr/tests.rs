@@ -333,12 +333,12 @@ fn mistakes_are_found_at_compile_time() {
 
 #[test]
 fn arithmetic_agrees_with_a_decimal_library() {
-    let dice = &mut fastrand::Rng::with_seed(3);
+    let rng = &mut fastrand::Rng::with_seed(3);
     for _ in 0..3000 {
         let texts = [(); 2].map(|()| {
-            let length = [2, 9, 19, 38, 60][dice.usize(..5)];
-            let digits: String = (0..dice.usize(..length)).map(|_| dice.digit(10)).collect();
-            format!("{}{}{digits}e{}", ["", "-"][dice.usize(..2)], dice.u8(1..10), dice.i8(-25..5))
+            let length = [2, 9, 19, 38, 60][rng.usize(..5)];
+            let digits: String = (0..rng.usize(..length)).map(|_| rng.digit(10)).collect();
+            format!("{}{}{digits}e{}", ["", "-"][rng.usize(..2)], rng.u8(1..10), rng.i8(-25..5))
         });
         let [a, b] = texts.each_ref().map(|text| Number::parse(text.as_bytes()).unwrap());
         let [x, y] = texts.each_ref().map(|text| text.parse::<BigDecimal>().unwrap());
@@ -362,13 +362,13 @@ fn arithmetic_agrees_with_a_decimal_library() {
 fn any_function_of_any_values_gives_json_or_a_fault() {
     let values =
         "n x zero huge vast 2 -3 t s '' early none yes tags odd user timestamp(early) duration('1h')";
-    let (values, dice): (Vec<_>, _) = (values.split(' ').collect(), &mut fastrand::Rng::with_seed(3));
+    let (values, rng): (Vec<_>, _) = (values.split(' ').collect(), &mut fastrand::Rng::with_seed(3));
     let is_called =
         |name: &str| name.contains(char::is_alphabetic) && !["in", "has", "== null"].contains(&name);
     for function in functions::all().filter(|function| is_called(function.name)) {
         for _ in 0..40 {
-            let count = dice.usize(*function.arguments.start()..=4.min(*function.arguments.end()));
-            let mut args: Vec<_> = (0..count).map(|_| values[dice.usize(..values.len())]).collect();
+            let count = rng.usize(*function.arguments.start()..=4.min(*function.arguments.end()));
+            let mut args: Vec<_> = (0..count).map(|_| values[rng.usize(..values.len())]).collect();
             let target =
                 if function.name.starts_with('.') { format!("({})", args.remove(0)) } else { String::new() };
             let text = format!("{target}{}({})", function.name, args.join(","));

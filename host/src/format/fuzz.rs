@@ -29,12 +29,12 @@ const WORDS: [&str; 18] =
 fn fuzz_timestamps() {
     let read = |text| TimeFormat::from_manifest(&Document::parse(Path::new(""), text, &[]).unwrap().root());
     let mut forms = FORMS.map(|(text, samples)| (read(text), !text.contains("format"), samples));
-    fuzz("timestamps", 50_000, |dice, field| {
-        let (form, takes_rfc_3339, samples) = &mut forms[dice.usize(..FORMS.len())];
-        field.extend(dice.choice(*samples).unwrap().bytes());
-        mutate(field, &WORDS, dice);
+    fuzz("timestamps", 50_000, |rng, field| {
+        let (form, takes_rfc_3339, samples) = &mut forms[rng.usize(..FORMS.len())];
+        field.extend(rng.choice(*samples).unwrap().bytes());
+        mutate(field, &WORDS, rng);
         let text = String::from_utf8_lossy(field).into_owned();
-        if dice.bool() || serde_json::from_str::<serde_json::Number>(&text).is_err() || text.trim() != text {
+        if rng.bool() || serde_json::from_str::<serde_json::Number>(&text).is_err() || text.trim() != text {
             *field = serde_json::to_vec(&text).unwrap();
         }
         let found = form.parse(field).ok();
@@ -53,9 +53,9 @@ fn fuzz_timestamps() {
 
 #[test]
 fn fuzz_durations() {
-    fuzz("durations", 10_000, |dice, text| {
-        text.extend(dice.choice(["250ms", "-1h30m", "3660000d", "7 d5s"]).unwrap().bytes());
-        mutate(text, &["0", "9", "9223372036854775807", "-", "d", "ms", " ", "é"], dice);
+    fuzz("durations", 10_000, |rng, text| {
+        text.extend(rng.choice(["250ms", "-1h30m", "3660000d", "7 d5s"]).unwrap().bytes());
+        mutate(text, &["0", "9", "9223372036854775807", "-", "d", "ms", " ", "é"], rng);
         let Ok(duration) = String::from_utf8_lossy(text).parse::<Millis>() else { return false };
         assert_eq!(duration.to_string().parse(), Ok(duration));
         true

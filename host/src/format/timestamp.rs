@@ -332,13 +332,13 @@ mod tests {
 
     #[test]
     fn rfc_3339_reads_as_the_library_reads_it() {
-        let mut dice = fastrand::Rng::with_seed(1);
+        let mut rng = fastrand::Rng::with_seed(1);
         for _ in 0..20_000 {
-            let time = dice.i64(RECORD_TIMES.start() + 90_000_000..RECORD_TIMES.end() - 200_000_000);
+            let time = rng.i64(RECORD_TIMES.start() + 90_000_000..RECORD_TIMES.end() - 200_000_000);
             let instant =
-                jiff::Timestamp::from_nanosecond(i128::from(time) * 1_000_000 + dice.i128(0..1_000_000))
+                jiff::Timestamp::from_nanosecond(i128::from(time) * 1_000_000 + rng.i128(0..1_000_000))
                     .unwrap();
-            let text = instant.display_with_offset(Offset::from_seconds(dice.i32(-48..56) * 900).unwrap());
+            let text = instant.display_with_offset(Offset::from_seconds(rng.i32(-48..56) * 900).unwrap());
             assert_eq!(TimeFormat::default().parse(format!("\"{text}\"").as_bytes()), Ok(time), "{text}");
         }
     }

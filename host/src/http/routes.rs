@@ -15,7 +15,7 @@ use serde_json::value::RawValue;
 use tokio::sync::Semaphore;
 
 use super::{WAITING_THREADS, guard, prometheus};
-use crate::error::Verdict;
+use crate::error::ErrorClass;
 use crate::inspect::read_live_key;
 use crate::monitor::Monitor;
 use crate::runtime::{Listen, Phase};
@@ -104,10 +104,10 @@ fn failure(status: StatusCode, error: &str) -> Response {
 async fn off_thread<T: IntoResponse>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Response {
     let outcome = tokio::task::spawn_blocking(|| work().map(T::into_response)).await;
     outcome.unwrap_or_else(|panic| Err(panic.into())).unwrap_or_else(|error| {
-        let status = match Verdict::of(&error) {
-            Verdict::Usage => StatusCode::NOT_FOUND,
-            Verdict::Passing => StatusCode::SERVICE_UNAVAILABLE,
-            Verdict::Fatal | Verdict::OutputClosed => StatusCode::INTERNAL_SERVER_ERROR,
+        let status = match ErrorClass::of(&error) {
+            ErrorClass::Usage => StatusCode::NOT_FOUND,
+            ErrorClass::Retryable => StatusCode::SERVICE_UNAVAILABLE,
+            ErrorClass::Fatal | ErrorClass::OutputClosed => StatusCode::INTERNAL_SERVER_ERROR,
         };
         failure(status, &format!("{error:#}"))
     })

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{Item, Piece};
 use crate::checkpoint::SplitState;
 use crate::plan::Role;
-use crate::state::{Cell, Deal, Share, Stamp, Timer};
+use crate::state::{Cell, OperatorStateEntry, Redistribution, Stamp, Timer};
 use crate::time::{END_OF_TIME, NO_TIME, TimeDomain, Timestamp, rfc3339};
 use crate::wasm::opaque;
 use crate::{join, rolling, transform, wasm, window};
@@ -53,9 +53,9 @@ impl Item<'_> {
     pub fn write(&self, out: &mut Vec<u8>) -> Result<()> {
         let (key, stamp, described) = match self.piece {
             Piece::Cell(cell, stored) => (cell.key.bytes, stored.stamp, self.cell(cell, stored.value)),
-            Piece::Share(share) => {
-                let key = if let Deal::ByKey(key) = &share.deal { &key[..] } else { &[] };
-                (key, Stamp::default(), Some(self.share(share)?))
+            Piece::OperatorState(entry) => {
+                let key = if let Redistribution::ByKey(key) = &entry.redistribution { &key[..] } else { &[] };
+                (key, Stamp::default(), Some(self.operator_state(entry)?))
             }
             Piece::Pending(work) => (&[][..], Stamp::default(), Some((Value::Null, opaque(work)))),
         };
@@ -89,16 +89,18 @@ impl Item<'_> {
         Some((Value::Null, describe(&self.record.schema, &self.state.name, cell.sub, value)))
     }
 
-    fn share(&self, share: &Share) -> Result<(Value, Value)> {
+    fn operator_state(&self, entry: &OperatorStateEntry) -> Result<(Value, Value)> {
         if self.record.role == Role::Source {
-            let split = SplitState::from_share(share)?;
+            let split = SplitState::from_state_entry(entry)?;
             let value = json!({ "status": split.status, "watermark": time(split.generator.watermark) });
             return Ok((split.name.into(), value));
         }
-        Ok(match wasm::describe_share(&self.state.kind, share) {
-            Some((_, value)) if matches!(share.deal, Deal::ByKey(_)) => (Value::Null, value),
+        Ok(match wasm::describe_state_entry(&self.state.kind, entry) {
+            Some((_, value)) if matches!(entry.redistribution, Redistribution::ByKey(_)) => {
+                (Value::Null, value)
+            }
             Some(described) => described,
-            None => (Value::Null, opaque(&share.value)),
+            None => (Value::Null, opaque(&entry.value)),
         })
     }
 }

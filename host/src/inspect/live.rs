@@ -12,7 +12,7 @@ use crate::key::Key;
 use crate::limits::MAX_KEY_BYTES;
 use crate::log::{alternatives, excerpt};
 use crate::runtime::Live;
-use crate::task::Portion;
+use crate::task::StateScope;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -45,26 +45,26 @@ pub fn read_live_key(live: &Live, name: &str, key: &str) -> Result<Vec<String>> 
     for key in spellings(key) {
         let part = if node.kind == "wasm" && state != Some(TIMERS) {
             let tables = wanted().filter_map(|info| info.table).collect();
-            Portion::Key {
+            StateScope::Key {
                 key: key.clone(),
                 tables,
                 groups,
-                shares: wanted().any(|info| info.table.is_none()),
+                operator_state: wanted().any(|info| info.table.is_none()),
             }
         } else {
-            Portion::Whole
+            StateScope::Whole
         };
-        let (doors, ownership) = (live.doors_of(id), live.ownership());
-        let instances = ownership.as_ref().map_or(doors.len(), |ownership| ownership.instances[id]);
+        let (task_handles, ownership) = (live.task_handles_of(id), live.ownership());
+        let instances = ownership.as_ref().map_or(task_handles.len(), |ownership| ownership.instances[id]);
         let index = groups.owner(groups.of(Key::new(&key)), instances);
-        let Some(owner) = doors.iter().find(|door| door.index == index) else {
-            ownership.context("the job is restarting").passing()?;
+        let Some(owner) = task_handles.iter().find(|task_handle| task_handle.index == index) else {
+            ownership.context("the job is restarting").retryable()?;
             elsewhere.get_or_insert(index);
             continue;
         };
-        let promised = Live::ask_for_copy(id, (owner, instances), part, Weak::new());
-        drop(doors);
-        let copy = live.receive(promised, PATIENCE)?;
+        let pending_copy = Live::ask_for_copy(id, (owner, instances), part, Weak::new());
+        drop(task_handles);
+        let copy = live.receive(pending_copy, PATIENCE)?;
         let inspector = Inspector { saved: copy.saved.clone(), backend: outline.backend.clone() };
         inspector.read(Selection { node: None, state, key: Some(&key) }, &mut |item| {
             let mut line = Vec::new();
@@ -79,7 +79,7 @@ pub fn read_live_key(live: &Live, name: &str, key: &str) -> Result<Vec<String>> 
     match elsewhere.filter(|_| lines.is_empty()) {
         Some(index) => {
             Err(anyhow!("that key is in partition {node_name}/{index}, which is not running on this host"))
-                .passing()
+                .retryable()
         }
         None => Ok(lines),
     }

@@ -19,7 +19,10 @@ use crate::log::{alternatives, excerpt};
 use crate::manifest::Document;
 use crate::plan::Role;
 use crate::state::memory::MemoryState;
-use crate::state::{Backend, Cell, Deal, Entry, Format, Restore, Share, State, Stored, TableInfo, Times};
+use crate::state::{
+    Backend, Cell, Entry, Format, OperatorStateEntry, Redistribution, Restore, State, Stored, TableInfo,
+    Times,
+};
 use crate::storage;
 use crate::time::NO_TIME;
 
@@ -33,7 +36,7 @@ const PENDING: &str = "pending";
 enum Piece<'a> {
     /// A cell, or a timer in the form of one.
     Cell(Cell<'a>, Stored<'a>),
-    Share(&'a Share),
+    OperatorState(&'a OperatorStateEntry),
     Pending(&'a [u8]),
 }
 
@@ -133,7 +136,7 @@ impl Inspector {
 
     /// Visits what is selected and had not expired at the checkpoint, node by node.
     pub fn read(&self, selection: Selection<'_>, visit: Visit<'_>) -> Result<()> {
-        let mut all_shares = self.saved.shares()?;
+        let mut all_operator_state = self.saved.operator_state()?;
         for (node, record) in &self.saved.checkpoint.nodes {
             if selection.node.is_some_and(|wanted| wanted != node) {
                 continue;
@@ -151,17 +154,19 @@ impl Inspector {
                 };
                 offer(state, Piece::Cell(cell, stored))
             })?;
-            let shares = all_shares.remove(node).unwrap_or_default();
-            for (instance, own) in shares.instances.iter().enumerate() {
-                let is_wanted = |share: &&Share| match (&share.deal, selection.key) {
-                    (Deal::ByKey(key), Some(wanted)) => key == wanted,
-                    (deal, wanted) => wanted.is_none() && (instance == 0 || *deal != Deal::Copy),
+            let operator_state = all_operator_state.remove(node).unwrap_or_default();
+            for (instance, own) in operator_state.instances.iter().enumerate() {
+                let is_wanted = |entry: &&OperatorStateEntry| match (&entry.redistribution, selection.key) {
+                    (Redistribution::ByKey(key), Some(wanted)) => key == wanted,
+                    (redistribution, wanted) => {
+                        wanted.is_none() && (instance == 0 || *redistribution != Redistribution::Copy)
+                    }
                 };
                 own.iter()
                     .filter(is_wanted)
-                    .try_for_each(|share| offer(named(&share.name), Piece::Share(share)))?;
+                    .try_for_each(|entry| offer(named(&entry.name), Piece::OperatorState(entry)))?;
             }
-            for pending in shares.pending.iter().filter(|_| selection.key.is_none()) {
+            for pending in operator_state.pending.iter().filter(|_| selection.key.is_none()) {
                 offer(named(PENDING), Piece::Pending(pending))?;
             }
         }

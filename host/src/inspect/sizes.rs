@@ -40,7 +40,7 @@ impl Inspector {
         self.read(Selection::default(), &mut |item| {
             let bytes = match item.piece {
                 Piece::Cell(cell, stored) => cell.key.bytes.len() + cell.sub.len() + stored.value.len(),
-                Piece::Share(share) => share.value.len(),
+                Piece::OperatorState(entry) => entry.value.len(),
                 Piece::Pending(work) => work.len(),
             };
             if let Some(size) =

@@ -11,11 +11,11 @@ use super::SIDES;
 use crate::batch::{Batch, Row};
 use crate::json::key_parts;
 use crate::operator::{Context, Operator, Progress};
-use crate::state::{Deal, Share, State};
+use crate::state::{OperatorStateEntry, Redistribution, State};
 use crate::time::TimeDomain;
 
-/// The name of the share that holds them, as JSON.
-const SHARE: &str = "key types";
+/// The name of the operator state that holds them, as JSON.
+const STATE_NAME: &str = "key types";
 
 #[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
 struct Settled {
@@ -72,9 +72,13 @@ impl KeyTypes {
     }
 
     /// Makes an instance keep the types in its checkpoints for as long as it holds records.
-    pub fn kept_by(self: &Arc<Self>, join: Box<dyn Operator>, shares: &[Share]) -> Result<Box<dyn Operator>> {
-        for share in shares.iter().filter(|share| share.name == SHARE) {
-            let stored: Vec<Option<Settled>> = serde_json::from_slice(&share.value)?;
+    pub fn kept_by(
+        self: &Arc<Self>,
+        join: Box<dyn Operator>,
+        operator_state: &[OperatorStateEntry],
+    ) -> Result<Box<dyn Operator>> {
+        for entry in operator_state.iter().filter(|entry| entry.name == STATE_NAME) {
+            let stored: Vec<Option<Settled>> = serde_json::from_slice(&entry.value)?;
             for (field, stored) in self.settled.iter().zip(stored) {
                 stored.into_iter().for_each(|stored| _ = field.set(stored));
             }
@@ -103,9 +107,13 @@ impl Operator for Keeping {
         self.join.settle(state)
     }
 
-    fn shares(&mut self) -> Result<Vec<Share>> {
+    fn operator_state(&mut self) -> Result<Vec<OperatorStateEntry>> {
         let settled: Vec<_> = self.types.settled.iter().map(OnceLock::get).collect();
-        let share = Share { name: SHARE.to_owned(), deal: Deal::Union, value: serde_json::to_vec(&settled)? };
-        Ok(self.holds_records.then_some(share).into_iter().collect())
+        let entry = OperatorStateEntry {
+            name: STATE_NAME.to_owned(),
+            redistribution: Redistribution::Union,
+            value: serde_json::to_vec(&settled)?,
+        };
+        Ok(self.holds_records.then_some(entry).into_iter().collect())
     }
 }

@@ -76,7 +76,7 @@ impl OperatorFactory for Factory {
             }
             Matching::Windows(windows) => RowByRow::boxed(WindowJoin::new(sides.clone(), windows.clone())),
         };
-        sides.key_types.kept_by(join, &instance.shares)
+        sides.key_types.kept_by(join, &instance.operator_state)
     }
 }
 

@@ -53,9 +53,9 @@ impl Expected {
 #[test]
 fn an_interval_join_matches_a_model_of_flinks() {
     for seed in 0..300 {
-        let (mut dice, (kind, is_outer)) = (Rng::with_seed(seed), KINDS[seed as usize % 3]);
-        let (lower, events) = (dice.i64(-8..6), random_events(&mut dice, 2));
-        let upper = lower + dice.i64(0..10);
+        let (mut rng, (kind, is_outer)) = (Rng::with_seed(seed), KINDS[seed as usize % 3]);
+        let (lower, events) = (rng.i64(-8..6), random_events(&mut rng, 2));
+        let upper = lower + rng.i64(0..10);
         let (mut expected, mut watermark) = (Expected::default(), i64::MIN);
         // Each record that waits, and whether it has matched.
         let mut waiting: Vec<(&Event, bool)> = Vec::new();
@@ -87,7 +87,7 @@ fn an_interval_join_matches_a_model_of_flinks() {
 
         let settings =
             format!("key = 'k'\nkind = '{kind}'\ninterval = {{ lower = '{lower}ms', upper = '{upper}ms' }}");
-        let emitted = join(&settings).unwrap().run(&events, &mut dice);
+        let emitted = join(&settings).unwrap().run(&events, &mut rng);
         expected.assert_is(&emitted, seed);
         let is_unmatched = |text: &str| text.contains("\"left\":null") || text.contains("\"right\":null");
         let mut unmatched = emitted.main.iter().filter(|(_, text)| is_unmatched(text));
@@ -98,9 +98,9 @@ fn an_interval_join_matches_a_model_of_flinks() {
 #[test]
 fn a_tumbling_or_sliding_join_matches_a_model_that_copies_records_to_each_window() {
     for seed in 0..120 {
-        let (mut dice, (kind, is_outer)) = (Rng::with_seed(seed), KINDS[seed as usize % 3]);
-        let (size, offset, events) = (dice.i64(1..14), dice.i64(-9..9), random_events(&mut dice, 2));
-        let slide = if dice.bool() { size } else { dice.i64(2..16) };
+        let (mut rng, (kind, is_outer)) = (Rng::with_seed(seed), KINDS[seed as usize % 3]);
+        let (size, offset, events) = (rng.i64(1..14), rng.i64(-9..9), random_events(&mut rng, 2));
+        let slide = if rng.bool() { size } else { rng.i64(2..16) };
         let (mut expected, mut windows) = (Expected::default(), BTreeMap::<_, Vec<_>>::new());
         for event in &events {
             let starts = (event.time - size + 1..=event.time).filter(|start| (start - offset) % slide == 0);
@@ -119,15 +119,15 @@ fn a_tumbling_or_sliding_join_matches_a_model_that_copies_records_to_each_window
         let window =
             format!("type = 'sliding', size = '{size}ms', slide = '{slide}ms', offset = '{offset}ms'");
         let join = join(&format!("key = 'k'\nkind = '{kind}'\nwindow = {{ {window} }}")).unwrap();
-        expected.assert_is(&join.run(&events, &mut dice), seed);
+        expected.assert_is(&join.run(&events, &mut rng), seed);
     }
 }
 
 #[test]
 fn a_session_join_matches_a_model_that_merges_windows() {
     for seed in 0..120 {
-        let (mut dice, (kind, is_outer)) = (Rng::with_seed(seed), KINDS[seed as usize % 3]);
-        let (gap, events) = (dice.i64(1..9), random_events(&mut dice, 2));
+        let (mut rng, (kind, is_outer)) = (Rng::with_seed(seed), KINDS[seed as usize % 3]);
+        let (gap, events) = (rng.i64(1..9), random_events(&mut rng, 2));
         let (mut expected, mut sessions) = (Expected::default(), Vec::<((i64, i64), Vec<&Event>)>::new());
         for event in &events {
             for (bounds, events) in sessions.extract_if(.., |((_, end), _)| *end - 1 <= event.watermark) {
@@ -151,7 +151,7 @@ fn a_session_join_matches_a_model_that_merges_windows() {
 
         let join =
             join(&format!("key = 'k'\nkind = '{kind}'\nwindow = {{ type = 'session', gap = '{gap}ms' }}"));
-        expected.assert_is(&join.unwrap().run(&events, &mut dice), seed);
+        expected.assert_is(&join.unwrap().run(&events, &mut rng), seed);
     }
 }
 
@@ -192,7 +192,7 @@ fn a_restore_at_every_pause_changes_no_result() {
     ] {
         join(&format!("key = 'k'\nkind = 'full'\n{matching}"))
             .unwrap()
-            .assert_survives_pauses(|dice| random_events(dice, 2));
+            .assert_survives_pauses(|rng| random_events(rng, 2));
     }
 }
 

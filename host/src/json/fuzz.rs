@@ -29,32 +29,32 @@ const WORDS: [&str; 20] = [
     "\x7f", "é",
 ];
 
-fn generate(dice: &mut Rng, depth: u8, out: &mut Vec<u8>) {
-    let space = |dice: &mut Rng, out: &mut Vec<u8>| out.extend(b" \t\r\n".get(dice.usize(..24)));
-    space(dice, out);
-    match dice.u8(if depth > 3 { 3..6 } else { 0..2 + 2 * depth.min(2) }) {
+fn generate(rng: &mut Rng, depth: u8, out: &mut Vec<u8>) {
+    let space = |rng: &mut Rng, out: &mut Vec<u8>| out.extend(b" \t\r\n".get(rng.usize(..24)));
+    space(rng, out);
+    match rng.u8(if depth > 3 { 3..6 } else { 0..2 + 2 * depth.min(2) }) {
         kind @ 0..=2 => {
             let brackets = if kind < 2 { b"{}" } else { b"[]" };
             out.push(brackets[0]);
-            for index in 0..dice.u8(..5) {
+            for index in 0..rng.u8(..5) {
                 out.extend((index > 0).then_some(b','));
-                space(dice, out);
+                space(rng, out);
                 if kind < 2 {
-                    out.extend(format!("\"{}\"", dice.choice(NAMES).unwrap()).bytes());
-                    space(dice, out);
+                    out.extend(format!("\"{}\"", rng.choice(NAMES).unwrap()).bytes());
+                    space(rng, out);
                     out.push(b':');
                 }
-                generate(dice, depth + 1, out);
+                generate(rng, depth + 1, out);
             }
             out.push(brackets[1]);
         }
         3 => {
-            let text: String = (0..dice.u8(..7)).map(|_| dice.choice(TEXTS).unwrap()).collect();
+            let text: String = (0..rng.u8(..7)).map(|_| rng.choice(TEXTS).unwrap()).collect();
             out.extend(format!("\"{text}\"").bytes());
         }
-        _ => out.extend(dice.choice(LEAVES).unwrap().bytes()),
+        _ => out.extend(rng.choice(LEAVES).unwrap().bytes()),
     }
-    space(dice, out);
+    space(rng, out);
 }
 
 fn tree(text: &[u8]) -> Value {
@@ -95,9 +95,9 @@ fn check_field(text: &[u8], expected: &Value) {
 #[test]
 fn fuzz_field_extraction() {
     let mut scanner = Scanner::new(&PATHS);
-    fuzz("field extraction", 30_000, |dice, record| {
-        generate(dice, 0, record);
-        mutate(record, &WORDS, dice);
+    fuzz("field extraction", 30_000, |rng, record| {
+        generate(rng, 0, record);
+        mutate(record, &WORDS, rng);
         missing_field("n.n.b", record);
         let (whole, spans) = match (serde_json::from_slice::<Value>(record), scanner.scan(record)) {
             (Ok(whole), Ok(spans)) => (whole, spans),

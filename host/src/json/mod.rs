@@ -4,9 +4,9 @@
 mod fuzz;
 mod grammar;
 mod key;
-mod lanes;
 mod quirks;
 mod scan;
+mod simd;
 mod template;
 mod value;
 

@@ -1,6 +1,6 @@
 //! What programs write where JSON is expected, though it is not JSON.
 
-use super::lanes::{Block, Instructions, Test, Work};
+use super::simd::{Block, Instructions, Test, Work};
 
 /// The longest run of bytes that shows a quirk.
 const WINDOW: usize = "Infinity".len();

@@ -3,7 +3,7 @@
 //! Of two members with the same name it takes the last.
 
 use super::grammar::{ScanError, Scanned, fail, object, skip_space, value};
-use super::lanes::{Block, Instructions, LANES, Test, Work};
+use super::simd::{Block, Instructions, LANES, Test, Work};
 use super::template::{Template, plain_value};
 use super::value::unescape;
 use crate::batch::Span;
@@ -316,23 +316,23 @@ mod tests {
 
     fn hold_to_serde_json(paths: &[&str], instructions: Instructions) {
         let mut scanner = Scanner { instructions, ..Scanner::new(paths) };
-        let mut dice = fastrand::Rng::with_seed(1);
+        let mut rng = fastrand::Rng::with_seed(1);
         let alphabet = b"{}[]\",:\\u019a-+. \tn\x00\x1f\x7f\xc3\xa9\xff";
         for round in 0..50_000 {
             // Runs of one sample let the scanner take it, or a mutant of it, as its template.
             let mut record = SAMPLES[round / 100 % SAMPLES.len()].as_bytes().to_vec();
-            for _ in 0..dice.usize(..3) {
-                let (at, byte) = (dice.usize(..record.len()), alphabet[dice.usize(..alphabet.len())]);
-                match dice.u8(..3) {
+            for _ in 0..rng.usize(..3) {
+                let (at, byte) = (rng.usize(..record.len()), alphabet[rng.usize(..alphabet.len())]);
+                match rng.u8(..3) {
                     0 => record[at] = byte,
                     1 => record.insert(at, byte),
                     _ => drop(record.remove(at)),
                 }
             }
             // What follows a record may be just what it lacks.
-            let after = [&b"\"}"[..], b"}", b"1}", b""][dice.usize(..4)].repeat(dice.usize(..40));
+            let after = [&b"\"}"[..], b"}", b"1}", b""][rng.usize(..4)].repeat(rng.usize(..40));
             let text = [&record[..], &after].concat();
-            record.truncate(if dice.u8(..8) == 0 { dice.usize(..=record.len()) } else { usize::MAX });
+            record.truncate(if rng.u8(..8) == 0 { rng.usize(..=record.len()) } else { usize::MAX });
             let shown = String::from_utf8_lossy(&record);
             match (serde_json::from_slice::<Value>(&record), scanner.scan_start(&text, record.len())) {
                 (Ok(tree), Ok(spans)) => {

@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use super::lanes::{Block, LANES, Test};
+use super::simd::{Block, LANES, Test};
 
 #[inline(always)]
 fn block(text: &[u8], at: u32) -> Option<&Block> {
@@ -16,7 +16,7 @@ fn block(text: &[u8], at: u32) -> Option<&Block> {
 /// Text that was valid where it stood.
 #[derive(Clone, Debug)]
 pub(super) struct Literal {
-    /// Its first bytes, and a bit for each lane that they do not fill.
+    /// Its first bytes, and a bit for each SIMD lane that they do not fill.
     start: Block,
     unfilled: u32,
     text: Box<[u8]>,

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::ops::Range;
 
-use crate::error::Verdict;
+use crate::error::ErrorClass;
 use crate::log::excerpt;
 
 /// Where a key or value was written.
@@ -58,7 +58,7 @@ impl Problems {
             [one] => one.clone(),
             many => format!("{}\n\n{} problems in {}", many.join("\n\nerror: "), many.len(), self.file),
         };
-        Err(Verdict::Usage.mark(anyhow::Error::msg(message)))
+        Err(ErrorClass::Usage.mark(anyhow::Error::msg(message)))
     }
 
     /// The place and the line of `location`, for a message.

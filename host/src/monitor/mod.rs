@@ -13,8 +13,8 @@ use anyhow::{Context, Result};
 use parking_lot::Mutex;
 
 pub use self::findings::{Finding, Level};
+use self::splits::ProgressPoll;
 pub use self::splits::SplitStatus;
-use self::splits::Surveys;
 pub use self::status::{CheckpointStatus, NodeStatus, Status};
 use self::trend::Trend;
 use crate::runtime::{Live, Outline};
@@ -23,14 +23,14 @@ use crate::runtime::{Live, Outline};
 pub struct Monitor {
     live: Arc<Live>,
     trend: Mutex<Trend>,
-    surveys: Mutex<Surveys>,
+    progress_poll: Mutex<ProgressPoll>,
 }
 
 impl Monitor {
     /// Fails unless the job has been made.
     pub fn new(live: Arc<Live>) -> Result<Self> {
         live.outline().context("the job has no pipeline yet")?;
-        Ok(Self { live, trend: Mutex::default(), surveys: Mutex::default() })
+        Ok(Self { live, trend: Mutex::default(), progress_poll: Mutex::default() })
     }
 
     /// The job.

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::trend::finite;
 use crate::checkpoint::SplitStatus as Stored;
 use crate::runtime::{Live, Outline};
-use crate::task::{Door, Errand, SplitSurvey, Survey};
+use crate::task::{SplitProgress, TaskHandle, TaskProgress, TaskRequest};
 use crate::time::Timestamp;
 
 /// The tasks are asked no more often than this, however many clients there are.
@@ -43,16 +43,16 @@ pub struct Completion {
 }
 
 #[derive(Default)]
-pub struct Surveys {
+pub struct ProgressPoll {
     asked_at: Option<Duration>,
     /// By task, the latest answer.
-    answers: Vec<Survey>,
+    answers: Vec<TaskProgress>,
     /// Two earlier moments, each with the share that had been read.
     marks: Option<[(Duration, f64); 2]>,
 }
 
 impl SplitStatus {
-    fn of(split: &SplitSurvey) -> Self {
+    fn of(split: &SplitProgress) -> Self {
         let quiet_for = split.empty_for.filter(|&time| time >= QUIET_AFTER);
         let status = match split.status {
             Stored::Ended | Stored::Held => "ended",
@@ -71,30 +71,31 @@ impl SplitStatus {
     }
 }
 
-impl Surveys {
+impl ProgressPoll {
     pub fn refresh(&mut self, live: &Live, outline: &Outline) {
         let now = outline.clock.elapsed();
         if self.asked_at.is_some_and(|then| now < then + FRESH_FOR) {
             return;
         }
-        let ask = |door: Arc<Door>| {
+        let ask = |task_handle: Arc<TaskHandle>| {
             let (reply, answer) = mpsc::channel();
-            door.leave(Errand::Survey(reply));
+            task_handle.send(TaskRequest::Progress(reply));
             answer
         };
-        let asked: Vec<_> = live.doors().into_iter().map(ask).collect();
-        self.answers.resize_with(asked.len(), Survey::default);
+        let asked: Vec<_> = live.task_handles().into_iter().map(ask).collect();
+        self.answers.resize_with(asked.len(), TaskProgress::default);
         for (answer, known) in asked.iter().zip(&mut self.answers) {
-            if let Ok(survey) = answer.recv_timeout((now + PATIENCE).saturating_sub(outline.clock.elapsed()))
+            if let Ok(progress) =
+                answer.recv_timeout((now + PATIENCE).saturating_sub(outline.clock.elapsed()))
             {
-                *known = survey;
+                *known = progress;
             }
         }
         self.asked_at = Some(outline.clock.elapsed());
     }
 
-    fn all_splits(&self, source: usize) -> impl Iterator<Item = &SplitSurvey> + Clone {
-        self.answers.iter().flat_map(|survey| &survey.splits).filter(move |split| split.node == source)
+    fn all_splits(&self, source: usize) -> impl Iterator<Item = &SplitProgress> + Clone {
+        self.answers.iter().flat_map(|progress| &progress.splits).filter(move |split| split.node == source)
     }
 
     /// A source's splits, the one that holds its watermark back first.
@@ -106,7 +107,7 @@ impl Surveys {
 
     /// When an operator's first event-time timer is due.
     pub fn first_timer(&self, node: usize) -> Option<Timestamp> {
-        let timers = self.answers.iter().flat_map(|survey| &survey.timers);
+        let timers = self.answers.iter().flat_map(|progress| &progress.timers);
         timers.filter(|(owner, _)| *owner == node).map(|&(_, time)| time).min().and_then(finite)
     }
 

@@ -8,8 +8,8 @@ use serde::Serialize;
 
 use super::Monitor;
 use super::findings::{self, Finding};
-use super::splits::{Completion, SplitStatus, Surveys};
-use super::trend::{Pace, Point};
+use super::splits::{Completion, ProgressPoll, SplitStatus};
+use super::trend::{Point, Rates};
 use crate::plan::{Edge, Plan, Role, Routing};
 use crate::runtime::{CheckpointEntry, Ownership, Phase};
 use crate::time::Timestamp;
@@ -154,13 +154,13 @@ impl Monitor {
     /// How the job stands. It waits a moment for the tasks to say where their splits are.
     pub fn status(&self) -> Status {
         let (live, outline) = (self.live(), self.outline());
-        let mut surveys = self.surveys.lock();
-        surveys.refresh(live, outline);
+        let mut progress_poll = self.progress_poll.lock();
+        progress_poll.refresh(live, outline);
         let (checkpoints, point) = (live.checkpoints.read(), Point::take(outline));
-        let paces = self.trend.lock().paces(&point);
+        let node_rates = self.trend.lock().node_rates(&point);
         let node = |&id: &usize| NodeStatus {
             state_bytes: checkpoints.state_bytes.get(&outline.plan.nodes[id].name).copied(),
-            ..self.node(id, &point, paces[id], &surveys)
+            ..self.node(id, &point, node_rates[id], &progress_poll)
         };
         let nodes: Vec<_> = outline.plan.order.iter().map(node).collect();
         let sources = nodes.iter().filter(|node| node.role == Role::Source).map(|node| node.id);
@@ -171,7 +171,7 @@ impl Monitor {
             uptime_seconds: point.elapsed.as_secs_f64(),
             restarts: live.restarts(),
             cluster: live.ownership(),
-            completion: surveys.completion(sources),
+            completion: progress_poll.completion(sources),
             findings: Vec::new(),
             nodes,
             checkpoints_completed: checkpoints.completed,
@@ -183,10 +183,10 @@ impl Monitor {
         status
     }
 
-    fn node(&self, id: usize, point: &Point, pace: Pace, surveys: &Surveys) -> NodeStatus {
+    fn node(&self, id: usize, point: &Point, rates: Rates, progress_poll: &ProgressPoll) -> NodeStatus {
         let outline = self.outline();
         let (node, metrics, totals) = (&outline.plan.nodes[id], &outline.metrics[id], point.nodes[id]);
-        let (guest, mut splits) = (self.guest(id), surveys.splits(id));
+        let (guest, mut splits) = (self.guest(id), progress_poll.splits(id));
         let split_count = splits.len();
         splits.truncate(MOST_SPLITS);
         NodeStatus {
@@ -209,15 +209,15 @@ impl Monitor {
             bytes_out: metrics.bytes_out.get(),
             late: metrics.late.get(),
             bad: metrics.bad.get(),
-            rate_in: pace.records_in,
-            rate_out: pace.records_out,
-            busy: pace.busy,
-            blocked: pace.blocked,
+            rate_in: rates.records_in,
+            rate_out: rates.records_out,
+            busy: rates.busy,
+            blocked: rates.blocked,
             busy_seconds: totals.busy.as_secs_f64(),
             blocked_seconds: totals.blocked.as_secs_f64(),
             watermark: totals.watermark,
             watermark_lag_ms: totals.watermark.map(|watermark| point.now - watermark),
-            first_timer: surveys.first_timer(id),
+            first_timer: progress_poll.first_timer(id),
             state_bytes: None,
             guest,
             counters: metrics.counters(),

@@ -27,9 +27,9 @@ pub struct Totals {
     pub watermark: Option<Timestamp>,
 }
 
-/// One node's pace between two moments.
+/// One node's rates between two moments.
 #[derive(Clone, Copy, Default)]
-pub struct Pace {
+pub struct Rates {
     /// Records a second.
     pub records_in: f64,
     pub records_out: f64,
@@ -72,14 +72,14 @@ impl Point {
         Self { now: outline.clock.now(), elapsed: outline.clock.elapsed(), nodes }
     }
 
-    fn pace_since(&self, earlier: &Self, node: usize) -> Pace {
+    fn rates_since(&self, earlier: &Self, node: usize) -> Rates {
         let (now, then) = (self.nodes[node], earlier.nodes[node]);
         let seconds = self.elapsed.saturating_sub(earlier.elapsed).as_secs_f64().max(0.001);
         let rate = |now: u64, then| now.saturating_sub(then) as f64 / seconds;
         let share = |time: Duration, then| {
             (time.saturating_sub(then).as_secs_f64() / seconds / now.instances.max(1) as f64).min(1.0)
         };
-        Pace {
+        Rates {
             records_in: rate(now.records_in, then.records_in),
             records_out: rate(now.records_out, then.records_out),
             busy: share(now.busy, then.busy),
@@ -96,22 +96,22 @@ impl Trend {
         }
     }
 
-    /// Each node's pace over the few seconds up to `now`.
-    pub fn paces(&self, now: &Point) -> Vec<Pace> {
+    /// Each node's rates over the few seconds up to `now`.
+    pub fn node_rates(&self, now: &Point) -> Vec<Rates> {
         let earlier = self.0.get(self.0.len().saturating_sub(RATE_POINTS)).unwrap_or(now);
-        (0..now.nodes.len()).map(|node| now.pace_since(earlier, node)).collect()
+        (0..now.nodes.len()).map(|node| now.rates_since(earlier, node)).collect()
     }
 
     pub fn since(&self, since: Timestamp, outline: &Outline) -> Value {
         let pairs = || self.0.iter().zip(self.0.iter().skip(1)).filter(|(_, point)| point.now > since);
         let series = |&node: &usize| {
-            let paces = || pairs().map(|(earlier, point)| point.pace_since(earlier, node));
+            let node_rates = || pairs().map(|(earlier, point)| point.rates_since(earlier, node));
             let lag =
                 |(_, point): (_, &Point)| point.nodes[node].watermark.map(|watermark| point.now - watermark);
             json!({
                 "name": outline.plan.nodes[node].name,
-                "rate_in": paces().map(|pace| pace.records_in as f32).collect::<Vec<_>>(),
-                "rate_out": paces().map(|pace| pace.records_out as f32).collect::<Vec<_>>(),
+                "rate_in": node_rates().map(|rates| rates.records_in as f32).collect::<Vec<_>>(),
+                "rate_out": node_rates().map(|rates| rates.records_out as f32).collect::<Vec<_>>(),
                 "watermark_lag_ms": pairs().map(lag).collect::<Vec<_>>(),
             })
         };

@@ -10,7 +10,7 @@ use super::{Context, Held, Instance, Operator, OperatorFactory, Progress};
 use crate::batch::{BadRecord, Batch, Row};
 use crate::json::Scanner;
 use crate::plan::{FIRST_SIDE_OUTPUT, Shape};
-use crate::state::{Share, State};
+use crate::state::{OperatorStateEntry, State};
 
 /// A component's bytes.
 pub struct Component {
@@ -79,8 +79,8 @@ impl OperatorFactory for Adapted {
         Ok(self.wrap(self.factory.open(instance)?))
     }
 
-    fn open_understudy(&self, instance: Instance) -> Result<Box<dyn Operator>> {
-        Ok(self.wrap(self.factory.open_understudy(instance)?))
+    fn open_shadow(&self, instance: Instance) -> Result<Box<dyn Operator>> {
+        Ok(self.wrap(self.factory.open_shadow(instance)?))
     }
 }
 
@@ -142,8 +142,8 @@ impl Operator for Adapter {
         self.operator.settle(state)
     }
 
-    fn shares(&mut self) -> Result<Vec<Share>> {
-        self.operator.shares()
+    fn operator_state(&mut self) -> Result<Vec<OperatorStateEntry>> {
+        self.operator.operator_state()
     }
 
     fn try_migration(&mut self, held: Held<'_>) -> Result<bool> {

@@ -26,7 +26,7 @@ use crate::manifest::Table;
 use crate::metrics::NodeMetrics;
 use crate::plan::Shape;
 use crate::sink::SinkContext;
-use crate::state::{Cell, Share, State, Stored, Times};
+use crate::state::{Cell, OperatorStateEntry, State, Stored, Times};
 
 /// Reads one type of operator from its table in the manifest, and fills in its shape. It returns
 /// `None` only after it has reported a problem. `type` and `time` are read by the caller.
@@ -62,7 +62,7 @@ pub trait OperatorFactory: Send + Sync {
     }
 
     /// Makes an instance for a rehearsal, whose failures are neither saved nor held against the others.
-    fn open_understudy(&self, instance: Instance) -> Result<Box<dyn Operator>> {
+    fn open_shadow(&self, instance: Instance) -> Result<Box<dyn Operator>> {
         self.open(instance)
     }
 }
@@ -72,8 +72,8 @@ pub trait OperatorFactory: Send + Sync {
 pub enum Held<'a> {
     /// A cell of its keyed state.
     Cell(Cell<'a>, Stored<'a>),
-    /// One of its shares.
-    Share(&'a Share),
+    /// An entry of its operator state.
+    OperatorState(&'a OperatorStateEntry),
 }
 
 /// What a new instance is told.
@@ -82,8 +82,8 @@ pub struct Instance {
     pub name: String,
     /// The figures that the instances share.
     pub metrics: Arc<NodeMetrics>,
-    /// What a restore dealt to it of [`Operator::shares`].
-    pub shares: Vec<Share>,
+    /// The entries that a restore has assigned to this instance; see [`Operator::operator_state`].
+    pub operator_state: Vec<OperatorStateEntry>,
 }
 
 /// What an operator works with during a call.
@@ -125,13 +125,13 @@ pub trait Operator: Send {
     }
 
     /// Writes back what it has cached between calls, since the state is about to be read. After that,
-    /// all that it has to remember is in the state or among its shares.
+    /// all that it has to remember is in its keyed state or its operator state.
     fn settle(&mut self, _state: &mut dyn State) -> Result<()> {
         Ok(())
     }
 
     /// What the instance keeps outside its keyed state, for a checkpoint.
-    fn shares(&mut self) -> Result<Vec<Share>> {
+    fn operator_state(&mut self) -> Result<Vec<OperatorStateEntry>> {
         Ok(Vec::new())
     }
 

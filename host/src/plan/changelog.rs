@@ -1,13 +1,13 @@
 //! Settles how far deletes travel, and with them the keys and headers of Kafka's messages.
 
 use super::{
-    Deletes, Edge, Input, MAIN, Marks, Node, Plan, Retractions, Role, Routing, Stream, Surroundings,
+    Deletes, Edge, GraphContext, Input, MAIN, Marks, Node, Plan, Retractions, Role, Routing, Stream,
 };
 use crate::format::retraction;
 
 /// Fills in what a node's shape takes from the nodes around it.
 pub(super) fn settle(plan: &mut Plan) {
-    let mut found = vec![Surroundings::default(); plan.nodes.len()];
+    let mut found = vec![GraphContext::default(); plan.nodes.len()];
     for index in plan.order.clone().into_iter().rev() {
         found[index] = look_downstream(plan, index, &found);
         if plan.nodes[index].shape.marks == Marks::Undeclared {
@@ -33,7 +33,7 @@ pub(super) fn settle(plan: &mut Plan) {
             found[index].has_envelopes =
                 is_fed && node.shape.inputs.iter().any(|input| input.takes_envelopes);
         }
-        node.shape.surroundings.get_or_init(|| found[index]);
+        node.shape.graph_context.get_or_init(|| found[index]);
     }
 }
 
@@ -54,7 +54,7 @@ fn reads(node: &Node, field: &str) -> bool {
     node.shape.inputs.iter().any(names)
 }
 
-fn look_downstream(plan: &Plan, node: usize, found: &[Surroundings]) -> Surroundings {
+fn look_downstream(plan: &Plan, node: usize, found: &[GraphContext]) -> GraphContext {
     let keeps_envelopes = plan.nodes[node].shape.keeps_envelopes;
     let possible =
         |deletes| if deletes == Deletes::ByEnvelope && !keeps_envelopes { Deletes::No } else { deletes };
@@ -67,17 +67,17 @@ fn look_downstream(plan: &Plan, node: usize, found: &[Surroundings]) -> Surround
         })
     });
     let is_unanimous = all.clone().all(|deletes| deletes != Deletes::No);
-    Surroundings {
+    GraphContext {
         has_envelopes: keeps_envelopes && readers(plan, node).any(|edge| plan.input(edge).takes_envelopes),
         all_delete: all.max().filter(|_| is_unanimous).unwrap_or_default(),
         some_delete: some.max().unwrap_or_default(),
-        ..Surroundings::default()
+        ..GraphContext::default()
     }
 }
 
 /// Marks are retractions if every node that they reach can apply those, and data if the manifest reads the
 /// field itself on every path.
-fn meaning_of_marks(plan: &Plan, source: usize, surroundings: Surroundings) -> Marks {
+fn meaning_of_marks(plan: &Plan, source: usize, graph_context: GraphContext) -> Marks {
     let passes = |node: usize| {
         node == source || (hands_on(&plan.nodes[node]) && !reads(&plan.nodes[node], retraction::FIELD))
     };
@@ -89,7 +89,7 @@ fn meaning_of_marks(plan: &Plan, source: usize, surroundings: Surroundings) -> M
     match (others.iter().find(|node| node.shape.retractions != Retractions::Passes), reading.first()) {
         (Some(node), _) => Marks::Refused(format!("{node} cannot apply retractions")),
         (None, None) => Marks::Retractions,
-        (None, Some(_)) if others.is_empty() && surroundings.some_delete != Deletes::ByKey => Marks::Data,
+        (None, Some(_)) if others.is_empty() && graph_context.some_delete != Deletes::ByKey => Marks::Data,
         (None, Some(node)) => Marks::Refused(format!(
             "{node} reads `{}` as a field, which a sink would apply with `changelog = true`",
             retraction::FIELD

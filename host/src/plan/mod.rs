@@ -10,7 +10,7 @@ mod upstream;
 pub use graph::{Edge, Node, Plan, Role, Stream};
 pub use layout::{Layout, Link, Timeline};
 pub use shape::{
-    Deletes, ERRORS, FIRST_SIDE_OUTPUT, Input, LATE, MAIN, Marks, Resuming, Retractions, Routing, Shape,
-    StandIn, Surroundings, TimeUse, Use,
+    Deletes, ERRORS, FIRST_SIDE_OUTPUT, GraphContext, Input, LATE, MAIN, Marks, Resuming, Retractions,
+    Routing, Shape, StandIn, TimeUse, Use,
 };
 pub use upstream::{Results, TimeForms};

@@ -89,7 +89,7 @@ pub enum Deletes {
 
 /// What a node learns from the plan about the nodes around it.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Surroundings {
+pub struct GraphContext {
     /// Whether envelopes pass through it, from a source that has them to a sink that takes them.
     pub has_envelopes: bool,
     /// What a tombstone of its main output does, if it deletes wherever it goes.
@@ -206,7 +206,7 @@ pub struct Shape {
     /// Whether the rows of its main output have their envelopes. See [`Input::takes_envelopes`].
     pub keeps_envelopes: bool,
     /// Set by the plan. Its definition may keep a handle.
-    pub surroundings: Arc<OnceLock<Surroundings>>,
+    pub graph_context: Arc<OnceLock<GraphContext>>,
     /// For a source whose input outlasts the job.
     pub resuming: Option<Resuming>,
     /// Whether its main output is unchecked text that must be JSON, whoever reads it.

@@ -3,9 +3,9 @@
 use anyhow::Result;
 
 use super::figures::{Figure, Figures, Source};
-use super::sightings::{FIRST, Sighting};
+use super::occurrences::{FIRST, Occurrence};
 use crate::aggregate::codec::{Decoder, damaged, put_i64, put_u64};
-use crate::aggregate::{Accumulators, Reader};
+use crate::aggregate::{Accumulators, ArgumentReader};
 
 /// The `sub` of a bucket's cell. Newer buckets sort first, so a scan stops short of expired ones.
 pub fn sub_of(bucket: i64) -> [u8; 8] {
@@ -17,7 +17,7 @@ pub fn bucket_of(sub: &[u8]) -> Result<i64> {
     Ok(i64::from_be_bytes(sub.try_into().map_err(|_| damaged())?) ^ i64::MAX)
 }
 
-/// How many values of one set a bucket saw with one gap; see `sightings`.
+/// How many values of one set a bucket saw with one gap; see `occurrences`.
 struct GapCount {
     set: usize,
     gap: u32,
@@ -41,7 +41,7 @@ impl Bucket {
         self.gaps.clear();
     }
 
-    /// Counts a sighting with this gap.
+    /// Counts an occurrence with this gap.
     pub fn count(&mut self, set: usize, gap: u32) {
         match self.gaps.iter_mut().find(|known| (known.set, known.gap) == (set, gap)) {
             Some(known) => known.count += 1,
@@ -161,8 +161,8 @@ impl Totals {
     pub fn add(
         &mut self,
         number: i64,
-        record: &Reader,
-        sightings: impl Iterator<Item = Option<Sighting>> + Clone,
+        record: &ArgumentReader,
+        occurrences: impl Iterator<Item = Option<Occurrence>> + Clone,
     ) {
         let last = self.last;
         for Total { first, accumulators, distinct } in
@@ -171,9 +171,9 @@ impl Totals {
             accumulators.add(record);
             let is_outside =
                 |bucket: Option<i64>| bucket.is_none_or(|bucket| bucket < *first || bucket > last);
-            for (count, sighting) in distinct.iter_mut().zip(sightings.clone()) {
+            for (count, occurrence) in distinct.iter_mut().zip(occurrences.clone()) {
                 *count +=
-                    u64::from(sighting.is_some_and(|new| is_outside(new.before) && is_outside(new.after)));
+                    u64::from(occurrence.is_some_and(|new| is_outside(new.before) && is_outside(new.after)));
             }
         }
     }

@@ -6,8 +6,8 @@
 
 mod figures;
 mod history;
+mod occurrences;
 mod operator;
-mod sightings;
 #[cfg(test)]
 mod tests;
 
@@ -32,7 +32,7 @@ use crate::transform::factory;
 const BUCKETS: &str = "buckets";
 /// The table of the [`Totals`] of busy keys. It only saves work.
 const RUNNING: &str = "running";
-/// The table of [`sightings::Sightings`].
+/// The table of [`occurrences::Occurrences`].
 const SEEN: &str = "seen";
 
 /// Reads an operator of type `rolling`.
@@ -78,9 +78,9 @@ fn describe(figures: &Figures, table: &str, sub: &[u8], value: &[u8]) -> Result<
     let start = |bucket: i64| rfc3339(bucket.saturating_mul(figures.width_ms));
     let mut totals = Totals::new(figures);
     if table == SEEN {
-        let (set, member) = sightings::describe_sub(sub).context("a stored value is damaged")?;
+        let (set, member) = occurrences::describe_sub(sub).context("a stored value is damaged")?;
         let of = figures.sets.get(set).map(|set| set.list()[0].to_string());
-        let buckets: Vec<_> = sightings::buckets_in(value).map(start).collect();
+        let buckets: Vec<_> = occurrences::buckets_in(value).map(start).collect();
         return Ok(json!({ "of": of, "value": member, "buckets": buckets }));
     } else if table == RUNNING {
         totals.decode(value)?;

@@ -7,9 +7,9 @@ use anyhow::Result;
 
 use super::figures::Figures;
 use super::history::{Bucket, Totals, bucket_of, sub_of};
-use super::sightings::Sightings;
+use super::occurrences::Occurrences;
 use super::{BUCKETS, RUNNING, SEEN};
-use crate::aggregate::{Accumulators, Reader};
+use crate::aggregate::{Accumulators, ArgumentReader};
 use crate::batch::Row;
 use crate::key::Key;
 use crate::metrics::{Counter, NodeMetrics};
@@ -22,9 +22,9 @@ const WORTH_KEEPING: usize = 5;
 
 /// What takes one set's value out of a record.
 struct Set {
-    reader: Reader,
+    reader: ArgumentReader,
     holder: Accumulators,
-    sightings: Sightings,
+    occurrences: Occurrences,
 }
 
 pub struct Rolling {
@@ -32,7 +32,7 @@ pub struct Rolling {
     buckets_table: Table,
     running_table: Table,
     seen_table: Table,
-    reader: Reader,
+    reader: ArgumentReader,
     sets: Vec<Set>,
     bucket: Bucket,
     /// The totals that the present key has stored.
@@ -58,7 +58,7 @@ impl Rolling {
                 .map(|set| Set {
                     reader: set.reader(),
                     holder: set.accumulators(),
-                    sightings: Sightings::default(),
+                    occurrences: Occurrences::default(),
                 })
                 .collect(),
             bucket: Bucket::new(&figures),
@@ -75,13 +75,15 @@ impl Rolling {
     /// Takes the values out of a record of bucket `number`, and looks up the distinct ones.
     fn read(&mut self, row: Row<'_>, number: i64, state: &mut dyn State) -> Result<(), Reject> {
         self.reader.read(row).map_err(Reject::Bad)?;
-        for (index, Set { reader, holder, sightings }) in self.sets.iter_mut().enumerate() {
+        for (index, Set { reader, holder, occurrences }) in self.sets.iter_mut().enumerate() {
             reader.read(row).map_err(Reject::Bad)?;
             holder.clear();
             holder.add(reader);
             match holder.sets().find_map(|set| set.members.keys().next()) {
-                Some(&member) => sightings.find(state, (self.seen_table, row.key), index, member, number)?,
-                None => sightings.new = None,
+                Some(&member) => {
+                    occurrences.find(state, (self.seen_table, row.key), index, member, number)?
+                }
+                None => occurrences.new = None,
             }
         }
         Ok(())
@@ -143,7 +145,7 @@ impl Rolling {
         self.bucket.accumulators.add(&self.reader);
         for (index, set) in self.sets.iter_mut().enumerate() {
             if let Some(recount) =
-                set.sightings.store(state, (self.seen_table, key), &self.figures, number, oldest)?
+                set.occurrences.store(state, (self.seen_table, key), &self.figures, number, oldest)?
             {
                 self.bucket.count(index, recount.gap);
                 moved.extend(recount.next.map(|next| (index, next)));
@@ -174,9 +176,9 @@ impl RowOperator for Rolling {
         let is_running = running_last == Some(number);
         let buckets = if is_running { 0 } else { self.gather(row.key, number, oldest, &mut **cx.state)? };
 
-        let sightings = self.sets.iter().map(|set| set.sightings.new);
+        let occurrences = self.sets.iter().map(|set| set.occurrences.new);
         let totals = if is_running { &mut self.running } else { &mut self.gathered };
-        totals.add(number, &self.reader, sightings.clone());
+        totals.add(number, &self.reader, occurrences.clone());
         let figures = &*self.figures;
         figures
             .editor
@@ -190,7 +192,7 @@ impl RowOperator for Rolling {
         let to_store = match running_last {
             Some(last) if last == number => Some(&self.running),
             Some(last) if last > number => {
-                self.running.add(number, &self.reader, sightings);
+                self.running.add(number, &self.reader, occurrences);
                 Some(&self.running)
             }
             _ => (is_complete && buckets >= WORTH_KEEPING).then_some(&self.gathered),

@@ -29,16 +29,16 @@ fn rolling(bucket: &str, figures: &str) -> Result<Harness, String> {
 #[test]
 fn a_restore_at_every_pause_changes_no_result() {
     let figures = "n = { of = 'count_distinct(v)', over = '20ms' }\ntotal = { of = 'sum(v)', over = '6ms' }";
-    rolling("2ms", figures).unwrap().assert_survives_pauses(|dice| random_events(dice, 1));
+    rolling("2ms", figures).unwrap().assert_survives_pauses(|rng| random_events(rng, 1));
 }
 
 #[test]
 fn figures_match_a_model_that_keeps_every_record() {
     for seed in 0..200 {
-        let mut dice = Rng::with_seed(seed);
-        let (width, events) = (dice.i64(1..5), random_events(&mut dice, 1));
+        let mut rng = Rng::with_seed(seed);
+        let (width, events) = (rng.i64(1..5), random_events(&mut rng, 1));
         let figures: Vec<_> =
-            (0..dice.usize(1..8)).map(|_| (MODELS[dice.usize(..MODELS.len())], dice.i64(1..20))).collect();
+            (0..rng.usize(1..8)).map(|_| (MODELS[rng.usize(..MODELS.len())], rng.i64(1..20))).collect();
         let longest = figures.iter().map(|(_, span)| *span).max().unwrap();
         let (mut taken, mut expected, mut late) = (Vec::<&Event>::new(), Vec::new(), Vec::new());
         for event in &events {
@@ -64,7 +64,7 @@ fn figures_match_a_model_that_keeps_every_record() {
             format!("f{index} = {{ {of}, over = '{}ms' }}\n", span * width)
         };
         let lines: String = figures.iter().enumerate().map(line).collect();
-        let emitted = rolling(&format!("{width}ms"), &lines).unwrap().run(&events, &mut dice);
+        let emitted = rolling(&format!("{width}ms"), &lines).unwrap().run(&events, &mut rng);
         for (found, expected) in emitted.texts().iter().zip(&expected) {
             assert_eq!(found, expected, "seed {seed}:\n{lines}");
         }

@@ -10,8 +10,8 @@ use anyhow::{Context, Result, anyhow};
 
 use super::event::{Event, Handle};
 use super::event_time::Watermarking;
-use super::origin::Origin;
 use super::pipeline::{Part, SourcePart};
+use super::restore_point::RestorePoint;
 use super::{Guarantee, Pipeline};
 use crate::checkpoint::{IN_FLIGHT, Kept};
 use crate::clock::Clock;
@@ -22,10 +22,10 @@ use crate::plan::{Layout, Link};
 use crate::sink::InCluster;
 use crate::source::{Places, SplitContext};
 use crate::state::memory::MemoryState;
-use crate::state::{Restore, Share, State, deal};
+use crate::state::{OperatorStateEntry, Restore, State, redistribute};
 use crate::task::{
-    Blueprint, Board, Chain, Channel, Command, Exchange, FirstPass, Gate, Head, Latch, Pacer, Reader,
-    SourceSetup, Spread, Task, Work, restore_in_flight,
+    Chain, ChainSetup, Channel, Command, Exchange, FirstPass, Gate, Head, Latch, Pacer, Partitioner,
+    SourceReader, SourceSetup, SourceWatermarks, Task, Work, restore_in_flight,
 };
 use crate::time::{NO_TIME, Timestamp};
 use crate::watermark::{Disorder, InputTime, Stamping};
@@ -55,12 +55,12 @@ pub(super) struct Ends {
 struct Signals {
     /// By node.
     latches: Vec<Option<Arc<Latch>>>,
-    board: Arc<Board>,
+    source_watermarks: Arc<SourceWatermarks>,
 }
 
 pub(super) struct Assembly<'a> {
     pub pipeline: &'a Pipeline,
-    pub origin: &'a Origin,
+    pub restore_point: &'a RestorePoint,
     pub layout: &'a Layout,
     pub metrics: &'a [Arc<NodeMetrics>],
     pub clock: &'a Arc<dyn Clock>,
@@ -74,8 +74,8 @@ pub(super) struct Assembly<'a> {
 }
 
 impl Assembly<'_> {
-    fn blueprint(&self) -> Blueprint<'_> {
-        Blueprint {
+    fn chain_setup(&self) -> ChainSetup<'_> {
+        ChainSetup {
             plan: &self.pipeline.plan,
             metrics: self.metrics,
             places: self.places,
@@ -98,18 +98,18 @@ impl Assembly<'_> {
             _ => {
                 let aligns = self.pipeline.settings.checkpoint.guarantee != Guarantee::AtLeastOnce;
                 let (id, node) = (nodes[0], &self.pipeline.plan.nodes[nodes[0]]);
-                let gate = |(index, mut shares): (usize, Vec<Share>)| {
+                let gate = |(index, mut operator_state): (usize, Vec<OperatorStateEntry>)| {
                     let watermark = self.watermark(id, index);
-                    shares.retain(|share| share.name == IN_FLIGHT);
-                    Ok(Head::Gate(match shares.is_empty() {
+                    operator_state.retain(|entry| entry.name == IN_FLIGHT);
+                    Ok(Head::Gate(match operator_state.is_empty() {
                         true => Gate::new(watermark, aligns),
                         false => Gate::with_in_flight(
-                            restore_in_flight(&shares, node, watermark, self.places)?,
+                            restore_in_flight(&operator_state, node, watermark, self.places)?,
                             aligns,
                         ),
                     }))
                 };
-                let own = self.shares(id).into_iter().enumerate().skip(first).take(wakers.len());
+                let own = self.operator_state(id).into_iter().enumerate().skip(first).take(wakers.len());
                 own.map(gate).collect::<Result<_>>().with_context(|| node.to_string())?
             }
         };
@@ -122,7 +122,7 @@ impl Assembly<'_> {
             ))
             .usage();
         }
-        let chains = self.chains(nodes, first, wakers, &self.blueprint())?;
+        let chains = self.chains(nodes, first, wakers, &self.chain_setup())?;
         Ok(heads.into_iter().zip(chains).collect())
     }
 
@@ -132,11 +132,11 @@ impl Assembly<'_> {
         nodes: &[usize],
         first: usize,
         wakers: &[Waker],
-        blueprint: &Blueprint<'_>,
+        chain_setup: &ChainSetup<'_>,
     ) -> Result<Vec<Chain>> {
         let mut chains: Vec<_> = wakers.iter().map(|_| Chain::default()).collect();
         for &id in nodes {
-            self.add_stages(id, first, &mut chains, blueprint)
+            self.add_stages(id, first, &mut chains, chain_setup)
                 .with_context(|| self.pipeline.plan.nodes[id].to_string())?;
         }
         chains.iter_mut().zip(wakers).for_each(|(chain, waker)| chain.set_waker(waker));
@@ -165,19 +165,19 @@ impl Assembly<'_> {
         let plan = &self.pipeline.plan;
         let latches =
             (0..plan.nodes.len()).map(|id| plan.reading_order(id).map(|_| Arc::default())).collect();
-        let signals = Signals { latches, board: Arc::default() };
+        let signals = Signals { latches, source_watermarks: Arc::default() };
         let chains =
             wakers.iter().enumerate().map(|(chain, wakers)| self.instances(chain, 0, wakers, &signals));
         let mut parts = chains.collect::<Result<Vec<_>>>()?;
         self.join(&signals, wakers, &mut parts);
-        let (mut tasks, mut doors) = (Vec::new(), Vec::new());
+        let (mut tasks, mut task_handles) = (Vec::new(), Vec::new());
         for ((chain, instances), wakers) in self.layout.chains.iter().zip(parts).zip(wakers) {
             for (index, parts) in instances.into_iter().enumerate() {
                 let ((mailbox, commands), events) = (mpsc::channel(), self.events.clone());
                 let is_source = matches!(parts.0, Head::Source(_));
                 let report = Box::new(move |report| events.send(Event::Report(report)));
                 let mut task = Task::new(index, parts, commands, report, self.clock.clone());
-                doors.push(task.open_door(wakers[index].clone()));
+                task_handles.push(task.open_handle(wakers[index].clone()));
                 tasks.push(Assembled {
                     name: format!("{}-{index}", plan.nodes[chain.nodes[0]].name),
                     task,
@@ -186,7 +186,11 @@ impl Assembly<'_> {
                 });
             }
         }
-        self.events.live().begin_attempt((self.pipeline, self.origin), doors, self.clock.elapsed());
+        self.events.live().begin_attempt(
+            (self.pipeline, self.restore_point),
+            task_handles,
+            self.clock.elapsed(),
+        );
         Ok(tasks)
     }
 
@@ -196,11 +200,11 @@ impl Assembly<'_> {
         (nodes, source): (&[usize], &SourcePart),
         first: usize,
         wakers: &[Waker],
-        Signals { latches, board }: &Signals,
+        Signals { latches, source_watermarks }: &Signals,
     ) -> Result<Vec<Head>> {
         let id = nodes[0];
         let (plan, splits, instances) =
-            (&self.pipeline.plan, &self.origin.splits[id], self.layout.instances(id));
+            (&self.pipeline.plan, &self.restore_point.splits[id], self.layout.instances(id));
         let waits_for = |node: usize| plan.reading_order(node).is_some_and(|(_, later)| later.contains(&id));
         let setup = Arc::new(SourceSetup {
             node: id,
@@ -215,17 +219,17 @@ impl Assembly<'_> {
             pacer: source.rate.map(|rate| Pacer::new(rate * (wakers.len() as f64 / instances as f64))),
             instances,
             helpers: self.helpers(source, splits.len()),
-            dealt: splits.iter().map(|split| split.name.clone()).zip((0..instances).cycle()).collect(),
+            assigned: splits.iter().map(|split| split.name.clone()).zip((0..instances).cycle()).collect(),
             latches: (0..latches.len())
                 .filter(|&node| waits_for(node))
                 .filter_map(|node| latches[node].clone())
                 .collect(),
-            board: board.clone(),
+            source_watermarks: source_watermarks.clone(),
         });
         let mut first_passes = self.first_passes(nodes, first, wakers)?.into_iter();
         let reader = |(index, waker): (usize, &Waker)| {
-            let dealt = || splits.iter().skip(index).step_by(instances).cloned().collect();
-            let own = self.origin.own_splits.clone().unwrap_or_else(dealt);
+            let assigned = || splits.iter().skip(index).step_by(instances).cloned().collect();
+            let own = self.restore_point.own_splits.clone().unwrap_or_else(assigned);
             let cx = SplitContext {
                 places: self.places.clone(),
                 waker: waker.clone(),
@@ -233,7 +237,7 @@ impl Assembly<'_> {
                 metrics: self.metrics[id].clone(),
                 may_move: self.pipeline.settings.cluster.is_some(),
             };
-            Head::Source(Box::new(Reader::new(setup.clone(), index, own, cx, first_passes.next())))
+            Head::Source(Box::new(SourceReader::new(setup.clone(), index, own, cx, first_passes.next())))
         };
         Ok((first..).zip(wakers).map(reader).collect())
     }
@@ -248,8 +252,8 @@ impl Assembly<'_> {
         let needed: Vec<_> = measured.iter().flat_map(|&id| self.pipeline.upstream(id)).collect();
         let nodes: Vec<_> = nodes.iter().copied().filter(|id| needed.contains(id)).collect();
         let metrics: Vec<_> = self.metrics.iter().map(|_| Arc::new(NodeMetrics::of_first_pass())).collect();
-        let blueprint = Blueprint { metrics: &metrics, ..self.blueprint() };
-        let chains = self.chains(&nodes, first, wakers, &blueprint)?;
+        let chain_setup = ChainSetup { metrics: &metrics, ..self.chain_setup() };
+        let chains = self.chains(&nodes, first, wakers, &chain_setup)?;
         Ok(chains.into_iter().map(|chain| FirstPass::new(chain, measured.clone())).collect())
     }
 
@@ -268,21 +272,21 @@ impl Assembly<'_> {
         if is_suited { (cores / splits.max(1)).saturating_sub(1).min(MOST) } else { 0 }
     }
 
-    /// What the checkpoint deals to each instance of a node.
-    fn shares(&self, id: usize) -> Vec<Vec<Share>> {
-        let stored = self.origin.kept[id].as_ref().map(|kept| kept.shares.instances.clone());
-        deal(stored.unwrap_or_default(), self.layout.instances(id), self.origin.key_groups)
+    /// The restored operator state of each instance of a node.
+    fn operator_state(&self, id: usize) -> Vec<Vec<OperatorStateEntry>> {
+        let stored = self.restore_point.kept[id].as_ref().map(|kept| kept.operator_state.instances.clone());
+        redistribute(stored.unwrap_or_default(), self.layout.instances(id), self.restore_point.key_groups)
     }
 
     fn has_in_flight(&self, id: usize) -> bool {
-        self.origin.kept[id].as_ref().is_some_and(Kept::has_in_flight)
+        self.restore_point.kept[id].as_ref().is_some_and(Kept::has_in_flight)
     }
 
     /// The watermark that an instance starts at: the highest among the old owners of its key groups, or the lowest
     /// if the barrier overtook some of their rows and timers.
     fn watermark(&self, id: usize, index: usize) -> Timestamp {
-        let Some(Kept { record, .. }) = &self.origin.kept[id] else { return NO_TIME };
-        let groups = self.origin.key_groups.range(index, self.layout.instances(id));
+        let Some(Kept { record, .. }) = &self.restore_point.kept[id] else { return NO_TIME };
+        let groups = self.restore_point.key_groups.range(index, self.layout.instances(id));
         let old = record
             .keyed
             .iter()
@@ -297,28 +301,32 @@ impl Assembly<'_> {
         id: usize,
         first: usize,
         chains: &mut [Chain],
-        blueprint: &Blueprint<'_>,
+        chain_setup: &ChainSetup<'_>,
     ) -> Result<()> {
-        for (chain, (index, mut shares)) in
-            chains.iter_mut().zip(self.shares(id).into_iter().enumerate().skip(first))
+        for (chain, (index, mut operator_state)) in
+            chains.iter_mut().zip(self.operator_state(id).into_iter().enumerate().skip(first))
         {
-            shares.retain(|share| share.name != IN_FLIGHT);
+            operator_state.retain(|entry| entry.name != IN_FLIGHT);
             let work = match &self.pipeline.parts[id] {
                 Part::Source(_) => Work::Source,
                 Part::Operator(factory) => {
                     let name = self.pipeline.plan.nodes[id].name.clone();
-                    let factory = self.origin.versions[id].as_ref().map_or(factory, |new| &new.factory);
-                    let operator =
-                        factory.open(Instance { name, metrics: blueprint.metrics[id].clone(), shares })?;
+                    let factory =
+                        self.restore_point.versions[id].as_ref().map_or(factory, |new| &new.factory);
+                    let operator = factory.open(Instance {
+                        name,
+                        metrics: chain_setup.metrics[id].clone(),
+                        operator_state,
+                    })?;
                     Work::Operator { operator, state: self.state(id, index)? }
                 }
                 Part::Sink(factory) => Work::Sink(match (self.buffered, factory.in_cluster()) {
                     (Some(buffered), InCluster::Topic(_, open)) => open(buffered.clone()),
-                    _ => factory.open(&self.origin.run, index)?,
+                    _ => factory.open(&self.restore_point.run, index)?,
                 }),
             };
             let place = (id, self.layout.places[id].1);
-            chain.add_stage(blueprint, place, work, self.stamping(id, index), self.watermark(id, index));
+            chain.add_stage(chain_setup, place, work, self.stamping(id, index), self.watermark(id, index));
         }
         Ok(())
     }
@@ -326,7 +334,7 @@ impl Assembly<'_> {
     /// The `time` of an instance. In a source's task, the reader sets it to each split in turn.
     fn stamping(&self, id: usize, index: usize) -> Option<Stamping> {
         let spec = self.pipeline.times[id].clone()?;
-        let old = self.origin.kept[id].as_ref().map_or(&[][..], |kept| &kept.record.generators);
+        let old = self.restore_point.kept[id].as_ref().map_or(&[][..], |kept| &kept.record.generators);
         // After a rescale any old instance's rows may come here, so only the slowest is safe.
         let slowest = || old.iter().min_by_key(|generator| generator.watermark).copied().unwrap_or_default();
         let generator = if old.len() == self.layout.instances(id) { old[index] } else { slowest() };
@@ -336,16 +344,16 @@ impl Assembly<'_> {
     }
 
     fn state(&self, id: usize, index: usize) -> Result<Box<dyn State>> {
-        let (nodes, key_groups) = (&self.pipeline.plan.nodes, self.origin.key_groups);
+        let (nodes, key_groups) = (&self.pipeline.plan.nodes, self.restore_point.key_groups);
         let file_prefix = format!("{}{id}-{index}-", self.file_prefix);
         if nodes[id].key().is_none() {
             return Ok(Box::new(MemoryState::new(key_groups, file_prefix)));
         }
         let (kept, groups) =
-            (self.origin.kept[id].as_ref(), key_groups.range(index, self.layout.instances(id)));
+            (self.restore_point.kept[id].as_ref(), key_groups.range(index, self.layout.instances(id)));
         let nowhere = crate::storage::MemoryStorage::default();
         let restore = Restore {
-            storage: self.origin.loaded.as_ref().map_or(&nowhere, |loaded| &*loaded.saved.storage),
+            storage: self.restore_point.loaded.as_ref().map_or(&nowhere, |loaded| &*loaded.saved.storage),
             snapshots: kept
                 .iter()
                 .flat_map(|kept| &kept.record.keyed)
@@ -386,10 +394,11 @@ impl Assembly<'_> {
     }
 
     fn add_output(&self, chain: &mut Chain, link: &Link, channels: Vec<Arc<Channel>>) {
-        let (blueprint, head) = (self.blueprint(), self.layout.chains[link.to].nodes[0]);
-        let is_keyed = self.layout.is_keyed(blueprint.plan, link);
-        let spread = if is_keyed { Spread::ByKey(self.origin.key_groups) } else { Spread::All };
-        let feeds_first_input = link.edges.iter().all(|&edge| blueprint.plan.edges[edge].input == 0);
+        let (chain_setup, head) = (self.chain_setup(), self.layout.chains[link.to].nodes[0]);
+        let is_keyed = self.layout.is_keyed(chain_setup.plan, link);
+        let partitioner =
+            if is_keyed { Partitioner::ByKey(self.restore_point.key_groups) } else { Partitioner::All };
+        let feeds_first_input = link.edges.iter().all(|&edge| chain_setup.plan.edges[edge].input == 0);
         let combiner = match &self.pipeline.parts[head] {
             Part::Operator(factory) if is_keyed && feeds_first_input => factory.combiner(&self.metrics[head]),
             _ => None,
@@ -397,9 +406,9 @@ impl Assembly<'_> {
         // A cluster's tasks send in epochs, so there nothing is gained by holding rows back.
         let senders = if self.buffered.is_some() { 0 } else { self.layout.chains[link.from].instances };
         chain.add_link(
-            &blueprint,
+            &chain_setup,
             link,
-            Exchange::new(channels, senders, spread, blueprint.batch_size),
+            Exchange::new(channels, senders, partitioner, chain_setup.batch_size),
             combiner,
         );
     }

@@ -12,10 +12,10 @@ use super::event::{Ending, Event, Request, Savepoint};
 use super::settings::{Checkpointing, Restart};
 use super::{Live, Upgrade};
 use crate::checkpoint::InstanceSnapshot;
-use crate::error::Verdict;
+use crate::error::ErrorClass;
 use crate::log;
 use crate::sink::Barrier;
-use crate::task::{Command, Errand, Report};
+use crate::task::{Command, Report, TaskRequest};
 use crate::time::Millis;
 
 /// How long a stop waits for its barrier, so that a stalled sink cannot keep the job alive.
@@ -79,7 +79,7 @@ pub struct CheckpointStats {
 
 /// What was asked of a job and is not done yet. It outlasts a failed attempt.
 #[derive(Default)]
-pub(super) struct Wishes {
+pub(super) struct PendingRequests {
     /// Whether to drain, once a stop was asked for.
     pub stop: Option<bool>,
     /// Whether a plain stop was asked for, perhaps after a drain that does not get on.
@@ -89,7 +89,7 @@ pub(super) struct Wishes {
     upgrades: Vec<Upgrade>,
 }
 
-impl Wishes {
+impl PendingRequests {
     pub fn add(&mut self, request: Request) {
         match request {
             Request::Savepoint(savepoint) => self.savepoints.push(savepoint),
@@ -106,7 +106,7 @@ impl Wishes {
 pub(super) struct Coordinator<'a> {
     settings: &'a Checkpointing,
     restart: Restart,
-    wishes: &'a mut Wishes,
+    requests: &'a mut PendingRequests,
     stats: &'a mut CheckpointStats,
     live: Arc<Live>,
     tasks: usize,
@@ -152,13 +152,13 @@ impl<'a> Coordinator<'a> {
     pub fn new(
         settings: &'a super::Settings,
         attempt: &Attempt,
-        wishes: &'a mut Wishes,
+        requests: &'a mut PendingRequests,
         stats: &'a mut CheckpointStats,
     ) -> Self {
         Self {
             settings: &settings.checkpoint,
             restart: settings.restart,
-            wishes,
+            requests,
             stats,
             live: attempt.live.clone(),
             tasks: attempt.tasks,
@@ -186,7 +186,7 @@ impl<'a> Coordinator<'a> {
 
     pub fn handle(&mut self, event: Event, now: Duration) -> Result<()> {
         match event {
-            Event::Request(request) => self.wishes.add(request),
+            Event::Request(request) => self.requests.add(request),
             Event::Hurry => self.is_hurried = true,
             Event::Pause { node, is_paused } => {
                 self.pausers.retain(|&other| other != node);
@@ -265,7 +265,7 @@ impl<'a> Coordinator<'a> {
     pub fn poll(&mut self, now: Duration) -> Result<Option<Duration>> {
         self.abort_overdue(now);
         let mut deadlines = Vec::new();
-        if self.wishes.stop == Some(true)
+        if self.requests.stop == Some(true)
             && self.closing.is_none()
             && self.running_sources > 0
             && !std::mem::replace(&mut self.is_draining, true)
@@ -276,7 +276,7 @@ impl<'a> Coordinator<'a> {
         let running = if self.is_draining { self.running_sources } else { self.running_tasks };
         self.closing = self.closing.or(match running {
             0 => Some(self.outcome_at_end()),
-            _ => (self.wishes.is_impatient && !self.is_draining).then_some(Outcome::Stopped),
+            _ => (self.requests.is_impatient && !self.is_draining).then_some(Outcome::Stopped),
         });
         match (self.closing, self.last) {
             (Some(_), Ok(_)) => {}
@@ -292,7 +292,7 @@ impl<'a> Coordinator<'a> {
             }
             deadlines.extend(gathering.overtakes_at);
         }
-        if self.wishes.is_impatient && (self.is_releasing || !self.gathering.is_empty()) {
+        if self.requests.is_impatient && (self.is_releasing || !self.gathering.is_empty()) {
             let deadline = *self.stop_deadline.get_or_insert(now + STOP_PATIENCE);
             if now >= deadline {
                 let error = anyhow!(
@@ -300,7 +300,7 @@ impl<'a> Coordinator<'a> {
                      sink or a guest is stalled; the next run resumes from the last complete one",
                     STOP_PATIENCE.as_secs()
                 );
-                return Err(Verdict::Fatal.mark(error));
+                return Err(ErrorClass::Fatal.mark(error));
             }
             deadlines.push(deadline);
         } else {
@@ -337,8 +337,8 @@ impl<'a> Coordinator<'a> {
             let due = (self.started_at + self.settings.interval).max(rested);
             if now < due
                 && !self.is_hurried
-                && self.wishes.savepoints.is_empty()
-                && self.wishes.upgrades.is_empty()
+                && self.requests.savepoints.is_empty()
+                && self.requests.upgrades.is_empty()
             {
                 return Some(due);
             }
@@ -347,18 +347,22 @@ impl<'a> Coordinator<'a> {
     }
 
     fn start(&mut self, is_last: bool, now: Duration) -> u64 {
-        let mut savepoints = std::mem::take(&mut self.wishes.savepoints);
+        let mut savepoints = std::mem::take(&mut self.requests.savepoints);
         if is_last {
-            savepoints.append(&mut self.wishes.last_savepoints);
+            savepoints.append(&mut self.requests.last_savepoints);
         }
         self.last_id += 1;
         (self.started_at, self.is_hurried) = (now, false);
         let barrier = Barrier { id: self.last_id, is_last, is_savepoint: !savepoints.is_empty() };
-        let mut upgrades = std::mem::take(&mut self.wishes.upgrades);
+        let mut upgrades = std::mem::take(&mut self.requests.upgrades);
         upgrades.retain(|_| !is_last);
         for &Upgrade { node, ref version, .. } in &upgrades {
-            for door in self.live.doors_of(node) {
-                door.leave(Errand::Swap { node, barrier: barrier.id, factory: version.factory.clone() });
+            for task_handle in self.live.task_handles_of(node) {
+                task_handle.send(TaskRequest::Swap {
+                    node,
+                    barrier: barrier.id,
+                    factory: version.factory.clone(),
+                });
             }
         }
         self.live.checkpoints.start(barrier.id, now);

@@ -8,17 +8,17 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 
 use super::{Live, Outline, Phase};
-use crate::checkpoint::{Checkpoint, InstanceSnapshot, NodeRecord, NodeShares, Saved};
+use crate::checkpoint::{Checkpoint, InstanceSnapshot, NodeOperatorState, NodeRecord, Saved};
 use crate::error::Mark;
 use crate::log::{alternatives, excerpt};
 use crate::source::Places;
 use crate::state::{Format, SnapshotFile, StoredFile, StoredSnapshot};
 use crate::storage::{FolderStorage, MemoryStorage, Storage};
-use crate::task::{Door, Errand, Portion, Tape};
+use crate::task::{Capture, StateScope, TaskHandle, TaskRequest};
 use crate::time::{Millis, rfc3339};
 
 /// An instance's state that has been asked for.
-pub struct Promised {
+pub struct PendingCopy {
     node: usize,
     index: usize,
     instances: usize,
@@ -46,28 +46,28 @@ impl Outline {
 }
 
 impl Live {
-    /// The job's outline, once it has tasks to ask. The error is a passing one.
+    /// The job's outline, once it has tasks to ask. The error is retryable.
     pub fn running(&self) -> Result<&Outline> {
         let phase = self.phase();
         let outline = self.outline().filter(|_| phase == Phase::Running);
-        outline.with_context(|| format!("the job is {phase}")).passing()
+        outline.with_context(|| format!("the job is {phase}")).retryable()
     }
 
-    /// Asks the instance of `node` behind `door`, which is one of `instances`, for its state.
+    /// Asks the instance of `node` behind `task_handle`, which is one of `instances`, for its state.
     pub fn ask_for_copy(
         node: usize,
-        (door, instances): (&Door, usize),
-        part: Portion,
-        tape: Weak<Tape>,
-    ) -> Promised {
+        (task_handle, instances): (&TaskHandle, usize),
+        part: StateScope,
+        capture: Weak<Capture>,
+    ) -> PendingCopy {
         let (sender, reply) = mpsc::channel();
-        door.leave(Errand::Copy { node, part, tape, reply: sender });
-        Promised { node, index: door.index, instances, reply }
+        task_handle.send(TaskRequest::Copy { node, part, capture, reply: sender });
+        PendingCopy { node, index: task_handle.index, instances, reply }
     }
 
     /// Waits for the state, and writes it out on this thread.
-    pub fn receive(&self, promised: Promised, patience: Duration) -> Result<Copied> {
-        let Promised { node: id, index, instances, reply } = promised;
+    pub fn receive(&self, pending_copy: PendingCopy, patience: Duration) -> Result<Copied> {
+        let PendingCopy { node: id, index, instances, reply } = pending_copy;
         let outline = self.outline().context("the job has not started")?;
         let (node, key_groups) = (&outline.plan.nodes[id], self.key_groups());
         let unanswered = |why| match why {
@@ -76,7 +76,7 @@ impl Live {
             }
             RecvTimeoutError::Disconnected => anyhow!("{node} is stalled or has stopped"),
         };
-        let (snapshot, places) = reply.recv_timeout(patience).map_err(unanswered).passing()?;
+        let (snapshot, places) = reply.recv_timeout(patience).map_err(unanswered).retryable()?;
         let is_on_disk = snapshot.keyed.as_ref().is_some_and(|keyed| keyed.format == Format::RocksDb);
         let folder = if is_on_disk { outline.backend.scratch()? } else { None };
         let storage: Arc<dyn Storage> = match &folder {
@@ -95,8 +95,9 @@ impl Live {
                 files,
             });
         }
-        let shares = NodeShares { instances: vec![snapshot.shares], pending: Vec::new() };
-        let shares = postcard::to_stdvec(&BTreeMap::from([(&node.name, shares)]))?;
+        let operator_state =
+            NodeOperatorState { instances: vec![snapshot.operator_state], pending: Vec::new() };
+        let operator_state = postcard::to_stdvec(&BTreeMap::from([(&node.name, operator_state)]))?;
         let checkpoint = Checkpoint {
             run: String::new(),
             barrier: 0,
@@ -104,7 +105,9 @@ impl Live {
             finished: false,
             key_groups,
             nodes: BTreeMap::from([(node.name.clone(), record)]),
-            shares: StoredFile::store(&*storage, "shares", &mut |out| Ok(out.write_all(&shares)?))?,
+            operator_state: StoredFile::store(&*storage, "shares", &mut |out| {
+                Ok(out.write_all(&operator_state)?)
+            })?,
         };
         let _folder = folder.map(|folder| Box::new(folder) as _);
         Ok(Copied { saved: Saved { storage, name: String::new(), checkpoint }, places, _folder })

@@ -5,13 +5,13 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 
 use super::event::Handle;
-use super::origin::Loaded;
+use super::restore_point::Loaded;
 use super::{Pipeline, StartOptions};
 use crate::checkpoint::{Saved, Store};
 use crate::clock::Clock;
-use crate::error::{Mark, Verdict};
+use crate::error::{ErrorClass, Mark};
 use crate::log::{self, grouped};
-use crate::sink::{Log, LogFile, StagedFile, Start};
+use crate::sink::{LogFile, StagedFile, Start, WriteAheadLog};
 
 /// How long a job that is told to stop goes on delivering to a slow server, if a later run would deliver the rest.
 const STOP_PATIENCE: Duration = Duration::from_secs(2);
@@ -22,7 +22,7 @@ const STORAGE_RETRY: Duration = Duration::from_secs(1);
 #[derive(Default)]
 struct Outbox {
     /// What complete checkpoints hold.
-    log: Log,
+    log: WriteAheadLog,
     /// What was staged since, with the name of each file.
     staged: Vec<(String, StagedFile)>,
     retry_at: Duration,
@@ -45,7 +45,7 @@ pub(super) struct Deliveries<'a> {
 
 impl<'a> Deliveries<'a> {
     /// `logs` has one for each node.
-    pub fn new(pipeline: &'a Pipeline, clock: &'a dyn Clock, job: Handle, logs: Vec<Log>) -> Self {
+    pub fn new(pipeline: &'a Pipeline, clock: &'a dyn Clock, job: Handle, logs: Vec<WriteAheadLog>) -> Self {
         let outboxes = logs.into_iter().map(|log| Outbox { log, ..Outbox::default() }).collect();
         Self { pipeline, clock, job, outboxes, is_overtaken: false, is_foreign: false }
     }
@@ -60,7 +60,7 @@ impl<'a> Deliveries<'a> {
     }
 
     /// Stores what a node has staged, and returns its log for the next checkpoint.
-    pub fn store(&self, node: usize, store: &mut Store) -> Result<Log> {
+    pub fn store(&self, node: usize, store: &mut Store) -> Result<WriteAheadLog> {
         let mut log = self.outboxes[node].log.clone();
         for (name, staged) in &self.outboxes[node].staged {
             let file = store.put(name, &mut |out| (staged.write)(out))?;
@@ -118,7 +118,7 @@ impl<'a> Deliveries<'a> {
         let mut deadline = None;
         while let Some(wait) = self.deliver(last, store)? {
             let now = self.clock.elapsed();
-            if !self.job.halt().wait(wait)
+            if !self.job.interrupt().wait(wait)
                 && (!wait.is_zero() || now >= *deadline.get_or_insert(now + patience))
             {
                 break;
@@ -154,8 +154,8 @@ impl<'a> Deliveries<'a> {
         if self.is_overtaken {
             return Ok(false);
         }
-        match store.publish(trimmed.checkpoint).and_then(|_| store.witness().passing()) {
-            Err(error) if Verdict::of(&error) == Verdict::Passing => {
+        match store.publish(trimmed.checkpoint).and_then(|_| store.witness().retryable()) {
+            Err(error) if ErrorClass::of(&error) == ErrorClass::Retryable => {
                 log::warn(format_args!(
                     "cannot note in the checkpoint how far its records are delivered: {error:#}"
                 ));

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::steering::Halt;
+use super::job_control::Interrupt;
 use super::{Live, Upgrade};
 use crate::checkpoint::Saved;
 use crate::storage::{self, Storage};
@@ -71,14 +71,14 @@ pub(super) enum Event {
 
 /// Lets any thread steer a job.
 #[derive(Clone)]
-pub struct Handle(Sender<Event>, Arc<Halt>, Arc<Live>);
+pub struct Handle(Sender<Event>, Arc<Interrupt>, Arc<Live>);
 
 impl Handle {
     pub(super) fn new(events: Sender<Event>) -> Self {
         Self(events, Arc::default(), Arc::default())
     }
 
-    pub(super) fn halt(&self) -> &Halt {
+    pub(super) fn interrupt(&self) -> &Interrupt {
         &self.1
     }
 
@@ -87,7 +87,7 @@ impl Handle {
         let is_stop = matches!(request, Request::Stop { .. });
         self.send(Event::Request(request));
         if is_stop {
-            self.halt().note_stop();
+            self.interrupt().note_stop();
             self.live().note_stopping();
         }
     }

@@ -6,19 +6,19 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use super::assemble::Assembly;
-use super::coordinator::{Attempt, CheckpointStats, Coordinator, Outcome, Wishes};
+use super::at_most_once::AtMostOnceFactory;
+use super::coordinator::{Attempt, CheckpointStats, Coordinator, Outcome, PendingRequests};
 use super::delivery::Deliveries;
 use super::event::{Event, Inbox};
-use super::origin::{Loaded, Origin};
+use super::job_control::SinkHandle;
 use super::pipeline::Part;
+use super::restore_point::{Loaded, RestorePoint};
 use super::scheduler::{Scheduler, Threaded};
-use super::steering::SinkHandle;
-use super::withhold::Withholding;
 use super::writer::Writer;
 use super::{Guarantee, Live, Pipeline, cluster, unique_name};
 use crate::checkpoint::{FILE_PREFIX, Saved, Store};
 use crate::clock::{Clock, SystemClock};
-use crate::error::{Mark, Verdict};
+use crate::error::{ErrorClass, Mark};
 use crate::log;
 use crate::metrics::NodeMetrics;
 use crate::plan::Layout;
@@ -49,7 +49,7 @@ pub struct Job {
     pub checkpoints: CheckpointStats,
     pub(super) clock: Arc<dyn Clock>,
     pub(super) inbox: Inbox,
-    wishes: Wishes,
+    requests: PendingRequests,
 }
 
 impl Job {
@@ -63,7 +63,7 @@ impl Job {
             if let Part::Sink(sink) = part
                 && !sink.is_transactional()
             {
-                *sink = Arc::new(Withholding::new(sink.clone(), inbox.handle()));
+                *sink = Arc::new(AtMostOnceFactory::new(sink.clone(), inbox.handle()));
             }
         }
         let clock: Arc<dyn Clock> = Arc::new(SystemClock::default());
@@ -80,8 +80,8 @@ impl Job {
                 Part::Sink(sink) => sink.attach(cx),
             }
         }
-        let (wishes, checkpoints) = (Wishes::default(), CheckpointStats::default());
-        Self { pipeline, metrics, checkpoints, clock, inbox, wishes }
+        let (requests, checkpoints) = (PendingRequests::default(), CheckpointStats::default());
+        Self { pipeline, metrics, checkpoints, clock, inbox, requests }
     }
 
     /// What other threads can see of it.
@@ -123,7 +123,7 @@ impl Job {
         let (mut first, mut failures) = (Some(first), 0);
         loop {
             let completed = self.checkpoints.completed;
-            let origin = first.take().map_or_else(
+            let restore_point = first.take().map_or_else(
                 || {
                     // Recovery changes the sinks, which may be a successor's by now.
                     store.confirm_owner()?;
@@ -132,19 +132,20 @@ impl Job {
                     let is_first = loaded
                         .as_ref()
                         .is_some_and(|loaded| loaded.saved.checkpoint.barrier == first_barrier);
-                    Origin::new(&self.pipeline, loaded, is_first.then_some(&options.drop_state), &run)
+                    RestorePoint::new(&self.pipeline, loaded, is_first.then_some(&options.drop_state), &run)
                 },
                 Ok,
             );
             // The user agreed to what stood in the way at the start, and to nothing since.
             let overwrite = options.overwrite && completed == 0;
-            let error =
-                match origin.and_then(|origin| self.attempt(scheduler, &mut store, &origin, overwrite)) {
-                    Err(error) if Verdict::of(&error) == Verdict::Passing => error,
-                    other => return other,
-                };
+            let error = match restore_point
+                .and_then(|restore_point| self.attempt(scheduler, &mut store, &restore_point, overwrite))
+            {
+                Err(error) if ErrorClass::of(&error) == ErrorClass::Retryable => error,
+                other => return other,
+            };
             failures = if self.checkpoints.completed > completed { 1 } else { failures + 1 };
-            let Some(wait) = settings.restart.wait_after(failures).filter(|_| self.wishes.stop.is_none())
+            let Some(wait) = settings.restart.wait_after(failures).filter(|_| self.requests.stop.is_none())
             else {
                 return Err(error);
             };
@@ -160,21 +161,25 @@ impl Job {
     fn rest(&mut self, wait: Duration) {
         let until = self.clock.elapsed() + wait;
         let remaining = |job: &Self| {
-            if job.wishes.stop.is_some() { Duration::ZERO } else { until.saturating_sub(job.clock.elapsed()) }
+            if job.requests.stop.is_some() {
+                Duration::ZERO
+            } else {
+                until.saturating_sub(job.clock.elapsed())
+            }
         };
         while let Ok(event) = self.inbox.next(Some(remaining(self))) {
             if let Event::Request(request) = event {
-                self.wishes.add(request);
+                self.requests.add(request);
             }
         }
     }
 
     /// Finds what the first attempt starts from, unless the job is finished. Nothing is changed
     /// before every reason to refuse has been looked at.
-    fn prepare(&self, store: &mut Store, options: &StartOptions) -> Result<Option<Origin>> {
+    fn prepare(&self, store: &mut Store, options: &StartOptions) -> Result<Option<RestorePoint>> {
         let signs_of_cluster = cluster::admit_one_host(store.storage(), options)?;
         let run = unique_name();
-        let look = |store: &mut Store| -> Result<Option<Origin>> {
+        let look = |store: &mut Store| -> Result<Option<RestorePoint>> {
             let loaded = match &options.from {
                 Some(location) => Some(Loaded::new(Saved::open(location)?)?),
                 None if options.fresh => None,
@@ -186,7 +191,7 @@ impl Job {
                 loaded.saved.verify().map_err(|error| store.with_way_out(error))?;
                 if options.from.is_some() {
                     // It is not copied in, and whoever wrote it may not have lived to sync it.
-                    loaded.saved.storage.sync().passing()?;
+                    loaded.saved.storage.sync().retryable()?;
                 }
                 loaded.commit(&self.pipeline)?;
                 Deliveries::new(
@@ -198,17 +203,17 @@ impl Job {
                 .catch_up(loaded, store, options)?;
                 return Ok(None);
             }
-            let origin = Origin::new(&self.pipeline, loaded, Some(&options.drop_state), &run)?;
-            self.pipeline.check_servers(|sink| origin.start(sink, options.overwrite))?;
-            Ok(Some(origin))
+            let restore_point = RestorePoint::new(&self.pipeline, loaded, Some(&options.drop_state), &run)?;
+            self.pipeline.check_servers(|sink| restore_point.start(sink, options.overwrite))?;
+            Ok(Some(restore_point))
         };
-        let Some(mut origin) = look(store)? else { return Ok(None) };
+        let Some(mut restore_point) = look(store)? else { return Ok(None) };
         store.take_over()?;
         if store.may_have_rival() && options.from.is_none() {
             let Some(settled) = look(store)? else { return Ok(None) };
-            origin = settled;
+            restore_point = settled;
         }
-        match &mut origin.loaded {
+        match &mut restore_point.loaded {
             Some(loaded) if options.from.is_some() => {
                 log::info(format_args!("starting from {}", loaded.saved.place()));
                 loaded.saved = store.import(&loaded.saved)?;
@@ -217,24 +222,26 @@ impl Job {
             Some(_) => {}
         }
         signs_of_cluster.iter().try_for_each(|sign| store.storage().delete(sign))?;
-        Ok(Some(origin))
+        Ok(Some(restore_point))
     }
 
     fn attempt(
         &mut self,
         scheduler: &mut dyn Scheduler,
         store: &mut Store,
-        origin: &Origin,
+        restore_point: &RestorePoint,
         overwrite: bool,
     ) -> Result<Outcome> {
         let Self { pipeline, metrics, clock, inbox, .. } = &*self;
-        inbox.handle.halt().set_attempt_over(false);
-        origin.loaded.iter().try_for_each(|loaded| loaded.commit(pipeline))?;
+        inbox.handle.interrupt().set_attempt_over(false);
+        restore_point.loaded.iter().try_for_each(|loaded| loaded.commit(pipeline))?;
         for (id, sink) in pipeline.sinks() {
-            sink.clean(origin.start(id, overwrite)).with_context(|| pipeline.plan.nodes[id].to_string())?;
+            sink.clean(restore_point.start(id, overwrite))
+                .with_context(|| pipeline.plan.nodes[id].to_string())?;
         }
-        let layout =
-            &Layout::new(&pipeline.plan, pipeline.settings.parallelism, |source| origin.splits[source].len());
+        let layout = &Layout::new(&pipeline.plan, pipeline.settings.parallelism, |source| {
+            restore_point.splits[source].len()
+        });
         let mut wakers =
             scheduler.wakers(layout.chains.iter().map(|chain| chain.instances).sum()).into_iter();
         let wakers: Vec<Vec<_>> =
@@ -242,7 +249,7 @@ impl Job {
         let (file_prefix, events) = (format!("{FILE_PREFIX}{}-", unique_name()), &inbox.handle);
         let assembly = Assembly {
             pipeline,
-            origin,
+            restore_point,
             layout,
             metrics,
             clock,
@@ -253,12 +260,12 @@ impl Job {
             cores: scheduler.cores(),
         };
         let tasks = assembly.tasks(&wakers).map_err(|error| {
-            match origin.loaded.as_ref().map(|loaded| loaded.saved.verify()) {
+            match restore_point.loaded.as_ref().map(|loaded| loaded.saved.verify()) {
                 Some(Err(damage)) => store.with_way_out(damage),
                 _ => error,
             }
         })?;
-        origin.loaded.iter().for_each(|loaded| store.build_on(&loaded.saved.checkpoint));
+        restore_point.loaded.iter().for_each(|loaded| store.build_on(&loaded.saved.checkpoint));
         store.clean();
         let attempt = Attempt {
             tasks: tasks.len(),
@@ -266,7 +273,7 @@ impl Job {
             holds_at_end: pipeline.sources().any(|(_, source)| source.holds_at_end),
             may_leave_rows: pipeline.settings.checkpoint.storage.is_some()
                 || pipeline.sources().all(|(_, source)| source.factory.caveat().is_none()),
-            barrier: origin.barrier,
+            barrier: restore_point.barrier,
             started_at: clock.elapsed(),
             live: events.live().clone(),
         };
@@ -274,24 +281,24 @@ impl Job {
             pipeline: &self.pipeline,
             store,
             clock: &*self.clock,
-            run: origin.run.clone(),
+            run: restore_point.run.clone(),
             file_prefix,
-            key_groups: origin.key_groups,
-            schemas: origin.schemas(&self.pipeline),
-            versions: origin.versions.clone(),
+            key_groups: restore_point.key_groups,
+            schemas: restore_point.schemas(&self.pipeline),
+            versions: restore_point.versions.clone(),
             upgrades: Vec::new(),
             live: attempt.live.clone(),
             pending: vec![Vec::new(); self.pipeline.parts.len()],
-            newest: origin.loaded.as_ref().map(|loaded| loaded.saved.clone()),
+            newest: restore_point.loaded.as_ref().map(|loaded| loaded.saved.clone()),
             deliveries: Deliveries::new(
                 &self.pipeline,
                 &*self.clock,
                 self.inbox.handle(),
-                origin.logs.clone(),
+                restore_point.logs.clone(),
             ),
         };
         let coordinator =
-            Coordinator::new(&self.pipeline.settings, &attempt, &mut self.wishes, &mut self.checkpoints);
+            Coordinator::new(&self.pipeline.settings, &attempt, &mut self.requests, &mut self.checkpoints);
         scheduler.run(tasks, coordinator, writer, &self.inbox)
     }
 }

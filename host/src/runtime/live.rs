@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use serde::Serialize;
 
 use super::history::History;
-use super::origin::Origin;
+use super::restore_point::RestorePoint;
 use super::version::Version;
 use super::{Ownership, Part, Pipeline};
 use crate::clock::Clock;
@@ -17,7 +17,7 @@ use crate::metrics::NodeMetrics;
 use crate::operator::OperatorFactory;
 use crate::plan::Plan;
 use crate::state::{Backend, Schema};
-use crate::task::Door;
+use crate::task::TaskHandle;
 use crate::watermark::TimeSpec;
 
 /// What stays the same all through a job. It holds no connector, so they all end with the job.
@@ -66,7 +66,7 @@ impl std::fmt::Display for Phase {
 #[derive(Default)]
 struct Current {
     attempts: u64,
-    doors: Vec<Weak<Door>>,
+    task_handles: Vec<Weak<TaskHandle>>,
     key_groups: Option<KeyGroups>,
     versions: Vec<Option<Arc<Version>>>,
     schemas: Vec<Schema>,
@@ -105,26 +105,26 @@ impl Live {
 
     pub(super) fn begin_attempt(
         &self,
-        (pipeline, origin): (&Pipeline, &Origin),
-        doors: Vec<Weak<Door>>,
+        (pipeline, restore_point): (&Pipeline, &RestorePoint),
+        task_handles: Vec<Weak<TaskHandle>>,
         now: Duration,
     ) {
         self.checkpoints.restart(now);
-        origin.loaded.iter().for_each(|loaded| self.checkpoints.measure(&loaded.saved.checkpoint));
+        restore_point.loaded.iter().for_each(|loaded| self.checkpoints.measure(&loaded.saved.checkpoint));
         let mut current = self.current.lock();
-        let (key_groups, versions) = (Some(origin.key_groups), origin.versions.clone());
+        let (key_groups, versions) = (Some(restore_point.key_groups), restore_point.versions.clone());
         *current = Current {
             attempts: current.attempts + 1,
-            doors,
+            task_handles,
             key_groups,
             versions,
-            schemas: origin.schemas(pipeline),
+            schemas: restore_point.schemas(pipeline),
             ownership: None,
         };
     }
 
     /// Notes what a host of a cluster has now, and how often its partitions have restarted.
-    pub(super) fn own(&self, ownership: Ownership, doors: Vec<Weak<Door>>, restarts: u64) {
+    pub(super) fn own(&self, ownership: Ownership, task_handles: Vec<Weak<TaskHandle>>, restarts: u64) {
         let Some(Outline { plan, .. }) = self.outline() else { return };
         let keyed = plan.nodes.iter().filter(|node| node.key().is_some());
         let bytes = |name: &str| {
@@ -135,8 +135,8 @@ impl Live {
         if current.schemas.is_empty() {
             current.schemas = plan.nodes.iter().map(|node| node.shape.schema.clone()).collect();
         }
-        (current.attempts, current.doors, current.key_groups) =
-            (restarts + 1, doors, Some(ownership.key_groups));
+        (current.attempts, current.task_handles, current.key_groups) =
+            (restarts + 1, task_handles, Some(ownership.key_groups));
         current.ownership = Some(ownership);
     }
 
@@ -166,7 +166,9 @@ impl Live {
             _ if self.is_stopping.load(Relaxed) => Phase::Stopping,
             0 => Phase::Starting,
             _ if current.ownership.is_some() => Phase::Running,
-            _ if current.doors.iter().all(|door| door.strong_count() > 0) => Phase::Running,
+            _ if current.task_handles.iter().all(|task_handle| task_handle.strong_count() > 0) => {
+                Phase::Running
+            }
             _ => Phase::Restarting,
         }
     }
@@ -176,14 +178,14 @@ impl Live {
         self.current.lock().attempts.saturating_sub(1)
     }
 
-    /// The way into each task. A door that is kept does not keep its task.
-    pub fn doors(&self) -> Vec<Arc<Door>> {
-        self.current.lock().doors.iter().filter_map(Weak::upgrade).collect()
+    /// A handle to each task. Holding a handle does not keep its task alive.
+    pub fn task_handles(&self) -> Vec<Arc<TaskHandle>> {
+        self.current.lock().task_handles.iter().filter_map(Weak::upgrade).collect()
     }
 
     /// Those of the tasks that run `node`, by instance.
-    pub fn doors_of(&self, node: usize) -> Vec<Arc<Door>> {
-        self.doors().into_iter().filter(|door| door.nodes.contains(&node)).collect()
+    pub fn task_handles_of(&self, node: usize) -> Vec<Arc<TaskHandle>> {
+        self.task_handles().into_iter().filter(|task_handle| task_handle.nodes.contains(&node)).collect()
     }
 
     /// How keys map to groups.

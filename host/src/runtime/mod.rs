@@ -1,6 +1,7 @@
 //! Runs a pipeline: threads, the checkpoint coordinator, and recovery.
 
 mod assemble;
+mod at_most_once;
 mod cluster;
 mod coordinator;
 mod copy;
@@ -9,21 +10,20 @@ mod event;
 mod event_time;
 mod history;
 mod job;
+mod job_control;
 mod listen;
 mod live;
-mod origin;
 mod ownership;
 mod pipeline;
+mod restore_point;
 mod scheduler;
 mod settings;
 #[cfg(test)]
 mod simulation;
-mod steering;
 mod summary;
 mod threads;
 mod version;
 mod wanted;
-mod withhold;
 mod writer;
 
 pub use cluster::Cluster;

@@ -12,7 +12,7 @@ use super::coordinator::{Action, Coordinator, Gathered, Outcome};
 use super::event::{Event, Inbox};
 use super::threads::{Alarm, Threads, comes_true_within, guarded};
 use super::writer::Writer;
-use crate::error::Verdict;
+use crate::error::ErrorClass;
 
 /// How long a failed attempt's tasks get to end. Past it the job fails, since they still hold state.
 const END_PATIENCE: Duration = Duration::from_secs(5);
@@ -64,7 +64,9 @@ impl Scheduler for Threaded {
         }
         let outcome = coordinate(coordinator, writer, &threads, inbox);
         match (outcome, threads.end_within(END_PATIENCE)) {
-            (Err(error), false) if Verdict::of(&error) == Verdict::Passing => Err(Verdict::Fatal.mark(error)),
+            (Err(error), false) if ErrorClass::of(&error) == ErrorClass::Retryable => {
+                Err(ErrorClass::Fatal.mark(error))
+            }
             (outcome, _) => outcome,
         }
     }
@@ -114,7 +116,7 @@ fn coordinate(
         };
         let outcome = steer();
         threads.cancel();
-        inbox.handle.halt().set_attempt_over(true);
+        inbox.handle.interrupt().set_attempt_over(true);
         drop(to_writer);
         if let Err(error) = &outcome
             && coordinator.has_lost_patience(clock.elapsed())

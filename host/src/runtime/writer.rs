@@ -11,10 +11,10 @@ use super::delivery::Deliveries;
 use super::event::Ending;
 use super::{Live, Pipeline, Upgrade, Version};
 use crate::checkpoint::{
-    Checkpoint, InstanceSnapshot, NodeRecord, NodeShares, Saved, SplitState, Store, Upgraded,
+    Checkpoint, InstanceSnapshot, NodeOperatorState, NodeRecord, Saved, SplitState, Store, Upgraded,
 };
 use crate::clock::Clock;
-use crate::error::Verdict;
+use crate::error::ErrorClass;
 use crate::key::KeyGroups;
 use crate::log;
 use crate::sink::Barrier;
@@ -73,10 +73,10 @@ impl Writer<'_> {
         let splits = self.splits(&gathered.snapshots)?;
         let stored = self
             .store_files(gathered.barrier, gathered.snapshots)
-            .map_err(|error| Verdict::Passing.mark(error));
+            .map_err(|error| ErrorClass::Retryable.mark(error));
         let saved = match stored.and_then(|checkpoint| self.store.publish(checkpoint)) {
             Ok(saved) => saved,
-            Err(error) if Verdict::of(&error) == Verdict::Passing => {
+            Err(error) if ErrorClass::of(&error) == ErrorClass::Retryable => {
                 gathered
                     .savepoints
                     .into_iter()
@@ -129,8 +129,10 @@ impl Writer<'_> {
     ) -> Result<Vec<(Arc<dyn SourceFactory>, SplitState)>> {
         let mut splits = Vec::new();
         for (id, source) in self.pipeline.sources() {
-            for share in snapshots.iter().filter(|(node, ..)| *node == id).flat_map(|(.., own)| &own.shares) {
-                splits.push((source.factory.clone(), SplitState::from_share(share)?));
+            for entry in
+                snapshots.iter().filter(|(node, ..)| *node == id).flat_map(|(.., own)| &own.operator_state)
+            {
+                splits.push((source.factory.clone(), SplitState::from_state_entry(entry)?));
             }
         }
         Ok(splits)
@@ -171,7 +173,7 @@ impl Writer<'_> {
         mut snapshots: Vec<(usize, usize, InstanceSnapshot)>,
     ) -> Result<Checkpoint> {
         let finished = self.is_finished(whole, &snapshots);
-        let (mut nodes, mut shares) = (BTreeMap::new(), BTreeMap::new());
+        let (mut nodes, mut operator_state) = (BTreeMap::new(), BTreeMap::new());
         for instances in snapshots.chunk_by_mut(|a, b| a.0 == b.0) {
             let (id, count) = (instances[0].0, instances.len());
             let node = &self.pipeline.plan.nodes[id];
@@ -180,20 +182,21 @@ impl Writer<'_> {
                 upgraded: self.store_component(id)?,
                 ..NodeRecord::new(node, self.schemas[id].clone())
             };
-            let mut own = NodeShares { instances: Vec::new(), pending: self.pending[id].clone() };
+            let mut own = NodeOperatorState { instances: Vec::new(), pending: self.pending[id].clone() };
             for (_, index, snapshot) in instances {
                 let groups = self.key_groups.range(*index, count);
                 record
                     .add(snapshot, groups, |file| self.store.put(&file.name, &mut |out| (file.write)(out)))?;
                 // The state need not be kept for this snapshot any longer.
                 snapshot.keyed = None;
-                own.instances.push(std::mem::take(&mut snapshot.shares));
+                own.instances.push(std::mem::take(&mut snapshot.operator_state));
             }
             nodes.insert(node.name.clone(), record);
-            shares.insert(node.name.clone(), own);
+            operator_state.insert(node.name.clone(), own);
         }
-        let (name, bytes) = (format!("{}{barrier}.shares", self.file_prefix), postcard::to_stdvec(&shares)?);
-        let shares = self.store.put(&name, &mut |out| Ok(out.write_all(&bytes)?))?;
+        let (name, bytes) =
+            (format!("{}{barrier}.shares", self.file_prefix), postcard::to_stdvec(&operator_state)?);
+        let operator_state = self.store.put(&name, &mut |out| Ok(out.write_all(&bytes)?))?;
         let taken_at = rfc3339(self.clock.now());
         Ok(Checkpoint {
             run: self.run.clone(),
@@ -202,7 +205,7 @@ impl Writer<'_> {
             finished,
             key_groups: self.key_groups,
             nodes,
-            shares,
+            operator_state,
         })
     }
 }

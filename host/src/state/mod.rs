@@ -1,16 +1,16 @@
 //! Working state: what operators read and write, and the forms in which a checkpoint takes it.
 //!
 //! Keyed state is a set of cells and timers behind the [`State`] trait. What belongs to an instance
-//! and not to a key is handed to each checkpoint whole, as [`Share`]s.
+//! and not to a key is handed to each checkpoint whole, as [`OperatorStateEntry`]s.
 
 mod backend;
 mod cell;
 mod keyed;
 pub mod memory;
+mod operator_state;
 mod rocks;
 mod runs;
 mod schema;
-mod share;
 mod snapshot;
 #[cfg(test)]
 mod tests;
@@ -18,6 +18,6 @@ mod tests;
 pub use backend::Backend;
 pub use cell::{Cell, Entry, Expiry, Stamp, Stored, Table, Timer};
 pub use keyed::{State, Times};
+pub use operator_state::{OperatorStateEntry, Redistribution, redistribute};
 pub use schema::{Schema, TableInfo};
-pub use share::{Deal, Share, deal};
 pub use snapshot::{Format, Restore, Snapshot, SnapshotFile, StoredFile, StoredSnapshot, WriteFile};

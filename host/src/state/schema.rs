@@ -13,7 +13,7 @@ pub struct TableInfo {
     pub name: String,
     /// What it holds, such as `value`, `map` or `windows`. It cannot change.
     pub kind: String,
-    /// Where its cells are. `None` for state that is kept as shares of this name.
+    /// Where its cells are. `None` for state that is kept as operator state under this name.
     pub table: Option<Table>,
     /// The version in which values are written.
     pub version: u16,

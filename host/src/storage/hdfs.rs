@@ -13,7 +13,7 @@ use tokio::runtime::Runtime;
 
 use super::remote::{Download, PART_BYTES};
 use super::{Content, Remote, Storage};
-use crate::error::Verdict;
+use crate::error::ErrorClass;
 use crate::log::excerpt;
 use crate::manifest::{Positive, Table, Value};
 use crate::time::Millis;
@@ -135,13 +135,13 @@ impl HdfsStorage {
             .with_context(|| format!("cannot {verb} {}", self.locate(name)))
     }
 
-    /// The cause of a failure in one line, marked as passing unless the server refused.
+    /// The cause of a failure in one line, marked as retryable unless the server refused.
     fn describe(&self, error: HdfsError) -> anyhow::Error {
         let who =
             format!("; the user is `{}.hdfs.user`, or else HADOOP_USER_NAME, or else your own", self.owner);
-        let (verdict, cause, hint) = match &error {
+        let (error_class, cause, hint) = match &error {
             HdfsError::IOError(cause) if !self.has_answered.load(Relaxed) => (
-                Verdict::Passing,
+                ErrorClass::Retryable,
                 cause.to_string(),
                 "; check that this is the NameNode's RPC address, often port 8020",
             ),
@@ -149,17 +149,17 @@ impl HdfsStorage {
                 let is_refusal = REFUSALS.iter().any(|refusal| class.contains(refusal));
                 let cause = format!("{}: {message}", class.rsplit('.').next().unwrap_or_default());
                 let hint = if class.contains("AccessControl") { &who } else { "" };
-                (if is_refusal { Verdict::Fatal } else { Verdict::Passing }, cause, hint)
+                (if is_refusal { ErrorClass::Fatal } else { ErrorClass::Retryable }, cause, hint)
             }
             HdfsError::SASLError(_)
             | HdfsError::GSSAPIError(..)
             | HdfsError::NoSASLMechanism
-            | HdfsError::UnsupportedFeature(_) => (Verdict::Fatal, error.to_string(), ""),
-            _ => (Verdict::Passing, error.to_string(), ""),
+            | HdfsError::UnsupportedFeature(_) => (ErrorClass::Fatal, error.to_string(), ""),
+            _ => (ErrorClass::Retryable, error.to_string(), ""),
         };
         // The rest is the server's stack.
         let cause = excerpt(cause.lines().next().unwrap_or_default().as_bytes());
-        verdict.mark(anyhow!("{cause}{hint}"))
+        error_class.mark(anyhow!("{cause}{hint}"))
     }
 
     fn files(&self, recursive: bool) -> Result<Vec<FileStatus>> {

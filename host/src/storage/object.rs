@@ -15,7 +15,7 @@ use tokio::runtime::Runtime;
 use super::remote::{Download, PART_BYTES, RENAME_NOTE};
 use super::s3_copy::Bucket;
 use super::{Content, Remote, Storage};
-use crate::error::Verdict;
+use crate::error::ErrorClass;
 use crate::log::{Secrets, excerpt};
 
 const PARTS_IN_FLIGHT: usize = 3;
@@ -64,7 +64,7 @@ impl ObjectStorage {
             .with_context(|| format!("cannot {verb} {}", self.locate(name)))
     }
 
-    /// The cause of a failure in a line without secrets, marked as passing unless the server refused.
+    /// The cause of a failure in a line without secrets, marked as retryable unless the server refused.
     fn describe(&self, error: Error) -> anyhow::Error {
         let error = anyhow::Error::from(error);
         // The client keeps the status and the body of an answer only in its text.
@@ -85,14 +85,14 @@ impl ObjectStorage {
         let refused = matches!(status, Some(400..500))
             && !matches!(status, Some(408 | 409 | 429))
             && element("Code") != Some("RequestTimeout");
-        let (verdict, hint) = match refused {
+        let (class, hint) = match refused {
             true => (
-                Verdict::Fatal,
+                ErrorClass::Fatal,
                 format!("; check the bucket, and the keys and region in `[{}.s3]` or AWS_*", self.owner),
             ),
-            false => (Verdict::Passing, String::new()),
+            false => (ErrorClass::Retryable, String::new()),
         };
-        verdict.mark(anyhow!("{}{hint}", excerpt(cause.as_bytes())))
+        class.mark(anyhow!("{}{hint}", excerpt(cause.as_bytes())))
     }
 }
 
@@ -199,7 +199,7 @@ impl Storage for ObjectStorage {
         if !self.publish(name, bytes)? {
             return Ok(());
         }
-        Err(Verdict::Usage.mark(anyhow!(
+        Err(ErrorClass::Usage.mark(anyhow!(
             "the store of {} ignores `If-None-Match`, so two jobs could overwrite each other's checkpoints there; \
              set `checkpoint.dir` to a folder, to HDFS, or to a store that has conditional writes",
             self.url

@@ -14,7 +14,7 @@ pub(super) const PART_BYTES: usize = 8 << 20;
 pub const RENAME_NOTE: &str = ".upload";
 
 /// A store that can also hold a sink's files. Its names may have several segments, and the errors
-/// that are worth another try are marked as passing.
+/// that are worth another try are marked as retryable.
 pub trait Remote: Storage {
     /// The length of an object, if it exists.
     fn length(&self, name: &str) -> Result<Option<u64>>;

@@ -12,7 +12,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use super::exchange::Exchange;
-use super::router::{Router, Target, Wires};
+use super::router::{Router, Target, Targets};
 use super::stage::{Stage, Work};
 use crate::batch::Batch;
 use crate::checkpoint::InstanceSnapshot;
@@ -30,7 +30,7 @@ struct Feed {
     /// The stage whose stamping gives its watermarks, unless the head's own do.
     stamped_by: Option<usize>,
     /// Empty for the head, and for a link whose rows go straight to its exchange.
-    trays: Vec<usize>,
+    buffers: Vec<usize>,
 }
 
 /// A combiner, and the figures of the node that it works for.
@@ -45,24 +45,24 @@ struct LinkFeed {
 }
 
 impl LinkFeed {
-    /// While the combiner rests, the rows of a single edge skip their tray, which saves a copy.
+    /// While the combiner rests, the rows of a single edge skip their buffer, which saves a copy.
     fn consult_combiner(&mut self, exchange: usize, stages: &mut [Stage]) {
         let rests = self
             .combiner
             .as_mut()
             .is_some_and(|(combiner, metrics)| !combiner.wants_next() && !metrics.keys.is_wanted());
         if std::mem::replace(&mut self.is_resting, rests) != rests
-            && let [tray] = self.feed.trays[..]
+            && let [buffer] = self.feed.buffers[..]
         {
-            let (tray, exchange) = (Target::Tray(tray), Target::Exchange(exchange));
-            let (old, new) = if rests { (tray, exchange) } else { (exchange, tray) };
+            let (buffer, exchange) = (Target::Buffer(buffer), Target::Exchange(exchange));
+            let (old, new) = if rests { (buffer, exchange) } else { (exchange, buffer) };
             stages.iter_mut().for_each(|stage| stage.router.redirect(old, new));
         }
     }
 }
 
 /// What every chain of a job is built from.
-pub struct Blueprint<'a> {
+pub struct ChainSetup<'a> {
     /// The graph.
     pub plan: &'a Plan,
     /// The figures of each node.
@@ -82,7 +82,7 @@ pub struct Chain {
     stage_feeds: Vec<Feed>,
     /// One for each of the exchanges.
     link_feeds: Vec<LinkFeed>,
-    wires: Wires,
+    targets: Targets,
     merged: Batch,
     combined: Batch,
     /// In a suspended round, the stage that waits and the number of its next row in `merged`.
@@ -95,37 +95,37 @@ impl Chain {
     /// Adds node `id` after all that feed it. `stamping` is its `time`.
     pub fn add_stage(
         &mut self,
-        blueprint: &Blueprint<'_>,
+        chain_setup: &ChainSetup<'_>,
         (id, timeline): (usize, Timeline),
         work: Work,
         stamping: Option<Stamping>,
         watermark: Timestamp,
     ) {
         let (node, metrics, is_head) =
-            (&blueprint.plan.nodes[id], &blueprint.metrics[id], self.stages.is_empty());
-        let edges = blueprint.plan.edges_into(id).filter(|_| !is_head);
-        let feed = self.feed_by_trays(blueprint, timeline, edges);
+            (&chain_setup.plan.nodes[id], &chain_setup.metrics[id], self.stages.is_empty());
+        let edges = chain_setup.plan.edges_into(id).filter(|_| !is_head);
+        let feed = self.feed_by_buffers(chain_setup, timeline, edges);
         self.stage_feeds.push(feed);
         let stamp_fields = stamping.iter().flat_map(|it| it.spec.fields()).map(str::to_owned).collect();
-        let mut out = Output::new(blueprint.batch_size, metrics.clone());
-        out.stops_at_late = blueprint.refuses_late[id].is_some();
+        let mut out = Output::new(chain_setup.batch_size, metrics.clone());
+        out.stops_at_late = chain_setup.refuses_late[id].is_some();
         self.stages.push(Stage {
             id,
             node: node.clone(),
             work,
             stamping: stamping.map(Box::new),
-            refuses_late: blueprint.refuses_late[id].clone(),
-            drops_bad: metrics.is_first_pass && blueprint.plan.is_read(Stream { node: id, port: ERRORS }),
+            refuses_late: chain_setup.refuses_late[id].clone(),
+            drops_bad: metrics.is_first_pass && chain_setup.plan.is_read(Stream { node: id, port: ERRORS }),
             out,
             router: Router::new(&node.shape, stamp_fields),
             watermark,
             metrics: metrics.clone(),
-            places: blueprint.places.clone(),
+            places: chain_setup.places.clone(),
             is_head,
             handled: 0,
             next_tick: None,
             shown_watermark: metrics.watermarks.join(watermark),
-            tape: Weak::new(),
+            capture: Weak::new(),
             successor: None,
         });
     }
@@ -133,7 +133,7 @@ impl Chain {
     /// Adds this task's end of a link, once all stages are there.
     pub fn add_link(
         &mut self,
-        blueprint: &Blueprint<'_>,
+        chain_setup: &ChainSetup<'_>,
         link: &Link,
         exchange: Exchange,
         combiner: Option<Box<dyn Combiner>>,
@@ -141,46 +141,46 @@ impl Chain {
         let feed = match (&link.edges[..], &combiner) {
             (&[only], None) => {
                 self.connect(
-                    blueprint,
-                    &blueprint.plan.edges[only],
-                    Target::Exchange(self.wires.exchanges.len()),
+                    chain_setup,
+                    &chain_setup.plan.edges[only],
+                    Target::Exchange(self.targets.exchanges.len()),
                 );
-                self.feed_by_trays(blueprint, link.timeline, std::iter::empty())
+                self.feed_by_buffers(chain_setup, link.timeline, std::iter::empty())
             }
-            (edges, _) => self.feed_by_trays(
-                blueprint,
+            (edges, _) => self.feed_by_buffers(
+                chain_setup,
                 link.timeline,
-                edges.iter().map(|&edge| &blueprint.plan.edges[edge]),
+                edges.iter().map(|&edge| &chain_setup.plan.edges[edge]),
             ),
         };
         let combiner = combiner.map(|combiner| {
-            let metrics = blueprint.metrics[blueprint.plan.edges[link.edges[0]].to].clone();
+            let metrics = chain_setup.metrics[chain_setup.plan.edges[link.edges[0]].to].clone();
             metrics.keys.is_combined.store(true, Relaxed);
             (combiner, metrics)
         });
         self.link_feeds.push(LinkFeed { feed, combiner, is_resting: false });
-        self.wires.exchanges.push(exchange);
+        self.targets.exchanges.push(exchange);
     }
 
-    fn feed_by_trays<'a>(
+    fn feed_by_buffers<'a>(
         &mut self,
-        blueprint: &Blueprint<'_>,
+        chain_setup: &ChainSetup<'_>,
         timeline: Timeline,
         edges: impl Iterator<Item = &'a Edge>,
     ) -> Feed {
-        let mut trays = Vec::new();
+        let mut buffers = Vec::new();
         for edge in edges {
-            trays.push(self.wires.trays.len());
-            self.connect(blueprint, edge, Target::Tray(self.wires.trays.len()));
-            self.wires.trays.push(Batch::default());
+            buffers.push(self.targets.buffers.len());
+            self.connect(chain_setup, edge, Target::Buffer(self.targets.buffers.len()));
+            self.targets.buffers.push(Batch::default());
         }
-        Feed { stamped_by: self.stages.iter().position(|stage| Some(stage.id) == timeline), trays }
+        Feed { stamped_by: self.stages.iter().position(|stage| Some(stage.id) == timeline), buffers }
     }
 
-    fn connect(&mut self, blueprint: &Blueprint<'_>, edge: &Edge, target: Target) {
+    fn connect(&mut self, chain_setup: &ChainSetup<'_>, edge: &Edge, target: Target) {
         for stage in self.stages.iter_mut().filter(|stage| stage.id == edge.from.node) {
-            let metrics = blueprint.metrics[edge.to].clone();
-            stage.router.connect(edge.from.port, target, edge.input, blueprint.plan.input(edge), metrics);
+            let metrics = chain_setup.metrics[edge.to].clone();
+            stage.router.connect(edge.from.port, target, edge.input, chain_setup.plan.input(edge), metrics);
         }
     }
 
@@ -212,7 +212,7 @@ impl Chain {
     /// Starts a round with what was read into [`Chain::source_batch`].
     pub(super) fn take_from_source(&mut self, now: Timestamp) -> Result<()> {
         let head = &mut self.stages[0];
-        head.hand_on(now, &mut self.wires).with_context(|| head.node.to_string())
+        head.hand_on(now, &mut self.targets).with_context(|| head.node.to_string())
     }
 
     /// Ends a source's round at its new watermark, or at the end of time.
@@ -233,7 +233,7 @@ impl Chain {
     ) -> Result<Progress> {
         let head = &mut self.stages[0];
         let progress =
-            head.process(batch, from, now, &mut self.wires).with_context(|| head.node.to_string())?;
+            head.process(batch, from, now, &mut self.targets).with_context(|| head.node.to_string())?;
         self.finish_round(is_idle && progress == Progress::Done, now)?;
         Ok(progress)
     }
@@ -259,13 +259,13 @@ impl Chain {
         };
         for (index, feed) in self.stage_feeds.iter().enumerate().skip(first) {
             if next_row.is_none() {
-                self.wires.merge(&feed.trays, &mut self.merged);
+                self.targets.merge(&feed.buffers, &mut self.merged);
                 self.merged.watermark = watermark(&self.stages, feed);
             }
             let stage = &mut self.stages[index];
             let mut from = next_row.take().unwrap_or(0);
             while let Progress::Paused(next) = stage
-                .process(&mut self.merged, from, now, &mut self.wires)
+                .process(&mut self.merged, from, now, &mut self.targets)
                 .with_context(|| stage.node.to_string())?
             {
                 if stage.is_waiting() {
@@ -277,9 +277,9 @@ impl Chain {
         }
         self.stages.iter().for_each(|stage| stage.shown_watermark.store(stage.watermark, Relaxed));
         for (index, link) in self.link_feeds.iter_mut().enumerate() {
-            if !link.feed.trays.is_empty() {
-                self.wires.merge(&link.feed.trays, &mut self.merged);
-                let exchange = &mut self.wires.exchanges[index];
+            if !link.feed.buffers.is_empty() {
+                self.targets.merge(&link.feed.buffers, &mut self.merged);
+                let exchange = &mut self.targets.exchanges[index];
                 exchange.first_buffer().bad.append(&mut self.merged.bad);
                 let mut rows = &self.merged;
                 if let Some((combiner, metrics)) =
@@ -295,14 +295,14 @@ impl Chain {
             }
             let is_idle =
                 link.feed.stamped_by.and_then(|stage| self.stages[stage].is_idle()).unwrap_or(self.is_idle);
-            self.wires.exchanges[index].advance(watermark(&self.stages, &link.feed), is_idle);
+            self.targets.exchanges[index].advance(watermark(&self.stages, &link.feed), is_idle);
         }
         Ok(())
     }
 
     /// Whether a channel that it sends on is full.
     pub(super) fn is_blocked(&self) -> bool {
-        self.wires.exchanges.iter().any(Exchange::is_blocked)
+        self.targets.exchanges.iter().any(Exchange::is_blocked)
     }
 
     /// When the wall clock next gives a stage something to do.
@@ -325,7 +325,7 @@ impl Chain {
             has_room &= sink.poll(&out.waker, &mut out.batch.bad).with_context(|| node.to_string())?;
             if !out.batch.bad.is_empty() {
                 let stage = &mut self.stages[index];
-                stage.hand_on(now, &mut self.wires).with_context(|| stage.node.to_string())?;
+                stage.hand_on(now, &mut self.targets).with_context(|| stage.node.to_string())?;
                 self.run_stages(index + 1, None, now)?;
             }
             if self.is_suspended() {
@@ -337,12 +337,12 @@ impl Chain {
 
     /// Tells the tasks that it sends to that it has handled the end of its input.
     pub(super) fn close(&mut self) {
-        self.wires.exchanges.iter_mut().for_each(Exchange::close);
+        self.targets.exchanges.iter_mut().for_each(Exchange::close);
     }
 
     /// Sends what is buffered, and returns when to call again for what is held back.
     pub(super) fn send(&mut self, elapsed: Duration) -> Option<Duration> {
-        self.wires.exchanges.iter_mut().filter_map(|exchange| exchange.flush_if_due(elapsed)).min()
+        self.targets.exchanges.iter_mut().filter_map(|exchange| exchange.flush_if_due(elapsed)).min()
     }
 
     /// Has the sinks write what is buffered.
@@ -362,7 +362,7 @@ impl Chain {
         barrier: Barrier,
         now: Timestamp,
     ) -> Result<Vec<(usize, InstanceSnapshot)>> {
-        self.wires.exchanges.iter_mut().for_each(|exchange| exchange.send_barrier(barrier));
+        self.targets.exchanges.iter_mut().for_each(|exchange| exchange.send_barrier(barrier));
         let snapshot = |stage: &mut Stage| {
             Ok((stage.id, stage.snapshot(barrier, now).with_context(|| stage.node.to_string())?))
         };

@@ -16,24 +16,24 @@ const LEAST_LINGER: Duration = Duration::from_millis(1);
 
 /// Which channels a row goes to.
 #[derive(Clone, Copy, Debug)]
-pub enum Spread {
+pub enum Partitioner {
     /// That of its key's owner.
     ByKey(KeyGroups),
     /// All of them. A link with no shuffle has only one.
     All,
 }
 
-struct Lane {
+struct OutputChannel {
     channel: Arc<Channel>,
     buffer: Batch,
     /// The watermark and idleness that the receiver knows.
     sent: (Timestamp, bool),
 }
 
-/// Deals rows out to channels.
+/// Distributes rows among channels.
 pub struct Exchange {
-    lanes: Vec<Lane>,
-    /// For each key group its lane, which saves a division for each row.
+    outputs: Vec<OutputChannel>,
+    /// The output channel of each key group, which saves a division for each row.
     owners: Option<(KeyGroups, Vec<u16>)>,
     max_rows: usize,
     watermark: Timestamp,
@@ -46,18 +46,23 @@ pub struct Exchange {
 
 impl Exchange {
     /// Sends batches of up to `max_rows` on `channels`, as one of `senders` that do.
-    pub fn new(channels: Vec<Arc<Channel>>, senders: usize, spread: Spread, max_rows: usize) -> Self {
+    pub fn new(
+        channels: Vec<Arc<Channel>>,
+        senders: usize,
+        partitioner: Partitioner,
+        max_rows: usize,
+    ) -> Self {
         let linger = LINGER_PER_CHANNEL * (senders * channels.len()) as u32;
         let channels_are_few = linger < LEAST_LINGER || channels.len() == 1;
-        let owners = match spread {
-            Spread::ByKey(groups) => {
+        let owners = match partitioner {
+            Partitioner::ByKey(groups) => {
                 Some((groups, (0..groups.0).map(|g| groups.owner(g, channels.len()) as u16).collect()))
             }
-            Spread::All => None,
+            Partitioner::All => None,
         };
-        let lane = |channel| Lane { channel, buffer: Batch::default(), sent: (NO_TIME, false) };
+        let output = |channel| OutputChannel { channel, buffer: Batch::default(), sent: (NO_TIME, false) };
         Self {
-            lanes: channels.into_iter().map(lane).collect(),
+            outputs: channels.into_iter().map(output).collect(),
             owners,
             max_rows,
             watermark: NO_TIME,
@@ -76,30 +81,30 @@ impl Exchange {
     /// `add` puts a row with this key into a buffer.
     #[inline(always)]
     pub(super) fn push_with(&mut self, key: Key<'_>, add: impl Fn(&mut Batch)) {
-        let lanes = match &self.owners {
+        let outputs = match &self.owners {
             Some((groups, owners)) => {
-                std::slice::from_mut(&mut self.lanes[usize::from(owners[usize::from(groups.of(key))])])
+                std::slice::from_mut(&mut self.outputs[usize::from(owners[usize::from(groups.of(key))])])
             }
-            None => &mut self.lanes[..],
+            None => &mut self.outputs[..],
         };
-        for lane in lanes {
-            add(&mut lane.buffer);
-            if lane.buffer.is_full(self.max_rows) {
-                lane.send(self.watermark, false);
+        for output in outputs {
+            add(&mut output.buffer);
+            if output.buffer.is_full(self.max_rows) {
+                output.send(self.watermark, false);
             }
         }
     }
 
     /// Where the bad records for the receiving node go. Any one instance will do.
     pub(super) fn first_buffer(&mut self) -> &mut Batch {
-        &mut self.lanes[0].buffer
+        &mut self.outputs[0].buffer
     }
 
     /// Ends a round at this watermark.
     pub(super) fn advance(&mut self, watermark: Timestamp, is_idle: bool) {
         // Timers behave differently at the end of input, so the watermark before it must arrive too.
         let is_ending = watermark == END_OF_TIME && self.watermark != END_OF_TIME;
-        if is_ending || self.lanes[0].buffer.is_full(self.max_rows) {
+        if is_ending || self.outputs[0].buffer.is_full(self.max_rows) {
             self.flush();
         }
         self.watermark = watermark;
@@ -119,33 +124,33 @@ impl Exchange {
     /// Sends whatever the receivers do not know yet.
     fn flush(&mut self) {
         self.may_have_news = false;
-        for lane in &mut self.lanes {
-            if !lane.buffer.is_empty()
-                || !lane.buffer.bad.is_empty()
-                || lane.sent != (self.watermark, self.is_idle)
+        for output in &mut self.outputs {
+            if !output.buffer.is_empty()
+                || !output.buffer.bad.is_empty()
+                || output.sent != (self.watermark, self.is_idle)
             {
-                lane.send(self.watermark, self.is_idle);
+                output.send(self.watermark, self.is_idle);
             }
         }
     }
 
     pub(super) fn send_barrier(&mut self, barrier: Barrier) {
         self.flush();
-        self.lanes.iter().for_each(|lane| lane.channel.send(Message::Barrier(barrier)));
+        self.outputs.iter().for_each(|output| output.channel.send(Message::Barrier(barrier)));
     }
 
     /// Tells the receivers that the sender has handled the end of its input.
     pub(super) fn close(&mut self) {
         self.flush();
-        self.lanes.iter().for_each(|lane| lane.channel.close());
+        self.outputs.iter().for_each(|output| output.channel.close());
     }
 
     pub(super) fn is_blocked(&self) -> bool {
-        self.lanes.iter().any(|lane| lane.channel.is_full())
+        self.outputs.iter().any(|output| output.channel.is_full())
     }
 }
 
-impl Lane {
+impl OutputChannel {
     fn send(&mut self, watermark: Timestamp, is_idle: bool) {
         let mut batch = std::mem::replace(&mut self.buffer, self.channel.blank());
         // In the middle of a round the last row is ahead of the watermark of the round before.

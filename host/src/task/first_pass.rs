@@ -8,7 +8,7 @@ use super::chain::Chain;
 use super::round_size::RoundSize;
 use super::{Moment, Step};
 use crate::clock::Clock;
-use crate::error::Verdict;
+use crate::error::ErrorClass;
 use crate::source::{Remaining, Split};
 use crate::watermark::{Disorder, InputTime};
 
@@ -83,7 +83,7 @@ impl FirstPass {
         });
         match round {
             Ok(Remaining::More) => return Ok(Step::Busy),
-            Err(error) if Verdict::of(&error) == Verdict::Passing => return Err(error),
+            Err(error) if ErrorClass::of(&error) == ErrorClass::Retryable => return Err(error),
             // The job itself will meet the fault, after the records that come before it.
             Ok(_) | Err(_) => chain.source_batch().clear(),
         }

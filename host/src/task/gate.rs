@@ -4,17 +4,17 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::task::Waker;
 
-use super::board::Latch;
 use super::channel::{Channel, Message};
+use super::source_coordination::Latch;
 use crate::batch::Batch;
 use crate::sink::Barrier;
 use crate::time::{END_OF_TIME, NO_TIME, Timestamp};
 use crate::watermark::Minimum;
 
-struct Lane {
+struct InputChannel {
     channel: Arc<Channel>,
-    /// Its input in the minimum. A broadcast has none.
-    input: Option<usize>,
+    /// The channel's index in the minimum of the watermarks. A broadcast has none.
+    slot: Option<usize>,
     /// The id of the last barrier that it brought.
     barrier: u64,
     /// Waits for the end of this broadcast.
@@ -23,7 +23,7 @@ struct Lane {
 
 /// What a gate lets through.
 pub(super) enum Arrival {
-    /// Rows whose watermarks are those of the whole gate, and the lane that they came by, if any.
+    /// Rows whose watermarks are those of the whole gate, and the input channel that they came by, if any.
     Rows(Batch, Option<usize>),
     /// A barrier that every channel has brought.
     Barrier(Barrier),
@@ -31,7 +31,7 @@ pub(super) enum Arrival {
 
 /// The channels into one task.
 pub struct Gate {
-    lanes: Vec<Lane>,
+    inputs: Vec<InputChannel>,
     watermarks: Minimum,
     /// The watermark that it has let through.
     passed: Timestamp,
@@ -41,7 +41,7 @@ pub struct Gate {
     open: VecDeque<(Barrier, Timestamp)>,
     /// A channel that has brought a later barrier than this is not read.
     released: u64,
-    next_lane: usize,
+    next_input: usize,
     /// The rows that were in flight at the checkpoint that it starts from.
     restored: Option<Box<Batch>>,
 }
@@ -52,13 +52,13 @@ impl Gate {
     pub fn new(floor: Timestamp, aligns: bool) -> Self {
         let released = if aligns { 0 } else { u64::MAX };
         Self {
-            lanes: Vec::new(),
+            inputs: Vec::new(),
             watermarks: Minimum::new(floor),
             // The tasks after it are told the floor too, since their own may be lower.
             passed: NO_TIME,
             open: VecDeque::new(),
             released,
-            next_lane: 0,
+            next_input: 0,
             restored: None,
         }
     }
@@ -71,13 +71,18 @@ impl Gate {
 
     /// Adds a channel that takes part in the watermark.
     pub fn add(&mut self, channel: Arc<Channel>) {
-        self.lanes.push(Lane { channel, input: Some(self.watermarks.add()), barrier: 0, latch: None });
+        self.inputs.push(InputChannel {
+            channel,
+            slot: Some(self.watermarks.add()),
+            barrier: 0,
+            latch: None,
+        });
     }
 
     /// Adds a channel of a broadcast, which keeps `latch` shut until its end.
     pub fn add_broadcast(&mut self, channel: Arc<Channel>, latch: Option<Arc<Latch>>) {
         latch.iter().for_each(|latch| latch.hold());
-        self.lanes.push(Lane { channel, input: None, barrier: 0, latch });
+        self.inputs.push(InputChannel { channel, slot: None, barrier: 0, latch });
     }
 
     pub(super) fn watermark(&self) -> Timestamp {
@@ -98,13 +103,13 @@ impl Gate {
         self.released = self.released.max(id);
     }
 
-    pub(super) fn recycle(&self, batch: Batch, lane: usize) {
-        self.lanes[lane].channel.recycle(batch);
+    pub(super) fn recycle(&self, batch: Batch, input: usize) {
+        self.inputs[input].channel.recycle(batch);
     }
 
     /// Whether every sender has handled the end of its input, and all that they sent has been let through.
     pub(super) fn is_spent(&self) -> bool {
-        self.restored.is_none() && self.lanes.iter().all(|lane| lane.channel.is_spent())
+        self.restored.is_none() && self.inputs.iter().all(|input| input.channel.is_spent())
     }
 
     /// Lets the next barrier through ahead of the rows before it, if its id is at most `id` and every channel has
@@ -114,25 +119,25 @@ impl Gate {
             .open
             .front()
             .map(|&(open, _)| open)
-            .or_else(|| self.lanes.first()?.channel.first_barrier())?;
-        let is_behind = |lane: &Lane| lane.barrier < barrier.id;
+            .or_else(|| self.inputs.first()?.channel.first_barrier())?;
+        let is_behind = |input: &InputChannel| input.barrier < barrier.id;
         if barrier.id > id
-            || self.lanes.iter().any(|lane| is_behind(lane) && lane.channel.first_barrier().is_none())
+            || self.inputs.iter().any(|input| is_behind(input) && input.channel.first_barrier().is_none())
         {
             return None;
         }
         // A copy of the gate gives the rows the watermarks that they would meet.
-        let copy_of = |lane: &mut Lane| {
+        let copy_of = |input: &mut InputChannel| {
             let channel = Channel::new(Waker::noop().clone(), Waker::noop().clone());
-            let copy = Lane { channel, input: lane.input, barrier: lane.barrier, latch: None };
-            if is_behind(lane) {
-                lane.channel.take_barrier().into_iter().for_each(|message| copy.channel.send(message));
-                lane.barrier = barrier.id;
+            let copy = InputChannel { channel, slot: input.slot, barrier: input.barrier, latch: None };
+            if is_behind(input) {
+                input.channel.take_barrier().into_iter().for_each(|message| copy.channel.send(message));
+                input.barrier = barrier.id;
             }
             copy
         };
         let mut copy = Self {
-            lanes: self.lanes.iter_mut().map(copy_of).collect(),
+            inputs: self.inputs.iter_mut().map(copy_of).collect(),
             watermarks: self.watermarks.clone(),
             open: self.open.clone(),
             restored: self.restored.clone(),
@@ -155,19 +160,19 @@ impl Gate {
             (batch.watermark, self.passed) = (held_back, held_back);
             return Some(Arrival::Rows(batch, None));
         }
-        let mut empty_lanes = 0;
-        while empty_lanes < self.lanes.len() {
+        let mut empty_inputs = 0;
+        while empty_inputs < self.inputs.len() {
             if let Some((barrier, _)) =
-                self.open.pop_front_if(|(open, _)| self.lanes.iter().all(|lane| lane.barrier >= open.id))
+                self.open.pop_front_if(|(open, _)| self.inputs.iter().all(|input| input.barrier >= open.id))
             {
                 self.release(barrier.id);
                 return Some(Arrival::Barrier(barrier));
             }
-            let index = self.next_lane;
-            self.next_lane = (index + 1) % self.lanes.len();
-            let lane = &mut self.lanes[index];
-            match (lane.barrier <= self.released).then(|| lane.channel.receive()).flatten() {
-                None => empty_lanes += 1,
+            let index = self.next_input;
+            self.next_input = (index + 1) % self.inputs.len();
+            let input = &mut self.inputs[index];
+            match (input.barrier <= self.released).then(|| input.channel.receive()).flatten() {
+                None => empty_inputs += 1,
                 Some(Message::Rows { mut batch, is_idle }) => {
                     batch.warm();
                     let before = (self.passed, self.is_idle());
@@ -177,39 +182,39 @@ impl Gate {
                         return Some(Arrival::Rows(batch, Some(index)));
                     }
                     self.recycle(batch, index);
-                    empty_lanes = 0;
+                    empty_inputs = 0;
                 }
                 Some(Message::Barrier(barrier)) => {
-                    lane.barrier = barrier.id;
-                    let at = lane.input.and_then(|input| self.watermarks.of(input)).unwrap_or(END_OF_TIME);
+                    input.barrier = barrier.id;
+                    let at = input.slot.and_then(|slot| self.watermarks.of(slot)).unwrap_or(END_OF_TIME);
                     match self.open.iter_mut().find(|(open, _)| *open == barrier) {
                         Some((_, limit)) => *limit = at.min(*limit),
                         None => self.open.push_back((barrier, at)),
                     }
-                    empty_lanes = 0;
+                    empty_inputs = 0;
                 }
             }
         }
         None
     }
 
-    fn merge_watermarks(&mut self, lane: usize, batch: &mut Batch, is_idle: bool) {
-        let (limit, lane) = (self.limit(), &mut self.lanes[lane]);
-        let ceiling = lane.input.map_or(NO_TIME, |input| self.watermarks.ceiling_for(input));
+    fn merge_watermarks(&mut self, input: usize, batch: &mut Batch, is_idle: bool) {
+        let (limit, input) = (self.limit(), &mut self.inputs[input]);
+        let ceiling = input.slot.map_or(NO_TIME, |slot| self.watermarks.ceiling_for(slot));
         let mut met = self.watermarks.current();
         for header in batch.headers_mut() {
             met = met.max(header.watermark.min(ceiling));
             header.watermark = met.min(limit);
         }
-        if let Some(input) = lane.input {
+        if let Some(slot) = input.slot {
             // A channel that brings rows is active for as long as they last, whatever it is after them.
             if !batch.is_empty() {
-                self.watermarks.set(input, met.min(batch.watermark), false);
+                self.watermarks.set(slot, met.min(batch.watermark), false);
                 self.watermarks.advance();
             }
-            self.watermarks.set(input, batch.watermark, is_idle);
+            self.watermarks.set(slot, batch.watermark, is_idle);
         }
-        if let Some(latch) = lane.latch.take_if(|_| batch.watermark == END_OF_TIME) {
+        if let Some(latch) = input.latch.take_if(|_| batch.watermark == END_OF_TIME) {
             latch.release();
         }
         self.passed = self.watermarks.advance().min(limit);
@@ -222,7 +227,7 @@ mod tests {
     use super::*;
     use crate::batch::{Header, Origin};
 
-    fn two_lanes(aligns: bool) -> (Gate, [Arc<Channel>; 2]) {
+    fn two_channels(aligns: bool) -> (Gate, [Arc<Channel>; 2]) {
         let channels = [(); 2].map(|()| Channel::new(Waker::noop().clone(), Waker::noop().clone()));
         let mut gate = Gate::new(NO_TIME, aligns);
         channels.iter().for_each(|channel| gate.add(channel.clone()));
@@ -250,7 +255,7 @@ mod tests {
 
     #[test]
     fn rows_behind_a_barrier_wait_for_the_other_channel() {
-        let (mut gate, [fast, slow]) = two_lanes(true);
+        let (mut gate, [fast, slow]) = two_channels(true);
         [barrier(1), row("after", 0, 0), barrier(2)].into_iter().for_each(|message| fast.send(message));
         slow.send(row("before", 0, 0));
         assert_eq!(drain(&mut gate), ["before"]);
@@ -261,7 +266,7 @@ mod tests {
     #[test]
     fn they_do_not_wait_without_alignment_or_after_an_abort() {
         for aligns in [false, true] {
-            let (mut gate, [fast, slow]) = two_lanes(aligns);
+            let (mut gate, [fast, slow]) = two_channels(aligns);
             [barrier(1), row("after", 0, 0)].into_iter().for_each(|message| fast.send(message));
             if aligns {
                 gate.release(1);
@@ -274,7 +279,7 @@ mod tests {
 
     #[test]
     fn without_alignment_the_watermark_still_waits_at_a_barrier() {
-        let (mut gate, [fast, slow]) = two_lanes(false);
+        let (mut gate, [fast, slow]) = two_channels(false);
         [row("before", 0, 10), barrier(1), row("after", 10, 90)]
             .into_iter()
             .for_each(|message| fast.send(message));
@@ -287,7 +292,7 @@ mod tests {
 
     #[test]
     fn a_barrier_that_every_channel_has_can_overtake_and_leaves_the_rows() {
-        let (mut gate, [first, second]) = two_lanes(true);
+        let (mut gate, [first, second]) = two_channels(true);
         [row("a", 0, 10), barrier(1), row("after", 10, 90)]
             .into_iter()
             .for_each(|message| first.send(message));
@@ -303,7 +308,7 @@ mod tests {
 
     #[test]
     fn a_row_meets_the_lowest_watermark_of_all_channels() {
-        let (mut gate, [first, second]) = two_lanes(true);
+        let (mut gate, [first, second]) = two_channels(true);
         let mut pass = |channel: &Channel, message| {
             channel.send(message);
             let Some(Arrival::Rows(batch, _)) = gate.poll() else { panic!("no rows") };

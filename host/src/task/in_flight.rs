@@ -1,6 +1,6 @@
 //! The rows that a barrier has overtaken. They go into its checkpoint, as in Flink's unaligned checkpoints.
 //!
-//! Each row is a share of the node that was to get it, so a restore deals it out as it does that node's state.
+//! Each row is stored as operator state of the node that was to get it, so a restore redistributes it likewise.
 
 use std::collections::HashMap;
 
@@ -13,7 +13,7 @@ use crate::json::Scanner;
 use crate::key::Key;
 use crate::plan::{Node, Routing};
 use crate::source::Places;
-use crate::state::{Deal, Share};
+use crate::state::{OperatorStateEntry, Redistribution};
 use crate::time::{END_OF_TIME, NO_TIME, Timestamp};
 
 /// The stored form counts the variants, so a new one goes last.
@@ -27,7 +27,7 @@ enum Stored<'a> {
         time: Timestamp,
         watermark: Timestamp,
         origin: StoredOrigin,
-        /// What a row that is not dealt by its key has in that place.
+        /// The key bytes of a row that is not redistributed by key.
         key: &'a [u8],
         value: &'a [u8],
     },
@@ -49,11 +49,20 @@ pub(super) struct InFlight {
 }
 
 impl InFlight {
-    /// The shares that stand for it in a checkpoint of `node`, which has reached `watermark`.
-    pub fn shares(&self, node: &Node, watermark: Timestamp, places: &Places) -> Result<Vec<Share>> {
-        let mut shares = Vec::new();
-        let mut add = |deal, stored: Stored<'_>| -> Result<()> {
-            shares.push(Share { name: IN_FLIGHT.to_owned(), deal, value: postcard::to_stdvec(&stored)? });
+    /// The operator state that holds these rows in a checkpoint of `node`, which has reached `watermark`.
+    pub fn operator_state(
+        &self,
+        node: &Node,
+        watermark: Timestamp,
+        places: &Places,
+    ) -> Result<Vec<OperatorStateEntry>> {
+        let mut operator_state = Vec::new();
+        let mut add = |redistribution, stored: Stored<'_>| -> Result<()> {
+            operator_state.push(OperatorStateEntry {
+                name: IN_FLIGHT.to_owned(),
+                redistribution,
+                value: postcard::to_stdvec(&stored)?,
+            });
             Ok(())
         };
         let store = |origin: Origin| {
@@ -67,34 +76,43 @@ impl InFlight {
             for row in batch.rows().skip(*from) {
                 let Header { kind, port, time, watermark, origin, .. } = *row.header;
                 // Only a keyed row may keep its watermark: any other may go to an instance that is further behind.
-                let (deal, watermark) = match node.shape.inputs[usize::from(port)].routing {
-                    Routing::Keyed(_) => (Deal::ByKey(row.key.bytes.to_vec()), watermark),
-                    Routing::Broadcast { .. } => (Deal::Copy, NO_TIME),
-                    Routing::Any => (Deal::Split, NO_TIME),
+                let (redistribution, watermark) = match node.shape.inputs[usize::from(port)].routing {
+                    Routing::Keyed(_) => (Redistribution::ByKey(row.key.bytes.to_vec()), watermark),
+                    Routing::Broadcast { .. } => (Redistribution::Copy, NO_TIME),
+                    Routing::Any => (Redistribution::Split, NO_TIME),
                 };
-                let key = if matches!(deal, Deal::ByKey(_)) { &[] } else { row.key.bytes };
+                let key =
+                    if matches!(redistribution, Redistribution::ByKey(_)) { &[] } else { row.key.bytes };
                 add(
-                    deal,
+                    redistribution,
                     Stored::Row { kind, port, time, watermark, origin: store(origin), key, value: row.value },
                 )?;
             }
             for BadRecord { raw, origin, cause } in &batch.bad {
-                add(Deal::Split, Stored::Bad { cause, origin: store(*origin), raw })?;
+                add(Redistribution::Split, Stored::Bad { cause, origin: store(*origin), raw })?;
             }
             let met = batch.headers().map(|header| header.watermark).chain([batch.watermark]);
             highest = met.filter(|&met| met != END_OF_TIME).fold(highest, Timestamp::max);
             has_work |= *from < batch.len() || batch.watermark > watermark;
         }
         if has_work {
-            add(Deal::Union, Stored::Watermark(if node.key().is_some() { highest } else { NO_TIME }))?;
+            add(
+                Redistribution::Union,
+                Stored::Watermark(if node.key().is_some() { highest } else { NO_TIME }),
+            )?;
         }
-        Ok(shares)
+        Ok(operator_state)
     }
 }
 
-/// The batch that an instance of `node` is to start with, from the shares of that kind that it was dealt.
+/// The batch that an instance of `node` is to start with, from the in-flight entries that it was assigned.
 /// `watermark` is the one that the instance starts at.
-pub fn restore(shares: &[Share], node: &Node, watermark: Timestamp, places: &Places) -> Result<Batch> {
+pub fn restore(
+    operator_state: &[OperatorStateEntry],
+    node: &Node,
+    watermark: Timestamp,
+    places: &Places,
+) -> Result<Batch> {
     let mut numbers = HashMap::new();
     let mut origin_of = |(place, position): StoredOrigin| {
         let number = |(name, is_partition): &(String, bool)| match is_partition {
@@ -106,8 +124,8 @@ pub fn restore(shares: &[Share], node: &Node, watermark: Timestamp, places: &Pla
     let mut batch = Batch::default();
     batch.watermark = watermark;
     let mut rows = Vec::new();
-    for share in shares {
-        match postcard::from_bytes(&share.value)
+    for entry in operator_state {
+        match postcard::from_bytes(&entry.value)
             .context("the checkpoint holds a row that this version cannot read")?
         {
             Stored::Watermark(sent) => batch.watermark = batch.watermark.max(sent),
@@ -120,14 +138,16 @@ pub fn restore(shares: &[Share], node: &Node, watermark: Timestamp, places: &Pla
             }
             Stored::Row { kind, port, time, watermark, origin, key, value } => {
                 let header = Header { kind, port, time, watermark, ..Header::new(origin_of(origin)) };
-                rows.push((header, &share.deal, key, value));
+                rows.push((header, &entry.redistribution, key, value));
             }
         }
     }
     // The rows of several old instances are merged by their watermarks. Those of one key keep their order.
-    rows.sort_by_key(|(header, deal, ..)| (**deal != Deal::Copy, header.watermark));
+    rows.sort_by_key(|(header, redistribution, ..)| {
+        (**redistribution != Redistribution::Copy, header.watermark)
+    });
     let mut scanners: Vec<_> = node.shape.inputs.iter().map(|input| Scanner::new(&input.fields)).collect();
-    for (header, deal, key, value) in rows {
+    for (header, redistribution, key, value) in rows {
         let port = usize::from(header.port);
         let input = node.shape.inputs.get(port).with_context(|| {
             format!(
@@ -142,8 +162,11 @@ pub fn restore(shares: &[Share], node: &Node, watermark: Timestamp, places: &Pla
         };
         match spans {
             Ok(spans) => {
-                let key =
-                    if let Deal::ByKey(key) = deal { Key::new(key) } else { Key { bytes: key, ..Key::NONE } };
+                let key = if let Redistribution::ByKey(key) = redistribution {
+                    Key::new(key)
+                } else {
+                    Key { bytes: key, ..Key::NONE }
+                };
                 let header = Header { watermark: header.watermark.max(watermark), ..header };
                 batch.push_with(header, key, spans.iter().copied(), |bytes| bytes.extend_from_slice(value));
             }

@@ -3,27 +3,27 @@
 //! A step does a bounded piece of work and never waits. The clock and the channels are given to the
 //! task, so one thread can step a whole job in any order that it likes.
 
-mod ahead;
 mod bad;
-mod board;
+mod capture;
 mod chain;
 mod changelog;
 mod channel;
-mod door;
 mod exchange;
 mod first_pass;
 mod gate;
+mod handle;
 mod in_flight;
 mod late;
 mod pacer;
-mod reader;
+mod prefetch;
 mod round_size;
 mod router;
+mod source_coordination;
+mod source_reader;
 mod split;
 mod split_queue;
 mod split_watermarks;
 mod stage;
-mod tape;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -32,22 +32,22 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-pub use self::board::{Board, Latch};
-pub use self::chain::{Blueprint, Chain};
+pub use self::capture::{Capture, Round};
+pub use self::chain::{Chain, ChainSetup};
 pub use self::channel::{Channel, Message};
-pub use self::door::{Door, Errand, Portion, SplitSurvey, Survey};
-pub use self::exchange::{Exchange, Spread};
+pub use self::exchange::{Exchange, Partitioner};
 pub use self::first_pass::FirstPass;
 use self::gate::Arrival;
 pub use self::gate::Gate;
+pub use self::handle::{SplitProgress, StateScope, TaskHandle, TaskProgress, TaskRequest};
 use self::in_flight::InFlight;
 pub use self::in_flight::restore as restore_in_flight;
 pub use self::pacer::Pacer;
-pub use self::reader::{Reader, SourceSetup};
 use self::round_size::RoundSize;
+pub use self::source_coordination::{Latch, SourceWatermarks};
+pub use self::source_reader::{SourceReader, SourceSetup};
 pub use self::split_watermarks::TimedNode;
 pub use self::stage::Work;
-pub use self::tape::{Round, Tape};
 use crate::batch::Batch;
 use crate::checkpoint::InstanceSnapshot;
 use crate::clock::Clock;
@@ -127,7 +127,7 @@ impl Moment {
 /// Where a task's rows come from.
 pub enum Head {
     /// A source's splits.
-    Source(Box<Reader>),
+    Source(Box<SourceReader>),
     /// Other tasks.
     Gate(Gate),
 }
@@ -135,8 +135,8 @@ pub enum Head {
 /// A batch that the head has not finished.
 struct Unfinished {
     batch: Batch,
-    /// The gate's lane that it came by, unless it is an empty one that only passes time.
-    lane: Option<usize>,
+    /// The input channel that the batch came by. `None` for an empty batch that only advances time.
+    channel: Option<usize>,
     next_row: usize,
 }
 
@@ -164,7 +164,7 @@ pub struct Task {
     is_spent: bool,
     /// After the last barrier it only passes barriers, in case that checkpoint has to be tried again.
     is_halted: bool,
-    door: Option<Arc<Door>>,
+    task_handle: Option<Arc<TaskHandle>>,
     /// While it is blocked, a lap for each of its nodes.
     blocked: Vec<Lap>,
 }
@@ -196,7 +196,7 @@ impl Task {
             was_waiting: false,
             is_spent: false,
             is_halted: false,
-            door: None,
+            task_handle: None,
             blocked: Vec::new(),
         }
     }
@@ -221,7 +221,7 @@ impl Task {
                 _ => {}
             }
         }
-        self.run_errands(at)?;
+        self.serve_requests(at)?;
         let mut step = if self.chain.is_suspended() { self.resume(at)? } else { self.advance(at)? };
         if self.chain.is_suspended() {
             step = Step::Wait(None);
@@ -325,10 +325,10 @@ impl Task {
                 return Ok(step.or_after(next_wake.map(|time| at.until(time))));
             }
         };
-        let Unfinished { mut batch, lane, next_row } = match self.unfinished.take() {
+        let Unfinished { mut batch, channel, next_row } = match self.unfinished.take() {
             Some(unfinished) => unfinished,
             None => match gate.poll() {
-                Some(Arrival::Rows(batch, lane)) => Unfinished { batch, lane, next_row: 0 },
+                Some(Arrival::Rows(batch, channel)) => Unfinished { batch, channel, next_row: 0 },
                 Some(Arrival::Barrier(barrier)) => {
                     self.barriers.push_back((barrier, InFlight::default()));
                     return Ok(Step::Busy);
@@ -336,7 +336,7 @@ impl Task {
                 None if next_wake.is_some_and(|time| time <= at.now) => {
                     let mut batch = Batch::default();
                     batch.watermark = gate.watermark();
-                    Unfinished { batch, lane: None, next_row: 0 }
+                    Unfinished { batch, channel: None, next_row: 0 }
                 }
                 None => {
                     if !self.is_spent && gate.is_spent() {
@@ -348,9 +348,11 @@ impl Task {
                 }
             },
         };
-        match (self.chain.process(&mut batch, next_row, gate.is_idle(), at.now)?, lane) {
-            (Progress::Paused(next_row), _) => self.unfinished = Some(Unfinished { batch, lane, next_row }),
-            (Progress::Done, Some(lane)) => gate.recycle(batch, lane),
+        match (self.chain.process(&mut batch, next_row, gate.is_idle(), at.now)?, channel) {
+            (Progress::Paused(next_row), _) => {
+                self.unfinished = Some(Unfinished { batch, channel, next_row })
+            }
+            (Progress::Done, Some(channel)) => gate.recycle(batch, channel),
             (Progress::Done, None) => {}
         }
         let waits = self.unfinished.is_some() && self.chain.stages()[0].is_waiting();
@@ -360,12 +362,12 @@ impl Task {
     fn pass(&mut self, barrier: Barrier, in_flight: &InFlight, at: Moment) -> Result<()> {
         let start = self.clock.elapsed();
         // A swap is left before its barrier is sent, but perhaps after this step began.
-        self.run_errands(at)?;
+        self.serve_requests(at)?;
         let mut nodes = self.chain.snapshot(barrier, at.now)?;
         let head = &self.chain.stages()[0];
-        nodes[0].1.shares.extend(match &self.head {
-            Head::Source(reader) => reader.shares()?,
-            Head::Gate(_) => in_flight.shares(&head.node, head.watermark, &head.places)?,
+        nodes[0].1.operator_state.extend(match &self.head {
+            Head::Source(reader) => reader.operator_state()?,
+            Head::Gate(_) => in_flight.operator_state(&head.node, head.watermark, &head.places)?,
         });
         self.passed = barrier.id;
         self.is_halted |= barrier.is_last;

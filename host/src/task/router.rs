@@ -14,20 +14,20 @@ use crate::watermark::Stamper;
 /// Where an edge's rows are put.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Target {
-    /// One of [`Wires::trays`], to be taken later in the round.
-    Tray(usize),
-    /// One of [`Wires::exchanges`].
+    /// One of [`Targets::buffers`], to be taken later in the round.
+    Buffer(usize),
+    /// One of [`Targets::exchanges`].
     Exchange(usize),
 }
 
 /// All that a task's edges lead to.
 #[derive(Default)]
-pub(super) struct Wires {
-    pub trays: Vec<Batch>,
+pub(super) struct Targets {
+    pub buffers: Vec<Batch>,
     pub exchanges: Vec<Exchange>,
 }
 
-impl Wires {
+impl Targets {
     #[inline(always)]
     fn push(
         &mut self,
@@ -41,7 +41,7 @@ impl Wires {
             batch.push_with(header, key, spans.clone(), |bytes| bytes.extend_from_slice(value))
         };
         match target {
-            Target::Tray(tray) => add(&mut self.trays[tray]),
+            Target::Buffer(buffer) => add(&mut self.buffers[buffer]),
             Target::Exchange(exchange) => self.exchanges[exchange].push_with(key, add),
         }
     }
@@ -49,35 +49,37 @@ impl Wires {
     #[cold]
     fn push_bad(&mut self, target: Target, row: Row<'_>, cause: String) {
         let batch = match target {
-            Target::Tray(tray) => &mut self.trays[tray],
+            Target::Buffer(buffer) => &mut self.buffers[buffer],
             Target::Exchange(exchange) => self.exchanges[exchange].first_buffer(),
         };
         batch.bad.push(bad_record(row, cause));
     }
 
-    /// Empties `trays` into `out`, in the order of the rows at the head that caused theirs.
-    pub fn merge(&mut self, trays: &[usize], out: &mut Batch) {
+    /// Empties `buffers` into `out`, in the order of the rows at the head that caused theirs.
+    pub fn merge(&mut self, buffers: &[usize], out: &mut Batch) {
         out.clear();
-        if let [only] = *trays {
-            return std::mem::swap(&mut self.trays[only], out);
+        if let [only] = *buffers {
+            return std::mem::swap(&mut self.buffers[only], out);
         }
-        let mut taken = vec![0; trays.len()];
+        let mut taken = vec![0; buffers.len()];
         let mut met = crate::time::NO_TIME;
         loop {
-            let waiting = trays.iter().zip(&mut taken).map(|(&tray, taken)| (&self.trays[tray], taken));
-            let waiting = waiting.filter(|(tray, taken)| **taken < tray.len());
-            let Some((tray, taken)) = waiting.min_by_key(|(tray, taken)| tray.row(**taken).header.order)
+            let waiting =
+                buffers.iter().zip(&mut taken).map(|(&buffer, taken)| (&self.buffers[buffer], taken));
+            let waiting = waiting.filter(|(buffer, taken)| **taken < buffer.len());
+            let Some((buffer, taken)) =
+                waiting.min_by_key(|(buffer, taken)| buffer.row(**taken).header.order)
             else {
                 break;
             };
-            let row = tray.row(*taken);
+            let row = buffer.row(*taken);
             met = met.max(row.header.watermark);
             out.push_row(Row { header: &Header { watermark: met, ..*row.header }, ..row });
             *taken += 1;
         }
-        for &tray in trays {
-            out.bad.append(&mut self.trays[tray].bad);
-            self.trays[tray].clear();
+        for &buffer in buffers {
+            out.bad.append(&mut self.buffers[buffer].bad);
+            self.buffers[buffer].clear();
         }
     }
 }
@@ -86,8 +88,8 @@ fn bad_record(row: Row<'_>, cause: String) -> BadRecord {
     BadRecord { raw: row.value.to_vec(), origin: row.header.origin, cause }
 }
 
-/// One edge out of a stream. Columns are places in [`Outlet::paths`].
-struct Reader {
+/// One edge out of a stream. Columns are places in [`OutputStream::paths`].
+struct OutputEdge {
     target: Target,
     input: u16,
     key_columns: Option<Vec<usize>>,
@@ -104,7 +106,7 @@ struct Reader {
     metrics: Arc<NodeMetrics>,
 }
 
-impl Reader {
+impl OutputEdge {
     fn needs_json(&self) -> bool {
         !self.field_columns.is_empty() || self.key_columns.as_ref().is_some_and(|columns| !columns.is_empty())
     }
@@ -132,7 +134,7 @@ impl Reader {
 
 /// One stream of a node.
 #[derive(Default)]
-struct Outlet {
+struct OutputStream {
     /// The fields that stamping reads come first.
     paths: Vec<String>,
     stamp_columns: usize,
@@ -140,10 +142,10 @@ struct Outlet {
     /// Whether a record that is not JSON is this node's bad record, not its readers'.
     demands_json: bool,
     keeps_envelopes: bool,
-    readers: Vec<Reader>,
+    edges: Vec<OutputEdge>,
 }
 
-impl Outlet {
+impl OutputStream {
     fn columns(&mut self, paths: &[String]) -> Vec<usize> {
         let column = |path: &String| {
             self.paths.iter().position(|known| known == path).unwrap_or_else(|| {
@@ -161,7 +163,7 @@ impl Outlet {
 
 /// The streams of one instance of a node.
 pub(super) struct Router {
-    outlets: Vec<Outlet>,
+    streams: Vec<OutputStream>,
     key: Vec<u8>,
 }
 
@@ -169,15 +171,15 @@ impl Router {
     /// `stamp_fields` are the paths that the stamping of the main output reads.
     pub fn new(shape: &Shape, stamp_fields: Vec<String>) -> Self {
         let demands_json = shape.validates_json || !stamp_fields.is_empty();
-        let mut main = Outlet {
+        let mut main = OutputStream {
             stamp_columns: stamp_fields.len(),
             paths: stamp_fields,
             demands_json,
             keeps_envelopes: shape.keeps_envelopes,
-            ..Outlet::default()
+            ..OutputStream::default()
         };
         main.columns(&[]);
-        Self { outlets: vec![main], key: Vec::new() }
+        Self { streams: vec![main], key: Vec::new() }
     }
 
     /// Adds an edge from `port` to input number `number` of the node that `metrics` belong to.
@@ -190,26 +192,26 @@ impl Router {
         metrics: Arc<NodeMetrics>,
     ) {
         let port = usize::from(port);
-        self.outlets.resize_with(self.outlets.len().max(port + 1), Outlet::default);
-        let outlet = &mut self.outlets[port];
+        self.streams.resize_with(self.streams.len().max(port + 1), OutputStream::default);
+        let stream = &mut self.streams[port];
         let key_columns =
-            if let Routing::Keyed(key) = &input.routing { Some(outlet.columns(key)) } else { None };
-        let field_columns = outlet.columns(&input.fields);
+            if let Routing::Keyed(key) = &input.routing { Some(stream.columns(key)) } else { None };
+        let field_columns = stream.columns(&input.fields);
         let tombstone_column =
-            (input.deletes == Deletes::ByKey).then(|| outlet.columns(&[TOMBSTONE.to_owned()])[0]);
+            (input.deletes == Deletes::ByKey).then(|| stream.columns(&[TOMBSTONE.to_owned()])[0]);
         let expected = (0..field_columns.len()).filter(|number| !input.probes.contains(number));
         // A join takes a missing key for null.
         let unseen = expected
             .map(|number| field_columns[number])
             .chain(key_columns.iter().flatten().copied())
             .collect();
-        outlet.readers.push(Reader {
+        stream.edges.push(OutputEdge {
             target,
             input: number,
             key_columns,
             null_key: input.null_key,
             field_columns,
-            takes_envelopes: input.takes_envelopes && outlet.keeps_envelopes,
+            takes_envelopes: input.takes_envelopes && stream.keeps_envelopes,
             tombstone_column,
             stand_ins: input.stand_ins.clone(),
             unseen,
@@ -220,17 +222,17 @@ impl Router {
 
     /// A scanner for the main output, whose findings [`Router::route`] takes from a batch that has them.
     pub fn main_scanner(&self) -> Option<&Scanner> {
-        self.outlets[usize::from(MAIN)].scanner.as_ref()
+        self.streams[usize::from(MAIN)].scanner.as_ref()
     }
 
     /// Sends what went to `old` to `new` from now on.
     pub fn redirect(&mut self, old: Target, new: Target) {
-        let readers = self.outlets.iter_mut().flat_map(|outlet| &mut outlet.readers);
-        readers.filter(|reader| reader.target == old).for_each(|reader| reader.target = new);
+        let edges = self.streams.iter_mut().flat_map(|stream| &mut stream.edges);
+        edges.filter(|edge| edge.target == old).for_each(|edge| edge.target = new);
     }
 
     pub fn is_read(&self, port: u16) -> bool {
-        self.outlets.get(usize::from(port)).is_some_and(|outlet| !outlet.readers.is_empty())
+        self.streams.get(usize::from(port)).is_some_and(|stream| !stream.edges.is_empty())
     }
 
     /// Hands on the rows of `batch`. Those of the main output that have no usable form or time go to
@@ -240,7 +242,7 @@ impl Router {
         batch: &Batch,
         is_head: bool,
         mut stamper: Option<Stamper<'_>>,
-        wires: &mut Wires,
+        targets: &mut Targets,
         bad: &mut Vec<BadRecord>,
     ) {
         for (order, row) in (0..).zip(batch.rows()) {
@@ -250,38 +252,38 @@ impl Router {
                 stamper.into_iter().for_each(|stamper| stamper.take_from_guest(header.time));
                 continue;
             }
-            let Some(outlet) = self.outlets.get_mut(usize::from(header.port)) else { continue };
-            let scanned = match (batch.scanned(row), &mut outlet.scanner) {
+            let Some(stream) = self.streams.get_mut(usize::from(header.port)) else { continue };
+            let scanned = match (batch.scanned(row), &mut stream.scanner) {
                 (Some(spans), _) => Ok(spans),
                 (None, Some(scanner)) => {
                     scanner.scan_start(batch.bytes_from(order as usize), row.value.len())
                 }
                 (None, None) => Ok(&[][..]),
             };
-            if let (Err(error), true) = (scanned, outlet.demands_json) {
+            if let (Err(error), true) = (scanned, stream.demands_json) {
                 bad.push(bad_record(row, error.to_string()));
                 continue;
             }
             let spans = scanned.unwrap_or_default();
             if let Some(stamper) = stamper {
                 let field = |column| {
-                    spans[..outlet.stamp_columns].get(column).and_then(|span: &Span| span.of(row.value))
+                    spans[..stream.stamp_columns].get(column).and_then(|span: &Span| span.of(row.value))
                 };
                 if let Err(cause) = stamper.stamp(&mut header, row.value, [field(0), field(1)]) {
                     bad.push(bad_record(row, cause));
                     continue;
                 }
             }
-            for reader in &mut outlet.readers {
+            for edge in &mut stream.edges {
                 if let Err(error) = scanned
-                    && reader.needs_json()
+                    && edge.needs_json()
                 {
-                    wires.push_bad(reader.target, row, error.to_string());
+                    targets.push_bad(edge.target, row, error.to_string());
                     continue;
                 }
-                let field = |&column: &usize| (&*outlet.paths[column], spans[column].of(row.value));
-                let key = match reader.key_columns.as_deref() {
-                    None if reader.takes_envelopes => row.key,
+                let field = |&column: &usize| (&*stream.paths[column], spans[column].of(row.value));
+                let key = match edge.key_columns.as_deref() {
+                    None if edge.takes_envelopes => row.key,
                     None => Key::NONE,
                     Some(&[only])
                         if let Some(text) = spans[only].of(row.value).filter(|text| is_key(text)) =>
@@ -291,25 +293,25 @@ impl Router {
                     Some(columns) => {
                         self.key.clear();
                         if let Err(cause) =
-                            reader.null_key.write_key(columns.iter().map(field), row.value, &mut self.key)
+                            edge.null_key.write_key(columns.iter().map(field), row.value, &mut self.key)
                         {
-                            wires.push_bad(reader.target, row, cause);
+                            targets.push_bad(edge.target, row, cause);
                             continue;
                         }
                         Key::new(&self.key)
                     }
                 };
-                if !reader.unseen.is_empty() {
-                    reader.note_fields(&outlet.paths, spans, row.value);
+                if !edge.unseen.is_empty() {
+                    edge.note_fields(&stream.paths, spans, row.value);
                 }
-                let fields = reader.field_columns.iter().map(|&column| spans[column]);
-                let kind = match reader.tombstone_column.and_then(|column| spans.get(column)?.of(row.value)) {
+                let fields = edge.field_columns.iter().map(|&column| spans[column]);
+                let kind = match edge.tombstone_column.and_then(|column| spans.get(column)?.of(row.value)) {
                     Some(b"true") => RowKind::Retract,
                     _ => header.kind,
                 };
-                wires.push(
-                    reader.target,
-                    Header { port: reader.input, kind, ..header },
+                targets.push(
+                    edge.target,
+                    Header { port: edge.input, kind, ..header },
                     key,
                     fields,
                     row.value,

@@ -8,7 +8,7 @@ use crate::batch::Batch;
 use crate::checkpoint::{SplitState, SplitStatus};
 use crate::source::{Extent, Remaining, Split};
 
-pub(super) struct Tracked {
+pub(super) struct TrackedSplit {
     /// Without its event time, which the task keeps apart.
     pub state: SplitState,
     /// It is opened when it is first read, and closed at its end.
@@ -21,7 +21,7 @@ pub(super) struct Tracked {
     extent: Option<Extent>,
 }
 
-impl Tracked {
+impl TrackedSplit {
     pub fn new(mut state: SplitState, needs_first_pass: bool) -> Self {
         if state.status == SplitStatus::Held {
             state.status = SplitStatus::Reading;

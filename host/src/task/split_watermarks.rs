@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Moment;
-use super::board::Board;
+use super::source_coordination::SourceWatermarks;
 use crate::checkpoint::{SplitState, SplitStatus, StoredTime};
 use crate::log;
 use crate::source::Remaining;
@@ -43,8 +43,8 @@ struct SplitTime {
 
 pub(super) struct SplitWatermarks {
     pub of: Arc<TimedNode>,
-    board: Arc<Board>,
-    place_on_board: usize,
+    source_watermarks: Arc<SourceWatermarks>,
+    task_slot: usize,
     /// By the split's slot in its task, as are the minimum's inputs.
     splits: Vec<SplitTime>,
     minimum: Minimum,
@@ -53,9 +53,16 @@ pub(super) struct SplitWatermarks {
 }
 
 impl SplitWatermarks {
-    pub fn new(of: Arc<TimedNode>, board: Arc<Board>) -> Self {
-        let place_on_board = board.join(of.node);
-        Self { of, board, place_on_board, splits: Vec::new(), minimum: Minimum::new(NO_TIME), vacant: None }
+    pub fn new(of: Arc<TimedNode>, source_watermarks: Arc<SourceWatermarks>) -> Self {
+        let task_slot = source_watermarks.join(of.node);
+        Self {
+            of,
+            source_watermarks,
+            task_slot,
+            splits: Vec::new(),
+            minimum: Minimum::new(NO_TIME),
+            vacant: None,
+        }
     }
 
     pub fn add(&mut self, slot: usize, state: &SplitState) {
@@ -169,7 +176,7 @@ impl SplitWatermarks {
         if let Some(timeout) = self.of.spec.idle_timeout {
             return elapsed >= *since + timeout;
         }
-        let holds_others = self.board.fastest(&self.of.peers) > self.minimum.highest();
+        let holds_others = self.source_watermarks.fastest(&self.of.peers) > self.minimum.highest();
         if holds_others && elapsed >= *since + HOLD_UP_WARNING && !std::mem::replace(was_warned_of, true) {
             self.warn_of_hold_up("it has nothing to read");
         }
@@ -177,22 +184,27 @@ impl SplitWatermarks {
     }
 
     /// Tells the other source tasks where it is. One that is not `reading` holds none of them back.
-    pub fn post(&self, is_reading: bool) {
+    pub fn report(&self, is_reading: bool) {
         let slowest = self.minimum.slowest().filter(|_| is_reading);
-        self.board.post(self.place_on_board, slowest, self.minimum.highest());
+        self.source_watermarks.report(self.task_slot, slowest, self.minimum.highest());
     }
 
     /// The highest watermark at which a split may be read under `max_drift`. A change of it calls `waker`.
     pub fn drift_limit(&self, waker: &std::task::Waker) -> Option<Timestamp> {
         let drift = self.of.spec.max_drift?;
-        Some(self.board.slowest(&self.of.peers, Some((self.place_on_board, waker)))?.saturating_add(drift.0))
+        Some(
+            self.source_watermarks
+                .slowest(&self.of.peers, Some((self.task_slot, waker)))?
+                .saturating_add(drift.0),
+        )
     }
 
     /// Does what depends on the clocks for one split.
     pub fn tick(&mut self, slot: usize, name: &str, at: Moment) -> Ticked {
         let (spec, split) = (&self.of.spec, &mut self.splits[slot]);
-        let follows_clock =
-            spec.follow_clock && split.is_idle && self.board.slowest(&[self.of.node], None).is_none();
+        let follows_clock = spec.follow_clock
+            && split.is_idle
+            && self.source_watermarks.slowest(&[self.of.node], None).is_none();
         let next_tick = match follows_clock {
             true => Some(split.input.generator.follow_clock(spec, at.now)),
             false => split.input.generator.tick(spec, at.now),
@@ -211,7 +223,7 @@ impl SplitWatermarks {
                 None if silent_for < HOLD_UP_WARNING => Some(HOLD_UP_WARNING - silent_for),
                 // Thousands of files may be quiet, and only the one furthest behind is waited for.
                 None if self.minimum.slowest_input() == Some(slot)
-                    && self.board.fastest(&self.of.peers) > split.input.watermark() =>
+                    && self.source_watermarks.fastest(&self.of.peers) > split.input.watermark() =>
                 {
                     split.was_warned_of = true;
                     self.warn_of_hold_up(&format!("{} has no new records", log::excerpt(name.as_bytes())));

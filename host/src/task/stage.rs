@@ -5,8 +5,8 @@ use std::sync::{Arc, Weak};
 
 use anyhow::Result;
 
-use super::router::{Router, Wires};
-use super::tape::Tape;
+use super::capture::Capture;
+use super::router::{Router, Targets};
 use super::{bad, late};
 use crate::batch::{BadRecord, Batch, Header, RowKind};
 use crate::checkpoint::InstanceSnapshot;
@@ -59,7 +59,7 @@ pub(super) struct Stage {
     /// Its watermark for other threads, as of the last round.
     pub shown_watermark: Arc<AtomicI64>,
     /// Where a rehearsal wants its operator's input and output.
-    pub tape: Weak<Tape>,
+    pub capture: Weak<Capture>,
     /// The barrier at which its operator is replaced, and the new version.
     pub successor: Option<(u64, Arc<dyn OperatorFactory>)>,
 }
@@ -71,7 +71,7 @@ impl Stage {
         batch: &mut Batch,
         from: usize,
         now: Timestamp,
-        wires: &mut Wires,
+        targets: &mut Targets,
     ) -> Result<Progress> {
         let _busy = self.metrics.busy.start();
         self.metrics.records_in.add(batch.bad.len() as u64);
@@ -89,9 +89,9 @@ impl Stage {
                 };
                 self.watermark = self.watermark.max(reached);
                 state.maintain(Times { event: self.watermark, ..now })?;
-                if let Some(tape) = self.tape.upgrade() {
+                if let Some(capture) = self.capture.upgrade() {
                     let output = &self.out.batch;
-                    tape.note((batch, from), now.processing, (output, &output.bad[unusable..]), progress);
+                    capture.note((batch, from), now.processing, (output, &output.bad[unusable..]), progress);
                 }
                 progress
             }
@@ -124,12 +124,12 @@ impl Stage {
                 self.metrics.keys.offer(batch);
             }
         }
-        self.hand_on(now, wires)?;
+        self.hand_on(now, targets)?;
         Ok(progress)
     }
 
     /// Empties the output.
-    pub fn hand_on(&mut self, now: Timestamp, wires: &mut Wires) -> Result<()> {
+    pub fn hand_on(&mut self, now: Timestamp, targets: &mut Targets) -> Result<()> {
         let batch = &mut self.out.batch;
         super::changelog::read_marks(batch, &self.node, &self.places)?;
         let mut bad = std::mem::take(&mut batch.bad);
@@ -144,7 +144,7 @@ impl Stage {
         }
         let keeps_times = matches!(self.work, Work::Source);
         let stamper = self.stamping.as_deref_mut().map(|stamping| Stamper { stamping, keeps_times, now });
-        self.router.route(batch, self.is_head, stamper, wires, &mut bad);
+        self.router.route(batch, self.is_head, stamper, targets, &mut bad);
         // The task's reader keeps the time of splits.
         if let Some(own) = self.stamping.as_deref_mut().filter(|it| it.splits_are_idle.is_none()) {
             self.next_tick = own.input.generator.tick(&own.spec, now);
@@ -153,10 +153,10 @@ impl Stage {
             batch.headers().filter(|header| header.port != LATE && header.kind != RowKind::Watermark).count();
         self.metrics.records_out.add((records - (bad.len() - undecoded)) as u64);
         batch.clear();
-        if bad.is_empty() || self.drops_bad { Ok(()) } else { self.set_aside(bad, now, wires) }
+        if bad.is_empty() || self.drops_bad { Ok(()) } else { self.set_aside(bad, now, targets) }
     }
 
-    fn set_aside(&mut self, mut bad: Vec<BadRecord>, now: Timestamp, wires: &mut Wires) -> Result<()> {
+    fn set_aside(&mut self, mut bad: Vec<BadRecord>, now: Timestamp, targets: &mut Targets) -> Result<()> {
         self.metrics.bad.add(bad.len() as u64);
         bad.sort_by_key(|bad| (bad.origin.place, bad.origin.position));
         for bad in &bad[bad.len().saturating_sub(Incidents::KEPT)..] {
@@ -171,7 +171,7 @@ impl Stage {
             rows.push(header, &bad::error_row(bad, &self.node, &self.places));
         }
         self.metrics.taps.offer(&rows, now);
-        self.router.route(&rows, false, None, wires, &mut Vec::new());
+        self.router.route(&rows, false, None, targets, &mut Vec::new());
         Ok(())
     }
 
@@ -213,12 +213,13 @@ impl Stage {
             Work::Sink(sink) => snapshot.prepared = sink.prepare(barrier)?,
             Work::Operator { operator, state } => {
                 operator.settle(&mut **state)?;
-                snapshot.shares = operator.shares()?;
+                snapshot.operator_state = operator.operator_state()?;
                 if let Some((_, factory)) = self.successor.take_if(|(at, ..)| *at <= barrier.id) {
                     let (name, metrics) = (self.node.name.clone(), self.metrics.clone());
-                    let instance = Instance { name, metrics, shares: snapshot.shares.clone() };
+                    let instance =
+                        Instance { name, metrics, operator_state: snapshot.operator_state.clone() };
                     // The restart goes back to the last checkpoint, which has the old version.
-                    *operator = factory.open(instance).passing()?;
+                    *operator = factory.open(instance).retryable()?;
                 }
                 snapshot.generator = self.stamping.as_ref().map(|stamping| stamping.input.generator);
                 if self.node.key().is_some() {

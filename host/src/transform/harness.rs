@@ -52,15 +52,15 @@ impl Event {
 }
 
 /// Records `{id, k, v}` whose times drift upwards through 1970, with ties, gaps and stragglers.
-pub fn random_events(dice: &mut Rng, sides: usize) -> Vec<Event> {
-    let (keys, max_delay, pace) = (dice.u8(1..4), dice.i64(0..12), [1, 2, 6, 40][dice.usize(..4)]);
-    let (mut clock, mut watermark) = (-dice.i64(0..60), NO_TIME);
+pub fn random_events(rng: &mut Rng, sides: usize) -> Vec<Event> {
+    let (keys, max_delay, pace) = (rng.u8(1..4), rng.i64(0..12), [1, 2, 6, 40][rng.usize(..4)]);
+    let (mut clock, mut watermark) = (-rng.i64(0..60), NO_TIME);
     let event = |id| {
-        clock += dice.i64(0..pace);
-        let time = clock - if dice.u8(..4) == 0 { dice.i64(0..30) } else { 0 };
-        let v = if dice.u8(..8) == 0 { Value::Null } else { dice.i64(-3..9).into() };
-        let text = json!({ "id": id, "k": dice.u8(..keys), "v": v }).to_string();
-        let event = Event { side: dice.usize(..sides), watermark, ..Event::new(time, &text) };
+        clock += rng.i64(0..pace);
+        let time = clock - if rng.u8(..4) == 0 { rng.i64(0..30) } else { 0 };
+        let v = if rng.u8(..8) == 0 { Value::Null } else { rng.i64(-3..9).into() };
+        let text = json!({ "id": id, "k": rng.u8(..keys), "v": v }).to_string();
+        let event = Event { side: rng.usize(..sides), watermark, ..Event::new(time, &text) };
         watermark = watermark.max(time - max_delay - 1);
         event
     };
@@ -108,9 +108,9 @@ impl Harness {
     }
 
     /// Gives it `events` and then lets time pass, after which it must have no state left.
-    pub fn run(&self, events: &[Event], dice: &mut Rng) -> Emitted {
-        let (most_out, one_pause_in) = ([1, 7, 1024][dice.usize(..3)], [10, 50, usize::MAX][dice.usize(..3)]);
-        self.run_with(events, most_out, one_pause_in, dice)
+    pub fn run(&self, events: &[Event], rng: &mut Rng) -> Emitted {
+        let (most_out, one_pause_in) = ([1, 7, 1024][rng.usize(..3)], [10, 50, usize::MAX][rng.usize(..3)]);
+        self.run_with(events, most_out, one_pause_in, rng)
     }
 
     /// The same, with calls of up to `most_out` rows, and a restore at one pause in `one_pause_in`.
@@ -119,16 +119,16 @@ impl Harness {
         mut events: &[Event],
         most_out: usize,
         one_pause_in: usize,
-        dice: &mut Rng,
+        rng: &mut Rng,
     ) -> Emitted {
         let storage = MemoryStorage::default();
         let mut task = Task::open(self, &storage, None, 0);
         let mut emitted = Emitted::default();
-        let most_in = dice.usize(1..40);
-        let end = if dice.bool() { END_OF_TIME } else { 1 << 50 };
+        let most_in = rng.usize(1..40);
+        let end = if rng.bool() { END_OF_TIME } else { 1 << 50 };
         while !events.is_empty() {
             let these;
-            (these, events) = events.split_at(dice.usize(1..=most_in).min(events.len()));
+            (these, events) = events.split_at(rng.usize(1..=most_in).min(events.len()));
             let mut batch = Batch::default();
             these.iter().for_each(|event| push(&mut batch, &self.shape.inputs[event.side], event));
             batch.watermark = events.first().map_or(end, |next| next.watermark);
@@ -136,10 +136,10 @@ impl Harness {
                 batch = combine(self, &batch);
             }
             let mut from = 0;
-            while let Progress::Paused(next) = task.call(&batch, from, dice.usize(1..=most_out), &mut emitted)
+            while let Progress::Paused(next) = task.call(&batch, from, rng.usize(1..=most_out), &mut emitted)
             {
                 from = next;
-                if !task.operator.is_mid_event() && dice.usize(..one_pause_in) == 0 {
+                if !task.operator.is_mid_event() && rng.usize(..one_pause_in) == 0 {
                     task.restart(self, &storage);
                     let mut rest = Batch::default();
                     batch.rows().skip(std::mem::take(&mut from)).for_each(|row| rest.push_row(row));
@@ -148,7 +148,7 @@ impl Harness {
                     emitted.restores_at_pauses += 1;
                 }
             }
-            if dice.u8(..4) == 0 {
+            if rng.u8(..4) == 0 {
                 let snapshot = task.restart(self, &storage);
                 emitted.most_entries = emitted.most_entries.max(entries(&storage, &snapshot, task.now));
             }
@@ -306,7 +306,7 @@ impl Task {
         snapshot: Option<&StoredSnapshot>,
         run: usize,
     ) -> Self {
-        let instance = Instance { name: "op".into(), metrics: Arc::default(), shares: Vec::new() };
+        let instance = Instance { name: "op".into(), metrics: Arc::default(), operator_state: Vec::new() };
         let state = Backend::Memory.open(format!("run{run}-"), &restore(storage, snapshot), 1).unwrap();
         let cells_read = Arc::<AtomicUsize>::default();
         Self {

@@ -59,14 +59,14 @@ fn a_map_refuses_what_it_cannot_do() {
 #[test]
 fn sort_matches_a_stable_sort_of_the_records_that_are_not_late() {
     for seed in 0..100 {
-        let (mut dice, is_keyed) = (Rng::with_seed(seed), seed % 2 == 0);
+        let (mut rng, is_keyed) = (Rng::with_seed(seed), seed % 2 == 0);
         let sort =
             Harness::define(define_sort, if is_keyed { "input = 'in'\nkey = 'k'" } else { "input = 'in'" });
-        let events = random_events(&mut dice, 1);
+        let events = random_events(&mut rng, 1);
         let (late, mut expected): (Vec<_>, Vec<_>) = events.iter().partition(|e| e.time <= e.watermark);
         expected.sort_by_key(|event| (event.time, event.record["k"].as_i64().filter(|_| is_keyed)));
 
-        let emitted = sort.unwrap().run(&events, &mut dice);
+        let emitted = sort.unwrap().run(&events, &mut rng);
         let found = emitted.main.iter().map(|(header, text)| (header.time, text));
         assert!(found.eq(expected.iter().map(|event| (event.time, &event.text))), "seed {seed}");
         assert!(emitted.late.iter().eq(late.iter().map(|event| &event.text)), "seed {seed}");
@@ -85,8 +85,8 @@ fn sort_gives_out_many_records_of_one_time_in_pages() {
 #[test]
 fn dedupe_matches_a_model_that_forgets_nothing() {
     for seed in 0..200 {
-        let mut dice = Rng::with_seed(seed);
-        let (within, events) = (dice.i64(1..15), random_events(&mut dice, 1));
+        let mut rng = Rng::with_seed(seed);
+        let (within, events) = (rng.i64(1..15), random_events(&mut rng, 1));
         let (mut kept, mut late) = (Vec::<&Event>::new(), Vec::new());
         for event in &events {
             if event.time + within <= event.watermark {
@@ -99,7 +99,7 @@ fn dedupe_matches_a_model_that_forgets_nothing() {
 
         let dedupe =
             Harness::define(define_dedupe, &format!("input = 'in'\nkey = 'k'\nwithin = '{within}ms'"));
-        let emitted = dedupe.unwrap().run(&events, &mut dice);
+        let emitted = dedupe.unwrap().run(&events, &mut rng);
         assert_eq!(emitted.texts(), kept.iter().map(|event| &event.text).collect::<Vec<_>>(), "seed {seed}");
         assert_eq!(emitted.late, late, "seed {seed}");
         // Each of three keys has one cell for a slot, over the longest delay and twice `within`.
@@ -114,7 +114,7 @@ fn a_restore_at_every_pause_changes_no_result() {
         Harness::define(define_dedupe, "input = 'in'\nkey = 'k'\nwithin = '5ms'"),
         Harness::define(define_map, "input = 'in'\nfields.w = 'id + 1'"),
     ] {
-        operator.unwrap().assert_survives_pauses(|dice| random_events(dice, 1));
+        operator.unwrap().assert_survives_pauses(|rng| random_events(rng, 1));
     }
 }
 

@@ -19,7 +19,7 @@ use crate::runtime::{Handle, Live, Outline, Request, Upgrade, Version};
 
 /// How much input a rehearsal waits for.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Stretch {
+pub struct RehearsalLimit {
     /// It ends once it has this many records.
     pub records: usize,
     /// Or after this time.
@@ -31,9 +31,9 @@ pub struct Stretch {
 #[serde(rename_all = "kebab-case")]
 pub enum Mode {
     /// Swap it in, unless its rehearsal, if it has one, goes badly.
-    Swap(Option<Stretch>),
+    Swap(Option<RehearsalLimit>),
     /// Only rehearse it.
-    DryRun(Stretch),
+    DryRun(RehearsalLimit),
 }
 
 /// What came of it.
@@ -64,15 +64,15 @@ pub fn upgrade(job: &Handle, operator: &str, component: &Path, mode: Mode) -> Re
     let component = Component { path: component.to_owned(), wasm };
     let version = Version::load(&outline.plan, id, &**listed, component).with_context(refused)?;
     check_state(live, id, &version).with_context(refused)?;
-    let stretch = match mode {
-        Mode::DryRun(stretch) => {
-            let rehearsal = rehearse(live, id, &version, stretch).with_context(refused)?;
+    let limit = match mode {
+        Mode::DryRun(limit) => {
+            let rehearsal = rehearse(live, id, &version, limit).with_context(refused)?;
             let summary = report(&rehearsal, objection(outline, id, &rehearsal));
             return Ok(Outcome { differences: rehearsal.comparison.differences, summary });
         }
-        Mode::Swap(stretch) => stretch,
+        Mode::Swap(limit) => limit,
     };
-    let rehearsal = stretch.map(|stretch| rehearse(live, id, &version, stretch));
+    let rehearsal = limit.map(|limit| rehearse(live, id, &version, limit));
     let rehearsal = rehearsal.transpose().with_context(refused)?;
     if let Some(why) = rehearsal.as_ref().and_then(|rehearsal| objection(outline, id, rehearsal)) {
         return Err(anyhow!(why).context(refused()));
@@ -135,7 +135,7 @@ fn report(rehearsal: &Rehearsal, objection: Option<String>) -> String {
     for (name, tally) in [("running", comparison.old), ("new", comparison.new)] {
         lines.push(format!("  {name:7}  {} out, {} bad", grouped(tally.rows), grouped(tally.failures)));
     }
-    let verdict = match (comparison.differing, comparison.differences.len() as u64) {
+    let conclusion = match (comparison.differing, comparison.differences.len() as u64) {
         (0, _) if comparison.records == 0 => "no record came, so wait longer with `--for`".to_owned(),
         (0, _) => "the outputs are the same".to_owned(),
         (all, shown) if all > shown => {
@@ -143,7 +143,7 @@ fn report(rehearsal: &Rehearsal, objection: Option<String>) -> String {
         }
         (all, _) => format!("the outputs differ for {}", counted(all, "event")),
     };
-    lines.push(format!("  {verdict}"));
+    lines.push(format!("  {conclusion}"));
     lines.extend(objection.map(|why| format!("  an upgrade would be refused: {why}")));
     lines.join("\n")
 }

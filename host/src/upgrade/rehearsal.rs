@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result, ensure};
 
-use super::Stretch;
+use super::RehearsalLimit;
 use super::compare::Comparison;
 use crate::batch::Batch;
 use crate::log::excerpt;
@@ -15,7 +15,7 @@ use crate::operator::{Context, Held, Instance, Operator, Output, Progress};
 use crate::plan::Node;
 use crate::runtime::{Copied, Live, Outline, Phase, Version};
 use crate::state::{Restore, State, Times};
-use crate::task::{Portion, Round, Tape};
+use crate::task::{Capture, Round, StateScope};
 use crate::time::Timestamp;
 
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -33,48 +33,51 @@ pub struct Rehearsal {
 }
 
 /// An error means that `version` cannot take over the state, or would stop the job.
-pub fn rehearse(live: &Live, id: usize, version: &Version, stretch: Stretch) -> Result<Rehearsal> {
+pub fn rehearse(live: &Live, id: usize, version: &Version, limit: RehearsalLimit) -> Result<Rehearsal> {
     let outline = live.running()?;
-    let doors = live.doors_of(id);
-    let tapes: Vec<_> = doors.iter().map(|_| Arc::new(Tape::new(stretch.records))).collect();
-    let instances = doors.len();
-    let ask = |(door, tape): (Arc<_>, _)| Live::ask_for_copy(id, (&door, instances), Portion::Whole, tape);
-    let promised: Vec<_> = doors.into_iter().zip(tapes.iter().map(Arc::downgrade)).map(ask).collect();
-    let until = outline.clock.elapsed().saturating_add(stretch.time);
+    let task_handles = live.task_handles_of(id);
+    let captures: Vec<_> = task_handles.iter().map(|_| Arc::new(Capture::new(limit.records))).collect();
+    let instances = task_handles.len();
+    let ask = |(task_handle, capture): (Arc<_>, _)| {
+        Live::ask_for_copy(id, (&task_handle, instances), StateScope::Whole, capture)
+    };
+    let pending_copy: Vec<_> =
+        task_handles.into_iter().zip(captures.iter().map(Arc::downgrade)).map(ask).collect();
+    let until = outline.clock.elapsed().saturating_add(limit.time);
     let has_enough = || {
-        tapes.iter().any(|tape| tape.length().1)
-            || tapes.iter().map(|tape| tape.length().0).sum::<usize>() >= stretch.records
+        captures.iter().any(|capture| capture.length().1)
+            || captures.iter().map(|capture| capture.length().0).sum::<usize>() >= limit.records
     };
     while !has_enough() && outline.clock.elapsed() < until && live.phase() == Phase::Running {
         std::thread::sleep(POLL);
     }
-    let rounds: Vec<_> = tapes.into_iter().map(|tape| tape.take()).collect();
+    let rounds: Vec<_> = captures.into_iter().map(|capture| capture.take()).collect();
     let node = &outline.plan.nodes[id];
     let has_older_values = live.schema(id).tables.iter().any(|stored| {
         version.schema.table(&stored.name).is_some_and(|declared| declared.version > stored.oldest)
     });
     let mut rehearsal = Rehearsal { comparison: Comparison::new(node, &version.outputs), migrated: 0 };
-    for (promised, rounds) in promised.into_iter().zip(rounds) {
-        let copy = live.receive(promised, PATIENCE)?;
-        let (mut understudy, migrated) = Understudy::open(outline, node, version, &copy, has_older_values)?;
+    for (pending_copy, rounds) in pending_copy.into_iter().zip(rounds) {
+        let copy = live.receive(pending_copy, PATIENCE)?;
+        let (mut shadow, migrated) = ShadowInstance::open(outline, node, version, &copy, has_older_values)?;
         rehearsal.migrated += migrated;
         for round in rounds {
-            rehearsal.comparison.add(&round, &understudy.play(&round)?, &copy.places);
+            rehearsal.comparison.add(&round, &shadow.play(&round)?, &copy.places);
         }
         // This makes a guest that keeps its own memory restore and save it, even if no record came.
-        understudy.operator.shares()?;
+        shadow.operator.operator_state()?;
     }
     Ok(rehearsal)
 }
 
 /// An instance of the new version, whose state and output are thrown away.
-struct Understudy {
+struct ShadowInstance {
     operator: Box<dyn Operator>,
     state: Box<dyn State>,
     watermark: Timestamp,
 }
 
-impl Understudy {
+impl ShadowInstance {
     /// Also returns how many values it could migrate, if it is to try them all.
     fn open(
         outline: &Outline,
@@ -84,9 +87,14 @@ impl Understudy {
         tries_migrations: bool,
     ) -> Result<(Self, u64)> {
         let record = saved.checkpoint.nodes.get(&node.name).context("the copy lacks its node")?;
-        let shares = saved.shares()?.remove(&node.name).unwrap_or_default().instances.concat();
-        let instance = Instance { name: node.name.clone(), metrics: Arc::default(), shares: shares.clone() };
-        let mut operator = version.factory.open_understudy(instance)?;
+        let operator_state =
+            saved.operator_state()?.remove(&node.name).unwrap_or_default().instances.concat();
+        let instance = Instance {
+            name: node.name.clone(),
+            metrics: Arc::default(),
+            operator_state: operator_state.clone(),
+        };
+        let mut operator = version.factory.open_shadow(instance)?;
         let restore = Restore {
             storage: &*saved.storage,
             snapshots: record.keyed.iter().collect(),
@@ -97,8 +105,8 @@ impl Understudy {
         let mut state = outline.backend.open(String::new(), &restore, MEMORY_DIVISOR)?;
         let (now, mut migrated) = (Times { event: record.watermarks[0], processing: outline.clock.now() }, 0);
         if tries_migrations {
-            for share in &shares {
-                migrated += u64::from(operator.try_migration(Held::Share(share))?);
+            for entry in &operator_state {
+                migrated += u64::from(operator.try_migration(Held::OperatorState(entry))?);
             }
             outline.backend.read_entries(&restore, &mut |entry| {
                 // A log also holds values that were replaced later.

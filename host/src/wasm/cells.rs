@@ -13,7 +13,7 @@ use anyhow::{Result, anyhow};
 
 use super::declared::{Access, Declared, StateSpec};
 use super::guest::Guest;
-use super::shares::Element;
+use super::operator_state::Element;
 use super::undo::Undoable;
 use super::wasi::Moment;
 use crate::key::{Key, KeyGroups};
@@ -61,7 +61,7 @@ impl Owner<'_> {
 pub struct Cells {
     pub declared: Arc<Declared>,
     pub stores: Stores,
-    reader: Reader,
+    decoder: ValueDecoder,
 }
 
 /// Where the cells are.
@@ -72,7 +72,7 @@ pub struct Stores {
 }
 
 /// Turns what is stored into what the guest reads.
-struct Reader {
+struct ValueDecoder {
     /// The first instance is in mid-call whenever a value is read, so migration has its own.
     migrator: Option<Guest>,
     /// The state and `sub` of the cells that were read, if they are wanted for a replay.
@@ -90,7 +90,7 @@ impl Stores {
     }
 }
 
-impl Reader {
+impl ValueDecoder {
     #[inline]
     fn read<'a>(
         &mut self,
@@ -133,12 +133,12 @@ impl Cells {
     pub fn new(declared: Arc<Declared>, migrator: Option<Guest>) -> Self {
         let empty = || Undoable::new(Box::new(MemoryState::new(KeyGroups(1), String::new())));
         let stores = Stores { keyed: empty(), instance: empty() };
-        Self { declared, stores, reader: Reader { migrator, noted: None } }
+        Self { declared, stores, decoder: ValueDecoder { migrator, noted: None } }
     }
 
     /// Starts or stops noting which cells are read, and returns those so far.
     pub fn note_reads(&mut self, on: bool) -> BTreeSet<(usize, Vec<u8>)> {
-        std::mem::replace(&mut self.reader.noted, on.then(BTreeSet::new)).unwrap_or_default()
+        std::mem::replace(&mut self.decoder.noted, on.then(BTreeSet::new)).unwrap_or_default()
     }
 
     /// See [`crate::operator::Operator::try_migration`].
@@ -149,15 +149,15 @@ impl Cells {
                 .find(|(_, spec)| spec.table == cell.table)
                 .filter(|(_, spec)| spec.kind.access() != Access::List || !cell.sub.is_empty())
                 .zip(Some(stored)),
-            Held::Share(share) => {
-                states.find(|(_, spec)| spec.name == share.name).zip(Element::decode(&share.value).map(
+            Held::OperatorState(entry) => {
+                states.find(|(_, spec)| spec.name == entry.name).zip(Element::decode(&entry.value).map(
                     |Element { version, value, .. }| Stored { value, stamp: Stamp { version, expiry: None } },
                 ))
             }
         };
         match found.filter(|((_, spec), stored)| spec.version != stored.stamp.version) {
             None => Ok(false),
-            Some(((id, spec), stored)) => match self.reader.migrate(id, spec, stored) {
+            Some(((id, spec), stored)) => match self.decoder.migrate(id, spec, stored) {
                 Ok(_) => Ok(true),
                 Err(Reject::Bad(cause)) => Err(anyhow!(cause)),
                 Err(Reject::Failed(error)) => Err(error),
@@ -171,7 +171,7 @@ impl Cells {
         let spec = &self.declared.states[id];
         let stored = self.stores.of(spec).get(owner.cell(spec, sub))?;
         let live = stored.filter(|stored| !owner.now.has_expired(stored.stamp));
-        live.map(|stored| self.reader.read(id, spec, sub, stored)).transpose()
+        live.map(|stored| self.decoder.read(id, spec, sub, stored)).transpose()
     }
 
     /// Sets a value or a map's entry, or with `None` removes it.
@@ -227,7 +227,7 @@ impl Cells {
                 outcome = Ok(true);
                 return ControlFlow::Break(());
             }
-            match self.reader.read(id, spec, sub, stored) {
+            match self.decoder.read(id, spec, sub, stored) {
                 Ok(value) => {
                     (room, bytes) = (room - 1, bytes + sub.len() + value.len());
                     visit(sub, &value);

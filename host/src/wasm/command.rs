@@ -1,4 +1,4 @@
-//! The batch door's buffers: commands, and packed lists.
+//! The batch interface's buffers: commands, and packed lists.
 
 use crate::operator::Reject;
 use crate::time::{TimeDomain, Timestamp};
@@ -20,7 +20,7 @@ pub enum Code {
     EmitWatermark,
 }
 
-/// One thing that a guest does. The record door's imports make these too.
+/// One thing that a guest does. The record interface's imports make these too.
 #[derive(Clone, Copy, Debug)]
 pub struct Command<'a> {
     pub code: Code,

@@ -20,7 +20,7 @@ pub struct Declared {
     pub fields: Option<Vec<String>>,
     pub role: Option<Role>,
     pub keeps_memory: bool,
-    pub has_batch_door: bool,
+    pub has_batch_interface: bool,
     pub takes_broadcast: bool,
 }
 

@@ -4,8 +4,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::declared::MEMORY_KIND;
-use super::shares::Element;
-use crate::state::{Deal, Share};
+use super::operator_state::Element;
+use crate::state::{OperatorStateEntry, Redistribution};
 
 /// A cell of a guest's state whose `TableInfo::kind` is `kind`: its map key, list index or null, and
 /// its value. `None` for a cell that only does the host's bookkeeping.
@@ -21,14 +21,15 @@ pub fn describe_cell(kind: &str, sub: &[u8], value: &[u8]) -> Option<(Value, Val
     Some((place, as_json(value)))
 }
 
-/// The same for a share: the map key of a broadcast state, the key of a piece of the guest's memory
+/// The same for operator state: the map key of a broadcast state, the key of a piece of the guest's memory
 /// or null, and its value. `None` if no guest wrote it.
-pub fn describe_share(kind: &str, share: &Share) -> Option<(Value, Value)> {
+pub fn describe_state_entry(kind: &str, entry: &OperatorStateEntry) -> Option<(Value, Value)> {
     if kind == MEMORY_KIND {
-        let key = if let Deal::ByKey(key) = &share.deal { as_json(key) } else { Value::Null };
-        return Some((key, as_json(&share.value)));
+        let key =
+            if let Redistribution::ByKey(key) = &entry.redistribution { as_json(key) } else { Value::Null };
+        return Some((key, as_json(&entry.value)));
     }
-    let element = Element::decode(&share.value)?;
+    let element = Element::decode(&entry.value)?;
     match kind {
         "broadcast" => Some((map_key(element.map_key), as_json(element.value))),
         "split-list" | "union-list" => Some((Value::Null, as_json(element.value))),
@@ -77,11 +78,14 @@ mod tests {
     }
 
     #[test]
-    fn shares_of_each_kind_are_shown() {
-        let share = |deal, value| Share { name: "s".into(), deal, value };
+    fn operator_state_of_each_kind_is_shown() {
+        let entry = |redistribution, value| OperatorStateEntry { name: "s".into(), redistribution, value };
         let element = Element { version: 3, map_key: b"sa", value: b"1" }.encode().unwrap();
-        assert_eq!(describe_share("broadcast", &share(Deal::Copy, element)), Some((json!("a"), json!(1))));
-        let piece = share(Deal::ByKey(b"42".into()), b"7".into());
-        assert_eq!(describe_share("snapshot", &piece), Some((json!(42), json!(7))));
+        assert_eq!(
+            describe_state_entry("broadcast", &entry(Redistribution::Copy, element)),
+            Some((json!("a"), json!(1)))
+        );
+        let piece = entry(Redistribution::ByKey(b"42".into()), b"7".into());
+        assert_eq!(describe_state_entry("snapshot", &piece), Some((json!(42), json!(7))));
     }
 }

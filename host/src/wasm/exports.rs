@@ -131,7 +131,7 @@ impl Exports {
         if let Some(state) = migrating.filter(|_| !self.migrate.exists()) {
             bail!("its state `{}` accepts older versions, but it does not export `migration`", state.name);
         }
-        declared.has_batch_door = self.on_batch.exists();
+        declared.has_batch_interface = self.on_batch.exists();
         declared.takes_broadcast = self.on_batch.exists() || self.on_broadcast.exists();
         Ok(())
     }

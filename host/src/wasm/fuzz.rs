@@ -42,14 +42,13 @@ fn transaction(out: &mut Output) -> Transaction {
     transaction
 }
 
-fn valid_commands(dice: &mut Rng, buffer: &mut Vec<u8>) {
+fn valid_commands(rng: &mut Rng, buffer: &mut Vec<u8>) {
     for event in 0..KEYS.len() as u32 {
-        for _ in 0..dice.u8(..3) {
-            let (code, target) = if event == 3 { (3, 4) } else { dice.choice(VALID).unwrap() };
-            let (a, b) =
-                (if code >= 6 { 8 } else { dice.u32(..3) }, if code == 3 { dice.u32(..3) } else { 0 });
+        for _ in 0..rng.u8(..3) {
+            let (code, target) = if event == 3 { (3, 4) } else { rng.choice(VALID).unwrap() };
+            let (a, b) = (if code >= 6 { 8 } else { rng.u32(..3) }, if code == 3 { rng.u32(..3) } else { 0 });
             buffer.extend([code | target << 16, event, a, b].map(u32::to_le_bytes).as_flattened());
-            buffer.extend((0..a + b).map(|_| dice.u8(..2)));
+            buffer.extend((0..a + b).map(|_| rng.u8(..2)));
         }
     }
 }
@@ -77,8 +76,8 @@ fn assert_is_the_guests_fault<T>(result: Result<T, Reject>) -> bool {
 }
 
 /// Reads with arguments that are mostly near the valid ones.
-fn read_wildly(transaction: &mut Transaction, dice: &mut Rng) {
-    let mut number = || dice.choice([0, 0, 1, 1, 2, 2, 3, 4, 5, u32::MAX]).unwrap();
+fn read_wildly(transaction: &mut Transaction, rng: &mut Rng) {
+    let mut number = || rng.choice([0, 0, 1, 1, 2, 2, 3, 4, 5, u32::MAX]).unwrap();
     let (state, event, limit, cursor) = (number(), number(), number(), u64::from(number()) * 0x1_0000_0001);
     let key = vec![0xff; (number() as usize).min(70_000)];
     assert_is_the_guests_fault(transaction.read_values(state, event));
@@ -89,24 +88,24 @@ fn read_wildly(transaction: &mut Transaction, dice: &mut Rng) {
 
 #[test]
 fn fuzz_command_buffers() {
-    fuzz("command buffers", 5000, |dice, buffer| {
+    fuzz("command buffers", 5000, |rng, buffer| {
         let out = &mut Output::new(1024, Arc::default());
         let transaction = &mut transaction(out);
-        valid_commands(dice, buffer);
+        valid_commands(rng, buffer);
         transaction.begin();
         transaction.check_result(4, buffer).and_then(|()| transaction.commit(buffer, out)).unwrap();
         let before = contents(transaction);
 
         buffer.clear();
-        valid_commands(dice, buffer);
-        mutate(buffer, &[], dice);
+        valid_commands(rng, buffer);
+        mutate(buffer, &[], rng);
         transaction.begin();
         // The start of the buffer is applied in mid-call, and the rest is the call's result.
         let (mut rest, applied, handled) =
-            (&buffer[..], dice.u8(..4), dice.choice([4, 4, 4, 4, 3, 0, 5]).unwrap());
+            (&buffer[..], rng.u8(..4), rng.choice([4, 4, 4, 4, 3, 0, 5]).unwrap());
         let given = (0..applied)
             .try_for_each(|_| Command::read(&mut rest)?.map_or(Ok(()), |it| transaction.give(it)));
-        read_wildly(transaction, dice);
+        read_wildly(transaction, rng);
         let is_accepted =
             assert_is_the_guests_fault(given.and_then(|()| transaction.check_result(handled, rest)));
         if is_accepted {

@@ -5,6 +5,7 @@
 //! is collected in a [`transaction::Transaction`].
 
 mod cache;
+mod call_sizer;
 mod cells;
 mod command;
 mod console;
@@ -13,28 +14,27 @@ mod define;
 mod describe;
 mod engine;
 mod exports;
+mod failures;
 #[cfg(test)]
 mod fuzz;
 mod guest;
 mod host;
 mod imports;
 mod operator;
+mod operator_state;
 mod overlay;
-mod pace;
 mod plan;
 mod program;
 mod read_ahead;
 mod replay;
 mod settings;
-mod shares;
 mod transaction;
 mod trap;
 mod undo;
-mod verdicts;
 mod wasi;
 mod window;
 
 pub use define::{define, load_window_guest};
-pub use describe::{as_json, describe_cell, describe_share, opaque};
+pub use describe::{as_json, describe_cell, describe_state_entry, opaque};
 pub use program::hash_of;
 pub use replay::replay;

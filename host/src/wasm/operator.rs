@@ -1,4 +1,4 @@
-//! An operator that is a guest: calls it through either door, and finds the event at fault when a
+//! An operator that is a guest: calls it through either interface, and finds the event at fault when a
 //! call fails.
 
 use std::path::Path;
@@ -8,21 +8,21 @@ use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use serde_json::json;
 use wasmtime::Store;
 
+use super::call_sizer::{CallSizer, MOST_EVENTS};
 use super::console::GuestLog;
 use super::declared::Role;
 use super::define::{misfits, shape_guest, shape_operator};
 use super::describe::as_json;
 use super::exports::{Answer, Exports, MemoryEntry};
+use super::failures::{Failures, TimerLoop};
 use super::guest::Guest;
 use super::host::{Host, Reports};
-use super::pace::{MOST_EVENTS, Pace};
+use super::operator_state;
 use super::plan::{Cursor, EventKind, Plan, Planner, Wiring};
 use super::program::Program;
 use super::replay::Recorder;
-use super::shares;
 use super::transaction::Transaction;
 use super::trap::Failure;
-use super::verdicts::{Failures, TimerLoop};
 use super::wasi::Moment;
 use crate::batch::Batch;
 use crate::log::cause_and_record;
@@ -31,7 +31,7 @@ use crate::operator::{
     Component, Context, Held, Instance, Operator, OperatorFactory, Progress, Reject, ticks_so_far,
 };
 use crate::plan::Shape;
-use crate::state::Share;
+use crate::state::OperatorStateEntry;
 use crate::time::{Timestamp, rfc3339};
 
 /// After this many calls the task gets a turn, even if nothing was emitted.
@@ -53,7 +53,7 @@ pub struct GuestOperator {
     guest: Guest,
     transaction: Box<Transaction>,
     planner: Planner,
-    pace: Pace,
+    call_sizer: CallSizer,
     timer_loop: TimerLoop,
     /// The guest's memory from a checkpoint, until the guest has it back.
     memory: Vec<MemoryEntry>,
@@ -92,10 +92,14 @@ impl Factory {
         Ok(GuestOperator {
             factory: self.clone(),
             guest: guest(),
-            memory: shares::restore(&mut transaction.cells, instance.shares)?,
+            memory: operator_state::restore(&mut transaction.cells, instance.operator_state)?,
             transaction,
             planner: Planner::new(self.wiring, declared),
-            pace: Pace::new(if declared.has_batch_door && !declared.keeps_memory { most_events } else { 1 }),
+            call_sizer: CallSizer::new(if declared.has_batch_interface && !declared.keeps_memory {
+                most_events
+            } else {
+                1
+            }),
             timer_loop: TimerLoop::default(),
             paused_at: None,
             uncounted: 0,
@@ -125,7 +129,7 @@ impl OperatorFactory for Factory {
         Ok(Box::new(Self { program, failures: Arc::default(), ..self.clone() }))
     }
 
-    fn open_understudy(&self, instance: Instance) -> Result<Box<dyn Operator>> {
+    fn open_shadow(&self, instance: Instance) -> Result<Box<dyn Operator>> {
         let log = Arc::new(GuestLog::new("", 0));
         Self { log, failures: Arc::default(), recorder: None, ..self.clone() }.open(instance)
     }
@@ -146,17 +150,17 @@ impl Operator for GuestOperator {
         Ok(progress)
     }
 
-    fn shares(&mut self) -> Result<Vec<Share>> {
-        let mut shares = shares::save_states(&mut self.transaction.cells)?;
+    fn operator_state(&mut self) -> Result<Vec<OperatorStateEntry>> {
+        let mut operator_state = operator_state::save_states(&mut self.transaction.cells)?;
         if self.factory.program.declared.keeps_memory {
             let moment = Moment { now: self.transaction.plan.now, seed: 0 };
             self.restore_memory(moment.now)?;
             let saved = self.guest.call_on_memory(moment, |store, exports| exports.save.call(store, ()));
-            shares.extend(
-                saved.context("the guest cannot save its memory")?.into_iter().map(shares::of_memory),
+            operator_state.extend(
+                saved.context("the guest cannot save its memory")?.into_iter().map(operator_state::of_memory),
             );
         }
-        Ok(shares)
+        Ok(operator_state)
     }
 
     fn try_migration(&mut self, held: Held<'_>) -> Result<bool> {
@@ -205,7 +209,7 @@ impl GuestOperator {
     fn step(&mut self, cursor: &mut Cursor<'_>, cx: &mut Context<'_>) -> Result<Step> {
         let Transaction { plan, cells, .. } = &mut *self.transaction;
         let state = &mut *cells.stores.keyed.state;
-        let most = (self.pace.next(), self.pace.most_timers());
+        let most = (self.call_sizer.next(), self.call_sizer.most_timers());
         self.planner.fill(Arc::make_mut(plan), most, cursor, cx.now, state, cx.out)?;
         let plan = plan.clone();
         let offered = plan.events.len();
@@ -225,8 +229,8 @@ impl GuestOperator {
                     Reject::Bad(cause) => anyhow!(cause),
                     Reject::Failed(error) => error,
                 })?;
-                self.pace.handled(handled, offered);
-                self.pace.took(ticks_so_far() - started, handled, plan.timers_among(handled));
+                self.call_sizer.handled(handled, offered);
+                self.call_sizer.took(ticks_so_far() - started, handled, plan.timers_among(handled));
                 self.note_timers(&plan, handled);
                 self.uncounted += handled as u64;
                 return Ok(Step::Handled);
@@ -250,7 +254,7 @@ impl GuestOperator {
                 let fingerprint = if is_clocked { plan.owner(0).key.hash } else { moment.seed };
                 return Err(self.factory.failures.lost_memory(fingerprint, &report));
             }
-            _ if offered > 1 => self.pace.failed(offered),
+            _ if offered > 1 => self.call_sizer.failed(offered),
             Failure::Trapped(_) if !was_fresh => {}
             Failure::Trapped(cause) | Failure::TimedOut(cause) | Failure::Refused(cause) => {
                 let cause = self.record(&plan, cursor, cause);
@@ -275,8 +279,9 @@ impl GuestOperator {
         self.calls.add(1);
         self.transaction.begin();
         self.guest.call(plan.events.len(), moment, |store, exports| {
-            let door = if exports.on_batch.exists() { batch_door } else { record_door };
-            Host::lend(store, &mut self.transaction, |store| door(store, exports, plan))
+            let interface =
+                if exports.on_batch.exists() { call_batch_interface } else { call_record_interface };
+            Host::lend(store, &mut self.transaction, |store| interface(store, exports, plan))
         })
     }
 
@@ -319,7 +324,7 @@ impl GuestOperator {
         cx.out.cause = plan.events[0].cause;
         cx.out.bad(&raw, cause);
         self.advance(plan, 1, cursor, cx)?;
-        self.pace.found_culprit();
+        self.call_sizer.found_culprit();
         self.note_timers(plan, 1);
         Ok(Step::Rejected)
     }
@@ -337,7 +342,7 @@ impl GuestOperator {
     }
 }
 
-fn batch_door(
+fn call_batch_interface(
     store: &mut Store<Host>,
     exports: &Exports,
     plan: &Plan,
@@ -349,7 +354,7 @@ fn batch_door(
     Ok(answer.map(|(handled, commands)| (handled as usize, commands)))
 }
 
-fn record_door(
+fn call_record_interface(
     store: &mut Store<Host>,
     exports: &Exports,
     plan: &Plan,

@@ -48,7 +48,7 @@ struct Slot {
     watermark: Timestamp,
 }
 
-/// The events of one call, and the buffers that the batch door takes.
+/// The events of one call, and the buffers that the batch interface takes.
 #[derive(Clone, Default)]
 pub struct Plan {
     pub events: Vec<Event>,

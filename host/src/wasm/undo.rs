@@ -156,16 +156,16 @@ mod tests {
 
     #[test]
     fn a_call_that_replaces_much_state_reads_its_own_writes_and_remembers_a_bounded_amount() {
-        let (mut dice, bytes) = (fastrand::Rng::with_seed(1), vec![0; 1 << 20]);
+        let (mut rng, bytes) = (fastrand::Rng::with_seed(1), vec![0; 1 << 20]);
         let mut store = Undoable::new(Box::new(MemoryState::new(KeyGroups(1), String::new())));
         let (first, mut kept) = (Table::ordered("m").cell(Key::NONE, &[]), Model::new());
         for call in 0..40 {
             let mut model = kept.clone();
             store.remembers = true;
             for _ in 0..100 {
-                let (sub, length) = ([dice.u8(..30)], dice.usize(..1 << [8, 19][call / 4 % 2]));
+                let (sub, length) = ([rng.u8(..30)], rng.usize(..1 << [8, 19][call / 4 % 2]));
                 let cell = Cell { sub: &sub, ..first };
-                match dice.u8(..80) {
+                match rng.u8(..80) {
                     0 => store.clear(first).map(|()| model.clear()).unwrap(),
                     1..20 => store.write(cell, None).map(|()| _ = model.remove(&sub[0])).unwrap(),
                     _ => {
@@ -173,14 +173,14 @@ mod tests {
                         model.insert(sub[0], length);
                     }
                 }
-                let (sub, most) = ([dice.u8(..30)], dice.usize(1..30));
+                let (sub, most) = ([rng.u8(..30)], rng.usize(1..30));
                 let cell = Cell { sub: &sub, ..first };
                 assert_eq!(store.get(cell).unwrap().map(|it| it.value.len()), model.get(&sub[0]).copied());
                 let expected = model.range(sub[0]..).take(most).map(|(&sub, &length)| (sub, length));
                 assert_eq!(contents(&mut store, cell, most), expected.collect::<Vec<_>>());
                 assert!(store.bytes.len() < MOST_REMEMBERED + bytes.len());
             }
-            if dice.bool() {
+            if rng.bool() {
                 store.undo().unwrap();
             } else {
                 store.keep().unwrap();

@@ -33,7 +33,7 @@ pub struct Wasi {
     context: WasiCtx,
     resources: ResourceTable,
     now: Timestamp,
-    dice: fastrand::Rng,
+    rng: fastrand::Rng,
     steady_ns: u64,
 }
 
@@ -53,14 +53,14 @@ impl Wasi {
         }
         let mut resources = ResourceTable::new();
         resources.set_max_capacity(MOST_RESOURCES);
-        let dice = fastrand::Rng::with_seed(0);
-        Ok(Self { console, context: context.build(), resources, now: 0, dice, steady_ns: 0 })
+        let rng = fastrand::Rng::with_seed(0);
+        Ok(Self { console, context: context.build(), resources, now: 0, rng, steady_ns: 0 })
     }
 
     /// Sets the scene for a call.
     pub fn enter(&mut self, moment: Moment) {
         self.now = moment.now;
-        self.dice.seed(moment.seed);
+        self.rng.seed(moment.seed);
     }
 
     pub fn view(&mut self) -> WasiCtxView<'_> {
@@ -124,12 +124,12 @@ impl random::Host for Wasi {
     fn get_random_bytes(&mut self, count: u64) -> wasmtime::Result<Vec<u8>> {
         wasmtime::ensure!(count <= MOST_RANDOM_BYTES, "it asked for over 1MiB of random bytes at once");
         let mut bytes = vec![0; count as usize];
-        self.dice.fill(&mut bytes);
+        self.rng.fill(&mut bytes);
         Ok(bytes)
     }
 
     fn get_random_u64(&mut self) -> wasmtime::Result<u64> {
-        Ok(self.dice.u64(..))
+        Ok(self.rng.u64(..))
     }
 }
 

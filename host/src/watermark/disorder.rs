@@ -94,14 +94,14 @@ mod tests {
 
     #[test]
     fn no_record_is_late_and_a_resumed_run_has_the_same_watermarks() {
-        let mut dice = fastrand::Rng::with_seed(7);
+        let mut rng = fastrand::Rng::with_seed(7);
         for _ in 0..300 {
-            let jitter = [1, 50, 5_000, 500_000][dice.usize(..4)];
-            let times: Vec<_> = (0..dice.i64(1..200)).map(|n| n * 700 - dice.i64(0..jitter)).collect();
-            let met = watermarks(&times, 0, dice.usize(1..40));
+            let jitter = [1, 50, 5_000, 500_000][rng.usize(..4)];
+            let times: Vec<_> = (0..rng.i64(1..200)).map(|n| n * 700 - rng.i64(0..jitter)).collect();
+            let met = watermarks(&times, 0, rng.usize(1..40));
             assert!(met.is_sorted() && met.iter().zip(&times).all(|(watermark, time)| watermark < time));
-            let from = dice.usize(..times.len());
-            assert_eq!(watermarks(&times, from, dice.usize(1..40)), met[from..]);
+            let from = rng.usize(..times.len());
+            assert_eq!(watermarks(&times, from, rng.usize(1..40)), met[from..]);
         }
     }
 

@@ -23,19 +23,19 @@ pub const SUFFIXES: Named = Named("pane_suffixes", true);
 pub const PIVOTS: Named = Named("pane_pivots", false);
 /// By start and level, a block of panes, merged.
 pub const BLOCKS: Named = Named("pane_blocks", true);
-/// A key's distinct counts over a range of its panes.
-pub const CENSUS: Named = Named("census", false);
-/// As in [`MEMBERS`] with the annex 0, in how many of those panes a member is.
-pub const CENSUS_MEMBERS: Named = Named("census_members", false);
+/// A key's distinct counts over a range of its panes. Checkpoints store the name, so it cannot change.
+pub const SLIDING_DISTINCT: Named = Named("census", false);
+/// As in [`MEMBERS`] with overflow area 0, in how many of those panes a member is.
+pub const SLIDING_DISTINCT_MEMBERS: Named = Named("census_members", false);
 /// A key's latest session.
 pub const SESSIONS: Named = Named("sessions", false);
 /// By end, its other sessions.
 pub const EARLIER_SESSIONS: Named = Named("earlier_sessions", true);
 /// A key's number of records, and the pane that they are filling.
 pub const COUNTS: Named = Named("counts", false);
-/// By annex, set and member, the mask of a member of a large distinct set.
+/// By overflow area, set and member, the mask of a member of a large distinct set.
 pub const MEMBERS: Named = Named("members", true);
-/// By annex and arrival, a record that a window function will read.
+/// By overflow area and arrival, a record that a window function will read.
 pub const RECORDS: Named = Named("records", true);
 /// The number that a key's next such record gets.
 pub const ARRIVALS: Named = Named("arrivals", false);

@@ -12,7 +12,7 @@ use hashbrown::HashTable;
 use super::cache::hash_of;
 use super::grid::{Grid, Locator};
 use crate::aggregate::codec::{Decoder, put_bytes, put_i64, put_u64};
-use crate::aggregate::{Accumulators, Aggregates, Reader};
+use crate::aggregate::{Accumulators, Aggregates, ArgumentReader};
 use crate::batch::{Batch, Header, Row, RowKind};
 use crate::json::Scanner;
 use crate::metrics::{Counter, NodeMetrics};
@@ -32,7 +32,7 @@ struct Group {
 /// The sending side.
 pub struct Local {
     locator: Locator,
-    reader: Reader,
+    reader: ArgumentReader,
     accumulators: Accumulators,
     groups: Vec<Group>,
     index: HashTable<usize>,

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use super::cache::Storable;
 use super::cells::{
-    ARRIVALS, BLOCKS, CENSUS, CENSUS_MEMBERS, COUNTS, EARLIER_SESSIONS, MEMBERS, PANES, PIVOTS, RECORDS,
-    RESULTS, SESSIONS, SUFFIXES, WINDOWS, split,
+    ARRIVALS, BLOCKS, COUNTS, EARLIER_SESSIONS, MEMBERS, PANES, PIVOTS, RECORDS, RESULTS, SESSIONS,
+    SLIDING_DISTINCT, SLIDING_DISTINCT_MEMBERS, SUFFIXES, WINDOWS, split,
 };
 use super::contents::Totals;
 use super::grid::{Bounds, Grid};
@@ -28,7 +28,7 @@ pub fn describe_cell(schema: &Schema, table: &str, sub: &[u8], value: &[u8]) -> 
 
 fn describe(schema: &Schema, table: &str, sub: &[u8], value: &[u8]) -> Result<Value> {
     match table {
-        _ if table == MEMBERS.0 || table == CENSUS_MEMBERS.0 => {
+        _ if table == MEMBERS.0 || table == SLIDING_DISTINCT_MEMBERS.0 => {
             let member = split(sub)?.1.get(2..).context("no member")?;
             let text =
                 member.strip_suffix(&[0]).map(|text| text.split(|&byte| byte == 0).next().unwrap_or(text));
@@ -37,7 +37,7 @@ fn describe(schema: &Schema, table: &str, sub: &[u8], value: &[u8]) -> Result<Va
                 |text| json!({ "member": shown(text) }),
             ))
         }
-        _ if table == CENSUS.0 => {
+        _ if table == SLIDING_DISTINCT.0 => {
             let mut stored = Decoder(value);
             Ok(json!({ "from": place(schema, stored.i64()?), "until": place(schema, stored.i64()?) }))
         }

@@ -80,7 +80,7 @@ pub fn define(
             }
             tables.extend(aggregates.have_sets().then_some(cells::MEMBERS));
             if aggregates.have_sets() && settings.uses_panes() {
-                tables.extend([cells::CENSUS, cells::CENSUS_MEMBERS]);
+                tables.extend([cells::SLIDING_DISTINCT, cells::SLIDING_DISTINCT_MEMBERS]);
             }
         }
         Computation::Guest(guest) if guest.role() == WindowRole::Fold => shape.schema.fix("component", FOLD),

@@ -19,8 +19,8 @@ pub struct Window<'a> {
     pub key: Key<'a>,
     /// A count window has none.
     pub bounds: Option<Bounds>,
-    /// The numbers of the annexes that hold what did not go into its parts.
-    pub annexes: Range<i64>,
+    /// The numbers of the overflow areas that hold what did not go into its parts.
+    pub overflows: Range<i64>,
 }
 
 /// Writes results.

@@ -136,7 +136,7 @@ pub enum Early {
 
 /// How far a window is on the way to its next early result.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Pace {
+pub struct EarlyTrigger {
     pub records: u64,
     timer: Option<Timestamp>,
 }
@@ -145,7 +145,7 @@ impl Early {
     /// Notes a record at `time` in a window that has not ended. Returns whether a result is due now.
     pub fn on_record(
         self,
-        pace: &mut Pace,
+        trigger: &mut EarlyTrigger,
         owner: Owner<'_>,
         (time, end): (Timestamp, Timestamp),
         timing: Timing,
@@ -153,15 +153,15 @@ impl Early {
     ) -> Result<bool> {
         match self {
             Self::Records(every) => {
-                pace.records = if pace.records + 1 >= every { 0 } else { pace.records + 1 };
-                return Ok(pace.records == 0);
+                trigger.records = if trigger.records + 1 >= every { 0 } else { trigger.records + 1 };
+                return Ok(trigger.records == 0);
             }
-            Self::Interval(every, domain) if pace.timer.is_none() => {
+            Self::Interval(every, domain) if trigger.timer.is_none() => {
                 let clock = Timing { domain, lateness: 0 };
                 let time = if domain == timing.domain { time } else { Timestamp::MIN };
                 let next = (time.max(clock.watermark(cx) + 1).div_euclid(every) + 1) * every;
                 if domain != timing.domain || next < end {
-                    pace.timer = Some(clock.firing(next));
+                    trigger.timer = Some(clock.firing(next));
                     cx.state.set_timer(domain, owner.timer(Purpose::Early, clock.firing(next)))?;
                 }
             }
@@ -170,9 +170,9 @@ impl Early {
         Ok(false)
     }
 
-    /// Starts the window's pace afresh, and drops the timer that it may have.
-    pub fn reset(self, pace: &mut Pace, owner: Owner<'_>, cx: &mut Context<'_>) -> Result<()> {
-        match (self, std::mem::take(pace).timer) {
+    /// Resets the window's early trigger, and drops the timer that it may have.
+    pub fn reset(self, trigger: &mut EarlyTrigger, owner: Owner<'_>, cx: &mut Context<'_>) -> Result<()> {
+        match (self, std::mem::take(trigger).timer) {
             (Self::Interval(_, domain), Some(time)) => {
                 cx.state.delete_timer(domain, &owner.timer(Purpose::Early, time))
             }
@@ -181,7 +181,7 @@ impl Early {
     }
 }
 
-impl Storable for Pace {
+impl Storable for EarlyTrigger {
     fn clear(&mut self) {
         *self = Self::default();
     }

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::folder::{Folder, Receipt, Stage};
 use super::open_folder;
 use super::part::{Part, Pending};
-use crate::error::Verdict;
+use crate::error::ErrorClass;
 use crate::log::{self, excerpt};
 use crate::sink::Start;
 use crate::storage::Access;
@@ -24,7 +24,7 @@ struct Output {
 }
 
 /// A file that a checkpoint covers up to a length.
-struct Promise {
+struct Committable {
     folder: Arc<dyn Folder>,
     part: Part,
     length: u64,
@@ -35,7 +35,7 @@ struct Promise {
 struct State {
     overwrite: bool,
     /// The files that were open at the latest checkpoint.
-    open: BTreeMap<Part, Promise>,
+    open: BTreeMap<Part, Committable>,
     /// The schema that the latest checkpoint has for this folder.
     schema: Option<Vec<u8>>,
 }
@@ -120,7 +120,7 @@ impl Committer {
             ),
             None => return Ok(()),
         };
-        Err(Verdict::Usage.mark(refusal))
+        Err(ErrorClass::Usage.mark(refusal))
     }
 
     pub fn has_place_of(&self, pending: &[u8]) -> bool {
@@ -141,7 +141,7 @@ impl Committer {
                     folders.push_mut(open_folder(self.access.find(&pending.folder, Path::new(""))?)?).clone()
                 }
             };
-            let promise = |part, length, is_open| Promise {
+            let committable = |part, length, is_open| Committable {
                 folder: folder.clone(),
                 part,
                 length,
@@ -149,10 +149,10 @@ impl Committer {
             };
             for (part, length) in pending.closed {
                 state.open.remove(&part);
-                closed.push(promise(part, length, false));
+                closed.push(committable(part, length, false));
             }
             for (part, length) in pending.open {
-                state.open.insert(part.clone(), promise(part, length, true));
+                state.open.insert(part.clone(), committable(part, length, true));
             }
         }
         self.keep(&closed, state.overwrite)
@@ -193,14 +193,15 @@ impl Committer {
     }
 
     /// Commits each file at its promised length, unless that has been done.
-    fn keep(&self, promises: &[Promise], accept_loss: bool) -> Result<()> {
-        if !promises.is_empty() {
+    fn keep(&self, committables: &[Committable], accept_loss: bool) -> Result<()> {
+        if !committables.is_empty() {
             self.folder.confirm_owner()?;
         }
         let mut waiting = Vec::new();
-        for promise in promises {
-            waiting
-                .extend(self.find(promise, accept_loss)?.map(|(folder, length)| (folder, length, promise)));
+        for committable in committables {
+            waiting.extend(
+                self.find(committable, accept_loss)?.map(|(folder, length)| (folder, length, committable)),
+            );
         }
         // The receipt comes first, since a consumer may take a file the moment that it has its name.
         if let Some((.., latest)) = waiting.iter().rfind(|(folder, ..)| folder.place() == self.folder.place())
@@ -209,44 +210,50 @@ impl Committer {
         }
         // What is committed already is synced too, since whoever renamed it may have died before that.
         let mut changed = BTreeMap::new();
-        let own = promises.iter().map(|promise| (&*self.folder, promise));
-        for (folder, promise) in own.chain(waiting.iter().map(|&(folder, _, promise)| (folder, promise))) {
-            let subfolders = Path::new(&promise.part.subfolder).ancestors().filter_map(Path::to_str);
+        let own = committables.iter().map(|committable| (&*self.folder, committable));
+        for (folder, committable) in
+            own.chain(waiting.iter().map(|&(folder, _, committable)| (folder, committable)))
+        {
+            let subfolders = Path::new(&committable.part.subfolder).ancestors().filter_map(Path::to_str);
             changed.extend(subfolders.map(|subfolder| ((folder.place(), subfolder), folder)));
         }
-        for (folder, length, promise) in waiting {
-            let hidden = promise.part.hidden_name();
+        for (folder, length, committable) in waiting {
+            let hidden = committable.part.hidden_name();
             // One that was open may have been cut already, by a process that died before the sync.
-            if length > promise.length || promise.stage.1 {
+            if length > committable.length || committable.stage.1 {
                 folder.lock()?;
-                folder.truncate(&hidden, promise.length)?;
+                folder.truncate(&hidden, committable.length)?;
             }
             folder.share(&hidden);
-            folder.rename(&hidden, &promise.part.committed_name(promise.stage.0))?;
+            folder.rename(&hidden, &committable.part.committed_name(committable.stage.0))?;
         }
         changed.into_iter().try_for_each(|((_, subfolder), folder)| folder.sync_names(subfolder))
     }
 
     /// The folder in which a file waits to be committed and its length there, or `None` if it needs
     /// nothing more. The pipeline may have been moved, or the sink given another `path`.
-    fn find<'a>(&'a self, promise: &'a Promise, accept_loss: bool) -> Result<Option<(&'a dyn Folder, u64)>> {
-        let Promise { part, stage: (checkpoint, _), .. } = promise;
+    fn find<'a>(
+        &'a self,
+        committable: &'a Committable,
+        accept_loss: bool,
+    ) -> Result<Option<(&'a dyn Folder, u64)>> {
+        let Committable { part, stage: (checkpoint, _), .. } = committable;
         let committed = part.committed_name(*checkpoint);
         let mut receipts = Vec::new();
         let mut fault = "is gone";
-        for folder in [&*self.folder, &*promise.folder] {
+        for folder in [&*self.folder, &*committable.folder] {
             match folder.length(&part.hidden_name())? {
-                Some(length) if length >= promise.length => return Ok(Some((folder, length))),
+                Some(length) if length >= committable.length => return Ok(Some((folder, length))),
                 Some(_) => fault = "is shorter than it was",
                 None if folder.length(&committed)?.is_some() => return Ok(None),
                 None => receipts.extend(folder.receipt()?.filter(|receipt| receipt.run == part.run())),
             }
         }
-        let (place, hidden) = (promise.folder.place(), part.hidden_name());
+        let (place, hidden) = (committable.folder.place(), part.hidden_name());
         let lost =
             format!("{place}/{hidden} {fault}, and held rows that checkpoint {checkpoint} had yet to commit");
         match receipts.iter().map(|receipt| receipt.stage).max() {
-            Some(latest) if latest >= promise.stage => {}
+            Some(latest) if latest >= committable.stage => {}
             None if fault == "is gone" => log::warn(format_args!(
                 "{committed} is not in {place}; unless a consumer has taken it, its rows are missing, and --fresh \
                  starts over"

@@ -75,7 +75,7 @@ impl LocalFolder {
         work: impl FnOnce(&Path) -> std::io::Result<T>,
     ) -> Result<T> {
         let path = self.path.join(name);
-        work(&path).with_context(|| format!("cannot {verb} {}", path.display())).passing()
+        work(&path).with_context(|| format!("cannot {verb} {}", path.display())).retryable()
     }
 }
 
@@ -94,7 +94,7 @@ impl Folder for LocalFolder {
         let is_lost = lock.is_some() && self.attempt("read", "", |path| disk().find(path))?.is_none();
         if is_lost {
             // The path has worked before, so what is in its way now may pass.
-            create_folder(&self.path).passing()?;
+            create_folder(&self.path).retryable()?;
         }
         if is_lost || lock.is_none() {
             *lock = Some(self.open_locked()?);
@@ -155,7 +155,7 @@ impl Folder for LocalFolder {
         if let Some((subfolder, _)) = to.rsplit_once('/')
             && self.attempt("read", subfolder, |path| disk().find(path))? != Some(Found::Folder)
         {
-            create_folder(&self.path.join(subfolder)).passing()?;
+            create_folder(&self.path.join(subfolder)).retryable()?;
         }
         self.attempt("rename", from, |from| disk().rename(from, &self.path.join(to)))
     }

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use super::folder::{Folder, Receipt};
 use super::spool::Spool;
-use crate::error::{Mark, Verdict};
+use crate::error::{ErrorClass, Mark};
 use crate::log;
 use crate::storage::{RENAME_NOTE, Remote};
 
@@ -40,7 +40,11 @@ impl RemoteFolder {
         let (start, mut wait) = (Instant::now(), FIRST_RETRY);
         loop {
             let error = match request() {
-                Err(error) if Verdict::of(&error) == Verdict::Passing && self.token.get().is_some() => error,
+                Err(error)
+                    if ErrorClass::of(&error) == ErrorClass::Retryable && self.token.get().is_some() =>
+                {
+                    error
+                }
                 other => return other,
             };
             if start.elapsed() > PATIENCE {
@@ -58,7 +62,7 @@ impl RemoteFolder {
         self.patiently(|| {
             let Some(mut file) = self.store.open(name)? else { return Ok(None) };
             let mut bytes = Vec::new();
-            file.read_to_end(&mut bytes).passing()?;
+            file.read_to_end(&mut bytes).retryable()?;
             Ok(Some(bytes))
         })
     }
@@ -105,13 +109,13 @@ impl Folder for RemoteFolder {
         let cannot_write = || {
             format!("cannot write a file in {}; TMPDIR names another folder", std::env::temp_dir().display())
         };
-        self.spool.lock().append(name, bytes).with_context(cannot_write).passing()
+        self.spool.lock().append(name, bytes).with_context(cannot_write).retryable()
     }
 
     fn sync(&self, name: &str) -> Result<()> {
         let extents = self.spool.lock().take(name);
         let extents =
-            extents.with_context(|| format!("{name} was given up before it was uploaded")).passing()?;
+            extents.with_context(|| format!("{name} was given up before it was uploaded")).retryable()?;
         self.patiently(|| {
             self.store.put(name, &mut |out| Ok(extents.iter().try_for_each(|extent| extent.copy_to(out))?))
         })

@@ -13,7 +13,7 @@ use super::part::{Part, Pending};
 use crate::batch::{BadRecord, Batch};
 use crate::disk::disk;
 use crate::format::write::{Encoder, SharedSchema, Stager};
-use crate::sink::{Barrier, Prepared, Rest, Sink};
+use crate::sink::{AsyncPhase, Barrier, Prepared, Sink};
 
 /// How much is staged before it is written.
 const TEXT_BUFFER_BYTES: usize = 512 << 10;
@@ -163,7 +163,7 @@ impl Writer {
     }
 
     /// Closes off all that is staged. One writer's pending work `stores_schema` in every checkpoint.
-    fn close_off(&mut self, barrier: Barrier, stores_schema: bool) -> Result<Option<Rest>> {
+    fn close_off(&mut self, barrier: Barrier, stores_schema: bool) -> Result<Option<AsyncPhase>> {
         let roll = self.files.spec.roll.filter(|_| !barrier.is_last && !barrier.is_savepoint);
         self.write_staged(|file| roll.is_none_or(|roll| file.started.elapsed() >= roll.age))?;
         let folder = self.files.spec.folder.clone();
@@ -195,7 +195,7 @@ impl Writer {
 
     /// Leaves what is staged until every writer has passed the barrier, so that the rows of them all
     /// settle the schema.
-    fn put_off(&mut self, barrier: Barrier, schema: Arc<SharedSchema>) -> Rest {
+    fn put_off(&mut self, barrier: Barrier, schema: Arc<SharedSchema>) -> AsyncPhase {
         let Files { spec, run, index, serial, .. } = &self.files;
         let mut next = Self::new(spec.clone(), Some(schema.clone()), run, *index);
         next.files.serial = serial.clone();

@@ -66,7 +66,7 @@ impl Catalog {
     }
 
     /// Matches the splits that a checkpoint holds of the source `name` to the files that are there now. The files
-    /// are dealt out anew, so `order` and the spelling of `path` may have changed.
+    /// are assigned anew, so `order` and the spelling of `path` may have changed.
     pub fn resume(files: Arc<Files>, name: &str, stored: &[SplitState]) -> Result<(Self, Vec<SplitState>)> {
         let mut entries = stored_entries(&files, name, stored)?;
         scan(&files, &mut entries, true)?;

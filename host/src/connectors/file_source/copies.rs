@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::time::Duration;
 
-use super::entry::{Entry, Standing};
+use super::entry::{Entry, FileStatus};
 use super::files::Files;
 use super::heads::Heads;
 use super::names::{Rotated, unpacked};
@@ -19,7 +19,7 @@ use crate::format::read::Progress;
 const COPYING: Duration = Duration::from_secs(1);
 
 /// What a new file is.
-pub enum Newcomer {
+pub enum NewFileKind {
     Original,
     /// A copy of this much text, all of which has been read from its original.
     Copy(Progress),
@@ -41,7 +41,7 @@ pub struct Originals<'a> {
 impl<'a> Originals<'a> {
     pub fn new(files: &'a Files, entries: &'a [Entry], listed: &'a HashMap<String, Stamp>) -> Self {
         let is_there =
-            |&number: &usize| matches!(entries[number].standing, Standing::Listed | Standing::Known);
+            |&number: &usize| matches!(entries[number].status, FileStatus::Listed | FileStatus::Known);
         let mut by_name: HashMap<_, Vec<_>> = HashMap::new();
         for number in (0..entries.len()).filter(is_there) {
             for name in [&entries[number].name].into_iter().chain(&entries[number].rotated_from) {
@@ -57,7 +57,7 @@ impl<'a> Originals<'a> {
         }
     }
 
-    pub fn judge(&self, name: &str, stamp: &Stamp) -> Newcomer {
+    pub fn classify(&self, name: &str, stamp: &Stamp) -> NewFileKind {
         let head = OnceCell::new();
         let head = || &**head.get_or_init(|| self.files.head(name));
         let related = Rotated::of(name).map(|rotated| self.related(name, stamp, &rotated.live, head()));
@@ -66,7 +66,7 @@ impl<'a> Originals<'a> {
             && stamp.age() < COPYING
             && self.may_be_in_the_making(name, stamp, &related, head)
         {
-            return Newcomer::Undecided;
+            return NewFileKind::Undecided;
         }
         let text = OnceCell::new();
         for (original, entry) in related.into_iter().filter(|_| !head().is_empty()) {
@@ -75,16 +75,16 @@ impl<'a> Originals<'a> {
             }
             // A followed original may yet be truncated, before it has given what the copy holds.
             if self.files.follow && entry.is_none_or(|entry| entry.done() < entry.stamp.len) {
-                return Newcomer::Undecided;
+                return NewFileKind::Undecided;
             }
             let Some(text) = text.get_or_init(|| self.files.text(name)?.skim().ok()) else { break };
             if self.files.text(original).is_some_and(|all| all.replay(text).is_ok_and(|same| same.is_some()))
             {
                 let was_read = entry.is_some_and(|entry| entry.progress().offset() >= text.offset());
-                return if was_read { Newcomer::Copy(text.clone()) } else { Newcomer::Undecided };
+                return if was_read { NewFileKind::Copy(text.clone()) } else { NewFileKind::Undecided };
             }
         }
-        Newcomer::Original
+        NewFileKind::Original
     }
 
     /// The names of the files that `name`, which leads back to `live`, could be a copy of, with their entries.

@@ -6,7 +6,7 @@ use std::time::Instant;
 use super::open::{Handle, OpenFiles, Stamp};
 use crate::batch::{Batch, Row};
 use crate::format::LocalTimes;
-use crate::format::read::{Progress, Reader};
+use crate::format::read::{Progress, RecordReader};
 
 /// Once a file has grown, opening it again reads all of it. So one of this size stays open while it may grow.
 const LARGE: u64 = 64 << 20;
@@ -26,8 +26,8 @@ pub struct Entry {
     pub drained: bool,
     /// Out of date while it is open.
     pub progress: Progress,
-    pub open: Option<Box<(Handle, Reader)>>,
-    pub standing: Standing,
+    pub open: Option<Box<(Handle, RecordReader)>>,
+    pub status: FileStatus,
     /// The number of its name in origins, once it has one.
     pub place: Option<u32>,
     /// The records that were read, and wait for earlier ones of other files.
@@ -37,7 +37,7 @@ pub struct Entry {
 
 /// What is known of a file's whereabouts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum FileStatus {
     /// It was listed, and nothing else.
     Listed,
     Known,
@@ -74,7 +74,7 @@ impl Entry {
             drained: false,
             progress: Progress::default(),
             open: None,
-            standing: Standing::Listed,
+            status: FileStatus::Listed,
             place: None,
             waiting: Waiting::default(),
             local_times: LocalTimes::default(),
@@ -105,7 +105,7 @@ impl Entry {
     }
 
     pub fn is_gone(&self) -> bool {
-        matches!(self.standing, Standing::Gone(_))
+        matches!(self.status, FileStatus::Gone(_))
     }
 
     /// How many of the file's bytes have been read.

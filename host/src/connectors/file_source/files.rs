@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use super::entry::Entry;
 use super::listing::{Paths, metadata};
 use super::open::{Handle, OpenFiles, Stamp};
-use crate::format::read::{Bytes, Format, Reader, Settings};
+use crate::format::read::{Bytes, Format, RecordReader, Settings};
 use crate::log::excerpt;
 
 /// What a source's splits share.
@@ -44,8 +44,8 @@ impl Files {
         }
     }
 
-    fn reader(&self, format: Format, bytes: Bytes) -> Reader {
-        Reader::new(bytes, format, self.settings.clone())
+    fn reader(&self, format: Format, bytes: Bytes) -> RecordReader {
+        RecordReader::new(bytes, format, self.settings.clone())
     }
 
     /// Settles the types of the columns from a sample of these files, unless they were restored.
@@ -59,7 +59,7 @@ impl Files {
     }
 
     /// Opens the file `name` where `entry` stopped, if it is there and holds what was read.
-    pub fn resume(&self, entry: &Entry, name: &str) -> Result<Option<Box<(Handle, Reader)>>> {
+    pub fn resume(&self, entry: &Entry, name: &str) -> Result<Option<Box<(Handle, RecordReader)>>> {
         let resume = || -> Result<_> {
             let Some(handle) = self.handle(name, self.follow)? else { return Ok(None) };
             let reader = self.reader(self.format_of(entry.first_name())?, handle.bytes(0)?);
@@ -69,7 +69,7 @@ impl Files {
     }
 
     /// A reader of the text of the file `name`, for telling it from others. A file that cannot be read has none.
-    pub fn text(&self, name: &str) -> Option<Reader> {
+    pub fn text(&self, name: &str) -> Option<RecordReader> {
         Some(self.reader(Format::Lines, self.handle(name, false).ok()??.bytes(0).ok()?))
     }
 

@@ -10,7 +10,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::format::read::{Bytes, Progress, Reader};
+use crate::format::read::{Bytes, Progress, RecordReader};
 
 /// A file that has been left alone for this long is taken to be complete, if it has a successor.
 const SETTLED: Duration = Duration::from_secs(5);
@@ -126,7 +126,12 @@ impl Handle {
 
     /// Brings a new reader of it to `progress`, unless the text before that is not the one that was read.
     /// `earlier` is the stamp of the file that it was read from. If that has changed, all the text is compared.
-    pub fn resume(&self, mut reader: Reader, progress: &Progress, earlier: Stamp) -> Result<Option<Reader>> {
+    pub fn resume(
+        &self,
+        mut reader: RecordReader,
+        progress: &Progress,
+        earlier: Stamp,
+    ) -> Result<Option<RecordReader>> {
         if progress.offset() == 0 {
             return Ok(Some(reader));
         }

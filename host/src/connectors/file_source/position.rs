@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::entry::{Entry, Standing, Waiting};
+use super::entry::{Entry, FileStatus, Waiting};
 use super::open::Stamp;
 use crate::batch::{Batch, Header, Origin};
 use crate::format::LocalTimes;
@@ -46,7 +46,7 @@ pub fn encode(entries: &[Entry], follow: bool, columns: Vec<u8>) -> Result<Vec<u
             name: entry.name.clone(),
             rotated_from: entry.rotated_from.clone(),
             watched_since_ns: entry.watched_since_ns,
-            is_copy: entry.standing == Standing::Copy,
+            is_copy: entry.status == FileStatus::Copy,
             stamp: entry.stamp,
             drained: entry.drained,
             progress: entry.progress().clone(),
@@ -57,7 +57,7 @@ pub fn encode(entries: &[Entry], follow: bool, columns: Vec<u8>) -> Result<Vec<u
         }
     };
     let files =
-        entries.iter().filter(|entry| follow || entry.standing != Standing::Listed).map(store).collect();
+        entries.iter().filter(|entry| follow || entry.status != FileStatus::Listed).map(store).collect();
     Ok(postcard::to_extend(&Stored { columns, files }, vec![VERSION])?)
 }
 
@@ -102,7 +102,7 @@ impl From<StoredFile> for Entry {
             drained: stored.drained,
             progress: stored.progress,
             watched_since_ns: stored.watched_since_ns,
-            standing: if stored.is_copy { Standing::Copy } else { Standing::Known },
+            status: if stored.is_copy { FileStatus::Copy } else { FileStatus::Known },
             waiting: Waiting { batch, next: 0 },
             local_times: stored.local_times,
             ..Self::new(stored.name, stored.stamp)

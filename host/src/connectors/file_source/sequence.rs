@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use parking_lot::Mutex;
 
 use super::catalog::{Catalog, Group};
-use super::entry::{Entry, Standing, Waiting};
+use super::entry::{Entry, FileStatus, Waiting};
 use super::files::Files;
 use crate::batch::{Batch, Header, Origin, Row};
 use crate::format::read::{Format, Step};
@@ -174,7 +174,7 @@ impl Sequence {
         if step != Step::More {
             if handle.is_rewritten() {
                 entry.close();
-                entry.standing = Standing::Rewritten;
+                entry.status = FileStatus::Rewritten;
                 return Ok(None);
             }
             entry.drained = step == Step::End || !reader.is_in_record();
@@ -193,7 +193,7 @@ fn open(files: &Files, entry: &mut Entry) -> Result<bool> {
     let Some(now) = files.stamp(&entry.name)?.filter(|now| now.id == entry.stamp.id) else {
         return Ok(false);
     };
-    entry.standing = if open.is_some() { Standing::Known } else { Standing::Rewritten };
+    entry.status = if open.is_some() { FileStatus::Known } else { FileStatus::Rewritten };
     if open.is_some() {
         entry.stamp = now;
     }

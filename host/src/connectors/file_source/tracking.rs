@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 
-use super::copies::{Newcomer, Originals};
-use super::entry::{Entry, Standing};
+use super::copies::{NewFileKind, Originals};
+use super::entry::{Entry, FileStatus};
 use super::files::Files;
 use super::heads::Heads;
 use super::names::{Rotated, may_rotate, unpacked};
@@ -76,16 +76,16 @@ impl Scan<'_> {
         let (mut displaced, mut changed) = (Vec::new(), Vec::new());
         let mut inodes = HashSet::new();
         for (number, entry) in self.entries.iter_mut().enumerate() {
-            let now = match (entry.standing, self.listed.get(&entry.name)) {
-                (Standing::Gone(_) | Standing::Rewritten, _) => None,
+            let now = match (entry.status, self.listed.get(&entry.name)) {
+                (FileStatus::Gone(_) | FileStatus::Rewritten, _) => None,
                 (_, Some(now)) => Some(*now),
                 (_, None) => self.files.stamp(&entry.name)?,
             };
-            if entry.standing == Standing::Copy
+            if entry.status == FileStatus::Copy
                 && now.is_some_and(|now| now.id == entry.stamp.id && now.len != entry.stamp.len)
             {
                 // It is judged anew.
-                entry.standing = Standing::Rewritten;
+                entry.status = FileStatus::Rewritten;
                 entry.progress = Progress::default();
                 displaced.push(number);
                 continue;
@@ -99,7 +99,7 @@ impl Scan<'_> {
             };
             entry.stamp.device = now.device;
             inodes.insert(now.inode());
-            if !now.has_text_of(&entry.stamp) && entry.standing != Standing::Copy {
+            if !now.has_text_of(&entry.stamp) && entry.status != FileStatus::Copy {
                 entry.drained = false;
                 changed.push(number);
                 // It was written to and has not grown, so opening it anew must check what was read.
@@ -120,7 +120,7 @@ impl Scan<'_> {
             let entry = &mut self.entries[number];
             if !entry.progress().starts(&self.files.head(&entry.name)) {
                 entry.close();
-                entry.standing = Standing::Rewritten;
+                entry.status = FileStatus::Rewritten;
                 self.unclaimed.extend(self.listed.get(&entry.name).map(|now| (entry.name.clone(), *now)));
                 displaced.push(number);
             }
@@ -184,7 +184,7 @@ impl Scan<'_> {
         let mut copied = Vec::new();
         for number in displaced {
             let entry = &self.entries[number];
-            let renamed = by_inode.get(&entry.stamp.id).filter(|_| entry.standing != Standing::Rewritten);
+            let renamed = by_inode.get(&entry.stamp.id).filter(|_| entry.status != FileStatus::Rewritten);
             match renamed.filter(|name| self.may_take(entry, name)) {
                 Some(name) => self.rename(number, name),
                 None => copied.push(number),
@@ -200,12 +200,12 @@ impl Scan<'_> {
             let own = entry.name.clone();
             let mut names = vec![format!("{own}.gz"), format!("{own}.zst"), unpacked(&own).to_owned()];
             names.retain(|name| *name != own && self.is_recent_enough(entry, name));
-            if entry.progress().offset() == 0 && entry.standing != Standing::Rewritten {
+            if entry.progress().offset() == 0 && entry.status != FileStatus::Rewritten {
                 // With no text to know it by, the time that compression keeps has to do.
                 let alike = by_time.get(&(entry.stamp.modified_ns / SECOND)).into_iter().flatten();
                 names.extend(alike.filter(|name| may_rotate(entry.first_name(), name)).cloned());
             }
-            if matches!(entry.standing, Standing::Listed | Standing::Known) {
+            if matches!(entry.status, FileStatus::Listed | FileStatus::Known) {
                 names.insert(0, own);
             }
             if !self.take_first_copy(number, &names)? {
@@ -287,14 +287,14 @@ impl Scan<'_> {
     fn take_short_copy(&mut self, number: usize, name: &str) -> bool {
         let entry = &self.entries[number];
         let is_likely = self.files.follow
-            && entry.standing == Standing::Rewritten
+            && entry.status == FileStatus::Rewritten
             && may_rotate(entry.first_name(), name);
         let text = is_likely.then(|| self.files.text(name)?.skim().ok()).flatten();
         let Some(text) = text.filter(|text| text.offset() < entry.progress().offset()) else { return false };
         let entry = &mut self.entries[number];
         entry.progress = text;
         entry.stamp = self.unclaimed[name];
-        entry.standing = Standing::Copy;
+        entry.status = FileStatus::Copy;
         self.rename(number, name);
         true
     }
@@ -313,10 +313,10 @@ impl Scan<'_> {
         entry.stamp = Stamp { changed_ns: now.changed_ns, device: now.device, ..entry.stamp };
         entry.drained &= now.has_text_of(&entry.stamp) && !entry.is_gone();
         entry.name = name;
-        if entry.standing == Standing::Copy {
+        if entry.status == FileStatus::Copy {
             entry.drained = true;
         } else {
-            entry.standing = Standing::Known;
+            entry.status = FileStatus::Known;
         }
     }
 
@@ -325,19 +325,19 @@ impl Scan<'_> {
         let is_replaced = self.is_replaced(&self.entries[number]);
         let entry = &self.entries[number];
         let holds_all = |other: &Entry| {
-            other.standing == Standing::Copy
+            other.status == FileStatus::Copy
                 && (other.progress.offset(), other.progress.head())
                     == (entry.progress().offset(), entry.progress().head())
         };
-        let is_kept = entry.standing == Standing::Rewritten && self.entries.iter().any(holds_all);
-        let is_outgrown_copy = entry.standing == Standing::Rewritten && entry.progress().offset() == 0;
-        if (entry.standing == Standing::Copy || is_outgrown_copy || (self.files.follow && is_kept))
+        let is_kept = entry.status == FileStatus::Rewritten && self.entries.iter().any(holds_all);
+        let is_outgrown_copy = entry.status == FileStatus::Rewritten && entry.progress().offset() == 0;
+        if (entry.status == FileStatus::Copy || is_outgrown_copy || (self.files.follow && is_kept))
             && entry.waiting.first().is_none()
         {
             return Ok(true);
         }
         let entry = &mut self.entries[number];
-        if let Standing::Gone(since) = entry.standing {
+        if let FileStatus::Gone(since) = entry.status {
             return Ok(entry.open.is_none() && entry.is_finished() && since.elapsed() >= MOVING);
         }
         let (name, line) = (excerpt(entry.name.as_bytes()), entry.progress().line());
@@ -362,13 +362,13 @@ impl Scan<'_> {
                 log::warn(format_args!("{name} is gone, so anything in it from line {line} on is not read"))
             }
         }
-        let may_turn_up = self.files.follow && !self.is_start && entry.standing != Standing::Rewritten;
-        if entry.standing == Standing::Rewritten {
+        let may_turn_up = self.files.follow && !self.is_start && entry.status != FileStatus::Rewritten;
+        if entry.status == FileStatus::Rewritten {
             // The inode is another file's now.
             entry.stamp.id = (0, 0);
         }
         entry.rotated_from = Some(entry.first_name().to_owned());
-        entry.standing = Standing::Gone(Instant::now());
+        entry.status = FileStatus::Gone(Instant::now());
         entry.drained = entry.open.is_none();
         Ok(entry.is_finished() && !may_turn_up)
     }
@@ -388,13 +388,13 @@ impl Scan<'_> {
             entry.watched_since_ns = watched.get(entry.first_name()).copied().unwrap_or(stamp.modified_ns);
             match originals
                 .get_or_init(|| Originals::new(self.files, self.entries, &self.listed))
-                .judge(name, stamp)
+                .classify(name, stamp)
             {
-                Newcomer::Original => new.push(entry),
-                Newcomer::Copy(progress) => {
-                    new.push(Entry { progress, drained: true, standing: Standing::Copy, ..entry })
+                NewFileKind::Original => new.push(entry),
+                NewFileKind::Copy(progress) => {
+                    new.push(Entry { progress, drained: true, status: FileStatus::Copy, ..entry })
                 }
-                Newcomer::Undecided => {}
+                NewFileKind::Undecided => {}
             }
         }
         self.changes.has_new_names |= !new.is_empty();

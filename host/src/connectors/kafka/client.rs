@@ -27,7 +27,7 @@ pub(super) type Producer = BaseProducer<Observer>;
 
 /// What a client has reported since it was last asked.
 #[derive(Default)]
-struct Troubles {
+struct ClientErrors {
     reason: Option<String>,
     is_denied: bool,
     is_down: bool,
@@ -37,7 +37,7 @@ struct Troubles {
 pub(super) struct Observer {
     secrets: Arc<Secrets>,
     is_debugging: bool,
-    troubles: Mutex<Troubles>,
+    errors: Mutex<ClientErrors>,
     /// How many of a producer's records have been acknowledged or have failed.
     pub settled: AtomicUsize,
     /// Why records failed. A refusal outranks the failures that it causes.
@@ -49,8 +49,8 @@ pub(super) struct Observer {
 
 impl Observer {
     pub fn new(secrets: Arc<Secrets>, is_debugging: bool) -> Self {
-        let (troubles, settled, undelivered, rebalances) = Default::default();
-        Self { secrets, is_debugging, troubles, settled, undelivered, rebalances }
+        let (errors, settled, undelivered, rebalances) = Default::default();
+        Self { secrets, is_debugging, errors, settled, undelivered, rebalances }
     }
 
     /// What the library or a broker has said, fit for the log.
@@ -59,8 +59,8 @@ impl Observer {
     }
 
     /// What `error` means for the job, with the client's own account where it has one.
-    pub fn judge(&self, error: &KafkaError) -> Failure {
-        let Troubles { reason, is_denied, .. } = std::mem::take(&mut *self.troubles.lock());
+    pub fn classify(&self, error: &KafkaError) -> Failure {
+        let ClientErrors { reason, is_denied, .. } = std::mem::take(&mut *self.errors.lock());
         let code = error.rdkafka_error_code();
         let own = match (error, code) {
             (KafkaError::Transaction(_), _) | (_, None) => self.quote(&error.to_string()),
@@ -116,23 +116,23 @@ impl ClientContext for Observer {
             _ if self.is_debugging => log::info(format_args!("kafka: {}", self.quote(message))),
             "OFFSET" => log::warn(format_args!("Kafka has lost records: {}", self.quote(message))),
             // A connection that closes in its handshake is only logged.
-            "FAIL" => drop(self.troubles.lock().reason.get_or_insert_with(|| self.quote(message))),
+            "FAIL" => drop(self.errors.lock().reason.get_or_insert_with(|| self.quote(message))),
             _ => {}
         }
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
-        let troubles = &mut *self.troubles.lock();
+        let errors = &mut *self.errors.lock();
         match error.rdkafka_error_code() {
-            Some(Code::AllBrokersDown) => troubles.is_down = true,
+            Some(Code::AllBrokersDown) => errors.is_down = true,
             Some(Code::PartitionEOF) => {}
-            _ if troubles.is_denied => {}
+            _ if errors.is_denied => {}
             code => {
                 // A broker that goes down in the handshake is reported under the same code.
                 let is_cut_off =
                     ["Disconnected", "transport", "imed out"].iter().any(|word| reason.contains(word));
-                troubles.is_denied = code == Some(Code::Authentication) && !is_cut_off;
-                troubles.reason = Some(self.quote(reason));
+                errors.is_denied = code == Some(Code::Authentication) && !is_cut_off;
+                errors.reason = Some(self.quote(reason));
             }
         }
     }
@@ -177,10 +177,10 @@ pub(super) trait Probe {
         (0..64).for_each(|_| self.serve_one());
     }
 
-    /// See [`Observer::judge`].
-    fn judge(&self, error: &KafkaError) -> Failure {
+    /// See [`Observer::classify`].
+    fn classify(&self, error: &KafkaError) -> Failure {
         self.serve();
-        self.native().context().judge(error)
+        self.native().context().classify(error)
     }
 
     /// The number of partitions that `topic` has, unless it does not exist. It gives up early if the
@@ -190,16 +190,16 @@ pub(super) trait Probe {
         const GRACE: Duration = Duration::from_secs(1);
         let (observer, mut wait) = (self.native().context(), GRACE / 2);
         self.serve();
-        *observer.troubles.lock() = Troubles::default();
+        *observer.errors.lock() = ClientErrors::default();
         let metadata = loop {
             let error = match self.native().fetch_metadata(Some(topic), wait) {
                 Ok(metadata) => break metadata,
                 Err(error) => error,
             };
             self.serve();
-            let Troubles { is_denied, is_down, .. } = *observer.troubles.lock();
+            let ClientErrors { is_denied, is_down, .. } = *observer.errors.lock();
             if is_denied || (is_down && wait >= GRACE) || 3 * wait > PATIENCE {
-                return Err(observer.judge(&error));
+                return Err(observer.classify(&error));
             }
             wait *= 2;
         };
@@ -207,7 +207,7 @@ pub(super) trait Probe {
         match found.error().map(Code::from) {
             None => Ok(Some(found.partitions().len() as i32).filter(|&count| count > 0)),
             Some(Code::UnknownTopicOrPartition | Code::UnknownTopic | Code::LeaderNotAvailable) => Ok(None),
-            Some(code) => Err(observer.judge(&KafkaError::MetadataFetch(code))),
+            Some(code) => Err(observer.classify(&KafkaError::MetadataFetch(code))),
         }
     }
 

@@ -103,7 +103,7 @@ impl<'a> Sending<'a> {
         }
     }
 
-    /// Waits for the fate of every message.
+    /// Waits for the delivery report of every message.
     pub fn finish(self) -> KafkaResult<()> {
         while self.settled() < self.added {
             self.await_report()?;

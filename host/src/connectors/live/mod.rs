@@ -15,8 +15,8 @@ use parking_lot::Mutex;
 use self::pipe::Inbox;
 use self::socket::Endpoint;
 use crate::batch::{BadRecord, Batch, Origin};
-use crate::error::Verdict;
-use crate::format::read::{Format, Reader, Settings, Step, Wanted};
+use crate::error::ErrorClass;
+use crate::format::read::{Format, RecordReader, Settings, Step, Wanted};
 use crate::log;
 use crate::manifest::Table;
 use crate::plan::Shape;
@@ -56,7 +56,7 @@ struct Live {
     /// `None` until the first split is opened.
     inbox: Mutex<Option<Arc<Inbox>>>,
     /// One for each connection, in the order of their turns.
-    readers: Mutex<std::collections::VecDeque<Reader>>,
+    readers: Mutex<std::collections::VecDeque<RecordReader>>,
 }
 
 impl Live {
@@ -123,7 +123,7 @@ impl Split for Connections {
         let has_one_connection = source.endpoint.as_ref().is_none_or(Endpoint::has_one_connection);
         let mut readers = source.readers.lock();
         for bytes in self.inbox.arrivals() {
-            let mut reader = Reader::new(bytes, source.format, source.settings.clone());
+            let mut reader = RecordReader::new(bytes, source.format, source.settings.clone());
             reader.set_name(source.name(), self.place);
             readers.push_back(reader);
         }
@@ -137,10 +137,10 @@ impl Split for Connections {
                     readers.push_back(reader);
                 }
                 Err(error) if has_one_connection => {
-                    return Err(Verdict::Fatal.mark(error))
+                    return Err(ErrorClass::Fatal.mark(error))
                         .with_context(|| format!("cannot read {}", source.name()));
                 }
-                Err(error) if Verdict::of(&error) == Verdict::Passing && !reader.is_in_record() => {
+                Err(error) if ErrorClass::of(&error) == ErrorClass::Retryable && !reader.is_in_record() => {
                     log::warn(format_args!("a connection to {} broke: {error:#}", source.name()));
                 }
                 // One client's fault need not stop the others.

@@ -20,7 +20,7 @@ use crate::transform::edit::Editor;
 pub type Answer = Result<Option<Arc<[u8]>>, String>;
 
 /// A store in which keys can be looked up.
-pub trait Directory: Server {
+pub trait LookupSource: Server {
     /// A row's key, or `None` if part of it is null. An error makes the row a bad record.
     fn key(&self, row: Row<'_>) -> Result<Option<Vec<u8>>, String>;
 
@@ -50,14 +50,14 @@ struct Settings {
     cache: cache::Settings,
 }
 
-/// Reads an operator of type `lookup`. `directory` reads the keys that belong to its store.
-pub fn define<D: Directory>(
+/// Reads an operator of type `lookup`. `source` reads the keys that belong to its store.
+pub fn define<D: LookupSource>(
     table: &Table<'_>,
     shape: &mut Shape,
-    directory: impl FnOnce(&mut Input) -> Option<D>,
+    source: impl FnOnce(&mut Input) -> Option<D>,
 ) -> Option<Box<dyn OperatorFactory>> {
     let mut input = Input::read(table, "input");
-    let directory = directory(&mut input);
+    let source = source(&mut input);
     let into = table.optional("into").unwrap_or_else(|| table.name().to_owned());
     let names: Vec<_> = into.split('.').collect();
     if names.contains(&"") {
@@ -73,30 +73,30 @@ pub fn define<D: Directory>(
         cache: cache::Settings::from_manifest(table),
     };
     shape.inputs.push(input);
-    let directory = Arc::new(directory?);
-    shape.summary = directory.describe();
-    Some(Box::new(Factory { directory, settings: Arc::new(settings), cx: OnceLock::new() }))
+    let source = Arc::new(source?);
+    shape.summary = source.describe();
+    Some(Box::new(Factory { source, settings: Arc::new(settings), cx: OnceLock::new() }))
 }
 
 struct Factory<D> {
-    directory: Arc<D>,
+    source: Arc<D>,
     settings: Arc<Settings>,
     cx: OnceLock<Arc<SinkContext>>,
 }
 
-impl<D: Directory> OperatorFactory for Factory<D> {
+impl<D: LookupSource> OperatorFactory for Factory<D> {
     fn attach(&self, cx: SinkContext) {
         self.cx.get_or_init(|| Arc::new(cx));
     }
 
     fn check(&self) -> Result<()> {
-        self.directory.check()
+        self.source.check()
     }
 
     fn open(&self, instance: Instance) -> Result<Box<dyn Operator>> {
         let cx = self.cx.get().context("a lookup can only run as part of a job")?;
-        let link = Link::new(self.directory.clone(), format!("operator `{}`", instance.name), cx.clone());
-        let (directory, settings) = (self.directory.clone(), self.settings.clone());
-        Ok(Box::new(operator::Lookup::new(directory, link, settings, &instance.metrics)?))
+        let link = Link::new(self.source.clone(), format!("operator `{}`", instance.name), cx.clone());
+        let (source, settings) = (self.source.clone(), self.settings.clone());
+        Ok(Box::new(operator::Lookup::new(source, link, settings, &instance.metrics)?))
     }
 }

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use futures::task::AtomicWaker;
 
 use super::cache::Cache;
-use super::{Answer, Directory, OnMiss, Settings};
+use super::{Answer, LookupSource, OnMiss, Settings};
 use crate::batch::{Batch, Header, Row};
 use crate::connectors::link::Link;
 use crate::connectors::worker::Worker;
@@ -35,8 +35,8 @@ enum Slot {
 }
 
 /// Answers each request. It runs on the worker's thread.
-fn fetch<D: Directory>(
-    directory: &D,
+fn fetch<D: LookupSource>(
+    source: &D,
     link: &mut Link<D>,
     requests: &[Arc<Request>],
     task: &AtomicWaker,
@@ -50,14 +50,14 @@ fn fetch<D: Directory>(
         &mut |connection, requests| {
             let open: Vec<_> = requests.iter().filter(|request| request.answer.get().is_none()).collect();
             let keys: Vec<_> = open.iter().map(|request| &*request.key).collect();
-            directory.fetch(connection, &keys, |number, answer| settle(open[number], answer))
+            source.fetch(connection, &keys, |number, answer| settle(open[number], answer))
         },
         &mut |request, cause| settle(request, Err(cause)),
     )
 }
 
-pub struct Lookup<D: Directory> {
-    directory: Arc<D>,
+pub struct Lookup<D: LookupSource> {
+    source: Arc<D>,
     worker: Worker<Arc<Request>>,
     settings: Arc<Settings>,
     cache: Cache,
@@ -68,19 +68,19 @@ pub struct Lookup<D: Directory> {
     misses: Arc<Counter>,
 }
 
-impl<D: Directory> Lookup<D> {
+impl<D: LookupSource> Lookup<D> {
     pub fn new(
-        directory: Arc<D>,
+        source: Arc<D>,
         link: Link<D>,
         settings: Arc<Settings>,
         metrics: &NodeMetrics,
     ) -> Result<Self> {
-        let store = directory.clone();
+        let store = source.clone();
         let worker = Worker::start(link, move |link, requests, task| {
             requests.chunks(KEYS_IN_A_REQUEST).try_for_each(|requests| fetch(&*store, link, requests, task))
         })?;
         Ok(Self {
-            directory,
+            source,
             worker,
             cache: Cache::new(settings.cache),
             settings,
@@ -97,7 +97,7 @@ impl<D: Directory> Lookup<D> {
         let mut by_key = HashMap::<Arc<[u8]>, Arc<Request>>::default();
         let mut requests = Vec::new();
         self.slots.extend(rows.map(|row| {
-            let key = match self.directory.key(row) {
+            let key = match self.source.key(row) {
                 Ok(Some(key)) => key,
                 other => return Slot::Known(other.map(|_| None)),
             };
@@ -131,9 +131,9 @@ impl<D: Directory> Lookup<D> {
     }
 
     fn describe_miss(&self, row: Row<'_>) -> String {
-        let key = self.directory.key(row).ok().flatten();
+        let key = self.source.key(row).ok().flatten();
         let key = key.map_or_else(|| "a null key".to_owned(), |key| format!("the key {}", excerpt(&key)));
-        format!("{} has nothing under {key}, and `on_miss` is \"error\"", self.directory.describe())
+        format!("{} has nothing under {key}, and `on_miss` is \"error\"", self.source.describe())
     }
 
     fn emit(&mut self, row: Row<'_>, answer: Answer, cx: &mut Context<'_>) -> Result<(), Reject> {
@@ -154,7 +154,7 @@ impl<D: Directory> Lookup<D> {
     }
 }
 
-impl<D: Directory> Operator for Lookup<D> {
+impl<D: LookupSource> Operator for Lookup<D> {
     fn process(&mut self, batch: &Batch, from: usize, cx: &mut Context<'_>) -> Result<Progress> {
         self.is_waiting = false;
         self.ask((from + self.slots.len()..batch.len()).map(|index| batch.row(index)), cx.now.processing);

@@ -6,7 +6,7 @@
 mod append;
 mod blame;
 mod catalog;
-mod directory;
+mod lookup;
 mod mapping;
 mod parameters;
 mod server;
@@ -21,7 +21,7 @@ use crate::manifest::Table;
 use crate::plan::{Deletes, Retractions, Shape};
 use crate::sink::SinkFactory;
 
-pub use directory::Rows;
+pub use lookup::Rows;
 
 /// Reads a `postgres` sink's table.
 pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn SinkFactory>> {

@@ -44,7 +44,7 @@ impl Endpoint {
     pub fn connect(&self) -> Result<Session, Failure> {
         let tls = self.trust.connector().map_err(Failure::Fatal)?;
         self.timeout.wait(async {
-            let (client, wire) = self.config.connect(tls).await.map_err(|error| judge(error, None))?;
+            let (client, wire) = self.config.connect(tls).await.map_err(|error| classify(error, None))?;
             Ok(Session { client, wire: tokio::spawn(wire).abort_handle(), timeout: self.timeout })
         })
     }
@@ -67,7 +67,7 @@ impl fmt::Display for Refusal {
 
 impl std::error::Error for Refusal {}
 
-fn judge(error: Error, statement: Option<&str>) -> Failure {
+fn classify(error: Error, statement: Option<&str>) -> Failure {
     let Some(answer) = error.as_db_error() else {
         let text = excerpt(format!("{:#}", anyhow::Error::new(error)).as_bytes());
         let hint = "; name the certificate of the server's authority with `sslrootcert` in `url`";
@@ -118,11 +118,11 @@ impl Session {
     async fn send(&self, statement: &str, values: &[&str]) -> Result<Vec<Row>, Failure> {
         let typed: Vec<_> = values.iter().map(|value| (value as &(dyn ToSql + Sync), Type::TEXT)).collect();
         let rows = self.client.query_typed(statement, &typed).await;
-        rows.map_err(|error| judge(error, Some(statement).filter(|_| values.len() == 1)))
+        rows.map_err(|error| classify(error, Some(statement).filter(|_| values.len() == 1)))
     }
 
     async fn send_control(&self, statements: &str) -> Result<(), Failure> {
-        self.client.batch_execute(statements).await.map_err(|error| judge(error, None))
+        self.client.batch_execute(statements).await.map_err(|error| classify(error, None))
     }
 
     /// Runs a statement whose parameters are all text.

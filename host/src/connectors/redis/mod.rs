@@ -1,6 +1,6 @@
 //! The `redis` sink, and lookups in Redis. Both also work with Apache Ignite's connector.
 
-mod directory;
+mod lookup;
 mod server;
 mod sink;
 mod template;

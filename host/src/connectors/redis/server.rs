@@ -54,7 +54,7 @@ impl Endpoint {
             wire.set_write_timeout(Some(self.timeout.0))?;
             Ok(wire)
         };
-        let wire = open().map_err(|error| self.judge(&error))?;
+        let wire = open().map_err(|error| self.classify(&error))?;
         let mut connection =
             Connection { wire, endpoint: self.clone(), dialect: Dialect::Redis, max_value_bytes: usize::MAX };
         // Redis repeats the argument.
@@ -79,7 +79,7 @@ impl Endpoint {
         Ok(connection)
     }
 
-    fn judge(&self, error: &RedisError) -> Failure {
+    fn classify(&self, error: &RedisError) -> Failure {
         if error.is_timeout() {
             return self.timeout.expired();
         }
@@ -147,14 +147,14 @@ impl Connection {
             commands.iter().try_for_each(|_| self.wire.recv_response().map(|answer| answers.push(answer)))
         });
         let answers = exchanged.and_then(|()| answers.into_iter().map(Value::extract_error).collect());
-        answers.map_err(|error| self.endpoint.judge(&error))
+        answers.map_err(|error| self.endpoint.classify(&error))
     }
 
     /// Runs a command that the user need not be allowed, and the server need not know.
     fn ask(&mut self, command: &Cmd) -> Result<Option<Value>, Failure> {
         match command.query(&mut self.wire) {
             Err(error) if matches!(error.code(), Some("NOPERM" | "ERR" | "unsupported")) => Ok(None),
-            answer => answer.map(Some).map_err(|error| self.endpoint.judge(&error)),
+            answer => answer.map(Some).map_err(|error| self.endpoint.classify(&error)),
         }
     }
 }

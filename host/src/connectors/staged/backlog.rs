@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use super::Settings;
 use crate::metrics::Gauge;
-use crate::sink::{Log, SinkContext};
+use crate::sink::{SinkContext, WriteAheadLog};
 
 /// The sources pause when the server would need this long for what is staged.
 const MOST_TIME: Duration = Duration::from_secs(4);
@@ -23,7 +23,7 @@ pub(super) struct Amount {
 }
 
 impl Amount {
-    fn undelivered(log: &Log) -> Self {
+    fn undelivered(log: &WriteAheadLog) -> Self {
         Self { bytes: log.bytes(), records: log.end() - log.delivered }
     }
 }
@@ -91,7 +91,7 @@ pub struct Backlog {
 
 impl Backlog {
     /// That of an attempt which starts with `restored`.
-    pub fn new(cx: Arc<SinkContext>, settings: Settings, restored: &Log) -> Self {
+    pub fn new(cx: Arc<SinkContext>, settings: Settings, restored: &WriteAheadLog) -> Self {
         let state =
             State { undelivered: Amount::undelivered(restored), log_end: restored.end(), ..State::default() };
         let gauge = cx.metrics.gauge("staged_bytes");
@@ -134,8 +134,8 @@ impl Backlog {
     /// Takes a turn at [delivering](crate::sink::SinkFactory::deliver), and notes how far it gets.
     pub fn track(
         &self,
-        log: &mut Log,
-        deliver: impl FnOnce(&mut Log) -> Result<Option<Duration>>,
+        log: &mut WriteAheadLog,
+        deliver: impl FnOnce(&mut WriteAheadLog) -> Result<Option<Duration>>,
     ) -> Result<Option<Duration>> {
         self.change(|state| {
             if std::mem::replace(&mut state.log_end, log.end()) < log.end() {

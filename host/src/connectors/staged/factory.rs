@@ -7,12 +7,12 @@ use anyhow::{Context, Result};
 use parking_lot::Mutex;
 
 use super::buffered::Buffered;
-use super::courier::{self, Courier};
+use super::committer::{self, Committer};
 use super::immediate::Immediate;
 use super::sending::Setup;
 use super::{Backlog, Settings, Target, Writer};
 use crate::format::write::Upstream;
-use crate::sink::{InCluster, Log, Sink, SinkContext, SinkFactory, Start};
+use crate::sink::{InCluster, Sink, SinkContext, SinkFactory, Start, WriteAheadLog};
 use crate::storage::Storage;
 
 pub(super) struct Staged {
@@ -20,7 +20,7 @@ pub(super) struct Staged {
     settings: Settings,
     setup: OnceLock<Arc<Setup>>,
     /// Those of the attempt, unless delivery is immediate and no earlier run has left anything staged.
-    delivery: Mutex<Option<(Courier, Arc<Backlog>)>>,
+    delivery: Mutex<Option<(Committer, Arc<Backlog>)>>,
 }
 
 impl Staged {
@@ -45,7 +45,7 @@ impl SinkFactory for Staged {
     }
 
     fn check(&self, start: Start<'_>) -> Result<()> {
-        courier::check(self.setup()?, start)
+        committer::check(self.setup()?, start)
     }
 
     fn clean(&self, start: Start<'_>) -> Result<()> {
@@ -53,14 +53,14 @@ impl SinkFactory for Staged {
         *delivery = None;
         if !self.settings.is_immediate || !start.log.files.is_empty() {
             let backlog = Arc::new(Backlog::new(setup.cx.clone(), self.settings, start.log));
-            *delivery = Some((Courier::start(setup.clone(), start)?, backlog));
+            *delivery = Some((Committer::start(setup.clone(), start)?, backlog));
         }
         Ok(())
     }
 
-    fn deliver(&self, log: &mut Log, storage: &dyn Storage) -> Result<Option<Duration>> {
-        let Some((courier, backlog)) = &mut *self.delivery.lock() else { return Ok(None) };
-        backlog.track(log, |log| courier.deliver(log, storage))
+    fn deliver(&self, log: &mut WriteAheadLog, storage: &dyn Storage) -> Result<Option<Duration>> {
+        let Some((committer, backlog)) = &mut *self.delivery.lock() else { return Ok(None) };
+        backlog.track(log, |log| committer.deliver(log, storage))
     }
 
     fn open(&self, _run: &str, _index: usize) -> Result<Box<dyn Sink>> {

@@ -21,7 +21,7 @@
 
 mod backlog;
 mod buffered;
-mod courier;
+mod committer;
 mod factory;
 mod immediate;
 mod records;

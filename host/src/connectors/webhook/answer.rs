@@ -28,7 +28,7 @@ impl Answer {
     pub async fn read(response: Response, secrets: &Secrets) -> Self {
         let is_conflict = response.status() == StatusCode::CONFLICT;
         let pause = pause(&response).unwrap_or_default();
-        Self { outcome: judge(response, secrets).await, is_conflict, pause }
+        Self { outcome: classify(response, secrets).await, is_conflict, pause }
     }
 
     pub fn missing(failure: Failure) -> Self {
@@ -47,7 +47,7 @@ fn pause(response: &Response) -> Option<Duration> {
     text.parse().ok().map(Duration::from_secs).or_else(until_date).map(|pause| pause.min(LONGEST_PAUSE))
 }
 
-async fn judge(mut response: Response, secrets: &Secrets) -> Result<(), Failure> {
+async fn classify(mut response: Response, secrets: &Secrets) -> Result<(), Failure> {
     let (status, mut body) = (response.status(), Vec::new());
     // Only a connection whose answer has been read is used again. One that never ends is not waited for.
     let read = async {
@@ -73,7 +73,7 @@ async fn judge(mut response: Response, secrets: &Secrets) -> Result<(), Failure>
     })
 }
 
-pub fn judge_error(error: reqwest::Error) -> Failure {
+pub fn classify_error(error: reqwest::Error) -> Failure {
     let error = anyhow::Error::new(error.without_url());
     let cause = excerpt(error.root_cause().to_string().as_bytes());
     if error.chain().any(is_tls_mismatch) {

@@ -11,8 +11,8 @@ use parking_lot::{Condvar, Mutex};
 use tokio::runtime::Runtime;
 
 use super::answer::Answer;
+use super::concurrency::ConcurrencyLimit;
 use super::endpoint::Endpoint;
-use super::pace::Pace;
 use super::queue::Queue;
 use super::request::Request;
 use crate::connectors::Failure;
@@ -32,13 +32,13 @@ pub struct Setup {
     pub settings: Settings,
     pub max_in_flight: usize,
     pub cx: Arc<SinkContext>,
-    /// Whether the requests are a log's. Their [`Fate`]s are then kept, and a refused batch waits for
+    /// Whether the requests are a log's. Their [`FinalAnswer`]s are then kept, and a refused batch waits for
     /// the owner to halve it.
     pub is_logged: bool,
 }
 
 /// The final answer to a request.
-pub enum Fate {
+pub enum FinalAnswer {
     /// It was accepted, or its one record is skipped.
     Done,
     Refused,
@@ -47,12 +47,12 @@ pub enum Fate {
 /// What the dispatcher's owner can see while it waits.
 pub struct State {
     pub queue: Queue,
-    pub fates: Vec<(Range<u64>, Fate)>,
+    pub final_answers: Vec<(Range<u64>, FinalAnswer)>,
     pub in_flight: usize,
     /// Why the job must fail. Nothing is sent from then on.
     pub failure: Option<String>,
     is_closed: bool,
-    pace: Pace,
+    concurrency: ConcurrencyLimit,
     outage: Outage,
     /// The requests that have failed and have no final answer yet, and since when there have been any.
     failing: BTreeSet<u64>,
@@ -71,8 +71,8 @@ impl State {
 
     /// Whether the server would get through the queue in a fraction of a second.
     fn has_room(&self, most_bytes: u64) -> bool {
-        let rounds = self.pace.rounds();
-        self.queue.len() < self.pace.limit() * rounds
+        let rounds = self.concurrency.rounds();
+        self.queue.len() < self.concurrency.limit() * rounds
             && self.queue.longest_key() < rounds
             && (self.queue.bytes() as u64) < most_bytes
     }
@@ -93,11 +93,11 @@ impl Dispatcher {
         let Setup { cx, endpoint, .. } = &setup;
         let state = State {
             queue: Queue::default(),
-            fates: Vec::new(),
+            final_answers: Vec::new(),
             in_flight: 0,
             failure: None,
             is_closed: false,
-            pace: Pace::new(setup.max_in_flight),
+            concurrency: ConcurrencyLimit::new(setup.max_in_flight),
             outage: Outage::new(format!("sink `{}`", cx.name), endpoint.describe(), cx.metrics.clone()),
             failing: BTreeSet::new(),
             failing_since: Instant::now(),
@@ -165,7 +165,7 @@ impl Shared {
         if state.is_closed || state.failure.is_some() || Instant::now() < state.resting_until {
             return;
         }
-        while state.in_flight < state.pace.limit()
+        while state.in_flight < state.concurrency.limit()
             && let Some(id) = state.queue.take()
         {
             let was_alone = state.in_flight == 0;
@@ -181,13 +181,13 @@ impl Shared {
         let answer = self.setup.endpoint.post(body, key).await;
         let state = &mut *self.state.lock();
         let pause = answer.pause;
-        let has_failed = match self.judge(state, id, answer) {
+        let has_failed = match self.classify(state, id, answer) {
             Err(Failure::Away(error)) => {
                 self.retry(state, id, &error, sent_at, pause);
                 true
             }
             outcome => {
-                state.pace.note_answer(sent_at.elapsed(), was_alone, state.in_flight);
+                state.concurrency.note_answer(sent_at.elapsed(), was_alone, state.in_flight);
                 if state.failing.remove(&id) && state.failing.is_empty() {
                     state.outage.note_answer();
                 }
@@ -206,7 +206,7 @@ impl Shared {
     }
 
     /// Tells a 409 that refuses a request from one that says that its key is in progress.
-    fn judge(&self, state: &mut State, id: u64, answer: Answer) -> Result<(), Failure> {
+    fn classify(&self, state: &mut State, id: u64, answer: Answer) -> Result<(), Failure> {
         let request = state.queue.get(id);
         let conflict = match answer.outcome {
             Err(failure) if answer.is_conflict => failure.into_error(),
@@ -254,7 +254,7 @@ impl Shared {
         state.queue.put_back(id);
         if state.backed_off_at.is_none_or(|at| at < sent_at) {
             state.backed_off_at = Some(now);
-            state.pace.note_failure();
+            state.concurrency.note_failure();
             wait = wait.max(state.outage.back_off(error));
         }
         if now + wait > state.resting_until {
@@ -272,21 +272,21 @@ impl Shared {
         let Setup { endpoint, settings, cx, is_logged, .. } = &self.setup;
         let request = state.queue.get(id);
         let numbers = request.numbers();
-        let (fate, result) = match outcome {
-            Ok(()) => (Fate::Done, Ok(())),
-            Err(Failure::Refused(_)) if request.records.len() > 1 => (Fate::Refused, Ok(())),
+        let (final_answer, result) = match outcome {
+            Ok(()) => (FinalAnswer::Done, Ok(())),
+            Err(Failure::Refused(_)) if request.records.len() > 1 => (FinalAnswer::Refused, Ok(())),
             Err(Failure::Refused(why)) => {
                 let skipped = settings.skip(cx, &endpoint.describe(), &request.records[0].json, &why);
-                (if skipped.is_ok() { Fate::Done } else { Fate::Refused }, skipped)
+                (if skipped.is_ok() { FinalAnswer::Done } else { FinalAnswer::Refused }, skipped)
             }
             Err(failure) => return Err(failure.into_error()),
         };
-        match fate {
-            Fate::Done => state.queue.finish(id),
-            Fate::Refused if result.is_ok() && !is_logged => state.queue.halve(id),
-            Fate::Refused => {}
+        match final_answer {
+            FinalAnswer::Done => state.queue.finish(id),
+            FinalAnswer::Refused if result.is_ok() && !is_logged => state.queue.halve(id),
+            FinalAnswer::Refused => {}
         }
-        state.fates.extend(is_logged.then_some((numbers, fate)));
+        state.final_answers.extend(is_logged.then_some((numbers, final_answer)));
         result
     }
 }

@@ -124,7 +124,7 @@ impl Endpoint {
             let (client, secrets) = self.client()?;
             let request = client.request(self.method.clone(), self.url.clone()).headers(self.headers.clone());
             let response = request.header(IDEMPOTENCY_KEY, idempotency_key).body(body).send().await;
-            Ok(Answer::read(response.map_err(answer::judge_error)?, secrets).await)
+            Ok(Answer::read(response.map_err(answer::classify_error)?, secrets).await)
         };
         let answer = tokio::time::timeout(self.timeout.0, exchange).await;
         answer.unwrap_or_else(|_| Err(self.timeout.expired())).unwrap_or_else(Answer::missing)

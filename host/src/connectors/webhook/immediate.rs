@@ -17,7 +17,7 @@ use crate::sink::{Barrier, Prepared, Sink};
 const CHECK_EVERY: Duration = Duration::from_millis(50);
 
 /// What the writers of an attempt share, so that `max_in_flight` holds for them all.
-pub struct Outlet {
+pub struct SharedDispatcher {
     dispatcher: Dispatcher,
     /// No other attempt has it.
     name: Arc<str>,
@@ -26,7 +26,7 @@ pub struct Outlet {
     next: Mutex<u64>,
 }
 
-impl Outlet {
+impl SharedDispatcher {
     pub fn new(dispatcher: Dispatcher, run: &str, batch_size: Option<usize>) -> Self {
         let name = format!("{run}-{:016x}", fastrand::u64(..)).into();
         Self { dispatcher, name, batch_size, next: Mutex::new(0) }
@@ -50,7 +50,7 @@ impl Outlet {
 }
 
 pub struct Immediate {
-    outlet: Arc<Outlet>,
+    shared_dispatcher: Arc<SharedDispatcher>,
     encoder: Encoder,
     keys: Keys,
     /// The records of a request that is not full yet, and their size.
@@ -64,9 +64,9 @@ pub struct Immediate {
 }
 
 impl Immediate {
-    pub fn new(outlet: Arc<Outlet>, encoder: Encoder, keys: Keys) -> Self {
+    pub fn new(shared_dispatcher: Arc<SharedDispatcher>, encoder: Encoder, keys: Keys) -> Self {
         Self {
-            outlet,
+            shared_dispatcher,
             encoder,
             keys,
             open: Vec::new(),
@@ -80,7 +80,7 @@ impl Immediate {
     fn close_request(&mut self) {
         if !self.open.is_empty() {
             self.open_bytes = 0;
-            self.queued_until = self.outlet.send(std::mem::take(&mut self.open));
+            self.queued_until = self.shared_dispatcher.send(std::mem::take(&mut self.open));
         }
     }
 }
@@ -96,7 +96,9 @@ impl Sink for Immediate {
             self.open_bytes += json.len();
             self.has_grown = true;
             self.open.push(self.keys.record(json));
-            if self.open.len() >= self.outlet.batch_size.unwrap_or(1) || self.open_bytes >= FILE_BYTES {
+            if self.open.len() >= self.shared_dispatcher.batch_size.unwrap_or(1)
+                || self.open_bytes >= FILE_BYTES
+            {
                 self.close_request();
             }
         }
@@ -105,13 +107,13 @@ impl Sink for Immediate {
 
     fn poll(&mut self, waker: &Waker, _: &mut Vec<BadRecord>) -> Result<bool> {
         self.waker.clone_from(waker);
-        let has_room = self.outlet.dispatcher.has_room(waker);
-        self.outlet.dispatcher.check().map(|()| has_room)
+        let has_room = self.shared_dispatcher.dispatcher.has_room(waker);
+        self.shared_dispatcher.dispatcher.check().map(|()| has_room)
     }
 
     fn drain(&mut self, _: &mut Vec<BadRecord>) -> Result<()> {
         self.close_request();
-        let (dispatcher, end) = (&self.outlet.dispatcher, self.queued_until);
+        let (dispatcher, end) = (&self.shared_dispatcher.dispatcher, self.queued_until);
         while !dispatcher
             .wait_until(CHECK_EVERY, |state| state.queue.earliest().is_none_or(|first| first >= end))
         {
@@ -122,7 +124,7 @@ impl Sink for Immediate {
 
     /// While the server is busy, a batch stays open for as long as more rows are at hand.
     fn flush(&mut self) -> Result<()> {
-        let dispatcher = &self.outlet.dispatcher;
+        let dispatcher = &self.shared_dispatcher.dispatcher;
         if self.open.is_empty() || !dispatcher.has_room(&self.waker) {
             return Ok(());
         }

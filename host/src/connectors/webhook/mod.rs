@@ -4,11 +4,11 @@
 //! flight on the network's threads.
 
 mod answer;
-mod courier;
+mod committer;
+mod concurrency;
 mod dispatcher;
 mod endpoint;
 mod immediate;
-mod pace;
 mod queue;
 mod request;
 
@@ -18,17 +18,17 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
 
-use self::courier::Courier;
+use self::committer::Committer;
 use self::dispatcher::{Dispatcher, Setup};
 use self::endpoint::Endpoint;
-use self::immediate::{Immediate, Outlet};
+use self::immediate::{Immediate, SharedDispatcher};
 use self::request::{Encoder, Keys, Order};
 use super::Failure;
 use super::staged::{Backlog, Settings, Writer};
 use crate::format::write::Upstream;
 use crate::manifest::{Bytes, Positive, Table};
 use crate::plan::Shape;
-use crate::sink::{Log, Requests, Sink, SinkContext, SinkFactory, Start};
+use crate::sink::{Requests, Sink, SinkContext, SinkFactory, Start, WriteAheadLog};
 use crate::storage::Storage;
 
 const DEFAULT_IN_FLIGHT: usize = 128;
@@ -44,9 +44,9 @@ struct Webhook {
     order: OnceLock<Arc<Order>>,
     cx: OnceLock<Arc<SinkContext>>,
     /// Those of the attempt, unless delivery is immediate and no earlier run has left anything staged.
-    staged: Mutex<Option<(Courier, Arc<Backlog>)>>,
+    staged: Mutex<Option<(Committer, Arc<Backlog>)>>,
     /// What the attempt's writers share, if delivery is immediate.
-    outlet: Mutex<Option<Arc<Outlet>>>,
+    shared_dispatcher: Mutex<Option<Arc<SharedDispatcher>>>,
 }
 
 /// Reads a `webhook` sink's table.
@@ -67,7 +67,7 @@ pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn SinkFactor
         order: key.map(Order::new).map(OnceLock::from).unwrap_or_default(),
         cx: OnceLock::new(),
         staged: Mutex::default(),
-        outlet: Mutex::default(),
+        shared_dispatcher: Mutex::default(),
     }))
 }
 
@@ -110,35 +110,35 @@ impl SinkFactory for Webhook {
     }
 
     fn clean(&self, start: Start<'_>) -> Result<()> {
-        *self.outlet.lock() = None;
+        *self.shared_dispatcher.lock() = None;
         let mut staged = self.staged.lock();
         *staged = None;
         if !self.settings.is_immediate || !start.log.files.is_empty() {
-            let courier = Courier::new(self.dispatcher(true)?, self.keys()?, self.batch_size, start);
-            *staged = Some((courier, Arc::new(Backlog::new(self.cx()?, self.settings, start.log))));
+            let committer = Committer::new(self.dispatcher(true)?, self.keys()?, self.batch_size, start);
+            *staged = Some((committer, Arc::new(Backlog::new(self.cx()?, self.settings, start.log))));
         }
         Ok(())
     }
 
-    fn deliver(&self, log: &mut Log, storage: &dyn Storage) -> Result<Option<Duration>> {
-        let Some((courier, backlog)) = &mut *self.staged.lock() else { return Ok(None) };
-        backlog.track(log, |log| courier.deliver(log, storage))
+    fn deliver(&self, log: &mut WriteAheadLog, storage: &dyn Storage) -> Result<Option<Duration>> {
+        let Some((committer, backlog)) = &mut *self.staged.lock() else { return Ok(None) };
+        backlog.track(log, |log| committer.deliver(log, storage))
     }
 
-    fn settle(&self, log: &mut Log) {
-        self.staged.lock().iter().for_each(|(courier, _)| courier.settle(log));
+    fn settle(&self, log: &mut WriteAheadLog) {
+        self.staged.lock().iter().for_each(|(committer, _)| committer.settle(log));
     }
 
     fn open(&self, run: &str, _index: usize) -> Result<Box<dyn Sink>> {
         let mut encoder = Encoder::new(self.max_record_bytes);
         if self.settings.is_immediate {
-            let outlet = match &mut *self.outlet.lock() {
-                Some(outlet) => outlet.clone(),
-                none => {
-                    none.insert(Arc::new(Outlet::new(self.dispatcher(false)?, run, self.batch_size))).clone()
-                }
+            let shared_dispatcher = match &mut *self.shared_dispatcher.lock() {
+                Some(shared_dispatcher) => shared_dispatcher.clone(),
+                none => none
+                    .insert(Arc::new(SharedDispatcher::new(self.dispatcher(false)?, run, self.batch_size)))
+                    .clone(),
             };
-            return Ok(Box::new(Immediate::new(outlet, encoder, self.keys()?)));
+            return Ok(Box::new(Immediate::new(shared_dispatcher, encoder, self.keys()?)));
         }
         let staged = self.staged.lock();
         let (_, backlog) = staged.as_ref().context("the sink is opened before it is recovered")?;

@@ -121,10 +121,10 @@ mod tests {
     #[test]
     fn each_keys_records_are_finished_in_order_through_retries_and_halving() {
         for seed in 0..200 {
-            let dice = &mut fastrand::Rng::with_seed(seed);
+            let rng = &mut fastrand::Rng::with_seed(seed);
             let (mut queue, mut all) = (Queue::default(), Vec::new());
             for _ in 0..30 {
-                let own = Vec::from_iter((0..dice.u8(1..6)).map(|_| dice.u64(..12)));
+                let own = Vec::from_iter((0..rng.u8(1..6)).map(|_| rng.u64(..12)));
                 let records = own.iter().map(|&key| Record { json: vec![b'0'], key: Some(key) }).collect();
                 let (name, first) = ("".into(), all.len() as u64);
                 queue.push(Request {
@@ -147,9 +147,9 @@ mod tests {
                     );
                     taken.push(id);
                 }
-                let id = taken.swap_remove(dice.usize(..taken.len()));
+                let id = taken.swap_remove(rng.usize(..taken.len()));
                 let numbers = queue.get(id).numbers();
-                match dice.u8(..3) {
+                match rng.u8(..3) {
                     0 => queue.put_back(id),
                     1 if numbers.end - id > 1 => queue.halve(id),
                     _ => {

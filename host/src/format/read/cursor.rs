@@ -1,6 +1,6 @@
 //! The text that a decoder works on, and where it puts what it finds.
 
-use super::columns::{Fault, Survey};
+use super::columns::{Fault, TypeInference};
 use crate::batch::{BadRecord, Batch, Header, Origin};
 use crate::limits::{BATCH_BYTES, MAX_RECORD_BYTES};
 
@@ -26,7 +26,7 @@ pub struct Cursor<'a> {
     pub batch: &'a mut Batch,
     pub max_rows: usize,
     /// Where cells are counted, if they are read as a sample and make no records.
-    pub survey: Option<&'a mut Survey>,
+    pub inference: Option<&'a mut TypeInference>,
     /// Whether the next row must wait for a sample that settles the type of a column.
     pub needs_sample: bool,
 }
@@ -129,7 +129,7 @@ impl<'a> Cursor<'a> {
         start: (&'a [u8], Origin),
     ) {
         match written {
-            _ if self.survey.is_some() => {}
+            _ if self.inference.is_some() => {}
             Ok(()) => self.emit(record, raw, start.1),
             Err(Fault::Bad(cause)) => self.refuse(raw, start.1, cause),
             Err(Fault::Unsettled) => {

@@ -18,7 +18,7 @@ mod unpack;
 mod wanted;
 
 pub use progress::Progress;
-pub use reader::{LOOK_AHEAD, Reader, Step};
+pub use reader::{LOOK_AHEAD, RecordReader, Step};
 pub use settings::{Format, Settings};
 pub use unpack::Bytes;
 pub use wanted::Wanted;

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 
-use super::columns::Survey;
+use super::columns::TypeInference;
 use super::cursor::{Cursor, MARK, zeros};
 use super::progress::{Layout, Progress};
 use super::unpack::{Bytes, Text};
 use super::{Format, Settings, csv, json, lines, pattern};
 use crate::batch::{Batch, Origin};
-use crate::error::Verdict;
+use crate::error::ErrorClass;
 use crate::json::Quirks;
 
 /// How much is read at a time.
@@ -35,7 +35,7 @@ pub enum Step {
 }
 
 /// Reads the records of one input.
-pub struct Reader {
+pub struct RecordReader {
     input: Text,
     format: Format,
     settings: Arc<Settings>,
@@ -45,7 +45,7 @@ pub struct Reader {
     rows: csv::Rows,
     entries: pattern::Entries,
     /// Where cells are counted, while it reads a sample.
-    survey: Option<Survey>,
+    inference: Option<TypeInference>,
     /// `buffer[start..end]` was read and not yet taken.
     buffer: Vec<u8>,
     start: usize,
@@ -64,7 +64,7 @@ pub struct Reader {
     record: Vec<u8>,
 }
 
-impl Reader {
+impl RecordReader {
     /// Reads `bytes` from their start.
     pub fn new(bytes: Bytes, format: Format, settings: Arc<Settings>) -> Self {
         Self {
@@ -76,7 +76,7 @@ impl Reader {
             progress: Progress::default(),
             rows: csv::Rows::default(),
             entries: pattern::Entries::default(),
-            survey: None,
+            inference: None,
             buffer: Vec::new(),
             start: 0,
             end: 0,
@@ -190,15 +190,15 @@ impl Reader {
 
     /// Counts the cells in about `length` bytes of text, or in as much as there is for now, and returns
     /// how much it read. It stops at a fault, which the reader that makes the records will report.
-    pub(super) fn sample(mut self, survey: &mut Survey, length: u64) -> u64 {
+    pub(super) fn sample(mut self, inference: &mut TypeInference, length: u64) -> u64 {
         let (start, mut batch) = (self.progress.offset, Batch::default());
-        self.survey = Some(std::mem::take(survey));
+        self.inference = Some(std::mem::take(inference));
         while matches!(self.read(&mut batch, usize::MAX, false), Ok(Step::More))
             && self.progress.offset - start < length
         {
             batch.clear();
         }
-        *survey = self.survey.unwrap_or_default();
+        *inference = self.inference.unwrap_or_default();
         self.progress.offset - start
     }
 
@@ -211,16 +211,16 @@ impl Reader {
         let text = io::Cursor::new(self.unread().to_vec());
         let rest: Bytes = if ended || self.ended { Box::new(text) } else { Box::new(text.chain(Stalled)) };
         let ahead = Self::new(Box::new(io::empty()), self.format, self.settings.clone());
-        let mut survey = Survey::default();
-        ahead.jump(rest, &self.progress).sample(&mut survey, u64::MAX);
-        self.settings.columns.settle(&survey);
+        let mut inference = TypeInference::default();
+        ahead.jump(rest, &self.progress).sample(&mut inference, u64::MAX);
+        self.settings.columns.settle(&inference);
         Ok(())
     }
 
     /// Reads on, and returns whether the input ran dry.
     fn fill(&mut self) -> Result<bool> {
         match self.failure.take() {
-            Some(error) if error.raw_os_error().is_some() => return Err(Verdict::Passing.mark(error)),
+            Some(error) if error.raw_os_error().is_some() => return Err(ErrorClass::Retryable.mark(error)),
             Some(error) => return Err(error.into()),
             None => {}
         }
@@ -295,7 +295,7 @@ impl Reader {
         let newline = if progress.returns { b'\r' } else { b'\n' };
         let origin = Origin { place: self.place, position: progress.line() };
         let (skipping, is_utf8) = (progress.skipping, self.is_utf8);
-        let survey = self.survey.as_mut();
+        let inference = self.inference.as_mut();
         let mut cursor = Cursor {
             text,
             ended,
@@ -305,7 +305,7 @@ impl Reader {
             skipping,
             batch,
             max_rows,
-            survey,
+            inference,
             needs_sample: false,
         };
         if progress.unterminated && !text.starts_with(b"\n") && !text.starts_with(b"\r") {

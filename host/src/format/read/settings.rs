@@ -6,9 +6,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use anyhow::Result;
 use encoding_rs::Encoding;
 
-use super::columns::{self, Columns, Survey};
+use super::columns::{self, Columns, TypeInference};
 use super::pattern::Pattern;
-use super::{Bytes, Reader, Wanted, csv};
+use super::{Bytes, RecordReader, Wanted, csv};
 use crate::format::ColumnType;
 use crate::manifest::Table;
 
@@ -114,19 +114,19 @@ impl Settings {
         if self.is_sampled.load(Relaxed) || self.format.is_some_and(|format| !self.has_columns(format)) {
             return Ok(());
         }
-        let (mut survey, mut sampled) = (Survey::default(), 0);
+        let (mut inference, mut sampled) = (TypeInference::default(), 0);
         for input in inputs.take(MOST_SAMPLED.1) {
             let (name, format, bytes) = input?;
             if self.has_columns(format) {
-                let mut reader = Reader::new(bytes, format, self.clone());
+                let mut reader = RecordReader::new(bytes, format, self.clone());
                 reader.set_name(&name, 0);
-                sampled += reader.sample(&mut survey, (SAMPLE_BYTES.saturating_sub(sampled) / 2).max(1));
+                sampled += reader.sample(&mut inference, (SAMPLE_BYTES.saturating_sub(sampled) / 2).max(1));
             }
             if sampled >= MOST_SAMPLED.0 {
                 break;
             }
         }
-        self.columns.settle(&survey);
+        self.columns.settle(&inference);
         self.is_sampled.store(true, Relaxed);
         Ok(())
     }

@@ -5,34 +5,34 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 
-use super::{Format, Progress, Reader, Settings, Step};
+use super::{Format, Progress, RecordReader, Settings, Step};
 use crate::batch::Batch;
 use crate::limits::MAX_RECORD_BYTES;
 
 /// Gives its bytes in pieces of up to `longest`, and with `stalls` has nothing between them.
 struct Trickle {
     bytes: io::Cursor<Vec<u8>>,
-    dice: Rng,
+    rng: Rng,
     longest: usize,
     stalls: bool,
 }
 
 impl Read for Trickle {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        if self.stalls && self.dice.bool() {
+        if self.stalls && self.rng.bool() {
             return Err(io::ErrorKind::WouldBlock.into());
         }
-        let count = out.len().min(self.dice.usize(1..=self.longest));
+        let count = out.len().min(self.rng.usize(1..=self.longest));
         self.bytes.read(&mut out[..count])
     }
 }
 
-fn reader(bytes: impl Read + Send + 'static, format: Format) -> Reader {
-    Reader::new(Box::new(bytes), format, Arc::default())
+fn reader(bytes: impl Read + Send + 'static, format: Format) -> RecordReader {
+    RecordReader::new(Box::new(bytes), format, Arc::default())
 }
 
 /// Reads once, and notes each record as `LINE TEXT` and each refusal as `LINE! CAUSE`.
-fn step(reader: &mut Reader, max_rows: usize, seen: &mut Vec<String>) -> Step {
+fn step(reader: &mut RecordReader, max_rows: usize, seen: &mut Vec<String>) -> Step {
     let mut batch = Batch::default();
     let step = reader.read(&mut batch, max_rows, false).unwrap();
     assert!(batch.len() + batch.bad.len() <= max_rows);
@@ -48,26 +48,26 @@ fn sorted(mut seen: Vec<String>) -> Vec<String> {
     seen
 }
 
-fn read_all(mut reader: Reader, max_rows: usize) -> Vec<String> {
+fn read_all(mut reader: RecordReader, max_rows: usize) -> Vec<String> {
     let mut seen = Vec::new();
     while step(&mut reader, max_rows, &mut seen) != Step::End {}
     seen
 }
 
 /// Reads with a new reader after each step, from the stored form of the old one's progress.
-fn read_with_restarts(bytes: &[u8], format: Format, dice: &mut Rng) -> Vec<String> {
+fn read_with_restarts(bytes: &[u8], format: Format, rng: &mut Rng) -> Vec<String> {
     let (mut seen, mut progress, mut types) = (Vec::new(), Progress::default(), Vec::new());
     loop {
         let settings = Arc::<Settings>::default();
         settings.restore(&types).unwrap();
-        let fresh = Reader::new(Box::new(io::Cursor::new(bytes.to_vec())), format, settings.clone());
-        let mut reader = if progress.is_plain() && dice.bool() {
+        let fresh = RecordReader::new(Box::new(io::Cursor::new(bytes.to_vec())), format, settings.clone());
+        let mut reader = if progress.is_plain() && rng.bool() {
             fresh.jump(Box::new(io::Cursor::new(bytes[progress.offset() as usize..].to_vec())), &progress)
         } else {
             fresh.replay(&progress).unwrap().unwrap()
         };
         while reader.progress().offset() == progress.offset() {
-            if step(&mut reader, dice.usize(1..4), &mut seen) == Step::End {
+            if step(&mut reader, rng.usize(1..4), &mut seen) == Step::End {
                 return seen;
             }
         }
@@ -140,18 +140,18 @@ const SAMPLES: [(Format, &str, &[&str]); 10] = [
 
 #[test]
 fn records_do_not_depend_on_packing_arrival_or_restarts() {
-    let mut dice = Rng::with_seed(1);
+    let mut rng = Rng::with_seed(1);
     for (format, text, expected) in SAMPLES {
         for bytes in packings(text) {
             for round in 0..20 {
                 let input = Trickle {
                     bytes: io::Cursor::new(bytes.clone()),
-                    dice: dice.fork(),
+                    rng: rng.fork(),
                     longest: 1 + round,
                     stalls: true,
                 };
-                assert_eq!(sorted(read_all(reader(input, format), dice.usize(1..4))), expected);
-                assert_eq!(sorted(read_with_restarts(&bytes, format, &mut dice)), expected);
+                assert_eq!(sorted(read_all(reader(input, format), rng.usize(1..4))), expected);
+                assert_eq!(sorted(read_with_restarts(&bytes, format, &mut rng)), expected);
             }
         }
     }
@@ -159,14 +159,14 @@ fn records_do_not_depend_on_packing_arrival_or_restarts() {
 
 #[test]
 fn damaged_text_reads_the_same_however_it_is_cut() {
-    let mut dice = Rng::with_seed(2);
+    let mut rng = Rng::with_seed(2);
     let alphabet = b"{}[]\",;\\\n\n\r 1.a\xff";
     for round in 0..3000 {
         let (format, text, _) = SAMPLES[round % SAMPLES.len()];
         let mut bytes = text.repeat(2).into_bytes();
-        for _ in 0..dice.usize(1..4) {
-            let at = dice.usize(4..bytes.len());
-            bytes[at] = alphabet[dice.usize(..alphabet.len())];
+        for _ in 0..rng.usize(1..4) {
+            let at = rng.usize(4..bytes.len());
+            bytes[at] = alphabet[rng.usize(..alphabet.len())];
         }
         // A table may be refused as a whole, for its header.
         if reader(io::Cursor::new(bytes.clone()), format).read(&mut Batch::default(), 1000, false).is_err() {
@@ -174,8 +174,8 @@ fn damaged_text_reads_the_same_however_it_is_cut() {
         }
         let whole = sorted(read_all(reader(io::Cursor::new(bytes.clone()), format), 1000));
         let shown = bytes.escape_ascii().to_string();
-        assert_eq!(sorted(read_with_restarts(&bytes, format, &mut dice)), whole, "{shown}");
-        let input = Trickle { bytes: io::Cursor::new(bytes), dice: dice.fork(), longest: 5, stalls: false };
+        assert_eq!(sorted(read_with_restarts(&bytes, format, &mut rng)), whole, "{shown}");
+        let input = Trickle { bytes: io::Cursor::new(bytes), rng: rng.fork(), longest: 5, stalls: false };
         assert_eq!(sorted(read_all(reader(input, format), 1)), whole, "{shown}");
     }
 }

@@ -138,8 +138,8 @@ mod tests {
 
     #[test]
     fn every_double_is_one_and_a_longer_number_is_not() {
-        let mut dice = fastrand::Rng::with_seed(1);
-        for value in (0..5000).map(|_| f64::from_bits(dice.u64(..))).filter(|value| value.is_finite()) {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for value in (0..5000).map(|_| f64::from_bits(rng.u64(..))).filter(|value| value.is_finite()) {
             for text in
                 [serde_json::to_string(&value).unwrap(), format!("{value:e}"), format!("{value:.16e}")]
             {

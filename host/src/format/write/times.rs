@@ -74,13 +74,13 @@ fn rest_of(value: &[u8], time: Timestamp) -> i128 {
 pub struct Times {
     columns: Vec<Column>,
     scanner: Scanner,
-    reader: Reader,
+    reader: TimeParser,
     /// Where the record in hand has each of the columns.
     found: Vec<(Span, usize)>,
     record: Vec<u8>,
 }
 
-struct Reader {
+struct TimeParser {
     /// The field that a row's event time was read from.
     event_time: Option<String>,
     /// For each `time` upstream, its form, and the usual forms in its zone.
@@ -95,7 +95,7 @@ impl Times {
         let mut forms: Vec<_> =
             upstream.time_formats.iter().map(|form| [form.clone(), form.usual()]).collect();
         forms.extend(forms.is_empty().then(Default::default));
-        let reader = Reader {
+        let reader = TimeParser {
             event_time: upstream.event_time.clone(),
             forms,
             zone: upstream.zone.clone().unwrap_or(TimeZone::UTC),
@@ -130,7 +130,7 @@ impl Times {
     }
 }
 
-impl Reader {
+impl TimeParser {
     fn write(
         &mut self,
         column: &Column,

@@ -2,7 +2,7 @@
 
 mod case;
 mod compare;
-mod rig;
+mod driver;
 mod subject;
 
 use std::path::{Path, PathBuf};
@@ -15,7 +15,7 @@ use crate::error::Mark;
 use crate::log;
 use crate::manifest::{Document, Location};
 use case::{Action, Case};
-use rig::Rig;
+use driver::Driver;
 use subject::Manifest;
 
 const HIDDEN_STATE: &str = "\
@@ -86,35 +86,35 @@ fn run(case: &Case, restores: bool) -> Result<(), Failure> {
         let location = location.clone();
         move |error| Failure(location, format!("the operator stopped: {error:#}"))
     };
-    let mut rig = Rig::open(&case.subject).map_err(stopped(&case.location))?;
+    let mut driver = Driver::open(&case.subject).map_err(stopped(&case.location))?;
     for step in &case.steps {
         let mut act = || match &step.action {
             Action::Records(records) if restores => records.chunks(1).try_for_each(|record| {
-                rig.restore()?;
-                rig.send(record)
+                driver.restore()?;
+                driver.send(record)
             }),
-            Action::Records(records) => rig.send(records),
+            Action::Records(records) => driver.send(records),
             Action::Pass(times) => {
                 if restores {
-                    rig.restore()?;
+                    driver.restore()?;
                 }
-                rig.pass_time(*times)
+                driver.pass_time(*times)
             }
         };
         act().map_err(stopped(&step.location))?;
-        let (emitted, errors) = rig.take_output();
-        let verdict = |location: &Location, difference: Option<String>| {
+        let (emitted, errors) = driver.take_output();
+        let check = |location: &Location, difference: Option<String>| {
             difference.map_or(Ok(()), |message| Err(Failure(location.clone(), message)))
         };
         // An error comes first, since it explains what is missing from the rest.
-        verdict(&step.errors.1, compare::errors(&step.errors.0, &errors))?;
+        check(&step.errors.1, compare::errors(&step.errors.0, &errors))?;
         for output in &step.outputs {
             let found = emitted.get(&output.port).map_or(&[][..], Vec::as_slice);
-            verdict(&output.location, compare::rows(&output.name, &output.rows, found))?;
+            check(&output.location, compare::rows(&output.name, &output.rows, found))?;
         }
         for state in &step.states {
-            let found = rig.state(&state.info).map_err(stopped(&state.location))?;
-            verdict(&state.location, compare::state(&state.info.name, &state.value, &found))?;
+            let found = driver.state(&state.info).map_err(stopped(&state.location))?;
+            check(&state.location, compare::state(&state.info.name, &state.value, &found))?;
         }
     }
     Ok(())

@@ -6,20 +6,20 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow};
 
 use super::Cluster;
-use super::charter::{Charter, Inheritance};
 use super::folder::{self, Folder};
 use super::journal::{Entry, Journal};
 use super::pointer::Pointer;
+use super::run_spec::{RunSpec, StartSavepoint};
 use super::stages::topic_name;
 use crate::checkpoint::Saved;
 use crate::connectors::Failure;
 use crate::connectors::kafka::group::{Group, Recency, TopicPartition};
 use crate::error::Mark;
 use crate::log::{self, counted, excerpt};
-use crate::runtime::origin::{Loaded, Origin};
 use crate::runtime::pipeline::Part;
+use crate::runtime::restore_point::{Loaded, RestorePoint};
 use crate::runtime::{Pipeline, StartOptions, unique_name};
-use crate::sink::{Log, Start};
+use crate::sink::{Start, WriteAheadLog};
 
 pub(super) struct Admission<'a> {
     pub pipeline: &'a Pipeline,
@@ -32,7 +32,7 @@ pub(super) struct Admission<'a> {
 
 fn identity(saved: &Saved) -> String {
     let checkpoint = &saved.checkpoint;
-    format!("{}-{}-{:016x}", checkpoint.run, checkpoint.barrier, checkpoint.shares.checksum)
+    format!("{}-{}-{:016x}", checkpoint.run, checkpoint.barrier, checkpoint.operator_state.checksum)
 }
 
 fn refuse<T>(message: String) -> Result<T> {
@@ -42,37 +42,37 @@ fn refuse<T>(message: String) -> Result<T> {
 impl Admission<'_> {
     /// The run that this host is to take part in, once its topics are there. `None` if it was to start
     /// from a job that had finished.
-    pub fn enter(&self, journal: &mut Journal) -> Result<Option<Arc<Charter>>> {
+    pub fn enter(&self, journal: &mut Journal) -> Result<Option<Arc<RunSpec>>> {
         let from = self.options.from.as_deref().map(Saved::open).transpose()?;
         if from.as_ref().is_some_and(|saved| saved.checkpoint.finished) {
             return Ok(None);
         }
-        let (old, wanted) = (journal.standing.charter.clone(), from.as_ref().map(identity));
+        let (old, wanted) = (journal.state.run_spec.clone(), from.as_ref().map(identity));
         // Every host may be given the same `--from`, at each of its starts.
-        let is_wanted = |charter: &Charter| {
-            wanted.is_none() || wanted == charter.from.as_ref().map(|it| it.identity.clone())
+        let is_wanted = |run_spec: &RunSpec| {
+            wanted.is_none() || wanted == run_spec.from.as_ref().map(|it| it.identity.clone())
         };
         if self.options.fresh || !old.as_deref().is_some_and(is_wanted) {
             let begun = self.begin(journal, from);
             journal.catch_up().map_err(Failure::into_error)?;
             // Whatever was in the way may have been another host that began the run first.
-            if journal.standing.charter == old {
+            if journal.state.run_spec == old {
                 begun?;
             }
         }
-        let charter = journal.standing.charter.clone().filter(|charter| is_wanted(charter));
-        let charter = charter.context("another host has just begun a run from somewhere else")?;
-        self.join(&charter).map(|()| Some(charter))
+        let run_spec = journal.state.run_spec.clone().filter(|run_spec| is_wanted(run_spec));
+        let run_spec = run_spec.context("another host has just begun a run from somewhere else")?;
+        self.join(&run_spec).map(|()| Some(run_spec))
     }
 
-    fn join(&self, charter: &Charter) -> Result<()> {
+    fn join(&self, run_spec: &RunSpec) -> Result<()> {
         let Cluster { group, partitions, replication_factor, .. } = self.cluster;
-        let objections = charter.objections(self.pipeline, *partitions);
-        if !objections.is_empty() {
+        let conflicts = run_spec.conflicts(self.pipeline, *partitions);
+        if !conflicts.is_empty() {
             return refuse(format!(
                 "this host would misread the state of group `{group}`:\n  {}\n  Undo that, or run `wasmill stop \
                  --savepoint` with the old manifest and start the new one from that with `--from`.",
-                objections.join("\n  ")
+                conflicts.join("\n  ")
             ));
         }
         if !self.options.drop_state.is_empty() && self.options.from.is_none() {
@@ -81,12 +81,17 @@ impl Admission<'_> {
                     .into(),
             );
         }
-        self.folder.enter(group, charter)?;
-        let start =
-            Start { run: &charter.run, checkpoint: 0, anew: true, overwrite: false, log: &Log::default() };
+        self.folder.enter(group, run_spec)?;
+        let start = Start {
+            run: &run_spec.run,
+            checkpoint: 0,
+            anew: true,
+            overwrite: false,
+            log: &WriteAheadLog::default(),
+        };
         self.pipeline.check_servers(|_| start)?;
-        for (name, stage) in &charter.stages {
-            let topic = topic_name(group, &charter.run, name);
+        for (name, stage) in &run_spec.stages {
+            let topic = topic_name(group, &run_spec.run, name);
             self.group
                 .ensure_topic(&topic, stage.partitions, *replication_factor)
                 .map_err(Failure::into_error)?;
@@ -95,25 +100,25 @@ impl Admission<'_> {
     }
 
     fn begin(&self, journal: &mut Journal, from: Option<Saved>) -> Result<()> {
-        let old = journal.standing.charter.clone();
+        let old = journal.state.run_spec.clone();
         match &old {
             Some(old) => self.check_replaceable(old, from.as_ref())?,
             None if self.options.fresh || from.is_some() => {}
             None => self.check_unused()?,
         }
-        let charter = self.draw_up(from.clone())?;
+        let run_spec = self.new_run_spec(from.clone())?;
         let root = self.folder.storage();
         if let Some(saved) = &from {
             log::info(format_args!("starting from {}", saved.place()));
-            saved.save_to(&*folder::start_of(root, &charter.run)?)?;
+            saved.save_to(&*folder::start_of(root, &run_spec.run)?)?;
         }
-        self.folder.announce(&charter.run)?;
+        self.folder.announce(&run_spec.run)?;
         let replaces = old.as_ref().map(|old| old.run.clone());
-        let entry = Entry::Begin { replaces, charter: Box::new(charter.clone()) };
+        let entry = Entry::Begin { replaces, run_spec: Box::new(run_spec.clone()) };
         journal.append(&entry).map_err(Failure::into_error)?;
         let removed = match &old {
-            _ if journal.standing.run() != Some(&charter.run) => {
-                folder::empty(&*folder::start_of(root, &charter.run)?)
+            _ if journal.state.run() != Some(&run_spec.run) => {
+                folder::empty(&*folder::start_of(root, &run_spec.run)?)
             }
             Some(old) => self.remove(old),
             None => Ok(()),
@@ -124,7 +129,7 @@ impl Admission<'_> {
         Ok(())
     }
 
-    fn remove(&self, old: &Charter) -> Result<()> {
+    fn remove(&self, old: &RunSpec) -> Result<()> {
         let topics: Vec<_> =
             old.stages.keys().map(|name| topic_name(&self.cluster.group, &old.run, name)).collect();
         self.folder.clear(old)?;
@@ -150,7 +155,7 @@ impl Admission<'_> {
         }
     }
 
-    fn check_replaceable(&self, old: &Charter, from: Option<&Saved>) -> Result<()> {
+    fn check_replaceable(&self, old: &RunSpec, from: Option<&Saved>) -> Result<()> {
         let Cluster { group, session_timeout, .. } = self.cluster;
         let members = self.group.members().map_err(Failure::into_error)?;
         if members > 0 {
@@ -181,40 +186,41 @@ impl Admission<'_> {
         }
     }
 
-    fn draw_up(&self, from: Option<Saved>) -> Result<Charter> {
+    fn new_run_spec(&self, from: Option<Saved>) -> Result<RunSpec> {
         let (pipeline, run, drops) = (self.pipeline, unique_name(), &self.options.drop_state);
-        let inheritance =
-            from.as_ref().map(|saved| Inheritance { identity: identity(saved), drops: drops.clone() });
-        let origin = Origin::new(pipeline, from.map(Loaded::new).transpose()?, Some(drops), &run)?;
+        let start_savepoint =
+            from.as_ref().map(|saved| StartSavepoint { identity: identity(saved), drops: drops.clone() });
+        let restore_point =
+            RestorePoint::new(pipeline, from.map(Loaded::new).transpose()?, Some(drops), &run)?;
         let mut splits = BTreeMap::new();
         for (id, node) in pipeline.plan.nodes.iter().enumerate() {
-            if origin.versions[id].is_some() {
+            if restore_point.versions[id].is_some() {
                 return refuse(format!(
                     "{node} runs a component that `wasmill upgrade` gave it; name that in the manifest, since a \
                      cluster runs no other"
                 ));
             }
-            if !origin.logs[id].files.is_empty() {
+            if !restore_point.logs[id].files.is_empty() {
                 return refuse(format!(
                     "{node} has records in that checkpoint that may not have been sent; resume it on one host, and \
                      move it with `wasmill stop --savepoint`"
                 ));
             }
             if let Part::Source(_) = pipeline.parts[id] {
-                splits.insert(node.name.clone(), origin.splits[id].clone());
+                splits.insert(node.name.clone(), restore_point.splits[id].clone());
             }
         }
-        pipeline.check_servers(|sink| origin.start(sink, self.options.overwrite))?;
-        let charter = Charter {
+        pipeline.check_servers(|sink| restore_point.start(sink, self.options.overwrite))?;
+        let run_spec = RunSpec {
             run,
             partitions: self.cluster.partitions,
-            key_groups: origin.key_groups,
+            key_groups: restore_point.key_groups,
             splits,
             stages: BTreeMap::new(),
             operators: BTreeMap::new(),
-            from: inheritance,
+            from: start_savepoint,
             supersedes: self.folder.newest_checkpoint().cloned(),
         };
-        Ok(charter.describing(pipeline, &origin.schemas(pipeline)))
+        Ok(run_spec.describing(pipeline, &restore_point.schemas(pipeline)))
     }
 }

@@ -7,11 +7,11 @@ use std::time::Duration;
 use anyhow::Result;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::pointer::{Heard, Pointer, Snapshot};
-use super::shared::{Order, Shared, Tether};
-use super::shelf::Shelf;
+use super::pointer::{ChannelStatus, Pointer, Snapshot};
+use super::shared::{Order, PartitionHandle, Shared};
+use super::snapshot_store::SnapshotStore;
 use super::stages::PartitionId;
-use crate::checkpoint::{Checkpoint, InstanceSnapshot, NodeRecord, NodeShares, SplitState};
+use crate::checkpoint::{Checkpoint, InstanceSnapshot, NodeOperatorState, NodeRecord, SplitState};
 use crate::connectors::Failure;
 use crate::connectors::kafka::group::{Transaction, Transactions};
 use crate::log;
@@ -26,7 +26,7 @@ pub(super) struct Epoch {
     pub nodes: Vec<(usize, InstanceSnapshot)>,
     /// How long the task stood still for them.
     pub pause: Duration,
-    pub heard: Vec<Heard>,
+    pub input_statuses: Vec<ChannelStatus>,
     pub transaction: Transaction,
     /// It has yet to be given its snapshot.
     pub pointer: Pointer,
@@ -35,8 +35,8 @@ pub(super) struct Epoch {
 pub(super) struct Committer<'a> {
     pub shared: &'a Shared,
     pub id: PartitionId,
-    pub tether: &'a Tether,
-    pub shelf: Shelf,
+    pub handle: &'a PartitionHandle,
+    pub snapshot_store: SnapshotStore,
     pub transactions: Transactions,
     /// For each node of the plan, the schema to store.
     pub schemas: Vec<Schema>,
@@ -44,7 +44,7 @@ pub(super) struct Committer<'a> {
 
 impl Committer<'_> {
     pub fn commit_pointer(&self, transaction: &Transaction, pointer: &Pointer) -> Result<(), Failure> {
-        let is_owner = || self.tether.order() != Order::Abandon;
+        let is_owner = || self.handle.order() != Order::Abandon;
         self.transactions.commit((transaction, &pointer.encode()?), &self.shared.member, is_owner)
     }
 
@@ -72,18 +72,18 @@ impl Committer<'_> {
         pointer.snapshot = Some(sealed.clone());
         self.commit_pointer(&epoch.transaction, &pointer)?;
         let bytes = snapshot.checkpoint.files().map(|file| file.size).sum();
-        self.shared.job.live().checkpoints.note_size(number, bytes, self.shelf.new_bytes);
-        let mut showing = self.tether.showing.lock();
-        (showing.committed_offset, showing.status.state_bytes) = (pointer.offset, bytes);
-        showing.status.commits += 1;
-        drop(showing);
-        if let Err(error) = self.shelf.tidy(&snapshot, &sealed) {
+        self.shared.job.live().checkpoints.note_size(number, bytes, self.snapshot_store.new_bytes);
+        let mut report = self.handle.report.lock();
+        (report.committed_offset, report.status.state_bytes) = (pointer.offset, bytes);
+        report.status.commits += 1;
+        drop(report);
+        if let Err(error) = self.snapshot_store.tidy(&snapshot, &sealed) {
             log::warn(format_args!("cannot remove old checkpoint files: {error:#}"));
         }
         for (node, instance) in &epoch.nodes {
             let Part::Source(source) = &self.shared.pipeline.parts[*node] else { continue };
-            for share in &instance.shares {
-                let SplitState { name, position, .. } = SplitState::from_share(share)?;
+            for entry in &instance.operator_state {
+                let SplitState { name, position, .. } = SplitState::from_state_entry(entry)?;
                 position.iter().for_each(|position| source.factory.checkpointed(&name, position));
             }
         }
@@ -104,41 +104,41 @@ impl Committer<'_> {
             log::warn(format_args!(
                 "partition {name} cannot store its snapshot, and keeps trying: {error:#}"
             ));
-            if !self.tether.rest(endless.wait_after(failures).unwrap_or_default(), Order::Abandon) {
+            if !self.handle.rest(endless.wait_after(failures).unwrap_or_default(), Order::Abandon) {
                 return Err(Failure::Away(error));
             }
         }
     }
 
     fn store(&mut self, epoch: &Epoch) -> Result<(Snapshot, StoredFile)> {
-        let Shared { pipeline, charter, stages, clock, .. } = self.shared;
-        let groups = charter.key_groups.range(self.id.index, stages.layout.chains[self.id.stage].instances);
-        let (mut nodes, mut shares) = (BTreeMap::new(), BTreeMap::new());
+        let Shared { pipeline, run_spec, stages, clock, .. } = self.shared;
+        let groups = run_spec.key_groups.range(self.id.index, stages.layout.chains[self.id.stage].instances);
+        let (mut nodes, mut operator_state) = (BTreeMap::new(), BTreeMap::new());
         for (id, instance) in &epoch.nodes {
             let node = &pipeline.plan.nodes[*id];
             let mut record = NodeRecord::new(node, self.schemas[*id].clone());
             record.add(instance, groups.clone(), |file| {
-                self.shelf.put(&file.name, &mut |out| (file.write)(out))
+                self.snapshot_store.put(&file.name, &mut |out| (file.write)(out))
             })?;
             nodes.insert(node.name.clone(), record);
-            shares.insert(
+            operator_state.insert(
                 &node.name,
-                NodeShares { instances: vec![instance.shares.clone()], pending: Vec::new() },
+                NodeOperatorState { instances: vec![instance.operator_state.clone()], pending: Vec::new() },
             );
         }
         // Named by their content, so that a stage whose state is all keyed stores them once.
-        let bytes = postcard::to_stdvec(&shares)?;
-        let name = format!("{}{:016x}.shares", self.shelf.prefix, xxh3_64(&bytes));
+        let bytes = postcard::to_stdvec(&operator_state)?;
+        let name = format!("{}{:016x}.shares", self.snapshot_store.prefix, xxh3_64(&bytes));
         let checkpoint = Checkpoint {
-            run: charter.run.clone(),
+            run: run_spec.run.clone(),
             barrier: epoch.barrier,
             taken_at: rfc3339(clock.now()),
             finished: false,
-            key_groups: charter.key_groups,
+            key_groups: run_spec.key_groups,
             nodes,
-            shares: self.shelf.put(&name, &mut |out| Ok(out.write_all(&bytes)?))?,
+            operator_state: self.snapshot_store.put(&name, &mut |out| Ok(out.write_all(&bytes)?))?,
         };
-        let snapshot = Snapshot { checkpoint, heard: epoch.heard.clone() };
-        self.shelf.seal(&snapshot).map(|sealed| (snapshot, sealed))
+        let snapshot = Snapshot { checkpoint, input_statuses: epoch.input_statuses.clone() };
+        self.snapshot_store.seal(&snapshot).map(|sealed| (snapshot, sealed))
     }
 }

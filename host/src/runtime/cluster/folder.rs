@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 
-use super::charter::Charter;
+use super::run_spec::RunSpec;
 use super::stages::folder_name;
 use crate::error::Mark;
 use crate::log::excerpt;
@@ -67,10 +67,10 @@ impl Folder {
         leave_sign(&*start_of(&*self.storage, run)?, BEACON)
     }
 
-    /// Fails unless this is the folder of `charter`'s run, and no single host has used it since.
-    pub fn enter(&self, group: &str, charter: &Charter) -> Result<()> {
+    /// Fails unless this is the folder of `run_spec`'s run, and no single host has used it since.
+    pub fn enter(&self, group: &str, run_spec: &RunSpec) -> Result<()> {
         let place = self.storage.locate("");
-        if start_of(&*self.storage, &charter.run)?.open(BEACON)?.is_none() {
+        if start_of(&*self.storage, &run_spec.run)?.open(BEACON)?.is_none() {
             return Err(anyhow!(
                 "group `{group}` keeps its state somewhere else than {place}: every host needs the same \
                  `checkpoint.dir`, shared between them. If that state is gone, start from a savepoint with `--from`, \
@@ -78,27 +78,27 @@ impl Folder {
             ))
             .usage();
         }
-        if self.newest_checkpoint() != charter.supersedes.as_ref() {
+        if self.newest_checkpoint() != run_spec.supersedes.as_ref() {
             return Err(anyhow!(
                 "a single host has run the job in {place} since the cluster did. Go on from a savepoint of that with \
                  `--from`, or start over with `--fresh`"
             ))
             .usage();
         }
-        crate::storage::close_to_others(&*self.storage, &|name| name.starts_with(&charter.run));
+        crate::storage::close_to_others(&*self.storage, &|name| name.starts_with(&run_spec.run));
         let sign = format!("{SIGN}{group}");
         leave_sign(&*self.storage, &sign)?;
         self.storage.check_conditional_writes(&sign, &[])
     }
 
     /// Removes the files of a run that is no longer the group's.
-    pub fn clear(&self, charter: &Charter) -> Result<()> {
-        for (name, stage) in &charter.stages {
+    pub fn clear(&self, run_spec: &RunSpec) -> Result<()> {
+        for (name, stage) in &run_spec.stages {
             for index in 0..stage.partitions {
-                empty(&*within(&*self.storage, &folder_name(&charter.run, name, index))?)?;
+                empty(&*within(&*self.storage, &folder_name(&run_spec.run, name, index))?)?;
             }
         }
-        empty(&*start_of(&*self.storage, &charter.run)?)
+        empty(&*start_of(&*self.storage, &run_spec.run)?)
     }
 }
 

@@ -4,8 +4,8 @@
 use std::path::Path;
 
 use super::journal::Entry;
-use super::pointer::{Heard, Motion, Pointer};
-use super::wire::{Decoder, LaneId};
+use super::pointer::{ChannelStatus, Pointer, SendState};
+use super::wire::{ChannelId, Decoder};
 use crate::batch::{Batch, RowKind};
 use crate::connectors::kafka::group::Committed;
 use crate::manifest::Document;
@@ -29,22 +29,23 @@ fn a_host_with_the_same_manifest_is_let_into_the_run() {
     let pipeline = Pipeline::from_document(&document).unwrap();
     let entries = include_str!("formats.jsonl").lines().map(|line| serde_json::from_str(line).unwrap());
     let entries: Vec<_> = entries.collect();
-    let [Entry::Begin { charter, .. }, .., Entry::Release { halt: 3, stop: true }] = &entries[..] else {
+    let [Entry::Begin { run_spec, .. }, .., Entry::Release { halt: 3, stop: true }] = &entries[..] else {
         panic!("{entries:?}");
     };
-    assert_eq!(charter.objections(&pipeline, 2), [""; 0]);
-    assert_eq!(charter.cut(&pipeline.plan, "g").topics.len(), 3);
-    assert!(charter.cut(&pipeline.plan, "g").topics.contains(&"g-0123456789ab-hourly".to_owned()));
+    assert_eq!(run_spec.conflicts(&pipeline, 2), [""; 0]);
+    assert_eq!(run_spec.cut(&pipeline.plan, "g").topics.len(), 3);
+    assert!(run_spec.cut(&pipeline.plan, "g").topics.contains(&"g-0123456789ab-hourly".to_owned()));
 }
 
 #[test]
-fn a_pointer_and_what_its_partition_had_heard_are_read() {
+fn a_pointer_and_the_status_of_an_input_channel_are_read() {
     let note = r#"{"format":1,"snapshot":{"name":"state-0123456789ab-4.json","size":2,"checksum":1389868326933519382},"motion":{"halted":3},"released":1}"#;
     let pointer = Pointer::decode(Committed { offset: 12, note: note.to_owned() }).unwrap();
-    assert_eq!((pointer.offset, pointer.motion, pointer.released), (12, Motion::Halted(3), 1));
+    assert_eq!((pointer.offset, pointer.send_state, pointer.released), (12, SendState::Halted(3), 1));
     assert!(pointer.snapshot.unwrap().name.ends_with("-4.json"));
-    let heard: Heard = serde_json::from_str(r#"{"watermark":4,"is_idle":false,"motion":"going"}"#).unwrap();
-    assert_eq!(heard, Heard { watermark: 4, ..Heard::default() });
+    let status: ChannelStatus =
+        serde_json::from_str(r#"{"watermark":4,"is_idle":false,"motion":"going"}"#).unwrap();
+    assert_eq!(status, ChannelStatus { watermark: 4, ..ChannelStatus::default() });
 }
 
 #[test]
@@ -54,8 +55,8 @@ fn a_message_between_partitions_is_read() {
         Places::default(),
     );
     let read = Decoder::new(8).decode(message, &places, |_| Batch::default()).unwrap();
-    assert_eq!(read.lane, LaneId { link: 0, sender: 2 });
-    assert_eq!(read.after, Heard { watermark: 4, is_idle: true, motion: Motion::Finished });
+    assert_eq!(read.channel_id, ChannelId { link: 0, sender: 2 });
+    assert_eq!(read.after, ChannelStatus { watermark: 4, is_idle: true, send_state: SendState::Finished });
     let row = read.batches[0].row(0);
     let header = row.header;
     assert_eq!((header.time, header.watermark, header.port, header.kind), (5, 3, 1, RowKind::Retract));

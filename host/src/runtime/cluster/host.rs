@@ -1,4 +1,4 @@
-//! One host: starts and ends partitions as the group deals them, and follows the journal.
+//! One host: starts and ends partitions as the group assigns them, and follows the journal.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,12 +8,12 @@ use parking_lot::Mutex;
 
 use super::Cluster;
 use super::admission::Admission;
-use super::errands::Errands;
+use super::assignment::Assignment;
 use super::folder::Folder;
-use super::holdings::Holdings;
 use super::journal::{Entry, Journal};
 use super::mirror::Mirror;
-use super::pointer::{Motion, Pointer};
+use super::pointer::{Pointer, SendState};
+use super::savepoint_queue::SavepointQueue;
 use super::shared::{Directives, Order, Shared};
 use crate::connectors::Failure;
 use crate::connectors::kafka::group::{Group, Rebalance, Recency};
@@ -41,8 +41,8 @@ pub fn run(job: &mut Job, cluster: &Cluster, options: &StartOptions) -> Result<O
     let mut journal =
         journal.with_context(|| format!("cannot use Kafka at {}", cluster.brokers.addresses))?;
     let admission = Admission { pipeline, cluster, options, group: &group, folder: &folder };
-    let Some(charter) = admission.enter(&mut journal)? else { return Ok(Outcome::AlreadyFinished) };
-    let stages = charter.cut(&pipeline.plan, &cluster.group);
+    let Some(run_spec) = admission.enter(&mut journal)? else { return Ok(Outcome::AlreadyFinished) };
+    let stages = run_spec.cut(&pipeline.plan, &cluster.group);
     let all: Vec<_> = stages.all().map(|id| stages.in_kafka(id)).collect();
     // A partition reports what is wrong with its pointer.
     if Pointer::fetch(&group, &all, Recency::SoFar).is_ok_and(|pointers| are_finished(&pointers)) {
@@ -51,14 +51,14 @@ pub fn run(job: &mut Job, cluster: &Cluster, options: &StartOptions) -> Result<O
     log::info(format_args!(
         "joining group `{}`, whose run {} has {} partitions",
         cluster.group,
-        charter.run,
+        run_spec.run,
         all.len()
     ));
     let shared = Arc::new(Shared {
         pipeline: pipeline.clone(),
         cluster: cluster.clone(),
         member: group.join(&stages.topics, cluster.session_timeout)?,
-        charter,
+        run_spec,
         stages,
         group,
         root,
@@ -66,15 +66,15 @@ pub fn run(job: &mut Job, cluster: &Cluster, options: &StartOptions) -> Result<O
         metrics: job.metrics.clone(),
         clock: job.clock.clone(),
         job: job.inbox.handle(),
-        directives: Mutex::new(Directives::of(&journal.standing)),
+        directives: Mutex::new(Directives::of(&journal.state)),
         commits: Default::default(),
         stats: Default::default(),
     });
-    let stopped = journal.standing.stopped;
+    let stopped = journal.state.stopped;
     let journal = Arc::new(Mutex::new(journal));
     let mut host = Host {
-        holdings: Holdings::new(shared.clone()),
-        errands: Errands::new(shared.clone(), journal.clone()),
+        assignment: Assignment::new(shared.clone()),
+        savepoints: SavepointQueue::new(shared.clone(), journal.clone()),
         shared,
         journal,
         stopped,
@@ -90,7 +90,7 @@ pub fn run(job: &mut Job, cluster: &Cluster, options: &StartOptions) -> Result<O
 }
 
 fn are_finished(pointers: &[Option<Pointer>]) -> bool {
-    pointers.iter().all(|pointer| pointer.as_ref().is_some_and(|it| it.motion == Motion::Finished))
+    pointers.iter().all(|pointer| pointer.as_ref().is_some_and(|it| it.send_state == SendState::Finished))
 }
 
 /// What the brokers could not be asked is asked again later.
@@ -104,8 +104,8 @@ fn unless_away<T>(result: Result<T, Failure>) -> Result<Option<T>> {
 struct Host {
     shared: Arc<Shared>,
     journal: Arc<Mutex<Journal>>,
-    holdings: Holdings,
-    errands: Errands,
+    assignment: Assignment,
+    savepoints: SavepointQueue,
     /// The last halt that had stopped all hosts before this one came.
     stopped: u64,
     /// The rebalance whose partitions are being handed over, and since when.
@@ -125,14 +125,14 @@ impl Host {
             }
             self.follow_journal()?;
             self.follow_group()?;
-            self.holdings.reap()?;
-            self.holdings.show();
-            if self.errands.tend() {
+            self.assignment.reap()?;
+            self.assignment.show();
+            if self.savepoints.poll() {
                 self.begin_to_leave();
             }
             let now = self.shared.clock.elapsed();
             if let Some(since) = self.leaving_since {
-                if self.holdings.have_ended(Order::Work) && self.errands.are_done() {
+                if self.assignment.have_ended(Order::Work) && self.savepoints.are_done() {
                     return Ok(Outcome::Stopped);
                 } else if now >= since + HAND_OVER_PATIENCE {
                     bail!(
@@ -146,7 +146,7 @@ impl Host {
             }
             if now >= self.trimmed_at + TRIM_EVERY {
                 self.trimmed_at = now;
-                self.holdings.trim();
+                self.assignment.trim();
             }
         }
     }
@@ -154,13 +154,15 @@ impl Host {
     fn take_request(&mut self, request: Request) -> Result<()> {
         match request {
             Request::Stop { drain: false, savepoint: None } => self.begin_to_leave(),
-            Request::Stop { drain: false, savepoint: Some(savepoint) } => self.errands.save(savepoint, true),
-            Request::Stop { drain: true, savepoint } => {
-                let drain = Entry::Drain { run: self.shared.charter.run.clone() };
-                self.journal.lock().append(&drain).map_err(Failure::into_error)?;
-                savepoint.into_iter().for_each(|savepoint| self.errands.save(savepoint, false));
+            Request::Stop { drain: false, savepoint: Some(savepoint) } => {
+                self.savepoints.save(savepoint, true)
             }
-            Request::Savepoint(savepoint) => self.errands.save(savepoint, false),
+            Request::Stop { drain: true, savepoint } => {
+                let drain = Entry::Drain { run: self.shared.run_spec.run.clone() };
+                self.journal.lock().append(&drain).map_err(Failure::into_error)?;
+                savepoint.into_iter().for_each(|savepoint| self.savepoints.save(savepoint, false));
+            }
+            Request::Savepoint(savepoint) => self.savepoints.save(savepoint, false),
             // It is refused before it gets here.
             Request::Upgrade(_) => {}
         }
@@ -170,30 +172,30 @@ impl Host {
     fn begin_to_leave(&mut self) {
         self.leaving_since.get_or_insert(self.shared.clock.elapsed());
         self.shared.job.live().note_stopping();
-        self.errands.cancel();
-        self.holdings.order_all(Order::HandOver);
+        self.savepoints.cancel();
+        self.assignment.order_all(Order::HandOver);
     }
 
     fn follow_journal(&mut self) -> Result<()> {
         let Some(mut journal) = self.journal.try_lock() else { return Ok(()) };
         journal.poll()?;
-        let standing = journal.standing.clone();
+        let state = journal.state.clone();
         drop(journal);
-        if standing.run() != Some(&self.shared.charter.run) {
+        if state.run() != Some(&self.shared.run_spec.run) {
             bail!(
                 "another host has begun a new run of group `{}`, so this one stops",
                 self.shared.cluster.group
             );
         }
-        if standing.stopped > self.stopped && self.leaving_since.is_none() {
+        if state.stopped > self.stopped && self.leaving_since.is_none() {
             log::info("stopping, as all hosts were told to");
             self.begin_to_leave();
         }
-        let directives = Directives::of(&standing);
+        let directives = Directives::of(&state);
         if std::mem::replace(&mut *self.shared.directives.lock(), directives) != directives {
-            self.holdings.order_all(Order::Work);
+            self.assignment.order_all(Order::Work);
         }
-        unless_away(self.errands.watch_halt(standing.halt)).map(drop)
+        unless_away(self.savepoints.watch_halt(state.halt)).map(drop)
     }
 
     fn follow_group(&mut self) -> Result<()> {
@@ -205,21 +207,21 @@ impl Host {
         if let Some(rebalance) = rebalance.flatten() {
             match &rebalance {
                 Rebalance::Given(_) if self.leaving_since.is_some() => {}
-                Rebalance::Given(partitions) => self.holdings.take(partitions)?,
-                Rebalance::Taken(partitions) => self.holdings.give_up(partitions, Order::HandOver),
-                Rebalance::Lost(partitions) => self.holdings.give_up(partitions, Order::Abandon),
+                Rebalance::Given(partitions) => self.assignment.take(partitions)?,
+                Rebalance::Taken(partitions) => self.assignment.give_up(partitions, Order::HandOver),
+                Rebalance::Lost(partitions) => self.assignment.give_up(partitions, Order::Abandon),
             }
             self.unconfirmed = Some((rebalance, now));
         }
         let is_settled = |(rebalance, since): &mut (Rebalance, Duration)| {
             !matches!(rebalance, Rebalance::Taken(_))
-                || self.holdings.have_ended(Order::HandOver)
+                || self.assignment.have_ended(Order::HandOver)
                 || now >= *since + HAND_OVER_PATIENCE
                 || member.is_lost()
         };
         let Some((rebalance, _)) = self.unconfirmed.take_if(is_settled) else { return Ok(()) };
         if let Rebalance::Taken(partitions) | Rebalance::Lost(partitions) = &rebalance {
-            self.holdings.forget(partitions);
+            self.assignment.forget(partitions);
         }
         member.confirm(&rebalance)
     }
@@ -227,8 +229,8 @@ impl Host {
     /// A host stays until every partition has finished, in case it has to take one over.
     fn is_finished(&mut self, now: Duration) -> Result<bool> {
         if now < self.looked_at + LOOK_FOR_END_EVERY
-            || !self.holdings.have_ended(Order::Work)
-            || !self.errands.are_done()
+            || !self.assignment.have_ended(Order::Work)
+            || !self.savepoints.are_done()
         {
             return Ok(false);
         }
@@ -238,11 +240,11 @@ impl Host {
 
     /// Leaves the group, so that the others need not wait for this host's session to end.
     fn leave(mut self, outcome: &Result<Outcome>) {
-        self.errands.cancel();
-        self.holdings.order_all(Order::Abandon);
-        comes_true_within(END_PATIENCE, || self.holdings.are_quiet() && self.errands.are_quiet());
+        self.savepoints.cancel();
+        self.assignment.order_all(Order::Abandon);
+        comes_true_within(END_PATIENCE, || self.assignment.are_quiet() && self.savepoints.are_quiet());
         if let Ok(Outcome::Finished) = outcome {
-            self.holdings.trim();
+            self.assignment.trim();
             self.shared.mirror.remove();
         }
         // The process is about to end, and a group that is not told finds out by itself.

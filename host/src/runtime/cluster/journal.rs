@@ -1,5 +1,5 @@
 //! The topic in which hosts say what concerns them all. Kafka puts its entries in one order, so every
-//! host that reads them comes to the same [`Standing`].
+//! host that reads them comes to the same [`JournalState`].
 
 use std::sync::Arc;
 use std::task::Waker;
@@ -9,9 +9,9 @@ use anyhow::{Context, Result, anyhow};
 use serde::{Deserialize, Serialize};
 
 use super::Cluster;
-use super::charter::Charter;
+use super::run_spec::RunSpec;
 use crate::connectors::Failure;
-use crate::connectors::kafka::group::{Group, Reader, TopicPartition};
+use crate::connectors::kafka::group::{Group, PartitionReader, TopicPartition};
 
 const POLL: Duration = Duration::from_millis(20);
 /// How many polls in a row may find nothing while there is more to read.
@@ -22,7 +22,11 @@ const MOST_SILENT_POLLS: usize = 1000;
 #[serde(tag = "entry", rename_all = "lowercase")]
 pub(super) enum Entry {
     /// Begins a run in the place of the one named.
-    Begin { replaces: Option<String>, charter: Box<Charter> },
+    Begin {
+        replaces: Option<String>,
+        #[serde(rename = "charter")]
+        run_spec: Box<RunSpec>,
+    },
     /// Ends the run's input.
     Drain { run: String },
     /// Has the sources stand still for a savepoint, and each later partition once it has read all before that.
@@ -46,8 +50,8 @@ pub(super) struct Halt {
 
 /// What the entries so far come to.
 #[derive(Clone, Default)]
-pub(super) struct Standing {
-    pub charter: Option<Arc<Charter>>,
+pub(super) struct JournalState {
+    pub run_spec: Option<Arc<RunSpec>>,
     is_draining: bool,
     pub halt: Option<Halt>,
     /// The id of the last halt that was released.
@@ -56,9 +60,9 @@ pub(super) struct Standing {
     pub stopped: u64,
 }
 
-impl Standing {
+impl JournalState {
     pub fn run(&self) -> Option<&str> {
-        self.charter.as_ref().map(|charter| &*charter.run)
+        self.run_spec.as_ref().map(|run_spec| &*run_spec.run)
     }
 
     /// Whether sources are to end their input now. A drain waits for a halt that came before it, or the
@@ -74,15 +78,15 @@ impl Standing {
                 (self.halt, self.released) = (None, halt);
                 self.stopped = if stop { halt } else { self.stopped };
             }
-            (Entry::Halt { run, by }, None) if self.charter.as_ref().is_some_and(|own| own.run == run) => {
+            (Entry::Halt { run, by }, None) if self.run_spec.as_ref().is_some_and(|own| own.run == run) => {
                 self.halt =
                     Some(Halt { id: offset as u64 + 1, by, renewals: 0, follows_drain: self.is_draining });
             }
             (Entry::Drain { run }, _) => self.is_draining |= self.run() == Some(&run),
-            (Entry::Begin { replaces, charter }, _)
-                if replaces == self.charter.as_ref().map(|own| own.run.clone()) =>
+            (Entry::Begin { replaces, run_spec }, _)
+                if replaces == self.run_spec.as_ref().map(|own| own.run.clone()) =>
             {
-                *self = Self { charter: Some(charter.into()), ..Self::default() };
+                *self = Self { run_spec: Some(run_spec.into()), ..Self::default() };
             }
             _ => {}
         }
@@ -93,8 +97,8 @@ impl Standing {
 pub(super) struct Journal {
     group: Arc<Group>,
     place: TopicPartition,
-    reader: Reader,
-    pub standing: Standing,
+    reader: PartitionReader,
+    pub state: JournalState,
 }
 
 impl Journal {
@@ -107,7 +111,7 @@ impl Journal {
         let place = TopicPartition { topic: Self::topic(cluster), index: 0 };
         group.ensure_topic(&place.topic, 1, cluster.replication_factor)?;
         let reader = group.read(&place, 0, Waker::noop().clone())?;
-        let mut journal = Self { group, place, reader, standing: Standing::default() };
+        let mut journal = Self { group, place, reader, state: JournalState::default() };
         journal.catch_up().map(|()| journal)
     }
 
@@ -117,7 +121,7 @@ impl Journal {
             Ok((offset, entry))
         };
         let read = self.reader.poll(wait, decode)?;
-        Ok(read.map(|(offset, entry)| self.standing.apply(offset, entry)).is_some())
+        Ok(read.map(|(offset, entry)| self.state.apply(offset, entry)).is_some())
     }
 
     /// Takes in what has arrived.
@@ -153,18 +157,19 @@ mod tests {
     fn begin(run: &str, replaces: Option<&str>) -> Entry {
         let (splits, stages, operators, from, supersedes) = Default::default();
         let (run, key_groups) = (run.to_owned(), KeyGroups::DEFAULT);
-        let charter = Charter { run, partitions: 1, key_groups, splits, stages, operators, from, supersedes };
-        Entry::Begin { replaces: replaces.map(str::to_owned), charter: Box::new(charter) }
+        let run_spec =
+            RunSpec { run, partitions: 1, key_groups, splits, stages, operators, from, supersedes };
+        Entry::Begin { replaces: replaces.map(str::to_owned), run_spec: Box::new(run_spec) }
     }
 
     fn halt(run: &str, by: &str) -> Entry {
         Entry::Halt { run: run.to_owned(), by: by.to_owned() }
     }
 
-    fn after(entries: impl IntoIterator<Item = Entry>) -> Standing {
-        let mut standing = Standing::default();
-        (0..).zip(entries).for_each(|(offset, entry)| standing.apply(offset, entry));
-        standing
+    fn after(entries: impl IntoIterator<Item = Entry>) -> JournalState {
+        let mut state = JournalState::default();
+        (0..).zip(entries).for_each(|(offset, entry)| state.apply(offset, entry));
+        state
     }
 
     #[test]
@@ -176,8 +181,8 @@ mod tests {
     #[test]
     fn a_new_run_takes_no_orders_of_the_old_one() {
         let drain = || Entry::Drain { run: "a".to_owned() };
-        let standing = after([begin("a", None), drain(), begin("b", Some("a")), drain(), halt("a", "x")]);
-        assert!(!standing.is_draining && standing.halt.is_none());
+        let state = after([begin("a", None), drain(), begin("b", Some("a")), drain(), halt("a", "x")]);
+        assert!(!state.is_draining && state.halt.is_none());
     }
 
     #[test]
@@ -197,7 +202,7 @@ mod tests {
             Some(Halt { id: 2, by: "x".to_owned(), renewals: 0, follows_drain: false })
         );
         let releases = [false, true].map(|stop| Entry::Release { halt: 2, stop });
-        let standing = after(both().into_iter().chain(releases));
-        assert_eq!((standing.halt, standing.released, standing.stopped), (None, 2, 0));
+        let state = after(both().into_iter().chain(releases));
+        assert_eq!((state.halt, state.released, state.stopped), (None, 2, 0));
     }
 }

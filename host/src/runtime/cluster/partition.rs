@@ -7,15 +7,15 @@ use anyhow::{Result, anyhow};
 
 use super::commit::Committer;
 use super::folder::within;
-use super::pointer::{Motion, Pointer};
+use super::pointer::{Pointer, SendState};
 use super::restore;
-use super::shared::{Order, Shared, Tether};
-use super::shelf::{Provenance, Shelf};
+use super::shared::{Order, PartitionHandle, Shared};
+use super::snapshot_store::{RestoredBytes, SnapshotStore};
 use super::stages::PartitionId;
 use super::worker::Worker;
 use crate::connectors::Failure;
 use crate::connectors::kafka::group::{Recency, Transaction};
-use crate::error::Verdict;
+use crate::error::ErrorClass;
 use crate::log::{self, grouped};
 use crate::runtime::Part;
 use crate::runtime::ownership::PartitionPhase;
@@ -29,7 +29,7 @@ const KAFKA_BACK_OFF: Duration = Duration::from_secs(1);
 pub(super) struct Partition<'a> {
     pub shared: &'a Shared,
     pub id: PartitionId,
-    pub tether: &'a Tether,
+    pub handle: &'a PartitionHandle,
 }
 
 impl Partition<'_> {
@@ -38,15 +38,15 @@ impl Partition<'_> {
         let (name, restart) = (self.shared.stages.name(self.id), self.shared.pipeline.settings.restart);
         let (mut failures, mut last_warning) = (0, String::new());
         loop {
-            let commits = self.tether.showing.lock().status.commits;
+            let commits = self.handle.report.lock().status.commits;
             let Err(failure) = self.attempt() else { return Ok(()) };
-            if self.tether.showing.lock().status.commits > commits {
+            if self.handle.report.lock().status.commits > commits {
                 (failures, last_warning) = (0, String::new());
             }
             let (error, wait) = match failure {
-                _ if self.tether.order() == Order::Abandon => return Ok(()),
+                _ if self.handle.order() == Order::Abandon => return Ok(()),
                 Failure::Away(error) => (error, Some(KAFKA_BACK_OFF)),
-                Failure::Fatal(error) if Verdict::of(&error) == Verdict::Passing => {
+                Failure::Fatal(error) if ErrorClass::of(&error) == ErrorClass::Retryable => {
                     failures += 1;
                     (error, restart.wait_after(failures))
                 }
@@ -61,10 +61,10 @@ impl Partition<'_> {
                 log::warn(&warning);
                 last_warning = warning;
             }
-            let mut showing = self.tether.showing.lock();
-            (showing.status.phase, showing.restarts) = (PartitionPhase::Retrying, showing.restarts + 1);
-            drop(showing);
-            if !self.tether.rest(wait, Order::HandOver) {
+            let mut report = self.handle.report.lock();
+            (report.status.phase, report.restarts) = (PartitionPhase::Retrying, report.restarts + 1);
+            drop(report);
+            if !self.handle.rest(wait, Order::HandOver) {
                 return Ok(());
             }
         }
@@ -89,25 +89,28 @@ impl Partition<'_> {
     }
 
     fn attempt(&self) -> Result<(), Failure> {
-        let Self { shared, id, tether } = *self;
+        let Self { shared, id, handle } = *self;
         let (started_at, folder) = (shared.clock.elapsed(), shared.stages.folder(id));
-        let shelf = Shelf::open(within(&*shared.root, &folder)?, Arc::new(shared.mirror.of(&folder)))?;
-        if tether.order() != Order::Work {
+        let snapshot_store =
+            SnapshotStore::open(within(&*shared.root, &folder)?, Arc::new(shared.mirror.of(&folder)))?;
+        if handle.order() != Order::Work {
             return Ok(());
         } else if shared.member.is_lost() {
             return Err(Failure::Away(anyhow!("this host's session in the group is over")));
         }
         let transactions = shared.group.take_over(&shared.stages.in_kafka(id), self.largest_batch())?;
-        let mut committer = Committer { shared, id, tether, shelf, transactions, schemas: Vec::new() };
+        let mut committer =
+            Committer { shared, id, handle, snapshot_store, transactions, schemas: Vec::new() };
         let pointer = self.first_pointer(&committer)?;
-        let mut showing = tether.showing.lock();
-        showing.committed_offset = pointer.offset;
-        if pointer.motion == Motion::Finished {
-            showing.status.phase = PartitionPhase::Finished;
+        let mut report = handle.report.lock();
+        report.committed_offset = pointer.offset;
+        if pointer.send_state == SendState::Finished {
+            report.status.phase = PartitionPhase::Finished;
             return Ok(());
         }
-        drop(showing);
-        let (worker, Provenance { reused, fetched }) = match self.restore(&mut committer, pointer.clone()) {
+        drop(report);
+        let (worker, RestoredBytes { reused, fetched }) = match self.restore(&mut committer, pointer.clone())
+        {
             Ok(restored) => restored,
             // Another owner has removed the files, which it may do only once it has committed.
             Err(error) if self.pointer()?.is_some_and(|now| now != pointer) => {
@@ -115,7 +118,7 @@ impl Partition<'_> {
             }
             Err(error) => return Err(error.into()),
         };
-        tether.showing.lock().status.state_bytes = reused + fetched;
+        handle.report.lock().status.state_bytes = reused + fetched;
         if pointer.snapshot.is_some() {
             log::info(format_args!(
                 "partition {} restored in {} ms, with {} bytes from this host's disk and {} fetched",
@@ -127,7 +130,7 @@ impl Partition<'_> {
         }
         worker.run(committer).or_else(|failure| {
             // A host that was frozen may find that the next owner has removed what it was about to read.
-            let own = tether.showing.lock().committed_offset;
+            let own = handle.report.lock().committed_offset;
             let has_moved =
                 matches!(failure, Failure::Fatal(_)) && self.pointer()?.is_some_and(|now| now.offset > own);
             Err(if has_moved { Failure::Away(failure.into_error()) } else { failure })
@@ -139,35 +142,46 @@ impl Partition<'_> {
     fn first_pointer(&self, committer: &Committer<'_>) -> Result<Pointer, Failure> {
         let pointer = match self.pointer()? {
             Some(pointer) => pointer,
-            None if committer.shelf.was_started => {
+            None if committer.snapshot_store.was_started => {
                 return Err(Failure::Fatal(anyhow!(
                     "group `{}` has lost the pointer to its snapshot in {}. Kafka drops a group's offsets when it is \
                      deleted, or has had no host for `offsets.retention.minutes`. Start from a savepoint with `--from`, \
                      or over with `--fresh`",
                     self.shared.cluster.group,
-                    committer.shelf.place()
+                    committer.snapshot_store.place()
                 )));
             }
             None => {
                 committer.commit_pointer(&Transaction::default(), &Pointer::START).map(|()| Pointer::START)?
             }
         };
-        if !committer.shelf.was_started {
-            committer.shelf.note_start()?;
+        if !committer.snapshot_store.was_started {
+            committer.snapshot_store.note_start()?;
         }
         Ok(pointer)
     }
 
-    fn restore(&self, committer: &mut Committer<'_>, pointer: Pointer) -> Result<(Worker<'_>, Provenance)> {
-        let (origin, heard, provenance) = match &pointer.snapshot {
-            None => (restore::at_start(self.shared)?, None, Provenance::default()),
+    fn restore(
+        &self,
+        committer: &mut Committer<'_>,
+        pointer: Pointer,
+    ) -> Result<(Worker<'_>, RestoredBytes)> {
+        let (restore_point, input_statuses, restored_bytes) = match &pointer.snapshot {
+            None => (restore::at_start(self.shared)?, None, RestoredBytes::default()),
             Some(file) => {
-                let (snapshot, saved, provenance) = committer.shelf.restore(file)?;
-                (restore::at_snapshot(self.shared, self.id, saved)?, Some(snapshot.heard), provenance)
+                let (snapshot, saved, restored_bytes) = committer.snapshot_store.restore(file)?;
+                (
+                    restore::at_snapshot(self.shared, self.id, saved)?,
+                    Some(snapshot.input_statuses),
+                    restored_bytes,
+                )
             }
         };
-        committer.schemas = origin.schemas(&self.shared.pipeline);
-        let start = (&origin, pointer, heard.as_deref());
-        Ok((Worker::new((self.shared, self.id, self.tether), start, &committer.shelf.prefix)?, provenance))
+        committer.schemas = restore_point.schemas(&self.shared.pipeline);
+        let start = (&restore_point, pointer, input_statuses.as_deref());
+        Ok((
+            Worker::new((self.shared, self.id, self.handle), start, &committer.snapshot_store.prefix)?,
+            restored_bytes,
+        ))
     }
 }

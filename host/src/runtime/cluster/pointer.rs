@@ -13,36 +13,38 @@ use crate::time::{NO_TIME, Timestamp};
 /// The version of a pointer and of its snapshot.
 const FORMAT: u32 = 1;
 
-/// Whether a partition has more to send. It tells the partitions after it with its last message.
+/// Whether a partition has more to send. Its latest message tells the partitions downstream.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(super) enum Motion {
+pub(super) enum SendState {
     #[default]
-    Going,
-    /// Nothing, until the halt with this id is released.
+    #[serde(rename = "going")]
+    Running,
+    /// It sends nothing until the halt with this id is released.
     Halted(u64),
-    /// Nothing, ever.
+    /// It will send nothing more.
     Finished,
 }
 
-impl Motion {
-    /// Whether it stands still for this halt.
+impl SendState {
+    /// Whether the partition has stopped sending for this halt.
     pub fn is_still_for(self, halt: u64) -> bool {
         self == Self::Halted(halt) || self == Self::Finished
     }
 }
 
-/// What a partition last heard from one that feeds it.
+/// The watermark, idleness and send state that a channel's sender last reported.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Heard {
+pub(super) struct ChannelStatus {
     pub watermark: Timestamp,
     pub is_idle: bool,
-    pub motion: Motion,
+    #[serde(rename = "motion")]
+    pub send_state: SendState,
 }
 
-impl Default for Heard {
+impl Default for ChannelStatus {
     fn default() -> Self {
-        Self { watermark: NO_TIME, is_idle: false, motion: Motion::Going }
+        Self { watermark: NO_TIME, is_idle: false, send_state: SendState::Running }
     }
 }
 
@@ -52,7 +54,8 @@ pub(super) struct Snapshot {
     /// Its nodes, with one instance each.
     pub checkpoint: Checkpoint,
     /// One for each partition that feeds it.
-    pub heard: Vec<Heard>,
+    #[serde(rename = "heard")]
+    pub input_statuses: Vec<ChannelStatus>,
 }
 
 impl Snapshot {
@@ -77,14 +80,15 @@ pub(super) struct Pointer {
     pub offset: i64,
     /// `None` while it is as at the run's start.
     pub snapshot: Option<StoredFile>,
-    pub motion: Motion,
+    #[serde(rename = "motion")]
+    pub send_state: SendState,
     /// The last halt that it has gone on from.
     pub released: u64,
 }
 
 impl Pointer {
     pub const START: Self =
-        Self { format: FORMAT, offset: 0, snapshot: None, motion: Motion::Going, released: 0 };
+        Self { format: FORMAT, offset: 0, snapshot: None, send_state: SendState::Running, released: 0 };
 
     pub fn encode(&self) -> Result<Committed> {
         Ok(Committed { offset: self.offset, note: serde_json::to_string(self)? })

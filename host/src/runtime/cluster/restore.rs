@@ -6,52 +6,55 @@ use super::folder::start_of;
 use super::shared::Shared;
 use super::stages::PartitionId;
 use crate::checkpoint::{Kept, Saved, reconcile};
-use crate::runtime::origin::{Loaded, Origin};
-use crate::sink::Log;
+use crate::runtime::restore_point::{Loaded, RestorePoint};
+use crate::sink::WriteAheadLog;
 
 /// The origin of a partition that has no snapshot yet.
-pub(super) fn at_start(shared: &Shared) -> Result<Origin> {
+pub(super) fn at_start(shared: &Shared) -> Result<RestorePoint> {
     let nodes = &shared.pipeline.plan.nodes;
-    let Some(from) = &shared.charter.from else { return Ok(origin(shared, None, vec![None; nodes.len()])) };
-    let loaded = Loaded::new(Saved::savepoint_in(start_of(&*shared.root, &shared.charter.run)?)?)?;
-    let kept = reconcile(&loaded.saved, loaded.shares.clone(), nodes, &from.drops)?;
-    Ok(origin(shared, Some(loaded), kept))
+    let Some(from) = &shared.run_spec.from else {
+        return Ok(restore_point(shared, None, vec![None; nodes.len()]));
+    };
+    let loaded = Loaded::new(Saved::savepoint_in(start_of(&*shared.root, &shared.run_spec.run)?)?)?;
+    let kept = reconcile(&loaded.saved, loaded.operator_state.clone(), nodes, &from.drops)?;
+    Ok(restore_point(shared, Some(loaded), kept))
 }
 
 /// The origin of a partition whose snapshot is `saved`.
-pub(super) fn at_snapshot(shared: &Shared, id: PartitionId, saved: Saved) -> Result<Origin> {
+pub(super) fn at_snapshot(shared: &Shared, id: PartitionId, saved: Saved) -> Result<RestorePoint> {
     let (nodes, chain) = (&shared.pipeline.plan.nodes, &shared.stages.layout.chains[id.stage]);
     let (loaded, mut all_kept) = (Loaded::new(saved)?, vec![None; nodes.len()]);
     let own_nodes: Vec<_> = chain.nodes.iter().map(|&node| nodes[node].clone()).collect();
     for (&node, kept) in
-        chain.nodes.iter().zip(reconcile(&loaded.saved, loaded.shares.clone(), &own_nodes, &[])?)
+        chain.nodes.iter().zip(reconcile(&loaded.saved, loaded.operator_state.clone(), &own_nodes, &[])?)
     {
-        // As one instance among all, so that its shares are dealt back to it.
+        // As one instance among all, so that redistribution gives it its own operator state back.
         all_kept[node] = kept.map(|mut kept| {
-            let own = std::mem::replace(&mut kept.shares.instances, vec![Vec::new(); chain.instances]);
-            kept.shares.instances[id.index] = own.concat();
+            let own =
+                std::mem::replace(&mut kept.operator_state.instances, vec![Vec::new(); chain.instances]);
+            kept.operator_state.instances[id.index] = own.concat();
             kept
         });
     }
     let is_source = shared.pipeline.sources().any(|(source, _)| source == chain.nodes[0]);
     let own_splits = all_kept[chain.nodes[0]].as_ref().filter(|_| is_source).map(Kept::splits).transpose()?;
-    Ok(Origin { own_splits, ..origin(shared, Some(loaded), all_kept) })
+    Ok(RestorePoint { own_splits, ..restore_point(shared, Some(loaded), all_kept) })
 }
 
-fn origin(shared: &Shared, loaded: Option<Loaded>, kept: Vec<Option<Kept>>) -> Origin {
-    let (nodes, charter) = (&shared.pipeline.plan.nodes, &shared.charter);
-    Origin {
+fn restore_point(shared: &Shared, loaded: Option<Loaded>, kept: Vec<Option<Kept>>) -> RestorePoint {
+    let (nodes, run_spec) = (&shared.pipeline.plan.nodes, &shared.run_spec);
+    RestorePoint {
         loaded,
-        run: charter.run.clone(),
+        run: run_spec.run.clone(),
         barrier: 0,
-        key_groups: charter.key_groups,
+        key_groups: run_spec.key_groups,
         kept,
         splits: nodes
             .iter()
-            .map(|node| charter.splits.get(&node.name).cloned().unwrap_or_default())
+            .map(|node| run_spec.splits.get(&node.name).cloned().unwrap_or_default())
             .collect(),
         own_splits: None,
-        logs: vec![Log::default(); nodes.len()],
+        logs: vec![WriteAheadLog::default(); nodes.len()],
         versions: vec![None; nodes.len()],
     }
 }

@@ -21,7 +21,7 @@ pub fn check(
         problems.add(&root.location(table), why);
     }
     for ((node, part), time) in plan.nodes.iter().zip(parts).zip(times) {
-        for why in objections(cluster, node, part.as_ref(), time.as_ref()) {
+        for why in conflicts(cluster, node, part.as_ref(), time.as_ref()) {
             problems.add(&node.location, format!("{node} cannot run in a cluster: {why}"));
         }
     }
@@ -47,7 +47,7 @@ fn objection_to_checkpoints(cluster: &Cluster, checkpoint: &Checkpointing) -> Op
     }
 }
 
-fn objections(cluster: &Cluster, node: &Node, part: Option<&Part>, time: Option<&TimeSpec>) -> Vec<String> {
+fn conflicts(cluster: &Cluster, node: &Node, part: Option<&Part>, time: Option<&TimeSpec>) -> Vec<String> {
     let mut found = Vec::new();
     let mut add = |is_so: bool, why: &str| found.extend(is_so.then(|| why.to_owned()));
     match part {

@@ -10,9 +10,9 @@ use parking_lot::Mutex;
 
 use super::folder::within;
 use super::journal::{Entry, Journal};
-use super::pointer::{Motion, Pointer, Snapshot};
+use super::pointer::{Pointer, SendState, Snapshot};
 use super::shared::Shared;
-use crate::checkpoint::{Checkpoint, NodeRecord, NodeShares, Saved};
+use crate::checkpoint::{Checkpoint, NodeOperatorState, NodeRecord, Saved};
 use crate::connectors::Failure;
 use crate::state::StoredFile;
 use crate::storage::Storage;
@@ -38,15 +38,15 @@ impl Collector<'_> {
         let mut journal = self.journal.lock();
         let released = journal.append(&Entry::Release { halt, stop }).map_err(Failure::into_error);
         saved.and(released)?;
-        ensure!(!stop || journal.standing.stopped == halt, "{OTHERS_RUN}, as they lost touch with this one");
+        ensure!(!stop || journal.state.stopped == halt, "{OTHERS_RUN}, as they lost touch with this one");
         Ok(())
     }
 
     fn halt(&self) -> Result<u64> {
         let mut journal = self.journal.lock();
-        let entry = Entry::Halt { run: self.shared.charter.run.clone(), by: self.name.to_owned() };
+        let entry = Entry::Halt { run: self.shared.run_spec.run.clone(), by: self.name.to_owned() };
         journal.append(&entry).map_err(Failure::into_error)?;
-        let own = journal.standing.halt.as_ref().filter(|halt| halt.by == self.name);
+        let own = journal.state.halt.as_ref().filter(|halt| halt.by == self.name);
         own.map(|halt| halt.id).context("another host is taking a savepoint")
     }
 
@@ -55,7 +55,7 @@ impl Collector<'_> {
         // No partition had gone on when its pointer was read, so together they are one moment.
         let mut journal = self.journal.lock();
         journal.catch_up().map_err(Failure::into_error)?;
-        ensure!(journal.standing.released < halt, "the other hosts lost touch with this one, and went on");
+        ensure!(journal.state.released < halt, "the other hosts lost touch with this one, and went on");
         drop(journal);
         Saved::check_savepoint_target(target)?;
         let checkpoint = self.join(halt, &pointers, target)?;
@@ -69,7 +69,7 @@ impl Collector<'_> {
             let awaited = match self.shared.pointers() {
                 Ok(pointers) => {
                     let is_still = |pointer: &Option<Pointer>| {
-                        pointer.as_ref().is_some_and(|it| it.motion.is_still_for(halt))
+                        pointer.as_ref().is_some_and(|it| it.send_state.is_still_for(halt))
                     };
                     match stages.all().zip(&pointers).find(|(_, pointer)| !is_still(pointer)) {
                         Some((id, _)) => format!("partition {} was still at work", stages.name(id)),
@@ -92,16 +92,16 @@ impl Collector<'_> {
 
     /// Copies the partitions' files to `target`, and returns the checkpoint of them all.
     fn join(&self, halt: u64, pointers: &[Pointer], target: &dyn Storage) -> Result<Checkpoint> {
-        let Shared { stages, root, charter, clock, .. } = self.shared;
-        let (mut nodes, mut shares) =
-            (BTreeMap::<String, NodeRecord>::new(), BTreeMap::<String, NodeShares>::new());
+        let Shared { stages, root, run_spec, clock, .. } = self.shared;
+        let (mut nodes, mut operator_state) =
+            (BTreeMap::<String, NodeRecord>::new(), BTreeMap::<String, NodeOperatorState>::new());
         for (id, pointer) in stages.all().zip(pointers) {
             let (storage, file) = (within(&**root, &stages.folder(id))?, pointer.snapshot.as_ref());
             let file = file.with_context(|| format!("partition {} has no snapshot", stages.name(id)))?;
             let Snapshot { checkpoint, .. } = Snapshot::read(file, &*storage)?;
             let part = Saved { storage, name: file.name.clone(), checkpoint };
-            for (name, own) in part.shares()? {
-                shares.entry(name).or_default().instances.extend(own.instances);
+            for (name, own) in part.operator_state()? {
+                operator_state.entry(name).or_default().instances.extend(own.instances);
             }
             for (name, record) in &part.checkpoint.nodes {
                 record
@@ -116,17 +116,17 @@ impl Collector<'_> {
             }
         }
         let (name, bytes) = (
-            format!("{}{}-{halt}.shares", crate::checkpoint::FILE_PREFIX, charter.run),
-            postcard::to_stdvec(&shares)?,
+            format!("{}{}-{halt}.shares", crate::checkpoint::FILE_PREFIX, run_spec.run),
+            postcard::to_stdvec(&operator_state)?,
         );
         Ok(Checkpoint {
-            run: charter.run.clone(),
+            run: run_spec.run.clone(),
             barrier: halt,
             taken_at: rfc3339(clock.now()),
-            finished: pointers.iter().all(|pointer| pointer.motion == Motion::Finished),
-            key_groups: charter.key_groups,
+            finished: pointers.iter().all(|pointer| pointer.send_state == SendState::Finished),
+            key_groups: run_spec.key_groups,
             nodes,
-            shares: StoredFile::store(target, &name, &mut |out| Ok(out.write_all(&bytes)?))?,
+            operator_state: StoredFile::store(target, &name, &mut |out| Ok(out.write_all(&bytes)?))?,
         })
     }
 }

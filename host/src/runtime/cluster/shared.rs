@@ -8,10 +8,10 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::Cluster;
-use super::charter::Charter;
-use super::journal::Standing;
+use super::journal::JournalState;
 use super::mirror::Mirror;
 use super::pointer::Pointer;
+use super::run_spec::RunSpec;
 use super::stages::Stages;
 use crate::clock::Clock;
 use crate::connectors::Failure;
@@ -21,12 +21,12 @@ use crate::runtime::ownership::OwnedPartition;
 use crate::runtime::threads::Alarm;
 use crate::runtime::{CheckpointStats, Handle, Pipeline};
 use crate::storage::Storage;
-use crate::task::Door;
+use crate::task::TaskHandle;
 
 pub(super) struct Shared {
     pub pipeline: Pipeline,
     pub cluster: Cluster,
-    pub charter: Arc<Charter>,
+    pub run_spec: Arc<RunSpec>,
     pub stages: Stages,
     pub group: Arc<Group>,
     pub member: Member,
@@ -63,9 +63,9 @@ pub(super) struct Directives {
 }
 
 impl Directives {
-    pub fn of(standing: &Standing) -> Self {
-        let halt = standing.halt.as_ref().map(|halt| halt.id);
-        Self { is_draining: standing.drains_now(), halt, released: standing.released }
+    pub fn of(state: &JournalState) -> Self {
+        let halt = state.halt.as_ref().map(|halt| halt.id);
+        Self { is_draining: state.drains_now(), halt, released: state.released }
     }
 }
 
@@ -80,25 +80,25 @@ pub(super) enum Order {
 }
 
 /// What a partition has to show.
-pub(super) struct Showing {
+pub(super) struct PartitionReport {
     pub status: OwnedPartition,
-    pub door: Weak<Door>,
+    pub task_handle: Weak<TaskHandle>,
     /// Its topic's records before this are no longer needed.
     pub committed_offset: i64,
     pub restarts: u64,
 }
 
 /// Between a host and one of its partitions.
-pub(super) struct Tether {
+pub(super) struct PartitionHandle {
     order: Mutex<Order>,
     pub alarm: Arc<Alarm>,
-    pub showing: Mutex<Showing>,
+    pub report: Mutex<PartitionReport>,
 }
 
-impl Tether {
+impl PartitionHandle {
     pub fn new(status: OwnedPartition) -> Self {
-        let showing = Showing { status, door: Weak::new(), committed_offset: 0, restarts: 0 };
-        Self { order: Mutex::new(Order::Work), alarm: Arc::default(), showing: Mutex::new(showing) }
+        let report = PartitionReport { status, task_handle: Weak::new(), committed_offset: 0, restarts: 0 };
+        Self { order: Mutex::new(Order::Work), alarm: Arc::default(), report: Mutex::new(report) }
     }
 
     pub fn order(&self) -> Order {

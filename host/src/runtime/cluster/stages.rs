@@ -18,7 +18,7 @@ pub(super) struct Stages {
     pub layout: Layout,
     /// The name of each stage's first node.
     pub names: Vec<String>,
-    /// Each stage has one. A source's stays empty, and is only there to be dealt out by the group.
+    /// Each stage has one. A source's stays empty, and exists only so that the group can assign its partitions.
     pub topics: Vec<String>,
     run: String,
 }

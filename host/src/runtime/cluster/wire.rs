@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::pointer::Heard;
+use super::pointer::ChannelStatus;
 use crate::batch::{BadRecord, Batch, Header, Origin, Row, RowKind, Span};
 use crate::key::Key;
 use crate::source::Places;
@@ -21,7 +21,7 @@ const KINDS: [RowKind; 4] = [RowKind::Insert, RowKind::Retract, RowKind::Partial
 
 /// One of the channels into a partition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct LaneId {
+pub(super) struct ChannelId {
     /// Which of the links into the stage.
     pub link: usize,
     /// Which partition of the sending stage.
@@ -30,9 +30,9 @@ pub(super) struct LaneId {
 
 #[derive(Serialize, Deserialize)]
 struct Head {
-    lane: LaneId,
+    channel_id: ChannelId,
     /// How the sender stands after the last row.
-    after: Heard,
+    after: ChannelStatus,
     /// The names behind the rows' origins.
     places: Vec<String>,
 }
@@ -108,12 +108,17 @@ impl Draft {
     }
 
     /// Gives the message, and starts a new one.
-    pub fn finish(&mut self, lane: LaneId, after: Heard, places: &Places) -> Result<Vec<u8>> {
+    pub fn finish(
+        &mut self,
+        channel_id: ChannelId,
+        after: ChannelStatus,
+        places: &Places,
+    ) -> Result<Vec<u8>> {
         let name = |&place: &u32| {
             places.name(Origin { place, position: 0 }).as_deref().unwrap_or_default().to_owned()
         };
         let Self { rows, places, .. } = std::mem::take(self);
-        let head = Head { lane, after, places: places.iter().map(name).collect() };
+        let head = Head { channel_id, after, places: places.iter().map(name).collect() };
         let mut message = postcard::to_extend(&head, vec![FORMAT])?;
         message.extend_from_slice(&rows);
         Ok(message)
@@ -122,8 +127,8 @@ impl Draft {
 
 /// A message that was read.
 pub(super) struct Received {
-    pub lane: LaneId,
-    pub after: Heard,
+    pub channel_id: ChannelId,
+    pub after: ChannelStatus,
     /// At least one. The last has the watermark of `after`.
     pub batches: Vec<Batch>,
 }
@@ -146,23 +151,23 @@ impl Decoder {
         Self { max_rows, known: HashMap::new() }
     }
 
-    /// `blank` gives an empty batch for a lane.
+    /// `blank` gives an empty batch for a channel.
     pub fn decode(
         &mut self,
         message: &[u8],
         places: &Places,
-        blank: impl Fn(LaneId) -> Batch,
+        blank: impl Fn(ChannelId) -> Batch,
     ) -> Result<Received> {
         let mut rest = message.strip_prefix(&[FORMAT]).context(UNREADABLE)?;
-        let Head { lane, after, places: names } = take(&mut rest)?;
+        let Head { channel_id, after, places: names } = take(&mut rest)?;
         let number = |name| *self.known.entry(name).or_insert_with_key(|name| places.add_partition(name));
         let places: Vec<_> = std::iter::once(0).chain(names.into_iter().map(number)).collect();
-        let (mut batches, mut batch, mut spans) = (Vec::new(), blank(lane), Vec::new());
+        let (mut batches, mut batch, mut spans) = (Vec::new(), blank(channel_id), Vec::new());
         let (mut last, mut met): ([i64; 3], Timestamp) = ([0; 3], NO_TIME);
         while !rest.is_empty() {
             if batch.is_full(self.max_rows) {
                 batch.watermark = met;
-                batches.push(std::mem::replace(&mut batch, blank(lane)));
+                batches.push(std::mem::replace(&mut batch, blank(channel_id)));
             }
             let head: RowHead = take(&mut rest)?;
             spans.clear();
@@ -188,18 +193,19 @@ impl Decoder {
         }
         batch.watermark = after.watermark;
         batches.push(batch);
-        Ok(Received { lane, after, batches })
+        Ok(Received { channel_id, after, batches })
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::runtime::cluster::pointer::Motion;
+    use crate::runtime::cluster::pointer::SendState;
     use crate::time::END_OF_TIME;
 
-    const LANE: LaneId = LaneId { link: 1, sender: 300 };
-    const AFTER: Heard = Heard { watermark: END_OF_TIME, is_idle: true, motion: Motion::Halted(7) };
+    const CHANNEL: ChannelId = ChannelId { link: 1, sender: 300 };
+    const AFTER: ChannelStatus =
+        ChannelStatus { watermark: END_OF_TIME, is_idle: true, send_state: SendState::Halted(7) };
 
     /// All that a row means, with its place by name.
     fn meaning(row: Row<'_>, places: &Places) -> String {
@@ -207,25 +213,24 @@ mod tests {
         format!("{:?} {:?}", Row { header: &header, ..row }, places.name(row.header.origin))
     }
 
-    fn sample(dice: &mut fastrand::Rng, places: &Places) -> (Batch, Vec<u8>) {
+    fn sample(rng: &mut fastrand::Rng, places: &Places) -> (Batch, Vec<u8>) {
         let own = [0, places.add_partition("a/0"), places.add_partition("é/1")];
         let (mut batch, mut draft, mut watermark) = (Batch::default(), Draft::default(), NO_TIME);
-        for _ in 0..dice.usize(..40) {
-            let time = dice.choice([NO_TIME, END_OF_TIME, dice.clone().i64(..), 5]).unwrap();
-            watermark = watermark.max(time.saturating_sub(dice.i64(0..)));
-            let origin = Origin { place: own[dice.usize(..3)], position: dice.u64(..) };
-            let (port, kind) = (dice.u16(..), KINDS[dice.usize(..4)]);
+        for _ in 0..rng.usize(..40) {
+            let time = rng.choice([NO_TIME, END_OF_TIME, rng.clone().i64(..), 5]).unwrap();
+            watermark = watermark.max(time.saturating_sub(rng.i64(0..)));
+            let origin = Origin { place: own[rng.usize(..3)], position: rng.u64(..) };
+            let (port, kind) = (rng.u16(..), KINDS[rng.usize(..4)]);
             let [key, value] =
-                [9, 300].map(|most| (0..dice.usize(..most)).map(|_| dice.u8(..)).collect::<Vec<_>>());
-            let spans =
-                vec![Span { start: value.len() as u32 / 2, end: value.len() as u32 }; dice.usize(..3)];
+                [9, 300].map(|most| (0..rng.usize(..most)).map(|_| rng.u8(..)).collect::<Vec<_>>());
+            let spans = vec![Span { start: value.len() as u32 / 2, end: value.len() as u32 }; rng.usize(..3)];
             let header = Header { time, watermark, origin, order: 0, port, kind };
             batch.push_row(Row { header: &header, key: Key::new(&key), value: &value, spans: &spans });
         }
         batch.bad.push(BadRecord { raw: b"{".to_vec(), origin: Origin::NONE, cause: "no key".to_owned() });
         batch.rows().for_each(|row| draft.push(row).unwrap());
         draft.push_bad(&batch.bad[0]).unwrap();
-        (batch, draft.finish(LANE, AFTER, places).unwrap())
+        (batch, draft.finish(CHANNEL, AFTER, places).unwrap())
     }
 
     #[test]
@@ -240,8 +245,8 @@ mod tests {
             assert_eq!(rows, sent.rows().map(|row| meaning(row, &here)).collect::<Vec<_>>());
             assert_eq!(read.batches.iter().flat_map(|batch| batch.bad.clone()).collect::<Vec<_>>(), sent.bad);
             assert_eq!(
-                (read.lane, read.after, read.batches.last().unwrap().watermark),
-                (LANE, AFTER, END_OF_TIME)
+                (read.channel_id, read.after, read.batches.last().unwrap().watermark),
+                (CHANNEL, AFTER, END_OF_TIME)
             );
         }
     }
@@ -250,13 +255,13 @@ mod tests {
     fn fuzz_a_damaged_message_is_refused_or_has_sound_rows() {
         let mut refused = 0;
         for seed in 0..2000 {
-            let (dice, places) = (&mut fastrand::Rng::with_seed(seed), Places::default());
-            let (_, mut message) = sample(dice, &places);
-            let at = dice.usize(..message.len());
-            if dice.bool() {
+            let (rng, places) = (&mut fastrand::Rng::with_seed(seed), Places::default());
+            let (_, mut message) = sample(rng, &places);
+            let at = rng.usize(..message.len());
+            if rng.bool() {
                 message.truncate(at)
             } else {
-                message[at] = dice.u8(..)
+                message[at] = rng.u8(..)
             }
             let Ok(read) = Decoder::new(7).decode(&message, &places, |_| Batch::default()) else {
                 refused += 1;

@@ -8,10 +8,10 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 
 use super::commit::{Committer, Epoch};
-use super::inlet::Inlet;
-use super::outlet::Outlet;
-use super::pointer::{Heard, Motion, Pointer};
-use super::shared::{Order, Shared, Tether};
+use super::pointer::{ChannelStatus, Pointer, SendState};
+use super::shared::{Order, PartitionHandle, Shared};
+use super::shuffle_reader::ShuffleReader;
+use super::shuffle_writer::ShuffleWriter;
 use super::stages::PartitionId;
 use super::wire::Decoder;
 use crate::checkpoint::InstanceSnapshot;
@@ -19,12 +19,12 @@ use crate::connectors::Failure;
 use crate::connectors::kafka::group::Transaction;
 use crate::runtime::Part;
 use crate::runtime::assemble::{Assembly, Ends};
-use crate::runtime::origin::Origin;
 use crate::runtime::ownership::PartitionPhase;
+use crate::runtime::restore_point::RestorePoint;
 use crate::runtime::threads::guarded;
 use crate::sink::{Barrier, InCluster};
 use crate::source::Places;
-use crate::state::Share;
+use crate::state::OperatorStateEntry;
 use crate::task::{Command, Report, Step, Task};
 
 /// An epoch with this much output ends early.
@@ -64,43 +64,44 @@ impl Commits {
 
 pub(super) struct Worker<'a> {
     shared: &'a Shared,
-    tether: &'a Tether,
+    handle: &'a PartitionHandle,
     task: Task,
     mailbox: Sender<Command>,
     reports: Receiver<Report>,
     /// `None` for a source.
-    inlet: Option<Inlet>,
-    outlet: Outlet,
+    shuffle_reader: Option<ShuffleReader>,
+    shuffle_writer: ShuffleWriter,
     /// The bytes that wait for the next transaction: for other stages, and in the sinks.
     shuffled: usize,
     buffered: Arc<AtomicUsize>,
     has_ended: bool,
     barrier: u64,
     /// As of the last epoch: its pointer, and for a source its splits.
-    last: (Pointer, Vec<Share>),
+    last: (Pointer, Vec<OperatorStateEntry>),
 }
 
 impl<'a> Worker<'a> {
     /// Restores the task, whose files will start with `file_prefix`.
     pub fn new(
-        (shared, id, tether): (&'a Shared, PartitionId, &'a Tether),
-        (origin, pointer, heard): (&Origin, Pointer, Option<&[Heard]>),
+        (shared, id, handle): (&'a Shared, PartitionId, &'a PartitionHandle),
+        (restore_point, pointer, input_statuses): (&RestorePoint, Pointer, Option<&[ChannelStatus]>),
         file_prefix: &str,
     ) -> Result<Self> {
         let Shared { pipeline, stages, group, metrics, clock, job, .. } = shared;
         let (graph, chain) = ((&pipeline.plan, stages), &stages.layout.chains[id.stage]);
         let (places, buffered) = (Arc::new(Places::default()), Arc::default());
-        let mut inlet = None;
+        let mut shuffle_reader = None;
         if !matches!(pipeline.parts[chain.nodes[0]], Part::Source(_)) {
-            let reader = group.read(&stages.in_kafka(id), pointer.offset, tether.waker())?;
+            let reader = group.read(&stages.in_kafka(id), pointer.offset, handle.waker())?;
             let decoder = Decoder::new(pipeline.settings.batch_size);
-            let inlet = inlet.insert(Inlet::new(graph, id, (reader, decoder), places.clone()));
-            heard.into_iter().try_for_each(|heard| inlet.restore(heard))?;
+            let shuffle_reader =
+                shuffle_reader.insert(ShuffleReader::new(graph, id, (reader, decoder), places.clone()));
+            input_statuses.into_iter().try_for_each(|statuses| shuffle_reader.restore(statuses))?;
         }
-        let (outlet, outgoing) = Outlet::new(graph, id, places.clone());
+        let (shuffle_writer, outgoing) = ShuffleWriter::new(graph, id, places.clone());
         let assembly = Assembly {
             pipeline,
-            origin,
+            restore_point,
             layout: &stages.layout,
             metrics,
             clock,
@@ -110,21 +111,21 @@ impl<'a> Worker<'a> {
             buffered: Some(&buffered),
             cores: 1,
         };
-        let incoming = inlet.as_ref().map(Inlet::channels).unwrap_or_default();
-        let parts = assembly.lone_task((id.stage, id.index), Ends { incoming, outgoing }, tether.waker())?;
+        let incoming = shuffle_reader.as_ref().map(ShuffleReader::channels).unwrap_or_default();
+        let parts = assembly.lone_task((id.stage, id.index), Ends { incoming, outgoing }, handle.waker())?;
         let ((mailbox, commands), (reporter, reports)) = (mpsc::channel(), mpsc::channel());
         let report = Box::new(move |report| drop(reporter.send(report)));
         let mut task = Task::new(id.index, parts, commands, report, clock.clone());
-        tether.showing.lock().door = task.open_door(tether.waker());
+        handle.report.lock().task_handle = task.open_handle(handle.waker());
         let last = (pointer, Vec::new());
         Ok(Self {
             shared,
-            tether,
+            handle,
             task,
             mailbox,
             reports,
-            inlet,
-            outlet,
+            shuffle_reader,
+            shuffle_writer,
             shuffled: 0,
             buffered,
             has_ended: false,
@@ -136,7 +137,7 @@ impl<'a> Worker<'a> {
     /// Works until the partition is finished, handed over or abandoned.
     pub fn run(mut self, mut committer: Committer<'_>) -> Result<(), Failure> {
         let ((epochs, queue), (outcomes, results)) = (mpsc::channel(), mpsc::channel());
-        let waker = self.tether.waker();
+        let waker = self.handle.waker();
         std::thread::scope(|scope| {
             scope.spawn(move || {
                 for epoch in queue {
@@ -151,16 +152,16 @@ impl<'a> Worker<'a> {
 
     fn run_epochs(&mut self, mut commits: Commits) -> Result<(), Failure> {
         while self.is_released() {
-            let Some(motion) = self.work(&mut commits)? else { break };
-            let is_leaving = self.tether.order() != Order::Work;
-            self.close_epoch(motion)?.into_iter().try_for_each(|epoch| commits.start(epoch))?;
-            if motion != Motion::Going || is_leaving {
+            let Some(send_state) = self.work(&mut commits)? else { break };
+            let is_leaving = self.handle.order() != Order::Work;
+            self.close_epoch(send_state)?.into_iter().try_for_each(|epoch| commits.start(epoch))?;
+            if send_state != SendState::Running || is_leaving {
                 commits.wait()?;
             }
-            if motion == Motion::Finished {
+            if send_state == SendState::Finished {
                 self.show(PartitionPhase::Finished);
             }
-            if motion == Motion::Finished || is_leaving {
+            if send_state == SendState::Finished || is_leaving {
                 break;
             }
         }
@@ -168,20 +169,20 @@ impl<'a> Worker<'a> {
     }
 
     fn show(&self, phase: PartitionPhase) {
-        let slowest = self.inlet.as_ref().and_then(Inlet::slowest);
-        let status = &mut self.tether.showing.lock().status;
+        let slowest = self.shuffle_reader.as_ref().and_then(ShuffleReader::slowest);
+        let status = &mut self.handle.report.lock().status;
         (status.phase, status.waits_for) = (phase, slowest.map(|id| self.shared.stages.name(id)));
     }
 
     /// Sits out the halt that its last commit was for, if any. Returns whether it is to go on.
     fn is_released(&self) -> bool {
-        if let Motion::Halted(halt) = self.last.0.motion {
+        if let SendState::Halted(halt) = self.last.0.send_state {
             self.show(PartitionPhase::Halted);
             // A release that stops the job comes with an order, so the order is read after it.
-            while self.shared.directives.lock().released < halt && self.tether.order() == Order::Work {
+            while self.shared.directives.lock().released < halt && self.handle.order() == Order::Work {
                 std::thread::park_timeout(LONGEST_WAIT);
             }
-            if self.tether.order() != Order::Work {
+            if self.handle.order() != Order::Work {
                 return false;
             }
         }
@@ -190,30 +191,30 @@ impl<'a> Worker<'a> {
     }
 
     /// Fills an epoch, and returns how the partition stands after it. `None` if it is abandoned.
-    fn work(&mut self, commits: &mut Commits) -> Result<Option<Motion>, Failure> {
+    fn work(&mut self, commits: &mut Commits) -> Result<Option<SendState>, Failure> {
         let clock = &self.shared.clock;
         let due = clock.elapsed() + self.shared.pipeline.settings.checkpoint.interval;
         loop {
-            let (order, directives) = (self.tether.order(), *self.shared.directives.lock());
+            let (order, directives) = (self.handle.order(), *self.shared.directives.lock());
             let halt = directives.halt.filter(|&halt| halt > self.last.0.released);
             let (is_committing, left) = (commits.is_busy()?, due.saturating_sub(clock.elapsed()));
             let is_full = self.shuffled + self.buffered.load(Relaxed) >= EPOCH_BYTES;
-            match (&self.inlet, halt) {
+            match (&self.shuffle_reader, halt) {
                 _ if order == Order::Abandon => return Ok(None),
-                _ if self.has_ended => return Ok(Some(Motion::Finished)),
+                _ if self.has_ended => return Ok(Some(SendState::Finished)),
                 (None, _) if directives.is_draining => drop(self.mailbox.send(Command::Drain)),
-                (None, Some(halt)) => return Ok(Some(Motion::Halted(halt))),
+                (None, Some(halt)) => return Ok(Some(SendState::Halted(halt))),
                 _ if order == Order::HandOver || is_full || (left.is_zero() && !is_committing) => {
-                    return Ok(Some(Motion::Going));
+                    return Ok(Some(SendState::Running));
                 }
                 _ => {}
             }
             let Step::Wait(wait) = self.step()? else { continue };
             self.has_ended |= self.reports.try_iter().any(|report| matches!(report, Report::Ended));
-            if let Some(inlet) = self.inlet.as_mut().filter(|_| !self.task.is_held_up()) {
-                match inlet.motion(halt) {
-                    Motion::Going if inlet.feed()? => continue,
-                    Motion::Going => {}
+            if let Some(shuffle_reader) = self.shuffle_reader.as_mut().filter(|_| !self.task.is_held_up()) {
+                match shuffle_reader.send_state(halt) {
+                    SendState::Running if shuffle_reader.feed()? => continue,
+                    SendState::Running => {}
                     still => return Ok(Some(still)),
                 }
             }
@@ -226,16 +227,16 @@ impl<'a> Worker<'a> {
 
     fn step(&mut self) -> Result<Step> {
         let step = self.task.step()?;
-        self.shuffled = self.outlet.collect()?;
+        self.shuffled = self.shuffle_writer.collect()?;
         Ok(step)
     }
 
-    fn pass_barrier(&mut self, motion: Motion) -> Result<(Vec<(usize, InstanceSnapshot)>, Duration)> {
+    fn pass_barrier(&mut self, send_state: SendState) -> Result<(Vec<(usize, InstanceSnapshot)>, Duration)> {
         self.barrier += 1;
-        let is_savepoint = matches!(motion, Motion::Halted(_));
-        let barrier = Barrier { id: self.barrier, is_last: motion == Motion::Finished, is_savepoint };
-        match &self.inlet {
-            Some(inlet) => inlet.send_barrier(barrier),
+        let is_savepoint = matches!(send_state, SendState::Halted(_));
+        let barrier = Barrier { id: self.barrier, is_last: send_state == SendState::Finished, is_savepoint };
+        match &self.shuffle_reader {
+            Some(shuffle_reader) => shuffle_reader.send_barrier(barrier),
             None => drop(self.mailbox.send(Command::Checkpoint(barrier))),
         }
         loop {
@@ -249,9 +250,10 @@ impl<'a> Worker<'a> {
     }
 
     /// `None` if nothing was read or put out, so that a restore would come to the same.
-    fn close_epoch(&mut self, motion: Motion) -> Result<Option<Epoch>> {
-        let (mut nodes, pause) = self.pass_barrier(motion)?;
-        let mut transaction = Transaction { shuffled: self.outlet.close(motion)?, output: Vec::new() };
+    fn close_epoch(&mut self, send_state: SendState) -> Result<Option<Epoch>> {
+        let (mut nodes, pause) = self.pass_barrier(send_state)?;
+        let mut transaction =
+            Transaction { shuffled: self.shuffle_writer.close(send_state)?, output: Vec::new() };
         for (node, instance) in &mut nodes {
             if let (Part::Sink(sink), Some(records)) =
                 (&self.shared.pipeline.parts[*node], instance.prepared.pending.take())
@@ -263,16 +265,18 @@ impl<'a> Worker<'a> {
         }
         self.shuffled = 0;
         let (mut pointer, released) = (self.last.0.clone(), self.shared.directives.lock().released);
-        (pointer.motion, pointer.released) = (motion, pointer.released.max(released));
-        pointer.offset = self.inlet.as_ref().map_or(0, Inlet::next_offset);
-        let splits = if self.inlet.is_none() { nodes[0].1.shares.clone() } else { Vec::new() };
-        let is_unchanged =
-            motion == Motion::Going && (pointer.offset, &splits) == (self.last.0.offset, &self.last.1);
+        (pointer.send_state, pointer.released) = (send_state, pointer.released.max(released));
+        pointer.offset = self.shuffle_reader.as_ref().map_or(0, ShuffleReader::next_offset);
+        let splits =
+            if self.shuffle_reader.is_none() { nodes[0].1.operator_state.clone() } else { Vec::new() };
+        let is_unchanged = send_state == SendState::Running
+            && (pointer.offset, &splits) == (self.last.0.offset, &self.last.1);
         self.last = (pointer.clone(), splits);
         if is_unchanged && transaction.shuffled.is_empty() && transaction.output.is_empty() {
             return Ok(None);
         }
-        let heard = self.inlet.as_ref().map(Inlet::heard).unwrap_or_default();
-        Ok(Some(Epoch { barrier: self.barrier, nodes, pause, heard, transaction, pointer }))
+        let input_statuses =
+            self.shuffle_reader.as_ref().map(ShuffleReader::input_statuses).unwrap_or_default();
+        Ok(Some(Epoch { barrier: self.barrier, nodes, pause, input_statuses, transaction, pointer }))
     }
 }

@@ -65,11 +65,11 @@ pub fn tamper(bug: Bug, gathered: &mut Gathered, pipeline: &Pipeline) -> Result<
                 snapshot.keyed = snapshot.keyed.take().map(without_timers).transpose()?;
             }
             (Bug::Offset(error), Part::Source(_)) => {
-                for share in &mut snapshot.shares {
-                    let mut split = SplitState::from_share(share)?;
+                for entry in &mut snapshot.operator_state {
+                    let mut split = SplitState::from_state_entry(entry)?;
                     let moved = offset(split.position.as_deref()).saturating_add_signed(error);
                     split.position = split.position.map(|_| moved.to_le_bytes().to_vec());
-                    *share = split.to_share()?;
+                    *entry = split.to_state_entry()?;
                 }
             }
             _ => {}

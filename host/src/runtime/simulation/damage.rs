@@ -11,7 +11,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::process::{Installed, Life};
 use super::scenario::{Scenario, Target};
-use super::world::{Moment, Weather, World, world};
+use super::world::{Faults, Moment, World, world};
 use crate::fuzz::{fuzz, mutate};
 use crate::runtime::Request;
 
@@ -35,20 +35,20 @@ fn stopped(number: u64) -> (Installed, Objects, String) {
 }
 
 /// Changes one value somewhere in a tree.
-fn mutate_tree(value: &mut Value, dice: &mut Rng) {
-    let (goes_deeper, pick) = (dice.u8(..8) > 0, dice.usize(..1000));
+fn mutate_tree(value: &mut Value, rng: &mut Rng) {
+    let (goes_deeper, pick) = (rng.u8(..8) > 0, rng.usize(..1000));
     match value {
         Value::Object(members) if !members.is_empty() => {
             let pick = pick % members.len();
-            mutate_tree(members.values_mut().nth(pick).unwrap(), dice);
+            mutate_tree(members.values_mut().nth(pick).unwrap(), rng);
         }
         Value::Array(items) if !items.is_empty() => match pick % items.len() {
-            pick if goes_deeper => mutate_tree(&mut items[pick], dice),
-            pick if dice.bool() => drop(items.remove(pick)),
+            pick if goes_deeper => mutate_tree(&mut items[pick], rng),
+            pick if rng.bool() => drop(items.remove(pick)),
             pick => items.push(items[pick].clone()),
         },
         Value::Number(_) if goes_deeper => {
-            *value = dice.choice([0, 1, 3, -1, 1023, 65_535, i64::MAX, i64::MIN]).into()
+            *value = rng.choice([0, 1, 3, -1, 1023, 65_535, i64::MAX, i64::MIN]).into()
         }
         Value::Bool(flag) => *flag = !*flag,
         _ => {
@@ -60,7 +60,7 @@ fn mutate_tree(value: &mut Value, dice: &mut Rng) {
                 json!("state-.."),
                 json!(u64::MAX),
             ];
-            *value = dice.choice(others).unwrap();
+            *value = rng.choice(others).unwrap();
         }
     }
 }
@@ -78,14 +78,14 @@ fn reseal_file(value: &mut Value, name: &str, bytes: &[u8]) {
 }
 
 /// Whether a job gets through its recovery. It is killed there.
-fn recovers(installed: &mut Installed, objects: Objects, dice: &mut Rng) -> bool {
+fn recovers(installed: &mut Installed, objects: Objects, rng: &mut Rng) -> bool {
     World::new(0).enter();
     world(|world| world.objects = objects);
     let mut life = Life {
-        settings: format!("parallelism = {}\nrestart.attempts = 0\n", dice.u8(1..4)),
+        settings: format!("parallelism = {}\nrestart.attempts = 0\n", rng.u8(1..4)),
         ..Life::default()
     };
-    life.weather = Weather { kill_after: Some((0, Moment::Step)), ..Weather::default() };
+    life.faults = Faults { kill_after: Some((0, Moment::Step)), ..Faults::default() };
     let ended = installed.run(life).unwrap();
     World::leave();
     ended.has_recovered || matches!(ended.outcome, Some(Ok(_)))
@@ -101,42 +101,42 @@ fn jobs() -> Vec<(Installed, Objects, String)> {
 #[test]
 fn fuzz_checkpoints_behind_their_checksums() {
     let mut jobs = jobs();
-    fuzz("checkpoint files behind their checksums", 3000, |dice, input| {
-        let (installed, objects, metadata) = dice.choice(&mut jobs).unwrap();
+    fuzz("checkpoint files behind their checksums", 3000, |rng, input| {
+        let (installed, objects, metadata) = rng.choice(&mut jobs).unwrap();
         let (mut objects, mut envelope) =
             (objects.clone(), serde_json::from_slice::<Value>(&objects[metadata]).unwrap());
         let files: Vec<_> = objects.iter_mut().filter(|(name, _)| name.starts_with("state-")).collect();
-        match dice.choice(files).filter(|_| dice.u8(..3) > 0) {
+        match rng.choice(files).filter(|_| rng.u8(..3) > 0) {
             Some((name, bytes)) => {
-                mutate(bytes, &[], dice);
+                mutate(bytes, &[], rng);
                 reseal_file(&mut envelope, name, bytes);
                 input.clone_from(bytes);
             }
             None => {
-                mutate_tree(&mut envelope["content"]["checkpoint"], dice);
+                mutate_tree(&mut envelope["content"]["checkpoint"], rng);
                 input.extend(envelope.to_string().bytes());
             }
         }
         envelope["checksum"] = json!(format!("{:016x}", xxh3_64(envelope["content"].to_string().as_bytes())));
         objects.insert(metadata.clone(), envelope.to_string().into_bytes());
-        recovers(installed, objects, dice)
+        recovers(installed, objects, rng)
     });
 }
 
 #[test]
 fn fuzz_checkpoints_against_their_checksums() {
     let mut jobs = jobs();
-    fuzz("checkpoint files against their checksums", 1000, |dice, input| {
-        let (installed, whole, metadata) = dice.choice(&mut jobs).unwrap();
+    fuzz("checkpoint files against their checksums", 1000, |rng, input| {
+        let (installed, whole, metadata) = rng.choice(&mut jobs).unwrap();
         let names: Vec<_> =
             whole.keys().filter(|name| name.starts_with("state-") || *name == metadata).collect();
-        let (name, mut objects) = (dice.choice(names).unwrap(), whole.clone());
+        let (name, mut objects) = (rng.choice(names).unwrap(), whole.clone());
         input.clone_from(&whole[name]);
-        mutate(input, &[], dice);
+        mutate(input, &[], rng);
         objects.insert(name.clone(), input.clone());
         let as_json = |bytes: &[u8]| serde_json::from_slice::<Value>(bytes).ok();
         let is_same = *input == whole[name] || (name == metadata && as_json(input) == as_json(&whole[name]));
-        let has_recovered = recovers(installed, objects, dice);
+        let has_recovered = recovers(installed, objects, rng);
         assert!(if has_recovered { is_same } else { *input != whole[name] }, "{name}");
         has_recovered
     });

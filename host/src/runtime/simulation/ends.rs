@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use super::world::{operate, world};
 use crate::batch::{BadRecord, Batch, Header, Origin};
 use crate::error::Mark;
-use crate::sink::{Barrier, Log, Prepared, Sink, SinkFactory, StagedFile, Start};
+use crate::sink::{Barrier, Prepared, Sink, SinkFactory, StagedFile, Start, WriteAheadLog};
 use crate::source::{Remaining, SourceFactory, Split, SplitContext};
 use crate::storage::Storage;
 
@@ -41,11 +41,11 @@ impl SourceFactory for Input {
 impl Split for Cursor {
     fn read(&mut self, batch: &mut Batch, max_rows: usize) -> Result<Remaining> {
         world(|world| {
-            world.check_outage().passing()?;
+            world.check_outage().retryable()?;
             if let Some(wait) = world.stall() {
                 return Ok(Remaining::Later(Some(wait.min(Duration::from_millis(4)))));
             }
-            let wanted = if world.dice.bool() { max_rows } else { world.dice.usize(1..=max_rows) };
+            let wanted = if world.rng.bool() { max_rows } else { world.rng.usize(1..=max_rows) };
             for record in self.records.iter().skip(self.next).take(wanted) {
                 self.next += 1;
                 batch.push(
@@ -54,7 +54,7 @@ impl Split for Cursor {
                 );
             }
             // Some sources know their end when they reach it, and some only at the next read.
-            let has_ended = self.next >= self.records.len() && world.dice.bool();
+            let has_ended = self.next >= self.records.len() && world.rng.bool();
             Ok(if has_ended { Remaining::End } else { Remaining::More })
         })
     }
@@ -130,7 +130,7 @@ impl SinkFactory for Broker {
         })
     }
 
-    fn deliver(&self, log: &mut Log, storage: &dyn Storage) -> Result<Option<Duration>> {
+    fn deliver(&self, log: &mut WriteAheadLog, storage: &dyn Storage) -> Result<Option<Duration>> {
         while let Some(staged) = log.files.first().cloned() {
             let records = staged.file.read(storage)?;
             let sent = operate(format_args!("deliver {}", staged.file.name), |world| {

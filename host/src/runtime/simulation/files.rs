@@ -54,10 +54,10 @@ impl Content {
         self.durable.clone_from(&self.bytes);
     }
 
-    fn lose_power(&mut self, dice: &mut Rng) {
+    fn lose_power(&mut self, rng: &mut Rng) {
         let shared = self.bytes.iter().zip(&self.durable).take_while(|(a, b)| a == b).count();
-        let torn_at = dice.usize(shared..=self.bytes.len());
-        match dice.u8(..4) {
+        let torn_at = rng.usize(shared..=self.bytes.len());
+        match rng.u8(..4) {
             0 => self.bytes.clone_from(&self.durable),
             1 => self.bytes.truncate(torn_at),
             2 => self.bytes[torn_at..].fill(0),
@@ -122,14 +122,14 @@ impl Files {
         self.unsynced = left;
     }
 
-    pub fn lose_power(&mut self, dice: &mut Rng) {
-        let share_kept = [0.0, 0.5, 0.9][dice.usize(..3)];
-        self.make_durable(|_| dice.f64() < share_kept);
+    pub fn lose_power(&mut self, rng: &mut Rng) {
+        let share_kept = [0.0, 0.5, 0.9][rng.usize(..3)];
+        self.make_durable(|_| rng.f64() < share_kept);
         self.unsynced.clear();
         self.names.clear();
         for (path, node) in std::mem::take(&mut self.durable) {
             if let Node::File(content) = &node {
-                content.borrow_mut().lose_power(dice);
+                content.borrow_mut().lose_power(rng);
             }
             if self.get(parent(&path)).is_some() {
                 self.names.insert(path, node);

@@ -39,10 +39,10 @@ fn sweep(seeds: Range<u64>, backends: &'static [&'static str]) -> Tally {
             .flat_map(|first| first..first + SEEDS_IN_A_SCENARIO)
             .take_while(|seed| seeds.contains(seed))
         {
-            let verdict = simulator.run(seed);
-            failures.lock().extend(verdict.result.err().map(|error| (seed, format!("{error:#}"))));
+            let outcome = simulator.run(seed);
+            failures.lock().extend(outcome.result.err().map(|error| (seed, format!("{error:#}"))));
             let mut tally = tally.lock();
-            verdict.tally.into_iter().for_each(|(what, times)| *tally.entry(what).or_default() += times);
+            outcome.tally.into_iter().for_each(|(what, times)| *tally.entry(what).or_default() += times);
         }
     };
     std::thread::scope(|scope| {
@@ -71,9 +71,9 @@ fn schedules_keep_the_guarantee() {
     if let Some(seed) = variable("SEED") {
         let mut simulator = Simulator::default();
         (simulator.traces, simulator.backends) = (true, backends);
-        let verdict = simulator.run(seed);
-        println!("{}", verdict.trace);
-        return verdict.result.unwrap();
+        let outcome = simulator.run(seed);
+        println!("{}", outcome.trace);
+        return outcome.result.unwrap();
     }
     let (first, count) = (variable("FIRST").unwrap_or(0), variable("SCHEDULES"));
     let tally = sweep(first..first + count.unwrap_or(1000), backends);

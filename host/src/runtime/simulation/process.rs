@@ -11,7 +11,7 @@ use super::ends::{Broker, Printer};
 use super::scenario::{CHECKPOINTS, Scenario, Target};
 use super::scheduler::Simulated;
 use super::storage::Bucket;
-use super::world::{Killed, SimulatedClock, Weather, World, world};
+use super::world::{Faults, Killed, SimulatedClock, World, world};
 use crate::connectors::SINKS;
 use crate::manifest::Document;
 use crate::runtime::{Guarantee, Inbox, Job, Outcome, Part, Pipeline, Request, Settings, StartOptions};
@@ -27,7 +27,7 @@ pub struct Life {
     pub settings: String,
     pub is_paced: bool,
     pub options: StartOptions,
-    pub weather: Weather,
+    pub faults: Faults,
     pub requests: Vec<(u32, Request)>,
 }
 
@@ -129,9 +129,8 @@ impl Installed {
         let mut scheduler = Simulated::default();
         scheduler.requests = life.requests;
         world(|world| {
-            world
-                .note(format_args!("start with {:?} in {:?}\n{}", life.options, life.weather, life.settings));
-            world.set_weather(life.weather);
+            world.note(format_args!("start with {:?} in {:?}\n{}", life.options, life.faults, life.settings));
+            world.set_faults(life.faults);
         });
         let outcome = match catch_unwind(AssertUnwindSafe(|| job.run_on(&mut scheduler, &life.options))) {
             Ok(outcome) => Some(outcome),
@@ -140,7 +139,7 @@ impl Installed {
         };
         let has_recovered = scheduler.attempts > 0;
         world(|world| {
-            world.set_weather(Weather::default());
+            world.set_faults(Faults::default());
             world.note(format_args!(
                 "end with {:?}",
                 outcome.as_ref().map(|outcome| outcome.as_ref().map_err(|error| format!("{error:#}")))

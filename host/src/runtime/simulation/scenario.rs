@@ -74,7 +74,7 @@ struct Stream {
 }
 
 struct Builder {
-    dice: Rng,
+    rng: Rng,
     scenario: Scenario,
     streams: Vec<Stream>,
     operators: usize,
@@ -82,24 +82,24 @@ struct Builder {
 
 impl Scenario {
     pub fn new(seed: u64) -> Self {
-        let mut dice = Rng::with_seed(seed);
-        let guarantee = match dice.u8(..10) {
+        let mut rng = Rng::with_seed(seed);
+        let guarantee = match rng.u8(..10) {
             0 | 1 => Guarantee::AtLeastOnce,
             2 => Guarantee::AtMostOnce,
             _ => Guarantee::ExactlyOnce,
         };
         let (graph, inputs, outputs) = Default::default();
-        let scenario = Self { graph, guarantee, uses_bucket: dice.u8(..3) == 0, inputs, outputs };
-        let mut builder = Builder { dice, scenario, streams: Vec::new(), operators: 0 };
+        let scenario = Self { graph, guarantee, uses_bucket: rng.u8(..3) == 0, inputs, outputs };
+        let mut builder = Builder { rng, scenario, streams: Vec::new(), operators: 0 };
         for _ in 0..builder.pick(&[1, 1, 2]) {
             builder.source();
         }
-        let operators = builder.dice.usize(1..=3);
+        let operators = builder.rng.usize(1..=3);
         while builder.operators < operators {
             builder.operator();
         }
         for stream in builder.streams.clone() {
-            if !stream.is_read || builder.dice.u8(..6) == 0 {
+            if !stream.is_read || builder.rng.u8(..6) == 0 {
                 builder.sink(&stream.name, Measure::Rows, true);
             }
         }
@@ -113,7 +113,7 @@ impl Scenario {
 
 impl Builder {
     fn pick<T: Clone>(&mut self, options: &[T]) -> T {
-        options[self.dice.usize(..options.len())].clone()
+        options[self.rng.usize(..options.len())].clone()
     }
 
     /// Under at-least-once only more input giving more output can be checked.
@@ -126,12 +126,12 @@ impl Builder {
     }
 
     fn split(&mut self, records: usize, keys: u64, has_garbage: bool) -> Arc<[String]> {
-        let (mut latest, first_id) = (1000, self.dice.u64(..1000) * 1000);
+        let (mut latest, first_id) = (1000, self.rng.u64(..1000) * 1000);
         let record = |id| {
             latest += self.pick(&[0, 2, 6, 10, 20, 70]);
-            let t = latest - 2 * self.dice.u64(..=DISORDER_MS / 2);
-            let (k, g, v) = (self.dice.u64(..keys), self.dice.u64(..3), self.dice.u64(1..100));
-            let end = if has_garbage && self.dice.u8(..12) == 0 { "" } else { "}" };
+            let t = latest - 2 * self.rng.u64(..=DISORDER_MS / 2);
+            let (k, g, v) = (self.rng.u64(..keys), self.rng.u64(..3), self.rng.u64(1..100));
+            let end = if has_garbage && self.rng.u8(..12) == 0 { "" } else { "}" };
             format!(r#"{{"id":{id},"k":{k},"g":{g},"v":{v},"t":{t}{end}"#)
         };
         (first_id..).take(records).map(record).collect()
@@ -141,15 +141,15 @@ impl Builder {
         let name = format!("s{}", self.scenario.inputs.len());
         let (splits, keys) = (self.pick(&[1, 1, 1, 2, 3, 4]), self.pick(&[2, 6, 20]));
         // It takes a few hundred batches to fill a channel.
-        let most = if self.dice.u8(..16) == 0 { 500 } else { 70 } / splits;
-        let has_garbage = self.dice.u8(..8) == 0;
+        let most = if self.rng.u8(..16) == 0 { 500 } else { 70 } / splits;
+        let has_garbage = self.rng.u8(..8) == 0;
         let input = (0..splits).map(|_| {
-            let records = self.dice.usize(..most);
+            let records = self.rng.usize(..most);
             self.split(records, keys, has_garbage)
         });
         let input = Input(input.collect());
         self.scenario.inputs.push(input);
-        let may_be_late = splits == 1 && !self.must_be_monotone() && self.dice.bool();
+        let may_be_late = splits == 1 && !self.must_be_monotone() && self.rng.bool();
         let delay = if may_be_late { 4 } else { DISORDER_MS };
         let more = self.pick(&["", "", ", max_drift = '30ms'", ", watermark = { every = 3 }"]);
         self.node(
@@ -168,12 +168,12 @@ impl Builder {
         let name = format!("out{}", self.scenario.outputs.len());
         let roll = self.pick(&["", "", ", roll = { size = '300B' }", ", roll = { size = '1MB' }"]);
         let folders = if has_fields { self.pick(&["", "", "", ", folders = 'a/{g}'"]) } else { "" };
-        let target =
-            match self.dice.u8(..if self.scenario.guarantee == Guarantee::AtMostOnce { 3 } else { 8 }) {
-                0 => Target::Printer,
-                1 => Target::Broker,
-                _ => Target::Files(format!("type = 'file', path = '{OUTPUT}/{name}'{roll}{folders}")),
-            };
+        let target = match self.rng.u8(..if self.scenario.guarantee == Guarantee::AtMostOnce { 3 } else { 8 })
+        {
+            0 => Target::Printer,
+            1 => Target::Broker,
+            _ => Target::Files(format!("type = 'file', path = '{OUTPUT}/{name}'{roll}{folders}")),
+        };
         let keys = if let Target::Files(keys) = &target { keys } else { "type = 'stdout'" };
         self.node("sinks", &name, &format!("input = '{input}', {keys}"));
         self.scenario.outputs.push(Output { name, target, measure });
@@ -181,9 +181,9 @@ impl Builder {
 
     /// A stream, or the union of two, and how the manifest names it. It is not yet marked as read.
     fn input(&mut self) -> (Stream, Vec<usize>) {
-        let [first, second] = [(); 2].map(|()| self.dice.usize(..self.streams.len()));
+        let [first, second] = [(); 2].map(|()| self.rng.usize(..self.streams.len()));
         let (a, b) = (self.streams[first].clone(), &self.streams[second]);
-        if first == second || self.dice.u8(..3) > 0 {
+        if first == second || self.rng.u8(..3) > 0 {
             return (Stream { name: format!("'{}'", a.name), ..a }, vec![first]);
         }
         let union = Stream {
@@ -196,7 +196,7 @@ impl Builder {
         (union, vec![first, second])
     }
 
-    /// Adds an operator, unless the one that the dice choose does not suit the input that they choose.
+    /// Adds an operator, unless the randomly chosen one does not suit its randomly chosen input.
     fn operator(&mut self) {
         let (input, mut read) = self.input();
         let (name, key) = (format!("o{}", self.operators), self.pick(&["k", "k", "g"]));
@@ -218,7 +218,7 @@ impl Builder {
             .pick(&["type = 'tumbling', size = '100ms'", "type = 'sliding', size = '120ms', slide = '40ms'"]);
         let mut has_late = false;
         // An operator gives a stream that others may read, or goes straight to a sink.
-        let (keys, gives) = match self.dice.u8(..17) {
+        let (keys, gives) = match self.rng.u8(..17) {
             0 => (
                 format!("type = 'filter', input = {}, where = 'v % 4 != 0'", input.name),
                 Ok(Stream { order: input.order, ..shuffled }),
@@ -289,7 +289,7 @@ impl Builder {
                 (format!("{}, {keyed}", guest("buckets")), Ok(Stream { has_even_times: false, ..shuffled }))
             }
             15 if is_in_order && is_free => (format!("{}, {keyed}", guest("memory")), Ok(shuffled)),
-            16 if is_free && self.dice.bool() => {
+            16 if is_free && self.rng.bool() => {
                 let (factors, split) = (format!("s{}", self.scenario.inputs.len()), self.split(6, 3, false));
                 self.scenario.inputs.push(Input(vec![split]));
                 self.node("sources", &factors, "type = 'stdin'");

@@ -1,4 +1,5 @@
-//! One schedule: a storm of short-lived processes, a calm one that must finish, and the verdict.
+//! One schedule: several short-lived processes under faults, then a fault-free one that must finish, and the
+//! result.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -11,7 +12,7 @@ use super::ends::{Input, offset};
 use super::judge::{self, Results, Seen};
 use super::process::{Ended, Installed, Life};
 use super::scenario::{CHECKPOINTS, Scenario};
-use super::world::{INJECTED, Moment, Tally, Weather, World, world};
+use super::world::{Faults, INJECTED, Moment, Tally, World, world};
 use crate::checkpoint::{Saved, SplitState};
 use crate::runtime::{Guarantee, Outcome, Request, Savepoint, StartOptions};
 use crate::storage::FolderStorage;
@@ -28,7 +29,7 @@ pub struct Simulator {
     loaded: Option<(u64, Installed, Results)>,
 }
 
-pub struct Verdict {
+pub struct ScheduleResult {
     pub result: Result<()>,
     pub tally: Tally,
     pub trace: String,
@@ -61,10 +62,10 @@ fn undisturbed(installed: &mut Installed) -> Result<Results> {
 }
 
 impl Simulator {
-    pub fn run(&mut self, seed: u64) -> Verdict {
+    pub fn run(&mut self, seed: u64) -> ScheduleResult {
         let (mut tally, mut trace) = Default::default();
         let result = self.judge(seed, &mut tally, &mut trace);
-        Verdict { result, tally, trace }
+        ScheduleResult { result, tally, trace }
     }
 
     fn judge(&mut self, seed: u64, tally: &mut Tally, trace: &mut String) -> Result<()> {
@@ -120,15 +121,15 @@ struct User<'a> {
     seen: Seen,
 }
 
-fn storm(world: &mut World) -> Weather {
-    let kill_after = match world.dice.u8(..10) {
-        0..=2 => Some((world.dice.u32(..700), Moment::Step)),
-        3 | 4 => Some((world.dice.u32(..400), Moment::Operation)),
-        5 | 6 => Some((world.dice.u32(..50), Moment::Operation)),
-        7 | 8 => Some((world.dice.u32(..10), Moment::Naming)),
+fn storm(world: &mut World) -> Faults {
+    let kill_after = match world.rng.u8(..10) {
+        0..=2 => Some((world.rng.u32(..700), Moment::Step)),
+        3 | 4 => Some((world.rng.u32(..400), Moment::Operation)),
+        5 | 6 => Some((world.rng.u32(..50), Moment::Operation)),
+        7 | 8 => Some((world.rng.u32(..10), Moment::Naming)),
         _ => None,
     };
-    Weather {
+    Faults {
         kill_after,
         failures: world.pick(&[0.0, 0.0, 0.003, 0.02]),
         stalls: world.pick(&[0.0, 0.005, 0.03]),
@@ -139,7 +140,7 @@ fn storm(world: &mut World) -> Weather {
 fn maybe_lose_power(world: &mut World) {
     if world.chance(0.45) {
         world.count("power losses", 1);
-        world.files.lose_power(&mut world.dice);
+        world.files.lose_power(&mut world.rng);
     }
 }
 
@@ -163,9 +164,9 @@ impl<'a> User<'a> {
 
     /// Returns the input that the finished job has read.
     fn see_it_through(mut self) -> Result<Vec<Input>> {
-        for _ in 0..world(|world| world.dice.usize(1..=6)) {
-            let (requests, weather) = (self.requests(), world(storm));
-            if let Some(Err(error)) = self.start(requests, weather)? {
+        for _ in 0..world(|world| world.rng.usize(1..=6)) {
+            let (requests, faults) = (self.requests(), world(storm));
+            if let Some(Err(error)) = self.start(requests, faults)? {
                 let is_excused = |excuse| format!("{error:#}").contains(excuse);
                 let excuses = [INJECTED, "stopped while the server was slow or away"];
                 ensure!(excuses.into_iter().any(is_excused), "the job failed of its own accord: {error:#}");
@@ -173,7 +174,7 @@ impl<'a> User<'a> {
             world(maybe_lose_power);
             self.maybe_go_back()?;
         }
-        match self.start(Vec::new(), Weather::default())? {
+        match self.start(Vec::new(), Faults::default())? {
             Some(Ok(Outcome::Finished)) => world(|world| judge::check_nothing_is_left(world))?,
             Some(Ok(Outcome::AlreadyFinished)) => {}
             Some(Err(error)) => return Err(error.context("the job failed in the calm")),
@@ -184,14 +185,14 @@ impl<'a> User<'a> {
         if self.has_drained { self.input_read() } else { Ok(self.installed.scenario.inputs.clone()) }
     }
 
-    fn start(&mut self, requests: Vec<(u32, Request)>, weather: Weather) -> Result<Option<Result<Outcome>>> {
+    fn start(&mut self, requests: Vec<(u32, Request)>, faults: Faults) -> Result<Option<Result<Outcome>>> {
         // An earlier checkpoint is cleaned away only once the job has gone back to it.
         self.options.from.take_if(|from| from.starts_with(CHECKPOINTS) && !is_whole(from));
         self.options.overwrite = self.options.fresh || self.options.from.is_some();
         let life = Life {
             options: self.options.clone(),
             requests,
-            weather,
+            faults,
             ..world(|world| Life::any(world, self.backends))
         };
         let Ended { outcome, has_recovered } = self.installed.run(life)?;
@@ -215,7 +216,7 @@ impl<'a> User<'a> {
                 }),
             }
         };
-        let (choice, step) = world(|world| (world.dice.u8(..40), world.dice.u32(..300)));
+        let (choice, step) = world(|world| (world.rng.u8(..40), world.rng.u32(..300)));
         let request = match choice {
             0..=5 => Request::Savepoint(savepoint()),
             6..=8 => Request::Stop { drain: false, savepoint: None },
@@ -239,7 +240,7 @@ impl<'a> User<'a> {
         if self.options.overwrite || self.installed.scenario.guarantee == Guarantee::AtMostOnce {
             return Ok(());
         }
-        let (from, what) = match (world(|world| world.dice.u8(..30)), savepoint) {
+        let (from, what) = match (world(|world| world.rng.u8(..30)), savepoint) {
             (0, _) => (None, "fresh starts over old output"),
             (1 | 2, _) if !self.has_gone_back => match self.oldest_checkpoint() {
                 None => return Ok(()),
@@ -265,11 +266,12 @@ impl<'a> User<'a> {
     /// The input up to where the last checkpoint says that it was read.
     fn input_read(&self) -> Result<Vec<Input>> {
         let scenario = &self.installed.scenario;
-        let shares = Saved::newest(&scenario.storage())?.context("there is no checkpoint")?.shares()?;
+        let operator_state =
+            Saved::newest(&scenario.storage())?.context("there is no checkpoint")?.operator_state()?;
         let mut inputs = scenario.inputs.clone();
         for (source, input) in inputs.iter_mut().enumerate() {
-            for share in shares[&format!("s{source}")].instances.iter().flatten() {
-                let split = SplitState::from_share(share)?;
+            for entry in operator_state[&format!("s{source}")].instances.iter().flatten() {
+                let split = SplitState::from_state_entry(entry)?;
                 let records = &mut input.0[split.name.parse::<usize>()?];
                 *records = records[..offset(split.position.as_deref()).min(records.len())].into();
             }

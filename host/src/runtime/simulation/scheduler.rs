@@ -1,4 +1,4 @@
-//! Steps the tasks, the coordinator and the writer of an attempt on one thread, in an order that the dice choose.
+//! Steps the tasks, the coordinator and the writer of an attempt on one thread, in a seeded random order.
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
@@ -27,9 +27,9 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(1);
 const NEVER: Duration = Duration::MAX;
 
 #[derive(Default)]
-struct Bell(AtomicBool);
+struct WakeFlag(AtomicBool);
 
-impl Wake for Bell {
+impl Wake for WakeFlag {
     fn wake(self: Arc<Self>) {
         self.0.store(true, Relaxed);
     }
@@ -37,7 +37,7 @@ impl Wake for Bell {
 
 #[derive(Default)]
 pub struct Simulated {
-    bells: Vec<Arc<Bell>>,
+    wake_flags: Vec<Arc<WakeFlag>>,
     /// What the user asks for, each after so many steps.
     pub requests: Vec<(u32, Request)>,
     /// How many attempts have got through their recovery.
@@ -46,7 +46,7 @@ pub struct Simulated {
 }
 
 /// When something can take its next step.
-struct Pace {
+struct Readiness {
     /// When it has something to do.
     due: Duration,
     stalled_until: Duration,
@@ -54,7 +54,7 @@ struct Pace {
     weight: u32,
 }
 
-impl Pace {
+impl Readiness {
     fn new() -> Self {
         Self {
             due: Duration::ZERO,
@@ -84,7 +84,7 @@ fn choose(offers: impl Iterator<Item = (Duration, u32)>) -> Result<usize, Durati
             soonest = soonest.min(from);
             if from <= world.elapsed {
                 weights += weight;
-                chosen = if world.dice.u32(..weights) < weight { Some(index) } else { chosen };
+                chosen = if world.rng.u32(..weights) < weight { Some(index) } else { chosen };
             }
         }
         chosen.ok_or(soonest)
@@ -93,22 +93,22 @@ fn choose(offers: impl Iterator<Item = (Duration, u32)>) -> Result<usize, Durati
 
 struct Tasks {
     /// A task that has failed is gone.
-    running: Vec<(Assembled, Arc<Bell>, Pace)>,
+    running: Vec<(Assembled, Arc<WakeFlag>, Readiness)>,
     events: Handle,
 }
 
 impl Tasks {
     fn offers(&self) -> impl Iterator<Item = (Duration, u32)> {
-        self.running.iter().map(|(_, bell, pace)| pace.offer(bell.0.load(Relaxed)))
+        self.running.iter().map(|(_, wake_flag, readiness)| readiness.offer(wake_flag.0.load(Relaxed)))
     }
 
     fn step(&mut self, index: usize) {
-        let (Assembled { name, task, .. }, bell, pace) = &mut self.running[index];
+        let (Assembled { name, task, .. }, wake_flag, readiness) = &mut self.running[index];
         world(|world| world.note(format_args!("step {name}")));
-        bell.0.store(false, Relaxed);
+        wake_flag.0.store(false, Relaxed);
         match task.step() {
-            Ok(Step::Busy) => pace.rest(Some(Duration::ZERO)),
-            Ok(Step::Wait(wait)) => pace.rest(wait),
+            Ok(Step::Busy) => readiness.rest(Some(Duration::ZERO)),
+            Ok(Step::Wait(wait)) => readiness.rest(wait),
             Err(error) => {
                 self.running.remove(index);
                 self.events.send(Event::Failed(error));
@@ -118,9 +118,9 @@ impl Tasks {
 
     fn tell(&self, command: Command) {
         world(|world| world.note(format_args!("tell {command:?}")));
-        for (task, bell, _) in &self.running {
+        for (task, wake_flag, _) in &self.running {
             task.mailbox.send(command).unwrap();
-            bell.0.store(true, Relaxed);
+            wake_flag.0.store(true, Relaxed);
         }
     }
 
@@ -184,7 +184,7 @@ impl Simulated {
         (tasks, writing): (&Rc<RefCell<Tasks>>, &mut Writing<'_>),
         (inbox, next_event): (&Inbox, &mut Option<Event>),
     ) -> Result<Outcome> {
-        let (mut coordinating, mut writer_pace) = (Pace::new(), Pace::new());
+        let (mut coordinating, mut writer_readiness) = (Readiness::new(), Readiness::new());
         loop {
             self.steps += 1;
             assert!(self.steps < MOST_STEPS, "the job never ends");
@@ -192,7 +192,7 @@ impl Simulated {
                 inbox.handle().request(request);
             }
             *next_event = next_event.take().or_else(|| inbox.next(Some(Duration::ZERO)).ok());
-            let own = [coordinating.offer(next_event.is_some()), writer_pace.offer(writing.has_work())];
+            let own = [coordinating.offer(next_event.is_some()), writer_readiness.offer(writing.has_work())];
             let chosen = choose(own.into_iter().chain(tasks.borrow().offers()));
             let now = world(|world| {
                 world.pass(Moment::Step);
@@ -222,7 +222,7 @@ impl Simulated {
                 Ok(1) => {
                     let tasks = tasks.clone();
                     MEANWHILE.set(Some(Box::new(move || tasks.borrow_mut().meanwhile())));
-                    writer_pace.rest(writing.step());
+                    writer_readiness.rest(writing.step());
                     MEANWHILE.set(None);
                 }
                 Ok(task) => tasks.borrow_mut().step(task - own.len()),
@@ -233,8 +233,8 @@ impl Simulated {
 
 impl Scheduler for Simulated {
     fn wakers(&mut self, count: usize) -> Vec<Waker> {
-        self.bells = (0..count).map(|_| Arc::default()).collect();
-        self.bells.iter().cloned().map(Waker::from).collect()
+        self.wake_flags = (0..count).map(|_| Arc::default()).collect();
+        self.wake_flags.iter().cloned().map(Waker::from).collect()
     }
 
     fn run(
@@ -245,8 +245,10 @@ impl Scheduler for Simulated {
         inbox: &Inbox,
     ) -> Result<Outcome> {
         self.attempts += 1;
-        let running =
-            tasks.into_iter().zip(self.bells.drain(..)).map(|(task, bell)| (task, bell, Pace::new()));
+        let running = tasks
+            .into_iter()
+            .zip(self.wake_flags.drain(..))
+            .map(|(task, wake_flag)| (task, wake_flag, Readiness::new()));
         let tasks = Rc::new(RefCell::new(Tasks { running: running.collect(), events: inbox.handle() }));
         let mut writing = Writing { writer: Some(writer), queue: VecDeque::new(), events: inbox.handle() };
         let mut next_event = None;

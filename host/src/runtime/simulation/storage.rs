@@ -58,7 +58,7 @@ fn entries(files: &Files, folder: &str) -> io::Result<Vec<(String, bool)>> {
 impl Write for OpenFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         operate(format_args!("write {} bytes to {}", bytes.len(), self.path), |world| {
-            let is_short = world.weather.kill_after.is_some() && world.chance(0.1);
+            let is_short = world.faults.kill_after.is_some() && world.chance(0.1);
             let length = if is_short { bytes.len().div_ceil(2) } else { bytes.len() };
             self.content.borrow_mut().bytes.extend(&bytes[..length]);
             Ok(length)
@@ -101,7 +101,7 @@ impl Disk for SimulatedDisk {
     fn list(&self, folder: &Path) -> io::Result<Vec<(String, bool)>> {
         operate(format_args!("list {}", folder.display()), |world| {
             let mut entries = entries(&world.files, text(folder))?;
-            world.dice.shuffle(&mut entries);
+            world.rng.shuffle(&mut entries);
             Ok(entries)
         })
     }
@@ -218,7 +218,7 @@ impl Storage for Bucket {
         content(&mut bytes)?;
         operate(format_args!("put {name}"), |world| Ok(world.objects.insert(name.to_owned(), bytes)))
             .map(drop)
-            .passing()
+            .retryable()
     }
 
     fn publish(&self, name: &str, bytes: &[u8]) -> Result<bool> {
@@ -228,17 +228,17 @@ impl Storage for Bucket {
             world.pass(Moment::Naming);
             Ok(is_free)
         });
-        publish.passing()
+        publish.retryable()
     }
 
     fn open(&self, name: &str) -> Result<Option<Box<dyn Read + '_>>> {
         let found = operate(format_args!("get {name}"), |world| Ok(world.objects.get(name).cloned()));
-        Ok(found.passing()?.map(|bytes| Box::new(Cursor::new(bytes)) as _))
+        Ok(found.retryable()?.map(|bytes| Box::new(Cursor::new(bytes)) as _))
     }
 
     fn list(&self) -> Result<Vec<String>> {
         operate(format_args!("list the bucket"), |world| Ok(world.objects.keys().cloned().collect()))
-            .passing()
+            .retryable()
     }
 
     fn delete(&self, name: &str) -> Result<()> {
@@ -247,7 +247,7 @@ impl Storage for Bucket {
             bugs::after_deleting(world, &deleted);
             Ok(())
         });
-        delete.passing()
+        delete.retryable()
     }
 
     fn lock(&self) -> Result<bool> {

@@ -3,7 +3,7 @@
 use super::bugs::Bug;
 use super::process::{Installed, Life};
 use super::scenario::{CHECKPOINTS, Scenario, Target};
-use super::world::{Moment, Weather, World, world};
+use super::world::{Faults, Moment, World, world};
 use crate::checkpoint::Saved;
 use crate::runtime::{Outcome, StartOptions};
 
@@ -12,17 +12,17 @@ use crate::runtime::{Outcome, StartOptions};
 fn stays_finished(installed: &mut Installed, seed: u64, bug: Option<Bug>) -> bool {
     World::new(seed).enter();
     world(|world| world.bug = bug);
-    let mut run = |options, weather| {
+    let mut run = |options, faults| {
         let settings = "checkpoint.interval = '1h'\n".to_owned();
-        installed.run(Life { settings, options, weather, ..Life::default() }).unwrap().outcome
+        installed.run(Life { settings, options, faults, ..Life::default() }).unwrap().outcome
     };
-    let kill = Weather { kill_after: Some((0, Moment::Naming)), ..Weather::default() };
+    let kill = Faults { kill_after: Some((0, Moment::Naming)), ..Faults::default() };
     assert!(run(StartOptions::default(), kill).is_none());
     let from = Some(Saved::open(CHECKPOINTS).unwrap().place());
-    let outcome = run(StartOptions { from, overwrite: true, ..StartOptions::default() }, Weather::default());
+    let outcome = run(StartOptions { from, overwrite: true, ..StartOptions::default() }, Faults::default());
     assert_eq!(outcome.unwrap().unwrap(), Outcome::AlreadyFinished);
-    world(|world| world.files.lose_power(&mut world.dice));
-    let outcome = run(StartOptions::default(), Weather::default());
+    world(|world| world.files.lose_power(&mut world.rng));
+    let outcome = run(StartOptions::default(), Faults::default());
     World::leave();
     matches!(outcome, Some(Ok(Outcome::AlreadyFinished)))
 }

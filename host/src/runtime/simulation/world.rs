@@ -1,4 +1,4 @@
-//! All that a simulated job can see or change, and the dice that decide what happens to it.
+//! Everything that a simulated job can see or change, and the seeded generator that decides its faults.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -34,9 +34,9 @@ pub enum Moment {
     Naming,
 }
 
-/// What one process has to put up with.
+/// The faults that are injected into one process.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Weather {
+pub struct Faults {
     /// It is killed once this many such moments have passed.
     pub kill_after: Option<(u32, Moment)>,
     /// The chance that an operation starts an outage.
@@ -48,8 +48,8 @@ pub struct Weather {
 }
 
 pub struct World {
-    pub dice: Rng,
-    pub weather: Weather,
+    pub rng: Rng,
+    pub faults: Faults,
     pub bug: Option<Bug>,
     pub files: Files,
     /// The objects of a store that has no locks.
@@ -81,8 +81,8 @@ pub fn world<T>(work: impl FnOnce(&mut World) -> T) -> T {
 impl World {
     pub fn new(seed: u64) -> Self {
         Self {
-            dice: Rng::with_seed(seed),
-            weather: Weather::default(),
+            rng: Rng::with_seed(seed),
+            faults: Faults::default(),
             bug: None,
             files: Files::default(),
             objects: BTreeMap::new(),
@@ -98,7 +98,7 @@ impl World {
 
     /// Makes it this thread's, in place of the machine's disk, log and random numbers.
     pub fn enter(mut self) {
-        fastrand::seed(self.dice.u64(..));
+        fastrand::seed(self.rng.u64(..));
         crate::disk::STAND_IN.set(Some(&super::storage::SimulatedDisk));
         crate::log::STAND_IN.set(Some(|line| world(|world| world.note(format_args!("log: {line}")))));
         WORLD.set(self);
@@ -112,11 +112,11 @@ impl World {
     }
 
     pub fn chance(&mut self, probability: f64) -> bool {
-        probability > 0.0 && self.dice.f64() < probability
+        probability > 0.0 && self.rng.f64() < probability
     }
 
     pub fn pick<T: Copy>(&mut self, options: &[T]) -> T {
-        options[self.dice.usize(..options.len())]
+        options[self.rng.usize(..options.len())]
     }
 
     pub fn note(&mut self, what: Arguments<'_>) {
@@ -132,8 +132,8 @@ impl World {
         }
     }
 
-    pub fn set_weather(&mut self, weather: Weather) {
-        (self.weather, self.outage, self.is_dead) = (weather, 0, false);
+    pub fn set_faults(&mut self, faults: Faults) {
+        (self.faults, self.outage, self.is_dead) = (faults, 0, false);
     }
 
     /// The wall clock, in microseconds.
@@ -143,17 +143,17 @@ impl World {
 
     /// For how long the one whose turn it is is held up, if it is.
     pub fn stall(&mut self) -> Option<Duration> {
-        self.chance(self.weather.stalls).then(|| Duration::from_micros(self.dice.u64(200..15_000)))
+        self.chance(self.faults.stalls).then(|| Duration::from_micros(self.rng.u64(200..15_000)))
     }
 
     /// Lets a little time pass, and kills the process if this is its moment.
     pub fn pass(&mut self, moment: Moment) {
-        self.elapsed += Duration::from_micros(self.dice.u64(1..30));
-        if moment == Moment::Step && self.chance(self.weather.jumps) {
+        self.elapsed += Duration::from_micros(self.rng.u64(1..30));
+        if moment == Moment::Step && self.chance(self.faults.jumps) {
             self.wall_offset_ms += self.pick(&[-3_600_000, -20, 20, 3_600_000]);
             self.count("clock jumps", 1);
         }
-        match &mut self.weather.kill_after {
+        match &mut self.faults.kill_after {
             Some((0, chosen)) if *chosen == moment => {
                 self.is_dead = true;
                 resume_unwind(Box::new(Killed));
@@ -165,7 +165,7 @@ impl World {
 
     /// Fails during an outage.
     pub fn check_outage(&mut self) -> io::Result<()> {
-        if self.outage == 0 && self.chance(self.weather.failures) {
+        if self.outage == 0 && self.chance(self.faults.failures) {
             self.outage = self.pick(&[1, 1, 1, 2, 5, 30]);
         }
         if self.outage == 0 {

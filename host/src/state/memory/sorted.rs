@@ -100,9 +100,9 @@ mod tests {
     #[test]
     fn it_agrees_with_a_tree_across_runs_and_beyond_the_prefix() {
         let (mut sorted, mut tree, mut log) = (Sorted::default(), BTreeMap::new(), Log::default());
-        let mut dice = fastrand::Rng::with_seed(1);
+        let mut rng = fastrand::Rng::with_seed(1);
         for round in 0..30_000 {
-            let sub: Vec<u8> = (0..dice.usize(..13)).map(|_| dice.u8(..2)).collect();
+            let sub: Vec<u8> = (0..rng.usize(..13)).map(|_| rng.u8(..2)).collect();
             assert_eq!(sorted.get(&sub, &log), tree.get(&sub).copied());
             assert!(
                 sorted
@@ -110,7 +110,7 @@ mod tests {
                     .take(3)
                     .eq(tree.range(sub.clone()..).take(3).map(|(_, &place)| place))
             );
-            if dice.usize(..20_000) < round {
+            if rng.usize(..20_000) < round {
                 assert_eq!(sorted.remove(&sub, &log), tree.remove(&sub));
                 continue;
             }

@@ -13,7 +13,7 @@ use rocksdb::DB;
 use super::database::failure;
 use super::value::Value;
 use super::writes::Writes;
-use crate::error::{Mark, Verdict};
+use crate::error::{ErrorClass, Mark};
 
 /// Runs once the writes before it are in the database, and none after it.
 pub type Freeze = Box<dyn FnOnce(&DB) -> Result<()> + Send>;
@@ -29,12 +29,12 @@ struct Queue {
     freezes: VecDeque<(usize, Freeze)>,
     is_running: bool,
     /// After a failure nothing more is done, and every use of the database fails.
-    failure: Option<(Verdict, String)>,
+    failure: Option<(ErrorClass, String)>,
 }
 
 impl Queue {
     fn check(&self) -> Result<()> {
-        self.failure.as_ref().map_or(Ok(()), |(verdict, cause)| Err(verdict.mark(anyhow!("{cause}"))))
+        self.failure.as_ref().map_or(Ok(()), |(class, cause)| Err(class.mark(anyhow!("{cause}"))))
     }
 
     fn push(&mut self, writes: Writes) {
@@ -60,7 +60,7 @@ impl Backlog {
         if !queue.is_running {
             let (backlog, db) = (self.clone(), db.clone());
             let thread = std::thread::Builder::new().name("snapshot".to_owned());
-            thread.spawn(move || backlog.run(db)).map_err(anyhow::Error::from).passing()?;
+            thread.spawn(move || backlog.run(db)).map_err(anyhow::Error::from).retryable()?;
             queue.is_running = true;
         }
         Ok(())
@@ -81,7 +81,7 @@ impl Backlog {
             } else {
                 break;
             };
-            queue.failure = outcome.err().map(|error| (Verdict::of(&error), format!("{error:#}")));
+            queue.failure = outcome.err().map(|error| (ErrorClass::of(&error), format!("{error:#}")));
             self.progress.notify_all();
         }
         // The database's owner closes it, before its folder goes.

@@ -149,9 +149,9 @@ mod tests {
             b"\xff\xff\x01\x80\0\0\0\0\0\0\x05a\0\xff\0\0n",
             b"\x03\0\x07\0\0\0\0\0\0\0\x09v",
         ];
-        crate::fuzz::fuzz("RocksDB keys and values", 20_000, |dice, bytes| {
-            bytes.extend(dice.choice(samples).unwrap());
-            crate::fuzz::mutate(bytes, &[], dice);
+        crate::fuzz::fuzz("RocksDB keys and values", 20_000, |rng, bytes| {
+            bytes.extend(rng.choice(samples).unwrap());
+            crate::fuzz::mutate(bytes, &[], rng);
             let domain = TimeDomain::Processing;
             let (cell, timer, stored) = (cell_at(bytes), timer_at(domain, bytes), read_value(bytes));
             if let Some(cell) = cell {

@@ -11,7 +11,7 @@ use super::backlog::{Backlog, Freeze};
 use super::codec::Address;
 use super::value::Value;
 use super::writes::Writes;
-use crate::error::Verdict;
+use crate::error::ErrorClass;
 
 /// Staged writes are committed once they are this large.
 const STAGED_BYTES: usize = 256 << 10;
@@ -21,8 +21,8 @@ pub const UNREADABLE: &str = "the RocksDB state holds an entry that this version
 
 /// Describes a failure of the database in `folder`. Trouble with the disk may pass.
 pub fn failure(folder: &Path, error: rocksdb::Error) -> anyhow::Error {
-    let verdict = if error.kind() == ErrorKind::IOError { Verdict::Passing } else { Verdict::Fatal };
-    verdict.mark(anyhow!("RocksDB failed in {} (see `state.dir`): {error}", folder.display()))
+    let class = if error.kind() == ErrorKind::IOError { ErrorClass::Retryable } else { ErrorClass::Fatal };
+    class.mark(anyhow!("RocksDB failed in {} (see `state.dir`): {error}", folder.display()))
 }
 
 /// Writes are staged, and reads see only what has been committed.

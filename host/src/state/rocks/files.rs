@@ -120,13 +120,13 @@ impl Files {
 /// Makes `folder` a database with the contents of `snapshot`, every file of which is checked.
 pub fn download(snapshot: &StoredSnapshot, storage: &dyn Storage, folder: &Path) -> Result<()> {
     let cannot_write = || format!("cannot write to {}; see `state.dir`", folder.display());
-    fs::create_dir(folder).with_context(cannot_write).passing()?;
+    fs::create_dir(folder).with_context(cannot_write).retryable()?;
     let mut manifest = None;
     for file in &snapshot.files {
         let local = local_name(&file.name).with_context(|| {
             format!("{} is not a state file that this version can read", storage.locate(&file.name))
         })?;
-        let mut copy = File::create_new(folder.join(local)).with_context(cannot_write).passing()?;
+        let mut copy = File::create_new(folder.join(local)).with_context(cannot_write).retryable()?;
         file.copy_to(storage, &mut copy)?;
         manifest = manifest.or(local.starts_with(MANIFEST).then_some(local));
     }
@@ -134,7 +134,7 @@ pub fn download(snapshot: &StoredSnapshot, storage: &dyn Storage, folder: &Path)
     let manifest = manifest.with_context(|| {
         format!("a checkpoint in {} is damaged: it lists no RocksDB manifest", storage.locate(""))
     })?;
-    fs::write(folder.join("CURRENT"), format!("{manifest}\n")).with_context(cannot_write).passing()
+    fs::write(folder.join("CURRENT"), format!("{manifest}\n")).with_context(cannot_write).retryable()
 }
 
 /// Visits the cells and timers of `db` that `restore` wants.

@@ -24,7 +24,7 @@ use parking_lot::{Mutex, RwLock};
 use self::cells::Cells;
 use self::database::Database;
 use self::files::Files;
-use self::options::Allowance;
+use self::options::InstanceBudget;
 use self::reclaim::Reclaimer;
 use self::timers::Timers;
 pub use self::workspace::Workspace;
@@ -46,11 +46,11 @@ pub struct Rocks {
 impl Rocks {
     /// Instances will use `memory` bytes together, and make their folders in `parent`.
     pub fn new(memory: usize, parent: PathBuf) -> Self {
-        Self { memory, parent, blocks: Allowance::block_cache(memory) }
+        Self { memory, parent, blocks: InstanceBudget::block_cache(memory) }
     }
 
-    fn allowance(&self, instances: usize) -> Allowance {
-        Allowance::new(self.memory, instances, self.blocks.clone())
+    fn instance_budget(&self, instances: usize) -> InstanceBudget {
+        InstanceBudget::new(self.memory, instances, self.blocks.clone())
     }
 
     /// Opens one of the job's `instances`: empty, or as exactly the database of a snapshot.
@@ -61,19 +61,19 @@ impl Rocks {
         from: Option<(&StoredSnapshot, &dyn Storage)>,
         instances: usize,
     ) -> Result<Box<dyn State>> {
-        Allowance::check_open_files(instances)?;
+        InstanceBudget::check_open_files(instances)?;
         let workspace = Workspace::create(&self.parent)?;
         let folder = workspace.join("db");
         if let Some((snapshot, storage)) = from.filter(|(snapshot, _)| !snapshot.files.is_empty()) {
             files::download(snapshot, storage, &folder)?;
         }
-        let allowance = self.allowance(instances);
+        let instance_budget = self.instance_budget(instances);
         let now = Arc::new(RwLock::new(BEFORE_ALL));
-        let mut db = Database::open(&folder, &allowance.options(now.clone())?, allowance.cells)?;
-        let cells = Cells::open(&db, key_groups, allowance.cells, BEFORE_ALL)?;
+        let mut db = Database::open(&folder, &instance_budget.options(now.clone())?, instance_budget.cells)?;
+        let cells = Cells::open(&db, key_groups, instance_budget.cells, BEFORE_ALL)?;
         let timers = [
-            Timers::open(TimeDomain::Event, &mut db, allowance.timers)?,
-            Timers::open(TimeDomain::Processing, &mut db, allowance.timers)?,
+            Timers::open(TimeDomain::Event, &mut db, instance_budget.timers)?,
+            Timers::open(TimeDomain::Processing, &mut db, instance_budget.timers)?,
         ];
         let files =
             Arc::new(Mutex::new(Files::new(file_prefix, from.map(|(snapshot, _)| snapshot), workspace)));
@@ -94,7 +94,7 @@ impl Rocks {
         let folder = workspace.join("db");
         files::download(snapshot, restore.storage, &folder)?;
         // One pass needs few files at a time.
-        let options = self.allowance(usize::MAX).options(Arc::new(RwLock::new(BEFORE_ALL)))?;
+        let options = self.instance_budget(usize::MAX).options(Arc::new(RwLock::new(BEFORE_ALL)))?;
         let db = Database::open_to_read(&folder, &options)?;
         files::walk_entries(&db, restore, visit)
     }

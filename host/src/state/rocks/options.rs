@@ -21,7 +21,7 @@ const LEAST_FILES: usize = 15;
 const MOST_FILES: usize = 8192;
 
 /// What one instance may use of the job's memory.
-pub struct Allowance {
+pub struct InstanceBudget {
     /// Bytes of cached cells.
     pub cells: usize,
     /// Bytes of cached timers, for each domain.
@@ -33,7 +33,7 @@ pub struct Allowance {
     blocks: Cache,
 }
 
-impl Allowance {
+impl InstanceBudget {
     /// The cache of blocks for a job with a `budget` of bytes.
     pub fn block_cache(budget: usize) -> Cache {
         Cache::new_lru_cache(budget / 100 * 30)

@@ -1,6 +1,6 @@
 //! What snapshots store, and what a restore makes of damage.
 
-use super::{ALL, Rig, cell_of, fill, size_of};
+use super::{ALL, Fixture, cell_of, fill, size_of};
 use crate::key::Key;
 use crate::state::{Stamp, State, Stored, StoredFile, Table, Timer};
 use crate::storage::Storage;
@@ -8,18 +8,18 @@ use crate::time::TimeDomain;
 
 #[test]
 fn a_checkpoint_stores_little_more_than_what_changed() {
-    let mut rig = Rig::new();
-    for backend in rig.backends() {
-        let mut state = rig.open(&backend, &[]);
+    let mut fixture = Fixture::new();
+    for backend in fixture.backends() {
+        let mut state = fixture.open(&backend, &[]);
         fill(&mut *state, 0..3000, Stamp::default());
-        let first = rig.checkpoint(&mut *state);
+        let first = fixture.checkpoint(&mut *state);
         assert!(size_of(&first) > 600_000);
         // The median, since a compaction may come between any two.
         let mut uploads = [0, 1, 2, 3, 4].map(|round| {
-            let before = rig.uploaded;
+            let before = fixture.uploaded;
             fill(&mut *state, 30 * round..30 * round + 30, Stamp::default());
-            rig.checkpoint(&mut *state);
-            rig.uploaded - before
+            fixture.checkpoint(&mut *state);
+            fixture.uploaded - before
         });
         uploads.sort();
         assert!(uploads[2] < 60_000, "{uploads:?}");
@@ -28,31 +28,31 @@ fn a_checkpoint_stores_little_more_than_what_changed() {
 
 #[test]
 fn rocksdb_stays_incremental_through_restores_at_the_same_parallelism() {
-    let mut rig = Rig::new();
-    let backend = rig.rocks(200_000_000);
-    let mut state = rig.open(&backend, &[]);
+    let mut fixture = Fixture::new();
+    let backend = fixture.rocks(200_000_000);
+    let mut state = fixture.open(&backend, &[]);
     fill(&mut *state, 0..3000, Stamp::default());
-    let mut checkpoint = rig.checkpoint(&mut *state);
-    let before = rig.uploaded;
+    let mut checkpoint = fixture.checkpoint(&mut *state);
+    let before = fixture.uploaded;
     for round in 0..3 {
-        state = rig.open(&backend, &checkpoint);
+        state = fixture.open(&backend, &checkpoint);
         fill(&mut *state, round..round + 1, Stamp::default());
-        checkpoint = rig.checkpoint(&mut *state);
+        checkpoint = fixture.checkpoint(&mut *state);
     }
-    assert!(size_of(&checkpoint) > 600_000 && rig.uploaded - before < 20_000);
+    assert!(size_of(&checkpoint) > 600_000 && fixture.uploaded - before < 20_000);
 }
 
 #[test]
 fn what_is_born_and_dies_between_two_snapshots_is_never_stored() {
-    let mut rig = Rig::new();
-    for backend in [rig.backends()[0].clone(), rig.rocks(200_000_000)] {
-        let mut state = rig.open(&backend, &[]);
+    let mut fixture = Fixture::new();
+    for backend in [fixture.backends()[0].clone(), fixture.rocks(200_000_000)] {
+        let mut state = fixture.open(&backend, &[]);
         fill(&mut *state, 0..100, Stamp::default());
         state.set_timer(TimeDomain::Event, Timer::new(i64::MAX, Key::new(b"1"), b"")).unwrap();
-        let checkpoint = rig.checkpoint(&mut *state);
-        let mut state = rig.open(&backend, &checkpoint);
-        rig.checkpoint(&mut *state);
-        let before = rig.uploaded;
+        let checkpoint = fixture.checkpoint(&mut *state);
+        let mut state = fixture.open(&backend, &checkpoint);
+        fixture.checkpoint(&mut *state);
+        let before = fixture.uploaded;
         for time in 0..2000_i64 {
             let (key, sub) = (Key::new(b"1"), time.to_be_bytes());
             let cells = [Table::point("p"), Table::ordered("o")].map(|table| table.cell(key, &sub));
@@ -61,20 +61,20 @@ fn what_is_born_and_dies_between_two_snapshots_is_never_stored() {
             cells.iter().for_each(|&cell| state.delete(cell).unwrap());
             assert_eq!(state.pop_timer(TimeDomain::Event).unwrap().unwrap().time, time);
         }
-        rig.checkpoint(&mut *state);
-        assert!(rig.uploaded - before < 100, "{}", rig.uploaded - before);
+        fixture.checkpoint(&mut *state);
+        assert!(fixture.uploaded - before < 100, "{}", fixture.uploaded - before);
     }
 }
 
 #[test]
 fn a_damaged_file_is_named_whichever_backend_reads_it() {
-    let mut rig = Rig::new();
-    for writer in rig.backends() {
-        let mut state = rig.open(&writer, &[]);
+    let mut fixture = Fixture::new();
+    for writer in fixture.backends() {
+        let mut state = fixture.open(&writer, &[]);
         fill(&mut *state, 0..100, Stamp::default());
-        let checkpoint = rig.checkpoint(&mut *state);
+        let checkpoint = fixture.checkpoint(&mut *state);
         for file in &checkpoint[0].files {
-            let whole = file.read(&rig.storage).unwrap();
+            let whole = file.read(&fixture.storage).unwrap();
             let mut altered = whole.clone();
             altered[whole.len() / 2] ^= 1;
             let longer = [&whole[..], b"!"].concat();
@@ -84,24 +84,25 @@ fn a_damaged_file_is_named_whichever_backend_reads_it() {
                 (Some(&altered[..]), "checksum"),
                 (Some(&longer[..]), "checksum"),
             ] {
-                rig.storage.delete(&file.name).unwrap();
-                bytes.inspect(|bytes| assert!(rig.storage.publish(&file.name, bytes).unwrap()));
-                for reader in rig.backends() {
-                    let error = format!("{:#}", rig.try_open(&reader, &checkpoint, ALL, &[]).err().unwrap());
+                fixture.storage.delete(&file.name).unwrap();
+                bytes.inspect(|bytes| assert!(fixture.storage.publish(&file.name, bytes).unwrap()));
+                for reader in fixture.backends() {
+                    let error =
+                        format!("{:#}", fixture.try_open(&reader, &checkpoint, ALL, &[]).err().unwrap());
                     assert!(error.contains(&file.name) && error.contains(cause), "{error}");
                 }
             }
-            rig.storage.put(&file.name, &mut |out| Ok(out.write_all(&whole)?)).unwrap();
+            fixture.storage.put(&file.name, &mut |out| Ok(out.write_all(&whole)?)).unwrap();
         }
     }
 }
 
 #[test]
 fn a_rocksdb_snapshot_that_lists_the_wrong_files_is_refused() {
-    let mut rig = Rig::new();
-    let mut state = rig.open(&rig.rocks(200_000_000), &[]);
+    let mut fixture = Fixture::new();
+    let mut state = fixture.open(&fixture.rocks(200_000_000), &[]);
     fill(&mut *state, 0..100, Stamp::default());
-    let [whole] = rig.checkpoint(&mut *state);
+    let [whole] = fixture.checkpoint(&mut *state);
     let [manifest, sst] = &whole.files[..] else { panic!("{whole:?}") };
     let stray = StoredFile { name: "rocks1-../000001.sst".to_owned(), ..sst.clone() };
     for (files, cause) in [
@@ -110,8 +111,8 @@ fn a_rocksdb_snapshot_that_lists_the_wrong_files_is_refused() {
         (vec![manifest.clone(), stray], "not a state file that this version can read"),
     ] {
         let checkpoint = [crate::state::StoredSnapshot { files, ..whole.clone() }];
-        for reader in rig.backends() {
-            let error = format!("{:#}", rig.try_open(&reader, &checkpoint, ALL, &[]).err().unwrap());
+        for reader in fixture.backends() {
+            let error = format!("{:#}", fixture.try_open(&reader, &checkpoint, ALL, &[]).err().unwrap());
             assert!(error.contains(cause), "{error}");
         }
     }
@@ -119,9 +120,9 @@ fn a_rocksdb_snapshot_that_lists_the_wrong_files_is_refused() {
 
 #[test]
 fn snapshots_that_are_stored_later_hold_only_what_came_before_them() {
-    let mut rig = Rig::new();
-    for backend in rig.backends() {
-        let mut state = rig.open(&backend, &[]);
+    let mut fixture = Fixture::new();
+    for backend in fixture.backends() {
+        let mut state = fixture.open(&backend, &[]);
         let version = |state: &mut dyn State, key: u32| {
             state.get(cell_of(key.to_string().as_bytes())).unwrap().map(|stored| stored.stamp.version)
         };
@@ -134,8 +135,8 @@ fn snapshots_that_are_stored_later_hold_only_what_came_before_them() {
             (round, state.snapshot().unwrap())
         });
         for (round, snapshot) in snapshots {
-            let checkpoint = [rig.store(&snapshot, ALL)];
-            let mut state = rig.open(&backend, &checkpoint);
+            let checkpoint = [fixture.store(&snapshot, ALL)];
+            let mut state = fixture.open(&backend, &checkpoint);
             assert!(
                 (0..600).all(|key| version(&mut *state, key) == (key != u32::from(round)).then_some(round))
             );
@@ -145,12 +146,12 @@ fn snapshots_that_are_stored_later_hold_only_what_came_before_them() {
 
 #[test]
 fn working_files_go_with_the_last_snapshot_of_a_closed_instance() {
-    let mut rig = Rig::new();
-    let mut state = rig.open(&rig.rocks(100_000), &[]);
+    let mut fixture = Fixture::new();
+    let mut state = fixture.open(&fixture.rocks(100_000), &[]);
     fill(&mut *state, 0..100, Stamp::default());
     let snapshot = state.snapshot().unwrap();
     drop(state);
-    assert_eq!(std::fs::read_dir(rig.working.path()).unwrap().count(), 1);
+    assert_eq!(std::fs::read_dir(fixture.working.path()).unwrap().count(), 1);
     drop(snapshot);
-    assert_eq!(std::fs::read_dir(rig.working.path()).unwrap().count(), 0);
+    assert_eq!(std::fs::read_dir(fixture.working.path()).unwrap().count(), 0);
 }

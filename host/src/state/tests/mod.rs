@@ -20,7 +20,7 @@ const GROUPS: KeyGroups = KeyGroups::DEFAULT;
 const ALL: Range<u16> = 0..GROUPS.0;
 
 /// Opens instances, and stores their snapshots as checkpoints do.
-struct Rig {
+struct Fixture {
     storage: MemoryStorage,
     stored: HashMap<String, StoredFile>,
     /// The bytes of all files that were ever stored.
@@ -29,7 +29,7 @@ struct Rig {
     working: TempDir,
 }
 
-impl Rig {
+impl Fixture {
     fn new() -> Self {
         let working = TempDir::new().unwrap();
         Self { storage: MemoryStorage::default(), stored: HashMap::new(), uploaded: 0, opened: 0, working }
@@ -88,9 +88,9 @@ fn size_of(snapshots: &[StoredSnapshot]) -> u64 {
 }
 
 /// Bytes that do not compress.
-fn noise(dice: &mut fastrand::Rng, length: usize) -> Vec<u8> {
+fn noise(rng: &mut fastrand::Rng, length: usize) -> Vec<u8> {
     let mut bytes = vec![0; length];
-    dice.fill(&mut bytes);
+    rng.fill(&mut bytes);
     bytes
 }
 
@@ -100,9 +100,9 @@ fn cell_of(key: &[u8]) -> Cell<'_> {
 
 /// Gives each of `keys` a value of 200 bytes.
 fn fill(state: &mut dyn State, keys: Range<u32>, stamp: Stamp) {
-    let mut dice = fastrand::Rng::with_seed(keys.start.into());
+    let mut rng = fastrand::Rng::with_seed(keys.start.into());
     for key in keys {
-        let value = noise(&mut dice, 200);
+        let value = noise(&mut rng, 200);
         state.put(cell_of(key.to_string().as_bytes()), Stored { value: &value, stamp }).unwrap();
     }
 }

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 
 use fastrand::Rng;
 
-use super::{GROUPS, Rig, noise};
+use super::{Fixture, GROUPS, noise};
 use crate::key::Key;
 use crate::state::{Cell, Expiry, Snapshot, Stamp, State, Stored, Table, Timer, Times};
 use crate::time::TimeDomain;
@@ -28,8 +28,8 @@ struct Model {
 }
 
 struct Trial {
-    dice: Rng,
-    rig: Rig,
+    rng: Rng,
+    fixture: Fixture,
     model: Model,
     instances: Vec<Box<dyn State>>,
     /// Snapshots that are not written yet, each with what it must hold.
@@ -46,18 +46,27 @@ fn tables() -> [Table; 4] {
 
 impl Trial {
     fn new(seed: u64) -> Self {
-        let mut dice = Rng::with_seed(seed);
+        let mut rng = Rng::with_seed(seed);
         let (keys, subs) = [(3, 600), (40, 12), (600, 3)][seed as usize / 3 % 3];
-        let now = Times { event: -500, processing: dice.i64(0..1000) };
+        let now = Times { event: -500, processing: rng.i64(0..1000) };
         let model = Model { cells: BTreeMap::new(), timers: [(); 2].map(|()| vec![BTreeSet::new()]), now };
-        let mut rig = Rig::new();
-        let instances = vec![rig.open(&rig.backends()[seed as usize % 3], &[])];
-        Self { dice, rig, model, instances, pending: Vec::new(), keys, subs, has_expiries: seed / 9 % 3 != 2 }
+        let mut fixture = Fixture::new();
+        let instances = vec![fixture.open(&fixture.backends()[seed as usize % 3], &[])];
+        Self {
+            rng,
+            fixture,
+            model,
+            instances,
+            pending: Vec::new(),
+            keys,
+            subs,
+            has_expiries: seed / 9 % 3 != 2,
+        }
     }
 
     /// Keys that are empty, long, hold extreme bytes, and start with one another.
     fn key(&mut self) -> Vec<u8> {
-        match self.dice.usize(..self.keys) {
+        match self.rng.usize(..self.keys) {
             0 => Vec::new(),
             n @ ..6 => [0, 0, 0xff, 0, 1][..n].to_vec(),
             n @ ..9 => vec![0xff; (n - 5) * 30],
@@ -66,22 +75,22 @@ impl Trial {
     }
 
     fn name(&mut self) -> Name {
-        let sub = match self.dice.u16(..self.subs) {
+        let sub = match self.rng.u16(..self.subs) {
             0 => Vec::new(),
             n if n % 7 == 0 => [&n.to_be_bytes()[..], &[0xff; 40]].concat(),
             n => (n + 1).to_be_bytes().to_vec(),
         };
-        (tables()[self.dice.usize(..4)], self.key(), sub)
+        (tables()[self.rng.usize(..4)], self.key(), sub)
     }
 
     fn value(&mut self) -> Value {
-        let longest = if self.dice.u8(..50) == 0 { 3000 } else { 50 };
-        let length = self.dice.usize(..longest);
+        let longest = if self.rng.u8(..50) == 0 { 3000 } else { 50 };
+        let length = self.rng.usize(..longest);
         let expiry = DOMAINS
-            .get(self.dice.usize(..6))
+            .get(self.rng.usize(..6))
             .filter(|_| self.has_expiries)
-            .map(|&domain| Expiry { domain, time: self.model.now.of(domain) + self.dice.i64(-10..3000) });
-        (noise(&mut self.dice, length), Stamp { version: [0, 0, 1, u16::MAX][self.dice.usize(..4)], expiry })
+            .map(|&domain| Expiry { domain, time: self.model.now.of(domain) + self.rng.i64(-10..3000) });
+        (noise(&mut self.rng, length), Stamp { version: [0, 0, 1, u16::MAX][self.rng.usize(..4)], expiry })
     }
 
     fn owner(&self, key: &[u8]) -> usize {
@@ -120,7 +129,7 @@ impl Trial {
 
     fn cell_step(&mut self) {
         let name = self.name();
-        match self.dice.u8(..20) {
+        match self.rng.u8(..20) {
             ..8 => {
                 let (value, stamp) = self.value();
                 self.state(&name.1).put(cell(&name), Stored { value: &value, stamp }).unwrap();
@@ -131,12 +140,12 @@ impl Trial {
                 self.model.cells.remove(&name);
             }
             12 => {
-                let mut names: Vec<_> = (0..self.dice.u8(..80)).map(|_| self.name()).collect();
+                let mut names: Vec<_> = (0..self.rng.u8(..80)).map(|_| self.name()).collect();
                 names.retain(|other| self.owner(&other.1) == self.owner(&name.1));
                 self.state(&name.1).prefetch(&mut names.iter().map(cell)).unwrap();
             }
             ..17 if name.0.is_ordered() => {
-                let most = [1, 3, 200][self.dice.usize(..3)];
+                let most = [1, 3, 200][self.rng.usize(..3)];
                 self.check_scan(&name, most);
             }
             _ => self.check_get(&name),
@@ -144,17 +153,17 @@ impl Trial {
     }
 
     fn timer_step(&mut self) {
-        let (domain, key) = (DOMAINS[self.dice.usize(..2)], self.key());
-        let namespace = vec![[0, 0xff][self.dice.usize(..2)]; [0, 1, 20][self.dice.usize(..3)]];
-        let time = match self.dice.u8(..100) {
+        let (domain, key) = (DOMAINS[self.rng.usize(..2)], self.key());
+        let namespace = vec![[0, 0xff][self.rng.usize(..2)]; [0, 1, 20][self.rng.usize(..3)]];
+        let time = match self.rng.u8(..100) {
             0 => i64::MIN,
             1 => i64::MAX,
-            _ => self.model.now.of(domain) / 100 + self.dice.i64(-3..20),
+            _ => self.model.now.of(domain) / 100 + self.rng.i64(-3..20),
         };
         let timer = Timer::new(time, Key::new(&key), &namespace);
         let owner = self.owner(&key);
         let (state, timers) = (&mut self.instances[owner], &mut self.model.timers[domain as usize][owner]);
-        match self.dice.u8(..100) {
+        match self.rng.u8(..100) {
             ..65 => {
                 state.set_timer(domain, timer.clone()).unwrap();
                 timers.insert(timer);
@@ -175,19 +184,19 @@ impl Trial {
     }
 
     fn pass_time(&mut self) {
-        self.model.now.event += self.dice.i64(0..100);
-        self.model.now.processing += self.dice.i64(0..100);
+        self.model.now.event += self.rng.i64(0..100);
+        self.model.now.processing += self.rng.i64(0..100);
         self.instances.iter_mut().for_each(|state| state.maintain(self.model.now).unwrap());
     }
 
     fn take_snapshots(&mut self) {
         let snapshots: Vec<_> = self.instances.iter_mut().map(|state| state.snapshot().unwrap()).collect();
-        if self.dice.bool() {
-            snapshots.iter().for_each(|snapshot| drop(self.rig.store(snapshot, 0..0)));
+        if self.rng.bool() {
+            snapshots.iter().for_each(|snapshot| drop(self.fixture.store(snapshot, 0..0)));
         }
         self.pending.push((snapshots, self.model.clone()));
         if self.pending.len() > 3 {
-            self.pending.remove(self.dice.usize(..3));
+            self.pending.remove(self.rng.usize(..3));
         }
     }
 
@@ -195,15 +204,15 @@ impl Trial {
     fn restore(&mut self) {
         self.take_snapshots();
         self.instances.clear();
-        let (snapshots, mut model) = self.pending.remove(self.dice.usize(..self.pending.len()));
+        let (snapshots, mut model) = self.pending.remove(self.rng.usize(..self.pending.len()));
         let stored: Vec<_> = (snapshots.iter().enumerate())
-            .map(|(index, snapshot)| self.rig.store(snapshot, GROUPS.range(index, snapshots.len())))
+            .map(|(index, snapshot)| self.fixture.store(snapshot, GROUPS.range(index, snapshots.len())))
             .collect();
-        let count = if self.dice.bool() { snapshots.len() } else { self.dice.usize(1..=3) };
-        let dropped: Vec<_> = tables().into_iter().filter(|_| self.dice.u8(..16) == 0).collect();
-        let backend = &self.rig.backends()[self.dice.usize(..3)];
+        let count = if self.rng.bool() { snapshots.len() } else { self.rng.usize(1..=3) };
+        let dropped: Vec<_> = tables().into_iter().filter(|_| self.rng.u8(..16) == 0).collect();
+        let backend = &self.fixture.backends()[self.rng.usize(..3)];
         for index in 0..count {
-            let state = self.rig.try_open(backend, &stored, GROUPS.range(index, count), &dropped);
+            let state = self.fixture.try_open(backend, &stored, GROUPS.range(index, count), &dropped);
             self.instances.push(state.unwrap());
         }
         model.cells.retain(|name, _| !dropped.contains(&name.0));
@@ -218,7 +227,7 @@ impl Trial {
     fn check_everything(&mut self) {
         for name in self.model.cells.keys().cloned().collect::<Vec<_>>() {
             self.check_get(&name);
-            if name.0.is_ordered() && self.dice.u16(..self.subs) == 0 {
+            if name.0.is_ordered() && self.rng.u16(..self.subs) == 0 {
                 self.check_scan(&(name.0, name.1, Vec::new()), usize::MAX);
             }
         }
@@ -236,7 +245,7 @@ impl Trial {
                 self.restore();
             }
             for _ in 0..4000 {
-                match self.dice.u16(..1000) {
+                match self.rng.u16(..1000) {
                     ..3 => self.take_snapshots(),
                     3..30 => self.pass_time(),
                     30..300 => self.timer_step(),

@@ -1,4 +1,4 @@
-//! `batch`: the batch door's reads and writes in mid-call.
+//! `batch`: the batch interface's reads and writes in mid-call.
 
 use wasmtime::Result;
 

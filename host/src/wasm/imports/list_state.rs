@@ -1,4 +1,4 @@
-//! `list-state`: the record door's lists.
+//! `list-state`: the record interface's lists.
 
 use wasmtime::Result;
 

@@ -1,4 +1,4 @@
-//! `map-state`: the record door's maps.
+//! `map-state`: the record interface's maps.
 
 use wasmtime::Result;
 

@@ -1,4 +1,4 @@
-//! `output`: what the record door and window functions emit.
+//! `output`: what the record interface and window functions emit.
 
 use wasmtime::Result;
 

@@ -1,4 +1,4 @@
-//! `timers`: the record door's timers and clocks.
+//! `timers`: the record interface's timers and clocks.
 
 use wasmtime::Result;
 

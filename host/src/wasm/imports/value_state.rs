@@ -1,4 +1,4 @@
-//! `value-state`: the record door's single values.
+//! `value-state`: the record interface's single values.
 
 use wasmtime::Result;
 

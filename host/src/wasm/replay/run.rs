@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::{FORMAT, Saved, SavedEvent};
 use crate::batch::{Batch, Header, Origin, RowKind};
-use crate::error::{Mark, Verdict};
+use crate::error::{ErrorClass, Mark};
 use crate::json::Scanner;
 use crate::key::{Key, KeyGroups};
 use crate::log::{self, cause_and_record, excerpt};
@@ -51,7 +51,7 @@ pub fn replay(file: &Path, component: Option<PathBuf>) -> Result<Vec<Value>> {
         );
     }
     // Nothing is going to restart it.
-    run(&saved, program).map_err(|error| Verdict::Fatal.mark(error))
+    run(&saved, program).map_err(|error| ErrorClass::Fatal.mark(error))
 }
 
 fn read(file: &Path) -> Result<Saved> {
@@ -72,7 +72,8 @@ fn run(saved: &Saved, program: Arc<Program>) -> Result<Vec<Value>> {
     let broadcast_port = (event.kind == EventKind::Broadcast).then_some(event.input);
     let wiring = Wiring { is_keyed: event.key.is_some(), broadcast_port };
     let metrics = Arc::<NodeMetrics>::default();
-    let instance = Instance { name: saved.operator.clone(), metrics: metrics.clone(), shares: Vec::new() };
+    let instance =
+        Instance { name: saved.operator.clone(), metrics: metrics.clone(), operator_state: Vec::new() };
     let mut operator = Factory::new(&saved.operator, program, wiring, None).instance(instance, 1)?;
     load_state(saved, operator.cells(), &owner)?;
     let batch = prepare_event(event, key, &declared, &mut *operator.cells().stores.keyed.state)?;

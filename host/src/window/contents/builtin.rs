@@ -1,4 +1,4 @@
-//! The built-in aggregates in a window. A distinct set that outgrows its part moves to an annex.
+//! The built-in aggregates in a window. A distinct set that outgrows its part moves to an overflow area.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -7,10 +7,10 @@ use anyhow::Result;
 use smallvec::SmallVec;
 
 use super::Contents;
-use super::annex::Merged;
-use super::census::Census;
+use super::overflow::Merged;
+use super::sliding_distinct::SlidingDistinct;
 use crate::aggregate::codec::{Decoder, damaged, put_i64, put_u64};
-use crate::aggregate::{Accumulators, Aggregates, Member, Reader};
+use crate::aggregate::{Accumulators, Aggregates, ArgumentReader, Member};
 use crate::batch::{Row, RowKind};
 use crate::key::Key;
 use crate::metrics::{Counter, NodeMetrics};
@@ -27,7 +27,7 @@ const MOST_INLINE: usize = 32;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Moved {
     Nowhere,
-    /// In this annex, and the sets have counted them.
+    /// In this overflow area, and the sets have counted them.
     To(i64),
     /// In several, which may share members, so they have to be counted afresh.
     Scattered,
@@ -63,9 +63,9 @@ impl Storable for Totals {
     fn encode(&self, out: &mut Vec<u8>) {
         match self.moved {
             Moved::Nowhere => out.push(0),
-            Moved::To(annex) => {
+            Moved::To(overflow) => {
                 out.push(1);
-                put_i64(annex, out);
+                put_i64(overflow, out);
             }
             Moved::Scattered => out.push(2),
         }
@@ -87,13 +87,13 @@ impl Storable for Totals {
 /// Windows of built-in aggregates.
 pub struct Builtin {
     aggregates: Aggregates,
-    reader: Reader,
+    reader: ArgumentReader,
     /// What the last row held, if a combiner made it.
     partial: Accumulators,
-    /// The annexes' table and the count of its cells, if there are distinct sets.
+    /// The overflow areas' table and the count of its cells, if there are distinct sets.
     members: Option<(Table, Arc<Counter>)>,
     /// Present if there are distinct sets.
-    census: Option<Census>,
+    sliding_distinct: Option<SlidingDistinct>,
     mask: Vec<u8>,
 }
 
@@ -104,7 +104,7 @@ impl Builtin {
             reader: aggregates.reader(),
             partial: aggregates.accumulators(),
             members: aggregates.have_sets().then(|| (MEMBERS.table(), metrics.counter("set_cells"))),
-            census: aggregates.have_sets().then(|| Census::new(aggregates)),
+            sliding_distinct: aggregates.have_sets().then(|| SlidingDistinct::new(aggregates)),
             mask: Vec::new(),
         }
     }
@@ -120,20 +120,26 @@ impl Builtin {
         Ok(())
     }
 
-    /// Moves a part's members to its annex, once there are many.
-    fn move_out(&mut self, part: &mut Totals, key: Key<'_>, annex: i64, state: &mut dyn State) -> Result<()> {
+    /// Moves a part's members to its overflow area, once there are many.
+    fn move_out(
+        &mut self,
+        part: &mut Totals,
+        key: Key<'_>,
+        overflow: i64,
+        state: &mut dyn State,
+    ) -> Result<()> {
         let Some((table, cells)) = &self.members else { return Ok(()) };
         if part.moved == Moved::Nowhere {
             if part.accumulators.sets().all(|set| set.members.len() <= MOST_INLINE) {
                 return Ok(());
             }
-            part.moved = Moved::To(annex);
+            part.moved = Moved::To(overflow);
         }
-        let annex = if let Moved::To(earlier) = part.moved { earlier } else { annex };
+        let overflow = if let Moved::To(earlier) = part.moved { earlier } else { overflow };
         for (index, set) in part.accumulators.sets().enumerate() {
             let mut members = std::mem::take(&mut set.members);
             for (member, mask) in members.drain() {
-                let sub = sub_of(annex, index, member);
+                let sub = sub_of(overflow, index, member);
                 let known = mask_of(state.get(table.cell(key, &sub))?)?;
                 if mask & !known != 0 {
                     set.count_moved(mask & !known);
@@ -149,13 +155,13 @@ impl Builtin {
     }
 }
 
-pub(super) fn sub_of(annex: i64, set: usize, member: Member) -> SmallVec<[u8; 32]> {
-    let mut sub = join(annex, &(set as u16).to_be_bytes());
+pub(super) fn sub_of(overflow: i64, set: usize, member: Member) -> SmallVec<[u8; 32]> {
+    let mut sub = join(overflow, &(set as u16).to_be_bytes());
     sub.extend_from_slice(&member.0);
     sub
 }
 
-/// The set and the member in a `sub`, after its annex.
+/// The set and the member in a `sub`, after its overflow area.
 pub(super) fn address_of(sub: &[u8]) -> Result<(usize, Member)> {
     let mut sub = Decoder(sub);
     Ok((u16::from_be_bytes(sub.array()?).into(), Member(sub.array()?)))
@@ -165,21 +171,21 @@ pub(super) fn mask_of(stored: Option<Stored<'_>>) -> Result<u64> {
     stored.map_or(Ok(0), |stored| Decoder(stored.value).u64())
 }
 
-/// Sees to it that each member of a merged part counts once, be it in the part, in annexes or in both.
+/// Sees to it that each member of a merged part counts once, be it in the part, in overflow areas or in both.
 fn reconcile(part: &mut Totals, table: Table, window: &Window<'_>, state: &mut dyn State) -> Result<()> {
     match part.moved {
         Moved::Nowhere => {}
-        Moved::To(annex) => {
+        Moved::To(overflow) => {
             for (index, set) in part.accumulators.sets().enumerate() {
                 for (&member, mask) in &mut set.members {
-                    *mask &= !mask_of(state.get(table.cell(window.key, &sub_of(annex, index, member)))?)?;
+                    *mask &= !mask_of(state.get(table.cell(window.key, &sub_of(overflow, index, member)))?)?;
                 }
             }
         }
         Moved::Scattered => {
             let mut sets: Vec<_> = part.accumulators.sets().collect();
             sets.iter_mut().for_each(|set| set.forget_moved());
-            let mut cells = Merged::open(table, window.key, window.annexes.clone(), state)?;
+            let mut cells = Merged::open(table, window.key, window.overflows.clone(), state)?;
             let (mut previous, mut counted) = (SmallVec::new(), 0);
             while let Some((sub, value)) = cells.next(window.key, state)? {
                 let ((set, member), mask) = (address_of(&sub)?, Decoder(&value).u64()?);
@@ -225,7 +231,9 @@ impl Contents for Builtin {
         window: Range<i64>,
         state: &mut dyn State,
     ) -> Result<()> {
-        self.census.as_mut().map_or(Ok(()), |census| census.count(summary, key, window, state))
+        self.sliding_distinct
+            .as_mut()
+            .map_or(Ok(()), |sliding_distinct| sliding_distinct.count(summary, key, window, state))
     }
 
     fn before_amending(
@@ -234,16 +242,20 @@ impl Contents for Builtin {
         row: Row<'_>,
         state: &mut dyn State,
     ) -> Result<()> {
-        if self.census.is_none() {
+        if self.sliding_distinct.is_none() {
             return Ok(());
         }
         let mut added = self.aggregates.accumulators();
         self.accumulate(&mut added, row)?;
-        self.census.as_mut().map_or(Ok(()), |census| census.amend(pane, &mut added, row.key, state))
+        self.sliding_distinct
+            .as_mut()
+            .map_or(Ok(()), |sliding_distinct| sliding_distinct.amend(pane, &mut added, row.key, state))
     }
 
     fn before_deleting(&mut self, key: Key<'_>, until: i64, state: &mut dyn State) -> Result<()> {
-        self.census.as_mut().map_or(Ok(()), |census| census.release(key, until, state))
+        self.sliding_distinct
+            .as_mut()
+            .map_or(Ok(()), |sliding_distinct| sliding_distinct.release(key, until, state))
     }
 
     #[inline]
@@ -256,12 +268,12 @@ impl Contents for Builtin {
         &mut self,
         part: &mut Totals,
         row: Row<'_>,
-        annex: i64,
+        overflow: i64,
         state: &mut dyn State,
     ) -> Result<(), Reject> {
         self.accumulate(&mut part.accumulators, row)?;
         if self.members.is_some() {
-            self.move_out(part, row.key, annex, state)?;
+            self.move_out(part, row.key, overflow, state)?;
         }
         Ok(())
     }
@@ -289,7 +301,7 @@ impl Contents for Builtin {
         Ok(results.emit(window, cx)?)
     }
 
-    fn discard(&mut self, key: Key<'_>, annexes: Range<i64>, state: &mut dyn State) -> Result<()> {
-        self.members.as_ref().map_or(Ok(()), |&(table, _)| cells::delete_range(state, table, key, annexes))
+    fn discard(&mut self, key: Key<'_>, overflows: Range<i64>, state: &mut dyn State) -> Result<()> {
+        self.members.as_ref().map_or(Ok(()), |&(table, _)| cells::delete_range(state, table, key, overflows))
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use anyhow::Result;
 
 use super::Contents;
-use super::annex::Merged;
+use super::overflow::Merged;
 use crate::aggregate::codec::{Decoder, put_bytes};
 use crate::batch::Row;
 use crate::json::{members, write_label};
@@ -96,7 +96,7 @@ impl Contents for Folding {
     }
 }
 
-/// The part of a window whose records are all in annexes.
+/// The part of a window whose records are all in overflow areas.
 impl Storable for () {
     fn clear(&mut self) {}
 
@@ -122,12 +122,12 @@ impl Recording {
 
 /// Starts a pass over a window's records, in order of arrival.
 fn pages(table: Table, window: &Window<'_>) -> Pages {
-    let (key, annexes, mut cursor) = (window.key.bytes.to_vec(), window.annexes.clone(), None);
+    let (key, overflows, mut cursor) = (window.key.bytes.to_vec(), window.overflows.clone(), None);
     Box::new(move |state| {
         let key = Key::new(&key);
         let cursor = match &mut cursor {
             Some(cursor) => cursor,
-            None => cursor.insert(Merged::open(table, key, annexes.clone(), state)?),
+            None => cursor.insert(Merged::open(table, key, overflows.clone(), state)?),
         };
         let (mut page, mut bytes) = (Vec::new(), 0);
         while page.len() < PAGE_RECORDS
@@ -150,11 +150,11 @@ impl Contents for Recording {
         false
     }
 
-    fn add(&mut self, (): &mut (), row: Row<'_>, annex: i64, state: &mut dyn State) -> Result<(), Reject> {
+    fn add(&mut self, (): &mut (), row: Row<'_>, overflow: i64, state: &mut dyn State) -> Result<(), Reject> {
         let counter = self.arrivals.cell(row.key, &[]);
         let arrival = state.get(counter)?.map_or(Ok([0; 8]), |stored| Decoder(stored.value).array())?;
         state.put(counter, Stored::plain(&(u64::from_be_bytes(arrival) + 1).to_be_bytes()))?;
-        Ok(state.put(self.records.cell(row.key, &join(annex, &arrival)), Stored::plain(row.value))?)
+        Ok(state.put(self.records.cell(row.key, &join(overflow, &arrival)), Stored::plain(row.value))?)
     }
 
     fn merge(&mut self, (): &mut (), (): &()) -> Result<(), Reject> {
@@ -172,8 +172,8 @@ impl Contents for Recording {
         self.guest.fire(window.key, bounds, &|| pages(self.records, window), cx)
     }
 
-    fn discard(&mut self, key: Key<'_>, annexes: Range<i64>, state: &mut dyn State) -> Result<()> {
-        cells::delete_range(state, self.records, key, annexes)?;
+    fn discard(&mut self, key: Key<'_>, overflows: Range<i64>, state: &mut dyn State) -> Result<()> {
+        cells::delete_range(state, self.records, key, overflows)?;
         if cells::first(state, self.records, key, ALL)?.is_none() {
             state.delete(self.arrivals.cell(key, &[]))?;
         }

@@ -1,14 +1,14 @@
 //! What a window keeps of its records, and what it makes of that: one of three ways.
 //!
 //! A window is made of parts, each small enough for one cell. What grows with the records goes to the
-//! part's annex instead: cells of their own, under a number that the part's owner chooses.
+//! part's overflow area instead: cells of their own, under a number that the part's owner chooses.
 //!
 //! A window of many panes is merged from their summaries, which leave out what grows with the records.
 
-mod annex;
 mod builtin;
-mod census;
 mod guest;
+mod overflow;
+mod sliding_distinct;
 
 use std::ops::Range;
 
@@ -30,7 +30,7 @@ pub trait Contents: Send + 'static {
     /// What one cell keeps of some records.
     type Part: Storable;
 
-    /// Whether `add` may still find a record bad. Then it leaves the part as it was, and has no annex.
+    /// Whether `add` may still find a record bad. Then it leaves the part as it was, and has no overflow area.
     const MAY_REFUSE: bool = false;
 
     /// A part with no records.
@@ -92,11 +92,11 @@ pub trait Contents: Send + 'static {
         &mut self,
         part: &mut Self::Part,
         row: Row<'_>,
-        annex: i64,
+        overflow: i64,
         state: &mut dyn State,
     ) -> Result<(), Reject>;
 
-    /// Adds a later part of the same window. The annexes stay where they are.
+    /// Adds a later part of the same window. The overflow areas stay where they are.
     fn merge(&mut self, part: &mut Self::Part, later: &Self::Part) -> Result<(), Reject>;
 
     /// Emits the result of a window, all of whose records are in `part`. `results` has begun it.
@@ -108,8 +108,8 @@ pub trait Contents: Send + 'static {
         cx: &mut Context<'_>,
     ) -> Result<(), Reject>;
 
-    /// Deletes annexes.
-    fn discard(&mut self, _key: Key<'_>, _annexes: Range<i64>, _state: &mut dyn State) -> Result<()> {
+    /// Deletes overflow areas.
+    fn discard(&mut self, _key: Key<'_>, _overflows: Range<i64>, _state: &mut dyn State) -> Result<()> {
         Ok(())
     }
 }

@@ -77,7 +77,7 @@ impl<C: Contents> RowOperator for CountWindows<C> {
         }
         let (number, Counted { records, part }) = (*pane.windows.start(), &mut slot.value);
         let (start, end) = (self.grid.start(number), self.grid.end(number));
-        let window = Window { key, bounds: None, annexes: start..end };
+        let window = Window { key, bounds: None, overflows: start..end };
         if self.grid.overlap() == 1 {
             if *records == end {
                 core.fire(Ok(part), &window, false, cx)?;
@@ -93,7 +93,7 @@ impl<C: Contents> RowOperator for CountWindows<C> {
                 core.fire(merged, &window, false, cx)?;
                 let spent = start..self.grid.start(number + 1);
                 self.panes.delete(&mut core.contents, key, spent.clone(), &mut **cx.state)?;
-                core.discard(&Window { annexes: spent, ..window }, cx)?;
+                core.discard(&Window { overflows: spent, ..window }, cx)?;
             }
         }
         Ok(())
@@ -106,7 +106,7 @@ impl<C: Contents> RowOperator for CountWindows<C> {
             self.panes.forget_pivot(key, &mut **cx.state)?;
             self.panes.delete(&mut self.core.contents, key, ALL, &mut **cx.state)?;
         }
-        self.core.discard(&Window { key, bounds: None, annexes: ALL }, cx)
+        self.core.discard(&Window { key, bounds: None, overflows: ALL }, cx)
     }
 
     fn begin(&mut self, batch: &Batch, cx: &mut Context<'_>) -> Result<()> {

@@ -18,7 +18,7 @@ use super::cache::Tally;
 use super::contents::Contents;
 use super::results::{Results, Window};
 use super::settings::Settings;
-use super::timing::{Early, Owner, Pace, Purpose, Timing};
+use super::timing::{Early, EarlyTrigger, Owner, Purpose, Timing};
 use crate::batch::Row;
 use crate::metrics::NodeMetrics;
 use crate::operator::{AT_ONCE, Context, Reject};
@@ -50,11 +50,11 @@ impl<C: Contents> Core<C> {
         &mut self,
         part: &mut C::Part,
         row: Row<'_>,
-        annex: i64,
+        overflow: i64,
         cx: &mut Context<'_>,
     ) -> Result<(), Reject> {
         self.adds.pending += 1;
-        self.contents.add(part, row, annex, &mut **cx.state)
+        self.contents.add(part, row, overflow, &mut **cx.state)
     }
 
     /// Emits a window's result. If there can be none, the window is a bad record.
@@ -89,21 +89,26 @@ impl<C: Contents> Core<C> {
     #[inline]
     fn is_early_due(
         &self,
-        pace: &mut Pace,
+        trigger: &mut EarlyTrigger,
         owner: Owner<'_>,
         time_and_end: (Timestamp, Timestamp),
         cx: &mut Context<'_>,
     ) -> Result<bool> {
-        self.early.map_or(Ok(false), |early| early.on_record(pace, owner, time_and_end, self.timing, cx))
+        self.early.map_or(Ok(false), |early| early.on_record(trigger, owner, time_and_end, self.timing, cx))
     }
 
-    fn reset_pace(&self, pace: &mut Pace, owner: Owner<'_>, cx: &mut Context<'_>) -> Result<()> {
-        self.early.map_or(Ok(()), |early| early.reset(pace, owner, cx))
+    fn reset_trigger(
+        &self,
+        trigger: &mut EarlyTrigger,
+        owner: Owner<'_>,
+        cx: &mut Context<'_>,
+    ) -> Result<()> {
+        self.early.map_or(Ok(()), |early| early.reset(trigger, owner, cx))
     }
 
     /// Deletes what a window has beside its parts.
     fn discard(&mut self, window: &Window<'_>, cx: &mut Context<'_>) -> Result<()> {
         self.results.forget(window, cx)?;
-        self.contents.discard(window.key, window.annexes.clone(), &mut **cx.state)
+        self.contents.discard(window.key, window.overflows.clone(), &mut **cx.state)
     }
 }

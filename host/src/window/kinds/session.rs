@@ -20,26 +20,32 @@ use crate::window::contents::Contents;
 use crate::window::grid::Bounds;
 use crate::window::results::Window;
 use crate::window::settings::Gap;
-use crate::window::timing::{Owner, Pace, Purpose};
+use crate::window::timing::{EarlyTrigger, Owner, Purpose};
 
 /// A session's cell.
 #[derive(Clone)]
 pub struct Session<P> {
     pub bounds: Bounds,
-    /// The time of one of its records, which numbers its timers and its annex.
+    /// The time of one of its records, which numbers its timers and its overflow area.
     anchor: Timestamp,
     timer: Timestamp,
-    pace: Pace,
+    trigger: EarlyTrigger,
     pub part: P,
 }
 
 impl<P> Session<P> {
     pub fn new(part: P) -> Self {
-        Self { bounds: Bounds { start: 0, end: 0 }, anchor: 0, timer: 0, pace: Pace::default(), part }
+        Self {
+            bounds: Bounds { start: 0, end: 0 },
+            anchor: 0,
+            timer: 0,
+            trigger: EarlyTrigger::default(),
+            part,
+        }
     }
 
     fn window<'a>(&self, key: Key<'a>) -> Window<'a> {
-        Window { key, bounds: Some(self.bounds), annexes: self.bounds.start..self.bounds.end }
+        Window { key, bounds: Some(self.bounds), overflows: self.bounds.start..self.bounds.end }
     }
 
     fn set_timer(
@@ -60,7 +66,7 @@ impl<P> Session<P> {
 
 impl<P: Storable> Storable for Session<P> {
     fn clear(&mut self) {
-        self.pace.clear();
+        self.trigger.clear();
         self.part.clear();
     }
 
@@ -69,7 +75,7 @@ impl<P: Storable> Storable for Session<P> {
         for time in [self.bounds.end, self.anchor, self.timer] {
             put_i64(time - self.bounds.start, out);
         }
-        self.pace.encode(out);
+        self.trigger.encode(out);
         self.part.encode(out);
     }
 
@@ -77,7 +83,7 @@ impl<P: Storable> Storable for Session<P> {
         let start = stored.i64()?;
         self.bounds = Bounds { start, end: start + stored.i64()? };
         (self.anchor, self.timer) = (start + stored.i64()?, start + stored.i64()?);
-        self.pace.decode(stored)?;
+        self.trigger.decode(stored)?;
         self.part.decode(stored)
     }
 }
@@ -161,7 +167,7 @@ impl<C: Contents> SessionWindows<C> {
         let mut joined = 0;
         let mut join = |old: &Session<C::Part>, _: &mut Context<'_>| {
             if joined == 0 {
-                (draft.anchor, draft.timer, draft.pace) = (old.anchor, old.timer, old.pace);
+                (draft.anchor, draft.timer, draft.trigger) = (old.anchor, old.timer, old.trigger);
             }
             joined += 1;
             let Bounds { start, end } = draft.bounds;
@@ -185,10 +191,10 @@ impl<C: Contents> SessionWindows<C> {
             if old.anchor == draft.anchor {
                 return Ok(());
             }
-            draft.pace.records += old.pace.records;
+            draft.trigger.records += old.trigger.records;
             old.delete_timer(key, domain, cx)?;
-            let mut pace = old.pace;
-            core.reset_pace(&mut pace, Owner(key, old.anchor), cx)
+            let mut trigger = old.trigger;
+            core.reset_trigger(&mut trigger, Owner(key, old.anchor), cx)
         };
         if joined > usize::from(joins_latest) {
             self.earlier.each_touching(key, own, cx, |old, cx| {
@@ -237,7 +243,9 @@ impl<C: Contents> Core<C> {
             session.set_timer(key, deadline, self.timing.domain, cx)?;
         }
         let has_ended = self.timing.has_ended(end, cx);
-        if has_ended || self.is_early_due(&mut session.pace, Owner(key, session.anchor), (time, end), cx)? {
+        if has_ended
+            || self.is_early_due(&mut session.trigger, Owner(key, session.anchor), (time, end), cx)?
+        {
             self.fire(Ok(&mut session.part), &window, !has_ended, cx)?;
         }
         Ok(())
@@ -254,7 +262,7 @@ impl<C: Contents> Core<C> {
         let (end, window) = (session.bounds.end, session.window(key));
         let (firing, cleanup) = (self.timing.firing(end), self.timing.cleanup(end));
         if purpose == Purpose::Early || timer.time == firing {
-            self.reset_pace(&mut session.pace, owner, cx)?;
+            self.reset_trigger(&mut session.trigger, owner, cx)?;
             self.fire(Ok(&mut session.part), &window, purpose == Purpose::Early, cx)?;
         }
         if purpose == Purpose::End {

@@ -39,7 +39,7 @@ impl<C: Contents> SlidingWindows<C> {
         cx: &mut Context<'_>,
     ) -> Result<()> {
         let (core, bounds) = (&mut self.core, self.locator.grid.bounds(number));
-        let window = Window { key, bounds: Some(bounds), annexes: bounds.start..bounds.end };
+        let window = Window { key, bounds: Some(bounds), overflows: bounds.start..bounds.end };
         let merge = if is_again { Panes::merge } else { Panes::merge_next };
         let part = merge(&mut self.panes, &mut core.contents, key, bounds.start..bounds.end, &mut **cx.state);
         core.fire(part, &window, false, cx)?;
@@ -113,7 +113,7 @@ impl<C: Contents> RowOperator for SlidingWindows<C> {
             self.panes.delete(&mut self.core.contents, key, spent.clone(), &mut **cx.state)?;
         }
         if is_over {
-            self.core.discard(&Window { key, bounds: Some(bounds), annexes: spent }, cx)?;
+            self.core.discard(&Window { key, bounds: Some(bounds), overflows: spent }, cx)?;
         }
         Ok(())
     }

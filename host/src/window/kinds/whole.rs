@@ -14,34 +14,34 @@ use crate::window::cells::WINDOWS;
 use crate::window::contents::Contents;
 use crate::window::grid::{Bounds, Grid, Locator};
 use crate::window::results::Window;
-use crate::window::timing::{Owner, Pace, Purpose};
+use crate::window::timing::{EarlyTrigger, Owner, Purpose};
 
 /// A window's cell.
 #[derive(Clone)]
 pub struct Whole<P> {
-    pace: Pace,
+    trigger: EarlyTrigger,
     pub part: P,
 }
 
 impl<P> Whole<P> {
     pub fn new(part: P) -> Self {
-        Self { pace: Pace::default(), part }
+        Self { trigger: EarlyTrigger::default(), part }
     }
 }
 
 impl<P: Storable> Storable for Whole<P> {
     fn clear(&mut self) {
-        self.pace.clear();
+        self.trigger.clear();
         self.part.clear();
     }
 
     fn encode(&self, out: &mut Vec<u8>) {
-        self.pace.encode(out);
+        self.trigger.encode(out);
         self.part.encode(out);
     }
 
     fn decode(&mut self, stored: &mut Decoder<'_>) -> Result<()> {
-        self.pace.decode(stored)?;
+        self.trigger.decode(stored)?;
         self.part.decode(stored)
     }
 }
@@ -53,7 +53,7 @@ pub struct WholeWindows<C: Contents> {
 }
 
 fn window(Owner(key, number): Owner<'_>, bounds: Bounds) -> Window<'_> {
-    Window { key, bounds: Some(bounds), annexes: number..number + 1 }
+    Window { key, bounds: Some(bounds), overflows: number..number + 1 }
 }
 
 impl<C: Contents> WholeWindows<C> {
@@ -78,7 +78,7 @@ impl<C: Contents> WholeWindows<C> {
         if slot.save() {
             core.timing.set(owner, if has_ended { Purpose::Cleanup } else { Purpose::End }, end, cx)?;
         }
-        if has_ended || core.is_early_due(&mut slot.value.pace, owner, (time, end), cx)? {
+        if has_ended || core.is_early_due(&mut slot.value.trigger, owner, (time, end), cx)? {
             let purpose = if has_ended { Purpose::DeferredLate } else { Purpose::DeferredEarly };
             if !core.defers(owner, purpose, cx)? {
                 let window = window(owner, self.locator.grid.bounds(number));
@@ -122,7 +122,7 @@ impl<C: Contents> RowOperator for WholeWindows<C> {
         let window = window(owner, bounds);
         let slot = self.cache.open(key, Some(number), &mut **cx.state)?;
         if matches!(purpose, Purpose::End | Purpose::Early) {
-            core.reset_pace(&mut slot.value.pace, owner, cx)?;
+            core.reset_trigger(&mut slot.value.trigger, owner, cx)?;
             core.fire(Ok(&mut slot.value.part), &window, purpose == Purpose::Early, cx)?;
             slot.save();
         }

@@ -45,16 +45,16 @@ fn calendar_windows_follow_the_zones_clocks() {
 
 #[test]
 fn a_short_window_starts_on_the_clock_or_where_that_jumps() {
-    let dice = &mut Rng::with_seed(2);
+    let rng = &mut Rng::with_seed(2);
     for name in jiff::tz::db().available() {
-        let minutes = dice.choice([1, 12, 20, 30, 60]).unwrap();
+        let minutes = rng.choice([1, 12, 20, 30, 60]).unwrap();
         let grid = grid(&format!("{{ type = 'tumbling', size = '{minutes}m', timezone = '{name}' }}"));
         let mut schema = Schema::default();
         grid.fix(&mut schema);
         let (zone, again) = (grid.zone(), Grid::fixed_in(&schema).unwrap());
         let offset = |time| calendar::offset_at(&zone, time);
         for change in zone.preceding(jiff::Timestamp::constant(1_800_000_000, 0)).step_by(3).take(60) {
-            let time = change.timestamp().as_millisecond() + dice.i64(-5_400_000..5_400_000);
+            let time = change.timestamp().as_millisecond() + rng.i64(-5_400_000..5_400_000);
             let [bounds @ Bounds { start, end }] = grid.windows(time).collect::<Vec<_>>()[..] else {
                 panic!("{name}")
             };
@@ -67,7 +67,7 @@ fn a_short_window_starts_on_the_clock_or_where_that_jumps() {
 
 #[test]
 fn a_pane_has_just_the_windows_that_hold_it_in_any_year() {
-    let dice = &mut Rng::with_seed(1);
+    let rng = &mut Rng::with_seed(1);
     for table in [
         "type = 'tumbling', size = '3660000d', offset = '-3000000d'",
         "type = 'tumbling', size = '120000mo', offset = '-3660000d', timezone = 'Asia/Tokyo'",
@@ -81,7 +81,7 @@ fn a_pane_has_just_the_windows_that_hold_it_in_any_year() {
         let changes = ["2024-03-31T01:00Z", "2024-10-27T01:00Z", "2370-01-01T00:00Z"].map(at);
         let near_changes =
             changes.into_iter().flat_map(|time| (-20..20).map(move |step| time + step * 600_000));
-        let anywhere = std::iter::repeat_with(|| dice.i64(RECORD_TIMES)).take(50);
+        let anywhere = std::iter::repeat_with(|| rng.i64(RECORD_TIMES)).take(50);
         for time in near_changes.chain(anywhere).chain([*RECORD_TIMES.start(), *RECORD_TIMES.end()]) {
             let pane = read.pane(time);
             assert!((pane.bounds.start..pane.bounds.end).contains(&time), "{table} at {time}");

@@ -57,21 +57,21 @@ fn ids(records: &[&Event]) -> Value {
 }
 
 /// Records whose times drift upwards through 1970, with ties, gaps, stragglers and bad values.
-fn random_events(dice: &mut Rng, with_bad: bool) -> Vec<Event> {
-    let (keys, max_delay) = (dice.u8(1..3), [0, 3, 20, 200][dice.usize(..4)]);
+fn random_events(rng: &mut Rng, with_bad: bool) -> Vec<Event> {
+    let (keys, max_delay) = (rng.u8(1..3), [0, 3, 20, 200][rng.usize(..4)]);
     // In a dense stream a pane's distinct set outgrows its cell.
-    let (count, moves, pace) = [(500, 12, 2), (500, 50, 30), (150, 1, 4), (100, 1, 40)][dice.usize(..4)];
-    let (mut clock, mut watermark) = (-dice.i64(0..60), NO_TIME);
+    let (count, moves, pace) = [(500, 12, 2), (500, 50, 30), (150, 1, 4), (100, 1, 40)][rng.usize(..4)];
+    let (mut clock, mut watermark) = (-rng.i64(0..60), NO_TIME);
     let event = |id| {
-        clock += if dice.u8(..moves) == 0 { dice.i64(0..pace) } else { 0 };
-        let time = clock - if dice.u8(..6) == 0 { dice.i64(0..40) } else { 0 };
-        let v = match dice.u8(..30) {
+        clock += if rng.u8(..moves) == 0 { rng.i64(0..pace) } else { 0 };
+        let time = clock - if rng.u8(..6) == 0 { rng.i64(0..40) } else { 0 };
+        let v = match rng.u8(..30) {
             0..3 => Value::Null,
             3 if with_bad => true.into(),
-            _ => dice.i64(-3..9).into(),
+            _ => rng.i64(-3..9).into(),
         };
-        let gap = dice.bool().then(|| dice.i64(1..25));
-        let record = json!({ "id": id, "k": dice.u8(..keys), "v": v, "u": dice.u8(..90), "g": gap });
+        let gap = rng.bool().then(|| rng.i64(1..25));
+        let record = json!({ "id": id, "k": rng.u8(..keys), "v": v, "u": rng.u8(..90), "g": gap });
         let event = Event { watermark, ..Event::new(time, &record.to_string()) };
         watermark = watermark.max(time - max_delay - 1);
         event
@@ -142,7 +142,7 @@ type Compute = fn(&[&Event]) -> Value;
 
 fn hold_to_model(random_kind: fn(&mut Rng) -> Kind, by_wall_clock: bool) {
     for seed in 0..SEEDS {
-        let dice = &mut Rng::with_seed(seed);
+        let rng = &mut Rng::with_seed(seed);
         let computations: [(_, Compute); 6] = [
             (PLAIN, plain),
             (ORDERED, ordered),
@@ -151,18 +151,18 @@ fn hold_to_model(random_kind: fn(&mut Rng) -> Kind, by_wall_clock: bool) {
             ("component = 'fold'", ids),
             ("component = 'function'", ids),
         ];
-        let ((computation, compute), kind) = (computations[seed as usize % 6], random_kind(dice));
+        let ((computation, compute), kind) = (computations[seed as usize % 6], random_kind(rng));
         let is_guest = computation.starts_with("component");
         let mut spec = Spec { kind, lateness: 0, early: None, changelog: false, is_guest, compute };
         let is_function = computation.contains("function");
         if !matches!(kind, Kind::Count { .. }) {
-            spec.lateness = if by_wall_clock || dice.bool() { 0 } else { dice.i64(1..30) };
-            spec.changelog = !is_function && dice.u8(..3) == 0;
-            let early = [Early::Records(dice.usize(1..40)), Early::Interval(dice.i64(1..12))];
-            spec.early = early.get(dice.usize(..6)).copied().filter(|_| !is_function);
+            spec.lateness = if by_wall_clock || rng.bool() { 0 } else { rng.i64(1..30) };
+            spec.changelog = !is_function && rng.u8(..3) == 0;
+            let early = [Early::Records(rng.usize(1..40)), Early::Interval(rng.i64(1..12))];
+            spec.early = early.get(rng.usize(..6)).copied().filter(|_| !is_function);
         }
-        let mut table = manifest(&spec, &format!("optimize = {}\n{computation}", dice.u8(..5) > 0));
-        let mut events = random_events(dice, !is_function);
+        let mut table = manifest(&spec, &format!("optimize = {}\n{computation}", rng.u8(..5) > 0));
+        let mut events = random_events(rng, !is_function);
         if by_wall_clock {
             table += "time = 'processing'";
             let mut clock = NO_TIME;
@@ -172,7 +172,7 @@ fn hold_to_model(random_kind: fn(&mut Rng) -> Kind, by_wall_clock: bool) {
             }
         }
 
-        let emitted = fakes::harness(&table).unwrap().run(&events, dice);
+        let emitted = fakes::harness(&table).unwrap().run(&events, rng);
         let expected = spec.expect(&events);
         let untimed = |(time, row)| (if by_wall_clock { 0 } else { time }, row);
         let (found, wanted) =
@@ -188,28 +188,28 @@ fn hold_to_model(random_kind: fn(&mut Rng) -> Kind, by_wall_clock: bool) {
     }
 }
 
-fn tumbling(dice: &mut Rng) -> Kind {
-    let size = dice.i64(1..40);
-    Kind::Grid { size, slide: size, offset: dice.i64(-50..50) }
+fn tumbling(rng: &mut Rng) -> Kind {
+    let size = rng.i64(1..40);
+    Kind::Grid { size, slide: size, offset: rng.i64(-50..50) }
 }
 
-fn sliding(dice: &mut Rng) -> Kind {
-    Kind::Grid { size: dice.i64(1..50), slide: dice.i64(4..25), offset: dice.i64(-50..50) }
+fn sliding(rng: &mut Rng) -> Kind {
+    Kind::Grid { size: rng.i64(1..50), slide: rng.i64(4..25), offset: rng.i64(-50..50) }
 }
 
 /// So many windows overlap that results go by way of a pivot.
-fn long_sliding(dice: &mut Rng) -> Kind {
-    let slide = dice.i64(1..4);
-    Kind::Grid { size: 17 * slide + dice.i64(0..8), slide, offset: dice.i64(-5..5) }
+fn long_sliding(rng: &mut Rng) -> Kind {
+    let slide = rng.i64(1..4);
+    Kind::Grid { size: 17 * slide + rng.i64(0..8), slide, offset: rng.i64(-5..5) }
 }
 
 /// So many that a window which fires again is merged from blocks of several sizes.
-fn very_long_sliding(dice: &mut Rng) -> Kind {
-    Kind::Grid { size: dice.i64(40..90), slide: dice.i64(1..3), offset: 0 }
+fn very_long_sliding(rng: &mut Rng) -> Kind {
+    Kind::Grid { size: rng.i64(40..90), slide: rng.i64(1..3), offset: 0 }
 }
 
-fn session(dice: &mut Rng) -> Kind {
-    Kind::Session { gap: dice.i64(1..20), from_field: dice.u8(..3) == 0 }
+fn session(rng: &mut Rng) -> Kind {
+    Kind::Session { gap: rng.i64(1..20), from_field: rng.u8(..3) == 0 }
 }
 
 #[test]
@@ -235,16 +235,16 @@ fn session_windows_match_the_model() {
 
 #[test]
 fn count_windows_match_the_model() {
-    let count = |dice: &mut Rng| {
-        let size = dice.usize(1..120);
-        Kind::Count { size, slide: [size, dice.usize(1..5), dice.usize(1..130)][dice.usize(..3)] }
+    let count = |rng: &mut Rng| {
+        let size = rng.usize(1..120);
+        Kind::Count { size, slide: [size, rng.usize(1..5), rng.usize(1..130)][rng.usize(..3)] }
     };
     hold_to_model(count, false);
 }
 
 #[test]
 fn processing_time_windows_match_the_model() {
-    hold_to_model(|dice| [tumbling, sliding, long_sliding, session][dice.usize(..4)](dice), true);
+    hold_to_model(|rng| [tumbling, sliding, long_sliding, session][rng.usize(..4)](rng), true);
 }
 
 #[test]

@@ -24,7 +24,7 @@ fn a_restore_at_every_pause_changes_no_result() {
         format!("{LONG_SLIDING}\nallowed_lateness = '15ms'\ncomponent = 'function'"),
     ] {
         let window = fakes::harness(&format!("input = 'in'\nkey = 'k'\n{settings}")).unwrap();
-        window.assert_survives_pauses(|dice| random_events(dice, false));
+        window.assert_survives_pauses(|rng| random_events(rng, false));
     }
 }
 

@@ -55,7 +55,7 @@ impl Member {
     /// Waits up to `wait` for a change. A failure that is `Away` needs nothing done.
     pub fn poll(&self, wait: Duration) -> Result<Option<Rebalance>, Failure> {
         if let Some(Err(error)) = self.0.poll(wait) {
-            return Err(self.0.context().judge(&error));
+            return Err(self.0.context().classify(&error));
         }
         let next = self.0.context().rebalances.lock().as_mut().and_then(Vec::pop);
         Ok(next.map(|(is_given, list)| match partitions_in(&list) {

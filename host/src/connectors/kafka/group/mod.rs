@@ -16,7 +16,7 @@ use rdkafka::producer::BaseRecord;
 use rdkafka::{Offset, TopicPartitionList};
 
 pub use self::member::{Member, Rebalance};
-pub use self::reader::Reader;
+pub use self::reader::PartitionReader;
 pub use self::transactions::{Transaction, Transactions};
 use super::Brokers;
 use super::client::{Consumer, Observer, PATIENCE, Probe};
@@ -125,7 +125,10 @@ impl Group {
                 Ok(Some(Err((_, code)))) | Err(KafkaError::AdminOp(code)) => code,
                 Err(error) => return Err(Failure::Fatal(anyhow!("{error}"))),
             };
-        Err(self.probe.judge(&KafkaError::Global(code)).context(format!("cannot create the topic `{name}`")))
+        Err(self
+            .probe
+            .classify(&KafkaError::Global(code))
+            .context(format!("cannot create the topic `{name}`")))
     }
 
     /// Removes those of `topics` that exist.
@@ -133,9 +136,9 @@ impl Group {
         let names: Vec<_> = topics.iter().map(String::as_str).collect();
         let results = block_on(self.admin.delete_topics(&names, &Self::options()));
         let mut failed =
-            results.map_err(|error| self.probe.judge(&error))?.into_iter().filter_map(Result::err);
+            results.map_err(|error| self.probe.classify(&error))?.into_iter().filter_map(Result::err);
         let failed = failed.find(|(_, code)| *code != Code::UnknownTopicOrPartition);
-        failed.map_or(Ok(()), |(_, code)| Err(self.probe.judge(&KafkaError::Global(code))))
+        failed.map_or(Ok(()), |(_, code)| Err(self.probe.classify(&KafkaError::Global(code))))
     }
 
     /// Removes each partition's records before its offset.
@@ -143,7 +146,7 @@ impl Group {
         let trimmed = list(ends.iter().map(|(partition, end)| (partition, Offset::Offset(*end))))
             .and_then(|ends| block_on(self.admin.delete_records(&ends, &Self::options())))
             .and_then(|answer| answer.elements().iter().try_for_each(|partition| partition.error()));
-        trimmed.map_err(|error| self.probe.judge(&error))
+        trimmed.map_err(|error| self.probe.classify(&error))
     }
 
     /// Adds a record to a partition, outside any transaction. After a failure it may be there or not.
@@ -152,13 +155,13 @@ impl Group {
         let producer = produce::producer(&self.brokers, (LARGEST_MESSAGE, LARGEST_MESSAGE), &own)?;
         let mut sending = Sending::new(&producer);
         let added = sending.add(BaseRecord::to(&to.topic).partition(to.index as i32).payload(value));
-        added.and_then(|()| sending.finish()).map_err(|error| producer.judge(&error))
+        added.and_then(|()| sending.finish()).map_err(|error| producer.classify(&error))
     }
 
     /// The offset after a partition's last record.
     pub fn end_of(&self, partition: &TopicPartition) -> Result<i64, Failure> {
         let ends = self.probe.fetch_watermarks(&partition.topic, partition.index as i32, PATIENCE);
-        ends.map(|(_, end)| end).map_err(|error| self.probe.judge(&error))
+        ends.map(|(_, end)| end).map_err(|error| self.probe.classify(&error))
     }
 
     /// What is committed for each of `partitions`.
@@ -180,13 +183,13 @@ impl Group {
             };
             partitions.iter().map(find).collect::<KafkaResult<_>>()
         };
-        ask().map_err(|error| probe.judge(&error))
+        ask().map_err(|error| probe.classify(&error))
     }
 
     /// How many members it has. One that has died counts until its session is over.
     pub fn members(&self) -> Result<usize, Failure> {
         let found = self.probe.fetch_group_list(Some(&self.name), PATIENCE);
-        let found = found.map_err(|error| self.probe.judge(&error))?;
+        let found = found.map_err(|error| self.probe.classify(&error))?;
         Ok(found.groups().iter().map(|group| group.members().len()).sum())
     }
 }

@@ -13,7 +13,7 @@ use crate::connectors::Failure;
 use crate::connectors::kafka::client::{Consumer, NO_GROUP};
 
 /// It keeps trying while the brokers are away.
-pub struct Reader {
+pub struct PartitionReader {
     consumer: Consumer,
     partition: TopicPartition,
     next: i64,
@@ -21,7 +21,7 @@ pub struct Reader {
 
 impl Group {
     /// Starts at offset `next`. `waker` is woken when there is something to read again.
-    pub fn read(&self, partition: &TopicPartition, next: i64, waker: Waker) -> Result<Reader> {
+    pub fn read(&self, partition: &TopicPartition, next: i64, waker: Waker) -> Result<PartitionReader> {
         let mut consumer: Consumer = self.brokers.client(&[
             ("group.id", NO_GROUP),
             ("enable.auto.commit", "false"),
@@ -32,11 +32,11 @@ impl Group {
         ])?;
         consumer.set_nonempty_callback(move || waker.wake_by_ref());
         consumer.assign(&list([(partition, Offset::Offset(next))])?)?;
-        Ok(Reader { consumer, partition: partition.clone(), next })
+        Ok(PartitionReader { consumer, partition: partition.clone(), next })
     }
 }
 
-impl Reader {
+impl PartitionReader {
     /// The offset after the last record that was taken.
     pub fn next_offset(&self) -> i64 {
         self.next
@@ -67,7 +67,7 @@ impl Reader {
                     self.next
                 ));
             }
-            if let Failure::Fatal(error) = self.consumer.context().judge(&error) {
+            if let Failure::Fatal(error) = self.consumer.context().classify(&error) {
                 return Err(error.context(format!("cannot read {topic}/{index}")));
             }
         }

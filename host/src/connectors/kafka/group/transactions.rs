@@ -42,7 +42,7 @@ impl Group {
         let id = format!("{}-{}", partition.topic, partition.index);
         let own = [("transactional.id", &*id), ("allow.auto.create.topics", "false")];
         let producer = produce::producer(&self.brokers, (LARGEST_MESSAGE, largest_batch), &own)?;
-        producer.init_transactions(PATIENCE).map_err(|error| producer.judge(&error))?;
+        producer.init_transactions(PATIENCE).map_err(|error| producer.classify(&error))?;
         Ok(Transactions { producer, partition: partition.clone() })
     }
 }
@@ -56,7 +56,7 @@ impl Transactions {
         member: &Member,
         is_owner: impl Fn() -> bool,
     ) -> Result<(), Failure> {
-        let judge = |error| self.producer.judge(&error);
+        let classify = |error| self.producer.classify(&error);
         let mut output = Vec::new();
         for (topic, records) in &transaction.output {
             for record in split_records(records).map_err(Failure::Fatal)? {
@@ -68,10 +68,13 @@ impl Transactions {
         for (TopicPartition { topic, index }, message) in &transaction.shuffled {
             sending
                 .add(BaseRecord::to(topic).partition(*index as i32).payload(&message[..]))
-                .map_err(judge)?;
+                .map_err(classify)?;
         }
-        output.iter().try_for_each(|(topic, message)| sending.add_staged(topic, message)).map_err(judge)?;
-        sending.finish().and_then(|()| self.producer.commit_transaction(PATIENCE)).map_err(judge)
+        output
+            .iter()
+            .try_for_each(|(topic, message)| sending.add_staged(topic, message))
+            .map_err(classify)?;
+        sending.finish().and_then(|()| self.producer.commit_transaction(PATIENCE)).map_err(classify)
     }
 
     /// The offset goes first, so that a refusal by the group costs nothing to try again.
@@ -81,26 +84,26 @@ impl Transactions {
         member: &Member,
         is_owner: impl Fn() -> bool,
     ) -> Result<(), Failure> {
-        let (judge, mut retries) = (|error| self.producer.judge(&error), RETRY_WAITS_MS.into_iter());
-        let offsets = self.offsets(position).map_err(judge)?;
+        let (classify, mut retries) = (|error| self.producer.classify(&error), RETRY_WAITS_MS.into_iter());
+        let offsets = self.offsets(position).map_err(classify)?;
         loop {
             // In this order, so that a later membership never vouches for an earlier one's work.
             let credentials = member.credentials().filter(|_| is_owner() && !member.is_lost());
             let credentials =
                 credentials.ok_or_else(|| Failure::Away(anyhow!("this host no longer owns it")))?;
-            self.producer.begin_transaction().map_err(judge)?;
+            self.producer.begin_transaction().map_err(classify)?;
             match (
                 self.producer.send_offsets_to_transaction(&offsets, &credentials, PATIENCE),
                 retries.next(),
             ) {
                 (Err(KafkaError::Transaction(error)), Some(wait_ms)) if error.txn_requires_abort() => {
-                    self.producer.abort_transaction(PATIENCE).map_err(judge)?;
-                    if let failure @ Failure::Fatal(_) = judge(KafkaError::Transaction(error)) {
+                    self.producer.abort_transaction(PATIENCE).map_err(classify)?;
+                    if let failure @ Failure::Fatal(_) = classify(KafkaError::Transaction(error)) {
                         return Err(failure);
                     }
                     std::thread::sleep(Duration::from_millis(wait_ms));
                 }
-                (sent, _) => return sent.map_err(judge),
+                (sent, _) => return sent.map_err(classify),
             }
         }
     }

@@ -120,7 +120,7 @@ pub(super) fn create_marker_topic(spec: &Spec) -> Result<(), Failure> {
         Ok(Some(Err((_, code)))) | Err(KafkaError::AdminOp(code)) => code,
         Err(error) => return Err(Failure::Fatal(anyhow!("{error}"))),
     };
-    Err(admin.inner().context().judge(&KafkaError::Global(code)).context(format!(
+    Err(admin.inner().context().classify(&KafkaError::Global(code)).context(format!(
         "cannot create the topic `{}` for the sink's markers; create it with `cleanup.policy=compact`, or name \
          another in `marker_topic`",
         spec.marker_topic

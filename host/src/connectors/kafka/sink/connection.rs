@@ -67,7 +67,7 @@ impl KafkaConnection {
         self.transactional = None;
         let producer =
             producer(&self.spec, &[("transactional.id", &self.id), ("transaction.timeout.ms", "45000")])?;
-        producer.init_transactions(PATIENCE).map_err(|error| producer.judge(&error))?;
+        producer.init_transactions(PATIENCE).map_err(|error| producer.classify(&error))?;
         self.transactional = Some(producer);
         Ok(())
     }
@@ -110,7 +110,7 @@ impl Connection for KafkaConnection {
         };
         let ends =
             is_fenced.then(|| self.plain.client().fetch_watermarks(&self.spec.marker_topic, 0, PATIENCE));
-        let ends = ends.transpose().map_err(|error| self.plain.judge(&error))?;
+        let ends = ends.transpose().map_err(|error| self.plain.classify(&error))?;
         reader.find(&self.id, ends.map(|(_, end)| end))
     }
 
@@ -126,8 +126,9 @@ impl Connection for KafkaConnection {
         // No later job could fence a run that is killed before its first checkpoint, so its first
         // marker must not leave a transaction open.
         let Some(producer) = self.transactional.as_ref().filter(|_| chunk.marker != Some(0)) else {
-            let sent =
-                self.produce(&self.plain, &messages, chunk.marker).map_err(|error| self.plain.judge(&error));
+            let sent = self
+                .produce(&self.plain, &messages, chunk.marker)
+                .map_err(|error| self.plain.classify(&error));
             if let Err(Failure::Refused(_)) = sent {
                 self.plain = producer(&self.spec, &[])?;
             }
@@ -137,7 +138,7 @@ impl Connection for KafkaConnection {
             .begin_transaction()
             .and_then(|()| self.produce(producer, &messages, chunk.marker))
             .and_then(|()| producer.commit_transaction(PATIENCE))
-            .map_err(|error| producer.judge(&error));
+            .map_err(|error| producer.classify(&error));
         match sent {
             Err(Failure::Refused(_)) => self.begin_anew()?,
             // The job ends, and a transaction that stayed open would hold the topic's readers up.

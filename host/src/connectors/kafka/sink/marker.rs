@@ -46,12 +46,12 @@ impl<'a> MarkerReader<'a> {
     /// With an `end`, it waits for the transactions that are open before that offset, since one of
     /// them may hide a marker that is committed.
     pub fn find(&self, key: &str, end: Option<i64>) -> Result<Option<u64>, Failure> {
-        let judge = |error| self.consumer.judge(&error);
-        let (oldest, stable) = self.consumer.fetch_watermarks(self.topic, 0, PATIENCE).map_err(judge)?;
+        let classify = |error| self.consumer.classify(&error);
+        let (oldest, stable) = self.consumer.fetch_watermarks(self.topic, 0, PATIENCE).map_err(classify)?;
         let (end, mut reach) = (end.unwrap_or(stable), FIRST_REACH);
         loop {
             let from = (stable - reach).max(oldest);
-            self.assign(from).map_err(judge)?;
+            self.assign(from).map_err(classify)?;
             let found = if from < end { self.scan(key, end)? } else { None };
             if found.is_some() || from == oldest {
                 return Ok(found);
@@ -83,7 +83,7 @@ impl<'a> MarkerReader<'a> {
                 }
                 Some(Err(KafkaError::PartitionEOF(_))) if self.has_reached(end) => return Ok(found),
                 Some(Err(error @ KafkaError::MessageConsumption(_))) => {
-                    match self.consumer.context().judge(&error) {
+                    match self.consumer.context().classify(&error) {
                         // It may be about the group, which is never used.
                         Failure::Fatal(_) if !is_about_topic(&error) => {}
                         Failure::Fatal(error) => return Err(Failure::Fatal(error)),

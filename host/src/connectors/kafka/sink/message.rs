@@ -13,7 +13,7 @@ use crate::format::retraction;
 use crate::json::{self, Json, missing_field, write_canonical, write_key};
 use crate::log::grouped;
 use crate::manifest::Table;
-use crate::plan::{Deletes, Retractions, Shape, Surroundings, TimeUse};
+use crate::plan::{Deletes, GraphContext, Retractions, Shape, TimeUse};
 
 /// The most that Kafka's framing adds to a record that is alone in its batch, and to each header.
 const RECORD_OVERHEAD: usize = 100;
@@ -35,7 +35,7 @@ pub(super) struct Encoder {
     /// The field `_tombstone`, if tombstones are written.
     tombstone: Option<usize>,
     uses_event_time: bool,
-    surroundings: Arc<OnceLock<Surroundings>>,
+    graph_context: Arc<OnceLock<GraphContext>>,
 }
 
 impl Encoder {
@@ -62,15 +62,15 @@ impl Encoder {
         }
         let uses_event_time = table.choice("timestamp", &[("send", false), ("event", true)]) == Some(true);
         shape.time = if uses_event_time { TimeUse::Needs } else { shape.time };
-        Self { key, headers, tombstone, uses_event_time, surroundings: shape.surroundings.clone() }
+        Self { key, headers, tombstone, uses_event_time, graph_context: shape.graph_context.clone() }
     }
 
     pub fn has_key(&self) -> bool {
-        !self.key.is_empty() || self.surroundings.get().is_some_and(|it| it.has_envelopes)
+        !self.key.is_empty() || self.graph_context.get().is_some_and(|it| it.has_envelopes)
     }
 
     pub fn writes_changelog(&self) -> bool {
-        self.surroundings.get().is_some_and(|it| it.has_retractions)
+        self.graph_context.get().is_some_and(|it| it.has_retractions)
     }
 
     pub fn encode(&self, row: Row<'_>, rules: TopicRules, out: &mut Vec<u8>) -> Result<(), String> {

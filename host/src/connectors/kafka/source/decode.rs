@@ -16,7 +16,7 @@ use crate::connectors::kafka::produce::Outgoing;
 use crate::json::{self, Quirks, Scanner, null_non_finite, write_label, write_string};
 use crate::limits::MAX_RECORD_BYTES;
 use crate::manifest::Table;
-use crate::plan::{Marks, Shape, Surroundings};
+use crate::plan::{GraphContext, Marks, Shape};
 use crate::time::{RECORD_TIMES, rfc3339};
 
 /// The headers that may name the schema of a key and of a value, in place of a prefix.
@@ -69,7 +69,7 @@ pub(super) enum Decoded<'a> {
 }
 
 /// Why there is no record yet, or at all.
-enum Obstacle {
+enum DecodeError {
     Bad(String),
     Pending,
     Fatal(anyhow::Error),
@@ -94,7 +94,7 @@ pub(super) struct Decoder {
     /// The name of each field that is added, and what it holds.
     details: Vec<(String, Detail)>,
     tombstones: Tombstones,
-    surroundings: Arc<OnceLock<Surroundings>>,
+    graph_context: Arc<OnceLock<GraphContext>>,
     registry: Option<Registry>,
 }
 
@@ -139,7 +139,7 @@ impl Decoder {
             key_format,
             details,
             tombstones,
-            surroundings: shape.surroundings.clone(),
+            graph_context: shape.graph_context.clone(),
             registry,
         })
     }
@@ -157,7 +157,7 @@ impl Decoder {
         };
         let Some(kind) = kind else { return Ok(Decoded::Tombstone) };
         scratch.envelope.clear();
-        if self.surroundings.get().is_some_and(|it| it.has_envelopes)
+        if self.graph_context.get().is_some_and(|it| it.has_envelopes)
             && let Err(cause) = self.write_envelope(message, &mut scratch.envelope)
         {
             return Ok(Decoded::Bad(cause));
@@ -167,9 +167,9 @@ impl Decoder {
             (Some(value), Format::Json) if self.details.is_empty() => as_json(value, &mut scratch.record),
             _ => match self.build(message, scratch, waker) {
                 Ok(()) => &scratch.record,
-                Err(Obstacle::Bad(cause)) => return Ok(Decoded::Bad(cause)),
-                Err(Obstacle::Pending) => return Ok(Decoded::Pending),
-                Err(Obstacle::Fatal(error)) => return Err(error),
+                Err(DecodeError::Bad(cause)) => return Ok(Decoded::Bad(cause)),
+                Err(DecodeError::Pending) => return Ok(Decoded::Pending),
+                Err(DecodeError::Fatal(error)) => return Err(error),
             },
         };
         if record.len() > MAX_RECORD_BYTES {
@@ -190,14 +190,14 @@ impl Decoder {
         Outgoing { timestamp: None, key: message.key(), value, headers }.encode(out)
     }
 
-    fn build(&self, message: &impl Message, scratch: &mut Scratch, waker: &Waker) -> Result<(), Obstacle> {
+    fn build(&self, message: &impl Message, scratch: &mut Scratch, waker: &Waker) -> Result<(), DecodeError> {
         let Scratch { record: out, scanner, .. } = scratch;
         out.clear();
         match (message.payload(), self.format) {
             (None, _) => out.extend(b"{\"_tombstone\":true}"),
             (Some(value), Format::Text) => {
                 let text = str::from_utf8(value).map_err(|_| {
-                    Obstacle::Bad(
+                    DecodeError::Bad(
                         "the value is not UTF-8 text; `format = \"raw\"` passes any bytes".to_owned(),
                     )
                 })?;
@@ -215,10 +215,10 @@ impl Decoder {
         if self.details.is_empty() {
             return Ok(());
         }
-        scanner.scan(out).map_err(|error| Obstacle::Bad(error.to_string()))?;
+        scanner.scan(out).map_err(|error| DecodeError::Bad(error.to_string()))?;
         self.reopen(out)?;
         if let (Some(key), Format::Json) = (message.key(), self.key_format) {
-            scanner.scan(key).map_err(|error| Obstacle::Bad(format!("in its key: {error}")))?;
+            scanner.scan(key).map_err(|error| DecodeError::Bad(format!("in its key: {error}")))?;
         }
         for (field, detail) in &self.details {
             write_name(field, out);
@@ -229,11 +229,11 @@ impl Decoder {
     }
 
     /// Leaves `record` as an object with no closing brace, and none of the fields that are to be added.
-    fn reopen(&self, record: &mut Vec<u8>) -> Result<(), Obstacle> {
+    fn reopen(&self, record: &mut Vec<u8>) -> Result<(), DecodeError> {
         let is_added = |name: &str| self.details.iter().any(|(field, _)| field == name);
         let mut clashes = false;
         json::members(record, |name, _| clashes |= is_added(&name)).map_err(|_| {
-            Obstacle::Bad("the value is not an object, so `metadata` cannot be added to it".to_owned())
+            DecodeError::Bad("the value is not an object, so `metadata` cannot be added to it".to_owned())
         })?;
         if clashes {
             // It was scanned just now.
@@ -255,13 +255,13 @@ impl Decoder {
         message: &impl Message,
         out: &mut Vec<u8>,
         waker: &Waker,
-    ) -> Result<(), Obstacle> {
+    ) -> Result<(), DecodeError> {
         match detail {
             Detail::Key => match (message.key(), self.key_format) {
                 (Some(key), Format::Avro) => self
                     .write_avro(key, last_header(message, KEY_SCHEMA), out, waker)
-                    .map_err(|obstacle| match obstacle {
-                        Obstacle::Bad(cause) => Obstacle::Bad(format!("in its key: {cause}")),
+                    .map_err(|error| match error {
+                        DecodeError::Bad(cause) => DecodeError::Bad(format!("in its key: {cause}")),
                         other => other,
                     })?,
                 (Some(key), Format::Json) => out.extend(key.trim_ascii()),
@@ -286,22 +286,22 @@ impl Decoder {
         header: Option<&[u8]>,
         out: &mut Vec<u8>,
         waker: &Waker,
-    ) -> Result<(), Obstacle> {
+    ) -> Result<(), DecodeError> {
         let framed = match header {
             Some(header) => SchemaId::split(header).map(|(id, _)| (id, bytes)),
             None => SchemaId::split(bytes),
         };
         let (Some((id, datum)), Some(registry)) = (framed, &self.registry) else {
-            return Err(Obstacle::Bad(
+            return Err(DecodeError::Bad(
                 "not Avro in the schema registry's wire format; check `format`".to_owned(),
             ));
         };
-        match registry.look_up(id, waker).map_err(Obstacle::Fatal)? {
+        match registry.look_up(id, waker).map_err(DecodeError::Fatal)? {
             Lookup::Found(schema) => schema
                 .write_json(datum, out)
-                .map_err(|error| Obstacle::Bad(format!("the Avro does not fit schema {id}: {error:#}"))),
-            Lookup::Unusable(cause) => Err(Obstacle::Bad(cause)),
-            Lookup::Pending => Err(Obstacle::Pending),
+                .map_err(|error| DecodeError::Bad(format!("the Avro does not fit schema {id}: {error:#}"))),
+            Lookup::Unusable(cause) => Err(DecodeError::Bad(cause)),
+            Lookup::Pending => Err(DecodeError::Pending),
         }
     }
 }
@@ -331,8 +331,8 @@ fn write_bytes(bytes: Option<&[u8]>, out: &mut Vec<u8>) {
 }
 
 /// Of several headers with one name, the last counts.
-fn write_headers(message: &impl Message, out: &mut Vec<u8>) -> Result<(), Obstacle> {
-    let headers = headers(message).collect::<Result<BTreeMap<_, _>, _>>().map_err(Obstacle::Bad)?;
+fn write_headers(message: &impl Message, out: &mut Vec<u8>) -> Result<(), DecodeError> {
+    let headers = headers(message).collect::<Result<BTreeMap<_, _>, _>>().map_err(DecodeError::Bad)?;
     out.push(b'{');
     for (name, value) in headers {
         write_name(name, out);

@@ -24,7 +24,7 @@ impl Committer {
                 let newest: Offsets = std::iter::once(first).chain(inbox.try_iter()).collect();
                 let list = offsets::list(newest.iter().map(|(id, &next)| (id, Offset::Offset(next))));
                 let committed = list.and_then(|list| member.commit(&list, CommitMode::Sync));
-                let committed = committed.map_err(|error| member.judge(&error).into_error());
+                let committed = committed.map_err(|error| member.classify(&error).into_error());
                 if let (Err(error), false) = (&committed, is_failing) {
                     log::warn(format_args!(
                         "{failed}, so lag monitors see old offsets; nothing is lost: {error:#}"

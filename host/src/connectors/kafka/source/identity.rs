@@ -35,7 +35,7 @@ impl Identity {
         let cluster_id = probe.client().fetch_cluster_id(PATIENCE);
         let identify = |topic: &String| {
             let topic_id = topic_id(probe, topic, PATIENCE)
-                .map_err(|code| probe.judge(&KafkaError::MetadataFetch(code)))?;
+                .map_err(|code| probe.classify(&KafkaError::MetadataFetch(code)))?;
             Ok((topic.clone(), Self { cluster_id: cluster_id.clone(), topic_id }))
         };
         spec.topics.iter().map(identify).collect()

@@ -19,7 +19,7 @@ use super::identity::{self, Identities, Identity};
 use super::watch::LOOK_EVERY;
 use super::worker::Worker;
 use crate::connectors::kafka::client::{Consumer, PATIENCE};
-use crate::error::Verdict;
+use crate::error::ErrorClass;
 
 /// How long a confirmation lasts. It is renewed at half of that, so a busy topic never waits.
 const TERM: Duration = Duration::from_millis(200);
@@ -37,7 +37,7 @@ struct Shared {
     /// By topic. One that has no id needs none.
     leases: BTreeMap<String, (Identity, Mutex<Lease>)>,
     /// What the splits fail with, once a topic is found to be another.
-    replaced: OnceLock<(Verdict, String)>,
+    replaced: OnceLock<(ErrorClass, String)>,
 }
 
 /// The right to read each of a source's topics.
@@ -69,7 +69,7 @@ impl Leases {
 
     /// Fails once a topic has been made anew. If the source may go on there, the job restarts.
     pub fn check(&self) -> Result<()> {
-        self.shared.replaced.get().map_or(Ok(()), |(verdict, why)| Err(verdict.mark(anyhow!("{why}"))))
+        self.shared.replaced.get().map_or(Ok(()), |(class, why)| Err(class.mark(anyhow!("{why}"))))
     }
 
     /// Whether records of `topic` may be read now. If not, `waker` is woken when it is worth asking again.
@@ -97,8 +97,10 @@ impl Shared {
             Ok(Ok(false)) => TERM,
             Ok(replaced) => {
                 self.replaced.get_or_init(|| match replaced {
-                    Ok(_) => (Verdict::Passing, format!("the topic `{topic}` was deleted and made anew")),
-                    Err(error) => (Verdict::Fatal, error.to_string()),
+                    Ok(_) => {
+                        (ErrorClass::Retryable, format!("the topic `{topic}` was deleted and made anew"))
+                    }
+                    Err(error) => (ErrorClass::Fatal, error.to_string()),
                 });
                 Duration::ZERO
             }

@@ -23,7 +23,7 @@ use parking_lot::Mutex;
 use self::decode::Decoder;
 use self::group::Committer;
 use self::lease::Leases;
-use self::offsets::{PartitionId, Position, Start, Survey};
+use self::offsets::{InitialOffsets, PartitionId, Position, Start};
 use self::partition::Partition;
 use self::watch::Watch;
 use super::brokers::{Brokers, TopicName};
@@ -76,7 +76,7 @@ pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn SourceFact
     Some(Box::new(KafkaSource {
         spec: Arc::new(spec),
         running: Mutex::default(),
-        surveying: Mutex::default(),
+        starting: Mutex::default(),
         fetcher: Mutex::default(),
     }))
 }
@@ -84,7 +84,7 @@ pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn SourceFact
 /// What a source has once it has reached its cluster. It lasts through restarts within the process, until a
 /// topic is made anew.
 struct Running {
-    survey: Survey,
+    initial_offsets: InitialOffsets,
     watch: Watch,
     leases: Arc<Leases>,
     committer: Option<Committer>,
@@ -94,25 +94,25 @@ struct KafkaSource {
     spec: Arc<Spec>,
     running: Mutex<Option<Arc<Running>>>,
     /// Held while the brokers are asked, so that `running` is always at hand.
-    surveying: Mutex<()>,
+    starting: Mutex<()>,
     /// The consumer that the open splits share. It goes with the last of them.
     fetcher: Mutex<Weak<Consumer>>,
 }
 
 impl KafkaSource {
     fn running(&self) -> Result<Arc<Running>> {
-        let _surveying = self.surveying.lock();
+        let _starting = self.starting.lock();
         if let Some(running) = self.running.lock().clone().filter(|running| running.leases.check().is_ok()) {
             return Ok(running);
         }
         let spec = &self.spec;
         let probe = Arc::new(spec.brokers.client(&[])?);
-        let survey = Survey::take(spec, &probe)
+        let initial_offsets = InitialOffsets::take(spec, &probe)
             .with_context(|| format!("cannot read from Kafka at {}", spec.brokers.addresses))?;
         let committer = spec.group.as_ref().map(|group| Committer::start(spec, group)).transpose()?;
-        let leases = Arc::new(Leases::start(spec.clone(), probe.clone(), &survey.identities)?);
-        let watch = Watch::start(spec.clone(), probe, survey.ends())?;
-        let running = Arc::new(Running { survey, watch, leases, committer });
+        let leases = Arc::new(Leases::start(spec.clone(), probe.clone(), &initial_offsets.identities)?);
+        let watch = Watch::start(spec.clone(), probe, initial_offsets.ends())?;
+        let running = Arc::new(Running { initial_offsets, watch, leases, committer });
         let _outdated = self.running.lock().replace(running.clone());
         Ok(running)
     }
@@ -145,7 +145,7 @@ impl SourceFactory for KafkaSource {
         let known = self.running.lock().clone();
         let running = known.map_or_else(|| self.running(), Ok)?;
         let known = if self.spec.is_bounded {
-            running.survey.ends().into_keys().collect()
+            running.initial_offsets.ends().into_keys().collect()
         } else {
             running.watch.partitions()
         };
@@ -158,8 +158,9 @@ impl SourceFactory for KafkaSource {
         for split in stored {
             let position = split.position.as_deref().map(Position::decode).transpose()?;
             let id = split.name.parse()?;
-            let is_replaced = running.survey.is_replaced(&self.spec, &id, position.as_ref()).usage()?;
-            if !is_replaced || running.survey.has(&id) {
+            let is_replaced =
+                running.initial_offsets.is_replaced(&self.spec, &id, position.as_ref()).usage()?;
+            if !is_replaced || running.initial_offsets.has(&id) {
                 kept.push(split);
             }
         }
@@ -167,7 +168,7 @@ impl SourceFactory for KafkaSource {
     }
 
     fn first_position(&self, split: &str) -> Result<Option<Vec<u8>>> {
-        let first = self.running()?.survey.first_position(&self.spec, &split.parse()?);
+        let first = self.running()?.initial_offsets.first_position(&self.spec, &split.parse()?);
         let first = first.with_context(|| format!("cannot find where to start in {split}"))?;
         first.as_ref().map(Position::encode).transpose()
     }
@@ -179,8 +180,8 @@ impl SourceFactory for KafkaSource {
     fn open(&self, split: &str, position: Option<&[u8]>, cx: &SplitContext) -> Result<Box<dyn Split>> {
         let (running, id) = (self.running()?, split.parse()?);
         let mut stored = position.map(Position::decode).transpose()?;
-        if running.survey.is_replaced(&self.spec, &id, stored.as_ref())? {
-            if !running.survey.has(&id) {
+        if running.initial_offsets.is_replaced(&self.spec, &id, stored.as_ref())? {
+            if !running.initial_offsets.has(&id) {
                 return Ok(Box::new(Vanished));
             }
             log::warn(format_args!(
@@ -189,7 +190,7 @@ impl SourceFactory for KafkaSource {
             ));
             stored = None;
         }
-        let position = running.survey.resume(&id, stored, self.spec.is_bounded);
+        let position = running.initial_offsets.resume(&id, stored, self.spec.is_bounded);
         let view = running.watch.view(cx.metrics.gauge("lag"));
         Ok(Box::new(Partition::open(
             self.spec.clone(),

@@ -128,7 +128,7 @@ pub(super) fn look_up<'a>(
 ) -> Result<Offsets, Failure> {
     let answer = list(partitions.into_iter().map(|id| (id, at)))
         .and_then(|all| probe.offsets_for_times(all, PATIENCE));
-    answer.and_then(|answer| offsets_in(&answer)).map_err(|error| probe.judge(&error))
+    answer.and_then(|answer| offsets_in(&answer)).map_err(|error| probe.classify(&error))
 }
 
 pub(super) fn partitions(spec: &Spec, probe: &Consumer) -> Result<Vec<PartitionId>, Failure> {
@@ -152,14 +152,14 @@ fn insist<T>(mut ask: impl FnMut() -> Result<T, Failure>) -> Result<T> {
 }
 
 /// The topics as they were when the source reached them.
-pub(super) struct Survey {
+pub(super) struct InitialOffsets {
     pub identities: Identities,
     beginnings: Offsets,
     ends: Offsets,
     starts: OnceLock<Offsets>,
 }
 
-impl Survey {
+impl InitialOffsets {
     pub fn take(spec: &Spec, probe: &Consumer) -> Result<Self> {
         let all = partitions(spec, probe).map_err(Failure::into_error)?;
         // The ids come first, so that offsets are never taken for those of a later topic.
@@ -218,7 +218,7 @@ impl Survey {
                     let all = list(self.ends.keys().map(|id| (id, Offset::Invalid)))?;
                     offsets_in(&member.committed_offsets(all, PATIENCE)?)
                 };
-                (self.beginnings.clone(), insist(|| ask().map_err(|error| member.judge(&error)))?)
+                (self.beginnings.clone(), insist(|| ask().map_err(|error| member.classify(&error)))?)
             }
         };
         starts.extend(found);

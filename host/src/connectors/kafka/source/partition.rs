@@ -20,7 +20,7 @@ use super::watch::View;
 use crate::batch::{BadRecord, Batch, Header, Origin};
 use crate::connectors::Failure;
 use crate::connectors::kafka::client::{Consumer, Observer};
-use crate::error::Verdict;
+use crate::error::ErrorClass;
 use crate::key::Key;
 use crate::log;
 use crate::metrics::NodeMetrics;
@@ -184,7 +184,7 @@ impl Partition {
     fn serve(&self) -> Result<()> {
         if let Some(Ok(stray)) = self.fetcher.poll(Duration::ZERO) {
             let (topic, number) = (stray.topic(), stray.partition());
-            return Err(Verdict::Passing.mark(anyhow!("the client has lost track of {topic}/{number}")));
+            return Err(ErrorClass::Retryable.mark(anyhow!("the client has lost track of {topic}/{number}")));
         }
         Ok(())
     }
@@ -211,7 +211,7 @@ impl Partition {
                 spec.name
             ));
         }
-        match self.fetcher.context().judge(error) {
+        match self.fetcher.context().classify(error) {
             Failure::Away(error) if !std::mem::replace(&mut self.has_warned, true) => {
                 log::warn(format_args!(
                     "source `{}` cannot read {id}, and keeps trying: {error:#}",

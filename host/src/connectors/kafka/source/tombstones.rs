@@ -9,14 +9,14 @@ use super::headers::last_header;
 use crate::batch::RowKind;
 use crate::format::retraction;
 use crate::manifest::Table;
-use crate::plan::{Deletes, Shape, Surroundings};
+use crate::plan::{Deletes, GraphContext, Shape};
 
 pub(super) struct Tombstones {
     source: String,
     /// What `on_tombstone` says.
     are_kept: Option<bool>,
     has_key_field: bool,
-    surroundings: Arc<OnceLock<Surroundings>>,
+    graph_context: Arc<OnceLock<GraphContext>>,
 }
 
 impl Tombstones {
@@ -32,7 +32,7 @@ impl Tombstones {
             source: table.name().to_owned(),
             are_kept,
             has_key_field,
-            surroundings: shape.surroundings.clone(),
+            graph_context: shape.graph_context.clone(),
         }
     }
 
@@ -42,8 +42,8 @@ impl Tombstones {
         if let Some(are_kept) = self.are_kept {
             return Ok(are_kept.then_some(RowKind::Insert));
         }
-        let Surroundings { all_delete, some_delete, .. } =
-            self.surroundings.get().copied().unwrap_or_default();
+        let GraphContext { all_delete, some_delete, .. } =
+            self.graph_context.get().copied().unwrap_or_default();
         let why = match all_delete {
             Deletes::ByKey if !self.has_key_field => "the sink needs its key in a field to delete by it",
             Deletes::ByKey | Deletes::ByEnvelope => return Ok(Some(RowKind::Retract)),

@@ -1,7 +1,7 @@
 //! Turns a cell's text into a member of a JSON object.
 
 use super::number::{Marks, Number, Spelling};
-use super::{Columns, Survey, Type, Typing};
+use super::{Columns, Type, TypeInference, Typing};
 use crate::json::{Scanner, label, write_string};
 use crate::log::excerpt;
 
@@ -24,7 +24,7 @@ pub struct Field {
     typing: Option<Typing>,
     /// Whether its type is given, and not settled by a sample.
     is_given: bool,
-    /// Its place in the survey that its reader makes.
+    /// The column's index in its reader's [`TypeInference`].
     tally: Option<usize>,
 }
 
@@ -34,22 +34,22 @@ impl Field {
         Self { label: label(&name), name, typing, is_given: given.is_some(), tally: None }
     }
 
-    /// Adds the member for `cell` to the object that is open in `out`, or opens one. In a `survey`
+    /// Adds the member for `cell` to the object that is open in `out`, or opens one. During `inference`
     /// the cell is only counted.
     #[inline]
     pub fn write(
         &mut self,
         cell: Option<&str>,
         (columns, marks): (&Columns, Marks),
-        survey: Option<&mut Survey>,
+        inference: Option<&mut TypeInference>,
         out: &mut Vec<u8>,
     ) -> Result<(), Fault> {
         let cell = cell.filter(|cell| !self.is_null(cell, columns));
-        if let Some(survey) = survey {
+        if let Some(inference) = inference {
             let given = self.typing.filter(|_| self.is_given);
-            let tally = *self.tally.get_or_insert_with(|| survey.place(&self.name, given, columns));
+            let tally = *self.tally.get_or_insert_with(|| inference.place(&self.name, given, columns));
             if let Some(cell) = cell.filter(|_| given.is_none()) {
-                survey.count(tally, cell, marks, columns.null.is_none());
+                inference.count(tally, cell, marks, columns.null.is_none());
             }
             return Ok(());
         }
@@ -160,11 +160,11 @@ mod tests {
 
     /// The value of `cell` in a column whose sample is that one cell.
     fn value(cell: &str, given: Option<Type>, marks: Marks, wanted: Wanted) -> Result<String, Fault> {
-        let (columns, mut survey, mut out) = (Columns::default(), Survey::default(), Vec::new());
+        let (columns, mut inference, mut out) = (Columns::default(), TypeInference::default(), Vec::new());
         columns.want(wanted);
         let mut field = Field::new("a".to_owned(), given);
-        field.write(Some(cell), (&columns, marks), Some(&mut survey), &mut out)?;
-        columns.settle(&survey);
+        field.write(Some(cell), (&columns, marks), Some(&mut inference), &mut out)?;
+        columns.settle(&inference);
         field.write(Some(cell), (&columns, marks), None, &mut out)?;
         Ok(String::from_utf8(out.split_off(5)).unwrap())
     }
@@ -212,19 +212,18 @@ mod tests {
         );
     }
 
-    fn random_cell(dice: &mut fastrand::Rng, alphabet: &str) -> String {
+    fn random_cell(rng: &mut fastrand::Rng, alphabet: &str) -> String {
         let alphabet: Vec<char> = alphabet.chars().collect();
-        (0..dice.usize(1..9)).map(|_| alphabet[dice.usize(..alphabet.len())]).collect()
+        (0..rng.usize(1..9)).map(|_| alphabet[rng.usize(..alphabet.len())]).collect()
     }
 
     #[test]
     fn every_cell_becomes_valid_json() {
-        let mut dice = fastrand::Rng::with_seed(1);
+        let mut rng = fastrand::Rng::with_seed(1);
         for _ in 0..30_000 {
-            let cell = random_cell(&mut dice, "0011239.,,.eE+-− '\u{a0}x");
-            let marks =
-                [Marks::PLAIN, SEMICOLON, Marks::grouped(b','), Marks::grouped(b'.')][dice.usize(..4)];
-            let given = [None, Some(Type::Number), Some(Type::Integer)][dice.usize(..3)];
+            let cell = random_cell(&mut rng, "0011239.,,.eE+-− '\u{a0}x");
+            let marks = [Marks::PLAIN, SEMICOLON, Marks::grouped(b','), Marks::grouped(b'.')][rng.usize(..4)];
+            let given = [None, Some(Type::Number), Some(Type::Integer)][rng.usize(..3)];
             match value(&cell, given, marks, Wanted::default()) {
                 Ok(json) => {
                     assert!(Scanner::new(&["a"]).scan(json.as_bytes()).is_ok(), "{cell:?} gave {json}")
@@ -236,9 +235,9 @@ mod tests {
 
     #[test]
     fn a_key_has_the_text_of_its_cell() {
-        let mut dice = fastrand::Rng::with_seed(2);
+        let mut rng = fastrand::Rng::with_seed(2);
         for _ in 0..30_000 {
-            let (cell, mut key) = (random_cell(&mut dice, "000112..eE+-"), Vec::new());
+            let (cell, mut key) = (random_cell(&mut rng, "000112..eE+-"), Vec::new());
             let wanted = Wanted { keys: ["a".to_owned()].into(), ..Wanted::default() };
             crate::json::write_canonical(
                 value(&cell, None, Marks::PLAIN, wanted).unwrap().as_bytes(),

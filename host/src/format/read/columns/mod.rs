@@ -4,8 +4,8 @@
 //! name. Its type is declared in `columns`, or else settled once from a sample of its cells.
 
 mod field;
+mod inference;
 mod number;
-mod survey;
 
 use std::collections::HashMap;
 use std::sync::OnceLock;
@@ -15,8 +15,8 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 pub use field::{Fault, Field, NULLS};
+pub use inference::{TypeInference, is_time};
 pub use number::{Marks, Number, Role};
-pub use survey::{Survey, is_time};
 
 use self::number::Spelling;
 use super::Wanted;
@@ -167,11 +167,11 @@ impl Columns {
         self.settled.lock().horizon
     }
 
-    /// Settles what `survey` has seen, but for what was settled before.
-    pub fn settle(&self, survey: &Survey) {
+    /// Settles what `inference` has seen, but for what was settled before.
+    pub fn settle(&self, inference: &TypeInference) {
         let mut settled = self.settled.lock();
-        survey.typings(self).for_each(|(name, typing)| settled.add(name, typing));
-        settled.horizon = settled.horizon.or_else(|| survey.dates.horizon());
+        inference.typings(self).for_each(|(name, typing)| settled.add(name, typing));
+        settled.horizon = settled.horizon.or_else(|| inference.dates.horizon());
         settled.stored.clear();
     }
 

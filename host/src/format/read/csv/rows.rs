@@ -5,7 +5,7 @@ use anyhow::{Result, anyhow, ensure};
 use super::split::{Cell, Found, Splitter};
 use super::{Dialect, header};
 use crate::format::read::Settings;
-use crate::format::read::columns::{Fault, Field, MAX_COLUMNS, Survey};
+use crate::format::read::columns::{Fault, Field, MAX_COLUMNS, TypeInference};
 use crate::format::read::cursor::{Cursor, oversized, unpadded, utf8};
 use crate::limits::MAX_RECORD_BYTES;
 
@@ -91,9 +91,9 @@ impl Rows {
             }
             let raw = text[..length].strip_suffix(&[cursor.newline]).unwrap_or(&text[..length]);
             let raw = raw.strip_suffix(b"\r").unwrap_or(raw);
-            let survey = cursor.survey.as_deref_mut();
+            let inference = cursor.inference.as_deref_mut();
             let written =
-                row.map_err(Fault::Bad).and_then(|row| self.write(row, settings, dialect, survey, record));
+                row.map_err(Fault::Bad).and_then(|row| self.write(row, settings, dialect, inference, record));
             cursor.conclude(written, record, raw, (start, origin));
         }
 
@@ -122,7 +122,7 @@ impl Rows {
         row: &str,
         settings: &Settings,
         dialect: &Dialect,
-        mut survey: Option<&mut Survey>,
+        mut inference: Option<&mut TypeInference>,
         out: &mut Vec<u8>,
     ) -> Result<(), Fault> {
         let shared = self.fields.len().min(self.cells.len());
@@ -143,7 +143,7 @@ impl Rows {
         for ((field, &is_unnamed), cell) in self.fields.iter_mut().zip(&self.unnamed).zip(&self.cells) {
             if !(is_unnamed && cell.is_empty()) {
                 let reading = (&settings.columns, dialect.marks);
-                field.write(Some(&cell.text(row)), reading, survey.as_deref_mut(), out)?;
+                field.write(Some(&cell.text(row)), reading, inference.as_deref_mut(), out)?;
             }
         }
         out.push(b'}');

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::year::{Calendar, Date, month_number};
-use crate::format::read::columns::{Fault, Survey, Type};
+use crate::format::read::columns::{Fault, Type, TypeInference};
 
 /// A layout that `pattern` can name.
 #[derive(Debug)]
@@ -110,7 +110,7 @@ impl LayoutField {
         &self,
         text: &'a str,
         calendar: &mut Calendar<'_>,
-        survey: Option<&mut Survey>,
+        inference: Option<&mut TypeInference>,
     ) -> Result<Option<Cow<'a, str>>, Fault> {
         let no_date = || Fault::Bad(format!("`{text}` is not a date"));
         let priority = || text.parse::<u16>().unwrap_or_default();
@@ -131,8 +131,8 @@ impl LayoutField {
             }
             Recipe::SyslogTime if text.starts_with(|c: char| c.is_ascii_alphabetic()) => {
                 let (date, clock) = Date::parse(text).ok_or_else(no_date)?;
-                if let Some(survey) = survey {
-                    survey.dates.add(date);
+                if let Some(inference) = inference {
+                    inference.dates.add(date);
                     return Ok(None);
                 }
                 let year = calendar.year(date).ok_or(Fault::Unsettled)?;

@@ -13,7 +13,7 @@ pub use year::{Dates, Newest};
 
 use self::layouts::{LAYOUTS, Layout};
 use self::year::Calendar;
-use super::columns::{Columns, Fault, Field, MAX_COLUMNS, Marks, Survey, Type};
+use super::columns::{Columns, Fault, Field, MAX_COLUMNS, Marks, Type, TypeInference};
 use super::cursor::{Cursor, utf8};
 use crate::log::alternatives;
 use crate::manifest::Table;
@@ -109,13 +109,13 @@ pub struct Entries {
 /// What a line's cells are written with.
 struct Writing<'a> {
     reading: (&'a Columns, Marks),
-    survey: Option<&'a mut Survey>,
+    inference: Option<&'a mut TypeInference>,
     out: &'a mut Vec<u8>,
 }
 
 impl Writing<'_> {
     fn write(&mut self, field: &mut Field, cell: Option<&str>) -> Result<(), Fault> {
-        field.write(cell, self.reading, self.survey.as_deref_mut(), self.out)
+        field.write(cell, self.reading, self.inference.as_deref_mut(), self.out)
     }
 }
 
@@ -137,7 +137,7 @@ impl Entries {
         let mut calendar = Calendar::new(columns.horizon(), newest);
         while let Some(line) = cursor.next_line() {
             record.clear();
-            let mut writing = Writing { reading, survey: cursor.survey.as_deref_mut(), out: record };
+            let mut writing = Writing { reading, inference: cursor.inference.as_deref_mut(), out: record };
             let written = utf8(line.text).map_err(Fault::Bad).and_then(|text| match pattern {
                 Pattern::Groups { forms, layout, .. } => {
                     self.write_groups(text, (forms, *layout), &mut calendar, &mut writing)
@@ -164,7 +164,7 @@ impl Entries {
             let text = group.and_then(|group| found.get(group)).map(|(start, end)| &line[start..end]);
             let cell = match (text, layout) {
                 (Some(text), Some(layout)) => {
-                    layout.fields[at].cell(text, calendar, writing.survey.as_deref_mut())?
+                    layout.fields[at].cell(text, calendar, writing.inference.as_deref_mut())?
                 }
                 _ => text.map(Cow::from),
             };

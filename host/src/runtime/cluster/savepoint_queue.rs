@@ -17,7 +17,7 @@ use crate::connectors::Failure;
 use crate::log;
 use crate::runtime::{Savepoint, unique_name};
 
-pub(super) struct Errands {
+pub(super) struct SavepointQueue {
     shared: Arc<Shared>,
     journal: Arc<Mutex<Journal>>,
     /// Each with whether the job is to stop after it.
@@ -29,7 +29,7 @@ pub(super) struct Errands {
     seen: Option<(Halt, Duration)>,
 }
 
-impl Errands {
+impl SavepointQueue {
     pub fn new(shared: Arc<Shared>, journal: Arc<Mutex<Journal>>) -> Self {
         Self {
             shared,
@@ -58,7 +58,7 @@ impl Errands {
     }
 
     /// Starts the next savepoint when it may. Returns whether one that stops the job has just ended.
-    pub fn tend(&mut self) -> bool {
+    pub fn poll(&mut self) -> bool {
         if let Some((.., stop)) = self.current.take_if(|(thread, ..)| thread.is_finished()) {
             return stop;
         }

@@ -8,19 +8,19 @@ use std::ops::Range;
 use anyhow::{Error, Result};
 use smallvec::SmallVec;
 
-use super::annex::Merged;
 use super::builtin::{Moved, Totals, address_of, mask_of, sub_of};
+use super::overflow::Merged;
 use crate::aggregate::codec::{Decoder, put_i64, put_u64};
 use crate::aggregate::{Accumulators, Aggregates, Member};
 use crate::key::Key;
 use crate::state::{State, Stored, Table};
 use crate::window::cache::Storable;
-use crate::window::cells::{self, CENSUS, CENSUS_MEMBERS, MEMBERS, PANES, sortable};
+use crate::window::cells::{self, MEMBERS, PANES, SLIDING_DISTINCT, SLIDING_DISTINCT_MEMBERS, sortable};
 
-/// The census of one key at a time.
-pub struct Census {
+/// The sliding distinct counts of one key at a time.
+pub struct SlidingDistinct {
     panes: Table,
-    annexes: Table,
+    overflows: Table,
     heads: Table,
     members: Table,
     range: Range<i64>,
@@ -30,13 +30,13 @@ pub struct Census {
     encoded: Vec<u8>,
 }
 
-impl Census {
+impl SlidingDistinct {
     pub fn new(aggregates: &Aggregates) -> Self {
         Self {
             panes: PANES.table(),
-            annexes: MEMBERS.table(),
-            heads: CENSUS.table(),
-            members: CENSUS_MEMBERS.table(),
+            overflows: MEMBERS.table(),
+            heads: SLIDING_DISTINCT.table(),
+            members: SLIDING_DISTINCT_MEMBERS.table(),
             range: 0..0,
             counts: aggregates.accumulators().sets().map(|set| set.moved.to_vec()).collect(),
             pane: Totals::new(aggregates),
@@ -79,8 +79,8 @@ impl Census {
         for (index, (set, added)) in pane.accumulators.sets().zip(added.sets()).enumerate() {
             for (&member, mask) in &added.members {
                 let known = match pane.moved {
-                    Moved::To(annex) => {
-                        mask_of(state.get(self.annexes.cell(key, &sub_of(annex, index, member)))?)?
+                    Moved::To(overflow) => {
+                        mask_of(state.get(self.overflows.cell(key, &sub_of(overflow, index, member)))?)?
                     }
                     _ => set.members.get(&member).copied().unwrap_or(0),
                 };
@@ -127,8 +127,8 @@ impl Census {
                 inline.extend(set.members.iter().map(|(&member, &mask)| ((index, member), mask)));
             }
             inline.into_iter().try_for_each(|(at, mask)| self.count_member(key, at, mask, step, state))?;
-            if let Moved::To(annex) = self.pane.moved {
-                let mut cells = Merged::open(self.annexes, key, annex..annex + 1, state)?;
+            if let Moved::To(overflow) = self.pane.moved {
+                let mut cells = Merged::open(self.overflows, key, overflow..overflow + 1, state)?;
                 while let Some((sub, mask)) = cells.next(key, state)? {
                     self.count_member(key, address_of(&sub)?, Decoder(&mask).u64()?, step, state)?;
                 }

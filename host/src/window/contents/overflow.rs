@@ -1,4 +1,4 @@
-//! Reads several annexes as one, a page of each at a time.
+//! Reads several overflow areas as one, a page of each at a time.
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
@@ -13,50 +13,55 @@ use crate::window::cells::{self, join};
 
 const PAGE_CELLS: usize = 128;
 const PAGE_BYTES: usize = 64 << 10;
-/// With more lanes than this, their pages are smaller, down to one cell.
+/// With more overflow areas than this, their pages are smaller, down to one cell.
 const MOST_FULL_PAGES: usize = 64;
 
-/// A cell of an annex: its `sub` without the annex's number, and its value.
+/// A cell of an overflow area: its `sub` without the overflow area's number, and its value.
 pub type Item = (SmallVec<[u8; 24]>, SmallVec<[u8; 16]>);
 
-/// One annex, and the cells that have been read ahead.
-struct Lane {
+/// One overflow area, and the cells that have been read ahead.
+struct OverflowCursor {
     number: i64,
     page: VecDeque<Item>,
     is_exhausted: bool,
 }
 
-/// The cells of some of a key's annexes, in the order of their subs.
+/// The cells of some of a key's overflow areas, in the order of their subs.
 pub struct Merged {
     table: Table,
-    lanes: Vec<Lane>,
-    /// The next cell of each lane that has one.
+    cursors: Vec<OverflowCursor>,
+    /// The next cell of each cursor that has one.
     heads: BinaryHeap<Reverse<(Item, usize)>>,
 }
 
 impl Merged {
-    pub fn open(table: Table, key: Key<'_>, mut annexes: Range<i64>, state: &mut dyn State) -> Result<Self> {
-        let mut merged = Self { table, lanes: Vec::new(), heads: BinaryHeap::new() };
-        while let Some(number) = cells::first(state, table, key, annexes.clone())? {
-            merged.lanes.push(Lane { number, page: VecDeque::new(), is_exhausted: false });
-            annexes.start = number + 1;
+    pub fn open(
+        table: Table,
+        key: Key<'_>,
+        mut overflows: Range<i64>,
+        state: &mut dyn State,
+    ) -> Result<Self> {
+        let mut merged = Self { table, cursors: Vec::new(), heads: BinaryHeap::new() };
+        while let Some(number) = cells::first(state, table, key, overflows.clone())? {
+            merged.cursors.push(OverflowCursor { number, page: VecDeque::new(), is_exhausted: false });
+            overflows.start = number + 1;
         }
-        (0..merged.lanes.len()).try_for_each(|lane| merged.advance(lane, &[], key, state))?;
+        (0..merged.cursors.len()).try_for_each(|cursor| merged.advance(cursor, &[], key, state))?;
         Ok(merged)
     }
 
-    /// The next cell. Cells of different annexes may have the same sub.
+    /// The next cell. Cells of different overflow areas may have the same sub.
     pub fn next(&mut self, key: Key<'_>, state: &mut dyn State) -> Result<Option<Item>> {
-        let Some(Reverse((item, lane))) = self.heads.pop() else { return Ok(None) };
-        self.advance(lane, &item.0, key, state)?;
+        let Some(Reverse((item, cursor))) = self.heads.pop() else { return Ok(None) };
+        self.advance(cursor, &item.0, key, state)?;
         Ok(Some(item))
     }
 
-    /// Makes a lane's first cell beyond `after` its head.
+    /// Makes a cursor's first cell beyond `after` its head.
     fn advance(&mut self, index: usize, after: &[u8], key: Key<'_>, state: &mut dyn State) -> Result<()> {
-        let share = self.lanes.len().div_ceil(MOST_FULL_PAGES);
+        let share = self.cursors.len().div_ceil(MOST_FULL_PAGES);
         let has_room = |cells: usize, bytes: usize| cells * share < PAGE_CELLS && bytes * share < PAGE_BYTES;
-        let Lane { number, page, is_exhausted } = &mut self.lanes[index];
+        let OverflowCursor { number, page, is_exhausted } = &mut self.cursors[index];
         if page.is_empty() && !*is_exhausted {
             let (mut from, mut bytes) = (join(*number, after), 0);
             from.push(0);

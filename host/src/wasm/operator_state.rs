@@ -1,4 +1,4 @@
-//! What an instance keeps outside its keyed state, in the form that a checkpoint takes.
+//! Converts a guest's list state, broadcast state and saved memory to and from operator state.
 
 use std::ops::ControlFlow;
 
@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::cells::{Cells, Owner};
 use super::declared::{MEMORY_NAME, StateKind};
 use super::exports::MemoryEntry;
-use crate::state::{Deal, Share, Stamp, Stored};
+use crate::state::{OperatorStateEntry, Redistribution, Stamp, Stored};
 
-/// The value of a share: a list's element, or an entry of a broadcast map. Checkpoints hold it.
+/// The value of a state entry: a list's element, or an entry of a broadcast map. Checkpoints hold it.
 #[derive(Serialize, Deserialize)]
 pub struct Element<'a> {
     pub version: u16,
@@ -30,13 +30,13 @@ impl<'a> Element<'a> {
 }
 
 /// The elements of the states that are not keyed.
-pub fn save_states(cells: &mut Cells) -> Result<Vec<Share>> {
-    let mut shares = Vec::new();
+pub fn save_states(cells: &mut Cells) -> Result<Vec<OperatorStateEntry>> {
+    let mut operator_state = Vec::new();
     for (id, spec) in cells.declared.clone().states.iter().enumerate() {
-        let deal = match spec.kind {
-            StateKind::SplitList => Deal::Split,
-            StateKind::UnionList => Deal::Union,
-            StateKind::Broadcast => Deal::Copy,
+        let redistribution = match spec.kind {
+            StateKind::SplitList => Redistribution::Split,
+            StateKind::UnionList => Redistribution::Union,
+            StateKind::Broadcast => Redistribution::Copy,
             _ => continue,
         };
         let is_map = spec.kind == StateKind::Broadcast;
@@ -45,28 +45,32 @@ pub fn save_states(cells: &mut Cells) -> Result<Vec<Share>> {
             if is_map || !sub.is_empty() {
                 let element =
                     Element { version: stamp.version, map_key: if is_map { sub } else { &[] }, value };
-                shares.push(element.encode().map(|value| Share {
+                operator_state.push(element.encode().map(|value| OperatorStateEntry {
                     name: spec.name.clone(),
-                    deal: deal.clone(),
+                    redistribution: redistribution.clone(),
                     value,
                 }));
             }
             ControlFlow::Continue(())
         })?;
     }
-    Ok(shares.into_iter().collect::<postcard::Result<_>>()?)
+    Ok(operator_state.into_iter().collect::<postcard::Result<_>>()?)
 }
 
 /// Fills the states that are not keyed, and returns the pieces of the guest's own memory.
-pub fn restore(cells: &mut Cells, shares: Vec<Share>) -> Result<Vec<MemoryEntry>> {
+pub fn restore(cells: &mut Cells, operator_state: Vec<OperatorStateEntry>) -> Result<Vec<MemoryEntry>> {
     let (declared, mut memory) = (cells.declared.clone(), Vec::new());
-    for share in shares {
-        if share.name == MEMORY_NAME {
-            let key = if let Deal::ByKey(key) = share.deal { Some(String::from_utf8(key)?) } else { None };
-            memory.push(MemoryEntry { key, value: share.value });
-        } else if let Some(id) = declared.states.iter().position(|spec| spec.name == share.name) {
-            let Element { version, map_key, value } = Element::decode(&share.value)
-                .with_context(|| format!("the stored state `{}` is damaged", share.name))?;
+    for entry in operator_state {
+        if entry.name == MEMORY_NAME {
+            let key = if let Redistribution::ByKey(key) = entry.redistribution {
+                Some(String::from_utf8(key)?)
+            } else {
+                None
+            };
+            memory.push(MemoryEntry { key, value: entry.value });
+        } else if let Some(id) = declared.states.iter().position(|spec| spec.name == entry.name) {
+            let Element { version, map_key, value } = Element::decode(&entry.value)
+                .with_context(|| format!("the stored state `{}` is damaged", entry.name))?;
             let spec = &declared.states[id];
             if spec.kind == StateKind::Broadcast {
                 let stored = Stored { value, stamp: Stamp { version, expiry: None } };
@@ -79,8 +83,9 @@ pub fn restore(cells: &mut Cells, shares: Vec<Share>) -> Result<Vec<MemoryEntry>
     Ok(memory)
 }
 
-/// A piece of the guest's own memory as a share.
-pub fn of_memory(entry: MemoryEntry) -> Share {
-    let deal = entry.key.map_or(Deal::Split, |key| Deal::ByKey(key.into_bytes()));
-    Share { name: MEMORY_NAME.to_owned(), deal, value: entry.value }
+/// A piece of the guest's own memory as a state entry.
+pub fn of_memory(entry: MemoryEntry) -> OperatorStateEntry {
+    let redistribution =
+        entry.key.map_or(Redistribution::Split, |key| Redistribution::ByKey(key.into_bytes()));
+    OperatorStateEntry { name: MEMORY_NAME.to_owned(), redistribution, value: entry.value }
 }

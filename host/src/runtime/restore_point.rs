@@ -7,27 +7,27 @@ use anyhow::{Context, Result, anyhow};
 
 use super::Pipeline;
 use super::version::{UPGRADE_STATE, Version};
-use crate::checkpoint::{Kept, NodeRecord, NodeShares, Saved, SplitState, SplitStatus, reconcile};
+use crate::checkpoint::{Kept, NodeOperatorState, NodeRecord, Saved, SplitState, SplitStatus, reconcile};
 use crate::error::Mark;
 use crate::key::KeyGroups;
 use crate::log;
 use crate::plan::Node;
-use crate::sink::{Log, Start};
+use crate::sink::{Start, WriteAheadLog};
 use crate::state::Schema;
 
-/// A checkpoint, with the shares that were read from it.
+/// A checkpoint, with the operator state that was read from it.
 pub(super) struct Loaded {
     pub saved: Saved,
-    pub shares: BTreeMap<String, NodeShares>,
+    pub operator_state: BTreeMap<String, NodeOperatorState>,
 }
 
 impl Loaded {
     pub fn new(saved: Saved) -> Result<Self> {
-        Ok(Self { shares: saved.shares()?, saved })
+        Ok(Self { operator_state: saved.operator_state()?, saved })
     }
 
     /// For each node, what the checkpoint holds of its log.
-    pub fn logs(&self, pipeline: &Pipeline) -> Vec<Log> {
+    pub fn logs(&self, pipeline: &Pipeline) -> Vec<WriteAheadLog> {
         let log = |node: &Node| self.record_of(node).map(|stored| stored.log.clone()).unwrap_or_default();
         pipeline.plan.nodes.iter().map(log).collect()
     }
@@ -40,8 +40,8 @@ impl Loaded {
     /// Commits what the checkpoint's sinks had prepared, in case the job died before it could.
     pub fn commit(&self, pipeline: &Pipeline) -> Result<()> {
         let mut work = vec![Vec::new(); pipeline.parts.len()];
-        for (name, shares) in &self.shares {
-            for pending in &shares.pending {
+        for (name, operator_state) in &self.operator_state {
+            for pending in &operator_state.pending {
                 if let Some(id) = self.heir(pipeline, name, pending) {
                     work[id].push(pending.clone());
                 }
@@ -78,7 +78,7 @@ fn reopen(splits: &mut [SplitState], node: &Node) -> Result<()> {
     Ok(())
 }
 
-pub(super) struct Origin {
+pub(super) struct RestorePoint {
     pub loaded: Option<Loaded>,
     pub run: String,
     pub barrier: u64,
@@ -90,12 +90,12 @@ pub(super) struct Origin {
     /// For one partition of a cluster, the splits that it had come to have by its snapshot.
     pub own_splits: Option<Vec<SplitState>>,
     /// For each node, what a sink has staged.
-    pub logs: Vec<Log>,
+    pub logs: Vec<WriteAheadLog>,
     /// For each node, what it runs in the place of the manifest's component.
     pub versions: Vec<Option<Arc<Version>>>,
 }
 
-impl Origin {
+impl RestorePoint {
     /// Changes nothing, and fails if the pipeline does not fit. `new_run` names a fresh start.
     /// `drops` is `None` for a checkpoint that this very process wrote.
     pub fn new(
@@ -117,13 +117,13 @@ impl Origin {
         );
         let (run, barrier, key_groups, kept) = match &loaded {
             None => (new_run.to_owned(), 0, KeyGroups::DEFAULT, vec![None; nodes.len()]),
-            Some(Loaded { saved, shares }) => {
+            Some(Loaded { saved, operator_state }) => {
                 let checkpoint = &saved.checkpoint;
                 (
                     checkpoint.run.clone(),
                     checkpoint.barrier,
                     checkpoint.key_groups,
-                    reconcile(saved, shares.clone(), nodes, drops)?,
+                    reconcile(saved, operator_state.clone(), nodes, drops)?,
                 )
             }
         };
@@ -166,7 +166,7 @@ impl Origin {
 
     /// Tells the user where the job starts, and what has changed since.
     pub fn announce(&self, pipeline: &Pipeline) {
-        let Some(loaded @ Loaded { saved, shares }) = &self.loaded else { return };
+        let Some(loaded @ Loaded { saved, operator_state }) = &self.loaded else { return };
         if pipeline.settings.checkpoint.storage.is_some() {
             log::info(format_args!(
                 "resuming from {}, taken at {}",
@@ -194,10 +194,10 @@ impl Origin {
                 _ => {}
             }
         }
-        let is_orphaned = |(name, shares): &(&String, &NodeShares)| {
-            shares.pending.iter().any(|pending| loaded.heir(pipeline, name, pending).is_none())
+        let is_orphaned = |(name, operator_state): &(&String, &NodeOperatorState)| {
+            operator_state.pending.iter().any(|pending| loaded.heir(pipeline, name, pending).is_none())
         };
-        for (name, _) in shares.iter().filter(is_orphaned) {
+        for (name, _) in operator_state.iter().filter(is_orphaned) {
             log::warn(format_args!(
                 "sink `{name}` is gone; if the job was killed, its last rows may not be committed"
             ));

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use crate::time::{NO_TIME, Timestamp};
 
-struct Post {
+struct TaskWatermarks {
     source: usize,
     /// The lowest watermark among its active splits, if it has any.
     slowest: Option<Timestamp>,
@@ -19,40 +19,44 @@ struct Post {
 
 /// Where each source task is in event time.
 #[derive(Default)]
-pub struct Board(Mutex<Vec<Post>>);
+pub struct SourceWatermarks(Mutex<Vec<TaskWatermarks>>);
 
-impl Board {
+impl SourceWatermarks {
     /// Adds a task of node `source`, and returns its place.
     pub(super) fn join(&self, source: usize) -> usize {
-        let mut posts = self.0.lock();
-        posts.push(Post { source, slowest: Some(NO_TIME), fastest: NO_TIME, waiting: None });
-        posts.len() - 1
+        let mut reports = self.0.lock();
+        reports.push(TaskWatermarks { source, slowest: Some(NO_TIME), fastest: NO_TIME, waiting: None });
+        reports.len() - 1
     }
 
-    pub(super) fn post(&self, place: usize, slowest: Option<Timestamp>, fastest: Timestamp) {
-        let mut posts = self.0.lock();
-        posts[place].fastest = fastest;
-        if std::mem::replace(&mut posts[place].slowest, slowest) != slowest {
-            posts.iter_mut().filter_map(|post| post.waiting.take()).for_each(Waker::wake);
+    pub(super) fn report(&self, place: usize, slowest: Option<Timestamp>, fastest: Timestamp) {
+        let mut reports = self.0.lock();
+        reports[place].fastest = fastest;
+        if std::mem::replace(&mut reports[place].slowest, slowest) != slowest {
+            reports.iter_mut().filter_map(|report| report.waiting.take()).for_each(Waker::wake);
         }
     }
 
     /// The lowest watermark among the active splits of `sources`. Any change of it wakes `waiting`.
     pub(super) fn slowest(&self, sources: &[usize], waiting: Option<(usize, &Waker)>) -> Option<Timestamp> {
-        let mut posts = self.0.lock();
+        let mut reports = self.0.lock();
         if let Some((place, waker)) = waiting {
-            posts[place].waiting = Some(waker.clone());
+            reports[place].waiting = Some(waker.clone());
         }
-        posts.iter().filter(|post| sources.contains(&post.source)).filter_map(|post| post.slowest).min()
+        reports
+            .iter()
+            .filter(|report| sources.contains(&report.source))
+            .filter_map(|report| report.slowest)
+            .min()
     }
 
     /// The highest watermark among the splits of `sources`.
     pub(super) fn fastest(&self, sources: &[usize]) -> Timestamp {
-        let posts = self.0.lock();
-        posts
+        let reports = self.0.lock();
+        reports
             .iter()
-            .filter(|post| sources.contains(&post.source))
-            .map(|post| post.fastest)
+            .filter(|report| sources.contains(&report.source))
+            .map(|report| report.fastest)
             .max()
             .unwrap_or(NO_TIME)
     }

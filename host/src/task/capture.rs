@@ -6,7 +6,7 @@ use crate::batch::{BadRecord, Batch};
 use crate::operator::Progress;
 use crate::time::Timestamp;
 
-/// The most that one tape holds.
+/// The most that one capture holds.
 const MOST_BYTES: usize = 64 << 20;
 /// What a row or a round takes beside its bytes, roughly.
 const OVERHEAD_BYTES: usize = 128;
@@ -23,7 +23,7 @@ pub struct Round {
 }
 
 #[derive(Default)]
-struct Reel {
+struct Captured {
     rounds: Vec<Round>,
     unfinished: Option<Round>,
     rows: usize,
@@ -31,26 +31,27 @@ struct Reel {
 }
 
 /// Whole rounds, in order.
-pub struct Tape {
+pub struct Capture {
     most_rows: usize,
-    reel: Mutex<Reel>,
+    captured: Mutex<Captured>,
 }
 
-impl Tape {
-    /// A tape that takes no more rounds once it has `most_rows` of input.
+impl Capture {
+    /// A capture that takes no more rounds once it has `most_rows` of input.
     pub fn new(most_rows: usize) -> Self {
-        Self { most_rows, reel: Mutex::default() }
+        Self { most_rows, captured: Mutex::default() }
     }
 
     /// How many rows of input it has, and whether it is full.
     pub fn length(&self) -> (usize, bool) {
-        let reel = self.reel.lock();
-        (reel.rows, reel.rows >= self.most_rows || reel.bytes >= MOST_BYTES)
+        let captured = self.captured.lock();
+        (captured.rows, captured.rows >= self.most_rows || captured.bytes >= MOST_BYTES)
     }
 
     /// Ends the recording.
     pub fn take(&self) -> Vec<Round> {
-        std::mem::replace(&mut *self.reel.lock(), Reel { bytes: MOST_BYTES, ..Reel::default() }).rounds
+        std::mem::replace(&mut *self.captured.lock(), Captured { bytes: MOST_BYTES, ..Captured::default() })
+            .rounds
     }
 
     /// Notes one call of the operator, which got as far as `progress`.
@@ -64,7 +65,7 @@ impl Tape {
         if self.length().1 {
             return;
         }
-        let Reel { rounds, unfinished, rows, bytes } = &mut *self.reel.lock();
+        let Captured { rounds, unfinished, rows, bytes } = &mut *self.captured.lock();
         let round = unfinished.get_or_insert_with(|| {
             let mut round = Round { now, ..Round::default() };
             input.rows().skip(from).for_each(|row| round.input.push_row(row));

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use anyhow::{Result, anyhow, ensure};
 use parking_lot::Mutex;
 
-use crate::error::Verdict;
+use crate::error::ErrorClass;
 use crate::log::grouped;
 use crate::state::Timer;
 use crate::time::{NO_TIME, TimeDomain, Timestamp};
@@ -63,7 +63,7 @@ impl Failures {
         }
         traps.truncate(REMEMBERED_TRAPS);
         traps.push_front(fingerprint);
-        Verdict::Passing.mark(anyhow!("the guest lost its memory when it failed: {report}"))
+        ErrorClass::Retryable.mark(anyhow!("the guest lost its memory when it failed: {report}"))
     }
 }
 

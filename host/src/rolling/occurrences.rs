@@ -1,8 +1,8 @@
 //! Exact distinct counts whose cost for a record does not grow with the number of values.
 //!
 //! Each value has a cell that lists the buckets in which it was seen. A bucket only counts its
-//! values by their *gap*: how many buckets earlier each was seen before. The values of a stretch of
-//! buckets are then those sightings whose gap leads out of the stretch.
+//! values by their *gap*: how many buckets earlier each was seen before. The values of a range of
+//! buckets are then those occurrences whose gap leads out of the range.
 
 use anyhow::Result;
 use smallvec::SmallVec;
@@ -13,10 +13,10 @@ use crate::key::Key;
 use crate::state::{State, Table};
 use crate::transform::until;
 
-/// The gap of a value that no figure which covers this sighting has seen before.
+/// The gap of a value that no figure which covers this occurrence has seen before.
 pub const FIRST: u32 = u32::MAX;
 
-/// A sighting as it is stored: its bucket and its gap, little-endian. A cell holds them in order.
+/// An occurrence as it is stored: its bucket and its gap, little-endian. A cell holds them in order.
 type Entry = [u8; 12];
 
 fn entry(bucket: i64, gap: u32) -> Entry {
@@ -45,34 +45,34 @@ pub fn describe_sub(sub: &[u8]) -> Option<(usize, Option<serde_json::Value>)> {
     Some((u16::from_be_bytes(*set).into(), serde_json::from_slice(member).ok()))
 }
 
-/// A value's first sighting in a bucket.
+/// A value's first occurrence in a bucket.
 #[derive(Clone, Copy)]
-pub struct Sighting {
+pub struct Occurrence {
     /// The nearest earlier bucket in which it was seen.
     pub before: Option<i64>,
     /// The nearest later one.
     pub after: Option<i64>,
 }
 
-/// How storing a [`Sighting`] changes the buckets' counts.
+/// How storing a [`Occurrence`] changes the buckets' counts.
 pub struct Recount {
-    /// The gap of the new sighting.
+    /// The gap of the new occurrence.
     pub gap: u32,
-    /// The next sighting's bucket, with its old gap and its new one.
+    /// The next occurrence's bucket, with its old gap and its new one.
     pub next: Option<(i64, u32, u32)>,
 }
 
 /// The cell of the value that the present record has for one set.
 #[derive(Default)]
-pub struct Sightings {
+pub struct Occurrences {
     /// The set's number, big-endian, and then the value's member without its padding.
     sub: SmallVec<[u8; 18]>,
     entries: Vec<Entry>,
     /// What the record adds, if it has a value that its bucket has not had.
-    pub new: Option<Sighting>,
+    pub new: Option<Occurrence>,
 }
 
-impl Sightings {
+impl Occurrences {
     /// Looks up a value of set number `set` that a record of `bucket` has.
     pub fn find(
         &mut self,
@@ -87,12 +87,12 @@ impl Sightings {
         self.sub.extend_from_slice(
             &member[..member.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)],
         );
-        // Expired sightings are older than any bucket that is read, so they change no figure.
+        // Expired occurrences are older than any bucket that is read, so they change no figure.
         let stored: &[Entry] =
             state.get(table.cell(key, &self.sub))?.map_or(&[], |stored| stored.value.as_chunks().0);
         self.new = stored.binary_search_by_key(&bucket, bucket_of).err().map(|index| {
             stored.clone_into(&mut self.entries);
-            Sighting {
+            Occurrence {
                 before: stored[..index].last().map(bucket_of),
                 after: stored.get(index).map(bucket_of),
             }
@@ -100,7 +100,7 @@ impl Sightings {
         Ok(())
     }
 
-    /// Stores the new sighting, if there is one, and forgets those before the bucket `oldest`.
+    /// Stores the new occurrence, if there is one, and forgets those before the bucket `oldest`.
     pub fn store(
         &mut self,
         state: &mut dyn State,
@@ -109,7 +109,7 @@ impl Sightings {
         bucket: i64,
         oldest: i64,
     ) -> Result<Option<Recount>> {
-        let Some(Sighting { before, .. }) = self.new else { return Ok(None) };
+        let Some(Occurrence { before, .. }) = self.new else { return Ok(None) };
         let gap_of_length = |buckets: i64| if buckets < figures.longest() { buckets as u32 } else { FIRST };
         let gap =
             before.filter(|&before| before >= oldest).map_or(FIRST, |before| gap_of_length(bucket - before));

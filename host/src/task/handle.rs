@@ -1,4 +1,5 @@
-//! How other threads look into a task. They leave an errand, which it runs between two steps.
+//! Lets other threads query a task or replace its operator. They queue a request, which the task serves
+//! between two steps.
 
 use std::ops::ControlFlow;
 use std::sync::mpsc::Sender;
@@ -9,8 +10,8 @@ use std::time::Duration;
 use anyhow::Result;
 use parking_lot::Mutex;
 
+use super::capture::Capture;
 use super::stage::{Stage, Work};
-use super::tape::Tape;
 use super::{Head, Moment, Task};
 use crate::checkpoint::{InstanceSnapshot, SplitStatus};
 use crate::key::{Key, KeyGroups};
@@ -26,18 +27,18 @@ const MOST_WAITING: usize = 64;
 const MOST_CELLS: usize = 10_000;
 
 /// What a task is asked. An answer that nobody waits for any more is dropped.
-pub enum Errand {
+pub enum TaskRequest {
     /// Say where its splits and timers are.
-    Survey(Sender<Survey>),
+    Progress(Sender<TaskProgress>),
     /// Hand over an operator's state.
     Copy {
         /// The operator.
         node: usize,
         /// How much of the state will do.
-        part: Portion,
+        part: StateScope,
         /// Where its input and output go from then on, for as long as that exists.
-        tape: Weak<Tape>,
-        /// Gets the state, and the names behind the tape's origins.
+        capture: Weak<Capture>,
+        /// Gets the state, and the names behind the captured rows' origins.
         reply: Sender<(InstanceSnapshot, Arc<Places>)>,
     },
     /// Replace an operator when a barrier passes.
@@ -53,7 +54,7 @@ pub enum Errand {
 
 /// A part of an instance's state.
 #[derive(Clone)]
-pub enum Portion {
+pub enum StateScope {
     /// All of it.
     Whole,
     /// At least what one key has.
@@ -64,23 +65,23 @@ pub enum Portion {
         tables: Vec<Table>,
         /// How keys map to groups.
         groups: KeyGroups,
-        /// Whether the instance's shares are wanted too.
-        shares: bool,
+        /// Whether the instance's operator state is wanted too.
+        operator_state: bool,
     },
 }
 
 /// Where one task is.
 #[derive(Clone, Default)]
-pub struct Survey {
+pub struct TaskProgress {
     /// The splits that it reads.
-    pub splits: Vec<SplitSurvey>,
+    pub splits: Vec<SplitProgress>,
     /// Each operator that has event-time timers, and when the first is due.
     pub timers: Vec<(usize, Timestamp)>,
 }
 
 /// Where one split is.
 #[derive(Clone)]
-pub struct SplitSurvey {
+pub struct SplitProgress {
     /// Its source.
     pub node: usize,
     /// Its name.
@@ -99,51 +100,51 @@ pub struct SplitSurvey {
     pub extent: Option<Extent>,
 }
 
-/// The way into one task. It lasts as long as the task.
-pub struct Door {
+/// Takes requests for one task, and lasts as long as that task.
+pub struct TaskHandle {
     /// The nodes that the task runs.
     pub nodes: Vec<usize>,
     /// Which of their instances it is.
     pub index: usize,
     waker: Waker,
-    errands: Mutex<Vec<Errand>>,
+    requests: Mutex<Vec<TaskRequest>>,
 }
 
-impl Door {
-    /// Leaves an errand, and never waits. A question is dropped if too many are unanswered.
-    pub fn leave(&self, errand: Errand) {
-        let mut errands = self.errands.lock();
-        if errands.len() < MOST_WAITING || matches!(errand, Errand::Swap { .. }) {
-            errands.push(errand);
+impl TaskHandle {
+    /// Queues a request, and never waits. A query is dropped if too many are unanswered.
+    pub fn send(&self, request: TaskRequest) {
+        let mut requests = self.requests.lock();
+        if requests.len() < MOST_WAITING || matches!(request, TaskRequest::Swap { .. }) {
+            requests.push(request);
         }
-        drop(errands);
+        drop(requests);
         self.waker.wake_by_ref();
     }
 }
 
 impl Task {
-    /// Lets errands reach it. `waker` gets it stepped.
-    pub fn open_door(&mut self, waker: Waker) -> Weak<Door> {
+    /// Makes the task's handle. A request wakes the task through `waker`.
+    pub fn open_handle(&mut self, waker: Waker) -> Weak<TaskHandle> {
         let nodes = self.chain.stages().iter().map(|stage| stage.id).collect();
-        let door = Door { nodes, index: self.index, waker, errands: Mutex::default() };
-        Arc::downgrade(self.door.insert(Arc::new(door)))
+        let task_handle = TaskHandle { nodes, index: self.index, waker, requests: Mutex::default() };
+        Arc::downgrade(self.task_handle.insert(Arc::new(task_handle)))
     }
 
-    pub(super) fn run_errands(&mut self, at: Moment) -> Result<()> {
-        let Some(door) = &self.door else { return Ok(()) };
-        let errands = std::mem::take(&mut *door.errands.lock());
-        for errand in errands {
-            match errand {
-                Errand::Survey(reply) => drop(reply.send(self.survey(at))),
-                Errand::Copy { node, part, tape, reply } => {
+    pub(super) fn serve_requests(&mut self, at: Moment) -> Result<()> {
+        let Some(task_handle) = &self.task_handle else { return Ok(()) };
+        let requests = std::mem::take(&mut *task_handle.requests.lock());
+        for request in requests {
+            match request {
+                TaskRequest::Progress(reply) => drop(reply.send(self.progress(at))),
+                TaskRequest::Copy { node, part, capture, reply } => {
                     let Some(stage) = self.stage(node) else { continue };
                     let copy = stage.copy(&part)?;
-                    if tape.strong_count() > 0 {
-                        stage.tape = tape;
+                    if capture.strong_count() > 0 {
+                        stage.capture = capture;
                     }
                     let _ = reply.send((copy, stage.places.clone()));
                 }
-                Errand::Swap { node, barrier, factory } => {
+                TaskRequest::Swap { node, barrier, factory } => {
                     let Some(stage) = self.stage(node) else { continue };
                     stage.successor = Some((barrier, factory));
                 }
@@ -156,34 +157,34 @@ impl Task {
         self.chain.stages().iter_mut().find(|stage| stage.id == node)
     }
 
-    fn survey(&mut self, at: Moment) -> Survey {
+    fn progress(&mut self, at: Moment) -> TaskProgress {
         let first_timer = |stage: &Stage| match &stage.work {
             Work::Operator { state, .. } => Some((stage.id, state.next_timer(TimeDomain::Event)?)),
             _ => None,
         };
         let timers = self.chain.stages().iter().filter_map(first_timer).collect();
         let splits = match &self.head {
-            Head::Source(reader) => reader.survey(at.elapsed),
+            Head::Source(reader) => reader.progress(at.elapsed),
             Head::Gate(_) => Vec::new(),
         };
-        Survey { splits, timers }
+        TaskProgress { splits, timers }
     }
 }
 
 impl Stage {
     /// An error here would also have failed the next checkpoint, and may have cost a guest its memory.
-    fn copy(&mut self, part: &Portion) -> Result<InstanceSnapshot> {
+    fn copy(&mut self, part: &StateScope) -> Result<InstanceSnapshot> {
         let mut copy = InstanceSnapshot::new(self.watermark);
         let Work::Operator { operator, state, .. } = &mut self.work else { return Ok(copy) };
         operator.settle(&mut **state)?;
-        let (keyed, wants_shares) = match part {
-            Portion::Key { key, tables, groups, shares } => {
-                (excerpt(&mut **state, Key::new(key), tables, *groups)?, *shares)
+        let (keyed, wants_operator_state) = match part {
+            StateScope::Key { key, tables, groups, operator_state } => {
+                (excerpt(&mut **state, Key::new(key), tables, *groups)?, *operator_state)
             }
-            Portion::Whole => (None, true),
+            StateScope::Whole => (None, true),
         };
-        if wants_shares {
-            copy.shares = operator.shares()?;
+        if wants_operator_state {
+            copy.operator_state = operator.operator_state()?;
         }
         if self.node.key().is_some() {
             copy.keyed = Some(keyed.map_or_else(|| state.snapshot(), Ok)?);

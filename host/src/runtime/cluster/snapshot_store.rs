@@ -20,12 +20,12 @@ const STARTED: &str = "started";
 
 /// How the bytes of a restore were come by.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Provenance {
+pub(super) struct RestoredBytes {
     pub reused: u64,
     pub fetched: u64,
 }
 
-pub(super) struct Shelf {
+pub(super) struct SnapshotStore {
     remote: Arc<dyn Storage>,
     local: Arc<dyn Storage>,
     /// Starts the names of this owner's files.
@@ -35,11 +35,11 @@ pub(super) struct Shelf {
     files: BTreeMap<String, StoredFile>,
     /// Every file that may exist, and is known to be no later owner's.
     present: BTreeSet<String>,
-    /// The bytes that were stored since [`Shelf::tidy`].
+    /// The bytes that were stored since [`SnapshotStore::tidy`].
     pub new_bytes: u64,
 }
 
-impl Shelf {
+impl SnapshotStore {
     /// Call it before the earlier owners are fenced out, so that all it finds is theirs.
     pub fn open(remote: Arc<dyn Storage>, local: Arc<dyn Storage>) -> Result<Self> {
         let names = remote.list()?;
@@ -58,14 +58,14 @@ impl Shelf {
     }
 
     /// Brings a snapshot into the mirror, as far as that does not have it whole.
-    pub fn restore(&mut self, file: &StoredFile) -> Result<(Snapshot, Saved, Provenance)> {
-        let (snapshot, mut provenance) = (Snapshot::read(file, &*self.remote)?, Provenance::default());
+    pub fn restore(&mut self, file: &StoredFile) -> Result<(Snapshot, Saved, RestoredBytes)> {
+        let (snapshot, mut restored_bytes) = (Snapshot::read(file, &*self.remote)?, RestoredBytes::default());
         for file in snapshot.checkpoint.files() {
             if file.copy_to(&*self.local, &mut std::io::sink()).is_ok() {
-                provenance.reused += file.size;
+                restored_bytes.reused += file.size;
             } else {
                 self.local.put(&file.name, &mut |out| file.copy_to(&*self.remote, out))?;
-                provenance.fetched += file.size;
+                restored_bytes.fetched += file.size;
             }
             self.present.insert(file.name.clone());
             self.files.insert(file.name.clone(), file.clone());
@@ -76,7 +76,7 @@ impl Shelf {
             name: file.name.clone(),
             checkpoint: snapshot.checkpoint.clone(),
         };
-        Ok((snapshot, saved, provenance))
+        Ok((snapshot, saved, restored_bytes))
     }
 
     /// Stores a file, unless one of that name is stored already.

@@ -55,7 +55,7 @@ struct Shared {
 }
 
 /// A split, and the threads that read ahead in it.
-pub(super) struct Ahead {
+pub(super) struct Prefetcher {
     shared: Arc<Shared>,
     scanner: Option<Scanner>,
     /// The position after the last batch that was handed over, unless the split is still there.
@@ -127,7 +127,7 @@ fn unlocked<T>(queue: &mut MutexGuard<'_, Queue>, work: impl FnOnce() -> Result<
         .unwrap_or_else(|_| Err(anyhow!("a bug in wasmill stopped the reading; see the panic above")))
 }
 
-impl Ahead {
+impl Prefetcher {
     /// A read of it gives as many rows as were asked for when they were read ahead.
     pub fn new(split: Box<dyn Split>, helpers: usize, scanner: Option<Scanner>) -> Result<Self> {
         let (chunks, spent) = Default::default();
@@ -153,7 +153,7 @@ impl Ahead {
     }
 }
 
-impl Split for Ahead {
+impl Split for Prefetcher {
     fn read(&mut self, batch: &mut Batch, max_rows: usize) -> Result<Remaining> {
         let mut queue = self.shared.queue.lock();
         queue.max_rows = max_rows;
@@ -189,7 +189,7 @@ impl Split for Ahead {
     }
 }
 
-impl Drop for Ahead {
+impl Drop for Prefetcher {
     fn drop(&mut self) {
         self.shared.queue.lock().is_closed = true;
         self.shared.has_room.notify_all();
@@ -223,7 +223,7 @@ mod tests {
 
     #[test]
     fn rows_positions_and_errors_come_in_the_order_of_the_split() {
-        let mut ahead = Ahead::new(Box::new(Counting(0)), 3, Some(Scanner::new(&["n"]))).unwrap();
+        let mut ahead = Prefetcher::new(Box::new(Counting(0)), 3, Some(Scanner::new(&["n"]))).unwrap();
         let (mut batch, mut seen) = (Batch::default(), 0u64);
         while let Ok(remaining) = ahead.read(&mut batch, 10) {
             for row in batch.rows() {

@@ -7,23 +7,23 @@ use std::thread::JoinHandle;
 use anyhow::{Context, Result};
 
 use super::partition::Partition;
-use super::shared::{Order, Shared, Tether};
+use super::shared::{Order, PartitionHandle, Shared};
 use super::stages::PartitionId;
 use crate::connectors::kafka::group::TopicPartition;
 use crate::log;
 use crate::runtime::ownership::{OwnedPartition, Ownership, PartitionPhase};
 use crate::runtime::threads::{STACK_BYTES, guarded};
 
-struct Held {
-    tether: Arc<Tether>,
+struct AssignedPartition {
+    handle: Arc<PartitionHandle>,
     /// `None` once it has been joined.
     thread: Option<JoinHandle<Result<()>>>,
     trimmed_to: i64,
 }
 
-pub(super) struct Holdings {
+pub(super) struct Assignment {
     shared: Arc<Shared>,
-    held: BTreeMap<PartitionId, Held>,
+    assigned: BTreeMap<PartitionId, AssignedPartition>,
     /// The threads of partitions that it has lost, which may still have their splits open.
     leftovers: BTreeMap<PartitionId, JoinHandle<Result<()>>>,
     /// Those of the partitions that it no longer has.
@@ -31,11 +31,11 @@ pub(super) struct Holdings {
     trimming: Option<JoinHandle<()>>,
 }
 
-impl Holdings {
+impl Assignment {
     pub fn new(shared: Arc<Shared>) -> Self {
         Self {
             shared,
-            held: BTreeMap::new(),
+            assigned: BTreeMap::new(),
             leftovers: BTreeMap::new(),
             earlier_restarts: 0,
             trimming: None,
@@ -61,7 +61,7 @@ impl Holdings {
         self.announce("taking over", &ids);
         for id in ids {
             let stages = &self.shared.stages;
-            let tether = Arc::new(Tether::new(OwnedPartition {
+            let handle = Arc::new(PartitionHandle::new(OwnedPartition {
                 stage: stages.names[id.stage].clone(),
                 index: id.index,
                 phase: PartitionPhase::Restoring,
@@ -69,15 +69,15 @@ impl Holdings {
                 state_bytes: 0,
                 waits_for: None,
             }));
-            let (shared, own, earlier) = (self.shared.clone(), tether.clone(), self.leftovers.remove(&id));
+            let (shared, own, earlier) = (self.shared.clone(), handle.clone(), self.leftovers.remove(&id));
             let run = move || {
                 drop(earlier.map(JoinHandle::join));
                 own.alarm.bind();
-                guarded(|| Partition { shared: &shared, id, tether: &own }.run())
+                guarded(|| Partition { shared: &shared, id, handle: &own }.run())
             };
             let builder = std::thread::Builder::new().name(stages.name(id)).stack_size(STACK_BYTES);
             let thread = builder.spawn(run).context("cannot start a thread")?;
-            self.held.insert(id, Held { tether, thread: Some(thread), trimmed_to: 0 });
+            self.assigned.insert(id, AssignedPartition { handle, thread: Some(thread), trimmed_to: 0 });
         }
         Ok(())
     }
@@ -90,61 +90,64 @@ impl Holdings {
             "handing over"
         };
         self.announce(verb, &ids);
-        ids.iter().filter_map(|id| self.held.get(id)).for_each(|held| held.tether.give(order));
+        ids.iter().filter_map(|id| self.assigned.get(id)).for_each(|assigned| assigned.handle.give(order));
     }
 
     /// A thread that is still there ends by itself, and can commit nothing.
     pub fn forget(&mut self, partitions: &[TopicPartition]) {
         for id in self.ids(partitions) {
-            if let Some(Held { tether, thread, .. }) = self.held.remove(&id) {
+            if let Some(AssignedPartition { handle, thread, .. }) = self.assigned.remove(&id) {
                 self.leftovers.extend(thread.map(|thread| (id, thread)));
-                tether.give(Order::Abandon);
-                self.earlier_restarts += tether.showing.lock().restarts;
+                handle.give(Order::Abandon);
+                self.earlier_restarts += handle.report.lock().restarts;
             }
         }
     }
 
     /// [`Order::Work`] only wakes them.
     pub fn order_all(&self, order: Order) {
-        self.held.values().for_each(|held| held.tether.give(order));
+        self.assigned.values().for_each(|assigned| assigned.handle.give(order));
     }
 
     /// Whether every partition with `order`, or one beyond it, has ended and been reaped.
     pub fn have_ended(&self, order: Order) -> bool {
-        self.held.values().all(|held| held.tether.order() < order || held.thread.is_none())
+        self.assigned.values().all(|assigned| assigned.handle.order() < order || assigned.thread.is_none())
     }
 
     /// Whether no thread is left, however they ended.
     pub fn are_quiet(&self) -> bool {
-        self.held.values().all(|held| held.thread.as_ref().is_none_or(JoinHandle::is_finished))
+        self.assigned.values().all(|assigned| assigned.thread.as_ref().is_none_or(JoinHandle::is_finished))
     }
 
     /// Fails if a partition has.
     pub fn reap(&mut self) -> Result<()> {
         self.leftovers.retain(|_, thread| !thread.is_finished());
-        let ended =
-            self.held.values_mut().filter_map(|held| held.thread.take_if(|thread| thread.is_finished()));
+        let ended = self
+            .assigned
+            .values_mut()
+            .filter_map(|assigned| assigned.thread.take_if(|thread| thread.is_finished()));
         ended.into_iter().try_for_each(|thread| thread.join().unwrap_or(Ok(())))
     }
 
     /// Brings the job's page up to date.
     pub fn show(&self) {
-        let Shared { cluster, charter, stages, pipeline, job, .. } = &*self.shared;
-        let (mut partitions, mut doors, mut restarts) = (Vec::new(), Vec::new(), self.earlier_restarts);
-        for showing in self.held.values().map(|held| held.tether.showing.lock()) {
-            partitions.push(showing.status.clone());
-            doors.push(showing.door.clone());
-            restarts += showing.restarts;
+        let Shared { cluster, run_spec, stages, pipeline, job, .. } = &*self.shared;
+        let (mut partitions, mut task_handles, mut restarts) =
+            (Vec::new(), Vec::new(), self.earlier_restarts);
+        for report in self.assigned.values().map(|assigned| assigned.handle.report.lock()) {
+            partitions.push(report.status.clone());
+            task_handles.push(report.task_handle.clone());
+            restarts += report.restarts;
         }
         let ownership = Ownership {
             group: cluster.group.clone(),
-            run: charter.run.clone(),
+            run: run_spec.run.clone(),
             partitions_in_all: stages.all().count(),
             partitions,
             instances: (0..pipeline.plan.nodes.len()).map(|node| stages.layout.instances(node)).collect(),
-            key_groups: charter.key_groups,
+            key_groups: run_spec.key_groups,
         };
-        job.live().own(ownership, doors, restarts);
+        job.live().own(ownership, task_handles, restarts);
     }
 
     /// Removes what is committed from the topics, off this thread, and what is not needed from the mirror.
@@ -153,15 +156,15 @@ impl Holdings {
             return;
         }
         let (shared, mut ends) = (self.shared.clone(), Vec::new());
-        for (&id, held) in &mut self.held {
-            let end = held.tether.showing.lock().committed_offset;
-            if std::mem::replace(&mut held.trimmed_to, end) < end {
+        for (&id, assigned) in &mut self.assigned {
+            let end = assigned.handle.report.lock().committed_offset;
+            if std::mem::replace(&mut assigned.trimmed_to, end) < end {
                 ends.push((shared.stages.in_kafka(id), end));
             }
         }
-        let owned: Vec<_> = self.held.keys().map(|&id| shared.stages.folder(id)).collect();
+        let owned: Vec<_> = self.assigned.keys().map(|&id| shared.stages.folder(id)).collect();
         self.trimming = Some(std::thread::spawn(move || {
-            shared.mirror.sweep(&shared.charter.run, &owned);
+            shared.mirror.sweep(&shared.run_spec.run, &owned);
             if let Some(Err(failure)) = (!ends.is_empty()).then(|| shared.group.trim(&ends)) {
                 log::warn(format_args!(
                     "cannot remove old records from the cluster's topics: {:#}",
@@ -172,7 +175,7 @@ impl Holdings {
     }
 }
 
-impl Drop for Holdings {
+impl Drop for Assignment {
     fn drop(&mut self) {
         self.trimming.take().map(JoinHandle::join);
     }

@@ -10,7 +10,7 @@ use crate::log;
 
 /// What the cells of a sample look like.
 #[derive(Default)]
-pub struct Survey {
+pub struct TypeInference {
     tallies: Vec<Tally>,
     places: HashMap<String, usize>,
     /// Those of syslog lines that have no year.
@@ -60,8 +60,8 @@ pub fn is_time(cell: &str) -> bool {
     }
 }
 
-impl Survey {
-    /// The number by which [`Survey::count`] knows a column.
+impl TypeInference {
+    /// The number by which [`TypeInference::count`] knows a column.
     pub(super) fn place(&mut self, name: &str, given: Option<Typing>, columns: &Columns) -> usize {
         if !self.places.contains_key(name) && self.tallies.len() < MAX_COLUMNS {
             let wanted = columns.wanted();

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 
 use super::event::{Event, Handle};
 use crate::batch::{BadRecord, Batch};
-use crate::sink::{Barrier, Log, Prepared, Sink, SinkContext, SinkFactory, Start};
+use crate::sink::{Barrier, Prepared, Sink, SinkContext, SinkFactory, Start, WriteAheadLog};
 use crate::storage::Storage;
 
 /// A writer that holds this much asks for a checkpoint.
@@ -30,13 +30,13 @@ struct Held {
     writer: Option<Box<dyn Sink>>,
 }
 
-pub(super) struct Withholding {
+pub(super) struct AtMostOnceFactory {
     inner: Arc<dyn SinkFactory>,
     held: Arc<Mutex<Held>>,
     events: Handle,
 }
 
-impl Withholding {
+impl AtMostOnceFactory {
     pub fn new(inner: Arc<dyn SinkFactory>, events: Handle) -> Self {
         Self { inner, held: Arc::default(), events }
     }
@@ -73,7 +73,7 @@ fn weight(batch: &Batch) -> usize {
     batch.byte_len() + 128 * batch.len()
 }
 
-impl SinkFactory for Withholding {
+impl SinkFactory for AtMostOnceFactory {
     fn attach(&self, cx: SinkContext) {
         self.inner.attach(cx);
     }
@@ -94,16 +94,16 @@ impl SinkFactory for Withholding {
         self.inner.clean(start)
     }
 
-    fn deliver(&self, log: &mut Log, storage: &dyn Storage) -> Result<Option<Duration>> {
+    fn deliver(&self, log: &mut WriteAheadLog, storage: &dyn Storage) -> Result<Option<Duration>> {
         self.inner.deliver(log, storage)
     }
 
-    fn settle(&self, log: &mut Log) {
+    fn settle(&self, log: &mut WriteAheadLog) {
         self.inner.settle(log);
     }
 
     fn open(&self, _run: &str, _index: usize) -> Result<Box<dyn Sink>> {
-        Ok(Box::new(Holder {
+        Ok(Box::new(AtMostOnceWriter {
             batches: Vec::new(),
             bytes: 0,
             held: self.held.clone(),
@@ -116,14 +116,14 @@ impl SinkFactory for Withholding {
     }
 }
 
-struct Holder {
+struct AtMostOnceWriter {
     batches: Vec<Batch>,
     bytes: usize,
     held: Arc<Mutex<Held>>,
     events: Handle,
 }
 
-impl Sink for Holder {
+impl Sink for AtMostOnceWriter {
     fn write(&mut self, batch: &Batch, _bad: &mut Vec<BadRecord>) -> Result<()> {
         if self.bytes < HURRY_BYTES && self.bytes + weight(batch) >= HURRY_BYTES {
             self.events.send(Event::Hurry);

@@ -15,9 +15,11 @@ use crate::key::{Key, KeyGroups};
 use crate::operator::{Context, Instance, Operator, Output, Progress};
 use crate::plan::{Input, MAIN, Routing};
 use crate::state::memory::MemoryState;
-use crate::state::{Backend, Restore, Share, State, StoredFile, StoredSnapshot, TableInfo, Times};
+use crate::state::{
+    Backend, OperatorStateEntry, Restore, State, StoredFile, StoredSnapshot, TableInfo, Times,
+};
 use crate::storage::MemoryStorage;
-use crate::wasm::{describe_cell, describe_share};
+use crate::wasm::{describe_cell, describe_state_entry};
 
 const GROUPS: KeyGroups = KeyGroups::DEFAULT;
 const ROWS_IN_A_CALL: usize = 1024;
@@ -27,7 +29,7 @@ const MOST_CALLS_IN_A_STEP: usize = 1000;
 /// Records by the port that they left on.
 pub type Emitted = BTreeMap<u16, Vec<Value>>;
 
-pub struct Rig<'a> {
+pub struct Driver<'a> {
     subject: &'a Subject,
     operator: Box<dyn Operator>,
     state: Box<dyn State>,
@@ -66,11 +68,15 @@ impl Saved {
     }
 }
 
-fn instance(subject: &Subject, shares: Vec<Share>) -> Result<Box<dyn Operator>> {
-    subject.factory.open(Instance { name: subject.node.name.clone(), metrics: Arc::default(), shares })
+fn instance(subject: &Subject, operator_state: Vec<OperatorStateEntry>) -> Result<Box<dyn Operator>> {
+    subject.factory.open(Instance {
+        name: subject.node.name.clone(),
+        metrics: Arc::default(),
+        operator_state,
+    })
 }
 
-impl<'a> Rig<'a> {
+impl<'a> Driver<'a> {
     pub fn open(subject: &'a Subject) -> Result<Self> {
         Ok(Self {
             subject,
@@ -87,10 +93,10 @@ impl<'a> Rig<'a> {
     /// Takes a checkpoint, and goes on from it with a new instance and a new state.
     pub fn restore(&mut self) -> Result<()> {
         self.operator.settle(&mut *self.state)?;
-        let (shares, saved) = (self.operator.shares()?, Saved::of(&mut *self.state)?);
+        let (operator_state, saved) = (self.operator.operator_state()?, Saved::of(&mut *self.state)?);
         self.restores += 1;
         self.state = Backend::Memory.open(format!("{}-", self.restores), &saved.restore(), 1)?;
-        self.operator = instance(self.subject, shares)?;
+        self.operator = instance(self.subject, operator_state)?;
         Ok(())
     }
 
@@ -159,9 +165,9 @@ impl<'a> Rig<'a> {
         let kind = info.kind.as_str();
         let Some(table) = info.table else {
             self.operator.settle(&mut *self.state)?;
-            let shares = self.operator.shares()?;
-            let own = shares.iter().filter(|share| share.name == info.name);
-            return Ok(assemble(kind, own.filter_map(|share| describe_share(kind, share))));
+            let operator_state = self.operator.operator_state()?;
+            let own = operator_state.iter().filter(|entry| entry.name == info.name);
+            return Ok(assemble(kind, own.filter_map(|entry| describe_state_entry(kind, entry))));
         };
         let mut keys = BTreeMap::<Vec<u8>, BTreeMap<Vec<u8>, _>>::new();
         Backend::Memory.read_entries(&Saved::of(&mut *self.state)?.restore(), &mut |entry| {

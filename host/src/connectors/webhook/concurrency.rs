@@ -9,7 +9,7 @@ const QUICK: Duration = Duration::from_millis(250);
 const QUEUE_TIME: Duration = Duration::from_millis(250);
 const MOST_ROUNDS: f64 = 32.0;
 
-pub struct Pace {
+pub struct ConcurrencyLimit {
     limit: f64,
     most: f64,
     /// Up to where the limit doubles.
@@ -20,7 +20,7 @@ pub struct Pace {
     latency: Duration,
 }
 
-impl Pace {
+impl ConcurrencyLimit {
     pub fn new(most: usize) -> Self {
         Self { limit: 1.0, most: most as f64, threshold: f64::INFINITY, unloaded: QUICK, latency: QUEUE_TIME }
     }

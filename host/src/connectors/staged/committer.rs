@@ -10,16 +10,16 @@ use super::records::{self, FILE_BYTES};
 use super::sending::{Run, Sender, Setup};
 use super::{Chunk, Connection, LogName};
 use crate::connectors::Failure;
-use crate::error::Verdict;
+use crate::error::ErrorClass;
 use crate::log::grouped;
-use crate::sink::{Log, LogFile, Start};
+use crate::sink::{LogFile, Start, WriteAheadLog};
 use crate::storage::Storage;
 
 /// Checkpoints are written by the thread that delivers, which starts no chunk after this long.
 const TURN: Duration = Duration::from_millis(500);
 
 /// The one connection of an attempt.
-pub(super) struct Courier {
+pub(super) struct Committer {
     sender: Sender,
     name: LogName,
     connection: Option<Box<dyn Connection>>,
@@ -101,7 +101,7 @@ impl Restored {
             ),
             _ => return None,
         };
-        (!self.overwrite).then(|| Verdict::Usage.mark(anyhow!(why)))
+        (!self.overwrite).then(|| ErrorClass::Usage.mark(anyhow!(why)))
     }
 }
 
@@ -122,19 +122,19 @@ pub(super) fn check(setup: &Setup, start: Start<'_>) -> Result<()> {
     ahead.and_then(|marker| Restored::new(start).objection(Some(marker), setup)).map_or(Ok(()), Err)
 }
 
-impl Courier {
+impl Committer {
     /// Fences out the attempt before, and makes sure that there is a marker before anything is staged.
     /// It waits for a server that is away, until the job is told to stop.
     pub fn start(setup: Arc<Setup>, start: Start<'_>) -> Result<Self> {
         let (name, restored) = (log_name(&setup, start), Some(Restored::new(start)));
         let sender = Sender::new(setup, start.log.delivered);
-        let mut courier = Self { sender, name, connection: None, restored, loaded: Loaded::default() };
+        let mut committer = Self { sender, name, connection: None, restored, loaded: Loaded::default() };
         loop {
-            match courier.connect() {
-                Ok(connection) => return Ok(Self { connection: Some(connection), ..courier }),
+            match committer.connect() {
+                Ok(connection) => return Ok(Self { connection: Some(connection), ..committer }),
                 Err(Failure::Away(error)) => {
-                    let wait = courier.sender.outage.back_off(&error);
-                    if !courier.sender.setup.cx.job.wait(wait) {
+                    let wait = committer.sender.outage.back_off(&error);
+                    if !committer.sender.setup.cx.job.wait(wait) {
                         return Err(error);
                     }
                 }
@@ -171,7 +171,7 @@ impl Courier {
     }
 
     /// See [`SinkFactory::deliver`](crate::sink::SinkFactory::deliver).
-    pub fn deliver(&mut self, log: &mut Log, storage: &dyn Storage) -> Result<Option<Duration>> {
+    pub fn deliver(&mut self, log: &mut WriteAheadLog, storage: &dyn Storage) -> Result<Option<Duration>> {
         log.advance(self.sender.next);
         let until = Instant::now() + TURN;
         while !log.files.is_empty() {

@@ -14,31 +14,31 @@ use crate::state::Schema;
 
 /// Written by the host that begins a run. It never changes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Charter {
+pub(super) struct RunSpec {
     pub run: String,
     /// The `cluster.partitions` of the manifest.
     pub partitions: usize,
     pub key_groups: KeyGroups,
     /// By source, the splits that there were at the start, each where it starts.
     pub splits: BTreeMap<String, Vec<SplitState>>,
-    pub stages: BTreeMap<String, StageTerms>,
+    pub stages: BTreeMap<String, StageSpec>,
     /// The operators that have state.
-    pub operators: BTreeMap<String, OperatorTerms>,
+    pub operators: BTreeMap<String, OperatorSpec>,
     /// The savepoint that it starts from, of which the checkpoint folder has a copy.
-    pub from: Option<Inheritance>,
+    pub from: Option<StartSavepoint>,
     /// The newest checkpoint that a single host had left in the folder.
     pub supersedes: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct StageTerms {
+pub(super) struct StageSpec {
     pub partitions: usize,
     /// All that gives its input a meaning, in words.
     pub reads: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct OperatorTerms {
+pub(super) struct OperatorSpec {
     stage: String,
     #[serde(rename = "type")]
     kind: String,
@@ -46,14 +46,14 @@ pub(super) struct OperatorTerms {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Inheritance {
+pub(super) struct StartSavepoint {
     /// Tells the savepoint from every other, wherever it is kept.
     pub identity: String,
     /// What `--drop-state` gave up of it.
     pub drops: Vec<String>,
 }
 
-impl Charter {
+impl RunSpec {
     /// The stages that this run has of a plan.
     pub fn cut(&self, plan: &Plan, group: &str) -> Stages {
         let splits = |source: usize| self.splits.get(&plan.nodes[source].name).map_or(0, Vec::len);
@@ -63,21 +63,21 @@ impl Charter {
     /// Fills in the stages and operators of `pipeline`, whose state is stored under `schemas`.
     pub fn describing(mut self, pipeline: &Pipeline, schemas: &[Schema]) -> Self {
         let (plan, stages) = (&pipeline.plan, self.cut(&pipeline.plan, ""));
-        self.stages = stage_terms(pipeline, &stages);
+        self.stages = stage_specs(pipeline, &stages);
         for (id, node) in plan.nodes.iter().enumerate().filter(|(_, node)| node.role == Role::Operator) {
             if node.key().is_some() || !schemas[id].tables.is_empty() {
                 let stage = stages.names[stages.layout.places[id].0].clone();
-                let terms = OperatorTerms { stage, kind: node.kind.clone(), schema: schemas[id].clone() };
-                self.operators.insert(node.name.clone(), terms);
+                let spec = OperatorSpec { stage, kind: node.kind.clone(), schema: schemas[id].clone() };
+                self.operators.insert(node.name.clone(), spec);
             }
         }
         self
     }
 
     /// Each way in which a host with this pipeline would misread the run's topics or state.
-    pub fn objections(&self, pipeline: &Pipeline, partitions: usize) -> Vec<String> {
+    pub fn conflicts(&self, pipeline: &Pipeline, partitions: usize) -> Vec<String> {
         let (plan, stages) = (&pipeline.plan, self.cut(&pipeline.plan, ""));
-        let (own, mut found) = (stage_terms(pipeline, &stages), Vec::new());
+        let (own, mut found) = (stage_specs(pipeline, &stages), Vec::new());
         if partitions != self.partitions {
             found.push(format!("`cluster.partitions` changed from {} to {partitions}", self.partitions));
         }
@@ -113,9 +113,9 @@ impl Charter {
     }
 }
 
-fn stage_terms(pipeline: &Pipeline, stages: &Stages) -> BTreeMap<String, StageTerms> {
+fn stage_specs(pipeline: &Pipeline, stages: &Stages) -> BTreeMap<String, StageSpec> {
     let plan = &pipeline.plan;
-    let terms = |stage: usize| {
+    let spec = |stage: usize| {
         let chain = &stages.layout.chains[stage];
         let links: Vec<_> = stages.links_into(stage).map(|link| describe_link(plan, stages, link)).collect();
         let reads = match &pipeline.parts[chain.nodes[0]] {
@@ -125,9 +125,9 @@ fn stage_terms(pipeline: &Pipeline, stages: &Stages) -> BTreeMap<String, StageTe
             }
             _ => links.join(" and "),
         };
-        (stages.names[stage].clone(), StageTerms { partitions: chain.instances, reads })
+        (stages.names[stage].clone(), StageSpec { partitions: chain.instances, reads })
     };
-    (0..stages.names.len()).map(terms).collect()
+    (0..stages.names.len()).map(spec).collect()
 }
 
 /// Rows cross a shuffle with their key, and with the places of the fields that their reader declares.

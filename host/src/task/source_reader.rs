@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::ahead::Ahead;
-use super::board::{Board, Latch};
 use super::chain::Chain;
-use super::door::SplitSurvey;
 use super::first_pass::FirstPass;
+use super::handle::SplitProgress;
 use super::pacer::Pacer;
-use super::split::Tracked;
+use super::prefetch::Prefetcher;
+use super::source_coordination::{Latch, SourceWatermarks};
+use super::split::TrackedSplit;
 use super::split_queue::SplitQueue;
 use super::split_watermarks::{SplitWatermarks, TimedNode};
 use super::{Moment, Step};
@@ -20,7 +20,7 @@ use crate::checkpoint::{SplitState, SplitStatus};
 use crate::clock::Clock;
 use crate::key::Key;
 use crate::source::{Remaining, SourceFactory, Split, SplitContext};
-use crate::state::Share;
+use crate::state::OperatorStateEntry;
 use crate::time::{END_OF_TIME, NO_TIME, Timestamp};
 use crate::watermark::RecordTimes;
 
@@ -45,21 +45,21 @@ pub struct SourceSetup {
     pub instances: usize,
     /// How many threads read ahead in each split. It is 0 where a `rate` sets the size of each read.
     pub helpers: usize,
-    /// The splits that were dealt out at the start, each with the number of its task.
-    pub dealt: HashMap<String, usize>,
+    /// The splits that were assigned at the start, each with the number of its task.
+    pub assigned: HashMap<String, usize>,
     /// It is not read before these are open.
     pub latches: Vec<Arc<Latch>>,
     /// Where the job's source tasks are in event time.
-    pub board: Arc<Board>,
+    pub source_watermarks: Arc<SourceWatermarks>,
 }
 
 /// Reads one task's share of a source's splits.
-pub struct Reader {
+pub struct SourceReader {
     setup: Arc<SourceSetup>,
     index: usize,
     cx: SplitContext,
     /// By slot. The slot of a split that is gone is used again.
-    splits: Vec<Option<Tracked>>,
+    splits: Vec<Option<TrackedSplit>>,
     free_slots: Vec<usize>,
     /// How many splits have not ended.
     reading: usize,
@@ -80,7 +80,7 @@ pub struct Reader {
     has_ended: bool,
 }
 
-impl Reader {
+impl SourceReader {
     /// Task number `index` of a source, which starts with `splits`.
     pub fn new(
         setup: Arc<SourceSetup>,
@@ -90,7 +90,8 @@ impl Reader {
         first_pass: Option<FirstPass>,
     ) -> Self {
         setup.latches.iter().for_each(|latch| latch.watch(cx.waker.clone()));
-        let watermarks = |node: &Arc<_>| SplitWatermarks::new(Arc::clone(node), setup.board.clone());
+        let watermarks =
+            |node: &Arc<_>| SplitWatermarks::new(Arc::clone(node), setup.source_watermarks.clone());
         let mut reader = Self {
             index,
             cx,
@@ -117,7 +118,7 @@ impl Reader {
     fn add(&mut self, state: SplitState) {
         let slot = self.free_slots.pop().unwrap_or(self.splits.len());
         self.watermarks.iter_mut().for_each(|watermarks| watermarks.add(slot, &state));
-        let split = Tracked::new(state, self.first_pass.is_some());
+        let split = TrackedSplit::new(state, self.first_pass.is_some());
         if split.is_reading() {
             self.reading += 1;
             self.queue.add_unopened(slot, self.rank(slot));
@@ -126,7 +127,7 @@ impl Reader {
         self.splits[slot] = Some(split);
     }
 
-    fn tracked(&self) -> impl Iterator<Item = (usize, &Tracked)> {
+    fn tracked(&self) -> impl Iterator<Item = (usize, &TrackedSplit)> {
         self.splits.iter().enumerate().filter_map(|(slot, split)| Some((slot, split.as_ref()?)))
     }
 
@@ -155,18 +156,18 @@ impl Reader {
         self.queue.wake(elapsed);
     }
 
-    pub(super) fn shares(&self) -> Result<Vec<Share>> {
-        let share = |(slot, split): (usize, &Tracked)| {
+    pub(super) fn operator_state(&self) -> Result<Vec<OperatorStateEntry>> {
+        let entry = |(slot, split): (usize, &TrackedSplit)| {
             let mut state = split.snapshot()?;
             self.watermarks.iter().for_each(|watermarks| watermarks.store(slot, &mut state));
-            state.to_share()
+            state.to_state_entry()
         };
-        self.tracked().map(share).collect::<Result<_>>().with_context(|| self.label())
+        self.tracked().map(entry).collect::<Result<_>>().with_context(|| self.label())
     }
 
-    pub(super) fn survey(&self, elapsed: Duration) -> Vec<SplitSurvey> {
+    pub(super) fn progress(&self, elapsed: Duration) -> Vec<SplitProgress> {
         let first = self.watermarks.first();
-        let survey = |(slot, split): (usize, &Tracked)| SplitSurvey {
+        let progress = |(slot, split): (usize, &TrackedSplit)| SplitProgress {
             node: self.setup.node,
             name: split.state.name.clone(),
             status: split.state.status,
@@ -179,7 +180,7 @@ impl Reader {
             empty_for: split.empty_since.map(|since| elapsed.saturating_sub(since)),
             extent: split.extent(),
         };
-        self.tracked().map(survey).collect()
+        self.tracked().map(progress).collect()
     }
 
     fn label(&self) -> String {
@@ -235,7 +236,7 @@ impl Reader {
     }
 
     fn post(&self, is_reading: bool) {
-        self.watermarks.iter().for_each(|watermarks| watermarks.post(is_reading));
+        self.watermarks.iter().for_each(|watermarks| watermarks.report(is_reading));
     }
 
     /// Sets the chain for a round with the rows of the split in `slot`, or with none.
@@ -261,7 +262,8 @@ impl Reader {
         let own: HashSet<_> = self.tracked().map(|(_, split)| &split.state.name).collect();
         names.retain(|name| {
             let by_hash = || Key::new(name.as_bytes()).hash as usize % self.setup.instances;
-            !own.contains(name) && self.setup.dealt.get(name).copied().unwrap_or_else(by_hash) == self.index
+            !own.contains(name)
+                && self.setup.assigned.get(name).copied().unwrap_or_else(by_hash) == self.index
         });
         names.into_iter().for_each(|name| self.add(SplitState::new(name)));
         self.next_discovery = self.setup.factory.rediscover_every().map(|every| elapsed + every);
@@ -314,7 +316,7 @@ impl Reader {
             let split = setup.factory.open(&state.name, state.position.as_deref(), &cx)?;
             Ok(match setup.helpers {
                 0 => split,
-                helpers => Box::new(Ahead::new(split, helpers, scanner)?),
+                helpers => Box::new(Prefetcher::new(split, helpers, scanner)?),
             })
         };
         let batch = chain.source_batch();

@@ -7,7 +7,7 @@ use crate::operator::TURN_TICKS;
 pub const MOST_EVENTS: usize = 1024;
 
 /// The size of the next call, from how the last ones went.
-pub struct Pace {
+pub struct CallSizer {
     size: usize,
     /// Falls when events fail together that each pass alone, and creeps back up to `most`.
     ceiling: usize,
@@ -29,7 +29,7 @@ fn revise(timely: &mut usize, count: usize, ticks: u64) {
     }
 }
 
-impl Pace {
+impl CallSizer {
     pub fn new(most: usize) -> Self {
         Self { size: most, ceiling: most, most, failed: 0, suspects: 0, timely_events: 1, timely_timers: 1 }
     }
@@ -84,48 +84,48 @@ mod tests {
 
     #[test]
     fn it_grows_back_after_a_culprit() {
-        let mut pace = Pace::new(8);
-        pace.took(0, 8, 0);
-        pace.failed(8);
-        pace.handled(1, 1);
-        assert_eq!(pace.next(), 1);
-        pace.found_culprit();
+        let mut call_sizer = CallSizer::new(8);
+        call_sizer.took(0, 8, 0);
+        call_sizer.failed(8);
+        call_sizer.handled(1, 1);
+        assert_eq!(call_sizer.next(), 1);
+        call_sizer.found_culprit();
         let sizes = [(); 5].map(|()| {
-            let size = pace.next();
-            pace.handled(size, size);
+            let size = call_sizer.next();
+            call_sizer.handled(size, size);
             size
         });
         assert_eq!(sizes, [1, 2, 4, 8, 8]);
     }
 
     /// The sizes of the next calls, if each event takes this long.
-    fn sizes(pace: &mut Pace, event_ms: usize) -> [usize; 12] {
+    fn sizes(call_sizer: &mut CallSizer, event_ms: usize) -> [usize; 12] {
         [(); 12].map(|()| {
-            let size = pace.next();
-            pace.handled(size, size);
-            pace.took((size * event_ms / 10) as u64, size, 0);
+            let size = call_sizer.next();
+            call_sizer.handled(size, size);
+            call_sizer.took((size * event_ms / 10) as u64, size, 0);
             size
         })
     }
 
     #[test]
     fn calls_stay_within_a_turn_from_the_first() {
-        assert_eq!(sizes(&mut Pace::new(MOST_EVENTS), 1000), [1; 12]);
-        assert_eq!(sizes(&mut Pace::new(MOST_EVENTS), 7)[..5], [1, 2, 4, 4, 4]);
-        let mut pace = Pace::new(MOST_EVENTS);
-        assert_eq!(sizes(&mut pace, 0)[10..], [MOST_EVENTS; 2]);
-        assert_eq!(pace.most_timers(), 1);
-        assert_eq!(sizes(&mut pace, 1)[..3], [MOST_EVENTS, 30, 30]);
+        assert_eq!(sizes(&mut CallSizer::new(MOST_EVENTS), 1000), [1; 12]);
+        assert_eq!(sizes(&mut CallSizer::new(MOST_EVENTS), 7)[..5], [1, 2, 4, 4, 4]);
+        let mut call_sizer = CallSizer::new(MOST_EVENTS);
+        assert_eq!(sizes(&mut call_sizer, 0)[10..], [MOST_EVENTS; 2]);
+        assert_eq!(call_sizer.most_timers(), 1);
+        assert_eq!(sizes(&mut call_sizer, 1)[..3], [MOST_EVENTS, 30, 30]);
     }
 
     #[test]
     fn it_stays_below_a_size_that_failed_with_no_culprit() {
-        let mut pace = Pace::new(100);
-        pace.took(0, 100, 0);
-        pace.failed(100);
-        (0..100).for_each(|_| pace.handled(1, 1));
-        assert_eq!(pace.next(), 50);
-        pace.handled(50, 50);
-        assert_eq!(pace.next(), 51);
+        let mut call_sizer = CallSizer::new(100);
+        call_sizer.took(0, 100, 0);
+        call_sizer.failed(100);
+        (0..100).for_each(|_| call_sizer.handled(1, 1));
+        assert_eq!(call_sizer.next(), 50);
+        call_sizer.handled(50, 50);
+        assert_eq!(call_sizer.next(), 51);
     }
 }

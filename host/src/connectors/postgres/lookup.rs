@@ -6,7 +6,7 @@ use super::values::{Kind, Zones};
 use crate::batch::Row;
 use crate::connectors::Failure;
 use crate::connectors::link::Server;
-use crate::connectors::lookup::{Answer, Directory};
+use crate::connectors::lookup::{Answer, LookupSource};
 use crate::json::{key_parts, write_key};
 use crate::log::excerpt;
 use crate::manifest::Table;
@@ -111,7 +111,7 @@ impl Server for Rows {
     }
 }
 
-impl Directory for Rows {
+impl LookupSource for Rows {
     fn key(&self, row: Row<'_>) -> Result<Option<Vec<u8>>, String> {
         let fields = self.key.iter().map(|part| (&*part.path, row.field(part.field)));
         if fields.clone().any(|(_, value)| matches!(value, Some(b"null"))) {

@@ -9,10 +9,10 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::dispatcher::{Dispatcher, Fate, State};
+use super::dispatcher::{Dispatcher, FinalAnswer, State};
 use super::request::{Keys, Request};
 use crate::connectors::staged::split_records;
-use crate::sink::{Log, LogFile, Requests, Start};
+use crate::sink::{LogFile, Requests, Start, WriteAheadLog};
 use crate::storage::Storage;
 
 /// How long a call waits for answers. Checkpoints are written by the same thread.
@@ -23,7 +23,7 @@ const SETTLING_TIME: Duration = Duration::from_secs(5);
 const QUEUE_REQUESTS: usize = 16_384;
 const QUEUE_BYTES: usize = 32 << 20;
 
-pub struct Courier {
+pub struct Committer {
     dispatcher: Dispatcher,
     keys: Keys,
     batch_size: Option<usize>,
@@ -36,14 +36,14 @@ pub struct Courier {
     refused: Vec<u64>,
 }
 
-impl Courier {
+impl Committer {
     pub fn new(dispatcher: Dispatcher, keys: Keys, batch_size: Option<usize>, start: Start<'_>) -> Self {
         let (run, restored_until) = (start.run.to_owned(), start.log.end());
         Self { dispatcher, keys, batch_size, run, restored_until, queued_until: 0, refused: Vec::new() }
     }
 
     /// See [`SinkFactory::deliver`](crate::sink::SinkFactory::deliver).
-    pub fn deliver(&mut self, log: &mut Log, storage: &dyn Storage) -> Result<Option<Duration>> {
+    pub fn deliver(&mut self, log: &mut WriteAheadLog, storage: &dyn Storage) -> Result<Option<Duration>> {
         if log.files.iter().any(|file| file.requests.is_none()) {
             // 0.1.0 cut its files by the manifest that it was run with.
             for file in &mut log.files {
@@ -62,12 +62,12 @@ impl Courier {
             self.dispatcher.with(|state| requests.into_iter().for_each(|request| state.queue.push(request)));
             self.queued_until = file.first + file.records;
         }
-        // With nothing in flight or due, the dispatcher waits for this courier or has failed.
+        // With nothing in flight or due, the dispatcher waits for this committer or has failed.
         self.dispatcher.wait_until(TURN, |state| {
             state.in_flight == 0 && (!state.queue.has_ready() || state.failure.is_some())
         });
         let (failure, is_away) = self.dispatcher.with(|state| {
-            self.refused = note_fates(state, log);
+            self.refused = note_final_answers(state, log);
             (state.failure.clone(), state.is_away())
         });
         if let Some(failure) = failure {
@@ -77,10 +77,10 @@ impl Courier {
     }
 
     /// See [`SinkFactory::settle`](crate::sink::SinkFactory::settle).
-    pub fn settle(&self, log: &mut Log) {
+    pub fn settle(&self, log: &mut WriteAheadLog) {
         self.dispatcher.close();
         self.dispatcher.wait_until(SETTLING_TIME, |state| state.in_flight == 0);
-        self.dispatcher.with(|state| note_fates(state, log));
+        self.dispatcher.with(|state| note_final_answers(state, log));
     }
 
     /// The requests of a file that the server is not known to have.
@@ -122,20 +122,20 @@ impl Courier {
 }
 
 /// Moves the final answers into the log, and returns the batches that were refused.
-fn note_fates(state: &mut State, log: &mut Log) -> Vec<u64> {
+fn note_final_answers(state: &mut State, log: &mut WriteAheadLog) -> Vec<u64> {
     let mut batches = Vec::new();
-    for (numbers, fate) in state.fates.drain(..) {
+    for (numbers, final_answer) in state.final_answers.drain(..) {
         let index = log.files.partition_point(|file| file.first <= numbers.start) - 1;
         let Requests { refused, answered, .. } = log.files[index].requests.get_or_insert_default();
-        match fate {
-            Fate::Done => {
+        match final_answer {
+            FinalAnswer::Done => {
                 let before =
                     answered.range(..numbers.start).next_back().filter(|(_, end)| **end == numbers.start);
                 let start = before.map_or(numbers.start, |(&start, _)| start);
                 let end = answered.remove(&numbers.end).unwrap_or(numbers.end);
                 answered.insert(start, end);
             }
-            Fate::Refused => {
+            FinalAnswer::Refused => {
                 refused.insert((numbers.start, numbers.end));
                 batches.extend((numbers.end - numbers.start > 1).then_some(numbers.start));
             }

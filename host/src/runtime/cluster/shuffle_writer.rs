@@ -5,9 +5,9 @@ use std::task::Waker;
 
 use anyhow::Result;
 
-use super::pointer::{Heard, Motion};
+use super::pointer::{ChannelStatus, SendState};
 use super::stages::{PartitionId, Stages};
-use super::wire::{Draft, LaneId};
+use super::wire::{ChannelId, Draft};
 use crate::batch::{Batch, Header, Row};
 use crate::connectors::kafka::group::TopicPartition;
 use crate::plan::Plan;
@@ -21,14 +21,14 @@ const MESSAGE_BYTES: usize = 256 << 10;
 /// The place of a link in the layout, and a channel for each of its receivers.
 type LinkEnds = (usize, Vec<Arc<Channel>>);
 
-struct Lane {
-    id: LaneId,
+struct RemoteOutputChannel {
+    id: ChannelId,
     to: TopicPartition,
     channel: Arc<Channel>,
     draft: Draft,
     /// What the receiver is to hear, and what it has been told.
-    standing: Heard,
-    told: Heard,
+    status: ChannelStatus,
+    sent_status: ChannelStatus,
     is_at_barrier: bool,
 }
 
@@ -40,18 +40,18 @@ struct Outbox {
 }
 
 /// The far ends of the channels on which one task sends.
-pub(super) struct Outlet {
-    lanes: Vec<Lane>,
+pub(super) struct ShuffleWriter {
+    outputs: Vec<RemoteOutputChannel>,
     outbox: Outbox,
 }
 
-impl Lane {
+impl RemoteOutputChannel {
     fn close(&mut self, outbox: &mut Outbox) -> Result<()> {
-        if self.draft.byte_len() > 0 || self.standing != self.told {
-            let message = self.draft.finish(self.id, self.standing, &outbox.places)?;
+        if self.draft.byte_len() > 0 || self.status != self.sent_status {
+            let message = self.draft.finish(self.id, self.status, &outbox.places)?;
             outbox.bytes += message.len();
             outbox.messages.push((self.to.clone(), message));
-            self.told = self.standing;
+            self.sent_status = self.status;
         }
         Ok(())
     }
@@ -62,13 +62,13 @@ impl Lane {
 
     fn add(&mut self, batch: &Batch, is_idle: bool, outbox: &mut Outbox) -> Result<()> {
         // Timers behave differently at the end of input, so the watermark before it must arrive too.
-        if batch.watermark == END_OF_TIME && self.standing.watermark != END_OF_TIME {
+        if batch.watermark == END_OF_TIME && self.status.watermark != END_OF_TIME {
             self.close(outbox)?;
         }
         for row in batch.rows() {
             // Batches merge into one message, so each row carries the watermark of those before.
-            let watermark = self.standing.watermark.max(row.header.watermark);
-            (self.standing.watermark, self.standing.is_idle) = (watermark, false);
+            let watermark = self.status.watermark.max(row.header.watermark);
+            (self.status.watermark, self.status.is_idle) = (watermark, false);
             self.draft.push(Row { header: &Header { watermark, ..*row.header }, ..row })?;
             self.close_if_full(outbox)?;
         }
@@ -76,64 +76,63 @@ impl Lane {
             self.draft.push_bad(bad)?;
             self.close_if_full(outbox)?;
         }
-        (self.standing.watermark, self.standing.is_idle) =
-            (self.standing.watermark.max(batch.watermark), is_idle);
+        (self.status.watermark, self.status.is_idle) = (self.status.watermark.max(batch.watermark), is_idle);
         Ok(())
     }
 }
 
-impl Outlet {
+impl ShuffleWriter {
     /// Also returns the channels for the task.
     pub fn new(
         (plan, stages): (&Plan, &Stages),
         own: PartitionId,
         places: Arc<Places>,
     ) -> (Self, Vec<LinkEnds>) {
-        let (mut lanes, mut links) = (Vec::new(), Vec::new());
+        let (mut outputs, mut links) = (Vec::new(), Vec::new());
         for (place, link) in stages.layout.links.iter().enumerate().filter(|(_, link)| link.from == own.stage)
         {
             let earlier = stages.links_into(link.to).take_while(|other| *other != link).count();
-            let first = lanes.len();
-            lanes.extend(stages.layout.receivers(plan, link, own.index).map(|index| Lane {
-                id: LaneId { link: earlier, sender: own.index },
+            let first = outputs.len();
+            outputs.extend(stages.layout.receivers(plan, link, own.index).map(|index| RemoteOutputChannel {
+                id: ChannelId { link: earlier, sender: own.index },
                 to: stages.in_kafka(PartitionId { stage: link.to, index }),
                 // One thread fills and empties it, so nobody needs waking.
                 channel: Channel::new(Waker::noop().clone(), Waker::noop().clone()),
                 draft: Draft::default(),
-                standing: Heard::default(),
-                told: Heard::default(),
+                status: ChannelStatus::default(),
+                sent_status: ChannelStatus::default(),
                 is_at_barrier: false,
             }));
-            links.push((place, lanes[first..].iter().map(|lane| lane.channel.clone()).collect()));
+            links.push((place, outputs[first..].iter().map(|output| output.channel.clone()).collect()));
         }
-        (Self { lanes, outbox: Outbox { places, messages: Vec::new(), bytes: 0 } }, links)
+        (Self { outputs, outbox: Outbox { places, messages: Vec::new(), bytes: 0 } }, links)
     }
 
     /// Empties the channels, each as far as a barrier, and returns how many bytes wait for the transaction.
     pub fn collect(&mut self) -> Result<usize> {
-        for lane in &mut self.lanes {
-            while let Some(message) = (!lane.is_at_barrier).then(|| lane.channel.receive()).flatten() {
+        for output in &mut self.outputs {
+            while let Some(message) = (!output.is_at_barrier).then(|| output.channel.receive()).flatten() {
                 match message {
-                    Message::Barrier(_) => lane.is_at_barrier = true,
+                    Message::Barrier(_) => output.is_at_barrier = true,
                     Message::Rows { batch, is_idle } => {
-                        lane.add(&batch, is_idle, &mut self.outbox)?;
-                        lane.channel.recycle(batch);
+                        output.add(&batch, is_idle, &mut self.outbox)?;
+                        output.channel.recycle(batch);
                     }
                 }
             }
         }
-        Ok(self.outbox.bytes + self.lanes.iter().map(|lane| lane.draft.byte_len()).sum::<usize>())
+        Ok(self.outbox.bytes + self.outputs.iter().map(|output| output.draft.byte_len()).sum::<usize>())
     }
 
     /// The messages before the barrier that the task has just passed.
-    pub fn close(&mut self, motion: Motion) -> Result<Vec<(TopicPartition, Vec<u8>)>> {
+    pub fn close(&mut self, send_state: SendState) -> Result<Vec<(TopicPartition, Vec<u8>)>> {
         self.collect()?;
-        for lane in &mut self.lanes {
-            lane.standing.motion = motion;
-            lane.close(&mut self.outbox)?;
+        for output in &mut self.outputs {
+            output.status.send_state = send_state;
+            output.close(&mut self.outbox)?;
             // That a halt is over goes without saying.
-            (lane.standing.motion, lane.told.motion, lane.is_at_barrier) =
-                (Motion::Going, Motion::Going, false);
+            (output.status.send_state, output.sent_status.send_state, output.is_at_barrier) =
+                (SendState::Running, SendState::Running, false);
         }
         self.outbox.bytes = 0;
         Ok(std::mem::take(&mut self.outbox.messages))

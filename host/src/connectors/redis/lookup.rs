@@ -7,7 +7,7 @@ use super::server::{Connection, Dialect};
 use super::{Format, Keyspace};
 use crate::batch::Row;
 use crate::connectors::Failure;
-use crate::connectors::lookup::{Answer, Directory};
+use crate::connectors::lookup::{Answer, LookupSource};
 use crate::json::{Scanner, write_string};
 use crate::log::excerpt;
 
@@ -67,7 +67,7 @@ fn hash_answer(key: &[u8], parts: &[Vec<u8>]) -> Answer {
     Ok((!fields.is_empty()).then(|| object.into()))
 }
 
-impl Directory for Keyspace {
+impl LookupSource for Keyspace {
     fn key(&self, row: Row<'_>) -> Result<Option<Vec<u8>>, String> {
         self.template.key(row).map(Result::ok)
     }

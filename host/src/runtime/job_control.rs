@@ -5,7 +5,7 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex};
 
 use super::event::{Event, Handle};
-use crate::sink::Steering;
+use crate::sink::JobControl;
 
 #[derive(Default)]
 struct Reasons {
@@ -15,12 +15,12 @@ struct Reasons {
 
 /// Cuts short every wait for a server that is away.
 #[derive(Default)]
-pub(super) struct Halt {
+pub(super) struct Interrupt {
     reasons: Mutex<Reasons>,
     changed: Condvar,
 }
 
-impl Halt {
+impl Interrupt {
     pub fn note_stop(&self) {
         self.reasons.lock().is_stopping = true;
         self.changed.notify_all();
@@ -31,7 +31,7 @@ impl Halt {
         self.changed.notify_all();
     }
 
-    /// See [`Steering::wait`].
+    /// See [`JobControl::wait`].
     pub fn wait(&self, time: Duration) -> bool {
         let goes_on = |reasons: &mut Reasons| !reasons.is_stopping && !reasons.is_attempt_over;
         let mut reasons = self.reasons.lock();
@@ -45,7 +45,7 @@ pub(super) struct SinkHandle {
     pub job: Handle,
 }
 
-impl Steering for SinkHandle {
+impl JobControl for SinkHandle {
     fn hurry(&self) {
         self.job.send(Event::Hurry);
     }
@@ -55,6 +55,6 @@ impl Steering for SinkHandle {
     }
 
     fn wait(&self, time: Duration) -> bool {
-        self.job.halt().wait(time)
+        self.job.interrupt().wait(time)
     }
 }
