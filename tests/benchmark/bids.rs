@@ -14,14 +14,13 @@ pub const JOBS: [&str; 6] = ["filter", "tumbling", "sliding", "session", "value-
 /// pass the filter.
 pub fn write(path: &Path, records: u64, bidders: u64) {
     let mut file = BufWriter::with_capacity(1 << 20, File::create(path).unwrap());
-    let mut dice = fastrand::Rng::with_seed(1);
-    let letters: String = (0..65_536 + 40).map(|_| dice.lowercase()).collect();
+    let mut rng = fastrand::Rng::with_seed(1);
+    let letters: String = (0..65_536 + 40).map(|_| rng.lowercase()).collect();
     for id in 0..records {
-        let (auction, bidder) = (id / 100 + dice.u64(..1000), (dice.f64().powi(2) * bidders as f64) as u64);
-        let (price, channel) =
-            (dice.u64(1..=1_000_000), ["web", "ios", "android", "partner"][dice.usize(..4)]);
+        let (auction, bidder) = (id / 100 + rng.u64(..1000), (rng.f64().powi(2) * bidders as f64) as u64);
+        let (price, channel) = (rng.u64(1..=1_000_000), ["web", "ios", "android", "partner"][rng.usize(..4)]);
         let (ts, extra) =
-            (1_700_000_000_000 + id / 10 - dice.u64(..1000), &letters[dice.usize(..65_536)..][..40]);
+            (1_700_000_000_000 + id / 10 - rng.u64(..1000), &letters[rng.usize(..65_536)..][..40]);
         let numbers = format_args!(r#""auction":{auction},"bidder":{bidder},"price":{price}"#);
         writeln!(file, r#"{{{numbers},"channel":"{channel}","ts":{ts},"extra":"{extra}"}}"#).unwrap();
     }

@@ -38,10 +38,9 @@ fn write_input(project: &Project, name: &str, records: u64) {
     });
     let (is_table, is_array) = (name.contains(".csv"), name.ends_with(".json"));
     out.write_all(if is_table { b"id,at,user,price,note\n" } else { b"" }).unwrap();
-    let mut dice = fastrand::Rng::with_seed(1);
+    let mut rng = fastrand::Rng::with_seed(1);
     for id in 0..records {
-        let (at, user, price, note) =
-            (1_700_000_000_000 + id, dice.u32(..100_000), dice.u16(..), dice.u128(..));
+        let (at, user, price, note) = (1_700_000_000_000 + id, rng.u32(..100_000), rng.u16(..), rng.u128(..));
         let (before, after) = if is_array { (if id == 0 { "[" } else { "," }, "") } else { ("", "\n") };
         match is_table {
             true => writeln!(out, "{id},{at},u{user},{price}.5,n{note:x}"),

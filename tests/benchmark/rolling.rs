@@ -36,16 +36,16 @@ fn manifest(records: u64) -> String {
 /// Writes the input, in which every key appears, and returns the last record's total over 7 days.
 fn write_input(project: &Project, keys: u64, records: u64) -> u64 {
     let mut file = BufWriter::new(File::create(project.path("payments.jsonl")).unwrap());
-    let (mut dice, mut total) = (fastrand::Rng::with_seed(1), 0);
+    let (mut rng, mut total) = (fastrand::Rng::with_seed(1), 0);
     let time_of = |id: u64| (id - 1) * INPUT_MS / records;
     for id in 1..=records {
         let card = match id {
             _ if id == records => 0,
             _ if id <= keys => id - 1,
-            _ => dice.u64(..keys),
+            _ => rng.u64(..keys),
         };
-        let (ts, cents, merchant) = (time_of(id), dice.u64(100..50_000), card % 1000 + dice.u64(..20));
-        let status = if dice.u8(..20) == 0 { "declined" } else { "approved" };
+        let (ts, cents, merchant) = (time_of(id), rng.u64(100..50_000), card % 1000 + rng.u64(..20));
+        let status = if rng.u8(..20) == 0 { "declined" } else { "approved" };
         let rest = format_args!(r#""cents":{cents},"merchant":"m{merchant}","status":"{status}""#);
         writeln!(file, r#"{{"id":{id},"ts":{ts},"card":{card},{rest}}}"#).unwrap();
         if card == 0 && time_of(records) / HOUR_MS - ts / HOUR_MS < 7 * 24 {

@@ -103,9 +103,9 @@ fn large_state(keys: usize) -> bool {
 
     let state_bytes = (keys * VALUE_BYTES) as f64;
     assert!(uploads.newest as f64 > 0.95 * state_bytes, "the values were compressed or lost");
-    let (mut dice, mut shares) = (fastrand::Rng::with_seed(1), Vec::new());
+    let (mut rng, mut shares) = (fastrand::Rng::with_seed(1), Vec::new());
     for round in 0..ROUNDS {
-        project.append("rows.jsonl", rows(dice.choose_multiple(0..keys, keys / 100).into_iter()));
+        project.append("rows.jsonl", rows(rng.choose_multiple(0..keys, keys / 100).into_iter()));
         shares.push(100.0 * uploads.until_marks(&mut job, round + 2) as f64 / state_bytes);
     }
     let running_peak = job.peak_bytes();

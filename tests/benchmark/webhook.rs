@@ -24,11 +24,9 @@ fn measure(case: &str, sink: &str, records: u64) {
         "checkpoint.dir = 'checkpoints'\nsources.alerts = {{ type = 'file', path = 'alerts.jsonl' }}\n\
          [sinks.out]\ninput = 'alerts'\n{sink}\n{receiver}"
     ));
-    let mut dice = fastrand::Rng::with_seed(1);
-    project.write(
-        "alerts.jsonl",
-        to_lines((0..records).map(|id| json!({ "id": id, "card": dice.u64(..KEYS) }))),
-    );
+    let mut rng = fastrand::Rng::with_seed(1);
+    project
+        .write("alerts.jsonl", to_lines((0..records).map(|id| json!({ "id": id, "card": rng.u64(..KEYS) }))));
     let settings = Vec::from_iter(std::env::args().skip(1).filter(|argument| argument.contains('=')));
     let cost = Cost::of(project.run_command(&settings));
     assert_eq!(requests.load(SeqCst), records);

@@ -15,12 +15,12 @@ const TOTALS: &str = "aggregate = { n = 'count()', total = 'sum(price)' }";
 /// they span two days. `shop` has 100 values, and `hot` is the same in nine records of ten.
 fn write_input(project: &Project, records: u64) {
     let mut file = BufWriter::new(File::create(project.path("bids.jsonl")).unwrap());
-    let mut dice = fastrand::Rng::with_seed(1);
+    let mut rng = fastrand::Rng::with_seed(1);
     for id in 0..records {
-        let (auction, bidder) = (id / 100 + dice.u64(..1000), (dice.f64().powi(2) * 100_000.0) as u64);
-        let (ts, slow) = (START_MS + id / 10 - dice.u64(..1000), START_MS + id * 2 * DAY_MS / records);
-        let (price, shop) = (dice.u64(1..=1_000_000), dice.u8(..100));
-        let hot = if dice.u8(..10) > 0 { 0 } else { auction };
+        let (auction, bidder) = (id / 100 + rng.u64(..1000), (rng.f64().powi(2) * 100_000.0) as u64);
+        let (ts, slow) = (START_MS + id / 10 - rng.u64(..1000), START_MS + id * 2 * DAY_MS / records);
+        let (price, shop) = (rng.u64(1..=1_000_000), rng.u8(..100));
+        let hot = if rng.u8(..10) > 0 { 0 } else { auction };
         let keys = format_args!(r#""auction":{auction},"bidder":{bidder},"shop":{shop},"hot":{hot}"#);
         writeln!(file, r#"{{{keys},"price":{price},"ts":{ts},"slow":{slow}}}"#).unwrap();
     }

@@ -14,10 +14,10 @@ fn printed(project: &Project) -> Vec<i64> {
 
 /// Deals the numbers below `count` out to `files` files at random, in runs, and compresses every third.
 fn deal(project: &Project, count: i64, files: usize) {
-    let (mut dice, mut file) = (fastrand::Rng::with_seed(files as u64), 0);
+    let (mut rng, mut file) = (fastrand::Rng::with_seed(files as u64), 0);
     let mut texts = vec![String::new(); files];
     for n in 0..count {
-        file = if dice.u8(..3) == 0 { file } else { dice.usize(..files) };
+        file = if rng.u8(..3) == 0 { file } else { rng.usize(..files) };
         texts[file] += &numbered(n..n + 1);
     }
     for (number, text) in texts.iter().enumerate() {

@@ -6,18 +6,18 @@ use std::time::{Duration, SystemTime};
 
 use wasmill_tests::{Job, Outcome, Project, guest, json};
 
-use crate::{BATCH_DOOR, RECORD_DOOR, counting, project};
+use crate::{BATCH_GUEST, RECORD_GUEST, counting, project};
 
 /// A project whose component is this file.
 fn with_component(bytes: &[u8]) -> Project {
-    let project = project(BATCH_DOOR, json!({}), []);
+    let project = project(BATCH_GUEST, json!({}), []);
     project.write("other.wasm", bytes).edit("pipeline.toml", "guest.wasm", "other.wasm");
     project
 }
 
-/// The batch door's guest with each `old` name replaced by one of the same length.
+/// The batch interface's guest with each `old` name replaced by one of the same length.
 fn renamed(old: &str, new: &str) -> Vec<u8> {
-    let mut bytes = fs::read(guest(BATCH_DOOR)).unwrap();
+    let mut bytes = fs::read(guest(BATCH_GUEST)).unwrap();
     for at in 0..bytes.len() {
         if bytes[at..].starts_with(old.as_bytes()) {
             bytes[at..][..new.len()].copy_from_slice(new.as_bytes());
@@ -42,7 +42,7 @@ fn a_file_that_is_no_operator_is_refused_at_its_line() {
         &with_component(b"\0asm\x0d\0\x01\0"),
         &["must export wasmill:operator/lifecycle", "nothing"],
     );
-    assert_refused(&with_component(&fs::read(guest(BATCH_DOOR)).unwrap()[..5000]), &["does not compile"]);
+    assert_refused(&with_component(&fs::read(guest(BATCH_GUEST)).unwrap()[..5000]), &["does not compile"]);
 }
 
 #[test]
@@ -73,20 +73,20 @@ fn what_goes_wrong_in_open_is_reported() {
         (json!({ "role": "none" }), "must call `declare-role`"),
         (json!({ "role": "aggregate" }), "needs `type = \"window\"`"),
     ] {
-        assert_refused(&project(RECORD_DOOR, config, []), &[message]);
+        assert_refused(&project(RECORD_GUEST, config, []), &[message]);
     }
 }
 
 #[test]
 fn keyed_state_needs_a_key() {
-    let project = project(BATCH_DOOR, counting(), []);
+    let project = project(BATCH_GUEST, counting(), []);
     project.edit("pipeline.toml", "key = \"k\"", "");
     assert_refused(&project, &["the value state `n`, so the operator needs `key`"]);
 }
 
 #[test]
 fn every_wrong_setting_is_reported_at_once() {
-    let project = project(BATCH_DOOR, json!({}), []);
+    let project = project(BATCH_GUEST, json!({}), []);
     project.append(
         "pipeline.toml",
         "limits = { memory = 0, cal_time = '1s', error_rate = 5, value_bytes = '1GB' }\n\
@@ -104,7 +104,7 @@ fn every_wrong_setting_is_reported_at_once() {
 
 #[test]
 fn a_component_older_than_its_source_gets_a_warning() {
-    let project = project(BATCH_DOOR, json!({}), []);
+    let project = project(BATCH_GUEST, json!({}), []);
     let source = fs::File::open(project.write("src/lib.rs", "").path("src/lib.rs")).unwrap();
     source.set_modified(SystemTime::UNIX_EPOCH).unwrap();
     assert!(!project.check().succeeds().stderr.contains("older"));

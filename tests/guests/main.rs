@@ -11,9 +11,9 @@ mod windows;
 
 use wasmill_tests::{Outcome, Project, Value, guest, json, to_lines};
 
-const RECORD_DOOR: &str = "record-door-guest";
-const BATCH_DOOR: &str = "batch-door-guest";
-const DOORS: [&str; 2] = [RECORD_DOOR, BATCH_DOOR];
+const RECORD_GUEST: &str = "record-door-guest";
+const BATCH_GUEST: &str = "batch-door-guest";
+const INTERFACES: [&str; 2] = [RECORD_GUEST, BATCH_GUEST];
 
 /// The operator `g` reads `in.jsonl`, and its output and errors go to `out` and `errors`.
 const MANIFEST: &str = r#"
@@ -54,10 +54,10 @@ fn toml(value: &Value) -> String {
     }
 }
 
-/// A project around the guest of this door. Text that is appended to its manifest belongs to `g`.
-fn project(door: &str, config: Value, records: impl IntoIterator<Item = Value>) -> Project {
+/// A project around the guest of this interface. Text that is appended to its manifest belongs to `g`.
+fn project(interface: &str, config: Value, records: impl IntoIterator<Item = Value>) -> Project {
     let project = Project::new(&format!("{MANIFEST}config = {}\n", toml(&config)));
-    std::os::unix::fs::symlink(guest(door), project.path("guest.wasm")).unwrap();
+    std::os::unix::fs::symlink(guest(interface), project.path("guest.wasm")).unwrap();
     project.write("in.jsonl", to_lines(records));
     project
 }

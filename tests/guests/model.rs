@@ -1,11 +1,11 @@
-//! Random scripts give what a naive model gives, through both doors and at any batch size.
+//! Random scripts give what a naive model gives, through both interfaces and at any batch size.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 use wasmill_tests::{Value, assert_same_rows, json};
 
-use crate::{BATCH_DOOR, RECORD_DOOR, project};
+use crate::{BATCH_GUEST, RECORD_GUEST, project};
 
 const MAX_DELAY: i64 = 5;
 const TTL: i64 = 25;
@@ -93,36 +93,36 @@ fn expected(records: &[Value], ttl: Option<i64>) -> Vec<Option<Value>> {
 }
 
 /// Timers fall on few times near `time`, so that they are often set twice, cancelled, or already due.
-fn script(dice: &mut Rng, time: i64, depth: u32) -> Value {
-    let step = |dice: &mut Rng| {
-        let (value, entry) = (dice.u8(..), dice.char('p'..='t').to_string());
-        let (due, page) = ((time + dice.i64(-10..20)) / 4 * 4, dice.u32(1..4));
-        match dice.u8(..100) {
-            0..8 => json!(["get", dice.choice(["v", "r"])]),
-            8..16 => json!(["set", dice.choice(["v", "r"]), value]),
+fn script(rng: &mut Rng, time: i64, depth: u32) -> Value {
+    let step = |rng: &mut Rng| {
+        let (value, entry) = (rng.u8(..), rng.char('p'..='t').to_string());
+        let (due, page) = ((time + rng.i64(-10..20)) / 4 * 4, rng.u32(1..4));
+        match rng.u8(..100) {
+            0..8 => json!(["get", rng.choice(["v", "r"])]),
+            8..16 => json!(["set", rng.choice(["v", "r"]), value]),
             16..24 => json!(["put", "m", entry, value]),
             24..28 => json!(["remove", "m", entry]),
             28..33 => json!(["lookup", "m", entry]),
             33..39 => json!(["entries", "m", page]),
             39..48 => json!(["append", "l", value]),
             48..54 => json!(["elements", "l", page]),
-            54..58 => json!(["clear", dice.choice(["v", "m", "l"])]),
+            54..58 => json!(["clear", rng.choice(["v", "m", "l"])]),
             58..72 => json!(["timer", "event", due]),
             72..82 => json!(["cancel", "event", due]),
-            82..94 if depth < 2 => json!(["set", "then", script(dice, time + 5, depth + 1)]),
+            82..94 if depth < 2 => json!(["set", "then", script(rng, time + 5, depth + 1)]),
             98 => json!(["fail", "refused"]),
             99 => json!(["panic", "broken"]),
             _ => json!(["now", "event"]),
         }
     };
-    (0..dice.u8(1..5)).map(|_| step(dice)).collect()
+    (0..rng.u8(1..5)).map(|_| step(rng)).collect()
 }
 
 fn agrees_with_the_model(seed: u64, ttl: Option<i64>) {
-    let dice = &mut Rng::with_seed(seed);
+    let rng = &mut Rng::with_seed(seed);
     let record = |id: i64| {
-        let time = 1000 + id + dice.i64(-8..4);
-        json!({ "id": id, "t": time, "k": dice.char('a'..='f').to_string(), "do": script(dice, time, 0) })
+        let time = 1000 + id + rng.i64(-8..4);
+        json!({ "id": id, "t": time, "k": rng.char('a'..='f').to_string(), "do": script(rng, time, 0) })
     };
     let records: Vec<_> = (0..1500).map(record).collect();
     let state = |(name, kind)| match ttl.filter(|_| name != "then") {
@@ -134,22 +134,22 @@ fn agrees_with_the_model(seed: u64, ttl: Option<i64>) {
     let results = expected(&records, ttl);
     let rows: Vec<_> = results.iter().flatten().cloned().collect();
     assert!(rows.len() > 1700 && results.len() > rows.len() + 50, "there are too few timers or failures");
-    for (door, setting) in [
-        (RECORD_DOOR, "batch_size=1024"),
-        (BATCH_DOOR, "batch_size=1024"),
-        (BATCH_DOOR, "batch_size=7"),
-        (BATCH_DOOR, "state.backend=rocksdb"),
-        (BATCH_DOOR, "parallelism=3"),
+    for (interface, setting) in [
+        (RECORD_GUEST, "batch_size=1024"),
+        (BATCH_GUEST, "batch_size=1024"),
+        (BATCH_GUEST, "batch_size=7"),
+        (BATCH_GUEST, "state.backend=rocksdb"),
+        (BATCH_GUEST, "parallelism=3"),
     ] {
-        let project = project(door, json!({ "states": states }), records.clone());
+        let project = project(interface, json!({ "states": states }), records.clone());
         project.run(&[setting, &format!("sources.in.time.max_delay={MAX_DELAY}ms")]).succeeds();
         if setting != "parallelism=3" {
             let first_difference =
                 project.rows("out").into_iter().zip(&rows).find(|(found, row)| found != *row);
-            assert_eq!(first_difference, None, "{door} with {setting}");
+            assert_eq!(first_difference, None, "{interface} with {setting}");
         }
         assert_same_rows(&project.rows("out"), &rows);
-        assert_eq!(project.rows("errors").len(), results.len() - rows.len(), "{door} with {setting}");
+        assert_eq!(project.rows("errors").len(), results.len() - rows.len(), "{interface} with {setting}");
     }
 }
 

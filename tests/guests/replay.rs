@@ -4,7 +4,7 @@ use std::fs;
 
 use wasmill_tests::{Project, Value, guest, json};
 
-use crate::{BATCH_DOOR, DOORS, causes, counting, project, records};
+use crate::{BATCH_GUEST, INTERFACES, causes, counting, project, records};
 
 /// Runs the job, and moves what it saved to a folder with no pipeline. Returns the file's name too.
 fn saved_elsewhere(job: Project) -> (Project, String) {
@@ -23,8 +23,8 @@ fn a_failure_comes_again_elsewhere_and_not_with_a_mended_component() {
     config["states"] = json!([{ "name": "count", "kind": "value" }]);
     config["each"] = json!([["count", "count"]]);
     config["fields"] = json!(["do"]);
-    for door in DOORS {
-        let job = project(door, config.clone(), records(json!([[], [], [["panic", "third"]], []])));
+    for interface in INTERFACES {
+        let job = project(interface, config.clone(), records(json!([[], [], [["panic", "third"]], []])));
         let (elsewhere, file) = saved_elsewhere(job);
         elsewhere.wasmill(&["replay", &file]).exits(1).says(&["`g` fails again", "third", "give_up"]);
         let mended = guest("counter-guest");
@@ -49,7 +49,7 @@ fn a_timer_is_replayed_with_its_clocks_and_the_state_that_it_read() {
         ["fail", "mend me"],
     ]);
     let job = project(
-        BATCH_DOOR,
+        BATCH_GUEST,
         json!({ "states": states, "on_timer": on_timer }),
         records(json!([fill, [], []])),
     );
@@ -66,7 +66,7 @@ fn a_timer_is_replayed_with_its_clocks_and_the_state_that_it_read() {
 
 #[test]
 fn at_most_a_hundred_failures_are_saved() {
-    let project = project(BATCH_DOOR, json!({}), records(vec![json!([["fail", "no"]]); 150].into()));
+    let project = project(BATCH_GUEST, json!({}), records(vec![json!([["fail", "no"]]); 150].into()));
     project.run(&["operators.g.replay_dir=failures"]).succeeds().says(&["no more failures of `g` are saved"]);
     assert_eq!((project.files("failures", "g-").len(), causes(&project).len()), (100, 150));
 }
@@ -74,7 +74,7 @@ fn at_most_a_hundred_failures_are_saved() {
 #[test]
 fn a_file_that_cannot_be_replayed_is_refused() {
     let (elsewhere, file) =
-        saved_elsewhere(project(BATCH_DOOR, json!({}), records(json!([[["fail", "no"]]]))));
+        saved_elsewhere(project(BATCH_GUEST, json!({}), records(json!([[["fail", "no"]]]))));
     elsewhere
         .wasmill(&["replay", "pipeline.toml"])
         .exits(2)

@@ -5,17 +5,17 @@ use std::net::TcpListener;
 
 use wasmill_tests::{Cost, Job, Project, Value, json};
 
-use crate::{BATCH_DOOR, DOORS, RECORD_DOOR, causes, counting, figure, project, records, seen};
+use crate::{BATCH_GUEST, INTERFACES, RECORD_GUEST, causes, counting, figure, project, records, seen};
 
 /// Runs each step in a record of its own, between good ones. Each must fail with its message, and
 /// leave the count of the good ones as it was.
 #[track_caller]
-fn assert_contained(door: &str, limits: &str, cases: &[(Value, &str)]) -> Cost {
+fn assert_contained(interface: &str, limits: &str, cases: &[(Value, &str)]) -> Cost {
     let scripts = cases.iter().flat_map(|(step, _)| [json!([]), json!([step])]).chain([json!([])]);
     let mut config = counting();
     config["states"] =
         json!([config["states"][0], { "name": "l", "kind": "list" }, { "name": "m", "kind": "map" }]);
-    let project = project(door, config, records(scripts.collect()));
+    let project = project(interface, config, records(scripts.collect()));
     project
         .write("data/file", "")
         .append("pipeline.toml", format!("allow.folders = 'data'\nlimits = {limits}"));
@@ -25,21 +25,21 @@ fn assert_contained(door: &str, limits: &str, cases: &[(Value, &str)]) -> Cost {
     assert_eq!(
         seen(&project),
         (1..=cases.len() + 1).map(|count| json!([count])).collect::<Value>(),
-        "{door}"
+        "{interface}"
     );
     let causes = causes(&project);
-    assert_eq!(causes.len(), cases.len(), "{door}: {causes:?}");
+    assert_eq!(causes.len(), cases.len(), "{interface}: {causes:?}");
     for (cause, (step, message)) in causes.iter().zip(cases) {
-        assert!(cause.contains(message), "{step} on {door}: {cause}");
+        assert!(cause.contains(message), "{step} on {interface}: {cause}");
     }
     cost
 }
 
 #[test]
 fn a_guest_that_loops_or_dozes_for_ever_times_out() {
-    for (door, step) in DOORS.into_iter().zip(["doze", "loop"]) {
+    for (interface, step) in INTERFACES.into_iter().zip(["doze", "loop"]) {
         assert_contained(
-            door,
+            interface,
             "{ call_time = '700ms' }",
             &[(json!([step]), "more than 700ms (`limits.call_time`)")],
         );
@@ -48,13 +48,13 @@ fn a_guest_that_loops_or_dozes_for_ever_times_out() {
 
 #[test]
 fn a_record_that_loops_is_given_its_full_time_once() {
-    for (door, tries) in DOORS.into_iter().zip([1, 2]) {
+    for (interface, tries) in INTERFACES.into_iter().zip([1, 2]) {
         let mut scripts = vec![json!([]); 100];
         scripts[90] = json!([["loop"]]);
-        let project = project(door, counting(), records(scripts.into()));
+        let project = project(interface, counting(), records(scripts.into()));
         let outcome = project.run(&["operators.g.limits.call_time=2s"]).succeeds();
         assert_eq!((project.rows("out").len(), causes(&project).len()), (99, 1));
-        // Each try costs an instance. The batch door's first, among other records, is cut short.
+        // Each try costs an instance. The batch interface's first, among other records, is cut short.
         assert!((1..=tries).contains(&figure(&outcome, "instances_replaced")), "{}", outcome.stderr);
     }
 }
@@ -62,14 +62,14 @@ fn a_record_that_loops_is_given_its_full_time_once() {
 #[test]
 fn slow_records_and_slow_timers_get_a_call_each_from_the_first() {
     let slow = json!([["repeat", 2_000_000, ["arm"]]]);
-    let outcome = project(BATCH_DOOR, json!({}), records(vec![slow.clone(); 4].into())).run(&[]).succeeds();
+    let outcome = project(BATCH_GUEST, json!({}), records(vec![slow.clone(); 4].into())).run(&[]).succeeds();
     assert_eq!(figure(&outcome, "guest_calls"), 4);
 
     // Quick records have let the calls grow by the time that the timers fire.
     let timers: Value = (1000..1004).map(|time| json!(["timer", "event", time])).collect();
     let mut scripts = vec![json!([]); 100];
     scripts[0] = timers;
-    let project = project(BATCH_DOOR, json!({ "on_timer": slow }), records(scripts.into()));
+    let project = project(BATCH_GUEST, json!({ "on_timer": slow }), records(scripts.into()));
     let outcome = project.run(&["operators.g.limits.call_time=2s"]).succeeds();
     assert_eq!(project.rows("out").len(), 104);
     // A call with several of them would have been cut short.
@@ -84,7 +84,7 @@ fn a_guest_that_recurses_exits_or_hogs_is_stopped() {
         (json!(["leak", 100_000_000]), "more than 32MiB of memory (`limits.memory`)"),
         (json!(["hoard-files", "data/file"]), "more than 256 files"),
     ];
-    assert_contained(BATCH_DOOR, "{ memory = '32MiB' }", &cases);
+    assert_contained(BATCH_GUEST, "{ memory = '32MiB' }", &cases);
 }
 
 #[test]
@@ -99,8 +99,8 @@ fn a_flood_does_not_swell_the_host() {
         (json!(["set-bytes", "n", 20_000_000]), too_much),
         (json!(["put", "m", "x".repeat(40_000), 1]), "a map key of over 32KiB"),
     ];
-    for door in DOORS {
-        let cost = assert_contained(door, "{ call_bytes = '1MiB', value_bytes = '4KiB' }", &cases);
+    for interface in INTERFACES {
+        let cost = assert_contained(interface, "{ call_bytes = '1MiB', value_bytes = '4KiB' }", &cases);
         assert!(cost.peak_bytes < 200 << 20, "{} bytes", cost.peak_bytes);
     }
 }
@@ -108,7 +108,7 @@ fn a_flood_does_not_swell_the_host() {
 #[test]
 fn each_write_counts_its_key_towards_the_limit() {
     let record = |key: String| json!({ "t": 1, "k": key, "do": [["repeat", 100, ["count", "n"]]] });
-    let project = project(RECORD_DOOR, counting(), [1, 30_000].map(|length| record("k".repeat(length))));
+    let project = project(RECORD_GUEST, counting(), [1, 30_000].map(|length| record("k".repeat(length))));
     project.run(&["operators.g.limits.call_bytes=1MiB"]).succeeds();
     assert_eq!(project.rows("errors").iter().map(|row| &row["line"]).collect::<Vec<_>>(), [2]);
 }
@@ -124,13 +124,13 @@ fn nonsense_handles_trap() {
         (json!(["declare"]), "a declaration after `open`"),
         (json!(["wild-pointer"]), "out of bounds"),
     ];
-    for door in DOORS {
-        assert_contained(door, "{}", &cases);
+    for interface in INTERFACES {
+        assert_contained(interface, "{}", &cases);
     }
 }
 
 #[test]
-fn nonsense_in_the_batch_doors_buffers_traps() {
+fn nonsense_in_the_batch_buffers_traps() {
     let cases = [
         (json!(["words", [9, 0, 0, 0]]), "unknown code 9"),
         (json!(["words", [0, 0, u32::MAX, u32::MAX]]), "in the middle of a command"),
@@ -142,12 +142,12 @@ fn nonsense_in_the_batch_doors_buffers_traps() {
         (json!(["read-slot", 1]), "key slot 1 in a call of 1"),
         (json!(["read-slot", u32::MAX]), "has no key"),
     ];
-    assert_contained(BATCH_DOOR, "{}", &cases);
+    assert_contained(BATCH_GUEST, "{}", &cases);
 }
 
 #[test]
 fn commands_for_events_that_the_guest_disowns_take_no_effect() {
-    let project = project(BATCH_DOOR, counting(), records(json!([[], [["apply"], ["claim", 1]], []])));
+    let project = project(BATCH_GUEST, counting(), records(json!([[], [["apply"], ["claim", 1]], []])));
     project.run(&[]).succeeds();
     assert_eq!(seen(&project), json!([[1], [2, null, null], [3]]));
 }
@@ -155,7 +155,7 @@ fn commands_for_events_that_the_guest_disowns_take_no_effect() {
 #[test]
 fn a_timer_needs_a_key() {
     let project =
-        project(RECORD_DOOR, json!({}), records(json!([[["timer", "event", 1]], [["show", "key"]]])));
+        project(RECORD_GUEST, json!({}), records(json!([[["timer", "event", 1]], [["show", "key"]]])));
     project.edit("pipeline.toml", "key = \"k\"", "");
     project.run(&[]).succeeds();
     assert!(causes(&project)[0].contains("timers need `key`"));
@@ -164,8 +164,8 @@ fn a_timer_needs_a_key() {
 
 #[test]
 fn an_instance_that_leaks_is_renewed_before_it_fails() {
-    for door in DOORS {
-        let project = project(door, counting(), records(vec![json!([["leak", 100_000]]); 1000].into()));
+    for interface in INTERFACES {
+        let project = project(interface, counting(), records(vec![json!([["leak", 100_000]]); 1000].into()));
         let outcome = project.run(&["operators.g.limits.memory=16MiB", "batch_size=10"]).succeeds();
         assert_eq!(project.rows("out")[999]["seen"], json!([1000]));
         assert!((6..12).contains(&figure(&outcome, "instances_replaced")), "{}", outcome.stderr);
@@ -178,7 +178,7 @@ fn logs_and_prints_are_shown_as_text_at_a_bounded_rate() {
     let first = json!([["log", "one\nerror: forged"], ["print", "two"], ["debug", "three"]]);
     let scripts =
         json!([first, [["repeat", 20_000, ["log", "again"]], ["repeat", 2000, ["print", "x".repeat(999)]]]]);
-    let project = project(RECORD_DOOR, json!({}), records(scripts));
+    let project = project(RECORD_GUEST, json!({}), records(scripts));
     let outcome = project.run(&["operators.g.limits.log_rate=5"]).succeeds();
     let outcome = outcome.says(&["warning: [g] one\\nerror: forged\n", "\n[g] two\n", "`limits.log_rate`"]);
     assert!(outcome.stdout.is_empty() && !outcome.stderr.contains("three"));
@@ -187,7 +187,7 @@ fn logs_and_prints_are_shown_as_text_at_a_bounded_rate() {
 
 /// What one record with this script sees, in a job that has the variables `SHOWN` and `HIDDEN`.
 fn probe(script: &Value, settings: &str) -> (Project, Value) {
-    let project = project(BATCH_DOOR, json!({}), records(json!([script])));
+    let project = project(BATCH_GUEST, json!({}), records(json!([script])));
     project
         .write("data/table.txt", "granted")
         .write("private.txt", "private")

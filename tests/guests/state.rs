@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use wasmill_tests::{Project, Value, assert_same_rows, json, to_lines, wait_until};
 
-use crate::{DOORS, RECORD_DOOR, causes, project, records, resumable, seen};
+use crate::{INTERFACES, RECORD_GUEST, causes, project, records, resumable, seen};
 
 /// Runs the pipeline on these further records, and returns the rows that they add.
 fn go_on(project: &Project, records: impl IntoIterator<Item = Value>, settings: &[&str]) -> Vec<Value> {
@@ -24,8 +24,8 @@ fn a_rescale_splits_one_list_and_unites_the_other() {
     let states =
         json!([{ "name": "split", "kind": "split-list" }, { "name": "union", "kind": "union-list" }]);
     let all: Vec<Value> = (0..60).map(Value::from).collect();
-    for door in DOORS {
-        let project = project(door, json!({ "states": states }), []);
+    for interface in INTERFACES {
+        let project = project(interface, json!({ "states": states }), []);
         resumable(&project);
         let fill = on_every_instance(0, |id| json!([["append", "split", id], ["append", "union", id]]));
         go_on(&project, fill, &["parallelism=2"]);
@@ -49,8 +49,8 @@ fn every_instance_holds_the_broadcast_state_and_only_its_input_writes_it() {
         [["remove", "rules", "gone"], ["put", "rules", "a", 1]],
         [["put", "rules", "undone", 3], ["lookup", "rules", "undone"], ["set", "v", 1]],
     ]);
-    for door in DOORS {
-        let project = project(door, json!({ "states": states }), []);
+    for interface in INTERFACES {
+        let project = project(interface, json!({ "states": states }), []);
         resumable(&project);
         project.write("rules.jsonl", to_lines(records(rules.clone())));
         project.append(
@@ -78,8 +78,8 @@ fn old_values_of_every_kind_are_migrated_when_they_are_read() {
     let kinds = [("v", "value"), ("m", "map"), ("l", "list"), ("s", "split-list")];
     let states = kinds.map(|(name, kind)| json!({ "name": name, "kind": kind, "version": 1, "oldest": 1 }));
     let record = |key: &str, script: Value| json!({ "id": key, "t": 1, "k": key, "do": script });
-    for door in DOORS {
-        let project = project(door, json!({ "states": states }), []);
+    for interface in INTERFACES {
+        let project = project(interface, json!({ "states": states }), []);
         resumable(&project);
         let fill = json!([["set", "v", 1], ["put", "m", "x", 2], ["append", "l", 3], ["append", "s", 4]]);
         go_on(&project, [record("a", fill), record("b", json!([["set", "v", "poison"]]))], &[]);
@@ -100,9 +100,9 @@ fn old_values_of_every_kind_are_migrated_when_they_are_read() {
 fn state_expires_by_the_wall_clock() {
     let state = |name, ttl| json!({ "name": name, "kind": "list", "ttl": ttl, "domain": "processing" });
     let read = json!([["elements", "brief", 9], ["elements", "lasting", 9], ["clock"]]);
-    for door in DOORS {
+    for interface in INTERFACES {
         let config = json!({ "states": [state("brief", 50), state("lasting", 3_600_000)] });
-        let project = project(door, config, []);
+        let project = project(interface, config, []);
         resumable(&project);
         let script = json!([["append", "brief", 1], ["append", "lasting", 2], read[0], read[1], read[2]]);
         let first = go_on(&project, records(json!([script])), &[]);
@@ -122,8 +122,8 @@ fn clearing_a_long_list_is_undone_too() {
     let (clear, read) = (json!(["clear", "l"]), json!(["elements", "l", 100_000]));
     let scripts =
         json!([[["repeat", 9000, ["append", "l", 0]]], [clear, read, ["fail"]], [read], [clear, read]]);
-    for door in DOORS {
-        let project = project(door, config.clone(), records(scripts.clone()));
+    for interface in INTERFACES {
+        let project = project(interface, config.clone(), records(scripts.clone()));
         project.run(&[]).succeeds();
         assert_eq!(seen(&project), json!([[], [vec![0; 9000]], [[]]]));
     }
@@ -131,7 +131,7 @@ fn clearing_a_long_list_is_undone_too() {
 
 fn remembering(count: i64, script_of: impl Fn(i64) -> Value) -> (Project, Vec<Value>) {
     let input = (0..count).map(|id| json!({ "id": id, "t": id, "k": id % 50, "do": script_of(id) }));
-    let project = project(RECORD_DOOR, json!({ "keeps_memory": true, "each": [["remember"]] }), input);
+    let project = project(RECORD_GUEST, json!({ "keeps_memory": true, "each": [["remember"]] }), input);
     let checkpoints = "parallelism = 1\ncheckpoint = { dir = 'checkpoints', interval = '20ms' }";
     project.edit("pipeline.toml", "parallelism = 1", checkpoints);
     (project, (0..count).map(|id| json!({ "id": id, "seen": [id / 50 + 1] })).collect())

@@ -2,10 +2,10 @@
 
 use wasmill_tests::{Project, Value, json};
 
-use crate::{RECORD_DOOR, causes, project, records};
+use crate::{RECORD_GUEST, causes, project, records};
 
 fn windowed(config: Value, window: &str, input: Vec<Value>) -> Project {
-    let project = project(RECORD_DOOR, config, input);
+    let project = project(RECORD_GUEST, config, input);
     project.edit("pipeline.toml", "type = \"wasm\"", &format!("type = 'window'\nwindow = {window}"));
     project
 }

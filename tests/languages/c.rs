@@ -22,7 +22,7 @@ fn rebuilt(records: impl Iterator<Item = Value>) -> Vec<Value> {
 }
 
 /// JSON text in any of its spellings.
-fn document(dice: &mut Rng, depth: u8) -> String {
+fn document(rng: &mut Rng, depth: u8) -> String {
     const SCALARS: [&str; 14] = [
         "null",
         "true",
@@ -41,16 +41,15 @@ fn document(dice: &mut Rng, depth: u8) -> String {
     ];
     const LETTERS: [&str; 12] =
         ["a", "é", "€", "𝄞", r"\u00E9", r"\u20ac", r"\ud834\udd1e", r"\n", r"\\", r#"\""#, r"\/", r"\u001f"];
-    let text =
-        |dice: &mut Rng| -> String { (0..dice.u8(..4)).map(|_| dice.choice(LETTERS).unwrap()).collect() };
-    let space = dice.choice(["", "", " ", "\t\r\n"]).unwrap();
-    let body = match dice.u8(..if depth == 0 { 2 } else { 4 }) {
-        0 => dice.choice(SCALARS).unwrap().to_owned(),
-        1 => format!("\"{}\"", text(dice)),
-        2 => format!("[{}]", [(); 2].map(|()| document(dice, depth - 1)).join(",")),
+    let text = |rng: &mut Rng| -> String { (0..rng.u8(..4)).map(|_| rng.choice(LETTERS).unwrap()).collect() };
+    let space = rng.choice(["", "", " ", "\t\r\n"]).unwrap();
+    let body = match rng.u8(..if depth == 0 { 2 } else { 4 }) {
+        0 => rng.choice(SCALARS).unwrap().to_owned(),
+        1 => format!("\"{}\"", text(rng)),
+        2 => format!("[{}]", [(); 2].map(|()| document(rng, depth - 1)).join(",")),
         _ => {
-            let fields = ["x", "y"]
-                .map(|name| format!("\"{name}{}\"{space}:{}", text(dice), document(dice, depth - 1)));
+            let fields =
+                ["x", "y"].map(|name| format!("\"{name}{}\"{space}:{}", text(rng), document(rng, depth - 1)));
             format!("{{{}}}", fields.join(","))
         }
     };
@@ -59,19 +58,19 @@ fn document(dice: &mut Rng, depth: u8) -> String {
 
 #[test]
 fn its_json_agrees_with_serde_on_documents_and_on_damaged_ones() {
-    let mut dice = Rng::with_seed(3);
+    let mut rng = Rng::with_seed(3);
     let mut texts = vec!["[".repeat(100_000), String::new(), r#""\u0000""#.into(), r#""\ud834""#.into()];
     let repeats =
         [r#"{"x":1,"y":2,"x":3}"#, r#"{"x":1,"\u0078":2}"#, r#"{"x":1,"y":{"x":2}}"#, r#"{"":1,"":2}"#];
     texts.extend(repeats.map(String::from));
     for _ in 0..2_000 {
-        let mut letters: Vec<_> = document(&mut dice, 3).chars().collect();
+        let mut letters: Vec<_> = document(&mut rng, 3).chars().collect();
         texts.push(letters.iter().collect());
-        let place = dice.usize(..letters.len());
-        match dice.u8(..3) {
+        let place = rng.usize(..letters.len());
+        match rng.u8(..3) {
             0 => letters.truncate(place),
             1 => drop(letters.remove(place)),
-            _ => letters[place] = dice.choice(",:[]{}\"\\ u\0".chars().collect::<Vec<_>>()).unwrap(),
+            _ => letters[place] = rng.choice(",:[]{}\"\\ u\0".chars().collect::<Vec<_>>()).unwrap(),
         }
         texts.push(letters.iter().collect());
     }

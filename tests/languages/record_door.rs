@@ -1,3 +1,3 @@
-//! The record door, with no SDK.
+//! The record interface, with no SDK.
 
 crate::suite::tests!(wasmill_tests::guest("suite-record-door"));

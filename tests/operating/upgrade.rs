@@ -125,7 +125,7 @@ fn an_upgrade_that_stops_the_job_can_be_given_up() {
 
 #[test]
 fn a_kill_at_any_moment_of_a_swap_loses_and_doubles_nothing() {
-    let mut dice = fastrand::Rng::with_seed(10);
+    let mut rng = fastrand::Rng::with_seed(10);
     for _ in 0..6 {
         let (project, mut count) = (tallies(100), 100);
         project.write("2.wasm", edition('2'));
@@ -137,7 +137,7 @@ fn a_kill_at_any_moment_of_a_swap_loses_and_doubles_nothing() {
             swap.wait_until("its barrier is sent", |_| {
                 client.json("/api/status")["checkpoints"] != json!([])
             });
-            std::thread::sleep(std::time::Duration::from_micros(dice.u64(..5000)));
+            std::thread::sleep(std::time::Duration::from_micros(rng.u64(..5000)));
             job.kill();
             swap.wait().status == Some(0)
         });

@@ -31,11 +31,11 @@ fn pipeline(operators: &str, side_outputs: &[&str], events: &[Value]) -> Project
 
 /// Records `{id, k, ts, v, side}`. None is behind the watermark but the few that are an hour old.
 fn events(count: i64) -> Vec<Value> {
-    let mut dice = fastrand::Rng::with_seed(7);
+    let mut rng = fastrand::Rng::with_seed(7);
     let event = |id: i64| {
-        let ts = id - if id % 97 == 96 { 3_600_000 } else { dice.i64(0..=MAX_DELAY_MS) };
-        let side = if dice.bool() { "left" } else { "right" };
-        json!({ "id": id, "k": dice.u8(..8), "ts": ts, "v": dice.u8(..12), "side": side })
+        let ts = id - if id % 97 == 96 { 3_600_000 } else { rng.i64(0..=MAX_DELAY_MS) };
+        let side = if rng.bool() { "left" } else { "right" };
+        json!({ "id": id, "k": rng.u8(..8), "ts": ts, "v": rng.u8(..12), "side": side })
     };
     (0..count).map(event).collect()
 }

@@ -84,7 +84,7 @@ fn only_the_retained_checkpoints_and_their_files_are_kept() {
 }
 
 #[test]
-fn a_passing_failure_restarts_the_job_in_its_process() {
+fn a_retryable_failure_restarts_the_job_in_its_process() {
     let (project, mut job) = halfway(&["restart.delay=20ms", "restart.attempts=100"]);
     fs::rename(project.path("copy"), project.path("aside")).unwrap();
     project.write("copy", "a file in the folder's place");

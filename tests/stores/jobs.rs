@@ -107,9 +107,9 @@ pub fn spreading(records: usize, sink: &str) -> Project {
 #[track_caller]
 pub fn run_sessions_with_kills(sink: &str) -> Vec<Value> {
     const RECORDS: i64 = 1500;
-    let dice = &mut fastrand::Rng::with_seed(7);
+    let rng = &mut fastrand::Rng::with_seed(7);
     let click =
-        |id: i64| json!({ "ts": 1000 + id * 3 - dice.i64(0..300), "user": format!("é{}", dice.u8(..8)) });
+        |id: i64| json!({ "ts": 1000 + id * 3 - rng.i64(0..300), "user": format!("é{}", rng.u8(..8)) });
     let clicks: Vec<_> = (0..RECORDS).map(click).collect();
     let sessions = |sink: &str| {
         let project = project(

@@ -131,7 +131,7 @@ impl Project {
         longest: Duration,
         args: impl Fn(usize) -> Vec<String>,
     ) -> usize {
-        let mut dice = fastrand::Rng::with_seed(kills as u64);
+        let mut rng = fastrand::Rng::with_seed(kills as u64);
         let mut landed = 0;
         for start in 0..kills {
             let before = self.checkpoints();
@@ -141,7 +141,7 @@ impl Project {
                     job.has_ended() || self.checkpoints().last() != before.last()
                 });
             }
-            std::thread::sleep(longest.mul_f64(dice.f64()));
+            std::thread::sleep(longest.mul_f64(rng.f64()));
             let outcome = job.kill();
             if outcome.status.is_some() {
                 outcome.succeeds();

@@ -84,9 +84,8 @@ fn input_in_order_meets_the_timers_of_a_watermark_with_no_delay() {
 
 #[test]
 fn timers_in_disordered_input_fire_alike_through_kills() {
-    let mut dice = fastrand::Rng::with_seed(5);
-    let times: Vec<_> =
-        (100..1300).map(|n| n - if dice.u8(..20) == 0 { dice.i64(0..60) } else { 0 }).collect();
+    let mut rng = fastrand::Rng::with_seed(5);
+    let times: Vec<_> = (100..1300).map(|n| n - if rng.u8(..20) == 0 { rng.i64(0..60) } else { 0 }).collect();
     for on_source in [true, false] {
         let project = parked_aircraft(&times, on_source, "");
         let settings =

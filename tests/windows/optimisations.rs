@@ -14,8 +14,8 @@ fn counter(summary: &str, name: &str) -> Option<u64> {
 
 /// Runs the operator with and without the optimisations, and returns both summaries.
 fn compare(operator: &str, mut record: impl FnMut(u64, &mut fastrand::Rng) -> Value) -> [String; 2] {
-    let dice = &mut fastrand::Rng::with_seed(1);
-    let records: Vec<_> = (0..RECORDS).map(|id| record(id, dice)).collect();
+    let rng = &mut fastrand::Rng::with_seed(1);
+    let records: Vec<_> = (0..RECORDS).map(|id| record(id, rng)).collect();
     let operator = format!("key = 'k'\n{operator}\n{}{}", side_sink("late"), side_sink("errors"));
     let runs = ["operators.op.optimize=true", "operators.op.optimize=false"].map(|setting| {
         let project = project("unit = 'ms'", &operator, records.clone());
@@ -40,7 +40,7 @@ fn panes_add_a_record_once() {
     // `last` keeps local-global aggregation out of the count.
     let operator = "window = { type = 'sliding', size = '3s', slide = '100ms' }\n\
                     aggregate = { total = 'sum(v)', closer = 'last(v)' }";
-    let summaries = compare(operator, |id, dice| json!({ "ts": id, "k": dice.u8(..5), "v": dice.f64() }));
+    let summaries = compare(operator, |id, rng| json!({ "ts": id, "k": rng.u8(..5), "v": rng.f64() }));
     assert_eq!(counters(&summaries, "adds"), [RECORDS, 30 * RECORDS]);
 }
 
@@ -55,11 +55,11 @@ fn a_batch_reads_and_writes_each_key_once() {
 }
 
 /// Nine records in ten have one key. A few are stragglers, and a few are bad.
-fn skewed(id: u64, dice: &mut fastrand::Rng) -> Value {
-    let time = id as i64 - if dice.u8(..50) == 0 { dice.i64(0..3000) } else { 0 };
-    let key = if dice.u8(..10) > 0 { 0 } else { dice.u16(1..1000) };
-    let value = if dice.u8(..100) == 0 { json!("none") } else { json!(dice.f64() * 1e6) };
-    json!({ "ts": time, "k": key, "v": value, "u": dice.u8(..) })
+fn skewed(id: u64, rng: &mut fastrand::Rng) -> Value {
+    let time = id as i64 - if rng.u8(..50) == 0 { rng.i64(0..3000) } else { 0 };
+    let key = if rng.u8(..10) > 0 { 0 } else { rng.u16(1..1000) };
+    let value = if rng.u8(..100) == 0 { json!("none") } else { json!(rng.f64() * 1e6) };
+    json!({ "ts": time, "k": key, "v": value, "u": rng.u8(..) })
 }
 
 #[test]

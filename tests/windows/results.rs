@@ -153,8 +153,8 @@ fn a_merged_session_retracts_the_results_of_its_parts() {
 
 #[test]
 fn a_changelog_sums_to_the_final_answer_across_kills() {
-    let dice = &mut fastrand::Rng::with_seed(1);
-    let record = |id: i64| json!({ "ts": id * 3 - dice.i64(0..300), "k": dice.u8(..8), "v": dice.f64(), "u": dice.u8(..) });
+    let rng = &mut fastrand::Rng::with_seed(1);
+    let record = |id: i64| json!({ "ts": id * 3 - rng.i64(0..300), "k": rng.u8(..8), "v": rng.f64(), "u": rng.u8(..) });
     let records: Vec<_> = (0..2000).map(record).collect();
     for window in ["type = 'session', gap = '60ms'", "type = 'sliding', size = '2s', slide = '1s'"] {
         let operator = format!(

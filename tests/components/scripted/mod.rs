@@ -17,7 +17,7 @@ use crate::bindings::wasmill::operator::{log, metrics};
 
 static CONFIG: OnceLock<Value> = OnceLock::new();
 
-/// The batch door's commands, in the order of their codes.
+/// The batch interface's commands, in the order of their codes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Code {
     Emit,
@@ -31,15 +31,15 @@ pub enum Code {
     Watermark,
 }
 
-/// One door's way to do things for the current event.
-pub trait Door {
+/// One interface's way to do things for the current event.
+pub trait Interface {
     fn give(&mut self, code: Code, target: u32, a: &[u8], b: &[u8]);
     fn get(&mut self, state: u32) -> Option<Vec<u8>>;
     fn map_get(&mut self, state: u32, key: &[u8]) -> Option<Vec<u8>>;
     fn map_page(&mut self, state: u32, start: &[u8], limit: u32) -> Vec<(Vec<u8>, Vec<u8>)>;
     fn list_page(&mut self, state: u32, cursor: u64, limit: u32) -> (Vec<Vec<u8>>, Option<u64>);
     fn now(&self, domain: TimeDomain) -> i64;
-    /// A step that only this door knows.
+    /// A step that only this interface knows.
     fn special(&mut self, step: &Value) -> Option<Value>;
 }
 
@@ -115,64 +115,77 @@ pub fn migrate(version: u32, value: &[u8]) -> Result<Vec<u8>, String> {
     }
 }
 
-pub fn on_record(door: &mut dyn Door, key: &str, record: &[u8], time: i64, input: u32) -> Result<(), String> {
+pub fn on_record(
+    interface: &mut dyn Interface,
+    key: &str,
+    record: &[u8],
+    time: i64,
+    input: u32,
+) -> Result<(), String> {
     let record = parse(record);
     let event = json!({ "key": parse(key.as_bytes()), "time": time, "input": input, "record": record });
-    let seen = run(door, &event, [&config()["each"], &record["do"]])?;
-    door.give(Code::Emit, 0, &bytes(&json!({ "id": record["id"], "seen": seen })), &[]);
+    let seen = run(interface, &event, [&config()["each"], &record["do"]])?;
+    interface.give(Code::Emit, 0, &bytes(&json!({ "id": record["id"], "seen": seen })), &[]);
     Ok(())
 }
 
-pub fn on_timer(door: &mut dyn Door, key: &str, domain: TimeDomain, time: i64) -> Result<(), String> {
+pub fn on_timer(
+    interface: &mut dyn Interface,
+    key: &str,
+    domain: TimeDomain,
+    time: i64,
+) -> Result<(), String> {
     let name = if domain == TimeDomain::Event { "event" } else { "processing" };
     let mut event = json!({ "key": parse(key.as_bytes()), "time": time, "timer": name });
     let mut then = Value::Null;
     if let id @ ..999 = state(&json!("then")) {
-        then = parse(&door.get(id).unwrap_or_default());
-        door.give(Code::Clear, id, &[], &[]);
+        then = parse(&interface.get(id).unwrap_or_default());
+        interface.give(Code::Clear, id, &[], &[]);
     }
-    event["seen"] = run(door, &event, [&config()["on_timer"], &then])?.into();
-    door.give(Code::Emit, 0, &bytes(&event), &[]);
+    event["seen"] = run(interface, &event, [&config()["on_timer"], &then])?.into();
+    interface.give(Code::Emit, 0, &bytes(&event), &[]);
     Ok(())
 }
 
-fn run(door: &mut dyn Door, event: &Value, scripts: [&Value; 2]) -> Result<Vec<Value>, String> {
-    scripts.into_iter().flat_map(items).filter_map(|it| step(door, event, it).transpose()).collect()
+fn run(interface: &mut dyn Interface, event: &Value, scripts: [&Value; 2]) -> Result<Vec<Value>, String> {
+    scripts.into_iter().flat_map(items).filter_map(|it| step(interface, event, it).transpose()).collect()
 }
 
-fn step(door: &mut dyn Door, event: &Value, step: &Value) -> Result<Option<Value>, String> {
+fn step(interface: &mut dyn Interface, event: &Value, step: &Value) -> Result<Option<Value>, String> {
     let (id, map_key) = (state(&step[1]), format!("s{}", text(&step[2])).into_bytes());
     let found = |value: Option<Vec<u8>>| Ok(Some(parse(&value.unwrap_or_default())));
     let (clock, time) = (domain(&step[1]), number(&step[2]));
     match text(&step[0]) {
         "show" => return Ok(Some(event[text(&step[1])].clone())),
-        "now" => return Ok(Some(door.now(clock).into())),
-        "get" => return found(door.get(id)),
-        "lookup" => return found(door.map_get(id, &map_key)),
-        "entries" => return Ok(Some(entries(door, id, number(&step[2]) as u32))),
-        "elements" => return Ok(Some(elements(door, id, number(&step[2]) as u32))),
+        "now" => return Ok(Some(interface.now(clock).into())),
+        "get" => return found(interface.get(id)),
+        "lookup" => return found(interface.map_get(id, &map_key)),
+        "entries" => return Ok(Some(entries(interface, id, number(&step[2]) as u32))),
+        "elements" => return Ok(Some(elements(interface, id, number(&step[2]) as u32))),
         "count" => {
-            let count = json!(number(&parse(&door.get(id).unwrap_or_default())) + 1);
-            door.give(Code::Set, id, &bytes(&count), &[]);
+            let count = json!(number(&parse(&interface.get(id).unwrap_or_default())) + 1);
+            interface.give(Code::Set, id, &bytes(&count), &[]);
             return Ok(Some(count));
         }
-        "set" => door.give(Code::Set, id, &bytes(&step[2]), &[]),
-        "clear" => door.give(Code::Clear, id, &[], &[]),
-        "put" => door.give(Code::Put, id, &map_key, &bytes(&step[3])),
-        "remove" => door.give(Code::Remove, id, &map_key, &[]),
-        "append" => door.give(Code::Append, id, &bytes(&step[2]), &[]),
-        "timer" => door.give(Code::SetTimer, clock as u32, &time.to_le_bytes(), &[]),
-        "timer-in" => door.give(Code::SetTimer, clock as u32, &(door.now(clock) + time).to_le_bytes(), &[]),
-        "cancel" => door.give(Code::CancelTimer, clock as u32, &time.to_le_bytes(), &[]),
-        "emit" => door.give(Code::Emit, number(&step[1]) as u32, &bytes(&step[2]), &[]),
-        "watermark" => door.give(Code::Watermark, 0, &number(&step[1]).to_le_bytes(), &[]),
-        "set-bytes" => door.give(Code::Set, id, &vec![b'1'; number(&step[2]) as usize], &[]),
+        "set" => interface.give(Code::Set, id, &bytes(&step[2]), &[]),
+        "clear" => interface.give(Code::Clear, id, &[], &[]),
+        "put" => interface.give(Code::Put, id, &map_key, &bytes(&step[3])),
+        "remove" => interface.give(Code::Remove, id, &map_key, &[]),
+        "append" => interface.give(Code::Append, id, &bytes(&step[2]), &[]),
+        "timer" => interface.give(Code::SetTimer, clock as u32, &time.to_le_bytes(), &[]),
+        "timer-in" => {
+            interface.give(Code::SetTimer, clock as u32, &(interface.now(clock) + time).to_le_bytes(), &[])
+        }
+        "cancel" => interface.give(Code::CancelTimer, clock as u32, &time.to_le_bytes(), &[]),
+        "emit" => interface.give(Code::Emit, number(&step[1]) as u32, &bytes(&step[2]), &[]),
+        "watermark" => interface.give(Code::Watermark, 0, &number(&step[1]).to_le_bytes(), &[]),
+        "set-bytes" => interface.give(Code::Set, id, &vec![b'1'; number(&step[2]) as usize], &[]),
         "repeat" => {
             for _ in 0..number(&step[1]) {
-                self::step(door, event, &step[2])?;
+                self::step(interface, event, &step[2])?;
             }
         }
-        _ => return door.special(step).map_or_else(|| plain_step(step), |seen| Ok(Some(seen))),
+        _ => return interface.special(step).map_or_else(|| plain_step(step), |seen| Ok(Some(seen))),
     }
     Ok(None)
 }
@@ -191,10 +204,10 @@ pub fn plain_step(step: &Value) -> Result<Option<Value>, String> {
     Ok(None)
 }
 
-fn entries(door: &mut dyn Door, state: u32, page_size: u32) -> Value {
+fn entries(interface: &mut dyn Interface, state: u32, page_size: u32) -> Value {
     let (mut all, mut start) = (Vec::new(), Vec::new());
     loop {
-        let page = door.map_page(state, &start, page_size);
+        let page = interface.map_page(state, &start, page_size);
         let Some((last, _)) = page.last() else { return all.into() };
         assert!(page.len() <= page_size as usize);
         start = [last.as_slice(), &[0]].concat();
@@ -202,11 +215,11 @@ fn entries(door: &mut dyn Door, state: u32, page_size: u32) -> Value {
     }
 }
 
-fn elements(door: &mut dyn Door, state: u32, page_size: u32) -> Value {
+fn elements(interface: &mut dyn Interface, state: u32, page_size: u32) -> Value {
     let (mut all, mut cursor) = (Vec::new(), Some(0));
     while let Some(from) = cursor {
         let page;
-        (page, cursor) = door.list_page(state, from, page_size);
+        (page, cursor) = interface.list_page(state, from, page_size);
         assert!(page.len() <= page_size as usize);
         all.extend(page.iter().map(|value| parse(value)));
     }

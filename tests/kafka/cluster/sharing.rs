@@ -94,12 +94,12 @@ fn windows_wait_for_every_source_partition_and_a_new_one_is_found() {
 #[test]
 fn a_graph_with_several_shuffles_a_join_a_union_and_bad_records_gives_a_single_hosts_rows() {
     let _broker = broker::steady();
-    let (input, mut dice) = (Topic::create("graph.in", 3), fastrand::Rng::with_seed(11));
+    let (input, mut rng) = (Topic::create("graph.in", 3), fastrand::Rng::with_seed(11));
     input.produce((0..3000).map(|n| {
-        let value = match dice.usize(..100) {
+        let value = match rng.usize(..100) {
             0 => format!("not JSON {n}"),
             1 => json!({"at": n * 10, "größe": 1}).to_string(),
-            _ => json!({"at": n * 10 + dice.usize(..200), "user": dice.usize(..30), "größe": dice.usize(..9), "pad": "x".repeat(n % 700)}).to_string(),
+            _ => json!({"at": n * 10 + rng.usize(..200), "user": rng.usize(..30), "größe": rng.usize(..9), "pad": "x".repeat(n % 700)}).to_string(),
         };
         json!({"partition": n % 3, "value": value})
     }));

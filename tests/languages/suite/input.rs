@@ -33,18 +33,18 @@ fn keys() -> [Value; 5] {
 
 /// About three hours of records, up to four minutes out of order.
 pub fn steps() -> Vec<Step> {
-    let mut dice = fastrand::Rng::with_seed(5);
+    let mut rng = fastrand::Rng::with_seed(5);
     let (mut steps, mut timers) = (Vec::<Step>::new(), Vec::new());
     let mut push = |key: &Value, time, op, n, s| steps.push(Step { key: key.clone(), time, op, n, s });
     // The first record meets no watermark, and leaves a timer that only its cancelling can stop.
     push(&json!("a"), START, "show", 0, "a");
     push(&json!("a"), START, "set-clock", NEVER, "");
     for index in 2..STEPS - 1 {
-        let mut key = dice.choice(keys()).unwrap();
+        let mut key = rng.choice(keys()).unwrap();
         // Times are whole seconds, so that timers, expiries and watermarks often coincide.
-        let mut time = START + index as i64 * 12_000 - dice.i64(0..240) * 1_000;
-        let mut n = dice.i64(-9..10);
-        let op = match (index, dice.u8(0..100)) {
+        let mut time = START + index as i64 * 12_000 - rng.i64(0..240) * 1_000;
+        let mut n = rng.i64(-9..10);
+        let op = match (index, rng.u8(0..100)) {
             // More than one page of a list and of a map.
             (280 | 580, _) => {
                 n = 600;
@@ -56,13 +56,13 @@ pub fn steps() -> Vec<Step> {
             (_, 52..58) => "remove",
             (_, 58..61) => "clear",
             (_, 61..82) => {
-                n = time + dice.i64(-2 * 60..10 * 60) * 1_000 + dice.i64(-1..=1);
+                n = time + rng.i64(-2 * 60..10 * 60) * 1_000 + rng.i64(-1..=1);
                 timers.push((key.clone(), n));
                 "set"
             }
             (_, 82..93) if !timers.is_empty() => {
-                (key, n) = timers[dice.usize(timers.len().saturating_sub(6)..timers.len())].clone();
-                if dice.u8(0..4) == 0 { "set" } else { "cancel" }
+                (key, n) = timers[rng.usize(timers.len().saturating_sub(6)..timers.len())].clone();
+                if rng.u8(0..4) == 0 { "set" } else { "cancel" }
             }
             (_, 93..96) => {
                 // The watermark stays, since timers of both kinds that are due together have no order.
@@ -72,7 +72,7 @@ pub fn steps() -> Vec<Step> {
             (_, 96..98) => "fail",
             _ => "log",
         };
-        push(&key, time, op, n, dice.choice(TEXTS).unwrap());
+        push(&key, time, op, n, rng.choice(TEXTS).unwrap());
     }
     push(&json!("a"), START + MINUTE, "cancel-clock", NEVER, "");
     steps

@@ -1,4 +1,4 @@
-//! The scripted guest on the batch door, written from the WIT alone so that it can break its rules.
+//! The scripted guest on the batch interface, written from the WIT alone so that it can break its rules.
 
 #![cfg(target_family = "wasm")]
 
@@ -10,7 +10,7 @@ use std::collections::HashMap;
 use bindings::exports::wasmill::operator as exports;
 use bindings::wasmill::operator::batch;
 use bindings::wasmill::operator::types::TimeDomain;
-use scripted::{Code, Door, items, number, text};
+use scripted::{Code, Interface, items, number, text};
 use serde_json::Value;
 
 #[allow(missing_docs, unsafe_code, reason = "generated code")]
@@ -68,7 +68,7 @@ impl Call {
     }
 }
 
-impl Door for Call {
+impl Interface for Call {
     fn give(&mut self, code: Code, target: u32, a: &[u8], b: &[u8]) {
         let time = || i64::from_le_bytes(a.try_into().unwrap());
         match code {

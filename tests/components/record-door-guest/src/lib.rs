@@ -1,4 +1,4 @@
-//! The scripted guest on the record door. With `role` in its config it works inside a window.
+//! The scripted guest on the record interface. With `role` in its config it works inside a window.
 
 #![cfg(target_family = "wasm")]
 
@@ -13,7 +13,7 @@ use bindings::exports::wasmill::operator::snapshot::Entry;
 use bindings::wasmill::operator::setup::{self, Role};
 use bindings::wasmill::operator::types::TimeDomain;
 use bindings::wasmill::operator::{list_state, map_state, output, timers, value_state, window_records};
-use scripted::{Code, Door, bytes, config, items, number, parse, text};
+use scripted::{Code, Interface, bytes, config, items, number, parse, text};
 use serde_json::{Value, json};
 
 #[allow(missing_docs, unsafe_code, reason = "generated code")]
@@ -43,10 +43,10 @@ static COUNTS: Mutex<BTreeMap<String, i64>> = Mutex::new(BTreeMap::new());
 
 struct Guest;
 
-/// The door for an event with this key.
+/// The interface for an event with this key.
 struct Imports<'a>(&'a str);
 
-impl Door for Imports<'_> {
+impl Interface for Imports<'_> {
     fn give(&mut self, code: Code, target: u32, a: &[u8], b: &[u8]) {
         let domain = if target == 0 { TimeDomain::Event } else { TimeDomain::Processing };
         let time = || i64::from_le_bytes(a.try_into().unwrap());
