@@ -9,7 +9,7 @@ import (
 	"wasmill/internal/abi"
 )
 
-// The batch door's buffers are specified in operator.wit.
+// The batch interface's buffers are specified in operator.wit.
 const (
 	eventBytes = 32
 	noSlot     = math.MaxUint32

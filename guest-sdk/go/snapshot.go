@@ -30,7 +30,7 @@ func snapshotterOf(operator any) (Snapshotter, error) {
 	return snapshotter, nil
 }
 
-// Snapshot collects an operator's own memory, in entries that a rescale can deal out.
+// Snapshot collects an operator's own memory, in entries that a rescale can redistribute.
 type Snapshot struct{ entries []abi.Entry }
 
 // Add adds an entry, which follows its key in a rescale. Those with an empty key are split evenly.

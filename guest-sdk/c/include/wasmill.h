@@ -149,7 +149,7 @@ typedef struct wm_cursor {
 } wm_cursor;
 bool wm_next(wm_cursor *cursor);
 
-// A list for each key, or for each parallel instance. A rescale deals out a split list's elements evenly,
+// A list for each key, or for each parallel instance. A rescale redistributes a split list's elements evenly,
 // and gives every instance all those of a union list.
 typedef struct wm_list wm_list;
 wm_list *wm_declare_list(wm_setup *setup, const char *name, const wm_state_options *options);

@@ -1,4 +1,4 @@
-// The batch door's loop over events.
+// The batch interface's loop over events.
 #include <stdlib.h>
 
 #include "guest.h"

@@ -7,7 +7,7 @@
 #include "abi.h"
 #include "support.h"
 
-// The batch door's buffers are specified in operator.wit.
+// The batch interface's buffers are specified in operator.wit.
 #define NO_SLOT UINT32_MAX
 #define NO_EVENT UINT32_MAX
 #define NO_VALUE UINT32_MAX

@@ -1,4 +1,4 @@
-// The buffers and imports of the batch door, as `wit/operator.wit` lays them out.
+// The buffers and imports of the batch interface, as `wit/operator.wit` lays them out.
 
 import { type Binary, toBinary, toBytes } from "./bytes.js";
 

@@ -57,7 +57,7 @@ pub trait Operator: Sized + 'static {
 /// An entry of a snapshot: the JSON text of its key, if it has one, and its value.
 pub(crate) type SnapshotEntry = (Option<String>, Vec<u8>);
 
-/// Collects an operator's own memory, in entries that a rescale can deal out.
+/// Collects an operator's own memory, in entries that a rescale can redistribute.
 pub struct Snapshot {
     pub(crate) entries: Vec<SnapshotEntry>,
     /// Set by the default `save`, so that implementing it is all that an operator has to do.

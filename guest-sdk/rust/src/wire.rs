@@ -1,4 +1,4 @@
-//! The batch door: its buffers, and the imports that it offers. `wit/operator.wit` is the contract.
+//! The batch interface: its buffers, and the imports that it offers. `wit/operator.wit` is the contract.
 
 use std::ops::Range;
 

@@ -1,4 +1,4 @@
-"""The buffers and imports of the batch door, as `wit/operator.wit` lays them out."""
+"""The buffers and imports of the batch interface, as `wit/operator.wit` lays them out."""
 
 from struct import Struct
 from typing import Protocol

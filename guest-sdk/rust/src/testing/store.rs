@@ -1,4 +1,4 @@
-//! The host's side of the batch door, in memory.
+//! The host's side of the batch interface, in memory.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;

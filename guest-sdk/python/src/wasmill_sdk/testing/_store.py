@@ -1,4 +1,4 @@
-"""The host's side of the batch door, in memory, for calls of one event."""
+"""The host's side of the batch interface, in memory, for calls of one event."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
