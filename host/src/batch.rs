@@ -239,7 +239,8 @@ impl Batch {
         spans: impl IntoIterator<Item = Span>,
         write: impl FnOnce(&mut Vec<u8>),
     ) {
-        let (start, first_span) = (self.bytes.len(), self.spans.len());
+        let start = self.bytes.len();
+        let first_span = self.spans.len();
         if !key.bytes.is_empty() {
             self.bytes.extend_from_slice(key.bytes);
         }
@@ -282,7 +283,8 @@ impl Batch {
                 // This tells a valid record from an invalid one where no field is wanted.
                 self.spans.push(Span::default());
             }
-            (slot.first_span, slot.span_count) = (first as u32, (self.spans.len() - first) as u32);
+            slot.first_span = first as u32;
+            slot.span_count = (self.spans.len() - first) as u32;
         }
     }
 

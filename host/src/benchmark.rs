@@ -69,8 +69,10 @@ fn cpu_time() -> Duration {
 fn measure(mut operator: Box<dyn Operator>, batches: usize) -> Result<(Duration, u64)> {
     let mut state: Box<dyn State> = Box::new(MemoryState::new(KeyGroups::DEFAULT, String::new()));
     let mut out = Output::new(BATCH_ROWS, Arc::default());
-    let (mut batch, mut rng) = (Batch::default(), fastrand::Rng::with_seed(1));
-    let (mut spent, mut hash) = (Duration::ZERO, 0);
+    let mut batch = Batch::default();
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut spent = Duration::ZERO;
+    let mut hash = 0;
     let now = Times { event: NO_TIME, processing: 0 };
     for _ in 0..batches {
         fill(&mut batch, &mut rng);
@@ -95,7 +97,8 @@ fn measure(mut operator: Box<dyn Operator>, batches: usize) -> Result<(Duration,
 #[ignore = "a benchmark, which `make bench ONLY=guest` runs"]
 fn guest_against_native() -> Result<()> {
     let records = std::env::var("RECORDS").map_or(Ok(5_000_000usize), |text| text.parse())?;
-    let (batches, factory) = (records.div_ceil(BATCH_ROWS), guest_counter()?);
+    let batches = records.div_ceil(BATCH_ROWS);
+    let factory = guest_counter()?;
     let mut best = [Duration::MAX; 2];
     for _ in 0..ROUNDS {
         let instance =

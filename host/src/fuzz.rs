@@ -21,7 +21,8 @@ pub fn mutate(bytes: &mut Vec<u8>, words: &[&str], rng: &mut Rng) {
             (0, _) => bytes.truncate(at),
             (1, _) => drop(bytes.drain(span)),
             (2, _) => {
-                let (copy, to) = (bytes[span].to_vec(), rng.usize(..=bytes.len()));
+                let copy = bytes[span].to_vec();
+                let to = rng.usize(..=bytes.len());
                 bytes.splice(to..to, copy);
             }
             (3 | 4, _) if at < bytes.len() => bytes[at] ^= 1 << rng.u8(..8),
@@ -40,8 +41,10 @@ pub fn mutate(bytes: &mut Vec<u8>, words: &[&str], rng: &mut Rng) {
 /// Gives `check` a generator for each of `rounds` seeds, or of `TIMES` as many. It makes an input in the
 /// buffer, returns whether that was accepted, and panics if anything is wrong.
 pub fn fuzz(name: &str, rounds: u64, mut check: impl FnMut(&mut Rng, &mut Vec<u8>) -> bool) {
-    let (first, rounds) = (variable("FIRST").unwrap_or(0), rounds * variable("TIMES").unwrap_or(1));
-    let (mut input, mut accepted) = (Vec::new(), 0);
+    let first = variable("FIRST").unwrap_or(0);
+    let rounds = rounds * variable("TIMES").unwrap_or(1);
+    let mut input = Vec::new();
+    let mut accepted = 0;
     for seed in first..first + rounds {
         input.clear();
         match catch_unwind(AssertUnwindSafe(|| check(&mut Rng::with_seed(seed), &mut input))) {

@@ -177,7 +177,8 @@ impl Places {
     fn push(&self, name: &str, terms: [&'static str; 2]) -> u32 {
         // Rows that are still on their way may have a number that was released only lately.
         const KEPT: usize = 1 << 16;
-        let (mut names, mut released) = (self.names.lock(), self.released.lock());
+        let mut names = self.names.lock();
+        let mut released = self.released.lock();
         if released.len() > KEPT
             && let Some(place) = released.pop_front()
         {

@@ -17,10 +17,12 @@ pub fn write(path: &Path, records: u64, bidders: u64) {
     let mut rng = fastrand::Rng::with_seed(1);
     let letters: String = (0..65_536 + 40).map(|_| rng.lowercase()).collect();
     for id in 0..records {
-        let (auction, bidder) = (id / 100 + rng.u64(..1000), (rng.f64().powi(2) * bidders as f64) as u64);
-        let (price, channel) = (rng.u64(1..=1_000_000), ["web", "ios", "android", "partner"][rng.usize(..4)]);
-        let (ts, extra) =
-            (1_700_000_000_000 + id / 10 - rng.u64(..1000), &letters[rng.usize(..65_536)..][..40]);
+        let auction = id / 100 + rng.u64(..1000);
+        let bidder = (rng.f64().powi(2) * bidders as f64) as u64;
+        let price = rng.u64(1..=1_000_000);
+        let channel = ["web", "ios", "android", "partner"][rng.usize(..4)];
+        let ts = 1_700_000_000_000 + id / 10 - rng.u64(..1000);
+        let extra = &letters[rng.usize(..65_536)..][..40];
         let numbers = format_args!(r#""auction":{auction},"bidder":{bidder},"price":{price}"#);
         writeln!(file, r#"{{{numbers},"channel":"{channel}","ts":{ts},"extra":"{extra}"}}"#).unwrap();
     }

@@ -62,14 +62,16 @@ fn shuffle(project: &Project, s3: &Service, records: u64, rounds: u64) {
             let mut command = project.command(&["run", manifest, "--fresh", "--overwrite"]);
             command.args(["--set", "sources.bids.stop=latest", "--set", "state.dir=disk"]);
             s3.admit(&mut command);
-            let (before, cost) = (broker_cpu(), Cost::of(command));
+            let before = broker_cpu();
+            let cost = Cost::of(command);
             let handled = cost.stderr.lines().find(|line| line.trim_start().starts_with("sums")).unwrap();
             assert!(handled.replace(',', "").contains(&format!(" {records} in")), "{handled}");
             (cost, broker_cpu() - before)
         };
         let (cost, broker) = (0..rounds).map(run).min_by_key(|(cost, broker)| cost.cpu + *broker).unwrap();
         let [host, broker] = [cost.cpu, broker].map(|cpu| cpu.as_secs_f64() * 1e6 / records as f64);
-        let (wall, peak) = (cost.wall.as_secs_f64(), cost.peak_bytes >> 20);
+        let wall = cost.wall.as_secs_f64();
+        let peak = cost.peak_bytes >> 20;
         println!("| {name} | {host:.2} | {broker:.2} | {wall:.1} | {peak} |");
     }
 }
@@ -105,7 +107,8 @@ fn take_over(project: &Project, s3: &Service, records: u64, rounds: u64) {
             let [mut heir, mut other] =
                 ["heir", "other"].map(|role| start(&format!("{role}-{}-{round}", signal.as_raw()), &[]));
             settle([&mut heir, &mut other]);
-            let (megabytes, since) = (state_bytes(&mut other) as f64 / 1e6, Instant::now());
+            let megabytes = state_bytes(&mut other) as f64 / 1e6;
+            let since = Instant::now();
             other.job.signal(signal);
             settle([&mut heir]);
             println!("| {name} | {megabytes:.0} | {:.2} |", since.elapsed().as_secs_f64());
@@ -116,7 +119,9 @@ fn take_over(project: &Project, s3: &Service, records: u64, rounds: u64) {
 }
 
 fn main() {
-    let (records, rounds, s3) = (size("RECORDS", 5_000_000), size("ROUNDS", 3), Service::start("s3"));
+    let records = size("RECORDS", 5_000_000);
+    let rounds = size("ROUNDS", 3);
+    let s3 = Service::start("s3");
     load(records);
     let project = project();
     shuffle(&project, &s3, records, rounds);

@@ -36,11 +36,15 @@ fn write_input(project: &Project, name: &str, records: u64) {
         true => Box::new(GzEncoder::new(file, Compression::fast())) as Box<dyn Write>,
         false => Box::new(file),
     });
-    let (is_table, is_array) = (name.contains(".csv"), name.ends_with(".json"));
+    let is_table = name.contains(".csv");
+    let is_array = name.ends_with(".json");
     out.write_all(if is_table { b"id,at,user,price,note\n" } else { b"" }).unwrap();
     let mut rng = fastrand::Rng::with_seed(1);
     for id in 0..records {
-        let (at, user, price, note) = (1_700_000_000_000 + id, rng.u32(..100_000), rng.u16(..), rng.u128(..));
+        let at = 1_700_000_000_000 + id;
+        let user = rng.u32(..100_000);
+        let price = rng.u16(..);
+        let note = rng.u128(..);
         let (before, after) = if is_array { (if id == 0 { "[" } else { "," }, "") } else { ("", "\n") };
         match is_table {
             true => writeln!(out, "{id},{at},u{user},{price}.5,n{note:x}"),
@@ -93,10 +97,11 @@ fn main() {
     past_the_limits("a line of 2 GB", &line, false, 1);
     past_the_limits("a line of 2 GB", &line, true, 0);
 
-    let (bomb, mut member) =
-        (project("in.jsonl.gz", "jsonl"), GzEncoder::new(Vec::new(), Compression::best()));
+    let bomb = project("in.jsonl.gz", "jsonl");
+    let mut member = GzEncoder::new(Vec::new(), Compression::best());
     (0..100).for_each(|_| member.write_all(&[b'x'; 100_000]).unwrap());
-    let (member, mut file) = (member.finish().unwrap(), File::create(bomb.path("in.jsonl.gz")).unwrap());
+    let member = member.finish().unwrap();
+    let mut file = File::create(bomb.path("in.jsonl.gz")).unwrap();
     (0..10_000).for_each(|_| file.write_all(&member).unwrap());
     past_the_limits("gzip of 100 GB", &bomb, false, 1);
     past_the_limits("gzip of 100 GB", &bomb, true, 1);

@@ -13,7 +13,8 @@ fn measure(case: &str, operators: &str, records: impl Iterator<Item = Value>) {
     ));
     project.write("in.jsonl", to_lines(records)).check().succeeds();
     let cost = Cost::of(project.command(&["run", "pipeline.toml"]));
-    let (cpu, wall) = (cost.cpu.as_secs_f64(), cost.wall.as_secs_f64());
+    let cpu = cost.cpu.as_secs_f64();
+    let wall = cost.wall.as_secs_f64();
     println!("{case:<64} {cpu:>7.2} {wall:>7.2} {:>8.0}", cost.peak_bytes as f64 / 1e6);
 }
 

@@ -71,7 +71,8 @@ fn long_run(project: &Project, keys: u64) -> Run {
         }
     }
     drop(input);
-    let (ended, log) = (job.wait4().unwrap(), read("log"));
+    let ended = job.wait4().unwrap();
+    let log = read("log");
     assert!(ended.status.success(), "{log}");
     assert_eq!(parse_lines(&read("out.jsonl")).len() as u64, keys, "every key reaches its full count");
     let renewals = log.split_once("instances_replaced=").map_or(0, |(_, rest)| {
@@ -83,7 +84,8 @@ fn long_run(project: &Project, keys: u64) -> Run {
 /// The wall time of the template's own pipeline, with an empty compile cache and then with a full one.
 fn start_ups(project: &Project) -> [Duration; 2] {
     let start = || Cost::of(run(project, "pipeline.toml")).wall;
-    let (cold, mut warm) = (start(), [(); WARM_STARTS].map(|()| start()));
+    let cold = start();
+    let mut warm = [(); WARM_STARTS].map(|()| start());
     warm.sort();
     [cold, warm[WARM_STARTS / 2]]
 }
@@ -93,7 +95,8 @@ fn main() {
     let chosen = std::env::var("LANGUAGES").unwrap_or_else(|_| LANGUAGES.join(","));
     let keys = u64::max(records / VISITS, 1);
     let columns = |run: Run| {
-        let ([early, last], nanos) = (run.megabytes, run.cpu.as_nanos() / u128::from(keys * VISITS));
+        let [early, last] = run.megabytes;
+        let nanos = run.cpu.as_nanos() / u128::from(keys * VISITS);
         format!("{nanos:>13} {early:>8} {last:>6} {:>8}", run.renewals)
     };
     println!("{} records over {keys} keys; the cost is the whole job's", keys * VISITS);

@@ -40,7 +40,8 @@ fn cpu_time(process: u32) -> Duration {
 }
 
 fn main() {
-    let (records, listener) = (RATE * size("SECONDS", 20), TcpListener::bind("127.0.0.1:0").unwrap());
+    let records = RATE * size("SECONDS", 20);
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let project = Project::new(&format!(
         r#"
         parallelism = 2
@@ -61,8 +62,8 @@ fn main() {
     let mut job = project.command(&["run", "pipeline.toml"]).stdout(Stdio::piped()).spawn().unwrap();
     let (mut socket, _) = listener.accept().unwrap();
     socket.set_nodelay(true).unwrap();
-    let (rows, start) =
-        (BufReader::with_capacity(1 << 16, job.stdout.take().unwrap()).lines(), Instant::now());
+    let rows = BufReader::with_capacity(1 << 16, job.stdout.take().unwrap()).lines();
+    let start = Instant::now();
     let arrivals: Vec<_> = std::thread::scope(|scope| {
         scope.spawn(|| send(&mut socket, records, start));
         rows.take(records as usize).map(|row| (start.elapsed(), row.unwrap())).collect()

@@ -37,17 +37,23 @@ fn swaps(keys: u64, swaps: u64) {
     let mut command = project.command(&["run", ".", "--progress=off"]);
     let mut job =
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    let (input, output) = (job.stdin.take().unwrap(), job.stdout.take().unwrap());
-    let (is_done, is_swapping, rows) = (&AtomicBool::new(false), &AtomicBool::new(false), &AtomicU64::new(0));
+    let input = job.stdin.take().unwrap();
+    let output = job.stdout.take().unwrap();
+    let is_done = &AtomicBool::new(false);
+    let is_swapping = &AtomicBool::new(false);
+    let rows = &AtomicU64::new(0);
     let feed = move || {
         let mut input = BufWriter::with_capacity(1 << 16, input);
         (0..).take_while(|_| !is_done.load(Relaxed)).map(|id| write_record(&mut input, id, keys)).count()
             as u64
     };
     let check = move || {
-        let (mut counts, mut gaps, mut last) = (vec![0; keys as usize], [Duration::ZERO; 2], None);
+        let mut counts = vec![0; keys as usize];
+        let mut gaps = [Duration::ZERO; 2];
+        let mut last = None;
         for row in BufReader::with_capacity(1 << 16, output).lines().map(Result::unwrap) {
-            let (id, now) = (field(&row, "\"id\":"), Instant::now());
+            let id = field(&row, "\"id\":");
+            let now = Instant::now();
             // A row that was lost or doubled would put its key's next one out of step.
             let count = &mut counts[(id % keys) as usize];
             *count += 1;
@@ -60,7 +66,8 @@ fn swaps(keys: u64, swaps: u64) {
     };
     let start = Instant::now();
     let (sent, [between, during]) = std::thread::scope(|scope| {
-        let (feeder, checker) = (scope.spawn(feed), scope.spawn(check));
+        let feeder = scope.spawn(feed);
+        let checker = scope.spawn(check);
         wait_until("every key has state", || rows.load(Relaxed) > keys);
         let mut refused = None;
         for swap in 0..swaps {
@@ -140,7 +147,8 @@ impl Meter {
 
     /// Measures `work` and the time after it in which the job does what was asked of it.
     fn slice(&self, work: impl FnOnce()) -> Slice {
-        let (start, before) = (Instant::now(), self.totals());
+        let start = Instant::now();
+        let before = self.totals();
         work();
         std::thread::sleep(SLICE.saturating_sub(start.elapsed()).max(SLICE / 4));
         let after = self.totals();
@@ -161,7 +169,8 @@ fn watching(keys: u64, pairs: u64) {
          sinks.out = { type = 'stdout', input = 'counts' }",
     );
     std::fs::copy(guest("counter-guest"), project.path("counter.wasm")).unwrap();
-    let (file, folder) = (project.path("records.jsonl"), project.path("in"));
+    let file = project.path("records.jsonl");
+    let folder = project.path("in");
     let mut input = BufWriter::new(File::create(&file).unwrap());
     (0..RECORDS_IN_A_FILE).for_each(|id| write_record(&mut input, id, keys));
     input.into_inner().unwrap().sync_all().unwrap();
@@ -186,14 +195,16 @@ fn watching(keys: u64, pairs: u64) {
 fn report(pairs: &[(Slice, Slice)], record_bytes: f64) {
     let count = pairs.len() as f64;
     let alone = |figure: fn(&Slice) -> f64| pairs.iter().map(|(alone, _)| figure(alone)).sum::<f64>();
-    let (seconds, server) = (alone(|slice| slice.seconds), alone(|slice| slice.server_seconds));
+    let seconds = alone(|slice| slice.seconds);
+    let server = alone(|slice| slice.server_seconds);
     let speed = alone(|slice| slice.bytes_read) / seconds;
     let seconds_lost = |(alone, watched): &(Slice, Slice)| {
         (alone.bytes_read / alone.seconds * watched.seconds - watched.bytes_read) / speed
     };
     let mean = pairs.iter().map(seconds_lost).sum::<f64>() / count;
     let variance = pairs.iter().map(|pair| (seconds_lost(pair) - mean).powi(2)).sum::<f64>() / (count - 1.0);
-    let (margin, idle) = (1.96 * (variance / count).sqrt(), server / seconds);
+    let margin = 1.96 * (variance / count).sqrt();
+    let idle = server / seconds;
     println!("{count} pairs of slices at {:.0} records/s, with 95% confidence", speed / record_bytes);
     println!("  a round of requests sets the job back by  {:>6.2} ± {:.2} ms", 1e3 * mean, 1e3 * margin);
     println!("  between requests the server uses          {:>6.2}% of a core", 100.0 * idle);

@@ -36,7 +36,8 @@ fn manifest(records: u64) -> String {
 /// Writes the input, in which every key appears, and returns the last record's total over 7 days.
 fn write_input(project: &Project, keys: u64, records: u64) -> u64 {
     let mut file = BufWriter::new(File::create(project.path("payments.jsonl")).unwrap());
-    let (mut rng, mut total) = (fastrand::Rng::with_seed(1), 0);
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut total = 0;
     let time_of = |id: u64| (id - 1) * INPUT_MS / records;
     for id in 1..=records {
         let card = match id {
@@ -44,7 +45,9 @@ fn write_input(project: &Project, keys: u64, records: u64) -> u64 {
             _ if id <= keys => id - 1,
             _ => rng.u64(..keys),
         };
-        let (ts, cents, merchant) = (time_of(id), rng.u64(100..50_000), card % 1000 + rng.u64(..20));
+        let ts = time_of(id);
+        let cents = rng.u64(100..50_000);
+        let merchant = card % 1000 + rng.u64(..20);
         let status = if rng.u8(..20) == 0 { "declined" } else { "approved" };
         let rest = format_args!(r#""cents":{cents},"merchant":"m{merchant}","status":"{status}""#);
         writeln!(file, r#"{{"id":{id},"ts":{ts},"card":{card},{rest}}}"#).unwrap();

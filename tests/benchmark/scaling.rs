@@ -32,7 +32,8 @@ fn compare_cores(records: u64, rounds: u64) {
     println!("{records} records in one file, the fastest of {rounds} runs\n");
     println!("| job | one core, s | two cores, s | gain |\n|---|---|---|---|");
     for job in bids::JOBS {
-        let (project, mut fastest) = (checked(job, &input), [f64::MAX; 2]);
+        let project = checked(job, &input);
+        let mut fastest = [f64::MAX; 2];
         // They take turns, so that a slow spell of the machine does not fall on one alone.
         for cores in (0..rounds).flat_map(|_| [1, 2]) {
             fastest[cores - 1] = fastest[cores - 1].min(run(&project, cores).wall.as_secs_f64());

@@ -29,6 +29,7 @@ fn main() {
     println!("first record, compiling the component: {:.0} ms", millis());
     let mut warm: Vec<_> = (0..RUNS).map(|_| millis()).collect();
     warm.sort_by(f64::total_cmp);
-    let (median, slowest) = (warm[RUNS / 2], warm[RUNS - 1]);
+    let median = warm[RUNS / 2];
+    let slowest = warm[RUNS - 1];
     println!("from the cache: {median:.0} ms median, {slowest:.0} ms slowest of {RUNS} (target: 200 ms)");
 }

@@ -103,7 +103,8 @@ fn large_state(keys: usize) -> bool {
 
     let state_bytes = (keys * VALUE_BYTES) as f64;
     assert!(uploads.newest as f64 > 0.95 * state_bytes, "the values were compressed or lost");
-    let (mut rng, mut shares) = (fastrand::Rng::with_seed(1), Vec::new());
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut shares = Vec::new();
     for round in 0..ROUNDS {
         project.append("rows.jsonl", rows(rng.choose_multiple(0..keys, keys / 100).into_iter()));
         shares.push(100.0 * uploads.until_marks(&mut job, round + 2) as f64 / state_bytes);
@@ -112,7 +113,8 @@ fn large_state(keys: usize) -> bool {
     let pause = longest_pause_ms(&job.terminate().succeeds().stderr);
     let resumed = Cost::of(project.command(&["run", "pipeline.toml"]));
 
-    let (gb, stored_gb) = (state_bytes / 1e9, uploads.newest as f64 / 1e9);
+    let gb = state_bytes / 1e9;
+    let stored_gb = uploads.newest as f64 / 1e9;
     println!("RocksDB: {gb:.2} GB of values, {stored_gb:.2} GB stored");
     println!("  resumed and finished in {:.1} s; uploads in %: {shares:.1?}", resumed.wall.as_secs_f64());
     shares.sort_by(f64::total_cmp);

@@ -21,7 +21,8 @@ fn stop(case: &str, project: &Project, settings: &[String]) {
 
 fn cost(case: &str, project: &Project, settings: &[&str]) {
     let cost = Cost::of(project.run_command(&[&["--overwrite"], settings].concat()));
-    let (cpu, wall) = (cost.cpu.as_secs_f64(), cost.wall.as_secs_f64());
+    let cpu = cost.cpu.as_secs_f64();
+    let wall = cost.wall.as_secs_f64();
     println!("| {case} | {cpu:.2} | {wall:.2} | {} |", cost.peak_bytes >> 20);
 }
 

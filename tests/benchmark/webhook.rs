@@ -30,7 +30,8 @@ fn measure(case: &str, sink: &str, records: u64) {
     let settings = Vec::from_iter(std::env::args().skip(1).filter(|argument| argument.contains('=')));
     let cost = Cost::of(project.run_command(&settings));
     assert_eq!(requests.load(SeqCst), records);
-    let (cpu, wall) = (cost.cpu.as_secs_f64(), cost.wall.as_secs_f64());
+    let cpu = cost.cpu.as_secs_f64();
+    let wall = cost.wall.as_secs_f64();
     let rate = records as f64 / wall;
     println!(
         "{case:<24} {records:>9} {rate:>11.0} {cpu:>7.1} {wall:>7.1} {:>8}",

@@ -17,9 +17,12 @@ fn write_input(project: &Project, records: u64) {
     let mut file = BufWriter::new(File::create(project.path("bids.jsonl")).unwrap());
     let mut rng = fastrand::Rng::with_seed(1);
     for id in 0..records {
-        let (auction, bidder) = (id / 100 + rng.u64(..1000), (rng.f64().powi(2) * 100_000.0) as u64);
-        let (ts, slow) = (START_MS + id / 10 - rng.u64(..1000), START_MS + id * 2 * DAY_MS / records);
-        let (price, shop) = (rng.u64(1..=1_000_000), rng.u8(..100));
+        let auction = id / 100 + rng.u64(..1000);
+        let bidder = (rng.f64().powi(2) * 100_000.0) as u64;
+        let ts = START_MS + id / 10 - rng.u64(..1000);
+        let slow = START_MS + id * 2 * DAY_MS / records;
+        let price = rng.u64(1..=1_000_000);
+        let shop = rng.u8(..100);
         let hot = if rng.u8(..10) > 0 { 0 } else { auction };
         let keys = format_args!(r#""auction":{auction},"bidder":{bidder},"shop":{shop},"hot":{hot}"#);
         writeln!(file, r#"{{{keys},"price":{price},"ts":{ts},"slow":{slow}}}"#).unwrap();
@@ -47,7 +50,8 @@ impl Bench {
             command.arg("--set").arg(setting);
         }
         let cost = Cost::of(command);
-        let (cpu, wall) = (cost.cpu.as_secs_f64(), cost.wall.as_secs_f64());
+        let cpu = cost.cpu.as_secs_f64();
+        let wall = cost.wall.as_secs_f64();
         let nanos = cpu * 1e9 / self.records as f64;
         println!("{case:<44} {nanos:>13.0} {cpu:>7.2} {wall:>7.2}");
         cpu

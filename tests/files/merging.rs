@@ -14,7 +14,8 @@ fn printed(project: &Project) -> Vec<i64> {
 
 /// Deals the numbers below `count` out to `files` files at random, in runs, and compresses every third.
 fn deal(project: &Project, count: i64, files: usize) {
-    let (mut rng, mut file) = (fastrand::Rng::with_seed(files as u64), 0);
+    let mut rng = fastrand::Rng::with_seed(files as u64);
+    let mut file = 0;
     let mut texts = vec![String::new(); files];
     for n in 0..count {
         file = if rng.u8(..3) == 0 { file } else { rng.usize(..files) };

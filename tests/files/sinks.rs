@@ -24,7 +24,8 @@ fn writing(keys: &str, records: impl IntoIterator<Item = Value>) -> Project {
 
 /// The text of the files under a folder, joined for each subfolder.
 pub fn tree(root: &Path) -> BTreeMap<String, String> {
-    let (mut texts, mut paths) = (BTreeMap::<_, String>::new(), vec![root.to_owned()]);
+    let mut texts = BTreeMap::<_, String>::new();
+    let mut paths = vec![root.to_owned()];
     while let Some(path) = paths.pop() {
         if path.is_dir() {
             paths.extend(fs::read_dir(path).unwrap().map(|entry| entry.unwrap().path()));
@@ -183,7 +184,8 @@ fn a_restore_cuts_an_open_file_back_to_its_checkpoint() {
     let [open] = &project.files("out", "")[..] else { panic!("expected one file") };
     assert_eq!(project.rows("out").len(), 0);
 
-    let (name, text) = (open.to_str().unwrap(), fs::read_to_string(open).unwrap());
+    let name = open.to_str().unwrap();
+    let text = fs::read_to_string(open).unwrap();
     project.write("in.jsonl", numbered(0..9)).write(name, &text[..3]);
     project.run(&["sources.in.follow=false"]).exits(1).says(&["is shorter than it was"]);
     project.write(name, text + "{\"n\":5}\n{\"n\"").run(&["sources.in.follow=false"]).succeeds();

@@ -25,7 +25,9 @@ struct Model {
 impl Model {
     /// What the script sees, or `None` if it fails. `told` is the watermark that the guest is told.
     fn run(&mut self, key: &str, time: i64, told: i64, script: &Value) -> Option<Vec<Value>> {
-        let (before, mut seen, watermark) = (self.clone(), Vec::new(), self.watermark);
+        let before = self.clone();
+        let mut seen = Vec::new();
+        let watermark = self.watermark;
         let expiry = self.ttl.map_or(i64::MAX, |ttl| time.max(watermark) + ttl);
         self.cells.retain(|_, (_, expiry)| *expiry > watermark);
         for step in script.as_array().into_iter().flatten() {
@@ -81,7 +83,8 @@ impl Model {
 }
 
 fn expected(records: &[Value], ttl: Option<i64>) -> Vec<Option<Value>> {
-    let (mut model, mut results) = (Model { ttl, watermark: i64::MIN, ..Model::default() }, Vec::new());
+    let mut model = Model { ttl, watermark: i64::MIN, ..Model::default() };
+    let mut results = Vec::new();
     for record in records {
         let time = record["t"].as_i64().unwrap();
         let seen = model.run(record["k"].as_str().unwrap(), time, model.watermark, &record["do"]);
@@ -95,8 +98,10 @@ fn expected(records: &[Value], ttl: Option<i64>) -> Vec<Option<Value>> {
 /// Timers fall on few times near `time`, so that they are often set twice, cancelled, or already due.
 fn script(rng: &mut Rng, time: i64, depth: u32) -> Value {
     let step = |rng: &mut Rng| {
-        let (value, entry) = (rng.u8(..), rng.char('p'..='t').to_string());
-        let (due, page) = ((time + rng.i64(-10..20)) / 4 * 4, rng.u32(1..4));
+        let value = rng.u8(..);
+        let entry = rng.char('p'..='t').to_string();
+        let due = (time + rng.i64(-10..20)) / 4 * 4;
+        let page = rng.u32(1..4);
         match rng.u8(..100) {
             0..8 => json!(["get", rng.choice(["v", "r"])]),
             8..16 => json!(["set", rng.choice(["v", "r"]), value]),

@@ -119,7 +119,8 @@ fn state_expires_by_the_wall_clock() {
 #[test]
 fn clearing_a_long_list_is_undone_too() {
     let config = json!({ "states": [{ "name": "l", "kind": "list" }] });
-    let (clear, read) = (json!(["clear", "l"]), json!(["elements", "l", 100_000]));
+    let clear = json!(["clear", "l"]);
+    let read = json!(["elements", "l", 100_000]);
     let scripts =
         json!([[["repeat", 9000, ["append", "l", 0]]], [clear, read, ["fail"]], [read], [clear, read]]);
     for interface in INTERFACES {

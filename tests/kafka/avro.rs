@@ -52,7 +52,8 @@ fn answer(path: &str, asked: usize) -> (u16, Value) {
 
 /// Wants the user `me` with the password `hunter2`, and fails the first request that has them.
 fn start_registry() -> String {
-    let (listener, mut has_failed) = (TcpListener::bind("127.0.0.1:0").unwrap(), false);
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let mut has_failed = false;
     let address = listener.local_addr().unwrap().to_string();
     std::thread::spawn(move || {
         let mut asked = HashMap::<String, usize>::new();
@@ -79,7 +80,9 @@ fn framed(id: u8, datum: &[u8]) -> Value {
 
 #[test]
 fn avro_is_read_as_json_and_what_does_not_fit_is_a_bad_record() {
-    let (_broker, topic, registry) = (broker::steady(), Topic::create("avro", 1), start_registry());
+    let _broker = broker::steady();
+    let topic = Topic::create("avro", 1);
+    let registry = start_registry();
     // Integers are doubled, and a length or a union's branch comes before its value.
     let order: &[&[u8]] = &[
         &[14],
@@ -136,7 +139,9 @@ fn avro_is_read_as_json_and_what_does_not_fit_is_a_bad_record() {
 
 #[test]
 fn what_confluents_reader_takes_is_read() {
-    let (_broker, topic, registry) = (broker::steady(), Topic::create("avro-lax", 1), start_registry());
+    let _broker = broker::steady();
+    let topic = Topic::create("avro-lax", 1);
+    let registry = start_registry();
     let guid = [&[1][..], &[7; 16]].concat();
     let values = [
         framed(4, &[2, b'a', 2, 2, b'7', 0, 0]),

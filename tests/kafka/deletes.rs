@@ -29,7 +29,8 @@ fn a_changelog_comes_back_as_one_or_stops_the_job() {
 
 #[test]
 fn a_changelog_with_no_key_keeps_its_order_among_many_partitions() {
-    let (_broker, topic) = (broker::steady(), Topic::create("unkeyed-changes", 8));
+    let _broker = broker::steady();
+    let topic = Topic::create("unkeyed-changes", 8);
     let rows: Vec<_> = (0..20).flat_map(|_| changelog()).collect();
     writer(topic.0, &rows, "").run(&["sources.in.changelog=true", "sources.in.rate=50"]).succeeds();
     assert_eq!(topic.rows(), rows);
@@ -53,7 +54,8 @@ fn a_retraction_that_became_a_tombstone_is_not_skipped_in_silence() {
 
 #[test]
 fn a_copy_keeps_keys_headers_and_tombstones() {
-    let (_broker, original) = (broker::steady(), Topic::create("original", 1));
+    let _broker = broker::steady();
+    let original = Topic::create("original", 1);
     original.produce([
         json!({"key": "a", "value": r#"{"n": 1, "by": "x"}"#, "headers": {"trace": "4bf9", "bin": [255], "no": null}}),
         json!({"key": [255, 0], "value": r#"{"n": 0, "by": "y"}"#}),

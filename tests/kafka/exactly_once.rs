@@ -25,11 +25,13 @@ fn row(n: usize) -> Value {
 
 /// Each result depends on the operator's state, and so on every record before it.
 fn expected() -> Vec<Value> {
-    let (mut counts, mut windows) = (BTreeMap::new(), BTreeMap::new());
+    let mut counts = BTreeMap::new();
+    let mut windows = BTreeMap::new();
     for n in 0..RECORDS {
         let count = counts.entry(word(n)).and_modify(|count| *count += 1).or_insert(1);
         let (records, total) = windows.entry((word(n), (START_MS + n * STEP_MS) / 1000)).or_insert((0, 0));
-        (*records, *total) = (*records + 1, *total + *count);
+        *records += 1;
+        *total += *count;
     }
     let time = |second: usize| jiff::Timestamp::from_second(second as i64).unwrap().to_string();
     let result = |((word, second), (records, total))| json!({"word": word, "window_start": time(second), "window_end": time(second + 1), "records": records, "total": total});
@@ -75,7 +77,8 @@ impl Pipeline {
     /// Starts it slowly, and waits until the broker has taken some results.
     #[track_caller]
     fn start(&self) -> Job {
-        let (before, mut job) = (staged_in_all(&self.project), self.project.start(&[SLOWLY]));
+        let before = staged_in_all(&self.project);
+        let mut job = self.project.start(&[SLOWLY]);
         job.wait_until("results are delivered", |_| {
             staged_log(&self.project)["delivered"].as_u64() > Some(before)
         });
@@ -91,7 +94,8 @@ impl Pipeline {
 
 #[test]
 fn every_result_comes_once_through_twenty_kills_and_rescales() {
-    let (_broker, pipeline) = (broker::steady(), Pipeline::new("kills-in", "kills-out", 0..RECORDS));
+    let _broker = broker::steady();
+    let pipeline = Pipeline::new("kills-in", "kills-out", 0..RECORDS);
     let settings = |start: usize| {
         let rescale = format!("parallelism={}", [2, 3, 1, 4][start % 4]);
         [rescale].into_iter().chain((start < 20).then(|| SLOWLY.to_owned())).collect()
@@ -102,7 +106,8 @@ fn every_result_comes_once_through_twenty_kills_and_rescales() {
 
 #[test]
 fn a_kill_between_checkpoint_and_commit_loses_nothing() {
-    let (mut outage, pipeline) = (Outage::reserve(), Pipeline::new("between-in", "between-out", 0..RECORDS));
+    let mut outage = Outage::reserve();
+    let pipeline = Pipeline::new("between-in", "between-out", 0..RECORDS);
     let mut job = pipeline.start();
     outage.freeze();
     // The job goes on with the records that it has fetched. Only one transaction can be under way.
@@ -142,7 +147,8 @@ fn a_broker_restart_is_waited_out_and_a_stop_still_ends_the_job() {
 fn a_backfill_from_files_hands_its_state_over_to_kafka() {
     // The hand-over falls inside a window, and the topic also has records that the files had.
     const HANDOVER: usize = 20_007;
-    let (_broker, pipeline) = (broker::steady(), Pipeline::new("live-in", "live-out", 15_000..RECORDS));
+    let _broker = broker::steady();
+    let pipeline = Pipeline::new("live-in", "live-out", 15_000..RECORDS);
     let history = "sources.in={ type = 'file', path = 'history.jsonl', on_end = 'hold', \
                    time = { field = 'at', unit = 'ms' } }";
     pipeline.project.write("history.jsonl", to_lines((0..HANDOVER).map(row)));

@@ -21,7 +21,8 @@ fn remake(topic: &Topic, numbers: Range<usize>) {
 
 #[test]
 fn a_topic_that_was_made_anew_is_refused_until_the_user_goes_on() {
-    let (_broker, topic) = (broker::steady(), Topic::create("anew-stopped", 2));
+    let _broker = broker::steady();
+    let topic = Topic::create("anew-stopped", 2);
     fill(&topic, 0..10);
     let project = reader(topic.0, "stop = 'latest'\non_end = 'hold'");
     assert_eq!(project.run(&[]).succeeds().rows(), numbered(0..10));
@@ -36,7 +37,8 @@ fn a_topic_that_was_made_anew_is_refused_until_the_user_goes_on() {
 
 #[test]
 fn a_running_job_notices_and_reads_each_new_record_once() {
-    let (_broker, topic) = (broker::steady(), Topic::create("anew-running", 1));
+    let _broker = broker::steady();
+    let topic = Topic::create("anew-running", 1);
     fill(&topic, 0..10);
     let [strict, skipping] = [(); 2].map(|()| reader(topic.0, ""));
     let [mut stopping, mut going] = [strict.start::<&str>(&[]), skipping.start(&[SKIP])];
@@ -53,7 +55,8 @@ fn a_running_job_notices_and_reads_each_new_record_once() {
 
 #[test]
 fn a_cluster_notices_too() {
-    let (_broker, topic) = (broker::steady(), Topic::create("anew-shared", 2));
+    let _broker = broker::steady();
+    let topic = Topic::create("anew-shared", 2);
     fill(&topic, 0..10);
     let project = hosts::project(
         "checkpoint = { dir = 'checkpoints', interval = '200ms' }
@@ -76,7 +79,8 @@ fn a_cluster_notices_too() {
 
 #[test]
 fn offsets_of_another_cluster_are_refused() {
-    let (_broker, topic) = (broker::steady(), Topic::create("elsewhere", 1));
+    let _broker = broker::steady();
+    let topic = Topic::create("elsewhere", 1);
     fill(&topic, 0..10);
     let project = reader(topic.0, "stop = 'latest'\non_end = 'hold'");
     project.run(&[]).succeeds();

@@ -66,7 +66,8 @@ fn staged_in_all(project: &Project) -> u64 {
 
 #[test]
 fn the_example_gives_what_its_readme_shows() {
-    let (_broker, project) = (broker::steady(), Project::example("kafka"));
+    let _broker = broker::steady();
+    let project = Project::example("kafka");
     let run = |manifest: &str| {
         let mut command = project.command(&["run", manifest]);
         command.env("KAFKA_BROKERS", broker::variable("KAFKA_BROKERS"));

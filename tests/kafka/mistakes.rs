@@ -9,12 +9,14 @@ use crate::{numbered, reader, writer};
 
 #[test]
 fn a_wrong_address_or_topic_is_named() {
-    let (_broker, silent) = (broker::steady(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let _broker = broker::steady();
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     // It is no broker: it hangs up on everyone.
     let address = silent.local_addr().unwrap().to_string();
     std::thread::spawn(move || silent.incoming().for_each(drop));
     Topic::create("payments", 1);
-    let (source, sink) = (reader("paymnets", ""), writer("paymnets", &numbered(0..1), ""));
+    let source = reader("paymnets", "");
+    let sink = writer("paymnets", &numbered(0..1), "");
     source.run(&[&format!("sources.in.brokers={address}")]).exits(1).says(&[
         "source `in`",
         "cannot read",
@@ -98,7 +100,8 @@ fn check_reports_every_mistake_with_no_broker() {
 
 #[test]
 fn a_job_that_would_repeat_its_output_needs_a_checkpoint_folder_or_the_users_word() {
-    let (_broker, topic) = (broker::steady(), Topic::create("forgetful", 1));
+    let _broker = broker::steady();
+    let topic = Topic::create("forgetful", 1);
     topic.produce(numbered(0..3).iter().map(broker::message));
     let project = broker::project(
         "sources.in = { type = 'kafka', brokers = BROKERS, topic = 'forgetful', stop = 'latest' }

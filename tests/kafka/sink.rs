@@ -9,8 +9,9 @@ const FOLLOW: &str = "sources.in.follow=true";
 
 #[test]
 fn keys_land_where_a_java_producer_puts_them() {
-    let (_broker, ours, javas) =
-        (broker::steady(), Topic::create("keyed", 7), Topic::create("keyed-java", 7));
+    let _broker = broker::steady();
+    let ours = Topic::create("keyed", 7);
+    let javas = Topic::create("keyed-java", 7);
     let keys =
         (0..200).map(|n| if n % 2 == 0 { json!(format!("é\"{n}")) } else { json!(n) }).chain([json!("")]);
     let rows: Vec<_> = keys.map(|key| json!({"k": key})).collect();
@@ -80,7 +81,9 @@ fn a_later_refusal_stops_the_job_and_names_the_setting_that_skips_it() {
 
 #[test]
 fn staged_records_wait_for_a_checkpoint_and_immediate_ones_do_not() {
-    let (_broker, staged, prompt) = (broker::steady(), Topic::create("waits", 1), Topic::create("prompt", 1));
+    let _broker = broker::steady();
+    let staged = Topic::create("waits", 1);
+    let prompt = Topic::create("prompt", 1);
     let second = "[sinks.now]\ntype = 'kafka'\ninput = 'in'\nbrokers = BROKERS\ntopic = 'prompt'\ndelivery = 'immediate'";
     let project = writer("waits", &numbered(0..100), second);
     let mut job = project.start(&[FOLLOW, "checkpoint.interval=1h"]);
@@ -92,7 +95,8 @@ fn staged_records_wait_for_a_checkpoint_and_immediate_ones_do_not() {
 
 #[test]
 fn a_marker_that_is_ahead_or_missing_is_refused_and_one_in_step_is_trusted() {
-    let (_broker, topic) = (broker::steady(), Topic::create("marked", 1));
+    let _broker = broker::steady();
+    let topic = Topic::create("marked", 1);
     let project = writer("marked", &numbered(0..10), "");
     let job = project.start(&[FOLLOW, "checkpoint.interval=1h"]);
     let mut savepoints = 0;
@@ -127,7 +131,8 @@ fn a_marker_that_is_ahead_or_missing_is_refused_and_one_in_step_is_trusted() {
 #[test]
 fn past_the_limit_it_checkpoints_early_and_pauses_the_sources() {
     const ROWS: usize = 3000;
-    let (mut outage, topic) = (Outage::reserve(), Topic::create("backlog", 1));
+    let mut outage = Outage::reserve();
+    let topic = Topic::create("backlog", 1);
     let rows: Vec<_> = (0..ROWS).map(|n| json!({"n": n, "pad": "x".repeat(10_000)})).collect();
     let project = writer("backlog", &[], "max_staged = '10MiB'\n[sinks.seen]\ntype = 'stdout'\ninput = 'in'");
     let mut job = project.start(&[FOLLOW, "checkpoint.interval=1h", "sources.in.rate=500"]);
@@ -147,7 +152,8 @@ fn past_the_limit_it_checkpoints_early_and_pauses_the_sources() {
 
 #[test]
 fn a_marker_topic_that_can_lose_markers_is_refused() {
-    let (_broker, topic) = (broker::steady(), Topic::create("guarded", 1));
+    let _broker = broker::steady();
+    let topic = Topic::create("guarded", 1);
     let project = writer("guarded", &numbered(0..3), "");
     for (name, policy) in [("expiring", "delete"), ("both", "compact,delete"), ("lasting", "compact")] {
         Topic::create_with(name, 1, &json!({"cleanup.policy": policy}));

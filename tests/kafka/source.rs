@@ -13,7 +13,8 @@ fn messages(numbers: Range<usize>) -> Vec<Value> {
 
 #[test]
 fn a_bounded_read_takes_only_what_is_committed_and_ends_past_the_markers() {
-    let (_broker, topic) = (broker::steady(), Topic::create("committed", 1));
+    let _broker = broker::steady();
+    let topic = Topic::create("committed", 1);
     topic.transact("commit", messages(0..10));
     topic.transact("abort", messages(100..110));
     topic.transact("commit", messages(10..20));
@@ -29,7 +30,8 @@ fn a_bounded_read_takes_only_what_is_committed_and_ends_past_the_markers() {
 
 #[test]
 fn it_starts_at_a_time_or_where_its_group_is() {
-    let (_broker, topic) = (broker::steady(), Topic::create("starts", 2));
+    let _broker = broker::steady();
+    let topic = Topic::create("starts", 2);
     let timed = |n: usize| json!({"value": json!({"n": n}).to_string(), "timestamp": n * 1000, "partition": n / 10 % 2});
     topic.produce((0..20).map(timed));
     let project = reader("starts", "stop = 'latest'\ngroup = 'starts'");
@@ -44,7 +46,8 @@ fn it_starts_at_a_time_or_where_its_group_is() {
 
 #[test]
 fn latest_is_settled_once_and_new_partitions_are_read_from_their_start() {
-    let (_broker, topic) = (broker::steady(), Topic::create("growing", 1));
+    let _broker = broker::steady();
+    let topic = Topic::create("growing", 1);
     let into = |partition: usize, numbers| {
         topic.produce(
             numbered(numbers).iter().map(|row| json!({"value": row.to_string(), "partition": partition})),
@@ -68,9 +71,11 @@ fn latest_is_settled_once_and_new_partitions_are_read_from_their_start() {
 
 #[test]
 fn the_lag_is_a_metric_that_falls_to_nothing() {
-    let (_broker, topic) = (broker::steady(), Topic::create("lagging", 2));
+    let _broker = broker::steady();
+    let topic = Topic::create("lagging", 2);
     topic.produce(numbered(0..3000).iter().map(broker::message));
-    let (project, series) = (reader("lagging", ""), r#"wasmill_kafka_lag_records{node="in"}"#);
+    let project = reader("lagging", "");
+    let series = r#"wasmill_kafka_lag_records{node="in"}"#;
     let mut job = project.start(&[Client::ANY_PORT, "sources.in.rate=10"]);
     let page = Client::of(&mut job);
     job.wait_until("it is behind", |_| {
@@ -84,7 +89,8 @@ fn the_lag_is_a_metric_that_falls_to_nothing() {
 
 #[test]
 fn a_bounded_read_keeps_its_end_through_a_stop_and_reports_its_lag() {
-    let (_broker, topic) = (broker::steady(), Topic::create("bounded", 1));
+    let _broker = broker::steady();
+    let topic = Topic::create("bounded", 1);
     topic.produce(messages(0..5000));
     let project = reader("bounded", "stop = 'latest'");
     let mut job = project.start(&["sources.in.rate=10"]);
@@ -99,7 +105,8 @@ fn a_bounded_read_keeps_its_end_through_a_stop_and_reports_its_lag() {
 
 #[test]
 fn each_partition_has_a_watermark_and_an_empty_one_turns_idle() {
-    let (_broker, topic) = (broker::steady(), Topic::create("timed", 3));
+    let _broker = broker::steady();
+    let topic = Topic::create("timed", 3);
     let at = |partition: usize, second: usize| json!({"value": "{}", "partition": partition, "timestamp": second * 1000});
     // One partition is far ahead of the other, and the third stays empty.
     topic.produce((100..=200).map(|second| at(0, second)).chain((1..=200).map(|second| at(1, second))));
@@ -120,7 +127,8 @@ fn each_partition_has_a_watermark_and_an_empty_one_turns_idle() {
 
 #[test]
 fn keys_headers_and_tombstones_become_fields_and_the_rest_are_bad_records() {
-    let (_broker, topic) = (broker::steady(), Topic::create("details", 1));
+    let _broker = broker::steady();
+    let topic = Topic::create("details", 1);
     topic.produce([
         json!({"key": "a\"b", "value": r#" {"k": 1, "n": 1.10} "#, "timestamp": 1500, "headers": {"h": "é", "bin": [255], "no": null}}),
         json!({"key": [255, 0], "value": "{ }", "timestamp": 2000}),
@@ -158,7 +166,8 @@ fn keys_headers_and_tombstones_become_fields_and_the_rest_are_bad_records() {
 
 #[test]
 fn nan_in_a_message_is_null() {
-    let (_broker, topic) = (broker::steady(), Topic::create("non-finite", 1));
+    let _broker = broker::steady();
+    let topic = Topic::create("non-finite", 1);
     topic.produce([json!({"value": r#"{"a": NaN, "b": -Infinity}"#})]);
     let project = reader("non-finite", "stop = 'latest'");
     assert_eq!(project.run(&[]).succeeds().rows(), [json!({"a": null, "b": null})]);
@@ -168,7 +177,8 @@ fn nan_in_a_message_is_null() {
 
 #[test]
 fn offsets_lost_to_retention_are_an_error_until_the_user_skips_them() {
-    let (_broker, topic) = (broker::steady(), Topic::create("retention", 1));
+    let _broker = broker::steady();
+    let topic = Topic::create("retention", 1);
     topic.produce(messages(0..5));
     let project = reader("retention", "stop = 'latest'\non_end = 'hold'");
     assert_eq!(project.run(&[]).succeeds().rows(), numbered(0..5));

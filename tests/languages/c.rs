@@ -9,7 +9,9 @@ crate::edges::tests!(memory = "6MiB");
 /// What the guest in `c/json.c` makes of records, which are given an `id`. Bad ones give no row.
 fn rebuilt(records: impl Iterator<Item = Value>) -> Vec<Value> {
     let numbered = records.enumerate().map(|(id, mut record)| {
-        (record["id"], record["t"], record["k"]) = (json!(id), json!(id), json!(0));
+        record["id"] = json!(id);
+        record["t"] = json!(id);
+        record["k"] = json!(0);
         record
     });
     let project = crate::edges::project(&COMPONENT, to_lines(numbered));

@@ -23,7 +23,8 @@ pub struct Source {
 impl Source {
     pub fn all() -> Vec<Self> {
         let root = repository("host/src");
-        let (mut sources, mut folders) = (Vec::new(), vec![root.clone()]);
+        let mut sources = Vec::new();
+        let mut folders = vec![root.clone()];
         while let Some(folder) = folders.pop() {
             for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
                 if path.is_dir() {

@@ -34,12 +34,14 @@ fn graph(sources: &[Source]) -> BTreeMap<&str, BTreeMap<&str, &str>> {
 
 #[test]
 fn a_module_imports_only_from_its_row_and_those_above() {
-    let (sources, layers) = (Source::all(), table("modules"));
+    let sources = Source::all();
+    let layers = table("modules");
     let graph = graph(&sources);
     let named =
         layers.iter().enumerate().flat_map(|(row, cells)| cells[0].iter().map(move |name| (&**name, row)));
     let rows: BTreeMap<_, _> = named.collect();
-    let (listed, found): (BTreeSet<_>, BTreeSet<_>) = (rows.keys().collect(), graph.keys().collect());
+    let listed: BTreeSet<_> = rows.keys().collect();
+    let found: BTreeSet<_> = graph.keys().collect();
     let odd: Vec<_> = listed.symmetric_difference(&found).collect();
     assert!(odd.is_empty(), "docs/architecture.md and host/src differ in the modules {odd:?}");
 
@@ -68,7 +70,8 @@ fn no_modules_import_each_other() {
 
 #[test]
 fn a_library_is_known_only_where_it_belongs() {
-    let (sources, mut strays) = (Source::all(), Vec::new());
+    let sources = Source::all();
+    let mut strays = Vec::new();
     for row in table("library") {
         for (library, owners) in row[0].iter().map(|library| (library, &row[1])) {
             let import = Import::Library(library.replace('-', "_"));

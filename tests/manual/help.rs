@@ -11,7 +11,9 @@ use crate::{assert_none, shell};
 
 /// The `--help` of each command, by its words: `wasmill state get`.
 static HELP: LazyLock<BTreeMap<String, String>> = LazyLock::new(|| {
-    let (project, mut helps, mut commands) = (Project::new(""), BTreeMap::new(), vec!["wasmill".to_owned()]);
+    let project = Project::new("");
+    let mut helps = BTreeMap::new();
+    let mut commands = vec!["wasmill".to_owned()];
     while let Some(command) = commands.pop() {
         let args: Vec<_> = command.split(' ').skip(1).chain(["--help"]).collect();
         let help = project.wasmill(&args).succeeds().stdout;

@@ -27,7 +27,8 @@ fn follow(from: &Page, link: &str) -> Verdict {
     if link.starts_with("https://") {
         return Ok(());
     }
-    let (root, (file, anchor)) = (repository(""), link.split_once('#').unwrap_or((link, "")));
+    let root = repository("");
+    let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
     let target = if file.is_empty() { from.path.clone() } else { from.path.with_file_name("").join(file) };
     let target = root.join(target).canonicalize().map_err(|_| "there is no such file")?;
     let target = target.strip_prefix(&root).map_err(|_| "it leaves the repository")?;

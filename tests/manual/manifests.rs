@@ -20,7 +20,8 @@ pub fn parse(toml: &str) -> Result<Value, String> {
 
 pub fn validate(manifest: &Value) -> Verdict {
     static COMPILED: LazyLock<(boon::Schemas, boon::SchemaIndex)> = LazyLock::new(|| {
-        let (mut compiler, mut schemas) = (boon::Compiler::new(), boon::Schemas::new());
+        let mut compiler = boon::Compiler::new();
+        let mut schemas = boon::Schemas::new();
         compiler.add_resource("urn:wasmill:manifest", SCHEMA.clone()).unwrap();
         let index = compiler.compile("urn:wasmill:manifest", &mut schemas).unwrap();
         (schemas, index)

@@ -81,10 +81,12 @@ pub fn page(path: &str) -> &'static Page {
 /// The repository's files with this extension, by their paths from its root.
 pub fn files(extension: &str) -> Vec<PathBuf> {
     let root = repository("");
-    let (mut files, mut folders) = (Vec::new(), vec![root.clone()]);
+    let mut files = Vec::new();
+    let mut folders = vec![root.clone()];
     while let Some(folder) = folders.pop() {
         for entry in fs::read_dir(folder).unwrap().map(Result::unwrap) {
-            let (path, name) = (entry.path(), entry.file_name().display().to_string());
+            let path = entry.path();
+            let name = entry.file_name().display().to_string();
             let kind = entry.file_type().unwrap();
             if kind.is_dir() && !name.starts_with('.') && !NOT_OURS.contains(&&*name) {
                 folders.push(path);

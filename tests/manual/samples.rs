@@ -10,7 +10,8 @@ use crate::{Verdict, assert_none, assert_refused, code, shell, verdict};
 
 /// The mistakes in a page's blocks.
 fn mistakes(page: &Page) -> Vec<String> {
-    let (mut manifest, mut python) = (json!({}), String::new());
+    let mut manifest = json!({});
+    let mut python = String::new();
     let mut check = |Block { language, text, .. }: &Block| match language.as_str() {
         "toml" => toml(manifests::parse(text)?, &mut manifest),
         "sh" => shell::check(text),

@@ -85,7 +85,8 @@ impl Trial<'_> {
             Some(value) => keys.insert(key.to_owned(), value.into()),
             None => keys.remove(key),
         };
-        let (is_valid, outcome) = (validate(&manifest).is_ok(), self.sample.check(&manifest));
+        let is_valid = validate(&manifest).is_ok();
+        let outcome = self.sample.check(&manifest);
         assert!(matches!(outcome.status, Some(0 | 2)), "{table}/{key} = {value:?}: {outcome:?}");
         if outcome.status == Some(0) && !is_valid {
             self.findings.mistakes.push(format!("{table}/{key}: only `wasmill check` takes {value:?}"));

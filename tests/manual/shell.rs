@@ -36,7 +36,8 @@ pub fn check(script: &str) -> Verdict {
 
 /// The words of each simple command, less its variables and redirections.
 fn commands(script: &str) -> Vec<Vec<String>> {
-    let (mut commands, mut pending) = (Vec::new(), String::new());
+    let mut commands = Vec::new();
+    let mut pending = String::new();
     for line in script.replace("\\\n", " ").replace("; ", " ; ").split_inclusive('\n') {
         pending += line;
         // A quote may run over several lines.

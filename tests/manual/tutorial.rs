@@ -38,7 +38,8 @@ fn matches(shown: &str, found: &str) -> bool {
 
 #[test]
 fn each_step_does_what_the_page_says() {
-    let (project, steps) = (Project::new(""), steps());
+    let project = Project::new("");
+    let steps = steps();
     let mut script = "set -e\nexec 2>&1\ntrap 'kill $(jobs -pr) 2>/dev/null || true' EXIT\n".to_owned();
     script.extend(steps.iter().map(|(commands, _)| format!("printf {MARK}\n{commands}")));
     let path = format!("{}:{}", binary().parent().unwrap().display(), std::env::var("PATH").unwrap());

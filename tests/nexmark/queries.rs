@@ -26,7 +26,8 @@ const QUERIES: [(&str, Query); 8] =
 
 /// Runs each query over `count` events. `report` gets its name, its rows and its cost.
 pub fn run_all(count: u64, run: fn(Command) -> Cost, mut report: impl FnMut(&str, u64, Cost)) {
-    let (project, mut site) = (Project::example("nexmark-queries"), Site::default());
+    let project = Project::example("nexmark-queries");
+    let mut site = Site::default();
     let kept = events::generate(count).inspect(|event| match event.clone() {
         Event::Person(person) => site.people.push(person),
         Event::Auction(auction) => site.auctions.push(auction),
@@ -37,7 +38,8 @@ pub fn run_all(count: u64, run: fn(Command) -> Cost, mut report: impl FnMut(&str
         let manifest = format!("{name}.toml");
         project.wasmill(&["check", &manifest]).succeeds();
         let cost = run(project.command(&["run", &manifest, "--set", "parallelism=2"]));
-        let (found, expected) = (Digest::of_folder(&project, &format!("out/{name}")), query(&site));
+        let found = Digest::of_folder(&project, &format!("out/{name}"));
+        let expected = query(&site);
         assert!(expected.rows > 0, "{name} has no result to check");
         assert_eq!(found, expected, "{name}");
         report(name, found.rows, cost);

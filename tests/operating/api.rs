@@ -44,7 +44,8 @@ fn a_keys_state_is_read_as_it_is_now() {
 
 #[test]
 fn any_stream_is_sampled_even_one_that_nothing_reads() {
-    let (project, mut count) = (tallies(0), 0);
+    let project = tallies(0);
+    let mut count = 0;
     let (_job, client) = serve(&project, &["sinks.tens.input=in"], count);
     assert_eq!(client.json("/api/sample/in?wait_ms=0")["records"], json!([]));
     let sample = |stream: &str| {
@@ -96,7 +97,8 @@ fn errors_come_with_their_record_and_stack_and_checkpoints_with_their_history() 
         client.metric("wasmill_checkpoints_completed_total") > Some(2.0)
     });
     let status = client.json("/api/status");
-    let (oldest, last) = (&status["checkpoints"][0], &status["last_checkpoint"]);
+    let oldest = &status["checkpoints"][0];
+    let last = &status["last_checkpoint"];
     assert!(oldest["status"] == "complete" && oldest["id"].as_u64() < last["id"].as_u64(), "{status}");
     assert!(last["bytes"].as_u64() >= last["new_bytes"].as_u64().max(Some(1)), "{last}");
 

@@ -8,7 +8,8 @@ const DRY_RUN: [&str; 5] = ["--dry-run", "--records", "70", "--for", "5m"];
 #[test]
 fn it_shows_what_would_differ_and_changes_nothing() {
     for backend in ["state.backend=memory", "state.backend=rocksdb"] {
-        let (project, mut count) = (tallies(200), 200);
+        let project = tallies(200);
+        let mut count = 200;
         let (mut job, client) = serve(&project, &[backend], count);
         let [same, doubled, migrated, failing] = feeding(&project, &mut count, || {
             ['1', 'd', '2', 'p'].map(|mark| upgrade_to(&project, mark, &DRY_RUN))

@@ -70,8 +70,8 @@ fn so_are_a_filter_that_passes_nothing_a_missing_field_and_an_awaited_checkpoint
 #[test]
 fn a_stalled_sink_is_the_bottleneck_and_the_server_still_answers() {
     let project = tallies(30_000);
-    let ((_never_read, pipe), printing) =
-        (std::io::pipe().unwrap(), "sinks.out={ type = 'stdout', input = 'tally' }");
+    let (_never_read, pipe) = std::io::pipe().unwrap();
+    let printing = "sinks.out={ type = 'stdout', input = 'tally' }";
     let mut job = Job::printing_to(pipe, project.run_command(&[printing, Client::ANY_PORT]));
     let client = Client::of(&mut job);
     await_finding(&mut job, client, json!({ "kind": "backpressure", "node": "out" }), "holds up `in`");

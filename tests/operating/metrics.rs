@@ -39,7 +39,8 @@ fn each_node_has_its_figures() {
     let response = client.get("/metrics");
     assert!(response.headers.contains("content-type: text/plain; version=0.0.4"));
     assert!(response.body.contains(r#"wasmill_info{pipeline="a \"b\\\n\\u{1b}","#), "{}", response.body);
-    let (mut family, mut seen) = ("", BTreeSet::new());
+    let mut family = "";
+    let mut seen = BTreeSet::new();
     for line in response.body.lines().filter(|line| !line.starts_with("# HELP ")) {
         if let Some(declared) = line.strip_prefix("# TYPE ") {
             family = declared.split(' ').next().unwrap();
@@ -59,7 +60,8 @@ fn a_job_is_alive_but_not_ready_while_it_restarts() {
     let (mut job, client) = serve(&project, &settings, 0);
     project.append("in.jsonl", to_lines([json!({ "id": 0, "t": 0, "k": 0, "do": [["panic", "oops"]] })]));
     job.wait_until("it has failed", |job| job.stderr().contains("restarting"));
-    let (alive, ready) = (client.get("/healthz"), client.get("/readyz"));
+    let alive = client.get("/healthz");
+    let ready = client.get("/readyz");
     assert_eq!((alive.status, ready.status, &*ready.body), (200, 503, "restarting\n"));
     assert_eq!(client.get("/api/state/tally/0").status, 503);
     assert!(client.json("/api/errors")["errors"][0]["error"].as_str().unwrap().contains("oops"));

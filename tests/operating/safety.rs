@@ -71,7 +71,8 @@ fn foreign_hosts_and_origins_are_refused_and_nothing_can_be_changed() {
 
 #[test]
 fn clients_that_stall_hold_up_neither_the_job_nor_other_clients() {
-    let (project, mut count) = (tallies(0), 0);
+    let project = tallies(0);
+    let mut count = 0;
     let (mut job, client) = serve(&project, &[], count);
     let unread = "GET /metrics HTTP/1.1\r\nHost: localhost\r\n\r\n".repeat(3);
     let stall = |request: &str| {
@@ -92,7 +93,8 @@ fn clients_that_stall_hold_up_neither_the_job_nor_other_clients() {
 
 #[test]
 fn a_port_that_is_taken_is_reported_before_anything_is_written() {
-    let (project, taken) = (tallies(10), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let project = tallies(10);
+    let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     project.run(&[&format!("http.listen={}", taken.local_addr().unwrap())]).exits(1).says(&["`http.listen`"]);
     assert!(project.files("out", "").is_empty());
 }

@@ -23,7 +23,8 @@ fn edition_at_work(project: &Project, job: &mut Job, count: &mut u64) -> u64 {
 #[test]
 fn each_record_meets_one_version_and_state_is_migrated() {
     for backend in ["state.backend=memory", "state.backend=rocksdb"] {
-        let (project, mut count) = (tallies(500), 500);
+        let project = tallies(500);
+        let mut count = 500;
         let (mut job, client) = serve(&project, &[backend], count);
         feeding(&project, &mut count, || {
             upgrade_to(&project, '2', &PATIENTLY).succeeds().says(&["now runs", "10 migrations"]);
@@ -50,7 +51,8 @@ fn each_record_meets_one_version_and_state_is_migrated() {
 
 #[test]
 fn whatever_is_wrong_with_the_new_version_the_old_one_goes_on() {
-    let (project, mut count) = (tallies(30), 30);
+    let project = tallies(30);
+    let mut count = 30;
     let (mut job, client) = serve(&project, &[], count);
     // Each key's count is 3.
     upgrade_to(&project, 'm', &["--for", "0s"]).exits(1).says(&["for the key \"k", "three is too many"]);
@@ -79,7 +81,8 @@ fn whatever_is_wrong_with_the_new_version_the_old_one_goes_on() {
 
 #[test]
 fn a_version_that_fails_on_everything_is_refused_even_if_errors_are_read() {
-    let (project, mut count) = (tallies(0), 0);
+    let project = tallies(0);
+    let mut count = 0;
     let (mut job, _) = serve(&project, &[ERRORS], count);
     feeding(&project, &mut count, || upgrade_to(&project, 'p', &PATIENTLY)).exits(1).says(&["always fails"]);
     exact_rows(&project, &mut job, count);
@@ -88,7 +91,8 @@ fn a_version_that_fails_on_everything_is_refused_even_if_errors_are_read() {
 
 #[test]
 fn after_a_kill_the_checkpoints_version_resumes_until_the_manifests_file_changes() {
-    let (project, mut count) = (tallies(100), 100);
+    let project = tallies(100);
+    let mut count = 100;
     let (job, _) = serve(&project, &[NO_CHECKPOINTS], count);
     upgrade_to(&project, '2', &["--for", "0s"]).succeeds();
     job.kill();
@@ -112,7 +116,8 @@ fn after_a_kill_the_checkpoints_version_resumes_until_the_manifests_file_changes
 
 #[test]
 fn an_upgrade_that_stops_the_job_can_be_given_up() {
-    let (project, mut count) = (tallies(100), 100);
+    let project = tallies(100);
+    let mut count = 100;
     let (job, _) = serve(&project, &[], count);
     upgrade_to(&project, 'p', &["--no-rehearsal"]).succeeds();
     project.append("in.jsonl", records(100..110));
@@ -127,7 +132,8 @@ fn an_upgrade_that_stops_the_job_can_be_given_up() {
 fn a_kill_at_any_moment_of_a_swap_loses_and_doubles_nothing() {
     let mut rng = fastrand::Rng::with_seed(10);
     for _ in 0..6 {
-        let (project, mut count) = (tallies(100), 100);
+        let project = tallies(100);
+        let mut count = 100;
         project.write("2.wasm", edition('2'));
         let (job, client) = serve(&project, &[NO_CHECKPOINTS], count);
         let was_confirmed = feeding(&project, &mut count, || {
@@ -152,7 +158,8 @@ fn a_kill_at_any_moment_of_a_swap_loses_and_doubles_nothing() {
 
 /// The scripted guest as `tally`, and as `other.wasm` the same with a custom section added.
 fn scripted(settings: &[&str]) -> (Project, Job) {
-    let (project, wasm) = (tallies(30), std::fs::read(guest("record-door-guest")).unwrap());
+    let project = tallies(30);
+    let wasm = std::fs::read(guest("record-door-guest")).unwrap();
     project.write("1.wasm", &wasm).write("other.wasm", [&wasm[..], &[0, 2, 1, b'x']].concat());
     let (job, _) = serve(&project, &[&["sinks.tens.input=tally.errors"], settings].concat(), 30);
     (project, job)

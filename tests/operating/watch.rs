@@ -109,8 +109,10 @@ fn a_changed_source_is_rebuilt() {
 
 #[test]
 fn sinks_that_stage_their_records_get_them_from_every_run() {
-    let (_broker, topic) = (broker::steady(), Topic::create("watched", 1));
-    let (postgres, receiver) = (Service::start("postgres"), Receiver::start(|_, _| Some("200 OK")));
+    let _broker = broker::steady();
+    let topic = Topic::create("watched", 1);
+    let postgres = Service::start("postgres");
+    let receiver = Receiver::start(|_, _| Some("200 OK"));
     let url = postgres.variable("POSTGRES_URL");
     let sql = |statement: &str| {
         let mut psql = Command::new("psql");

@@ -132,7 +132,8 @@ fn the_manuals_expressions_have_the_values_that_it_gives() {
     let record = section.lines().find(|line| line.starts_with('{')).unwrap();
     let rows =
         section.lines().filter_map(|line| line.strip_prefix("| `")?.strip_suffix("` |")?.split_once("` | `"));
-    let (mut fields, mut expected) = (String::new(), json!({}));
+    let mut fields = String::new();
+    let mut expected = json!({});
     for (index, (expression, value)) in rows.enumerate() {
         fields += &format!("f{index} = '''{expression}'''\n");
         expected[format!("f{index}")] = serde_json::from_str(value).unwrap();

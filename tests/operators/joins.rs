@@ -83,7 +83,8 @@ fn a_sliding_window_join_gives_each_result_once_through_kills() {
         let inside: Vec<_> =
             on_time.iter().filter(|event| (start..start + 30).contains(&ts(event))).cloned().collect();
         for mut result in full_join(&inside, |_, _| true) {
-            (result["window_start"], result["window_end"]) = (text(start).into(), text(start + 30).into());
+            result["window_start"] = text(start).into();
+            result["window_end"] = text(start + 30).into();
             expected.push(result);
         }
     }

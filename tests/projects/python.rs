@@ -50,7 +50,8 @@ fn a_handler_has_zones_data_files_and_every_module_and_nothing_else() {
 
     let outcome = project.run(&[]).succeeds();
     let times = ["2025-01-01T04:00:00-05:00", "2025-07-01T05:00:00-04:00", "2025-07-01T06:00:00-03:00"];
-    let (rate, errors) = ("1.08\n", project.rows("errors"));
+    let rate = "1.08\n";
+    let errors = project.rows("errors");
     let files = json!([
         [["Zürich", "CH"]],
         11,

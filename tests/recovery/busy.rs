@@ -12,7 +12,8 @@ fn wait_for_output(project: &Project, job: &mut Job) {
 #[test]
 fn a_slow_guest_holds_up_neither_checkpoints_nor_a_stop() {
     for is_keyed in [true, false] {
-        let (project, undisturbed) = (guest_job(6000, is_keyed), guest_job(6000, is_keyed));
+        let project = guest_job(6000, is_keyed);
+        let undisturbed = guest_job(6000, is_keyed);
         undisturbed.run(&[]).succeeds();
         for (parallelism, is_killed) in [(1, false), (3, true), (2, false), (2, true), (1, false)] {
             let mut job = project.start(&[slowness(20), format!("parallelism={parallelism}")]);
@@ -33,7 +34,8 @@ fn a_slow_guest_holds_up_neither_checkpoints_nor_a_stop() {
 #[test]
 fn checkpoints_are_taken_amid_the_results_of_one_watermark() {
     for has_more in [false, true] {
-        let (project, undisturbed) = (burst_job(150, 1000, has_more), burst_job(150, 1000, has_more));
+        let project = burst_job(150, 1000, has_more);
+        let undisturbed = burst_job(150, 1000, has_more);
         undisturbed.run(&[]).succeeds();
         let expected = Digest::of_folder(&undisturbed, "out");
         // The guest makes the results slow to get out, however fast the machine is.

@@ -31,7 +31,8 @@ fn only_the_jobs_user_can_open_its_socket() {
 #[test]
 fn a_job_that_was_out_of_file_descriptors_still_takes_orders() {
     let (project, job, socket) = waiting();
-    let (pid, usual) = (Pid::from_raw(job.id() as i32), getrlimit(Resource::Nofile));
+    let pid = Pid::from_raw(job.id() as i32);
+    let usual = getrlimit(Resource::Nofile);
     // Only the three standard streams fit under this.
     prlimit(pid, Resource::Nofile, Rlimit { current: Some(3), ..usual }).unwrap();
     let _unaccepted = UnixStream::connect(socket).unwrap();

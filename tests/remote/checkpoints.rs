@@ -93,7 +93,8 @@ fn a_savepoint_is_written_inspected_and_started_from() {
 
 #[test]
 fn checkpoints_and_savepoints_are_for_their_owner_and_output_is_for_all() {
-    let (job, store) = (summing("private"), Store::Hdfs);
+    let job = summing("private");
+    let store = Store::Hdfs;
     let modes = |files: Vec<String>| BTreeSet::from_iter(files.iter().map(|file| store.mode(file)));
     let mut running = job.start(&SLOWLY);
     job.wait_for_commit(&mut running);

@@ -233,7 +233,8 @@ fn a_writer_uploads_by_itself_when_much_is_waiting() {
 
 #[test]
 fn the_example_writes_a_socket_of_lines_to_hdfs() {
-    let (project, store) = (Project::example("socket-to-hdfs"), Store::Hdfs);
+    let project = Project::example("socket-to-hdfs");
+    let store = Store::Hdfs;
     let command = project.command(&["run", "pipeline.toml", "--set", "sources.lines.listen=127.0.0.1:0"]);
     let mut job = Job::spawn(store.reach(command, address(store.server())));
     let address = job.wait_for_line("listening for records on ");

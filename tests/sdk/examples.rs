@@ -14,7 +14,8 @@ fn assert_prints(project: &Project, expected: &[Value]) {
 fn word_count_gives_each_word_its_running_count() {
     let project = Project::example("word-count");
     let text = std::fs::read_to_string(project.path("input.txt")).unwrap();
-    let (mut counts, mut expected) = (BTreeMap::new(), Vec::new());
+    let mut counts = BTreeMap::new();
+    let mut expected = Vec::new();
     for word in text.to_lowercase().replace([',', '.', ';'], "").split_whitespace() {
         let count = counts.entry(word.to_owned()).and_modify(|count| *count += 1).or_insert(1);
         expected.push(json!({"word": word, "count": count}));

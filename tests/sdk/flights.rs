@@ -42,7 +42,8 @@ fn exact_through_20_kills() {
 #[test]
 fn exact_when_every_restart_changes_parallelism_and_backend() {
     run_through_kills(|start| {
-        let (parallelism, backend) = ([3, 1, 4, 2, 5][start % 5], ["memory", "rocksdb"][start % 2]);
+        let parallelism = [3, 1, 4, 2, 5][start % 5];
+        let backend = ["memory", "rocksdb"][start % 2];
         vec![format!("parallelism={parallelism}"), format!("state.backend={backend}")]
     });
 }

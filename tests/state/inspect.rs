@@ -86,7 +86,8 @@ fn get_shows_a_keys_typed_values_and_timers() {
 fn ls_counts_what_dump_shows_and_both_backends_agree() {
     let [memory, rocksdb] = BACKENDS.map(|backend| {
         let project = held(backend);
-        let (sizes, dump) = (state(&project, &["ls", "--json", "checkpoints"]), state(&project, &["dump", "checkpoints"]));
+        let sizes = state(&project, &["ls", "--json", "checkpoints"]);
+        let dump = state(&project, &["dump", "checkpoints"]);
         for size in &sizes {
             let name = format!("{}.{}", size["node"].as_str().unwrap(), size["state"].as_str().unwrap());
             let of_state = |row: &&Value| (&row["node"], &row["state"]) == (&size["node"], &size["state"]);

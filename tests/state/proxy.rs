@@ -37,7 +37,8 @@ impl Proxy {
             Self { endpoint: format!("http://{}", listener.local_addr().unwrap()), rule: rule.clone() };
         std::thread::spawn(move || {
             for client in listener.incoming().flatten() {
-                let (server, rule) = (server.clone(), rule.clone());
+                let server = server.clone();
+                let rule = rule.clone();
                 // An error means that the job has gone.
                 std::thread::spawn(move || serve(&client, &server, &rule));
             }

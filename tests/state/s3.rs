@@ -37,7 +37,8 @@ struct OnS3 {
 
 impl OnS3 {
     fn new(prefix: &str, keys: usize) -> Self {
-        let (counting, url) = (Counting::new(keys), format!("s3://{}/jobs/{prefix}", variable("S3_BUCKET")));
+        let counting = Counting::new(keys);
+        let url = format!("s3://{}/jobs/{prefix}", variable("S3_BUCKET"));
         let proxy = Proxy::start(variable("AWS_ENDPOINT_URL"));
         let settings = format!("dir = {url:?}\ns3 = {{ endpoint = {:?} }}", proxy.endpoint);
         counting.project.edit("pipeline.toml", r#"dir = "checkpoints""#, &settings);

@@ -33,7 +33,8 @@ fn immediate_delivery_needs_no_checkpoint_and_loses_nothing_in_kills() {
 
 #[test]
 fn rows_staged_while_the_server_is_away_survive_a_kill() {
-    let (project, relay) = (copying(numbered(0..10), &sink("append_away", NUMBERS)), Relay::start(&url()));
+    let project = copying(numbered(0..10), &sink("append_away", NUMBERS));
+    let relay = Relay::start(&url());
     let mut job = project.start(&[FOLLOW, &format!("sinks.out.url={}", relay.url)]);
     poll(&mut job, "the first rows arrive", || rows("append_away").len() == 10);
     relay.set(Mode::Close);
@@ -48,7 +49,8 @@ fn rows_staged_while_the_server_is_away_survive_a_kill() {
 
 #[test]
 fn a_commit_whose_answer_is_lost_is_not_repeated() {
-    let (project, relay) = (copying(numbered(0..5), &sink("append_doubt", NUMBERS)), Relay::start(&url()));
+    let project = copying(numbered(0..5), &sink("append_doubt", NUMBERS));
+    let relay = Relay::start(&url());
     let mut job = project.start(&[FOLLOW, &format!("sinks.out.url={}", relay.url)]);
     poll(&mut job, "the first rows arrive", || rows("append_doubt").len() == 5);
     // The commit is still under way when the job asks what became of it.

@@ -8,7 +8,8 @@ use crate::keyspace::{Client, redis_url};
 
 #[test]
 fn a_tombstone_or_a_retraction_deletes_through_a_filter_and_a_map() {
-    let (_broker, topic) = (broker::steady(), Topic::create("accounts", 1));
+    let _broker = broker::steady();
+    let topic = Topic::create("accounts", 1);
     let set = |key: &str, row: Value| json!({"key": key, "value": row.to_string()});
     topic.produce([
         set("a", json!({"n": 1})),

@@ -150,7 +150,8 @@ fn a_key_of_the_wrong_type_or_with_several_rows_is_a_bad_record() {
 
 #[test]
 fn an_outage_is_no_miss_and_kills_lose_no_record() {
-    let (relay, mut client) = (Relay::start(redis_url()), Client::new(redis_url()));
+    let relay = Relay::start(redis_url());
+    let mut client = Client::new(redis_url());
     for id in (0..1000).map(|id| id.to_string()) {
         client.run(&["SET", &format!("away:{id}"), &id]);
     }

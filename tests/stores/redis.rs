@@ -35,7 +35,8 @@ fn a_changelog_leaves_the_final_answer_in_ignite_through_kills() {
 #[test]
 fn a_key_lives_for_the_ttl_of_its_last_write() {
     for url in [redis_url(), ignite_url()] {
-        let (project, mut client) = (copying(numbered(0..1), &sink(url, "ttl:{id}")), Client::new(url));
+        let project = copying(numbered(0..1), &sink(url, "ttl:{id}"));
+        let mut client = Client::new(url);
         project.run(&["sinks.out.ttl=1h"]).succeeds();
         assert_eq!(client.get("ttl:0"), numbered(0..1)[0]);
         project.run(&["sinks.out.ttl=100ms", "--fresh"]).succeeds();
@@ -83,7 +84,8 @@ fn a_hash_is_replaced_whole() {
 #[test]
 fn a_full_server_is_waited_for_and_a_value_over_its_limit_is_a_bad_record() {
     let server = Service::start("redis");
-    let (url, large) = (server.variable("REDIS_URL"), json!({ "id": 1, "text": "x".repeat(3 << 20) }));
+    let url = server.variable("REDIS_URL");
+    let large = json!({ "id": 1, "text": "x".repeat(3 << 20) });
     let mut client = Client::new(url);
     client.run(&["CONFIG", "SET", "proto-max-bulk-len", "1mb", "maxmemory", "1"]);
     let project = copying([json!({ "id": 0 }), large, json!({ "id": 2 })], &sink(url, "{id}"));
@@ -97,7 +99,8 @@ fn a_full_server_is_waited_for_and_a_value_over_its_limit_is_a_bad_record() {
 
 #[test]
 fn writes_go_on_after_a_lost_answer() {
-    let (relay, mut client) = (Relay::start(redis_url()), Client::new(redis_url()));
+    let relay = Relay::start(redis_url());
+    let mut client = Client::new(redis_url());
     let project = copying(numbered(0..1), &sink(&relay.url, "lost:{id}"));
     relay.set(Mode::LoseAnswerTo("lost:0"));
     let mut job = project.start(&[FOLLOW]);

@@ -48,7 +48,8 @@ fn what_the_server_refuses_is_a_bad_record_and_its_neighbours_are_written() {
 
 #[test]
 fn the_job_holds_its_place_while_the_server_is_away_and_can_be_stopped_then() {
-    let (project, relay) = (copying(numbered(0..1), &by_id("upsert_away", "ts int")), Relay::start(&url()));
+    let project = copying(numbered(0..1), &by_id("upsert_away", "ts int"));
+    let relay = Relay::start(&url());
     let mut job = project.start(&[FOLLOW, &format!("sinks.out.url={}", relay.url)]);
     poll(&mut job, "the first row arrives", || rows("upsert_away").len() == 1);
     relay.set(Mode::Close);
@@ -72,7 +73,8 @@ fn tls_is_used_when_offered_and_verified_when_asked() {
                      RETURN (SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid())";
     sql(encrypted);
     let project = copying(numbered(0..1), &by_id("upsert_tls", "ts int, tls bool DEFAULT is_encrypted()"));
-    let (plain, authority) = (POSTGRES.variable("POSTGRES_URL"), POSTGRES.variable("POSTGRES_CA"));
+    let plain = POSTGRES.variable("POSTGRES_URL");
+    let authority = POSTGRES.variable("POSTGRES_CA");
     let run = |url: &str, options: &str| project.run(&["--fresh", &format!("sinks.out.url={url}{options}")]);
     let verified = format!("?sslmode=verify-full&sslrootcert={authority}");
     for (options, expected) in [("", "t\n"), (&verified, "t\n"), ("?sslmode=disable", "f\n")] {

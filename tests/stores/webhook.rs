@@ -53,7 +53,8 @@ fn a_request_that_a_kill_leaves_in_doubt_comes_again_under_its_key() {
 
 #[test]
 fn only_immediate_delivery_is_ahead_of_the_checkpoint_and_kills_lose_nothing() {
-    let (waiting, hasty) = (Receiver::start(|_, _| OK), Receiver::start(|_, _| OK));
+    let waiting = Receiver::start(|_, _| OK);
+    let hasty = Receiver::start(|_, _| OK);
     let immediate = format!("{}\ndelivery = 'immediate'", hasty.sink);
     let project =
         copying(numbered(0..3), &format!("{}\n[sinks.now]\ninput = 'rows'\n{immediate}", waiting.sink));
@@ -138,7 +139,8 @@ fn a_record_over_the_limit_is_never_sent() {
 fn the_accepted_part_of_a_refused_batch_is_not_sent_again_once_the_server_is_mended() {
     for settings in [&[][..], &[FOLLOW]] {
         let is_mended = Arc::new(AtomicBool::new(false));
-        let (mended, taken) = (is_mended.clone(), Arc::new(Mutex::new(Vec::new())));
+        let mended = is_mended.clone();
+        let taken = Arc::new(Mutex::new(Vec::new()));
         let own = taken.clone();
         let receiver = Receiver::start(move |request, _| {
             let records = request.body.as_array().unwrap();

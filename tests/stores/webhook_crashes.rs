@@ -71,7 +71,8 @@ fn staged_records_keep_their_requests_when_the_settings_change() {
 fn a_kill_while_halving_doubles_nothing_although_the_server_would_now_take_the_whole() {
     // The kill comes during the request with these records, at each depth of the halving.
     for last in [vec![4, 5, 6, 7], vec![6, 7], vec![7]] {
-        let ([is_mended, takes_all], held) = (flag(), last.clone());
+        let [is_mended, takes_all] = flag();
+        let held = last.clone();
         let (receiver, acted) = Receiver::honouring_keys(move |request| {
             if ids(request) == held {
                 wait_until("the job is killed", || takes_all.load(SeqCst));

@@ -23,8 +23,11 @@ struct Busy {
 impl Busy {
     /// It fails one request in `fails_every`.
     fn start(fails_every: usize) -> Self {
-        let (most_at_once, accepted) = (Arc::<AtomicUsize>::default(), Arc::<Mutex<Vec<_>>>::default());
-        let (most, own, at_work) = (most_at_once.clone(), accepted.clone(), AtomicUsize::new(0));
+        let most_at_once = Arc::<AtomicUsize>::default();
+        let accepted = Arc::<Mutex<Vec<_>>>::default();
+        let most = most_at_once.clone();
+        let own = accepted.clone();
+        let at_work = AtomicUsize::new(0);
         let receiver = Receiver::start(move |request, number| {
             most.fetch_max(at_work.fetch_add(1, SeqCst) + 1, SeqCst);
             std::thread::sleep(Duration::from_millis(10 + (number as u64 * 13) % 21));
@@ -121,8 +124,10 @@ fn a_stream_that_is_sorted_as_a_whole_or_has_lost_its_key_is_sent_in_order() {
 
 #[test]
 fn a_server_that_works_on_one_request_at_a_time_is_not_flooded() {
-    let (at_work, most) = (AtomicUsize::new(0), Arc::new(AtomicUsize::new(0)));
-    let (worker, own) = (Mutex::new(()), most.clone());
+    let at_work = AtomicUsize::new(0);
+    let most = Arc::new(AtomicUsize::new(0));
+    let worker = Mutex::new(());
+    let own = most.clone();
     let receiver = Receiver::start(move |_, _| {
         own.fetch_max(at_work.fetch_add(1, SeqCst) + 1, SeqCst);
         let _turn = worker.lock().unwrap();

@@ -36,8 +36,8 @@ struct Server {
 
 static SERVER: LazyLock<Server> = LazyLock::new(|| {
     let service = Service::start("kafka");
-    let (jars, classes) =
-        (service.variable("KAFKA_CLASSPATH"), format!("{}.classes", service.variable("KAFKA_START")));
+    let jars = service.variable("KAFKA_CLASSPATH");
+    let classes = format!("{}.classes", service.variable("KAFKA_START"));
     let mut javac = Command::new("javac");
     javac.args([
         "-J-XX:TieredStopAtLevel=1",

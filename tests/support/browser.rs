@@ -34,10 +34,11 @@ impl Browser {
     pub fn open(url: &str) -> Self {
         let is_installed = Command::new("chromedriver").arg("--version").output().is_ok();
         assert!(is_installed, "`chromedriver` is not on the PATH; `scripts/setup --browser` installs it");
-        let (mut command, profile) = (Command::new("chromedriver"), TempDir::new().unwrap());
+        let mut command = Command::new("chromedriver");
+        let profile = TempDir::new().unwrap();
         command.arg("--port=0");
-        let (mut driver, port) =
-            (Job::spawn(command), |job: &Job| port_after("successfully on port ", &job.stdout()));
+        let mut driver = Job::spawn(command);
+        let port = |job: &Job| port_after("successfully on port ", &job.stdout());
         driver.wait_until("the driver listens", |driver| port(driver).is_some());
         let client = Client(port(&driver).unwrap());
         let mut flags = FLAGS.map(String::from).to_vec();

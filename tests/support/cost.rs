@@ -44,7 +44,8 @@ impl Cost {
         let start = Instant::now();
         let mut child =
             command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
-        let (pipe, (sender, closed)) = (child.stderr.take().unwrap(), std::sync::mpsc::channel());
+        let pipe = child.stderr.take().unwrap();
+        let (sender, closed) = std::sync::mpsc::channel();
         std::thread::spawn(move || sender.send(std::io::read_to_string(pipe).unwrap()));
         let stderr = closed.recv_timeout(patience).unwrap_or_else(|_| {
             child.kill().unwrap();

@@ -35,7 +35,8 @@ fn model() -> [Vec<Value>; 4] {
     let flights = flights();
     for (index, flight) in flights.iter().enumerate() {
         let text = |field: &str| flight[field].as_str().unwrap().to_owned();
-        let (tailnum, dest) = (text("tailnum"), &flight["dest"]);
+        let tailnum = text("tailnum");
+        let dest = &flight["dest"];
         let time = text("scheduled").parse::<jiff::Timestamp>().unwrap().as_millisecond();
 
         let aircraft = fleet.entry(tailnum.clone()).or_default();
@@ -54,7 +55,8 @@ fn model() -> [Vec<Value>; 4] {
             late.push(flight.clone());
         } else {
             let (count, miles) = hours.entry((text("origin"), start)).or_default();
-            (*count, *miles) = (*count + 1, *miles + flight["distance"].as_i64().unwrap());
+            *count += 1;
+            *miles += flight["distance"].as_i64().unwrap();
         }
 
         watermark = if index + 1 == flights.len() { i64::MAX } else { watermark.max(time - MAX_DELAY - 1) };

@@ -66,7 +66,8 @@ pub fn python_package(name: &str, version: &str) -> PathBuf {
     let folder = build_cache().join(format!("{name}-{version}"));
     if !folder.exists() {
         std::fs::create_dir_all(build_cache()).unwrap();
-        let (draft, mut pip) = (tempfile::tempdir_in(build_cache()).unwrap(), Command::new("python3"));
+        let draft = tempfile::tempdir_in(build_cache()).unwrap();
+        let mut pip = Command::new("python3");
         pip.args(["-m", "pip", "install", "--quiet", "--no-user", "--no-compile", "--no-deps", "--target"]);
         pip.arg(draft.path()).arg(format!("{name}=={version}"));
         Outcome::of_slow(pip).succeeds();

@@ -65,7 +65,8 @@ impl Receiver {
     pub fn honouring_keys(
         work: impl Fn(&Request) -> &'static str + Send + Sync + 'static,
     ) -> (Self, impl Fn() -> Vec<Value>) {
-        let (answers, acted) = (Mutex::new(BTreeMap::new()), Arc::new(Mutex::new(Vec::new())));
+        let answers = Mutex::new(BTreeMap::new());
+        let acted = Arc::new(Mutex::new(Vec::new()));
         let own = acted.clone();
         let receiver = Self::start(move |request, _| {
             let key = request.key().to_owned();
@@ -73,7 +74,8 @@ impl Receiver {
                 Entry::Occupied(known) => return Some(*known.get()),
                 Entry::Vacant(new) => new.insert("409 In Progress"),
             };
-            let (answer, mut answers) = (work(request), answers.lock().unwrap());
+            let answer = work(request);
+            let mut answers = answers.lock().unwrap();
             answers.remove(&key);
             if answer.starts_with('2') {
                 own.lock().unwrap().extend(request.records());
@@ -104,7 +106,8 @@ impl Receiver {
 /// the status and any headers of each answer. For none, the connection is closed.
 pub fn listen(rule: impl Fn(&Request) -> Option<&'static str> + Send + Sync + 'static) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let (address, rule) = (listener.local_addr().unwrap(), Arc::new(rule));
+    let address = listener.local_addr().unwrap();
+    let rule = Arc::new(rule);
     std::thread::spawn(move || {
         for client in listener.incoming().flatten() {
             let rule = rule.clone();
@@ -133,7 +136,8 @@ fn serve(mut client: &TcpStream, rule: impl Fn(&Request) -> Option<&'static str>
     let mut reader = BufReader::new(client);
     loop {
         let request = read(&mut reader)?;
-        let (head, body) = (rule(&request), format!("{} {:?}", request.line, request.headers));
+        let head = rule(&request);
+        let body = format!("{} {:?}", request.line, request.headers);
         let answer = format!("HTTP/1.1 {}\r\ncontent-length: {}\r\n\r\n{body}", head?, body.len());
         client.write_all(answer.as_bytes()).ok()?;
     }

@@ -41,7 +41,8 @@ impl Relay {
 
     /// Like [`Relay::start`], for a server that is far away: each answer arrives `delay` later.
     pub fn delayed(url: &str, delay: Duration) -> Self {
-        let (listener, server) = (TcpListener::bind("127.0.0.1:0").unwrap(), address(url).to_owned());
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let server = address(url).to_owned();
         let mode = Arc::new(Mutex::new(Mode::Pass));
         let relay = Self {
             url: url.replace(&server, &listener.local_addr().unwrap().to_string()),
@@ -49,7 +50,8 @@ impl Relay {
         };
         std::thread::spawn(move || {
             for client in listener.incoming().flatten() {
-                let (server, mode) = (TcpStream::connect(&server).unwrap(), mode.clone());
+                let server = TcpStream::connect(&server).unwrap();
+                let mode = mode.clone();
                 std::thread::spawn(move || serve(&client, &server, &mode, delay));
             }
         });
@@ -92,7 +94,8 @@ fn serve(mut client: &TcpStream, mut server: &TcpStream, mode: &Mutex<Mode>, del
         });
         let mut buffer = vec![0; 1 << 16];
         while let Ok(length @ 1..) = client.read(&mut buffer) {
-            let (sent, mut mode) = (&buffer[..length], mode.lock().unwrap());
+            let sent = &buffer[..length];
+            let mut mode = mode.lock().unwrap();
             let holds = |text| String::from_utf8_lossy(sent).contains(text);
             match *mode {
                 Mode::Close => break,

@@ -26,7 +26,8 @@ pub fn assert_same_rows(found: &[Value], expected: &[Value]) {
         }
     }
     let some = |sign| surplus.iter().filter(|(_, n)| n.signum() == sign).take(5).collect::<Vec<_>>();
-    let (unexpected, missing) = (some(1), some(-1));
+    let unexpected = some(1);
+    let missing = some(-1);
     assert!(
         unexpected.is_empty() && missing.is_empty(),
         "found {} rows for {}\nunexpected: {unexpected:#?}\nmissing: {missing:#?}",

@@ -35,8 +35,8 @@ fn files_that_end_have_no_late_record_in_any_order() {
             let (first, second) = times.split_at(400);
             project.write("in/a.jsonl", at(first.to_vec())).write("in/b.jsonl", at(second.to_vec()));
             let rows = project.run(&["parallelism=2", "batch_size=37"]).succeeds().rows();
-            let (mut found, mut expected) =
-                (windows(&rows), Vec::from_iter(times.iter().map(|&time| (time, 1))));
+            let mut found = windows(&rows);
+            let mut expected = Vec::from_iter(times.iter().map(|&time| (time, 1)));
             found.sort_unstable();
             expected.sort_unstable();
             assert_eq!((late(&rows), found), (vec![], expected));

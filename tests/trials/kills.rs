@@ -9,9 +9,11 @@ const BACKENDS: [(&str, &[&str]); 3] =
 #[test]
 fn every_row_comes_once_however_often_the_job_is_killed() {
     let wanted = size("KILLS", 30) as usize;
-    let (mut landed, mut jobs) = ([0; 3], 0);
+    let mut landed = [0; 3];
+    let mut jobs = 0;
     while jobs < BACKENDS.len() || landed.iter().sum::<usize>() < wanted {
-        let (project, (_, backends)) = (Project::example("flight-delays"), BACKENDS[jobs % 3]);
+        let project = Project::example("flight-delays");
+        let (_, backends) = BACKENDS[jobs % 3];
         // The number also seeds the moments of the kills.
         let kills = (wanted / 3).min(40) + jobs % 13;
         let settings = |start: usize| {

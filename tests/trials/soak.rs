@@ -55,8 +55,10 @@ fn consume(project: &Project, totals: &mut [u64; 3]) {
 fn soak(backend: &str, seconds: u64) -> Vec<(String, bool)> {
     let project = Project::new(MANIFEST);
     project.write("hoard.wasm", fs::read(guest("hoard")).unwrap());
-    let (mut job, start) = (project.start(&[format!("state.backend={backend}")]), Instant::now());
-    let (mut samples, mut totals) = (Vec::new(), [0; 3]);
+    let mut job = project.start(&[format!("state.backend={backend}")]);
+    let start = Instant::now();
+    let mut samples = Vec::new();
+    let mut totals = [0; 3];
     for second in 0..seconds {
         let numbers = second * RECORDS_A_SECOND..(second + 1) * RECORDS_A_SECOND;
         job.send(to_lines(numbers.map(|n| json!({"k": n / 3000 * 1000 + n % 1000, "t": n}))));

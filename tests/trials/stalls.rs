@@ -28,7 +28,8 @@ impl Stalled {
         ));
         let (output, pipe) = std::io::pipe().unwrap();
         let mut job = Job::printing_to(pipe, project.command(&["run", "pipeline.toml"]));
-        let (mut input, taken) = (job.take_input(), Arc::new(AtomicU64::new(0)));
+        let mut input = job.take_input();
+        let taken = Arc::new(AtomicU64::new(0));
         let megabyte = to_lines((0..1000).map(|k| json!({"k": format!("{k:0990}")})));
         let counted = taken.clone();
         std::thread::spawn(move || {
@@ -43,7 +44,8 @@ impl Stalled {
     fn assert_bounded(&mut self) {
         let mut last_change = (0, Instant::now());
         self.job.wait_until("it takes no more", |job| {
-            let (taken, resident) = (self.taken.load(Relaxed), job.resident_bytes());
+            let taken = self.taken.load(Relaxed);
+            let resident = job.resident_bytes();
             assert!(taken < 200_000_000 && resident < 400_000_000, "it took {taken} bytes into {resident}");
             last_change = if taken == last_change.0 { last_change } else { (taken, Instant::now()) };
             last_change.1.elapsed() > Duration::from_secs(2)

@@ -65,7 +65,8 @@ fn in_flinks_terms(mut row: Value) -> Value {
 fn check(case: &Path, run: &impl Fn(&Project, usize)) {
     let read = |name: &str| fs::read_to_string(case.join(name));
     let spec: Value = serde_json::from_str(&read("case.json").unwrap()).unwrap();
-    let (input, late) = (read("input.jsonl").unwrap(), read("expected-late.jsonl").ok());
+    let input = read("input.jsonl").unwrap();
+    let late = read("expected-late.jsonl").ok();
     let is_join = spec["op"]["type"].as_str().unwrap().ends_with("-join");
     let project = Project::new(&format!(
         "[sources.events]\ntype = 'file'\npath = 'in.jsonl'\n\
@@ -86,7 +87,8 @@ fn check_all(at_once: usize, run: impl Fn(&Project, usize) + Sync) {
     let entries = fs::read_dir(repository("tests/conformance")).unwrap().map(|entry| entry.unwrap().path());
     let cases: Vec<PathBuf> = entries.filter(|path| path.is_dir()).collect();
     assert_eq!(cases.len(), CASES);
-    let (next, failed) = (AtomicUsize::new(0), Mutex::new(Vec::new()));
+    let next = AtomicUsize::new(0);
+    let failed = Mutex::new(Vec::new());
     let work = || {
         while let Some(case) = cases.get(next.fetch_add(1, Relaxed)) {
             let name = case.file_name().unwrap().to_string_lossy().into_owned();

@@ -169,7 +169,8 @@ fn a_changelog_sums_to_the_final_answer_across_kills() {
         assert!(
             hasty.run_with_kills(3, Duration::from_millis(100), |_| settings.map(String::from).to_vec()) > 0
         );
-        let (mut weights, mut retractions) = (BTreeMap::<String, i64>::new(), 0);
+        let mut weights = BTreeMap::<String, i64>::new();
+        let mut retractions = 0;
         for mut row in hasty.rows("out") {
             let fields = row.as_object_mut().unwrap();
             let is_retraction = fields.remove("_retract").is_some();

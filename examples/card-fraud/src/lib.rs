@@ -35,7 +35,8 @@ impl Operator for Pattern {
     }
 
     fn on_record(&self, payment: Payment, cx: &Context) -> Result {
-        let (time, Millis(within)) = (cx.time()?, self.config.within);
+        let time = cx.time()?;
+        let Millis(within) = self.config.within;
         if payment.cents <= self.config.probe_max_cents {
             cx.set_timer(Timer::Event(time + within));
             return self.probes.insert(cx, &time, &payment.cents);

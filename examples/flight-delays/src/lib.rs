@@ -69,7 +69,8 @@ impl Operator for Aircraft {
         let recent_delays = &delays[delays.len().saturating_sub(RECENT_DELAYS)..];
         self.recent_delays.replace(cx, recent_delays)?;
 
-        let (scheduled, latest) = (cx.time()?, self.latest.get(cx)?);
+        let scheduled = cx.time()?;
+        let latest = self.latest.get(cx)?;
         if Some(scheduled) > latest {
             if let Some(latest) = latest {
                 cx.cancel_timer(self.parking_timer(latest));

@@ -60,7 +60,8 @@ impl<'a> Call<'a> {
 
     /// Notes a write to a map or list. State that has no key passes slot 0.
     pub fn note_write(&self, state: u16, slot: u32) {
-        let (mut written, place) = (self.written.borrow_mut(), self.place(state, slot));
+        let mut written = self.written.borrow_mut();
+        let place = self.place(state, slot);
         if written.len() <= place {
             written.resize(self.place(state + 1, 0), 0);
         }

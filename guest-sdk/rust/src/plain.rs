@@ -78,7 +78,8 @@ impl<'a> Reader<'a> {
             None => self.ending.unbounded_shr(64 - 8 * digits.len() as u32),
         });
         while let Some(&digit @ b'0'..=b'9') = digits.get(count) {
-            (magnitude, count) = (magnitude.wrapping_mul(10).wrapping_add((digit - b'0').into()), count + 1);
+            magnitude = magnitude.wrapping_mul(10).wrapping_add((digit - b'0').into());
+            count += 1;
         }
         if !(1..=18).contains(&count)
             || (digits[0] == b'0' && (count > 1 || is_negative))

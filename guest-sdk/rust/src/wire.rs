@@ -127,7 +127,8 @@ impl Commands {
         out.extend_from_slice(&[0; HEADER_BYTES]);
         let middle = a(out).map(|()| out.len()).and_then(|middle| b(out).map(|()| middle));
         let middle = middle.inspect_err(|_| out.truncate(start))?;
-        let (a_length, b_length) = (middle - start - HEADER_BYTES, out.len() - middle);
+        let a_length = middle - start - HEADER_BYTES;
+        let b_length = out.len() - middle;
         let header = u128::from(code)
             | u128::from(target) << 16
             | u128::from(event) << 32

@@ -78,7 +78,8 @@ impl DecimalSum {
         let Some(places) = self.places else { return out.extend_from_slice(b"null") };
         let negative = self.whole + self.fraction.div_euclid(ONE) < 0;
         let (sign, minus) = if negative { (-1, "-") } else { (1, "") };
-        let (whole, fraction) = (sign * self.whole, sign * self.fraction);
+        let whole = sign * self.whole;
+        let fraction = sign * self.fraction;
         // Writing to a vector cannot fail.
         let _ = write!(out, "{minus}{}", whole + fraction.div_euclid(ONE));
         if places > 0 {

@@ -90,7 +90,8 @@ impl Set {
             *count = stored.u64()?;
         }
         for _ in 0..stored.u64()? {
-            let (mut bytes, unpadded) = ([0; 16], stored.bytes()?);
+            let mut bytes = [0; 16];
+            let unpadded = stored.bytes()?;
             bytes.get_mut(..unpadded.len()).ok_or_else(damaged)?.copy_from_slice(unpadded);
             self.add(Member(bytes), stored.u64()?);
         }

@@ -67,7 +67,8 @@ impl Aggregates {
         let mut by_name: Vec<_> = list.iter().enumerate().collect();
         by_name.sort_by_key(|(_, aggregate)| &aggregate.name);
         let mut sources = vec![Source::default(); list.len()];
-        let (mut slots, mut conditions) = (Vec::<Slot>::new(), Vec::<Expression>::new());
+        let mut slots = Vec::<Slot>::new();
+        let mut conditions = Vec::<Expression>::new();
         for (index, aggregate) in by_name {
             let condition = aggregate.condition.as_ref().map(|condition| {
                 find_or_push(&mut conditions, |known| known.text() == condition.text(), || condition.clone())
@@ -146,7 +147,8 @@ impl Aggregates {
         accumulators: &Accumulators,
         out: &mut Vec<u8>,
     ) -> Result<(), String> {
-        let (aggregate, source) = (&self.0.list[index], &self.0.sources[index]);
+        let aggregate = &self.0.list[index];
+        let source = &self.0.sources[index];
         accumulators.0[source.slot]
             .write(aggregate.function, source.bit, out)
             .map_err(|cause| format!("`{}` = {} {cause}", aggregate.name, aggregate.call))

@@ -92,7 +92,8 @@ impl Aggregate {
 
     /// Reads `of` and `where`, and takes the table's name. The caller may read more keys from it.
     pub fn from_table(table: &Table<'_>, input: &mut Input) -> Option<Self> {
-        let (of, condition) = (table.required::<String>("of"), table.optional::<String>("where"));
+        let of = table.required::<String>("of");
+        let condition = table.optional::<String>("where");
         let parsed = Self::parse(table.name(), &of?, input);
         let aggregate = parsed.map_err(|error| table.problem("of", error)).ok()?;
         let Some(condition) = condition else { return Some(aggregate) };

@@ -17,8 +17,10 @@ impl Subject {
     }
 
     fn accumulate<S: AsRef<str>>(&self, values: &[S]) -> Result<Accumulators, String> {
-        let (mut reader, mut accumulators) = (self.0.reader(), self.0.accumulators());
-        let (mut scanner, header) = (Scanner::new(&self.1.fields), Header::new(Origin::NONE));
+        let mut reader = self.0.reader();
+        let mut accumulators = self.0.accumulators();
+        let mut scanner = Scanner::new(&self.1.fields);
+        let header = Header::new(Origin::NONE);
         for record in values.iter().map(|value| format!("{{\"v\":{}}}", value.as_ref())) {
             let value = record.as_bytes();
             reader.read(Row {
@@ -34,7 +36,9 @@ impl Subject {
 
     /// The result, by way of the stored form.
     fn result(&self, accumulators: &Accumulators) -> Result<String, String> {
-        let (mut stored, mut decoded, mut text) = (Vec::new(), accumulators.clone(), Vec::new());
+        let mut stored = Vec::new();
+        let mut decoded = accumulators.clone();
+        let mut text = Vec::new();
         accumulators.encode(&mut stored);
         let mut rest = Decoder(&stored);
         decoded.decode(&mut rest).unwrap();
@@ -180,7 +184,8 @@ fn grouping_and_order_never_change_a_result() {
         };
         let values: Vec<_> = (0..count).map(number).collect();
         for (text, _) in ALL {
-            let (subject, mut shuffled) = (Subject::new(text), values.clone());
+            let subject = Subject::new(text);
+            let mut shuffled = values.clone();
             if !subject.0.depend_on_order() {
                 rng.shuffle(&mut shuffled);
             }
@@ -199,8 +204,8 @@ fn the_floats_that_0_1_0_stored_are_read_as_decimals() {
         [("sum(v)", "0100000120ffffffffffffffffff0101", "-1.5"), ("min(v)", "0101000000000000f8bf", "-1.5")]
     {
         let byte = |at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap();
-        let (subject, stored): (_, Vec<_>) =
-            (Subject::new(text), (0..hex.len()).step_by(2).map(byte).collect());
+        let subject = Subject::new(text);
+        let stored: Vec<_> = (0..hex.len()).step_by(2).map(byte).collect();
         let mut accumulators = subject.0.accumulators();
         accumulators.decode(&mut Decoder(&stored)).unwrap();
         assert_eq!(subject.result(&accumulators).as_deref(), Ok(expected), "{text}");

@@ -28,7 +28,8 @@ impl Job {
         let ending = Arc::new(OnceLock::new());
         let own = ending.clone();
         let end = move |result: Result<Summary, Error>| drop(own.set(result));
-        let (end_stuck, end_unstarted) = (end.clone(), end.clone());
+        let end_stuck = end.clone();
+        let end_unstarted = end.clone();
         let inbox = Inbox::with_last_resort(move |error| end_stuck(Err(Error::of(error))));
         let handle = inbox.handle();
         let work = move || end(guarded(|| run(pipeline, inbox, &options)).map_err(|error| Error::of(&error)));

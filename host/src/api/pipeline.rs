@@ -52,13 +52,15 @@ pub struct RunOptions(StartOptions);
 impl RunOptions {
     /// Discards the job's checkpoints and starts over. It replaces an earlier [`Self::restore_from`].
     pub fn fresh(mut self) -> Self {
-        (self.0.fresh, self.0.from) = (true, None);
+        self.0.fresh = true;
+        self.0.from = None;
         self
     }
 
     /// Starts from the savepoint at this path or URL. It replaces an earlier [`Self::fresh`].
     pub fn restore_from(mut self, location: impl Into<String>) -> Self {
-        (self.0.fresh, self.0.from) = (false, Some(location.into()));
+        self.0.fresh = false;
+        self.0.from = Some(location.into());
         self
     }
 

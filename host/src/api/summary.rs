@@ -45,8 +45,10 @@ pub struct NodeSummary {
 impl Summary {
     pub(super) fn of(job: &runtime::Job, outcome: runtime::Outcome) -> Self {
         let nodes = job.pipeline.plan.nodes.iter().zip(&job.metrics).map(|(node, metrics)| {
-            let (records_in, records_out) = (metrics.records_in.get(), metrics.records_out.get());
-            let (late, bad) = (metrics.late.get(), metrics.bad.get());
+            let records_in = metrics.records_in.get();
+            let records_out = metrics.records_out.get();
+            let late = metrics.late.get();
+            let bad = metrics.bad.get();
             (node.name.clone(), NodeSummary { records_in, records_out, late, bad })
         });
         let outcome = match outcome {

@@ -36,7 +36,8 @@ pub(super) fn numbers(names: &[String], name_of: fn(u64) -> String) -> Vec<u64> 
 }
 
 pub(super) fn read_slot(storage: &dyn Storage, name: &str) -> Result<Slot> {
-    let (place, mut bytes) = (storage.locate(name), Vec::new());
+    let place = storage.locate(name);
+    let mut bytes = Vec::new();
     let mut file = storage.open(name)?.with_context(|| format!("the checkpoint file {place} is missing"))?;
     file.read_to_end(&mut bytes).with_context(|| format!("cannot read {place}"))?;
     Slot::decode(&bytes, &place)

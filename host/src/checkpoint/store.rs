@@ -197,7 +197,8 @@ impl Store {
     pub fn publish(&mut self, checkpoint: Checkpoint) -> Result<Saved> {
         let bytes = Slot { writer: self.writer.clone(), checkpoint: Some(checkpoint.clone()) }.encode()?;
         loop {
-            let (slot, name) = (self.next_slot, slot_name(self.next_slot));
+            let slot = self.next_slot;
+            let name = slot_name(self.next_slot);
             // A write that fails may have landed all the same, so its files are kept from here on.
             self.kept.entry(slot).or_default().extend(checkpoint.files().map(|file| file.name.clone()));
             if self.storage.publish(&name, &bytes).retryable()? {

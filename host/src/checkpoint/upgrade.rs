@@ -109,7 +109,8 @@ pub fn reconcile(
         }
     }
     if !refusals.is_empty() {
-        let (place, refusals) = (saved.place(), refusals.concat());
+        let place = saved.place();
+        let refusals = refusals.concat();
         return Err(anyhow!("the pipeline no longer fits the state in {place}:{refusals}\n  `--fresh` starts the whole job over.")).usage();
     }
     check_drops(saved, nodes, drops)?;

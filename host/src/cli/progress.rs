@@ -53,8 +53,10 @@ impl Progress {
             Style::Auto => (LOG_EVERY, false),
             Style::Every(every) => (every, false),
         };
-        let (monitor, (stop, stopped)) = (Monitor::new(live)?, mpsc::channel());
-        let (step, shares_terminal) = (every.min(Duration::from_secs(1)), std::io::stdout().is_terminal());
+        let monitor = Monitor::new(live)?;
+        let (stop, stopped) = mpsc::channel();
+        let step = every.min(Duration::from_secs(1));
+        let shares_terminal = std::io::stdout().is_terminal();
         let report = move || {
             let mut waited = Duration::ZERO;
             monitor.tick();
@@ -106,8 +108,8 @@ impl Figures {
                 _ => stages().any(|stage| *stage == node.name).then_some((node.records_in, node.rate_in)),
             })
         };
-        let (watermark, last) =
-            (status.nodes.iter().filter_map(|node| node.watermark).min(), &status.last_checkpoint);
+        let watermark = status.nodes.iter().filter_map(|node| node.watermark).min();
+        let last = &status.last_checkpoint;
         Self {
             phase: status.phase,
             records: intake().map(|(records, _)| records).sum(),

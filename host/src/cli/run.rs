@@ -45,8 +45,8 @@ enum LogFormat {
 
 pub fn run(args: Args) -> Result<()> {
     let Args { manifest, fresh, from, overwrite, drop_state, watch, log_format, progress } = args;
-    let (options, is_json) =
-        (StartOptions { fresh, from, overwrite, drop_state }, log_format == LogFormat::Json);
+    let options = StartOptions { fresh, from, overwrite, drop_state };
+    let is_json = log_format == LogFormat::Json;
     if is_json {
         log::use_json();
     }

@@ -18,7 +18,8 @@ pub struct Args {
 
 pub fn run(Args { job, to }: Args) -> Result<()> {
     job.send(&Order::Savepoint { to: absolute(&to)? })?;
-    let (file, from) = (for_shell(&job.file), for_shell(&to));
+    let file = for_shell(&job.file);
+    let from = for_shell(&to);
     log::info(format_args!("saved to {to}; `wasmill run {file} --from {from}` starts from there"));
     Ok(())
 }

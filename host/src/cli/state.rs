@@ -28,7 +28,8 @@ struct Place {
 impl Place {
     /// A folder stands for its manifest only if it holds no checkpoint or savepoint itself.
     fn open(&self) -> Result<Inspector> {
-        let (path, manifest) = (Path::new(&self.path), resolve(Path::new(&self.path)));
+        let path = Path::new(&self.path);
+        let manifest = resolve(Path::new(&self.path));
         match Inspector::open(&self.path) {
             Err(error)
                 if ErrorClass::of(&error) == ErrorClass::Usage && path.is_dir() && manifest.is_file() =>
@@ -95,7 +96,8 @@ pub fn run(Args { command }: Args) -> Result<()> {
     }
     let (Command::Ls { place, .. } | Command::Get { place, .. } | Command::Dump { place, .. }) = &command;
     let inspector = place.open()?;
-    let (mut out, mut line) = (BufWriter::new(io::stdout().lock()), Vec::new());
+    let mut out = BufWriter::new(io::stdout().lock());
+    let mut line = Vec::new();
     let mut print = |item: Item<'_>| {
         line.clear();
         item.write(&mut line)?;
@@ -116,7 +118,8 @@ pub fn run(Args { command }: Args) -> Result<()> {
 }
 
 fn list(inspector: &Inspector, as_json: bool, out: &mut dyn Write) -> Result<()> {
-    let (checkpoint, sizes) = (&inspector.saved.checkpoint, inspector.sizes()?);
+    let checkpoint = &inspector.saved.checkpoint;
+    let sizes = inspector.sizes()?;
     log::info(format_args!(
         "{}, taken at {}: {} bytes in {} files",
         inspector.saved.place(),

@@ -52,7 +52,8 @@ pub fn watch(manifest: &ManifestArgs, options: &StartOptions) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let [interrupt, terminate] = [SignalKind::interrupt(), SignalKind::terminate()]
         .map(|kind| runtime.block_on(async { signal(kind) }));
-    let (mut interrupt, mut terminate) = (interrupt?, terminate?);
+    let mut interrupt = interrupt?;
+    let mut terminate = terminate?;
     let mut is_signalled = || {
         let either = async {
             tokio::select! { _ = interrupt.recv() => (), _ = terminate.recv() => () }
@@ -61,7 +62,8 @@ pub fn watch(manifest: &ManifestArgs, options: &StartOptions) -> Result<()> {
     };
     let mut watcher =
         Watcher { manifest, options, components: Vec::new(), owned: BTreeSet::new(), run: None };
-    let (mut ran, mut seen) = (watcher.rerun()?, Stamps::new());
+    let mut ran = watcher.rerun()?;
+    let mut seen = Stamps::new();
     while !is_signalled() {
         if watcher.run.take_if(|run| !matches!(run.try_wait(), Ok(None))).is_some() {
             log::info("waiting for a change");

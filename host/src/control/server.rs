@@ -113,7 +113,8 @@ async fn accept(listener: UnixListener, job: Handle, stopping: Stopping) {
             tokio::time::sleep(std::time::Duration::from_millis(100)).await;
             continue;
         };
-        let (job, stopping) = (job.clone(), stopping.clone());
+        let job = job.clone();
+        let stopping = stopping.clone();
         tokio::spawn(async move {
             if let Ok((order, client)) = receive(stream).await {
                 // Looking at a savepoint's folder may wait for the network.

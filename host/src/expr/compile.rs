@@ -203,7 +203,8 @@ impl Compiler<'_> {
         }
         let mut call = Call::new(function, typed)?;
         if let ("timestamp", [Node::Field(field)]) = (name, &*call.args) {
-            let (path, forms) = (field.path.clone(), self.input.time_forms.clone());
+            let path = field.path.clone();
+            let forms = self.input.time_forms.clone();
             call.wrap(|usual| functions::timestamp_of_field(path, forms, usual));
         }
         Ok(call.folded()?.map_or_else(|| with_shortcut(call), Node::Constant))

@@ -73,7 +73,8 @@ impl Number {
         if places.max(whole.len() as i64 + i64::from(exponent)) > most_digits.into() {
             return Err(WITHIN_LIMIT);
         }
-        let (scale, zeros) = (places.max(0) as u32, (-places).max(0) as usize);
+        let scale = places.max(0) as u32;
+        let zeros = (-places).max(0) as usize;
         let digits =
             whole.iter().chain(fraction).map(|digit| digit - b'0').chain(std::iter::repeat_n(0, zeros));
         let magnitude = if whole.len() + fraction.len() + zeros <= 38 {
@@ -265,7 +266,8 @@ fn split_digits(text: &[u8]) -> (&[u8], &[u8]) {
 fn write_decimal(units: &str, places: usize, out: &mut Vec<u8>) {
     let digits = units.trim_start_matches('-');
     let significant = if places == 0 { units.trim_end_matches('0') } else { units };
-    let (leading, trailing) = (places.saturating_sub(digits.len()), units.len() - significant.len());
+    let leading = places.saturating_sub(digits.len());
+    let trailing = units.len() - significant.len();
     if leading.max(trailing) > MOST_ZEROS {
         return out.extend(format!("{significant}e{}", trailing as i64 - places as i64).bytes());
     }

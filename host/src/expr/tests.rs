@@ -362,7 +362,8 @@ fn arithmetic_agrees_with_a_decimal_library() {
 fn any_function_of_any_values_gives_json_or_a_fault() {
     let values =
         "n x zero huge vast 2 -3 t s '' early none yes tags odd user timestamp(early) duration('1h')";
-    let (values, rng): (Vec<_>, _) = (values.split(' ').collect(), &mut fastrand::Rng::with_seed(3));
+    let values: Vec<_> = values.split(' ').collect();
+    let rng = &mut fastrand::Rng::with_seed(3);
     let is_called =
         |name: &str| name.contains(char::is_alphabetic) && !["in", "has", "== null"].contains(&name);
     for function in functions::all().filter(|function| is_called(function.name)) {

@@ -35,7 +35,8 @@ impl Scan<'_> {
         if self.0.is_empty() {
             return Some((date.to_datetime(Time::MIN), None));
         }
-        let (hour, minute) = (self.after(b"Tt _", 1)?, self.after(b":", 2)?);
+        let hour = self.after(b"Tt _", 1)?;
+        let minute = self.after(b":", 2)?;
         let has_seconds = self.0.starts_with(b":");
         let second = if has_seconds { self.after(b":", 2)? } else { 0 };
         let mut millis = 0;

@@ -91,7 +91,8 @@ fn is_own(listen: &Listen, host: &str) -> bool {
     let Some(authority) = host.parse::<Authority>().ok().filter(|_| !host.contains('@')) else {
         return false;
     };
-    let (name, bound) = (authority.host().to_lowercase(), listen.address.ip());
+    let name = authority.host().to_lowercase();
+    let bound = listen.address.ip();
     let is_bound = |ip: IpAddr| ip.is_loopback() || ip == bound || bound.is_unspecified();
     name == "localhost"
         || listen.hosts.contains(&name)

@@ -75,7 +75,8 @@ const OF_NODE: &[Metric<NodeStatus>] = &[
 type Series<'a> = (Vec<(&'static str, &'a str)>, f64);
 
 pub fn render(status: &Status) -> String {
-    let (mut text, nodes) = (String::new(), &status.nodes);
+    let mut text = String::new();
+    let nodes = &status.nodes;
     let info = vec![("pipeline", &*status.name), ("version", env!("CARGO_PKG_VERSION"))];
     family(&mut text, "info", "The pipeline and the release that runs it.", [(info, 1.0)]);
     for (name, help, value) in OF_JOB {

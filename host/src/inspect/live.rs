@@ -27,20 +27,24 @@ pub fn read_live_key(live: &Live, name: &str, key: &str) -> Result<Vec<String>> 
     let outline = live.running()?;
     let (node_name, state) = name.split_once('.').map_or((name, None), |(node, state)| (node, Some(state)));
     let id = outline.node(node_name)?;
-    let (node, schema) = (&outline.plan.nodes[id], live.schema(id));
+    let node = &outline.plan.nodes[id];
+    let schema = live.schema(id);
     if node.key().is_none() {
         return Err(anyhow!("{node} has no `key`, so it keeps no state by key")).usage();
     }
     let states: Vec<_> = schema.tables.iter().map(|info| info.name.as_str()).chain([TIMERS]).collect();
     if let Some(state) = state.filter(|state| !states.contains(state)) {
-        let (shown, hint) = (excerpt(state.as_bytes()), alternatives(state, &states));
+        let shown = excerpt(state.as_bytes());
+        let hint = alternatives(state, &states);
         return Err(anyhow!("`{node_name}` has no state `{shown}`{hint}")).usage();
     }
     if spellings(key).into_iter().any(|spelling| spelling.len() > MAX_KEY_BYTES) {
         return Err(anyhow!("no key is that long")).usage();
     }
     let wanted = || schema.tables.iter().filter(|info| state.is_none_or(|state| state == info.name));
-    let (_turn, groups, mut lines) = (TURN.lock(), live.key_groups(), Vec::new());
+    let _turn = TURN.lock();
+    let groups = live.key_groups();
+    let mut lines = Vec::new();
     let mut elsewhere = None;
     for key in spellings(key) {
         let part = if node.kind == "wasm" && state != Some(TIMERS) {
@@ -54,7 +58,8 @@ pub fn read_live_key(live: &Live, name: &str, key: &str) -> Result<Vec<String>> 
         } else {
             StateScope::Whole
         };
-        let (task_handles, ownership) = (live.task_handles_of(id), live.ownership());
+        let task_handles = live.task_handles_of(id);
+        let ownership = live.ownership();
         let instances = ownership.as_ref().map_or(task_handles.len(), |ownership| ownership.instances[id]);
         let index = groups.owner(groups.of(Key::new(&key)), instances);
         let Some(owner) = task_handles.iter().find(|task_handle| task_handle.index == index) else {

@@ -62,8 +62,10 @@ impl IntervalJoin {
         from: Place,
         cx: &mut Context<'_>,
     ) -> Result<(bool, Option<Place>)> {
-        let (others, state) = (self.sides.buffer(1 - side, key), &mut **cx.state);
-        let (mut has_matched, mut next) = (false, None);
+        let others = self.sides.buffer(1 - side, key);
+        let state = &mut **cx.state;
+        let mut has_matched = false;
+        let mut next = None;
         others.scan(state, from, time + self.reach_ms[side].1, |place, value| {
             if has_matched && cx.out.is_full() {
                 next = Some(place);

@@ -83,7 +83,8 @@ impl OperatorFactory for Factory {
 /// Reads an operator of type `join`.
 pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn OperatorFactory>> {
     let key_types = Arc::new(KeyTypes::new(read_inputs(table, shape)));
-    (shape.has_late, shape.time) = (true, TimeUse::Needs);
+    shape.has_late = true;
+    shape.time = TimeUse::Needs;
     shape.schema.tables.extend(SIDES.map(buffer::declare));
     let (kind, is_outer) = table.choice("kind", &KINDS.map(|kind| (kind.0, kind))).unwrap_or(KINDS[0]);
     shape.schema.fix("kind", kind);
@@ -125,7 +126,8 @@ fn read_inputs(table: &Table<'_>, shape: &mut Shape) -> [Vec<String>; 2] {
     if let [Some(left), Some(right)] = &keys
         && left.len() != right.len()
     {
-        let (at, counts) = (&own_keys[usize::from(table.has(&own_keys[1]))], (left.len(), right.len()));
+        let at = &own_keys[usize::from(table.has(&own_keys[1]))];
+        let counts = (left.len(), right.len());
         table.problem(at, format!("keys of {} and of {} fields can never match", counts.0, counts.1));
     }
     let keys = keys.map(Option::unwrap_or_default);

@@ -23,7 +23,8 @@ impl Expected {
         let mut result = json!({ "left": null, "right": null });
         events.iter().for_each(|event| result[SIDES[event.side]] = event.record.clone());
         if let Some((start, end)) = window {
-            (result["window_start"], result["window_end"]) = (rfc3339(start).into(), rfc3339(end).into());
+            result["window_start"] = rfc3339(start).into();
+            result["window_end"] = rfc3339(end).into();
         }
         self.results.push((time, result.to_string()));
     }
@@ -53,10 +54,13 @@ impl Expected {
 #[test]
 fn an_interval_join_matches_a_model_of_flinks() {
     for seed in 0..300 {
-        let (mut rng, (kind, is_outer)) = (Rng::with_seed(seed), KINDS[seed as usize % 3]);
-        let (lower, events) = (rng.i64(-8..6), random_events(&mut rng, 2));
+        let mut rng = Rng::with_seed(seed);
+        let (kind, is_outer) = KINDS[seed as usize % 3];
+        let lower = rng.i64(-8..6);
+        let events = random_events(&mut rng, 2);
         let upper = lower + rng.i64(0..10);
-        let (mut expected, mut watermark) = (Expected::default(), i64::MIN);
+        let mut expected = Expected::default();
+        let mut watermark = i64::MIN;
         // Each record that waits, and whether it has matched.
         let mut waiting: Vec<(&Event, bool)> = Vec::new();
         let due = |event: &Event| event.time + [upper, -lower][event.side].max(0);
@@ -98,10 +102,14 @@ fn an_interval_join_matches_a_model_of_flinks() {
 #[test]
 fn a_tumbling_or_sliding_join_matches_a_model_that_copies_records_to_each_window() {
     for seed in 0..120 {
-        let (mut rng, (kind, is_outer)) = (Rng::with_seed(seed), KINDS[seed as usize % 3]);
-        let (size, offset, events) = (rng.i64(1..14), rng.i64(-9..9), random_events(&mut rng, 2));
+        let mut rng = Rng::with_seed(seed);
+        let (kind, is_outer) = KINDS[seed as usize % 3];
+        let size = rng.i64(1..14);
+        let offset = rng.i64(-9..9);
+        let events = random_events(&mut rng, 2);
         let slide = if rng.bool() { size } else { rng.i64(2..16) };
-        let (mut expected, mut windows) = (Expected::default(), BTreeMap::<_, Vec<_>>::new());
+        let mut expected = Expected::default();
+        let mut windows = BTreeMap::<_, Vec<_>>::new();
         for event in &events {
             let starts = (event.time - size + 1..=event.time).filter(|start| (start - offset) % slide == 0);
             let open: Vec<_> = starts.filter(|start| start + size - 1 > event.watermark).collect();
@@ -126,14 +134,19 @@ fn a_tumbling_or_sliding_join_matches_a_model_that_copies_records_to_each_window
 #[test]
 fn a_session_join_matches_a_model_that_merges_windows() {
     for seed in 0..120 {
-        let (mut rng, (kind, is_outer)) = (Rng::with_seed(seed), KINDS[seed as usize % 3]);
-        let (gap, events) = (rng.i64(1..9), random_events(&mut rng, 2));
-        let (mut expected, mut sessions) = (Expected::default(), Vec::<((i64, i64), Vec<&Event>)>::new());
+        let mut rng = Rng::with_seed(seed);
+        let (kind, is_outer) = KINDS[seed as usize % 3];
+        let gap = rng.i64(1..9);
+        let events = random_events(&mut rng, 2);
+        let mut expected = Expected::default();
+        let mut sessions = Vec::<((i64, i64), Vec<&Event>)>::new();
         for event in &events {
             for (bounds, events) in sessions.extract_if(.., |((_, end), _)| *end - 1 <= event.watermark) {
                 expected.window(bounds, &events, is_outer);
             }
-            let (mut start, mut end, mut members) = (event.time, event.time + gap, vec![event]);
+            let mut start = event.time;
+            let mut end = event.time + gap;
+            let mut members = vec![event];
             let touches = |((start, end), old): &mut ((i64, i64), Vec<&Event>)| {
                 old[0].has_key_of(event) && *start <= event.time + gap && event.time <= *end
             };
@@ -216,7 +229,8 @@ fn mistakes_in_the_manifest_are_named() {
 
 #[test]
 fn cells_are_described() {
-    let (events, time) = ([Event::new(0, r#"{"k":1}"#)], rfc3339(0));
+    let events = [Event::new(0, r#"{"k":1}"#)];
+    let time = rfc3339(0);
     let cells =
         |settings| join(&format!("key = 'k'\n{settings}")).unwrap().describe(&events, "left", describe_cell);
     assert_eq!(

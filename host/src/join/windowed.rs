@@ -111,7 +111,8 @@ impl WindowJoin {
 
     /// Whether an open window holds the row. If so, that window is sure to have a timer.
     fn admit(&self, row: Row<'_>, cx: &mut Context<'_>) -> Result<bool> {
-        let (time, watermark) = (row.header.time, cx.now.event);
+        let time = row.header.time;
+        let watermark = cx.now.event;
         let state = &mut **cx.state;
         let timer = match &self.windows {
             Windows::Grid(grid) => {
@@ -161,7 +162,9 @@ impl WindowJoin {
         cursor: Option<Cursor>,
         cx: &mut Context<'_>,
     ) -> Result<Option<Cursor>> {
-        let (state, start, last) = (&mut **cx.state, Place::first_at(window.start), window.end - 1);
+        let state = &mut **cx.state;
+        let start = Place::first_at(window.start);
+        let last = window.end - 1;
         let (side, has_matches) = match self.firsts(state, key, window.start, last)? {
             [Some(_), Some(_)] => (0, true),
             [Some(_), None] if self.sides.is_outer[0] => (0, false),
@@ -191,7 +194,8 @@ impl WindowJoin {
             if resume.is_some() {
                 return Ok(resume);
             }
-            (outer, inner) = (place.next(), start);
+            outer = place.next();
+            inner = start;
         }
         Ok(None)
     }
@@ -251,7 +255,8 @@ impl RowOperator for WindowJoin {
     }
 
     fn on_timer(&mut self, domain: TimeDomain, fired: &Timer, cx: &mut Context<'_>) -> Result<()> {
-        let (key, (number, cursor)) = (fired.key(), read_timer(fired).context("a join's timer is damaged")?);
+        let key = fired.key();
+        let (number, cursor) = read_timer(fired).context("a join's timer is damaged")?;
         let Some((window, shared_from)) = self.closed_by(fired, number, &mut **cx.state)? else {
             return Ok(());
         };

@@ -33,7 +33,8 @@ impl NullKey {
         record: &[u8],
         out: &mut Vec<u8>,
     ) -> Result<(), String> {
-        let (start, several) = (out.len(), fields.len() > 1);
+        let start = out.len();
+        let several = fields.len() > 1;
         for (index, (path, text)) in fields.enumerate() {
             if several {
                 out.push(if index == 0 { b'[' } else { b',' });

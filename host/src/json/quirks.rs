@@ -17,7 +17,8 @@ pub struct Quirks {
 impl Quirks {
     /// Looks through all of `text` with vector instructions, so that clean records need no look each.
     pub fn of(text: &[u8]) -> Self {
-        let (mut start, length) = ([0; 2 * WINDOW], text.len().min(WINDOW));
+        let mut start = [0; 2 * WINDOW];
+        let length = text.len().min(WINDOW);
         start[WINDOW..][..length].copy_from_slice(&text[..length]);
         let [head, rest] = [&start[..], text].map(|text| Instructions::widest().run(Search(text)));
         Self { non_finite: head.non_finite | rest.non_finite, joined: head.joined | rest.joined }
@@ -33,7 +34,8 @@ impl Work for Search<'_> {
     #[inline(always)]
     fn run(self, _: impl Fn(&Block, &Block) -> u32, _: impl Test, _: impl Test) -> Quirks {
         let from = |skipped: usize| self.0.get(skipped..).unwrap_or_default();
-        let (mut non_finite, mut joined) = (false, false);
+        let mut non_finite = false;
+        let mut joined = false;
         // With no branch in it, the compiler turns this loop into vector instructions.
         for (((&first, &a), &b), &c) in
             self.0.iter().zip(from(WINDOW - 3)).zip(from(WINDOW - 2)).zip(from(WINDOW - 1))
@@ -48,7 +50,9 @@ impl Work for Search<'_> {
 
 /// `record` with `null` for each `NaN`, `Infinity` and `-Infinity`. If there is any, it is built in `spare`.
 pub fn null_non_finite<'a>(record: &'a [u8], spare: &'a mut Vec<u8>) -> &'a [u8] {
-    let (mut copied, mut at, mut in_string) = (0, 0, false);
+    let mut copied = 0;
+    let mut at = 0;
+    let mut in_string = false;
     spare.clear();
     while let Some(&byte) = record.get(at) {
         let words = if in_string || !matches!(byte, b'N' | b'I' | b'-') {

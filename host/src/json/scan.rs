@@ -101,7 +101,8 @@ impl Scanner {
         track_parents(&mut wanted, &mut columns);
         let spans = vec![Span::default(); columns];
         let (template, has_followed, padded) = Default::default();
-        let (paths, instructions) = (paths.len(), Instructions::widest());
+        let paths = paths.len();
+        let instructions = Instructions::widest();
         Self { wanted, spans, paths, template, has_followed, misses: MOST_MISSES, instructions, padded }
     }
 
@@ -161,7 +162,8 @@ impl Scanner {
         }
         self.misses = self.misses.saturating_add(1);
         if self.misses > MOST_MISSES && is_object && record.len() <= LONGEST_TEMPLATE {
-            (self.template, self.misses) = (Some(self.template_of(record, start)?), 0);
+            self.template = Some(self.template_of(record, start)?);
+            self.misses = 0;
         }
         Ok(())
     }
@@ -169,7 +171,8 @@ impl Scanner {
     fn template_of(&self, record: &[u8], at: usize) -> Result<Template<Want>, ScanError> {
         let mut values = Vec::new();
         object(record, at, 1, |name, _, start| {
-            let (name, end) = (unescape(name), value(record, start, 1)?);
+            let name = unescape(name);
+            let end = value(record, start, 1)?;
             let found = self.wanted.iter().enumerate().find(|(_, wanted)| wanted.name == name.as_bytes());
             let want = found.map_or(Want::Nothing, |(index, wanted)| match wanted.columns[..] {
                 [column] if wanted.inner.is_empty() => Want::Column(column),
@@ -201,7 +204,8 @@ impl Work for Following<'_> {
         text_stops: impl Test,
         non_digits: impl Test,
     ) -> Option<()> {
-        let (text, mut end) = (self.text, 0);
+        let text = self.text;
+        let mut end = 0;
         for &(ref lead, want) in &self.template.members {
             let start = lead.skip(text, end, &equal)?;
             end = match (plain_value(text, start, &text_stops, &non_digits), want) {
@@ -322,7 +326,8 @@ mod tests {
             // Runs of one sample let the scanner take it, or a mutant of it, as its template.
             let mut record = SAMPLES[round / 100 % SAMPLES.len()].as_bytes().to_vec();
             for _ in 0..rng.usize(..3) {
-                let (at, byte) = (rng.usize(..record.len()), alphabet[rng.usize(..alphabet.len())]);
+                let at = rng.usize(..record.len());
+                let byte = alphabet[rng.usize(..alphabet.len())];
                 match rng.u8(..3) {
                     0 => record[at] = byte,
                     1 => record.insert(at, byte),

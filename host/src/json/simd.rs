@@ -63,7 +63,8 @@ impl Instructions {
 
 #[inline(never)]
 fn in_baseline<W: Work>(work: W) -> W::Outcome {
-    let (load, all) = (|block: &Block| cast::<_, i8x32>(*block), |byte: u8| i8x32::splat(byte.cast_signed()));
+    let load = |block: &Block| cast::<_, i8x32>(*block);
+    let all = |byte: u8| i8x32::splat(byte.cast_signed());
     work.run(
         |a, b| load(a).simd_eq(load(b)).to_bitmask(),
         |block: &Block| {
@@ -81,7 +82,8 @@ fn in_avx2<W: Work>(work: W) -> W::Outcome {
         __m256i, _mm256_cmpeq_epi8 as equal, _mm256_cmpgt_epi8 as above, _mm256_movemask_epi8,
         _mm256_or_si256 as or, _mm256_set1_epi8,
     };
-    let (load, all) = (|block: &Block| cast::<_, __m256i>(*block), |byte: u8| _mm256_set1_epi8(byte as i8));
+    let load = |block: &Block| cast::<_, __m256i>(*block);
+    let all = |byte: u8| _mm256_set1_epi8(byte as i8);
     let bits = |lanes| _mm256_movemask_epi8(lanes).cast_unsigned();
     work.run(
         |a, b| bits(equal(load(a), load(b))),

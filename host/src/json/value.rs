@@ -146,7 +146,8 @@ pub fn missing_field(path: &str, record: &[u8]) -> String {
 fn list_paths(object: &[u8], prefix: &str, wanted: &str, paths: &mut Vec<String>) {
     // What is not an object has no paths.
     let _ = super::members(object, |name, value| {
-        let (path, inside) = (format!("{prefix}{name}"), format!("{prefix}{name}."));
+        let path = format!("{prefix}{name}");
+        let inside = format!("{prefix}{name}.");
         if wanted.starts_with(&inside) && value.starts_with(b"{") {
             list_paths(value, &inside, wanted, paths);
         } else {

@@ -136,7 +136,8 @@ fn convert(
                 .collect(),
         ),
     };
-    let (key_location, key) = (locate(key.span()), (*key.get_ref()).to_owned());
+    let key_location = locate(key.span());
+    let key = (*key.get_ref()).to_owned();
     Item { key, key_location, value, location, spelling: None }
 }
 

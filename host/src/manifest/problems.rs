@@ -72,7 +72,8 @@ impl Problems {
         let (before, after) = self.text.split_at(self.text.floor_char_boundary(span.start));
         let lead = before.rsplit('\n').next().unwrap_or_default();
         let rest = after.lines().next().unwrap_or_default();
-        let (line, column) = (before.matches('\n').count() + 1, lead.chars().count());
+        let line = before.matches('\n').count() + 1;
+        let column = lead.chars().count();
         let width = rest[..rest.floor_char_boundary(span.len())].chars().count().max(1);
         let source = excerpt(without_secrets(&[lead, rest].concat().replace('\t', " ")).as_bytes());
         let margin = " ".repeat(line.to_string().len());

@@ -47,7 +47,8 @@ impl Taps {
     pub fn open(&self, port: u16, now: Timestamp) {
         let mut taps = self.by_port.lock();
         let tap = taps.entry(port).or_default();
-        (tap.wanted, tap.until) = (SAMPLE_ROWS, now + SAMPLING_MS);
+        tap.wanted = SAMPLE_ROWS;
+        tap.until = now + SAMPLING_MS;
         self.is_open.store(true, Relaxed);
     }
 

@@ -74,7 +74,8 @@ pub struct Watermarks(Mutex<Vec<Weak<AtomicI64>>>);
 impl Watermarks {
     /// Where a new instance keeps its watermark up to date.
     pub fn join(&self, watermark: Timestamp) -> Arc<AtomicI64> {
-        let (own, mut all) = (Arc::new(AtomicI64::new(watermark)), self.0.lock());
+        let own = Arc::new(AtomicI64::new(watermark));
+        let mut all = self.0.lock();
         all.retain(|other| other.strong_count() > 0);
         all.push(Arc::downgrade(&own));
         own

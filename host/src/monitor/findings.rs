@@ -179,7 +179,8 @@ fn checkpoints(status: &Status, outline: &Outline) -> Option<Finding> {
 
 /// What one node's own counts show.
 fn troubles(node: &NodeStatus, outline: &Outline) -> Vec<Finding> {
-    let (name, mut found) = (&node.name, Vec::new());
+    let name = &node.name;
+    let mut found = Vec::new();
     let mut add =
         |level, kind, title, detail| found.push(Finding::new(level, kind, Some(node), title, detail));
     let taken = if node.role == Role::Source { node.records_out + node.bad } else { node.records_in };

@@ -76,8 +76,11 @@ impl Monitor {
             .collect();
         for (node, metrics) in outline.plan.nodes.iter().zip(&outline.metrics) {
             errors.extend(metrics.incidents.recent().into_iter().map(|incident| {
-                let (at, place) = (incident.at, incident.place);
-                let (node, error, record) = (&node.name, incident.cause, incident.record);
+                let at = incident.at;
+                let place = incident.place;
+                let node = &node.name;
+                let error = incident.cause;
+                let record = incident.record;
                 (at, json!({ "time": at, "error": error, "node": node, "record": record, "place": place }))
             }));
         }

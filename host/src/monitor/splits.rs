@@ -116,7 +116,8 @@ impl ProgressPoll {
         let splits = self.all_splits(source);
         let known = splits.clone().filter_map(|split| split.extent);
         let usual = known.clone().map(|extent| extent.total as f64).sum::<f64>() / known.count() as f64;
-        let (mut done, mut total) = (0.0, 0.0);
+        let mut done = 0.0;
+        let mut total = 0.0;
         for split in splits {
             let size = split.extent.map_or(usual.max(1.0), |extent| extent.total as f64);
             total += size;
@@ -135,7 +136,8 @@ impl ProgressPoll {
     /// How far the slowest of `sources` is, if they all have an end.
     pub fn completion(&mut self, sources: impl Iterator<Item = usize>) -> Option<Completion> {
         let shares: Option<Vec<_>> = sources.map(|source| self.share_read(source)).collect();
-        let (now, share) = (self.asked_at?, shares?.into_iter().fold(1.0, f64::min));
+        let now = self.asked_at?;
+        let share = shares?.into_iter().fold(1.0, f64::min);
         let marks = self.marks.get_or_insert([(now, share); 2]);
         if now >= marks[1].0 + PACE_SPAN / 2 {
             *marks = [marks[1], (now, share)];

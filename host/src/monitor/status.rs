@@ -153,10 +153,12 @@ fn input(plan: &Plan, edge: &Edge) -> InputStatus {
 impl Monitor {
     /// How the job stands. It waits a moment for the tasks to say where their splits are.
     pub fn status(&self) -> Status {
-        let (live, outline) = (self.live(), self.outline());
+        let live = self.live();
+        let outline = self.outline();
         let mut progress_poll = self.progress_poll.lock();
         progress_poll.refresh(live, outline);
-        let (checkpoints, point) = (live.checkpoints.read(), Point::take(outline));
+        let checkpoints = live.checkpoints.read();
+        let point = Point::take(outline);
         let node_rates = self.trend.lock().node_rates(&point);
         let node = |&id: &usize| NodeStatus {
             state_bytes: checkpoints.state_bytes.get(&outline.plan.nodes[id].name).copied(),
@@ -185,8 +187,11 @@ impl Monitor {
 
     fn node(&self, id: usize, point: &Point, rates: Rates, progress_poll: &ProgressPoll) -> NodeStatus {
         let outline = self.outline();
-        let (node, metrics, totals) = (&outline.plan.nodes[id], &outline.metrics[id], point.nodes[id]);
-        let (guest, mut splits) = (self.guest(id), progress_poll.splits(id));
+        let node = &outline.plan.nodes[id];
+        let metrics = &outline.metrics[id];
+        let totals = point.nodes[id];
+        let guest = self.guest(id);
+        let mut splits = progress_poll.splits(id);
         let split_count = splits.len();
         splits.truncate(MOST_SPLITS);
         NodeStatus {
@@ -228,7 +233,8 @@ impl Monitor {
     }
 
     fn guest(&self, id: usize) -> Option<GuestStatus> {
-        let (outline, version) = (self.outline(), self.live.version(id));
+        let outline = self.outline();
+        let version = self.live.version(id);
         let (path, schema) = match &version {
             Some(version) => (&*version.component.path, &version.schema),
             None => (outline.operators[id].as_ref()?.component()?, &outline.plan.nodes[id].shape.schema),

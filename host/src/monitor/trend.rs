@@ -73,7 +73,8 @@ impl Point {
     }
 
     fn rates_since(&self, earlier: &Self, node: usize) -> Rates {
-        let (now, then) = (self.nodes[node], earlier.nodes[node]);
+        let now = self.nodes[node];
+        let then = earlier.nodes[node];
         let seconds = self.elapsed.saturating_sub(earlier.elapsed).as_secs_f64().max(0.001);
         let rate = |now: u64, then| now.saturating_sub(then) as f64 / seconds;
         let share = |time: Duration, then| {

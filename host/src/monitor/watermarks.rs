@@ -89,7 +89,8 @@ fn held_watermark(
     is_behind: bool,
     outline: &Outline,
 ) -> Finding {
-    let (name, owner) = (excerpt(split.name.as_bytes()), &source.name);
+    let name = excerpt(split.name.as_bytes());
+    let owner = &source.name;
     let stands = match split.watermark {
         Some(time) => format!("Its watermark is {}.", rfc3339(time)),
         None => "It has no watermark yet.".to_owned(),

@@ -99,7 +99,8 @@ impl Adapter {
                         self.places.push(place);
                     }
                     Err(error) => {
-                        let (raw, origin) = (row.value.to_vec(), row.header.origin);
+                        let raw = row.value.to_vec();
+                        let origin = row.header.origin;
                         self.unreadable
                             .push_back((place, BadRecord { raw, origin, cause: error.to_string() }));
                     }

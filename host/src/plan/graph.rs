@@ -139,7 +139,8 @@ impl Plan {
 
     /// `start` and the nodes that `step` leads to from it, over any number of edges.
     pub(super) fn reach(&self, start: usize, step: impl Fn(&Edge) -> Option<(usize, usize)>) -> Vec<usize> {
-        let (mut found, mut next) = (vec![start], 0);
+        let mut found = vec![start];
+        let mut next = 0;
         while let Some(&node) = found.get(next) {
             for (_, to) in self.edges.iter().filter_map(&step).filter(|&(from, _)| from == node) {
                 if !found.contains(&to) {
@@ -193,7 +194,8 @@ impl Plan {
         for edge in self.edges.iter().filter(|edge| !self.order.contains(&edge.to)) {
             let reached = self.downstream(edge.to);
             if reached.contains(&edge.from.node) && !reported.contains(&edge.to) {
-                let (Located(stream, location), reader) = (&edge.written, &self.nodes[edge.to].name);
+                let Located(stream, location) = &edge.written;
+                let reader = &self.nodes[edge.to].name;
                 problems.add(
                     location,
                     format!("a cycle: `{reader}` reads `{stream}`, which comes from `{reader}` itself"),

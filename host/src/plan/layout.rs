@@ -97,7 +97,8 @@ impl Layout {
     }
 
     fn place_of(&self, plan: &Plan, stream: Stream) -> (usize, Timeline) {
-        let ((chain, fed_on), node) = (self.places[stream.node], &plan.nodes[stream.node]);
+        let (chain, fed_on) = self.places[stream.node];
+        let node = &plan.nodes[stream.node];
         let restamps = node.role == Role::Operator && node.stamps_time && stream.port == MAIN;
         (chain, if restamps { Some(stream.node) } else { fed_on })
     }
@@ -105,7 +106,8 @@ impl Layout {
     fn link_into(&mut self, plan: &Plan, head: usize) {
         let to = self.places[head].0;
         for (index, edge) in plan.edges.iter().enumerate().filter(|(_, edge)| edge.to == head) {
-            let ((from, timeline), is_broadcast) = (self.place_of(plan, edge.from), plan.is_broadcast(edge));
+            let (from, timeline) = self.place_of(plan, edge.from);
+            let is_broadcast = plan.is_broadcast(edge);
             let same = |link: &&mut Link| {
                 (link.from, link.to, link.timeline, link.is_broadcast) == (from, to, timeline, is_broadcast)
             };

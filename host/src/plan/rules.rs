@@ -62,7 +62,8 @@ fn check_reading_order(plan: &Plan, problems: &Problems) {
         if let Some(&source) =
             first.iter().find(|source| orders.iter().any(|(_, (_, later))| later.contains(source)))
         {
-            let (node, source) = (&plan.nodes[*node], &plan.nodes[source]);
+            let node = &plan.nodes[*node];
+            let source = &plan.nodes[source];
             let message = format!(
                 "{node} reads {source} to its end first, but that source also feeds an input that waits; \
                  give the broadcast a source of its own"

@@ -150,7 +150,8 @@ impl Input {
 
     /// Like [`Input::field`], for a field that records are not expected to have.
     pub fn probe(&mut self, path: &str) -> usize {
-        let (known, number) = (self.fields.len(), self.field(path));
+        let known = self.fields.len();
+        let number = self.field(path);
         self.probes.extend((number == known).then_some(number));
         number
     }

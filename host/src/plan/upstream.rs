@@ -76,7 +76,8 @@ pub(super) fn output(
     input: &Upstream,
     time: Option<&(String, TimeFormat)>,
 ) -> Upstream {
-    let (mut known, results) = (input.clone(), &node.shape.results);
+    let mut known = input.clone();
+    let results = &node.shape.results;
     match port {
         ERRORS => return Upstream::default(),
         LATE => return known,

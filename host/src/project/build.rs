@@ -46,7 +46,8 @@ pub fn build(folder: &Path, force: bool) -> Result<()> {
     let sdk = embedded::sdk(language.name);
     tree::mirror(&sdk, &build.sdk)?;
 
-    let (target, stamp) = (build.folder.join(COMPONENT_FILE), build.work.join("stamp"));
+    let target = build.folder.join(COMPONENT_FILE);
+    let stamp = build.work.join("stamp");
     let inputs = fingerprint(&build, &sdk, language)?;
     let stamp_of = |component: &[u8]| format!("{inputs} {}\n", blake3::hash(component));
     let old = fs::read(&target).ok().filter(|_| !force);

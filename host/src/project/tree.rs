@@ -36,7 +36,8 @@ pub fn mirror(files: &Files, folder: &Path) -> Result<()> {
 
 /// The files under `root` in order, from the folders that `enter` accepts. A link counts as a file.
 pub fn walk(root: &Path, enter: impl Fn(&Path) -> bool) -> Vec<PathBuf> {
-    let (mut files, mut folders) = (Vec::new(), vec![root.to_owned()]);
+    let mut files = Vec::new();
+    let mut folders = vec![root.to_owned()];
     while let Some(folder) = folders.pop() {
         for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
             if !entry.file_type().is_ok_and(|kind| kind.is_dir()) {

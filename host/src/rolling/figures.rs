@@ -70,9 +70,12 @@ impl Figures {
         let text = |set: &Aggregates| set.list()[0].to_string();
         sets.sort_by_key(text);
         sets.dedup_by_key(|set| text(set));
-        let (mut plain, mut list, mut editor) = (Vec::new(), Vec::new(), Editor::default());
+        let mut plain = Vec::new();
+        let mut list = Vec::new();
+        let mut editor = Editor::default();
         for (aggregate, over) in wanted {
-            let (name, of) = (aggregate.name.clone(), aggregate.to_string());
+            let name = aggregate.name.clone();
+            let of = aggregate.to_string();
             let source =
                 sets.iter().position(|set| text(set) == of).map_or(Source::Plain(plain.len()), Source::Set);
             plain.extend(matches!(source, Source::Plain(_)).then_some(aggregate));
@@ -142,8 +145,10 @@ fn read_figure(
         return None;
     }
     let figure = figures.table(name)?;
-    let (aggregate, over) = (Aggregate::from_table(&figure, input), figure.required("over"));
-    let (Positive::<Millis>(over), width) = (over?, width?);
+    let aggregate = Aggregate::from_table(&figure, input);
+    let over = figure.required("over");
+    let Positive::<Millis>(over) = over?;
+    let width = width?;
     if over.0 % width.0 != 0 {
         figure.problem("over", format!("{over} is not a whole number of buckets; `bucket` is {width}"));
         return None;

@@ -72,7 +72,9 @@ impl Bucket {
         self.accumulators.decode(&mut stored)?;
         self.gaps.clear();
         while !stored.0.is_empty() {
-            let (set, gap, count) = (stored.u64()? as usize, stored.u64()? as u32, stored.u64()?);
+            let set = stored.u64()? as usize;
+            let gap = stored.u64()? as u32;
+            let count = stored.u64()?;
             if set >= self.sets || count == 0 {
                 return Err(damaged());
             }

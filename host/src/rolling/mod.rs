@@ -43,7 +43,8 @@ pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn OperatorFa
     input.require_json();
     let figures = Figures::read(table, &mut input);
     shape.inputs.push(input);
-    (shape.has_late, shape.time) = (true, TimeUse::Needs);
+    shape.has_late = true;
+    shape.time = TimeUse::Needs;
     shape.schema.tables.extend([
         TableInfo::new(BUCKETS, "buckets", Some(state::Table::ordered(BUCKETS))),
         TableInfo::new(RUNNING, "totals", Some(state::Table::point(RUNNING))),

@@ -116,7 +116,8 @@ impl Occurrences {
         self.entries.retain(|entry| bucket_of(entry) >= oldest);
         let index = self.entries.partition_point(|entry| bucket_of(entry) < bucket);
         let next = self.entries.get_mut(index).map(|next| {
-            let (after, old_gap) = (bucket_of(next), gap_of(next));
+            let after = bucket_of(next);
+            let old_gap = gap_of(next);
             *next = entry(after, gap_of_length(after - bucket));
             (after, old_gap, gap_of(next))
         });

@@ -100,7 +100,8 @@ impl Rolling {
 
     /// Adds up the buckets from `oldest` to `last` that figures cover, and returns how many there are.
     fn gather(&mut self, key: Key<'_>, last: i64, oldest: i64, state: &mut dyn State) -> Result<usize> {
-        let (mut count, mut outcome) = (0, Ok(true));
+        let mut count = 0;
+        let mut outcome = Ok(true);
         self.gathered.begin(last, oldest);
         state.scan(self.buckets_table.cell(key, &sub_of(last)), &mut |sub, stored| {
             outcome = bucket_of(sub).and_then(|number| {
@@ -165,8 +166,8 @@ impl Rolling {
 impl RowOperator for Rolling {
     fn on_row(&mut self, row: Row<'_>, cx: &mut Context<'_>) -> Result<(), Reject> {
         let time = crate::time::usable(row.header.time).map_err(Reject::Bad)?;
-        let (number, oldest) =
-            (time.div_euclid(self.figures.width_ms), self.figures.oldest_kept(cx.now.event));
+        let number = time.div_euclid(self.figures.width_ms);
+        let oldest = self.figures.oldest_kept(cx.now.event);
         if number < oldest {
             cx.out.late(row);
             return Ok(());

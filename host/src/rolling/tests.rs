@@ -36,11 +36,14 @@ fn a_restore_at_every_pause_changes_no_result() {
 fn figures_match_a_model_that_keeps_every_record() {
     for seed in 0..200 {
         let mut rng = Rng::with_seed(seed);
-        let (width, events) = (rng.i64(1..5), random_events(&mut rng, 1));
+        let width = rng.i64(1..5);
+        let events = random_events(&mut rng, 1);
         let figures: Vec<_> =
             (0..rng.usize(1..8)).map(|_| (MODELS[rng.usize(..MODELS.len())], rng.i64(1..20))).collect();
         let longest = figures.iter().map(|(_, span)| *span).max().unwrap();
-        let (mut taken, mut expected, mut late) = (Vec::<&Event>::new(), Vec::new(), Vec::new());
+        let mut taken = Vec::<&Event>::new();
+        let mut expected = Vec::new();
+        let mut late = Vec::new();
         for event in &events {
             let bucket = |event: &Event| event.time.div_euclid(width);
             let is_kept = |old: &Event| (bucket(old) + longest) * width - 1 > event.watermark;

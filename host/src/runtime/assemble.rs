@@ -97,7 +97,8 @@ impl Assembly<'_> {
             Part::Source(source) => self.readers((nodes, source), first, wakers, signals)?,
             _ => {
                 let aligns = self.pipeline.settings.checkpoint.guarantee != Guarantee::AtLeastOnce;
-                let (id, node) = (nodes[0], &self.pipeline.plan.nodes[nodes[0]]);
+                let id = nodes[0];
+                let node = &self.pipeline.plan.nodes[nodes[0]];
                 let gate = |(index, mut operator_state): (usize, Vec<OperatorStateEntry>)| {
                     let watermark = self.watermark(id, index);
                     operator_state.retain(|entry| entry.name == IN_FLIGHT);
@@ -170,10 +171,12 @@ impl Assembly<'_> {
             wakers.iter().enumerate().map(|(chain, wakers)| self.instances(chain, 0, wakers, &signals));
         let mut parts = chains.collect::<Result<Vec<_>>>()?;
         self.join(&signals, wakers, &mut parts);
-        let (mut tasks, mut task_handles) = (Vec::new(), Vec::new());
+        let mut tasks = Vec::new();
+        let mut task_handles = Vec::new();
         for ((chain, instances), wakers) in self.layout.chains.iter().zip(parts).zip(wakers) {
             for (index, parts) in instances.into_iter().enumerate() {
-                let ((mailbox, commands), events) = (mpsc::channel(), self.events.clone());
+                let (mailbox, commands) = mpsc::channel();
+                let events = self.events.clone();
                 let is_source = matches!(parts.0, Head::Source(_));
                 let report = Box::new(move |report| events.send(Event::Report(report)));
                 let mut task = Task::new(index, parts, commands, report, self.clock.clone());
@@ -203,8 +206,9 @@ impl Assembly<'_> {
         Signals { latches, source_watermarks }: &Signals,
     ) -> Result<Vec<Head>> {
         let id = nodes[0];
-        let (plan, splits, instances) =
-            (&self.pipeline.plan, &self.restore_point.splits[id], self.layout.instances(id));
+        let plan = &self.pipeline.plan;
+        let splits = &self.restore_point.splits[id];
+        let instances = self.layout.instances(id);
         let waits_for = |node: usize| plan.reading_order(node).is_some_and(|(_, later)| later.contains(&id));
         let setup = Arc::new(SourceSetup {
             node: id,
@@ -344,13 +348,14 @@ impl Assembly<'_> {
     }
 
     fn state(&self, id: usize, index: usize) -> Result<Box<dyn State>> {
-        let (nodes, key_groups) = (&self.pipeline.plan.nodes, self.restore_point.key_groups);
+        let nodes = &self.pipeline.plan.nodes;
+        let key_groups = self.restore_point.key_groups;
         let file_prefix = format!("{}{id}-{index}-", self.file_prefix);
         if nodes[id].key().is_none() {
             return Ok(Box::new(MemoryState::new(key_groups, file_prefix)));
         }
-        let (kept, groups) =
-            (self.restore_point.kept[id].as_ref(), key_groups.range(index, self.layout.instances(id)));
+        let kept = self.restore_point.kept[id].as_ref();
+        let groups = key_groups.range(index, self.layout.instances(id));
         let nowhere = crate::storage::MemoryStorage::default();
         let restore = Restore {
             storage: self.restore_point.loaded.as_ref().map_or(&nowhere, |loaded| &*loaded.saved.storage),
@@ -394,7 +399,8 @@ impl Assembly<'_> {
     }
 
     fn add_output(&self, chain: &mut Chain, link: &Link, channels: Vec<Arc<Channel>>) {
-        let (chain_setup, head) = (self.chain_setup(), self.layout.chains[link.to].nodes[0]);
+        let chain_setup = self.chain_setup();
+        let head = self.layout.chains[link.to].nodes[0];
         let is_keyed = self.layout.is_keyed(chain_setup.plan, link);
         let partitioner =
             if is_keyed { Partitioner::ByKey(self.restore_point.key_groups) } else { Partitioner::All };

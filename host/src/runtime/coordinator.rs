@@ -352,7 +352,8 @@ impl<'a> Coordinator<'a> {
             savepoints.append(&mut self.requests.last_savepoints);
         }
         self.last_id += 1;
-        (self.started_at, self.is_hurried) = (now, false);
+        self.started_at = now;
+        self.is_hurried = false;
         let barrier = Barrier { id: self.last_id, is_last, is_savepoint: !savepoints.is_empty() };
         let mut upgrades = std::mem::take(&mut self.requests.upgrades);
         upgrades.retain(|_| !is_last);

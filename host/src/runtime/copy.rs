@@ -69,7 +69,8 @@ impl Live {
     pub fn receive(&self, pending_copy: PendingCopy, patience: Duration) -> Result<Copied> {
         let PendingCopy { node: id, index, instances, reply } = pending_copy;
         let outline = self.outline().context("the job has not started")?;
-        let (node, key_groups) = (&outline.plan.nodes[id], self.key_groups());
+        let node = &outline.plan.nodes[id];
+        let key_groups = self.key_groups();
         let unanswered = |why| match why {
             RecvTimeoutError::Timeout => {
                 anyhow!("{node} did not answer within {}; it is stalled", Millis(patience.as_millis() as i64))

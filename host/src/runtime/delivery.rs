@@ -170,11 +170,13 @@ impl<'a> Deliveries<'a> {
         if self.outboxes.iter().all(|outbox| outbox.log.files.is_empty()) {
             return Ok(());
         }
-        let (checkpoint, overwrite) = (&loaded.saved.checkpoint, options.overwrite);
+        let checkpoint = &loaded.saved.checkpoint;
+        let overwrite = options.overwrite;
         for (node, sink) in
             self.pipeline.sinks().filter(|(node, _)| !self.outboxes[*node].log.files.is_empty())
         {
-            let (log, node) = (&self.outboxes[node].log, &self.pipeline.plan.nodes[node]);
+            let log = &self.outboxes[node].log;
+            let node = &self.pipeline.plan.nodes[node];
             let start =
                 Start { run: &checkpoint.run, checkpoint: checkpoint.barrier, anew: false, overwrite, log };
             sink.check(start).and_then(|()| sink.clean(start)).with_context(|| node.to_string())?;

@@ -92,7 +92,8 @@ impl History {
 
     pub(super) fn note_size(&self, id: u64, bytes: u64, new_bytes: u64) {
         if let Some(entry) = self.checkpoints.lock().under_way(id) {
-            (entry.bytes, entry.new_bytes) = (bytes, new_bytes);
+            entry.bytes = bytes;
+            entry.new_bytes = new_bytes;
         }
     }
 
@@ -105,7 +106,8 @@ impl History {
         let is_complete = error.is_none();
         *if is_complete { &mut checkpoints.completed } else { &mut checkpoints.failed } += 1;
         let Some(entry) = checkpoints.under_way(id) else { return };
-        (entry.ended, entry.error) = (Some(now), error);
+        entry.ended = Some(now);
+        entry.error = error;
         if is_complete {
             checkpoints.last_complete = Some(entry.clone());
         }
@@ -114,7 +116,8 @@ impl History {
     /// Gives up those that an earlier attempt left unfinished.
     pub(super) fn restart(&self, now: Duration) {
         for entry in self.checkpoints.lock().recent.iter_mut().filter(|entry| entry.ended.is_none()) {
-            (entry.ended, entry.error) = (Some(now), Some("the job restarted".to_owned()));
+            entry.ended = Some(now);
+            entry.error = Some("the job restarted".to_owned());
         }
     }
 }

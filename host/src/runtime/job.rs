@@ -71,8 +71,8 @@ impl Job {
             pipeline.parts.iter().map(|_| Arc::new(NodeMetrics::timed_by(&clock))).collect();
         inbox.handle.live().describe(&pipeline, &metrics, &clock);
         for (node, part) in pipeline.parts.iter().enumerate() {
-            let (name, job) =
-                (pipeline.plan.nodes[node].name.clone(), SinkHandle { node, job: inbox.handle() });
+            let name = pipeline.plan.nodes[node].name.clone();
+            let job = SinkHandle { node, job: inbox.handle() };
             let cx = SinkContext { name, metrics: metrics[node].clone(), job: Box::new(job) };
             match part {
                 Part::Source(_) => {}
@@ -80,7 +80,8 @@ impl Job {
                 Part::Sink(sink) => sink.attach(cx),
             }
         }
-        let (requests, checkpoints) = (PendingRequests::default(), CheckpointStats::default());
+        let requests = PendingRequests::default();
+        let checkpoints = CheckpointStats::default();
         Self { pipeline, metrics, checkpoints, clock, inbox, requests }
     }
 
@@ -119,8 +120,10 @@ impl Job {
         let Some(first) = self.prepare(&mut store, options)? else { return Ok(Outcome::AlreadyFinished) };
         first.announce(&self.pipeline);
         self.pipeline.sources().filter_map(|(_, source)| source.factory.caveat()).for_each(log::warn);
-        let (run, first_barrier) = (first.run.clone(), first.barrier);
-        let (mut first, mut failures) = (Some(first), 0);
+        let run = first.run.clone();
+        let first_barrier = first.barrier;
+        let mut first = Some(first);
+        let mut failures = 0;
         loop {
             let completed = self.checkpoints.completed;
             let restore_point = first.take().map_or_else(
@@ -149,7 +152,8 @@ impl Job {
             else {
                 return Err(error);
             };
-            let (shown, most) = (Millis(wait.as_millis() as i64), settings.restart.attempts);
+            let shown = Millis(wait.as_millis() as i64);
+            let most = settings.restart.attempts;
             log::warn(format_args!(
                 "{error:#}\n  restarting from the last checkpoint in {shown} (attempt {failures} of {most})"
             ));
@@ -246,7 +250,8 @@ impl Job {
             scheduler.wakers(layout.chains.iter().map(|chain| chain.instances).sum()).into_iter();
         let wakers: Vec<Vec<_>> =
             layout.chains.iter().map(|chain| wakers.by_ref().take(chain.instances).collect()).collect();
-        let (file_prefix, events) = (format!("{FILE_PREFIX}{}-", unique_name()), &inbox.handle);
+        let file_prefix = format!("{FILE_PREFIX}{}-", unique_name());
+        let events = &inbox.handle;
         let assembly = Assembly {
             pipeline,
             restore_point,

@@ -20,7 +20,8 @@ pub struct Listen {
 impl Listen {
     /// Reads the table. `None` if no port is to be opened.
     pub(super) fn from_manifest(table: &Table<'_>) -> Option<Self> {
-        let (listen, token) = (table.optional::<String>("listen"), table.optional::<String>("token"));
+        let listen = table.optional::<String>("listen");
+        let token = table.optional::<String>("token");
         let hosts = table.optional::<Vec<String>>("hosts").unwrap_or_default();
         if token
             .as_ref()

@@ -112,7 +112,8 @@ impl Live {
         self.checkpoints.restart(now);
         restore_point.loaded.iter().for_each(|loaded| self.checkpoints.measure(&loaded.saved.checkpoint));
         let mut current = self.current.lock();
-        let (key_groups, versions) = (Some(restore_point.key_groups), restore_point.versions.clone());
+        let key_groups = Some(restore_point.key_groups);
+        let versions = restore_point.versions.clone();
         *current = Current {
             attempts: current.attempts + 1,
             task_handles,
@@ -135,8 +136,9 @@ impl Live {
         if current.schemas.is_empty() {
             current.schemas = plan.nodes.iter().map(|node| node.shape.schema.clone()).collect();
         }
-        (current.attempts, current.task_handles, current.key_groups) =
-            (restarts + 1, task_handles, Some(ownership.key_groups));
+        current.attempts = restarts + 1;
+        current.task_handles = task_handles;
+        current.key_groups = Some(ownership.key_groups);
         current.ownership = Some(ownership);
     }
 
@@ -151,7 +153,8 @@ impl Live {
 
     pub(super) fn set_version(&self, node: usize, version: Arc<Version>, schema: Schema) {
         let mut current = self.current.lock();
-        (current.versions[node], current.schemas[node]) = (Some(version), schema);
+        current.versions[node] = Some(version);
+        current.schemas[node] = schema;
     }
 
     /// `None` until the manifest is loaded.

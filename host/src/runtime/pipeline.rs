@@ -77,7 +77,9 @@ impl Pipeline {
         crate::limits::open_files();
         let root = document.root();
         let settings = Settings::from_manifest(&root);
-        let (mut nodes, mut parts, mut times) = (Vec::new(), Vec::new(), Vec::new());
+        let mut nodes = Vec::new();
+        let mut parts = Vec::new();
+        let mut times = Vec::new();
         for (key, role) in [("sources", Role::Source), ("operators", Role::Operator), ("sinks", Role::Sink)] {
             let section = root.table(key);
             if role != Role::Operator

@@ -111,10 +111,9 @@ impl RestorePoint {
         }
         let is_upgrade =
             |drop: &String| nodes.iter().any(|node| *drop == format!("{}.{UPGRADE_STATE}", node.name));
-        let (nodes, drops) = (
-            &nodes,
-            &drops.into_iter().flatten().filter(|drop| !is_upgrade(drop)).cloned().collect::<Vec<_>>(),
-        );
+        let nodes = &nodes;
+        let drops =
+            &drops.into_iter().flatten().filter(|drop| !is_upgrade(drop)).cloned().collect::<Vec<_>>();
         let (run, barrier, key_groups, kept) = match &loaded {
             None => (new_run.to_owned(), 0, KeyGroups::DEFAULT, vec![None; nodes.len()]),
             Some(Loaded { saved, operator_state }) => {
@@ -146,7 +145,8 @@ impl RestorePoint {
     }
 
     pub fn start(&self, sink: usize, overwrite: bool) -> Start<'_> {
-        let (anew, log) = (self.loaded.is_none(), &self.logs[sink]);
+        let anew = self.loaded.is_none();
+        let log = &self.logs[sink];
         Start { run: &self.run, checkpoint: self.barrier, anew, overwrite, log }
     }
 

@@ -79,7 +79,8 @@ fn coordinate(
     threads: &Threads,
     inbox: &Inbox,
 ) -> Result<Outcome> {
-    let (clock, events) = (writer.clock, inbox.handle());
+    let clock = writer.clock;
+    let events = inbox.handle();
     std::thread::scope(|scope| {
         let (to_writer, queue) = mpsc::channel::<Gathered>();
         let writing = scope.spawn(move || {

@@ -109,8 +109,10 @@ impl Settings {
     /// Reads them from the manifest's top level.
     pub fn from_manifest(root: &Table<'_>) -> Self {
         let cores = || std::thread::available_parallelism().map_or(1, usize::from).min(MAX_PARALLELISM);
-        let (checkpoint, restart) = (root.table("checkpoint"), root.table("restart"));
-        let (checkpoint, restart) = (checkpoint.as_ref(), restart.as_ref());
+        let checkpoint = root.table("checkpoint");
+        let restart = root.table("restart");
+        let checkpoint = checkpoint.as_ref();
+        let restart = restart.as_ref();
         let guarantees = [
             ("exactly-once", Guarantee::ExactlyOnce),
             ("at-least-once", Guarantee::AtLeastOnce),

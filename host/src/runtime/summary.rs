@@ -11,7 +11,8 @@ use crate::watermark::TimeSpec;
 
 /// Logs a line for each node, the warnings that their figures call for, and how the job ended.
 pub fn log_summary(job: &Job, outcome: Outcome) {
-    let (name, nodes) = (log::excerpt(job.pipeline.settings.name.as_bytes()), &job.pipeline.plan.nodes);
+    let name = log::excerpt(job.pipeline.settings.name.as_bytes());
+    let nodes = &job.pipeline.plan.nodes;
     if outcome == Outcome::AlreadyFinished {
         return log::info(format_args!(
             "{name} has already finished, so nothing was written; `--fresh --overwrite` runs it again from the start"
@@ -62,7 +63,8 @@ pub fn log_summary(job: &Job, outcome: Outcome) {
 
 fn figures(job: &Job, id: usize) -> String {
     let metrics = &job.metrics[id];
-    let (taken, given) = (metrics.records_in.get(), metrics.records_out.get());
+    let taken = metrics.records_in.get();
+    let given = metrics.records_out.get();
     let mut parts = vec![match job.pipeline.plan.nodes[id].role {
         Role::Source => format!("{} read", grouped(given)),
         Role::Operator => format!("{} in, {} out", grouped(taken), grouped(given)),
@@ -85,9 +87,13 @@ fn figures(job: &Job, id: usize) -> String {
 
 /// The warning for late records that were dropped, or that were most of the input.
 fn lateness(job: &Job, id: usize) -> Option<String> {
-    let (plan, metrics) = (&job.pipeline.plan, &job.metrics[id]);
-    let (node, late, taken) = (&plan.nodes[id], metrics.late.get(), metrics.records_in.get());
-    let (is_dropped, is_most) = (!plan.is_read(Stream { node: id, port: LATE }), late > taken / 2);
+    let plan = &job.pipeline.plan;
+    let metrics = &job.metrics[id];
+    let node = &plan.nodes[id];
+    let late = metrics.late.get();
+    let taken = metrics.records_in.get();
+    let is_dropped = !plan.is_read(Stream { node: id, port: LATE });
+    let is_most = late > taken / 2;
     if late == 0 || !(is_dropped || is_most) {
         return None;
     }

@@ -58,7 +58,8 @@ impl Threads {
         alarm: Arc<Alarm>,
         events: Handle,
     ) -> Result<()> {
-        let (is_cancelled, waker) = (self.is_cancelled.clone(), Waker::from(alarm.clone()));
+        let is_cancelled = self.is_cancelled.clone();
+        let waker = Waker::from(alarm.clone());
         let run = move || {
             alarm.bind();
             if let Err(error) = guarded(|| drive(task, &is_cancelled)) {

@@ -76,7 +76,8 @@ impl Version {
             let (Some(saved), Part::Operator(listed)) = (saved, &pipeline.parts[id]) else { continue };
             let Some(record) = saved.checkpoint.nodes.get(&node.name) else { continue };
             let Some(Upgraded { path, replaces, file }) = &record.upgraded else { continue };
-            let (own, code) = (format!("{}.{UPGRADE_STATE}", node.name), &node.shape.schema.code);
+            let own = format!("{}.{UPGRADE_STATE}", node.name);
+            let code = &node.shape.schema.code;
             let gives_way = |drops: &[String]| {
                 code.as_ref() != Some(replaces)
                     || *code == record.schema.code

@@ -6,7 +6,8 @@ use crate::watermark::TimeSpec;
 
 /// The fields that `source` and the nodes after it name. `times` has each node's `time`.
 pub(super) fn wanted_from(plan: &Plan, times: &[Option<TimeSpec>], source: usize) -> Wanted {
-    let (mut wanted, mut copies) = (Wanted::default(), Vec::new());
+    let mut wanted = Wanted::default();
+    let mut copies = Vec::new();
     for id in plan.downstream(source) {
         if let Some(time) = &times[id] {
             wanted.fields.extend(time.fields().map(str::to_owned));

@@ -173,9 +173,11 @@ impl Writer<'_> {
         mut snapshots: Vec<(usize, usize, InstanceSnapshot)>,
     ) -> Result<Checkpoint> {
         let finished = self.is_finished(whole, &snapshots);
-        let (mut nodes, mut operator_state) = (BTreeMap::new(), BTreeMap::new());
+        let mut nodes = BTreeMap::new();
+        let mut operator_state = BTreeMap::new();
         for instances in snapshots.chunk_by_mut(|a, b| a.0 == b.0) {
-            let (id, count) = (instances[0].0, instances.len());
+            let id = instances[0].0;
+            let count = instances.len();
             let node = &self.pipeline.plan.nodes[id];
             let mut record = NodeRecord {
                 log: self.deliveries.store(id, self.store)?,
@@ -194,8 +196,8 @@ impl Writer<'_> {
             nodes.insert(node.name.clone(), record);
             operator_state.insert(node.name.clone(), own);
         }
-        let (name, bytes) =
-            (format!("{}{barrier}.shares", self.file_prefix), postcard::to_stdvec(&operator_state)?);
+        let name = format!("{}{barrier}.shares", self.file_prefix);
+        let bytes = postcard::to_stdvec(&operator_state)?;
         let operator_state = self.store.put(&name, &mut |out| Ok(out.write_all(&bytes)?))?;
         let taken_at = rfc3339(self.clock.now());
         Ok(Checkpoint {

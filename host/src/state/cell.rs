@@ -148,7 +148,8 @@ impl Timer {
 /// The first 16 bytes, padded with zeros. Byte strings whose ranks differ sort as their ranks do.
 #[inline]
 pub(super) fn rank(bytes: &[u8]) -> u128 {
-    let (mut start, known) = ([0; 16], bytes.len().min(16));
+    let mut start = [0; 16];
+    let known = bytes.len().min(16);
     start[..known].copy_from_slice(&bytes[..known]);
     u128::from_be_bytes(start)
 }

@@ -65,7 +65,8 @@ impl<T> Runs<T> {
             self.0[run].shrink_to_fit();
             self.0.insert(run + 1, upper);
             if at >= middle {
-                (run, at) = (run + 1, at - middle);
+                run += 1;
+                at -= middle;
             }
         }
         let items = &mut self.0[run];

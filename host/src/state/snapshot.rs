@@ -125,7 +125,8 @@ fn measure(inner: &mut dyn Write, content: Content<'_>) -> Result<(u64, u64)> {
 impl StoredFile {
     /// Stores what `content` writes under `name`.
     pub fn store(storage: &dyn Storage, name: &str, content: Content<'_>) -> Result<Self> {
-        let (mut size, mut checksum) = (0, 0);
+        let mut size = 0;
+        let mut checksum = 0;
         storage.put(name, &mut |out| {
             (size, checksum) = measure(out, content)?;
             Ok(())

@@ -163,7 +163,8 @@ impl HdfsStorage {
     }
 
     fn files(&self, recursive: bool) -> Result<Vec<FileStatus>> {
-        let (listing, mut files) = (self.client.list_status_iter(&self.folder, recursive), Vec::new());
+        let listing = self.client.list_status_iter(&self.folder, recursive);
+        let mut files = Vec::new();
         while let Some(file) =
             self.wait("list", "", async { if_found(listing.next().await.transpose()) })?.flatten()
         {

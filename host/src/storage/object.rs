@@ -145,7 +145,8 @@ impl Write for Upload<'_> {
         if self.parts.is_none() && self.first_part.len() + bytes.len() <= PART_BYTES {
             self.first_part.extend_from_slice(bytes);
         } else {
-            let (storage, name) = (self.storage, self.name);
+            let storage = self.storage;
+            let name = self.name;
             storage.wait("write", name, self.send(bytes)).map_err(io::Error::other)?;
         }
         Ok(bytes.len())
@@ -173,7 +174,8 @@ impl Storage for ObjectStorage {
     }
 
     fn publish(&self, name: &str, bytes: &[u8]) -> Result<bool> {
-        let (path, nonce) = (self.path(name), format!("{:032x}", fastrand::u128(..)));
+        let path = self.path(name);
+        let nonce = format!("{:032x}", fastrand::u128(..));
         let attributes = Attributes::from_iter([(NONCE, nonce.clone())]);
         let options = PutOptions { mode: PutMode::Create, attributes, ..PutOptions::default() };
         self.wait("write", name, async {
@@ -207,7 +209,9 @@ impl Storage for ObjectStorage {
     }
 
     fn open(&self, name: &str) -> Result<Option<Box<dyn Read + '_>>> {
-        let (length, path, name) = (self.length(name)?, self.path(name), name.to_owned());
+        let length = self.length(name)?;
+        let path = self.path(name);
+        let name = name.to_owned();
         let fetch = move |range| self.wait("read", &name, self.store.get_range(&path, range)).map(Vec::from);
         Ok(length.map(|length| Box::new(Download::new(length, fetch)) as _))
     }

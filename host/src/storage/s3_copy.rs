@@ -76,7 +76,8 @@ impl Bucket {
             Err(Error::NotFound { .. }) => {}
             Err(error) => return Err(error),
         }
-        let (started, id) = (SystemTime::now(), self.store.create_multipart(to).await?);
+        let started = SystemTime::now();
+        let id = self.store.create_multipart(to).await?;
         let upload = Upload { part: self.copy_part(from, to, &id).await?, id, started };
         self.store.put(note, serde_json::to_vec(&upload).map_err(failure)?.into()).await?;
         match self.complete(to, upload).await {

@@ -54,7 +54,8 @@ impl LinkFeed {
         if std::mem::replace(&mut self.is_resting, rests) != rests
             && let [buffer] = self.feed.buffers[..]
         {
-            let (buffer, exchange) = (Target::Buffer(buffer), Target::Exchange(exchange));
+            let buffer = Target::Buffer(buffer);
+            let exchange = Target::Exchange(exchange);
             let (old, new) = if rests { (buffer, exchange) } else { (exchange, buffer) };
             stages.iter_mut().for_each(|stage| stage.router.redirect(old, new));
         }
@@ -101,8 +102,9 @@ impl Chain {
         stamping: Option<Stamping>,
         watermark: Timestamp,
     ) {
-        let (node, metrics, is_head) =
-            (&chain_setup.plan.nodes[id], &chain_setup.metrics[id], self.stages.is_empty());
+        let node = &chain_setup.plan.nodes[id];
+        let metrics = &chain_setup.metrics[id];
+        let is_head = self.stages.is_empty();
         let edges = chain_setup.plan.edges_into(id).filter(|_| !is_head);
         let feed = self.feed_by_buffers(chain_setup, timeline, edges);
         self.stage_feeds.push(feed);

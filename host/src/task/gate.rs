@@ -157,7 +157,8 @@ impl Gate {
         let held_back = self.watermarks.current().min(self.limit());
         if held_back > self.passed {
             let mut batch = Batch::default();
-            (batch.watermark, self.passed) = (held_back, held_back);
+            batch.watermark = held_back;
+            self.passed = held_back;
             return Some(Arrival::Rows(batch, None));
         }
         let mut empty_inputs = 0;
@@ -199,7 +200,8 @@ impl Gate {
     }
 
     fn merge_watermarks(&mut self, input: usize, batch: &mut Batch, is_idle: bool) {
-        let (limit, input) = (self.limit(), &mut self.inputs[input]);
+        let limit = self.limit();
+        let input = &mut self.inputs[input];
         let ceiling = input.slot.map_or(NO_TIME, |slot| self.watermarks.ceiling_for(slot));
         let mut met = self.watermarks.current();
         for header in batch.headers_mut() {

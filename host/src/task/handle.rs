@@ -200,12 +200,15 @@ fn excerpt(
     tables: &[Table],
     groups: KeyGroups,
 ) -> Result<Option<Snapshot>> {
-    let (mut copy, mut cells) = (MemoryState::new(groups, String::new()), 0);
+    let mut copy = MemoryState::new(groups, String::new());
+    let mut cells = 0;
     for &table in tables {
-        let (first, mut outcome) = (table.cell(key, &[]), Ok(()));
+        let first = table.cell(key, &[]);
+        let mut outcome = Ok(());
         if table.is_ordered() {
             state.scan(first, &mut |sub, stored| {
-                (cells, outcome) = (cells + 1, copy.put(table.cell(key, sub), stored));
+                cells += 1;
+                outcome = copy.put(table.cell(key, sub), stored);
                 let goes_on = cells <= MOST_CELLS && outcome.is_ok();
                 if goes_on { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
             })?;

@@ -50,7 +50,8 @@ mod tests {
 
     #[test]
     fn records_are_paced_from_the_first_and_a_stall_gives_no_burst() {
-        let (pacer, at) = (Pacer::new(128.0), Duration::from_secs_f64);
+        let pacer = Pacer::new(128.0);
+        let at = Duration::from_secs_f64;
         assert_eq!(pacer.claim(at(8.0), 100), Ok(1));
         assert_eq!(pacer.claim(at(8.0), 100), Err(at(1.0 / 128.0)));
         assert_eq!(pacer.claim(at(8.0 + 3.0 / 128.0), 100), Ok(3));
@@ -59,7 +60,8 @@ mod tests {
 
     #[test]
     fn tasks_share_the_records_that_are_due() {
-        let (pacer, at) = (Pacer::new(128.0), Duration::from_secs_f64);
+        let pacer = Pacer::new(128.0);
+        let at = Duration::from_secs_f64;
         assert_eq!(pacer.claim(at(0.0), 4), Ok(1));
         let later = at(6.0 / 128.0);
         assert_eq!([pacer.claim(later, 4), pacer.claim(later, 4)], [Ok(4), Ok(2)]);

@@ -73,7 +73,8 @@ impl Shared {
     /// Reads and scans the next batch, with the lock released meanwhile.
     fn produce(&self, queue: &mut MutexGuard<'_, Queue>, scanner: &mut Option<Scanner>) {
         let Some(mut split) = queue.split.take() else { return };
-        let (mut batch, number) = (queue.spent.pop().unwrap_or_default(), queue.taken + queue.chunks.len());
+        let mut batch = queue.spent.pop().unwrap_or_default();
+        let number = queue.taken + queue.chunks.len();
         queue.chunks.push_back(None);
         let mut position = None;
         let position_len = queue.position_len;
@@ -91,7 +92,8 @@ impl Shared {
         });
         let extent = split.extent();
         queue.position_len = position.as_ref().map_or(position_len, Vec::len);
-        (queue.split, queue.has_backlog) = (Some(split), position.is_some());
+        queue.split = Some(split);
+        queue.has_backlog = position.is_some();
         if queue.can_read_ahead() && !self.has_changed.notify_one() {
             self.has_room.notify_one();
         }
@@ -145,7 +147,8 @@ impl Prefetcher {
         let shared = Arc::new(Shared { queue: Mutex::new(queue), has_room, has_changed });
         let ahead = Self { shared, scanner, position: None, extent: None };
         for _ in 0..helpers {
-            let (shared, scanner) = (ahead.shared.clone(), ahead.scanner.clone());
+            let shared = ahead.shared.clone();
+            let scanner = ahead.scanner.clone();
             let helper = std::thread::Builder::new().name("read-ahead".into());
             helper.spawn(move || shared.help(scanner)).context("cannot start a thread")?;
         }
@@ -169,7 +172,8 @@ impl Split for Prefetcher {
         queue.taken += 1;
         std::mem::swap(batch, &mut chunk.batch);
         queue.spent.push(chunk.batch);
-        (self.position, self.extent) = (chunk.position, chunk.extent);
+        self.position = chunk.position;
+        self.extent = chunk.extent;
         // Waking a helper for every batch would cost more than it gains.
         if queue.can_read_ahead() && queue.chunks.len() <= DEPTH / 2 {
             self.shared.has_room.notify_one();
@@ -224,7 +228,8 @@ mod tests {
     #[test]
     fn rows_positions_and_errors_come_in_the_order_of_the_split() {
         let mut ahead = Prefetcher::new(Box::new(Counting(0)), 3, Some(Scanner::new(&["n"]))).unwrap();
-        let (mut batch, mut seen) = (Batch::default(), 0u64);
+        let mut batch = Batch::default();
+        let mut seen = 0u64;
         while let Ok(remaining) = ahead.read(&mut batch, 10) {
             for row in batch.rows() {
                 seen += 1;

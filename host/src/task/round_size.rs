@@ -37,7 +37,8 @@ impl RoundSize {
 
     /// Ends the round at hand. One with no rows says nothing of their speed.
     pub fn finish(&mut self) {
-        let (handled, cost) = (std::mem::take(&mut self.handled), std::mem::take(&mut self.cost));
+        let handled = std::mem::take(&mut self.handled);
+        let cost = std::mem::take(&mut self.cost);
         if handled > 0 {
             let fitting = TARGET.as_nanos() * handled as u128 / cost.as_nanos().max(1);
             // A round that was read ahead at a smaller size says nothing for a larger one.

@@ -321,7 +321,8 @@ impl SourceReader {
         };
         let batch = chain.source_batch();
         let remaining = split.read(open, batch, max_rows, at.elapsed).with_context(|| self.label())?;
-        let (rows, bad) = (batch.len(), batch.bad.len());
+        let rows = batch.len();
+        let bad = batch.bad.len();
         self.lend(Some(slot), chain, at.elapsed);
         chain.take_from_source(at.now)?;
         drop(busy);

@@ -201,7 +201,8 @@ impl SplitWatermarks {
 
     /// Does what depends on the clocks for one split.
     pub fn tick(&mut self, slot: usize, name: &str, at: Moment) -> Ticked {
-        let (spec, split) = (&self.of.spec, &mut self.splits[slot]);
+        let spec = &self.of.spec;
+        let split = &mut self.splits[slot];
         let follows_clock = spec.follow_clock
             && split.is_idle
             && self.source_watermarks.slowest(&[self.of.node], None).is_none();
@@ -238,7 +239,8 @@ impl SplitWatermarks {
     }
 
     fn warn_of_hold_up(&self, cause: &str) {
-        let (role, name) = (if self.of.is_source { "source" } else { "operator" }, &self.of.name);
+        let role = if self.of.is_source { "source" } else { "operator" };
+        let name = &self.of.name;
         log::warn(format_args!(
             "{role} `{name}` holds the watermark back: {cause}, so windows and timers wait for it. To go on without \
              it, set `{role}s.{name}.time.idle_timeout`"

@@ -215,7 +215,8 @@ impl Stage {
                 operator.settle(&mut **state)?;
                 snapshot.operator_state = operator.operator_state()?;
                 if let Some((_, factory)) = self.successor.take_if(|(at, ..)| *at <= barrier.id) {
-                    let (name, metrics) = (self.node.name.clone(), self.metrics.clone());
+                    let name = self.node.name.clone();
+                    let metrics = self.metrics.clone();
                     let instance =
                         Instance { name, metrics, operator_state: snapshot.operator_state.clone() };
                     // The restart goes back to the last checkpoint, which has the old version.

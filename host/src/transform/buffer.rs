@@ -75,10 +75,12 @@ impl Buffer<'_> {
         // Records of one time leave together, so their numbers have no gaps and the first free one
         // can be found by doubling and halving.
         let mut is_taken = |number| self.get(state, Place::new(time, number)).map(|value| value.is_some());
-        let (mut low, mut free) = (0, 0);
+        let mut low = 0;
+        let mut free = 0;
         while is_taken(free)? {
             anyhow::ensure!(free < u32::MAX, "one key has too many records of one time");
-            (low, free) = (free + 1, 2 * free + 1);
+            low = free + 1;
+            free = 2 * free + 1;
         }
         while low < free {
             let middle = low.midpoint(free);
@@ -129,7 +131,8 @@ impl Buffer<'_> {
         times: RangeInclusive<Timestamp>,
         mut visit: impl FnMut(&[u8]) -> ControlFlow<()>,
     ) -> Result<ControlFlow<()>> {
-        let (mut from, mut flow) = (Place::first_at(*times.start()), ControlFlow::Continue(()));
+        let mut from = Place::first_at(*times.start());
+        let mut flow = ControlFlow::Continue(());
         loop {
             let mut page = SmallVec::<[Place; PAGE]>::new();
             self.scan(state, from, *times.end(), |place, value| {

@@ -28,7 +28,8 @@ pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn OperatorFa
     let nulls = vec!["null"; key.len()].join(",");
     let unknown = if key.len() == 1 { nulls } else { format!("[{nulls}]") };
     shape.inputs.push(Input { routing: Routing::Keyed(key), null_key: NullKey::Grouped, ..input });
-    (shape.has_late, shape.time) = (true, TimeUse::Needs);
+    shape.has_late = true;
+    shape.time = TimeUse::Needs;
     let kept = state::Table::point(TABLE);
     shape.schema.tables.push(TableInfo::new(TABLE, "times", Some(kept)));
     let Positive::<Millis>(within) = table.required("within")?;

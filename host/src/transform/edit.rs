@@ -80,7 +80,8 @@ impl Editor {
         if !record.starts_with(b"{") {
             return Err(Reject::Bad("the record is not a JSON object".to_owned()));
         }
-        let (rows_before, mut outcome) = (out.batch.len(), Ok(()));
+        let rows_before = out.batch.len();
+        let mut outcome = Ok(());
         out.emit_with(out.cause, |bytes| {
             let start = bytes.len();
             let mut writer = Writer { keeps_listed: self.keeps_listed, values, out: bytes };
@@ -107,7 +108,8 @@ struct Writer<'a> {
 impl Writer<'_> {
     fn object(&mut self, rules: &[Rule], text: &[u8], keeps_rest: bool) -> Result<(), String> {
         let mut seen: SmallVec<[bool; 64]> = smallvec![false; rules.len()];
-        let (mut start, mut outcome) = (1, Ok(()));
+        let mut start = 1;
+        let mut outcome = Ok(());
         self.out.push(b'{');
         members(text, |name, value| {
             let value_start = value.as_ptr().addr() - text.as_ptr().addr();

@@ -53,8 +53,11 @@ impl Event {
 
 /// Records `{id, k, v}` whose times drift upwards through 1970, with ties, gaps and stragglers.
 pub fn random_events(rng: &mut Rng, sides: usize) -> Vec<Event> {
-    let (keys, max_delay, pace) = (rng.u8(1..4), rng.i64(0..12), [1, 2, 6, 40][rng.usize(..4)]);
-    let (mut clock, mut watermark) = (-rng.i64(0..60), NO_TIME);
+    let keys = rng.u8(1..4);
+    let max_delay = rng.i64(0..12);
+    let pace = [1, 2, 6, 40][rng.usize(..4)];
+    let mut clock = -rng.i64(0..60);
+    let mut watermark = NO_TIME;
     let event = |id| {
         clock += rng.i64(0..pace);
         let time = clock - if rng.u8(..4) == 0 { rng.i64(0..30) } else { 0 };
@@ -109,7 +112,8 @@ impl Harness {
 
     /// Gives it `events` and then lets time pass, after which it must have no state left.
     pub fn run(&self, events: &[Event], rng: &mut Rng) -> Emitted {
-        let (most_out, one_pause_in) = ([1, 7, 1024][rng.usize(..3)], [10, 50, usize::MAX][rng.usize(..3)]);
+        let most_out = [1, 7, 1024][rng.usize(..3)];
+        let one_pause_in = [10, 50, usize::MAX][rng.usize(..3)];
         self.run_with(events, most_out, one_pause_in, rng)
     }
 
@@ -185,11 +189,14 @@ impl Harness {
         table: &str,
         describe: fn(&Schema, &str, &[u8], &[u8]) -> Value,
     ) -> Vec<Value> {
-        let (storage, mut batch, mut cells) = (MemoryStorage::default(), Batch::default(), BTreeMap::new());
+        let storage = MemoryStorage::default();
+        let mut batch = Batch::default();
+        let mut cells = BTreeMap::new();
         let mut task = Task::open(self, &storage, None, 0);
         events.iter().for_each(|event| push(&mut batch, &self.shape.inputs[event.side], event));
         assert_eq!(task.call(&batch, 0, 1024, &mut Emitted::default()), Progress::Done);
-        let (schema, snapshot) = (&self.shape.schema, task.snapshot(&storage));
+        let schema = &self.shape.schema;
+        let snapshot = task.snapshot(&storage);
         let mut visit = |Entry { cell, stored }: Entry<'_>| {
             if Some(cell.table) == schema.table(table).unwrap().table {
                 cells.insert(cell.sub.to_vec(), describe(schema, table, cell.sub, stored.unwrap().value));
@@ -202,13 +209,16 @@ impl Harness {
 }
 
 fn push(batch: &mut Batch, input: &Input, event: &Event) {
-    let (record, mut key) = (event.text.as_bytes(), Vec::new());
+    let record = event.text.as_bytes();
+    let mut key = Vec::new();
     if let Routing::Keyed(paths) = &input.routing {
         let spans = Scanner::new(paths).scan(record).unwrap().to_vec();
         let fields = paths.iter().zip(spans).map(|(path, span)| (path.as_str(), span.of(record)));
         input.null_key.write_key(fields, record, &mut key).unwrap();
     }
-    let (time, watermark, port) = (event.time, event.watermark, event.side as u16);
+    let time = event.time;
+    let watermark = event.watermark;
+    let port = event.side as u16;
     let header = Header { time, watermark, port, ..Header::new(Origin::NONE) };
     let spans = Scanner::new(&input.fields).scan(record).unwrap().to_vec();
     batch.push_with(header, Key::new(&key), spans, |bytes| bytes.extend_from_slice(record));

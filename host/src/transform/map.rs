@@ -22,11 +22,13 @@ struct Map {
 
 /// Reads an operator of type `map`.
 pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn OperatorFactory>> {
-    let (mut map, mut input) = (Map::default(), Input::read(table, "input"));
+    let mut map = Map::default();
+    let mut input = Input::read(table, "input");
     let fields = table.table("fields");
     let mut is_valid = fields.as_ref().is_none_or(|fields| map.read_fields(fields, &[], &mut input));
     map.editor.keeps_listed = table.has("keep");
-    let (keep, drop) = (paths(table, "keep"), paths(table, "drop"));
+    let keep = paths(table, "keep");
+    let drop = paths(table, "drop");
     if table.has("keep") && table.has("drop") {
         table.problem("drop", "cannot be given with `keep`, which drops all that it does not list");
         is_valid = false;

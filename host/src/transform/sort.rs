@@ -21,7 +21,8 @@ pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn OperatorFa
     let input = Input::read(table, "input");
     let routing = Routing::Keyed(table.optional("key").unwrap_or_default());
     shape.inputs.push(Input { routing, null_key: NullKey::Grouped, ..input });
-    (shape.has_late, shape.time) = (true, TimeUse::Needs);
+    shape.has_late = true;
+    shape.time = TimeUse::Needs;
     shape.schema.tables.push(buffer::declare(TABLE));
     Some(factory(|_| Sort(state::Table::ordered(TABLE))))
 }

@@ -59,7 +59,8 @@ fn a_map_refuses_what_it_cannot_do() {
 #[test]
 fn sort_matches_a_stable_sort_of_the_records_that_are_not_late() {
     for seed in 0..100 {
-        let (mut rng, is_keyed) = (Rng::with_seed(seed), seed % 2 == 0);
+        let mut rng = Rng::with_seed(seed);
+        let is_keyed = seed % 2 == 0;
         let sort =
             Harness::define(define_sort, if is_keyed { "input = 'in'\nkey = 'k'" } else { "input = 'in'" });
         let events = random_events(&mut rng, 1);
@@ -86,8 +87,10 @@ fn sort_gives_out_many_records_of_one_time_in_pages() {
 fn dedupe_matches_a_model_that_forgets_nothing() {
     for seed in 0..200 {
         let mut rng = Rng::with_seed(seed);
-        let (within, events) = (rng.i64(1..15), random_events(&mut rng, 1));
-        let (mut kept, mut late) = (Vec::<&Event>::new(), Vec::new());
+        let within = rng.i64(1..15);
+        let events = random_events(&mut rng, 1);
+        let mut kept = Vec::<&Event>::new();
+        let mut late = Vec::new();
         for event in &events {
             if event.time + within <= event.watermark {
                 late.push(event.text.clone());
@@ -120,7 +123,8 @@ fn a_restore_at_every_pause_changes_no_result() {
 
 #[test]
 fn cells_are_described() {
-    let (events, time) = ([Event::new(-1, r#"{"k":1}"#)], "1969-12-31T23:59:59.999Z");
+    let events = [Event::new(-1, r#"{"k":1}"#)];
+    let time = "1969-12-31T23:59:59.999Z";
     let sort = Harness::define(define_sort, "input = 'in'").unwrap();
     assert_eq!(
         sort.describe(&events, "waiting", describe_cell),

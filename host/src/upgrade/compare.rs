@@ -104,7 +104,8 @@ impl Comparison {
     }
 
     fn show(&self, which: Event, effects: &Effects<'_>, input: &Batch, places: &Places) -> Value {
-        let (mut line, (place, position, time)) = (Map::new(), which);
+        let mut line = Map::new();
+        let (place, position, time) = which;
         if let Some((name, words)) = places.describe(Origin { place, position }) {
             line.extend(words.map(str::to_owned).into_iter().zip([json!(name), json!(position)]));
         }

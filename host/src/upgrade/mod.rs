@@ -55,7 +55,8 @@ pub fn upgrade(job: &Handle, operator: &str, component: &Path, mode: Mode) -> Re
         .usage();
     }
     let id = outline.node(operator)?;
-    let (node, shown) = (&outline.plan.nodes[id], excerpt(component.as_os_str().as_encoded_bytes()));
+    let node = &outline.plan.nodes[id];
+    let shown = excerpt(component.as_os_str().as_encoded_bytes());
     let listed = outline.operators[id].as_ref().filter(|listed| listed.component().is_some());
     let listed = listed.with_context(|| format!("{node} has no component to replace")).usage()?;
     let wasm = std::fs::read(component).with_context(|| format!("cannot read {shown}")).usage()?;

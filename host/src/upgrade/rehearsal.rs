@@ -103,7 +103,8 @@ impl ShadowInstance {
             dropped: &[],
         };
         let mut state = outline.backend.open(String::new(), &restore, MEMORY_DIVISOR)?;
-        let (now, mut migrated) = (Times { event: record.watermarks[0], processing: outline.clock.now() }, 0);
+        let now = Times { event: record.watermarks[0], processing: outline.clock.now() };
+        let mut migrated = 0;
         if tries_migrations {
             for entry in &operator_state {
                 migrated += u64::from(operator.try_migration(Held::OperatorState(entry))?);
@@ -125,7 +126,8 @@ impl ShadowInstance {
 
     fn play(&mut self, round: &Round) -> Result<Batch> {
         let mut out = Output::new(usize::MAX, Arc::default());
-        let (mut all, mut from) = (Batch::default(), Some(0));
+        let mut all = Batch::default();
+        let mut from = Some(0);
         let now = Times { event: self.watermark, processing: round.now };
         let mut cx = Context { state: &mut self.state, out: &mut out, now };
         while let Some(row) = from {

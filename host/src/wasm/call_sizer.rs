@@ -69,12 +69,14 @@ impl CallSizer {
 
     /// A call of several events failed.
     pub fn failed(&mut self, offered: usize) {
-        (self.failed, self.suspects) = (offered, offered);
+        self.failed = offered;
+        self.suspects = offered;
     }
 
     /// An event failed alone.
     pub fn found_culprit(&mut self) {
-        (self.size, self.suspects) = (1, 0);
+        self.size = 1;
+        self.suspects = 0;
     }
 }
 

@@ -185,7 +185,8 @@ impl Cells {
     /// Adds to the end of a list. `version` is that of the value, if it is not the present one.
     pub fn append(&mut self, id: usize, owner: &Owner<'_>, value: &[u8], version: Option<u16>) -> Result<()> {
         let spec = &self.declared.states[id];
-        let (store, counter) = (self.stores.of(spec), owner.cell(spec, &[]));
+        let store = self.stores.of(spec);
+        let counter = owner.cell(spec, &[]);
         let stamp = Stamp { version: version.unwrap_or(spec.version), ..owner.stamp(spec) };
         let old = store.get(counter)?.filter(|old| !owner.now.has_expired(old.stamp));
         let index = old.and_then(|old| old.value.try_into().ok()).map_or(0, u64::from_be_bytes);
@@ -218,7 +219,9 @@ impl Cells {
         mut visit: impl FnMut(&[u8], &[u8]),
     ) -> Result<bool, Reject> {
         let spec = &self.declared.states[id];
-        let (mut room, mut bytes, mut outcome) = ((limit as usize).clamp(1, PAGE_ITEMS), 0, Ok(false));
+        let mut room = (limit as usize).clamp(1, PAGE_ITEMS);
+        let mut bytes = 0;
+        let mut outcome = Ok(false);
         self.stores.of(spec).scan(owner.cell(spec, start), &mut |sub, stored| {
             if owner.now.has_expired(stored.stamp) {
                 return ControlFlow::Continue(());
@@ -229,7 +232,8 @@ impl Cells {
             }
             match self.decoder.read(id, spec, sub, stored) {
                 Ok(value) => {
-                    (room, bytes) = (room - 1, bytes + sub.len() + value.len());
+                    room -= 1;
+                    bytes += sub.len() + value.len();
                     visit(sub, &value);
                     ControlFlow::Continue(())
                 }
@@ -250,7 +254,8 @@ impl Cells {
         visit: &mut dyn FnMut(&[u8], Stored<'_>) -> ControlFlow<()>,
     ) -> Result<()> {
         let spec = &self.declared.states[id];
-        let (state, first) = (&mut self.stores.of(spec).state, owner.cell(spec, &[]));
+        let state = &mut self.stores.of(spec).state;
+        let first = owner.cell(spec, &[]);
         let mut live = |sub: &[u8], stored: Stored<'_>| {
             if owner.now.has_expired(stored.stamp) { ControlFlow::Continue(()) } else { visit(sub, stored) }
         };

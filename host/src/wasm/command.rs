@@ -66,7 +66,8 @@ impl<'a> Command<'a> {
         let (header, rest) = buffer.split_first_chunk::<HEADER_BYTES>().ok_or_else(cut_short)?;
         let word =
             |at: usize| u32::from_le_bytes([header[at], header[at + 1], header[at + 2], header[at + 3]]);
-        let (number, target) = (word(0) & 0xffff, word(0) >> 16);
+        let number = word(0) & 0xffff;
+        let target = word(0) >> 16;
         let code = *Code::ALL.get(number as usize).ok_or_else(|| unknown_code(number))?;
         let (a, rest) = rest.split_at_checked(word(8) as usize).ok_or_else(cut_short)?;
         let (b, rest) = rest.split_at_checked(word(12) as usize).ok_or_else(cut_short)?;

@@ -45,10 +45,12 @@ impl GuestLog {
         if metrics.is_first_pass {
             return;
         }
-        let (second, name) = (self.clock.elapsed().as_secs(), &self.name);
+        let second = self.clock.elapsed().as_secs();
+        let name = &self.name;
         let mut budget = self.budget.lock();
         if budget.second != second {
-            (budget.second, budget.lines) = (second, 0);
+            budget.second = second;
+            budget.lines = 0;
         }
         if budget.lines < self.lines_per_second {
             budget.lines += 1;

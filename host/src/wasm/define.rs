@@ -127,7 +127,8 @@ pub fn misfits(declared: &Declared, wiring: Wiring) -> Vec<(&'static str, String
             StateKind::Broadcast if wiring.broadcast_port.is_none() => "broadcast",
             _ => continue,
         };
-        let (kind, name) = (state.kind.name(), &state.name);
+        let kind = state.kind.name();
+        let name = &state.name;
         found.push((
             "component",
             format!("it has the {kind} state `{name}`, so the operator needs `{needed}`"),
@@ -156,7 +157,8 @@ fn warn_if_stale(component: &Path) {
     if let Some(source) =
         paths.find(|path| is_source(path) && modified(path).is_some_and(|time| time > built))
     {
-        let (component, source) = (component.display(), source.display());
+        let component = component.display();
+        let source = source.display();
         log::warn(format_args!("{component} is older than its source {source}; `wasmill build` rebuilds it"));
     }
 }

@@ -103,12 +103,14 @@ impl TimerLoop {
             self.latest = [NO_TIME; 2];
             timer.key[..].clone_into(&mut self.key);
         }
-        (self.latest[domain as usize], self.repeats) = (timer.time, 0);
+        self.latest[domain as usize] = timer.time;
+        self.repeats = 0;
     }
 
     /// Notes a call with a record, which shows that the operator gets on.
     pub fn note_record(&mut self) {
-        (self.latest, self.repeats) = ([NO_TIME; 2], 0);
+        self.latest = [NO_TIME; 2];
+        self.repeats = 0;
     }
 }
 

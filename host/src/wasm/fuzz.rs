@@ -35,9 +35,10 @@ fn transaction(out: &mut Output) -> Transaction {
     }
     let mut planner = Planner::new(Wiring { is_keyed: true, broadcast_port: Some(1) }, &declared);
     let mut transaction = Transaction::new(declared, Limits::default(), None);
-    let (cursor, now) =
-        (Cursor { batch: &batch, row: 0, due_by: 0 }, Times { event: NO_TIME, processing: 0 });
-    let (plan, state) = (Arc::make_mut(&mut transaction.plan), &mut *transaction.cells.stores.keyed.state);
+    let cursor = Cursor { batch: &batch, row: 0, due_by: 0 };
+    let now = Times { event: NO_TIME, processing: 0 };
+    let plan = Arc::make_mut(&mut transaction.plan);
+    let state = &mut *transaction.cells.stores.keyed.state;
     planner.fill(plan, (KEYS.len(), KEYS.len()), &cursor, now, state, out).unwrap();
     transaction
 }
@@ -78,7 +79,10 @@ fn assert_is_the_guests_fault<T>(result: Result<T, Reject>) -> bool {
 /// Reads with arguments that are mostly near the valid ones.
 fn read_wildly(transaction: &mut Transaction, rng: &mut Rng) {
     let mut number = || rng.choice([0, 0, 1, 1, 2, 2, 3, 4, 5, u32::MAX]).unwrap();
-    let (state, event, limit, cursor) = (number(), number(), number(), u64::from(number()) * 0x1_0000_0001);
+    let state = number();
+    let event = number();
+    let limit = number();
+    let cursor = u64::from(number()) * 0x1_0000_0001;
     let key = vec![0xff; (number() as usize).min(70_000)];
     assert_is_the_guests_fault(transaction.read_values(state, event));
     assert_is_the_guests_fault(transaction.get(state, Access::Map, event, &key));
@@ -101,8 +105,9 @@ fn fuzz_command_buffers() {
         mutate(buffer, &[], rng);
         transaction.begin();
         // The start of the buffer is applied in mid-call, and the rest is the call's result.
-        let (mut rest, applied, handled) =
-            (&buffer[..], rng.u8(..4), rng.choice([4, 4, 4, 4, 3, 0, 5]).unwrap());
+        let mut rest = &buffer[..];
+        let applied = rng.u8(..4);
+        let handled = rng.choice([4, 4, 4, 4, 3, 0, 5]).unwrap();
         let given = (0..applied)
             .try_for_each(|_| Command::read(&mut rest)?.map_or(Ok(()), |it| transaction.give(it)));
         read_wildly(transaction, rng);

@@ -85,7 +85,8 @@ impl Factory {
 
     /// Makes an instance whose calls have up to `most_events`, if the guest can take several.
     pub fn instance(&self, instance: Instance, most_events: usize) -> Result<GuestOperator> {
-        let (declared, limits) = (&self.program.declared, self.program.settings.limits);
+        let declared = &self.program.declared;
+        let limits = self.program.settings.limits;
         let reports = Reports { log: self.log.clone(), metrics: instance.metrics.clone() };
         let guest = || Guest::new(self.program.clone(), reports.clone());
         let mut transaction = Box::new(Transaction::new(declared.clone(), limits, Some(guest())));
@@ -296,7 +297,8 @@ impl GuestOperator {
     ) -> Result<()> {
         let rows = plan.put_back(handled, &mut *self.transaction.cells.stores.keyed.state)?;
         if rows > 0 {
-            (cursor.row, cursor.due_by) = (cursor.row + rows, plan.now);
+            cursor.row += rows;
+            cursor.due_by = plan.now;
         }
         if let Some(last) = plan.events[..handled].last() {
             cx.now.event = last.cause.watermark;

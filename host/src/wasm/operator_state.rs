@@ -59,7 +59,8 @@ pub fn save_states(cells: &mut Cells) -> Result<Vec<OperatorStateEntry>> {
 
 /// Fills the states that are not keyed, and returns the pieces of the guest's own memory.
 pub fn restore(cells: &mut Cells, operator_state: Vec<OperatorStateEntry>) -> Result<Vec<MemoryEntry>> {
-    let (declared, mut memory) = (cells.declared.clone(), Vec::new());
+    let declared = cells.declared.clone();
+    let mut memory = Vec::new();
     for entry in operator_state {
         if entry.name == MEMORY_NAME {
             let key = if let Redistribution::ByKey(key) = entry.redistribution {

@@ -26,7 +26,8 @@ pub struct Page {
 impl Page {
     /// The first cells of a collection from `from` on.
     pub fn read(state: &mut dyn State, from: Cell<'_>) -> Result<Self> {
-        let (mut page, mut bytes) = (Self { subs: SmallVec::new(), is_last: true }, 0);
+        let mut page = Self { subs: SmallVec::new(), is_last: true };
+        let mut bytes = 0;
         state.scan(from, &mut |sub, stored| {
             page.subs.push(SmallVec::from_slice(sub));
             bytes += sub.len() + stored.value.len();

@@ -254,17 +254,21 @@ impl Planner {
         out: &mut Output,
     ) -> Result<()> {
         plan.clear();
-        (plan.now, plan.is_ending) = (now.processing, false);
+        plan.now = now.processing;
+        plan.is_ending = false;
         self.slot_table.clear();
         self.slot_table.resize((4 * most).next_power_of_two(), NO_SLOT);
-        let (mut row, mut watermark, mut first) = (cursor.row, now.event, first_timers(state));
+        let mut row = cursor.row;
+        let mut watermark = now.event;
+        let mut first = first_timers(state);
         while plan.events.len() < most {
             let until = cursor.watermark_at(row);
             let Some(domain) = cursor.due(first, until) else {
                 if row >= cursor.batch.len() || plan.is_ending || !self.add_row(plan, cursor.batch.row(row)) {
                     break;
                 }
-                (row, watermark) = (row + 1, until);
+                row += 1;
+                watermark = until;
                 continue;
             };
             if plan.timers.len() == most_timers {
@@ -308,12 +312,14 @@ impl Planner {
     /// Returns whether the row can be part of this call.
     #[inline(always)]
     fn add_row(&mut self, plan: &mut Plan, row: Row<'_>) -> bool {
-        let (header, start) = (row.header, plan.values.len());
+        let header = row.header;
+        let start = plan.values.len();
         let cause = Header { port: MAIN, ..*header };
         let mut event =
             Event { cause, time: header.time, slot: NO_SLOT, input: header.port, kind: EventKind::Record };
         if self.wiring.broadcast_port == Some(header.port) {
-            (event.kind, event.input) = (EventKind::Broadcast, 0);
+            event.kind = EventKind::Broadcast;
+            event.input = 0;
             if header.time == NO_TIME {
                 event.cause.time = crate::time::first_after(header.watermark);
             }
@@ -343,7 +349,8 @@ impl Planner {
         }
         self.slot_table[at] = plan.slots.len() as u32;
         pack(Some(key.bytes), &mut plan.keys);
-        let (start, len) = ((plan.keys.len() - key.bytes.len()) as u32, key.bytes.len() as u32);
+        let start = (plan.keys.len() - key.bytes.len()) as u32;
+        let len = key.bytes.len() as u32;
         plan.slots.push(Slot { hash: key.hash, start, len, time, watermark });
         Some(self.slot_table[at])
     }

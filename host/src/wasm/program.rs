@@ -52,7 +52,8 @@ impl Program {
             [0, b'a', b's', b'm', ..] => {}
             _ => bail!("it is not a Wasm file"),
         }
-        let (engine, hash) = (Engine::get()?, hash_of(wasm));
+        let engine = Engine::get()?;
+        let hash = hash_of(wasm);
         let component = cache::compile(&engine.wasmtime, path, wasm, &hash).context("it does not compile")?;
         Exports::check(&component)?;
         let mut linker = Linker::new(&engine.wasmtime);

@@ -15,7 +15,8 @@ impl ReadAhead {
     /// A call that is answered in one read shows nothing of what it used, so the guess decays.
     pub fn begin_call(&mut self) {
         if self.next > 0 {
-            (self.slots, self.next) = (self.slots / 2, 0);
+            self.slots /= 2;
+            self.next = 0;
         }
     }
 
@@ -43,11 +44,15 @@ mod tests {
     /// The reads, and the slots fetched, in one call that uses every `step`th of 1000 slots.
     fn call(ahead: &mut ReadAhead, step: usize) -> (usize, usize) {
         ahead.begin_call();
-        let (mut reads, mut fetched, mut end) = (0, 0, 0);
+        let mut reads = 0;
+        let mut fetched = 0;
+        let mut end = 0;
         for slot in (step - 1..1000).step_by(step) {
             if slot >= end {
                 let range = ahead.range(slot, 1000);
-                (reads, fetched, end) = (reads + 1, fetched + range.len(), range.end);
+                reads += 1;
+                fetched += range.len();
+                end = range.end;
                 ahead.ended_at(end);
             }
         }

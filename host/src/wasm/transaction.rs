@@ -73,7 +73,9 @@ impl Transaction {
     pub fn begin(&mut self) {
         self.deferred.clear();
         self.deferred.shrink_to(BATCH_BYTES);
-        (self.bytes, self.last_active, self.last_emitting) = (0, 0, 0);
+        self.bytes = 0;
+        self.last_active = 0;
+        self.last_emitting = 0;
         self.read_ahead.iter_mut().for_each(ReadAhead::begin_call);
         for store in self.cells.stores.both() {
             store.remembers = true;
@@ -134,7 +136,9 @@ impl Transaction {
     /// Announces the maps of `slot` and of some slots after it, unless that was done.
     #[inline]
     fn prefetch_maps(&mut self, id: usize, slot: usize) -> anyhow::Result<()> {
-        let (spec, plan, ahead) = (&self.cells.declared.states[id], &*self.plan, &mut self.read_ahead[id]);
+        let spec = &self.cells.declared.states[id];
+        let plan = &*self.plan;
+        let ahead = &mut self.read_ahead[id];
         if ahead.has_passed(slot) || plan.slot_count() < 2 || !spec.kind.is_keyed() {
             return Ok(());
         }
@@ -173,7 +177,8 @@ impl Transaction {
     /// The values of `slot` and of some slots after it, as a packed list.
     pub fn read_values(&mut self, id: u32, slot: u32) -> Result<Vec<u8>, Reject> {
         self.event(0)?;
-        let (table, plan) = (self.state(id, Some(Access::Value), slot)?.table, &*self.plan);
+        let table = self.state(id, Some(Access::Value), slot)?.table;
+        let plan = &*self.plan;
         if slot as usize >= plan.slot_count() {
             misuse!("it named key slot {slot} in a call of {}", plan.slot_count());
         }
@@ -278,8 +283,8 @@ impl Transaction {
 
     #[inline(always)]
     fn write_state(&mut self, command: &Command<'_>) -> anyhow::Result<()> {
-        let (id, owner) =
-            (command.target as usize, self.plan.owner(self.plan.events[command.event as usize].slot));
+        let id = command.target as usize;
+        let owner = self.plan.owner(self.plan.events[command.event as usize].slot);
         match command.code {
             Code::SetValue => self.cells.set(id, &owner, &[], Some(command.a)),
             Code::MapSet => self.cells.set(id, &owner, command.a, Some(command.b)),

@@ -156,14 +156,17 @@ mod tests {
 
     #[test]
     fn a_call_that_replaces_much_state_reads_its_own_writes_and_remembers_a_bounded_amount() {
-        let (mut rng, bytes) = (fastrand::Rng::with_seed(1), vec![0; 1 << 20]);
+        let mut rng = fastrand::Rng::with_seed(1);
+        let bytes = vec![0; 1 << 20];
         let mut store = Undoable::new(Box::new(MemoryState::new(KeyGroups(1), String::new())));
-        let (first, mut kept) = (Table::ordered("m").cell(Key::NONE, &[]), Model::new());
+        let first = Table::ordered("m").cell(Key::NONE, &[]);
+        let mut kept = Model::new();
         for call in 0..40 {
             let mut model = kept.clone();
             store.remembers = true;
             for _ in 0..100 {
-                let (sub, length) = ([rng.u8(..30)], rng.usize(..1 << [8, 19][call / 4 % 2]));
+                let sub = [rng.u8(..30)];
+                let length = rng.usize(..1 << [8, 19][call / 4 % 2]);
                 let cell = Cell { sub: &sub, ..first };
                 match rng.u8(..80) {
                     0 => store.clear(first).map(|()| model.clear()).unwrap(),
@@ -173,7 +176,8 @@ mod tests {
                         model.insert(sub[0], length);
                     }
                 }
-                let (sub, most) = ([rng.u8(..30)], rng.usize(1..30));
+                let sub = [rng.u8(..30)];
+                let most = rng.usize(1..30);
                 let cell = Cell { sub: &sub, ..first };
                 assert_eq!(store.get(cell).unwrap().map(|it| it.value.len()), model.get(&sub[0]).copied());
                 let expected = model.range(sub[0]..).take(most).map(|(&sub, &length)| (sub, length));

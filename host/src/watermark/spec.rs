@@ -67,7 +67,8 @@ impl TimeSpec {
             }
         }
         let time = node.table("time")?;
-        let (field, format) = (time.required("field"), TimeFormat::from_manifest(&time));
+        let field = time.required("field");
+        let format = TimeFormat::from_manifest(&time);
         spec.max_delay = time.optional("max_delay").map(|NonNegative(delay)| delay);
         match time.item("max_ahead").map(|item| &item.value) {
             None => {}

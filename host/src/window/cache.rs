@@ -76,7 +76,8 @@ impl<V: Storable> Slot<V> {
 
     /// Has the cell deleted.
     pub fn delete(&mut self) {
-        (self.exists, self.is_changed) = (false, true);
+        self.exists = false;
+        self.is_changed = true;
         self.value.clear();
     }
 }
@@ -106,7 +107,8 @@ pub fn hash_of(key_hash: u64, number: i64) -> u64 {
 
 impl<V: Storable> Cache<V> {
     pub fn new(named: Named, blank: V, metrics: &NodeMetrics) -> Self {
-        let (reads, writes) = (Tally::new(metrics, "state_reads"), Tally::new(metrics, "state_writes"));
+        let reads = Tally::new(metrics, "state_reads");
+        let writes = Tally::new(metrics, "state_writes");
         let (index, slots, keys, encoded) = Default::default();
         Self { table: named.table(), blank, index, slots, keys, encoded, hits: 0, misses: 0, reads, writes }
     }
@@ -137,7 +139,8 @@ impl<V: Storable> Cache<V> {
             let value = self.blank.clone();
             self.slots.push(Slot { value, exists, is_stored, is_changed, key, key_hash, number });
         }
-        let (slot, sub) = (&mut self.slots[place], number.map(sortable));
+        let slot = &mut self.slots[place];
+        let sub = number.map(sortable);
         let stored = state.get(self.table.cell(key, sub.as_ref().map_or(&[], |sub| sub)))?;
         self.reads.pending += 1;
         self.misses += 1;
@@ -145,8 +148,11 @@ impl<V: Storable> Cache<V> {
             Some(stored) => slot.value.decode(&mut Decoder(stored.value))?,
             None => slot.value.clear(),
         }
-        (slot.exists, slot.is_stored, slot.is_changed) = (stored.is_some(), stored.is_some(), false);
-        (slot.key_hash, slot.number) = (key.hash, number);
+        slot.exists = stored.is_some();
+        slot.is_stored = stored.is_some();
+        slot.is_changed = false;
+        slot.key_hash = key.hash;
+        slot.number = number;
         slot.key = self.keys.len()..self.keys.len() + key.bytes.len();
         self.keys.extend_from_slice(key.bytes);
         let hash = |&place: &u32| {
@@ -164,7 +170,8 @@ impl<V: Storable> Cache<V> {
 
     /// Flushes, unless the next call is likely to use the same cells.
     pub fn end_call(&mut self, state: &mut dyn State) -> Result<()> {
-        let (hits, misses) = (std::mem::take(&mut self.hits), std::mem::take(&mut self.misses));
+        let hits = std::mem::take(&mut self.hits);
+        let misses = std::mem::take(&mut self.misses);
         self.reads.publish();
         if 2 * hits < misses || self.index.len() > MOST_KEPT { self.flush(state) } else { Ok(()) }
     }

@@ -48,8 +48,10 @@ pub struct Local {
 impl Local {
     pub fn new(grid: &Grid, aggregates: &Aggregates, metrics: &NodeMetrics) -> Self {
         let (groups, index, next, is_taken, resting) = Default::default();
-        let (reader, accumulators) = (aggregates.reader(), aggregates.accumulators());
-        let (locator, combined) = (Locator::new(grid), metrics.counter("combined"));
+        let reader = aggregates.reader();
+        let accumulators = aggregates.accumulators();
+        let locator = Locator::new(grid);
+        let combined = metrics.counter("combined");
         Self { locator, reader, accumulators, groups, index, next, is_taken, resting, combined }
     }
 
@@ -100,7 +102,9 @@ impl Local {
                 continue;
             }
             let first = rows.row(group.first);
-            let (time, origin, kind) = (first.header.time, first.header.origin, RowKind::Partial);
+            let time = first.header.time;
+            let origin = first.header.origin;
+            let kind = RowKind::Partial;
             out.push_with(Header { time, origin, kind, ..*rows.row(0).header }, first.key, [], |bytes| {
                 put_u64(combined - before, bytes);
                 self.accumulators.encode(bytes);
@@ -185,10 +189,12 @@ impl Global {
             self.accumulators.decode(&mut stored)?;
         }
         while !stored.0.is_empty() {
-            let (time, value) = (row.header.time + stored.i64()?, stored.bytes()?);
+            let time = row.header.time + stored.i64()?;
+            let value = stored.bytes()?;
             // Only an operator that reads no fields is given what is not JSON.
             let spans = self.scanner.scan(value).unwrap_or_default();
-            (cx.out.cause.time, cx.out.cause.kind) = (time, RowKind::Insert);
+            cx.out.cause.time = time;
+            cx.out.cause.kind = RowKind::Insert;
             let header = Header { time, kind: RowKind::Insert, ..*row.header };
             windows.on_row(Row { header: &header, key: row.key, value, spans }, cx)?;
             if cx.out.is_full() {

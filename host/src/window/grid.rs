@@ -216,7 +216,8 @@ impl Grid {
         const MARGIN: i64 = 7 * DAY;
         let unit = if self.in_months { MONTH } else { 1 };
         let near = |time: i64| (time - self.offset - units * unit).div_euclid(self.slide * unit);
-        let (mut reached, mut beyond) = (near(time - MARGIN), near(time + MARGIN) + 1);
+        let mut reached = near(time - MARGIN);
+        let mut beyond = near(time + MARGIN) + 1;
         while beyond - reached > 1 {
             let middle = reached.midpoint(beyond);
             *if self.edge(middle * self.slide + units) <= time { &mut reached } else { &mut beyond } = middle;
@@ -277,7 +278,8 @@ impl Locator {
         }
         let Pane { bounds, windows } = self.grid.pane(time);
         let (first, last) = windows.into_inner();
-        let (first_end, last_end) = (self.grid.end(first), self.grid.end(last));
+        let first_end = self.grid.end(first);
+        let last_end = self.grid.end(last);
         let place = Place { pane: bounds.start, pane_end: bounds.end, first, last, first_end, last_end };
         self.recent = [place, self.recent[0]];
         place
@@ -305,7 +307,8 @@ fn read_zone(window: &Table<'_>, name: &str) -> Option<TimeZone> {
 
 impl fmt::Display for Grid {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (size, slide) = (self.length(self.size), self.length(self.slide));
+        let size = self.length(self.size);
+        let slide = self.length(self.slide);
         if size == slide {
             write!(f, "{{ type = \"tumbling\", size = \"{size}\"")?;
         } else {

@@ -145,7 +145,8 @@ impl Kind {
         match window.kind(&kinds)? {
             "session" => Gap::read(window, input).map(Self::Session),
             "count" => {
-                let (size, slide) = (window.required::<Positive<i64>>("size"), window.optional("slide"));
+                let size = window.required::<Positive<i64>>("size");
+                let slide = window.optional("slide");
                 let (Positive(size), Positive(slide)) = (size?, slide.or(size)?);
                 if size.max(slide) > MOST_COUNTED {
                     window.problem(if size >= slide { "size" } else { "slide" }, "must be at most 10^15");

@@ -50,7 +50,8 @@ impl Flink {
     }
 
     fn run(&self, job: &str, backend: &str, input: &Path) -> (Cost, Digest) {
-        let (folder, mut java) = (Project::new(""), Command::new("java"));
+        let folder = Project::new("");
+        let mut java = Command::new("java");
         java.args(["-Xmx6g", "-XX:+UseParallelGC", "-cp", &self.class_path, "Bench", job]);
         java.arg(if backend == "memory" { "hashmap" } else { backend }).arg(input).arg(folder.path(""));
         (Cost::of(java), Digest::of_folder(&folder, "out"))
@@ -58,7 +59,8 @@ impl Flink {
 }
 
 fn main() {
-    let (records, scratch) = (size("RECORDS", 20_000_000), Project::new(""));
+    let records = size("RECORDS", 20_000_000);
+    let scratch = Project::new("");
     let flink = Flink::prepare(&scratch.path("classes"));
     let input = |records: u64| {
         let path = scratch.path(&format!("bids-{records}.jsonl"));

@@ -19,7 +19,8 @@ unsafe extern "C" {
 }
 
 pub fn step(step: &Value) -> Option<Value> {
-    let (word, amount) = (text(&step[1]), number(&step[1]) as usize);
+    let word = text(&step[1]);
+    let amount = number(&step[1]) as usize;
     match text(&step[0]) {
         "panic" => give_up(word),
         "arm" => IS_ARMED.store(true, Relaxed),

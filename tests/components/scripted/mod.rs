@@ -152,9 +152,11 @@ fn run(interface: &mut dyn Interface, event: &Value, scripts: [&Value; 2]) -> Re
 }
 
 fn step(interface: &mut dyn Interface, event: &Value, step: &Value) -> Result<Option<Value>, String> {
-    let (id, map_key) = (state(&step[1]), format!("s{}", text(&step[2])).into_bytes());
+    let id = state(&step[1]);
+    let map_key = format!("s{}", text(&step[2])).into_bytes();
     let found = |value: Option<Vec<u8>>| Ok(Some(parse(&value.unwrap_or_default())));
-    let (clock, time) = (domain(&step[1]), number(&step[2]));
+    let clock = domain(&step[1]);
+    let time = number(&step[2]);
     match text(&step[0]) {
         "show" => return Ok(Some(event[text(&step[1])].clone())),
         "now" => return Ok(Some(interface.now(clock).into())),
@@ -205,7 +207,8 @@ pub fn plain_step(step: &Value) -> Result<Option<Value>, String> {
 }
 
 fn entries(interface: &mut dyn Interface, state: u32, page_size: u32) -> Value {
-    let (mut all, mut start) = (Vec::new(), Vec::new());
+    let mut all = Vec::new();
+    let mut start = Vec::new();
     loop {
         let page = interface.map_page(state, &start, page_size);
         let Some((last, _)) = page.last() else { return all.into() };
@@ -216,7 +219,8 @@ fn entries(interface: &mut dyn Interface, state: u32, page_size: u32) -> Value {
 }
 
 fn elements(interface: &mut dyn Interface, state: u32, page_size: u32) -> Value {
-    let (mut all, mut cursor) = (Vec::new(), Some(0));
+    let mut all = Vec::new();
+    let mut cursor = Some(0);
     while let Some(from) = cursor {
         let page;
         (page, cursor) = interface.list_page(state, from, page_size);

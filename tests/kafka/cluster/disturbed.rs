@@ -21,8 +21,11 @@ fn final_counts(legs: &[Value]) -> BTreeMap<String, u64> {
 
 #[test]
 fn flight_delays_gives_a_single_hosts_results_while_hosts_are_killed_added_and_frozen() {
-    let (_broker, s3, flights) = (broker::steady(), Service::start("s3"), flights());
-    let (single, project) = (Project::example("flight-delays"), Project::example("cluster"));
+    let _broker = broker::steady();
+    let s3 = Service::start("s3");
+    let flights = flights();
+    let single = Project::example("flight-delays");
+    let project = Project::example("cluster");
     single.run(&["sources.flights.time.max_delay=1d"]).succeeds();
     assert!(single.rows("out/late").is_empty());
 
@@ -39,10 +42,11 @@ fn flight_delays_gives_a_single_hosts_results_while_hosts_are_killed_added_and_f
         Job::spawn(command)
     };
     // Each disturbance falls while the hosts are in the middle of a fifth of the input.
-    let (mut fifths, mut fed) = (flights.chunks(flights.len().div_ceil(5)), 0);
+    let mut fifths = flights.chunks(flights.len().div_ceil(5));
+    let mut fed = 0;
     let mut feed = |witness: &mut Host| {
-        let (before, fifth) =
-            (witness.status()["checkpoints_completed"].as_u64().unwrap(), fifths.next().unwrap());
+        let before = witness.status()["checkpoints_completed"].as_u64().unwrap();
+        let fifth = fifths.next().unwrap();
         input.produce(
             (fed..).zip(fifth).map(|(n, flight)| json!({"partition": n % 6, "value": flight.to_string()})),
         );

@@ -4,7 +4,8 @@ use wasmill_tests::{Client, Job, Project, broker, repository};
 
 #[test]
 fn a_host_starts_with_the_kubernetes_files_arguments_and_answers_its_probes() {
-    let (_broker, project) = (broker::steady(), Project::example("cluster"));
+    let _broker = broker::steady();
+    let project = Project::example("cluster");
     broker::Topic::create("pod.flights", 1);
     std::fs::copy(repository("examples/flight-delays/operator.wasm"), project.path("operator.wasm")).unwrap();
     // The other test of this example has its names, and an S3 server.

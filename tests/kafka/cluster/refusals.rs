@@ -64,7 +64,8 @@ fn check_says_why_a_pipeline_cannot_be_distributed() {
 
 #[test]
 fn a_host_that_would_misread_the_state_is_refused_and_a_harmless_change_is_not() {
-    let (_broker, job) = (broker::steady(), Counting::new("unlike"));
+    let _broker = broker::steady();
+    let job = Counting::new("unlike");
     let mut a = Host::start(&job.project, "a", &[]);
     settle([&mut a]);
     job.project.write("other.wasm", edition('1'));
@@ -101,7 +102,8 @@ fn a_host_that_would_misread_the_state_is_refused_and_a_harmless_change_is_not()
 
 #[test]
 fn a_lost_pointer_snapshot_or_journal_is_an_error_and_never_an_empty_start() {
-    let (_broker, job) = (broker::steady(), Counting::new("lost"));
+    let _broker = broker::steady();
+    let job = Counting::new("lost");
     job.feed(0..500);
     let host = Host::start(&job.project, "a", &[]);
     job.await_counts(500);

@@ -8,7 +8,8 @@ use super::Counting;
 
 #[test]
 fn a_job_moves_from_one_host_to_a_cluster_to_a_larger_one_and_back() {
-    let (_broker, job) = (broker::steady(), Counting::new("moves"));
+    let _broker = broker::steady();
+    let job = Counting::new("moves");
     let project = &job.project;
     let single = |args: &[&str]| Job::spawn(project.command(&[&["run", "single.toml"], args].concat()));
     let alone = single(&["--set", "state.backend=rocksdb"]);
@@ -57,7 +58,8 @@ fn a_job_moves_from_one_host_to_a_cluster_to_a_larger_one_and_back() {
 
 #[test]
 fn the_job_goes_on_when_a_host_dies_in_the_middle_of_its_savepoint() {
-    let (_broker, job) = (broker::steady(), Counting::new("orphaned"));
+    let _broker = broker::steady();
+    let job = Counting::new("orphaned");
     let [mut a, mut b] = ["a", "b"].map(|name| Host::start(&job.project, name, &[]));
     settle([&mut a, &mut b]);
     job.feed(0..500);

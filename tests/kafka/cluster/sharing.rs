@@ -10,14 +10,16 @@ use super::{Counting, KEYS};
 
 #[test]
 fn only_partitions_that_move_are_restarted_and_a_host_reuses_its_disk() {
-    let (_broker, job) = (broker::steady(), Counting::new("moving"));
+    let _broker = broker::steady();
+    let job = Counting::new("moving");
     let on_disk = ["state.backend=rocksdb"];
     let mut a = Host::start(&job.project, "a", &on_disk);
     job.feed(0..2000);
     job.await_counts(2000);
     let mut b = Host::start(&job.project, "b", &on_disk);
     settle([&mut a, &mut b]);
-    let (log, moved) = (a.job.stderr(), b.partitions("running"));
+    let log = a.job.stderr();
+    let moved = b.partitions("running");
     assert!(!log.contains("restored") && !log.contains("goes back"), "{log}");
     for name in &moved {
         let line = b.job.wait_for_line(&format!("partition {name} restored"));
@@ -60,7 +62,8 @@ fn only_partitions_that_move_are_restarted_and_a_host_reuses_its_disk() {
 
 #[test]
 fn windows_wait_for_every_source_partition_and_a_new_one_is_found() {
-    let (_broker, job) = (broker::steady(), Counting::new("waiting"));
+    let _broker = broker::steady();
+    let job = Counting::new("waiting");
     let send = |partition, at| {
         job.input.produce([json!({"partition": partition, "value": json!({"key": 1, "at": at}).to_string()})])
     };
@@ -94,7 +97,8 @@ fn windows_wait_for_every_source_partition_and_a_new_one_is_found() {
 #[test]
 fn a_graph_with_several_shuffles_a_join_a_union_and_bad_records_gives_a_single_hosts_rows() {
     let _broker = broker::steady();
-    let (input, mut rng) = (Topic::create("graph.in", 3), fastrand::Rng::with_seed(11));
+    let input = Topic::create("graph.in", 3);
+    let mut rng = fastrand::Rng::with_seed(11);
     input.produce((0..3000).map(|n| {
         let value = match rng.usize(..100) {
             0 => format!("not JSON {n}"),
@@ -144,7 +148,8 @@ fn a_graph_with_several_shuffles_a_join_a_union_and_bad_records_gives_a_single_h
 
 #[test]
 fn hosts_sit_out_the_death_of_the_broker() {
-    let (mut outage, job) = (Outage::reserve(), Counting::new("outage"));
+    let mut outage = Outage::reserve();
+    let job = Counting::new("outage");
     let slowly = ["sources.events.rate=1000"];
     let [mut a, mut b] = ["a", "b"].map(|name| Host::start(&job.project, name, &slowly));
     settle([&mut a, &mut b]);

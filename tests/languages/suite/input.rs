@@ -34,7 +34,8 @@ fn keys() -> [Value; 5] {
 /// About three hours of records, up to four minutes out of order.
 pub fn steps() -> Vec<Step> {
     let mut rng = fastrand::Rng::with_seed(5);
-    let (mut steps, mut timers) = (Vec::<Step>::new(), Vec::new());
+    let mut steps = Vec::<Step>::new();
+    let mut timers = Vec::new();
     let mut push = |key: &Value, time, op, n, s| steps.push(Step { key: key.clone(), time, op, n, s });
     // The first record meets no watermark, and leaves a timer that only its cancelling can stop.
     push(&json!("a"), START, "show", 0, "a");
@@ -66,7 +67,8 @@ pub fn steps() -> Vec<Step> {
             }
             (_, 93..96) => {
                 // The watermark stays, since timers of both kinds that are due together have no order.
-                (time, n) = (START, n + 10);
+                time = START;
+                n += 10;
                 "set-clock"
             }
             (_, 96..98) => "fail",

@@ -65,7 +65,8 @@ pub fn through_kills(component: &Path) {
 }
 
 pub fn between_two_rust_runs(component: &Path) {
-    let (steps, rust) = (input::steps(), guest("suite-rust"));
+    let steps = input::steps();
+    let rust = guest("suite-rust");
     let project = project(&rust, &[]);
     for (version, (component, part)) in
         [&rust, component, &rust].iter().zip(steps.chunks(STEPS / 3)).enumerate()

@@ -47,7 +47,8 @@ fn parse(key: &str) -> Value {
 impl Script {
     /// Runs all the steps. The version rises by one before each step in `upgrades`.
     pub fn run(steps: &[Step], ttl: Option<i64>, upgrades: &[usize]) -> Self {
-        let (mut script, mut watermark) = (Self::default(), None);
+        let mut script = Self::default();
+        let mut watermark = None;
         for (index, step) in steps.iter().enumerate() {
             if upgrades.contains(&index) {
                 for Keyed { last, list, by_n, .. } in script.keys.values_mut() {
@@ -175,7 +176,8 @@ pub fn memory(steps: &[Step]) -> Vec<Value> {
 fn windows(steps: &[Step], size: i64) -> impl Iterator<Item = (Value, i64, Vec<i64>)> {
     const SLIDE: i64 = 600_000;
     const LAG: i64 = 30_000;
-    let (mut windows, mut watermark) = (BTreeMap::<_, Vec<_>>::new(), i64::MIN);
+    let mut windows = BTreeMap::<_, Vec<_>>::new();
+    let mut watermark = i64::MIN;
     for step in steps {
         let starts = (0..size / SLIDE).map(|back| (step.time / SLIDE - back) * SLIDE);
         for start in starts.filter(|start| start + size - 1 > watermark) {
@@ -191,8 +193,9 @@ pub fn totals(steps: &[Step]) -> Vec<Value> {
     let text = |millis| jiff::Timestamp::from_millisecond(millis).unwrap().to_string();
     let row = |(key, start, ns): (Value, i64, Vec<i64>)| {
         let mut row = stats(&ns);
-        (row["k"], row["window_start"], row["window_end"]) =
-            (key, text(start).into(), text(start + SIZE).into());
+        row["k"] = key;
+        row["window_start"] = text(start).into();
+        row["window_end"] = text(start + SIZE).into();
         row
     };
     windows(steps, SIZE).map(row).collect()

@@ -36,7 +36,9 @@ impl<T: Stored> ListState<T> {
     /// The elements in the order of adding, fetched a page at a time. Finish with it before you
     /// change the list.
     pub fn iter(&self, cx: &Context) -> impl Iterator<Item = Result<T>> {
-        let (mut page, mut offset, mut cursor) = (Vec::new(), 0, Some(0));
+        let mut page = Vec::new();
+        let mut offset = 0;
+        let mut cursor = Some(0);
         std::iter::from_fn(move || {
             while offset == page.len() {
                 let start = cursor?;

@@ -107,12 +107,15 @@ impl<K: Stored, V: Stored> MapState<K, V> {
 
     fn entries(&self, cx: &Context, mut start: Vec<u8>) -> impl Iterator<Item = Result<(K, V)>> {
         // Pages grow from a small one, since many loops want only the first few entries.
-        let (mut page, mut offset, mut limit) = (Vec::new(), 0, PAGE / 16);
+        let mut page = Vec::new();
+        let mut offset = 0;
+        let mut limit = PAGE / 16;
         std::iter::from_fn(move || {
             if offset == page.len() {
                 self.handle.before_read(cx);
                 page = cx.call.host.map_page(self.handle.id, cx.index, &start, limit);
-                (offset, limit) = (0, PAGE.min(limit * 4));
+                offset = 0;
+                limit = PAGE.min(limit * 4);
             }
             let key = &page[next_item(&page, &mut offset)??];
             let value = &page[next_item(&page, &mut offset)??];

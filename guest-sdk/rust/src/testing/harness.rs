@@ -47,7 +47,8 @@ impl Harness {
 
     /// Opens an operator.
     pub fn with_config<O: Operator>(config: impl Serialize) -> Result<Self> {
-        let (start, config): (Start, _) = (<O as Role<[(); 0]>>::start, to_json(config));
+        let start: Start = <O as Role<[(); 0]>>::start;
+        let config = to_json(config);
         let guest = open(start, config.clone())?;
         Ok(Self {
             start,
@@ -75,7 +76,8 @@ impl Harness {
         let Self { start, config, mut guest, mut first_versions, .. } = Self::with_config::<O>(config)?;
         first_versions.append(&mut self.first_versions);
         for old in &self.guest.setup.states {
-            let (name, first) = (&old.name, first_versions[&old.name]);
+            let name = &old.name;
+            let first = first_versions[&old.name];
             let problem =
                 match guest.setup.states.iter().find(|new| (&new.name, new.kind) == (name, old.kind)) {
                     None => "is gone or of another kind".to_owned(),
@@ -101,7 +103,8 @@ impl Harness {
 
     /// Sends records as one batch.
     pub fn send(&mut self, records: impl IntoIterator<Item = Record>) -> Result {
-        let (mut records, mut until) = (VecDeque::from_iter(records), self.watermark);
+        let mut records = VecDeque::from_iter(records);
+        let mut until = self.watermark;
         for record in &mut records {
             until = until.max(record.watermark);
             record.watermark = until;
@@ -218,7 +221,8 @@ impl Harness {
 
     /// Makes one call, and keeps its metrics if it succeeds.
     fn call(&mut self, steps: &[Step]) -> Result<(usize, Vec<Effect>)> {
-        let (result, setup) = (self.store.call(&self.guest, steps, self.now), &self.guest.setup);
+        let result = self.store.call(&self.guest, steps, self.now);
+        let setup = &self.guest.setup;
         for (name, counter) in &setup.counters {
             if let (Some(amount), Ok(_)) = (counter.take(), &result) {
                 *self.metrics.entry(name.clone()).or_default() += amount as f64;

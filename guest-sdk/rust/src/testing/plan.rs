@@ -82,7 +82,8 @@ impl Pending {
         let first_processing = (Timer::Processing(Timestamp::MIN), String::new());
         let mut event_timers = timers.range(..&first_processing).peekable();
         let mut processing_timers = timers.range(&first_processing..).peekable();
-        let (mut records, mut steps) = (self.records.iter().peekable(), Vec::<Step>::new());
+        let mut records = self.records.iter().peekable();
+        let mut steps = Vec::<Step>::new();
         while steps.len() < most && !steps.last().is_some_and(|last| last.is_ending) {
             let reached = steps.last().map_or(self.reached, |last| last.reached);
             let until = records.peek().map_or(self.until, |record| record.watermark);

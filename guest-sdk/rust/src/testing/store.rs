@@ -66,19 +66,23 @@ impl Store {
 
     /// Makes one `on-batch` call, which changes nothing if it fails. Returns how many steps it handled.
     pub fn call(&mut self, guest: &Guest, steps: &[Step], now: Timestamp) -> Result<(usize, Vec<Effect>)> {
-        let (mut events, mut values, mut firsts) = (Vec::new(), Vec::<u8>::new(), Vec::<&Step>::new());
+        let mut events = Vec::new();
+        let mut values = Vec::<u8>::new();
+        let mut firsts = Vec::<&Step>::new();
         for step in steps {
             let slot = step.key.as_ref().map_or(NO_SLOT, |_| {
                 let slot = firsts.iter().position(|first| first.key == step.key).unwrap_or(firsts.len());
                 firsts.extend((slot == firsts.len()).then_some(step));
                 slot as u32
             });
-            let (start, length) = (values.len() as u32, step.value.len() as u32);
+            let start = values.len() as u32;
+            let length = step.value.len() as u32;
             events.extend(encode(Event { slot, start, length, ..step.event }));
             values.extend(&step.value);
         }
         let keys = pack(firsts.iter().map(|first| first.key.as_ref()));
-        let (store, effects) = (self.clone().into(), RefCell::default());
+        let store = self.clone().into();
+        let effects = RefCell::default();
         let host = Transaction { states: &guest.setup.states, steps, firsts, now, store, effects };
         let (handled, commands) =
             guest.on_batch(&host, Batch { events: &events, keys: &keys, values: &values, now })?;

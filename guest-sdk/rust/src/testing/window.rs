@@ -25,7 +25,8 @@ pub fn aggregate<A: Aggregate>(
     records: impl IntoIterator<Item = impl Serialize>,
 ) -> Result<Value> {
     let guest = open(<A as Role<[(); 1]>>::start, to_json(config))?;
-    let (aggregate, records) = (guest.aggregate()?, encode(records));
+    let aggregate = guest.aggregate()?;
+    let records = encode(records);
     let (first, second) = records.split_at(records.len() / 2);
     let [first, second] = [first, second].map(|half| aggregate.add_all(&aggregate.empty()?, half));
     match from_json(&aggregate.finish(&aggregate.combine(&first?, &second?)?)?) {

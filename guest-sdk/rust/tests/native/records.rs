@@ -30,7 +30,8 @@ impl Operator for Balance {
     type Input<'a> = Payment;
 
     fn open(setup: &mut Setup) -> Result<Self> {
-        let (seen, last) = (setup.counter("seen"), setup.gauge("last"));
+        let seen = setup.counter("seen");
+        let last = setup.gauge("last");
         Ok(Self { config: setup.config()?, total: setup.value("total"), seen, last })
     }
 

@@ -88,7 +88,8 @@ impl Committer {
     pub fn check(&self, start: Start<'_>) -> Result<()> {
         self.folder.lock()?;
         self.state.lock().overwrite = start.overwrite;
-        let (folder, outputs) = (self.folder.place(), self.outputs()?);
+        let folder = self.folder.place();
+        let outputs = self.outputs()?;
         let name = |output: &Output| excerpt(output.name.as_bytes());
         let foreign = outputs.iter().find(|output| start.anew && output.ours.is_none());
         if start.overwrite {
@@ -129,7 +130,8 @@ impl Committer {
 
     pub fn commit(&self, pending: &[Vec<u8>]) -> Result<()> {
         let mut state = self.state.lock();
-        let (mut closed, mut folders) = (Vec::new(), vec![self.folder.clone()]);
+        let mut closed = Vec::new();
+        let mut folders = vec![self.folder.clone()];
         for bytes in pending {
             let pending = Pending::decode(bytes)?;
             if !pending.schema.is_empty() && pending.folder == self.folder.place() {
@@ -249,7 +251,8 @@ impl Committer {
                 None => receipts.extend(folder.receipt()?.filter(|receipt| receipt.run == part.run())),
             }
         }
-        let (place, hidden) = (committable.folder.place(), part.hidden_name());
+        let place = committable.folder.place();
+        let hidden = part.hidden_name();
         let lost =
             format!("{place}/{hidden} {fault}, and held rows that checkpoint {checkpoint} had yet to commit");
         match receipts.iter().map(|receipt| receipt.stage).max() {

@@ -52,7 +52,9 @@ impl LocalFolder {
 
     /// The sink's own subfolders down to `depth`, and the files in them.
     fn walk(&self, depth: usize) -> Result<(Vec<String>, Vec<String>)> {
-        let (mut visited, mut files, mut folders) = (Vec::new(), Vec::new(), vec![(String::new(), depth)]);
+        let mut visited = Vec::new();
+        let mut files = Vec::new();
+        let mut folders = vec![(String::new(), depth)];
         while let Some((subfolder, depth)) = folders.pop() {
             for (name, is_folder) in self.attempt("list", &subfolder, |path| disk().list(path))? {
                 let path = format!("{subfolder}{name}");

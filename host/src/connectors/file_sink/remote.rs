@@ -37,7 +37,8 @@ impl RemoteFolder {
 
     /// Repeats a request through an outage. At the start the address may be wrong, and nothing is repeated.
     fn patiently<T>(&self, request: impl Fn() -> Result<T>) -> Result<T> {
-        let (start, mut wait) = (Instant::now(), FIRST_RETRY);
+        let start = Instant::now();
+        let mut wait = FIRST_RETRY;
         loop {
             let error = match request() {
                 Err(error)

@@ -87,7 +87,8 @@ impl Catalog {
         }
         let catalog = Self::new(files, entries);
         let state_of = |(name, group): (&Arc<str>, &Arc<Mutex<Group>>)| {
-            let (entries, forebears) = (&group.lock().entries, &forebears[&Some(name.clone())]);
+            let entries = &group.lock().entries;
+            let forebears = &forebears[&Some(name.clone())];
             let slowest =
                 forebears.iter().min_by_key(|it| (it.status == SplitStatus::Ended, it.generator.watermark));
             let Some(&slowest) = slowest else { return Ok(SplitState::new(name.to_string())) };
@@ -133,7 +134,8 @@ impl Catalog {
     }
 
     fn look(&self, State { groups, next_look }: &mut State) -> Result<()> {
-        let (start, files) = (Instant::now(), &*self.files);
+        let start = Instant::now();
+        let files = &*self.files;
         let held = groups.clone();
         let mut locked: HashMap<_, _> = held.iter().map(|(name, group)| (name, group.lock())).collect();
         let mut entries = Vec::new();

@@ -33,7 +33,8 @@ impl Heads {
     /// The entries of which `text` has the start, those with the longest start first.
     pub fn matching(&self, text: &[u8]) -> Vec<usize> {
         let mut found = Vec::new();
-        let (mut hasher, mut hashed) = (crc32fast::Hasher::new(), 0);
+        let mut hasher = crc32fast::Hasher::new();
+        let mut hashed = 0;
         for &length in self.lengths.range(..=text.len()) {
             hasher.update(&text[hashed..length]);
             hashed = length;

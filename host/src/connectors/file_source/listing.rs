@@ -166,7 +166,8 @@ impl Pattern {
     }
 
     fn find(&self, named: &mut Vec<Found<String>>) -> Result<()> {
-        let (mut found, mut folders) = (Vec::new(), HashSet::new());
+        let mut found = Vec::new();
+        let mut folders = HashSet::new();
         match &self.glob {
             Some(glob) => {
                 for path in glob::glob(glob.as_str())? {
@@ -201,7 +202,8 @@ impl Pattern {
 
     /// Says why it has no files.
     pub fn why_empty(&self) -> String {
-        let (text, wait) = (&self.text, "`follow = true` waits for files to appear");
+        let text = &self.text;
+        let wait = "`follow = true` waits for files to appear";
         if self.glob.is_some() {
             return format!("no file matches {text} in {}; {wait}", self.folder.display());
         }

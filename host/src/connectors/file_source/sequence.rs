@@ -148,7 +148,8 @@ impl Sequence {
         batch: &mut Batch,
         max_rows: usize,
     ) -> Result<Option<Step>> {
-        let (files, is_last) = (&*self.catalog.files, index + 1 == entries.len());
+        let files = &*self.catalog.files;
+        let is_last = index + 1 == entries.len();
         let entry = &mut entries[index];
         if entry.open.is_none() && !open(files, entry)? {
             return Ok(None);

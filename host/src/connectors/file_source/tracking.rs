@@ -73,7 +73,8 @@ impl Scan<'_> {
     /// Gives each entry the file of its name, and returns the numbers of those that are no longer there and of
     /// those that have changed.
     fn claim(&mut self) -> Result<(Vec<usize>, Vec<usize>)> {
-        let (mut displaced, mut changed) = (Vec::new(), Vec::new());
+        let mut displaced = Vec::new();
+        let mut changed = Vec::new();
         let mut inodes = HashSet::new();
         for (number, entry) in self.entries.iter_mut().enumerate() {
             let now = match (entry.status, self.listed.get(&entry.name)) {
@@ -340,7 +341,8 @@ impl Scan<'_> {
         if let FileStatus::Gone(since) = entry.status {
             return Ok(entry.open.is_none() && entry.is_finished() && since.elapsed() >= MOVING);
         }
-        let (name, line) = (excerpt(entry.name.as_bytes()), entry.progress().line());
+        let name = excerpt(entry.name.as_bytes());
+        let line = entry.progress().line();
         match (self.files.follow, is_replaced) {
             (true, _) if entry.open.is_some() => {}
             (_, false) if entry.drained => {}

@@ -188,7 +188,8 @@ pub(super) trait Probe {
     fn partitions(&self, topic: &str) -> Result<Option<i32>, Failure> {
         // The first address of a name may fail while its second works.
         const GRACE: Duration = Duration::from_secs(1);
-        let (observer, mut wait) = (self.native().context(), GRACE / 2);
+        let observer = self.native().context();
+        let mut wait = GRACE / 2;
         self.serve();
         *observer.errors.lock() = ClientErrors::default();
         let metadata = loop {

@@ -54,7 +54,8 @@ pub(super) fn producer(
     (message, batch): (usize, usize),
     more: &[(&str, &str)],
 ) -> Result<Producer, Failure> {
-    let (message, batch) = (message.min(LARGEST.0).to_string(), batch.clamp(1, LARGEST.1).to_string());
+    let message = message.min(LARGEST.0).to_string();
+    let batch = batch.clamp(1, LARGEST.1).to_string();
     let common = [
         ("enable.idempotence", "true"),
         // Java's choice of partition, which librdkafka does not make by default.
@@ -83,7 +84,9 @@ impl<'a> Sending<'a> {
         let add = |all: OwnedHeaders, &(key, value)| all.insert(Header { key, value });
         let headers =
             (!message.headers.is_empty()).then(|| message.headers.iter().fold(OwnedHeaders::new(), add));
-        let (key, payload, timestamp) = (message.key, message.value, message.timestamp);
+        let key = message.key;
+        let payload = message.value;
+        let timestamp = message.timestamp;
         self.add(BaseRecord { key, payload, timestamp, headers, ..BaseRecord::to(topic) })
     }
 

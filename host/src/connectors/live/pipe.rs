@@ -57,7 +57,8 @@ impl Inbox {
 
     /// Adds a connection, and reads `input` into it on a new thread. `input` is dropped at its end.
     pub fn pump_in_thread(self: &Arc<Self>, input: impl Read + AsFd + Send + 'static) -> Result<()> {
-        let (inbox, queue) = (self.clone(), self.connect());
+        let inbox = self.clone();
+        let queue = self.connect();
         spawn(move || inbox.pump(input, queue))
     }
 
@@ -75,7 +76,9 @@ impl Inbox {
     /// Reads `input` into a connection, until either ends.
     pub fn pump(&self, mut input: impl Read + AsFd, queue: SyncSender<Chunk>) {
         let mut buffer = vec![0; CHUNK_BYTES];
-        let (mut held, mut is_gathering, mut began) = (Vec::new(), self.gathers_sample, None);
+        let mut held = Vec::new();
+        let mut is_gathering = self.gathers_sample;
+        let mut began = None;
         let outcome = loop {
             match input.read(&mut buffer) {
                 Ok(0) => break Ok(()),

@@ -59,7 +59,8 @@ impl Endpoint {
 
     /// Starts to hand connections to `inbox`.
     pub fn start(&self, inbox: &Arc<Inbox>) -> Result<()> {
-        let (inbox, address) = (inbox.clone(), self.address().to_owned());
+        let inbox = inbox.clone();
+        let address = self.address().to_owned();
         match self {
             Self::Connect { follow: false, .. } => {
                 let hint = || {

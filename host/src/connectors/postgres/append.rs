@@ -137,7 +137,8 @@ struct Inserter {
 impl Inserter {
     /// Inserts rows in order. A statement ends only where rows differ in the defaults that they need.
     fn insert(&self, rows: &[Values<'_>]) -> Result<(), Failure> {
-        let (mapping, columns) = (&self.mapping, &self.mapping.relation.columns);
+        let mapping = &self.mapping;
+        let columns = &self.mapping.relation.columns;
         let takes_default =
             |row: &Values<'_>, number: usize| row[number].is_none() && columns[number].has_default;
         let are_alike = |a: &Values<'_>, b: &Values<'_>| {

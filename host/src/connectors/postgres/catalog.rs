@@ -102,7 +102,8 @@ const COLUMNS: &str = "\
 
 impl Place {
     pub fn from_manifest(table: &Table<'_>) -> Option<Self> {
-        let (endpoint, schema) = (Endpoint::from_manifest(table), table.optional::<String>("schema"));
+        let endpoint = Endpoint::from_manifest(table);
+        let schema = table.optional::<String>("schema");
         let name: String = table.required("table")?;
         let (schema, name) = match name.split_once('.').filter(|_| schema.is_none()) {
             Some((schema, name)) => (Some(schema.to_owned()), name.to_owned()),

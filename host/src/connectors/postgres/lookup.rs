@@ -29,7 +29,8 @@ pub struct Rows {
 
 impl Rows {
     pub fn from_manifest(table: &Table<'_>, input: &mut Input) -> Option<Self> {
-        let (place, columns) = (Place::from_manifest(table), table.optional("columns"));
+        let place = Place::from_manifest(table);
+        let columns = table.optional("columns");
         let key = table.require("key").then(|| columns_and_fields(table, "key"))??;
         let key = key.into_iter().map(|(column, path)| KeyPart { column, field: input.field(&path), path });
         Some(Self { key: key.collect(), place: place?, columns })

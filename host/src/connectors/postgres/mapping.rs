@@ -62,7 +62,8 @@ enum Finder {
 
 impl Destination {
     pub fn from_manifest(table: &Table<'_>) -> Option<Self> {
-        let (place, columns) = (Place::from_manifest(table), columns_and_fields(table, "columns"));
+        let place = Place::from_manifest(table);
+        let columns = columns_and_fields(table, "columns");
         let key: Vec<String> = table.optional("key").unwrap_or_default();
         let is_left_out =
             |name| columns.as_ref().is_some_and(|pairs| pairs.iter().all(|pair| pair.0 != name));
@@ -125,7 +126,8 @@ impl Destination {
         }
         for (number, (column, value)) in mapping.relation.columns.iter().zip(values).enumerate() {
             let Column { name, full_type, .. } = column;
-            let (path, is_key) = (&mapping.paths[number], mapping.key.contains(&number));
+            let path = &mapping.paths[number];
+            let is_key = mapping.key.contains(&number);
             match value {
                 // A deletion needs only the key.
                 _ if is_deletion && !is_key => {}
@@ -224,7 +226,8 @@ impl Mapping {
 
     /// The parameter that holds the columns of these numbers of `rows`.
     pub fn pack<'a>(&self, numbers: &[usize], rows: impl IntoIterator<Item = &'a Values<'a>>) -> String {
-        let (mut json, mut digits) = (vec![b'['], itoa::Buffer::new());
+        let mut json = vec![b'['];
+        let mut digits = itoa::Buffer::new();
         for values in rows {
             json.push(b'{');
             for (number, value) in numbers.iter().filter_map(|&number| Some((number, values[number]?))) {

@@ -26,7 +26,8 @@ pub struct Endpoint {
 
 impl Endpoint {
     pub fn from_manifest(table: &Table<'_>) -> Option<Self> {
-        let (password, timeout) = (table.optional::<String>("password"), Timeout::from_manifest(table));
+        let password = table.optional::<String>("password");
+        let timeout = Timeout::from_manifest(table);
         let read = parameters::read(&table.required::<String>("url")?, password, table.folder());
         let (config, trust) = read.map_err(|error| table.problem("url", error)).ok()?;
         Some(Self { config, trust, timeout })

@@ -139,7 +139,8 @@ impl KeyedStore for Destination {
         // In the order of their keys, so that two writers seldom deadlock.
         let mut effects = BTreeMap::<Vec<u8>, Effect<'_>>::new();
         for (row, ()) in rows {
-            let (values, mut key) = (mapping.read(row.value)?, Vec::new());
+            let values = mapping.read(row.value)?;
+            let mut key = Vec::new();
             for value in mapping.key.iter().filter_map(|&number| values[number]) {
                 write_canonical(value, &mut key);
                 key.push(b',');

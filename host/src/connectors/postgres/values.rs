@@ -87,7 +87,8 @@ impl Kind {
             "float8" => Self::Number(f64::MAX),
             "numeric" => Self::Number(limits.map_or(f64::INFINITY, |limits| {
                 // The scale is signed, in 11 bits.
-                let (precision, scale) = (limits >> 16, ((limits & 0x7ff) ^ 0x400) - 0x400);
+                let precision = limits >> 16;
+                let scale = ((limits & 0x7ff) ^ 0x400) - 0x400;
                 let bound = format!("1e{}", precision - scale).parse().unwrap_or(f64::INFINITY);
                 // With more digits than a float has, a value that fits may be read as the bound.
                 if precision <= 15 { bound.next_down() } else { bound }

@@ -34,7 +34,8 @@ fn client(url: &str, password: Option<String>) -> Result<Client, &'static str> {
 
 impl Endpoint {
     pub fn from_manifest(table: &Table<'_>) -> Option<Self> {
-        let (password, timeout) = (table.optional("password"), Timeout::from_manifest(table));
+        let password = table.optional("password");
+        let timeout = Timeout::from_manifest(table);
         let client = client(&table.required::<String>("url")?, password);
         let client = client.map_err(|error| table.problem("url", error)).ok()?;
         let mut secrets = Secrets::default();

@@ -124,7 +124,8 @@ impl KeyedStore for Store {
         connection: &mut Connection,
         changes: &[(Row<'a>, Self::Change<'a>)],
     ) -> Result<(), Failure> {
-        let (mut seen, mut commands) = (HashSet::default(), Vec::new());
+        let mut seen = HashSet::default();
+        let mut commands = Vec::new();
         let mut latest = Vec::new();
         for (_, (key, value)) in changes.iter().rev() {
             let size = key.len() + value.map_or(0, <[u8]>::len);

@@ -56,7 +56,8 @@ impl Template {
 
     /// The key of `row`, or the path of a field in it that is null.
     pub fn key(&self, row: Row<'_>) -> Result<Result<Vec<u8>, &str>, String> {
-        let (mut key, mut number) = (self.start.clone().into_bytes(), Vec::new());
+        let mut key = self.start.clone().into_bytes();
+        let mut number = Vec::new();
         for (index, Piece { path, number: field, after }) in self.pieces.iter().enumerate() {
             let text =
                 row.field(*field).ok_or_else(|| format!("no key: {}", missing_field(path, row.value)))?;

@@ -144,7 +144,8 @@ impl Backlog {
                     state.barrier_at.take().map_or(state.checkpoint_time, |at| at.elapsed());
             }
         });
-        let (mut sent, started) = (Amount::undelivered(log), Instant::now());
+        let mut sent = Amount::undelivered(log);
+        let started = Instant::now();
         let wait = deliver(log)?;
         sent -= Amount::undelivered(log);
         self.change(|state| {

@@ -69,8 +69,9 @@ impl Restored {
 
     /// Why going on from `marker` could repeat or lose records.
     fn objection(&self, marker: Option<u64>, setup: &Setup) -> Option<anyhow::Error> {
-        let (delivered, end, target) =
-            (*self.possible.start(), *self.possible.end(), setup.target.describe());
+        let delivered = *self.possible.start();
+        let end = *self.possible.end();
+        let target = setup.target.describe();
         let why = match marker {
             Some(marker) if marker > end => format!(
                 "{target} has {} records that were sent after this checkpoint, and going on would send them again. \
@@ -126,7 +127,8 @@ impl Committer {
     /// Fences out the attempt before, and makes sure that there is a marker before anything is staged.
     /// It waits for a server that is away, until the job is told to stop.
     pub fn start(setup: Arc<Setup>, start: Start<'_>) -> Result<Self> {
-        let (name, restored) = (log_name(&setup, start), Some(Restored::new(start)));
+        let name = log_name(&setup, start);
+        let restored = Some(Restored::new(start));
         let sender = Sender::new(setup, start.log.delivered);
         let mut committer = Self { sender, name, connection: None, restored, loaded: Loaded::default() };
         loop {

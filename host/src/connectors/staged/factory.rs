@@ -49,7 +49,8 @@ impl SinkFactory for Staged {
     }
 
     fn clean(&self, start: Start<'_>) -> Result<()> {
-        let (setup, mut delivery) = (self.setup()?, self.delivery.lock());
+        let setup = self.setup()?;
+        let mut delivery = self.delivery.lock();
         *delivery = None;
         if !self.settings.is_immediate || !start.log.files.is_empty() {
             let backlog = Arc::new(Backlog::new(setup.cx.clone(), self.settings, start.log));

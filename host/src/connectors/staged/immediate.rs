@@ -44,7 +44,8 @@ impl Sink for Immediate {
         if self.unsent.count == 0 {
             return Ok(());
         }
-        let (unsent, first) = (std::mem::take(&mut self.unsent), self.sender.next);
+        let unsent = std::mem::take(&mut self.unsent);
+        let first = self.sender.next;
         let records = records::split(&unsent.bytes)?;
         loop {
             match self.send(&records, first) {

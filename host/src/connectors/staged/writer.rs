@@ -36,7 +36,8 @@ impl<E: FnMut(Row<'_>, &mut Vec<u8>) -> Result<(), String>> Writer<E> {
             Some(spill) => spill.clone(),
             None => self.spill.insert(Arc::new(tempfile::tempfile()?)).clone(),
         };
-        let (offset, length) = (self.spilled_bytes, self.open.bytes.len());
+        let offset = self.spilled_bytes;
+        let length = self.open.bytes.len();
         spill.write_all_at(&self.open.bytes, offset)?;
         self.spilled_bytes += length as u64;
         self.open.bytes.clear();
@@ -72,8 +73,8 @@ impl<E: FnMut(Row<'_>, &mut Vec<u8>) -> Result<(), String> + Send> Sink for Writ
     }
 
     fn prepare(&mut self, _: Barrier) -> Result<Prepared> {
-        let (Records { bytes, count }, mut staged) =
-            (std::mem::take(&mut self.open), std::mem::take(&mut self.closed));
+        let Records { bytes, count } = std::mem::take(&mut self.open);
+        let mut staged = std::mem::take(&mut self.closed);
         self.backlog.note_barrier(std::mem::take(&mut self.since_barrier));
         self.spill = None;
         self.spilled_bytes = 0;

@@ -48,7 +48,8 @@ fn pause(response: &Response) -> Option<Duration> {
 }
 
 async fn classify(mut response: Response, secrets: &Secrets) -> Result<(), Failure> {
-    let (status, mut body) = (response.status(), Vec::new());
+    let status = response.status();
+    let mut body = Vec::new();
     // Only a connection whose answer has been read is used again. One that never ends is not waited for.
     let read = async {
         while let (..BODY_BYTES_READ, Ok(Some(part))) = (body.len(), response.chunk().await) {

@@ -38,7 +38,8 @@ pub struct Committer {
 
 impl Committer {
     pub fn new(dispatcher: Dispatcher, keys: Keys, batch_size: Option<usize>, start: Start<'_>) -> Self {
-        let (run, restored_until) = (start.run.to_owned(), start.log.end());
+        let run = start.run.to_owned();
+        let restored_until = start.log.end();
         Self { dispatcher, keys, batch_size, run, restored_until, queued_until: 0, refused: Vec::new() }
     }
 
@@ -88,7 +89,8 @@ impl Committer {
         let Requests { batch_size, refused, answered } = &file.requests.clone().unwrap_or_default();
         // Numbers come again after a start from an older checkpoint, and a file's name never does.
         let name: Arc<str> = format!("{}-{:016x}", self.run, xxh3_64(file.file.name.as_bytes())).into();
-        let (bytes, size) = (file.file.read(storage)?, batch_size.unwrap_or(1));
+        let bytes = file.file.read(storage)?;
+        let size = batch_size.unwrap_or(1);
         let records = split_records(&bytes)?;
         let batch = |(index, records): (usize, &[&[u8]])| Request {
             name: name.clone(),
@@ -98,8 +100,8 @@ impl Committer {
             is_restored: file.first < self.restored_until,
             is_in_doubt: false,
         };
-        let (mut stack, mut requests) =
-            (Vec::from_iter(records.chunks(size).enumerate().map(batch).rev()), Vec::new());
+        let mut stack = Vec::from_iter(records.chunks(size).enumerate().map(batch).rev());
+        let mut requests = Vec::new();
         while let Some(mut request) = stack.pop() {
             let (start, end) = (request.first, request.numbers().end);
             if end <= delivered

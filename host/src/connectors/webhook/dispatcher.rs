@@ -141,7 +141,8 @@ impl Dispatcher {
 
     /// Fails if the queue will never be empty, or if the job is ending and would have to wait out an outage.
     pub fn check(&self) -> Result<()> {
-        let (Setup { cx, endpoint, .. }, state) = (&self.0.setup, self.0.state.lock());
+        let Setup { cx, endpoint, .. } = &self.0.setup;
+        let state = self.0.state.lock();
         if let Some(failure) = &state.failure {
             bail!("{failure}");
         }
@@ -171,7 +172,8 @@ impl Shared {
             let was_alone = state.in_flight == 0;
             state.in_flight += 1;
             let request = state.queue.get(id);
-            let (body, key) = (request.body(), request.idempotency_key());
+            let body = request.body();
+            let key = request.idempotency_key();
             self.runtime.spawn(self.clone().exchange(id, body, key, was_alone));
         }
     }
@@ -246,7 +248,8 @@ impl Shared {
         sent_at: Instant,
         pause: Duration,
     ) {
-        let (now, mut wait) = (Instant::now(), pause);
+        let now = Instant::now();
+        let mut wait = pause;
         if state.failing.is_empty() {
             state.failing_since = now;
         }

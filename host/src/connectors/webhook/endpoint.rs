@@ -53,7 +53,8 @@ impl Endpoint {
     pub fn from_manifest(table: &Table<'_>) -> Option<Self> {
         let methods = [("POST", Method::POST), ("PUT", Method::PUT), ("PATCH", Method::PATCH)];
         let method = table.choice("method", &methods).unwrap_or(Method::POST);
-        let (headers, timeout) = (read_headers(table), Timeout::from_manifest(table));
+        let headers = read_headers(table);
+        let timeout = Timeout::from_manifest(table);
         let url = Url::parse(&table.required::<String>("url")?).ok();
         let Some(url) = url.filter(|url| matches!(url.scheme(), "http" | "https")) else {
             table.problem("url", "expected https://HOST/PATH, or http://…");

@@ -113,7 +113,8 @@ impl Sink for Immediate {
 
     fn drain(&mut self, _: &mut Vec<BadRecord>) -> Result<()> {
         self.close_request();
-        let (dispatcher, end) = (&self.shared_dispatcher.dispatcher, self.queued_until);
+        let dispatcher = &self.shared_dispatcher.dispatcher;
+        let end = self.queued_until;
         while !dispatcher
             .wait_until(CHECK_EVERY, |state| state.queue.earliest().is_none_or(|first| first >= end))
         {

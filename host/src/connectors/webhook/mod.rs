@@ -51,7 +51,8 @@ struct Webhook {
 
 /// Reads a `webhook` sink's table.
 pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn SinkFactory>> {
-    let (endpoint, settings) = (Endpoint::from_manifest(table), Settings::from_manifest(table));
+    let endpoint = Endpoint::from_manifest(table);
+    let settings = Settings::from_manifest(table);
     let batch_size = table.optional("batch_size").map(|Positive::<usize>(size)| size.min(1 << 20));
     let max_record_bytes = table.optional("max_record").map_or(usize::MAX, |Positive(Bytes(size))| size);
     let max_in_flight = table.optional("max_in_flight").map_or(DEFAULT_IN_FLIGHT, |Positive(most)| most);

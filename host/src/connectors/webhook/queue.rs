@@ -54,7 +54,8 @@ impl Queue {
 
     /// Adds a request. No later one of its keys may be ready.
     pub fn push(&mut self, request: Request) {
-        let (id, mut blocked) = (request.first, 0);
+        let id = request.first;
+        let mut blocked = 0;
         for key in keys(&request) {
             self.change_key(key, |ids| {
                 ids.insert(id);
@@ -122,11 +123,13 @@ mod tests {
     fn each_keys_records_are_finished_in_order_through_retries_and_halving() {
         for seed in 0..200 {
             let rng = &mut fastrand::Rng::with_seed(seed);
-            let (mut queue, mut all) = (Queue::default(), Vec::new());
+            let mut queue = Queue::default();
+            let mut all = Vec::new();
             for _ in 0..30 {
                 let own = Vec::from_iter((0..rng.u8(1..6)).map(|_| rng.u64(..12)));
                 let records = own.iter().map(|&key| Record { json: vec![b'0'], key: Some(key) }).collect();
-                let (name, first) = ("".into(), all.len() as u64);
+                let name = "".into();
+                let first = all.len() as u64;
                 queue.push(Request {
                     name,
                     first,
@@ -137,7 +140,8 @@ mod tests {
                 });
                 all.extend(own);
             }
-            let (mut taken, mut finished) = (Vec::new(), vec![false; all.len()]);
+            let mut taken = Vec::new();
+            let mut finished = vec![false; all.len()];
             while queue.len() > 0 {
                 while let Some(id) = queue.take() {
                     let own = keys(queue.get(id));

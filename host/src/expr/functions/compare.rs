@@ -64,11 +64,13 @@ fn equal_in_general(a: &Value<'_>, b: &Value<'_>) -> Result<bool, Fault> {
         (Timestamp(_) | Duration(_), _) | (_, Timestamp(_) | Duration(_)) => Ok(order(a, b)?.is_eq()),
         _ if is_ordered(a) && is_ordered(b) => Ok(order(a, b)?.is_eq()),
         _ if a.is_list() && b.is_list() => {
-            let (these, those) = (a.elements()?, b.elements()?);
+            let these = a.elements()?;
+            let those = b.elements()?;
             Ok(these.len() == those.len() && all_equal(these.iter().zip(&*those))?)
         }
         _ if a.is_object() && b.is_object() => {
-            let (these, those) = (a.members()?, b.members()?);
+            let these = a.members()?;
+            let those = b.members()?;
             Ok(these.keys().eq(those.keys()) && all_equal(these.values().zip(those.values()))?)
         }
         _ => Ok(false),

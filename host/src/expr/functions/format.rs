@@ -65,7 +65,8 @@ fn convert(verb: &str, places: u32, value: &Value<'_>) -> Result<String, Fault> 
         ("b", Bool(flag)) => u8::from(*flag).to_string(),
         _ => {
             let int = value.integer()?;
-            let (sign, magnitude) = (if int < 0 { "-" } else { "" }, int.unsigned_abs());
+            let sign = if int < 0 { "-" } else { "" };
+            let magnitude = int.unsigned_abs();
             match verb {
                 "b" => format!("{sign}{magnitude:b}"),
                 "o" => format!("{sign}{magnitude:o}"),

@@ -69,7 +69,8 @@ impl<'a> Cursor<'a> {
     #[inline]
     pub fn next_line(&mut self) -> Option<Line<'a>> {
         while self.has_room() && self.finish_skipping() {
-            let (start, origin) = (self.text, self.origin);
+            let start = self.text;
+            let origin = self.origin;
             let line = match memchr::memchr(self.newline, self.text) {
                 Some(end) if end <= MAX_RECORD_BYTES => {
                     let line = &self.text[..end];
@@ -98,14 +99,18 @@ impl<'a> Cursor<'a> {
         if self.skipping || !self.is_utf8 {
             return;
         }
-        let (text, mut origin, mut start) = (self.text, self.origin, 0);
+        let text = self.text;
+        let mut origin = self.origin;
+        let mut start = 0;
         let room = self.max_rows.saturating_sub(self.batch.len() + self.batch.bad.len());
         for end in memchr::memchr_iter(self.newline, &text[..text.len().min(BATCH_BYTES)]).take(room) {
             let line @ [b'{', .., b'}'] = &text[start..end] else { break };
             self.batch.push(Header::new(origin), line);
-            (start, origin.position) = (end + 1, origin.position + 1);
+            start = end + 1;
+            origin.position += 1;
         }
-        (self.text, self.origin) = (&text[start..], origin);
+        self.text = &text[start..];
+        self.origin = origin;
     }
 
     /// Adds the record that was made of `raw`.
@@ -134,7 +139,8 @@ impl<'a> Cursor<'a> {
             Err(Fault::Bad(cause)) => self.refuse(raw, start.1, cause),
             Err(Fault::Unsettled) => {
                 (self.text, self.origin) = start;
-                (self.needs_sample, self.max_rows) = (true, 0);
+                self.needs_sample = true;
+                self.max_rows = 0;
             }
         }
     }

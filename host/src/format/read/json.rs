@@ -170,7 +170,8 @@ impl Values {
     pub fn decode(&mut self, cursor: &mut Cursor<'_>, quirks: Quirks, record: &mut Vec<u8>) {
         let mut spare = Vec::new();
         while cursor.has_room() && self.find_start(cursor) {
-            let (origin, mut nesting) = (cursor.origin, Nesting::default());
+            let origin = cursor.origin;
+            let mut nesting = Nesting::default();
             let end = nesting.find_end(cursor.text).map(|end| end.max(1));
             if end.unwrap_or(cursor.text.len()) > MAX_RECORD_BYTES {
                 cursor.refuse_oversized(cursor.text, origin);
@@ -223,7 +224,8 @@ impl Values {
 /// Copies `raw` without its indentation. Space between two words stays, so that `1 2` stays wrong.
 fn compact(raw: &[u8], out: &mut Vec<u8>) {
     let is_word = |byte: &u8| !b"{}[],:".contains(byte);
-    let (mut nesting, mut after_space) = (Nesting::default(), false);
+    let mut nesting = Nesting::default();
+    let mut after_space = false;
     out.clear();
     for &byte in raw {
         if !nesting.step(byte) && matches!(byte, b' ' | b'\t' | b'\r' | b'\n') {

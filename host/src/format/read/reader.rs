@@ -133,7 +133,8 @@ impl RecordReader {
     /// Brings a new reader to `earlier` by going through the text before it, unless that differs.
     pub fn replay(mut self, earlier: &Progress) -> Result<Option<Self>> {
         let is_same = self.skip_to(earlier.offset)? && self.progress.crc == earlier.crc;
-        (self.progress, self.has_records) = (earlier.clone(), true);
+        self.progress = earlier.clone();
+        self.has_records = true;
         Ok(is_same.then_some(self))
     }
 
@@ -160,7 +161,8 @@ impl RecordReader {
     pub fn read(&mut self, batch: &mut Batch, max_rows: usize, settled: bool) -> Result<Step> {
         let is_dry = !self.has_records && self.fill()?;
         let ended = self.ended || (is_dry && settled && self.failure.is_none());
-        let (offset, rows) = (self.progress.offset, batch.len());
+        let offset = self.progress.offset;
+        let rows = batch.len();
         if self.progress.layout.is_none() {
             self.detect(is_dry, ended)?;
         }
@@ -184,14 +186,17 @@ impl RecordReader {
         self.buffer.truncate(self.end);
         self.buffer.drain(..self.start);
         self.buffer.shrink_to(2 * self.buffer.len());
-        (self.start, self.end, self.record) = (0, self.buffer.len(), Vec::new());
+        self.start = 0;
+        self.end = self.buffer.len();
+        self.record = Vec::new();
         Ok(if self.ended { Step::End } else { Step::Dry })
     }
 
     /// Counts the cells in about `length` bytes of text, or in as much as there is for now, and returns
     /// how much it read. It stops at a fault, which the reader that makes the records will report.
     pub(super) fn sample(mut self, inference: &mut TypeInference, length: u64) -> u64 {
-        let (start, mut batch) = (self.progress.offset, Batch::default());
+        let start = self.progress.offset;
+        let mut batch = Batch::default();
         self.inference = Some(std::mem::take(inference));
         while matches!(self.read(&mut batch, usize::MAX, false), Ok(Step::More))
             && self.progress.offset - start < length
@@ -294,7 +299,8 @@ impl RecordReader {
         let text = &self.buffer[self.start..self.end];
         let newline = if progress.returns { b'\r' } else { b'\n' };
         let origin = Origin { place: self.place, position: progress.line() };
-        let (skipping, is_utf8) = (progress.skipping, self.is_utf8);
+        let skipping = progress.skipping;
+        let is_utf8 = self.is_utf8;
         let inference = self.inference.as_mut();
         let mut cursor = Cursor {
             text,
@@ -316,7 +322,8 @@ impl RecordReader {
             }
             cursor.max_rows = if cursor.text.len() == text.len() { 0 } else { max_rows };
         }
-        let (settings, record) = (&*self.settings, &mut self.record);
+        let settings = &*self.settings;
+        let record = &mut self.record;
         // A job may be resumed with a `pattern` that it did not have.
         if settings.pattern.is_some() && matches!(progress.layout, Some(Layout::Lines)) {
             progress.layout = Some(Layout::Log(None));
@@ -341,7 +348,8 @@ impl RecordReader {
             let by_line = !matches!(progress.layout, Some(Layout::JsonLines | Layout::JsonValues(_)));
             progress.unterminated = by_line && last != newline && !cursor.skipping && cursor.text.is_empty();
         }
-        (progress.newlines, progress.skipping) = (cursor.origin.position - 1, cursor.skipping);
+        progress.newlines = cursor.origin.position - 1;
+        progress.skipping = cursor.skipping;
         progress.plain = self.input.is_plain();
         progress.advance(taken);
         self.start += taken.len();

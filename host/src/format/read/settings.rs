@@ -90,7 +90,8 @@ impl Settings {
                 table.problem(key, "it applies only to `format = \"csv\"` or to a `pattern`");
             }
         }
-        let (csv, columns) = (csv::Settings::from_manifest(table), Columns::from_manifest(table));
+        let csv = csv::Settings::from_manifest(table);
+        let columns = Columns::from_manifest(table);
         let pattern = Pattern::from_manifest(table, &columns);
         Self { format, encoding, csv, pattern, columns, is_sampled: AtomicBool::new(false) }
     }
@@ -114,7 +115,8 @@ impl Settings {
         if self.is_sampled.load(Relaxed) || self.format.is_some_and(|format| !self.has_columns(format)) {
             return Ok(());
         }
-        let (mut inference, mut sampled) = (TypeInference::default(), 0);
+        let mut inference = TypeInference::default();
+        let mut sampled = 0;
         for input in inputs.take(MOST_SAMPLED.1) {
             let (name, format, bytes) = input?;
             if self.has_columns(format) {

@@ -56,7 +56,9 @@ fn read_all(mut reader: RecordReader, max_rows: usize) -> Vec<String> {
 
 /// Reads with a new reader after each step, from the stored form of the old one's progress.
 fn read_with_restarts(bytes: &[u8], format: Format, rng: &mut Rng) -> Vec<String> {
-    let (mut seen, mut progress, mut types) = (Vec::new(), Progress::default(), Vec::new());
+    let mut seen = Vec::new();
+    let mut progress = Progress::default();
+    let mut types = Vec::new();
     loop {
         let settings = Arc::<Settings>::default();
         settings.restore(&types).unwrap();
@@ -201,7 +203,8 @@ fn an_input_that_breaks_off_gives_its_whole_records_and_no_half_one() {
             Err(io::ErrorKind::ConnectionReset.into())
         }
     }
-    let (mut reader, mut seen) = (reader(b"a,b\n1,2\n3,4".chain(Reset), Format::Csv), Vec::new());
+    let mut reader = reader(b"a,b\n1,2\n3,4".chain(Reset), Format::Csv);
+    let mut seen = Vec::new();
     assert_eq!(step(&mut reader, 10, &mut seen), Step::More);
     assert_eq!(seen, [r#"2 {"a":1,"b":2}"#]);
     assert!(reader.read(&mut Batch::default(), 10, true).is_err());

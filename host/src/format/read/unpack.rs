@@ -86,7 +86,9 @@ impl Text {
     }
 
     fn decompress(&mut self, inner: Bytes) -> io::Result<()> {
-        (self.bytes, self.head, self.compressed) = (inner, Some(Vec::new()), true);
+        self.bytes = inner;
+        self.head = Some(Vec::new());
+        self.compressed = true;
         self.recognise()
     }
 }

@@ -21,7 +21,8 @@ impl JsonLines {
     #[inline]
     pub fn write(&mut self, row: Row<'_>, out: &mut Vec<u8>) -> Result<(), String> {
         self.0.scan(row.value).map_err(|error| error.to_string())?;
-        let (start, record) = (out.len(), row.value.trim_ascii());
+        let start = out.len();
+        let record = row.value.trim_ascii();
         if row.header.kind == RowKind::Retract {
             retraction::write_marked(record, out)?;
         } else {
@@ -54,7 +55,8 @@ mod tests {
     use crate::batch::{Batch, Header, Origin};
 
     fn line(kind: RowKind, value: &[u8]) -> Result<String, String> {
-        let (mut batch, mut out) = (Batch::default(), Vec::new());
+        let mut batch = Batch::default();
+        let mut out = Vec::new();
         batch.push(Header { kind, ..Header::new(Origin::NONE) }, value);
         let written = JsonLines::default().write(batch.row(0), &mut out);
         assert_eq!(written.is_err(), out.is_empty());

@@ -25,8 +25,11 @@ impl Number {
     pub fn parse(text: &[u8]) -> Option<Self> {
         let unsigned = text.strip_prefix(b"-").unwrap_or(text);
         unsigned.first().filter(|first| first.is_ascii_digit())?;
-        let (mut mantissa, mut digits, mut exponent) = (0_i128, 0, 0_i64);
-        let (mut zeros, mut is_fraction) = (0, false);
+        let mut mantissa = 0_i128;
+        let mut digits = 0;
+        let mut exponent = 0_i64;
+        let mut zeros = 0;
+        let mut is_fraction = false;
         for (at, &byte) in unsigned.iter().enumerate() {
             exponent -= i64::from(is_fraction && byte.is_ascii_digit());
             match byte {

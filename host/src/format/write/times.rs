@@ -121,7 +121,9 @@ impl Times {
             self.record.extend_from_slice(&record[copied..span.start as usize]);
             copied = span.end as usize;
             self.reader.write(column, value, time, &mut self.record).map_err(|cause| {
-                let (name, kind, value) = (&column.name, column.kind.name(), excerpt(value));
+                let name = &column.name;
+                let kind = column.kind.name();
+                let value = excerpt(value);
                 format!("the column `{name}` is a {kind} and cannot hold {value}: {cause}; `columns` sets its type")
             })?;
         }

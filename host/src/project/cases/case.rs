@@ -108,7 +108,8 @@ pub fn read(document: &Document, manifest: &Manifest) -> Result<Vec<Case>> {
 }
 
 fn read_case(case: &Table<'_>, manifest: &Manifest) -> Option<Case> {
-    let (name, steps) = (case.required("name"), case.tables("step"));
+    let name = case.required("name");
+    let steps = case.tables("step");
     if !steps.iter().any(|step| EXPECTATIONS.iter().any(|key| step.has(key))) {
         case.problem(
             "name",

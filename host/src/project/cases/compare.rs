@@ -29,9 +29,11 @@ fn lines(mark: char, items: impl ExactSizeIterator<Item = impl ToString>) -> Str
 /// Compares the rows of a stream, in order.
 pub fn rows(stream: &str, expected: &[Value], found: &[Value]) -> Option<String> {
     let start = expected.iter().zip(found).take_while(|(a, b)| same(a, b)).count();
-    let (missing, surplus) = (&expected[start..], &found[start..]);
+    let missing = &expected[start..];
+    let surplus = &found[start..];
     let end = missing.iter().rev().zip(surplus.iter().rev()).take_while(|(a, b)| same(a, b)).count();
-    let (missing, surplus) = (&missing[..missing.len() - end], &surplus[..surplus.len() - end]);
+    let missing = &missing[..missing.len() - end];
+    let surplus = &surplus[..surplus.len() - end];
     if missing.is_empty() && surplus.is_empty() {
         return None;
     }

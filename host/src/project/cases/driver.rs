@@ -46,7 +46,8 @@ struct Saved(MemoryStorage, StoredSnapshot);
 
 impl Saved {
     fn of(state: &mut dyn State) -> Result<Self> {
-        let (storage, snapshot) = (MemoryStorage::default(), state.snapshot()?);
+        let storage = MemoryStorage::default();
+        let snapshot = state.snapshot()?;
         let files = snapshot.files()?.iter();
         let files = files.map(|file| StoredFile::store(&storage, &file.name, &mut |out| (file.write)(out)));
         let stored = StoredSnapshot {
@@ -93,7 +94,8 @@ impl<'a> Driver<'a> {
     /// Takes a checkpoint, and goes on from it with a new instance and a new state.
     pub fn restore(&mut self) -> Result<()> {
         self.operator.settle(&mut *self.state)?;
-        let (operator_state, saved) = (self.operator.operator_state()?, Saved::of(&mut *self.state)?);
+        let operator_state = self.operator.operator_state()?;
+        let saved = Saved::of(&mut *self.state)?;
         self.restores += 1;
         self.state = Backend::Memory.open(format!("{}-", self.restores), &saved.restore(), 1)?;
         self.operator = instance(self.subject, operator_state)?;
@@ -104,7 +106,9 @@ impl<'a> Driver<'a> {
     pub fn send(&mut self, records: &[Record]) -> Result<()> {
         let mut batch = Batch::default();
         for Record { input, time, value } in records {
-            let (time, watermark, port) = (*time, self.now.event, *input as u16);
+            let time = *time;
+            let watermark = self.now.event;
+            let port = *input as u16;
             match scan(&self.subject.node.shape.inputs[*input], value) {
                 Ok((key, spans)) => {
                     let header = Header { time, watermark, port, ..Header::new(Origin::NONE) };
@@ -127,7 +131,8 @@ impl<'a> Driver<'a> {
 
     /// Handles a batch at the wall clock of `then`, which also has the watermark that follows the batch.
     fn process(&mut self, mut batch: Batch, then: Times) -> Result<()> {
-        (batch.watermark, self.now.processing) = (then.event, then.processing);
+        batch.watermark = then.event;
+        self.now.processing = then.processing;
         let mut from = 0;
         for _ in 0..MOST_CALLS_IN_A_STEP + batch.len() {
             let mut out = Output::new(ROWS_IN_A_CALL, Arc::default());

@@ -40,7 +40,8 @@ const FLAGS: &[&str] = &[
 
 fn build(build: &Build) -> Result<Vec<u8>> {
     let mut zig = Command::new(tools::from_pypi("ziglang", ZIG_VERSION)?.join("ziglang/zig"));
-    let (module, cache) = (build.work.join("module.wasm"), tools::folder()?.join("zig-cache"));
+    let module = build.work.join("module.wasm");
+    let cache = tools::folder()?.join("zig-cache");
     if !cache.exists() {
         log::info("compiling the C library; later builds reuse the result");
     }

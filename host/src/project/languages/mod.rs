@@ -63,7 +63,8 @@ impl Language {
         let found = ALL.iter().find(|language| files.iter().any(|file| matches_any(file, language.markers)));
         found.with_context(|| {
             let markers: Vec<_> = ALL.iter().flat_map(|language| language.markers).copied().collect();
-            let (folder, markers) = (folder.display(), markers.join(", "));
+            let folder = folder.display();
+            let markers = markers.join(", ");
             format!("{folder} is not an operator project: it has none of {markers}; `wasmill new` makes one")
         })
     }

@@ -47,7 +47,8 @@ impl Admission<'_> {
         if from.as_ref().is_some_and(|saved| saved.checkpoint.finished) {
             return Ok(None);
         }
-        let (old, wanted) = (journal.state.run_spec.clone(), from.as_ref().map(identity));
+        let old = journal.state.run_spec.clone();
+        let wanted = from.as_ref().map(identity);
         // Every host may be given the same `--from`, at each of its starts.
         let is_wanted = |run_spec: &RunSpec| {
             wanted.is_none() || wanted == run_spec.from.as_ref().map(|it| it.identity.clone())
@@ -138,7 +139,8 @@ impl Admission<'_> {
 
     /// A group with no run starts empty only if the folder shows no earlier one.
     fn check_unused(&self) -> Result<()> {
-        let (place, own) = (self.folder.storage().locate(""), &self.cluster.group);
+        let place = self.folder.storage().locate("");
+        let own = &self.cluster.group;
         let way_out = "Start from a savepoint with `--from`, or over with `--fresh`";
         match (self.folder.groups().next(), self.folder.newest_checkpoint()) {
             (Some(_), _) if self.folder.groups().any(|group| group == own) => Err(anyhow!(
@@ -187,7 +189,9 @@ impl Admission<'_> {
     }
 
     fn new_run_spec(&self, from: Option<Saved>) -> Result<RunSpec> {
-        let (pipeline, run, drops) = (self.pipeline, unique_name(), &self.options.drop_state);
+        let pipeline = self.pipeline;
+        let run = unique_name();
+        let drops = &self.options.drop_state;
         let start_savepoint =
             from.as_ref().map(|saved| StartSavepoint { identity: identity(saved), drops: drops.clone() });
         let restore_point =

@@ -69,7 +69,9 @@ impl Assignment {
                 state_bytes: 0,
                 waits_for: None,
             }));
-            let (shared, own, earlier) = (self.shared.clone(), handle.clone(), self.leftovers.remove(&id));
+            let shared = self.shared.clone();
+            let own = handle.clone();
+            let earlier = self.leftovers.remove(&id);
             let run = move || {
                 drop(earlier.map(JoinHandle::join));
                 own.alarm.bind();
@@ -132,8 +134,9 @@ impl Assignment {
     /// Brings the job's page up to date.
     pub fn show(&self) {
         let Shared { cluster, run_spec, stages, pipeline, job, .. } = &*self.shared;
-        let (mut partitions, mut task_handles, mut restarts) =
-            (Vec::new(), Vec::new(), self.earlier_restarts);
+        let mut partitions = Vec::new();
+        let mut task_handles = Vec::new();
+        let mut restarts = self.earlier_restarts;
         for report in self.assigned.values().map(|assigned| assigned.handle.report.lock()) {
             partitions.push(report.status.clone());
             task_handles.push(report.task_handle.clone());
@@ -155,7 +158,8 @@ impl Assignment {
         if self.trimming.as_ref().is_some_and(|thread| !thread.is_finished()) {
             return;
         }
-        let (shared, mut ends) = (self.shared.clone(), Vec::new());
+        let shared = self.shared.clone();
+        let mut ends = Vec::new();
         for (&id, assigned) in &mut self.assigned {
             let end = assigned.handle.report.lock().committed_offset;
             if std::mem::replace(&mut assigned.trimmed_to, end) < end {

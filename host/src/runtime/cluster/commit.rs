@@ -51,7 +51,8 @@ impl Committer<'_> {
     /// After a failure the partition must be taken over anew.
     pub fn commit(&mut self, epoch: Epoch) -> Result<(), Failure> {
         let Shared { job, clock, commits, stats, .. } = self.shared;
-        let (history, number) = (&job.live().checkpoints, commits.fetch_add(1, Relaxed) + 1);
+        let history = &job.live().checkpoints;
+        let number = commits.fetch_add(1, Relaxed) + 1;
         history.start(number, clock.elapsed());
         history.pause(number, epoch.pause);
         let committed = self.try_commit(&epoch, number);
@@ -74,7 +75,8 @@ impl Committer<'_> {
         let bytes = snapshot.checkpoint.files().map(|file| file.size).sum();
         self.shared.job.live().checkpoints.note_size(number, bytes, self.snapshot_store.new_bytes);
         let mut report = self.handle.report.lock();
-        (report.committed_offset, report.status.state_bytes) = (pointer.offset, bytes);
+        report.committed_offset = pointer.offset;
+        report.status.state_bytes = bytes;
         report.status.commits += 1;
         drop(report);
         if let Err(error) = self.snapshot_store.tidy(&snapshot, &sealed) {
@@ -113,7 +115,8 @@ impl Committer<'_> {
     fn store(&mut self, epoch: &Epoch) -> Result<(Snapshot, StoredFile)> {
         let Shared { pipeline, run_spec, stages, clock, .. } = self.shared;
         let groups = run_spec.key_groups.range(self.id.index, stages.layout.chains[self.id.stage].instances);
-        let (mut nodes, mut operator_state) = (BTreeMap::new(), BTreeMap::new());
+        let mut nodes = BTreeMap::new();
+        let mut operator_state = BTreeMap::new();
         for (id, instance) in &epoch.nodes {
             let node = &pipeline.plan.nodes[*id];
             let mut record = NodeRecord::new(node, self.schemas[*id].clone());

@@ -50,10 +50,9 @@ fn a_pointer_and_the_status_of_an_input_channel_are_read() {
 
 #[test]
 fn a_message_between_partitions_is_read() {
-    let (message, places) = (
-        b"\x01\x00\x02\x08\x01\x02\x01\x08orders/0\x01\x01\x01\n\x06\x12\x01\x01\x08\x06\x077{\"id\":7}",
-        Places::default(),
-    );
+    let message =
+        b"\x01\x00\x02\x08\x01\x02\x01\x08orders/0\x01\x01\x01\n\x06\x12\x01\x01\x08\x06\x077{\"id\":7}";
+    let places = Places::default();
     let read = Decoder::new(8).decode(message, &places, |_| Batch::default()).unwrap();
     assert_eq!(read.channel_id, ChannelId { link: 0, sender: 2 });
     assert_eq!(read.after, ChannelStatus { watermark: 4, is_idle: true, send_state: SendState::Finished });

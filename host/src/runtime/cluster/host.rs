@@ -34,8 +34,8 @@ const TRIM_EVERY: Duration = Duration::from_secs(10);
 pub fn run(job: &mut Job, cluster: &Cluster, options: &StartOptions) -> Result<Outcome> {
     let pipeline = &job.pipeline;
     let root = pipeline.settings.checkpoint.storage.clone().context("a cluster needs a `checkpoint.dir`")?;
-    let (folder, group) =
-        (Folder::list(root.clone())?, Arc::new(Group::new(cluster.brokers.clone(), &cluster.group)?));
+    let folder = Folder::list(root.clone())?;
+    let group = Arc::new(Group::new(cluster.brokers.clone(), &cluster.group)?);
     let mirror = Mirror::open(&pipeline.settings.state_dir, &cluster.group)?;
     let journal = Journal::open(group.clone(), cluster).map_err(Failure::into_error);
     let mut journal =
@@ -199,7 +199,8 @@ impl Host {
     }
 
     fn follow_group(&mut self) -> Result<()> {
-        let (member, now) = (&self.shared.member, self.shared.clock.elapsed());
+        let member = &self.shared.member;
+        let now = self.shared.clock.elapsed();
         let wait = if self.unconfirmed.is_some() { TICK / 10 } else { TICK };
         let rebalance = unless_away(member.poll(wait)).with_context(|| {
             format!("cannot join group `{}` with this `session_timeout`", self.shared.cluster.group)

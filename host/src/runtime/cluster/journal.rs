@@ -75,7 +75,8 @@ impl JournalState {
         match (entry, &mut self.halt) {
             (Entry::Renew { halt }, Some(open)) if open.id == halt => open.renewals += 1,
             (Entry::Release { halt, stop }, Some(open)) if open.id == halt => {
-                (self.halt, self.released) = (None, halt);
+                self.halt = None;
+                self.released = halt;
                 self.stopped = if stop { halt } else { self.stopped };
             }
             (Entry::Halt { run, by }, None) if self.run_spec.as_ref().is_some_and(|own| own.run == run) => {
@@ -132,7 +133,8 @@ impl Journal {
 
     /// Takes in all that was written before this call.
     pub fn catch_up(&mut self) -> Result<(), Failure> {
-        let (end, mut silent) = (self.group.end_of(&self.place)?, 0);
+        let end = self.group.end_of(&self.place)?;
+        let mut silent = 0;
         while self.reader.next_offset() < end {
             silent = if self.read_one(POLL)? { 0 } else { silent + 1 };
             if silent > MOST_SILENT_POLLS {
@@ -156,7 +158,8 @@ mod tests {
 
     fn begin(run: &str, replaces: Option<&str>) -> Entry {
         let (splits, stages, operators, from, supersedes) = Default::default();
-        let (run, key_groups) = (run.to_owned(), KeyGroups::DEFAULT);
+        let run = run.to_owned();
+        let key_groups = KeyGroups::DEFAULT;
         let run_spec =
             RunSpec { run, partitions: 1, key_groups, splits, stages, operators, from, supersedes };
         Entry::Begin { replaces: replaces.map(str::to_owned), run_spec: Box::new(run_spec) }
@@ -187,8 +190,8 @@ mod tests {
 
     #[test]
     fn a_drain_waits_for_a_halt_that_came_before_it() {
-        let (drain, release) =
-            (|| Entry::Drain { run: "a".to_owned() }, Entry::Release { halt: 2, stop: false });
+        let drain = || Entry::Drain { run: "a".to_owned() };
+        let release = Entry::Release { halt: 2, stop: false };
         assert!(after([begin("a", None), drain(), halt("a", "x")]).drains_now());
         assert!(!after([begin("a", None), halt("a", "x"), drain()]).drains_now());
         assert!(after([begin("a", None), halt("a", "x"), drain(), release]).drains_now());

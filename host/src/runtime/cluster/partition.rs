@@ -35,13 +35,16 @@ pub(super) struct Partition<'a> {
 impl Partition<'_> {
     /// Returns when it is finished or given up, or with a failure that does not pass.
     pub fn run(&self) -> Result<()> {
-        let (name, restart) = (self.shared.stages.name(self.id), self.shared.pipeline.settings.restart);
-        let (mut failures, mut last_warning) = (0, String::new());
+        let name = self.shared.stages.name(self.id);
+        let restart = self.shared.pipeline.settings.restart;
+        let mut failures = 0;
+        let mut last_warning = String::new();
         loop {
             let commits = self.handle.report.lock().status.commits;
             let Err(failure) = self.attempt() else { return Ok(()) };
             if self.handle.report.lock().status.commits > commits {
-                (failures, last_warning) = (0, String::new());
+                failures = 0;
+                last_warning = String::new();
             }
             let (error, wait) = match failure {
                 _ if self.handle.order() == Order::Abandon => return Ok(()),
@@ -62,7 +65,8 @@ impl Partition<'_> {
                 last_warning = warning;
             }
             let mut report = self.handle.report.lock();
-            (report.status.phase, report.restarts) = (PartitionPhase::Retrying, report.restarts + 1);
+            report.status.phase = PartitionPhase::Retrying;
+            report.restarts += 1;
             drop(report);
             if !self.handle.rest(wait, Order::HandOver) {
                 return Ok(());
@@ -90,7 +94,8 @@ impl Partition<'_> {
 
     fn attempt(&self) -> Result<(), Failure> {
         let Self { shared, id, handle } = *self;
-        let (started_at, folder) = (shared.clock.elapsed(), shared.stages.folder(id));
+        let started_at = shared.clock.elapsed();
+        let folder = shared.stages.folder(id);
         let snapshot_store =
             SnapshotStore::open(within(&*shared.root, &folder)?, Arc::new(shared.mirror.of(&folder)))?;
         if handle.order() != Order::Work {

@@ -22,8 +22,10 @@ pub(super) fn at_start(shared: &Shared) -> Result<RestorePoint> {
 
 /// The origin of a partition whose snapshot is `saved`.
 pub(super) fn at_snapshot(shared: &Shared, id: PartitionId, saved: Saved) -> Result<RestorePoint> {
-    let (nodes, chain) = (&shared.pipeline.plan.nodes, &shared.stages.layout.chains[id.stage]);
-    let (loaded, mut all_kept) = (Loaded::new(saved)?, vec![None; nodes.len()]);
+    let nodes = &shared.pipeline.plan.nodes;
+    let chain = &shared.stages.layout.chains[id.stage];
+    let loaded = Loaded::new(saved)?;
+    let mut all_kept = vec![None; nodes.len()];
     let own_nodes: Vec<_> = chain.nodes.iter().map(|&node| nodes[node].clone()).collect();
     for (&node, kept) in
         chain.nodes.iter().zip(reconcile(&loaded.saved, loaded.operator_state.clone(), &own_nodes, &[])?)
@@ -42,7 +44,8 @@ pub(super) fn at_snapshot(shared: &Shared, id: PartitionId, saved: Saved) -> Res
 }
 
 fn restore_point(shared: &Shared, loaded: Option<Loaded>, kept: Vec<Option<Kept>>) -> RestorePoint {
-    let (nodes, run_spec) = (&shared.pipeline.plan.nodes, &shared.run_spec);
+    let nodes = &shared.pipeline.plan.nodes;
+    let run_spec = &shared.run_spec;
     RestorePoint {
         loaded,
         run: run_spec.run.clone(),

@@ -62,7 +62,8 @@ impl RunSpec {
 
     /// Fills in the stages and operators of `pipeline`, whose state is stored under `schemas`.
     pub fn describing(mut self, pipeline: &Pipeline, schemas: &[Schema]) -> Self {
-        let (plan, stages) = (&pipeline.plan, self.cut(&pipeline.plan, ""));
+        let plan = &pipeline.plan;
+        let stages = self.cut(&pipeline.plan, "");
         self.stages = stage_specs(pipeline, &stages);
         for (id, node) in plan.nodes.iter().enumerate().filter(|(_, node)| node.role == Role::Operator) {
             if node.key().is_some() || !schemas[id].tables.is_empty() {
@@ -76,8 +77,10 @@ impl RunSpec {
 
     /// Each way in which a host with this pipeline would misread the run's topics or state.
     pub fn conflicts(&self, pipeline: &Pipeline, partitions: usize) -> Vec<String> {
-        let (plan, stages) = (&pipeline.plan, self.cut(&pipeline.plan, ""));
-        let (own, mut found) = (stage_specs(pipeline, &stages), Vec::new());
+        let plan = &pipeline.plan;
+        let stages = self.cut(&pipeline.plan, "");
+        let own = stage_specs(pipeline, &stages);
+        let mut found = Vec::new();
         if partitions != self.partitions {
             found.push(format!("`cluster.partitions` changed from {} to {partitions}", self.partitions));
         }

@@ -64,7 +64,8 @@ impl Collector<'_> {
 
     fn await_standstill(&self, halt: u64) -> Result<Vec<Pointer>> {
         let Shared { clock, stages, pipeline, .. } = self.shared;
-        let (timeout, started_at) = (pipeline.settings.checkpoint.timeout, clock.elapsed());
+        let timeout = pipeline.settings.checkpoint.timeout;
+        let started_at = clock.elapsed();
         loop {
             let awaited = match self.shared.pointers() {
                 Ok(pointers) => {
@@ -93,10 +94,11 @@ impl Collector<'_> {
     /// Copies the partitions' files to `target`, and returns the checkpoint of them all.
     fn join(&self, halt: u64, pointers: &[Pointer], target: &dyn Storage) -> Result<Checkpoint> {
         let Shared { stages, root, run_spec, clock, .. } = self.shared;
-        let (mut nodes, mut operator_state) =
-            (BTreeMap::<String, NodeRecord>::new(), BTreeMap::<String, NodeOperatorState>::new());
+        let mut nodes = BTreeMap::<String, NodeRecord>::new();
+        let mut operator_state = BTreeMap::<String, NodeOperatorState>::new();
         for (id, pointer) in stages.all().zip(pointers) {
-            let (storage, file) = (within(&**root, &stages.folder(id))?, pointer.snapshot.as_ref());
+            let storage = within(&**root, &stages.folder(id))?;
+            let file = pointer.snapshot.as_ref();
             let file = file.with_context(|| format!("partition {} has no snapshot", stages.name(id)))?;
             let Snapshot { checkpoint, .. } = Snapshot::read(file, &*storage)?;
             let part = Saved { storage, name: file.name.clone(), checkpoint };
@@ -115,10 +117,8 @@ impl Collector<'_> {
                     .or_insert_with(|| record.clone());
             }
         }
-        let (name, bytes) = (
-            format!("{}{}-{halt}.shares", crate::checkpoint::FILE_PREFIX, run_spec.run),
-            postcard::to_stdvec(&operator_state)?,
-        );
+        let name = format!("{}{}-{halt}.shares", crate::checkpoint::FILE_PREFIX, run_spec.run);
+        let bytes = postcard::to_stdvec(&operator_state)?;
         Ok(Checkpoint {
             run: run_spec.run.clone(),
             barrier: halt,

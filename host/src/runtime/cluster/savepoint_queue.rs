@@ -67,8 +67,9 @@ impl SavepointQueue {
                 (savepoint.done)(Err(anyhow!("this host is stopping")))
             }
             Some((Savepoint { target, done }, stop)) => {
-                let (shared, journal, is_cancelled) =
-                    (self.shared.clone(), self.journal.clone(), self.is_cancelled.clone());
+                let shared = self.shared.clone();
+                let journal = self.journal.clone();
+                let is_cancelled = self.is_cancelled.clone();
                 let name = unique_name();
                 let by = name.clone();
                 let collect = move || {
@@ -89,7 +90,8 @@ impl SavepointQueue {
 
     /// Renews this host's halt, and releases one that nobody has renewed for a session.
     pub fn watch_halt(&mut self, halt: Option<Halt>) -> Result<(), Failure> {
-        let (now, session) = (self.shared.clock.elapsed(), self.shared.cluster.session_timeout);
+        let now = self.shared.clock.elapsed();
+        let session = self.shared.cluster.session_timeout;
         if self.seen.as_ref().map(|(seen, _)| seen) != halt.as_ref() {
             self.seen = halt.map(|halt| (halt, now));
         }

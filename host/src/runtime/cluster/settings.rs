@@ -31,7 +31,8 @@ pub struct Cluster {
 impl Cluster {
     /// Reads the table.
     pub fn from_manifest(table: &Table<'_>) -> Option<Self> {
-        let (brokers, group) = (Brokers::from_manifest(table), table.required::<TopicName>("group"));
+        let brokers = Brokers::from_manifest(table);
+        let group = table.required::<TopicName>("group");
         let partitions = table.optional("partitions").map_or(DEFAULT_PARTITIONS, |Positive(count)| count);
         let most = usize::from(KeyGroups::DEFAULT.0);
         if partitions > most {

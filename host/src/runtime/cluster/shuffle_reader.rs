@@ -72,7 +72,8 @@ impl ShuffleReader {
         ensure!(statuses.len() == self.inputs.len(), "its snapshot is of a stage with other inputs");
         for (input, &status) in self.inputs.iter_mut().zip(statuses) {
             let mut batch = Batch::default();
-            (batch.watermark, input.status) = (status.watermark, status);
+            batch.watermark = status.watermark;
+            input.status = status;
             input.channel.send(Message::Rows { batch, is_idle: status.is_idle });
         }
         Ok(())

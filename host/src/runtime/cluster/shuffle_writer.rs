@@ -68,7 +68,8 @@ impl RemoteOutputChannel {
         for row in batch.rows() {
             // Batches merge into one message, so each row carries the watermark of those before.
             let watermark = self.status.watermark.max(row.header.watermark);
-            (self.status.watermark, self.status.is_idle) = (watermark, false);
+            self.status.watermark = watermark;
+            self.status.is_idle = false;
             self.draft.push(Row { header: &Header { watermark, ..*row.header }, ..row })?;
             self.close_if_full(outbox)?;
         }
@@ -76,7 +77,8 @@ impl RemoteOutputChannel {
             self.draft.push_bad(bad)?;
             self.close_if_full(outbox)?;
         }
-        (self.status.watermark, self.status.is_idle) = (self.status.watermark.max(batch.watermark), is_idle);
+        self.status.watermark = self.status.watermark.max(batch.watermark);
+        self.status.is_idle = is_idle;
         Ok(())
     }
 }
@@ -88,7 +90,8 @@ impl ShuffleWriter {
         own: PartitionId,
         places: Arc<Places>,
     ) -> (Self, Vec<LinkEnds>) {
-        let (mut outputs, mut links) = (Vec::new(), Vec::new());
+        let mut outputs = Vec::new();
+        let mut links = Vec::new();
         for (place, link) in stages.layout.links.iter().enumerate().filter(|(_, link)| link.from == own.stage)
         {
             let earlier = stages.links_into(link.to).take_while(|other| *other != link).count();
@@ -131,8 +134,9 @@ impl ShuffleWriter {
             output.status.send_state = send_state;
             output.close(&mut self.outbox)?;
             // That a halt is over goes without saying.
-            (output.status.send_state, output.sent_status.send_state, output.is_at_barrier) =
-                (SendState::Running, SendState::Running, false);
+            output.status.send_state = SendState::Running;
+            output.sent_status.send_state = SendState::Running;
+            output.is_at_barrier = false;
         }
         self.outbox.bytes = 0;
         Ok(std::mem::take(&mut self.outbox.messages))

@@ -59,7 +59,8 @@ impl SnapshotStore {
 
     /// Brings a snapshot into the mirror, as far as that does not have it whole.
     pub fn restore(&mut self, file: &StoredFile) -> Result<(Snapshot, Saved, RestoredBytes)> {
-        let (snapshot, mut restored_bytes) = (Snapshot::read(file, &*self.remote)?, RestoredBytes::default());
+        let snapshot = Snapshot::read(file, &*self.remote)?;
+        let mut restored_bytes = RestoredBytes::default();
         for file in snapshot.checkpoint.files() {
             if file.copy_to(&*self.local, &mut std::io::sink()).is_ok() {
                 restored_bytes.reused += file.size;

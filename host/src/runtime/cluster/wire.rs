@@ -88,7 +88,8 @@ impl Draft {
                 self.places.len()
             }
         };
-        let (now, last) = (numbers(header), std::mem::replace(&mut self.last, numbers(header)));
+        let now = numbers(header);
+        let last = std::mem::replace(&mut self.last, numbers(header));
         let head = RowHead {
             kind: kind as u8,
             port: header.port,
@@ -162,8 +163,11 @@ impl Decoder {
         let Head { channel_id, after, places: names } = take(&mut rest)?;
         let number = |name| *self.known.entry(name).or_insert_with_key(|name| places.add_partition(name));
         let places: Vec<_> = std::iter::once(0).chain(names.into_iter().map(number)).collect();
-        let (mut batches, mut batch, mut spans) = (Vec::new(), blank(channel_id), Vec::new());
-        let (mut last, mut met): ([i64; 3], Timestamp) = ([0; 3], NO_TIME);
+        let mut batches = Vec::new();
+        let mut batch = blank(channel_id);
+        let mut spans = Vec::new();
+        let mut last: [i64; 3] = [0; 3];
+        let mut met: Timestamp = NO_TIME;
         while !rest.is_empty() {
             if batch.is_full(self.max_rows) {
                 batch.watermark = met;
@@ -215,12 +219,15 @@ mod tests {
 
     fn sample(rng: &mut fastrand::Rng, places: &Places) -> (Batch, Vec<u8>) {
         let own = [0, places.add_partition("a/0"), places.add_partition("é/1")];
-        let (mut batch, mut draft, mut watermark) = (Batch::default(), Draft::default(), NO_TIME);
+        let mut batch = Batch::default();
+        let mut draft = Draft::default();
+        let mut watermark = NO_TIME;
         for _ in 0..rng.usize(..40) {
             let time = rng.choice([NO_TIME, END_OF_TIME, rng.clone().i64(..), 5]).unwrap();
             watermark = watermark.max(time.saturating_sub(rng.i64(0..)));
             let origin = Origin { place: own[rng.usize(..3)], position: rng.u64(..) };
-            let (port, kind) = (rng.u16(..), KINDS[rng.usize(..4)]);
+            let port = rng.u16(..);
+            let kind = KINDS[rng.usize(..4)];
             let [key, value] =
                 [9, 300].map(|most| (0..rng.usize(..most)).map(|_| rng.u8(..)).collect::<Vec<_>>());
             let spans = vec![Span { start: value.len() as u32 / 2, end: value.len() as u32 }; rng.usize(..3)];
@@ -236,7 +243,8 @@ mod tests {
     #[test]
     fn rows_come_out_as_they_went_in() {
         for seed in 0..200 {
-            let (here, there) = (Places::default(), Places::default());
+            let here = Places::default();
+            let there = Places::default();
             there.add_partition("other/0");
             let (sent, message) = sample(&mut fastrand::Rng::with_seed(seed), &here);
             let read = Decoder::new(7).decode(&message, &there, |_| Batch::default()).unwrap();
@@ -255,7 +263,8 @@ mod tests {
     fn fuzz_a_damaged_message_is_refused_or_has_sound_rows() {
         let mut refused = 0;
         for seed in 0..2000 {
-            let (rng, places) = (&mut fastrand::Rng::with_seed(seed), Places::default());
+            let rng = &mut fastrand::Rng::with_seed(seed);
+            let places = Places::default();
             let (_, mut message) = sample(rng, &places);
             let at = rng.usize(..message.len());
             if rng.bool() {

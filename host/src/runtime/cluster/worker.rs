@@ -88,8 +88,10 @@ impl<'a> Worker<'a> {
         file_prefix: &str,
     ) -> Result<Self> {
         let Shared { pipeline, stages, group, metrics, clock, job, .. } = shared;
-        let (graph, chain) = ((&pipeline.plan, stages), &stages.layout.chains[id.stage]);
-        let (places, buffered) = (Arc::new(Places::default()), Arc::default());
+        let graph = (&pipeline.plan, stages);
+        let chain = &stages.layout.chains[id.stage];
+        let places = Arc::new(Places::default());
+        let buffered = Arc::default();
         let mut shuffle_reader = None;
         if !matches!(pipeline.parts[chain.nodes[0]], Part::Source(_)) {
             let reader = group.read(&stages.in_kafka(id), pointer.offset, handle.waker())?;
@@ -113,7 +115,8 @@ impl<'a> Worker<'a> {
         };
         let incoming = shuffle_reader.as_ref().map(ShuffleReader::channels).unwrap_or_default();
         let parts = assembly.lone_task((id.stage, id.index), Ends { incoming, outgoing }, handle.waker())?;
-        let ((mailbox, commands), (reporter, reports)) = (mpsc::channel(), mpsc::channel());
+        let (mailbox, commands) = mpsc::channel();
+        let (reporter, reports) = mpsc::channel();
         let report = Box::new(move |report| drop(reporter.send(report)));
         let mut task = Task::new(id.index, parts, commands, report, clock.clone());
         handle.report.lock().task_handle = task.open_handle(handle.waker());
@@ -136,7 +139,8 @@ impl<'a> Worker<'a> {
 
     /// Works until the partition is finished, handed over or abandoned.
     pub fn run(mut self, mut committer: Committer<'_>) -> Result<(), Failure> {
-        let ((epochs, queue), (outcomes, results)) = (mpsc::channel(), mpsc::channel());
+        let (epochs, queue) = mpsc::channel();
+        let (outcomes, results) = mpsc::channel();
         let waker = self.handle.waker();
         std::thread::scope(|scope| {
             scope.spawn(move || {
@@ -171,7 +175,8 @@ impl<'a> Worker<'a> {
     fn show(&self, phase: PartitionPhase) {
         let slowest = self.shuffle_reader.as_ref().and_then(ShuffleReader::slowest);
         let status = &mut self.handle.report.lock().status;
-        (status.phase, status.waits_for) = (phase, slowest.map(|id| self.shared.stages.name(id)));
+        status.phase = phase;
+        status.waits_for = slowest.map(|id| self.shared.stages.name(id));
     }
 
     /// Sits out the halt that its last commit was for, if any. Returns whether it is to go on.
@@ -195,9 +200,11 @@ impl<'a> Worker<'a> {
         let clock = &self.shared.clock;
         let due = clock.elapsed() + self.shared.pipeline.settings.checkpoint.interval;
         loop {
-            let (order, directives) = (self.handle.order(), *self.shared.directives.lock());
+            let order = self.handle.order();
+            let directives = *self.shared.directives.lock();
             let halt = directives.halt.filter(|&halt| halt > self.last.0.released);
-            let (is_committing, left) = (commits.is_busy()?, due.saturating_sub(clock.elapsed()));
+            let is_committing = commits.is_busy()?;
+            let left = due.saturating_sub(clock.elapsed());
             let is_full = self.shuffled + self.buffered.load(Relaxed) >= EPOCH_BYTES;
             match (&self.shuffle_reader, halt) {
                 _ if order == Order::Abandon => return Ok(None),
@@ -264,8 +271,10 @@ impl<'a> Worker<'a> {
             }
         }
         self.shuffled = 0;
-        let (mut pointer, released) = (self.last.0.clone(), self.shared.directives.lock().released);
-        (pointer.send_state, pointer.released) = (send_state, pointer.released.max(released));
+        let mut pointer = self.last.0.clone();
+        let released = self.shared.directives.lock().released;
+        pointer.send_state = send_state;
+        pointer.released = pointer.released.max(released);
         pointer.offset = self.shuffle_reader.as_ref().map_or(0, ShuffleReader::next_offset);
         let splits =
             if self.shuffle_reader.is_none() { nodes[0].1.operator_state.clone() } else { Vec::new() };

@@ -84,7 +84,8 @@ fn commit_now(snapshot: &mut InstanceSnapshot, sink: &Arc<dyn SinkFactory>) -> R
 }
 
 fn without_timers(snapshot: Snapshot) -> Result<Snapshot> {
-    let (storage, key_groups) = (&MemoryStorage::default(), KeyGroups::DEFAULT);
+    let storage = &MemoryStorage::default();
+    let key_groups = KeyGroups::DEFAULT;
     let files = snapshot
         .files()?
         .iter()

@@ -36,7 +36,8 @@ fn stopped(number: u64) -> (Installed, Objects, String) {
 
 /// Changes one value somewhere in a tree.
 fn mutate_tree(value: &mut Value, rng: &mut Rng) {
-    let (goes_deeper, pick) = (rng.u8(..8) > 0, rng.usize(..1000));
+    let goes_deeper = rng.u8(..8) > 0;
+    let pick = rng.usize(..1000);
     match value {
         Value::Object(members) if !members.is_empty() => {
             let pick = pick % members.len();
@@ -69,7 +70,8 @@ fn mutate_tree(value: &mut Value, rng: &mut Rng) {
 fn reseal_file(value: &mut Value, name: &str, bytes: &[u8]) {
     match value {
         Value::Object(file) if file.get("name") == Some(&json!(name)) => {
-            (file["size"], file["checksum"]) = (json!(bytes.len()), json!(xxh3_64(bytes)));
+            file["size"] = json!(bytes.len());
+            file["checksum"] = json!(xxh3_64(bytes));
         }
         Value::Object(members) => members.values_mut().for_each(|value| reseal_file(value, name, bytes)),
         Value::Array(items) => items.iter_mut().for_each(|value| reseal_file(value, name, bytes)),
@@ -130,7 +132,8 @@ fn fuzz_checkpoints_against_their_checksums() {
         let (installed, whole, metadata) = rng.choice(&mut jobs).unwrap();
         let names: Vec<_> =
             whole.keys().filter(|name| name.starts_with("state-") || *name == metadata).collect();
-        let (name, mut objects) = (rng.choice(names).unwrap(), whole.clone());
+        let name = rng.choice(names).unwrap();
+        let mut objects = whole.clone();
         input.clone_from(&whole[name]);
         mutate(input, &[], rng);
         objects.insert(name.clone(), input.clone());

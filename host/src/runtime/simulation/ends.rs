@@ -121,7 +121,8 @@ impl SinkFactory for Broker {
             if start.overwrite {
                 held.truncate(lines(held).take(start.log.end() as usize).map(<[u8]>::len).sum());
             }
-            let (count, known) = (lines(held).count() as u64, start.log.delivered..=start.log.end());
+            let count = lines(held).count() as u64;
+            let known = start.log.delivered..=start.log.end();
             ensure!(
                 known.contains(&count),
                 "the broker has {count} records, and the checkpoint says {known:?}"

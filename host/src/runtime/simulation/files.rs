@@ -142,7 +142,8 @@ impl Files {
 #[test]
 fn a_power_loss_keeps_what_was_synced_and_may_tear_the_rest() {
     let outcomes = (0..200).map(|seed| {
-        let (mut files, content) = (Files::default(), Rc::<RefCell<Content>>::default());
+        let mut files = Files::default();
+        let content = Rc::<RefCell<Content>>::default();
         files.change(Change { remove: None, add: Some(("/a".into(), Node::File(content.clone()))) });
         files.sync_names("");
         content.borrow_mut().bytes.push(b'1');

@@ -29,8 +29,9 @@ use crate::log::grouped;
 
 /// Runs `seeds` on every core. Returns what happened in them, and fails with the seeds that failed.
 fn sweep(seeds: Range<u64>, backends: &'static [&'static str]) -> Tally {
-    let (next, tally, failures) =
-        (AtomicU64::new(seeds.start), Mutex::new(Tally::new()), Mutex::new(Vec::new()));
+    let next = AtomicU64::new(seeds.start);
+    let tally = Mutex::new(Tally::new());
+    let failures = Mutex::new(Vec::new());
     let work = || {
         let mut simulator = Simulator::default();
         simulator.backends = backends;
@@ -50,7 +51,8 @@ fn sweep(seeds: Range<u64>, backends: &'static [&'static str]) -> Tally {
             scope.spawn(work);
         }
     });
-    let (tally, mut failures) = (tally.into_inner(), failures.into_inner());
+    let tally = tally.into_inner();
+    let mut failures = failures.into_inner();
     println!(
         "{:>12}  schedules, from seed {}, with state in {backends:?}",
         grouped(seeds.end - seeds.start),
@@ -70,12 +72,14 @@ fn schedules_keep_the_guarantee() {
     let backends: &[&str] = if variable("ROCKSDB").is_some() { &["memory", "rocksdb"] } else { &["memory"] };
     if let Some(seed) = variable("SEED") {
         let mut simulator = Simulator::default();
-        (simulator.traces, simulator.backends) = (true, backends);
+        simulator.traces = true;
+        simulator.backends = backends;
         let outcome = simulator.run(seed);
         println!("{}", outcome.trace);
         return outcome.result.unwrap();
     }
-    let (first, count) = (variable("FIRST").unwrap_or(0), variable("SCHEDULES"));
+    let first = variable("FIRST").unwrap_or(0);
+    let count = variable("SCHEDULES");
     let tally = sweep(first..first + count.unwrap_or(1000), backends);
     // A simulator that had stopped injecting some fault would pass all the same.
     let promised = [

@@ -77,7 +77,8 @@ impl Installed {
 
     /// The graph with this life's settings, and with sources and sinks that remember no earlier one.
     fn pipeline(&mut self, life: &Life) -> Result<Pipeline> {
-        let (path, scenario) = (Path::new("pipeline.toml"), &self.scenario);
+        let path = Path::new("pipeline.toml");
+        let scenario = &self.scenario;
         let mut pipeline = match self.pipeline.take() {
             Some(pipeline) => pipeline,
             None => Pipeline::from_document(&Document::parse(path, &scenario.graph, &[])?)?,
@@ -87,8 +88,9 @@ impl Installed {
             Target::Printer | Target::Broker => String::new(),
         });
         let document = Document::parse(path, &(life.settings.clone() + &files.collect::<String>()), &[])?;
-        let (root, mut inputs, mut outputs) =
-            (document.root(), scenario.inputs.iter(), scenario.outputs.iter());
+        let root = document.root();
+        let mut inputs = scenario.inputs.iter();
+        let mut outputs = scenario.outputs.iter();
         pipeline.settings = Settings::from_manifest(&root);
         pipeline.settings.checkpoint.storage = Some(scenario.storage());
         pipeline.settings.checkpoint.guarantee = match (scenario.guarantee, world(|world| world.bug)) {
@@ -105,7 +107,8 @@ impl Installed {
                 }
                 Part::Operator(_) => {}
                 Part::Sink(sink) => {
-                    let (name, buffer) = (node.name.clone(), Vec::new());
+                    let name = node.name.clone();
+                    let buffer = Vec::new();
                     let define = || {
                         let table = root.table(&node.name)?;
                         table.kind(SINKS)?(&table, &mut node.shape.clone())

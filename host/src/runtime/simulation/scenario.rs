@@ -126,11 +126,14 @@ impl Builder {
     }
 
     fn split(&mut self, records: usize, keys: u64, has_garbage: bool) -> Arc<[String]> {
-        let (mut latest, first_id) = (1000, self.rng.u64(..1000) * 1000);
+        let mut latest = 1000;
+        let first_id = self.rng.u64(..1000) * 1000;
         let record = |id| {
             latest += self.pick(&[0, 2, 6, 10, 20, 70]);
             let t = latest - 2 * self.rng.u64(..=DISORDER_MS / 2);
-            let (k, g, v) = (self.rng.u64(..keys), self.rng.u64(..3), self.rng.u64(1..100));
+            let k = self.rng.u64(..keys);
+            let g = self.rng.u64(..3);
+            let v = self.rng.u64(1..100);
             let end = if has_garbage && self.rng.u8(..12) == 0 { "" } else { "}" };
             format!(r#"{{"id":{id},"k":{k},"g":{g},"v":{v},"t":{t}{end}"#)
         };
@@ -139,7 +142,8 @@ impl Builder {
 
     fn source(&mut self) {
         let name = format!("s{}", self.scenario.inputs.len());
-        let (splits, keys) = (self.pick(&[1, 1, 1, 2, 3, 4]), self.pick(&[2, 6, 20]));
+        let splits = self.pick(&[1, 1, 1, 2, 3, 4]);
+        let keys = self.pick(&[2, 6, 20]);
         // It takes a few hundred batches to fill a channel.
         let most = if self.rng.u8(..16) == 0 { 500 } else { 70 } / splits;
         let has_garbage = self.rng.u8(..8) == 0;
@@ -199,10 +203,12 @@ impl Builder {
     /// Adds an operator, unless the randomly chosen one does not suit its randomly chosen input.
     fn operator(&mut self) {
         let (input, mut read) = self.input();
-        let (name, key) = (format!("o{}", self.operators), self.pick(&["k", "k", "g"]));
-        let (is_total, is_free) = (input.order == Order::Total, !self.must_be_monotone());
-        let (is_timely, is_in_order) =
-            (is_total || !input.may_be_late, is_total || input.order == Order::ByKey(key));
+        let name = format!("o{}", self.operators);
+        let key = self.pick(&["k", "k", "g"]);
+        let is_total = input.order == Order::Total;
+        let is_free = !self.must_be_monotone();
+        let is_timely = is_total || !input.may_be_late;
+        let is_in_order = is_total || input.order == Order::ByKey(key);
         let keyed = format!("input = {}, key = '{key}'", input.name);
         let guest =
             |mode: &str| format!("type = 'wasm', component = '{GUEST}', config = {{ mode = '{mode}' }}");
@@ -290,7 +296,8 @@ impl Builder {
             }
             15 if is_in_order && is_free => (format!("{}, {keyed}", guest("memory")), Ok(shuffled)),
             16 if is_free && self.rng.bool() => {
-                let (factors, split) = (format!("s{}", self.scenario.inputs.len()), self.split(6, 3, false));
+                let factors = format!("s{}", self.scenario.inputs.len());
+                let split = self.split(6, 3, false);
                 self.scenario.inputs.push(Input(vec![split]));
                 self.node("sources", &factors, "type = 'stdin'");
                 let broadcast = format!("broadcast = '{factors}', broadcast_first = true");

@@ -80,14 +80,17 @@ impl Simulator {
                 none.insert((number, installed, expected))
             }
         };
-        let (mut start, scenario) = (World::new(seed), installed.scenario.clone());
+        let mut start = World::new(seed);
+        let scenario = installed.scenario.clone();
         start.trace = self.traces.then(|| format!("{:?}\n{}", scenario.guarantee, scenario.graph));
         start.bug = self.bug;
         start.enter();
         let read = unwound(|| User::new(installed, self.backends).see_it_through());
         let mut end = World::leave();
-        (*tally, *trace) = (std::mem::take(&mut end.tally), end.trace.take().unwrap_or_default());
-        let (inputs, found) = (read?, judge::results(&scenario, &end)?);
+        *tally = std::mem::take(&mut end.tally);
+        *trace = end.trace.take().unwrap_or_default();
+        let inputs = read?;
+        let found = judge::results(&scenario, &end)?;
         let read = Scenario { inputs, ..scenario.clone() };
         let rows = if read.records() == scenario.records() {
             judge::compare(&scenario, &found, expected)?
@@ -165,7 +168,8 @@ impl<'a> User<'a> {
     /// Returns the input that the finished job has read.
     fn see_it_through(mut self) -> Result<Vec<Input>> {
         for _ in 0..world(|world| world.rng.usize(1..=6)) {
-            let (requests, faults) = (self.requests(), world(storm));
+            let requests = self.requests();
+            let faults = world(storm);
             if let Some(Err(error)) = self.start(requests, faults)? {
                 let is_excused = |excuse| format!("{error:#}").contains(excuse);
                 let excuses = [INJECTED, "stopped while the server was slow or away"];
@@ -207,7 +211,8 @@ impl<'a> User<'a> {
 
     fn requests(&mut self) -> Vec<(u32, Request)> {
         let savepoint = || {
-            let (place, saved) = (format!("/simulated/saved/{:x}", fastrand::u64(..)), self.saved.0.clone());
+            let place = format!("/simulated/saved/{:x}", fastrand::u64(..));
+            let saved = self.saved.0.clone();
             let target = Arc::new(FolderStorage::new(&place));
             Savepoint {
                 target,
@@ -252,7 +257,8 @@ impl<'a> User<'a> {
         world(|world| world.count(what, 1));
         self.options =
             StartOptions { fresh: from.is_none(), from, overwrite: true, ..StartOptions::default() };
-        (self.has_gone_back, self.seen) = (true, Seen::default());
+        self.has_gone_back = true;
+        self.seen = Seen::default();
         Ok(())
     }
 

@@ -79,7 +79,9 @@ impl Readiness {
 /// One of the `offers` that can step now, or else when the first can.
 fn choose(offers: impl Iterator<Item = (Duration, u32)>) -> Result<usize, Duration> {
     world(|world| {
-        let (mut chosen, mut soonest, mut weights) = (None, NEVER, 0);
+        let mut chosen = None;
+        let mut soonest = NEVER;
+        let mut weights = 0;
         for (index, (from, weight)) in offers.enumerate() {
             soonest = soonest.min(from);
             if from <= world.elapsed {
@@ -166,7 +168,8 @@ impl Writing<'_> {
     fn write_and_deliver(&mut self) -> Result<Option<Duration>> {
         let Some(writer) = &mut self.writer else { return Ok(None) };
         let Some(mut gathered) = self.queue.pop_front() else { return writer.deliver() };
-        let (id, bug) = (gathered.barrier.id, world(|world| world.bug));
+        let id = gathered.barrier.id;
+        let bug = world(|world| world.bug);
         world(|world| {
             world.note(format_args!("write {:?}", gathered.barrier));
             world.count("checkpoints timed out", gathered.is_aborted.into());
@@ -184,7 +187,8 @@ impl Simulated {
         (tasks, writing): (&Rc<RefCell<Tasks>>, &mut Writing<'_>),
         (inbox, next_event): (&Inbox, &mut Option<Event>),
     ) -> Result<Outcome> {
-        let (mut coordinating, mut writer_readiness) = (Readiness::new(), Readiness::new());
+        let mut coordinating = Readiness::new();
+        let mut writer_readiness = Readiness::new();
         loop {
             self.steps += 1;
             assert!(self.steps < MOST_STEPS, "the job never ends");

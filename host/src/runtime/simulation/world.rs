@@ -133,7 +133,9 @@ impl World {
     }
 
     pub fn set_faults(&mut self, faults: Faults) {
-        (self.faults, self.outage, self.is_dead) = (faults, 0, false);
+        self.faults = faults;
+        self.outage = 0;
+        self.is_dead = false;
     }
 
     /// The wall clock, in microseconds.

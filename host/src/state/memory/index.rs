@@ -86,7 +86,8 @@ impl Index {
     /// Brings what finding `cells` will read into the processor's cache. Each pass has no step that
     /// waits for the one before, so its misses overlap.
     pub fn warm<'a>(&self, log: &Log, cells: impl Iterator<Item = Cell<'a>>) {
-        let (mut points, mut ordered) = (Vec::with_capacity(cells.size_hint().0), Vec::new());
+        let mut points = Vec::with_capacity(cells.size_hint().0);
+        let mut ordered = Vec::new();
         for cell in cells {
             if cell.table.is_ordered() { &mut ordered } else { &mut points }.push(locate(cell));
         }

@@ -165,8 +165,8 @@ impl Log {
     /// Notes that the index no longer points to a record, which files still take as it is.
     #[inline]
     pub fn release(&mut self, place: Place) {
-        let (segment, (word, bit)) =
-            (&mut self.segments[(place.segment() - self.first) as usize], mark_of(place));
+        let segment = &mut self.segments[(place.segment() - self.first) as usize];
+        let (word, bit) = mark_of(place);
         let size = Record::at(&segment.bytes()[place.offset()..]).size();
         self.live -= size;
         segment.live -= size;
@@ -179,8 +179,8 @@ impl Log {
     /// Whether the record at `place` is the present one of its cell or timer.
     #[inline]
     pub fn is_live(&self, place: Place) -> bool {
-        let (segment, (word, bit)) =
-            (&self.segments[(place.segment() - self.first) as usize], mark_of(place));
+        let segment = &self.segments[(place.segment() - self.first) as usize];
+        let (word, bit) = mark_of(place);
         segment.released.get(word).is_none_or(|word| word & bit == 0) && self.record(place).has_value()
     }
 

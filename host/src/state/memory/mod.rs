@@ -110,7 +110,9 @@ impl MemoryState {
         let Some((domain, timer)) = Timer::from_cell(cell) else {
             return self.append(cell, record.stored(), Some(old));
         };
-        let (entry, group, shadows) = (record.entry(), record.group(), self.log.retire(old));
+        let entry = record.entry();
+        let group = record.group();
+        let shadows = self.log.retire(old);
         let new = self.log.append(&Draft { entry, group, shadows, spare: 0 })?;
         self.timers[domain as usize].relocate(&timer, new, &self.log);
         Ok(())
@@ -126,7 +128,8 @@ impl MemoryState {
                 from = Place::new(numbers.start, 0);
             }
             let record = self.log.record(from);
-            let (place, size) = (from, record.size());
+            let place = from;
+            let size = record.size();
             budget = budget.saturating_sub(size);
             from = match place.offset() + size {
                 next if next < self.log.segment(place.segment()).len() => Place::new(place.segment(), next),
@@ -141,7 +144,8 @@ impl MemoryState {
     }
 
     fn append_tombstone(&mut self, cell: Cell<'_>) -> Result<()> {
-        let (entry, group) = (Entry { cell, stored: None }, self.key_groups.of(cell.key));
+        let entry = Entry { cell, stored: None };
+        let group = self.key_groups.of(cell.key);
         self.log.append(&Draft { entry, group, shadows: true, spare: 0 }).map(drop)
     }
 
@@ -205,7 +209,8 @@ impl State for MemoryState {
 
     fn set_timer(&mut self, domain: TimeDomain, timer: Timer) -> Result<()> {
         self.timers[domain as usize].insert(&timer, &mut self.log, |log| {
-            let (key, sub) = (timer.key(), timer.sub());
+            let key = timer.key();
+            let sub = timer.sub();
             let entry =
                 Entry { cell: Table::timers(domain).cell(key, &sub), stored: Some(Stored::plain(&[])) };
             log.append(&Draft { entry, group: self.key_groups.of(key), shadows: false, spare: 0 })

@@ -59,7 +59,8 @@ impl Draft<'_> {
     /// Appends the record, and returns its size.
     #[inline]
     pub fn write(&self, out: &mut Vec<u8>) -> Result<usize> {
-        let (Entry { cell, stored }, start) = (self.entry, out.len());
+        let Entry { cell, stored } = self.entry;
+        let start = out.len();
         let Stored { value, stamp } = stored.unwrap_or(Stored::plain(&[]));
         let mut header = [0; HEADER];
         header[0] = expiry_flags(stamp)
@@ -106,7 +107,8 @@ impl<'a> Record<'a> {
     pub fn all(bytes: &'a [u8]) -> impl Iterator<Item = (usize, Self)> {
         let mut next = 0;
         std::iter::from_fn(move || {
-            let (offset, rest) = (next, &bytes[next..]);
+            let offset = next;
+            let rest = &bytes[next..];
             let record = (rest.len() >= HEADER)
                 .then(|| Self::at(rest))
                 .filter(|record| record.size() <= rest.len())?;

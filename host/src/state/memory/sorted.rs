@@ -99,7 +99,9 @@ mod tests {
 
     #[test]
     fn it_agrees_with_a_tree_across_runs_and_beyond_the_prefix() {
-        let (mut sorted, mut tree, mut log) = (Sorted::default(), BTreeMap::new(), Log::default());
+        let mut sorted = Sorted::default();
+        let mut tree = BTreeMap::new();
+        let mut log = Log::default();
         let mut rng = fastrand::Rng::with_seed(1);
         for round in 0..30_000 {
             let sub: Vec<u8> = (0..rng.usize(..13)).map(|_| rng.u8(..2)).collect();

@@ -70,7 +70,8 @@ impl Timers {
         log: &mut Log,
         write: impl FnOnce(&mut Log) -> Result<Place, E>,
     ) -> Result<(), E> {
-        let ((_, run), key_start) = (self.run_of(timer), rank(&timer.key));
+        let (_, run) = self.run_of(timer);
+        let key_start = rank(&timer.key);
         let Err(at) = search(run, timer, key_start, log) else { return Ok(()) };
         run.insert(at, Entry { time: timer.time, key_start, place: write(log)? });
         if run.len() == LONGEST_RUN {

@@ -58,7 +58,8 @@ impl Backlog {
         let due = queue.written + queue.writes.len();
         queue.freezes.push_back((due, freeze));
         if !queue.is_running {
-            let (backlog, db) = (self.clone(), db.clone());
+            let backlog = self.clone();
+            let db = db.clone();
             let thread = std::thread::Builder::new().name("snapshot".to_owned());
             thread.spawn(move || backlog.run(db)).map_err(anyhow::Error::from).retryable()?;
             queue.is_running = true;

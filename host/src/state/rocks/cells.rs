@@ -46,7 +46,8 @@ pub struct Cells {
 impl Cells {
     /// A cache of `budget` bytes that holds all the cells of `db`, if they fit with room to spare.
     pub fn open(db: &Database, key_groups: KeyGroups, budget: usize, now: Times) -> Result<Self> {
-        let (filter, budget) = (budget / 16, budget - budget / 16);
+        let filter = budget / 16;
+        let budget = budget - budget / 16;
         let empty = |complete| {
             let evicted = Evicted::new(if complete { filter } else { 0 });
             let shards = std::iter::repeat_with(|| Shard::new(complete)).take(SHARDS).collect();
@@ -102,7 +103,8 @@ impl Cells {
         self.make_room(db)?;
         // Reading more would evict the first before they are used.
         let full = self.size + self.budget / 4;
-        let (mut wanted, mut ordered) = (std::mem::take(&mut self.wanted), Vec::new());
+        let mut wanted = std::mem::take(&mut self.wanted);
+        let mut ordered = Vec::new();
         while self.size < full
             && let Some(cell) = cells.next()
         {

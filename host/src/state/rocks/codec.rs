@@ -104,7 +104,8 @@ pub fn timer_at(domain: TimeDomain, address: &[u8]) -> Option<Timer> {
 /// Replaces `out` with the value of a cell, which is never empty.
 #[inline]
 pub fn write_value(Stored { value, stamp }: Stored<'_>, out: &mut Value) {
-    let (mut head, mut length) = ([0; 11], 1);
+    let mut head = [0; 11];
+    let mut length = 1;
     if stamp.version != 0 {
         head[0] |= VERSIONED;
         head[1..3].copy_from_slice(&stamp.version.to_be_bytes());
@@ -125,7 +126,8 @@ pub fn read_value(bytes: &[u8]) -> Option<Stored<'_>> {
     let mut stamp = Stamp::default();
     if flags & VERSIONED != 0 {
         let (version, rest) = value.split_first_chunk()?;
-        (stamp.version, value) = (u16::from_be_bytes(*version), rest);
+        stamp.version = u16::from_be_bytes(*version);
+        value = rest;
     }
     let domain = match flags & !VERSIONED {
         0 => return Some(Stored { value, stamp }),
@@ -153,7 +155,9 @@ mod tests {
             bytes.extend(rng.choice(samples).unwrap());
             crate::fuzz::mutate(bytes, &[], rng);
             let domain = TimeDomain::Processing;
-            let (cell, timer, stored) = (cell_at(bytes), timer_at(domain, bytes), read_value(bytes));
+            let cell = cell_at(bytes);
+            let timer = timer_at(domain, bytes);
+            let stored = read_value(bytes);
             if let Some(cell) = cell {
                 assert_eq!(cell_address(KeyGroups::DEFAULT, cell).unwrap()[2..], bytes[2..]);
                 assert_eq!(scan_prefix(bytes).is_some(), cell.table.is_ordered());

@@ -173,10 +173,12 @@ mod tests {
 
     #[test]
     fn the_task_goes_on_while_a_snapshot_waits_for_the_disk() {
-        let (folder, mut options) = (tempfile::tempdir().unwrap(), Options::default());
+        let folder = tempfile::tempdir().unwrap();
+        let mut options = Options::default();
         options.create_if_missing(true);
         let mut db = Database::open(folder.path(), &options, 1 << 20).unwrap();
-        let ((disk, wait_for_disk), (report, frozen)) = (channel::<()>(), channel());
+        let (disk, wait_for_disk) = channel::<()>();
+        let (report, frozen) = channel();
         let freeze = move |db: &DB| {
             wait_for_disk.recv()?;
             Ok(report.send([db.get(b"a")?, db.get(b"b")?])?)

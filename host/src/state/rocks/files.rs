@@ -98,7 +98,8 @@ impl Files {
 
     fn freeze(&mut self, db: &DB, version: (u64, Vec<String>)) -> Result<Frozen> {
         self.taken += 1;
-        let (prefix, taken) = (&self.prefix, self.taken);
+        let prefix = &self.prefix;
+        let taken = self.taken;
         let folder = self.workspace.join(&format!("snapshot-{taken}"));
         let linked = Checkpoint::new(db).and_then(|checkpoint| checkpoint.create_checkpoint(&folder));
         linked.map_err(|error| failure(db.path(), error))?;

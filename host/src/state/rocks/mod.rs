@@ -171,7 +171,8 @@ impl State for RocksState {
 
     fn snapshot(&mut self) -> Result<Snapshot> {
         let (sender, frozen) = mpsc::channel();
-        let (files, now) = (self.files.clone(), self.now.clone());
+        let files = self.files.clone();
+        let now = self.now.clone();
         let taken_at = self.cells.now;
         let freeze = move |db: &rocksdb::DB| {
             *now.write() = taken_at;

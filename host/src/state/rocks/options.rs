@@ -41,7 +41,8 @@ impl InstanceBudget {
 
     /// Refuses more `instances` than the process can keep open.
     pub fn check_open_files(instances: usize) -> anyhow::Result<()> {
-        let (needed, allowed) = (OTHER_FILES + LEAST_FILES * instances, open_files());
+        let needed = OTHER_FILES + LEAST_FILES * instances;
+        let allowed = open_files();
         ensure!(
             needed <= allowed,
             "RocksDB needs {needed} open files for {instances} instances of keyed operators, and the hard limit is \

@@ -62,7 +62,8 @@ impl Reclaimer {
     /// other, and once it is complete this says whether half of it has expired.
     fn sample_has_expired(&mut self, db: &Database, now: Times) -> Result<bool> {
         let start = std::mem::take(&mut self.cursor);
-        let (mut cells, mut bytes) = (0, 0);
+        let mut cells = 0;
+        let mut bytes = 0;
         let mut group = start.first_chunk::<2>().copied();
         let mut complete = true;
         let _ = db.walk_written(&start[..]..&codec::TIMERS, |address, value| {
@@ -70,11 +71,13 @@ impl Reclaimer {
             let at_boundary =
                 group != previous && (2 * cells >= CELLS_IN_A_STEP || 2 * bytes >= BYTES_IN_A_STEP);
             if at_boundary || cells >= CELLS_IN_A_STEP || bytes >= BYTES_IN_A_STEP {
-                (self.cursor, complete) = (address.to_vec(), at_boundary);
+                self.cursor = address.to_vec();
+                complete = at_boundary;
                 return Ok(ControlFlow::Break(()));
             }
             let size = address.len() + value.len();
-            (cells, bytes) = (cells + 1, bytes + size);
+            cells += 1;
+            bytes += size;
             if codec::read_value(value).is_some_and(|stored| now.has_expired(stored.stamp)) {
                 self.expired += size;
             }

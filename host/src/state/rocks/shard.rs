@@ -218,8 +218,10 @@ impl Shard {
                 name.extend_from_slice(cell.key.bytes);
                 name.extend_from_slice(cell.sub);
                 *size += slot_weight(cell);
-                let (key_length, slot) = (cell.key.bytes.len() as u32, Slot::new(self.complete));
-                let (key_hash, table) = (cell.key.hash, cell.table);
+                let key_length = cell.key.bytes.len() as u32;
+                let slot = Slot::new(self.complete);
+                let key_hash = cell.key.hash;
+                let table = cell.table;
                 entry.insert(Point { key_hash, table, key_length, name, slot, used: true }).into_mut()
             }
         };
@@ -314,7 +316,8 @@ impl Shard {
             sweeper.keeps(point.table.cell(Key { bytes, hash: point.key_hash }, sub), &mut point.slot, evict)
         });
         self.collections.retain(|Collection { key_hash, table, key, slots, most_dirty, used, .. }| {
-            let (evict, key) = (sweep.evicts(used), Key { bytes: key, hash: *key_hash });
+            let evict = sweep.evicts(used);
+            let key = Key { bytes: key, hash: *key_hash };
             let to_write = if sweep == Sweep::WriteBack { std::mem::take(most_dirty) } else { 0 };
             if evict || self.may_expire {
                 slots.retain(|(sub, slot)| sweeper.keeps(table.cell(key, sub), slot, evict));
@@ -371,7 +374,8 @@ impl Sweeper<'_, '_> {
         if (slot.on_disk || !expired) && self.outcome.is_ok() {
             self.outcome = (self.stage)(cell, (!expired).then(|| slot.value.clone()));
         }
-        (slot.status, slot.on_disk) = (Status::Clean, true);
+        slot.status = Status::Clean;
+        slot.on_disk = true;
     }
 
     fn keeps(&mut self, cell: Cell<'_>, slot: &mut Slot, evict: bool) -> bool {

@@ -158,7 +158,8 @@ impl Timers {
         db.commit()?;
         let start = codec::timer_address(self.domain, from);
         let end = codec::after_prefix(&codec::timer_prefix(self.domain));
-        let (mut count, full) = (0, self.size + self.budget / 4);
+        let mut count = 0;
+        let full = self.size + self.budget / 4;
         let _ = db.walk(&start[..]..&end, |address, _| {
             let timer = codec::timer_at(self.domain, address).context(UNREADABLE)?;
             if count == PAGE || self.size > full {

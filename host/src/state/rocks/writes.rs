@@ -24,7 +24,8 @@ pub struct Writes {
 
 impl Writes {
     pub fn push(&mut self, address: &[u8], value: Option<Value>) {
-        let (start, rank) = (self.addresses.len() as u32, rank(address));
+        let start = self.addresses.len() as u32;
+        let rank = rank(address);
         self.addresses.extend_from_slice(address);
         self.bytes += address.len() + size_of::<Value>() + value.as_ref().map_or(0, Value::heap);
         self.ranks = Some(self.ranks.map_or((rank, rank), |(least, most)| (least.min(rank), most.max(rank))));

@@ -54,7 +54,8 @@ fn what_is_born_and_dies_between_two_snapshots_is_never_stored() {
         fixture.checkpoint(&mut *state);
         let before = fixture.uploaded;
         for time in 0..2000_i64 {
-            let (key, sub) = (Key::new(b"1"), time.to_be_bytes());
+            let key = Key::new(b"1");
+            let sub = time.to_be_bytes();
             let cells = [Table::point("p"), Table::ordered("o")].map(|table| table.cell(key, &sub));
             cells.iter().for_each(|&cell| state.put(cell, Stored::plain(b"v")).unwrap());
             state.set_timer(TimeDomain::Event, Timer::new(time, key, b"")).unwrap();

@@ -153,7 +153,8 @@ impl Trial {
     }
 
     fn timer_step(&mut self) {
-        let (domain, key) = (DOMAINS[self.rng.usize(..2)], self.key());
+        let domain = DOMAINS[self.rng.usize(..2)];
+        let key = self.key();
         let namespace = vec![[0, 0xff][self.rng.usize(..2)]; [0, 1, 20][self.rng.usize(..3)]];
         let time = match self.rng.u8(..100) {
             0 => i64::MIN,
@@ -162,7 +163,8 @@ impl Trial {
         };
         let timer = Timer::new(time, Key::new(&key), &namespace);
         let owner = self.owner(&key);
-        let (state, timers) = (&mut self.instances[owner], &mut self.model.timers[domain as usize][owner]);
+        let state = &mut self.instances[owner];
+        let timers = &mut self.model.timers[domain as usize][owner];
         match self.rng.u8(..100) {
             ..65 => {
                 state.set_timer(domain, timer.clone()).unwrap();

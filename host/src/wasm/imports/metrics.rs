@@ -43,7 +43,8 @@ impl Host {
             return Ok(index as u32);
         }
         check_name("metric", &new.name, specs.len())?;
-        let (name, is_gauge) = (new.name.clone(), new.is_gauge);
+        let name = new.name.clone();
+        let is_gauge = new.is_gauge;
         specs.push(new);
         let metrics: &NodeMetrics = &self.reports.metrics;
         let figure = if is_gauge {

@@ -67,7 +67,8 @@ impl setup::Host for Host {
             "its state `{}` needs a version of at most 65535, and an oldest version that is no higher",
             spec.name
         );
-        (spec.version, spec.oldest) = (version as u16, oldest as u16);
+        spec.version = version as u16;
+        spec.oldest = oldest as u16;
         Ok(())
     }
 

@@ -53,7 +53,8 @@ impl Recorder {
         saved
             .map_err(|error| {
                 self.has_stopped.store(true, Relaxed);
-                let (operator, folder) = (&self.operator, self.folder.display());
+                let operator = &self.operator;
+                let folder = self.folder.display();
                 log::warn(format_args!("no more failures of `{operator}` are saved in {folder}: {error:#}"));
             })
             .ok()
@@ -72,7 +73,8 @@ impl Recorder {
         let files = std::fs::read_dir(&self.folder)?.flatten();
         let count = files.filter(|file| is_ours(&file.file_name().to_string_lossy())).count();
         ensure!(count < MOST_FILES, "it holds {MOST_FILES} of them");
-        let (event, owner) = (&plan.events[0], plan.owner(plan.events[0].slot));
+        let event = &plan.events[0];
+        let owner = plan.owner(plan.events[0].slot);
         let (state, state_is_whole) = gather_state(cells, &owner, event.slot != NO_SLOT)?;
         let saved = Saved {
             format: FORMAT,
@@ -117,7 +119,8 @@ impl Recorder {
 
     /// Writes a whole file or none, which only its user can read: the config may hold secrets.
     fn put(&self, name: &Path, contents: &[u8]) -> Result<PathBuf> {
-        let (mut file, path) = (tempfile::NamedTempFile::new_in(&self.folder)?, self.folder.join(name));
+        let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;
+        let path = self.folder.join(name);
         file.write_all(contents)?;
         file.persist(&path)?;
         Ok(path)
@@ -127,18 +130,22 @@ impl Recorder {
 /// The cells that the failed call read and a few more, and whether those are all there are.
 fn gather_state(cells: &mut Cells, owner: &Owner<'_>, has_key: bool) -> Result<(Vec<SavedCell>, bool)> {
     let read = cells.note_reads(false);
-    let (mut wanted, mut room, mut is_whole) = (read.clone(), UNREAD_BYTES, true);
+    let mut wanted = read.clone();
+    let mut room = UNREAD_BYTES;
+    let mut is_whole = true;
     let declared = cells.declared.clone();
     for (id, _) in declared.states.iter().enumerate().filter(|(_, spec)| has_key || !spec.kind.is_keyed()) {
         let mut count = 0;
         cells.visit_stored(id, owner, &mut |sub, stored| {
-            let (address, size) = ((id, sub.to_vec()), sub.len() + stored.value.len());
+            let address = (id, sub.to_vec());
+            let size = sub.len() + stored.value.len();
             if !read.contains(&address) {
                 if count == UNREAD_CELLS || size > room {
                     is_whole = false;
                     return ControlFlow::Break(());
                 }
-                (count, room) = (count + 1, room - size);
+                count += 1;
+                room -= size;
                 wanted.insert(address);
             }
             ControlFlow::Continue(())

@@ -65,7 +65,8 @@ fn read(file: &Path) -> Result<Saved> {
 }
 
 fn run(saved: &Saved, program: Arc<Program>) -> Result<Vec<Value>> {
-    let (event, declared) = (&saved.event, program.declared.clone());
+    let event = &saved.event;
+    let declared = program.declared.clone();
     let key = event.key.as_ref().map_or(Key::NONE, |key| Key::new(key.as_bytes()));
     let now = Times { event: event.watermark, processing: event.wall_clock };
     let owner = Owner { key, time: event.time, now };
@@ -102,13 +103,15 @@ fn load_state(saved: &Saved, cells: &mut Cells, owner: &Owner<'_>) -> Result<()>
     for cell in &saved.state {
         // A mended guest may have dropped a state.
         let Some(spec) = declared.states.iter().find(|spec| spec.name == cell.state) else { continue };
-        let (name, kind) = (&spec.name, spec.kind.name());
+        let name = &spec.name;
+        let kind = spec.kind.name();
         ensure!(
             kind == cell.kind,
             "the state `{name}` was saved as a {}, and is now a {kind}",
             excerpt(cell.kind.as_bytes())
         );
-        let (sub, value) = (cell.sub.bytes()?, cell.value.bytes()?);
+        let sub = cell.sub.bytes()?;
+        let value = cell.value.bytes()?;
         let stored = Stored { value: &value, stamp: Stamp { version: cell.version, expiry: None } };
         cells.stores.of(spec).write(owner.cell(spec, &sub), Some(stored))?;
     }

@@ -186,16 +186,19 @@ fn reconcile(part: &mut Totals, table: Table, window: &Window<'_>, state: &mut d
             let mut sets: Vec<_> = part.accumulators.sets().collect();
             sets.iter_mut().for_each(|set| set.forget_moved());
             let mut cells = Merged::open(table, window.key, window.overflows.clone(), state)?;
-            let (mut previous, mut counted) = (SmallVec::new(), 0);
+            let mut previous = SmallVec::new();
+            let mut counted = 0;
             while let Some((sub, value)) = cells.next(window.key, state)? {
-                let ((set, member), mask) = (address_of(&sub)?, Decoder(&value).u64()?);
+                let (set, member) = address_of(&sub)?;
+                let mask = Decoder(&value).u64()?;
                 let set = sets.get_mut(set).ok_or_else(damaged)?;
                 if let Some(inline) = set.members.get_mut(&member) {
                     *inline &= !mask;
                 }
                 counted = if sub == previous { counted } else { 0 };
                 set.count_moved(mask & !counted);
-                (previous, counted) = (sub, counted | mask);
+                previous = sub;
+                counted |= mask;
             }
         }
     }

@@ -76,7 +76,9 @@ impl Contents for Folding {
         cx: &mut Context<'_>,
     ) -> Result<(), Reject> {
         let Some(accumulator) = part else { return Ok(()) };
-        let (object, row, mut clash) = (self.guest.result(accumulator)?, results.fields(), None);
+        let object = self.guest.result(accumulator)?;
+        let row = results.fields();
+        let mut clash = None;
         members(&object, |name, value| match self.own_fields.iter().find(|(own, _)| *own == name) {
             Some(own) => clash = Some(own),
             None => {
@@ -122,14 +124,17 @@ impl Recording {
 
 /// Starts a pass over a window's records, in order of arrival.
 fn pages(table: Table, window: &Window<'_>) -> Pages {
-    let (key, overflows, mut cursor) = (window.key.bytes.to_vec(), window.overflows.clone(), None);
+    let key = window.key.bytes.to_vec();
+    let overflows = window.overflows.clone();
+    let mut cursor = None;
     Box::new(move |state| {
         let key = Key::new(&key);
         let cursor = match &mut cursor {
             Some(cursor) => cursor,
             None => cursor.insert(Merged::open(table, key, overflows.clone(), state)?),
         };
-        let (mut page, mut bytes) = (Vec::new(), 0);
+        let mut page = Vec::new();
+        let mut bytes = 0;
         while page.len() < PAGE_RECORDS
             && bytes < BATCH_BYTES
             && let Some((_, record)) = cursor.next(key, state)?

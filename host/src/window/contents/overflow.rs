@@ -63,7 +63,8 @@ impl Merged {
         let has_room = |cells: usize, bytes: usize| cells * share < PAGE_CELLS && bytes * share < PAGE_BYTES;
         let OverflowCursor { number, page, is_exhausted } = &mut self.cursors[index];
         if page.is_empty() && !*is_exhausted {
-            let (mut from, mut bytes) = (join(*number, after), 0);
+            let mut from = join(*number, after);
+            let mut bytes = 0;
             from.push(0);
             cells::scan::<Error>(state, (self.table, key), (&from, *number + 1), |_, rest, value| {
                 page.push_back((SmallVec::from_slice(rest), SmallVec::from_slice(value)));

@@ -75,12 +75,14 @@ impl<C: Contents> Blocks<C> {
         if range.is_empty() {
             return Ok(());
         }
-        let (sub, is_whole) = (join(start, &[level]), range == block.range());
+        let sub = join(start, &[level]);
+        let is_whole = range == block.range();
         if is_whole && let Some(stored) = state.get(self.blocks.cell(key, &sub))? {
             self.scratch.decode(&mut Decoder(stored.value))?;
             return contents.merge(part, &self.scratch);
         }
-        let (span, mut panes) = ((&sortable(range.start)[..], range.end), 0);
+        let span = (&sortable(range.start)[..], range.end);
+        let mut panes = 0;
         cells::scan::<Error>(state, (self.panes, key), span, |_, _, _| {
             panes += 1;
             Ok(panes <= FEW_PANES)

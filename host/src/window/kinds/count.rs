@@ -64,7 +64,8 @@ fn last_timer(row: Row<'_>) -> Timer {
 
 impl<C: Contents> RowOperator for CountWindows<C> {
     fn on_row(&mut self, row: Row<'_>, cx: &mut Context<'_>) -> Result<(), Reject> {
-        let (core, key) = (&mut self.core, row.key);
+        let core = &mut self.core;
+        let key = row.key;
         core.contents.read(row).map_err(Reject::Bad)?;
         let slot = self.cache.open(key, None, &mut **cx.state)?;
         let pane = self.grid.pane(slot.value.records);
@@ -75,7 +76,8 @@ impl<C: Contents> RowOperator for CountWindows<C> {
         if slot.save() {
             cx.state.set_timer(TimeDomain::Event, last_timer(row))?;
         }
-        let (number, Counted { records, part }) = (*pane.windows.start(), &mut slot.value);
+        let number = *pane.windows.start();
+        let Counted { records, part } = &mut slot.value;
         let (start, end) = (self.grid.start(number), self.grid.end(number));
         let window = Window { key, bounds: None, overflows: start..end };
         if self.grid.overlap() == 1 {

@@ -169,7 +169,8 @@ impl<C: Contents> Panes<C> {
         range: Range<i64>,
         state: &mut dyn State,
     ) -> Result<(), Reject> {
-        let (mut panes, mut values) = (Vec::new(), Vec::new());
+        let mut panes = Vec::new();
+        let mut values = Vec::new();
         cells::scan::<Error>(
             state,
             (self.panes, key),

@@ -157,17 +157,23 @@ impl<C: Contents> SessionWindows<C> {
 
     /// Handles a row that does not fall within its key's latest session. `own` is the row's window.
     fn start_or_merge(&mut self, row: Row<'_>, own: Bounds, cx: &mut Context<'_>) -> Result<(), Reject> {
-        let (core, draft, key) = (&mut self.core, &mut self.draft, row.key);
-        let (latest, domain) = (self.latest.open(key, None, &mut **cx.state)?, core.timing.domain);
+        let core = &mut self.core;
+        let draft = &mut self.draft;
+        let key = row.key;
+        let latest = self.latest.open(key, None, &mut **cx.state)?;
+        let domain = core.timing.domain;
         let is_behind = latest.exists() && own.start < latest.value.bounds.start;
         let joins_latest = is_behind && own.end >= latest.value.bounds.start;
 
         draft.clear();
-        (draft.bounds, draft.anchor) = (own, own.start);
+        draft.bounds = own;
+        draft.anchor = own.start;
         let mut joined = 0;
         let mut join = |old: &Session<C::Part>, _: &mut Context<'_>| {
             if joined == 0 {
-                (draft.anchor, draft.timer, draft.trigger) = (old.anchor, old.timer, old.trigger);
+                draft.anchor = old.anchor;
+                draft.timer = old.timer;
+                draft.trigger = old.trigger;
             }
             joined += 1;
             let Bounds { start, end } = draft.bounds;
@@ -236,7 +242,8 @@ impl<C: Contents> Core<C> {
         time: Timestamp,
         cx: &mut Context<'_>,
     ) -> Result<()> {
-        let (end, window) = (session.bounds.end, session.window(key));
+        let end = session.bounds.end;
+        let window = session.window(key);
         let deadline = self.next_deadline(end, cx);
         if deadline < session.timer {
             session.delete_timer(key, self.timing.domain, cx)?;
@@ -259,8 +266,10 @@ impl<C: Contents> Core<C> {
         cx: &mut Context<'_>,
     ) -> Result<bool> {
         let (owner @ Owner(key, _), purpose) = Owner::of(timer)?;
-        let (end, window) = (session.bounds.end, session.window(key));
-        let (firing, cleanup) = (self.timing.firing(end), self.timing.cleanup(end));
+        let end = session.bounds.end;
+        let window = session.window(key);
+        let firing = self.timing.firing(end);
+        let cleanup = self.timing.cleanup(end);
         if purpose == Purpose::Early || timer.time == firing {
             self.reset_trigger(&mut session.trigger, owner, cx)?;
             self.fire(Ok(&mut session.part), &window, purpose == Purpose::Early, cx)?;

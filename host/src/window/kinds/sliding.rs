@@ -27,8 +27,8 @@ pub struct SlidingWindows<C: Contents> {
 
 impl<C: Contents> SlidingWindows<C> {
     pub fn new(core: Core<C>, grid: &Grid, metrics: &NodeMetrics) -> Self {
-        let (cache, panes) =
-            (Cache::new(PANES, core.contents.part(), metrics), Panes::new(&core.contents, grid.overlap()));
+        let cache = Cache::new(PANES, core.contents.part(), metrics);
+        let panes = Panes::new(&core.contents, grid.overlap());
         Self { core, locator: Locator::new(grid), cache, panes }
     }
 
@@ -38,7 +38,8 @@ impl<C: Contents> SlidingWindows<C> {
         is_again: bool,
         cx: &mut Context<'_>,
     ) -> Result<()> {
-        let (core, bounds) = (&mut self.core, self.locator.grid.bounds(number));
+        let core = &mut self.core;
+        let bounds = self.locator.grid.bounds(number);
         let window = Window { key, bounds: Some(bounds), overflows: bounds.start..bounds.end };
         let merge = if is_again { Panes::merge } else { Panes::merge_next };
         let part = merge(&mut self.panes, &mut core.contents, key, bounds.start..bounds.end, &mut **cx.state);
@@ -55,7 +56,8 @@ impl<C: Contents> RowOperator for SlidingWindows<C> {
     #[inline]
     fn on_row(&mut self, row: Row<'_>, cx: &mut Context<'_>) -> Result<(), Reject> {
         let time = self.core.read(row, cx)?;
-        let (place, timing) = (self.locator.locate(time), self.core.timing);
+        let place = self.locator.locate(time);
+        let timing = self.core.timing;
         if timing.is_too_late(place.first_end, place.last_end, cx) {
             timing.turn_away(row, time, cx);
             return Ok(());
@@ -89,7 +91,8 @@ impl<C: Contents> RowOperator for SlidingWindows<C> {
 
     fn on_timer(&mut self, _: TimeDomain, timer: &Timer, cx: &mut Context<'_>) -> Result<()> {
         let (owner @ Owner(key, number), purpose) = Owner::of(timer)?;
-        let (bounds, next) = (self.locator.grid.bounds(number), self.locator.grid.bounds(number + 1));
+        let bounds = self.locator.grid.bounds(number);
+        let next = self.locator.grid.bounds(number + 1);
         self.cache.flush(&mut **cx.state)?;
         if purpose == Purpose::DeferredLate {
             return self.fire(owner, true, cx);

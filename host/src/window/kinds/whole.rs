@@ -71,7 +71,8 @@ impl<C: Contents> WholeWindows<C> {
         end: Timestamp,
         cx: &mut Context<'_>,
     ) -> Result<(), Reject> {
-        let (core, owner) = (&mut self.core, Owner(row.key, number));
+        let core = &mut self.core;
+        let owner = Owner(row.key, number);
         let slot = self.cache.open(row.key, Some(number), &mut **cx.state)?;
         core.add(&mut slot.value.part, row, number, cx)?;
         let has_ended = core.timing.has_ended(end, cx);
@@ -114,7 +115,8 @@ impl<C: Contents> RowOperator for WholeWindows<C> {
 
     fn on_timer(&mut self, _: TimeDomain, timer: &Timer, cx: &mut Context<'_>) -> Result<()> {
         let (owner @ Owner(key, number), purpose) = Owner::of(timer)?;
-        let (core, grid) = (&mut self.core, &self.locator.grid);
+        let core = &mut self.core;
+        let grid = &self.locator.grid;
         let bounds = match purpose {
             Purpose::End => grid.bounds_until(number, core.timing.end_fired_at(timer.time)),
             _ => grid.bounds(number),

@@ -75,7 +75,8 @@ impl WindowFunction for Ids {
         let ids: Vec<_> = records.map(|record| parse(&record)["id"].clone()).collect();
         let mut row = json!({ "k": parse(key.bytes), "ids": ids });
         if let Some((start, end)) = bounds {
-            (row["window_start"], row["window_end"]) = (rfc3339(start).into(), rfc3339(end).into());
+            row["window_start"] = rfc3339(start).into();
+            row["window_end"] = rfc3339(end).into();
         }
         cx.out.emit(MAIN, row.to_string().as_bytes());
         Ok(())

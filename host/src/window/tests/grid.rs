@@ -51,7 +51,8 @@ fn a_short_window_starts_on_the_clock_or_where_that_jumps() {
         let grid = grid(&format!("{{ type = 'tumbling', size = '{minutes}m', timezone = '{name}' }}"));
         let mut schema = Schema::default();
         grid.fix(&mut schema);
-        let (zone, again) = (grid.zone(), Grid::fixed_in(&schema).unwrap());
+        let zone = grid.zone();
+        let again = Grid::fixed_in(&schema).unwrap();
         let offset = |time| calendar::offset_at(&zone, time);
         for change in zone.preceding(jiff::Timestamp::constant(1_800_000_000, 0)).step_by(3).take(60) {
             let time = change.timestamp().as_millisecond() + rng.i64(-5_400_000..5_400_000);

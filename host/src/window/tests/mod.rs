@@ -35,7 +35,8 @@ const ORDERED: &str = r#"aggregate = { opener = "first(id)", closer = "last(id)"
 
 fn ordered(records: &[&Event]) -> Value {
     let places = || records.iter().map(|event| (event.time, event.record["id"].as_u64()));
-    let (opener, closer) = (places().min().unwrap().1, places().max().unwrap().1);
+    let opener = places().min().unwrap().1;
+    let closer = places().max().unwrap().1;
     json!({ "opener": opener, "closer": closer, "total": plain(records)["total"] })
 }
 
@@ -58,10 +59,12 @@ fn ids(records: &[&Event]) -> Value {
 
 /// Records whose times drift upwards through 1970, with ties, gaps, stragglers and bad values.
 fn random_events(rng: &mut Rng, with_bad: bool) -> Vec<Event> {
-    let (keys, max_delay) = (rng.u8(1..3), [0, 3, 20, 200][rng.usize(..4)]);
+    let keys = rng.u8(1..3);
+    let max_delay = [0, 3, 20, 200][rng.usize(..4)];
     // In a dense stream a pane's distinct set outgrows its cell.
     let (count, moves, pace) = [(500, 12, 2), (500, 50, 30), (150, 1, 4), (100, 1, 40)][rng.usize(..4)];
-    let (mut clock, mut watermark) = (-rng.i64(0..60), NO_TIME);
+    let mut clock = -rng.i64(0..60);
+    let mut watermark = NO_TIME;
     let event = |id| {
         clock += if rng.u8(..moves) == 0 { rng.i64(0..pace) } else { 0 };
         let time = clock - if rng.u8(..6) == 0 { rng.i64(0..40) } else { 0 };
@@ -151,7 +154,8 @@ fn hold_to_model(random_kind: fn(&mut Rng) -> Kind, by_wall_clock: bool) {
             ("component = 'fold'", ids),
             ("component = 'function'", ids),
         ];
-        let ((computation, compute), kind) = (computations[seed as usize % 6], random_kind(rng));
+        let (computation, compute) = computations[seed as usize % 6];
+        let kind = random_kind(rng);
         let is_guest = computation.starts_with("component");
         let mut spec = Spec { kind, lateness: 0, early: None, changelog: false, is_guest, compute };
         let is_function = computation.contains("function");
@@ -168,15 +172,16 @@ fn hold_to_model(random_kind: fn(&mut Rng) -> Kind, by_wall_clock: bool) {
             let mut clock = NO_TIME;
             for event in &mut events {
                 clock = clock.max(event.time);
-                (event.time, event.watermark) = (clock, clock - 1);
+                event.time = clock;
+                event.watermark = clock - 1;
             }
         }
 
         let emitted = fakes::harness(&table).unwrap().run(&events, rng);
         let expected = spec.expect(&events);
         let untimed = |(time, row)| (if by_wall_clock { 0 } else { time }, row);
-        let (found, wanted) =
-            (sorted(results(&emitted).map(untimed)), sorted(expected.main.into_iter().map(untimed)));
+        let found = sorted(results(&emitted).map(untimed));
+        let wanted = sorted(expected.main.into_iter().map(untimed));
         let difference = found.iter().zip(&wanted).find(|(found, wanted)| found != wanted);
         assert_eq!((difference, found.len()), (None, wanted.len()), "seed {seed}:\n{table}");
         assert_eq!(

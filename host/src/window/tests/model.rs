@@ -68,7 +68,9 @@ fn with(mut row: Value, more: Value) -> Value {
 
 impl Spec {
     pub fn expect(&self, events: &[Event]) -> Expected {
-        let (mut windows, mut counted, mut expected) = (Vec::new(), Vec::new(), Expected::default());
+        let mut windows = Vec::new();
+        let mut counted = Vec::new();
+        let mut expected = Expected::default();
         for event in events {
             let is_bad = event.record["v"].is_boolean();
             self.advance(&mut windows, event.watermark, &mut expected);
@@ -112,7 +114,9 @@ impl Spec {
 
     /// Returns whether any window took the record.
     fn take<'a>(&self, windows: &mut Vec<Window<'a>>, event: &'a Event, expected: &mut Expected) -> bool {
-        let (key, time, watermark) = (&event.record["k"], event.time, event.watermark);
+        let key = &event.record["k"];
+        let time = event.time;
+        let watermark = event.watermark;
         let candidates: Vec<_> = match self.kind {
             Kind::Grid { size, slide, offset } => {
                 let starts = (time - size + 1..=time).filter(|start| (start - offset) % slide == 0);
@@ -165,7 +169,8 @@ impl Spec {
     }
 
     fn fire(&self, window: &mut Window<'_>, is_early: bool, expected: &mut Expected) {
-        (window.has_fired, window.unreported) = (!is_early, 0);
+        window.has_fired = !is_early;
+        window.unreported = 0;
         let (start, end) = (rfc3339(window.start), rfc3339(window.end));
         let mut row = json!({ "k": window.key, "window_start": start, "window_end": end });
         if self.early.is_some() {

@@ -144,18 +144,22 @@ impl exports::migration::Guest for Guest {
 
 impl exports::batch_handler::Guest for Guest {
     fn on_batch(events: Vec<u8>, keys: Vec<u8>, values: Vec<u8>, now: i64) -> Result<(u32, Vec<u8>), String> {
-        let (keys, mut call) = (unpack(&keys), Call::default());
+        let keys = unpack(&keys);
+        let mut call = Call::default();
         for event in events.chunks(32) {
             let long = |at: usize| i64::from_le_bytes(*event[at..].first_chunk().unwrap());
             let word = |at: usize| u32::from_le_bytes(*event[at..].first_chunk().unwrap());
-            let (time, kind, input) = (long(0), word(28) & 0xffff, word(28) >> 16);
-            (call.slot, call.now) = (word(16), [long(8), now]);
+            let time = long(0);
+            let kind = word(28) & 0xffff;
+            let input = word(28) >> 16;
+            call.slot = word(16);
+            call.now = [long(8), now];
             if call.earliest.iter().zip(call.now).any(|(timer, now)| timer.is_some_and(|time| time <= now)) {
                 break;
             }
             let key = keys.get(call.slot as usize).cloned().flatten().unwrap_or_default();
-            let (key, record) =
-                (String::from_utf8(key).unwrap(), &values[word(20) as usize..][..word(24) as usize]);
+            let key = String::from_utf8(key).unwrap();
+            let record = &values[word(20) as usize..][..word(24) as usize];
             match kind {
                 1 | 2 if call.cancelled.contains(&(call.slot, kind - 1, time)) => {}
                 1 => scripted::on_timer(&mut call, &key, TimeDomain::Event, time)?,

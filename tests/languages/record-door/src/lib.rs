@@ -84,7 +84,8 @@ impl record_handler::Guest for Suite {
         match behaviour() {
             "script" => return script::on_record(&parse(key.as_bytes()), &parse(&value), time),
             "pair" => {
-                let (mut sums, side) = (state::get(SUMS), input as usize);
+                let mut sums = state::get(SUMS);
+                let side = input as usize;
                 if sums.is_null() {
                     sums = json!([0, 0]);
                 }
@@ -168,7 +169,8 @@ impl aggregate::Guest for Suite {
 
 impl window_function::Guest for Suite {
     fn on_window(key: String, bounds: Option<(i64, i64)>) -> Result<(), String> {
-        let (key, (start, end)) = (parse(key.as_bytes()), bounds.ok_or("the window has no bounds")?);
+        let key = parse(key.as_bytes());
+        let (start, end) = bounds.ok_or("the window has no bounds")?;
         let pages = std::iter::repeat_with(window_records::next_page).take_while(|page| !page.is_empty());
         let ns: Vec<_> = pages.flatten().map(|record| parse(&record)["n"].take()).collect();
         output::emit(0, &bytes(json!({"key": key, "start": start, "end": end, "ns": ns})));

@@ -66,8 +66,11 @@ fn next_seq() -> i64 {
 }
 
 pub(crate) fn on_record(key: &Value, record: &Value, time: i64) -> Result<(), String> {
-    let (op, n, s) = (record["op"].as_str().unwrap(), int(&record["n"]), record["s"].as_str().unwrap());
-    let (seq, [by_n, by_s, _]) = (next_seq(), IDS.maps);
+    let op = record["op"].as_str().unwrap();
+    let n = int(&record["n"]);
+    let s = record["s"].as_str().unwrap();
+    let seq = next_seq();
+    let [by_n, by_s, _] = IDS.maps;
     metrics::add(IDS.handled, 1);
     metrics::set(IDS.last_n, n as f64);
     match op {

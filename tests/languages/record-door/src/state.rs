@@ -28,7 +28,8 @@ pub(crate) fn set(state: u32, value: impl Into<Value>) {
 }
 
 pub(crate) fn elements(state: u32) -> Vec<Value> {
-    let (mut elements, mut next) = (Vec::new(), Some(0));
+    let mut elements = Vec::new();
+    let mut next = Some(0);
     while let Some(cursor) = next {
         let page;
         (page, next) = list_state::page(state, cursor, PAGE);

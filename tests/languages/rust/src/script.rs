@@ -72,7 +72,8 @@ impl Script {
     }
 
     fn act(&self, op: &str, step: &Step, seq: i64, cx: &Context) -> Result {
-        let (n, s) = (step.n, &step.s);
+        let n = step.n;
+        let s = &step.s;
         match op {
             "add" => {
                 self.last.set(cx, n);
@@ -172,8 +173,8 @@ impl Operator for Script {
     }
 
     fn on_timer(&self, timer: Timer, cx: &Context) -> Result {
-        let (seq, watermark) =
-            (self.next_seq(cx)?, matches!(timer, Timer::Event(_)).then_some(cx.watermark()));
+        let seq = self.next_seq(cx)?;
+        let watermark = matches!(timer, Timer::Event(_)).then_some(cx.watermark());
         let alarm = json!({"key": cx.key(), "seq": seq, "time": timer.time(), "watermark": watermark});
         cx.emit_to(self.alarms, &alarm)?;
         let Timer::Event(time) = timer else { return Ok(()) };

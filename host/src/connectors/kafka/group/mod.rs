@@ -111,7 +111,8 @@ impl Group {
     }
 
     fn create_topic(&self, name: &str, partitions: usize, replicas: Option<usize>) -> Result<(), Failure> {
-        let (replicas, largest) = (replicas.map_or(-1, |count| count as i32), LARGEST_MESSAGE.to_string());
+        let replicas = replicas.map_or(-1, |count| count as i32);
+        let largest = LARGEST_MESSAGE.to_string();
         let topic = NewTopic::new(name, partitions as i32, TopicReplication::Fixed(replicas))
             .set("cleanup.policy", "delete")
             .set("retention.ms", "-1")

@@ -84,7 +84,8 @@ impl Transactions {
         member: &Member,
         is_owner: impl Fn() -> bool,
     ) -> Result<(), Failure> {
-        let (classify, mut retries) = (|error| self.producer.classify(&error), RETRY_WAITS_MS.into_iter());
+        let classify = |error| self.producer.classify(&error);
+        let mut retries = RETRY_WAITS_MS.into_iter();
         let offsets = self.offsets(position).map_err(classify)?;
         loop {
             // In this order, so that a later membership never vouches for an earlier one's work.

@@ -39,7 +39,8 @@ impl<'a> MarkerReader<'a> {
             ("auto.offset.reset", "earliest"),
             ("fetch.wait.max.ms", "10"),
         ]);
-        let (consumer, topic) = (consumer.map_err(Failure::Fatal)?, &spec.marker_topic);
+        let consumer = consumer.map_err(Failure::Fatal)?;
+        let topic = &spec.marker_topic;
         Ok(consumer.partitions(topic)?.map(|_| Self { consumer, topic }))
     }
 
@@ -48,7 +49,8 @@ impl<'a> MarkerReader<'a> {
     pub fn find(&self, key: &str, end: Option<i64>) -> Result<Option<u64>, Failure> {
         let classify = |error| self.consumer.classify(&error);
         let (oldest, stable) = self.consumer.fetch_watermarks(self.topic, 0, PATIENCE).map_err(classify)?;
-        let (end, mut reach) = (end.unwrap_or(stable), FIRST_REACH);
+        let end = end.unwrap_or(stable);
+        let mut reach = FIRST_REACH;
         loop {
             let from = (stable - reach).max(oldest);
             self.assign(from).map_err(classify)?;
@@ -68,7 +70,8 @@ impl<'a> MarkerReader<'a> {
 
     /// Only an end-of-partition event shows that the new assignment has been read.
     fn scan(&self, key: &str, end: i64) -> Result<Option<u64>, Failure> {
-        let (mut found, mut silence) = (None, Duration::ZERO);
+        let mut found = None;
+        let mut silence = Duration::ZERO;
         while silence < PATIENCE {
             match self.consumer.poll(POLL) {
                 Some(Ok(message)) => {

@@ -35,8 +35,10 @@ struct Spec {
 
 /// Reads a `kafka` sink's table.
 pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn SinkFactory>> {
-    let (brokers, settings) = (Brokers::from_manifest(table), Settings::from_manifest(table));
-    let (encoder, marker_topic) = (Encoder::from_manifest(table, shape), table.optional("marker_topic"));
+    let brokers = Brokers::from_manifest(table);
+    let settings = Settings::from_manifest(table);
+    let encoder = Encoder::from_manifest(table, shape);
+    let marker_topic = table.optional("marker_topic");
     let transaction_prefix = table.optional("transaction_prefix").unwrap_or_else(|| "wasmill".to_owned());
     let TopicName(topic) = table.required("topic")?;
     let marker_topic =
@@ -64,7 +66,8 @@ impl Target for Arc<Spec> {
     }
 
     fn topic(&self) -> Option<Topic> {
-        let (brokers, name) = (self.brokers.addresses.clone(), self.topic.clone());
+        let brokers = self.brokers.addresses.clone();
+        let name = self.topic.clone();
         Some(Topic { brokers, name, largest_batch: self.rules.get().copied().unwrap_or_default().max_bytes })
     }
 

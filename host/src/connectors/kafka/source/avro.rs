@@ -85,7 +85,8 @@ impl AvroSchema {
                     (Value::Record(fields), Schema::Record(record))
                         if union.variants().iter().filter(is_record).count() > 1 =>
                     {
-                        let (label, name) = (type_label(record), Value::String(record.name.fullname(None)));
+                        let label = type_label(record);
+                        let name = Value::String(record.name.fullname(None));
                         let first = std::iter::once((&label, &name, &Schema::String));
                         self.write_object(first.chain(members(fields, record)), out)?;
                     }
@@ -186,8 +187,9 @@ fn write_scalar(value: &Value, out: &mut Vec<u8>) -> Result<()> {
         Value::LocalTimestampMicros(count) => write!(out, "\"{}\"", local(*count, 1_000)?)?,
         Value::LocalTimestampNanos(count) => write!(out, "\"{}\"", local(*count, 1)?)?,
         Value::Duration(span) => {
-            let (months, days, millis) =
-                (u32::from(span.months()), u32::from(span.days()), u32::from(span.millis()));
+            let months = u32::from(span.months());
+            let days = u32::from(span.days());
+            let millis = u32::from(span.millis());
             write!(out, r#"{{"months":{months},"days":{days},"millis":{millis}}}"#)?;
         }
         _ => serde_json::to_writer(out, &serde_json::Value::try_from(value.clone())?)?,

@@ -50,14 +50,15 @@ struct Spec {
 
 /// Reads a `kafka` source's table.
 pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn SourceFactory>> {
-    let (brokers, decoder) = (Brokers::from_manifest(table), Decoder::from_manifest(table, shape));
+    let brokers = Brokers::from_manifest(table);
+    let decoder = Decoder::from_manifest(table, shape);
     let topics = table.required::<Vec<TopicName>>("topic").unwrap_or_default();
     let mut topics: Vec<_> = topics.into_iter().map(|TopicName(name)| name).collect();
     topics.sort();
     topics.dedup();
     shape.summary = topics.join(", ");
-    let (start, group) =
-        (table.optional("start").unwrap_or(Start::Earliest), table.optional::<String>("group"));
+    let start = table.optional("start").unwrap_or(Start::Earliest);
+    let group = table.optional::<String>("group");
     if group.as_deref() == Some("") {
         table.problem("group", "the name is empty");
     } else if start == Start::Group && group.is_none() {
@@ -118,7 +119,8 @@ impl KafkaSource {
     }
 
     fn fetcher(&self) -> Result<Arc<Consumer>> {
-        let (spec, mut shared) = (&self.spec, self.fetcher.lock());
+        let spec = &self.spec;
+        let mut shared = self.fetcher.lock();
         if let Some(fetcher) = shared.upgrade() {
             return Ok(fetcher);
         }
@@ -178,7 +180,8 @@ impl SourceFactory for KafkaSource {
     }
 
     fn open(&self, split: &str, position: Option<&[u8]>, cx: &SplitContext) -> Result<Box<dyn Split>> {
-        let (running, id) = (self.running()?, split.parse()?);
+        let running = self.running()?;
+        let id = split.parse()?;
         let mut stored = position.map(Position::decode).transpose()?;
         if running.initial_offsets.is_replaced(&self.spec, &id, stored.as_ref())? {
             if !running.initial_offsets.has(&id) {

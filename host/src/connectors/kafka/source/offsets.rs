@@ -164,10 +164,8 @@ impl InitialOffsets {
         let all = partitions(spec, probe).map_err(Failure::into_error)?;
         // The ids come first, so that offsets are never taken for those of a later topic.
         let identities = insist(|| Identity::of_all(spec, probe))?;
-        let (beginnings, ends) = (
-            insist(|| look_up(probe, &all, Offset::Beginning))?,
-            insist(|| look_up(probe, &all, Offset::End))?,
-        );
+        let beginnings = insist(|| look_up(probe, &all, Offset::Beginning))?;
+        let ends = insist(|| look_up(probe, &all, Offset::End))?;
         let lacking = all.iter().find(|id| !beginnings.contains_key(id) || !ends.contains_key(id));
         lacking.map_or(Ok(()), |id| Err(anyhow::anyhow!("the cluster gave no offsets for {id}")))?;
         Ok(Self { identities, beginnings, ends, starts: OnceLock::new() })

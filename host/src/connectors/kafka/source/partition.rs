@@ -165,7 +165,9 @@ impl Partition {
                 None => return Ok(self.rest()),
                 Some(Err(error)) => error,
                 Some(Ok(message)) => {
-                    (self.is_caught_up, self.has_warned, self.has_received) = (false, false, true);
+                    self.is_caught_up = false;
+                    self.has_warned = false;
+                    self.has_received = true;
                     if !is_allowed(&self.leases, &self.cursor)
                         || self.cursor.take(&message, batch)?.is_pending()
                     {
@@ -183,7 +185,8 @@ impl Partition {
     /// Serves the consumer's own events, among which is its warning of lost records.
     fn serve(&self) -> Result<()> {
         if let Some(Ok(stray)) = self.fetcher.poll(Duration::ZERO) {
-            let (topic, number) = (stray.topic(), stray.partition());
+            let topic = stray.topic();
+            let number = stray.partition();
             return Err(ErrorClass::Retryable.mark(anyhow!("the client has lost track of {topic}/{number}")));
         }
         Ok(())
@@ -197,7 +200,8 @@ impl Partition {
     fn note(&mut self, error: &KafkaError) -> Result<()> {
         let Cursor { spec, id, position, .. } = &self.cursor;
         if let KafkaError::PartitionEOF(_) = error {
-            (self.is_caught_up, self.has_received) = (true, true);
+            self.is_caught_up = true;
+            self.has_received = true;
             // The last offsets may be those of transactions' markers, which are never seen.
             position.end.or_else(|| self.consumed()).into_iter().for_each(|next| self.cursor.pass_over(next));
             return Ok(());
@@ -226,7 +230,8 @@ impl Partition {
 
     /// The client's own position, which is also past the transactions' markers that it has dropped.
     fn consumed(&self) -> Option<i64> {
-        let (all, id) = (self.fetcher.position().ok()?, &self.cursor.id);
+        let all = self.fetcher.position().ok()?;
+        let id = &self.cursor.id;
         all.find_partition(&id.topic, id.number)?.offset().to_raw().filter(|&offset| offset >= 0)
     }
 }

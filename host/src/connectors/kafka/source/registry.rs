@@ -157,7 +157,8 @@ impl Server {
     fn serve(&self, inbox: &Receiver<SchemaId>) {
         let client = net::http_client(&self.url).timeout(PATIENCE).build();
         let mut last_grace: Option<Instant> = None;
-        let (mut wanted, mut wait) = (Vec::new(), Duration::ZERO);
+        let mut wanted = Vec::new();
+        let mut wait = Duration::ZERO;
         while let Some(id) = wanted.pop().or_else(|| inbox.recv().ok()) {
             let fetch = || match &client {
                 Ok(client) => self.fetch(client, id),
@@ -241,7 +242,8 @@ impl Server {
         }
         let away = |error: reqwest::Error| Failure::Away(error.without_url().into());
         let response = client.get(url).send().await.map_err(away)?;
-        let (status, body) = (response.status(), response.bytes().await.map_err(away)?);
+        let status = response.status();
+        let body = response.bytes().await.map_err(away)?;
         self.has_answered.store(true, Relaxed);
         let code = serde_json::from_slice::<serde_json::Value>(&body)
             .ok()

@@ -61,7 +61,8 @@ impl View {
     }
 
     fn look(&self, spec: &Spec, probe: &Consumer) {
-        let (name, brokers) = (&spec.name, &spec.brokers.addresses);
+        let name = &spec.name;
+        let brokers = &spec.brokers.addresses;
         let partitions = offsets::partitions(spec, probe);
         match (&partitions, self.is_away.swap(partitions.is_err(), Relaxed)) {
             (Ok(_), true) => log::info(format_args!("source `{name}`: Kafka at {brokers} is back")),

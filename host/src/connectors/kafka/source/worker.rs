@@ -17,7 +17,8 @@ pub(super) struct Worker<T> {
 
 impl<T: Send + 'static> Worker<T> {
     pub fn spawn(name: &str, work: impl FnOnce(Receiver<T>) + Send + 'static) -> Result<Self> {
-        let ((inbox, messages), (alive, ended)) = (mpsc::channel(), mpsc::channel());
+        let (inbox, messages) = mpsc::channel();
+        let (alive, ended) = mpsc::channel();
         let run = move || {
             work(messages);
             drop(alive);

@@ -160,7 +160,9 @@ mod tests {
 
     /// The value of `cell` in a column whose sample is that one cell.
     fn value(cell: &str, given: Option<Type>, marks: Marks, wanted: Wanted) -> Result<String, Fault> {
-        let (columns, mut inference, mut out) = (Columns::default(), TypeInference::default(), Vec::new());
+        let columns = Columns::default();
+        let mut inference = TypeInference::default();
+        let mut out = Vec::new();
         columns.want(wanted);
         let mut field = Field::new("a".to_owned(), given);
         field.write(Some(cell), (&columns, marks), Some(&mut inference), &mut out)?;
@@ -237,7 +239,8 @@ mod tests {
     fn a_key_has_the_text_of_its_cell() {
         let mut rng = fastrand::Rng::with_seed(2);
         for _ in 0..30_000 {
-            let (cell, mut key) = (random_cell(&mut rng, "000112..eE+-"), Vec::new());
+            let cell = random_cell(&mut rng, "000112..eE+-");
+            let mut key = Vec::new();
             let wanted = Wanted { keys: ["a".to_owned()].into(), ..Wanted::default() };
             crate::json::write_canonical(
                 value(&cell, None, Marks::PLAIN, wanted).unwrap().as_bytes(),

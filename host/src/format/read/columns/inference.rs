@@ -94,7 +94,8 @@ impl TypeInference {
                 tally.lengths_differ |=
                     ![0, cell.len()].contains(&std::mem::replace(&mut tally.length, cell.len()));
                 if let Some(spellings) = &mut tally.spellings {
-                    let (mut json, mut key) = (Vec::new(), Vec::new());
+                    let mut json = Vec::new();
+                    let mut key = Vec::new();
                     number.write(&mut json);
                     write_canonical(&json, &mut key);
                     tally.has_two_spellings |=

@@ -122,7 +122,8 @@ impl<'a> Number<'a> {
         }
         let Some((mantissa, exponent)) = self.whole.split_once(['e', 'E']) else { return true };
         let digits = exponent.strip_prefix(['+', '-']).unwrap_or(exponent);
-        (self.whole, self.exponent) = (mantissa, exponent);
+        self.whole = mantissa;
+        self.exponent = exponent;
         mantissa.ends_with(|c: char| c.is_ascii_digit()) && digits.len() <= 3 && is_digits(digits)
     }
 
@@ -133,7 +134,8 @@ impl<'a> Number<'a> {
             return Ok(true);
         };
         let (before, after) = (&text[..at], &text[at + last.len_utf8()..]);
-        let (role, is_grouped) = (marks.role(last), group_mark(text).is_some());
+        let role = marks.role(last);
+        let is_grouped = group_mark(text).is_some();
         if is_grouped && (last == ' ' || (last == '.' && text.matches('.').count() == 3)) {
             self.spelling = Spelling::Any;
             return Ok(last == ' ' || role == Role::Thousands);
@@ -146,7 +148,8 @@ impl<'a> Number<'a> {
         if is_grouped && role == Role::Thousands {
             return Ok(true);
         }
-        (self.whole, self.fraction) = (before, after);
+        self.whole = before;
+        self.fraction = after;
         Ok(match group_mark(before) {
             Some(mark) => mark != last && matches!(last, '.' | ','),
             None => is_digits(before) && matches!(role, Role::Decimal | Role::Unsure),

@@ -95,7 +95,8 @@ pub fn detect(sample: &Sample<'_>, format: Format, all: &Settings) -> Result<Opt
     if let Some(first) = header.filter(|_| !is_told) {
         let is_certain = known.is_some() || (delimiter == usual && first.first().contains(' '));
         let found = find_header(&rows, after_title(&rows, width, is_certain), all, sample.name)?;
-        (header, header_line) = (Some(found), found.line);
+        header = Some(found);
+        header_line = found.line;
     }
     let names = settings.header.as_ref().or(header.map(|row| &row.cells));
     if known.is_none() && (width == 1 || names.is_some_and(|names| names.len() == 1)) {
@@ -110,8 +111,10 @@ pub fn detect(sample: &Sample<'_>, format: Format, all: &Settings) -> Result<Opt
 
 /// The sample's rows from `first_line` on, but for those that are empty or broken.
 fn split_rows(sample: &Sample<'_>, splitter: Splitter, first_line: u64) -> Vec<Row> {
-    let (mut text, mut line) = (sample.text, 1);
-    let (mut rows, mut cells) = (Vec::new(), Vec::new());
+    let mut text = sample.text;
+    let mut line = 1;
+    let mut rows = Vec::new();
+    let mut cells = Vec::new();
     while !text.is_empty() && rows.len() < SAMPLE_ROWS {
         let found = (line >= first_line).then(|| splitter.split(text, sample.is_all, &mut cells));
         let end = memchr::memchr(sample.newline, text);
@@ -195,8 +198,10 @@ fn find_header<'a>(rows: &'a [Row], untitled: usize, all: &Settings, name: &str)
     let cells: Vec<Cow<'_, str>> = rows[at].cells.iter().map(Into::into).collect();
     let is_earlier = |row: &Row| row.is_names() && comes_again(&row.cells, &cells, 0).unwrap_or(false);
     let at = rows[..at].iter().position(is_earlier).unwrap_or(at);
-    let (header, below) = (&rows[at], rows.get(at + 1).unwrap_or(&rows[at]));
-    let (name, line) = (log::excerpt(name.as_bytes()), header.line);
+    let header = &rows[at];
+    let below = rows.get(at + 1).unwrap_or(&rows[at]);
+    let name = log::excerpt(name.as_bytes());
+    let line = header.line;
     if named(&at) == 0 {
         ensure!(
             header.cells.len() != 1

@@ -30,7 +30,8 @@ fn closest(names: &[String], spelling: &str) -> Vec<usize> {
 /// A field for each cell of `header`, spelt as the manifest spells it.
 pub fn fields(header: &[String], columns: &Columns) -> Result<Vec<Field>> {
     let written: Vec<_> = header.iter().map(|name| name.trim().to_owned()).collect();
-    let (wanted, mut names): (Vec<_>, _) = (columns.names().collect(), written.clone());
+    let wanted: Vec<_> = columns.names().collect();
+    let mut names = written.clone();
     for &spelling in &wanted {
         let mut free = closest(&written, spelling);
         free.retain(|&at| !wanted.contains(&&names[at]));

@@ -35,7 +35,8 @@ impl Rows {
         let splitter = Splitter { delimiter: dialect.delimiter, newline: cursor.newline, quotes };
         while cursor.has_room() && cursor.finish_skipping() && !cursor.text.is_empty() {
             let origin = cursor.origin;
-            let (start, text) = (cursor.text, unpadded(cursor.text));
+            let start = cursor.text;
+            let text = unpadded(cursor.text);
             let is_named = settings.csv.header.is_some();
             if origin.position < dialect.header_line + u64::from(is_named) {
                 let end = memchr::memchr(cursor.newline, cursor.text);

@@ -15,7 +15,9 @@ pub fn type_of(key: &str) -> Option<Type> {
 /// The keys and values of `line`, unless it has no `=` or leaves a quote open. A key alone is `true`. A
 /// time under another key comes again as `time`.
 pub fn pairs(line: &str) -> Option<Vec<(&str, Cow<'_, str>)>> {
-    let (mut pairs, mut rest, mut has_value) = (Vec::new(), line.trim_ascii_start(), false);
+    let mut pairs = Vec::new();
+    let mut rest = line.trim_ascii_start();
+    let mut has_value = false;
     while !rest.is_empty() {
         let (key, after) = rest.split_at(rest.find(['=', ' ', '\t', '"']).unwrap_or(rest.len()));
         let (value, after) = match after.strip_prefix('=') {

@@ -34,7 +34,9 @@ impl Date {
     /// Reads `Oct  1 13:55:36`, and also returns the time of day as it is written.
     pub fn parse(text: &str) -> Option<(Self, &str)> {
         let mut words = text.split_ascii_whitespace();
-        let (month, day, clock) = (month_number(words.next()?)?, words.next()?.parse().ok()?, words.next()?);
+        let month = month_number(words.next()?)?;
+        let day = words.next()?.parse().ok()?;
+        let clock = words.next()?;
         let date = Self { month, day, hour: clock.get(..2)?.parse().ok()? };
         (date.is_in(2000) && date.hour < 24).then_some((date, clock))
     }
@@ -113,7 +115,8 @@ mod tests {
     }
 
     fn years(days: &[&str], (year, today): (i64, &str), newest: &mut Newest) -> Vec<i64> {
-        let (now, mut dates) = (year * YEAR + date(today).hours(), Dates::default());
+        let now = year * YEAR + date(today).hours();
+        let mut dates = Dates::default();
         days.iter().for_each(|day| dates.add(date(day)));
         let mut calendar = Calendar { latest: Some(dates.horizon_at(now).min(now)), newest };
         days.iter().map(|day| calendar.year(date(day)).unwrap()).collect()

@@ -61,7 +61,8 @@ fn array(kind: &DataType, values: &[Value<'_>]) -> Result<ArrayRef> {
         DataType::Timestamp(6) => timestamps::<TimestampMicrosecondType>(values, 6)?,
         DataType::Timestamp(_) => timestamps::<TimestampNanosecondType>(values, 9)?,
         DataType::List(element) => {
-            let (mut all, mut offsets) = (Vec::new(), vec![0]);
+            let mut all = Vec::new();
+            let mut offsets = vec![0];
             for list in values {
                 list.iter().try_for_each(|list| elements(list, |text| all.push(present(text))))?;
                 offsets.push(all.len().try_into()?);
@@ -89,7 +90,8 @@ pub fn structs(
     columns: &[Vec<Value<'_>>],
     nulls: Option<NullBuffer>,
 ) -> Result<StructArray> {
-    let (mut described, mut arrays) = (Vec::new(), Vec::new());
+    let mut described = Vec::new();
+    let mut arrays = Vec::new();
     for ((name, kind), values) in fields.iter().zip(columns) {
         let array = array(kind, values).with_context(|| format!("column `{name}`"))?;
         described.push(Field::new(name, array.data_type().clone(), true));

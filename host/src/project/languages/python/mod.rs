@@ -37,7 +37,8 @@ fn build(build: &Build) -> Result<Vec<u8>> {
     let mut componentize = python()?;
     let tool = tools::from_pypi("componentize-py", COMPONENTIZE_VERSION)?;
     let zones = tools::from_pypi("pytz", PYTZ_VERSION)?.join("pytz/zoneinfo");
-    let (environment, component) = (build.work.join("environment"), build.work.join("component.wasm"));
+    let environment = build.work.join("environment");
+    let component = build.work.join("component.wasm");
     requirements::install(&build.folder, &environment)?;
     files::list(build)?;
 
