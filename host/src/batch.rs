@@ -1,4 +1,4 @@
-//! Records move in flat batches: one byte buffer and fixed-size headers, with no allocation a row.
+//! Records move in flat batches: one byte buffer and fixed-size headers, with no allocation per row.
 
 use serde::{Deserialize, Serialize};
 

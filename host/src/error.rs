@@ -1,4 +1,4 @@
-//! Errors are `anyhow` chains. A mark anywhere in the chain says what should happen next.
+//! Errors are `anyhow` chains. An [`ErrorClass`] anywhere in the chain decides what the job does next.
 
 use std::fmt;
 

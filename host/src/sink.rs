@@ -1,4 +1,4 @@
-//! What a task and the coordinator ask of a sink.
+//! The traits that a sink implements, and that a task and the coordinator call.
 //!
 //! At a barrier each writer turns what it has written into a piece of pending work, which the
 //! checkpoint stores. Once that checkpoint or a later one is complete the work is committed, and a
@@ -45,7 +45,7 @@ pub struct Start<'a> {
     pub log: &'a WriteAheadLog,
 }
 
-/// What a sink can ask of its job, from any thread.
+/// Lets a sink control its job, from any thread.
 pub trait JobControl: Send + Sync {
     /// Asks for a checkpoint now.
     fn hurry(&self);

@@ -1,4 +1,4 @@
-//! What a task asks of a source. A source only reads: time, watermarks and pacing are the task's.
+//! The traits that a source implements. A source only reads: its task handles time, watermarks and `rate`.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;

@@ -1,4 +1,4 @@
-//! What the aggregates remember of the rows that were added.
+//! The accumulators, which hold the running state of the aggregates.
 
 use std::cmp::Ordering;
 

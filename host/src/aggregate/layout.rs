@@ -1,4 +1,4 @@
-//! A list of aggregates, and the accumulators that they need between them.
+//! A list of aggregates, and the accumulators that they share.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;

@@ -1,4 +1,4 @@
-//! Takes the aggregates' values out of a row, and checks them.
+//! Reads the aggregates' arguments from a row, and checks them.
 
 use std::ops::Range;
 use std::sync::Arc;

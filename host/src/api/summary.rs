@@ -1,4 +1,4 @@
-//! What a job that ended well has done.
+//! The outcome and counters of a job that ended without an error.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,4 @@
-//! The file that makes a checkpoint exist, and names all its other files.
+//! A checkpoint's metadata file, which lists its other files. The checkpoint is complete once this is stored.
 
 use std::collections::BTreeMap;
 use std::ops::Range;

@@ -1,4 +1,4 @@
-//! The durable form of a job, and the folder in which its checkpoints follow one another.
+//! The stored form of checkpoints and savepoints, and the folder that holds a job's checkpoints.
 
 mod metadata;
 mod saved;

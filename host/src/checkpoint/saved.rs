@@ -1,4 +1,4 @@
-//! A complete checkpoint or savepoint, to be read.
+//! Reads a complete checkpoint or savepoint.
 
 use std::collections::BTreeMap;
 use std::path::Path;

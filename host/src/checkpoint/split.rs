@@ -1,4 +1,4 @@
-//! What a checkpoint holds of one split of a source.
+//! The checkpointed state of one source split.
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};

@@ -1,4 +1,4 @@
-//! The store on storage that fails at the worst moment.
+//! Tests the checkpoint store on storage that fails at the worst moment.
 
 use std::io::{self, Read};
 use std::sync::Arc;

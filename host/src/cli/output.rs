@@ -1,4 +1,4 @@
-//! What a command prints. The reader of its standard output may leave at any time.
+//! Writes a command's standard output, whose reader may close it at any time.
 
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;

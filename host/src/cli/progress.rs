@@ -1,4 +1,4 @@
-//! How a running job is getting on: a line that a terminal redraws, or else one in the log now and then.
+//! Shows a running job's progress: a line that is redrawn on a terminal, and otherwise a periodic log line.
 
 use std::io::IsTerminal;
 use std::sync::Arc;

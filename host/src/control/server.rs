@@ -1,4 +1,4 @@
-//! The job's side: turns signals and orders into requests.
+//! The job's end of the control socket, which turns signals and clients' orders into requests.
 
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;

@@ -1,4 +1,4 @@
-//! Makes [`Node`]s of a parsed expression: looks up its fields and functions, and works out its constants.
+//! Compiles a parsed expression into [`Node`]s: resolves fields and functions, and folds constants.
 
 use std::sync::Arc;
 

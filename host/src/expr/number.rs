@@ -1,4 +1,4 @@
-//! JSON's one kind of number, kept exact. One of up to 38 digits takes no allocation.
+//! Exact JSON numbers. A number of up to 38 digits needs no allocation.
 
 use std::borrow::Cow;
 use std::cmp::Ordering;

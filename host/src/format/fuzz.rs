@@ -1,4 +1,4 @@
-//! Holds the reading of times to the answers of the date library, where that has one.
+//! Checks timestamp parsing against the date library, on input that the library accepts.
 
 use std::path::Path;
 

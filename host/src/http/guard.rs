@@ -1,4 +1,4 @@
-//! Who is answered: whoever shows the token or, if the job has none, the job's own user.
+//! Authorises requests. A client must show the token or, if the job has none, be the job's own user.
 //!
 //! A browser can be led to any address, so a request must also name this one as its own.
 

@@ -1,4 +1,4 @@
-//! What each path answers.
+//! The handler of each HTTP path.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -1,4 +1,4 @@
-//! How large each state is.
+//! Measures the size of each state.
 
 use anyhow::Result;
 use serde::Serialize;

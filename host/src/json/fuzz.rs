@@ -1,4 +1,4 @@
-//! Holds field extraction to the answers of serde_json.
+//! Checks field extraction against serde_json.
 
 use fastrand::Rng;
 use serde_json::{Map, Value};

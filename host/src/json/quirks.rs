@@ -1,4 +1,4 @@
-//! What programs write where JSON is expected, though it is not JSON.
+//! Syntax that programs often write in JSON although it is not valid there.
 
 use super::simd::{Block, Instructions, Test, Work};
 

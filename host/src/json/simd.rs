@@ -1,4 +1,4 @@
-//! Tests on 32 bytes at a time, in the widest instructions that the processor turns out to have.
+//! SIMD comparisons of 32 bytes at a time, with the widest instructions that the processor has.
 
 use wide::bytemuck::cast;
 use wide::i8x32;

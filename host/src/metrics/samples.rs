@@ -1,4 +1,4 @@
-//! Looks at a node's records. Until someone asks, each of these costs one load a batch.
+//! Samples a node's records on request. Until a request comes, each sampler costs one load per batch.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};

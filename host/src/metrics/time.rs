@@ -1,4 +1,4 @@
-//! Where a node's instances are in event time, and how they spend the wall clock's.
+//! The watermarks of a node's instances, and the time that they spend busy or blocked.
 
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};

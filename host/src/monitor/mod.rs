@@ -1,4 +1,4 @@
-//! Turns a running job's figures into what people read: rates, history, and why there is no output.
+//! Turns a running job's metrics into rates, history, and an explanation of why there is no output.
 
 mod findings;
 mod records;

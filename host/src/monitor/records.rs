@@ -1,4 +1,4 @@
-//! The records themselves: samples, hot keys and errors.
+//! Reports a node's sampled records, hot keys and errors.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! All that is known of a job at one moment. Times are milliseconds since 1970.
+//! A job's whole status at one moment. Times are milliseconds since 1970.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;

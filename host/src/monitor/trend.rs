@@ -1,4 +1,4 @@
-//! The last minutes of each node's figures.
+//! The last few minutes of each node's metrics.
 
 use std::collections::VecDeque;
 use std::time::Duration;

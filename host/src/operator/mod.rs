@@ -1,4 +1,4 @@
-//! What a task asks of an operator.
+//! The traits that an operator implements, and that a task calls.
 
 mod adapted;
 mod output;
@@ -82,7 +82,7 @@ pub struct Instance {
     pub name: String,
     /// The figures that the instances share.
     pub metrics: Arc<NodeMetrics>,
-    /// The entries that a restore has assigned to this instance; see [`Operator::operator_state`].
+    /// The entries that a restore has assigned to this instance. See [`Operator::operator_state`].
     pub operator_state: Vec<OperatorStateEntry>,
 }
 

@@ -1,4 +1,4 @@
-//! Settles how far deletes travel, and with them the keys and headers of Kafka's messages.
+//! Decides how far downstream deletes travel, and likewise the keys and headers of Kafka's messages.
 
 use super::{
     Deletes, Edge, GraphContext, Input, MAIN, Marks, Node, Plan, Retractions, Role, Routing, Stream,

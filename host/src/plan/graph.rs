@@ -1,4 +1,4 @@
-//! Joins a manifest's nodes by the names of their streams.
+//! Connects a manifest's nodes by the names of their streams.
 
 use serde::{Deserialize, Serialize};
 

@@ -1,4 +1,4 @@
-//! What a node may be fed with.
+//! Checks that each node's inputs suit it.
 
 use super::{ERRORS, Edge, MAIN, Plan, Resuming, Retractions, Role, Stream, TimeUse, upstream};
 use crate::manifest::{Located, Problems};

@@ -1,4 +1,4 @@
-//! What one node needs from the graph, and what it gives.
+//! What one node requires of its inputs, and what it outputs.
 
 use std::sync::{Arc, OnceLock};
 

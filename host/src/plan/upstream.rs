@@ -1,4 +1,4 @@
-//! Follows what is known of records, such as their zone and their fields' types, from node to node.
+//! Propagates what is known of records, such as their time zone and their fields' types, from node to node.
 
 use jiff::tz::TimeZone;
 

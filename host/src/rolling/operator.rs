@@ -1,4 +1,4 @@
-//! Works out a record's figures, and only once it is emitted changes the state.
+//! Computes a record's figures, and changes the state only once the record has been emitted.
 
 use std::ops::ControlFlow;
 use std::sync::Arc;

@@ -77,7 +77,7 @@ pub struct CheckpointStats {
     pub longest_pause: Duration,
 }
 
-/// What was asked of a job and is not done yet. It outlasts a failed attempt.
+/// The stops, savepoints and upgrades that are requested and not done yet. They outlast a failed attempt.
 #[derive(Default)]
 pub(super) struct PendingRequests {
     /// Whether to drain, once a stop was asked for.

@@ -1,4 +1,4 @@
-//! Copies of a running operator's state, in the form of a checkpoint that nothing is committed by.
+//! Copies a running operator's state into a temporary checkpoint, which commits nothing.
 
 use std::collections::BTreeMap;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
@@ -17,7 +17,7 @@ use crate::storage::{FolderStorage, MemoryStorage, Storage};
 use crate::task::{Capture, StateScope, TaskHandle, TaskRequest};
 use crate::time::{Millis, rfc3339};
 
-/// An instance's state that has been asked for.
+/// A copy of an instance's state that has been requested and not yet received.
 pub struct PendingCopy {
     node: usize,
     index: usize,
@@ -36,7 +36,7 @@ pub struct Copied {
 }
 
 impl Outline {
-    /// The place in the plan of the node that a user has named.
+    /// The index in the plan of the node that a user has named.
     pub fn node(&self, name: &str) -> Result<usize> {
         let names: Vec<_> = self.plan.nodes.iter().map(|node| &node.name).collect();
         let missing =

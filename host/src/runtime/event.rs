@@ -1,4 +1,4 @@
-//! What reaches a job's coordinator, from its own threads and from outside.
+//! The events that a job's coordinator receives, from the job's threads and from outside.
 
 use std::path::Path;
 use std::sync::Arc;

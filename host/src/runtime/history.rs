@@ -1,4 +1,4 @@
-//! A job's latest checkpoints, for those who watch it.
+//! A job's latest checkpoints, for monitoring.
 
 use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::time::Duration;

@@ -1,4 +1,4 @@
-//! How a sink slows its job down, and learns that the job is ending.
+//! Lets a sink pause its job's sources, and interrupts the sink's back-off when the job ends.
 
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ struct Reasons {
     is_attempt_over: bool,
 }
 
-/// Cuts short every wait for a server that is away.
+/// Ends every back-off for an unreachable server when the job or the attempt ends.
 #[derive(Default)]
 pub(super) struct Interrupt {
     reasons: Mutex<Reasons>,

@@ -1,4 +1,4 @@
-//! What other threads can see of a job while it runs. Nothing here makes a task wait.
+//! A running job as other threads see it. Nothing here blocks a task.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};

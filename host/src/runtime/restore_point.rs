@@ -1,4 +1,4 @@
-//! What an attempt starts from: a checkpoint matched to the pipeline, or nothing.
+//! The state that an attempt starts from: a checkpoint matched to the pipeline, or empty state.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -64,7 +64,7 @@ impl Loaded {
     }
 }
 
-/// Has a source that is now followed go on with the splits that had ended.
+/// Reopens the finished splits of a source that is now followed.
 fn reopen(splits: &mut [SplitState], node: &Node) -> Result<()> {
     if !splits.is_empty() && splits.iter().all(|split| split.status == SplitStatus::Ended) {
         return Err(anyhow!(
@@ -78,20 +78,21 @@ fn reopen(splits: &mut [SplitState], node: &Node) -> Result<()> {
     Ok(())
 }
 
+/// The state that one attempt starts from.
 pub(super) struct RestorePoint {
     pub loaded: Option<Loaded>,
     pub run: String,
     pub barrier: u64,
     pub key_groups: KeyGroups,
-    /// For each node, what it takes over.
+    /// For each node, the state that it restores.
     pub kept: Vec<Option<Kept>>,
     /// For each node, the splits of a source.
     pub splits: Vec<Vec<SplitState>>,
-    /// For one partition of a cluster, the splits that it had come to have by its snapshot.
+    /// For one partition of a cluster, the splits that it owned at its snapshot.
     pub own_splits: Option<Vec<SplitState>>,
     /// For each node, what a sink has staged.
     pub logs: Vec<WriteAheadLog>,
-    /// For each node, what it runs in the place of the manifest's component.
+    /// For each node, the upgraded component that replaces the manifest's, if any.
     pub versions: Vec<Option<Arc<Version>>>,
 }
 

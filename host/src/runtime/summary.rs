@@ -1,4 +1,4 @@
-//! What a job says when it ends.
+//! The summary that a job prints when it ends.
 
 use serde_json::json;
 

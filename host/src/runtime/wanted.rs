@@ -1,4 +1,4 @@
-//! Gathers what the nodes downstream of a source do with its fields.
+//! Collects how the nodes downstream of a source use its fields.
 
 use crate::format::read::Wanted;
 use crate::plan::{Plan, Routing, Use};

@@ -1,4 +1,4 @@
-//! Makes a checkpoint of a barrier's snapshots, and commits the sinks' work once it is durable.
+//! Writes a barrier's snapshots as a checkpoint, and commits the sinks' work once the checkpoint is durable.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -1,7 +1,7 @@
 //! Working state: what operators read and write, and the forms in which a checkpoint takes it.
 //!
-//! Keyed state is a set of cells and timers behind the [`State`] trait. What belongs to an instance
-//! and not to a key is handed to each checkpoint whole, as [`OperatorStateEntry`]s.
+//! Keyed state is a set of cells and timers behind the [`State`] trait. Operator state belongs to an
+//! instance and not to a key. Each checkpoint stores all of it, as a list of [`OperatorStateEntry`].
 
 mod backend;
 mod cell;

@@ -1,4 +1,4 @@
-//! What a node's stored state means, so that a change which would misread it is refused.
+//! The schema of a node's stored state, by which a restore refuses a change that would misread it.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,4 @@
-//! Keyed state on its way into a checkpoint, and out again.
+//! Snapshots of keyed state, and their restore from a checkpoint.
 
 use std::cell::LazyCell;
 use std::io::{Read, Write};

@@ -1,4 +1,4 @@
-//! Storage in a folder of HDFS, which is spoken to in its own protocol, with no JVM.
+//! Storage in an HDFS folder, through the native protocol and without a JVM.
 
 use std::io::{self, BufWriter, Read, Write};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};

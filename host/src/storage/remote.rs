@@ -1,4 +1,4 @@
-//! What the stores on other machines have in common.
+//! Code that the S3 and HDFS stores share.
 
 use std::io::{self, Cursor, Read};
 use std::ops::Range;

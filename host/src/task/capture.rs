@@ -1,4 +1,4 @@
-//! A bounded copy of what one instance of an operator is given and puts out.
+//! Captures a bounded copy of an operator instance's input and output, for the rehearsal of an upgrade.
 
 use parking_lot::Mutex;
 
@@ -8,7 +8,7 @@ use crate::time::Timestamp;
 
 /// The most that one capture holds.
 const MOST_BYTES: usize = 64 << 20;
-/// What a row or a round takes beside its bytes, roughly.
+/// The approximate memory overhead of a row or a round.
 const OVERHEAD_BYTES: usize = 128;
 
 /// One batch, from its first row to its watermark.
@@ -30,7 +30,7 @@ struct Captured {
     bytes: usize,
 }
 
-/// Whole rounds, in order.
+/// The complete rounds that an operator has processed, in order.
 pub struct Capture {
     most_rows: usize,
     captured: Mutex<Captured>,
@@ -54,7 +54,7 @@ impl Capture {
             .rounds
     }
 
-    /// Notes one call of the operator, which got as far as `progress`.
+    /// Records one call of the operator, which got as far as `progress`.
     pub(super) fn note(
         &self,
         (input, from): (&Batch, usize),

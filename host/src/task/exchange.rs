@@ -17,9 +17,9 @@ const LEAST_LINGER: Duration = Duration::from_millis(1);
 /// Which channels a row goes to.
 #[derive(Clone, Copy, Debug)]
 pub enum Partitioner {
-    /// That of its key's owner.
+    /// The channel of the instance that owns the row's key.
     ByKey(KeyGroups),
-    /// All of them. A link with no shuffle has only one.
+    /// Every channel. A link with no shuffle has only one.
     All,
 }
 

@@ -1,4 +1,4 @@
-//! Reads a split that ends once before the job does, to find the records that are out of order.
+//! Reads a bounded split once before the job does, to find the records that are out of order.
 
 use std::time::Duration;
 

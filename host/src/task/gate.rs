@@ -15,7 +15,7 @@ struct InputChannel {
     channel: Arc<Channel>,
     /// The channel's index in the minimum of the watermarks. A broadcast has none.
     slot: Option<usize>,
-    /// The id of the last barrier that it brought.
+    /// The id of the last barrier that arrived on this channel.
     barrier: u64,
     /// Waits for the end of this broadcast.
     latch: Option<Arc<Latch>>,
@@ -33,7 +33,7 @@ pub(super) enum Arrival {
 pub struct Gate {
     inputs: Vec<InputChannel>,
     watermarks: Minimum,
-    /// The watermark that it has let through.
+    /// The last watermark that the gate has passed on.
     passed: Timestamp,
     /// Barriers that some channels have brought and others not yet, each with the lowest watermark
     /// at which one did. The gate's stays there even if it does not align, or the rows that a restore
@@ -42,7 +42,7 @@ pub struct Gate {
     /// A channel that has brought a later barrier than this is not read.
     released: u64,
     next_input: usize,
-    /// The rows that were in flight at the checkpoint that it starts from.
+    /// The in-flight rows of the restored checkpoint.
     restored: Option<Box<Batch>>,
 }
 
@@ -149,7 +149,7 @@ impl Gate {
         Some((barrier, std::iter::from_fn(|| copy.poll()).map_while(rows).collect()))
     }
 
-    /// Takes from the channels in turn.
+    /// Polls the channels round-robin.
     pub(super) fn poll(&mut self) -> Option<Arrival> {
         if let Some(batch) = self.restored.take() {
             return Some(Arrival::Rows(*batch, None));

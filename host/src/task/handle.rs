@@ -21,22 +21,22 @@ use crate::state::memory::MemoryState;
 use crate::state::{Snapshot, State, Table};
 use crate::time::{TimeDomain, Timestamp};
 
-/// A task that is stuck takes no more questions than this.
+/// The most queries that may wait for a task that is stuck.
 const MOST_WAITING: usize = 64;
 /// A key with more cells is not read while the task waits.
 const MOST_CELLS: usize = 10_000;
 
-/// What a task is asked. An answer that nobody waits for any more is dropped.
+/// A request to a task. The reply is dropped if its receiver has gone.
 pub enum TaskRequest {
-    /// Say where its splits and timers are.
+    /// Report the progress of the task's splits and timers.
     Progress(Sender<TaskProgress>),
     /// Hand over an operator's state.
     Copy {
         /// The operator.
         node: usize,
-        /// How much of the state will do.
+        /// The part of the state that is needed.
         part: StateScope,
-        /// Where its input and output go from then on, for as long as that exists.
+        /// Records the operator's input and output from then on, until the capture is dropped.
         capture: Weak<Capture>,
         /// Gets the state, and the names behind the captured rows' origins.
         reply: Sender<(InstanceSnapshot, Arc<Places>)>,
@@ -70,7 +70,7 @@ pub enum StateScope {
     },
 }
 
-/// Where one task is.
+/// The progress of one task.
 #[derive(Clone, Default)]
 pub struct TaskProgress {
     /// The splits that it reads.
@@ -79,14 +79,14 @@ pub struct TaskProgress {
     pub timers: Vec<(usize, Timestamp)>,
 }
 
-/// Where one split is.
+/// The progress of one split.
 #[derive(Clone)]
 pub struct SplitProgress {
     /// Its source.
     pub node: usize,
     /// Its name.
     pub name: String,
-    /// Whether it may have more.
+    /// Whether the split may have more records.
     pub status: SplitStatus,
     /// Its watermark.
     pub watermark: Timestamp,
@@ -104,7 +104,7 @@ pub struct SplitProgress {
 pub struct TaskHandle {
     /// The nodes that the task runs.
     pub nodes: Vec<usize>,
-    /// Which of their instances it is.
+    /// The index of the instance that the task runs.
     pub index: usize,
     waker: Waker,
     requests: Mutex<Vec<TaskRequest>>,

@@ -1,4 +1,4 @@
-//! Holds a source to its `rate`.
+//! Limits a source to its `rate`.
 
 use std::time::Duration;
 

@@ -1,4 +1,5 @@
-//! Sizes a task's rounds by time. A barrier waits for the round at hand, however slow a guest or a sink is.
+//! Sizes a task's rounds by their duration, since a barrier must wait for the current round however slow a
+//! guest or a sink is.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! Takes what a node emits to its readers. Each record is scanned once, for all of them.
+//! Routes a node's output to the nodes that read it. Each record is scanned once, for all of them.
 
 use std::sync::Arc;
 
@@ -20,7 +20,7 @@ pub(super) enum Target {
     Exchange(usize),
 }
 
-/// All that a task's edges lead to.
+/// The destinations of a task's edges: buffers within the chain, and exchanges to other tasks.
 #[derive(Default)]
 pub(super) struct Targets {
     pub buffers: Vec<Batch>,
@@ -88,7 +88,7 @@ fn bad_record(row: Row<'_>, cause: String) -> BadRecord {
     BadRecord { raw: row.value.to_vec(), origin: row.header.origin, cause }
 }
 
-/// One edge out of a stream. Columns are places in [`OutputStream::paths`].
+/// One edge out of a stream. Columns are indexes into [`OutputStream::paths`].
 struct OutputEdge {
     target: Target,
     input: u16,
@@ -225,7 +225,7 @@ impl Router {
         self.streams[usize::from(MAIN)].scanner.as_ref()
     }
 
-    /// Sends what went to `old` to `new` from now on.
+    /// Points the edges whose target is `old` at `new`.
     pub fn redirect(&mut self, old: Target, new: Target) {
         let edges = self.streams.iter_mut().flat_map(|stream| &mut stream.edges);
         edges.filter(|edge| edge.target == old).for_each(|edge| edge.target = new);

@@ -1,4 +1,4 @@
-//! What the source tasks of a job know of each other.
+//! Coordinates a job's source tasks: shares their watermarks, and holds them until a broadcast has ended.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::task::Waker;
@@ -17,22 +17,22 @@ struct TaskWatermarks {
     waiting: Option<Waker>,
 }
 
-/// Where each source task is in event time.
+/// The watermarks of every source task, for watermark alignment and idleness.
 #[derive(Default)]
 pub struct SourceWatermarks(Mutex<Vec<TaskWatermarks>>);
 
 impl SourceWatermarks {
-    /// Adds a task of node `source`, and returns its place.
+    /// Adds a task of node `source`, and returns its slot.
     pub(super) fn join(&self, source: usize) -> usize {
         let mut reports = self.0.lock();
         reports.push(TaskWatermarks { source, slowest: Some(NO_TIME), fastest: NO_TIME, waiting: None });
         reports.len() - 1
     }
 
-    pub(super) fn report(&self, place: usize, slowest: Option<Timestamp>, fastest: Timestamp) {
+    pub(super) fn report(&self, slot: usize, slowest: Option<Timestamp>, fastest: Timestamp) {
         let mut reports = self.0.lock();
-        reports[place].fastest = fastest;
-        if std::mem::replace(&mut reports[place].slowest, slowest) != slowest {
+        reports[slot].fastest = fastest;
+        if std::mem::replace(&mut reports[slot].slowest, slowest) != slowest {
             reports.iter_mut().filter_map(|report| report.waiting.take()).for_each(Waker::wake);
         }
     }
@@ -40,8 +40,8 @@ impl SourceWatermarks {
     /// The lowest watermark among the active splits of `sources`. Any change of it wakes `waiting`.
     pub(super) fn slowest(&self, sources: &[usize], waiting: Option<(usize, &Waker)>) -> Option<Timestamp> {
         let mut reports = self.0.lock();
-        if let Some((place, waker)) = waiting {
-            reports[place].waiting = Some(waker.clone());
+        if let Some((slot, waker)) = waiting {
+            reports[slot].waiting = Some(waker.clone());
         }
         reports
             .iter()
@@ -80,7 +80,7 @@ impl Latch {
         }
     }
 
-    /// Has `waker` woken when it opens.
+    /// Registers `waker`, which is woken when the latch opens.
     pub(super) fn watch(&self, waker: Waker) {
         self.waiting.lock().push(waker);
     }

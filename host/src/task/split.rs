@@ -1,4 +1,4 @@
-//! One split as its task keeps track of it.
+//! A task's own state for one split.
 
 use std::time::Duration;
 

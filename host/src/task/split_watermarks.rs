@@ -1,5 +1,5 @@
-//! The watermarks that one `time` keeps for a task's splits. It is the source's, or that of an operator which
-//! runs in the source's task.
+//! The per-split watermarks of one `time` setting. The setting is the source's, or that of an operator which
+//! is chained to the source.
 
 use std::sync::Arc;
 use std::time::Duration;

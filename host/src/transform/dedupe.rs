@@ -1,4 +1,4 @@
-//! Drops a record if one of its key, less than `within` away in event time, has been kept.
+//! Drops a record if a record with the same key was kept less than `within` away in event time.
 //!
 //! Time is cut into slots of that length, so a slot holds at most one kept record of a key, and only
 //! three slots can hold the one that makes a record a duplicate.

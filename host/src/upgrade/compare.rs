@@ -1,4 +1,4 @@
-//! Compares what two versions made of the same rounds, event by event.
+//! Compares the outputs of two versions of an operator on the same input, event by event.
 
 use std::collections::BTreeMap;
 

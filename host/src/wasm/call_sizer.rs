@@ -1,5 +1,5 @@
-//! Chooses how many events a call gets, so that the events which are offered in vain stay in
-//! proportion to those that are handled, and so that no call is much longer than a turn.
+//! Chooses how many events a guest call gets. It keeps the events that a failed or cut-short call wastes in
+//! proportion to those that are handled, and keeps each call to about one turn.
 
 use crate::operator::TURN_TICKS;
 

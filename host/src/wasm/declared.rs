@@ -1,4 +1,4 @@
-//! What a guest says about itself when it is opened.
+//! The states, metrics and other properties that a guest declares when it is opened.
 
 use crate::state::{Expiry, Stamp, Table, TableInfo};
 use crate::time::{TimeDomain, Timestamp};

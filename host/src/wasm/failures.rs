@@ -1,4 +1,4 @@
-//! When a guest's failures are too many to go on.
+//! Decides when a guest has failed too often for the job to go on.
 
 use std::collections::VecDeque;
 

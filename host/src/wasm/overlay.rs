@@ -1,4 +1,4 @@
-//! Writes that wait for a call to succeed, and that its reads see over the state.
+//! Buffers writes until a call succeeds. The call's own reads see them on top of the state.
 
 use std::collections::BTreeMap;
 use std::ops::{Bound, ControlFlow};

@@ -1,4 +1,4 @@
-//! Shows a window operator's stored cells to people.
+//! Shows a window operator's stored cells in readable form.
 
 use anyhow::{Context, Error, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};

@@ -1,4 +1,4 @@
-//! What the manifest says of a window operator, apart from what it computes.
+//! A window operator's settings in the manifest, apart from what it computes.
 
 use super::grid::{Grid, MOST_OVERLAP};
 use super::timing::{Early, Timing};

@@ -1,4 +1,4 @@
-//! Commits hidden files by renaming them, and puts a folder back to what a checkpoint says.
+//! Commits hidden files by renaming them, and rolls a folder back to a checkpoint.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;

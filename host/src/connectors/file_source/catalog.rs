@@ -1,4 +1,4 @@
-//! All the files of one attempt of a source, each given to one split.
+//! All the files of a source during one attempt, each assigned to one split.
 //!
 //! Every look at the file system is for the whole source, so a file is found again whichever split reads it.
 

@@ -1,4 +1,4 @@
-//! What a source knows of one of its files.
+//! The status and read position of one file of a source.
 
 use std::sync::Arc;
 use std::time::Instant;

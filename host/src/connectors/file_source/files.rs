@@ -1,4 +1,4 @@
-//! A source's settings, and its way into any one of its files.
+//! Opens any one of a source's files with the source's settings.
 
 use std::fs::File;
 use std::io::ErrorKind;

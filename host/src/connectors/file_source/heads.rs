@@ -1,4 +1,4 @@
-//! Finds the files whose text starts like another's, without comparing each with each.
+//! An index of files by the start of their text, which avoids comparing every pair.
 
 use std::collections::{BTreeSet, HashMap};
 

@@ -1,4 +1,4 @@
-//! What a checkpoint holds of a split's files.
+//! The checkpointed positions of a split's files.
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};

@@ -1,4 +1,4 @@
-//! What every librdkafka client needs: its reports, its first contact, and the meaning of its errors.
+//! Code that all librdkafka clients share: error callbacks, the first connection, and classifying errors.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};

@@ -1,4 +1,4 @@
-//! Sources that cannot go back: standard input and TCP sockets.
+//! Sources that cannot be replayed: standard input and TCP sockets.
 //!
 //! A thread waits on each connection and queues what it reads. The queues and their readers belong
 //! to the source and not to its split, so a restart within the process loses nothing that they hold.

@@ -1,4 +1,4 @@
-//! Carries bytes from threads that wait for them to a task that must not.
+//! Passes bytes from threads that block on reads to a task, which must not block.
 
 use std::io::{self, Cursor, ErrorKind, Read};
 use std::os::fd::AsFd;

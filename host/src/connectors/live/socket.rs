@@ -1,4 +1,4 @@
-//! Makes and takes TCP connections.
+//! Opens and accepts TCP connections.
 
 use std::io::{self, ErrorKind};
 use std::net::{TcpListener, TcpStream, ToSocketAddrs};

@@ -1,4 +1,4 @@
-//! The `lookup` operator, which adds to each record what a store holds under its key.
+//! The `lookup` operator, which enriches each record with the value that an external store has for its key.
 
 mod cache;
 mod operator;

@@ -1,4 +1,4 @@
-//! A table's name, and what the server says of its columns.
+//! Reads a table's name and columns from PostgreSQL's catalog.
 
 use anyhow::anyhow;
 

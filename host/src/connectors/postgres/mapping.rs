@@ -1,4 +1,4 @@
-//! Which field of a record goes to which column, and the statements that write them.
+//! Maps a record's fields to a table's columns, and builds the statements that write them.
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};

@@ -1,4 +1,4 @@
-//! How to reach PostgreSQL, and what its errors mean.
+//! Connects to PostgreSQL, and classifies its errors.
 
 use std::fmt;
 

@@ -1,4 +1,4 @@
-//! How to reach Redis, and what its errors mean.
+//! Connects to Redis, and classifies its errors.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! Holds what a sink has staged to `max_staged`, and to what its server takes in a few seconds.
+//! Limits a sink's staged records to `max_staged`, and to what its server can take in a few seconds.
 
 use std::ops::{AddAssign, SubAssign};
 use std::sync::Arc;

@@ -1,4 +1,4 @@
-//! Delivers a sink's log, and keeps it in step with the server's marker.
+//! Sends a sink's write-ahead log to the server, starting from the position in the server's marker.
 
 use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
@@ -18,7 +18,7 @@ use crate::storage::Storage;
 /// Checkpoints are written by the thread that delivers, which starts no chunk after this long.
 const TURN: Duration = Duration::from_millis(500);
 
-/// The one connection of an attempt.
+/// Sends the log over the attempt's one connection.
 pub(super) struct Committer {
     sender: Sender,
     name: LogName,

@@ -1,4 +1,4 @@
-//! What a server's answer, or the lack of one, means.
+//! Classifies a server's response, or the error of a request that got none.
 
 use std::error::Error;
 use std::time::Duration;

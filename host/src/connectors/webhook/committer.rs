@@ -1,4 +1,5 @@
-//! `delivery = "checkpoint"`: cuts a log into requests, and notes their answers in it.
+//! `delivery = "checkpoint"`: divides the write-ahead log into requests, and records in it which were
+//! answered.
 //!
 //! The server keeps no marker, so after a crash it gets requests again. Each is the same as before, since it follows
 //! from its file and that file's [`Requests`] alone, and those are in a checkpoint before it is first sent.

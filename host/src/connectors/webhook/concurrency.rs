@@ -1,5 +1,5 @@
-//! How many requests a server is given at once. As in TCP, that starts at one and doubles with each round of
-//! answers. A failure halves it, and from there it rises by one a round.
+//! Limits the requests in flight, like TCP's congestion window. The limit starts at one and doubles with each
+//! round of answers. A failure halves it, and from then on it rises by one a round.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! Equality and order. A number never meets text in silence.
+//! Equality and order. Numbers and text are never compared silently.
 
 use std::borrow::Cow;
 use std::cmp::Ordering::{self, Equal, Greater, Less};

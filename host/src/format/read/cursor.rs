@@ -1,4 +1,4 @@
-//! The text that a decoder works on, and where it puts what it finds.
+//! A decoder's position in the input text, and the batch that it writes records to.
 
 use super::columns::{Fault, TypeInference};
 use crate::batch::{BadRecord, Batch, Header, Origin};

@@ -1,4 +1,4 @@
-//! Turns a stream of bytes into JSON records, and can take it up again between any two.
+//! Turns a stream of bytes into JSON records, and can resume between any two records.
 //!
 //! Bytes are unpacked into UTF-8 text, the text's first lines decide its layout, and a decoder for
 //! that layout cuts it into records. An input says that it has nothing yet with `WouldBlock`.

@@ -1,4 +1,4 @@
-//! Buffers an input's text, hands it to the right decoder, and keeps count of what was taken.
+//! Buffers an input's text, passes it to the right decoder, and tracks how much has been consumed.
 
 use std::io::{self, ErrorKind, Read};
 use std::sync::Arc;

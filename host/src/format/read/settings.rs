@@ -1,4 +1,4 @@
-//! The keys that say how a source's input is written, and what its readers learn of it together.
+//! The manifest keys that describe a source's format, and the column types that its readers share.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};

@@ -1,4 +1,4 @@
-//! Undoes compression, which the first bytes reveal, and the character encoding.
+//! Decompresses the input, whose first bytes identify the compression, and converts it to UTF-8.
 
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 

@@ -1,4 +1,4 @@
-//! Says how what happened differs from what a case expects. `None` means that it does not.
+//! Describes how a result differs from what a case expects. `None` means that they match.
 
 use serde_json::Value;
 

@@ -1,4 +1,4 @@
-//! Lets a host into its group's run, or begins a new one.
+//! Joins a host to its group's current run, or begins a new run.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

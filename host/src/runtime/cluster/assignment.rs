@@ -26,7 +26,7 @@ pub(super) struct Assignment {
     assigned: BTreeMap<PartitionId, AssignedPartition>,
     /// The threads of partitions that it has lost, which may still have their splits open.
     leftovers: BTreeMap<PartitionId, JoinHandle<Result<()>>>,
-    /// Those of the partitions that it no longer has.
+    /// The restarts of partitions that this host no longer owns.
     earlier_restarts: u64,
     trimming: Option<JoinHandle<()>>,
 }
@@ -116,12 +116,12 @@ impl Assignment {
         self.assigned.values().all(|assigned| assigned.handle.order() < order || assigned.thread.is_none())
     }
 
-    /// Whether no thread is left, however they ended.
+    /// Whether every partition's thread has ended, with or without an error.
     pub fn are_quiet(&self) -> bool {
         self.assigned.values().all(|assigned| assigned.thread.as_ref().is_none_or(JoinHandle::is_finished))
     }
 
-    /// Fails if a partition has.
+    /// Joins the threads that have ended, and fails if one of them has failed.
     pub fn reap(&mut self) -> Result<()> {
         self.leftovers.retain(|_, thread| !thread.is_finished());
         let ended = self
@@ -153,7 +153,7 @@ impl Assignment {
         job.live().own(ownership, task_handles, restarts);
     }
 
-    /// Removes what is committed from the topics, off this thread, and what is not needed from the mirror.
+    /// Deletes committed records from the topics, on another thread, and unneeded files from the mirror.
     pub fn trim(&mut self) {
         if self.trimming.as_ref().is_some_and(|thread| !thread.is_finished()) {
             return;

@@ -1,4 +1,4 @@
-//! What a cluster keeps in `checkpoint.dir` beside its partitions' subfolders, and what that rules out.
+//! A cluster's own files in `checkpoint.dir`, beside its partitions' subfolders.
 //!
 //! A folder that both a cluster and a single host have used holds two histories. Each refuses to go
 //! on from its own once the other has run, since it would write the other's output again.

@@ -1,5 +1,5 @@
-//! The topic in which hosts say what concerns them all. Kafka puts its entries in one order, so every
-//! host that reads them comes to the same [`JournalState`].
+//! The control topic, to which hosts append the events that concern the whole cluster. Kafka orders its
+//! entries, so every host that reads them reaches the same [`JournalState`].
 
 use std::sync::Arc;
 use std::task::Waker;
@@ -21,7 +21,7 @@ const MOST_SILENT_POLLS: usize = 1000;
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "entry", rename_all = "lowercase")]
 pub(super) enum Entry {
-    /// Begins a run in the place of the one named.
+    /// Begins a run, which replaces the one named.
     Begin {
         replaces: Option<String>,
         #[serde(rename = "charter")]
@@ -29,7 +29,7 @@ pub(super) enum Entry {
     },
     /// Ends the run's input.
     Drain { run: String },
-    /// Has the sources stand still for a savepoint, and each later partition once it has read all before that.
+    /// Halts the sources for a savepoint. Each partition downstream halts once it has read all their output.
     Halt { run: String, by: String },
     /// The host that asked for a halt is still at work on it.
     Renew { halt: u64 },
@@ -48,7 +48,7 @@ pub(super) struct Halt {
     pub follows_drain: bool,
 }
 
-/// What the entries so far come to.
+/// The state of the cluster after the entries that have been read.
 #[derive(Clone, Default)]
 pub(super) struct JournalState {
     pub run_spec: Option<Arc<RunSpec>>,
@@ -125,13 +125,13 @@ impl Journal {
         Ok(read.map(|(offset, entry)| self.state.apply(offset, entry)).is_some())
     }
 
-    /// Takes in what has arrived.
+    /// Applies the entries that have arrived.
     pub fn poll(&mut self) -> Result<()> {
         while self.read_one(Duration::ZERO)? {}
         Ok(())
     }
 
-    /// Takes in all that was written before this call.
+    /// Applies every entry that was written before this call.
     pub fn catch_up(&mut self) -> Result<(), Failure> {
         let end = self.group.end_of(&self.place)?;
         let mut silent = 0;

@@ -1,4 +1,4 @@
-//! A partition for as long as this host owns it: takes it over, runs it, and does so again after a failure.
+//! Runs one partition while this host owns it: takes it over, runs it, and restarts it after a failure.
 
 use std::sync::Arc;
 use std::time::Duration;

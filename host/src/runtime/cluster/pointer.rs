@@ -1,4 +1,4 @@
-//! What a partition commits beside its offset, and the snapshot that this leads to. Both are JSON.
+//! The pointer that a partition commits with its offset, and the snapshot that it names. Both are JSON.
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};

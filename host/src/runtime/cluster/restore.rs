@@ -1,4 +1,4 @@
-//! What a partition starts from: its own snapshot, or its share of what the run began with.
+//! Finds a partition's restore point: its own snapshot, or its part of the state that the run began with.
 
 use anyhow::Result;
 

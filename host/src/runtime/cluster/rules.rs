@@ -1,4 +1,4 @@
-//! What several hosts cannot do, found when the manifest is checked.
+//! Refuses the settings that a cluster does not support, when the manifest is checked.
 
 use std::collections::BTreeSet;
 

@@ -1,4 +1,4 @@
-//! What the hosts of one run agree on, and whether a manifest fits it.
+//! The definition of a run, which all its hosts share, and the check that a manifest is compatible with it.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +12,7 @@ use crate::plan::{Edge, Layout, Link, Plan, Role, Routing};
 use crate::runtime::{Part, Pipeline};
 use crate::state::Schema;
 
-/// Written by the host that begins a run. It never changes.
+/// The definition of a run. The host that begins the run writes it, and it never changes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct RunSpec {
     pub run: String,
@@ -33,7 +33,7 @@ pub(super) struct RunSpec {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct StageSpec {
     pub partitions: usize,
-    /// All that gives its input a meaning, in words.
+    /// A description of everything that determines how the stage's input is read.
     pub reads: String,
 }
 
@@ -47,14 +47,14 @@ pub(super) struct OperatorSpec {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct StartSavepoint {
-    /// Tells the savepoint from every other, wherever it is kept.
+    /// Identifies the savepoint, wherever it is kept.
     pub identity: String,
-    /// What `--drop-state` gave up of it.
+    /// The state that `--drop-state` has dropped from the savepoint.
     pub drops: Vec<String>,
 }
 
 impl RunSpec {
-    /// The stages that this run has of a plan.
+    /// Cuts `plan` into this run's stages.
     pub fn cut(&self, plan: &Plan, group: &str) -> Stages {
         let splits = |source: usize| self.splits.get(&plan.nodes[source].name).map_or(0, Vec::len);
         Stages::new(plan, Layout::new(plan, self.partitions, splits), group, &self.run)

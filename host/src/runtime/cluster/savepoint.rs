@@ -1,5 +1,5 @@
-//! Brings a cluster to a standstill with its topics empty, and joins its partitions' snapshots into a
-//! savepoint like a single host's.
+//! Halts a cluster until its topics are empty, and merges its partitions' snapshots into one savepoint of the
+//! same form as a single host's.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};

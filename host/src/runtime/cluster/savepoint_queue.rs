@@ -1,5 +1,5 @@
-//! A host's part in savepoints: it takes those that it is asked for, one by one, and ends the halt of
-//! a host that has died in the middle of one.
+//! Takes the savepoints that are requested of this host, one at a time. It also releases the halt of a host
+//! that died during a savepoint.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -20,12 +20,12 @@ use crate::runtime::{Savepoint, unique_name};
 pub(super) struct SavepointQueue {
     shared: Arc<Shared>,
     journal: Arc<Mutex<Journal>>,
-    /// Each with whether the job is to stop after it.
+    /// The requested savepoints, each with whether the job is to stop after it.
     waiting: VecDeque<(Savepoint, bool)>,
     /// The savepoint under way, the name on its halt, and whether the job is to stop.
     current: Option<(JoinHandle<()>, String, bool)>,
     is_cancelled: Arc<AtomicBool>,
-    /// The open halt, and since when it has been just so.
+    /// The open halt, and when it last changed.
     seen: Option<(Halt, Duration)>,
 }
 

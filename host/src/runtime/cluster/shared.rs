@@ -1,4 +1,4 @@
-//! What the threads of one host have in common, and what passes between the host and a partition.
+//! The state that one host's threads share, and the handle through which the host controls a partition.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Weak};
@@ -37,13 +37,13 @@ pub(super) struct Shared {
     pub clock: Arc<dyn Clock>,
     pub job: Handle,
     pub directives: Mutex<Directives>,
-    /// Numbers the commits of all its partitions, for those who watch.
+    /// Numbers the commits of all its partitions, for monitoring.
     pub commits: AtomicU64,
     pub stats: Mutex<CheckpointStats>,
 }
 
 impl Shared {
-    /// Those of the whole job, in the order of [`Stages::all`]. A commit that is under way is left out,
+    /// Every partition's pointer, in the order of [`Stages::all`]. A commit that is under way is left out,
     /// which cannot hide a change in a partition that is finished or stands still.
     pub fn pointers(&self) -> Result<Vec<Option<Pointer>>, Failure> {
         Pointer::fetch(
@@ -79,7 +79,7 @@ pub(super) enum Order {
     Abandon,
 }
 
-/// What a partition has to show.
+/// The status that a partition reports to its host.
 pub(super) struct PartitionReport {
     pub status: OwnedPartition,
     pub task_handle: Weak<TaskHandle>,
@@ -88,7 +88,7 @@ pub(super) struct PartitionReport {
     pub restarts: u64,
 }
 
-/// Between a host and one of its partitions.
+/// Carries a host's orders to one of its partitions, and the partition's report back.
 pub(super) struct PartitionHandle {
     order: Mutex<Order>,
     pub alarm: Arc<Alarm>,

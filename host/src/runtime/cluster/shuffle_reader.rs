@@ -25,7 +25,7 @@ struct RemoteInputChannel {
     status: ChannelStatus,
 }
 
-/// The near ends of the channels into one task.
+/// Reads a partition's topic, and writes to its task's input channels.
 pub(super) struct ShuffleReader {
     reader: PartitionReader,
     decoder: Decoder,

@@ -1,4 +1,4 @@
-//! Turns what a partition's task sends into messages for the next transaction.
+//! Encodes the output of a partition's task as messages for the next transaction.
 
 use std::sync::Arc;
 use std::task::Waker;
@@ -18,7 +18,7 @@ use crate::time::END_OF_TIME;
 /// A message is closed once it has this size.
 const MESSAGE_BYTES: usize = 256 << 10;
 
-/// The place of a link in the layout, and a channel for each of its receivers.
+/// The index of a link in the layout, and a channel for each of its receivers.
 type LinkEnds = (usize, Vec<Arc<Channel>>);
 
 struct RemoteOutputChannel {
@@ -26,7 +26,7 @@ struct RemoteOutputChannel {
     to: TopicPartition,
     channel: Arc<Channel>,
     draft: Draft,
-    /// What the receiver is to hear, and what it has been told.
+    /// The channel's current status. `sent_status` is the last one that was sent to the receiver.
     status: ChannelStatus,
     sent_status: ChannelStatus,
     is_at_barrier: bool,
@@ -39,7 +39,7 @@ struct Outbox {
     bytes: usize,
 }
 
-/// The far ends of the channels on which one task sends.
+/// Drains one task's output channels into Kafka messages.
 pub(super) struct ShuffleWriter {
     outputs: Vec<RemoteOutputChannel>,
     outbox: Outbox,

@@ -18,7 +18,7 @@ use crate::storage::{Content, Storage};
 /// An empty file, which shows that the group has had a pointer for the partition.
 const STARTED: &str = "started";
 
-/// How the bytes of a restore were come by.
+/// How many bytes a restore reused from the mirror, and how many it fetched.
 #[derive(Clone, Copy, Default)]
 pub(super) struct RestoredBytes {
     pub reused: u64,
@@ -28,7 +28,7 @@ pub(super) struct RestoredBytes {
 pub(super) struct SnapshotStore {
     remote: Arc<dyn Storage>,
     local: Arc<dyn Storage>,
-    /// Starts the names of this owner's files.
+    /// The prefix of this owner's file names.
     pub prefix: String,
     pub was_started: bool,
     /// By the name that the state gives it, each file that is stored.
@@ -57,7 +57,7 @@ impl SnapshotStore {
         leave_sign(&*self.remote, STARTED)
     }
 
-    /// Brings a snapshot into the mirror, as far as that does not have it whole.
+    /// Fetches the files of a snapshot that are missing or damaged in the mirror.
     pub fn restore(&mut self, file: &StoredFile) -> Result<(Snapshot, Saved, RestoredBytes)> {
         let snapshot = Snapshot::read(file, &*self.remote)?;
         let mut restored_bytes = RestoredBytes::default();

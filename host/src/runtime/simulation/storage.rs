@@ -1,4 +1,4 @@
-//! The world's disk and object store, as the job reaches them.
+//! The simulated disk and object store.
 
 use std::cell::RefCell;
 use std::fs::TryLockError;

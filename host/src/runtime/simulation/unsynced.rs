@@ -1,4 +1,5 @@
-//! A start from a finished checkpoint that its writer did not live to sync. Few schedules come to that.
+//! Tests a start from a final checkpoint whose writer was killed before the sync. Few random schedules reach
+//! that case.
 
 use super::bugs::Bug;
 use super::process::{Installed, Life};

@@ -1,4 +1,4 @@
-//! The part of a snapshot that waits for the disk, done in order on a thread of its own.
+//! The asynchronous part of snapshots, which waits for the disk and runs in order on its own thread.
 //!
 //! Writes that follow a snapshot must stay out of its files, so they queue behind it. Reads look here first.
 

@@ -1,4 +1,4 @@
-//! One RocksDB database, and the writes that are on their way into it.
+//! One RocksDB database, and its pending writes.
 
 use std::ops::{ControlFlow, Range};
 use std::path::Path;

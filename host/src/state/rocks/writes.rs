@@ -1,4 +1,4 @@
-//! Writes that go into the database together.
+//! A batch of writes that is applied to the database at once.
 
 use std::ops::Range;
 use std::sync::OnceLock;

@@ -1,4 +1,4 @@
-//! What snapshots store, and what a restore makes of damage.
+//! Tests the files that snapshots store, and restores from damaged ones.
 
 use super::{ALL, Fixture, cell_of, fill, size_of};
 use crate::key::Key;

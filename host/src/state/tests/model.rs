@@ -1,4 +1,4 @@
-//! Random operations, snapshots and restores, held to the answers of ordinary maps.
+//! Checks random operations, snapshots and restores against ordinary maps.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;

@@ -1,4 +1,4 @@
-//! Space comes back without reads.
+//! Tests that space is reclaimed even if the state is never read.
 
 use std::time::Duration;
 

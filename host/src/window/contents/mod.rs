@@ -1,7 +1,7 @@
-//! What a window keeps of its records, and what it makes of that: one of three ways.
+//! The three ways in which a window stores its records and computes its result.
 //!
-//! A window is made of parts, each small enough for one cell. What grows with the records goes to the
-//! part's overflow area instead: cells of their own, under a number that the part's owner chooses.
+//! A window is made of parts, each small enough for one cell. Data that grows with the records goes to the
+//! part's **overflow area** instead: separate cells, under a number that the part's owner chooses.
 //!
 //! A window of many panes is merged from their summaries, which leave out what grows with the records.
 

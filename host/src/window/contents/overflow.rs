@@ -16,7 +16,7 @@ const PAGE_BYTES: usize = 64 << 10;
 /// With more overflow areas than this, their pages are smaller, down to one cell.
 const MOST_FULL_PAGES: usize = 64;
 
-/// A cell of an overflow area: its `sub` without the overflow area's number, and its value.
+/// A cell of an overflow area: its `sub` without the area's number, and its value.
 pub type Item = (SmallVec<[u8; 24]>, SmallVec<[u8; 16]>);
 
 /// One overflow area, and the cells that have been read ahead.

@@ -1,7 +1,7 @@
 //! The distinct counts of a window that slides over many panes.
 //!
-//! A key's census covers a range of its panes, and knows in how many of them each member is. It gets to
-//! another window by counting the panes that enter and those that leave, and never reads the others.
+//! For a range of a key's panes, it stores in how many of them each member occurs. It moves to another
+//! window by counting the panes that enter and those that leave, and never reads the others.
 
 use std::ops::Range;
 

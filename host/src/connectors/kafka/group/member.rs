@@ -1,4 +1,4 @@
-//! A host's place in the group. It reads no records: it is only told which partitions are its own.
+//! A host's membership of the consumer group. It only receives partition assignments, and reads no records.
 
 use std::time::Duration;
 

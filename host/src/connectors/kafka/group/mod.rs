@@ -1,4 +1,4 @@
-//! What the hosts of a cluster ask of Kafka: topics, a consumer group, and transactions.
+//! The Kafka operations that a cluster's hosts use: topics, a consumer group, and transactions.
 
 mod member;
 mod reader;

@@ -1,4 +1,4 @@
-//! Commits a partition's output, offset and note together.
+//! Commits a partition's output, its offset and the offset's metadata in one transaction.
 
 use std::time::Duration;
 

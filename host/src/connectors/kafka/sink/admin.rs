@@ -1,4 +1,4 @@
-//! What a sink asks of the cluster's administration: its topic's limits, and a topic for markers.
+//! A sink's admin requests: reading its topic's limits, and creating the topic for markers.
 
 use std::sync::Once;
 

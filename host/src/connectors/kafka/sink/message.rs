@@ -1,4 +1,4 @@
-//! Makes a message of a row, in the form in which it is staged.
+//! Encodes a row as a Kafka message, in the form in which it is staged.
 
 use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};

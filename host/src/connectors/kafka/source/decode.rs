@@ -1,4 +1,4 @@
-//! Makes a record of a message: its value in some format, and its metadata as fields.
+//! Decodes a Kafka message into a record: the value by its format, and the metadata as fields.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};

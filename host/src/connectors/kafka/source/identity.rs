@@ -1,4 +1,4 @@
-//! Tells a topic from an earlier one of the same name, whose offsets mean nothing in it.
+//! Detects that a topic was deleted and recreated, which makes its stored offsets meaningless.
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString};

@@ -1,4 +1,4 @@
-//! Keeps a running source from reading on in a topic that was made anew.
+//! Stops a running source from reading a topic that was deleted and recreated.
 //!
 //! librdkafka follows a topic's name to its new id and keeps its offsets, and reports none of it. But it gets there
 //! only after a fetch by the old id has failed, and after a back-off or a refresh of its metadata. So records are read

@@ -1,4 +1,4 @@
-//! What becomes of a message that has no value.
+//! Handles tombstones: messages that have no value.
 
 use std::sync::{Arc, OnceLock};
 

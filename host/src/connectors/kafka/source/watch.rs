@@ -1,4 +1,4 @@
-//! Keeps an eye on the cluster: new partitions, the source's lag, and whether the brokers are there.
+//! Polls the Kafka cluster for new partitions, the source's lag, and whether the brokers are reachable.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};

@@ -1,4 +1,4 @@
-//! A thread that waits on the network for a source, whose tasks must not.
+//! A thread that makes a source's blocking network calls, since its tasks must not block.
 
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;

@@ -1,4 +1,4 @@
-//! Works out the types of columns from a sample of their cells, and from what the pipeline does with them.
+//! Infers the types of columns from a sample of their cells, and from how the pipeline uses them.
 
 use std::collections::HashMap;
 

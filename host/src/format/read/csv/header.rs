@@ -1,4 +1,4 @@
-//! Names a table's fields after its header, and knows a header that comes again.
+//! Names a table's fields after its header, and recognises a repeated header.
 
 use std::borrow::Cow;
 use std::collections::HashSet;
