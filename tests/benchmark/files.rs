@@ -90,7 +90,10 @@ fn main() {
 
     println!("\n{:<20} {:<13} {:>6} {:>7} {:>8}", "input", "bad records", "status", "wall s", "peak MB");
     let line = project("in.jsonl", "jsonl");
-    File::create(line.path("in.jsonl")).unwrap().write_all_at(b"\n{}\n", 2_000_000_000).unwrap();
+    // The line is a hole in the file, after a first byte, since zeros at the start are passed over.
+    let file = File::create(line.path("in.jsonl")).unwrap();
+    file.write_all_at(b"x", 0).unwrap();
+    file.write_all_at(b"\n{}\n", 2_000_000_000).unwrap();
     past_the_limits("a line of 2 GB", &line, false, 1);
     past_the_limits("a line of 2 GB", &line, true, 0);
 

@@ -35,10 +35,10 @@ fn write_events(project: &Project, count: i64) {
 
 fn main() {
     println!("| busy with | checkpoints in 3 s | seconds to stop |\n|---|---|---|");
-    for (kind, is_keyed) in [("keyed", true), ("unkeyed", false)] {
+    for (kind, is_keyed) in [("with a key", true), ("with none", false)] {
         for millis in [7, 70] {
             stop(
-                &format!("a {kind} guest, {millis} ms a record"),
+                &format!("a guest {kind}, {millis} ms a record"),
                 &guest_job(20_000, is_keyed),
                 &[slowness(millis)],
             );

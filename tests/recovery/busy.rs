@@ -1,7 +1,7 @@
 //! A job that is merely busy takes its checkpoints, and stops when it is told to.
 
 use wasmill_tests::strain::{burst_job, guest_job, slowness};
-use wasmill_tests::{Digest, Job, Project, assert_same_rows};
+use wasmill_tests::{Cost, Digest, Job, Project, assert_same_rows, json, to_lines};
 
 /// Waits until a run has committed files of its own.
 fn wait_for_output(project: &Project, job: &mut Job) {
@@ -63,4 +63,19 @@ fn rows_in_flight_are_not_given_up_in_silence() {
     project.run(&[union[0]]).exits(2).says(&["on their way to operator `op`", "--drop-state op"]);
     project.run(&union).succeeds();
     assert_eq!(project.rows("out").len(), 3000);
+}
+
+#[test]
+fn memory_does_not_grow_with_the_square_of_the_parallelism() {
+    let project = burst_job(0, 1, false);
+    let second = [
+        "operators.once={ type = 'dedupe', input = 'in', key = 't', within = '1ms' }",
+        "operators.op.input=once",
+    ];
+    project.write("in.jsonl", to_lines((0..100_000).map(|t| json!({"t": t, "k": t % 1000}))));
+    let [some, many] = ["parallelism=64", "parallelism=256"].map(|parallelism| {
+        Cost::of_test(project.run_command(&[second[0], second[1], parallelism, "--fresh", "--overwrite"]))
+            .peak_bytes
+    });
+    assert!(many < 4 * some, "{some} bytes at 64, and {many} at 256");
 }

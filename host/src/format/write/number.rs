@@ -10,6 +10,16 @@ pub const DOUBLE_DIGITS: i64 = 15;
 /// A decimal that keeps fewer of a number's digits than this is no approximation of it.
 const FEWEST_KEPT: i64 = 9;
 
+const POWERS_OF_TEN: [i128; MAX_PRECISION as usize + 1] = {
+    let mut powers = [1; MAX_PRECISION as usize + 1];
+    let mut exponent = 1;
+    while exponent < powers.len() {
+        powers[exponent] = powers[exponent - 1] * 10;
+        exponent += 1;
+    }
+    powers
+};
+
 /// A number, as `mantissa × 10^exponent` with no zero at the mantissa's end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Number {
@@ -34,7 +44,7 @@ impl Number {
                 b'1'..=b'9' => {
                     digits += zeros + 1;
                     if digits <= MAX_PRECISION.into() {
-                        mantissa = mantissa * 10_i128.pow(zeros as u32 + 1) + i128::from(byte - b'0');
+                        mantissa = mantissa * POWERS_OF_TEN[zeros as usize + 1] + i128::from(byte - b'0');
                     }
                     zeros = 0;
                 }
@@ -70,7 +80,7 @@ impl Number {
     pub fn scaled(self, precision: u8, scale: u8) -> Option<i128> {
         let shift = u32::try_from(self.exponent + i64::from(scale)).ok()?;
         let mantissa = self.mantissa.filter(|_| self.digits + i64::from(shift) <= precision.into())?;
-        Some(mantissa * 10_i128.pow(shift))
+        Some(mantissa * POWERS_OF_TEN[shift as usize])
     }
 }
 
