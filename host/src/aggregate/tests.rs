@@ -221,7 +221,8 @@ fn arguments_that_must_be_numbers_are_noted() {
         ("count_distinct(a) where b > 1", &["b"]),
     ] {
         let input = Subject::new(text).1;
-        let added = input.uses.iter().filter(|(_, what)| matches!(what, Use::Adds(_))).map(|(path, _)| path);
+        let added = input.uses.iter().filter(|(_, what)| matches!(what, Use::Adds(_) | Use::Compares));
+        let added = added.map(|(path, _)| path);
         let numbers: std::collections::BTreeSet<_> = input.numbers.iter().chain(added).collect();
         assert_eq!(Vec::from_iter(numbers), expected, "{text}");
     }

@@ -199,7 +199,7 @@ impl Compiler<'_> {
         for (place, arg) in args.into_iter().enumerate() {
             let is_time =
                 matches!(arg, Node::Field(_)) && (meets_time || (place == 0 && name.starts_with(".get")));
-            typed.push(if is_time { self.apply("timestamp", vec![arg])? } else { arg });
+            typed.push(if is_time { self.implied_timestamp(arg)? } else { arg });
         }
         let mut call = Call::new(function, typed)?;
         if let ("timestamp", [Node::Field(field)]) = (name, &*call.args) {
@@ -208,6 +208,20 @@ impl Compiler<'_> {
             call.wrap(|usual| functions::timestamp_of_field(path, forms, usual));
         }
         Ok(call.folded()?.map_or_else(|| with_shortcut(call), Node::Constant))
+    }
+
+    /// Only text stands for a timestamp by itself: a number beside one could as well be a duration.
+    fn implied_timestamp(&mut self, field: Node) -> Result<Node, String> {
+        let mut node = self.apply("timestamp", vec![field])?;
+        if let Node::Call(call) = &mut node {
+            call.wrap(|read| {
+                Box::new(move |args| match &args[0] {
+                    Value::Text(_) => read(args),
+                    other => Ok(other.clone()),
+                })
+            });
+        }
+        Ok(node)
     }
 }
 

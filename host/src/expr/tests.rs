@@ -264,6 +264,7 @@ fn timestamps_and_durations() {
         ("duration('5')", "not a duration"),
         ("timestamp(early) + duration('3000000d')", "outside the years"),
         ("timestamp(early) > n", "does not apply to a timestamp and a number"),
+        ("timestamp(early) - n", "does not apply to a timestamp and a number"),
         ("'10' - '3'", "does not apply to text and text"),
     ]);
 }
@@ -294,7 +295,10 @@ fn fields_that_must_be_numbers_are_noted() {
     let mut input = Input::default();
     let text = "[a * b, c + 1, d + e, f > 1.5, g < h, i == 1, (j + k) / 2, l - duration('1s'), m + 'x', math.abs(n)]";
     Expression::compile(text, &mut input).unwrap();
-    assert_eq!(input.numbers, ["a", "b", "c", "f", "j", "k", "n"]);
+    assert_eq!(input.numbers, ["a", "b", "c", "j", "k", "n"]);
+    let compared = input.uses.iter().filter(|(_, what)| matches!(what, crate::plan::Use::Compares));
+    let compared: std::collections::BTreeSet<_> = compared.map(|(path, _)| path.as_str()).collect();
+    assert_eq!(Vec::from_iter(compared), ["d", "e", "f", "g", "h", "j", "k"]);
 }
 
 #[test]
