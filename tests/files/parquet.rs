@@ -131,7 +131,7 @@ fn what_does_not_fit_is_a_bad_record_that_names_columns() {
     }
     let none: Vec<_> = read_parquet(&project, "out").1.iter().map(|row| row["none"].clone()).collect();
     assert_eq!(none, [Value::Null, json!("text")]);
-    feed(&job(""), &format!("{{\"n\":{}}}", "7".repeat(39)), &[])
+    feed(&job(""), &format!("{{\"n\":{}.5}}", "7".repeat(39)), &[])
         .exits(1)
         .says(&["no type of number", "`columns`"]);
 }

@@ -24,7 +24,8 @@ fn a_changelog_comes_back_as_one_or_stops_the_job() {
         reader("changes", "stop = 'latest'\n[operators.only]\ntype = 'map'\ninput = 'in'\nkeep = ['k', 'n']");
     assert_eq!(project.run(&["sinks.out.input=only"]).succeeds().rows(), changelog());
     let summed = reader("changes", SUM).run(&["sinks.out.input=sum"]).exits(1);
-    assert_eq!(summed.says(&["changes/0, offset 1 is a retraction", "operator `sum`"]).stdout, "");
+    let place = format!("changes/0, offset {} is a retraction", Topic("changes").offset(1));
+    assert_eq!(summed.says(&[&place, "operator `sum`"]).stdout, "");
 }
 
 #[test]
@@ -44,10 +45,8 @@ fn a_retraction_that_became_a_tombstone_is_not_skipped_in_silence() {
     writer("upserts", &changelog(), "key = 'k'\ntombstones = true").run(&[]).succeeds();
     assert_eq!(Topic("upserts").messages()[1]["value"], Value::Null);
     let project = reader("upserts", SUM);
-    project
-        .run(&["sinks.out.input=sum"])
-        .exits(1)
-        .says(&["upserts/0, offset 1 is a tombstone", "on_tombstone"]);
+    let place = format!("upserts/0, offset {} is a tombstone", Topic("upserts").offset(1));
+    project.run(&["sinks.out.input=sum"]).exits(1).says(&[&place, "on_tombstone"]);
     let skipped = project.run(&["--fresh", "sinks.out.input=sum", "sources.in.on_tombstone=skip"]);
     assert_eq!(skipped.succeeds().rows()[0]["total"], 3);
 }

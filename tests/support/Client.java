@@ -173,6 +173,7 @@ final class Client {
         record.headers().forEach(header -> headers.put(header.key(), show(header.value())));
         Map<String, Object> message = new HashMap<>(
                 Map.of("partition", record.partition(), "timestamp", record.timestamp(), "headers", headers));
+        message.put("offset", record.offset());
         message.put("key", show(record.key()));
         message.put("value", show(record.value()));
         return message;

@@ -208,9 +208,22 @@ impl Topic {
         ask(&json!({"do": "produce", "topic": self.0, "end": end, "messages": Value::from_iter(messages)}))
     }
 
-    /// What a `read_committed` consumer sees.
-    pub fn messages(&self) -> Vec<Value> {
+    fn consume(&self) -> Vec<Value> {
         serde_json::from_value(ask(&json!({"do": "consume", "topic": self.0}))).unwrap()
+    }
+
+    /// What a `read_committed` consumer sees, but for offsets, which depend on where transactions ended.
+    pub fn messages(&self) -> Vec<Value> {
+        let mut messages = self.consume();
+        for message in &mut messages {
+            message.as_object_mut().unwrap().remove("offset");
+        }
+        messages
+    }
+
+    /// The offset of one of [`Topic::messages`].
+    pub fn offset(&self, index: usize) -> u64 {
+        self.consume()[index]["offset"].as_u64().unwrap()
     }
 
     /// The values of [`Topic::messages`], as JSON.

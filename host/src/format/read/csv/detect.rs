@@ -212,7 +212,8 @@ fn find_header<'a>(rows: &'a [Row], untitled: usize, all: &Settings, name: &str)
         );
         let above = &rows[at.saturating_sub(1)];
         let is_padded = above.line + 1 == line && above.cells.len() == header.cells.len();
-        let may_name = is_padded && (above.cells.len() == 2 || !above.first().contains(' '));
+        // One word under a title is a subtitle.
+        let may_name = is_padded && (above.cells.len() == 2 || (at == 1 && !above.first().contains(' ')));
         let is_unclear = may_name && !rows.iter().any(Row::has_figure);
         let follows_a_table = at > 2 && rows[0].is_names() && heads(&rows[..at]);
         ensure!(
