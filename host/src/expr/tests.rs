@@ -270,6 +270,16 @@ fn timestamps_and_durations() {
 }
 
 #[test]
+fn a_sort_orders_texts_as_a_comparison_does() {
+    gives(&[
+        ("['100s', null, '90s'].sort()", r#"["90s","100s",null]"#),
+        ("['2024-03-01 10:30', '2024-03-01 9:30'].sort()", r#"["2024-03-01 9:30","2024-03-01 10:30"]"#),
+        ("['b', '90s', 'a'].sort()", r#"["90s","a","b"]"#),
+    ]);
+    fails(&[("['31/01/2024', '01/02/2024'].sort()", "no order as text")]);
+}
+
+#[test]
 fn patterns_capture_and_their_classes_are_ascii() {
     gives(&[
         (

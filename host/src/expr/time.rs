@@ -81,20 +81,25 @@ pub fn text_order(a: &[u8], b: &[u8]) -> std::cmp::Ordering {
 /// and are not padded alike, sort by their value.
 #[inline]
 pub fn other_order(a: &[u8], b: &[u8]) -> std::cmp::Ordering {
-    let value = |text: &[u8]| match text {
-        [b'-' | b'0'..=b'9', .., b's'] => parse_duration(str::from_utf8(text).ok()?),
-        [b'1' | b'2', _, _, _, b'-' | b'/' | b'.', ..] => {
-            parse_timestamp(str::from_utf8(text).ok()?, &TimeFormat::default()).ok()
-        }
-        _ => None,
-    };
     let is_padded_alike = || a.iter().map(u8::is_ascii_digit).eq(b.iter().map(u8::is_ascii_digit));
-    let by_value = || value(a).zip(value(b)).map(|(a, b)| a.cmp(&b));
+    let by_value = || spelt_nanos(a).zip(spelt_nanos(b)).map(|(a, b)| a.cmp(&b));
     (a.ends_with(b"s") || !is_padded_alike())
         .then(by_value)
         .flatten()
         .unwrap_or(std::cmp::Ordering::Equal)
         .then(a.cmp(b))
+}
+
+/// The value of a duration as CEL writes it, or of a time that starts with its year.
+#[inline]
+pub fn spelt_nanos(text: &[u8]) -> Option<i128> {
+    match text {
+        [b'-' | b'0'..=b'9', .., b's'] => parse_duration(str::from_utf8(text).ok()?),
+        [b'1' | b'2', _, _, _, b'-' | b'/' | b'.', ..] => {
+            parse_timestamp(str::from_utf8(text).ok()?, &TimeFormat::default()).ok()
+        }
+        _ => None,
+    }
 }
 
 /// Whether text is a date that starts with its day or month, and so has no order until it is read as a time.

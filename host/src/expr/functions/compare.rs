@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::cmp::Ordering::{self, Equal, Greater, Less};
 
 use super::{ANY, Function, on_null, plain};
-use crate::expr::time::{instants, is_year_last, other_order, sort_key};
+use crate::expr::time::{instants, is_year_last, other_order, sort_key, spelt_nanos};
 use crate::expr::value::Value::{self, Bool, Duration, Int, List, Null, Text, Timestamp};
 use crate::expr::value::{Fault, Outcome};
 
@@ -31,8 +31,7 @@ fn order(a: &Value<'_>, b: &Value<'_>) -> Result<Ordering, Fault> {
     Ok(match (a, b) {
         (Int(a), Int(b)) => a.cmp(b),
         (Text(a), Text(b)) if is_year_last(a.as_bytes()) && is_year_last(b.as_bytes()) => {
-            let fix = "read each with `timestamp(x, {\"format\": \"%d/%m/%Y\"})`";
-            return Err(format!("dates such as {a:?} have no order as text; {fix}").into());
+            return Err(no_order(a));
         }
         (Text(a), Text(b)) => match instants(a, b) {
             Some((a, b)) => a.cmp(&b),
@@ -44,6 +43,12 @@ fn order(a: &Value<'_>, b: &Value<'_>) -> Result<Ordering, Fault> {
         (Text(_), other) | (other, Text(_)) if other.is_number() => return Err(Fault::NumberWithText),
         _ => a.number()?.order(&b.number()?),
     })
+}
+
+#[cold]
+fn no_order(date: &str) -> Fault {
+    let fix = "read each with `timestamp(x, {\"format\": \"%d/%m/%Y\"})`";
+    format!("dates such as {date:?} have no order as text; {fix}").into()
 }
 
 /// Whether both are the same value. Inside lists and objects, null equals null.
@@ -117,11 +122,16 @@ fn extreme<'a>(args: &[Value<'a>], wanted: Ordering) -> Outcome<'a> {
 /// The list of each pair's second value, in the order of the first. Nulls come last.
 pub fn sorted<'a>(mut pairs: Vec<(Value<'a>, Value<'a>)>) -> Outcome<'a> {
     let first = pairs.iter().map(|(key, _)| key).find(|key| !key.is_null()).cloned().unwrap_or(Null);
+    let nanos_of = |key: &Value<'_>| spelt_nanos(key.text().ok()?.as_bytes());
+    // A sort needs one order for all keys, so texts go by their value only if each has one.
+    let is_by_value = pairs.iter().all(|(key, _)| key.is_null() || nanos_of(key).is_some());
     for (key, _) in pairs.iter_mut().filter(|(key, _)| !key.is_null()) {
         if key.kind() != first.kind() || key.is_list() || key.is_object() {
             return Err(format!("`sort` does not apply to {} and {}", first.kind(), key.kind()).into());
         }
         match key {
+            Text(_) if is_by_value => *key = nanos_of(key).map_or(Null, Duration),
+            Text(text) if is_year_last(text.as_bytes()) => return Err(no_order(text)),
             Text(text) => *key = Value::of_text(String::from_utf8_lossy(&sort_key(text.as_bytes()))),
             Value::Digits(_) => *key = Value::Number(key.number()?),
             _ => {}
