@@ -3,7 +3,7 @@
 use std::process::Command;
 use std::time::Duration;
 
-use wasmill_tests::{Job, Outcome, Project, json, repository, to_lines};
+use wasmill_tests::{Job, Outcome, Project, binary, json, to_lines};
 
 use crate::counting::Counting;
 
@@ -86,7 +86,7 @@ fn run_under(limit: &str, parallelism: usize) -> Outcome {
     project.write("in.jsonl", to_lines((0..1000).map(|id| json!({ "t": 0, "a": id, "b": id, "c": id }))));
     let mut shell = Command::new("sh");
     shell.args(["-c", &format!("ulimit {limit} && exec \"$0\" run pipeline.toml < in.jsonl")]);
-    shell.arg(repository("target/release/wasmill")).current_dir(project.path(""));
+    shell.arg(binary()).current_dir(project.path(""));
     Job::spawn(shell).wait()
 }
 
