@@ -3,7 +3,7 @@ FROM rust:1.95-trixie AS build
 RUN apt-get update && apt-get install -y --no-install-recommends libclang-dev && rm -rf /var/lib/apt/lists/*
 COPY . /src
 # RocksDB is built from source, so that the binary needs only the libraries installed below.
-RUN cargo install --locked --path /src/host --root /usr/local
+RUN cargo install --locked --path /src/host/wasmill --root /usr/local
 
 FROM debian:trixie-slim
 RUN apt-get update \

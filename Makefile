@@ -1,5 +1,5 @@
-# Each cargo call names one package. Built together, their dependencies would get other features, and
-# wasmtime would be compiled again.
+# Each cargo call names one package, or none for all of the host's crates. In any other company their dependencies
+# would get other features, and wasmtime would be compiled again.
 CARGO_FLAGS = --release --locked --target-dir target
 # Tests run a binary of their own, so that target/release/wasmill is always the fast one.
 TEST_FLAGS = --release --locked --target-dir target/checked --config tests/checks.toml
@@ -26,7 +26,7 @@ demo: build
 
 test: checked
 	@scripts/setup --browser
-	cargo test $(TEST_FLAGS) -p wasmill --lib
+	cargo test $(TEST_FLAGS) --lib --no-fail-fast
 	cargo test $(TEST_FLAGS) -p wasmill --doc
 	cargo test $(TEST_FLAGS) -p wasmill-sdk
 	cargo test $(TEST_FLAGS) -p wasmill-tests --no-fail-fast
@@ -40,7 +40,7 @@ release: setup
 
 # `make bench ONLY=windows` runs one of them.
 bench: build
-	$(if $(filter-out guest,$(ONLY)),,cargo test $(CARGO_FLAGS) -p wasmill --lib -- --nocapture --ignored benchmark::)
+	$(if $(filter-out guest,$(ONLY)),,cargo test $(CARGO_FLAGS) --lib -- --nocapture --ignored benchmark::)
 	$(if $(filter guest,$(ONLY)),,cargo bench --locked --target-dir target -p wasmill-tests --bench '$(or $(ONLY),*)')
 
 # The long runs behind docs/guarantees.md. `make test` has a short one of each but `soak`.
@@ -50,10 +50,10 @@ TIMES = 100
 KILLS = 1000
 
 simulate: checked
-	SCHEDULES=$(SCHEDULES) cargo test $(TEST_FLAGS) -p wasmill --lib -- --nocapture schedules_keep_the_guarantee
+	SCHEDULES=$(SCHEDULES) cargo test $(TEST_FLAGS) --lib -- --nocapture schedules_keep_the_guarantee
 
 fuzz: checked
-	TIMES=$(TIMES) cargo test $(TEST_FLAGS) -p wasmill --lib -- --nocapture fuzz_
+	TIMES=$(TIMES) cargo test $(TEST_FLAGS) --lib -- --nocapture fuzz_
 
 kills: checked
 	KILLS=$(KILLS) cargo test $(TEST_FLAGS) -p wasmill-tests --test trials -- --nocapture kills::

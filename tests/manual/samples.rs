@@ -29,7 +29,7 @@ fn mistakes(page: &Page) -> Vec<String> {
         }
         "rust" => code::build("rust", "src/lib.rs", text),
         // The host's README is its crate's front page, whose samples are its doctests.
-        "rust,no_run" if repository("host/README.md") == repository("").join(&page.path) => Ok(()),
+        "rust,no_run" if repository("host/wasmill/README.md") == repository("").join(&page.path) => Ok(()),
         "go" => code::build("go", "main.go", text),
         "c" => code::build("c", "operator.c", text),
         "ts" => code::build("js", "main.ts", text),

@@ -85,7 +85,7 @@ fn make(args: &[&str]) -> Verdict {
 fn cargo_target(kind: &str, name: &str) -> Verdict {
     let declaration = format!("[[{kind}]]\nname = \"{name}\"");
     let declares = |path| std::fs::read_to_string(repository(path)).unwrap().contains(&declaration);
-    let is_declared = declares("tests/Cargo.toml") || declares("host/Cargo.toml");
+    let is_declared = declares("tests/Cargo.toml");
     if is_declared { Ok(()) } else { Err(format!("no package has the {kind} {name}")) }
 }
 

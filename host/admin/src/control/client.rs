@@ -1,0 +1,51 @@
+//! Sends an order to a running job.
+
+use std::io::{Read, Write};
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail};
+use wasmill_core::error::Mark;
+
+use super::address::Sockets;
+use super::{Answer, Order, Reply};
+
+/// Whether a job of this user runs `manifest`.
+pub fn is_running(manifest: &Path) -> bool {
+    Sockets::of(manifest).is_ok_and(|sockets| {
+        let answers = |&process: &u32| UnixStream::connect(sockets.path(process)).is_ok();
+        sockets.processes().is_ok_and(|processes| processes.iter().any(answers))
+    })
+}
+
+/// Has the job that runs `manifest` carry out `order`, and waits until it has. `process` chooses
+/// among several such jobs.
+pub fn send(manifest: &Path, process: Option<u32>, order: &Order) -> Result<Reply> {
+    let sockets = Sockets::of(manifest).usage()?;
+    let candidates =
+        sockets.processes()?.into_iter().filter(|&found| process.is_none_or(|wanted| found == wanted));
+    let mut jobs: Vec<_> = candidates
+        .filter_map(|process| Some((process, UnixStream::connect(sockets.path(process)).ok()?)))
+        .collect();
+    let stream = match &mut jobs[..] {
+        [] => bail!("no job of this user is running {}", manifest.display()),
+        [(_, only)] => only,
+        several => {
+            let processes: Vec<_> = several.iter().map(|(process, _)| process.to_string()).collect();
+            return Err(anyhow!(
+                "several jobs run {}; choose one of {} with `--pid`",
+                manifest.display(),
+                processes.join(", ")
+            ))
+            .usage();
+        }
+    };
+    writeln!(stream, "{}", serde_json::to_string(order)?)?;
+    // After a stop the stream ends with the job's process, whose folders are free from then on.
+    let mut answer = Vec::new();
+    stream.read_to_end(&mut answer)?;
+    let answer: Answer =
+        serde_json::from_slice(&answer).ok().context("the job ended before it could answer")?;
+    let outcome = answer.error.map_or(Ok(answer.reply), |error| Err(anyhow!(error)));
+    if answer.is_usage { outcome.usage() } else { outcome }
+}

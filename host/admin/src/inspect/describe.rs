@@ -1,0 +1,108 @@
+//! Shows each piece of state as a line of JSON.
+
+use anyhow::Result;
+use serde::Serialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+use wasmill_core::checkpoint::SplitState;
+use wasmill_core::json::opaque;
+use wasmill_core::plan::Role;
+use wasmill_core::state::{Cell, OperatorStateEntry, Redistribution, Stamp, Timer};
+use wasmill_core::time::{END_OF_TIME, NO_TIME, TimeDomain, Timestamp, rfc3339};
+use wasmill_operators as transform;
+use wasmill_operators::{join, rolling, window};
+use wasmill_wasm as wasm;
+
+use super::{Item, Piece};
+
+#[derive(Serialize)]
+struct Line<'a> {
+    node: &'a str,
+    state: &'a str,
+    /// As it is stored, so that a long number stays exact.
+    key: Option<&'a RawValue>,
+    /// A map's key, a list's index or a split's name.
+    #[serde(skip_serializing_if = "Value::is_null")]
+    entry: Value,
+    value: Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    version: Option<u16>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    expires: Option<Value>,
+}
+
+fn time(time: Timestamp) -> Value {
+    match time {
+        NO_TIME => Value::Null,
+        END_OF_TIME => "end".into(),
+        _ => rfc3339(time).into(),
+    }
+}
+
+fn moment(domain: TimeDomain, at: Timestamp) -> Value {
+    json!({ "clock": if domain == TimeDomain::Event { "event" } else { "processing" }, "time": time(at) })
+}
+
+impl Item<'_> {
+    /// Whether only the host has a use for it, as for the length of a guest's list.
+    pub(super) fn is_bookkeeping(&self) -> bool {
+        let is_guests = self.record.kind == "wasm" && self.state.table.is_some();
+        matches!(self.piece, Piece::Cell(cell, _)
+            if is_guests && wasm::describe_cell(&self.state.kind, cell.sub, b"0").is_none())
+    }
+
+    /// Appends it as a line of JSON, unless it is bookkeeping.
+    pub fn write(&self, out: &mut Vec<u8>) -> Result<()> {
+        let (key, stamp, described) = match self.piece {
+            Piece::Cell(cell, stored) => (cell.key.bytes, stored.stamp, self.cell(cell, stored.value)),
+            Piece::OperatorState(entry) => {
+                let key = if let Redistribution::ByKey(key) = &entry.redistribution { &key[..] } else { &[] };
+                (key, Stamp::default(), Some(self.operator_state(entry)?))
+            }
+            Piece::Pending(work) => (&[][..], Stamp::default(), Some((Value::Null, opaque(work)))),
+        };
+        let Some((entry, value)) = described else { return Ok(()) };
+        let line = Line {
+            node: self.node,
+            state: &self.state.name,
+            key: serde_json::from_slice(key).ok(),
+            entry,
+            value,
+            version: Some(stamp.version).filter(|&version| version != 0),
+            expires: stamp.expiry.map(|expiry| moment(expiry.domain, expiry.time)),
+        };
+        serde_json::to_writer(&mut *out, &line)?;
+        out.push(b'\n');
+        Ok(())
+    }
+
+    fn cell(&self, cell: Cell<'_>, value: &[u8]) -> Option<(Value, Value)> {
+        if let Some((domain, timer)) = Timer::from_cell(cell) {
+            return Some((Value::Null, moment(domain, timer.time)));
+        }
+        let describe = match self.record.kind.as_str() {
+            "wasm" => return wasm::describe_cell(&self.state.kind, cell.sub, value),
+            "window" => window::describe_cell,
+            "join" => join::describe_cell,
+            "rolling" => rolling::describe_cell,
+            "sort" | "dedupe" => transform::describe_cell,
+            _ => return Some((opaque(cell.sub), opaque(value))),
+        };
+        Some((Value::Null, describe(&self.record.schema, &self.state.name, cell.sub, value)))
+    }
+
+    fn operator_state(&self, entry: &OperatorStateEntry) -> Result<(Value, Value)> {
+        if self.record.role == Role::Source {
+            let split = SplitState::from_state_entry(entry)?;
+            let value = json!({ "status": split.status, "watermark": time(split.generator.watermark) });
+            return Ok((split.name.into(), value));
+        }
+        Ok(match wasm::describe_state_entry(&self.state.kind, entry) {
+            Some((_, value)) if matches!(entry.redistribution, Redistribution::ByKey(_)) => {
+                (Value::Null, value)
+            }
+            Some(described) => described,
+            None => (Value::Null, opaque(&entry.value)),
+        })
+    }
+}

@@ -1,0 +1,10 @@
+//! How people watch and steer a job, and look into its checkpoints.
+//!
+//! [`monitor`] gathers a running job's figures, and [`http`] serves them as a page, as JSON and as metrics.
+//! [`control`] takes the commands `stop`, `savepoint` and [`upgrade`]. [`inspect`] reads state, stored or live.
+
+pub mod control;
+pub mod http;
+pub mod inspect;
+pub mod monitor;
+pub mod upgrade;

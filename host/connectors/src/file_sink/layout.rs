@@ -1,0 +1,185 @@
+//! The subfolder that a row goes to, made from its fields and its event time, or its window's start.
+
+use std::fmt::Write;
+
+use jiff::fmt::strtime::BrokenDownTime;
+use jiff::tz::{Offset, TimeZone};
+use wasmill_core::batch::Row;
+use wasmill_core::json::{Json, members, missing_field};
+use wasmill_core::manifest::Table;
+use wasmill_core::operator::WindowStart;
+use wasmill_core::plan::{Shape, TimeUse, Upstream};
+use wasmill_core::time::{Timestamp, rfc3339};
+use wasmill_core::timestamp::TimeFormat;
+
+/// File systems allow no longer name.
+const MAX_NAME_BYTES: usize = 255;
+
+enum Piece {
+    /// Text with `%` directives for the time.
+    Pattern(String),
+    /// A field's path, and its number in the sink's input.
+    Field(String, usize),
+}
+
+/// The value of `folders`, such as `day=%Y-%m-%d/{origin}`. With no pieces there are no subfolders.
+pub struct Layout {
+    pieces: Vec<Piece>,
+    /// The sink's own `timezone`.
+    zone: Option<TimeZone>,
+}
+
+/// What one writer keeps between rows.
+#[derive(Default)]
+pub struct Scratch {
+    /// The second and the offset for which `texts` holds each pattern's text.
+    moment: Option<(i64, Option<i32>)>,
+    texts: Vec<String>,
+    path: String,
+}
+
+impl Layout {
+    /// Reads `folders` and `timezone`.
+    pub fn from_manifest(table: &Table<'_>, shape: &mut Shape) -> Self {
+        let zone = wasmill_core::timestamp::time_zone(table);
+        let template = table.optional::<String>("folders");
+        let pieces = template.as_deref().map_or(Ok(Vec::new()), |template| parse(template, shape));
+        Self { pieces: pieces.map_err(|error| table.problem("folders", error)).unwrap_or_default(), zone }
+    }
+
+    /// A subfolder as it could be, but for the fields' values.
+    pub fn sample(&self) -> String {
+        let text = |piece: &Piece| match piece {
+            Piece::Pattern(pattern) => {
+                render(pattern, 0, self.zone.as_ref().unwrap_or(&TimeZone::UTC)).unwrap_or_default()
+            }
+            Piece::Field(..) => String::new(),
+        };
+        self.pieces.iter().map(text).collect()
+    }
+
+    /// How many subfolders deep the files lie.
+    pub fn depth(&self) -> usize {
+        self.sample().matches('/').count() + usize::from(!self.pieces.is_empty())
+    }
+
+    /// The zone in which to read `time`. A window's result has the `offset` of that window's own.
+    fn zone_at(&self, time: Timestamp, offset: Option<i32>, upstream: &Upstream) -> TimeZone {
+        let usual = self.zone.clone().or_else(|| upstream.zone.clone()).unwrap_or(TimeZone::UTC);
+        let own =
+            offset.filter(|_| self.zone.is_none()).and_then(|seconds| Offset::from_seconds(seconds).ok());
+        // The two differ only where windows of several zones meet.
+        let instant = jiff::Timestamp::from_millisecond(time).unwrap_or_default();
+        own.filter(|own| *own != usual.to_offset(instant)).map_or(usual, TimeZone::fixed)
+    }
+
+    /// The subfolder of `row`, or why it has none.
+    #[inline]
+    pub fn subfolder<'a>(
+        &self,
+        row: Row<'_>,
+        upstream: &Upstream,
+        scratch: &'a mut Scratch,
+    ) -> Result<&'a str, String> {
+        if self.pieces.is_empty() {
+            return Ok("");
+        }
+        let start = upstream.has_windows.then(|| window_start(row)).flatten();
+        let (time, offset) = start.map_or((row.header.time, None), |start| (start.time, start.offset));
+        let moment = Some((time.div_euclid(1000), offset));
+        if scratch.moment != moment {
+            let zone = self.zone_at(time, offset, upstream);
+            let text = |piece: &Piece| match piece {
+                Piece::Pattern(pattern) => render(pattern, time, &zone),
+                Piece::Field(..) => Ok(String::new()),
+            };
+            scratch.texts = self.pieces.iter().map(text).collect::<Result<_, _>>()?;
+            scratch.moment = moment;
+        }
+        scratch.path.clear();
+        for (piece, text) in self.pieces.iter().zip(&scratch.texts) {
+            scratch.path.push_str(text);
+            if let Piece::Field(path, number) = piece {
+                let value = row
+                    .field(*number)
+                    .ok_or_else(|| format!("`folders`: {}", missing_field(path, row.value)))?;
+                match Json::parse(value) {
+                    Json::Text(text) => escape(&text, &mut scratch.path),
+                    _ => escape(&String::from_utf8_lossy(value), &mut scratch.path),
+                }
+            }
+        }
+        if scratch.path.split('/').any(|name| name.len() > MAX_NAME_BYTES) {
+            return Err(format!(
+                "`folders` gives it a folder whose name is over {MAX_NAME_BYTES} bytes long"
+            ));
+        }
+        Ok(&scratch.path)
+    }
+}
+
+/// The start of the window whose result `row` is. One that has waited in state, as in a `sort`, has
+/// only its field to tell.
+fn window_start(row: Row<'_>) -> Option<WindowStart> {
+    WindowStart::of(row.header.origin).or_else(|| {
+        let mut field = None;
+        members(row.value, |name, value| field = field.or((name == "window_start").then_some(value))).ok()?;
+        Some(WindowStart { time: TimeFormat::default().parse(field?).ok()?, offset: None })
+    })
+}
+
+fn parse(template: &str, shape: &mut Shape) -> Result<Vec<Piece>, String> {
+    let template = template.trim_end_matches('/');
+    if template.split('/').any(|name| name.is_empty() || name.starts_with('.')) {
+        return Err(
+            "expected subfolders of `path` whose names do not start with a dot, such as \"%Y-%m-%d/%H\""
+                .into(),
+        );
+    }
+    let mut pieces = Vec::new();
+    for (index, text) in template.split('{').enumerate() {
+        let pattern = match text.split_once('}').filter(|(path, _)| !path.is_empty()) {
+            Some((path, pattern)) if index > 0 => {
+                let number = shape.inputs.first_mut().map_or(0, |input| input.field(path));
+                pieces.push(Piece::Field(path.to_owned(), number));
+                pattern
+            }
+            _ if index > 0 => return Err("expected a field's name and a `}` after each `{`".to_owned()),
+            _ => text,
+        };
+        if render(pattern, 0, &TimeZone::UTC)?.contains(char::is_control) {
+            return Err("a folder's name cannot have a control character".to_owned());
+        }
+        if pattern.contains('%') {
+            shape.time = TimeUse::Dates;
+        }
+        pieces.push(Piece::Pattern(pattern.to_owned()));
+    }
+    Ok(pieces)
+}
+
+fn render(pattern: &str, time: Timestamp, zone: &TimeZone) -> Result<String, String> {
+    if !pattern.contains('%') {
+        return Ok(pattern.to_owned());
+    }
+    let instant = jiff::Timestamp::from_second(time.div_euclid(1000))
+        .map_err(|_| format!("its time, {}, is too far off for `folders`", rfc3339(time)))?;
+    BrokenDownTime::from(&instant.to_zoned_datetime(zone.clone()))
+        .to_string(pattern)
+        .map_err(|error| error.to_string())
+}
+
+/// Appends a value so that it is one plain name: it can neither lead out of the folder nor hide.
+fn escape(value: &str, path: &mut String) {
+    if value.is_empty() {
+        path.push_str("empty");
+    }
+    for (at, c) in value.char_indices() {
+        if c.is_alphanumeric() || c == '-' || (at > 0 && matches!(c, '.' | '_')) {
+            path.push(c);
+        } else {
+            // Writing to a string cannot fail.
+            c.encode_utf8(&mut [0; 4]).bytes().for_each(|byte| _ = write!(path, "%{byte:02X}"));
+        }
+    }
+}

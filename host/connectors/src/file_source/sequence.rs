@@ -1,0 +1,239 @@
+//! A split made of files. They are merged by time if the source has one, and otherwise read one after another.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use parking_lot::Mutex;
+use wasmill_core::batch::{Batch, Header, Origin, Row};
+use wasmill_core::message::excerpt;
+use wasmill_core::source::{Extent, Places, Remaining, Split, SplitContext};
+use wasmill_core::time::{NO_TIME, Timestamp};
+use wasmill_core::watermark::RecordTimes;
+use wasmill_formats::read::{Format, Step};
+
+use super::catalog::{Catalog, Group};
+use super::entry::{Entry, FileStatus, Waiting};
+use super::files::Files;
+
+/// One call reads from so many files at most.
+const MOST_READS: usize = 64;
+/// A merge reads so many rows of a file to learn when it starts.
+const FIRST_ROWS: usize = 4;
+/// After that it shares so many rows out among the files that are open, within these bounds for each.
+const MERGED_ROWS: usize = 16 << 10;
+const ROWS_PER_FILE: (usize, usize) = (256, 1024);
+
+pub struct Sequence {
+    catalog: Arc<Catalog>,
+    group: Arc<Mutex<Group>>,
+    places: Arc<Places>,
+    times: Option<RecordTimes>,
+    /// The entries that may have records, each with the time of its next one. That is `NO_TIME` until the record
+    /// has been read, and where there is no merge.
+    queue: BinaryHeap<Reverse<(Timestamp, usize)>>,
+    extent: Extent,
+}
+
+impl Sequence {
+    pub fn new(catalog: Arc<Catalog>, split: &str, cx: &SplitContext) -> Self {
+        Self {
+            group: catalog.group(split),
+            places: catalog.places.get_or_init(|| cx.places.clone()).clone(),
+            catalog,
+            times: cx.times.clone(),
+            queue: BinaryHeap::new(),
+            extent: Extent::default(),
+        }
+    }
+
+    fn enqueue(&mut self, entries: &[Entry], index: usize) {
+        let entry = &entries[index];
+        if !entry.is_finished() {
+            self.queue.push(Reverse((entry.waiting.first().map_or(NO_TIME, |row| row.header.time), index)));
+        }
+    }
+
+    /// Adds the next records to `batch`. Returns false if a file is not the one that was expected.
+    fn advance(&mut self, entries: &mut [Entry], batch: &mut Batch, max_rows: usize) -> Result<bool> {
+        let mut reads = 0;
+        while reads < MOST_READS
+            && !batch.is_full(max_rows)
+            && let Some(Reverse((_, index))) = self.queue.pop()
+        {
+            let next = self.queue.peek().map(|next| next.0);
+            let done = entries[index].handed_on();
+            let step = if entries[index].waiting.first().is_some() {
+                self.hand_on(&mut entries[index], batch, max_rows, |time| {
+                    next.is_none_or(|next| (time, index) < next)
+                });
+                Some(Step::More)
+            } else if self.times.is_some() && next.is_some() {
+                reads += 1;
+                self.read_ahead(entries, index, batch)?
+            } else {
+                reads = MOST_READS;
+                // Rows that were scanned and rows that were not go in separate batches.
+                if batch.is_empty() {
+                    self.read_file(entries, index, batch, max_rows)?
+                } else {
+                    Some(Step::More)
+                }
+            };
+            self.extent.done = (self.extent.done + entries[index].handed_on()).saturating_sub(done);
+            let Some(step) = step else { return Ok(false) };
+            if step == Step::More || entries[index].waiting.first().is_some() {
+                self.enqueue(entries, index);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Moves an entry's waiting records to `batch`, for as long as `is_next` holds for their times.
+    #[inline]
+    fn hand_on(
+        &self,
+        entry: &mut Entry,
+        batch: &mut Batch,
+        max_rows: usize,
+        is_next: impl Fn(Timestamp) -> bool,
+    ) {
+        let place = self.place(entry);
+        while let Some(row) =
+            entry.waiting.first().filter(|row| is_next(row.header.time) && !batch.is_full(max_rows))
+        {
+            let header = Header { origin: Origin { place, ..row.header.origin }, ..*row.header };
+            batch.push_scanned(Row { header: &header, ..row });
+            entry.waiting.next += 1;
+        }
+        if entry.is_finished() {
+            entry.waiting = Waiting::default();
+        }
+    }
+
+    /// Reads records of a file that are to wait for their turn. Its bad records go to `batch` at once.
+    fn read_ahead(&mut self, entries: &mut [Entry], index: usize, batch: &mut Batch) -> Result<Option<Step>> {
+        let is_first = entries[index].progress().offset() == 0;
+        let share = MERGED_ROWS / self.catalog.files.open.count().max(1);
+        let rows = if is_first { FIRST_ROWS } else { share.clamp(ROWS_PER_FILE.0, ROWS_PER_FILE.1) };
+        let mut ahead = std::mem::take(&mut entries[index].waiting).batch;
+        ahead.clear();
+        let step = self.read_file(entries, index, &mut ahead, rows)?;
+        let entry = &mut entries[index];
+        if let Some(times) = &mut self.times {
+            times.read(&mut ahead, &mut entry.local_times, jiff::Timestamp::now().as_millisecond());
+        }
+        batch.bad.append(&mut ahead.bad);
+        entry.waiting = Waiting { batch: ahead, next: 0 };
+        // A compressed file is opened again by unpacking all that was read of it.
+        let is_cheap = entry.progress().is_plain() && !entry.is_gone();
+        let waits_long = is_first && self.queue.len() > MOST_READS && !entry.is_gone();
+        if waits_long || (is_cheap && self.catalog.files.open.are_many()) {
+            entry.close();
+        }
+        Ok(step)
+    }
+
+    fn place(&self, entry: &mut Entry) -> u32 {
+        *entry.place.get_or_insert_with(|| self.places.add(&entry.name))
+    }
+
+    /// Reads from one file, unless it is not the one that was expected.
+    fn read_file(
+        &mut self,
+        entries: &mut [Entry],
+        index: usize,
+        batch: &mut Batch,
+        max_rows: usize,
+    ) -> Result<Option<Step>> {
+        let files = &*self.catalog.files;
+        let is_last = index + 1 == entries.len();
+        let entry = &mut entries[index];
+        if entry.open.is_none() && !open(files, entry)? {
+            return Ok(None);
+        }
+        let place = self.place(entry);
+        // JSON shows by itself whether it is complete.
+        let is_superseded = entry.rotated_from.is_some()
+            || (!is_last && files.format_of(entry.first_name())? != Format::Json);
+        let Some((handle, reader)) = entry.open.as_deref_mut() else { return Ok(None) };
+        reader.set_name(&entry.name, place);
+        // A followed file that runs dry in this read has given all that it holds now.
+        let stamp = if files.follow { handle.stamp()? } else { entry.stamp };
+        let cannot = || format!("cannot read {}", excerpt(entry.name.as_bytes()));
+        let mut step = reader.read(batch, max_rows, false).with_context(cannot)?;
+        if step == Step::Dry
+            && reader.is_in_record()
+            && is_superseded
+            && stamp.has_settled()
+            && !handle.is_rewritten()
+        {
+            step = reader.read(batch, max_rows, true).with_context(cannot)?;
+        }
+        if step != Step::More {
+            if handle.is_rewritten() {
+                entry.close();
+                entry.status = FileStatus::Rewritten;
+                return Ok(None);
+            }
+            entry.drained = step == Step::End || !reader.is_in_record();
+            entry.stamp = stamp;
+            if step == Step::End || entry.is_quiet(is_last, &files.open) {
+                entry.close();
+            }
+        }
+        Ok(Some(step))
+    }
+}
+
+/// Opens an entry's file, and returns whether it is the one that was expected.
+fn open(files: &Files, entry: &mut Entry) -> Result<bool> {
+    let open = files.resume(entry, &entry.name)?;
+    let Some(now) = files.stamp(&entry.name)?.filter(|now| now.id == entry.stamp.id) else {
+        return Ok(false);
+    };
+    entry.status = if open.is_some() { FileStatus::Known } else { FileStatus::Rewritten };
+    if open.is_some() {
+        entry.stamp = now;
+    }
+    entry.open = open;
+    Ok(entry.open.is_some())
+}
+
+impl Split for Sequence {
+    fn read(&mut self, batch: &mut Batch, max_rows: usize) -> Result<Remaining> {
+        let follows = self.catalog.files.follow;
+        let wait = if follows { self.catalog.poll()? } else { Duration::ZERO };
+        let shared = self.group.clone();
+        let mut group = shared.lock();
+        if std::mem::take(&mut group.was_scanned) {
+            self.queue.clear();
+            (0..group.entries.len()).for_each(|index| self.enqueue(&group.entries, index));
+            let sum = |size: fn(&Entry) -> u64| group.entries.iter().map(size).sum();
+            self.extent = Extent { done: sum(Entry::handed_on), total: sum(|entry| entry.stamp.len) };
+        }
+        if self.queue.is_empty() {
+            return Ok(match follows {
+                false => Remaining::End,
+                true if self.catalog.files.any_order && group.entries.is_empty() => Remaining::Gone,
+                true => Remaining::Later(Some(wait)),
+            });
+        }
+        let is_as_expected = self.advance(&mut group.entries, batch, max_rows)?;
+        drop(group);
+        if !is_as_expected {
+            self.catalog.rescan()?;
+        }
+        Ok(Remaining::More)
+    }
+
+    fn extent(&self) -> Option<Extent> {
+        (!self.catalog.files.follow).then_some(self.extent)
+    }
+
+    fn position(&self) -> Result<Vec<u8>> {
+        self.catalog.position(&self.group.lock().entries)
+    }
+}

@@ -1,0 +1,217 @@
+//! Avro as JSON.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+
+use anyhow::{Context, Result, ensure};
+use apache_avro::Schema;
+use apache_avro::reader::datum::GenericDatumReader;
+use apache_avro::schema::{NamesRef, RecordSchema, ResolvedSchema};
+use apache_avro::types::Value;
+use base64::Engine;
+use jiff::SignedDuration;
+use jiff::civil::DateTime;
+use wasmill_core::json::write_string;
+use wasmill_core::limits::{MAX_DEPTH, MAX_RECORD_BYTES};
+
+use super::decode::write_name;
+use super::leniency::{allow_any_name, simplify};
+
+const NANOS_A_DAY: i128 = 86_400 * 1_000_000_000;
+
+/// A writer's schema.
+pub(super) struct AvroSchema {
+    root: &'static Schema,
+    names: NamesRef<'static>,
+    reader: GenericDatumReader<'static>,
+    /// Whether a datum is `bytes`, which Confluent's serializer writes with no length.
+    is_bytes: bool,
+}
+
+impl AvroSchema {
+    /// Each of `references` comes after those that it refers to.
+    pub fn parse(text: &str, references: &[String]) -> Result<Self> {
+        // A damaged length must not be believed.
+        apache_avro::util::max_allocation_bytes(4 * MAX_RECORD_BYTES);
+        apache_avro::util::max_decode_recursion_depth(MAX_DEPTH);
+        allow_any_name();
+        let simplified = |text: &str| {
+            let mut schema = serde_json::from_str(text).context("it is not JSON")?;
+            simplify(&mut schema);
+            anyhow::Ok(schema)
+        };
+        let json = simplified(text)?;
+        let references =
+            references.iter().map(|text| Ok(simplified(text)?.to_string())).collect::<Result<Vec<_>>>()?;
+        // A reader borrows its schemas, and each is kept for the life of the process anyway.
+        let (root, others) =
+            &*Box::leak(Box::new(Schema::parse_str_with_list(&json.to_string(), references)?));
+        let resolved = ResolvedSchema::new_with_schemata(others.iter().chain([root]).collect())?;
+        let names = resolved.get_names().clone();
+        Ok(Self {
+            root,
+            names,
+            is_bytes: json == "bytes" || json["type"] == "bytes",
+            reader: GenericDatumReader::builder(root).resolved_writer_schemata(resolved).build()?,
+        })
+    }
+
+    pub fn write_json(&self, datum: &[u8], out: &mut Vec<u8>) -> Result<()> {
+        let mut prefixed = Vec::new();
+        if self.is_bytes {
+            // Avro's zigzag form of a length is the varint of its double.
+            postcard::to_io(&(2 * datum.len()), &mut prefixed)?;
+            prefixed.extend_from_slice(datum);
+        }
+        let mut input = Whole(if self.is_bytes { &prefixed } else { datum });
+        let value = self.reader.read_value(&mut input)?;
+        ensure!(input.0.is_empty(), "{} bytes are left over", input.0.len());
+        self.write(&value, self.root, out)
+    }
+
+    fn resolve<'a>(&'a self, schema: &'a Schema) -> &'a Schema {
+        match schema {
+            Schema::Ref { name } => self.names.get(name).copied().unwrap_or(schema),
+            _ => schema,
+        }
+    }
+
+    /// Only the schema knows a decimal's scale, so it is walked along with the value.
+    fn write(&self, value: &Value, schema: &Schema, out: &mut Vec<u8>) -> Result<()> {
+        match (value, self.resolve(schema)) {
+            (Value::Union(index, inner), Schema::Union(union)) => {
+                let is_record = |variant: &&Schema| matches!(self.resolve(variant), Schema::Record(_));
+                match (&**inner, self.resolve(&union.variants()[*index as usize])) {
+                    (Value::Record(fields), Schema::Record(record))
+                        if union.variants().iter().filter(is_record).count() > 1 =>
+                    {
+                        let label = type_label(record);
+                        let name = Value::String(record.name.fullname(None));
+                        let first = std::iter::once((&label, &name, &Schema::String));
+                        self.write_object(first.chain(members(fields, record)), out)?;
+                    }
+                    (inner, branch) => self.write(inner, branch, out)?,
+                }
+            }
+            (Value::Record(fields), Schema::Record(record)) => {
+                self.write_object(members(fields, record), out)?
+            }
+            (Value::Map(entries), Schema::Map(map)) => {
+                let sorted: BTreeMap<_, _> = entries.iter().collect();
+                self.write_object(sorted.into_iter().map(|(name, value)| (name, value, &*map.types)), out)?;
+            }
+            (Value::Array(items), Schema::Array(array)) => {
+                out.push(b'[');
+                for (index, item) in items.iter().enumerate() {
+                    out.extend((index > 0).then_some(b','));
+                    self.write(item, &array.items, out)?;
+                }
+                out.push(b']');
+            }
+            (Value::Decimal(digits), Schema::Decimal(decimal)) => {
+                let scaled = apache_avro::BigDecimal::new(digits.clone().into(), decimal.scale.try_into()?);
+                ensure!(decimal.scale <= MAX_RECORD_BYTES, "its scale is too large");
+                out.extend(scaled.to_plain_string().bytes());
+            }
+            _ => write_scalar(value, out)?,
+        }
+        Ok(())
+    }
+
+    fn write_object<'a>(
+        &self,
+        members: impl Iterator<Item = (&'a String, &'a Value, &'a Schema)>,
+        out: &mut Vec<u8>,
+    ) -> Result<()> {
+        out.push(b'{');
+        for (name, value, schema) in members {
+            write_name(name, out);
+            self.write(value, schema, out)?;
+        }
+        out.push(b'}');
+        Ok(())
+    }
+}
+
+fn members<'a>(
+    fields: &'a [(String, Value)],
+    record: &'a RecordSchema,
+) -> impl Iterator<Item = (&'a String, &'a Value, &'a Schema)> {
+    fields.iter().zip(&record.fields).map(|((name, value), field)| (name, value, &field.schema))
+}
+
+/// The member that names a record in a union of several. It is none of the record's own.
+fn type_label(record: &RecordSchema) -> String {
+    let mut label = "_type".to_owned();
+    while record.lookup.contains_key(&label) {
+        label.insert(0, '_');
+    }
+    label
+}
+
+/// The library reads a value that is cut short as null if the input merely ends, so this fails instead.
+struct Whole<'a>(&'a [u8]);
+
+impl std::io::Read for Whole<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+        if buffer.len() > self.0.len() {
+            return Err(std::io::Error::other("it is cut short"));
+        }
+        self.0.read(buffer)
+    }
+}
+
+fn write_scalar(value: &Value, out: &mut Vec<u8>) -> Result<()> {
+    // An instant cannot be the last day of 9999, which is the usual "valid until further notice".
+    let local = |count: i64, nanos: i128| {
+        let since = SignedDuration::try_from_nanos_i128(i128::from(count) * nanos);
+        anyhow::Ok(
+            DateTime::constant(1970, 1, 1, 0, 0, 0, 0).checked_add(since.context("it is out of range")?)?,
+        )
+    };
+    match value {
+        Value::Float(number) => serde_json::to_writer(out, number)?,
+        Value::Double(number) => serde_json::to_writer(out, number)?,
+        Value::String(text) | Value::Enum(_, text) => write_string(text, out),
+        Value::Bytes(bytes) | Value::Fixed(_, bytes) => {
+            write_string(&base64::prelude::BASE64_STANDARD.encode(bytes), out)
+        }
+        Value::BigDecimal(number) => write!(out, "{number}")?,
+        Value::Date(days) => write!(out, "\"{}\"", local((*days).into(), NANOS_A_DAY)?.date())?,
+        Value::TimeMillis(count) => write!(out, "\"{}\"", local((*count).into(), 1_000_000)?.time())?,
+        Value::TimeMicros(count) => write!(out, "\"{}\"", local(*count, 1_000)?.time())?,
+        Value::TimestampMillis(count) => write!(out, "\"{}Z\"", local(*count, 1_000_000)?)?,
+        Value::TimestampMicros(count) => write!(out, "\"{}Z\"", local(*count, 1_000)?)?,
+        Value::TimestampNanos(count) => write!(out, "\"{}Z\"", local(*count, 1)?)?,
+        Value::LocalTimestampMillis(count) => write!(out, "\"{}\"", local(*count, 1_000_000)?)?,
+        Value::LocalTimestampMicros(count) => write!(out, "\"{}\"", local(*count, 1_000)?)?,
+        Value::LocalTimestampNanos(count) => write!(out, "\"{}\"", local(*count, 1)?)?,
+        Value::Duration(span) => {
+            let months = u32::from(span.months());
+            let days = u32::from(span.days());
+            let millis = u32::from(span.millis());
+            write!(out, r#"{{"months":{months},"days":{days},"millis":{millis}}}"#)?;
+        }
+        _ => serde_json::to_writer(out, &serde_json::Value::try_from(value.clone())?)?,
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn times_reach_from_before_1970_to_the_end_of_9999() {
+        for (value, expected) in [
+            (Value::Date(2_932_896), "9999-12-31"),
+            (Value::TimestampMillis(253_402_300_799_999), "9999-12-31T23:59:59.999Z"),
+            (Value::LocalTimestampMicros(-1), "1969-12-31T23:59:59.999999"),
+        ] {
+            let mut out = Vec::new();
+            write_scalar(&value, &mut out).unwrap();
+            assert_eq!(String::from_utf8(out).unwrap(), format!("\"{expected}\""));
+        }
+        assert!(write_scalar(&Value::TimestampMillis(i64::MAX), &mut Vec::new()).is_err());
+    }
+}

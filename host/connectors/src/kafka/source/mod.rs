@@ -1,0 +1,231 @@
+//! The `kafka` source. Each partition is a split, and its offset is in the checkpoint.
+
+mod avro;
+mod decode;
+mod group;
+mod headers;
+mod identity;
+mod lease;
+mod leniency;
+pub(super) mod offsets;
+mod partition;
+mod registry;
+mod tombstones;
+mod watch;
+mod worker;
+
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use parking_lot::Mutex;
+use wasmill_core::batch::Batch;
+use wasmill_core::checkpoint::SplitState;
+use wasmill_core::error::Mark;
+use wasmill_core::manifest::Table;
+use wasmill_core::plan::{Resuming, Shape};
+use wasmill_core::source::{self, Remaining, SourceFactory, Split, SplitContext};
+use wasmill_core::warn;
+use wasmill_kafka::client::{Consumer, NO_GROUP};
+use wasmill_kafka::{Brokers, TopicName};
+
+use self::decode::Decoder;
+use self::group::Committer;
+use self::lease::Leases;
+use self::offsets::{InitialOffsets, PartitionId, Position, Start};
+use self::partition::Partition;
+use self::watch::Watch;
+
+/// What the manifest says.
+struct Spec {
+    name: String,
+    brokers: Brokers,
+    topics: Vec<String>,
+    start: Start,
+    is_bounded: bool,
+    group: Option<String>,
+    skips_lost: bool,
+    decoder: Decoder,
+}
+
+/// Reads a `kafka` source's table.
+pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn SourceFactory>> {
+    let brokers = Brokers::from_manifest(table);
+    let decoder = Decoder::from_manifest(table, shape);
+    let topics = table.required::<Vec<TopicName>>("topic").unwrap_or_default();
+    let mut topics: Vec<_> = topics.into_iter().map(|TopicName(name)| name).collect();
+    topics.sort();
+    topics.dedup();
+    shape.summary = topics.join(", ");
+    let start = table.optional("start").unwrap_or(Start::Earliest);
+    let group = table.optional::<String>("group");
+    if group.as_deref() == Some("") {
+        table.problem("group", "the name is empty");
+    } else if start == Start::Group && group.is_none() {
+        table.problem("start", "needs `group`, whose offsets it starts at");
+    }
+    let is_bounded = table.choice("stop", &[("never", false), ("latest", true)]) == Some(true);
+    let skips_lost = table.choice("on_lost_offsets", &[("stop", false), ("skip", true)]) == Some(true);
+    shape.resuming = Some(match table.optional("resume") {
+        Some(false) => Resuming::Waived,
+        None if group.is_none() => Resuming::Expected,
+        _ => Resuming::Required,
+    });
+    let name = table.name().to_owned();
+    let spec =
+        Spec { name, brokers: brokers?, topics, start, is_bounded, group, skips_lost, decoder: decoder? };
+    Some(Box::new(KafkaSource {
+        spec: Arc::new(spec),
+        running: Mutex::default(),
+        starting: Mutex::default(),
+        fetcher: Mutex::default(),
+    }))
+}
+
+/// What a source has once it has reached its cluster. It lasts through restarts within the process, until a
+/// topic is made anew.
+struct Running {
+    initial_offsets: InitialOffsets,
+    watch: Watch,
+    leases: Arc<Leases>,
+    committer: Option<Committer>,
+}
+
+struct KafkaSource {
+    spec: Arc<Spec>,
+    running: Mutex<Option<Arc<Running>>>,
+    /// Held while the brokers are asked, so that `running` is always at hand.
+    starting: Mutex<()>,
+    /// The consumer that the open splits share. It goes with the last of them.
+    fetcher: Mutex<Weak<Consumer>>,
+}
+
+impl KafkaSource {
+    fn running(&self) -> Result<Arc<Running>> {
+        let _starting = self.starting.lock();
+        if let Some(running) = self.running.lock().clone().filter(|running| running.leases.check().is_ok()) {
+            return Ok(running);
+        }
+        let spec = &self.spec;
+        let probe = Arc::new(spec.brokers.client(&[])?);
+        let initial_offsets = InitialOffsets::take(spec, &probe)
+            .with_context(|| format!("cannot read from Kafka at {}", spec.brokers.addresses))?;
+        let committer = spec.group.as_ref().map(|group| Committer::start(spec, group)).transpose()?;
+        let leases = Arc::new(Leases::start(spec.clone(), probe.clone(), &initial_offsets.identities)?);
+        let watch = Watch::start(spec.clone(), probe, initial_offsets.ends())?;
+        let running = Arc::new(Running { initial_offsets, watch, leases, committer });
+        let _outdated = self.running.lock().replace(running.clone());
+        Ok(running)
+    }
+
+    fn fetcher(&self) -> Result<Arc<Consumer>> {
+        let spec = &self.spec;
+        let mut shared = self.fetcher.lock();
+        if let Some(fetcher) = shared.upgrade() {
+            return Ok(fetcher);
+        }
+        let fetcher = Arc::new(spec.brokers.client(&[
+            ("group.id", spec.group.as_deref().unwrap_or(NO_GROUP)),
+            ("enable.auto.commit", "false"),
+            ("enable.partition.eof", "true"),
+            ("isolation.level", "read_committed"),
+            ("auto.offset.reset", if spec.skips_lost { "earliest" } else { "error" }),
+            // These bound each partition's queue. One that was full must not wait long for its next fetch.
+            ("queued.max.messages.kbytes", "8192"),
+            ("queued.min.messages", "50000"),
+            ("fetch.queue.backoff.ms", "10"),
+            ("fetch.wait.max.ms", "100"),
+        ])?);
+        *shared = Arc::downgrade(&fetcher);
+        Ok(fetcher)
+    }
+}
+
+impl SourceFactory for KafkaSource {
+    fn splits(&self) -> Result<Vec<String>> {
+        // A task asks, so a topic that was made anew is left for its splits to report.
+        let known = self.running.lock().clone();
+        let running = known.map_or_else(|| self.running(), Ok)?;
+        let known = if self.spec.is_bounded {
+            running.initial_offsets.ends().into_keys().collect()
+        } else {
+            running.watch.partitions()
+        };
+        Ok(known.iter().map(PartitionId::to_string).collect())
+    }
+
+    fn resume(&self, name: &str, stored: Vec<SplitState>) -> Result<Vec<SplitState>> {
+        let running = self.running()?;
+        let mut kept = Vec::new();
+        for split in stored {
+            let position = split.position.as_deref().map(Position::decode).transpose()?;
+            let id = split.name.parse()?;
+            let is_replaced =
+                running.initial_offsets.is_replaced(&self.spec, &id, position.as_ref()).usage()?;
+            if !is_replaced || running.initial_offsets.has(&id) {
+                kept.push(split);
+            }
+        }
+        source::match_splits(name, self.splits()?, kept)
+    }
+
+    fn first_position(&self, split: &str) -> Result<Option<Vec<u8>>> {
+        let first = self.running()?.initial_offsets.first_position(&self.spec, &split.parse()?);
+        let first = first.with_context(|| format!("cannot find where to start in {split}"))?;
+        first.as_ref().map(Position::encode).transpose()
+    }
+
+    fn rediscover_every(&self) -> Option<Duration> {
+        (!self.spec.is_bounded).then_some(watch::LOOK_EVERY / 2)
+    }
+
+    fn open(&self, split: &str, position: Option<&[u8]>, cx: &SplitContext) -> Result<Box<dyn Split>> {
+        let running = self.running()?;
+        let id = split.parse()?;
+        let mut stored = position.map(Position::decode).transpose()?;
+        if running.initial_offsets.is_replaced(&self.spec, &id, stored.as_ref())? {
+            if !running.initial_offsets.has(&id) {
+                return Ok(Box::new(Vanished));
+            }
+            warn!(
+                "source `{}`: the topic was made anew, so {id} is read from its oldest record",
+                self.spec.name
+            );
+            stored = None;
+        }
+        let position = running.initial_offsets.resume(&id, stored, self.spec.is_bounded);
+        let view = running.watch.view(cx.metrics.gauge("lag"));
+        Ok(Box::new(Partition::open(
+            self.spec.clone(),
+            self.fetcher()?,
+            running.leases.clone(),
+            view,
+            id,
+            position,
+            cx,
+        )?))
+    }
+
+    fn checkpointed(&self, split: &str, position: &[u8]) {
+        let running = self.running.lock().clone();
+        if let Some(Running { committer: Some(committer), .. }) = running.as_deref()
+            && let (Ok(id), Ok(Position { next: Some(next), .. })) =
+                (split.parse(), Position::decode(position))
+        {
+            committer.commit(id, next);
+        }
+    }
+}
+
+/// A partition that its topic no longer has, since it was made anew with fewer.
+struct Vanished;
+
+impl Split for Vanished {
+    fn read(&mut self, _: &mut Batch, _: usize) -> Result<Remaining> {
+        Ok(Remaining::Gone)
+    }
+
+    fn position(&self) -> Result<Vec<u8>> {
+        Position::default().encode()
+    }
+}

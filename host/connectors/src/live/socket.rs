@@ -1,0 +1,121 @@
+//! Opens and accepts TCP connections.
+
+use std::io::{self, ErrorKind};
+use std::net::{TcpListener, TcpStream, ToSocketAddrs};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use tracing::info;
+use wasmill_core::manifest::Table;
+use wasmill_core::warn;
+
+use super::pipe::{Inbox, spawn};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const FIRST_RETRY: Duration = Duration::from_millis(100);
+const LONGEST_RETRY: Duration = Duration::from_secs(5);
+/// Clients past this number wait until one leaves.
+const MAX_CLIENTS: usize = 256;
+
+/// One end of a socket.
+pub enum Endpoint {
+    Connect { address: String, follow: bool },
+    Listen { address: String },
+}
+
+impl Endpoint {
+    /// Reads `connect`, `listen` and `follow`.
+    pub fn from_manifest(table: &Table<'_>) -> Option<Self> {
+        let follow = table.optional("follow").unwrap_or(false);
+        let listens = table.has("listen");
+        if table.has("connect") == listens {
+            table.problem(
+                "connect",
+                "a socket needs either `connect` or `listen`, such as \"127.0.0.1:9000\"",
+            );
+            return None;
+        }
+        let key = if listens { "listen" } else { "connect" };
+        let address: String = table.optional(key)?;
+        if !address
+            .rsplit_once(':')
+            .is_some_and(|(host, port)| !host.is_empty() && port.parse::<u16>().is_ok())
+        {
+            table.problem(key, "expected a host and a port, such as \"127.0.0.1:9000\"");
+            return None;
+        }
+        Some(if listens { Self::Listen { address } } else { Self::Connect { address, follow } })
+    }
+
+    pub fn address(&self) -> &str {
+        let (Self::Connect { address, .. } | Self::Listen { address }) = self;
+        address
+    }
+
+    /// Whether the source ends with its first connection.
+    pub fn has_one_connection(&self) -> bool {
+        matches!(self, Self::Connect { follow: false, .. })
+    }
+
+    /// Starts to hand connections to `inbox`.
+    pub fn start(&self, inbox: &Arc<Inbox>) -> Result<()> {
+        let inbox = inbox.clone();
+        let address = self.address().to_owned();
+        match self {
+            Self::Connect { follow: false, .. } => {
+                let hint = || {
+                    format!("cannot connect to {address} (with `follow = true` the job would keep trying)")
+                };
+                inbox.pump_in_thread(connect(&address).with_context(hint)?)
+            }
+            Self::Connect { follow: true, .. } => spawn(move || keep_connected(&address, &inbox)),
+            Self::Listen { .. } => {
+                let listener =
+                    TcpListener::bind(&address).with_context(|| format!("cannot listen on {address}"))?;
+                info!("listening for records on {}", listener.local_addr()?);
+                spawn(move || accept(&listener, &inbox))
+            }
+        }
+    }
+}
+
+fn connect(address: &str) -> io::Result<TcpStream> {
+    let mut outcome = Err(ErrorKind::AddrNotAvailable.into());
+    for candidate in address.to_socket_addrs()? {
+        outcome = outcome.or_else(|_| TcpStream::connect_timeout(&candidate, CONNECT_TIMEOUT));
+    }
+    outcome
+}
+
+fn keep_connected(address: &str, inbox: &Inbox) {
+    let mut wait = FIRST_RETRY;
+    loop {
+        match connect(address) {
+            Ok(stream) => {
+                inbox.pump(stream, inbox.connect());
+                wait = FIRST_RETRY;
+            }
+            Err(error) => {
+                if wait == FIRST_RETRY {
+                    warn!("cannot connect to {address}, and will keep trying: {error}");
+                }
+                wait = LONGEST_RETRY.min(wait * 2);
+            }
+        }
+        std::thread::sleep(wait);
+    }
+}
+
+fn accept(listener: &TcpListener, inbox: &Arc<Inbox>) {
+    loop {
+        while inbox.connections() >= MAX_CLIENTS {
+            std::thread::sleep(FIRST_RETRY);
+        }
+        let client = listener.accept().map(|(stream, _)| stream);
+        if let Err(error) = client.map_err(Into::into).and_then(|client| inbox.pump_in_thread(client)) {
+            warn!("cannot accept a connection: {error:#}");
+            std::thread::sleep(LONGEST_RETRY);
+        }
+    }
+}

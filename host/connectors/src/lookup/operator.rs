@@ -1,0 +1,191 @@
+//! Asks for all of a batch's keys at once on another thread, and emits its records in order as their
+//! answers come.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, OnceLock};
+
+use anyhow::Result;
+use foldhash::HashMap;
+use futures::task::AtomicWaker;
+use wasmill_core::batch::{Batch, Header, Row};
+use wasmill_core::message::excerpt;
+use wasmill_core::metrics::{Counter, NodeMetrics};
+use wasmill_core::operator::{Context, Operator, Progress, Reject};
+use wasmill_core::plan::MAIN;
+use wasmill_core::time::Timestamp;
+
+use super::cache::Cache;
+use super::{Answer, LookupSource, OnMiss, Settings};
+use crate::link::Link;
+use crate::worker::Worker;
+
+const KEYS_IN_A_REQUEST: usize = 1024;
+
+/// A key that the store is asked for.
+struct Request {
+    key: Arc<[u8]>,
+    asked: Timestamp,
+    answer: OnceLock<Answer>,
+}
+
+/// Where a row's answer comes from.
+enum Slot {
+    Known(Answer),
+    Requested(Arc<Request>),
+}
+
+/// Answers each request. It runs on the worker's thread.
+fn fetch<D: LookupSource>(
+    source: &D,
+    link: &mut Link<D>,
+    requests: &[Arc<Request>],
+    task: &AtomicWaker,
+) -> Result<()> {
+    let settle = |request: &Request, answer| {
+        request.answer.get_or_init(|| answer);
+        task.wake();
+    };
+    link.request(
+        requests,
+        &mut |connection, requests| {
+            let open: Vec<_> = requests.iter().filter(|request| request.answer.get().is_none()).collect();
+            let keys: Vec<_> = open.iter().map(|request| &*request.key).collect();
+            source.fetch(connection, &keys, |number, answer| settle(open[number], answer))
+        },
+        &mut |request, cause| settle(request, Err(cause)),
+    )
+}
+
+pub struct Lookup<D: LookupSource> {
+    source: Arc<D>,
+    worker: Worker<Arc<Request>>,
+    settings: Arc<Settings>,
+    cache: Cache,
+    /// One for each row that it has seen and not yet emitted.
+    slots: VecDeque<Slot>,
+    is_waiting: bool,
+    fetched: Arc<Counter>,
+    misses: Arc<Counter>,
+}
+
+impl<D: LookupSource> Lookup<D> {
+    pub fn new(
+        source: Arc<D>,
+        link: Link<D>,
+        settings: Arc<Settings>,
+        metrics: &NodeMetrics,
+    ) -> Result<Self> {
+        let store = source.clone();
+        let worker = Worker::start(link, move |link, requests, task| {
+            requests.chunks(KEYS_IN_A_REQUEST).try_for_each(|requests| fetch(&*store, link, requests, task))
+        })?;
+        Ok(Self {
+            source,
+            worker,
+            cache: Cache::new(settings.cache),
+            settings,
+            slots: VecDeque::new(),
+            is_waiting: false,
+            fetched: metrics.counter("keys_fetched"),
+            misses: metrics.counter("misses"),
+        })
+    }
+
+    /// Gives each row a slot, and asks for the distinct keys that are not in the cache.
+    fn ask<'a>(&mut self, rows: impl Iterator<Item = Row<'a>>, now: Timestamp) {
+        self.cache.expire(now);
+        let mut by_key = HashMap::<Arc<[u8]>, Arc<Request>>::default();
+        let mut requests = Vec::new();
+        self.slots.extend(rows.map(|row| {
+            let key = match self.source.key(row) {
+                Ok(Some(key)) => key,
+                other => return Slot::Known(other.map(|_| None)),
+            };
+            if let Some(found) = self.cache.get(&key) {
+                return Slot::Known(Ok(found.clone()));
+            }
+            let request = by_key.entry(key.into()).or_insert_with_key(|key| {
+                let request = Arc::new(Request { key: key.clone(), asked: now, answer: OnceLock::new() });
+                requests.push(request.clone());
+                request
+            });
+            Slot::Requested(request.clone())
+        }));
+        if !requests.is_empty() {
+            self.fetched.add(requests.len() as u64);
+            self.worker.push(requests);
+        }
+    }
+
+    /// Takes the answer for the next row, if it has come.
+    fn next_answer(&mut self) -> Option<Answer> {
+        let is_ready = |slot: &mut Slot| !matches!(slot, Slot::Requested(it) if it.answer.get().is_none());
+        match self.slots.pop_front_if(is_ready)? {
+            Slot::Known(answer) => Some(answer),
+            Slot::Requested(request) => {
+                let answer = request.answer.get()?;
+                answer.iter().for_each(|found| self.cache.insert(&request.key, found, request.asked));
+                Some(answer.clone())
+            }
+        }
+    }
+
+    fn describe_miss(&self, row: Row<'_>) -> String {
+        let key = self.source.key(row).ok().flatten();
+        let key = key.map_or_else(|| "a null key".to_owned(), |key| format!("the key {}", excerpt(&key)));
+        format!("{} has nothing under {key}, and `on_miss` is \"error\"", self.source.describe())
+    }
+
+    fn emit(&mut self, row: Row<'_>, answer: Answer, cx: &mut Context<'_>) -> Result<(), Reject> {
+        let found = answer.map_err(Reject::Bad)?;
+        if found.is_none() {
+            self.misses.add(1);
+            match self.settings.on_miss {
+                OnMiss::Null => {}
+                OnMiss::Drop => return Ok(()),
+                OnMiss::Error => return Err(Reject::Bad(self.describe_miss(row))),
+            }
+        }
+        let is_untouched = row.field(self.settings.target).is_none();
+        self.settings.editor.emit(row, is_untouched, cx.out, &mut |_, out| {
+            out.extend_from_slice(found.as_deref().unwrap_or(b"null"));
+            Ok(())
+        })
+    }
+}
+
+impl<D: LookupSource> Operator for Lookup<D> {
+    fn process(&mut self, batch: &Batch, from: usize, cx: &mut Context<'_>) -> Result<Progress> {
+        self.is_waiting = false;
+        self.ask((from + self.slots.len()..batch.len()).map(|index| batch.row(index)), cx.now.processing);
+        for index in from..batch.len() {
+            let row = batch.row(index);
+            cx.now.event = row.header.watermark;
+            if cx.out.is_full() {
+                return Ok(Progress::Paused(index));
+            }
+            let mut answer = self.next_answer();
+            if answer.is_none() {
+                // An answer that comes before the waker is in place wakes nobody.
+                self.worker.watch(&cx.out.waker)?;
+                answer = self.next_answer();
+            }
+            let Some(answer) = answer else {
+                self.is_waiting = true;
+                return Ok(Progress::Paused(index));
+            };
+            cx.out.cause = Header { port: MAIN, ..*row.header };
+            match self.emit(row, answer, cx) {
+                Ok(()) => {}
+                Err(Reject::Bad(cause)) => cx.out.bad(row.value, cause),
+                Err(Reject::Failed(error)) => return Err(error),
+            }
+        }
+        cx.now.event = batch.watermark;
+        Ok(Progress::Done)
+    }
+
+    fn is_waiting(&self) -> bool {
+        self.is_waiting
+    }
+}

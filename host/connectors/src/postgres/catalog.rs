@@ -1,0 +1,154 @@
+//! Reads a table's name and columns from PostgreSQL's catalog.
+
+use anyhow::anyhow;
+use wasmill_core::manifest::{Table, Value};
+use wasmill_core::message::{alternatives, excerpt, suggestion};
+use wasmill_core::retry::Failure;
+
+use super::server::{Endpoint, Session};
+use super::values::Kind;
+
+/// `name` as an SQL identifier, whatever it holds.
+pub fn quoted(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}
+
+/// The items, with commas between them.
+pub fn list(items: impl IntoIterator<Item = String>) -> String {
+    items.into_iter().collect::<Vec<_>>().join(", ")
+}
+
+/// Reads names, or a table of column names and field paths, as pairs of a column and its field.
+pub fn columns_and_fields(table: &Table<'_>, key: &str) -> Option<Vec<(String, String)>> {
+    if !matches!(table.item(key)?.value, Value::Table(_)) {
+        let mut names: Vec<String> = table.optional(key)?;
+        let mut seen = std::collections::BTreeSet::new();
+        names.retain(|name| seen.insert(name.clone()));
+        return Some(names.into_iter().map(|name| (name.clone(), name)).collect());
+    }
+    let paths = table.table(key)?;
+    let pairs: Vec<_> = paths.keys().map(|name| Some((name.to_owned(), paths.required(name)?))).collect();
+    if pairs.is_empty() {
+        table.problem(key, "the table is empty");
+    }
+    pairs.into_iter().collect()
+}
+
+#[derive(Clone)]
+pub struct Column {
+    pub name: String,
+    /// Its type as SQL, such as `character varying(8)`.
+    pub full_type: String,
+    /// The same with no limit on length or precision.
+    pub bare_type: String,
+    pub kind: Kind,
+    pub is_nullable: bool,
+    /// Whether the server may fill it in when a row leaves it out.
+    pub has_default: bool,
+    pub is_generated: bool,
+    /// Its default as SQL, if it has one that is no identity.
+    pub default: Option<String>,
+    /// Whether its default may use up a value of a sequence.
+    pub is_serial: bool,
+    /// Whether it is computed from other columns.
+    pub is_computed: bool,
+}
+
+/// A table as it was when a connection was made.
+pub struct Relation {
+    pub schema: String,
+    /// Its name and its schema's, as SQL.
+    pub name: String,
+    pub columns: Vec<Column>,
+}
+
+impl Relation {
+    /// The number of the column that the manifest names under `key`.
+    pub fn find(&self, name: &str, key: &str) -> Result<usize, Failure> {
+        let names: Vec<_> = self.columns.iter().map(|column| &column.name).collect();
+        names.iter().position(|known| *known == name).ok_or_else(|| {
+            let message = format!("`{key}`: the table has no column `{name}`{}", alternatives(name, &names));
+            Failure::Fatal(anyhow!(excerpt(message.as_bytes())))
+        })
+    }
+}
+
+/// A table of the manifest: the keys `table` and `schema`, and those of its server.
+pub struct Place {
+    endpoint: Endpoint,
+    schema: Option<String>,
+    table: String,
+}
+
+const COLUMNS: &str = "\
+    SELECT n.nspname::text, a.attname::text, format_type(a.atttypid, a.atttypmod), format_type(a.atttypid, -1), \
+           coalesce(nullif(t.typbasetype, 0), t.oid), a.atttypmod, \
+           (SELECT array_agg(e.enumlabel::text ORDER BY e.enumsortorder) FROM pg_enum e WHERE e.enumtypid = t.oid), \
+           NOT a.attnotnull OR filled.by_trigger, \
+           a.atthasdef OR a.attidentity <> '' OR t.typtype = 'd' OR c.relkind = 'v', \
+           a.attgenerated <> '' OR a.attidentity = 'a', given.default_sql, \
+           a.attidentity <> '' OR c.relkind = 'v' OR coalesce(given.default_sql LIKE '%nextval(%', false) \
+               OR EXISTS (SELECT FROM pg_depend p WHERE p.classid = 'pg_attrdef'::regclass AND p.objid = d.oid \
+                          AND p.refclassid = 'pg_proc'::regclass), \
+           a.attgenerated <> '' \
+    FROM pg_class c \
+    JOIN pg_namespace n ON n.oid = c.relnamespace \
+    JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped \
+    JOIN pg_type t ON t.oid = a.atttypid \
+    LEFT JOIN pg_attrdef d ON d.adrelid = c.oid AND d.adnum = a.attnum AND a.attgenerated = '', \
+    LATERAL (SELECT coalesce(pg_get_expr(d.adbin, c.oid), pg_get_expr(t.typdefaultbin, 0))) given(default_sql), \
+    LATERAL (SELECT EXISTS (SELECT FROM pg_trigger g WHERE g.tgrelid = c.oid AND NOT g.tgisinternal)) filled(by_trigger) \
+    WHERE c.oid = to_regclass($1) ORDER BY a.attnum";
+
+impl Place {
+    pub fn from_manifest(table: &Table<'_>) -> Option<Self> {
+        let endpoint = Endpoint::from_manifest(table);
+        let schema = table.optional::<String>("schema");
+        let name: String = table.required("table")?;
+        let (schema, name) = match name.split_once('.').filter(|_| schema.is_none()) {
+            Some((schema, name)) => (Some(schema.to_owned()), name.to_owned()),
+            None => (schema, name),
+        };
+        if schema.iter().chain([&name]).any(|name| name.is_empty() || name.contains('\0')) {
+            table.problem("table", "expected a name such as \"orders\" or \"sales.orders\"");
+        }
+        Some(Self { endpoint: endpoint?, schema, table: name })
+    }
+
+    pub fn describe(&self) -> String {
+        let name = self.schema.iter().chain([&self.table]).map(String::as_str).collect::<Vec<_>>().join(".");
+        format!("table `{}` of PostgreSQL at {}", excerpt(name.as_bytes()), self.endpoint.address())
+    }
+
+    pub fn connect(&self) -> Result<(Session, Relation), Failure> {
+        let session = self.endpoint.connect()?;
+        let in_schema = |schema: &str| format!("{}.{}", quoted(schema), quoted(&self.table));
+        let rows =
+            session.query(COLUMNS, &[&self.schema.as_deref().map_or(quoted(&self.table), in_schema)])?;
+        let Some(schema) = rows.first().map(|row| row.get::<_, String>(0)) else {
+            let tables = "SELECT table_name::text FROM information_schema.tables \
+                          WHERE table_schema NOT IN ('pg_catalog', 'information_schema') LIMIT 10000";
+            let names = session.query(tables, &[])?;
+            let names = names.iter().map(|row| row.get::<_, &str>(0)).filter(|name| *name != self.table);
+            let near = excerpt(suggestion(&self.table, names).as_bytes());
+            return Err(Failure::Fatal(anyhow!(
+                "there is no such table; create it, or correct `table`{near}"
+            )));
+        };
+        let column = |row: &tokio_postgres::Row| Column {
+            name: row.get(1),
+            full_type: row.get(2),
+            bare_type: row.get(3),
+            kind: Kind::of(row.get(4), row.get(5), row.get(6)),
+            is_nullable: row.get(7),
+            has_default: row.get(8),
+            is_generated: row.get(9),
+            default: row.get(10),
+            is_serial: row.get(11),
+            is_computed: row.get(12),
+        };
+        let relation =
+            Relation { name: in_schema(&schema), schema, columns: rows.iter().map(column).collect() };
+        Ok((session, relation))
+    }
+}

@@ -1,0 +1,70 @@
+//! `delivery = "immediate"`: each writer sends its rows as they come, and before any barrier passes.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use wasmill_core::batch::{BadRecord, Batch};
+use wasmill_core::retry::Failure;
+use wasmill_core::sink::split_records;
+use wasmill_core::sink::{Barrier, Prepared, Sink};
+
+use super::Connection;
+use super::records::{FILE_BYTES, Records};
+use super::sending::{Run, Sender, Setup};
+
+pub(super) struct Immediate {
+    sender: Sender,
+    connection: Option<Box<dyn Connection>>,
+    unsent: Records,
+}
+
+impl Immediate {
+    pub fn new(setup: Arc<Setup>) -> Self {
+        Self { sender: Sender::new(setup, 0), connection: None, unsent: Records::default() }
+    }
+
+    fn send(&mut self, records: &[&[u8]], first: u64) -> Result<(), Failure> {
+        let mut connection =
+            self.connection.take().map_or_else(|| self.sender.setup.target.connect(None), Ok)?;
+        self.sender.send(&mut *connection, &Run { records, first, has_marker: false }, None)?;
+        self.connection = Some(connection);
+        Ok(())
+    }
+}
+
+impl Sink for Immediate {
+    fn write(&mut self, batch: &Batch, bad: &mut Vec<BadRecord>) -> Result<()> {
+        for row in batch.rows() {
+            self.unsent.push(|row, out| self.sender.setup.target.encode(row, out), row, bad);
+        }
+        if self.unsent.bytes.len() >= FILE_BYTES { self.flush() } else { Ok(()) }
+    }
+
+    /// Holds the task up while the server is away, which is what slows the sources.
+    fn flush(&mut self) -> Result<()> {
+        if self.unsent.count == 0 {
+            return Ok(());
+        }
+        let unsent = std::mem::take(&mut self.unsent);
+        let first = self.sender.next;
+        let records = split_records(&unsent.bytes)?;
+        loop {
+            match self.send(&records, first) {
+                Err(Failure::Away(error)) => {
+                    let wait = self.sender.outage.back_off(&error);
+                    if !self.sender.setup.cx.job.wait(wait) {
+                        return Err(error.context(format!(
+                            "the job ends while {} is away, so the next run resumes from the last checkpoint",
+                            self.sender.setup.target.describe()
+                        )));
+                    }
+                }
+                other => return other.map_err(Failure::into_error),
+            }
+        }
+    }
+
+    fn prepare(&mut self, _: Barrier) -> Result<Prepared> {
+        self.flush().map(|()| Prepared::default())
+    }
+}

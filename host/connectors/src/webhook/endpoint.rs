@@ -1,0 +1,133 @@
+//! Where requests go. The URL's path and query, and every header's value, count as secrets.
+
+use std::sync::OnceLock;
+
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, USER_AGENT};
+use reqwest::{Client, Method};
+use url::{Position, Url};
+use wasmill_core::manifest::{Table, Value};
+use wasmill_core::message::Secrets;
+use wasmill_core::net;
+use wasmill_core::retry::Failure;
+
+use super::answer::{self, Answer};
+use crate::remote::Timeout;
+
+const IDEMPOTENCY_KEY: &str = "idempotency-key";
+
+/// The keys `url`, `method`, `headers` and `timeout`.
+pub struct Endpoint {
+    url: Url,
+    method: Method,
+    headers: HeaderMap,
+    pub timeout: Timeout,
+    /// Made on first use.
+    client: OnceLock<(Client, Secrets)>,
+}
+
+/// A mistake is reported at the table, since the line of a header may hold a secret.
+fn read_headers(sink: &Table<'_>) -> HeaderMap {
+    let mut headers = HeaderMap::new();
+    let Some(table) = sink.table("headers") else { return headers };
+    for key in table.keys() {
+        let value = match table.item(key).map(|item| &item.value) {
+            Some(Value::Text(text)) => HeaderValue::from_str(text).ok(),
+            Some(Value::Int(number)) => Some((*number).into()),
+            _ => None,
+        };
+        match (HeaderName::try_from(key), value) {
+            (Err(_), _) => sink.problem("headers", format!("{key:?} is not the name of a header")),
+            (Ok(name), _)
+                if [IDEMPOTENCY_KEY, "content-length", "transfer-encoding"].contains(&name.as_str()) =>
+            {
+                sink.problem("headers", format!("`{key}` is set by the sink"));
+            }
+            (_, None) => sink.problem("headers", format!("`{key}` must be text with no line break in it")),
+            (Ok(name), Some(value)) => drop(headers.insert(name, value)),
+        }
+    }
+    headers
+}
+
+impl Endpoint {
+    pub fn from_manifest(table: &Table<'_>) -> Option<Self> {
+        let methods = [("POST", Method::POST), ("PUT", Method::PUT), ("PATCH", Method::PATCH)];
+        let method = table.choice("method", &methods).unwrap_or(Method::POST);
+        let headers = read_headers(table);
+        let timeout = Timeout::from_manifest(table);
+        let url = Url::parse(&table.required::<String>("url")?).ok();
+        let Some(url) = url.filter(|url| matches!(url.scheme(), "http" | "https")) else {
+            table.problem("url", "expected https://HOST/PATH, or http://…");
+            return None;
+        };
+        Some(Self { url, method, headers, timeout, client: OnceLock::new() })
+    }
+
+    pub fn describe(&self) -> String {
+        format!("the webhook at {}", self.url.origin().ascii_serialization())
+    }
+
+    /// Sees that something listens at the address. It makes no request, since any
+    /// request may have an effect.
+    pub fn reach(&self) -> Result<(), Failure> {
+        let is_set = |name: &String| std::env::var_os(name).is_some_and(|value| !value.is_empty());
+        let proxies = [self.url.scheme(), "all"].map(|scheme| format!("{scheme}_proxy"));
+        if net::is_local(&self.url)
+            || !proxies.iter().any(|name| is_set(name) || is_set(&name.to_uppercase()))
+        {
+            let host = &self.url[Position::BeforeHost..Position::AfterHost];
+            let address = format!("{host}:{}", self.url.port_or_known_default().unwrap_or_default());
+            let connect =
+                async { tokio::net::TcpStream::connect(address).await.map_err(|e| Failure::Away(e.into())) };
+            self.timeout.wait(connect)?;
+        }
+        self.client().map(drop)
+    }
+
+    fn client(&self) -> Result<&(Client, Secrets), Failure> {
+        if let Some(client) = self.client.get() {
+            return Ok(client);
+        }
+        let client = self.build_client().map_err(|error| Failure::Fatal(error.without_url().into()))?;
+        Ok(self.client.get_or_init(|| client))
+    }
+
+    fn build_client(&self) -> reqwest::Result<(Client, Secrets)> {
+        let defaults = [(CONTENT_TYPE, "application/json"), (USER_AGENT, "wasmill")];
+        let defaults = defaults.map(|(name, value)| (name, HeaderValue::from_static(value)));
+        // A redirect could take the headers to another server, or turn the request into a GET.
+        let client = net::http_client(&self.url)
+            .redirect(reqwest::redirect::Policy::none())
+            .default_headers(defaults.into_iter().collect())
+            .build()?;
+        // Building a request turns the URL's user and password into a header.
+        let request = client.post(self.url.clone()).headers(self.headers.clone()).build()?;
+        let values = request.headers().iter().filter(|(name, _)| **name != CONTENT_TYPE);
+        let mut secrets = Secrets::default();
+        for value in values.map(|(_, value)| String::from_utf8_lossy(value.as_bytes())) {
+            secrets.add(&value);
+            secrets.add(value.rsplit([' ', '=']).find(|word| !word.is_empty()).unwrap_or_default());
+        }
+        self.url
+            .path()
+            .split('/')
+            .filter(|segment| segment.len() >= 8)
+            .for_each(|segment| secrets.add(segment));
+        self.url.query_pairs().for_each(|(_, value)| secrets.add(&value));
+        [self.url.path(), self.url.query().unwrap_or_default(), self.url.password().unwrap_or_default()]
+            .into_iter()
+            .for_each(|part| secrets.add(part));
+        Ok((client, secrets))
+    }
+
+    pub async fn post(&self, body: Vec<u8>, idempotency_key: String) -> Answer {
+        let exchange = async {
+            let (client, secrets) = self.client()?;
+            let request = client.request(self.method.clone(), self.url.clone()).headers(self.headers.clone());
+            let response = request.header(IDEMPOTENCY_KEY, idempotency_key).body(body).send().await;
+            Ok(Answer::read(response.map_err(answer::classify_error)?, secrets).await)
+        };
+        let answer = tokio::time::timeout(self.timeout.0, exchange).await;
+        answer.unwrap_or_else(|_| Err(self.timeout.expired())).unwrap_or_else(Answer::missing)
+    }
+}

@@ -1,0 +1,19 @@
+//! Reads fields out of JSON records without building a tree.
+
+#[cfg(test)]
+mod fuzz;
+mod grammar;
+mod key;
+mod opaque;
+mod quirks;
+mod scan;
+mod simd;
+mod template;
+mod value;
+
+pub use grammar::{ScanError, elements, members};
+pub use key::{NullKey, is_key, key_parts, write_canonical, write_key};
+pub use opaque::{as_json, opaque};
+pub use quirks::{Quirks, null_non_finite};
+pub use scan::{Scanner, readings};
+pub use value::{Json, is_inside_null, label, missing_field, parse_int, write_label, write_string};

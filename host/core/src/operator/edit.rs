@@ -1,0 +1,178 @@
+//! Sets and removes members of a JSON object, and leaves the text and order of the others alone.
+
+use smallvec::{SmallVec, smallvec};
+
+use crate::batch::Row;
+use crate::json::{self, members};
+use crate::limits::MAX_RECORD_BYTES;
+use crate::message::excerpt;
+use crate::operator::{Output, Reject};
+
+/// The changes to make to each record.
+#[derive(Clone, Default)]
+pub struct Editor {
+    rules: Vec<Rule>,
+    /// Whether the listed members are the only ones to keep, and not the ones to drop.
+    pub keeps_listed: bool,
+}
+
+/// What happens to one member.
+#[derive(Clone, Default)]
+struct Rule {
+    name: String,
+    /// The name in quotes, and a colon.
+    label: Vec<u8>,
+    /// The number of the value that it is set to.
+    value: Option<usize>,
+    is_listed: bool,
+    /// Whether it, or a member inside it, is set.
+    is_made: bool,
+    inner: Vec<Rule>,
+}
+
+fn rule<'a>(rules: &'a mut Vec<Rule>, name: &str) -> &'a mut Rule {
+    let index = rules.iter().position(|rule| rule.name == name).unwrap_or_else(|| {
+        let label = json::label(name);
+        rules.push(Rule { name: name.to_owned(), label, ..Rule::default() });
+        rules.len() - 1
+    });
+    &mut rules[index]
+}
+
+/// Appends the value of this number.
+type WriteValue<'a> = &'a mut dyn FnMut(usize, &mut Vec<u8>) -> Result<(), String>;
+
+impl Editor {
+    /// Sets the member that `names` lead to. New members come last, in the order of these calls.
+    pub fn set(&mut self, names: &[&str], value: usize) {
+        let mut rules = &mut self.rules;
+        for (depth, name) in names.iter().enumerate() {
+            let rule = rule(rules, name);
+            rule.is_made = true;
+            rule.value = (depth + 1 == names.len()).then_some(value);
+            rules = &mut rule.inner;
+        }
+    }
+
+    /// Lists a field, whose path is read as a scan reads it.
+    pub fn list(&mut self, path: &str) {
+        for names in json::readings(path) {
+            let outermost = rule(&mut self.rules, names[0]);
+            names[1..].iter().fold(outermost, |outer, name| rule(&mut outer.inner, name)).is_listed = true;
+        }
+    }
+
+    /// The top-level members that it may change.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.rules.iter().map(|rule| rule.name.as_str())
+    }
+
+    /// Emits the edited record, which must be valid JSON. If the caller knows that it has none of
+    /// [`Editor::names`], `is_untouched` saves going through its members.
+    pub fn emit(
+        &self,
+        row: Row<'_>,
+        is_untouched: bool,
+        out: &mut Output,
+        values: WriteValue<'_>,
+    ) -> Result<(), Reject> {
+        let record = row.value.trim_ascii();
+        if !record.starts_with(b"{") {
+            return Err(Reject::Bad("the record is not a JSON object".to_owned()));
+        }
+        let rows_before = out.batch.len();
+        let mut outcome = Ok(());
+        out.emit_with(out.cause, |bytes| {
+            let start = bytes.len();
+            let mut writer = Writer { keeps_listed: self.keeps_listed, values, out: bytes };
+            outcome = if is_untouched && !self.keeps_listed {
+                writer.out.extend_from_slice(record[..record.len() - 1].trim_ascii_end());
+                writer.close(self.rules.iter())
+            } else {
+                writer.object(&self.rules, record, !self.keeps_listed)
+            };
+            if bytes.len() - start > MAX_RECORD_BYTES {
+                outcome = Err(format!("the result is over the limit of {} MiB", MAX_RECORD_BYTES >> 20));
+            }
+        });
+        outcome.inspect_err(|_| out.batch.truncate(rows_before)).map_err(Reject::Bad)
+    }
+}
+
+struct Writer<'a> {
+    keeps_listed: bool,
+    values: WriteValue<'a>,
+    out: &'a mut Vec<u8>,
+}
+
+impl Writer<'_> {
+    fn object(&mut self, rules: &[Rule], text: &[u8], keeps_rest: bool) -> Result<(), String> {
+        let mut seen: SmallVec<[bool; 64]> = smallvec![false; rules.len()];
+        let mut start = 1;
+        let mut outcome = Ok(());
+        self.out.push(b'{');
+        members(text, |name, value| {
+            let value_start = value.as_ptr().addr() - text.as_ptr().addr();
+            let label = text[start..value_start].trim_ascii_start();
+            let label = label.strip_prefix(b",").unwrap_or(label).trim_ascii_start();
+            start = value_start + value.len();
+            match rules.iter().position(|rule| rule.name == name) {
+                Some(index) if outcome.is_ok() => {
+                    let is_repeat = std::mem::replace(&mut seen[index], true);
+                    if !(is_repeat && rules[index].value.is_some()) {
+                        outcome = self.member(&rules[index], label, value, keeps_rest);
+                    }
+                }
+                None if keeps_rest => self.copy(label, value),
+                _ => {}
+            }
+        })
+        .map_err(|error| error.to_string())?;
+        outcome?;
+        self.close(rules.iter().zip(seen).filter(|(_, seen)| !seen).map(|(rule, _)| rule))
+    }
+
+    /// Adds the members that the object did not have, and ends it.
+    fn close<'r>(&mut self, absent: impl Iterator<Item = &'r Rule>) -> Result<(), String> {
+        for rule in absent.filter(|rule| rule.is_made) {
+            self.member(rule, &rule.label, b"null", false)?;
+        }
+        self.out.push(b'}');
+        Ok(())
+    }
+
+    fn member(&mut self, rule: &Rule, label: &[u8], value: &[u8], keeps_rest: bool) -> Result<(), String> {
+        let is_kept = if rule.is_listed { self.keeps_listed } else { keeps_rest };
+        if let Some(number) = rule.value {
+            self.copy(label, b"");
+            return (self.values)(number, self.out);
+        }
+        let is_dropped = rule.is_listed && !is_kept && !rule.is_made;
+        let object: &[u8] = match value {
+            [b'{', ..] if !rule.inner.is_empty() && !is_dropped => value,
+            _ if rule.is_made && (value == b"null" || !is_kept) => b"{}",
+            _ if rule.is_made => {
+                return Err(format!(
+                    "cannot set a field inside `{}`: it is not an object",
+                    excerpt(rule.name.as_bytes())
+                ));
+            }
+            _ => {
+                if is_kept {
+                    self.copy(label, value);
+                }
+                return Ok(());
+            }
+        };
+        self.copy(label, b"");
+        self.object(&rule.inner, object, is_kept)
+    }
+
+    fn copy(&mut self, label: &[u8], value: &[u8]) {
+        if !self.out.ends_with(b"{") {
+            self.out.push(b',');
+        }
+        self.out.extend_from_slice(label);
+        self.out.extend_from_slice(value);
+    }
+}

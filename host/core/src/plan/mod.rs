@@ -1,0 +1,18 @@
+//! The checked graph of a pipeline, and its division into tasks.
+
+mod changelog;
+mod graph;
+mod layout;
+mod rules;
+mod shape;
+mod upstream;
+mod wanted;
+
+pub use graph::{Edge, Node, Plan, Role, Stream};
+pub use layout::{Layout, Link, Timeline};
+pub use shape::{
+    Deletes, ERRORS, FIRST_SIDE_OUTPUT, GraphContext, Input, LATE, MAIN, Marks, Resuming, Retractions,
+    Routing, Shape, StandIn, TimeUse, Use,
+};
+pub use upstream::{Results, TimeForms, Upstream};
+pub use wanted::Wanted;

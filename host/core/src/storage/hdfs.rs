@@ -1,0 +1,311 @@
+//! Storage in an HDFS folder, through the native protocol and without a JVM.
+
+use std::io::{self, BufWriter, Read, Write};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use bytes::Bytes;
+use hdfs_native::client::FileStatus;
+use hdfs_native::file::FileWriter;
+use hdfs_native::{Client, ClientBuilder, HdfsError, WriteOptions};
+use tokio::runtime::Runtime;
+
+use super::remote::{Download, PART_BYTES};
+use super::{Content, Remote, Storage};
+use crate::error::ErrorClass;
+use crate::manifest::{Positive, Table, Value};
+use crate::message::excerpt;
+use crate::time::Millis;
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+/// Until the first answer, silence most likely means a wrong address.
+const FIRST_TIMEOUT: Duration = Duration::from_secs(10);
+/// The client's own defaults keep trying for minutes, and only then say what is wrong.
+const RETRIES: [(&str, &str); 2] =
+    [("dfs.client.failover.max.attempts", "4"), ("dfs.client.failover.sleep.base.millis", "100")];
+/// An object is published by renaming a file whose name starts like this.
+const DRAFT_PREFIX: &str = ".draft-";
+const PRIVATE_FILE: u32 = 0o600;
+const PRIVATE_FOLDER: u32 = 0o700;
+/// A sink's file, once it is committed.
+const PUBLIC_FILE: u32 = 0o644;
+const PUBLIC_FOLDER: u32 = 0o755;
+/// What the NameNode throws for a request that no later try can help.
+const REFUSALS: [&str; 5] =
+    ["AccessControl", "Authorization", "ParentNotDirectory", "InvalidPath", "QuotaExceeded"];
+
+/// What the manifest says. The client adds the files in `HADOOP_CONF_DIR`.
+#[derive(Default)]
+pub struct Settings {
+    user: Option<String>,
+    timeout: Option<Duration>,
+    properties: Vec<(String, String)>,
+}
+
+impl Settings {
+    pub fn from_manifest(table: &Table<'_>) -> Self {
+        let property = |config: &Table<'_>, key: &str| match config.item(key)?.value {
+            Value::Int(number) => Some((key.to_owned(), number.to_string())),
+            Value::Bool(flag) => Some((key.to_owned(), flag.to_string())),
+            _ => Some((key.to_owned(), config.optional(key)?)),
+        };
+        let properties = table
+            .table("config")
+            .map(|config| config.keys().filter_map(|key| property(&config, key)).collect());
+        Self {
+            user: table.optional("user"),
+            timeout: table.optional("timeout").map(|Positive::<Millis>(timeout)| timeout.to_std()),
+            properties: properties.unwrap_or_default(),
+        }
+    }
+
+    /// The store at `AUTHORITY/PATH`. `owner` is the table that has these settings. No request is made yet.
+    pub fn open(&self, place: &str, owner: &str) -> Result<HdfsStorage> {
+        let (authority, path) = place.trim_end_matches('/').split_once('/').unwrap_or((place, ""));
+        ensure!(
+            !authority.contains(['@', '?', '#'])
+                && path.split('/').all(|name| !matches!(name, "" | "." | "..") && !name.contains(':')),
+            "expected hdfs://HOST:PORT/FOLDER, with no user in it, and no `:` or `..` in the folder"
+        );
+        let runtime = crate::net::runtime()?;
+        let mut builder = ClientBuilder::new()
+            .with_url(format!("hdfs://{authority}/"))
+            .with_config(
+                RETRIES
+                    .map(|(key, value)| (key.to_owned(), value.to_owned()))
+                    .into_iter()
+                    .chain(self.properties.iter().cloned()),
+            )
+            .with_io_runtime(runtime.handle().clone());
+        if let Some(user) = &self.user {
+            builder = builder.with_user(user);
+        }
+        let client = builder.build().map_err(|error| {
+            anyhow!(
+                "{error}; expected hdfs://HOST:PORT/FOLDER, or a name service that HADOOP_CONF_DIR or \
+                 `{owner}.hdfs.config` defines"
+            )
+        })?;
+        Ok(HdfsStorage {
+            client,
+            root: format!("hdfs://{authority}"),
+            folder: format!("/{path}"),
+            owner: owner.to_owned(),
+            timeout: self.timeout,
+            has_answered: AtomicBool::new(false),
+            runtime,
+        })
+    }
+}
+
+/// Objects as the files of one folder, which is made when it is first written.
+pub struct HdfsStorage {
+    client: Client,
+    root: String,
+    folder: String,
+    owner: String,
+    timeout: Option<Duration>,
+    has_answered: AtomicBool,
+    runtime: &'static Runtime,
+}
+
+impl HdfsStorage {
+    fn path(&self, name: &str) -> String {
+        if name.is_empty() { self.folder.clone() } else { format!("{}/{name}", self.folder) }
+    }
+
+    /// Waits for a request that does `verb` to `name`.
+    fn wait<T>(
+        &self,
+        verb: &str,
+        name: &str,
+        request: impl Future<Output = Result<T, HdfsError>>,
+    ) -> Result<T> {
+        let has_answered = self.has_answered.load(Relaxed);
+        let timeout = self.timeout.unwrap_or(if has_answered { DEFAULT_TIMEOUT } else { FIRST_TIMEOUT });
+        let answer = self.runtime.block_on(async { tokio::time::timeout(timeout, request).await });
+        let answer = answer.unwrap_or_else(|_| {
+            let silence = format!("no answer within {}", Millis(timeout.as_millis() as i64));
+            Err(io::Error::new(io::ErrorKind::TimedOut, silence).into())
+        });
+        self.has_answered.fetch_or(answer.is_ok(), Relaxed);
+        answer
+            .map_err(|error| self.describe(error))
+            .with_context(|| format!("cannot {verb} {}", self.locate(name)))
+    }
+
+    /// The cause of a failure in one line, marked as retryable unless the server refused.
+    fn describe(&self, error: HdfsError) -> anyhow::Error {
+        let who =
+            format!("; the user is `{}.hdfs.user`, or else HADOOP_USER_NAME, or else your own", self.owner);
+        let (error_class, cause, hint) = match &error {
+            HdfsError::IOError(cause) if !self.has_answered.load(Relaxed) => (
+                ErrorClass::Retryable,
+                cause.to_string(),
+                "; check that this is the NameNode's RPC address, often port 8020",
+            ),
+            HdfsError::RPCError(class, message) | HdfsError::FatalRPCError(class, message) => {
+                let is_refusal = REFUSALS.iter().any(|refusal| class.contains(refusal));
+                let cause = format!("{}: {message}", class.rsplit('.').next().unwrap_or_default());
+                let hint = if class.contains("AccessControl") { &who } else { "" };
+                (if is_refusal { ErrorClass::Fatal } else { ErrorClass::Retryable }, cause, hint)
+            }
+            HdfsError::SASLError(_)
+            | HdfsError::GSSAPIError(..)
+            | HdfsError::NoSASLMechanism
+            | HdfsError::UnsupportedFeature(_) => (ErrorClass::Fatal, error.to_string(), ""),
+            _ => (ErrorClass::Retryable, error.to_string(), ""),
+        };
+        // The rest is the server's stack.
+        let cause = excerpt(cause.lines().next().unwrap_or_default().as_bytes());
+        error_class.mark(anyhow!("{cause}{hint}"))
+    }
+
+    fn files(&self, recursive: bool) -> Result<Vec<FileStatus>> {
+        let listing = self.client.list_status_iter(&self.folder, recursive);
+        let mut files = Vec::new();
+        while let Some(file) =
+            self.wait("list", "", async { if_found(listing.next().await.transpose()) })?.flatten()
+        {
+            ensure!(file.path != self.folder, "{} is a file, not a folder", self.locate(""));
+            files.push(file);
+        }
+        Ok(files)
+    }
+
+    fn names(&self, files: impl IntoIterator<Item = FileStatus>) -> Vec<String> {
+        files.into_iter().map(|file| file.path[self.folder.len() + 1..].to_owned()).collect()
+    }
+}
+
+fn if_found<T>(result: Result<T, HdfsError>) -> Result<Option<T>, HdfsError> {
+    match result {
+        Err(HdfsError::FileNotFound(_)) => Ok(None),
+        Err(HdfsError::RPCError(class, _)) if class.ends_with("FileNotFoundException") => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// A file on its way out.
+struct Upload<'a> {
+    storage: &'a HdfsStorage,
+    name: &'a str,
+    file: FileWriter,
+}
+
+impl Write for Upload<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let part = Bytes::copy_from_slice(&bytes[..bytes.len().min(PART_BYTES)]);
+        self.storage.wait("write", self.name, self.file.write_bytes(part)).map_err(io::Error::other)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Storage for HdfsStorage {
+    fn put(&self, name: &str, content: Content<'_>) -> Result<()> {
+        let options = WriteOptions::default().overwrite(true).permission(PRIVATE_FILE);
+        let file = self.wait("write", name, self.client.create(&self.path(name), options))?;
+        let mut out = BufWriter::with_capacity(256 << 10, Upload { storage: self, name, file });
+        let written = content(&mut out).and_then(|()| Ok(out.flush()?));
+        let (Upload { mut file, .. }, _) = out.into_parts();
+        written?;
+        self.wait("write", name, async {
+            // Closing alone leaves the data in the DataNodes' caches.
+            match file.hsync().await {
+                Err(HdfsError::OperationFailed(cause)) if cause.contains("erasure-coded") => {}
+                synced => synced?,
+            }
+            file.close().await
+        })
+    }
+
+    fn publish(&self, name: &str, bytes: &[u8]) -> Result<bool> {
+        let draft = format!("{DRAFT_PREFIX}{:016x}", fastrand::u64(..));
+        let outcome = self.put(&draft, &mut |out| Ok(out.write_all(bytes)?)).and_then(|()| {
+            self.wait("write", name, async {
+                // The client never sends a rename twice, so a name that is taken is not by this request.
+                match self.client.rename(&self.path(&draft), &self.path(name), false).await {
+                    Err(HdfsError::AlreadyExists(_)) => Ok(false),
+                    other => other.map(|()| true),
+                }
+            })
+        });
+        if matches!(outcome, Ok(false)) {
+            // One that stays is removed by the next job.
+            let _ = self.delete(&draft);
+        }
+        outcome
+    }
+
+    fn open(&self, name: &str) -> Result<Option<Box<dyn Read + '_>>> {
+        let found = self.wait("read", name, async { if_found(self.client.read(&self.path(name)).await) })?;
+        let name = name.to_owned();
+        Ok(found.map(|file| {
+            Box::new(Download::new(file.file_length() as u64, move |range| {
+                let part = file.read_range(range.start as usize, (range.end - range.start) as usize);
+                self.wait("read", &name, part).map(Vec::from)
+            })) as _
+        }))
+    }
+
+    fn list(&self) -> Result<Vec<String>> {
+        Ok(self.names(self.files(false)?))
+    }
+
+    fn delete(&self, name: &str) -> Result<()> {
+        self.wait("remove", name, self.client.delete(&self.path(name), false)).map(drop)
+    }
+
+    fn lock(&self) -> Result<bool> {
+        // A job that still needs its draft fails one checkpoint, and is about to be fenced out anyway.
+        self.list()?
+            .iter()
+            .filter(|name| name.starts_with(DRAFT_PREFIX))
+            .try_for_each(|name| self.delete(name))?;
+        // A folder that exists stays as it is. Those above it may lead to output too, so they are not private.
+        if let Some((parent, _)) = self.folder.rsplit_once('/').filter(|(parent, _)| !parent.is_empty()) {
+            self.wait("create", "", self.client.mkdirs(parent, PUBLIC_FOLDER, true))?;
+        }
+        self.wait("create", "", self.client.mkdirs(&self.folder, PRIVATE_FOLDER, true))?;
+        Ok(false)
+    }
+
+    fn make_private(&self, is_ours: &dyn Fn(&str) -> bool) -> Result<()> {
+        let open = self.files(false)?.into_iter().filter(|file| !file.isdir && file.permission & 0o077 != 0);
+        for name in self.names(open).iter().filter(|name| is_ours(name)) {
+            self.wait("change the mode of", name, async {
+                if_found(self.client.set_permission(&self.path(name), PRIVATE_FILE).await)
+            })?;
+        }
+        Ok(())
+    }
+
+    fn locate(&self, name: &str) -> String {
+        format!("{}{}", self.root, self.path(name))
+    }
+}
+
+impl Remote for HdfsStorage {
+    fn length(&self, name: &str) -> Result<Option<u64>> {
+        let found =
+            self.wait("read", name, async { if_found(self.client.get_file_info(&self.path(name)).await) })?;
+        Ok(found.map(|file| file.length as u64))
+    }
+
+    fn list_all(&self) -> Result<Vec<String>> {
+        Ok(self.names(self.files(true)?.into_iter().filter(|file| !file.isdir)))
+    }
+
+    fn rename(&self, from: &str, to: &str) -> Result<()> {
+        if let Some((subfolder, _)) = to.rsplit_once('/') {
+            self.wait("create", subfolder, self.client.mkdirs(&self.path(subfolder), PUBLIC_FOLDER, true))?;
+        }
+        self.wait("rename", from, self.client.set_permission(&self.path(from), PUBLIC_FILE))?;
+        self.wait("rename", from, self.client.rename(&self.path(from), &self.path(to), false))
+    }
+}

@@ -1,0 +1,367 @@
+//! Buffers an input's text, passes it to the right decoder, and tracks how much has been consumed.
+
+use std::io::{self, ErrorKind, Read};
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use wasmill_core::batch::{Batch, Origin};
+use wasmill_core::error::ErrorClass;
+use wasmill_core::json::Quirks;
+
+use super::columns::TypeInference;
+use super::cursor::{Cursor, MARK, zeros};
+use super::progress::{Layout, Progress};
+use super::unpack::{Bytes, Text};
+use super::{Format, Settings, csv, json, lines, pattern};
+
+/// How much is read at a time.
+const CHUNK: usize = 128 << 10;
+/// The layout is decided from this much text at most.
+const SAMPLE: usize = 256 << 10;
+/// A column that a reader finds without a type gets it from this much text at most.
+pub const LOOK_AHEAD: usize = 4 << 20;
+/// A few megabytes can expand to more text than is worth looking through for the next record.
+const MAX_BARREN_BYTES: u64 = 4 << 30;
+
+/// What a reader has left.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    /// It can be read again at once.
+    More,
+    /// Its input has nothing for now.
+    Dry,
+    /// Nothing, ever.
+    End,
+}
+
+/// Reads the records of one input.
+pub struct RecordReader {
+    input: Text,
+    format: Format,
+    settings: Arc<Settings>,
+    name: String,
+    place: u32,
+    progress: Progress,
+    rows: csv::Rows,
+    entries: pattern::Entries,
+    /// Where cells are counted, while it reads a sample.
+    inference: Option<TypeInference>,
+    /// `buffer[start..end]` was read and not yet taken.
+    buffer: Vec<u8>,
+    start: usize,
+    end: usize,
+    /// Whether the buffer may hold another whole record.
+    has_records: bool,
+    /// Whether the buffer is known to be UTF-8, so that no record of it has to be checked.
+    is_utf8: bool,
+    /// What the buffer may hold that is not JSON, so that no record of it has to be searched.
+    quirks: Quirks,
+    /// How much text was taken since the last record.
+    barren_bytes: u64,
+    ended: bool,
+    /// Why the input broke off. It is reported once the whole records before it are out.
+    failure: Option<io::Error>,
+    record: Vec<u8>,
+}
+
+impl RecordReader {
+    /// Reads `bytes` from their start.
+    pub fn new(bytes: Bytes, format: Format, settings: Arc<Settings>) -> Self {
+        Self {
+            input: Text::new(bytes, settings.encoding),
+            format,
+            settings,
+            name: String::new(),
+            place: 0,
+            progress: Progress::default(),
+            rows: csv::Rows::default(),
+            entries: pattern::Entries::default(),
+            inference: None,
+            buffer: Vec::new(),
+            start: 0,
+            end: 0,
+            has_records: false,
+            is_utf8: false,
+            quirks: Quirks::default(),
+            barren_bytes: 0,
+            ended: false,
+            failure: None,
+            record: Vec::new(),
+        }
+    }
+
+    /// Sets what messages call the input, and the place in its records' origins.
+    pub fn set_name(&mut self, name: &str, place: u32) {
+        name.clone_into(&mut self.name);
+        self.place = place;
+    }
+
+    /// Whether its input has turned out to be compressed.
+    pub fn is_compressed(&self) -> bool {
+        self.input.is_compressed()
+    }
+
+    /// How far it has come.
+    pub fn progress(&self) -> &Progress {
+        &self.progress
+    }
+
+    /// Whether it holds text that is not yet a whole record.
+    pub fn is_in_record(&self) -> bool {
+        !self.unread().strip_prefix(MARK).unwrap_or(self.unread()).trim_ascii_start().is_empty()
+    }
+
+    /// The text that it has buffered and not yet made into records.
+    pub fn unread(&self) -> &[u8] {
+        &self.buffer[self.start..self.end]
+    }
+
+    /// The start of a new reader's text, or as much of it as there is so far.
+    pub fn head(&mut self) -> Result<&[u8]> {
+        self.fill()?;
+        if self.unread().len() < Progress::HEAD && self.failure.is_some() {
+            self.fill()?;
+        }
+        Ok(&self.unread()[..self.unread().len().min(Progress::HEAD)])
+    }
+
+    /// Goes through all of a new reader's text, only to know its length and its checksums.
+    pub fn skim(mut self) -> Result<Progress> {
+        self.skip_to(u64::MAX).map(|_| self.progress)
+    }
+
+    /// Brings a new reader to `earlier` by going through the text before it, unless that differs.
+    pub fn replay(mut self, earlier: &Progress) -> Result<Option<Self>> {
+        let is_same = self.skip_to(earlier.offset)? && self.progress.crc == earlier.crc;
+        self.progress = earlier.clone();
+        self.has_records = true;
+        Ok(is_same.then_some(self))
+    }
+
+    /// Puts a new reader at `earlier`, given plain bytes that start at its offset.
+    pub fn jump(self, rest: Bytes, earlier: &Progress) -> Self {
+        Self { input: Text::plain(rest), progress: earlier.clone(), start: 0, end: 0, ended: false, ..self }
+    }
+
+    fn skip_to(&mut self, offset: u64) -> Result<bool> {
+        while self.progress.offset < offset {
+            self.fill()?;
+            let count = (offset - self.progress.offset).min((self.end - self.start) as u64) as usize;
+            if count == 0 && self.failure.is_none() {
+                return Ok(false);
+            }
+            self.progress.advance(&self.buffer[self.start..][..count]);
+            self.start += count;
+        }
+        Ok(true)
+    }
+
+    /// Adds records to `batch`, after a bounded amount of work. With `settled`, a last line that has
+    /// no end is taken as whole, though the input may yet grow.
+    pub fn read(&mut self, batch: &mut Batch, max_rows: usize, settled: bool) -> Result<Step> {
+        let is_dry = !self.has_records && self.fill()?;
+        let ended = self.ended || (is_dry && settled && self.failure.is_none());
+        let offset = self.progress.offset;
+        let rows = batch.len();
+        if self.progress.layout.is_none() {
+            self.detect(is_dry, ended)?;
+        }
+        while self.decode(batch, max_rows, is_dry, ended)? {
+            self.settle_ahead(is_dry, ended)?;
+        }
+        // A look ahead may have come to the end, which makes a last line whole.
+        self.has_records = batch.is_full(max_rows) || (self.ended && !ended);
+        self.barren_bytes =
+            if batch.len() > rows { 0 } else { self.barren_bytes + self.progress.offset - offset };
+        ensure!(
+            self.barren_bytes <= MAX_BARREN_BYTES || !self.is_compressed(),
+            "it expands to more than {} GiB with no record, at line {}; to read it all the same, unpack it first",
+            MAX_BARREN_BYTES >> 30,
+            self.progress.line()
+        );
+        if self.has_records || self.failure.is_some() || !(is_dry || self.ended) {
+            return Ok(Step::More);
+        }
+        // Thousands of inputs may be waiting at once.
+        self.buffer.truncate(self.end);
+        self.buffer.drain(..self.start);
+        self.buffer.shrink_to(2 * self.buffer.len());
+        self.start = 0;
+        self.end = self.buffer.len();
+        self.record = Vec::new();
+        Ok(if self.ended { Step::End } else { Step::Dry })
+    }
+
+    /// Counts the cells in about `length` bytes of text, or in as much as there is for now, and returns
+    /// how much it read. It stops at a fault, which the reader that makes the records will report.
+    pub(super) fn sample(mut self, inference: &mut TypeInference, length: u64) -> u64 {
+        let start = self.progress.offset;
+        let mut batch = Batch::default();
+        self.inference = Some(std::mem::take(inference));
+        while matches!(self.read(&mut batch, usize::MAX, false), Ok(Step::More))
+            && self.progress.offset - start < length
+        {
+            batch.clear();
+        }
+        *inference = self.inference.unwrap_or_default();
+        self.progress.offset - start
+    }
+
+    /// Settles the types of columns from the text that comes next. With `ended`, all of it is buffered.
+    fn settle_ahead(&mut self, is_dry: bool, ended: bool) -> Result<()> {
+        let mut has_more = !(is_dry || ended || self.ended) && self.failure.is_none();
+        while has_more && self.unread().len() < LOOK_AHEAD {
+            has_more = !self.fill()? && !self.ended;
+        }
+        let text = io::Cursor::new(self.unread().to_vec());
+        let rest: Bytes = if ended || self.ended { Box::new(text) } else { Box::new(text.chain(Stalled)) };
+        let ahead = Self::new(Box::new(io::empty()), self.format, self.settings.clone());
+        let mut inference = TypeInference::default();
+        ahead.jump(rest, &self.progress).sample(&mut inference, u64::MAX);
+        self.settings.columns.settle(&inference);
+        Ok(())
+    }
+
+    /// Reads on, and returns whether the input ran dry.
+    fn fill(&mut self) -> Result<bool> {
+        match self.failure.take() {
+            Some(error) if error.raw_os_error().is_some() => return Err(ErrorClass::Retryable.mark(error)),
+            Some(error) => return Err(error.into()),
+            None => {}
+        }
+        if self.start > 0 {
+            self.buffer.copy_within(self.start..self.end, 0);
+            (self.start, self.end) = (0, self.end - self.start);
+        }
+        // A long record is looked through again after each fill, so the fills grow with it.
+        let goal = self.end + CHUNK.max(self.end / 4);
+        let mut is_dry = false;
+        while !self.ended && !is_dry && self.end < goal {
+            if self.end == self.buffer.len() {
+                self.buffer.resize(goal.min(self.end + self.end.max(CHUNK / 32)), 0);
+            }
+            match self.input.read(&mut self.buffer[self.end..]) {
+                Ok(0) => self.ended = true,
+                Ok(count) => self.end += count,
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) if error.kind() == ErrorKind::WouldBlock => is_dry = true,
+                Err(error) => (is_dry, self.failure) = (true, Some(error)),
+            }
+        }
+        self.is_utf8 = simdutf8::basic::from_utf8(self.unread()).is_ok();
+        if self.format == Format::Json {
+            self.quirks = Quirks::of(self.unread());
+        }
+        Ok(is_dry)
+    }
+
+    /// Decides the layout if the text allows. That waits for a whole sample unless the input is dry,
+    /// so for a given file the answer does not depend on how it was read.
+    fn detect(&mut self, is_dry: bool, ended: bool) -> Result<()> {
+        // There may be gigabytes of these.
+        let (padding, text) = self.buffer[self.start..self.end].split_at(zeros(self.unread()));
+        self.progress.advance(padding);
+        self.progress.plain = self.input.is_plain();
+        self.start += padding.len();
+        let is_whole = ended || text.len() > SAMPLE;
+        let is_blank =
+            text.len() <= SAMPLE && text.strip_prefix(MARK).unwrap_or(text).trim_ascii().is_empty();
+        if is_blank || !(is_whole || is_dry) {
+            return Ok(());
+        }
+        let sample = &text[..text.len().min(SAMPLE)];
+        let is_all = ended && sample.len() == text.len();
+        let sample = sample.strip_prefix(MARK).unwrap_or(sample);
+        let has_newline = sample.contains(&b'\n');
+        // A return at the very end may be half of a CRLF.
+        let returns =
+            !has_newline && sample[..sample.len().saturating_sub(usize::from(!is_all))].contains(&b'\r');
+        let newline = if returns { b'\r' } else { b'\n' };
+        self.progress.layout = match self.format {
+            Format::Lines => (has_newline || is_whole).then_some(Layout::Lines),
+            Format::Json => json::spans_lines(sample, is_whole).map(|spans| {
+                if spans { Layout::JsonValues(json::Values::default()) } else { Layout::JsonLines }
+            }),
+            Format::Csv | Format::Tsv => {
+                let sample = csv::Sample { text: sample, newline, is_whole, is_all, name: &self.name };
+                csv::detect(&sample, self.format, &self.settings)?.map(|(dialect, has_bare_quotes)| {
+                    if has_bare_quotes { Layout::UnquotedCsv(dialect) } else { Layout::Csv(dialect) }
+                })
+            }
+        };
+        self.progress.returns = returns;
+        Ok(())
+    }
+
+    /// Returns whether it stopped at a row that needs a sample.
+    fn decode(&mut self, batch: &mut Batch, max_rows: usize, is_dry: bool, ended: bool) -> Result<bool> {
+        let progress = &mut self.progress;
+        let text = &self.buffer[self.start..self.end];
+        let newline = if progress.returns { b'\r' } else { b'\n' };
+        let origin = Origin { place: self.place, position: progress.line() };
+        let skipping = progress.skipping;
+        let is_utf8 = self.is_utf8;
+        let inference = self.inference.as_mut();
+        let mut cursor = Cursor {
+            text,
+            ended,
+            is_utf8,
+            origin,
+            newline,
+            skipping,
+            batch,
+            max_rows,
+            inference,
+            needs_sample: false,
+        };
+        if progress.unterminated && !text.starts_with(b"\n") && !text.starts_with(b"\r") {
+            if let Some(rest) = cursor.next_line() {
+                let cause = "this goes on from a last line that was read before it was complete; follow files that \
+                             are still being written with `follow = true` and `order = \"any\"`";
+                cursor.refuse(rest.text, rest.origin, cause);
+            }
+            cursor.max_rows = if cursor.text.len() == text.len() { 0 } else { max_rows };
+        }
+        let settings = &*self.settings;
+        let record = &mut self.record;
+        // A job may be resumed with a `pattern` that it did not have.
+        if settings.pattern.is_some() && matches!(progress.layout, Some(Layout::Lines)) {
+            progress.layout = Some(Layout::Log(None));
+        }
+        match (&mut progress.layout, &settings.pattern) {
+            (None, _) => return Ok(false),
+            (Some(Layout::Log(newest)), Some(pattern)) => {
+                self.entries.decode((pattern, &settings.columns), newest, &mut cursor, record);
+            }
+            (Some(Layout::Lines | Layout::Log(_)), _) => lines::decode(&mut cursor, record),
+            (Some(Layout::JsonLines), _) => json::decode_lines(&mut cursor, self.quirks, is_dry, record),
+            (Some(Layout::JsonValues(values)), _) => values.decode(&mut cursor, self.quirks, record),
+            (Some(Layout::Csv(dialect)), _) => {
+                self.rows.decode(settings, (dialect, false), &mut cursor, record)?
+            }
+            (Some(Layout::UnquotedCsv(dialect)), _) => {
+                self.rows.decode(settings, (dialect, true), &mut cursor, record)?;
+            }
+        }
+        let taken = &text[..text.len() - cursor.text.len()];
+        if let Some(&last) = taken.last() {
+            let by_line = !matches!(progress.layout, Some(Layout::JsonLines | Layout::JsonValues(_)));
+            progress.unterminated = by_line && last != newline && !cursor.skipping && cursor.text.is_empty();
+        }
+        progress.newlines = cursor.origin.position - 1;
+        progress.skipping = cursor.skipping;
+        progress.plain = self.input.is_plain();
+        progress.advance(taken);
+        self.start += taken.len();
+        Ok(cursor.needs_sample)
+    }
+}
+
+/// An input that never has anything.
+struct Stalled;
+
+impl Read for Stalled {
+    fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+        Err(ErrorKind::WouldBlock.into())
+    }
+}

@@ -1,0 +1,234 @@
+//! Records and their lines must not depend on how the bytes arrive, or on where reading stops.
+
+use std::io::{self, Read, Write};
+use std::sync::Arc;
+
+use fastrand::Rng;
+use wasmill_core::batch::Batch;
+use wasmill_core::limits::MAX_RECORD_BYTES;
+
+use super::{Format, Progress, RecordReader, Settings, Step};
+
+/// Gives its bytes in pieces of up to `longest`, and with `stalls` has nothing between them.
+struct Trickle {
+    bytes: io::Cursor<Vec<u8>>,
+    rng: Rng,
+    longest: usize,
+    stalls: bool,
+}
+
+impl Read for Trickle {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        if self.stalls && self.rng.bool() {
+            return Err(io::ErrorKind::WouldBlock.into());
+        }
+        let count = out.len().min(self.rng.usize(1..=self.longest));
+        self.bytes.read(&mut out[..count])
+    }
+}
+
+fn reader(bytes: impl Read + Send + 'static, format: Format) -> RecordReader {
+    RecordReader::new(Box::new(bytes), format, Arc::default())
+}
+
+/// Reads once, and notes each record as `LINE TEXT` and each refusal as `LINE! CAUSE`.
+fn step(reader: &mut RecordReader, max_rows: usize, seen: &mut Vec<String>) -> Step {
+    let mut batch = Batch::default();
+    let step = reader.read(&mut batch, max_rows, false).unwrap();
+    assert!(batch.len() + batch.bad.len() <= max_rows);
+    let rows = batch
+        .rows()
+        .map(|row| format!("{} {}", row.header.origin.position, String::from_utf8_lossy(row.value)));
+    seen.extend(rows.chain(batch.bad.iter().map(|bad| format!("{}! {}", bad.origin.position, bad.cause))));
+    step
+}
+
+fn sorted(mut seen: Vec<String>) -> Vec<String> {
+    seen.sort();
+    seen
+}
+
+fn read_all(mut reader: RecordReader, max_rows: usize) -> Vec<String> {
+    let mut seen = Vec::new();
+    while step(&mut reader, max_rows, &mut seen) != Step::End {}
+    seen
+}
+
+/// Reads with a new reader after each step, from the stored form of the old one's progress.
+fn read_with_restarts(bytes: &[u8], format: Format, rng: &mut Rng) -> Vec<String> {
+    let mut seen = Vec::new();
+    let mut progress = Progress::default();
+    let mut types = Vec::new();
+    loop {
+        let settings = Arc::<Settings>::default();
+        settings.restore(&types).unwrap();
+        let fresh = RecordReader::new(Box::new(io::Cursor::new(bytes.to_vec())), format, settings.clone());
+        let mut reader = if progress.is_plain() && rng.bool() {
+            fresh.jump(Box::new(io::Cursor::new(bytes[progress.offset() as usize..].to_vec())), &progress)
+        } else {
+            fresh.replay(&progress).unwrap().unwrap()
+        };
+        while reader.progress().offset() == progress.offset() {
+            if step(&mut reader, rng.usize(1..4), &mut seen) == Step::End {
+                return seen;
+            }
+        }
+        types = settings.stored();
+        progress = postcard::from_bytes(&postcard::to_stdvec(reader.progress()).unwrap()).unwrap();
+    }
+}
+
+fn packings(text: &str) -> [Vec<u8>; 5] {
+    let utf16: Vec<_> = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let gzip = |bytes: &[u8]| {
+        let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        packer.write_all(bytes).unwrap();
+        packer.finish().unwrap()
+    };
+    let (front, back) = text.as_bytes().split_at(text.len() / 2);
+    let two_frames = [front, back].map(|half| zstd::encode_all(half, 1).unwrap()).concat();
+    [text.into(), [gzip(front), gzip(back)].concat(), two_frames, gzip(&utf16), utf16]
+}
+
+const SAMPLES: [(Format, &str, &[&str]); 10] = [
+    (Format::Lines, "one\n\0\0two\n\0", &[r#"1 {"line":"one"}"#, r#"2 {"line":"two"}"#]),
+    (
+        Format::Json,
+        "{\"a\":NaN}{\"a\":\"}{\"} {}\n\n{}{\"a\":[-Infinity]}",
+        &[r#"1 {"a":"}{"}"#, r#"1 {"a":null}"#, "1 {}", r#"3 {"a":[null]}"#, "3 {}"],
+    ),
+    (
+        Format::Tsv,
+        "a\tb\n1\t\"x\n2\ty\"\nb\ta\n\"z\" z\t3\n",
+        &[r#"2 {"a":1,"b":"\"x"}"#, r#"3 {"a":2,"b":"y\""}"#, r#"5 {"b":"\"z\" z","a":3}"#],
+    ),
+    (
+        Format::Lines,
+        "a \"b\"\r\n\r\n é😀\nlast",
+        &[r#"1 {"line":"a \"b\""}"#, r#"3 {"line":" é😀"}"#, r#"4 {"line":"last"}"#],
+    ),
+    (Format::Lines, "one\rtwo\r", &[r#"1 {"line":"one"}"#, r#"2 {"line":"two"}"#]),
+    (
+        Format::Json,
+        "{\"a\":1}\n \n{\"a\":{\"b\":\"}\"}} \r\n[1]\n{}",
+        &[r#"1 {"a":1}"#, r#"3 {"a":{"b":"}"}}"#, "4 [1]", "5 {}"],
+    ),
+    (
+        Format::Json,
+        "[\n  {\n    \"a\": \"] \\\" ,\\\\\"\n  }, {\"a\": [1, {}]},\n  7,\"x\"\n]\n",
+        &[r#"2 {"a":"] \" ,\\"}"#, r#"4 {"a":[1,{}]}"#, r#"5 "x""#, "5 7"],
+    ),
+    (Format::Json, "{\n  \"a\": 1 2\n}\n{\n  \"a\": 3\n}", &[r#"1 {"a":1 2}"#, r#"4 {"a":3}"#]),
+    (
+        Format::Csv,
+        "Sales\n\nid;note;price\r\n007;\"a;\"\"b\"\"\nc\";1,5\r\n;;\r\n8; é ;NA\r\nid;note;price\r\n9;x;2",
+        &[
+            r#"4 {"id":"007","note":"a;\"b\"\nc","price":1.5}"#,
+            r#"7 {"id":"8","note":"é","price":null}"#,
+            r#"9 {"id":"9","note":"x","price":2}"#,
+        ],
+    ),
+    (
+        Format::Csv,
+        "a,b\n1,2\n3,\"open\n5,6\n7,\"8\"\n",
+        &[
+            r#"2 {"a":1,"b":2}"#,
+            "3! a quoted cell does not end where it should; if quotes are plain text in this input, set `quoted = false`",
+            r#"4 {"a":5,"b":6}"#,
+            r#"5 {"a":7,"b":8}"#,
+        ],
+    ),
+];
+
+#[test]
+fn records_do_not_depend_on_packing_arrival_or_restarts() {
+    let mut rng = Rng::with_seed(1);
+    for (format, text, expected) in SAMPLES {
+        for bytes in packings(text) {
+            for round in 0..20 {
+                let input = Trickle {
+                    bytes: io::Cursor::new(bytes.clone()),
+                    rng: rng.fork(),
+                    longest: 1 + round,
+                    stalls: true,
+                };
+                assert_eq!(sorted(read_all(reader(input, format), rng.usize(1..4))), expected);
+                assert_eq!(sorted(read_with_restarts(&bytes, format, &mut rng)), expected);
+            }
+        }
+    }
+}
+
+#[test]
+fn damaged_text_reads_the_same_however_it_is_cut() {
+    let mut rng = Rng::with_seed(2);
+    let alphabet = b"{}[]\",;\\\n\n\r 1.a\xff";
+    for round in 0..3000 {
+        let (format, text, _) = SAMPLES[round % SAMPLES.len()];
+        let mut bytes = text.repeat(2).into_bytes();
+        for _ in 0..rng.usize(1..4) {
+            let at = rng.usize(4..bytes.len());
+            bytes[at] = alphabet[rng.usize(..alphabet.len())];
+        }
+        // A table may be refused as a whole, for its header.
+        if reader(io::Cursor::new(bytes.clone()), format).read(&mut Batch::default(), 1000, false).is_err() {
+            continue;
+        }
+        let whole = sorted(read_all(reader(io::Cursor::new(bytes.clone()), format), 1000));
+        let shown = bytes.escape_ascii().to_string();
+        assert_eq!(sorted(read_with_restarts(&bytes, format, &mut rng)), whole, "{shown}");
+        let input = Trickle { bytes: io::Cursor::new(bytes), rng: rng.fork(), longest: 5, stalls: false };
+        assert_eq!(sorted(read_all(reader(input, format), 1)), whole, "{shown}");
+    }
+}
+
+#[test]
+fn a_record_over_the_limit_costs_only_itself() {
+    let long = "x".repeat(MAX_RECORD_BYTES + 100_000);
+    for (format, text, after) in [
+        (Format::Lines, format!("a\n{long}\nb\n"), r#"3 {"line":"b"}"#),
+        (Format::Csv, format!("a,b\n1,{long}\n2,3\n"), r#"3 {"a":2,"b":3}"#),
+        (Format::Json, format!("[{{}},\n{{\"a\":[\"{long}\"]}},\n{{\"a\":2}}]"), r#"3 {"a":2}"#),
+    ] {
+        let seen = sorted(read_with_restarts(text.as_bytes(), format, &mut Rng::with_seed(3)));
+        assert_eq!(seen[seen.len() - 2..], ["2! the record is over the limit of 16 MiB", after]);
+    }
+}
+
+#[test]
+fn an_input_that_breaks_off_gives_its_whole_records_and_no_half_one() {
+    struct Reset;
+    impl Read for Reset {
+        fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+            Err(io::ErrorKind::ConnectionReset.into())
+        }
+    }
+    let mut reader = reader(b"a,b\n1,2\n3,4".chain(Reset), Format::Csv);
+    let mut seen = Vec::new();
+    assert_eq!(step(&mut reader, 10, &mut seen), Step::More);
+    assert_eq!(seen, [r#"2 {"a":1,"b":2}"#]);
+    assert!(reader.read(&mut Batch::default(), 10, true).is_err());
+    assert_eq!(reader.unread(), b"3,4");
+}
+
+#[test]
+fn other_text_is_not_taken_for_what_was_read() {
+    let text = "line\n".repeat(2000);
+    let open = |text: &str| reader(io::Cursor::new(text.as_bytes().to_vec()), Format::Lines);
+    let mut first = open(&text);
+    step(&mut first, 1500, &mut Vec::new());
+    let edited = format!("{}L{}", &text[..5000], &text[5001..]);
+    assert!(first.progress().starts(open(&edited).head().unwrap()));
+    assert!(open(&edited).replay(first.progress()).unwrap().is_none());
+    assert!(open(&text[..7000]).replay(first.progress()).unwrap().is_none());
+    assert!(!first.progress().starts(open(&text[1..]).head().unwrap()));
+}
+
+#[test]
+fn bytes_that_an_encoding_does_not_allow_cost_only_their_line() {
+    let units = "\u{feff}a\n".encode_utf16().chain([0xd800]).chain("\nb\n".encode_utf16());
+    let bytes: Vec<_> = units.flat_map(u16::to_le_bytes).chain([b'c']).collect();
+    let seen = sorted(read_with_restarts(&bytes, Format::Lines, &mut Rng::with_seed(4)));
+    let seen: Vec<_> = seen.iter().map(|line| line.split(" at ").next().unwrap()).collect();
+    assert_eq!(seen, [r#"1 {"line":"a"}"#, "2! invalid UTF-8", r#"3 {"line":"b"}"#, "4! invalid UTF-8"]);
+}

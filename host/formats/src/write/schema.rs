@@ -1,0 +1,265 @@
+//! The types of a Parquet sink's columns, and which values each holds without loss.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use wasmill_core::column::{Column, ColumnType};
+use wasmill_core::json::{elements, members};
+use wasmill_core::message::excerpt;
+
+use super::number::{Number, double, integer, nearest_decimal, nearest_double};
+use super::times::{date, timestamp};
+
+/// The type of a column, or of a part of one. Checkpoints store it as JSON.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum DataType {
+    /// Only nulls. Files of 0.1.0 have it.
+    Null,
+    /// Text, for a column that had no value when the schema was settled. It takes only text.
+    Unknown,
+    Boolean,
+    Integer,
+    /// With its precision and scale.
+    Decimal(u8, u8),
+    Double,
+    /// It takes any value, as that was written.
+    Text,
+    Json,
+    Date,
+    /// With 3, 6 or 9 digits after the second.
+    Timestamp(u8),
+    List(Box<DataType>),
+    Struct(Fields<DataType>),
+}
+
+/// The columns of every file of a sink.
+pub type Schema = Fields<DataType>;
+
+/// Values by name, in the order in which they were added.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "Vec<(String, T)>", into = "Vec<(String, T)>")]
+pub struct Fields<T: Clone> {
+    list: Vec<(String, T)>,
+    numbers: foldhash::HashMap<String, usize>,
+}
+
+impl<T: Clone> Default for Fields<T> {
+    fn default() -> Self {
+        Vec::new().into()
+    }
+}
+
+impl<T: Clone> From<Vec<(String, T)>> for Fields<T> {
+    fn from(list: Vec<(String, T)>) -> Self {
+        Self { numbers: list.iter().map(|(name, _)| name.clone()).zip(0..).collect(), list }
+    }
+}
+
+impl<T: Clone> From<Fields<T>> for Vec<(String, T)> {
+    fn from(fields: Fields<T>) -> Self {
+        fields.list
+    }
+}
+
+impl<T: Clone> std::ops::Deref for Fields<T> {
+    type Target = [(String, T)];
+
+    fn deref(&self) -> &Self::Target {
+        &self.list
+    }
+}
+
+impl<T: Clone> Fields<T> {
+    pub fn number(&self, name: &str) -> Option<usize> {
+        self.numbers.get(name).copied()
+    }
+
+    pub fn named(&self, name: &str) -> Option<&T> {
+        self.number(name).map(|number| &self.list[number].1)
+    }
+
+    /// The value of `name`, which `make` gives if the name is new.
+    pub fn entry(&mut self, name: &str, make: impl FnOnce() -> T) -> &mut T {
+        let number = self.number(name).unwrap_or_else(|| {
+            self.numbers.insert(name.to_owned(), self.list.len());
+            self.list.push((name.to_owned(), make()));
+            self.list.len() - 1
+        });
+        &mut self.list[number].1
+    }
+
+    pub fn truncate(&mut self, length: usize) {
+        self.list.drain(length..).for_each(|(name, _)| _ = self.numbers.remove(&name));
+    }
+}
+
+/// Why a value cannot be written.
+pub struct Misfit {
+    /// The path of its column.
+    path: String,
+    /// What is wrong with it there, such as `cannot hold 2.5`.
+    problem: String,
+}
+
+impl Misfit {
+    pub fn new(problem: String) -> Self {
+        Self { path: String::new(), problem }
+    }
+
+    /// The same misfit, seen from the object that has it as the member `name`.
+    pub fn within(mut self, name: &str) -> Self {
+        self.path = if self.path.is_empty() { name.to_owned() } else { format!("{name}.{}", self.path) };
+        self
+    }
+
+    /// The cause of a bad record, where `columns` can still change the column's type.
+    pub fn with_advice(self) -> String {
+        format!("{self}; in `columns`, the type \"text\" takes any value")
+    }
+}
+
+impl fmt::Display for Misfit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the column `{}` {}", excerpt(self.path.as_bytes()), self.problem)
+    }
+}
+
+/// Calls `visit` on each member of an object until one is a misfit.
+pub fn try_members(
+    object: &[u8],
+    mut visit: impl FnMut(&str, &[u8]) -> Result<(), Misfit>,
+) -> Result<(), Misfit> {
+    let mut misfit = None;
+    _ = members(object, |name, value| {
+        misfit = misfit.take().or_else(|| Some(visit(&name, value).err()?.within(&name)));
+    });
+    misfit.map_or(Ok(()), Err)
+}
+
+/// Calls `visit` on each element of an array until one is a misfit.
+pub fn try_elements(array: &[u8], mut visit: impl FnMut(&[u8]) -> Result<(), Misfit>) -> Result<(), Misfit> {
+    let mut misfit = None;
+    _ = elements(array, |value| misfit = misfit.take().or_else(|| visit(value).err()));
+    misfit.map_or(Ok(()), Err)
+}
+
+impl DataType {
+    /// The type that a declaration fixes, unless it leaves something to the values.
+    pub fn declared(kind: ColumnType) -> Option<Self> {
+        Some(match kind {
+            ColumnType::Any | ColumnType::Decimal(None) | ColumnType::Time => return None,
+            ColumnType::Text => Self::Text,
+            ColumnType::Integer => Self::Integer,
+            ColumnType::Number => Self::Double,
+            ColumnType::Decimal(Some((precision, scale))) => Self::Decimal(precision, scale),
+            ColumnType::Boolean => Self::Boolean,
+            ColumnType::Date => Self::Date,
+            ColumnType::Json => Self::Json,
+        })
+    }
+
+    /// The types of the plain values that it is made of, in order.
+    pub fn leaves(&self) -> Vec<&Self> {
+        match self {
+            Self::List(element) => element.leaves(),
+            Self::Struct(fields) => fields.iter().flat_map(|(_, kind)| kind.leaves()).collect(),
+            leaf => vec![leaf],
+        }
+    }
+
+    /// Whether it holds a JSON number but for its last digits.
+    pub fn approximates(&self, value: &[u8]) -> bool {
+        match *self {
+            Self::Decimal(precision, scale) => nearest_decimal(value, precision, scale).is_some(),
+            Self::Double => nearest_double(value).is_some(),
+            _ => false,
+        }
+    }
+
+    /// Says why it cannot hold a JSON value exactly, if it cannot.
+    pub fn check(&self, value: &[u8]) -> Result<(), Misfit> {
+        let fits = match (self, value[0]) {
+            (_, b'n')
+            | (Self::Text | Self::Json, _)
+            | (Self::Unknown, b'"')
+            | (Self::Boolean, b't' | b'f') => true,
+            (Self::Integer, _) => integer(value).is_some(),
+            (&Self::Decimal(precision, scale), _) => {
+                Number::parse(value).and_then(|number| number.scaled(precision, scale)).is_some()
+            }
+            (Self::Double, _) => double(value).is_some(),
+            (Self::Date, _) => date(value).is_some(),
+            (&Self::Timestamp(digits), _) => timestamp(value, digits).is_some(),
+            (Self::List(element), b'[') => return try_elements(value, |value| element.check(value)),
+            (Self::Struct(fields), b'{') => {
+                return try_members(value, |name, value| fields.check(name, value));
+            }
+            _ => false,
+        };
+        if fits { Ok(()) } else { Err(Misfit::new(format!("is {self} and cannot hold {}", excerpt(value)))) }
+    }
+}
+
+impl fmt::Display for DataType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Null => "of nulls only",
+            Self::Unknown => "text, since it had no value at first,",
+            Self::Boolean => "a boolean",
+            Self::Integer => "a 64-bit integer",
+            Self::Decimal(precision, scale) => return write!(f, "a decimal({precision}, {scale})"),
+            Self::Double => "a double",
+            Self::Text => "text",
+            Self::Json => "JSON",
+            Self::Date => "a date",
+            Self::Timestamp(3) => "a time in milliseconds",
+            Self::Timestamp(6) => "a time in microseconds",
+            Self::Timestamp(_) => "a time in nanoseconds",
+            Self::List(_) => "a list",
+            Self::Struct(_) => "a struct",
+        })
+    }
+}
+
+impl Schema {
+    /// Checks the value of the field `name`. One that has no column may only be null.
+    pub fn check(&self, name: &str, value: &[u8]) -> Result<(), Misfit> {
+        match self.named(name) {
+            Some(kind) => kind.check(value),
+            None if value == b"null" => Ok(()),
+            None => Err(Misfit::new("does not exist, since the first records had no such field".to_owned())),
+        }
+    }
+
+    /// The type of the column or nested field at `path`.
+    pub fn type_at(&self, path: &str) -> Option<&DataType> {
+        self.named(path).or_else(|| {
+            let (name, rest) = path.split_once('.')?;
+            if let DataType::Struct(fields) = self.named(name)? { fields.type_at(rest) } else { None }
+        })
+    }
+
+    /// The same columns as `declared` would have them written, or how the two differ.
+    pub fn under(&self, declared: &[Column]) -> Result<Self, String> {
+        let mut schema = self.clone();
+        if let Some((name, _)) =
+            self.iter().find(|(name, _)| declared.iter().all(|column| column.name != *name))
+        {
+            return Err(format!("they have a column `{}`", excerpt(name.as_bytes())));
+        }
+        for Column { name, kind } in declared {
+            let stored = self.named(name).ok_or_else(|| format!("they have no column `{name}`"))?;
+            match (kind, stored) {
+                (ColumnType::Any, _)
+                | (ColumnType::Decimal(None), DataType::Decimal(..))
+                | (ColumnType::Time, DataType::Timestamp(_)) => {}
+                (ColumnType::Text, DataType::Unknown) => {
+                    *schema.entry(name, || DataType::Text) = DataType::Text
+                }
+                _ if DataType::declared(*kind).as_ref() == Some(stored) => {}
+                _ => return Err(format!("their column `{name}` is {stored} and cannot change")),
+            }
+        }
+        Ok(schema)
+    }
+}

@@ -1,0 +1,143 @@
+//! The keys that say how to reach Kafka: `brokers` and `properties`.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use rdkafka::ClientConfig;
+use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
+use rdkafka::error::KafkaError;
+use wasmill_core::manifest::{FromManifest, Item, Table, Value};
+use wasmill_core::message::Secrets;
+
+use crate::client::Observer;
+
+/// Properties that the guarantees rest on, and what to do instead.
+const RESERVED: &[(&[&str], &str)] = &[
+    (&["bootstrap.servers", "metadata.broker.list"], "set `brokers` instead"),
+    (&["group.id"], "set a source's `group` instead"),
+    (&["auto.offset.reset"], "set a source's `start` or `on_lost_offsets` instead"),
+    (&["transactional.id"], "set a sink's `transaction_prefix` instead"),
+    (&["isolation.level"], "only committed records are read"),
+    (
+        &["enable.auto.commit", "auto.commit.enable", "enable.partition.eof"],
+        "offsets are kept in checkpoints",
+    ),
+    (&["enable.idempotence", "delivery.report.only.error"], "without it records could be lost or doubled"),
+];
+const SECRET_WORDS: &[&str] = &["password", "secret", "passphrase", "pem", "jaas", "oauthbearer.config"];
+
+/// A name that Kafka accepts for a topic.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct TopicName(pub String);
+
+impl FromManifest for TopicName {
+    fn from_manifest(item: &Item, folder: &Path) -> Result<Self, String> {
+        let name = String::from_manifest(item, folder)?;
+        let is_legal = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+        if !(1..=249).contains(&name.len()) || !name.chars().all(is_legal) || name == "." || name == ".." {
+            return Err("a topic's name is 1 to 249 letters, digits, dots, dashes and underscores".to_owned());
+        }
+        Ok(Self(name))
+    }
+}
+
+/// How to make clients of one Kafka cluster.
+pub struct Brokers {
+    /// With commas between them.
+    pub addresses: String,
+    properties: Vec<(String, String)>,
+    secrets: Arc<Secrets>,
+}
+
+impl Brokers {
+    /// Reads `brokers` and `properties`.
+    pub fn from_manifest(table: &Table<'_>) -> Option<Self> {
+        let mut properties = Vec::new();
+        table.table("properties").inspect(|own| read_properties(own, "", &mut properties));
+        let brokers = table.required::<Vec<String>>("brokers")?.join(",").replace(' ', "");
+        if brokers.split(',').any(|broker| broker.is_empty() || broker.contains('@')) {
+            let form =
+                "expected addresses such as \"localhost:9092\"; a user and password go in `properties`";
+            table.problem("brokers", form);
+            return None;
+        }
+        Some(Self { addresses: brokers, secrets: Arc::new(secrets_in(&properties)), properties })
+    }
+
+    /// The value that the user gave to a property.
+    pub fn property(&self, name: &str) -> Option<&str> {
+        self.properties.iter().find(|(known, _)| known == name).map(|(_, value)| value.as_str())
+    }
+
+    /// A client with these properties, unless the user has given others.
+    pub fn client<C: FromClientConfigAndContext<Observer>>(&self, defaults: &[(&str, &str)]) -> Result<C> {
+        let common = [
+            ("bootstrap.servers", self.addresses.as_str()),
+            ("client.id", "wasmill"),
+            ("reconnect.backoff.max.ms", "2000"),
+            ("socket.keepalive.enable", "true"),
+            ("socket.nagle.disable", "true"),
+        ];
+        let given = self.properties.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        let mut config = ClientConfig::new();
+        for (name, value) in common.into_iter().chain(defaults.iter().copied()).chain(given) {
+            config.set(name, value);
+        }
+        let is_debugging = self.property("debug").is_some();
+        config.set_log_level(if is_debugging { RDKafkaLogLevel::Debug } else { RDKafkaLogLevel::Warning });
+        config.create_with_context(Observer::new(self.secrets.clone(), is_debugging)).map_err(|error| {
+            anyhow!("`properties` do not make a client: {}", self.secrets.hide(&reason(error)))
+        })
+    }
+}
+
+fn secrets_in(properties: &[(String, String)]) -> Secrets {
+    let mut secrets = Secrets::default();
+    for (_, value) in
+        properties.iter().filter(|(name, _)| SECRET_WORDS.iter().any(|word| name.contains(word)))
+    {
+        secrets.add(value);
+    }
+    secrets
+}
+
+/// A property's error without its value.
+fn reason(error: KafkaError) -> String {
+    match error {
+        KafkaError::ClientConfig(_, reason, ..) | KafkaError::ClientCreation(reason) => reason,
+        other => other.to_string(),
+    }
+}
+
+/// TOML makes nested tables of a dotted name that is not in quotes, and so does `--set`.
+fn read_properties(table: &Table<'_>, prefix: &str, properties: &mut Vec<(String, String)>) {
+    for key in table.keys() {
+        let name = format!("{prefix}{key}");
+        let value = match table.item(key).map(|item| &item.value) {
+            Some(Value::Table(_)) => {
+                table.table(key).inspect(|inner| read_properties(inner, &format!("{name}."), properties));
+                continue;
+            }
+            Some(Value::Text(path)) if name.ends_with(".location") && path != "probe" => {
+                table.folder().join(path).display().to_string()
+            }
+            Some(Value::Text(text)) => text.clone(),
+            Some(Value::Int(number)) => number.to_string(),
+            Some(Value::Float(number)) => number.to_string(),
+            Some(Value::Bool(flag)) => flag.to_string(),
+            Some(Value::List(_)) | None => {
+                table.problem(key, "expected text, a number, true or false");
+                continue;
+            }
+        };
+        let bare = name.strip_prefix("topic.").unwrap_or(&name);
+        if let Some((_, why)) = RESERVED.iter().find(|(names, _)| names.contains(&bare)) {
+            table.problem(key, format!("wasmill sets this property itself; {why}"));
+        } else if let Err(error) = ClientConfig::new().set(&name, &value).create_native_config() {
+            let secrets = secrets_in(&[(name.clone(), value.clone())]);
+            table.problem(key, secrets.hide(&reason(error)));
+        }
+        properties.push((name, value));
+    }
+}

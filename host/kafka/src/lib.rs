@@ -1,0 +1,11 @@
+//! The Kafka client that the `kafka` connector and the hosts of a cluster share.
+//!
+//! [`Brokers`] is how a manifest names the brokers, and [`client`] wraps librdkafka's clients. [`produce`] sends
+//! messages in transactions, and [`group`] is the consumer group in which a cluster's hosts meet.
+
+mod brokers;
+pub mod client;
+pub mod group;
+pub mod produce;
+
+pub use brokers::{Brokers, TopicName};

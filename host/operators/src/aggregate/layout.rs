@@ -1,0 +1,164 @@
+//! A list of aggregates, and the accumulators that they share.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use wasmill_core::json::{self, NullKey};
+use wasmill_core::manifest::Table;
+use wasmill_core::plan::Input;
+
+use super::accumulator::{Accumulator, Accumulators};
+use super::argument::Argument;
+use super::reader::ArgumentReader;
+use super::spec::{Aggregate, Function};
+use crate::expr::Expression;
+
+const MOST_AGGREGATES: usize = 1000;
+
+/// One accumulator, which may serve several aggregates.
+pub(super) struct Slot {
+    /// The function whose accumulator it is.
+    pub function: Function,
+    pub argument: Option<Argument>,
+    pub picked: Option<Argument>,
+    /// Whether any instance has ranked a number in it. From then on, text there makes a bad record.
+    pub has_had_numbers: AtomicBool,
+    /// For each bit of a distinct set's masks, the number of its condition. Others have one entry.
+    pub conditions: Vec<Option<usize>>,
+    /// The first aggregate that it serves, for messages.
+    pub call: String,
+}
+
+/// Where one aggregate's result comes from.
+#[derive(Clone, Default)]
+struct Source {
+    /// `"name":`
+    label: Vec<u8>,
+    slot: usize,
+    bit: usize,
+}
+
+pub(super) struct Layout {
+    list: Vec<Aggregate>,
+    sources: Vec<Source>,
+    pub slots: Vec<Slot>,
+    pub conditions: Vec<Expression>,
+}
+
+/// The aggregates of one operator. Clones are cheap.
+#[derive(Clone)]
+pub struct Aggregates(pub(super) Arc<Layout>);
+
+impl Aggregates {
+    /// Reads the table of aggregates under `key`, which must be given. As in SQL, null keys are one group.
+    pub fn read(table: &Table<'_>, key: &str, input: &mut Input, share_sets: bool) -> Option<Self> {
+        input.null_key = NullKey::Grouped;
+        let aggregates = table.require(key).then(|| table.table(key))??;
+        let list: Vec<_> = aggregates.keys().map(|name| Aggregate::read(&aggregates, name, input)).collect();
+        if !(1..=MOST_AGGREGATES).contains(&list.len()) {
+            table.problem(key, "give from 1 to 1,000 aggregates, such as { n = \"count()\" }");
+            return None;
+        }
+        Some(Self::new(list.into_iter().collect::<Option<_>>()?, share_sets))
+    }
+
+    /// With `share_sets`, the exact distinct counts over one field keep each value once between them.
+    /// The stored form depends on that and on the aggregates' names, but not on their order.
+    pub fn new(list: Vec<Aggregate>, share_sets: bool) -> Self {
+        let mut by_name: Vec<_> = list.iter().enumerate().collect();
+        by_name.sort_by_key(|(_, aggregate)| &aggregate.name);
+        let mut sources = vec![Source::default(); list.len()];
+        let mut slots = Vec::<Slot>::new();
+        let mut conditions = Vec::<Expression>::new();
+        for (index, aggregate) in by_name {
+            let condition = aggregate.condition.as_ref().map(|condition| {
+                find_or_push(&mut conditions, |known| known.text() == condition.text(), || condition.clone())
+            });
+            let function = match aggregate.function {
+                Function::Avg => Function::Sum,
+                Function::ApproxPercentile(_) => Function::ApproxPercentile(0.0),
+                function => function,
+            };
+            let shares = share_sets && function == Function::CountDistinct;
+            let serves = |slot: &Slot| {
+                (slot.function, &slot.argument, &slot.picked)
+                    == (function, &aggregate.argument, &aggregate.picked)
+                    && (slot.conditions.contains(&condition) || shares && slot.conditions.len() < 64)
+            };
+            let slot = find_or_push(&mut slots, serves, || Slot {
+                function,
+                argument: aggregate.argument.clone(),
+                picked: aggregate.picked.clone(),
+                has_had_numbers: AtomicBool::new(false),
+                conditions: Vec::new(),
+                call: aggregate.call.clone(),
+            });
+            let bit = find_or_push(&mut slots[slot].conditions, |&known| known == condition, || condition);
+            let label = json::label(&aggregate.name);
+            sources[index] = Source { label, slot, bit };
+        }
+        Self(Arc::new(Layout { list, sources, slots, conditions }))
+    }
+
+    /// The aggregates, in the manifest's order.
+    pub fn list(&self) -> &[Aggregate] {
+        &self.0.list
+    }
+
+    /// Whether the order of rows with the same time can change a result.
+    pub fn depend_on_order(&self) -> bool {
+        self.0.slots.iter().any(|slot| matches!(slot.function, Function::First | Function::Last))
+    }
+
+    /// Whether an accumulator grows with the number of distinct values.
+    pub fn have_sets(&self) -> bool {
+        self.0.slots.iter().any(|slot| slot.function == Function::CountDistinct)
+    }
+
+    /// Makes what takes the values out of rows, for one thread.
+    pub fn reader(&self) -> ArgumentReader {
+        ArgumentReader::new(self.0.clone())
+    }
+
+    /// Accumulators of no rows.
+    pub fn accumulators(&self) -> Accumulators {
+        Accumulators(self.0.slots.iter().map(Accumulator::new).collect())
+    }
+
+    /// Appends the results as members of an object, `"n":1,"total":2`, with no comma at either end.
+    ///
+    /// An error says that a ranking has no result. What was appended is complete even then.
+    pub fn write_fields(&self, accumulators: &Accumulators, out: &mut Vec<u8>) -> Result<(), String> {
+        let mut outcome = Ok(());
+        for (index, source) in self.0.sources.iter().enumerate() {
+            if index > 0 {
+                out.push(b',');
+            }
+            out.extend_from_slice(&source.label);
+            outcome = outcome.and(self.write_value(index, accumulators, out));
+        }
+        outcome
+    }
+
+    /// Appends the result of aggregate number `index` as JSON. Errors are as in `write_fields`.
+    #[inline]
+    pub fn write_value(
+        &self,
+        index: usize,
+        accumulators: &Accumulators,
+        out: &mut Vec<u8>,
+    ) -> Result<(), String> {
+        let aggregate = &self.0.list[index];
+        let source = &self.0.sources[index];
+        accumulators.0[source.slot]
+            .write(aggregate.function, source.bit, out)
+            .map_err(|cause| format!("`{}` = {} {cause}", aggregate.name, aggregate.call))
+    }
+}
+
+fn find_or_push<T>(list: &mut Vec<T>, wanted: impl Fn(&T) -> bool, make: impl FnOnce() -> T) -> usize {
+    list.iter().position(wanted).unwrap_or_else(|| {
+        list.push(make());
+        list.len() - 1
+    })
+}

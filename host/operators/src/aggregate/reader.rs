@@ -1,0 +1,147 @@
+//! Reads the aggregates' arguments from a row, and checks them.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use wasmill_core::batch::Row;
+use wasmill_core::json::{Json, parse_int, write_canonical};
+use wasmill_core::message::excerpt;
+use wasmill_core::time::{NO_TIME, Timestamp};
+
+use super::decimal::DecimalSum;
+use super::distinct::Member;
+use super::layout::{Layout, Slot};
+use super::ranking::Rank;
+use super::spec::Function;
+use crate::expr::Number;
+
+/// What one row gives to one accumulator. A range is a part of the reader's `bytes`.
+pub(super) enum Value {
+    /// The argument is null or missing, or the row fails the condition.
+    Nothing,
+    Present,
+    Int(i64),
+    Float(f64),
+    Number(Number),
+    Decimal(DecimalSum),
+    Bytes(Range<usize>),
+    /// A distinct value, and a bit for each condition that the row meets.
+    Member(Member, u64),
+}
+
+/// The values of the row that it read last.
+pub struct ArgumentReader {
+    layout: Arc<Layout>,
+    met: Vec<bool>,
+    /// Holds an expression's value.
+    buffer: Vec<u8>,
+    pub(super) values: Vec<Value>,
+    /// By slot of a `min_by` or `max_by`, the JSON text that goes with its value.
+    pub(super) picked: Vec<Vec<u8>>,
+    pub(super) bytes: Vec<u8>,
+    pub(super) time: Timestamp,
+}
+
+impl ArgumentReader {
+    pub(super) fn new(layout: Arc<Layout>) -> Self {
+        let (met, buffer, values, bytes) = Default::default();
+        let picked = vec![Vec::new(); layout.slots.len()];
+        Self { layout, met, buffer, values, picked, bytes, time: NO_TIME }
+    }
+
+    /// Reads a row of the input that the aggregates were defined on, or says why it is a bad record.
+    /// After an error its values must not be added.
+    #[inline]
+    pub fn read(&mut self, row: Row<'_>) -> Result<(), String> {
+        self.time = row.header.time;
+        self.met.clear();
+        self.values.clear();
+        self.bytes.clear();
+        for condition in &self.layout.conditions {
+            self.met.push(condition.test(row)?);
+        }
+        for slot in &self.layout.slots {
+            let meets = |condition: &Option<usize>| u64::from(condition.is_none_or(|index| self.met[index]));
+            let mask = slot.conditions.iter().rev().fold(0, |mask, condition| mask << 1 | meets(condition));
+            let value = match &slot.argument {
+                _ if mask == 0 => Value::Nothing,
+                None => Value::Present,
+                Some(argument) => match argument.read(row, &mut self.buffer)? {
+                    None => Value::Nothing,
+                    Some(text) => value_of(slot, text, mask, &mut self.bytes).map_err(|wanted| {
+                        format!("{} needs {wanted}, but `{}` is {}", slot.call, argument.text, excerpt(text))
+                    })?,
+                },
+            };
+            if let Some(picked) = &slot.picked
+                && !matches!(value, Value::Nothing)
+            {
+                let text = picked.read(row, &mut self.buffer)?.unwrap_or(b"null");
+                text.clone_into(&mut self.picked[self.values.len()]);
+            }
+            self.values.push(value);
+        }
+        Ok(())
+    }
+
+    /// What a value of a function that ranks stands for.
+    #[inline]
+    pub(super) fn rank<'a>(&'a self, value: &'a Value) -> Rank<'a> {
+        match value {
+            Value::Number(number) => Rank::Number(number),
+            Value::Bytes(text) => Rank::Text(&self.bytes[text.clone()]),
+            _ => unreachable!("the reader is of other aggregates"),
+        }
+    }
+}
+
+/// The value of an argument that is not null, or what it should have been.
+#[inline]
+fn value_of(slot: &Slot, text: &[u8], mask: u64, bytes: &mut Vec<u8>) -> Result<Value, &'static str> {
+    let start = bytes.len();
+    Ok(match slot.function {
+        Function::Count => Value::Present,
+        Function::Sum | Function::Avg => match parse_int(text) {
+            Some(int) => Value::Int(int),
+            None => Value::Number(Number::parse(text)?),
+        },
+        Function::ApproxPercentile(_) => match Json::parse(text) {
+            Json::Int(int) => Value::Float(int as f64),
+            Json::Float(float) if float.is_finite() => Value::Float(float),
+            Json::Float(_) => return Err("a number that does not overflow a 64-bit float"),
+            _ => return Err("a number"),
+        },
+        Function::SumDecimal => Value::Decimal(DecimalSum::parse(text)?),
+        Function::Min | Function::Max | Function::Top(_) => {
+            match (text, slot.has_had_numbers.load(Relaxed)) {
+                ([b'0'..=b'9' | b'-', ..], has_had_numbers) => {
+                    if !has_had_numbers {
+                        slot.has_had_numbers.store(true, Relaxed);
+                    }
+                    Value::Number(parse_int(text).map_or_else(|| Number::parse(text), |int| Ok(int.into()))?)
+                }
+                (_, true) => return Err("a number, as in other records"),
+                (_, false) => {
+                    let Json::Text(unescaped) = Json::parse(text) else { return Err("a number or text") };
+                    if crate::expr::is_year_last(unescaped.as_bytes()) {
+                        return Err("a time with the year first, as `timestamp(x)` makes of one");
+                    }
+                    bytes.extend_from_slice(unescaped.as_bytes());
+                    Value::Bytes(start..bytes.len())
+                }
+            }
+        }
+        Function::First | Function::Last => {
+            bytes.extend_from_slice(text);
+            Value::Bytes(start..bytes.len())
+        }
+        Function::CountDistinct | Function::ApproxDistinct => {
+            if matches!(text, [b'{' | b'[', ..]) {
+                return Err("a number, text, true or false");
+            }
+            write_canonical(text, bytes);
+            Value::Member(Member::of(&bytes[start..]), mask)
+        }
+    })
+}

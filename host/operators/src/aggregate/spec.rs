@@ -1,0 +1,213 @@
+//! One aggregate as the manifest states it.
+
+use std::fmt;
+use std::sync::LazyLock;
+
+use regex::Regex;
+use wasmill_core::column::ColumnType;
+use wasmill_core::manifest::{Table, Value};
+use wasmill_core::message::alternatives;
+use wasmill_core::plan::{Input, Use};
+
+use super::argument::Argument;
+use crate::expr::Expression;
+
+const MOST_TOP: usize = 10_000;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Function {
+    Count,
+    Sum,
+    Avg,
+    SumDecimal,
+    Min,
+    Max,
+    Top(usize),
+    First,
+    Last,
+    CountDistinct,
+    ApproxDistinct,
+    ApproxPercentile(f64),
+}
+
+impl Function {
+    /// What the aggregate that is written as `call` does with its argument, if that bears on a column's type.
+    fn use_of_argument(self, call: &str) -> Option<Use> {
+        match self {
+            Self::Sum | Self::Avg | Self::SumDecimal | Self::ApproxPercentile(_) => {
+                Some(Use::Adds(call.to_owned()))
+            }
+            Self::Min | Self::Max | Self::Top(_) => Some(Use::Ranks(call.to_owned())),
+            Self::CountDistinct | Self::ApproxDistinct => Some(Use::Distinguishes),
+            Self::Count | Self::First | Self::Last => None,
+        }
+    }
+}
+
+/// Each function's name, and a call that shows its arguments.
+const FUNCTIONS: [(&str, Function, &str); 14] = [
+    ("count", Function::Count, "count() or count(field)"),
+    ("sum", Function::Sum, "sum(field)"),
+    ("avg", Function::Avg, "avg(field)"),
+    ("sum_decimal", Function::SumDecimal, "sum_decimal(field)"),
+    ("min", Function::Min, "min(field)"),
+    ("max", Function::Max, "max(field)"),
+    ("min_by", Function::Min, "min_by(name, price), for the name with the least price"),
+    ("max_by", Function::Max, "max_by(name, price), for the name with the greatest price"),
+    ("top", Function::Top(0), "top(field, 3), with a number from 1 to 10,000"),
+    ("first", Function::First, "first(field)"),
+    ("last", Function::Last, "last(field)"),
+    ("count_distinct", Function::CountDistinct, "count_distinct(field)"),
+    ("approx_distinct", Function::ApproxDistinct, "approx_distinct(field)"),
+    (
+        "approx_percentile",
+        Function::ApproxPercentile(0.0),
+        "approx_percentile(field, 0.95), with a number from 0 to 1",
+    ),
+];
+
+/// One named aggregate. It shows in a normal form, which [`Aggregate::parse`] reads.
+#[derive(Clone)]
+pub struct Aggregate {
+    /// The field of the result that it fills.
+    pub name: String,
+    pub(super) call: String,
+    pub(super) function: Function,
+    /// What it counts, adds up or ranks. Only `count` may have none.
+    pub(super) argument: Option<Argument>,
+    /// What `min_by` or `max_by` gives.
+    pub(super) picked: Option<Argument>,
+    pub(super) condition: Option<Expression>,
+}
+
+impl Aggregate {
+    /// Reads the aggregate under `name`: text, or a table that [`Aggregate::from_table`] reads.
+    pub fn read(aggregates: &Table<'_>, name: &str, input: &mut Input) -> Option<Self> {
+        if matches!(aggregates.item(name)?.value, Value::Table(_)) {
+            return Self::from_table(&aggregates.table(name)?, input);
+        }
+        let text: String = aggregates.required(name)?;
+        Self::parse(name, &text, input).map_err(|error| aggregates.problem(name, error)).ok()
+    }
+
+    /// Reads `of` and `where`, and takes the table's name. The caller may read more keys from it.
+    pub fn from_table(table: &Table<'_>, input: &mut Input) -> Option<Self> {
+        let of = table.required::<String>("of");
+        let condition = table.optional::<String>("where");
+        let parsed = Self::parse(table.name(), &of?, input);
+        let aggregate = parsed.map_err(|error| table.problem("of", error)).ok()?;
+        let Some(condition) = condition else { return Some(aggregate) };
+        aggregate.only_where(&condition, input).map_err(|error| table.problem("where", error)).ok()
+    }
+
+    /// Reads `sum(price)` or `sum(price) where CEL`, and asks `input` for the fields.
+    pub fn parse(name: &str, text: &str, input: &mut Input) -> Result<Self, String> {
+        let invalid = || format!("{text:?} is not an aggregate; write it like count() or sum(price)");
+        let (called, rest) = text.split_once('(').ok_or_else(invalid)?;
+        let (arguments, rest) = split_arguments(rest).ok_or_else(invalid)?;
+        let called = called.trim().to_lowercase();
+        let Some(&(_, function, usage)) = FUNCTIONS.iter().find(|(known, ..)| *known == called) else {
+            let names = FUNCTIONS.map(|(known, ..)| known);
+            return Err(format!("unknown aggregate `{called}`{}", alternatives(&called, &names)));
+        };
+        let wrong = || format!("write it like {usage}");
+        let (function, picked, argument) = match (function, &arguments[..]) {
+            (Function::Count, ["" | "*"]) => (function, None, None),
+            _ if arguments.contains(&"") => return Err(wrong()),
+            (Function::Top(_), &[argument, count]) => {
+                let count = count.parse().ok().filter(|count| (1..=MOST_TOP).contains(count));
+                (Function::Top(count.ok_or_else(wrong)?), None, Some(argument))
+            }
+            (Function::ApproxPercentile(_), &[argument, rank]) => {
+                let rank = rank.parse().ok().filter(|rank| (0.0..=1.0).contains(rank));
+                (Function::ApproxPercentile(rank.ok_or_else(wrong)?), None, Some(argument))
+            }
+            (Function::Top(_) | Function::ApproxPercentile(_), _) => return Err(wrong()),
+            (_, &[picked, argument]) if called.ends_with("_by") => (function, Some(picked), Some(argument)),
+            (_, &[argument]) if !called.ends_with("_by") => (function, None, Some(argument)),
+            _ => return Err(wrong()),
+        };
+        let listed = picked.into_iter().chain(argument).collect::<Vec<_>>().join(", ");
+        if listed.to_lowercase().starts_with("distinct ") {
+            return Err(format!("`{listed}` is not a field; use count_distinct(field)"));
+        }
+        let call = match function {
+            Function::Top(count) => format!("{called}({listed}, {count})"),
+            Function::ApproxPercentile(rank) => format!("{called}({listed}, {rank})"),
+            _ => format!("{called}({listed})"),
+        };
+        let picked = picked.map(|text| Argument::parse(text, input)).transpose()?;
+        let argument = match (function, argument) {
+            (_, None) => None,
+            (Function::Count, Some(text)) if matches!(text.as_bytes(), [b'0'..=b'9']) => {
+                Some(Argument::expression(text, input)?)
+            }
+            (_, Some(text)) => Some(Argument::parse(text, input)?),
+        };
+        if let Some((argument, what)) = argument.as_ref().zip(function.use_of_argument(&call)) {
+            let mut paths = Vec::new();
+            argument.note_sources(&mut paths);
+            input.uses.extend(paths.into_iter().map(|path| (path, what.clone())));
+        }
+        let aggregate = Self { name: name.to_owned(), call, function, argument, picked, condition: None };
+        match rest.trim() {
+            "" => Ok(aggregate),
+            rest => aggregate.only_where(rest.strip_prefix("where").ok_or_else(invalid)?, input),
+        }
+    }
+
+    /// The type of its results, as far as that does not depend on the values.
+    pub fn column_type(&self) -> ColumnType {
+        match self.function {
+            Function::Count | Function::CountDistinct | Function::ApproxDistinct => ColumnType::Integer,
+            Function::Avg | Function::ApproxPercentile(_) => ColumnType::Number,
+            Function::Sum | Function::SumDecimal => ColumnType::Decimal(None),
+            _ => ColumnType::Any,
+        }
+    }
+
+    fn only_where(self, text: &str, input: &mut Input) -> Result<Self, String> {
+        if self.condition.is_some() {
+            return Err("`of` already has a `where`".to_owned());
+        }
+        Ok(Self { condition: Some(Expression::compile(text.trim(), input)?), ..self })
+    }
+}
+
+/// The arguments up to the parenthesis that closes a call, and the text after that. A column may be
+/// called `Price (EUR)` or `owner's share`.
+fn split_arguments(text: &str) -> Option<(Vec<&str>, &str)> {
+    static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern = r#"(?sx) \b[rR] (?: "[^"]*" | '[^']*' ) | \w+['"]?
+            | "(?:\\.|[^"\\])*" | '(?:\\.|[^'\\])*' | [(),\[\]{}]"#;
+        Regex::new(pattern).expect("the pattern is valid")
+    });
+    let mut arguments = Vec::new();
+    let mut start = 0;
+    let mut depth = 0;
+    let mut brackets = 0;
+    for token in TOKEN.find_iter(text) {
+        match (token.as_str(), depth, brackets) {
+            (")", 0, _) | (",", 0, ..=0) => {
+                arguments.push(text[start..token.start()].trim());
+                start = token.end();
+                if token.as_str() == ")" {
+                    return Some((arguments, &text[start..]));
+                }
+            }
+            ("(", ..) => depth += 1,
+            (")", ..) => depth -= 1,
+            ("[" | "{", ..) => brackets += 1,
+            ("]" | "}", ..) => brackets -= 1,
+            _ => {}
+        }
+    }
+    None
+}
+
+impl fmt::Display for Aggregate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.call)?;
+        self.condition.iter().try_for_each(|condition| write!(f, " where {}", condition.text()))
+    }
+}

@@ -1,0 +1,98 @@
+//! Drops a record if a record with the same key was kept less than `within` away in event time.
+//!
+//! Time is cut into slots of that length, so a slot holds at most one kept record of a key, and only
+//! three slots can hold the one that makes a record a duplicate.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use wasmill_core::batch::Row;
+use wasmill_core::json::NullKey;
+use wasmill_core::manifest::{Positive, Table};
+use wasmill_core::metrics::Counter;
+use wasmill_core::operator::{Context, OperatorFactory, Reject, RowOperator};
+use wasmill_core::plan::{Input, MAIN, Routing, Shape, TimeUse};
+use wasmill_core::state::{self, TableInfo};
+use wasmill_core::time::{Millis, Timestamp, rfc3339};
+
+use crate::{factory, until};
+
+/// A cell's `sub` is the number of its slot, and its value the kept record's time, both big-endian.
+pub const TABLE: &str = "kept";
+
+/// Reads an operator of type `dedupe`.
+pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn OperatorFactory>> {
+    let input = Input::read(table, "input");
+    let key: Vec<String> = table.required("key").unwrap_or_default();
+    let nulls = vec!["null"; key.len()].join(",");
+    let unknown = if key.len() == 1 { nulls } else { format!("[{nulls}]") };
+    shape.inputs.push(Input { routing: Routing::Keyed(key), null_key: NullKey::Grouped, ..input });
+    shape.has_late = true;
+    shape.time = TimeUse::Needs;
+    let kept = state::Table::point(TABLE);
+    shape.schema.tables.push(TableInfo::new(TABLE, "times", Some(kept)));
+    let Positive::<Millis>(within) = table.required("within")?;
+    shape.schema.fix("within", within);
+    shape.summary = format!("within {within}");
+    Some(factory(move |instance| Dedupe {
+        kept,
+        unknown: unknown.clone().into(),
+        within_ms: within.0,
+        uncounted: 0,
+        duplicates: instance.metrics.counter("duplicates"),
+    }))
+}
+
+/// A cell's value, for people to read.
+pub fn describe(value: &[u8]) -> Value {
+    json!({ "time": time_in(value).map(rfc3339) })
+}
+
+fn time_in(value: &[u8]) -> Option<Timestamp> {
+    value.try_into().ok().map(Timestamp::from_be_bytes)
+}
+
+struct Dedupe {
+    kept: state::Table,
+    /// The key that is null throughout. It tells nothing, so no record with it is a repeat.
+    unknown: Vec<u8>,
+    within_ms: i64,
+    uncounted: u64,
+    duplicates: Arc<Counter>,
+}
+
+impl RowOperator for Dedupe {
+    fn on_row(&mut self, row: Row<'_>, cx: &mut Context<'_>) -> Result<(), Reject> {
+        let time = wasmill_core::time::usable(row.header.time).map_err(Reject::Bad)?;
+        if row.key.has_bytes(&self.unknown) {
+            cx.out.emit(MAIN, row.value);
+            return Ok(());
+        }
+        if time + self.within_ms <= cx.now.event {
+            cx.out.late(row);
+            return Ok(());
+        }
+        let slot = time.div_euclid(self.within_ms);
+        for near in [slot, slot - 1, slot + 1] {
+            let stored = cx.state.get(self.kept.cell(row.key, &near.to_be_bytes()))?;
+            if stored
+                .and_then(|stored| time_in(stored.value))
+                .is_some_and(|kept| (kept - time).abs() < self.within_ms)
+            {
+                self.uncounted += 1;
+                return Ok(());
+            }
+        }
+        // By then every record that it could make a duplicate is late, so reads need not test for expiry.
+        let expiry = time + 2 * self.within_ms;
+        cx.state.put(self.kept.cell(row.key, &slot.to_be_bytes()), until(expiry, &time.to_be_bytes()))?;
+        cx.out.emit(MAIN, row.value);
+        Ok(())
+    }
+
+    fn flush(&mut self, _cx: &mut Context<'_>) -> Result<()> {
+        self.duplicates.add(std::mem::take(&mut self.uncounted));
+        Ok(())
+    }
+}

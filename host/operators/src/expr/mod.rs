@@ -1,0 +1,110 @@
+//! CEL expressions over a record's fields.
+//!
+//! The `cel` crate parses an expression. It is then compiled to [`Node`]s, which read the fields that
+//! the scan has found and build no tree of the record. Numbers are exact, and null is as in SQL.
+
+mod call;
+mod compile;
+mod fraction;
+mod functions;
+mod macros;
+mod node;
+mod number;
+mod numeric;
+mod syntax;
+#[cfg(test)]
+mod tests;
+mod time;
+mod value;
+
+use std::sync::Arc;
+
+use self::node::{Node, Scope};
+pub use self::number::Number;
+pub use self::time::{is_year_last, text_order};
+use wasmill_core::batch::Row;
+use wasmill_core::json::missing_field;
+use wasmill_core::manifest::Table;
+use wasmill_core::message::excerpt;
+use wasmill_core::plan::Input;
+
+use self::value::Fault;
+
+/// A compiled expression.
+#[derive(Clone)]
+pub struct Expression {
+    text: Arc<str>,
+    root: Arc<Node>,
+}
+
+impl Expression {
+    /// Compiles `text`, and asks `input` for the fields that it reads.
+    pub fn compile(text: &str, input: &mut Input) -> Result<Self, String> {
+        Ok(Self { text: text.into(), root: Arc::new(compile::compile(&syntax::parse(text)?, input)?) })
+    }
+
+    /// Compiles the text under `key`, which may be left out, and reports what is wrong with it.
+    pub fn read(table: &Table<'_>, key: &str, input: &mut Input) -> Option<Self> {
+        let text: String = table.optional(key)?;
+        Self::compile(&text, input).map_err(|problem| table.problem(key, problem)).ok()
+    }
+
+    /// The expression as it was written.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Adds the paths of the fields whose type is that of its value.
+    pub fn note_sources(&self, paths: &mut Vec<String>) {
+        numeric::note(&self.root, paths);
+    }
+
+    /// Whether it holds for `row`, which null does not, or why the record is bad.
+    #[inline(always)]
+    pub fn test(&self, row: Row<'_>) -> Result<bool, String> {
+        self.root
+            .test(&Scope::of(&row))
+            .map(|truth| truth == Some(true))
+            .map_err(|fault| self.explain(fault, row))
+    }
+
+    /// Appends its value for `row` as JSON, or says why the record is bad.
+    #[inline]
+    pub fn write(&self, row: Row<'_>, out: &mut Vec<u8>) -> Result<(), String> {
+        self.root.write(&Scope::of(&row), out).map_err(|fault| self.explain(fault, row))
+    }
+
+    /// Its value for `row` as JSON, made in `buffer`. It has none if it needs a field that is missing.
+    pub fn value_if_any<'b>(
+        &self,
+        row: Row<'_>,
+        buffer: &'b mut Vec<u8>,
+    ) -> Result<Option<&'b [u8]>, String> {
+        buffer.clear();
+        match self.root.write(&Scope::of(&row), buffer) {
+            Ok(()) => Ok(Some(buffer)),
+            Err(Fault::Missing(_)) => Ok(None),
+            Err(fault) => Err(self.explain(fault, row)),
+        }
+    }
+
+    #[cold]
+    fn explain(&self, fault: Fault, row: Row<'_>) -> String {
+        let cause = match fault {
+            Fault::Missing(field) => format!(
+                "{} (test for it with `has({})`)",
+                missing_field(&field.path, row.value),
+                excerpt(field.spelling.as_bytes())
+            ),
+            Fault::Other(cause) => excerpt(cause.as_bytes()),
+            Fault::Mismatch | Fault::NumberWithText => "a value is of the wrong type".to_owned(),
+        };
+        format!("in `{}`: {cause}", excerpt(self.text.as_bytes()))
+    }
+}
+
+impl std::fmt::Debug for Expression {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.text.fmt(f)
+    }
+}

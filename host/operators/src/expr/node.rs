@@ -1,0 +1,179 @@
+//! The compiled form of an expression, and how it is evaluated.
+
+use std::sync::Arc;
+
+use wasmill_core::batch::Row;
+use wasmill_core::json::{is_inside_null, parse_int, write_label};
+
+use super::call::Call;
+use super::macros::Macro;
+use super::value::{Fault, Field, Outcome, Value};
+
+/// An operation whose fields and functions have been looked up.
+pub enum Node {
+    Constant(Value<'static>),
+    Field(Arc<Field>),
+    /// Whether the record has the field of this number.
+    Has(usize),
+    /// The whole record.
+    This,
+    /// The element of an enclosing macro, counted from the innermost.
+    Variable(usize),
+    /// A field beside a string: its JSON text, which has no escapes, the answer if the field has the
+    /// same, and the comparison that decides for a field that is no plain string.
+    IsText(usize, Vec<u8>, bool, Box<Node>),
+    /// A field beside an integer: the answers for a lesser, an equal and a greater integer in the field,
+    /// and the comparison that decides for any other value.
+    Against(usize, i64, [bool; 3], Box<Node>),
+    Not(Box<Node>),
+    /// `||` if the flag is true, else `&&`.
+    Logic(bool, Box<[Node; 2]>),
+    Conditional(Box<[Node; 3]>),
+    Call(Call),
+    Macro(Macro, Box<[Node]>),
+    /// An object literal whose names are distinct constants.
+    Object(Vec<(String, Node)>),
+}
+
+/// What names stand for.
+pub struct Scope<'s, 'a> {
+    row: &'s Row<'a>,
+    /// The element of the innermost macro, and the scope around that.
+    variable: Option<(&'s Value<'a>, &'s Scope<'s, 'a>)>,
+}
+
+impl<'s, 'a> Scope<'s, 'a> {
+    #[inline(always)]
+    pub fn of(row: &'s Row<'a>) -> Self {
+        Self { row, variable: None }
+    }
+
+    /// The scope inside a macro.
+    pub fn with(&'s self, element: &'s Value<'a>) -> Self {
+        Self { row: self.row, variable: Some((element, self)) }
+    }
+
+    fn variable(&self, depth: usize) -> Value<'a> {
+        let mut enclosing = std::iter::successors(self.variable, |(_, outer)| outer.variable);
+        enclosing.nth(depth).map_or(Value::Null, |(element, _)| element.clone())
+    }
+}
+
+/// True, false or unknown, as in SQL.
+pub type Truth = Result<Option<bool>, Fault>;
+
+/// Joins `tests` by `||` if `decisive` is true, else by `&&`. One with that value decides, even if
+/// another is unknown or fails.
+#[inline(always)]
+pub fn decide(decisive: bool, tests: impl Iterator<Item = Truth>) -> Truth {
+    let mut outcome = Ok(Some(!decisive));
+    for test in tests {
+        match test {
+            Ok(Some(holds)) if holds == decisive => return Ok(Some(holds)),
+            Ok(Some(_)) => {}
+            undecided if outcome.is_ok() => outcome = undecided,
+            _ => {}
+        }
+    }
+    outcome
+}
+
+impl Node {
+    /// Its value, if that is the same for every record.
+    pub fn constant(&self) -> Option<&Value<'static>> {
+        if let Self::Constant(value) = self { Some(value) } else { None }
+    }
+
+    /// Its value, which must be true, false or null.
+    #[inline(always)]
+    pub fn test<'a>(&'a self, scope: &Scope<'_, 'a>) -> Truth {
+        if let Self::Against(field, bound, answers, _) = self
+            && let Some(found) = scope.row.field(*field).and_then(parse_int)
+        {
+            return Ok(Some(answers[(found.cmp(bound) as i8 + 1) as usize]));
+        }
+        self.test_in_general(scope)
+    }
+
+    fn test_in_general<'a>(&'a self, scope: &Scope<'_, 'a>) -> Truth {
+        match self {
+            Self::IsText(field, wanted, if_equal, general) => match scope.row.field(*field) {
+                // Only an escape can spell the same string differently, and it takes more bytes.
+                Some(text @ [b'"', ..]) if text.len() <= wanted.len() || !text.contains(&b'\\') => {
+                    Ok(Some((text == wanted) == *if_equal))
+                }
+                _ => general.test(scope),
+            },
+            Self::Against(.., general) => general.test(scope),
+            Self::Not(inner) => Ok(inner.test(scope)?.map(|holds| !holds)),
+            Self::Logic(decisive, sides) => decide(*decisive, sides.iter().map(|side| side.test(scope))),
+            _ => match self.value(scope)? {
+                Value::Bool(holds) => Ok(Some(holds)),
+                Value::Null => Ok(None),
+                other => Err(format!("expected true or false, found {}", other.kind()).into()),
+            },
+        }
+    }
+
+    /// Its value. Constants and fields, which most operands are, cost no call.
+    #[inline]
+    pub fn value<'a>(&'a self, scope: &Scope<'_, 'a>) -> Outcome<'a> {
+        match self {
+            Self::Constant(value) => Ok(value.borrowed()),
+            Self::Field(field) => field_text(field, scope.row).map(Value::parse),
+            _ => self.compute(scope),
+        }
+    }
+
+    fn compute<'a>(&'a self, scope: &Scope<'_, 'a>) -> Outcome<'a> {
+        match self {
+            Self::Call(call) => call.value(scope),
+            Self::Conditional(parts) => branch(parts, scope)?.value(scope),
+            Self::Macro(kind, parts) => kind.value(parts, scope),
+            Self::Variable(depth) => Ok(scope.variable(*depth)),
+            Self::Has(field) => Ok(Value::Bool(scope.row.field(*field).is_some())),
+            Self::This => Ok(Value::parse(scope.row.value.trim_ascii())),
+            Self::Object(members) => {
+                let members = members.iter().map(|(name, member)| Ok((name.into(), member.value(scope)?)));
+                members.collect::<Result<_, _>>().map(Value::Object)
+            }
+            Self::Constant(_) | Self::Field(_) => self.value(scope),
+            Self::IsText(..) | Self::Against(..) | Self::Not(_) | Self::Logic(..) => {
+                Ok(self.test(scope)?.map_or(Value::Null, Value::Bool))
+            }
+        }
+    }
+
+    /// Appends its value as JSON. A field that is only moved keeps its text.
+    pub fn write<'a>(&'a self, scope: &Scope<'_, 'a>, out: &mut Vec<u8>) -> Result<(), Fault> {
+        match self {
+            Self::Field(field) => out.extend_from_slice(field_text(field, scope.row)?),
+            Self::Conditional(parts) => branch(parts, scope)?.write(scope, out)?,
+            Self::Object(members) => {
+                out.push(b'{');
+                for (index, (name, member)) in members.iter().enumerate() {
+                    out.extend((index > 0).then_some(b','));
+                    write_label(name, out);
+                    member.write(scope, out)?;
+                }
+                out.push(b'}');
+            }
+            _ => self.value(scope)?.write(out),
+        }
+        Ok(())
+    }
+}
+
+fn branch<'a>([condition, then, otherwise]: &'a [Node; 3], scope: &Scope<'_, 'a>) -> Result<&'a Node, Fault> {
+    Ok(if condition.test(scope)? == Some(true) { then } else { otherwise })
+}
+
+#[inline]
+fn field_text<'a>(field: &Arc<Field>, row: &Row<'a>) -> Result<&'a [u8], Fault> {
+    row.field(field.index).map_or_else(|| absent(field, row.value), Ok)
+}
+
+#[cold]
+fn absent(field: &Arc<Field>, record: &[u8]) -> Result<&'static [u8], Fault> {
+    if is_inside_null(&field.path, record) { Ok(b"null") } else { Err(Fault::Missing(field.clone())) }
+}

@@ -1,0 +1,266 @@
+//! What an expression computes with.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use wasmill_core::json::{self, Json, parse_int};
+use wasmill_core::timestamp::TimeFormat;
+
+use super::fraction::Rounding;
+use super::number::{Number, WITHIN_LIMIT};
+use super::time;
+
+/// A field that an expression names.
+#[derive(Debug)]
+pub struct Field {
+    /// Its number for `Row::field`.
+    pub index: usize,
+    /// Its path, as the scan knows it.
+    pub path: String,
+    /// How an expression writes it.
+    pub spelling: String,
+}
+
+/// Why an expression has no value. `||` and `&&` may discard one, so the usual kind is cheap.
+#[derive(Clone, Debug)]
+pub enum Fault {
+    /// The record lacks this field.
+    Missing(Arc<Field>),
+    /// A function does not apply to its arguments. The call puts that into words.
+    Mismatch,
+    /// A function compared a number with text. The call puts that into words.
+    NumberWithText,
+    /// Any other cause.
+    Other(String),
+}
+
+impl From<String> for Fault {
+    fn from(cause: String) -> Self {
+        Self::Other(cause)
+    }
+}
+
+/// A value, or why there is none.
+pub type Outcome<'a> = Result<Value<'a>, Fault>;
+
+/// An object's member.
+pub type Member<'a> = (Cow<'a, str>, Value<'a>);
+
+/// A JSON value, a timestamp or a duration. What comes from the record stays text until it is needed.
+#[derive(Clone, Debug)]
+pub enum Value<'a> {
+    Null,
+    Bool(bool),
+    Int(i64),
+    /// Any other number of the record, as it is written there.
+    Digits(&'a [u8]),
+    /// Any other number that has been worked out.
+    Number(Number),
+    Text(Cow<'a, str>),
+    /// Nanoseconds since 1970.
+    Timestamp(i128),
+    /// Nanoseconds.
+    Duration(i128),
+    /// A list or an object of the record, as it is written there.
+    Nested(&'a [u8]),
+    List(Arc<[Value<'a>]>),
+    Object(Arc<[Member<'a>]>),
+}
+
+impl<'a> Value<'a> {
+    /// Reads valid JSON text with no space around it.
+    #[inline]
+    pub fn parse(text: &'a [u8]) -> Self {
+        if let [b'0'..=b'9' | b'-', ..] = text {
+            return parse_int(text).filter(|_| text != b"-0").map_or(Self::Digits(text), Self::Int);
+        }
+        match Json::parse(text) {
+            Json::Bool(flag) => Self::Bool(flag),
+            Json::Text(text) => Self::Text(text),
+            Json::Nested(text) => Self::Nested(text),
+            _ => Self::Null,
+        }
+    }
+
+    /// The result of arithmetic.
+    #[inline]
+    pub fn of_number(number: Number) -> Outcome<'a> {
+        match number {
+            Number::Small { units, divisor: 1, scale: 0 } if let Ok(int) = units.try_into() => {
+                Ok(Self::Int(int))
+            }
+            _ if number.is_within_limit() => Ok(Self::Number(number)),
+            _ => Err(format!("overflow: the result is not {WITHIN_LIMIT}").into()),
+        }
+    }
+
+    /// A timestamp, or an overflow.
+    pub fn of_timestamp(nanos: Option<i128>) -> Outcome<'a> {
+        let nanos = nanos.filter(|&nanos| time::is_in_calendar(nanos));
+        nanos
+            .map(Self::Timestamp)
+            .ok_or_else(|| "overflow: it is outside the years 0001 to 9999".to_owned().into())
+    }
+
+    /// A duration, or an overflow.
+    pub fn of_duration(nanos: Option<i128>) -> Outcome<'a> {
+        let nanos = nanos.filter(|&nanos| time::is_in_reach(nanos));
+        nanos.map(Self::Duration).ok_or_else(|| "overflow: it is longer than 10,000 years".to_owned().into())
+    }
+
+    /// Text of its own.
+    pub fn of_text(text: impl Into<String>) -> Self {
+        Self::Text(Cow::Owned(text.into()))
+    }
+
+    /// The same value, with no copy of its text.
+    #[inline]
+    pub fn borrowed(&self) -> Value<'_> {
+        match self {
+            Self::Int(int) => Value::Int(*int),
+            Self::Text(text) => Value::Text(Cow::Borrowed(text)),
+            other => other.clone(),
+        }
+    }
+
+    /// What messages call it.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Null => "null",
+            Self::Bool(_) => "a boolean",
+            Self::Int(_) | Self::Digits(_) | Self::Number(_) => "a number",
+            Self::Text(_) => "text",
+            Self::Timestamp(_) => "a timestamp",
+            Self::Duration(_) => "a duration",
+            _ if self.is_list() => "a list",
+            _ => "an object",
+        }
+    }
+
+    #[inline]
+    pub fn is_null(&self) -> bool {
+        matches!(self, Self::Null)
+    }
+
+    #[inline]
+    pub fn is_number(&self) -> bool {
+        matches!(self, Self::Int(_) | Self::Digits(_) | Self::Number(_))
+    }
+
+    pub fn is_list(&self) -> bool {
+        matches!(self, Self::List(_) | Self::Nested([b'[', ..]))
+    }
+
+    pub fn is_object(&self) -> bool {
+        matches!(self, Self::Object(_) | Self::Nested([b'{', ..]))
+    }
+
+    #[inline]
+    pub fn number(&self) -> Result<Number, Fault> {
+        match self {
+            Self::Int(int) => Ok((*int).into()),
+            Self::Digits(text) => Number::parse(text)
+                .map_err(|wanted| format!("{} is not {wanted}", String::from_utf8_lossy(text)).into()),
+            Self::Number(number) => Ok(number.clone()),
+            _ => Err(Fault::Mismatch),
+        }
+    }
+
+    /// The value of a whole number, such as an index.
+    pub fn integer(&self) -> Result<i128, Fault> {
+        let number = self.number()?;
+        let whole =
+            number.to_i128(Rounding::Floor).filter(|&floor| number.to_i128(Rounding::Ceiling) == Some(floor));
+        whole.ok_or_else(|| format!("{number} is not an integer of at most 38 digits").into())
+    }
+
+    #[inline]
+    pub fn text(&self) -> Result<&str, Fault> {
+        if let Self::Text(text) = self { Ok(text) } else { Err(Fault::Mismatch) }
+    }
+
+    /// The value of a timestamp, or of text that stands where only a timestamp can.
+    pub fn timestamp(&self) -> Result<i128, Fault> {
+        match self {
+            Self::Timestamp(nanos) => Ok(*nanos),
+            other => Ok(time::parse_timestamp(other.text()?, &TimeFormat::default())?),
+        }
+    }
+
+    /// The elements of a list.
+    pub fn elements(&self) -> Result<Cow<'_, [Value<'a>]>, Fault> {
+        match self {
+            Self::List(elements) => Ok(Cow::Borrowed(elements)),
+            Self::Nested(text @ [b'[', ..]) => {
+                let mut elements = Vec::new();
+                // The text has been validated.
+                let _ = json::elements(text, |element| elements.push(Self::parse(element)));
+                Ok(elements.into())
+            }
+            _ => Err(Fault::Mismatch),
+        }
+    }
+
+    /// Visits the members of an object in its own order.
+    pub fn each_member(&self, mut visit: impl FnMut(Cow<'a, str>, Value<'a>)) -> Result<(), Fault> {
+        match self {
+            Self::Object(members) => members.iter().cloned().for_each(|(name, value)| visit(name, value)),
+            // The text has been validated.
+            Self::Nested(text @ [b'{', ..]) => {
+                let _ = json::members(text, |name, text| visit(name, Self::parse(text)));
+            }
+            _ => return Err(Fault::Mismatch),
+        }
+        Ok(())
+    }
+
+    /// The members of an object by name. Of two with one name it has the last, as a scan does.
+    pub fn members(&self) -> Result<BTreeMap<Cow<'a, str>, Value<'a>>, Fault> {
+        let mut members = BTreeMap::new();
+        self.each_member(|name, value| drop(members.insert(name, value)))?;
+        Ok(members)
+    }
+
+    /// An object's member of this name.
+    pub fn member(&self, wanted: &str) -> Result<Option<Value<'a>>, Fault> {
+        let mut found = None;
+        self.each_member(|name, value| {
+            if name == wanted {
+                found = Some(value);
+            }
+        })?;
+        Ok(found)
+    }
+
+    /// Appends it as JSON.
+    pub fn write(&self, out: &mut Vec<u8>) {
+        match self {
+            Self::Null => out.extend_from_slice(b"null"),
+            Self::Bool(flag) => out.extend_from_slice(if *flag { b"true" } else { b"false" }),
+            Self::Int(int) => out.extend_from_slice(itoa::Buffer::new().format(*int).as_bytes()),
+            Self::Digits(text) | Self::Nested(text) => out.extend_from_slice(text),
+            Self::Number(number) => number.write(out),
+            Self::Text(text) => json::write_string(text, out),
+            Self::Timestamp(nanos) => json::write_string(&time::timestamp_text(*nanos), out),
+            Self::Duration(nanos) => json::write_string(&time::duration_text(*nanos), out),
+            Self::List(elements) => {
+                out.push(b'[');
+                for (index, element) in elements.iter().enumerate() {
+                    out.extend((index > 0).then_some(b','));
+                    element.write(out);
+                }
+                out.push(b']');
+            }
+            Self::Object(members) => {
+                out.push(b'{');
+                for (index, (name, member)) in members.iter().enumerate() {
+                    out.extend((index > 0).then_some(b','));
+                    json::write_label(name, out);
+                    member.write(out);
+                }
+                out.push(b'}');
+            }
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! Keeps the records for which an expression holds.
+
+use anyhow::Result;
+use wasmill_core::batch::{Batch, Header};
+use wasmill_core::manifest::Table;
+use wasmill_core::operator::{Context, Instance, Operator, OperatorFactory, Progress};
+use wasmill_core::plan::{Input, MAIN, Retractions, Shape};
+use wasmill_core::retraction::is_tombstone;
+
+use crate::expr::Expression;
+
+/// Reads an operator of type `filter`.
+pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn OperatorFactory>> {
+    let mut input = Input::read(table, "input");
+    table.require("where");
+    let condition = Expression::read(table, "where", &mut input);
+    shape.inputs.push(input);
+    shape.retractions = Retractions::Passes;
+    shape.keeps_envelopes = true;
+    let condition = condition?;
+    shape.summary = wasmill_core::message::excerpt(condition.text().as_bytes());
+    Some(Box::new(Filter(condition)))
+}
+
+#[derive(Clone)]
+struct Filter(Expression);
+
+impl OperatorFactory for Filter {
+    fn open(&self, _: Instance) -> Result<Box<dyn Operator>> {
+        Ok(Box::new(self.clone()))
+    }
+}
+
+/// It has no timers and emits no more than it takes, so it skips what `RowByRow` does for each row.
+impl Operator for Filter {
+    fn process(&mut self, batch: &Batch, from: usize, cx: &mut Context<'_>) -> Result<Progress> {
+        for index in from..batch.len() {
+            let row = batch.row(index);
+            // The row that a tombstone deletes may have passed.
+            match if is_tombstone(row) { Ok(true) } else { self.0.test(row) } {
+                Ok(false) => {}
+                Ok(true) => {
+                    cx.out.batch.push_with(Header { port: MAIN, ..*row.header }, row.key, [], |bytes| {
+                        bytes.extend_from_slice(row.value)
+                    })
+                }
+                Err(cause) => {
+                    cx.out.cause = *row.header;
+                    cx.out.bad(row.value, cause);
+                }
+            }
+        }
+        cx.now.event = batch.watermark;
+        Ok(Progress::Done)
+    }
+}

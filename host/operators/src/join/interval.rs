@@ -1,0 +1,157 @@
+//! Pairs each left record with the right ones from `lower` to `upper` after it, as they arrive.
+//!
+//! A record whose pairs fill the output sets a timer that goes on with them. Its namespace is the record's side,
+//! its place, and that of its next match. That of a timer which ends records' lives is only their side.
+
+use std::ops::ControlFlow;
+
+use anyhow::{Context as _, Result};
+use wasmill_core::batch::{Header, Origin, Row};
+use wasmill_core::key::Key;
+use wasmill_core::operator::{AT_ONCE, Context, Reject, RowOperator};
+use wasmill_core::state::Timer;
+use wasmill_core::time::{Millis, TimeDomain, Timestamp};
+
+use super::Sides;
+use super::result::write_pair;
+use crate::buffer::Place;
+
+/// A cell's value is a byte and then the record. The byte is this while the record, whose side is
+/// an outer one, has matched nothing, and 0 otherwise.
+pub const UNMATCHED: u8 = 1;
+
+pub struct IntervalJoin {
+    sides: Sides,
+    /// By side, how far from a record's time those of its matches may lie.
+    reach_ms: [(i64, i64); 2],
+    value: Vec<u8>,
+    first_matches: Vec<Place>,
+    /// Where the record whose pairs last filled the output was read.
+    origin: Origin,
+}
+
+impl IntervalJoin {
+    pub fn new(sides: Sides, Millis(lower): Millis, Millis(upper): Millis) -> Self {
+        Self {
+            sides,
+            reach_ms: [(lower, upper), (-upper, -lower)],
+            value: Vec::new(),
+            first_matches: Vec::new(),
+            origin: Origin::NONE,
+        }
+    }
+
+    /// How long after its time a record of `side` is kept.
+    fn life_ms(&self, side: usize) -> i64 {
+        self.reach_ms[side].1.max(0)
+    }
+
+    fn fill(&mut self, flag: u8, record: &[u8]) {
+        self.value.clear();
+        self.value.push(flag);
+        self.value.extend_from_slice(record);
+    }
+
+    /// Emits a record's pairs with the other side's from the place `from` on. Returns whether there were any,
+    /// and where to go on if the output filled up.
+    #[inline]
+    fn pair(
+        &mut self,
+        (side, key): (usize, Key<'_>),
+        (time, record): (Timestamp, &[u8]),
+        from: Place,
+        cx: &mut Context<'_>,
+    ) -> Result<(bool, Option<Place>)> {
+        let others = self.sides.buffer(1 - side, key);
+        let state = &mut **cx.state;
+        let mut has_matched = false;
+        let mut next = None;
+        others.scan(state, from, time + self.reach_ms[side].1, |place, value| {
+            if has_matched && cx.out.is_full() {
+                next = Some(place);
+                return ControlFlow::Break(());
+            }
+            if let [flag, other @ ..] = value {
+                let header = Header { time: time.max(place.time()), ..cx.out.cause };
+                cx.out.emit_with(header, |out| write_pair(side, record, Some(other), b"", out));
+                self.first_matches.extend((*flag == UNMATCHED).then_some(place));
+                has_matched = true;
+            }
+            ControlFlow::Continue(())
+        })?;
+        while let Some(place) = self.first_matches.pop() {
+            if let Some([_, other @ ..]) = others.get(state, place)? {
+                self.fill(0, other);
+                others.put(state, place, &self.value)?;
+            }
+        }
+        Ok((has_matched, next))
+    }
+
+    /// Sets the timer that goes on with the pairs of the record at `own`.
+    #[cold]
+    fn pair_later(
+        &mut self,
+        (side, key): (usize, Key<'_>),
+        [own, next]: [Place; 2],
+        cx: &mut Context<'_>,
+    ) -> Result<()> {
+        self.origin = cx.out.cause.origin;
+        let namespace = [&[side as u8], own.bytes(), next.bytes()].concat();
+        cx.state.set_timer(TimeDomain::Event, Timer::new(AT_ONCE, key, &namespace))
+    }
+
+    /// Handles that timer. `places` is what follows the side in its namespace.
+    fn resume(&mut self, (side, key): (usize, Key<'_>), places: &[u8], cx: &mut Context<'_>) -> Result<()> {
+        const DAMAGED: &str = "a join's timer is damaged";
+        let (own, from) = places.split_at(places.len() / 2);
+        let (own, from) = Place::from_bytes(own).zip(Place::from_bytes(from)).context(DAMAGED)?;
+        let value = self.sides.buffer(side, key).get(&mut **cx.state, own)?;
+        let record = value.and_then(|value| value.get(1..)).context(DAMAGED)?.to_vec();
+        cx.out.cause.origin = self.origin;
+        let (_, next) = self.pair((side, key), (own.time(), &record), from, cx)?;
+        next.map_or(Ok(()), |next| self.pair_later((side, key), [own, next], cx))
+    }
+}
+
+impl RowOperator for IntervalJoin {
+    fn on_row(&mut self, row: Row<'_>, cx: &mut Context<'_>) -> Result<(), Reject> {
+        let is_null = self.sides.check(row)?;
+        let side = usize::from(row.header.port);
+        let time = row.header.time;
+        if time < cx.now.event {
+            cx.out.late(row);
+            return Ok(());
+        } else if is_null && !self.sides.is_outer[side] {
+            return Ok(());
+        }
+        let from = Place::first_at(time + self.reach_ms[side].0);
+        let (has_matched, next) = self.pair((side, row.key), (time, row.value), from, cx)?;
+        self.fill(if self.sides.is_outer[side] && !has_matched { UNMATCHED } else { 0 }, row.value);
+        let own = self.sides.buffer(side, row.key).add(&mut **cx.state, time, &self.value)?;
+        if let Some(next) = next {
+            self.pair_later((side, row.key), [own, next], cx)?;
+        }
+        // As in Flink, a record that arrives already due stays until the watermark next rises.
+        let due = (time + self.life_ms(side)).max(cx.now.event + 1);
+        Ok(cx.state.set_timer(TimeDomain::Event, Timer::new(due, row.key, &[side as u8]))?)
+    }
+
+    /// An unmatched record leaves with the timer's time, so it is never late downstream.
+    fn on_timer(&mut self, domain: TimeDomain, timer: &Timer, cx: &mut Context<'_>) -> Result<()> {
+        let side = usize::from(timer.namespace.starts_with(&[1]));
+        if let [_, places @ ..] = &timer.namespace[..]
+            && !places.is_empty()
+        {
+            return self.resume((side, timer.key()), places, cx);
+        }
+        let last = timer.time - self.life_ms(side);
+        let flow = self.sides.buffer(side, timer.key()).drain(&mut **cx.state, last - 1..=last, |value| {
+            if let [UNMATCHED, record @ ..] = value {
+                cx.out.emit_with(cx.out.cause, |out| write_pair(side, record, None, b"", out));
+            }
+            if cx.out.is_full() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        })?;
+        if flow.is_break() { cx.state.set_timer(domain, timer.clone()) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,162 @@
+//! The figures that a manifest asks for, and what they share.
+
+use wasmill_core::manifest::{Positive, Table, Value};
+use wasmill_core::operator::edit::Editor;
+use wasmill_core::plan::Input;
+use wasmill_core::state::Schema;
+use wasmill_core::time::{Millis, Timestamp};
+
+use crate::aggregate::{Aggregate, Aggregates};
+
+const MOST_FIGURES: usize = 1000;
+const MOST_BUCKETS: i64 = 100_000;
+/// Starts the name of a figure's setting in the schema.
+const SETTING: &str = "aggregate.";
+
+/// Where a figure's value comes from.
+#[derive(Clone, Copy)]
+pub enum Source {
+    /// This one of [`Figures::plain`].
+    Plain(usize),
+    /// This one of [`Figures::sets`].
+    Set(usize),
+}
+
+/// One field that is added to each record.
+pub struct Figure {
+    pub name: String,
+    pub source: Source,
+    /// Which of [`Figures::spans`] it covers.
+    pub span: usize,
+    /// Its aggregate and length in a normal form.
+    setting: String,
+}
+
+/// The figures of one operator. The stored forms do not depend on their order.
+pub struct Figures {
+    pub width_ms: i64,
+    /// The lengths that figures have, in buckets, ascending.
+    pub spans: Vec<i64>,
+    /// The aggregates whose accumulators a bucket holds.
+    pub plain: Aggregates,
+    /// The exact distinct counts, each alone, and once for all its lengths.
+    pub sets: Vec<Aggregates>,
+    pub list: Vec<Figure>,
+    /// Sets each figure by its place in `list`.
+    pub editor: Editor,
+}
+
+impl Figures {
+    /// Reads `bucket` and `aggregate`, and asks `input` for their fields.
+    pub fn read(table: &Table<'_>, input: &mut Input) -> Option<Self> {
+        let width = table.required("bucket").map(|Positive::<Millis>(width)| width);
+        let figures = table.require("aggregate").then(|| table.table("aggregate"))??;
+        let list: Vec<_> = figures.keys().map(|name| read_figure(&figures, name, width, input)).collect();
+        if !(1..=MOST_FIGURES).contains(&list.len()) {
+            table.problem(
+                "aggregate",
+                "give from 1 to 1,000 figures, such as { n = { of = \"count()\", over = \"7d\" } }",
+            );
+            return None;
+        }
+        Some(Self::new(width?, list.into_iter().collect::<Option<_>>()?))
+    }
+
+    fn new(Millis(width_ms): Millis, wanted: Vec<(Aggregate, Millis)>) -> Self {
+        let mut spans: Vec<_> = wanted.iter().map(|(_, over)| over.0 / width_ms).collect();
+        spans.sort_unstable();
+        spans.dedup();
+        let alone = |(aggregate, _): &(Aggregate, _)| Aggregates::new(vec![aggregate.clone()], false);
+        let mut sets: Vec<_> = wanted.iter().map(alone).filter(Aggregates::have_sets).collect();
+        let text = |set: &Aggregates| set.list()[0].to_string();
+        sets.sort_by_key(text);
+        sets.dedup_by_key(|set| text(set));
+        let mut plain = Vec::new();
+        let mut list = Vec::new();
+        let mut editor = Editor::default();
+        for (aggregate, over) in wanted {
+            let name = aggregate.name.clone();
+            let of = aggregate.to_string();
+            let source =
+                sets.iter().position(|set| text(set) == of).map_or(Source::Plain(plain.len()), Source::Set);
+            plain.extend(matches!(source, Source::Plain(_)).then_some(aggregate));
+            editor.set(&[&name], list.len());
+            let span = spans.partition_point(|&span| span < over.0 / width_ms);
+            list.push(Figure { name, source, span, setting: format!("{of} over {over}") });
+        }
+        Self { width_ms, spans, plain: Aggregates::new(plain, false), sets, list, editor }
+    }
+
+    /// Fixes the settings that the stored forms depend on.
+    pub fn record_in(&self, schema: &mut Schema) {
+        schema.fix("bucket", Millis(self.width_ms));
+        self.list.iter().for_each(|figure| schema.fix(&format!("{SETTING}{}", figure.name), &figure.setting));
+    }
+
+    /// The figures that [`Figures::record_in`] was called on.
+    pub fn recorded_in(schema: &Schema) -> Option<Self> {
+        let Some(width @ Millis(1..)) = schema.settings.get("bucket")?.parse().ok() else { return None };
+        let settings =
+            schema.settings.iter().filter_map(|(key, text)| Some((key.strip_prefix(SETTING)?, text)));
+        let wanted = settings.map(|(name, text)| {
+            let (of, over) = text.rsplit_once(" over ")?;
+            Some((Aggregate::parse(name, of, &mut Input::default()).ok()?, over.parse().ok()?))
+        });
+        Some(Self::new(width, wanted.collect::<Option<_>>()?))
+    }
+
+    /// A few words for the printed graph.
+    pub fn summary(&self) -> String {
+        format!("up to {} in buckets of {}", Millis(self.longest() * self.width_ms), Millis(self.width_ms))
+    }
+
+    /// The most buckets that a figure covers.
+    #[inline]
+    pub fn longest(&self) -> i64 {
+        self.spans.last().copied().unwrap_or(1)
+    }
+
+    /// The last millisecond of bucket `number`.
+    #[inline]
+    pub fn last_moment(&self, number: i64) -> Timestamp {
+        (number + 1) * self.width_ms - 1
+    }
+
+    /// The watermark at which bucket `number` is dropped: no record ahead of it covers that bucket.
+    #[inline]
+    pub fn expiry(&self, number: i64) -> Timestamp {
+        self.last_moment(number + self.longest() - 1)
+    }
+
+    /// The oldest bucket that has not expired at `watermark`.
+    #[inline]
+    pub fn oldest_kept(&self, watermark: Timestamp) -> i64 {
+        watermark.saturating_add(1).div_euclid(self.width_ms).saturating_sub(self.longest() - 1)
+    }
+}
+
+fn read_figure(
+    figures: &Table<'_>,
+    name: &str,
+    width: Option<Millis>,
+    input: &mut Input,
+) -> Option<(Aggregate, Millis)> {
+    if !matches!(figures.item(name)?.value, Value::Table(_)) {
+        figures.problem(name, "expected a table such as { of = \"sum(amount)\", over = \"7d\" }");
+        return None;
+    }
+    let figure = figures.table(name)?;
+    let aggregate = Aggregate::from_table(&figure, input);
+    let over = figure.required("over");
+    let Positive::<Millis>(over) = over?;
+    let width = width?;
+    if over.0 % width.0 != 0 {
+        figure.problem("over", format!("{over} is not a whole number of buckets; `bucket` is {width}"));
+        return None;
+    }
+    if over.0 / width.0 > MOST_BUCKETS {
+        figure.problem("over", format!("{over} is over 100,000 buckets of {width}; make `bucket` longer"));
+        return None;
+    }
+    Some((aggregate?, over))
+}

@@ -1,0 +1,101 @@
+//! Adds to each record figures over its key's recent past, such as a total over seven days.
+//!
+//! A key has one cell for each bucket of time, in which figures of every length share accumulators.
+//! One pass from the record's bucket backwards gives all its figures. A busy key keeps the outcome
+//! of that pass while its newest bucket is open, so that only a bucket's first record makes one.
+
+mod figures;
+mod history;
+mod occurrences;
+mod operator;
+#[cfg(test)]
+mod tests;
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+use wasmill_core::json::NullKey;
+use wasmill_core::manifest::Table;
+use wasmill_core::operator::OperatorFactory;
+use wasmill_core::plan::{Input, Routing, Shape, TimeUse};
+use wasmill_core::state::{self, Schema, TableInfo};
+use wasmill_core::time::rfc3339;
+
+use self::figures::Figures;
+use self::history::{Bucket, Totals};
+use self::operator::Rolling;
+use crate::factory;
+
+/// The table of [`Bucket`]s.
+const BUCKETS: &str = "buckets";
+/// The table of the [`Totals`] of busy keys. It only saves work.
+const RUNNING: &str = "running";
+/// The table of [`occurrences::Occurrences`].
+const SEEN: &str = "seen";
+
+/// Reads an operator of type `rolling`.
+pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn OperatorFactory>> {
+    let mut input = Input::read(table, "input");
+    input.routing = Routing::Keyed(table.optional("key").unwrap_or_default());
+    input.null_key = NullKey::Grouped;
+    input.require_json();
+    let figures = Figures::read(table, &mut input);
+    shape.inputs.push(input);
+    shape.has_late = true;
+    shape.time = TimeUse::Needs;
+    shape.schema.tables.extend([
+        TableInfo::new(BUCKETS, "buckets", Some(state::Table::ordered(BUCKETS))),
+        TableInfo::new(RUNNING, "totals", Some(state::Table::point(RUNNING))),
+        TableInfo::new(SEEN, "distinct values", Some(state::Table::point(SEEN))),
+    ]);
+    let figures = Arc::new(figures?);
+    figures.record_in(&mut shape.schema);
+    for aggregate in figures.sets.iter().chain([&figures.plain]).flat_map(|set| set.list()) {
+        shape.results.set(&aggregate.name, aggregate.column_type());
+    }
+    shape.summary = figures.summary();
+    Some(factory(move |instance| Rolling::new(figures.clone(), &instance.metrics)))
+}
+
+/// A cell of a `rolling`, for people to read.
+pub fn describe_cell(schema: &Schema, table: &str, sub: &[u8], value: &[u8]) -> Value {
+    thread_local! {
+        /// A dump asks for cell after cell of one operator, whose conditions are slow to compile.
+        static LAST: RefCell<Option<(Schema, Option<Figures>)>> = const { RefCell::new(None) };
+    }
+    LAST.with_borrow_mut(|last| {
+        last.take_if(|(known, _)| known != schema);
+        let (_, figures) = last.get_or_insert_with(|| (schema.clone(), Figures::recorded_in(schema)));
+        let figures = figures.as_ref().context("the operator's settings cannot be read");
+        figures
+            .and_then(|figures| describe(figures, table, sub, value))
+            .unwrap_or_else(|error| json!({ "error": error.to_string() }))
+    })
+}
+
+fn describe(figures: &Figures, table: &str, sub: &[u8], value: &[u8]) -> Result<Value> {
+    let start = |bucket: i64| rfc3339(bucket.saturating_mul(figures.width_ms));
+    let mut totals = Totals::new(figures);
+    if table == SEEN {
+        let (set, member) = occurrences::describe_sub(sub).context("a stored value is damaged")?;
+        let of = figures.sets.get(set).map(|set| set.list()[0].to_string());
+        let buckets: Vec<_> = occurrences::buckets_in(value).map(start).collect();
+        return Ok(json!({ "of": of, "value": member, "buckets": buckets }));
+    } else if table == RUNNING {
+        totals.decode(value)?;
+    } else {
+        let mut bucket = Bucket::new(figures);
+        bucket.decode(value)?;
+        totals.show_only(history::bucket_of(sub)?, &bucket);
+    }
+    let mut values = serde_json::Map::new();
+    for figure in &figures.list {
+        let mut text = Vec::new();
+        // A figure that has no value is written as null.
+        let _ = totals.write(figures, figure, &mut text);
+        values.insert(figure.name.clone(), serde_json::from_slice(&text)?);
+    }
+    Ok(json!({ "bucket": start(totals.last), "figures": values }))
+}

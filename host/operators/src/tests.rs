@@ -1,0 +1,135 @@
+use fastrand::Rng;
+use serde_json::json;
+
+use super::*;
+use crate::harness::{Event, Harness, random_events};
+
+fn mapped(settings: &str, record: &str) -> Result<String, String> {
+    let map = Harness::define(define_map, &format!("input = 'in'\n{settings}"))?;
+    let mut emitted = map.run(&[Event::new(0, record)], &mut Rng::with_seed(0));
+    assert_eq!(emitted.main.len() + emitted.bad.len(), 1);
+    emitted.main.pop().map(|(_, text)| text).ok_or_else(|| emitted.bad.remove(0))
+}
+
+#[test]
+fn a_map_leaves_the_text_and_order_of_other_fields_alone() {
+    let record = r#" { "a":1.50, "\u00e9" : [1, 2],"u":{"x":1,"y":2},"u.x":0,"z":null } "#;
+    for (settings, expected) in [
+        (
+            "fields = { b = 'a * 2', c = 'a' }",
+            r#"{ "a":1.50, "\u00e9" : [1, 2],"u":{"x":1,"y":2},"u.x":0,"z":null,"b":3.00,"c":1.50}"#,
+        ),
+        ("fields = { u = 'a', a = 'u.y' }", r#"{"a":2,"\u00e9" : [1, 2],"u":1.50,"u.x":0,"z":null}"#),
+        ("drop = ['a', 'é', 'u.x', 'nope', 'z.q']", r#"{"u":{"y":2},"z":null}"#),
+        ("keep = ['z', 'u.y', 'a.q', 'nope']\nfields = { n = 'a' }", r#"{"u":{"y":2},"z":null,"n":1.50}"#),
+        ("keep = ['u.x']", r#"{"u":{"x":1},"u.x":0}"#),
+        ("keep = []\nfields = { n = '1', a = '2' }", r#"{"a":2,"n":1}"#),
+        (
+            "keep = 'u'\nfields = { u.y = '3', u.w = '4', z.v = '5', o.p = '6' }",
+            r#"{"u":{"x":1,"y":3,"w":4},"z":{"v":5},"o":{"p":6}}"#,
+        ),
+        (
+            "drop = ['a', 'é', 'u']\nfields = { u.w = '4', a.b = '5' }",
+            r#"{"a":{"b":5},"u":{"w":4},"u.x":0,"z":null}"#,
+        ),
+    ] {
+        assert_eq!(mapped(settings, record).as_deref(), Ok(expected), "{settings}");
+    }
+    assert_eq!(mapped("fields = { 'a\"' = '1' }", "{ }").unwrap(), r#"{"a\"":1}"#);
+    assert_eq!(mapped("drop = 'a.b.c'", r#"{"a":{"b.c":1,"d":2}}"#).unwrap(), r#"{"a":{"d":2}}"#);
+    assert_eq!(mapped("fields = { a = 'a + 1' }", r#"{"a":1,"a":2}"#).unwrap(), r#"{"a":3}"#);
+}
+
+#[test]
+fn a_map_refuses_what_it_cannot_do() {
+    for (settings, record, cause) in [
+        ("fields = { a = '1' }", "[1]", "not a JSON object"),
+        ("fields = { a.b = '1' }", r#"{"a":1}"#, "inside `a`: it is not an object"),
+        ("fields = { a = '1', b = 'c' }", r#"{"a":1}"#, "no field `c`"),
+        ("fields = { b = 'a + a' }", &format!(r#"{{"a":"{}"}}"#, "x".repeat(6 << 20)), "over the limit"),
+        ("fields = {}", "{}", "needs something to do"),
+        ("keep = 'a'\ndrop = 'b'", "{}", "cannot be given with `keep`"),
+        ("fields = { a = 1 }", "{}", "`fields.a`: expected text"),
+    ] {
+        let outcome = mapped(settings, record).map(drop);
+        assert!(outcome.as_ref().is_err_and(|message| message.contains(cause)), "{settings}: {outcome:?}");
+    }
+}
+
+#[test]
+fn sort_matches_a_stable_sort_of_the_records_that_are_not_late() {
+    for seed in 0..100 {
+        let mut rng = Rng::with_seed(seed);
+        let is_keyed = seed % 2 == 0;
+        let sort =
+            Harness::define(define_sort, if is_keyed { "input = 'in'\nkey = 'k'" } else { "input = 'in'" });
+        let events = random_events(&mut rng, 1);
+        let (late, mut expected): (Vec<_>, Vec<_>) = events.iter().partition(|e| e.time <= e.watermark);
+        expected.sort_by_key(|event| (event.time, event.record["k"].as_i64().filter(|_| is_keyed)));
+
+        let emitted = sort.unwrap().run(&events, &mut rng);
+        let found = emitted.main.iter().map(|(header, text)| (header.time, text));
+        assert!(found.eq(expected.iter().map(|event| (event.time, &event.text))), "seed {seed}");
+        assert!(emitted.late.iter().eq(late.iter().map(|event| &event.text)), "seed {seed}");
+        assert!(emitted.main.iter().all(|(header, _)| header.time > header.watermark), "seed {seed}");
+    }
+}
+
+#[test]
+fn sort_gives_out_many_records_of_one_time_in_pages() {
+    let events: Vec<_> = (0..1500).map(|id| Event::new(5, &id.to_string())).collect();
+    let emitted = Harness::define(define_sort, "input = 'in'").unwrap().run(&events, &mut Rng::with_seed(1));
+    assert!(emitted.texts().into_iter().eq(events.iter().map(|event| &event.text)));
+    assert!(emitted.largest_call <= 1024);
+}
+
+#[test]
+fn dedupe_matches_a_model_that_forgets_nothing() {
+    for seed in 0..200 {
+        let mut rng = Rng::with_seed(seed);
+        let within = rng.i64(1..15);
+        let events = random_events(&mut rng, 1);
+        let mut kept = Vec::<&Event>::new();
+        let mut late = Vec::new();
+        for event in &events {
+            if event.time + within <= event.watermark {
+                late.push(event.text.clone());
+            } else if !kept.iter().any(|old| old.has_key_of(event) && (old.time - event.time).abs() < within)
+            {
+                kept.push(event);
+            }
+        }
+
+        let dedupe =
+            Harness::define(define_dedupe, &format!("input = 'in'\nkey = 'k'\nwithin = '{within}ms'"));
+        let emitted = dedupe.unwrap().run(&events, &mut rng);
+        assert_eq!(emitted.texts(), kept.iter().map(|event| &event.text).collect::<Vec<_>>(), "seed {seed}");
+        assert_eq!(emitted.late, late, "seed {seed}");
+        // Each of three keys has one cell for a slot, over the longest delay and twice `within`.
+        assert!(emitted.most_entries as i64 <= 3 * (12 / within + 4), "seed {seed}");
+    }
+}
+
+#[test]
+fn a_restore_at_every_pause_changes_no_result() {
+    for operator in [
+        Harness::define(define_sort, "input = 'in'"),
+        Harness::define(define_dedupe, "input = 'in'\nkey = 'k'\nwithin = '5ms'"),
+        Harness::define(define_map, "input = 'in'\nfields.w = 'id + 1'"),
+    ] {
+        operator.unwrap().assert_survives_pauses(|rng| random_events(rng, 1));
+    }
+}
+
+#[test]
+fn cells_are_described() {
+    let events = [Event::new(-1, r#"{"k":1}"#)];
+    let time = "1969-12-31T23:59:59.999Z";
+    let sort = Harness::define(define_sort, "input = 'in'").unwrap();
+    assert_eq!(
+        sort.describe(&events, "waiting", describe_cell),
+        [json!({ "time": time, "record": { "k": 1 } })]
+    );
+    let dedupe = Harness::define(define_dedupe, "input = 'in'\nkey = 'k'\nwithin = '1h'").unwrap();
+    assert_eq!(dedupe.describe(&events, "kept", describe_cell), [json!({ "time": time })]);
+}

@@ -1,0 +1,310 @@
+//! The built-in aggregates in a window. A distinct set that outgrows its part moves to an overflow area.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use anyhow::Result;
+use smallvec::SmallVec;
+use wasmill_core::batch::{Row, RowKind};
+use wasmill_core::key::Key;
+use wasmill_core::metrics::{Counter, NodeMetrics};
+use wasmill_core::operator::{Context, Reject};
+use wasmill_core::state::{State, Stored, Table};
+
+use super::Contents;
+use super::overflow::Merged;
+use super::sliding_distinct::SlidingDistinct;
+use crate::aggregate::codec::{Decoder, damaged, put_i64, put_u64};
+use crate::aggregate::{Accumulators, Aggregates, ArgumentReader, Member};
+use crate::window::cache::Storable;
+use crate::window::cells::{self, MEMBERS, join};
+use crate::window::results::{Results, Window};
+
+/// The members that a part holds before they move out.
+const MOST_INLINE: usize = 32;
+
+/// Where the members are that have moved out of a part.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Moved {
+    Nowhere,
+    /// In this overflow area, and the sets have counted them.
+    To(i64),
+    /// In several, which may share members, so they have to be counted afresh.
+    Scattered,
+}
+
+/// The aggregates of some records.
+#[derive(Clone, Debug)]
+pub struct Totals {
+    pub accumulators: Accumulators,
+    pub(super) moved: Moved,
+}
+
+impl Totals {
+    pub fn new(aggregates: &Aggregates) -> Self {
+        Self { accumulators: aggregates.accumulators(), moved: Moved::Nowhere }
+    }
+
+    /// Makes it a summary.
+    fn drop_sets(&mut self) {
+        self.accumulators.sets().for_each(|set| set.clear());
+        self.moved = Moved::Nowhere;
+    }
+}
+
+impl Storable for Totals {
+    #[inline]
+    fn clear(&mut self) {
+        self.accumulators.clear();
+        self.moved = Moved::Nowhere;
+    }
+
+    #[inline]
+    fn encode(&self, out: &mut Vec<u8>) {
+        match self.moved {
+            Moved::Nowhere => out.push(0),
+            Moved::To(overflow) => {
+                out.push(1);
+                put_i64(overflow, out);
+            }
+            Moved::Scattered => out.push(2),
+        }
+        self.accumulators.encode(out);
+    }
+
+    #[inline]
+    fn decode(&mut self, stored: &mut Decoder<'_>) -> Result<()> {
+        self.moved = match stored.array()? {
+            [0] => Moved::Nowhere,
+            [1] => Moved::To(stored.i64()?),
+            [2] => Moved::Scattered,
+            _ => return Err(damaged()),
+        };
+        self.accumulators.decode(stored)
+    }
+}
+
+/// Windows of built-in aggregates.
+pub struct Builtin {
+    aggregates: Aggregates,
+    reader: ArgumentReader,
+    /// What the last row held, if a combiner made it.
+    partial: Accumulators,
+    /// The overflow areas' table and the count of its cells, if there are distinct sets.
+    members: Option<(Table, Arc<Counter>)>,
+    /// Present if there are distinct sets.
+    sliding_distinct: Option<SlidingDistinct>,
+    mask: Vec<u8>,
+}
+
+impl Builtin {
+    pub fn new(aggregates: &Aggregates, metrics: &NodeMetrics) -> Self {
+        Self {
+            aggregates: aggregates.clone(),
+            reader: aggregates.reader(),
+            partial: aggregates.accumulators(),
+            members: aggregates.have_sets().then(|| (MEMBERS.table(), metrics.counter("set_cells"))),
+            sliding_distinct: aggregates.have_sets().then(|| SlidingDistinct::new(aggregates)),
+            mask: Vec::new(),
+        }
+    }
+
+    #[inline]
+    fn accumulate(&mut self, accumulators: &mut Accumulators, row: Row<'_>) -> Result<()> {
+        if row.header.kind == RowKind::Partial {
+            self.partial.decode(&mut Decoder(row.value))?;
+            accumulators.merge(&self.partial);
+        } else {
+            accumulators.add(&self.reader);
+        }
+        Ok(())
+    }
+
+    /// Moves a part's members to its overflow area, once there are many.
+    fn move_out(
+        &mut self,
+        part: &mut Totals,
+        key: Key<'_>,
+        overflow: i64,
+        state: &mut dyn State,
+    ) -> Result<()> {
+        let Some((table, cells)) = &self.members else { return Ok(()) };
+        if part.moved == Moved::Nowhere {
+            if part.accumulators.sets().all(|set| set.members.len() <= MOST_INLINE) {
+                return Ok(());
+            }
+            part.moved = Moved::To(overflow);
+        }
+        let overflow = if let Moved::To(earlier) = part.moved { earlier } else { overflow };
+        for (index, set) in part.accumulators.sets().enumerate() {
+            let mut members = std::mem::take(&mut set.members);
+            for (member, mask) in members.drain() {
+                let sub = sub_of(overflow, index, member);
+                let known = mask_of(state.get(table.cell(key, &sub))?)?;
+                if mask & !known != 0 {
+                    set.count_moved(mask & !known);
+                    self.mask.clear();
+                    put_u64(mask | known, &mut self.mask);
+                    state.put(table.cell(key, &sub), Stored::plain(&self.mask))?;
+                    cells.add(u64::from(known == 0));
+                }
+            }
+            set.members = members;
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn sub_of(overflow: i64, set: usize, member: Member) -> SmallVec<[u8; 32]> {
+    let mut sub = join(overflow, &(set as u16).to_be_bytes());
+    sub.extend_from_slice(&member.0);
+    sub
+}
+
+/// The set and the member in a `sub`, after its overflow area.
+pub(super) fn address_of(sub: &[u8]) -> Result<(usize, Member)> {
+    let mut sub = Decoder(sub);
+    Ok((u16::from_be_bytes(sub.array()?).into(), Member(sub.array()?)))
+}
+
+pub(super) fn mask_of(stored: Option<Stored<'_>>) -> Result<u64> {
+    stored.map_or(Ok(0), |stored| Decoder(stored.value).u64())
+}
+
+/// Sees to it that each member of a merged part counts once, be it in the part, in overflow areas or in both.
+fn reconcile(part: &mut Totals, table: Table, window: &Window<'_>, state: &mut dyn State) -> Result<()> {
+    match part.moved {
+        Moved::Nowhere => {}
+        Moved::To(overflow) => {
+            for (index, set) in part.accumulators.sets().enumerate() {
+                for (&member, mask) in &mut set.members {
+                    *mask &= !mask_of(state.get(table.cell(window.key, &sub_of(overflow, index, member)))?)?;
+                }
+            }
+        }
+        Moved::Scattered => {
+            let mut sets: Vec<_> = part.accumulators.sets().collect();
+            sets.iter_mut().for_each(|set| set.forget_moved());
+            let mut cells = Merged::open(table, window.key, window.overflows.clone(), state)?;
+            let mut previous = SmallVec::new();
+            let mut counted = 0;
+            while let Some((sub, value)) = cells.next(window.key, state)? {
+                let (set, member) = address_of(&sub)?;
+                let mask = Decoder(&value).u64()?;
+                let set = sets.get_mut(set).ok_or_else(damaged)?;
+                if let Some(inline) = set.members.get_mut(&member) {
+                    *inline &= !mask;
+                }
+                counted = if sub == previous { counted } else { 0 };
+                set.count_moved(mask & !counted);
+                previous = sub;
+                counted |= mask;
+            }
+        }
+    }
+    Ok(())
+}
+
+impl Contents for Builtin {
+    type Part = Totals;
+
+    fn part(&self) -> Totals {
+        Totals::new(&self.aggregates)
+    }
+
+    fn decode_summary(&self, summary: &mut Totals, pane: &[u8]) -> Result<()> {
+        summary.decode(&mut Decoder(pane)).map(|()| summary.drop_sets())
+    }
+
+    fn add_to_summary(
+        &mut self,
+        summary: &mut Totals,
+        row: Row<'_>,
+        _: &mut dyn State,
+    ) -> Result<(), Reject> {
+        self.accumulate(&mut summary.accumulators, row)?;
+        summary.drop_sets();
+        Ok(())
+    }
+
+    fn complete(
+        &mut self,
+        summary: &mut Totals,
+        key: Key<'_>,
+        window: Range<i64>,
+        state: &mut dyn State,
+    ) -> Result<()> {
+        self.sliding_distinct
+            .as_mut()
+            .map_or(Ok(()), |sliding_distinct| sliding_distinct.count(summary, key, window, state))
+    }
+
+    fn before_amending(
+        &mut self,
+        pane: (i64, &mut Totals),
+        row: Row<'_>,
+        state: &mut dyn State,
+    ) -> Result<()> {
+        if self.sliding_distinct.is_none() {
+            return Ok(());
+        }
+        let mut added = self.aggregates.accumulators();
+        self.accumulate(&mut added, row)?;
+        self.sliding_distinct
+            .as_mut()
+            .map_or(Ok(()), |sliding_distinct| sliding_distinct.amend(pane, &mut added, row.key, state))
+    }
+
+    fn before_deleting(&mut self, key: Key<'_>, until: i64, state: &mut dyn State) -> Result<()> {
+        self.sliding_distinct
+            .as_mut()
+            .map_or(Ok(()), |sliding_distinct| sliding_distinct.release(key, until, state))
+    }
+
+    #[inline]
+    fn read(&mut self, row: Row<'_>) -> Result<(), String> {
+        if row.header.kind == RowKind::Partial { Ok(()) } else { self.reader.read(row) }
+    }
+
+    #[inline]
+    fn add(
+        &mut self,
+        part: &mut Totals,
+        row: Row<'_>,
+        overflow: i64,
+        state: &mut dyn State,
+    ) -> Result<(), Reject> {
+        self.accumulate(&mut part.accumulators, row)?;
+        if self.members.is_some() {
+            self.move_out(part, row.key, overflow, state)?;
+        }
+        Ok(())
+    }
+
+    fn merge(&mut self, part: &mut Totals, later: &Totals) -> Result<(), Reject> {
+        part.accumulators.merge(&later.accumulators);
+        part.moved = match (part.moved, later.moved) {
+            (only, Moved::Nowhere) | (Moved::Nowhere, only) => only,
+            _ => Moved::Scattered,
+        };
+        Ok(())
+    }
+
+    fn fire(
+        &mut self,
+        part: &mut Totals,
+        window: &Window<'_>,
+        results: &mut Results,
+        cx: &mut Context<'_>,
+    ) -> Result<(), Reject> {
+        if let Some((table, _)) = self.members {
+            reconcile(part, table, window, &mut **cx.state)?;
+        }
+        self.aggregates.write_fields(&part.accumulators, results.fields()).map_err(Reject::Bad)?;
+        Ok(results.emit(window, cx)?)
+    }
+
+    fn discard(&mut self, key: Key<'_>, overflows: Range<i64>, state: &mut dyn State) -> Result<()> {
+        self.members.as_ref().map_or(Ok(()), |&(table, _)| cells::delete_range(state, table, key, overflows))
+    }
+}

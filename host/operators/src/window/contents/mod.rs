@@ -1,0 +1,116 @@
+//! The three ways in which a window stores its records and computes its result.
+//!
+//! A window is made of parts, each small enough for one cell. Data that grows with the records goes to the
+//! part's **overflow area** instead: separate cells, under a number that the part's owner chooses.
+//!
+//! A window of many panes is merged from their summaries, which leave out what grows with the records.
+
+mod builtin;
+mod guest;
+mod overflow;
+mod sliding_distinct;
+
+use std::ops::Range;
+
+use anyhow::Result;
+
+pub use builtin::{Builtin, Totals};
+pub use guest::{Folding, Recording};
+
+use wasmill_core::batch::Row;
+use wasmill_core::key::Key;
+use wasmill_core::operator::{Context, Reject};
+use wasmill_core::state::State;
+
+use super::cache::Storable;
+use super::results::{Results, Window};
+use crate::aggregate::codec::Decoder;
+
+/// How the records of a window become its result.
+pub trait Contents: Send + 'static {
+    /// What one cell keeps of some records.
+    type Part: Storable;
+
+    /// Whether `add` may still find a record bad. Then it leaves the part as it was, and has no overflow area.
+    const MAY_REFUSE: bool = false;
+
+    /// A part with no records.
+    fn part(&self) -> Self::Part;
+
+    /// Whether a result can be made of summaries, and so without reading every pane.
+    fn has_summaries(&self) -> bool {
+        true
+    }
+
+    /// Makes `summary` that of a stored pane.
+    fn decode_summary(&self, summary: &mut Self::Part, pane: &[u8]) -> Result<()> {
+        summary.decode(&mut Decoder(pane))
+    }
+
+    /// Adds the row that was just read to a summary.
+    fn add_to_summary(
+        &mut self,
+        summary: &mut Self::Part,
+        row: Row<'_>,
+        state: &mut dyn State,
+    ) -> Result<(), Reject> {
+        self.add(summary, row, 0, state)
+    }
+
+    /// Gives the summary of a window what summaries leave out.
+    fn complete(
+        &mut self,
+        _summary: &mut Self::Part,
+        _key: Key<'_>,
+        _window: Range<i64>,
+        _state: &mut dyn State,
+    ) -> Result<()> {
+        Ok(())
+    }
+
+    /// Called before the row that was just read is added to a pane, with its start, that `complete` may have read.
+    fn before_amending(
+        &mut self,
+        _pane: (i64, &mut Self::Part),
+        _row: Row<'_>,
+        _state: &mut dyn State,
+    ) -> Result<()> {
+        Ok(())
+    }
+
+    /// Called before the panes that start before `until`, which `complete` may have read, are deleted.
+    fn before_deleting(&mut self, _key: Key<'_>, _until: i64, _state: &mut dyn State) -> Result<()> {
+        Ok(())
+    }
+
+    /// Checks the row that is to be added next.
+    fn read(&mut self, _row: Row<'_>) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// Adds the row that was just read.
+    fn add(
+        &mut self,
+        part: &mut Self::Part,
+        row: Row<'_>,
+        overflow: i64,
+        state: &mut dyn State,
+    ) -> Result<(), Reject>;
+
+    /// Adds a later part of the same window. The overflow areas stay where they are.
+    fn merge(&mut self, part: &mut Self::Part, later: &Self::Part) -> Result<(), Reject>;
+
+    /// Emits the result of a window, all of whose records are in `part`. `results` has begun it.
+    fn fire(
+        &mut self,
+        part: &mut Self::Part,
+        window: &Window<'_>,
+        results: &mut Results,
+        cx: &mut Context<'_>,
+    ) -> Result<(), Reject>;
+
+    /// Deletes overflow areas.
+    fn discard(&mut self, _key: Key<'_>, _overflows: Range<i64>, _state: &mut dyn State) -> Result<()> {
+        Ok(())
+    }
+}

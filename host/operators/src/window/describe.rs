@@ -1,0 +1,130 @@
+//! Shows a window operator's stored cells in readable form.
+
+use anyhow::{Context, Error, Result};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+use wasmill_core::plan::Input;
+use wasmill_core::state::Schema;
+use wasmill_core::time::rfc3339;
+
+use super::cache::Storable;
+use super::cells::{
+    ARRIVALS, BLOCKS, COUNTS, EARLIER_SESSIONS, MEMBERS, PANES, PIVOTS, RECORDS, RESULTS, SESSIONS,
+    SLIDING_DISTINCT, SLIDING_DISTINCT_MEMBERS, SUFFIXES, WINDOWS, split,
+};
+use super::contents::Totals;
+use super::grid::{Bounds, Grid};
+use super::kinds::{Counted, Session, Whole};
+use crate::aggregate::codec::Decoder;
+use crate::aggregate::{Aggregate, Aggregates};
+
+/// A cell of the table of this name, as an object: the bounds of its window or pane, and the aggregates
+/// so far. What cannot be read is shown in Base64.
+pub fn describe_cell(schema: &Schema, table: &str, sub: &[u8], value: &[u8]) -> Value {
+    describe(schema, table, sub, value).unwrap_or_else(|_| {
+        json!({ "sub_base64": BASE64_STANDARD.encode(sub), "value_base64": BASE64_STANDARD.encode(value) })
+    })
+}
+
+fn describe(schema: &Schema, table: &str, sub: &[u8], value: &[u8]) -> Result<Value> {
+    match table {
+        _ if table == MEMBERS.0 || table == SLIDING_DISTINCT_MEMBERS.0 => {
+            let member = split(sub)?.1.get(2..).context("no member")?;
+            let text =
+                member.strip_suffix(&[0]).map(|text| text.split(|&byte| byte == 0).next().unwrap_or(text));
+            Ok(text.map_or_else(
+                || json!({ "member_hash": BASE64_STANDARD.encode(member) }),
+                |text| json!({ "member": shown(text) }),
+            ))
+        }
+        _ if table == SLIDING_DISTINCT.0 => {
+            let mut stored = Decoder(value);
+            Ok(json!({ "from": place(schema, stored.i64()?), "until": place(schema, stored.i64()?) }))
+        }
+        _ if table == RECORDS.0 => Ok(json!({ "record": shown(value) })),
+        _ if table == ARRIVALS.0 => Ok(json!({ "records": u64::from_be_bytes(value.try_into()?) })),
+        _ if table == RESULTS.0 => Ok(serde_json::from_slice(value)?),
+        _ => match schema.settings.get("component").map(String::as_str) {
+            Some(super::FUNCTION) => describe_part(schema, table, sub, value, (), |()| Ok(json!({}))),
+            Some(_) => describe_part(schema, table, sub, value, None, |accumulator: Option<Vec<u8>>| {
+                Ok(json!({ "accumulator": accumulator.as_deref().map(shown) }))
+            }),
+            None => {
+                let aggregates = aggregates_of(schema)?;
+                describe_part(schema, table, sub, value, Totals::new(&aggregates), |totals| {
+                    let mut object = b"{".to_vec();
+                    // An aggregate that has no value is shown as null.
+                    let _ = aggregates.write_fields(&totals.accumulators, &mut object);
+                    object.push(b'}');
+                    Ok(serde_json::from_slice(&object)?)
+                })
+            }
+        },
+    }
+}
+
+/// Describes a cell that holds a part, whose own fields `show` gives.
+fn describe_part<P: Storable>(
+    schema: &Schema,
+    table: &str,
+    sub: &[u8],
+    value: &[u8],
+    blank: P,
+    show: impl FnOnce(P) -> Result<Value>,
+) -> Result<Value> {
+    let mut stored = Decoder(value);
+    let window =
+        |Bounds { start, end }| json!({ "window_start": rfc3339(start), "window_end": rfc3339(end) });
+    let (mut object, part) = if table == WINDOWS.0 {
+        (window(grid_of(schema)?.bounds(split(sub)?.0)), read(Whole::new(blank), stored)?.part)
+    } else if table == SESSIONS.0 || table == EARLIER_SESSIONS.0 {
+        let session = read(Session::new(blank), stored)?;
+        (window(session.bounds), session.part)
+    } else if table == COUNTS.0 {
+        let counted = read(Counted { records: 0, part: blank }, stored)?;
+        (json!({ "records": counted.records }), counted.part)
+    } else {
+        let place = |number| place(schema, number);
+        let object = match (table, grid_of(schema)) {
+            (_, Ok(grid)) if table == PANES.0 => {
+                let Bounds { start, end } = grid.pane(split(sub)?.0).bounds;
+                json!({ "pane_start": place(start), "pane_end": place(end) })
+            }
+            _ if [PANES.0, SUFFIXES.0, BLOCKS.0].contains(&table) => {
+                json!({ "pane_start": place(split(sub)?.0) })
+            }
+            _ if table == PIVOTS.0 => json!({ "pivot": place(stored.i64()?), "until": place(stored.i64()?) }),
+            _ => anyhow::bail!("not a table of windows"),
+        };
+        (object, read(blank, stored)?)
+    };
+    if let (Value::Object(object), Value::Object(fields)) = (&mut object, show(part)?) {
+        object.extend(fields);
+    }
+    Ok(object)
+}
+
+/// A time, or in a count window a record's number.
+fn place(schema: &Schema, number: i64) -> Value {
+    if grid_of(schema).is_ok() { json!(rfc3339(number)) } else { json!(number) }
+}
+
+fn read<V: Storable>(mut blank: V, mut stored: Decoder<'_>) -> Result<V> {
+    blank.decode(&mut stored).map(|()| blank)
+}
+
+fn shown(bytes: &[u8]) -> Value {
+    serde_json::from_slice(bytes).unwrap_or_else(|_| json!({ "base64": BASE64_STANDARD.encode(bytes) }))
+}
+
+fn grid_of(schema: &Schema) -> Result<Grid> {
+    Grid::fixed_in(schema).context("no grid")
+}
+
+fn aggregates_of(schema: &Schema) -> Result<Aggregates> {
+    let mut input = Input::default();
+    let named =
+        schema.settings.iter().filter_map(|(key, text)| Some((key.strip_prefix("aggregate.")?, text)));
+    let list = named.map(|(name, text)| Aggregate::parse(name, text, &mut input).map_err(Error::msg));
+    Ok(Aggregates::new(list.collect::<Result<_>>()?, !schema.settings.contains_key("optimize")))
+}

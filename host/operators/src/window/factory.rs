@@ -1,0 +1,148 @@
+//! Makes the instances of a window operator.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use wasmill_core::batch::{Batch, Row, RowKind};
+use wasmill_core::metrics::NodeMetrics;
+use wasmill_core::operator::{
+    Combiner, Component, Context, Instance, Operator, OperatorFactory, Reject, RowByRow, RowOperator,
+    WindowGuest, WindowGuestFactory,
+};
+use wasmill_core::plan::Shape;
+use wasmill_core::state::{State, Timer};
+use wasmill_core::time::TimeDomain;
+
+use super::combiner::{Global, Local};
+use super::contents::{Builtin, Contents, Folding, Recording};
+use super::grid::Grid;
+use super::kinds::{Core, CountWindows, SessionWindows, SlidingWindows, WholeWindows};
+use super::settings::{Kind, Settings};
+use crate::aggregate::Aggregates;
+
+/// What a window computes.
+pub enum Computation {
+    Aggregates(Aggregates),
+    Guest(Arc<dyn WindowGuestFactory>),
+}
+
+pub struct Factory {
+    pub settings: Settings,
+    pub computation: Computation,
+    /// The fields that the input declares.
+    pub fields: Vec<String>,
+}
+
+impl Factory {
+    /// What local-global aggregation works with, unless it is off or the order of rows could matter.
+    fn combinable(&self) -> Option<(&Grid, &Aggregates)> {
+        let Settings { kind: Kind::Grid(grid), optimize: true, early: None, timing, .. } = &self.settings
+        else {
+            return None;
+        };
+        let Computation::Aggregates(aggregates) = &self.computation else { return None };
+        (timing.domain == TimeDomain::Event && !aggregates.depend_on_order()).then_some((grid, aggregates))
+    }
+
+    fn windows_of<C: Contents>(&self, contents: C, metrics: &Arc<NodeMetrics>) -> Box<dyn Operator> {
+        let core = Core::new(contents, &self.settings, metrics);
+        match &self.settings.kind {
+            Kind::Grid(grid) if self.settings.uses_panes() => {
+                self.front(SlidingWindows::new(core, grid, metrics), metrics)
+            }
+            Kind::Grid(grid) => self.front(WholeWindows::new(core, grid, metrics), metrics),
+            Kind::Session(gap) => self.front(SessionWindows::new(core, gap, metrics), metrics),
+            Kind::Count { size, slide } => {
+                self.front(CountWindows::new(core, *size, *slide, metrics), metrics)
+            }
+        }
+    }
+
+    fn front(&self, windows: impl RowOperator + 'static, metrics: &Arc<NodeMetrics>) -> Box<dyn Operator> {
+        let global = self
+            .combinable()
+            .map(|(grid, aggregates)| Global::new(grid, aggregates, &self.fields, metrics.clone()));
+        let calls_guest = matches!(self.computation, Computation::Guest(_));
+        RowByRow::boxed(Front { windows, global, mini_batch: self.settings.optimize, calls_guest })
+    }
+}
+
+impl OperatorFactory for Factory {
+    fn open(&self, instance: Instance) -> Result<Box<dyn Operator>> {
+        let metrics = &instance.metrics;
+        Ok(match &self.computation {
+            Computation::Aggregates(aggregates) => {
+                self.windows_of(Builtin::new(aggregates, metrics), metrics)
+            }
+            Computation::Guest(guest) => match guest.open(&instance)? {
+                WindowGuest::Fold(guest) => {
+                    self.windows_of(Folding { guest, own_fields: self.settings.own_fields() }, metrics)
+                }
+                WindowGuest::Function(guest) => self.windows_of(Recording::new(guest), metrics),
+            },
+        })
+    }
+
+    fn combiner(&self, metrics: &NodeMetrics) -> Option<Box<dyn Combiner>> {
+        let (grid, aggregates) = self.combinable()?;
+        Some(Box::new(Local::new(grid, aggregates, metrics)))
+    }
+
+    fn component(&self) -> Option<&Path> {
+        let Computation::Guest(guest) = &self.computation else { return None };
+        guest.component()
+    }
+
+    fn succeed(&self, component: &Component, shape: &mut Shape) -> Result<Box<dyn OperatorFactory>> {
+        let Computation::Guest(guest) = &self.computation else { bail!("it has no component") };
+        let computation = Computation::Guest(guest.succeed(component, shape)?);
+        Ok(Box::new(Self { settings: self.settings.clone(), computation, fields: self.fields.clone() }))
+    }
+}
+
+/// Applies the optimisations that are the same for every kind of window.
+struct Front<O> {
+    windows: O,
+    global: Option<Global>,
+    mini_batch: bool,
+    calls_guest: bool,
+}
+
+impl<O: RowOperator> RowOperator for Front<O> {
+    #[inline]
+    fn on_row(&mut self, row: Row<'_>, cx: &mut Context<'_>) -> Result<(), Reject> {
+        if !self.mini_batch {
+            self.windows.settle(&mut **cx.state)?;
+        }
+        match &mut self.global {
+            Some(global) if row.header.kind == RowKind::Partial => global.deliver(row, &mut self.windows, cx),
+            _ => self.windows.on_row(row, cx),
+        }
+    }
+
+    fn on_timer(&mut self, domain: TimeDomain, timer: &Timer, cx: &mut Context<'_>) -> Result<()> {
+        self.windows.on_timer(domain, timer, cx)
+    }
+
+    #[inline]
+    fn is_mid_row(&self) -> bool {
+        self.global.as_ref().is_some_and(Global::is_mid_row)
+    }
+
+    fn calls_guest(&self) -> bool {
+        self.calls_guest
+    }
+
+    fn begin(&mut self, batch: &Batch, cx: &mut Context<'_>) -> Result<()> {
+        self.windows.begin(batch, cx)
+    }
+
+    fn flush(&mut self, cx: &mut Context<'_>) -> Result<()> {
+        self.windows.flush(cx)
+    }
+
+    fn settle(&mut self, state: &mut dyn State) -> Result<()> {
+        self.windows.settle(state)
+    }
+}

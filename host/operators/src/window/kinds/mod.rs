@@ -1,0 +1,115 @@
+//! One operator for each way of keeping windows, and what they share.
+
+mod blocks;
+mod count;
+mod panes;
+mod session;
+mod sliding;
+mod whole;
+
+use anyhow::Result;
+
+pub use count::{CountWindows, Counted};
+pub use session::{Session, SessionWindows};
+pub use sliding::SlidingWindows;
+pub use whole::{Whole, WholeWindows};
+
+use wasmill_core::batch::Row;
+use wasmill_core::metrics::NodeMetrics;
+use wasmill_core::operator::{AT_ONCE, Context, Reject};
+use wasmill_core::time::Timestamp;
+
+use super::cache::Tally;
+use super::contents::Contents;
+use super::results::{Results, Window};
+use super::settings::Settings;
+use super::timing::{Early, EarlyTrigger, Owner, Purpose, Timing};
+
+/// What every kind of window does with its parts.
+pub struct Core<C> {
+    contents: C,
+    results: Results,
+    timing: Timing,
+    early: Option<Early>,
+    adds: Tally,
+}
+
+impl<C: Contents> Core<C> {
+    pub fn new(contents: C, settings: &Settings, metrics: &NodeMetrics) -> Self {
+        let Settings { timing, early, .. } = *settings;
+        Self { contents, results: Results::new(settings), timing, early, adds: Tally::new(metrics, "adds") }
+    }
+
+    /// Checks a row, and returns the time that decides its windows.
+    #[inline]
+    fn read(&mut self, row: Row<'_>, cx: &Context<'_>) -> Result<Timestamp, Reject> {
+        self.contents.read(row).and_then(|()| self.timing.time_of(row, cx)).map_err(Reject::Bad)
+    }
+
+    #[inline]
+    fn add(
+        &mut self,
+        part: &mut C::Part,
+        row: Row<'_>,
+        overflow: i64,
+        cx: &mut Context<'_>,
+    ) -> Result<(), Reject> {
+        self.adds.pending += 1;
+        self.contents.add(part, row, overflow, &mut **cx.state)
+    }
+
+    /// Emits a window's result. If there can be none, the window is a bad record.
+    fn fire(
+        &mut self,
+        part: Result<&mut C::Part, Reject>,
+        window: &Window<'_>,
+        is_early: bool,
+        cx: &mut Context<'_>,
+    ) -> Result<()> {
+        let cause = cx.out.cause;
+        cx.out.cause = self.results.header(window.bounds, cause);
+        self.results.begin(window, is_early);
+        match part.and_then(|part| self.contents.fire(part, window, &mut self.results, cx)) {
+            Ok(()) => {}
+            Err(Reject::Bad(problem)) => self.results.refuse(window, problem, cx)?,
+            Err(Reject::Failed(error)) => return Err(error),
+        }
+        cx.out.cause = cause;
+        Ok(())
+    }
+
+    /// If the output is full, leaves a result that a record brings to a timer, and returns true.
+    fn defers(&self, owner: Owner<'_>, purpose: Purpose, cx: &mut Context<'_>) -> Result<bool> {
+        if !cx.out.is_full() {
+            return Ok(false);
+        }
+        cx.state.set_timer(self.timing.domain, owner.timer(purpose, AT_ONCE)).map(|()| true)
+    }
+
+    /// Whether a record at `time`, in a window with this `end`, brings an early result.
+    #[inline]
+    fn is_early_due(
+        &self,
+        trigger: &mut EarlyTrigger,
+        owner: Owner<'_>,
+        time_and_end: (Timestamp, Timestamp),
+        cx: &mut Context<'_>,
+    ) -> Result<bool> {
+        self.early.map_or(Ok(false), |early| early.on_record(trigger, owner, time_and_end, self.timing, cx))
+    }
+
+    fn reset_trigger(
+        &self,
+        trigger: &mut EarlyTrigger,
+        owner: Owner<'_>,
+        cx: &mut Context<'_>,
+    ) -> Result<()> {
+        self.early.map_or(Ok(()), |early| early.reset(trigger, owner, cx))
+    }
+
+    /// Deletes what a window has beside its parts.
+    fn discard(&mut self, window: &Window<'_>, cx: &mut Context<'_>) -> Result<()> {
+        self.results.forget(window, cx)?;
+        self.contents.discard(window.key, window.overflows.clone(), &mut **cx.state)
+    }
+}

@@ -1,0 +1,201 @@
+//! When windows fire and when they are deleted, by either clock.
+
+use anyhow::Result;
+use wasmill_core::batch::Row;
+use wasmill_core::key::Key;
+use wasmill_core::operator::Context;
+use wasmill_core::state::Timer;
+use wasmill_core::time::{self, TimeDomain, Timestamp};
+
+use super::cache::Storable;
+use super::cells::{sortable, split};
+use crate::aggregate::codec::{Decoder, damaged, put_i64, put_u64};
+
+/// What a timer is for. It is stored, in the last byte of the timer's namespace.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    End = 0,
+    Cleanup = 1,
+    Early = 2,
+    /// The result that a record brought to a window that had ended, when the output was full.
+    DeferredLate = 3,
+    /// The same for an early result.
+    DeferredEarly = 4,
+}
+
+/// Whom a timer is for: a key, and a number that tells its windows apart.
+#[derive(Clone, Copy)]
+pub struct Owner<'a>(pub Key<'a>, pub i64);
+
+impl<'a> Owner<'a> {
+    pub fn of(timer: &'a Timer) -> Result<(Self, Purpose)> {
+        let (number, purpose) = match split(&timer.namespace)? {
+            (number, [0]) => (number, Purpose::End),
+            (number, [1]) => (number, Purpose::Cleanup),
+            (number, [2]) => (number, Purpose::Early),
+            (number, [3]) => (number, Purpose::DeferredLate),
+            (number, [4]) => (number, Purpose::DeferredEarly),
+            _ => return Err(damaged()),
+        };
+        Ok((Self(timer.key(), number), purpose))
+    }
+
+    #[inline]
+    pub fn timer(self, purpose: Purpose, time: Timestamp) -> Timer {
+        let mut namespace = [purpose as u8; 9];
+        namespace[..8].copy_from_slice(&sortable(self.1));
+        Timer::new(time, self.0, &namespace)
+    }
+}
+
+/// The clock that the windows follow, and how long they outlive their end.
+#[derive(Clone, Copy, Debug)]
+pub struct Timing {
+    pub domain: TimeDomain,
+    pub lateness: i64,
+}
+
+impl Timing {
+    /// Records still come within the wall clock's present millisecond, so as a watermark it is one less.
+    #[inline]
+    fn lag(self) -> i64 {
+        i64::from(self.domain == TimeDomain::Processing)
+    }
+
+    /// The time that decides a row's windows.
+    #[inline]
+    pub fn time_of(self, row: Row<'_>, cx: &Context<'_>) -> Result<Timestamp, String> {
+        match self.domain {
+            TimeDomain::Event => time::usable(row.header.time),
+            TimeDomain::Processing => Ok(cx.now.processing),
+        }
+    }
+
+    #[inline]
+    pub fn watermark(self, cx: &Context<'_>) -> Timestamp {
+        cx.now.of(self.domain) - self.lag()
+    }
+
+    /// Whether a window with this end is past its firing.
+    #[inline]
+    pub fn has_ended(self, end: Timestamp, cx: &Context<'_>) -> bool {
+        self.watermark(cx) >= end - 1
+    }
+
+    /// Whether a window with this end is past its deletion.
+    #[inline]
+    pub fn has_expired(self, end: Timestamp, cx: &Context<'_>) -> bool {
+        self.has_ended(end + self.lateness, cx)
+    }
+
+    /// The time of the timer that fires a window with this end.
+    #[inline]
+    pub fn firing(self, end: Timestamp) -> Timestamp {
+        end - 1 + self.lag()
+    }
+
+    /// The end of the window that a timer at `time` fires.
+    #[inline]
+    pub fn end_fired_at(self, time: Timestamp) -> Timestamp {
+        time + 1 - self.lag()
+    }
+
+    /// The time of the timer that deletes it.
+    #[inline]
+    pub fn cleanup(self, end: Timestamp) -> Timestamp {
+        self.firing(end) + self.lateness
+    }
+
+    /// Sets a window's timer for [`Purpose::End`] or [`Purpose::Cleanup`].
+    pub fn set(self, owner: Owner<'_>, purpose: Purpose, end: Timestamp, cx: &mut Context<'_>) -> Result<()> {
+        let time = if purpose == Purpose::End { self.firing(end) } else { self.cleanup(end) };
+        cx.state.set_timer(self.domain, owner.timer(purpose, time))
+    }
+
+    /// Whether a row is to be turned away, whose first and last windows have these ends.
+    #[inline]
+    pub fn is_too_late(self, first_end: Timestamp, last_end: Timestamp, cx: &Context<'_>) -> bool {
+        self.has_expired(if cx.out.stops_at_late { first_end.min(last_end) } else { last_end }, cx)
+    }
+
+    /// Disposes of a row that no window took. One between sliding windows is late only if it is behind.
+    pub fn turn_away(self, row: Row<'_>, time: Timestamp, cx: &mut Context<'_>) {
+        if time + self.lateness <= self.watermark(cx) {
+            cx.out.late(row);
+        }
+    }
+}
+
+/// When a window gives a result before its end.
+#[derive(Clone, Copy, Debug)]
+pub enum Early {
+    Records(u64),
+    /// At each multiple of this many milliseconds, if a record has come since the last.
+    Interval(i64, TimeDomain),
+}
+
+/// How far a window is on the way to its next early result.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct EarlyTrigger {
+    pub records: u64,
+    timer: Option<Timestamp>,
+}
+
+impl Early {
+    /// Notes a record at `time` in a window that has not ended. Returns whether a result is due now.
+    pub fn on_record(
+        self,
+        trigger: &mut EarlyTrigger,
+        owner: Owner<'_>,
+        (time, end): (Timestamp, Timestamp),
+        timing: Timing,
+        cx: &mut Context<'_>,
+    ) -> Result<bool> {
+        match self {
+            Self::Records(every) => {
+                trigger.records = if trigger.records + 1 >= every { 0 } else { trigger.records + 1 };
+                return Ok(trigger.records == 0);
+            }
+            Self::Interval(every, domain) if trigger.timer.is_none() => {
+                let clock = Timing { domain, lateness: 0 };
+                let time = if domain == timing.domain { time } else { Timestamp::MIN };
+                let next = (time.max(clock.watermark(cx) + 1).div_euclid(every) + 1) * every;
+                if domain != timing.domain || next < end {
+                    trigger.timer = Some(clock.firing(next));
+                    cx.state.set_timer(domain, owner.timer(Purpose::Early, clock.firing(next)))?;
+                }
+            }
+            Self::Interval(..) => {}
+        }
+        Ok(false)
+    }
+
+    /// Resets the window's early trigger, and drops the timer that it may have.
+    pub fn reset(self, trigger: &mut EarlyTrigger, owner: Owner<'_>, cx: &mut Context<'_>) -> Result<()> {
+        match (self, std::mem::take(trigger).timer) {
+            (Self::Interval(_, domain), Some(time)) => {
+                cx.state.delete_timer(domain, &owner.timer(Purpose::Early, time))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Storable for EarlyTrigger {
+    fn clear(&mut self) {
+        *self = Self::default();
+    }
+
+    #[inline]
+    fn encode(&self, out: &mut Vec<u8>) {
+        put_u64(self.records << 1 | u64::from(self.timer.is_some()), out);
+        self.timer.iter().for_each(|&time| put_i64(time, out));
+    }
+
+    #[inline]
+    fn decode(&mut self, stored: &mut Decoder<'_>) -> Result<()> {
+        let head = stored.u64()?;
+        *self = Self { records: head >> 1, timer: (head & 1 == 1).then(|| stored.i64()).transpose()? };
+        Ok(())
+    }
+}

@@ -1,0 +1,30 @@
+//! The SDKs, the templates and the WIT, which the binary carries so that it needs no checkout.
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+use crate::tree::Files;
+
+/// The text of `wit/operator.wit`.
+pub const WIT: &str = include_str!("../wit/operator.wit");
+
+/// The files of `guest-sdk`, as `build.rs` listed them.
+static FILES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/guest_sdk.rs"));
+
+/// The files under a folder of `guest-sdk`.
+pub fn folder(name: &str) -> Files {
+    FILES
+        .iter()
+        .filter_map(|&(path, bytes)| Some((Path::new(path).strip_prefix(name).ok()?, bytes)))
+        .collect()
+}
+
+/// A language's SDK, with the WIT in its folder `wit`, and the schema that the template's manifest names.
+pub fn sdk(language: &str) -> Files {
+    static SCHEMA: LazyLock<String> = LazyLock::new(super::manifest_schema);
+    let mut files = folder(language);
+    files.retain(|path, _| !path.starts_with("template"));
+    files.insert(Path::new("wit/operator.wit"), WIT.as_bytes());
+    files.insert(Path::new("pipeline.schema.json"), SCHEMA.as_bytes());
+    files
+}

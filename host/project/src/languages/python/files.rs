@@ -1,0 +1,142 @@
+//! Which files of a Python project go into its component.
+//!
+//! A project's folder often holds a pipeline too. Its records, state and secrets must stay out.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::Result;
+use toml::{Table, Value};
+use tracing::info;
+use wasmill_core::message::excerpt;
+use wasmill_core::warn;
+
+use super::requirements::REQUIREMENTS;
+use crate::build::{Build, own_files};
+use crate::languages::matches_any;
+use crate::tree;
+
+/// The SDK's `_bundle.py` reads this list from the work folder.
+const LIST: &str = "files.json";
+/// Every instance holds the data files in its memory.
+const LARGEST_MIB: u64 = 16;
+const MOST_NAMED: usize = 20;
+/// At the top of the project.
+const TESTS: &[&str] = &["test", "tests", "test_*.py", "conftest.py"];
+const CASES: [&str; 2] = ["cases.toml", "cases/*.toml"];
+/// Code, and what only tools and people read.
+const NOT_DATA: &[&str] = &["*.py", "*.pyc", "*.wasm", "pyproject.toml", "README.md", REQUIREMENTS];
+/// The keys of a manifest that name files or folders. `*` is every node.
+const PATH_KEYS: &[&[&str]] = &[
+    &["sources", "*", "path"],
+    &["sinks", "*", "path"],
+    &["operators", "*", "replay_dir"],
+    &["operators", "*", "allow", "folders"],
+    &["checkpoint", "dir"],
+    &["state", "dir"],
+];
+
+/// The data files of the project in `folder`.
+pub fn data(folder: &Path) -> Vec<PathBuf> {
+    candidates(folder).into_iter().filter(|file| !is_too_large(file)).collect()
+}
+
+/// Tells the SDK which files to keep, and the user which of them are data.
+pub fn list(build: &Build) -> Result<()> {
+    let name =
+        |file: &PathBuf| file.strip_prefix(&build.folder).unwrap_or(file).to_string_lossy().into_owned();
+    let (large, data): (Vec<_>, Vec<_>) =
+        candidates(&build.folder).into_iter().partition(|file| is_too_large(file));
+    for file in &large {
+        warn!(
+            "{} is over {LARGEST_MIB} MiB and stays out of the component; if the operator reads it, put it in a \
+             folder that `allow.folders` names",
+            excerpt(name(file).as_bytes())
+        );
+    }
+    if !data.is_empty() {
+        let mut named: Vec<_> = data.iter().take(MOST_NAMED).map(name).collect();
+        named.extend((data.len() > MOST_NAMED).then(|| format!("and {} more", data.len() - MOST_NAMED)));
+        info!("data files: {}", excerpt(named.join(", ").as_bytes()));
+    }
+    let code =
+        build.sources.iter().filter(|file| matches_any(file, &["*.py"]) && !is_test(&build.folder, file));
+    let names: Vec<_> = code.chain(&data).map(name).collect();
+    tree::write(&build.work.join(LIST), &serde_json::to_vec(&names)?)
+}
+
+fn is_too_large(file: &Path) -> bool {
+    file.metadata().is_ok_and(|found| found.len() > LARGEST_MIB << 20)
+}
+
+fn is_test(folder: &Path, file: &Path) -> bool {
+    let top = file.strip_prefix(folder).ok().and_then(|name| name.iter().next());
+    top.is_some_and(|top| matches_any(Path::new(top), TESTS))
+}
+
+fn candidates(folder: &Path) -> Vec<PathBuf> {
+    let mut files = own_files(folder);
+    // componentize-py follows no link that leaves the folder.
+    files.retain(|file| file.canonicalize().is_ok_and(|target| target.starts_with(folder)));
+    let mut of_pipelines: Vec<_> = files.iter().flat_map(|file| pipeline_files(file)).collect();
+    of_pipelines.extend(CASES.iter().flat_map(|cases| patterns(folder, cases)));
+    // The component is as readable as the source, so a file that is closed to others would be opened to them.
+    let readers = |file: &Path| file.metadata().map_or(0, |found| found.mode() & 0o044);
+    let is_shared = readers(&folder.join("main.py")) != 0;
+    let options = glob::MatchOptions { require_literal_separator: true, ..glob::MatchOptions::new() };
+    let is_of_pipeline = |file: &Path| {
+        let mut places = file.ancestors().take_while(|place| place.starts_with(folder));
+        places.any(|place| of_pipelines.iter().any(|pattern| pattern.matches_path_with(place, options)))
+    };
+    files.retain(|file| {
+        let is_private = is_shared && readers(file) == 0;
+        !(matches_any(file, NOT_DATA) || is_test(folder, file) || is_private || is_of_pipeline(file))
+    });
+    files
+}
+
+/// If `file` is a manifest, patterns of itself and of the files and folders that it names.
+///
+/// It is not loaded as a pipeline, which would need the component that is being built.
+fn pipeline_files(file: &Path) -> Vec<glob::Pattern> {
+    let text = matches_any(file, &["*.toml"]).then(|| fs::read_to_string(file).ok()).flatten();
+    let manifest = text.and_then(|text| text.parse::<Table>().ok());
+    let is_manifest = |table: &Table| table.contains_key("sources") && table.contains_key("sinks");
+    let Some(manifest) = manifest.filter(is_manifest).map(Value::Table) else { return Vec::new() };
+    let own_name = file.file_name().and_then(|name| name.to_str());
+    let named = PATH_KEYS.iter().flat_map(|key| texts_at(&manifest, key)).chain(own_name);
+    named.flat_map(|path| patterns(file.parent().unwrap_or(file), path)).collect()
+}
+
+/// What `path` matches from `folder`, as a name and as a pattern.
+fn patterns(folder: &Path, path: &str) -> Vec<glob::Pattern> {
+    let folder = PathBuf::from(glob::Pattern::escape(&folder.to_string_lossy()));
+    let pattern = |path: &str| glob::Pattern::new(&plain(&folder.join(path)).to_string_lossy());
+    [pattern(&glob::Pattern::escape(path)), pattern(path)].into_iter().flatten().collect()
+}
+
+fn texts_at<'a>(value: &'a Value, key: &[&str]) -> Vec<&'a str> {
+    match (value, key) {
+        (Value::String(text), []) => vec![text],
+        (Value::Array(items), []) => items.iter().filter_map(Value::as_str).collect(),
+        (Value::Table(table), [first, rest @ ..]) => {
+            let wanted = table.iter().filter(|(name, _)| *first == "*" || name == first);
+            wanted.flat_map(|(_, inner)| texts_at(inner, rest)).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// `path` without `.` and `..`.
+fn plain(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for part in path.components() {
+        if part == Component::ParentDir {
+            plain.pop();
+        } else {
+            plain.push(part);
+        }
+    }
+    plain
+}

@@ -1,0 +1,127 @@
+//! The state that one host's threads share, and the handle through which the host controls a partition.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, Weak};
+use std::task::Waker;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use wasmill_core::clock::Clock;
+use wasmill_core::metrics::NodeMetrics;
+use wasmill_core::retry::Failure;
+use wasmill_core::storage::Storage;
+use wasmill_kafka::group::{Group, Member, Recency};
+
+use super::Cluster;
+use super::journal::JournalState;
+use super::mirror::Mirror;
+use super::pointer::Pointer;
+use super::run_spec::RunSpec;
+use super::stages::Stages;
+use crate::ownership::OwnedPartition;
+use crate::task::TaskHandle;
+use crate::threads::Alarm;
+use crate::{CheckpointStats, Handle, Pipeline};
+
+pub(super) struct Shared {
+    pub pipeline: Pipeline,
+    pub cluster: Cluster,
+    pub run_spec: Arc<RunSpec>,
+    pub stages: Stages,
+    pub group: Arc<Group>,
+    pub member: Member,
+    /// `checkpoint.dir`.
+    pub root: Arc<dyn Storage>,
+    pub mirror: Mirror,
+    pub metrics: Vec<Arc<NodeMetrics>>,
+    pub clock: Arc<dyn Clock>,
+    pub job: Handle,
+    pub directives: Mutex<Directives>,
+    /// Numbers the commits of all its partitions, for monitoring.
+    pub commits: AtomicU64,
+    pub stats: Mutex<CheckpointStats>,
+}
+
+impl Shared {
+    /// Every partition's pointer, in the order of [`Stages::all`]. A commit that is under way is left out,
+    /// which cannot hide a change in a partition that is finished or stands still.
+    pub fn pointers(&self) -> Result<Vec<Option<Pointer>>, Failure> {
+        Pointer::fetch(
+            &self.group,
+            &self.stages.all().map(|id| self.stages.in_kafka(id)).collect::<Vec<_>>(),
+            Recency::SoFar,
+        )
+    }
+}
+
+/// What the journal asks of every partition.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Directives {
+    pub is_draining: bool,
+    pub halt: Option<u64>,
+    pub released: u64,
+}
+
+impl Directives {
+    pub fn of(state: &JournalState) -> Self {
+        let halt = state.halt.as_ref().map(|halt| halt.id);
+        Self { is_draining: state.drains_now(), halt, released: state.released }
+    }
+}
+
+/// What a host asks of one partition. It only ever moves down this list.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Order {
+    Work,
+    /// Commit once more, and end.
+    HandOver,
+    /// End, and commit nothing more.
+    Abandon,
+}
+
+/// The status that a partition reports to its host.
+pub(super) struct PartitionReport {
+    pub status: OwnedPartition,
+    pub task_handle: Weak<TaskHandle>,
+    /// Its topic's records before this are no longer needed.
+    pub committed_offset: i64,
+    pub restarts: u64,
+}
+
+/// Carries a host's orders to one of its partitions, and the partition's report back.
+pub(super) struct PartitionHandle {
+    order: Mutex<Order>,
+    pub alarm: Arc<Alarm>,
+    pub report: Mutex<PartitionReport>,
+}
+
+impl PartitionHandle {
+    pub fn new(status: OwnedPartition) -> Self {
+        let report = PartitionReport { status, task_handle: Weak::new(), committed_offset: 0, restarts: 0 };
+        Self { order: Mutex::new(Order::Work), alarm: Arc::default(), report: Mutex::new(report) }
+    }
+
+    pub fn order(&self) -> Order {
+        *self.order.lock()
+    }
+
+    pub fn give(&self, order: Order) {
+        let mut own = self.order.lock();
+        *own = order.max(*own);
+        self.waker().wake();
+    }
+
+    /// Wakes the partition's thread.
+    pub fn waker(&self) -> Waker {
+        self.alarm.clone().into()
+    }
+
+    /// Sleeps, and returns `false` as soon as the order is `last` or beyond it.
+    pub fn rest(&self, time: Duration, last: Order) -> bool {
+        const NAP: Duration = Duration::from_millis(20);
+        (0..time.as_millis().div_ceil(NAP.as_millis()))
+            .take_while(|_| self.order() < last)
+            .for_each(|_| std::thread::sleep(NAP));
+        self.order() < last
+    }
+}

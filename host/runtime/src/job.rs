@@ -1,0 +1,312 @@
+//! A job from its start to its end: recovery, attempts, and restarts between them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use tracing::info;
+use wasmill_core::checkpoint::{FILE_PREFIX, Saved, Store};
+use wasmill_core::clock::{Clock, SystemClock};
+use wasmill_core::error::{ErrorClass, Mark};
+use wasmill_core::metrics::NodeMetrics;
+use wasmill_core::plan::Layout;
+use wasmill_core::sink::SinkContext;
+use wasmill_core::storage::{FolderStorage, MemoryStorage, Storage};
+use wasmill_core::time::Millis;
+use wasmill_core::warn;
+
+use crate::assemble::Assembly;
+use crate::at_most_once::AtMostOnceFactory;
+use crate::coordinator::{Attempt, CheckpointStats, Coordinator, Outcome, PendingRequests};
+use crate::delivery::Deliveries;
+use crate::event::{Event, Inbox};
+use crate::job_control::SinkHandle;
+use crate::pipeline::Part;
+use crate::restore_point::{Loaded, RestorePoint};
+use crate::scheduler::{Scheduler, Threaded};
+use crate::writer::Writer;
+use crate::{Guarantee, Live, Pipeline, cluster, unique_name};
+
+/// How a run starts.
+#[derive(Clone, Debug, Default)]
+pub struct StartOptions {
+    /// Discard the checkpoints and start over.
+    pub fresh: bool,
+    /// Start from this savepoint or checkpoint, not from the newest.
+    pub from: Option<String>,
+    /// Remove output that is in the way.
+    pub overwrite: bool,
+    /// Nodes, or states as `NODE.STATE`, that start empty.
+    pub drop_state: Vec<String>,
+}
+
+/// A pipeline that is being run.
+pub struct Job {
+    /// What it runs.
+    pub pipeline: Pipeline,
+    /// For each node, its figures.
+    pub metrics: Vec<Arc<NodeMetrics>>,
+    /// The figures of its checkpoints.
+    pub checkpoints: CheckpointStats,
+    pub(super) clock: Arc<dyn Clock>,
+    pub(super) inbox: Inbox,
+    requests: PendingRequests,
+}
+
+impl Job {
+    /// A job that has not started.
+    pub fn new(mut pipeline: Pipeline, inbox: Inbox) -> Self {
+        for part in pipeline
+            .parts
+            .iter_mut()
+            .filter(|_| pipeline.settings.checkpoint.guarantee == Guarantee::AtMostOnce)
+        {
+            if let Part::Sink(sink) = part
+                && !sink.is_transactional()
+            {
+                *sink = Arc::new(AtMostOnceFactory::new(sink.clone(), inbox.handle()));
+            }
+        }
+        let clock: Arc<dyn Clock> = Arc::new(SystemClock::default());
+        let metrics: Vec<_> =
+            pipeline.parts.iter().map(|_| Arc::new(NodeMetrics::timed_by(&clock))).collect();
+        inbox.handle.live().describe(&pipeline, &metrics, &clock);
+        for (node, part) in pipeline.parts.iter().enumerate() {
+            let name = pipeline.plan.nodes[node].name.clone();
+            let job = SinkHandle { node, job: inbox.handle() };
+            let cx = SinkContext { name, metrics: metrics[node].clone(), job: Box::new(job) };
+            match part {
+                Part::Source(_) => {}
+                Part::Operator(operator) => operator.attach(cx),
+                Part::Sink(sink) => sink.attach(cx),
+            }
+        }
+        let requests = PendingRequests::default();
+        let checkpoints = CheckpointStats::default();
+        Self { pipeline, metrics, checkpoints, clock, inbox, requests }
+    }
+
+    /// What other threads can see of it.
+    pub fn live(&self) -> Arc<Live> {
+        self.inbox.handle.live().clone()
+    }
+
+    /// How long ago the job was made.
+    pub fn elapsed(&self) -> Duration {
+        self.clock.elapsed()
+    }
+
+    /// Runs until the input ends, a stop is asked for, or a failure does not pass.
+    pub fn run(&mut self, options: &StartOptions) -> Result<Outcome> {
+        match self.pipeline.settings.cluster.clone() {
+            Some(settings) => cluster::run(self, &settings, options),
+            None => self.run_on(&mut Threaded::default(), options),
+        }
+    }
+
+    pub(super) fn run_on(
+        &mut self,
+        scheduler: &mut dyn Scheduler,
+        options: &StartOptions,
+    ) -> Result<Outcome> {
+        let settings = self.pipeline.settings.clone();
+        let stored = settings.checkpoint.storage;
+        let scratch = if stored.is_none() { settings.backend.scratch()? } else { None };
+        let (storage, retain): (Arc<dyn Storage>, _) = match (stored, &scratch) {
+            (Some(storage), _) => (storage, settings.checkpoint.retain),
+            (None, Some(scratch)) => (Arc::new(FolderStorage::new(scratch.join("checkpoints"))), 1),
+            (None, None) => (Arc::new(MemoryStorage::default()), 1),
+        };
+        let mut store = Store::open(storage, unique_name(), retain)?;
+        let Some(first) = self.prepare(&mut store, options)? else { return Ok(Outcome::AlreadyFinished) };
+        first.announce(&self.pipeline);
+        for caveat in self.pipeline.sources().filter_map(|(_, source)| source.factory.caveat()) {
+            warn!("{caveat}");
+        }
+        let run = first.run.clone();
+        let first_barrier = first.barrier;
+        let mut first = Some(first);
+        let mut failures = 0;
+        loop {
+            let completed = self.checkpoints.completed;
+            let restore_point = first.take().map_or_else(
+                || {
+                    // Recovery changes the sinks, which may be a successor's by now.
+                    store.confirm_owner()?;
+                    let loaded = store.newest()?.map(Loaded::new).transpose()?;
+                    // Once this process has completed a checkpoint, what was dropped is not in it.
+                    let is_first = loaded
+                        .as_ref()
+                        .is_some_and(|loaded| loaded.saved.checkpoint.barrier == first_barrier);
+                    RestorePoint::new(&self.pipeline, loaded, is_first.then_some(&options.drop_state), &run)
+                },
+                Ok,
+            );
+            // The user agreed to what stood in the way at the start, and to nothing since.
+            let overwrite = options.overwrite && completed == 0;
+            let error = match restore_point
+                .and_then(|restore_point| self.attempt(scheduler, &mut store, &restore_point, overwrite))
+            {
+                Err(error) if ErrorClass::of(&error) == ErrorClass::Retryable => error,
+                other => return other,
+            };
+            failures = if self.checkpoints.completed > completed { 1 } else { failures + 1 };
+            let Some(wait) = settings.restart.wait_after(failures).filter(|_| self.requests.stop.is_none())
+            else {
+                return Err(error);
+            };
+            let shown = Millis(wait.as_millis() as i64);
+            let most = settings.restart.attempts;
+            warn!(
+                "{error:#}\n  restarting from the last checkpoint in {shown} (attempt {failures} of {most})"
+            );
+            self.rest(wait);
+        }
+    }
+
+    /// Waits out a back-off, or until a stop is asked for, and drops the failed attempt's events.
+    fn rest(&mut self, wait: Duration) {
+        let until = self.clock.elapsed() + wait;
+        let remaining = |job: &Self| {
+            if job.requests.stop.is_some() {
+                Duration::ZERO
+            } else {
+                until.saturating_sub(job.clock.elapsed())
+            }
+        };
+        while let Ok(event) = self.inbox.next(Some(remaining(self))) {
+            if let Event::Request(request) = event {
+                self.requests.add(request);
+            }
+        }
+    }
+
+    /// Finds what the first attempt starts from, unless the job is finished. Nothing is changed
+    /// before every reason to refuse has been looked at.
+    fn prepare(&self, store: &mut Store, options: &StartOptions) -> Result<Option<RestorePoint>> {
+        let signs_of_cluster = cluster::admit_one_host(store.storage(), options)?;
+        let run = unique_name();
+        let look = |store: &mut Store| -> Result<Option<RestorePoint>> {
+            let loaded = match &options.from {
+                Some(location) => Some(Loaded::new(Saved::open(location)?)?),
+                None if options.fresh => None,
+                None => {
+                    store.newest()?.map(Loaded::new).transpose().map_err(|error| store.with_way_out(error))?
+                }
+            };
+            if let Some(loaded) = loaded.as_ref().filter(|loaded| loaded.saved.checkpoint.finished) {
+                loaded.saved.verify().map_err(|error| store.with_way_out(error))?;
+                if options.from.is_some() {
+                    // It is not copied in, and whoever wrote it may not have lived to sync it.
+                    loaded.saved.storage.sync().retryable()?;
+                }
+                loaded.commit(&self.pipeline)?;
+                Deliveries::new(
+                    &self.pipeline,
+                    &*self.clock,
+                    self.inbox.handle(),
+                    loaded.logs(&self.pipeline),
+                )
+                .catch_up(loaded, store, options)?;
+                return Ok(None);
+            }
+            let restore_point = RestorePoint::new(&self.pipeline, loaded, Some(&options.drop_state), &run)?;
+            self.pipeline.check_servers(|sink| restore_point.start(sink, options.overwrite))?;
+            Ok(Some(restore_point))
+        };
+        let Some(mut restore_point) = look(store)? else { return Ok(None) };
+        store.take_over()?;
+        if store.may_have_rival() && options.from.is_none() {
+            let Some(settled) = look(store)? else { return Ok(None) };
+            restore_point = settled;
+        }
+        match &mut restore_point.loaded {
+            Some(loaded) if options.from.is_some() => {
+                info!("starting from {}", loaded.saved.place());
+                loaded.saved = store.import(&loaded.saved)?;
+            }
+            None => store.clear()?,
+            Some(_) => {}
+        }
+        signs_of_cluster.iter().try_for_each(|sign| store.storage().delete(sign))?;
+        Ok(Some(restore_point))
+    }
+
+    fn attempt(
+        &mut self,
+        scheduler: &mut dyn Scheduler,
+        store: &mut Store,
+        restore_point: &RestorePoint,
+        overwrite: bool,
+    ) -> Result<Outcome> {
+        let Self { pipeline, metrics, clock, inbox, .. } = &*self;
+        inbox.handle.interrupt().set_attempt_over(false);
+        restore_point.loaded.iter().try_for_each(|loaded| loaded.commit(pipeline))?;
+        for (id, sink) in pipeline.sinks() {
+            sink.clean(restore_point.start(id, overwrite))
+                .with_context(|| pipeline.plan.nodes[id].to_string())?;
+        }
+        let layout = &Layout::new(&pipeline.plan, pipeline.settings.parallelism, |source| {
+            restore_point.splits[source].len()
+        });
+        let mut wakers =
+            scheduler.wakers(layout.chains.iter().map(|chain| chain.instances).sum()).into_iter();
+        let wakers: Vec<Vec<_>> =
+            layout.chains.iter().map(|chain| wakers.by_ref().take(chain.instances).collect()).collect();
+        let file_prefix = format!("{FILE_PREFIX}{}-", unique_name());
+        let events = &inbox.handle;
+        let assembly = Assembly {
+            pipeline,
+            restore_point,
+            layout,
+            metrics,
+            clock,
+            events,
+            file_prefix: &file_prefix,
+            places: &Arc::default(),
+            buffered: None,
+            cores: scheduler.cores(),
+        };
+        let tasks = assembly.tasks(&wakers).map_err(|error| {
+            match restore_point.loaded.as_ref().map(|loaded| loaded.saved.verify()) {
+                Some(Err(damage)) => store.with_way_out(damage),
+                _ => error,
+            }
+        })?;
+        restore_point.loaded.iter().for_each(|loaded| store.build_on(&loaded.saved.checkpoint));
+        store.clean();
+        let attempt = Attempt {
+            tasks: tasks.len(),
+            source_tasks: tasks.iter().filter(|task| task.is_source).count(),
+            holds_at_end: pipeline.sources().any(|(_, source)| source.holds_at_end),
+            may_leave_rows: pipeline.settings.checkpoint.storage.is_some()
+                || pipeline.sources().all(|(_, source)| source.factory.caveat().is_none()),
+            barrier: restore_point.barrier,
+            started_at: clock.elapsed(),
+            live: events.live().clone(),
+        };
+        let writer = Writer {
+            pipeline: &self.pipeline,
+            store,
+            clock: &*self.clock,
+            run: restore_point.run.clone(),
+            file_prefix,
+            key_groups: restore_point.key_groups,
+            schemas: restore_point.schemas(&self.pipeline),
+            versions: restore_point.versions.clone(),
+            upgrades: Vec::new(),
+            live: attempt.live.clone(),
+            pending: vec![Vec::new(); self.pipeline.parts.len()],
+            newest: restore_point.loaded.as_ref().map(|loaded| loaded.saved.clone()),
+            deliveries: Deliveries::new(
+                &self.pipeline,
+                &*self.clock,
+                self.inbox.handle(),
+                restore_point.logs.clone(),
+            ),
+        };
+        let coordinator =
+            Coordinator::new(&self.pipeline.settings, &attempt, &mut self.requests, &mut self.checkpoints);
+        scheduler.run(tasks, coordinator, writer, &self.inbox)
+    }
+}

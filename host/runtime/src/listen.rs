@@ -1,0 +1,53 @@
+//! The `[http]` table.
+
+use std::net::{Ipv4Addr, SocketAddr};
+
+use wasmill_core::manifest::Table;
+
+const SHORTEST_TOKEN: usize = 8;
+
+/// Where a job serves its page and metrics, and to whom.
+#[derive(Clone)]
+pub struct Listen {
+    /// The address to bind.
+    pub address: SocketAddr,
+    /// What a request must show, if anything.
+    pub token: Option<String>,
+    /// In lower case, the names that clients may call it by, beside its address.
+    pub hosts: Vec<String>,
+}
+
+impl Listen {
+    /// Reads the table. `None` if no port is to be opened.
+    pub(super) fn from_manifest(table: &Table<'_>) -> Option<Self> {
+        let listen = table.optional::<String>("listen");
+        let token = table.optional::<String>("token");
+        let hosts = table.optional::<Vec<String>>("hosts").unwrap_or_default();
+        if token
+            .as_ref()
+            .is_some_and(|it| it.len() < SHORTEST_TOKEN || !it.bytes().all(|c| c.is_ascii_graphic()))
+        {
+            table.problem(
+                "token",
+                format_args!("needs {SHORTEST_TOKEN} or more ASCII characters, and no spaces"),
+            );
+        }
+        if hosts.iter().any(|host| host.contains('/') || (host.contains(':') && !host.ends_with(']'))) {
+            table.problem("hosts", "expected names with no scheme and no port, such as \"jobs.example.com\"");
+        }
+        let listen = listen?;
+        let on_loopback = |port: &str| Some(SocketAddr::from((Ipv4Addr::LOCALHOST, port.parse().ok()?)));
+        let address =
+            listen.parse().ok().or_else(|| on_loopback(listen.strip_prefix("localhost:").unwrap_or(&listen)));
+        match address {
+            None => table.problem("listen", "expected an address and a port, such as \"127.0.0.1:9800\""),
+            Some(address) if !address.ip().is_loopback() && !table.has("token") => table.problem(
+                "listen",
+                "other machines could read the job's records and state at this address, so it needs \
+                 `http.token`, such as `token = \"${WASMILL_TOKEN}\"`; or listen on 127.0.0.1",
+            ),
+            Some(_) => {}
+        }
+        Some(Self { address: address?, token, hosts: hosts.iter().map(|host| host.to_lowercase()).collect() })
+    }
+}

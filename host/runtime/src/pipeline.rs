@@ -1,0 +1,239 @@
+//! Reads a manifest into a checked pipeline.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use wasmill_core::manifest::{Document, Positive, Table};
+use wasmill_core::operator::OperatorFactory;
+use wasmill_core::plan::{Input, Node, Plan, Retractions, Role, Routing, Shape, TimeForms};
+use wasmill_core::registry::Registry;
+use wasmill_core::sink::{SinkFactory, Start};
+use wasmill_core::source::SourceFactory;
+use wasmill_core::watermark::TimeSpec;
+
+use crate::event_time::sees_splits;
+use crate::wanted::wanted_from;
+use crate::{Settings, cluster};
+
+/// A source, with the settings that every type of source has.
+#[derive(Clone)]
+pub struct SourcePart {
+    /// Opens its splits.
+    pub factory: Arc<dyn SourceFactory>,
+    /// Records a second.
+    pub rate: Option<f64>,
+    /// Whether its end leaves the watermark where it is.
+    pub holds_at_end: bool,
+}
+
+/// What makes the instances of a node.
+#[derive(Clone)]
+pub enum Part {
+    /// For a source.
+    Source(SourcePart),
+    /// For an operator.
+    Operator(Arc<dyn OperatorFactory>),
+    /// For a sink.
+    Sink(Arc<dyn SinkFactory>),
+}
+
+/// A manifest in which no mistake was found.
+#[derive(Clone)]
+pub struct Pipeline {
+    /// The types of node that it was read with.
+    pub registry: &'static Registry,
+    /// What concerns the whole job.
+    pub settings: Settings,
+    /// The graph.
+    pub plan: Plan,
+    /// For each node of the plan, what makes its instances.
+    pub parts: Vec<Part>,
+    /// For each node of the plan, its `time`.
+    pub times: Vec<Option<TimeSpec>>,
+    /// For each node whose late records stop the job, the nodes whose `max_delay` would allow them.
+    pub refuses_late: Vec<Option<String>>,
+}
+
+impl Pipeline {
+    /// Reads the manifest at `path`, with `--set` arguments, and loads its components.
+    pub fn load(path: &Path, settings: &[String], registry: &'static Registry) -> Result<Self> {
+        Self::from_document(&Document::load(path, settings)?, registry)
+    }
+
+    /// Checks a parsed manifest. The error shows every mistake.
+    pub fn from_document(document: &Document, registry: &'static Registry) -> Result<Self> {
+        // Databases, followed files and connections all stay open.
+        wasmill_core::limits::open_files();
+        let root = document.root();
+        let settings = Settings::from_manifest(&root);
+        let mut nodes = Vec::new();
+        let mut parts = Vec::new();
+        let mut times = Vec::new();
+        for (key, role) in [("sources", Role::Source), ("operators", Role::Operator), ("sinks", Role::Sink)] {
+            let section = root.table(key);
+            if role != Role::Operator
+                && section.as_ref().is_none_or(|section| section.keys().next().is_none())
+            {
+                document.problems.add(
+                    &root.location(key),
+                    format!("the manifest needs a {role}: add a [{key}.NAME] table"),
+                );
+            }
+            for table in
+                section.iter().flat_map(|section| section.keys().filter_map(|name| section.table(name)))
+            {
+                let (node, part) = define(&table, role, registry);
+                // A component that did not load is reported as that.
+                let has_guest = node.shape.schema.code.is_some() || part.is_none();
+                let time = (role != Role::Sink)
+                    .then(|| TimeSpec::from_manifest(&table, role == Role::Source, has_guest))
+                    .flatten();
+                nodes.push(node);
+                parts.push(part);
+                times.push(time);
+            }
+        }
+        let plan = Plan::new(nodes, &document.problems);
+        check_parts(&plan, &parts, document);
+        for (id, node) in plan.nodes.iter().enumerate() {
+            if times[id].as_ref().is_some_and(|time| time.idle_timeout.is_some()) && !sees_splits(&plan, id) {
+                let why = "has no splits of its own to turn idle, since it comes after a key or a union";
+                let fix = "set `idle_timeout` in the `time` of its source";
+                document.problems.add(&node.location, format!("{node} {why}; {fix}"));
+            }
+        }
+        if let Some(own) = &settings.cluster {
+            cluster::check((own, &settings.checkpoint), (&plan, &parts, &times), &root, &document.problems);
+        } else {
+            plan.check_resuming(settings.checkpoint.storage.is_some(), &document.problems);
+        }
+        drop(root);
+        document.problems.check()?;
+        let parts: Option<_> = parts.into_iter().collect();
+        let parts = parts.ok_or_else(|| anyhow::anyhow!("a node was refused with no reason given"))?;
+        let mut pipeline = Self { registry, settings, plan, parts, times, refuses_late: Vec::new() };
+        pipeline.refuses_late = (0..pipeline.parts.len()).map(|id| pipeline.lacking_max_delay(id)).collect();
+        for (id, source) in pipeline.sources() {
+            source.factory.want(wanted_from(&pipeline.plan, &pipeline.times, id));
+        }
+        let upstream = pipeline.plan.upstream(&|node| pipeline.times[node].as_ref()?.field.as_ref());
+        for (id, sink) in pipeline.sinks() {
+            let mut known = upstream[id].clone();
+            if let [source] = pipeline.plan.sources_of(id)[..]
+                && let Part::Source(source) = &pipeline.parts[source]
+            {
+                known.source_types = source.factory.column_types();
+            }
+            sink.expect(&known);
+        }
+        for (node, upstream) in pipeline.plan.nodes.iter().zip(&upstream) {
+            for input in &node.shape.inputs {
+                TimeForms::of(upstream).into_iter().for_each(|forms| _ = input.time_forms.set(forms));
+            }
+        }
+        Ok(pipeline)
+    }
+
+    /// Refuses a start if a server that a node needs cannot be used. `start` gives that of each sink.
+    pub(super) fn check_servers<'a>(&self, start: impl Fn(usize) -> Start<'a>) -> Result<()> {
+        for (id, part) in self.parts.iter().enumerate() {
+            let checked = match part {
+                Part::Source(_) => Ok(()),
+                Part::Operator(operator) => operator.check(),
+                Part::Sink(sink) => sink.check(start(id)),
+            };
+            checked.with_context(|| self.plan.nodes[id].to_string())?;
+        }
+        Ok(())
+    }
+
+    /// The sources, with their places in the plan.
+    pub fn sources(&self) -> impl Iterator<Item = (usize, &SourcePart)> {
+        self.parts
+            .iter()
+            .enumerate()
+            .filter_map(|(id, part)| if let Part::Source(source) = part { Some((id, source)) } else { None })
+    }
+
+    /// The sinks, with their places in the plan.
+    pub fn sinks(&self) -> impl Iterator<Item = (usize, &Arc<dyn SinkFactory>)> {
+        self.parts
+            .iter()
+            .enumerate()
+            .filter_map(|(id, part)| if let Part::Sink(sink) = part { Some((id, sink)) } else { None })
+    }
+}
+
+fn define(table: &Table<'_>, role: Role, registry: &Registry) -> (Node, Option<Part>) {
+    let mut shape = Shape::default();
+    let part = match role {
+        Role::Source => {
+            let rate = table.optional("rate").map(|Positive(rate)| rate);
+            let holds_at_end = table.choice("on_end", &[("finish", false), ("hold", true)]).unwrap_or(false);
+            shape.read_changelog(table);
+            let factory = table.kind(registry.sources).and_then(|define| define(table, &mut shape));
+            factory.map(|factory| Part::Source(SourcePart { factory: factory.into(), rate, holds_at_end }))
+        }
+        Role::Operator => {
+            let define = table.kind(registry.operators);
+            if define.is_none() && table.has("input") {
+                shape.inputs.push(Input::read(table, "input"));
+            }
+            define.and_then(|define| define(table, &mut shape)).map(|factory| Part::Operator(factory.into()))
+        }
+        Role::Sink => {
+            shape.inputs.push(Input::read(table, "input"));
+            shape.retractions = Retractions::Passes;
+            table
+                .kind(registry.sinks)
+                .and_then(|define| define(table, &mut shape))
+                .map(|factory| Part::Sink(factory.into()))
+        }
+    };
+    let keys = shape.inputs.iter().filter_map(|input| match &input.routing {
+        Routing::Keyed(fields) => Some(format!("{fields:?}")),
+        _ => None,
+    });
+    let keys: Vec<_> = keys.collect();
+    if !keys.is_empty() {
+        shape.schema.fix("key", keys.join(" and "));
+    }
+    let node = Node {
+        name: table.name().to_owned(),
+        location: table.location(""),
+        role,
+        kind: table.optional("type").unwrap_or_default(),
+        shape,
+        stamps_time: role != Role::Sink && table.has("time"),
+        is_faulty: part.is_none(),
+    };
+    (node, part)
+}
+
+/// The mistakes that only the nodes' own settings show.
+fn check_parts(plan: &Plan, parts: &[Option<Part>], document: &Document) {
+    let mut targets: Vec<(String, &Node)> = Vec::new();
+    for (id, node) in plan.nodes.iter().enumerate() {
+        if let Some(Part::Sink(sink)) = &parts[id]
+            && let Some(target) = sink.exclusive_target()
+        {
+            if let Some((_, other)) = targets.iter().find(|(taken, _)| *taken == target) {
+                let fix = "give each its own, or give one sink a list as its `input`";
+                document
+                    .problems
+                    .add(&node.location, format!("{node} and {other} both write to {target}; {fix}"));
+            }
+            targets.push((target, node));
+        }
+        for source in plan.reading_order(id).into_iter().flat_map(|(first, _)| first) {
+            if let Some(Part::Source(part)) = &parts[source]
+                && (part.holds_at_end || part.factory.rediscover_every().is_some())
+            {
+                let message =
+                    format!("{node} waits for the end of {}, which never comes", plan.nodes[source]);
+                document.problems.add(&node.location, message);
+            }
+        }
+    }
+}

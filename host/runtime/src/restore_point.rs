@@ -1,0 +1,203 @@
+//! The state that an attempt starts from: a checkpoint matched to the pipeline, or empty state.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow};
+use tracing::info;
+use wasmill_core::checkpoint::{
+    Kept, NodeOperatorState, NodeRecord, Saved, SplitState, SplitStatus, reconcile,
+};
+use wasmill_core::error::Mark;
+use wasmill_core::key::KeyGroups;
+use wasmill_core::message::excerpt;
+use wasmill_core::plan::Node;
+use wasmill_core::sink::{Start, WriteAheadLog};
+use wasmill_core::state::Schema;
+use wasmill_core::warn;
+
+use crate::Pipeline;
+use crate::version::{UPGRADE_STATE, Version};
+
+/// A checkpoint, with the operator state that was read from it.
+pub(super) struct Loaded {
+    pub saved: Saved,
+    pub operator_state: BTreeMap<String, NodeOperatorState>,
+}
+
+impl Loaded {
+    pub fn new(saved: Saved) -> Result<Self> {
+        Ok(Self { operator_state: saved.operator_state()?, saved })
+    }
+
+    /// For each node, what the checkpoint holds of its log.
+    pub fn logs(&self, pipeline: &Pipeline) -> Vec<WriteAheadLog> {
+        let log = |node: &Node| self.record_of(node).map(|stored| stored.log.clone()).unwrap_or_default();
+        pipeline.plan.nodes.iter().map(log).collect()
+    }
+
+    fn record_of(&self, node: &Node) -> Option<&NodeRecord> {
+        let stored = self.saved.checkpoint.nodes.get(&node.name);
+        stored.filter(|stored| (stored.role, &stored.kind) == (node.role, &node.kind))
+    }
+
+    /// Commits what the checkpoint's sinks had prepared, in case the job died before it could.
+    pub fn commit(&self, pipeline: &Pipeline) -> Result<()> {
+        let mut work = vec![Vec::new(); pipeline.parts.len()];
+        for (name, operator_state) in &self.operator_state {
+            for pending in &operator_state.pending {
+                if let Some(id) = self.heir(pipeline, name, pending) {
+                    work[id].push(pending.clone());
+                }
+            }
+        }
+        for (id, sink) in pipeline.sinks().filter(|(id, _)| !work[*id].is_empty()) {
+            sink.commit(&work[id]).with_context(|| pipeline.plan.nodes[id].to_string())?;
+        }
+        Ok(())
+    }
+
+    /// The sink that is to commit what the sink `name` had prepared. One that now writes to the same
+    /// place comes first, since it would otherwise clean that work away.
+    fn heir(&self, pipeline: &Pipeline, name: &str, pending: &[u8]) -> Option<usize> {
+        let is_namesake = |node: &Node| node.name == name && self.record_of(node).is_some();
+        let owner = pipeline.sinks().find(|(_, sink)| sink.has_place_of(pending));
+        owner
+            .or_else(|| pipeline.sinks().find(|(id, _)| is_namesake(&pipeline.plan.nodes[*id])))
+            .map(|(id, _)| id)
+    }
+}
+
+/// Reopens the finished splits of a source that is now followed.
+fn reopen(splits: &mut [SplitState], node: &Node) -> Result<()> {
+    if !splits.is_empty() && splits.iter().all(|split| split.status == SplitStatus::Ended) {
+        return Err(anyhow!(
+            "{node} had reached its end, and has closed the windows after it, so it cannot be followed now; start \
+             over with `--fresh`, and use `on_end = \"hold\"` for a source that is to go on later"
+        ))
+        .usage();
+    }
+    let ended = splits.iter_mut().filter(|split| split.status == SplitStatus::Ended);
+    ended.for_each(|split| split.status = SplitStatus::Held);
+    Ok(())
+}
+
+/// The state that one attempt starts from.
+pub(super) struct RestorePoint {
+    pub loaded: Option<Loaded>,
+    pub run: String,
+    pub barrier: u64,
+    pub key_groups: KeyGroups,
+    /// For each node, the state that it restores.
+    pub kept: Vec<Option<Kept>>,
+    /// For each node, the splits of a source.
+    pub splits: Vec<Vec<SplitState>>,
+    /// For one partition of a cluster, the splits that it owned at its snapshot.
+    pub own_splits: Option<Vec<SplitState>>,
+    /// For each node, what a sink has staged.
+    pub logs: Vec<WriteAheadLog>,
+    /// For each node, the upgraded component that replaces the manifest's, if any.
+    pub versions: Vec<Option<Arc<Version>>>,
+}
+
+impl RestorePoint {
+    /// Changes nothing, and fails if the pipeline does not fit. `new_run` names a fresh start.
+    /// `drops` is `None` for a checkpoint that this very process wrote.
+    pub fn new(
+        pipeline: &Pipeline,
+        loaded: Option<Loaded>,
+        drops: Option<&[String]>,
+        new_run: &str,
+    ) -> Result<Self> {
+        let versions = Version::resume(pipeline, loaded.as_ref().map(|loaded| &loaded.saved), drops)?;
+        let mut nodes = pipeline.plan.nodes.clone();
+        for (node, version) in nodes.iter_mut().zip(&versions) {
+            version.iter().for_each(|version| node.shape.schema.clone_from(&version.schema));
+        }
+        let is_upgrade =
+            |drop: &String| nodes.iter().any(|node| *drop == format!("{}.{UPGRADE_STATE}", node.name));
+        let nodes = &nodes;
+        let drops =
+            &drops.into_iter().flatten().filter(|drop| !is_upgrade(drop)).cloned().collect::<Vec<_>>();
+        let (run, barrier, key_groups, kept) = match &loaded {
+            None => (new_run.to_owned(), 0, KeyGroups::DEFAULT, vec![None; nodes.len()]),
+            Some(Loaded { saved, operator_state }) => {
+                let checkpoint = &saved.checkpoint;
+                (
+                    checkpoint.run.clone(),
+                    checkpoint.barrier,
+                    checkpoint.key_groups,
+                    reconcile(saved, operator_state.clone(), nodes, drops)?,
+                )
+            }
+        };
+        let mut splits = vec![Vec::new(); nodes.len()];
+        for (id, source) in pipeline.sources() {
+            let mut stored = kept[id].as_ref().map(Kept::splits).transpose()?.unwrap_or_default();
+            if source.factory.rediscover_every().is_some() {
+                reopen(&mut stored, &nodes[id])?;
+            }
+            let node = &nodes[id];
+            splits[id] = source.factory.resume(&node.name, stored).with_context(|| node.to_string())?;
+            for split in splits[id].iter_mut().filter(|_| kept[id].is_none()) {
+                split.position =
+                    source.factory.first_position(&split.name).with_context(|| node.to_string())?;
+            }
+        }
+        let log = |kept: &Option<Kept>| kept.as_ref().map(|kept| kept.record.log.clone()).unwrap_or_default();
+        let logs = kept.iter().map(log).collect();
+        Ok(Self { loaded, run, barrier, key_groups, kept, splits, own_splits: None, logs, versions })
+    }
+
+    pub fn start(&self, sink: usize, overwrite: bool) -> Start<'_> {
+        let anew = self.loaded.is_none();
+        let log = &self.logs[sink];
+        Start { run: &self.run, checkpoint: self.barrier, anew, overwrite, log }
+    }
+
+    /// For each node, the schema that its checkpoints store from now on.
+    pub fn schemas(&self, pipeline: &Pipeline) -> Vec<Schema> {
+        let kept_tables =
+            |id: usize| self.kept[id].as_ref().map_or(&[][..], |kept| &kept.record.schema.tables);
+        pipeline
+            .plan
+            .nodes
+            .iter()
+            .enumerate()
+            .map(|(id, node)| (id, self.versions[id].as_ref().map_or(&node.shape.schema, |new| &new.schema)))
+            .map(|(id, schema)| schema.succeeding(kept_tables(id)))
+            .collect()
+    }
+
+    /// Tells the user where the job starts, and what has changed since.
+    pub fn announce(&self, pipeline: &Pipeline) {
+        let Some(loaded @ Loaded { saved, operator_state }) = &self.loaded else { return };
+        if pipeline.settings.checkpoint.storage.is_some() {
+            info!("resuming from {}, taken at {}", saved.place(), saved.checkpoint.taken_at);
+        }
+        for ((node, kept), version) in pipeline.plan.nodes.iter().zip(&self.kept).zip(&self.versions) {
+            if let Some(version) = version {
+                info!(
+                    "{node} runs the checkpoint's copy of {}, which `wasmill upgrade` gave it, until the manifest's \
+                     component changes; `--drop-state {}.{UPGRADE_STATE}` goes back to that now",
+                    excerpt(version.component.path.as_os_str().as_encoded_bytes()),
+                    node.name
+                );
+                continue;
+            }
+            match kept {
+                Some(kept) if kept.record.schema.code != node.shape.schema.code => {
+                    info!("{node}: its component differs from the one that wrote the checkpoint");
+                }
+                None if node.key().is_some() => info!("{node} starts with no state"),
+                _ => {}
+            }
+        }
+        let is_orphaned = |(name, operator_state): &(&String, &NodeOperatorState)| {
+            operator_state.pending.iter().any(|pending| loaded.heir(pipeline, name, pending).is_none())
+        };
+        for (name, _) in operator_state.iter().filter(is_orphaned) {
+            warn!("sink `{name}` is gone; if the job was killed, its last rows may not be committed");
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! Captures a bounded copy of an operator instance's input and output, for the rehearsal of an upgrade.
+
+use parking_lot::Mutex;
+use wasmill_core::batch::{BadRecord, Batch};
+use wasmill_core::operator::Progress;
+use wasmill_core::time::Timestamp;
+
+/// The most that one capture holds.
+const MOST_BYTES: usize = 64 << 20;
+/// The approximate memory overhead of a row or a round.
+const OVERHEAD_BYTES: usize = 128;
+
+/// One batch, from its first row to its watermark.
+#[derive(Default)]
+pub struct Round {
+    /// The rows and their watermark.
+    pub input: Batch,
+    /// The wall clock at its start.
+    pub now: Timestamp,
+    /// What the operator emitted and refused.
+    pub output: Batch,
+}
+
+#[derive(Default)]
+struct Captured {
+    rounds: Vec<Round>,
+    unfinished: Option<Round>,
+    rows: usize,
+    bytes: usize,
+}
+
+/// The complete rounds that an operator has processed, in order.
+pub struct Capture {
+    most_rows: usize,
+    captured: Mutex<Captured>,
+}
+
+impl Capture {
+    /// A capture that takes no more rounds once it has `most_rows` of input.
+    pub fn new(most_rows: usize) -> Self {
+        Self { most_rows, captured: Mutex::default() }
+    }
+
+    /// How many rows of input it has, and whether it is full.
+    pub fn length(&self) -> (usize, bool) {
+        let captured = self.captured.lock();
+        (captured.rows, captured.rows >= self.most_rows || captured.bytes >= MOST_BYTES)
+    }
+
+    /// Ends the recording.
+    pub fn take(&self) -> Vec<Round> {
+        std::mem::replace(&mut *self.captured.lock(), Captured { bytes: MOST_BYTES, ..Captured::default() })
+            .rounds
+    }
+
+    /// Records one call of the operator, which got as far as `progress`.
+    pub(super) fn note(
+        &self,
+        (input, from): (&Batch, usize),
+        now: Timestamp,
+        (output, refused): (&Batch, &[BadRecord]),
+        progress: Progress,
+    ) {
+        if self.length().1 {
+            return;
+        }
+        let Captured { rounds, unfinished, rows, bytes } = &mut *self.captured.lock();
+        let round = unfinished.get_or_insert_with(|| {
+            let mut round = Round { now, ..Round::default() };
+            input.rows().skip(from).for_each(|row| round.input.push_row(row));
+            round.input.watermark = input.watermark;
+            *bytes += input.byte_len() + OVERHEAD_BYTES * (input.len() + 2);
+            round
+        });
+        output.rows().for_each(|row| round.output.push_row(row));
+        round.output.bad.extend_from_slice(refused);
+        *bytes += output.byte_len() + OVERHEAD_BYTES * output.len();
+        *bytes += refused.iter().map(|bad| bad.raw.len() + bad.cause.len()).sum::<usize>();
+        if progress == Progress::Done {
+            *rows += round.input.len();
+            rounds.extend(unfinished.take());
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! A task's own state for one split.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use wasmill_core::batch::Batch;
+use wasmill_core::checkpoint::{SplitState, SplitStatus};
+use wasmill_core::source::{Extent, Remaining, Split};
+
+pub(super) struct TrackedSplit {
+    /// Without its event time, which the task keeps apart.
+    pub state: SplitState,
+    /// It is opened when it is first read, and closed at its end.
+    split: Option<Box<dyn Split>>,
+    /// Since when every read has found nothing.
+    pub empty_since: Option<Duration>,
+    /// Whether it is still to have a first pass.
+    pub needs_first_pass: bool,
+    /// What it came to, once it is closed.
+    extent: Option<Extent>,
+}
+
+impl TrackedSplit {
+    pub fn new(mut state: SplitState, needs_first_pass: bool) -> Self {
+        if state.status == SplitStatus::Held {
+            state.status = SplitStatus::Reading;
+        }
+        state.times = Vec::new();
+        Self { state, split: None, empty_since: None, needs_first_pass, extent: None }
+    }
+
+    pub fn is_reading(&self) -> bool {
+        self.state.status == SplitStatus::Reading
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.split.is_some()
+    }
+
+    /// Reads into `batch`. The first read calls `open`.
+    pub fn read(
+        &mut self,
+        open: impl FnOnce(&SplitState) -> Result<Box<dyn Split>>,
+        batch: &mut Batch,
+        max_rows: usize,
+        elapsed: Duration,
+    ) -> Result<Remaining> {
+        let split = match &mut self.split {
+            Some(split) => split,
+            closed => closed.insert(open(&self.state)?),
+        };
+        let remaining = split.read(batch, max_rows)?;
+        if !batch.is_empty() || !batch.bad.is_empty() || matches!(remaining, Remaining::Delayed(_)) {
+            self.empty_since = None;
+        }
+        if let Remaining::Later(_) = remaining {
+            self.empty_since.get_or_insert(elapsed);
+        }
+        Ok(remaining)
+    }
+
+    /// Closes it for good, or until a later run if `status` is [`SplitStatus::Held`].
+    pub fn close(&mut self, status: SplitStatus) -> Result<()> {
+        self.state = SplitState { status, ..self.snapshot()? };
+        self.extent = self.split.take().and_then(|split| split.extent());
+        Ok(())
+    }
+
+    pub fn extent(&self) -> Option<Extent> {
+        self.split.as_ref().map_or(self.extent, |split| split.extent())
+    }
+
+    pub fn snapshot(&self) -> Result<SplitState> {
+        let mut state = self.state.clone();
+        if let Some(split) = &self.split {
+            state.position = Some(split.position()?);
+        }
+        Ok(state)
+    }
+}

@@ -1,0 +1,235 @@
+//! One instance of one node inside a task.
+
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
+
+use anyhow::Result;
+use wasmill_core::batch::{BadRecord, Batch, Header, RowKind};
+use wasmill_core::checkpoint::InstanceSnapshot;
+use wasmill_core::error::Mark;
+use wasmill_core::metrics::{Incidents, NodeMetrics};
+use wasmill_core::operator::{Context, Instance, Operator, OperatorFactory, Output, Progress};
+use wasmill_core::plan::{ERRORS, LATE, Node};
+use wasmill_core::sink::{Barrier, Sink};
+use wasmill_core::source::Places;
+use wasmill_core::state::{State, Times};
+use wasmill_core::time::{END_OF_TIME, TimeDomain, Timestamp};
+use wasmill_core::watermark::{Stamper, Stamping};
+
+use super::capture::Capture;
+use super::router::{Router, Targets};
+use super::{bad, late};
+
+/// What a stage does with its rows.
+pub enum Work {
+    /// Nothing: the task's reader puts a source's rows straight into the output.
+    Source,
+    /// It runs an operator.
+    Operator {
+        /// The instance.
+        operator: Box<dyn Operator>,
+        /// Its keyed state, which stays empty if it has no key.
+        state: Box<dyn State>,
+    },
+    /// It writes them.
+    Sink(Box<dyn Sink>),
+}
+
+pub(super) struct Stage {
+    pub id: usize,
+    pub node: Node,
+    pub work: Work,
+    /// How its main output is stamped, if it has a `time`.
+    pub stamping: Option<Box<Stamping>>,
+    /// If a late record is to stop the job, the nodes whose `max_delay` would allow one.
+    pub refuses_late: Option<String>,
+    /// Whether its bad records are dropped, as they are in a first pass if the job would set them aside.
+    pub drops_bad: bool,
+    pub out: Output,
+    pub router: Router,
+    /// The watermark that it has reached.
+    pub watermark: Timestamp,
+    pub metrics: Arc<NodeMetrics>,
+    pub places: Arc<Places>,
+    pub is_head: bool,
+    /// How many rows its last call took in or put out, whichever were more.
+    pub handled: usize,
+    /// When its stamping next depends on the wall clock.
+    pub next_tick: Option<Timestamp>,
+    /// Its watermark for other threads, as of the last round.
+    pub shown_watermark: Arc<AtomicI64>,
+    /// Where a rehearsal wants its operator's input and output.
+    pub capture: Weak<Capture>,
+    /// The barrier at which its operator is replaced, and the new version.
+    pub successor: Option<(u64, Arc<dyn OperatorFactory>)>,
+}
+
+impl Stage {
+    /// Handles rows from number `from` on, and hands on what comes of them.
+    pub fn process(
+        &mut self,
+        batch: &mut Batch,
+        from: usize,
+        now: Timestamp,
+        targets: &mut Targets,
+    ) -> Result<Progress> {
+        let _busy = self.metrics.busy.start();
+        self.metrics.records_in.add(batch.bad.len() as u64);
+        self.out.batch.bad.append(&mut batch.bad);
+        let progress = match &mut self.work {
+            Work::Operator { operator, state } => {
+                let now = Times { event: self.watermark, processing: now };
+                let unusable = self.out.batch.bad.len();
+                let mut cx = Context { state, out: &mut self.out, now };
+                let progress = operator.process(batch, from, &mut cx)?;
+                let reached = if progress == Progress::Done {
+                    batch.watermark
+                } else {
+                    cx.now.event.min(END_OF_TIME - 1)
+                };
+                self.watermark = self.watermark.max(reached);
+                state.maintain(Times { event: self.watermark, ..now })?;
+                if let Some(capture) = self.capture.upgrade() {
+                    let output = &self.out.batch;
+                    capture.note((batch, from), now.processing, (output, &output.bad[unusable..]), progress);
+                }
+                progress
+            }
+            Work::Sink(sink) if self.is_head && (from > 0 || batch.len() > self.out.max_rows) => {
+                let mut part = Batch::default();
+                batch.rows().skip(from).take(self.out.max_rows).for_each(|row| part.push_row(row));
+                sink.write(&part, &mut self.out.batch.bad)?;
+                if from + part.len() < batch.len() {
+                    Progress::Paused(from + part.len())
+                } else {
+                    self.watermark = batch.watermark;
+                    Progress::Done
+                }
+            }
+            Work::Sink(sink) => {
+                if !batch.is_empty() {
+                    sink.write(batch, &mut self.out.batch.bad)?;
+                }
+                self.watermark = batch.watermark;
+                Progress::Done
+            }
+            Work::Source => Progress::Done,
+        };
+        let upto = if let Progress::Paused(next) = progress { next } else { batch.len() };
+        self.handled = upto.saturating_sub(from);
+        self.metrics.records_in.add(self.handled as u64);
+        if progress == Progress::Done {
+            self.metrics.bytes_in.add(batch.byte_len() as u64);
+            if !self.metrics.keys.is_combined.load(Relaxed) {
+                self.metrics.keys.offer(batch);
+            }
+        }
+        self.hand_on(now, targets)?;
+        Ok(progress)
+    }
+
+    /// Empties the output.
+    pub fn hand_on(&mut self, now: Timestamp, targets: &mut Targets) -> Result<()> {
+        let batch = &mut self.out.batch;
+        super::changelog::read_marks(batch, &self.node, &self.places)?;
+        let mut bad = std::mem::take(&mut batch.bad);
+        let undecoded = bad.len();
+        self.handled = self.handled.max(batch.len());
+        self.metrics.bytes_out.add(batch.byte_len() as u64);
+        self.metrics.taps.offer(batch, now);
+        if let Some(timed) = &self.refuses_late
+            && let Some(header) = batch.headers().find(|header| header.port == LATE)
+        {
+            return Err(late::failure(header, &self.node, timed, &self.places));
+        }
+        let keeps_times = matches!(self.work, Work::Source);
+        let stamper = self.stamping.as_deref_mut().map(|stamping| Stamper { stamping, keeps_times, now });
+        self.router.route(batch, self.is_head, stamper, targets, &mut bad);
+        // The task's reader keeps the time of splits.
+        if let Some(own) = self.stamping.as_deref_mut().filter(|it| it.splits_are_idle.is_none()) {
+            self.next_tick = own.input.generator.tick(&own.spec, now);
+        }
+        let records =
+            batch.headers().filter(|header| header.port != LATE && header.kind != RowKind::Watermark).count();
+        self.metrics.records_out.add((records - (bad.len() - undecoded)) as u64);
+        batch.clear();
+        if bad.is_empty() || self.drops_bad { Ok(()) } else { self.set_aside(bad, now, targets) }
+    }
+
+    fn set_aside(&mut self, mut bad: Vec<BadRecord>, now: Timestamp, targets: &mut Targets) -> Result<()> {
+        self.metrics.bad.add(bad.len() as u64);
+        bad.sort_by_key(|bad| (bad.origin.place, bad.origin.position));
+        for bad in &bad[bad.len().saturating_sub(Incidents::KEPT)..] {
+            self.metrics.incidents.add(bad::incident(bad, &self.places, now));
+        }
+        if !self.router.is_read(ERRORS) {
+            return Err(bad::failure(&bad[0], &self.node, &self.places));
+        }
+        let mut rows = Batch::default();
+        for bad in &bad {
+            let header = Header { port: ERRORS, order: u32::MAX, ..Header::new(bad.origin) };
+            rows.push(header, &bad::error_row(bad, &self.node, &self.places));
+        }
+        self.metrics.taps.offer(&rows, now);
+        self.router.route(&rows, false, None, targets, &mut Vec::new());
+        Ok(())
+    }
+
+    /// The watermark of its main output, where that is stamped anew.
+    pub fn stamped_watermark(&self) -> Timestamp {
+        match &self.stamping {
+            Some(stamping) if self.watermark != END_OF_TIME => stamping.watermark(),
+            _ => self.watermark,
+        }
+    }
+
+    /// Whether its main output is idle, where it keeps a watermark for each split.
+    pub fn is_idle(&self) -> Option<bool> {
+        let stamping = self.stamping.as_ref()?;
+        Some(stamping.splits_are_idle? && !stamping.has_stamped)
+    }
+
+    /// Whether its operator has paused to wait for a server.
+    pub fn is_waiting(&self) -> bool {
+        matches!(&self.work, Work::Operator { operator, .. } if operator.is_waiting())
+    }
+
+    /// Whether its operator has paused where no snapshot can be taken.
+    pub fn is_mid_event(&self) -> bool {
+        matches!(&self.work, Work::Operator { operator, .. } if operator.is_mid_event())
+    }
+
+    /// When the wall clock next gives it something to do.
+    pub fn next_wake(&self) -> Option<Timestamp> {
+        let Work::Operator { state, .. } = &self.work else { return None };
+        state.next_timer(TimeDomain::Processing).into_iter().chain(self.next_tick).min()
+    }
+
+    pub fn snapshot(&mut self, barrier: Barrier, now: Timestamp) -> Result<InstanceSnapshot> {
+        let _busy = self.metrics.busy.start();
+        let mut snapshot = InstanceSnapshot::new(self.watermark);
+        match &mut self.work {
+            Work::Source => {}
+            Work::Sink(sink) => snapshot.prepared = sink.prepare(barrier)?,
+            Work::Operator { operator, state } => {
+                operator.settle(&mut **state)?;
+                snapshot.operator_state = operator.operator_state()?;
+                if let Some((_, factory)) = self.successor.take_if(|(at, ..)| *at <= barrier.id) {
+                    let name = self.node.name.clone();
+                    let metrics = self.metrics.clone();
+                    let instance =
+                        Instance { name, metrics, operator_state: snapshot.operator_state.clone() };
+                    // The restart goes back to the last checkpoint, which has the old version.
+                    *operator = factory.open(instance).retryable()?;
+                }
+                snapshot.generator = self.stamping.as_ref().map(|stamping| stamping.input.generator);
+                if self.node.key().is_some() {
+                    state.maintain(Times { event: self.watermark, processing: now })?;
+                    snapshot.keyed = Some(state.snapshot()?);
+                }
+            }
+        }
+        Ok(snapshot)
+    }
+}

@@ -1,0 +1,213 @@
+//! Writes a barrier's snapshots as a checkpoint, and commits the sinks' work once the checkpoint is durable.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use wasmill_core::checkpoint::{
+    Checkpoint, InstanceSnapshot, NodeOperatorState, NodeRecord, Saved, SplitState, Store, Upgraded,
+};
+use wasmill_core::clock::Clock;
+use wasmill_core::error::ErrorClass;
+use wasmill_core::key::KeyGroups;
+use wasmill_core::sink::Barrier;
+use wasmill_core::source::SourceFactory;
+use wasmill_core::state::Schema;
+use wasmill_core::time::{END_OF_TIME, rfc3339};
+use wasmill_core::warn;
+
+use crate::coordinator::Gathered;
+use crate::delivery::Deliveries;
+use crate::event::Ending;
+use crate::{Live, Pipeline, Upgrade, Version};
+
+/// Writes the checkpoints of one attempt, in order.
+pub(super) struct Writer<'a> {
+    pub pipeline: &'a Pipeline,
+    pub store: &'a mut Store,
+    pub clock: &'a dyn Clock,
+    pub run: String,
+    /// Starts the names of this attempt's files.
+    pub file_prefix: String,
+    pub key_groups: KeyGroups,
+    /// For each node, the schema to store.
+    pub schemas: Vec<Schema>,
+    /// For each node, what it runs in the place of the manifest's component.
+    pub versions: Vec<Option<Arc<Version>>>,
+    /// The swaps that have happened and that no complete checkpoint has yet.
+    pub upgrades: Vec<Upgrade>,
+    pub live: Arc<Live>,
+    /// For each node, the work that a sink has prepared and no checkpoint has yet committed.
+    pub pending: Vec<Vec<Vec<u8>>>,
+    pub deliveries: Deliveries<'a>,
+    /// The newest complete checkpoint.
+    pub newest: Option<Saved>,
+}
+
+impl Writer<'_> {
+    /// Returns how the checkpoint ended, unless it was aborted. An error ends the attempt.
+    pub fn write(&mut self, mut gathered: Gathered) -> Result<Option<Ending>> {
+        let nodes = &self.pipeline.plan.nodes;
+        gathered.snapshots.sort_by_key(|&(node, index, _)| (node, index));
+        let is_finished = self.is_finished(gathered.barrier, &gathered.snapshots);
+        for (node, _, snapshot) in &mut gathered.snapshots {
+            let mut prepared = std::mem::take(&mut snapshot.prepared);
+            prepared.complete(is_finished).with_context(|| nodes[*node].to_string())?;
+            self.pending[*node].extend(prepared.pending);
+            self.deliveries.add(
+                *node,
+                &format!("{}{}", self.file_prefix, gathered.barrier.id),
+                prepared.staged,
+            );
+        }
+        for upgrade in gathered.upgrades {
+            let Upgrade { node, version, .. } = &upgrade;
+            self.schemas[*node] = version.schema.succeeding(&self.schemas[*node].tables);
+            self.versions[*node] = Some(version.clone());
+            self.upgrades.push(upgrade);
+        }
+        if gathered.is_aborted {
+            return Ok(None);
+        }
+        let splits = self.splits(&gathered.snapshots)?;
+        let stored = self
+            .store_files(gathered.barrier, gathered.snapshots)
+            .map_err(|error| ErrorClass::Retryable.mark(error));
+        let saved = match stored.and_then(|checkpoint| self.store.publish(checkpoint)) {
+            Ok(saved) => saved,
+            Err(error) if ErrorClass::of(&error) == ErrorClass::Retryable => {
+                gathered
+                    .savepoints
+                    .into_iter()
+                    .for_each(|savepoint| (savepoint.done)(Err(anyhow!("{error:#}"))));
+                self.store.clean();
+                return Ok(Some(Ending::Failed(error)));
+            }
+            Err(error) => return Err(error),
+        };
+        self.live.checkpoints.measure(&saved.checkpoint);
+        for Upgrade { node, version, done } in self.upgrades.drain(..) {
+            self.live.set_version(node, version, self.schemas[node].clone());
+            done();
+        }
+        self.commit(&saved)?;
+        let saved = self.deliver_checkpoint(saved, gathered.barrier.is_last)?;
+        for (source, SplitState { name, position, .. }) in splits {
+            position.iter().for_each(|position| source.checkpointed(&name, position));
+        }
+        for savepoint in gathered.savepoints {
+            (savepoint.done)(saved.save_to(&*savepoint.target));
+        }
+        self.store.clean();
+        if gathered.barrier.is_last {
+            self.deliveries.check_done(is_finished)?;
+        }
+        Ok(Some(Ending::Complete))
+    }
+
+    /// Delivers staged records that are due, and returns how soon to call again if a server is away.
+    pub fn deliver(&mut self) -> Result<Option<Duration>> {
+        self.newest.as_ref().map_or(Ok(None), |newest| self.deliveries.deliver(newest, self.store))
+    }
+
+    /// Returns the checkpoint without the records that are delivered.
+    fn deliver_checkpoint(&mut self, saved: Saved, is_last: bool) -> Result<Saved> {
+        self.deliveries.complete(&saved);
+        self.newest = Some(saved.clone());
+        if is_last {
+            self.deliveries.finish(&saved, self.store)?;
+        } else {
+            self.deliver()?;
+        }
+        Ok(self.deliveries.trim(&saved).unwrap_or(saved))
+    }
+
+    fn splits(
+        &self,
+        snapshots: &[(usize, usize, InstanceSnapshot)],
+    ) -> Result<Vec<(Arc<dyn SourceFactory>, SplitState)>> {
+        let mut splits = Vec::new();
+        for (id, source) in self.pipeline.sources() {
+            for entry in
+                snapshots.iter().filter(|(node, ..)| *node == id).flat_map(|(.., own)| &own.operator_state)
+            {
+                splits.push((source.factory.clone(), SplitState::from_state_entry(entry)?));
+            }
+        }
+        Ok(splits)
+    }
+
+    fn commit(&mut self, saved: &Saved) -> Result<()> {
+        if let Err(error) = self.store.witness() {
+            warn!("{} is complete, but: {error:#}", saved.place());
+        }
+        for (node, sink) in self.pipeline.sinks() {
+            sink.commit(&std::mem::take(&mut self.pending[node]))
+                .with_context(|| self.pipeline.plan.nodes[node].to_string())?;
+        }
+        Ok(())
+    }
+
+    fn store_component(&mut self, node: usize) -> Result<Option<Upgraded>> {
+        let Some(version) = &self.versions[node] else { return Ok(None) };
+        let name = format!("{}{}.wasm", self.file_prefix, version.schema.code.as_deref().unwrap_or_default());
+        let file = self.store.put(&name, &mut |out| Ok(out.write_all(&version.component.wasm)?))?;
+        let path = version.component.path.display().to_string();
+        Ok(Some(Upgraded { path, replaces: version.replaces.clone(), file }))
+    }
+
+    /// Whether every source has ended, and every row was handled. Only at the last barrier do sinks close all that they have open.
+    fn is_finished(&self, barrier: Barrier, snapshots: &[(usize, usize, InstanceSnapshot)]) -> bool {
+        let is_source = |node: usize| self.pipeline.sources().any(|(source, _)| source == node);
+        barrier.is_last
+            && snapshots.iter().all(|(node, _, snapshot)| {
+                !snapshot.has_in_flight() && (!is_source(*node) || snapshot.watermark == END_OF_TIME)
+            })
+    }
+
+    /// `snapshots` are in the order of their nodes and instances.
+    fn store_files(
+        &mut self,
+        whole @ Barrier { id: barrier, .. }: Barrier,
+        mut snapshots: Vec<(usize, usize, InstanceSnapshot)>,
+    ) -> Result<Checkpoint> {
+        let finished = self.is_finished(whole, &snapshots);
+        let mut nodes = BTreeMap::new();
+        let mut operator_state = BTreeMap::new();
+        for instances in snapshots.chunk_by_mut(|a, b| a.0 == b.0) {
+            let id = instances[0].0;
+            let count = instances.len();
+            let node = &self.pipeline.plan.nodes[id];
+            let mut record = NodeRecord {
+                log: self.deliveries.store(id, self.store)?,
+                upgraded: self.store_component(id)?,
+                ..NodeRecord::new(node, self.schemas[id].clone())
+            };
+            let mut own = NodeOperatorState { instances: Vec::new(), pending: self.pending[id].clone() };
+            for (_, index, snapshot) in instances {
+                let groups = self.key_groups.range(*index, count);
+                record
+                    .add(snapshot, groups, |file| self.store.put(&file.name, &mut |out| (file.write)(out)))?;
+                // The state need not be kept for this snapshot any longer.
+                snapshot.keyed = None;
+                own.instances.push(std::mem::take(&mut snapshot.operator_state));
+            }
+            nodes.insert(node.name.clone(), record);
+            operator_state.insert(node.name.clone(), own);
+        }
+        let name = format!("{}{barrier}.shares", self.file_prefix);
+        let bytes = postcard::to_stdvec(&operator_state)?;
+        let operator_state = self.store.put(&name, &mut |out| Ok(out.write_all(&bytes)?))?;
+        let taken_at = rfc3339(self.clock.now());
+        Ok(Checkpoint {
+            run: self.run.clone(),
+            barrier,
+            taken_at,
+            finished,
+            key_groups: self.key_groups,
+            nodes,
+            operator_state,
+        })
+    }
+}

@@ -1,0 +1,291 @@
+//! How a guest's values, maps and lists are kept in cells.
+//!
+//! A value is the cell with an empty `sub`, and a map entry the one whose `sub` is its key. A list
+//! element's `sub` is its big-endian index, and the list's cell with an empty `sub` holds the next
+//! index. States of an instance are kept the same way, in a small store of their own.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use wasmill_core::key::{Key, KeyGroups};
+use wasmill_core::limits::BATCH_BYTES;
+use wasmill_core::operator::{Held, Reject};
+use wasmill_core::state::memory::MemoryState;
+use wasmill_core::state::{Cell, Expiry, Stamp, Stored, Times};
+use wasmill_core::time::{NO_TIME, TimeDomain, Timestamp};
+
+use crate::declared::{Access, Declared, StateSpec};
+use crate::guest::Guest;
+use crate::operator_state::Element;
+use crate::undo::Undoable;
+use crate::wasi::Moment;
+
+/// The most items in a page. A page also ends once it holds [`BATCH_BYTES`].
+const PAGE_ITEMS: usize = 4096;
+/// The most cells that are noted for a replay.
+const MOST_NOTED: usize = 10_000;
+
+/// Whose cells are used, and when.
+#[derive(Clone, Copy)]
+pub struct Owner<'a> {
+    pub key: Key<'a>,
+    /// The time of the record or timer.
+    pub time: Timestamp,
+    pub now: Times,
+}
+
+impl Owner<'_> {
+    /// The owner of the states that are not keyed.
+    pub const INSTANCE: Owner<'static> =
+        Owner { key: Key::NONE, time: NO_TIME, now: Times { event: NO_TIME, processing: NO_TIME } };
+
+    #[inline]
+    fn stamp(&self, spec: &StateSpec) -> Stamp {
+        spec.stamp(|domain| match domain {
+            TimeDomain::Event => self.time.max(self.now.event),
+            TimeDomain::Processing => self.now.processing,
+        })
+    }
+
+    /// The address of a cell of this key, or of the instance if the state is not keyed.
+    #[inline]
+    pub fn cell<'a>(&'a self, spec: &StateSpec, sub: &'a [u8]) -> Cell<'a> {
+        spec.table.cell(if spec.kind.is_keyed() { self.key } else { Key::NONE }, sub)
+    }
+}
+
+/// All the states of one instance of an operator. Callers have checked the ids that they pass.
+pub struct Cells {
+    pub declared: Arc<Declared>,
+    pub stores: Stores,
+    decoder: ValueDecoder,
+}
+
+/// Where the cells are.
+pub struct Stores {
+    /// The task's state while it is lent, and otherwise an empty one.
+    pub keyed: Undoable,
+    pub instance: Undoable,
+}
+
+/// Turns what is stored into what the guest reads.
+struct ValueDecoder {
+    /// The first instance is in mid-call whenever a value is read, so migration has its own.
+    migrator: Option<Guest>,
+    /// The state and `sub` of the cells that were read, if they are wanted for a replay.
+    noted: Option<BTreeSet<(usize, Vec<u8>)>>,
+}
+
+impl Stores {
+    #[inline]
+    pub fn of(&mut self, spec: &StateSpec) -> &mut Undoable {
+        if spec.kind.is_keyed() { &mut self.keyed } else { &mut self.instance }
+    }
+
+    pub fn both(&mut self) -> [&mut Undoable; 2] {
+        [&mut self.keyed, &mut self.instance]
+    }
+}
+
+impl ValueDecoder {
+    #[inline]
+    fn read<'a>(
+        &mut self,
+        id: usize,
+        spec: &StateSpec,
+        sub: &[u8],
+        stored: Stored<'a>,
+    ) -> Result<Cow<'a, [u8]>, Reject> {
+        if let Some(noted) = self.noted.as_mut().filter(|noted| noted.len() < MOST_NOTED) {
+            noted.insert((id, sub.to_vec()));
+        }
+        if stored.stamp.version == spec.version {
+            Ok(Cow::Borrowed(stored.value))
+        } else {
+            self.migrate(id, spec, stored).map(Cow::Owned)
+        }
+    }
+
+    #[cold]
+    fn migrate(&mut self, id: usize, spec: &StateSpec, stored: Stored<'_>) -> Result<Vec<u8>, Reject> {
+        let version = stored.stamp.version;
+        let migrated = match &mut self.migrator {
+            Some(guest) if (spec.oldest..spec.version).contains(&version) => guest
+                .call_alone(Moment::default(), |store, exports| {
+                    exports.migrate.call(store, (id as u32, version.into(), stored.value))
+                }),
+            _ => Err(Reject::Bad("the guest has no migration for it".into())),
+        };
+        migrated.map_err(|reject| match reject {
+            Reject::Bad(cause) => Reject::Bad(format!(
+                "its state `{}` cannot be migrated from version {version}: {cause}",
+                spec.name
+            )),
+            failed => failed,
+        })
+    }
+}
+
+impl Cells {
+    pub fn new(declared: Arc<Declared>, migrator: Option<Guest>) -> Self {
+        let empty = || Undoable::new(Box::new(MemoryState::new(KeyGroups(1), String::new())));
+        let stores = Stores { keyed: empty(), instance: empty() };
+        Self { declared, stores, decoder: ValueDecoder { migrator, noted: None } }
+    }
+
+    /// Starts or stops noting which cells are read, and returns those so far.
+    pub fn note_reads(&mut self, on: bool) -> BTreeSet<(usize, Vec<u8>)> {
+        std::mem::replace(&mut self.decoder.noted, on.then(BTreeSet::new)).unwrap_or_default()
+    }
+
+    /// See [`wasmill_core::operator::Operator::try_migration`].
+    pub fn try_migration(&mut self, held: Held<'_>) -> Result<bool> {
+        let mut states = self.declared.states.iter().enumerate();
+        let found = match held {
+            Held::Cell(cell, stored) => states
+                .find(|(_, spec)| spec.table == cell.table)
+                .filter(|(_, spec)| spec.kind.access() != Access::List || !cell.sub.is_empty())
+                .zip(Some(stored)),
+            Held::OperatorState(entry) => {
+                states.find(|(_, spec)| spec.name == entry.name).zip(Element::decode(&entry.value).map(
+                    |Element { version, value, .. }| Stored { value, stamp: Stamp { version, expiry: None } },
+                ))
+            }
+        };
+        match found.filter(|((_, spec), stored)| spec.version != stored.stamp.version) {
+            None => Ok(false),
+            Some(((id, spec), stored)) => match self.decoder.migrate(id, spec, stored) {
+                Ok(_) => Ok(true),
+                Err(Reject::Bad(cause)) => Err(anyhow!(cause)),
+                Err(Reject::Failed(error)) => Err(error),
+            },
+        }
+    }
+
+    /// A value, or a map's entry.
+    #[inline]
+    pub fn get(&mut self, id: usize, owner: &Owner<'_>, sub: &[u8]) -> Result<Option<Cow<'_, [u8]>>, Reject> {
+        let spec = &self.declared.states[id];
+        let stored = self.stores.of(spec).get(owner.cell(spec, sub))?;
+        let live = stored.filter(|stored| !owner.now.has_expired(stored.stamp));
+        live.map(|stored| self.decoder.read(id, spec, sub, stored)).transpose()
+    }
+
+    /// Sets a value or a map's entry, or with `None` removes it.
+    #[inline]
+    pub fn set(&mut self, id: usize, owner: &Owner<'_>, sub: &[u8], value: Option<&[u8]>) -> Result<()> {
+        let spec = &self.declared.states[id];
+        let stored = value.map(|value| Stored { value, stamp: owner.stamp(spec) });
+        self.stores.of(spec).write(owner.cell(spec, sub), stored)
+    }
+
+    /// Adds to the end of a list. `version` is that of the value, if it is not the present one.
+    pub fn append(&mut self, id: usize, owner: &Owner<'_>, value: &[u8], version: Option<u16>) -> Result<()> {
+        let spec = &self.declared.states[id];
+        let store = self.stores.of(spec);
+        let counter = owner.cell(spec, &[]);
+        let stamp = Stamp { version: version.unwrap_or(spec.version), ..owner.stamp(spec) };
+        let old = store.get(counter)?.filter(|old| !owner.now.has_expired(old.stamp));
+        let index = old.and_then(|old| old.value.try_into().ok()).map_or(0, u64::from_be_bytes);
+        // The counter has to outlive every element.
+        let expiry = old.map_or(stamp.expiry, |old| later(old.stamp.expiry, stamp.expiry));
+        store.write(
+            counter,
+            Some(Stored { value: &(index + 1).to_be_bytes(), stamp: Stamp { version: 0, expiry } }),
+        )?;
+        store.write(owner.cell(spec, &index.to_be_bytes()), Some(Stored { value, stamp }))
+    }
+
+    /// Empties a state of any kind.
+    pub fn clear(&mut self, id: usize, owner: &Owner<'_>) -> Result<()> {
+        let spec = &self.declared.states[id];
+        let store = self.stores.of(spec);
+        if spec.kind.access() == Access::Value {
+            return store.write(owner.cell(spec, &[]), None);
+        }
+        store.clear(owner.cell(spec, &[]))
+    }
+
+    /// Visits the `sub` and value of a page of cells from `start` on, and returns whether more follow.
+    pub fn page(
+        &mut self,
+        id: usize,
+        owner: &Owner<'_>,
+        start: &[u8],
+        limit: u32,
+        mut visit: impl FnMut(&[u8], &[u8]),
+    ) -> Result<bool, Reject> {
+        let spec = &self.declared.states[id];
+        let mut room = (limit as usize).clamp(1, PAGE_ITEMS);
+        let mut bytes = 0;
+        let mut outcome = Ok(false);
+        self.stores.of(spec).scan(owner.cell(spec, start), &mut |sub, stored| {
+            if owner.now.has_expired(stored.stamp) {
+                return ControlFlow::Continue(());
+            }
+            if room == 0 || bytes >= BATCH_BYTES {
+                outcome = Ok(true);
+                return ControlFlow::Break(());
+            }
+            match self.decoder.read(id, spec, sub, stored) {
+                Ok(value) => {
+                    room -= 1;
+                    bytes += sub.len() + value.len();
+                    visit(sub, &value);
+                    ControlFlow::Continue(())
+                }
+                Err(reject) => {
+                    outcome = Err(reject);
+                    ControlFlow::Break(())
+                }
+            }
+        })?;
+        outcome
+    }
+
+    /// Visits a state's live cells as they are stored, bookkeeping included.
+    pub fn visit_stored(
+        &mut self,
+        id: usize,
+        owner: &Owner<'_>,
+        visit: &mut dyn FnMut(&[u8], Stored<'_>) -> ControlFlow<()>,
+    ) -> Result<()> {
+        let spec = &self.declared.states[id];
+        let state = &mut self.stores.of(spec).state;
+        let first = owner.cell(spec, &[]);
+        let mut live = |sub: &[u8], stored: Stored<'_>| {
+            if owner.now.has_expired(stored.stamp) { ControlFlow::Continue(()) } else { visit(sub, stored) }
+        };
+        if spec.table.is_ordered() {
+            return state.scan(first, &mut live);
+        }
+        let _ = state.get(first)?.map(|stored| live(&[], stored));
+        Ok(())
+    }
+
+    /// Visits a page of a list, and returns the next page's cursor if there is one.
+    pub fn list_page(
+        &mut self,
+        id: usize,
+        owner: &Owner<'_>,
+        cursor: u64,
+        limit: u32,
+        mut visit: impl FnMut(&[u8]),
+    ) -> Result<Option<u64>, Reject> {
+        let mut next = None;
+        let has_more = self.page(id, owner, &cursor.to_be_bytes(), limit, |sub, value| {
+            next = sub.try_into().ok().map(|index| u64::from_be_bytes(index) + 1);
+            visit(value);
+        })?;
+        Ok(next.filter(|_| has_more))
+    }
+}
+
+/// An expiry that is before neither of two.
+fn later(first: Option<Expiry>, second: Option<Expiry>) -> Option<Expiry> {
+    let (first, second) = first.zip(second).filter(|(first, second)| first.domain == second.domain)?;
+    Some(if first.time > second.time { first } else { second })
+}

@@ -1,0 +1,41 @@
+//! Runs operators that are Wasm components: the host's side of `wit/operator.wit`.
+//!
+//! A [`program::Program`] is a loaded component, and a [`guest::Guest`] calls it inside the sandbox.
+//! The operator lays out the events of a call in a [`plan::Plan`], and what the guest does for them
+//! is collected in a [`transaction::Transaction`].
+
+#[cfg(test)]
+mod benchmark;
+mod cache;
+mod call_sizer;
+mod cells;
+mod command;
+mod console;
+mod declared;
+mod define;
+mod describe;
+mod engine;
+mod exports;
+mod failures;
+#[cfg(test)]
+mod fuzz;
+mod guest;
+mod host;
+mod imports;
+mod operator;
+mod operator_state;
+mod overlay;
+mod plan;
+mod program;
+mod read_ahead;
+mod replay;
+mod settings;
+mod transaction;
+mod trap;
+mod undo;
+mod wasi;
+mod window;
+
+pub use define::{define, load_window_guest};
+pub use describe::{describe_cell, describe_state_entry};
+pub use replay::replay;

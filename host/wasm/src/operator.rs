@@ -1,0 +1,384 @@
+//! An operator that is a guest: calls it through either interface, and finds the event at fault when a
+//! call fails.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result, anyhow, bail, ensure};
+use serde_json::json;
+use wasmill_core::batch::Batch;
+use wasmill_core::json::as_json;
+use wasmill_core::message::cause_and_record;
+use wasmill_core::metrics::Counter;
+use wasmill_core::operator::{
+    Component, Context, Held, Instance, Operator, OperatorFactory, Progress, Reject, ticks_so_far,
+};
+use wasmill_core::plan::Shape;
+use wasmill_core::state::OperatorStateEntry;
+use wasmill_core::time::{Timestamp, rfc3339};
+use wasmtime::Store;
+
+use crate::call_sizer::{CallSizer, MOST_EVENTS};
+use crate::console::GuestLog;
+use crate::declared::Role;
+use crate::define::{misfits, shape_guest, shape_operator};
+use crate::exports::{Answer, Exports, MemoryEntry};
+use crate::failures::{Failures, TimerLoop};
+use crate::guest::Guest;
+use crate::host::{Host, Reports};
+use crate::operator_state;
+use crate::plan::{Cursor, EventKind, Plan, Planner, Wiring};
+use crate::program::Program;
+use crate::replay::Recorder;
+use crate::transaction::Transaction;
+use crate::trap::Failure;
+use crate::wasi::Moment;
+
+/// After this many calls the task gets a turn, even if nothing was emitted.
+const CALLS_IN_A_TURN: usize = 4096;
+
+/// An operator of the manifest. It outlives restarts, and so does what it knows of failures.
+#[derive(Clone)]
+pub struct Factory {
+    program: Arc<Program>,
+    wiring: Wiring,
+    log: Arc<GuestLog>,
+    failures: Arc<Failures>,
+    recorder: Option<Arc<Recorder>>,
+}
+
+/// One parallel instance.
+pub struct GuestOperator {
+    factory: Factory,
+    guest: Guest,
+    transaction: Box<Transaction>,
+    planner: Planner,
+    call_sizer: CallSizer,
+    timer_loop: TimerLoop,
+    /// The guest's memory from a checkpoint, until the guest has it back.
+    memory: Vec<MemoryEntry>,
+    /// The wall clock when a batch that has paused last got on. Timers that come due later wait for
+    /// its next row, so that they cannot starve it.
+    paused_at: Option<Timestamp>,
+    /// Events that were handled and not yet counted towards the error rate.
+    uncounted: u64,
+    calls: Arc<Counter>,
+    /// Counts the events that a call was given and did not handle, once there are any.
+    replanned: Option<Arc<Counter>>,
+}
+
+/// What came of a call.
+#[derive(PartialEq, Eq)]
+enum Step {
+    Handled,
+    /// It failed, and its events are to be tried again.
+    Undone,
+    /// Its only event is a bad one.
+    Rejected,
+}
+
+impl Factory {
+    pub fn new(name: &str, program: Arc<Program>, wiring: Wiring, recorder: Option<Recorder>) -> Self {
+        let log = Arc::new(GuestLog::new(name, program.settings.limits.log_rate));
+        Self { program, wiring, log, failures: Arc::default(), recorder: recorder.map(Arc::new) }
+    }
+
+    /// Makes an instance whose calls have up to `most_events`, if the guest can take several.
+    pub fn instance(&self, instance: Instance, most_events: usize) -> Result<GuestOperator> {
+        let declared = &self.program.declared;
+        let limits = self.program.settings.limits;
+        let reports = Reports { log: self.log.clone(), metrics: instance.metrics.clone() };
+        let guest = || Guest::new(self.program.clone(), reports.clone());
+        let mut transaction = Box::new(Transaction::new(declared.clone(), limits, Some(guest())));
+        Ok(GuestOperator {
+            factory: self.clone(),
+            guest: guest(),
+            memory: operator_state::restore(&mut transaction.cells, instance.operator_state)?,
+            transaction,
+            planner: Planner::new(self.wiring, declared),
+            call_sizer: CallSizer::new(if declared.has_batch_interface && !declared.keeps_memory {
+                most_events
+            } else {
+                1
+            }),
+            timer_loop: TimerLoop::default(),
+            paused_at: None,
+            uncounted: 0,
+            calls: instance.metrics.counter("guest_calls"),
+            replanned: None,
+        })
+    }
+}
+
+impl OperatorFactory for Factory {
+    fn open(&self, instance: Instance) -> Result<Box<dyn Operator>> {
+        Ok(Box::new(self.instance(instance, MOST_EVENTS)?))
+    }
+
+    fn component(&self) -> Option<&Path> {
+        Some(&self.program.settings.component)
+    }
+
+    fn succeed(&self, component: &Component, shape: &mut Shape) -> Result<Box<dyn OperatorFactory>> {
+        let program = self.program.succeed(component)?;
+        ensure!(program.declared.role == Some(Role::Operator), "it works only inside a window");
+        if let Some((_, why)) = misfits(&program.declared, self.wiring).pop() {
+            bail!(why);
+        }
+        shape_guest(&program, shape);
+        shape_operator(&program, shape);
+        Ok(Box::new(Self { program, failures: Arc::default(), ..self.clone() }))
+    }
+
+    fn open_shadow(&self, instance: Instance) -> Result<Box<dyn Operator>> {
+        let log = Arc::new(GuestLog::new("", 0));
+        Self { log, failures: Arc::default(), recorder: None, ..self.clone() }.open(instance)
+    }
+}
+
+impl Operator for GuestOperator {
+    fn process(&mut self, batch: &Batch, from: usize, cx: &mut Context<'_>) -> Result<Progress> {
+        self.restore_memory(cx.now.processing)?;
+        cx.out.start_turn(true);
+        let mut cursor = Cursor { batch, row: from, due_by: self.paused_at.unwrap_or(cx.now.processing) };
+        std::mem::swap(cx.state, &mut self.transaction.cells.stores.keyed.state);
+        let progress = self.run(&mut cursor, cx);
+        std::mem::swap(cx.state, &mut self.transaction.cells.stores.keyed.state);
+        let progress = progress?;
+        self.paused_at = (progress != Progress::Done).then_some(cursor.due_by);
+        self.factory.failures.count_good(std::mem::take(&mut self.uncounted));
+        self.transaction.cells.stores.instance.state.maintain(cx.now)?;
+        Ok(progress)
+    }
+
+    fn operator_state(&mut self) -> Result<Vec<OperatorStateEntry>> {
+        let mut operator_state = operator_state::save_states(&mut self.transaction.cells)?;
+        if self.factory.program.declared.keeps_memory {
+            let moment = Moment { now: self.transaction.plan.now, seed: 0 };
+            self.restore_memory(moment.now)?;
+            let saved = self.guest.call_on_memory(moment, |store, exports| exports.save.call(store, ()));
+            operator_state.extend(
+                saved.context("the guest cannot save its memory")?.into_iter().map(operator_state::of_memory),
+            );
+        }
+        Ok(operator_state)
+    }
+
+    fn try_migration(&mut self, held: Held<'_>) -> Result<bool> {
+        self.transaction.cells.try_migration(held)
+    }
+}
+
+impl GuestOperator {
+    /// Its states, for a replay to fill and show.
+    pub fn cells(&mut self) -> &mut super::cells::Cells {
+        &mut self.transaction.cells
+    }
+
+    /// Makes one call and no more, for a replay.
+    pub fn call_once(&mut self, cursor: &mut Cursor<'_>, cx: &mut Context<'_>) -> Result<()> {
+        self.step(cursor, cx).map(drop)
+    }
+
+    fn restore_memory(&mut self, now: Timestamp) -> Result<()> {
+        let entries = std::mem::take(&mut self.memory);
+        if entries.is_empty() || !self.factory.program.declared.keeps_memory {
+            return Ok(());
+        }
+        self.guest
+            .call_on_memory(Moment { now, seed: 0 }, |store, exports| {
+                exports.restore.call(store, (&entries,))
+            })
+            .context("the guest cannot restore its memory from the checkpoint")
+    }
+
+    fn run(&mut self, cursor: &mut Cursor<'_>, cx: &mut Context<'_>) -> Result<Progress> {
+        for _ in 0..CALLS_IN_A_TURN {
+            if cursor.is_done(&*self.transaction.cells.stores.keyed.state) {
+                cx.now.event = cursor.batch.watermark;
+                return Ok(Progress::Done);
+            }
+            // A bad record may have to stop the job, which should not wait for the rest of the batch.
+            if cx.out.is_full() || self.step(cursor, cx)? == Step::Rejected {
+                break;
+            }
+        }
+        Ok(Progress::Paused(cursor.row))
+    }
+
+    /// Plans a call, makes it, and moves the cursor past what it handled.
+    fn step(&mut self, cursor: &mut Cursor<'_>, cx: &mut Context<'_>) -> Result<Step> {
+        let Transaction { plan, cells, .. } = &mut *self.transaction;
+        let state = &mut *cells.stores.keyed.state;
+        let most = (self.call_sizer.next(), self.call_sizer.most_timers());
+        self.planner.fill(Arc::make_mut(plan), most, cursor, cx.now, state, cx.out)?;
+        let plan = plan.clone();
+        let offered = plan.events.len();
+        let first_timer = plan.timers.first().filter(|_| plan.events[0].kind.domain().is_some());
+        if let Some(cause) = first_timer.and_then(|(domain, timer)| self.timer_loop.objection(*domain, timer))
+        {
+            return self.reject(&plan, cursor, cause, cx);
+        }
+        cells.note_reads(offered == 1 && self.factory.recorder.as_deref().is_some_and(Recorder::has_room));
+        let was_fresh = self.guest.is_fresh();
+        let moment = Moment { now: plan.now, seed: plan.fingerprint(cursor) };
+        let started = ticks_so_far();
+        let failure = match self.call(&plan, moment) {
+            Ok((handled, commands)) => {
+                self.advance(&plan, handled, cursor, cx)?;
+                self.transaction.commit(&commands, cx.out).map_err(|reject| match reject {
+                    Reject::Bad(cause) => anyhow!(cause),
+                    Reject::Failed(error) => error,
+                })?;
+                self.call_sizer.handled(handled, offered);
+                self.call_sizer.took(ticks_so_far() - started, handled, plan.timers_among(handled));
+                self.note_timers(&plan, handled);
+                self.uncounted += handled as u64;
+                return Ok(Step::Handled);
+            }
+            Err(failure) => failure,
+        };
+        self.transaction.roll_back()?;
+        match failure {
+            Failure::Host(error) => return Err(error),
+            Failure::Trapped(cause) | Failure::TimedOut(cause)
+                if self.factory.program.declared.keeps_memory =>
+            {
+                let mut report =
+                    cause_and_record(&self.record(&plan, cursor, cause), &raw_event(&plan, cursor));
+                let origin = plan.events[0].cause.origin;
+                if origin.place != 0 {
+                    report += &format!("\n  at line or offset {} of its input", origin.position);
+                }
+                // After a restart the same processing-time timer may be set for another time.
+                let is_clocked = plan.events[0].kind == EventKind::ProcessingTimer;
+                let fingerprint = if is_clocked { plan.owner(0).key.hash } else { moment.seed };
+                return Err(self.factory.failures.lost_memory(fingerprint, &report));
+            }
+            _ if offered > 1 => self.call_sizer.failed(offered),
+            Failure::Trapped(_) if !was_fresh => {}
+            Failure::Trapped(cause) | Failure::TimedOut(cause) | Failure::Refused(cause) => {
+                let cause = self.record(&plan, cursor, cause);
+                return self.reject(&plan, cursor, cause, cx);
+            }
+        }
+        self.advance(&plan, 0, cursor, cx)?;
+        Ok(Step::Undone)
+    }
+
+    /// Tells the watch for endless timers of the plan's first `handled` events.
+    fn note_timers(&mut self, plan: &Plan, handled: usize) {
+        if plan.events[..handled].iter().all(|event| event.kind.domain().is_some()) {
+            plan.timers[..handled].iter().for_each(|(domain, timer)| self.timer_loop.note(*domain, timer));
+        } else {
+            self.timer_loop.note_record();
+        }
+    }
+
+    /// Returns how many events the guest handled, and the checked commands that remain.
+    fn call(&mut self, plan: &Plan, moment: Moment) -> Result<(usize, Vec<u8>), Failure> {
+        self.calls.add(1);
+        self.transaction.begin();
+        self.guest.call(plan.events.len(), moment, |store, exports| {
+            let interface =
+                if exports.on_batch.exists() { call_batch_interface } else { call_record_interface };
+            Host::lend(store, &mut self.transaction, |store| interface(store, exports, plan))
+        })
+    }
+
+    /// Goes past the first `handled` events. The other timers are put back before the call's own
+    /// commands are carried out, since those may cancel them.
+    fn advance(
+        &mut self,
+        plan: &Plan,
+        handled: usize,
+        cursor: &mut Cursor<'_>,
+        cx: &mut Context<'_>,
+    ) -> Result<()> {
+        let rows = plan.put_back(handled, &mut *self.transaction.cells.stores.keyed.state)?;
+        if rows > 0 {
+            cursor.row += rows;
+            cursor.due_by = plan.now;
+        }
+        if let Some(last) = plan.events[..handled].last() {
+            cx.now.event = last.cause.watermark;
+        }
+        if handled < plan.events.len() {
+            let counter =
+                self.replanned.get_or_insert_with(|| self.guest.reports.metrics.counter("events_replanned"));
+            counter.add((plan.events.len() - handled) as u64);
+        }
+        Ok(())
+    }
+
+    /// Sends the plan's first event to `NAME.errors`.
+    fn reject(
+        &mut self,
+        plan: &Plan,
+        cursor: &mut Cursor<'_>,
+        cause: String,
+        cx: &mut Context<'_>,
+    ) -> Result<Step> {
+        self.factory.failures.count_good(std::mem::take(&mut self.uncounted));
+        let raw = raw_event(plan, cursor);
+        let report = || cause_and_record(&cause, &raw);
+        self.factory.failures.count_bad(self.factory.program.settings.limits.error_rate, report)?;
+        cx.out.cause = plan.events[0].cause;
+        cx.out.bad(&raw, cause);
+        self.advance(plan, 1, cursor, cx)?;
+        self.call_sizer.found_culprit();
+        self.note_timers(plan, 1);
+        Ok(Step::Rejected)
+    }
+
+    /// Saves the failure of the plan's only event if that is wanted, and adds where to `cause`.
+    fn record(&mut self, plan: &Plan, cursor: &Cursor<'_>, cause: String) -> String {
+        let Factory { program, recorder: Some(recorder), .. } = &self.factory else { return cause };
+        if self.guest.reports.metrics.is_first_pass {
+            return cause;
+        }
+        match recorder.save(program, plan, cursor, &mut self.transaction.cells, &cause) {
+            Some(file) => format!("{cause}\n  to run it again: wasmill replay {}", file.display()),
+            None => cause,
+        }
+    }
+}
+
+fn call_batch_interface(
+    store: &mut Store<Host>,
+    exports: &Exports,
+    plan: &Plan,
+) -> wasmtime::Result<Answer<(usize, Vec<u8>)>> {
+    let answer = exports.on_batch.call(store, (&plan.encoded_events, &plan.keys, &plan.values, plan.now))?;
+    if let Ok((handled, commands)) = &answer {
+        store.data_mut().transaction.check_result(*handled, commands)?;
+    }
+    Ok(answer.map(|(handled, commands)| (handled as usize, commands)))
+}
+
+fn call_record_interface(
+    store: &mut Store<Host>,
+    exports: &Exports,
+    plan: &Plan,
+) -> wasmtime::Result<Answer<(usize, Vec<u8>)>> {
+    let event = &plan.events[0];
+    let key = std::str::from_utf8(plan.owner(event.slot).key.bytes)?;
+    let answer = match event.kind.domain() {
+        Some(domain) => exports.on_timer.call(store, (key, domain.into(), event.time))?,
+        None if event.kind == EventKind::Broadcast => exports.on_broadcast.call(store, (&plan.values,))?,
+        None => exports.on_record.call(store, (key, &plan.values, event.time, event.input.into()))?,
+    };
+    Ok(answer.map(|()| (1, Vec::new())))
+}
+
+/// The plan's first event as `NAME.errors` shows it.
+fn raw_event(plan: &Plan, cursor: &Cursor<'_>) -> Vec<u8> {
+    let event = &plan.events[0];
+    if event.kind.domain().is_none() {
+        return cursor.batch.row(cursor.row).value.to_vec();
+    }
+    let timer = if event.kind == EventKind::EventTimer { "event" } else { "processing" };
+    json!({ "timer": timer, "key": as_json(plan.owner(event.slot).key.bytes), "time": rfc3339(event.time) })
+        .to_string()
+        .into_bytes()
+}

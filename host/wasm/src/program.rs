@@ -1,0 +1,75 @@
+//! A component that has been compiled, linked and opened once.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use wasmill_core::clock::{Clock, SystemClock};
+use wasmill_core::operator::Component;
+use wasmill_core::operator::hash_of;
+use wasmtime::component::{InstancePre, Linker};
+
+use crate::console::GuestLog;
+use crate::declared::Declared;
+use crate::engine::Engine;
+use crate::exports::Exports;
+use crate::guest::Live;
+use crate::host::{Host, Reports};
+use crate::settings::Settings;
+use crate::wasi::{Moment, Wasi};
+use crate::{cache, imports};
+
+/// All that the instances of a component have in common.
+pub struct Program {
+    pub engine: &'static Engine,
+    pub linked: InstancePre<Host>,
+    pub settings: Arc<Settings>,
+    pub declared: Arc<Declared>,
+    /// The hash of the component's file.
+    pub hash: String,
+}
+
+impl Program {
+    /// Loads the component that `settings` name. An error names its file.
+    pub fn load(settings: Settings) -> Result<Arc<Self>> {
+        let path = settings.component.clone();
+        let wasm = std::fs::read(&path).with_context(|| {
+            format!("cannot read {} (`wasmill build` builds an operator's project)", path.display())
+        })?;
+        Self::prepare(settings, &path, &wasm).with_context(|| format!("cannot use {}", path.display()))
+    }
+
+    /// Loads another component with the same config, limits and grants.
+    pub fn succeed(&self, Component { path, wasm }: &Component) -> Result<Arc<Self>> {
+        Self::prepare(Settings { component: path.clone(), ..(*self.settings).clone() }, path, wasm)
+    }
+
+    fn prepare(settings: Settings, path: &Path, wasm: &[u8]) -> Result<Arc<Self>> {
+        match wasm {
+            [0, b'a', b's', b'm', _, _, 0, 0, ..] => bail!(
+                "it is a core Wasm module, not a component; build it with `wasmill build`, or for the \
+                 target wasm32-wasip2"
+            ),
+            [0, b'a', b's', b'm', ..] => {}
+            _ => bail!("it is not a Wasm file"),
+        }
+        let engine = Engine::get()?;
+        let hash = hash_of(wasm);
+        let component = cache::compile(&engine.wasmtime, path, wasm, &hash).context("it does not compile")?;
+        Exports::check(&component)?;
+        let mut linker = Linker::new(&engine.wasmtime);
+        imports::link(&mut linker)?;
+        Wasi::link(&mut linker, |host| &mut host.wasi)?;
+        let linked = linker.instantiate_pre(&component).map_err(anyhow::Error::from).context(
+            "it has an import that this wasmill lacks; a guest may import wasmill:operator@0.1 and WASI 0.2 \
+             without HTTP",
+        )?;
+        let mut program =
+            Self { engine, linked, settings: Arc::new(settings), declared: Arc::default(), hash };
+        // What this instance logs, the job's own will log again.
+        let silent = Reports { log: Arc::new(GuestLog::new("", 0)), metrics: Arc::default() };
+        let moment = Moment { now: SystemClock::default().now(), seed: 0 };
+        program.declared = Arc::new(Live::open(&program, silent, moment)?.1);
+        Ok(Arc::new(program))
+    }
+}

@@ -1,0 +1,43 @@
+//! The one error of the public API.
+
+use std::fmt;
+
+use wasmill_core::error::ErrorClass;
+
+/// Why a pipeline could not be loaded or run. It shows as the message that the command would print.
+#[derive(Clone, Debug)]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+}
+
+/// Who has to act on an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The manifest or the options are wrong, or do not fit the stored state. The command exits with 2.
+    Usage,
+    /// The job has failed, and the next run resumes from its last checkpoint. The command exits with 1.
+    Failed,
+}
+
+impl Error {
+    pub(super) fn of(error: &anyhow::Error) -> Self {
+        let kind =
+            if ErrorClass::of(error) == ErrorClass::Usage { ErrorKind::Usage } else { ErrorKind::Failed };
+        Self { kind, message: format!("{error:#}") }
+    }
+
+    /// Who has to act.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}

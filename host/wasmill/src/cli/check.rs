@@ -1,0 +1,73 @@
+//! `wasmill check`.
+
+use anyhow::{Context, Result};
+use tracing::info;
+use wasmill_core::message::excerpt;
+use wasmill_core::plan::{Edge, Plan, Role, Routing};
+use wasmill_core::warn;
+use wasmill_runtime::{Pipeline, Watermarking};
+
+use super::manifest::ManifestArgs;
+use super::output::{aligned, print_lines};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    manifest: ManifestArgs,
+}
+
+pub fn run(Args { manifest }: Args) -> Result<()> {
+    let pipeline = manifest.load()?;
+    let plan = &pipeline.plan;
+    print_lines(&graph(&pipeline))?;
+    for (id, source) in pipeline.sources() {
+        let node = &plan.nodes[id];
+        let columns = source.factory.columns().with_context(|| node.to_string())?;
+        if !columns.is_empty() {
+            let lines = columns.iter().map(|column| format!("  {}", excerpt(column.as_bytes())));
+            print_lines(&[format!("\ncolumns of {node}")].into_iter().chain(lines).collect::<Vec<_>>())?;
+        }
+    }
+    for (id, node) in plan.nodes.iter().enumerate() {
+        if node.role != Role::Sink && !plan.edges.iter().any(|edge| edge.from.node == id) {
+            warn!("nothing reads {node}");
+        }
+    }
+    info!("{} is valid", manifest.path().display());
+    Ok(())
+}
+
+/// A line for each node, after those that feed it.
+fn graph(pipeline: &Pipeline) -> Vec<String> {
+    let plan = &pipeline.plan;
+    let row = |&id: &usize| {
+        let node = &plan.nodes[id];
+        let inputs: Vec<_> = plan.edges_into(id).map(|edge| input(plan, edge)).collect();
+        let time = pipeline.times[id].as_ref().map(|time| match &time.field {
+            Some((field, _)) => match (time.max_delay, pipeline.watermarking(id)) {
+                (Some(delay), _) => format!("time from {field}, up to {delay} behind"),
+                (None, Watermarking::Trailing) => format!("time from {field}"),
+                (None, _) => format!("time from {field}, in any order"),
+            },
+            None => "ingestion time".to_owned(),
+        });
+        let details: Vec<_> = [Some(node.shape.summary.clone()), time]
+            .into_iter()
+            .flatten()
+            .filter(|text| !text.is_empty())
+            .collect();
+        let reads = if inputs.is_empty() { String::new() } else { format!("<- {}", inputs.join(", ")) };
+        [node.role.to_string(), node.name.clone(), node.kind.clone(), reads, details.join("; ")]
+            .map(|cell| excerpt(cell.as_bytes()))
+    };
+    aligned(&plan.order.iter().map(row).collect::<Vec<_>>(), 0)
+}
+
+fn input(plan: &Plan, edge: &Edge) -> String {
+    let stream = &edge.written.0;
+    match &plan.input(edge).routing {
+        Routing::Keyed(key) if !key.is_empty() => format!("{stream} by {}", key.join("+")),
+        Routing::Broadcast { .. } => format!("{stream} to all"),
+        _ => stream.clone(),
+    }
+}
