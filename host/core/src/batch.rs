@@ -86,6 +86,13 @@ pub struct BadRecord {
     pub cause: String,
 }
 
+impl BadRecord {
+    /// A row that is bad for this `cause`.
+    pub fn of(row: Row<'_>, cause: String) -> Self {
+        Self { raw: row.value.to_vec(), origin: row.header.origin, cause }
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 struct Slot {
     header: Header,
@@ -133,12 +140,24 @@ impl<'a> Row<'a> {
 
 impl Default for Batch {
     fn default() -> Self {
-        let (bytes, slots, spans, bad) = Default::default();
-        Self { bytes, slots, spans, is_scanned: false, bad, watermark: NO_TIME }
+        Self::at(NO_TIME)
     }
 }
 
 impl Batch {
+    /// A batch that has only a watermark so far.
+    pub fn at(watermark: Timestamp) -> Self {
+        let (bytes, slots, spans, bad) = Default::default();
+        Self { bytes, slots, spans, is_scanned: false, bad, watermark }
+    }
+
+    /// A copy of the rows from number `from` on, and of the watermark.
+    pub fn rest(&self, from: usize) -> Self {
+        let mut rest = Self::at(self.watermark);
+        self.rows().skip(from).for_each(|row| rest.push_row(row));
+        rest
+    }
+
     /// The number of rows.
     #[inline]
     pub fn len(&self) -> usize {
@@ -205,7 +224,7 @@ impl Batch {
 
     /// The header of row number `index`, to change.
     #[inline]
-    pub fn header_mut(&mut self, index: usize) -> &mut Header {
+    pub(crate) fn header_mut(&mut self, index: usize) -> &mut Header {
         &mut self.slots[index].header
     }
 

@@ -93,7 +93,7 @@ fn or_current(folder: &Path) -> &Path {
 }
 
 /// Makes the names in `folder` durable.
-pub fn sync_folder(folder: &Path) -> Result<()> {
+pub(crate) fn sync_folder(folder: &Path) -> Result<()> {
     disk()
         .sync_names(or_current(folder))
         .with_context(|| format!("cannot sync the folder {}", folder.display()))

@@ -1,17 +1,14 @@
 //! Records that wait in keyed state, one cell each, in order of time and then of arrival.
 
-use std::ops::{ControlFlow, RangeInclusive};
+use std::ops::RangeInclusive;
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use smallvec::SmallVec;
-use wasmill_core::key::Key;
-use wasmill_core::state::{State, Stored, Table, TableInfo};
-use wasmill_core::time::{Timestamp, rfc3339};
+use wasmill_core::operator::{Context, Output};
+use wasmill_core::state::{Table, TableInfo, Timer};
+use wasmill_core::time::{TimeDomain, Timestamp, rfc3339};
 
-/// How many cells are visited before they are deleted.
-const PAGE: usize = 64;
-const SIGN: u64 = 1 << 63;
+use crate::key_state::{KeyState, sortable};
 
 /// The `sub` of a record's cell: its time, and how many of its key's records had that time before
 /// it. Both are big-endian, the time with its sign bit flipped, so that bytes sort as places do.
@@ -21,7 +18,7 @@ pub struct Place([u8; 12]);
 impl Place {
     fn new(time: Timestamp, number: u32) -> Self {
         let mut bytes = [0; 12];
-        bytes[..8].copy_from_slice(&(time.cast_unsigned() ^ SIGN).to_be_bytes());
+        bytes[..8].copy_from_slice(&sortable(time));
         bytes[8..].copy_from_slice(&number.to_be_bytes());
         Self(bytes)
     }
@@ -48,7 +45,7 @@ impl Place {
 
     /// The record's time.
     pub fn time(self) -> Timestamp {
-        (u64::from_be_bytes(std::array::from_fn(|i| self.0[i])) ^ SIGN).cast_signed()
+        i64::from_be_bytes(std::array::from_fn(|i| self.0[i])) ^ i64::MIN
     }
 }
 
@@ -64,16 +61,16 @@ pub fn describe(sub: &[u8], record: &[u8]) -> Value {
     json!({ "time": time, "record": record })
 }
 
-/// One key's records in one ordered table.
+/// An ordered table of records.
 #[derive(Clone, Copy)]
-pub struct Buffer<'k>(pub Table, pub Key<'k>);
+pub struct Buffer(pub Table);
 
-impl Buffer<'_> {
+impl Buffer {
     /// Adds a record after any others of its time, and returns its place.
-    pub fn add(self, state: &mut dyn State, time: Timestamp, value: &[u8]) -> Result<Place> {
+    pub fn add(self, state: &mut KeyState<'_>, time: Timestamp, value: &[u8]) -> Result<Place> {
         // Records of one time leave together, so their numbers have no gaps and the first free one
         // can be found by doubling and halving.
-        let mut is_taken = |number| self.get(state, Place::new(time, number)).map(|value| value.is_some());
+        let mut is_taken = |number| state.get(self.0, &Place::new(time, number).0).map(|it| it.is_some());
         let mut low = 0;
         let mut free = 0;
         while is_taken(free)? {
@@ -86,64 +83,40 @@ impl Buffer<'_> {
             if is_taken(middle)? { low = middle + 1 } else { free = middle }
         }
         let place = Place::new(time, free);
-        self.put(state, place, value).map(|()| place)
+        state.put(self.0, place.bytes(), value).map(|()| place)
     }
 
-    /// The record at `place`.
-    pub fn get(self, state: &mut dyn State, place: Place) -> Result<Option<&[u8]>> {
-        Ok(state.get(self.0.cell(self.1, place.bytes()))?.map(|stored| stored.value))
-    }
-
-    /// Replaces the record at `place`.
-    pub fn put(self, state: &mut dyn State, place: Place, value: &[u8]) -> Result<()> {
-        state.put(self.0.cell(self.1, place.bytes()), Stored::plain(value))
-    }
-
-    /// Visits the records from the place `from` to the time `last`.
+    /// Visits the records from the place `from` to the time `last`, for as long as `visit` returns true.
     pub fn scan(
         self,
-        state: &mut dyn State,
+        state: &mut KeyState<'_>,
         from: Place,
         last: Timestamp,
-        mut visit: impl FnMut(Place, &[u8]) -> ControlFlow<()>,
+        mut visit: impl FnMut(Place, &[u8]) -> bool,
     ) -> Result<()> {
-        state.scan(self.0.cell(self.1, from.bytes()), &mut |sub, stored| match Place::from_bytes(sub) {
-            Some(place) if place.time() <= last => visit(place, stored.value),
-            _ => ControlFlow::Break(()),
+        state.state.scan_while(self.0.cell(state.key, from.bytes()), |sub, stored| {
+            Ok(Place::from_bytes(sub).is_some_and(|place| place.time() <= last && visit(place, stored.value)))
         })
     }
 
-    /// The earliest of `times` that a record has.
-    pub fn first(self, state: &mut dyn State, times: RangeInclusive<Timestamp>) -> Result<Option<Timestamp>> {
-        let mut first = None;
-        self.scan(state, Place::first_at(*times.start()), *times.end(), |place, _| {
-            first = Some(place.time());
-            ControlFlow::Break(())
-        })?;
-        Ok(first)
-    }
-
-    /// Visits and removes the records of these times. If `visit` breaks, the later ones stay.
+    /// Removes the records of these `times`, and gives each to `emit`. If the output fills up, `timer` is set
+    /// again for the rest.
     pub fn drain(
         self,
-        state: &mut dyn State,
+        timer: &Timer,
         times: RangeInclusive<Timestamp>,
-        mut visit: impl FnMut(&[u8]) -> ControlFlow<()>,
-    ) -> Result<ControlFlow<()>> {
-        let mut from = Place::first_at(*times.start());
-        let mut flow = ControlFlow::Continue(());
-        loop {
-            let mut page = SmallVec::<[Place; PAGE]>::new();
-            self.scan(state, from, *times.end(), |place, value| {
-                page.push(place);
-                flow = visit(value);
-                if page.len() < PAGE { flow } else { ControlFlow::Break(()) }
-            })?;
-            page.iter().try_for_each(|place| state.delete(self.0.cell(self.1, place.bytes())))?;
-            match page.get(PAGE - 1) {
-                Some(last) if flow.is_continue() => from = last.next(),
-                _ => return Ok(flow),
+        cx: &mut Context<'_>,
+        mut emit: impl FnMut(&[u8], &mut Output),
+    ) -> Result<()> {
+        let mut is_full = false;
+        cx.state.delete_while(self.0.cell(timer.key(), &sortable(*times.start())), |sub, value| {
+            let is_due = !is_full && Place::from_bytes(sub).is_some_and(|place| place.time() <= *times.end());
+            if is_due {
+                emit(value, cx.out);
+                is_full = cx.out.is_full();
             }
-        }
+            is_due
+        })?;
+        if is_full { cx.state.set_timer(TimeDomain::Event, timer.clone()) } else { Ok(()) }
     }
 }

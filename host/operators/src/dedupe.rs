@@ -3,20 +3,19 @@
 //! Time is cut into slots of that length, so a slot holds at most one kept record of a key, and only
 //! three slots can hold the one that makes a record a duplicate.
 
-use std::sync::Arc;
-
 use anyhow::Result;
 use serde_json::{Value, json};
 use wasmill_core::batch::Row;
 use wasmill_core::json::NullKey;
 use wasmill_core::manifest::{Positive, Table};
-use wasmill_core::metrics::Counter;
+use wasmill_core::metrics::Tally;
 use wasmill_core::operator::{Context, OperatorFactory, Reject, RowOperator};
 use wasmill_core::plan::{Input, MAIN, Routing, Shape, TimeUse};
 use wasmill_core::state::{self, TableInfo};
 use wasmill_core::time::{Millis, Timestamp, rfc3339};
 
-use crate::{factory, until};
+use crate::factory;
+use crate::key_state::KeyState;
 
 /// A cell's `sub` is the number of its slot, and its value the kept record's time, both big-endian.
 pub const TABLE: &str = "kept";
@@ -39,8 +38,7 @@ pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn OperatorFa
         kept,
         unknown: unknown.clone().into(),
         within_ms: within.0,
-        uncounted: 0,
-        duplicates: instance.metrics.counter("duplicates"),
+        duplicates: Tally::new(&instance.metrics, "duplicates"),
     }))
 }
 
@@ -58,8 +56,7 @@ struct Dedupe {
     /// The key that is null throughout. It tells nothing, so no record with it is a repeat.
     unknown: Vec<u8>,
     within_ms: i64,
-    uncounted: u64,
-    duplicates: Arc<Counter>,
+    duplicates: Tally,
 }
 
 impl RowOperator for Dedupe {
@@ -74,25 +71,23 @@ impl RowOperator for Dedupe {
             return Ok(());
         }
         let slot = time.div_euclid(self.within_ms);
+        let state = &mut KeyState::new(cx.state, row.key);
         for near in [slot, slot - 1, slot + 1] {
-            let stored = cx.state.get(self.kept.cell(row.key, &near.to_be_bytes()))?;
-            if stored
-                .and_then(|stored| time_in(stored.value))
-                .is_some_and(|kept| (kept - time).abs() < self.within_ms)
-            {
-                self.uncounted += 1;
+            let kept = state.get(self.kept, &near.to_be_bytes())?.and_then(time_in);
+            if kept.is_some_and(|kept| (kept - time).abs() < self.within_ms) {
+                self.duplicates.pending += 1;
                 return Ok(());
             }
         }
         // By then every record that it could make a duplicate is late, so reads need not test for expiry.
         let expiry = time + 2 * self.within_ms;
-        cx.state.put(self.kept.cell(row.key, &slot.to_be_bytes()), until(expiry, &time.to_be_bytes()))?;
+        state.put_until(expiry, self.kept, &slot.to_be_bytes(), &time.to_be_bytes())?;
         cx.out.emit(MAIN, row.value);
         Ok(())
     }
 
     fn flush(&mut self, _cx: &mut Context<'_>) -> Result<()> {
-        self.duplicates.add(std::mem::take(&mut self.uncounted));
+        self.duplicates.publish();
         Ok(())
     }
 }

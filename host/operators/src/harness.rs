@@ -1,30 +1,22 @@
-//! Drives one operator as a task would, with seeded batch sizes, pauses, snapshots and restores.
+//! Runs an operator in the harness, with seeded batch sizes, pauses, snapshots and restores.
 //!
 //! In some runs it is restored at every pause, and the new instance is given only the rest of the batch.
 
-use std::collections::BTreeMap;
-use std::ops::ControlFlow;
 use std::path::Path;
-use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::Result;
 use fastrand::Rng;
 use serde_json::{Value, json};
-use wasmill_core::batch::{Batch, Header, Origin};
-use wasmill_core::json::Scanner;
-use wasmill_core::key::{Key, KeyGroups};
+use wasmill_core::batch::{Batch, Header, Origin, RowKind};
 use wasmill_core::manifest::Document;
-use wasmill_core::operator::{
-    Context, DefineOperator, Instance, Operator, OperatorFactory, Output, Progress,
-};
-use wasmill_core::plan::{Input, LATE, Routing, Shape};
-use wasmill_core::state::{
-    Backend, Cell, Entry, Restore, Schema, Snapshot, State, Stored, StoredFile, StoredSnapshot, Timer, Times,
-};
-use wasmill_core::storage::MemoryStorage;
+use wasmill_core::metrics::NodeMetrics;
+use wasmill_core::operator::{self, DefineOperator, OperatorFactory, Progress};
+use wasmill_core::plan::{LATE, Shape, TimeUse};
+use wasmill_core::state::memory::MemoryState;
+use wasmill_core::state::{Cell, OperatorStateEntry, Schema, Snapshot, State, Stored, Timer, Times, Visit};
 use wasmill_core::time::{END_OF_TIME, NO_TIME, TimeDomain, Timestamp};
+
+const START: Times = Times { event: NO_TIME, processing: 0 };
 
 /// A record as an operator meets it.
 #[derive(Clone, Debug)]
@@ -89,6 +81,18 @@ pub struct Emitted {
 }
 
 impl Emitted {
+    fn add(&mut self, call: &Batch) {
+        self.largest_call = self.largest_call.max(call.len());
+        self.bad.extend(call.bad.iter().map(|bad| bad.cause.clone()));
+        for row in call.rows() {
+            let text = String::from_utf8(row.value.to_vec()).unwrap();
+            match row.header.port {
+                LATE => self.late.push(text),
+                _ => self.main.push((*row.header, text)),
+            }
+        }
+    }
+
     pub fn texts(&self) -> Vec<&str> {
         self.main.iter().map(|(_, text)| text.as_str()).collect()
     }
@@ -98,8 +102,10 @@ impl Emitted {
 pub struct Harness {
     pub shape: Shape,
     pub factory: Box<dyn OperatorFactory>,
-    /// What stands for the sending side of the shuffle.
-    pub combine: Option<fn(&Self, &Batch) -> Batch>,
+    /// Whether its input always ends, where other operators may get a watermark that is merely far ahead.
+    pub always_ends: bool,
+    /// Whether the combiner in front of it is told of no watermark.
+    pub is_sender_idle: bool,
 }
 
 impl Harness {
@@ -109,7 +115,7 @@ impl Harness {
         let mut shape = Shape::default();
         let factory = define(&document.root(), &mut shape);
         document.problems.check().map_err(|problems| problems.to_string())?;
-        Ok(Self { shape, factory: factory.unwrap(), combine: None })
+        Ok(Self { shape, factory: factory.unwrap(), always_ends: false, is_sender_idle: false })
     }
 
     /// Gives it `events` and then lets time pass, after which it must have no state left.
@@ -127,41 +133,43 @@ impl Harness {
         one_pause_in: usize,
         rng: &mut Rng,
     ) -> Emitted {
-        let storage = MemoryStorage::default();
-        let mut task = Task::open(self, &storage, None, 0);
         let mut emitted = Emitted::default();
-        let most_in = rng.usize(1..40);
-        let end = if rng.bool() { END_OF_TIME } else { 1 << 50 };
-        while !events.is_empty() {
-            let these;
-            (these, events) = events.split_at(rng.usize(1..=most_in).min(events.len()));
-            let mut batch = Batch::default();
-            these.iter().for_each(|event| push(&mut batch, &self.shape.inputs[event.side], event));
-            batch.watermark = events.first().map_or(end, |next| next.watermark);
-            if let Some(combine) = self.combine {
-                batch = combine(self, &batch);
+        let mut harness = self.open(Default::default(), START);
+        // The wall clock of an operator that follows it reads each row's time.
+        let follows_clock = self.shape.time == TimeUse::Drops;
+        let (most_in, one_batch_in) = if follows_clock { (1, 40) } else { (rng.usize(1..40), 4) };
+        let end = if rng.bool() || self.always_ends { END_OF_TIME } else { 1 << 50 };
+        CELLS_READ.set(0);
+        while let Some(these) = events.split_off(..rng.usize(1..=most_in).min(events.len().max(1))) {
+            if follows_clock {
+                harness.now.processing = these[0].time;
             }
-            let mut from = 0;
-            while let Progress::Paused(next) = task.call(&batch, from, rng.usize(1..=most_out), &mut emitted)
-            {
-                from = next;
-                if !task.operator.is_mid_event() && rng.usize(..one_pause_in) == 0 {
-                    task.restart(self, &storage);
-                    let mut rest = Batch::default();
-                    batch.rows().skip(std::mem::take(&mut from)).for_each(|row| rest.push_row(row));
-                    rest.watermark = batch.watermark;
-                    batch = rest;
+            let mut batch =
+                self.combine(self.batch(these, events.first().map_or(end, |next| next.watermark)));
+            let mut progress = Progress::Paused(0);
+            while let Progress::Paused(from) = progress {
+                harness.out.max_rows = rng.usize(1..=most_out);
+                progress = harness.call(&batch, from).unwrap();
+                emitted.add(&harness.out.batch);
+                if let Progress::Paused(next) = progress
+                    && !harness.operator.is_mid_event()
+                    && rng.usize(..one_pause_in) == 0
+                {
+                    harness = self.open(harness.snapshot().unwrap(), harness.now);
+                    batch = batch.rest(next);
+                    progress = Progress::Paused(0);
                     emitted.restores_at_pauses += 1;
                 }
             }
-            if rng.u8(..4) == 0 {
-                let snapshot = task.restart(self, &storage);
-                emitted.most_entries = emitted.most_entries.max(entries(&storage, &snapshot, task.now));
+            if rng.u8(..one_batch_in) == 0 {
+                let snapshot = harness.snapshot().unwrap();
+                emitted.most_entries = emitted.most_entries.max(live_entries(&snapshot.0, harness.now));
+                harness = self.open(snapshot, harness.now);
             }
         }
-        assert_eq!(task.state.next_timer(TimeDomain::Event), None, "a timer is left");
-        assert_eq!(entries(&storage, &task.snapshot(&storage), task.now), 0, "state is left");
-        emitted
+        assert_eq!(harness.state.next_timer(TimeDomain::Event), None, "a timer is left");
+        assert_eq!(live_entries(&harness.snapshot().unwrap().0, harness.now), 0, "state is left");
+        Emitted { cells_read: CELLS_READ.get(), ..emitted }
     }
 
     /// Asserts that it emits the same, in the same order, with small calls and a restore at every pause.
@@ -191,71 +199,63 @@ impl Harness {
         table: &str,
         describe: fn(&Schema, &str, &[u8], &[u8]) -> Value,
     ) -> Vec<Value> {
-        let storage = MemoryStorage::default();
-        let mut batch = Batch::default();
-        let mut cells = BTreeMap::new();
-        let mut task = Task::open(self, &storage, None, 0);
-        events.iter().for_each(|event| push(&mut batch, &self.shape.inputs[event.side], event));
-        assert_eq!(task.call(&batch, 0, 1024, &mut Emitted::default()), Progress::Done);
+        let mut harness = self.open(Default::default(), START);
+        assert_eq!(harness.call(&self.batch(events, NO_TIME), 0).unwrap(), Progress::Done);
         let schema = &self.shape.schema;
-        let snapshot = task.snapshot(&storage);
-        let mut visit = |Entry { cell, stored }: Entry<'_>| {
-            if Some(cell.table) == schema.table(table).unwrap().table {
-                cells.insert(cell.sub.to_vec(), describe(schema, table, cell.sub, stored.unwrap().value));
-            }
-            Ok(())
-        };
-        Backend::Memory.read_entries(&restore(&storage, Some(&snapshot)), &mut visit).unwrap();
-        cells.into_values().collect()
+        let (keyed, _) = harness.snapshot().unwrap();
+        let mut cells = Vec::from_iter(keyed.entries());
+        cells.retain(|entry| Some(entry.cell.table) == schema.table(table).unwrap().table);
+        cells.sort_by_key(|entry| entry.cell.sub);
+        cells
+            .iter()
+            .map(|entry| describe(schema, table, entry.cell.sub, entry.stored.unwrap().value))
+            .collect()
     }
-}
 
-fn push(batch: &mut Batch, input: &Input, event: &Event) {
-    let record = event.text.as_bytes();
-    let mut key = Vec::new();
-    if let Routing::Keyed(paths) = &input.routing {
-        let spans = Scanner::new(paths).scan(record).unwrap().to_vec();
-        let fields = paths.iter().zip(spans).map(|(path, span)| (path.as_str(), span.of(record)));
-        input.null_key.write_key(fields, record, &mut key).unwrap();
+    fn open(&self, snapshot: (MemoryState, Vec<OperatorStateEntry>), now: Times) -> operator::Harness {
+        let harness = operator::Harness::open(&*self.factory, "op", snapshot, now).unwrap();
+        operator::Harness { state: Box::new(Counting(harness.state)), ..harness }
     }
-    let time = event.time;
-    let watermark = event.watermark;
-    let port = event.side as u16;
-    let header = Header { time, watermark, port, ..Header::new(Origin::NONE) };
-    let spans = Scanner::new(&input.fields).scan(record).unwrap().to_vec();
-    batch.push_with(header, Key::new(&key), spans, |bytes| bytes.extend_from_slice(record));
-}
 
-fn restore<'a>(storage: &'a MemoryStorage, snapshot: Option<&'a StoredSnapshot>) -> Restore<'a> {
-    let key_groups = KeyGroups::DEFAULT;
-    Restore {
-        storage,
-        snapshots: snapshot.into_iter().collect(),
-        key_groups,
-        groups: 0..key_groups.0,
-        dropped: &[],
+    fn batch(&self, events: &[Event], watermark: Timestamp) -> Batch {
+        let mut batch = Batch::at(watermark);
+        for &Event { side, time, watermark, ref text, .. } in events {
+            let header = Header { time, watermark, port: side as u16, ..Header::new(Origin::NONE) };
+            operator::Harness::push(&mut batch, &self.shape.inputs[side], header, text.as_bytes()).unwrap();
+        }
+        batch
+    }
+
+    /// Stands for the shuffle: its sender's combiner, and the watermarks that the gate gives.
+    fn combine(&self, mut sent: Batch) -> Batch {
+        let Some(mut combiner) = self.factory.combiner(&NodeMetrics::default()) else { return sent };
+        let mut combined = Batch::at(sent.watermark);
+        let mut floor = sent.row(0).header.watermark;
+        sent.headers_mut().filter(|_| self.is_sender_idle).for_each(|header| header.watermark = NO_TIME);
+        combiner.combine(&sent, &mut combined);
+        for header in combined.headers_mut() {
+            assert!(self.is_sender_idle || header.watermark >= floor, "a watermark fell");
+            assert!(header.kind != RowKind::Partial || header.watermark <= floor);
+            floor = floor.max(header.watermark);
+            header.watermark = floor;
+        }
+        combined
     }
 }
 
 /// How many cells and timers of a snapshot have not expired by `now`.
-fn entries(storage: &MemoryStorage, snapshot: &StoredSnapshot, now: Times) -> usize {
-    let mut live = BTreeMap::new();
-    Backend::Memory
-        .read_entries(&restore(storage, Some(snapshot)), &mut |entry| {
-            let address = (entry.cell.table, entry.cell.key.bytes.to_vec(), entry.cell.sub.to_vec());
-            live.insert(address, entry.stored.is_some_and(|stored| !now.has_expired(stored.stamp)));
-            Ok(())
-        })
-        .unwrap();
-    live.values().filter(|&&is_live| is_live).count()
+fn live_entries(state: &MemoryState, now: Times) -> usize {
+    state.entries().filter_map(|entry| entry.stored).filter(|stored| !now.has_expired(stored.stamp)).count()
 }
 
+thread_local!(static CELLS_READ: std::cell::Cell<usize> = const { std::cell::Cell::new(0) });
+
 /// A state that counts the cells which are read from it.
-struct Counting(Box<dyn State>, Arc<AtomicUsize>);
+struct Counting(Box<dyn State>);
 
 impl State for Counting {
     fn get(&mut self, cell: Cell<'_>) -> Result<Option<Stored<'_>>> {
-        self.1.fetch_add(1, Relaxed);
+        CELLS_READ.set(CELLS_READ.get() + 1);
         self.0.get(cell)
     }
 
@@ -267,13 +267,9 @@ impl State for Counting {
         self.0.delete(cell)
     }
 
-    fn scan(
-        &mut self,
-        from: Cell<'_>,
-        visit: &mut dyn FnMut(&[u8], Stored<'_>) -> ControlFlow<()>,
-    ) -> Result<()> {
+    fn scan(&mut self, from: Cell<'_>, visit: Visit<'_>) -> Result<()> {
         self.0.scan(from, &mut |sub, stored| {
-            self.1.fetch_add(1, Relaxed);
+            CELLS_READ.set(CELLS_READ.get() + 1);
             visit(sub, stored)
         })
     }
@@ -300,71 +296,5 @@ impl State for Counting {
 
     fn snapshot(&mut self) -> Result<Snapshot> {
         self.0.snapshot()
-    }
-}
-
-struct Task {
-    operator: Box<dyn Operator>,
-    state: Box<dyn State>,
-    now: Times,
-    run: usize,
-    cells_read: Arc<AtomicUsize>,
-}
-
-impl Task {
-    fn open(
-        harness: &Harness,
-        storage: &MemoryStorage,
-        snapshot: Option<&StoredSnapshot>,
-        run: usize,
-    ) -> Self {
-        let instance = Instance { name: "op".into(), metrics: Arc::default(), operator_state: Vec::new() };
-        let state = Backend::Memory.open(format!("run{run}-"), &restore(storage, snapshot), 1).unwrap();
-        let cells_read = Arc::<AtomicUsize>::default();
-        Self {
-            operator: harness.factory.open(instance).unwrap(),
-            state: Box::new(Counting(state, cells_read.clone())),
-            now: Times { event: NO_TIME, processing: 0 },
-            run,
-            cells_read,
-        }
-    }
-
-    /// Becomes a new instance, from the snapshot that it returns.
-    fn restart(&mut self, harness: &Harness, storage: &MemoryStorage) -> StoredSnapshot {
-        let snapshot = self.snapshot(storage);
-        *self = Self { now: self.now, ..Self::open(harness, storage, Some(&snapshot), self.run + 1) };
-        snapshot
-    }
-
-    fn call(&mut self, batch: &Batch, from: usize, most_out: usize, emitted: &mut Emitted) -> Progress {
-        let mut out = Output::new(most_out, Arc::default());
-        let mut cx = Context { state: &mut self.state, out: &mut out, now: self.now };
-        let progress = self.operator.process(batch, from, &mut cx).unwrap();
-        self.now = cx.now;
-        emitted.largest_call = emitted.largest_call.max(out.batch.len());
-        emitted.cells_read += self.cells_read.swap(0, Relaxed);
-        emitted.bad.extend(out.batch.bad.iter().map(|bad| bad.cause.clone()));
-        for row in out.batch.rows() {
-            let text = String::from_utf8(row.value.to_vec()).unwrap();
-            match row.header.port {
-                LATE => emitted.late.push(text),
-                _ => emitted.main.push((*row.header, text)),
-            }
-        }
-        self.state.maintain(self.now).unwrap();
-        progress
-    }
-
-    fn snapshot(&mut self, storage: &MemoryStorage) -> StoredSnapshot {
-        self.operator.settle(&mut *self.state).unwrap();
-        let snapshot = self.state.snapshot().unwrap();
-        let files = snapshot
-            .files()
-            .unwrap()
-            .iter()
-            .map(|file| StoredFile::store(storage, &file.name, &mut |out| (file.write)(out)));
-        let files = files.collect::<Result<_, _>>().unwrap();
-        StoredSnapshot { format: snapshot.format, groups: 0..KeyGroups::DEFAULT.0, files }
     }
 }

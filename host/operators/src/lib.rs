@@ -11,6 +11,7 @@ mod filter;
 #[cfg(test)]
 mod harness;
 pub mod join;
+mod key_state;
 mod map;
 pub mod rolling;
 mod sort;
@@ -26,8 +27,7 @@ pub use map::define as define_map;
 pub use sort::define as define_sort;
 
 use wasmill_core::operator::{Instance, Operator, OperatorFactory, RowByRow, RowOperator};
-use wasmill_core::state::{Expiry, Schema, Stamp, Stored};
-use wasmill_core::time::{TimeDomain, Timestamp};
+use wasmill_core::state::Schema;
 
 /// A cell of a `sort` or a `dedupe`, for people to read.
 pub fn describe_cell(_schema: &Schema, table: &str, sub: &[u8], value: &[u8]) -> serde_json::Value {
@@ -35,12 +35,6 @@ pub fn describe_cell(_schema: &Schema, table: &str, sub: &[u8], value: &[u8]) ->
         dedupe::TABLE => dedupe::describe(value),
         _ => buffer::describe(sub, value),
     }
-}
-
-/// A value that is gone once the watermark reaches `time`.
-#[inline]
-pub(crate) fn until(time: Timestamp, value: &[u8]) -> Stored<'_> {
-    Stored { value, stamp: Stamp { version: 0, expiry: Some(Expiry { domain: TimeDomain::Event, time }) } }
 }
 
 /// The factory whose instances `make` gives.

@@ -1,7 +1,5 @@
 //! Holds each record until the watermark reaches it, which restores event-time order.
 
-use std::ops::ControlFlow;
-
 use anyhow::Result;
 use wasmill_core::batch::Row;
 use wasmill_core::json::NullKey;
@@ -13,6 +11,7 @@ use wasmill_core::time::TimeDomain;
 
 use crate::buffer::{self, Buffer};
 use crate::factory;
+use crate::key_state::KeyState;
 
 const TABLE: &str = "waiting";
 
@@ -36,15 +35,11 @@ impl RowOperator for Sort {
             cx.out.late(row);
             return Ok(());
         }
-        Buffer(self.0, row.key).add(&mut **cx.state, time, row.value)?;
+        Buffer(self.0).add(&mut KeyState::new(cx.state, row.key), time, row.value)?;
         Ok(cx.state.set_timer(TimeDomain::Event, Timer::new(time, row.key, &[]))?)
     }
 
-    fn on_timer(&mut self, domain: TimeDomain, timer: &Timer, cx: &mut Context<'_>) -> Result<()> {
-        let flow = Buffer(self.0, timer.key()).drain(&mut **cx.state, timer.time..=timer.time, |record| {
-            cx.out.emit(MAIN, record);
-            if cx.out.is_full() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-        })?;
-        if flow.is_break() { cx.state.set_timer(domain, timer.clone()) } else { Ok(()) }
+    fn on_timer(&mut self, _: TimeDomain, timer: &Timer, cx: &mut Context<'_>) -> Result<()> {
+        Buffer(self.0).drain(timer, timer.time..=timer.time, cx, |record, out| out.emit(MAIN, record))
     }
 }

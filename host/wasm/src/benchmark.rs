@@ -11,7 +11,7 @@ use wasmill_core::batch::{Batch, Header, Origin, Row};
 use wasmill_core::key::{Key, KeyGroups};
 use wasmill_core::manifest::Document;
 use wasmill_core::operator::{
-    Context, Instance, Operator, OperatorFactory, Output, Progress, Reject, RowByRow, RowOperator,
+    Context, Harness, Instance, Operator, OperatorFactory, Output, Progress, Reject, RowByRow, RowOperator,
 };
 use wasmill_core::plan::{MAIN, Shape};
 use wasmill_core::state::memory::MemoryState;
@@ -65,30 +65,22 @@ fn cpu_time() -> Duration {
     Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
-/// The CPU time that `operator` spends on the batches, and a hash of its output.
-fn measure(mut operator: Box<dyn Operator>, batches: usize) -> Result<(Duration, u64)> {
-    let mut state: Box<dyn State> = Box::new(MemoryState::new(KeyGroups::DEFAULT, String::new()));
-    let mut out = Output::new(BATCH_ROWS, Arc::default());
+/// The CPU time that the operator spends on the batches, and a hash of its output.
+fn measure(mut harness: Harness, batches: usize) -> Result<(Duration, u64)> {
     let mut batch = Batch::default();
     let mut rng = fastrand::Rng::with_seed(1);
     let mut spent = Duration::ZERO;
     let mut hash = 0;
-    let now = Times { event: NO_TIME, processing: 0 };
     for _ in 0..batches {
         fill(&mut batch, &mut rng);
-        let mut progress = Progress::Paused(0);
-        while let Progress::Paused(from) = progress {
-            let start = cpu_time();
-            progress =
-                operator.process(&batch, from, &mut Context { state: &mut state, out: &mut out, now })?;
-            state.maintain(now)?;
+        let mut start = cpu_time();
+        harness.process(&batch, |output| {
             spent += cpu_time() - start;
-            hash = out
-                .batch
-                .rows()
-                .fold(hash, |hash, row| xxhash_rust::xxh3::xxh3_64_with_seed(row.value, hash));
-            out.batch.clear();
-        }
+            hash =
+                output.rows().fold(hash, |hash, row| xxhash_rust::xxh3::xxh3_64_with_seed(row.value, hash));
+            start = cpu_time();
+            Ok(())
+        })?;
     }
     Ok((spent, hash))
 }
@@ -101,10 +93,10 @@ fn guest_against_native() -> Result<()> {
     let factory = guest_counter()?;
     let mut best = [Duration::MAX; 2];
     for _ in 0..ROUNDS {
-        let instance =
-            Instance { name: "counter".into(), metrics: Arc::default(), operator_state: Vec::new() };
-        let native = measure(RowByRow::boxed(NativeCounter(Table::point("count"))), batches)?;
-        let guest = measure(factory.open(instance)?, batches)?;
+        let now = Times { event: NO_TIME, processing: 0 };
+        let native = RowByRow::boxed(NativeCounter(Table::point("count")));
+        let native = measure(Harness::new(native, Box::<MemoryState>::default(), now), batches)?;
+        let guest = measure(Harness::open(&*factory, "counter", Default::default(), now)?, batches)?;
         ensure!(native.1 == guest.1, "the two operators emit different rows");
         best = [best[0].min(native.0), best[1].min(guest.0)];
     }

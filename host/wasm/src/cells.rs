@@ -9,12 +9,12 @@ use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
-use wasmill_core::key::{Key, KeyGroups};
+use anyhow::Result;
+use wasmill_core::key::Key;
 use wasmill_core::limits::BATCH_BYTES;
 use wasmill_core::operator::{Held, Reject};
 use wasmill_core::state::memory::MemoryState;
-use wasmill_core::state::{Cell, Expiry, Stamp, Stored, Times};
+use wasmill_core::state::{Cell, Expiry, Stamp, Stored, Times, Visit};
 use wasmill_core::time::{NO_TIME, TimeDomain, Timestamp};
 
 use crate::declared::{Access, Declared, StateSpec};
@@ -131,7 +131,7 @@ impl ValueDecoder {
 
 impl Cells {
     pub fn new(declared: Arc<Declared>, migrator: Option<Guest>) -> Self {
-        let empty = || Undoable::new(Box::new(MemoryState::new(KeyGroups(1), String::new())));
+        let empty = || Undoable::new(Box::<MemoryState>::default());
         let stores = Stores { keyed: empty(), instance: empty() };
         Self { declared, stores, decoder: ValueDecoder { migrator, noted: None } }
     }
@@ -155,14 +155,12 @@ impl Cells {
                 ))
             }
         };
-        match found.filter(|((_, spec), stored)| spec.version != stored.stamp.version) {
-            None => Ok(false),
-            Some(((id, spec), stored)) => match self.decoder.migrate(id, spec, stored) {
-                Ok(_) => Ok(true),
-                Err(Reject::Bad(cause)) => Err(anyhow!(cause)),
-                Err(Reject::Failed(error)) => Err(error),
-            },
-        }
+        let Some(((id, spec), stored)) =
+            found.filter(|((_, spec), stored)| spec.version != stored.stamp.version)
+        else {
+            return Ok(false);
+        };
+        self.decoder.migrate(id, spec, stored).map(|_| true).map_err(Reject::into_error)
     }
 
     /// A value, or a map's entry.
@@ -247,12 +245,7 @@ impl Cells {
     }
 
     /// Visits a state's live cells as they are stored, bookkeeping included.
-    pub fn visit_stored(
-        &mut self,
-        id: usize,
-        owner: &Owner<'_>,
-        visit: &mut dyn FnMut(&[u8], Stored<'_>) -> ControlFlow<()>,
-    ) -> Result<()> {
+    pub fn visit_stored(&mut self, id: usize, owner: &Owner<'_>, visit: Visit<'_>) -> Result<()> {
         let spec = &self.declared.states[id];
         let state = &mut self.stores.of(spec).state;
         let first = owner.cell(spec, &[]);

@@ -4,7 +4,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context as _, Result, anyhow, bail, ensure};
+use anyhow::{Context as _, Result, bail, ensure};
 use serde_json::json;
 use wasmill_core::batch::Batch;
 use wasmill_core::json::as_json;
@@ -18,6 +18,7 @@ use wasmill_core::state::OperatorStateEntry;
 use wasmill_core::time::{Timestamp, rfc3339};
 use wasmtime::Store;
 
+use super::imports::wit::types::TimeDomain;
 use crate::call_sizer::{CallSizer, MOST_EVENTS};
 use crate::console::GuestLog;
 use crate::declared::Role;
@@ -226,10 +227,7 @@ impl GuestOperator {
         let failure = match self.call(&plan, moment) {
             Ok((handled, commands)) => {
                 self.advance(&plan, handled, cursor, cx)?;
-                self.transaction.commit(&commands, cx.out).map_err(|reject| match reject {
-                    Reject::Bad(cause) => anyhow!(cause),
-                    Reject::Failed(error) => error,
-                })?;
+                self.transaction.commit(&commands, cx.out).map_err(Reject::into_error)?;
                 self.call_sizer.handled(handled, offered);
                 self.call_sizer.took(ticks_so_far() - started, handled, plan.timers_among(handled));
                 self.note_timers(&plan, handled);
@@ -363,20 +361,25 @@ fn call_record_interface(
 ) -> wasmtime::Result<Answer<(usize, Vec<u8>)>> {
     let event = &plan.events[0];
     let key = std::str::from_utf8(plan.owner(event.slot).key.bytes)?;
-    let answer = match event.kind.domain() {
-        Some(domain) => exports.on_timer.call(store, (key, domain.into(), event.time))?,
-        None if event.kind == EventKind::Broadcast => exports.on_broadcast.call(store, (&plan.values,))?,
-        None => exports.on_record.call(store, (key, &plan.values, event.time, event.input.into()))?,
+    let answer = match event.kind {
+        EventKind::EventTimer => exports.on_timer.call(store, (key, TimeDomain::Event, event.time))?,
+        EventKind::ProcessingTimer => {
+            exports.on_timer.call(store, (key, TimeDomain::Processing, event.time))?
+        }
+        EventKind::Broadcast => exports.on_broadcast.call(store, (&plan.values,))?,
+        EventKind::Record => {
+            exports.on_record.call(store, (key, &plan.values, event.time, event.input.into()))?
+        }
     };
     Ok(answer.map(|()| (1, Vec::new())))
 }
 
 /// The plan's first event as `NAME.errors` shows it.
 fn raw_event(plan: &Plan, cursor: &Cursor<'_>) -> Vec<u8> {
-    let event = &plan.events[0];
-    if event.kind.domain().is_none() {
-        return cursor.batch.row(cursor.row).value.to_vec();
+    if let Some(record) = plan.first_record(cursor) {
+        return record.to_vec();
     }
+    let event = &plan.events[0];
     let timer = if event.kind == EventKind::EventTimer { "event" } else { "processing" };
     json!({ "timer": timer, "key": as_json(plan.owner(event.slot).key.bytes), "time": rfc3339(event.time) })
         .to_string()

@@ -145,14 +145,15 @@ impl Plan {
         self.events.push(Event { cause, time: cause.time, slot: NO_SLOT, input: 0, kind: EventKind::Record });
     }
 
+    /// The record of the first event, unless that is a timer.
+    pub fn first_record<'a>(&self, cursor: &Cursor<'a>) -> Option<&'a [u8]> {
+        self.events[0].kind.domain().is_none().then(|| cursor.batch.row(cursor.row).value)
+    }
+
     /// A number that the first event decides, the same in every run.
     pub fn fingerprint(&self, cursor: &Cursor<'_>) -> u64 {
         let Some(first) = self.events.first() else { return 0 };
-        let bytes = if first.kind.domain().is_some() {
-            self.owner(0).key.bytes
-        } else {
-            cursor.batch.row(cursor.row).value
-        };
+        let bytes = self.first_record(cursor).unwrap_or_else(|| self.owner(0).key.bytes);
         // A record's time may be that of its arrival, so its place in the input is the better mark.
         let position = first.cause.origin.position;
         let place = if position == 0 { first.time.cast_unsigned() } else { position };
@@ -280,10 +281,7 @@ impl Planner {
             }
             plan.is_ending = until == END_OF_TIME;
             let Some(timer) = state.pop_timer(domain)? else { break };
-            // Other timers may have the same time, so the watermark that is passed on stays below it.
-            let event_time = (domain == TimeDomain::Event).then_some(timer.time);
-            watermark = event_time.map_or(watermark, |time| watermark.max(time.saturating_sub(1)));
-            out.caused_by_timer(event_time, watermark);
+            watermark = out.caused_by_timer(domain, timer.time, watermark);
             if !self.add_timer(plan, domain, &timer, out.cause) {
                 return state.set_timer(domain, timer);
             }

@@ -3,14 +3,17 @@
 //! A small write can replace much, and clearing a map any amount. So past a bound, writes wait in an overlay.
 
 use anyhow::Result;
+use smallvec::SmallVec;
 use wasmill_core::key::Key;
 use wasmill_core::limits::BATCH_BYTES;
-use wasmill_core::state::{Cell, Entry, Stamp, State, Stored, Table};
+use wasmill_core::state::{Cell, Entry, Stamp, State, Stored, Table, Visit};
 
-use crate::overlay::{Overlay, Page, Visit, delete_from};
+use crate::overlay::Overlay;
 
 /// The bytes of old cells that a call remembers before its writes start to wait.
 const MOST_REMEMBERED: usize = 8 << 20;
+/// Clearing a collection of this many cells waits too.
+const MOST_CLEARED: usize = 4096;
 
 /// A state whose writes can be undone.
 pub struct Undoable {
@@ -62,12 +65,21 @@ impl Undoable {
     /// Removes every cell of the collection that starts with `first`.
     pub fn clear(&mut self, first: Cell<'_>) -> Result<()> {
         if !self.remembers {
-            return delete_from(&mut *self.state, first);
+            return self.state.delete_while(first, |_, _| true);
         }
-        if !self.must_wait()
-            && let Page { subs, is_last: true } = Page::read(&mut *self.state, first)?
-        {
-            return subs.iter().try_for_each(|sub| self.write(Cell { sub, ..first }, None));
+        if !self.must_wait() {
+            let mut subs = SmallVec::<[_; 8]>::new();
+            let mut bytes = 0;
+            let mut is_small = true;
+            self.state.scan_while(first, |sub, stored| {
+                subs.push(SmallVec::<[u8; 24]>::from_slice(sub));
+                bytes += sub.len() + stored.value.len();
+                is_small = subs.len() < MOST_CLEARED && bytes < BATCH_BYTES;
+                anyhow::Ok(is_small)
+            })?;
+            if is_small {
+                return subs.iter().try_for_each(|sub| self.write(Cell { sub, ..first }, None));
+            }
         }
         self.overlay.clear(first);
         Ok(())
@@ -159,7 +171,7 @@ mod tests {
     fn a_call_that_replaces_much_state_reads_its_own_writes_and_remembers_a_bounded_amount() {
         let mut rng = fastrand::Rng::with_seed(1);
         let bytes = vec![0; 1 << 20];
-        let mut store = Undoable::new(Box::new(MemoryState::new(KeyGroups(1), String::new())));
+        let mut store = Undoable::new(Box::<MemoryState>::default());
         let first = Table::ordered("m").cell(Key::NONE, &[]);
         let mut kept = Model::new();
         for call in 0..40 {

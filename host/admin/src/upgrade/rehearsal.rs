@@ -8,10 +8,9 @@ use std::time::Duration;
 use anyhow::{Context as _, Result, ensure};
 use wasmill_core::batch::Batch;
 use wasmill_core::message::excerpt;
-use wasmill_core::operator::{Context, Held, Instance, Operator, Output, Progress};
+use wasmill_core::operator::{Harness, Held, Instance};
 use wasmill_core::plan::Node;
-use wasmill_core::state::{Restore, State, Times};
-use wasmill_core::time::Timestamp;
+use wasmill_core::state::{Restore, Times};
 use wasmill_runtime::task::{Capture, Round, StateScope};
 use wasmill_runtime::{Copied, Live, Outline, Phase, Version};
 
@@ -59,10 +58,10 @@ pub fn rehearse(live: &Live, id: usize, version: &Version, limit: RehearsalLimit
     let mut rehearsal = Rehearsal { comparison: Comparison::new(node, &version.outputs), migrated: 0 };
     for (pending_copy, rounds) in pending_copy.into_iter().zip(rounds) {
         let copy = live.receive(pending_copy, PATIENCE)?;
-        let (mut shadow, migrated) = ShadowInstance::open(outline, node, version, &copy, has_older_values)?;
+        let (mut shadow, migrated) = open_shadow(outline, node, version, &copy, has_older_values)?;
         rehearsal.migrated += migrated;
         for round in rounds {
-            rehearsal.comparison.add(&round, &shadow.play(&round)?, &copy.places);
+            rehearsal.comparison.add(&round, &play(&mut shadow, &round)?, &copy.places);
         }
         // This makes a guest that keeps its own memory restore and save it, even if no record came.
         shadow.operator.operator_state()?;
@@ -70,80 +69,61 @@ pub fn rehearse(live: &Live, id: usize, version: &Version, limit: RehearsalLimit
     Ok(rehearsal)
 }
 
-/// An instance of the new version, whose state and output are thrown away.
-struct ShadowInstance {
-    operator: Box<dyn Operator>,
-    state: Box<dyn State>,
-    watermark: Timestamp,
+/// Opens an instance of the new version, whose state and output are thrown away. Also returns how many values it
+/// could migrate, if it is to try them all.
+fn open_shadow(
+    outline: &Outline,
+    node: &Node,
+    version: &Version,
+    Copied { saved, .. }: &Copied,
+    tries_migrations: bool,
+) -> Result<(Harness, u64)> {
+    let record = saved.checkpoint.nodes.get(&node.name).context("the copy lacks its node")?;
+    let operator_state = saved.operator_state()?.remove(&node.name).unwrap_or_default().instances.concat();
+    let instance =
+        Instance { name: node.name.clone(), metrics: Arc::default(), operator_state: operator_state.clone() };
+    let mut operator = version.factory.open_shadow(instance)?;
+    let restore = Restore {
+        storage: &*saved.storage,
+        snapshots: record.keyed.iter().collect(),
+        key_groups: saved.checkpoint.key_groups,
+        groups: record.keyed.first().map_or(0..0, |keyed| keyed.groups.clone()),
+        dropped: &[],
+    };
+    let mut state = outline.backend.open(String::new(), &restore, MEMORY_DIVISOR)?;
+    let now = Times { event: record.watermarks[0], processing: outline.clock.now() };
+    let mut migrated = 0;
+    if tries_migrations {
+        for entry in &operator_state {
+            migrated += u64::from(operator.try_migration(Held::OperatorState(entry))?);
+        }
+        outline.backend.read_entries(&restore, &mut |entry| {
+            // A log also holds values that were replaced later.
+            let is_current =
+                entry.cell.table.timer_domain().is_none() && state.get(entry.cell)? == entry.stored;
+            if let Some(stored) = entry.stored.filter(|it| is_current && !now.has_expired(it.stamp)) {
+                let key = || format!("for the key {}", excerpt(entry.cell.key.bytes));
+                migrated +=
+                    u64::from(operator.try_migration(Held::Cell(entry.cell, stored)).with_context(key)?);
+            }
+            Ok(())
+        })?;
+    }
+    Ok((Harness::new(operator, state, now), migrated))
 }
 
-impl ShadowInstance {
-    /// Also returns how many values it could migrate, if it is to try them all.
-    fn open(
-        outline: &Outline,
-        node: &Node,
-        version: &Version,
-        Copied { saved, .. }: &Copied,
-        tries_migrations: bool,
-    ) -> Result<(Self, u64)> {
-        let record = saved.checkpoint.nodes.get(&node.name).context("the copy lacks its node")?;
-        let operator_state =
-            saved.operator_state()?.remove(&node.name).unwrap_or_default().instances.concat();
-        let instance = Instance {
-            name: node.name.clone(),
-            metrics: Arc::default(),
-            operator_state: operator_state.clone(),
-        };
-        let mut operator = version.factory.open_shadow(instance)?;
-        let restore = Restore {
-            storage: &*saved.storage,
-            snapshots: record.keyed.iter().collect(),
-            key_groups: saved.checkpoint.key_groups,
-            groups: record.keyed.first().map_or(0..0, |keyed| keyed.groups.clone()),
-            dropped: &[],
-        };
-        let mut state = outline.backend.open(String::new(), &restore, MEMORY_DIVISOR)?;
-        let now = Times { event: record.watermarks[0], processing: outline.clock.now() };
-        let mut migrated = 0;
-        if tries_migrations {
-            for entry in &operator_state {
-                migrated += u64::from(operator.try_migration(Held::OperatorState(entry))?);
-            }
-            outline.backend.read_entries(&restore, &mut |entry| {
-                // A log also holds values that were replaced later.
-                let is_current =
-                    entry.cell.table.timer_domain().is_none() && state.get(entry.cell)? == entry.stored;
-                if let Some(stored) = entry.stored.filter(|it| is_current && !now.has_expired(it.stamp)) {
-                    let key = || format!("for the key {}", excerpt(entry.cell.key.bytes));
-                    migrated +=
-                        u64::from(operator.try_migration(Held::Cell(entry.cell, stored)).with_context(key)?);
-                }
-                Ok(())
-            })?;
-        }
-        Ok((Self { operator, state, watermark: now.event }, migrated))
-    }
-
-    fn play(&mut self, round: &Round) -> Result<Batch> {
-        let mut out = Output::new(usize::MAX, Arc::default());
-        let mut all = Batch::default();
-        let mut from = Some(0);
-        let now = Times { event: self.watermark, processing: round.now };
-        let mut cx = Context { state: &mut self.state, out: &mut out, now };
-        while let Some(row) = from {
-            let progress = self.operator.process(&round.input, row, &mut cx)?;
-            from = if let Progress::Paused(next) = progress { Some(next) } else { None };
-            cx.out.batch.rows().for_each(|row| all.push_row(row));
-            all.bad.append(&mut cx.out.batch.bad);
-            cx.out.batch.clear();
-            ensure!(
-                all.byte_len() < MOST_OUTPUT_BYTES,
-                "in a rehearsal it emitted more than {} MB for one batch",
-                MOST_OUTPUT_BYTES / 1_000_000
-            );
-        }
-        self.watermark = self.watermark.max(round.input.watermark);
-        self.state.maintain(Times { event: self.watermark, ..now })?;
-        Ok(all)
-    }
+fn play(shadow: &mut Harness, round: &Round) -> Result<Batch> {
+    let mut all = Batch::default();
+    shadow.now.processing = round.now;
+    shadow.process(&round.input, |output| {
+        output.rows().for_each(|row| all.push_row(row));
+        all.bad.append(&mut output.bad);
+        let most = MOST_OUTPUT_BYTES / 1_000_000;
+        ensure!(
+            all.byte_len() < MOST_OUTPUT_BYTES,
+            "in a rehearsal it emitted more than {most} MB for one batch"
+        );
+        Ok(())
+    })?;
+    Ok(all)
 }

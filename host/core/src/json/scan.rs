@@ -6,7 +6,7 @@ use super::grammar::{ScanError, Scanned, fail, object, skip_space, value};
 use super::simd::{Block, Instructions, LANES, Test, Work};
 use super::template::{Template, plain_value};
 use super::value::unescape;
-use crate::batch::Span;
+use crate::batch::{BadRecord, Batch, Row, Span};
 
 /// After this many records in a row that differ from the template, the last becomes the template.
 const MOST_MISSES: u32 = 16;
@@ -122,6 +122,20 @@ impl Scanner {
             self.scan_afresh(&text[..length])?;
         }
         Ok(&self.spans[..self.paths])
+    }
+
+    /// Finds the fields of each row of `batch`, unless that has been done; see [`Batch::scanned`].
+    pub fn scan_batch(&mut self, batch: &mut Batch) {
+        batch.scan_with(|text, length, spans| {
+            self.scan_start(text, length).map(|found| spans.extend(found)).is_ok()
+        });
+    }
+
+    /// Adds `row` to `batch` with these fields in place of its own. If there are none, it need not be JSON.
+    pub fn push_row(&mut self, row: Row<'_>, batch: &mut Batch) -> Result<(), BadRecord> {
+        let spans = if self.paths == 0 { Ok(&[][..]) } else { self.scan(row.value) };
+        batch.push_row(Row { spans: spans.map_err(|error| BadRecord::of(row, error.to_string()))?, ..row });
+        Ok(())
     }
 
     /// Scans a record that is valid and differs from the template only in its values.

@@ -30,6 +30,28 @@ impl Counter {
     }
 }
 
+/// Counts for a [`Counter`] that instances share, and adds to it only once a call.
+pub struct Tally {
+    /// What has been counted since then.
+    pub pending: u64,
+    counter: Arc<Counter>,
+}
+
+impl Tally {
+    /// A tally for the node's own counter of this name.
+    pub fn new(metrics: &NodeMetrics, name: &str) -> Self {
+        Self { pending: 0, counter: metrics.counter(name) }
+    }
+
+    /// Adds what is pending to the counter.
+    #[inline]
+    pub fn publish(&mut self) {
+        if self.pending > 0 {
+            self.counter.add(std::mem::take(&mut self.pending));
+        }
+    }
+}
+
 /// A figure that is set.
 #[derive(Debug, Default)]
 pub struct Gauge(AtomicU64);
@@ -99,7 +121,7 @@ impl NodeMetrics {
     }
 
     /// Counts a late record that was `behind_ms` behind the watermark.
-    pub fn count_late(&self, behind_ms: i64) {
+    pub(crate) fn count_late(&self, behind_ms: i64) {
         self.late.add(1);
         self.worst_lateness_ms.fetch_max(behind_ms, Relaxed);
     }

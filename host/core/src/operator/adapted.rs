@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::{Context, Held, Instance, Operator, OperatorFactory, Progress};
-use crate::batch::{BadRecord, Batch, Row};
+use crate::batch::{BadRecord, Batch};
 use crate::json::Scanner;
 use crate::plan::{FIRST_SIDE_OUTPUT, Shape};
 use crate::state::{OperatorStateEntry, State};
@@ -37,7 +37,7 @@ pub struct Adapted {
 struct Adapter {
     operator: Box<dyn Operator>,
     /// For each input, what finds its fields.
-    scanners: Option<Vec<Option<Scanner>>>,
+    scanners: Option<Vec<Scanner>>,
     ports: Vec<u16>,
     /// The rest of the task's batch, with the new fields.
     rescanned: Batch,
@@ -66,10 +66,12 @@ impl Adapted {
     }
 
     fn wrap(&self, operator: Box<dyn Operator>) -> Box<dyn Operator> {
-        let scanner = |paths: &Vec<String>| (!paths.is_empty()).then(|| Scanner::new(paths));
         Box::new(Adapter {
             operator,
-            scanners: self.fields.as_ref().map(|inputs| inputs.iter().map(scanner).collect()),
+            scanners: self
+                .fields
+                .as_ref()
+                .map(|inputs| inputs.iter().map(|paths| Scanner::new(paths)).collect()),
             ports: self.ports.clone(),
             rescanned: Batch::default(),
             places: Vec::new(),
@@ -97,18 +99,9 @@ impl Adapter {
             self.places.clear();
             self.rescanned.watermark = batch.watermark;
             for (place, row) in batch.rows().enumerate().skip(from) {
-                let scanner = scanners[usize::from(row.header.port)].as_mut();
-                match scanner.map_or(Ok(&[][..]), |scanner| scanner.scan(row.value)) {
-                    Ok(spans) => {
-                        self.rescanned.push_row(Row { spans, ..row });
-                        self.places.push(place);
-                    }
-                    Err(error) => {
-                        let raw = row.value.to_vec();
-                        let origin = row.header.origin;
-                        self.unreadable
-                            .push_back((place, BadRecord { raw, origin, cause: error.to_string() }));
-                    }
+                match scanners[usize::from(row.header.port)].push_row(row, &mut self.rescanned) {
+                    Ok(()) => self.places.push(place),
+                    Err(bad) => self.unreadable.push_back((place, bad)),
                 }
             }
         }

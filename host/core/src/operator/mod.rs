@@ -2,6 +2,7 @@
 
 mod adapted;
 pub mod edit;
+mod harness;
 mod output;
 mod rows;
 mod turn;
@@ -14,9 +15,10 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 
 pub use adapted::{Adapted, Component, hash_of};
+pub use harness::Harness;
 pub use output::{Output, Reject};
 pub use rows::{AT_ONCE, RowByRow, RowOperator};
-pub use turn::{TICK, TURN_TICKS, count_tick, ticks_so_far};
+pub use turn::{TICK, TURN_TICKS, count_tick, stop_ticks, ticks_so_far};
 pub use window_guest::{
     Fold, LoadWindowGuest, Pages, WindowFunction, WindowGuest, WindowGuestFactory, WindowRole,
 };
@@ -28,6 +30,7 @@ use crate::metrics::NodeMetrics;
 use crate::plan::Shape;
 use crate::sink::SinkContext;
 use crate::state::{Cell, OperatorStateEntry, State, Stored, Times};
+use crate::time::END_OF_TIME;
 
 /// Reads one type of operator from its table in the manifest, and fills in its shape. It returns
 /// `None` only after it has reported a problem. `type` and `time` are read by the caller.
@@ -97,6 +100,18 @@ pub struct Context<'a> {
     /// The wall clock, which stands still during a call, and the watermark. The operator raises the
     /// watermark as it goes, and the task passes on the one that it has reached when it returns.
     pub now: Times,
+}
+
+impl Context<'_> {
+    /// Calls `operator` once, and then lets the state do its upkeep. `now.event` is left at the watermark to pass on.
+    pub fn call(&mut self, operator: &mut dyn Operator, batch: &Batch, from: usize) -> Result<Progress> {
+        let before = self.now.event;
+        let progress = operator.process(batch, from, self)?;
+        let reached =
+            if progress == Progress::Done { batch.watermark } else { self.now.event.min(END_OF_TIME - 1) };
+        self.now.event = before.max(reached);
+        self.state.maintain(self.now).map(|()| progress)
+    }
 }
 
 /// How far [`Operator::process`] got.

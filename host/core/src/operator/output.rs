@@ -7,8 +7,8 @@ use super::{TURN_TICKS, ticks_so_far};
 use crate::batch::{BadRecord, Batch, Header, Origin, Row, RowKind};
 use crate::key::Key;
 use crate::metrics::NodeMetrics;
-use crate::plan::LATE;
-use crate::time::Timestamp;
+use crate::plan::{LATE, MAIN};
+use crate::time::{TimeDomain, Timestamp, first_after};
 
 /// Why a record was not handled.
 #[derive(Debug)]
@@ -33,6 +33,16 @@ impl std::error::Error for Reject {}
 impl From<anyhow::Error> for Reject {
     fn from(error: anyhow::Error) -> Self {
         Self::Failed(error)
+    }
+}
+
+impl Reject {
+    /// The error for a caller that cannot set a record aside.
+    pub fn into_error(self) -> anyhow::Error {
+        match self {
+            Self::Bad(cause) => anyhow::anyhow!(cause),
+            Self::Failed(error) => error,
+        }
     }
 }
 
@@ -78,20 +88,30 @@ impl Output {
         self.turn_ends = calls_guest.then(|| ticks_so_far() + TURN_TICKS);
     }
 
-    /// Makes a timer the cause. `before` is the watermark that its output meets.
+    /// Makes a timer the cause, and returns the watermark that its output meets: `watermark`, raised to just before
+    /// an event-time timer, since other timers may have the same time.
     ///
     /// The output of an event-time timer has the timer's time. That of a processing-time timer has
     /// the earliest time that is not late.
-    pub fn caused_by_timer(&mut self, event_time: Option<Timestamp>, before: Timestamp) {
-        let not_late = crate::time::first_after(before);
-        self.cause =
-            Header { time: event_time.unwrap_or(not_late), watermark: before, ..Header::new(Origin::NONE) };
+    #[inline]
+    pub fn caused_by_timer(
+        &mut self,
+        domain: TimeDomain,
+        time: Timestamp,
+        watermark: Timestamp,
+    ) -> Timestamp {
+        let (time, watermark) = match domain {
+            TimeDomain::Event => (time, watermark.max(time.saturating_sub(1))),
+            TimeDomain::Processing => (first_after(watermark), watermark),
+        };
+        self.cause = Header { time, watermark, ..Header::new(Origin::NONE) };
+        watermark
     }
 
     /// Emits a record on `port`.
     #[inline]
     pub fn emit(&mut self, port: u16, value: &[u8]) {
-        self.emit_with(Header { port, ..self.cause }, |bytes| bytes.extend_from_slice(value));
+        self.batch.push(Header { port, ..self.cause }, value);
     }
 
     /// Emits what `write` appends. `header` is [`Output::cause`] with another port, time or kind.
@@ -102,8 +122,7 @@ impl Output {
 
     /// Raises the watermark of the main output, where the manifest leaves that to the operator.
     pub fn emit_watermark(&mut self, time: Timestamp) {
-        self.batch
-            .push(Header { time, port: crate::plan::MAIN, kind: RowKind::Watermark, ..self.cause }, &[]);
+        self.batch.push(Header { time, port: MAIN, kind: RowKind::Watermark, ..self.cause }, &[]);
     }
 
     /// Sends a row that came too late to `NAME.late`, unchanged, and counts it.

@@ -109,11 +109,8 @@ impl<O: RowOperator + 'static> RowByRow<O> {
         while self.timers_left > 0 && !cx.out.is_full() {
             let Some(timer) = cx.state.pop_due_timer(domain, until)? else { return Ok(true) };
             self.timers_left -= 1;
-            // Other timers may have the same time, so the watermark that is passed on stays below it.
-            let event_time = (domain == TimeDomain::Event).then_some(timer.time);
-            let before = event_time.map_or(cx.now.event, |time| cx.now.event.max(time.saturating_sub(1)));
-            cx.out.caused_by_timer(event_time, before);
-            cx.now.event = event_time.map_or(before, |time| before.max(time));
+            let before = cx.out.caused_by_timer(domain, timer.time, cx.now.event);
+            cx.now.event = if domain == TimeDomain::Event { before.max(timer.time) } else { before };
             self.operator.on_timer(domain, &timer, cx)?;
             cx.now.event = before;
         }

@@ -11,10 +11,16 @@ pub const TICK: Duration = Duration::from_millis(10);
 pub const TURN_TICKS: u64 = 4;
 
 static TICKS: AtomicU64 = AtomicU64::new(0);
+static TICK_STEP: AtomicU64 = AtomicU64::new(1);
 
-/// Counts a tick, except in unit tests: the simulator must run the same way each time.
+/// Counts a tick.
 pub fn count_tick() {
-    TICKS.fetch_add(u64::from(!cfg!(test)), Relaxed);
+    TICKS.fetch_add(TICK_STEP.load(Relaxed), Relaxed);
+}
+
+/// Has no more ticks counted in this process, since the simulator must run the same way each time.
+pub fn stop_ticks() {
+    TICK_STEP.store(0, Relaxed);
 }
 
 /// The ticks so far.

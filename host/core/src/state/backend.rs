@@ -6,8 +6,10 @@ use anyhow::Result;
 
 use super::memory::{self, MemoryState};
 use super::rocks::{Rocks, Workspace};
-use super::{Entry, Format, Restore, State};
+use super::{Entry, Format, Restore, Snapshot, State};
+use crate::key::KeyGroups;
 use crate::manifest::{Bytes, Table};
+use crate::storage::MemoryStorage;
 
 const DEFAULT_MEMORY: usize = 512_000_000;
 const LEAST_MEMORY: usize = 1_000_000;
@@ -84,5 +86,17 @@ impl Backend {
                 Rocks::new(READING_MEMORY, std::env::temp_dir()).read_entries(snapshot, restore, visit)
             }
         })
+    }
+}
+
+impl Snapshot {
+    /// Writes the files to memory, and replays all their entries. Its state has the default key groups.
+    pub fn read_entries(&self, visit: &mut dyn FnMut(Entry<'_>) -> Result<()>) -> Result<()> {
+        let storage = &MemoryStorage::default();
+        let key_groups = KeyGroups::DEFAULT;
+        let stored = self.store(storage, 0..key_groups.0)?;
+        let groups = stored.groups.clone();
+        let restore = Restore { storage, snapshots: vec![&stored], key_groups, groups, dropped: &[] };
+        Backend::Memory.read_entries(&restore, visit)
     }
 }

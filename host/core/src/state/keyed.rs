@@ -2,7 +2,8 @@
 
 use std::ops::ControlFlow;
 
-use anyhow::Result;
+use anyhow::{Error, Result};
+use smallvec::SmallVec;
 
 use super::{Cell, Entry, Snapshot, Stamp, Stored, Table, Timer};
 use crate::time::{TimeDomain, Timestamp};
@@ -33,6 +34,9 @@ impl Times {
     }
 }
 
+/// Is given the `sub` and value of each cell of a scan.
+pub type Visit<'a> = &'a mut dyn FnMut(&[u8], Stored<'_>) -> ControlFlow<()>;
+
 /// The cells and timers of a range of key groups. One thread owns it.
 ///
 /// Reads may return expired values, which the caller tests with [`Times::has_expired`] against the
@@ -49,11 +53,7 @@ pub trait State: Send {
 
     /// Visits the `sub` and value of one key's cells in an ordered table, in order, from the first
     /// `sub` that is not below that of `from`.
-    fn scan(
-        &mut self,
-        from: Cell<'_>,
-        visit: &mut dyn FnMut(&[u8], Stored<'_>) -> ControlFlow<()>,
-    ) -> Result<()>;
+    fn scan(&mut self, from: Cell<'_>, visit: Visit<'_>) -> Result<()>;
 
     /// A hint that these cells are about to be read, so that they can be fetched together. In an
     /// ordered table each stands for the last few of its key, whatever its `sub`.
@@ -96,13 +96,79 @@ impl dyn State + '_ {
         }
     }
 
+    /// Like [`State::scan`], for as long as `visit` returns true.
+    #[inline]
+    pub fn scan_while<E: From<Error>>(
+        &mut self,
+        from: Cell<'_>,
+        mut visit: impl FnMut(&[u8], Stored<'_>) -> Result<bool, E>,
+    ) -> Result<(), E> {
+        let mut outcome = Ok(true);
+        self.scan(from, &mut |sub, stored| {
+            outcome = visit(sub, stored);
+            if matches!(outcome, Ok(true)) { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        })?;
+        outcome.map(drop)
+    }
+
+    /// Removes a key's cells from `from` on, a page at a time, up to the first for which `takes` returns false.
+    pub fn delete_while(
+        &mut self,
+        from: Cell<'_>,
+        mut takes: impl FnMut(&[u8], &[u8]) -> bool,
+    ) -> Result<()> {
+        const PAGE: usize = 256;
+        let mut start = SmallVec::<[u8; 32]>::from_slice(from.sub);
+        loop {
+            let mut page = SmallVec::<[_; 8]>::new();
+            self.scan_while::<Error>(Cell { sub: &start, ..from }, |sub, stored| {
+                Ok(takes(sub, stored.value) && {
+                    page.push(SmallVec::from_slice(sub));
+                    page.len() < PAGE
+                })
+            })?;
+            page.iter().try_for_each(|sub: &SmallVec<_>| self.delete(Cell { sub, ..from }))?;
+            if page.len() < PAGE {
+                return Ok(());
+            }
+            start = page.swap_remove(PAGE - 1);
+        }
+    }
+
     /// Removes and returns the first timer, if it is due at `now`.
     #[inline]
-    pub fn pop_due_timer(&mut self, domain: TimeDomain, now: Timestamp) -> Result<Option<Timer>> {
+    pub(crate) fn pop_due_timer(&mut self, domain: TimeDomain, now: Timestamp) -> Result<Option<Timer>> {
         if self.next_timer(domain).is_some_and(|time| time <= now) {
             self.pop_timer(domain)
         } else {
             Ok(None)
         }
     }
+}
+
+/// Visits the cells that `scan_older` gives, overlaid with the sorted `newer` ones. `None` hides an older cell.
+pub fn merge_scan<'a>(
+    newer: impl Iterator<Item = (&'a [u8], Option<Stored<'a>>)>,
+    scan_older: impl FnOnce(Visit<'_>) -> Result<()>,
+    visit: Visit<'_>,
+) -> Result<()> {
+    let mut newer = newer.peekable();
+    let mut flow = ControlFlow::Continue(());
+    let mut offer = |sub: &[u8], stored: Option<Stored<'_>>| {
+        stored.map_or(ControlFlow::Continue(()), |stored| visit(sub, stored))
+    };
+    scan_older(&mut |sub, older| {
+        while let Some((newer_sub, stored)) = newer.next_if(|(newer_sub, _)| *newer_sub <= sub) {
+            flow = offer(newer_sub, stored);
+            if flow.is_break() || newer_sub == sub {
+                return flow;
+            }
+        }
+        flow = offer(sub, Some(older));
+        flow
+    })?;
+    if flow.is_continue() {
+        let _ = newer.try_for_each(|(sub, stored)| offer(sub, stored));
+    }
+    Ok(())
 }

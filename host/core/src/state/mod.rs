@@ -17,7 +17,7 @@ mod tests;
 
 pub use backend::Backend;
 pub use cell::{Cell, Entry, Expiry, Stamp, Stored, Table, Timer};
-pub use keyed::{State, Times};
+pub use keyed::{State, Times, Visit, merge_scan};
 pub use operator_state::{OperatorStateEntry, Redistribution, redistribute};
 pub use schema::{Schema, TableInfo};
 pub use snapshot::{Format, Restore, Snapshot, SnapshotFile, StoredFile, StoredSnapshot, WriteFile};

@@ -44,6 +44,14 @@ impl Snapshot {
     pub fn files(&self) -> Result<&[SnapshotFile]> {
         self.files.as_deref().map_err(|error| anyhow!("{error:#}"))
     }
+
+    /// Stores the files, as the snapshot of an instance that owns `groups`.
+    pub fn store(&self, storage: &dyn Storage, groups: Range<u16>) -> Result<StoredSnapshot> {
+        let store =
+            |file: &SnapshotFile| StoredFile::store(storage, &file.name, &mut |out| (file.write)(out));
+        let files = self.files()?.iter().map(store).collect::<Result<_>>()?;
+        Ok(StoredSnapshot { format: self.format, groups, files })
+    }
 }
 
 /// Writes a file's bytes, on any thread.

@@ -8,6 +8,7 @@ use std::sync::Once;
 
 use jiff::civil::{Date, DateTime};
 use jiff::fmt::strtime;
+use jiff::fmt::temporal::Pieces;
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 use rust_decimal::Decimal;
 
@@ -130,7 +131,7 @@ impl TimeFormat {
 
     /// Like [`TimeFormat::parse`], for the next record of an input that may be out of order by `jitter`.
     #[inline]
-    pub fn parse_next(
+    pub(crate) fn parse_next(
         &self,
         field: &[u8],
         earlier: &mut LocalTimes,
@@ -321,6 +322,31 @@ fn compact_form(number: i128) -> Option<&'static str> {
     let is_recent = digits.starts_with("19") || digits.starts_with("20");
     (is_recent && strtime::parse(pattern, &digits).and_then(|parts| parts.to_date()).is_ok())
         .then_some(pattern)
+}
+
+/// The nanoseconds since 1970 of text in RFC 3339, with its offset.
+#[inline]
+pub fn instant(text: &[u8]) -> Option<i128> {
+    if text.len() < 20 || text[4] != b'-' || text[13] != b':' {
+        return None;
+    }
+    let pieces = Pieces::parse(text).ok()?;
+    let civil =
+        pieces.date().to_datetime(pieces.time()?).duration_since(DateTime::constant(1970, 1, 1, 0, 0, 0, 0));
+    Some((civil - pieces.to_numeric_offset()?.duration_since(Offset::UTC)).as_nanos())
+}
+
+/// Whether nanoseconds since 1970 lie within [`RECORD_TIMES`].
+#[inline]
+pub fn is_in_calendar(nanos: i128) -> bool {
+    let [start, end] = [*RECORD_TIMES.start(), RECORD_TIMES.end() + 1].map(i128::from);
+    (start * 1_000_000..end * 1_000_000).contains(&nanos)
+}
+
+/// The nanoseconds past the millisecond in text that starts with the digits of a second's fraction.
+pub fn below_milli(fraction: &[u8]) -> i128 {
+    let digits = fraction.iter().take_while(|byte| byte.is_ascii_digit()).chain(std::iter::repeat(&b'0'));
+    digits.skip(3).take(6).fold(0, |nanos, digit| nanos * 10 + i128::from(digit - b'0'))
 }
 
 fn millis_of(time: jiff::Timestamp) -> Timestamp {

@@ -114,9 +114,7 @@ pub struct RecordTimes {
 impl RecordTimes {
     /// Scans the rows of one input, and sets the time of each that has a usable one.
     pub fn read(&mut self, batch: &mut Batch, local_times: &mut LocalTimes, now: Timestamp) {
-        batch.scan_with(|text, length, spans| {
-            self.scanner.scan_start(text, length).map(|found| spans.extend(found)).is_ok()
-        });
+        self.scanner.scan_batch(batch);
         for index in 0..batch.len() {
             let row = batch.row(index);
             let text = batch.scanned(row).and_then(|spans| spans[0].of(row.value));

@@ -8,7 +8,7 @@ use wasmill_core::json::Scanner;
 use wasmill_core::message::excerpt;
 use wasmill_core::plan::Upstream;
 use wasmill_core::time::{Timestamp, write_rfc3339};
-use wasmill_core::timestamp::TimeFormat;
+use wasmill_core::timestamp::{TimeFormat, below_milli, instant, is_in_calendar};
 
 use super::number::Number;
 
@@ -21,11 +21,6 @@ fn has_form(text: &[u8], form: &[u8]) -> bool {
     text.len() == form.len() && text.iter().zip(form).all(fits)
 }
 
-/// The nanoseconds in the digits of a second's fraction that follow the milliseconds.
-fn below_milli(fraction: &[u8]) -> i128 {
-    (3..9).fold(0, |nanos, at| nanos * 10 + fraction.get(at).map_or(0, |digit| i128::from(digit - b'0')))
-}
-
 fn leading_digits(text: &[u8]) -> &[u8] {
     &text[..text.iter().take_while(|byte| byte.is_ascii_digit()).count()]
 }
@@ -35,13 +30,12 @@ pub fn nanos(value: &[u8]) -> Option<i128> {
     let (start, rest) = value.split_at_checked(20)?;
     let fraction = rest.strip_prefix(b".").map(leading_digits);
     let offset = &rest[fraction.map_or(0, |digits| digits.len() + 1)..];
-    let fraction = fraction.unwrap_or_default();
+
     let is_rfc_3339 = (has_form(start, b"\"0000-00-00T00:00:00")
         || has_form(start, b"\"0000-00-00 00:00:00"))
-        && fraction.len() <= 9
+        && fraction.unwrap_or_default().len() <= 9
         && (offset == b"Z\"" || has_form(offset, b"+00:00\"") || has_form(offset, b"-00:00\""));
-    let millis = is_rfc_3339.then(|| TimeFormat::default().parse(value).ok())??;
-    Some(i128::from(millis) * NANOS_PER_MILLI + below_milli(fraction))
+    is_rfc_3339.then(|| instant(&value[1..value.len() - 1]))?.filter(|&nanos| is_in_calendar(nanos))
 }
 
 /// The same in the unit with this many `digits` after the second, if 64 bits hold it exactly.

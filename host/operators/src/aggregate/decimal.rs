@@ -1,11 +1,10 @@
 //! Exact sums of decimal numbers, for money.
 
-use std::io::Write;
-
 use anyhow::Result;
 use wasmill_core::json::Json;
 
 use super::codec::{Decoder, damaged, put_i128};
+use crate::expr::Number;
 
 const MOST_PLACES: u32 = 18;
 const ONE: i128 = 10_i128.pow(MOST_PLACES);
@@ -25,32 +24,21 @@ pub struct DecimalSum {
 impl DecimalSum {
     /// Reads the digits of a JSON number or string, or says what it should have been.
     pub fn parse(text: &[u8]) -> Result<Self, &'static str> {
-        let term = match Json::parse(text) {
-            Json::Text(digits) => Self::from_digits(digits.trim()),
-            _ => std::str::from_utf8(text).ok().and_then(Self::from_digits),
+        let number = match Json::parse(text) {
+            Json::Text(digits) => Number::parse(digits.trim().as_bytes()),
+            _ => Number::parse(text),
         };
-        term.ok_or("a decimal number with at most 20 digits before the point and 18 after it")
+        number
+            .ok()
+            .and_then(Self::of)
+            .ok_or("a decimal number with at most 20 digits before the point and 18 after it")
     }
 
-    fn from_digits(digits: &str) -> Option<Self> {
-        let (mantissa, exponent) = digits.split_once(['e', 'E']).unwrap_or((digits, "0"));
-        let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
-        let places = fraction.len() as i64 - i64::from(exponent.parse::<i16>().ok()?);
-        let unsigned = whole.strip_prefix(['-', '+']).unwrap_or(whole);
-        if places > MOST_PLACES.into() || unsigned.is_empty() && fraction.is_empty() {
-            return None;
-        }
-        let append =
-            |units: i128, digit: char| units.checked_mul(10)?.checked_add(digit.to_digit(10)?.into());
-        let units = unsigned.chars().chain(fraction.chars()).try_fold(0, append)?;
-        let units = units.checked_mul(10_i128.checked_pow((i64::from(MOST_PLACES) - places) as u32)?)?;
-        let sign = if whole.starts_with('-') { -1 } else { 1 };
-        let places = Some(places.max(0) as u8);
-        (units < TERM_LIMIT * ONE).then(|| Self {
-            places,
-            whole: sign * units / ONE,
-            fraction: sign * units % ONE,
-        })
+    fn of(number: Number) -> Option<Self> {
+        let Number::Small { units, scale: places @ ..=MOST_PLACES, .. } = number else { return None };
+        let units = units.checked_mul(10_i128.pow(MOST_PLACES - places))?;
+        let term = Self { places: Some(places as u8), whole: units / ONE, fraction: units % ONE };
+        (term.whole.abs() < TERM_LIMIT).then_some(term)
     }
 
     pub fn merge(&mut self, other: &Self) {
@@ -76,15 +64,8 @@ impl DecimalSum {
     /// Appends it as a JSON number with all its digits.
     pub fn write(&self, out: &mut Vec<u8>) {
         let Some(places) = self.places else { return out.extend_from_slice(b"null") };
-        let negative = self.whole + self.fraction.div_euclid(ONE) < 0;
-        let (sign, minus) = if negative { (-1, "-") } else { (1, "") };
-        let whole = sign * self.whole;
-        let fraction = sign * self.fraction;
-        // Writing to a vector cannot fail.
-        let _ = write!(out, "{minus}{}", whole + fraction.div_euclid(ONE));
-        if places > 0 {
-            let digits = fraction.rem_euclid(ONE) / 10_i128.pow(MOST_PLACES - u32::from(places));
-            let _ = write!(out, ".{digits:0width$}", width = usize::from(places));
-        }
+        let fraction =
+            Number::decimal(self.fraction / 10_i128.pow(MOST_PLACES - u32::from(places)), places.into());
+        Number::decimal(self.whole, 0).plus(&fraction).write(out);
     }
 }

@@ -23,6 +23,12 @@ impl Member {
         }
         Self(bytes)
     }
+
+    /// Its bytes without the zeros at their end.
+    #[inline]
+    pub fn unpadded(&self) -> &[u8] {
+        &self.0[..self.0.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)]
+    }
 }
 
 /// The values of one field. Each has a mask, with a bit for each aggregate that counts it.
@@ -78,8 +84,8 @@ impl Set {
     pub(super) fn encode(&self, out: &mut Vec<u8>) {
         self.moved.iter().for_each(|&count| put_u64(count, out));
         put_u64(self.members.len() as u64, out);
-        for (Member(bytes), &mask) in &self.members {
-            put_bytes(&bytes[..bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)], out);
+        for (member, &mask) in &self.members {
+            put_bytes(member.unpadded(), out);
             put_u64(mask, out);
         }
     }

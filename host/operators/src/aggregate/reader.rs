@@ -85,6 +85,11 @@ impl ArgumentReader {
         Ok(())
     }
 
+    /// The distinct value that the row has for the only aggregate, if it has one.
+    pub fn member(&self) -> Option<Member> {
+        if let [Value::Member(member, _)] = self.values[..] { Some(member) } else { None }
+    }
+
     /// What a value of a function that ranks stands for.
     #[inline]
     pub(super) fn rank<'a>(&'a self, value: &'a Value) -> Rank<'a> {

@@ -1,13 +1,14 @@
 //! Timestamps and durations, both in nanoseconds, and text that spells them.
 
 use std::borrow::Cow;
+use std::cmp::Ordering;
 
 use jiff::SignedDuration;
 use jiff::civil::DateTime;
-use jiff::fmt::temporal::{DateTimeParser, Pieces};
+use jiff::fmt::temporal::DateTimeParser;
 use jiff::tz::{Offset, TimeZone};
-use wasmill_core::time::RECORD_TIMES;
-use wasmill_core::timestamp::TimeFormat;
+use wasmill_core::timestamp::{TimeFormat, below_milli};
+pub use wasmill_core::timestamp::{instant, is_in_calendar};
 
 use super::fraction::Rounding;
 use super::number::Number;
@@ -29,29 +30,12 @@ const UNITS: [(&str, i128); 8] = [
 ];
 const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
 
-/// Whether a timestamp lies in the years 0001 to 9999.
-pub fn is_in_calendar(time: i128) -> bool {
-    i64::try_from(time.div_euclid(MILLISECOND)).is_ok_and(|millis| RECORD_TIMES.contains(&millis))
-}
-
 /// Whether a duration is at most 10,000 years long.
 pub fn is_in_reach(duration: i128) -> bool {
     duration.abs() <= 3_660_000 * DAY
 }
 
-/// The instant that text names in RFC 3339. Such texts compare as instants, whatever their offset
-/// and precision.
-#[inline]
-pub fn instant(text: &[u8]) -> Option<i128> {
-    if text.len() < 20 || text[4] != b'-' || text[13] != b':' {
-        return None;
-    }
-    let pieces = Pieces::parse(text).ok()?;
-    let civil = pieces.date().to_datetime(pieces.time()?);
-    Some(civil.duration_since(EPOCH).as_nanos() - i128::from(pieces.to_numeric_offset()?.seconds()) * SECOND)
-}
-
-/// The [`instant`]s of two texts, if both have one.
+/// The [`instant`]s of two texts, if both have one. Such texts compare as instants, whatever their offset and precision.
 #[inline]
 pub fn instants(a: &str, b: &str) -> Option<(i128, i128)> {
     Some((instant(a.as_bytes())?, instant(b.as_bytes())?))
@@ -63,30 +47,25 @@ pub fn sort_key(text: &[u8]) -> Cow<'_, [u8]> {
     civil.map_or(text.into(), |civil| format!("{civil:.9}Z").into_bytes().into())
 }
 
-/// The order of two texts' [`sort_key`]s, which it mostly need not make.
+/// The order of texts. Those in RFC 3339 sort as instants. Durations as CEL writes them, and other times that start
+/// with the year and are not padded alike, sort by their value.
 #[inline]
-pub fn text_order(a: &[u8], b: &[u8]) -> std::cmp::Ordering {
+pub fn text_order(a: &[u8], b: &[u8]) -> Ordering {
     let is_utc = |text: &[u8]| text.ends_with(b"Z") && text.get(10) == Some(&b'T');
     if a.len() == b.len() && is_utc(a) && is_utc(b) {
         return a.cmp(b);
     }
-    match (instant(a), instant(b)) {
-        (Some(a), Some(b)) => a.cmp(&b),
-        (None, None) => other_order(a, b),
-        _ => sort_key(a).cmp(&sort_key(b)),
+    if let Some(a) = instant(a)
+        && let Some(b) = instant(b)
+    {
+        return a.cmp(&b);
     }
-}
-
-/// The order of texts that are not in RFC 3339. Durations as CEL writes them, and times that start with the year
-/// and are not padded alike, sort by their value.
-#[inline]
-pub fn other_order(a: &[u8], b: &[u8]) -> std::cmp::Ordering {
     let is_padded_alike = || a.iter().map(u8::is_ascii_digit).eq(b.iter().map(u8::is_ascii_digit));
     let by_value = || spelt_nanos(a).zip(spelt_nanos(b)).map(|(a, b)| a.cmp(&b));
     (a.ends_with(b"s") || !is_padded_alike())
         .then(by_value)
         .flatten()
-        .unwrap_or(std::cmp::Ordering::Equal)
+        .unwrap_or(Ordering::Equal)
         .then(a.cmp(b))
 }
 
@@ -127,9 +106,7 @@ pub fn parse_timestamp(text: &str, form: &TimeFormat) -> Result<i128, String> {
     let millis = form.clone().parse(&field).map_err(|cause| format!("{text:?} is no timestamp: {cause}"))?;
     let is_fraction = |mark: &[u8]| matches!(mark, [b':', b'0'..=b'9', b'0'..=b'9', b'.' | b',']);
     let fraction = text.as_bytes().windows(4).position(is_fraction).map_or("", |at| &text[at + 4..]);
-    let digits = fraction.bytes().take_while(u8::is_ascii_digit).chain(std::iter::repeat(b'0'));
-    let nanos = digits.skip(3).take(6).fold(0, |nanos, digit| nanos * 10 + i128::from(digit - b'0'));
-    Ok(i128::from(millis) * MILLISECOND + nanos)
+    Ok(i128::from(millis) * MILLISECOND + below_milli(fraction.as_bytes()))
 }
 
 /// The length of a unit such as `ms`.

@@ -3,8 +3,6 @@
 //! A record whose pairs fill the output sets a timer that goes on with them. Its namespace is the record's side,
 //! its place, and that of its next match. That of a timer which ends records' lives is only their side.
 
-use std::ops::ControlFlow;
-
 use anyhow::{Context as _, Result};
 use wasmill_core::batch::{Header, Origin, Row};
 use wasmill_core::key::Key;
@@ -14,7 +12,8 @@ use wasmill_core::time::{Millis, TimeDomain, Timestamp};
 
 use super::Sides;
 use super::result::write_pair;
-use crate::buffer::Place;
+use crate::buffer::{Buffer, Place};
+use crate::key_state::KeyState;
 
 /// A cell's value is a byte and then the record. The byte is this while the record, whose side is
 /// an outer one, has matched nothing, and 0 otherwise.
@@ -62,14 +61,14 @@ impl IntervalJoin {
         from: Place,
         cx: &mut Context<'_>,
     ) -> Result<(bool, Option<Place>)> {
-        let others = self.sides.buffer(1 - side, key);
-        let state = &mut **cx.state;
+        let others = self.sides.tables[1 - side];
+        let state = &mut KeyState::new(cx.state, key);
         let mut has_matched = false;
         let mut next = None;
-        others.scan(state, from, time + self.reach_ms[side].1, |place, value| {
+        Buffer(others).scan(state, from, time + self.reach_ms[side].1, |place, value| {
             if has_matched && cx.out.is_full() {
                 next = Some(place);
-                return ControlFlow::Break(());
+                return false;
             }
             if let [flag, other @ ..] = value {
                 let header = Header { time: time.max(place.time()), ..cx.out.cause };
@@ -77,12 +76,12 @@ impl IntervalJoin {
                 self.first_matches.extend((*flag == UNMATCHED).then_some(place));
                 has_matched = true;
             }
-            ControlFlow::Continue(())
+            true
         })?;
         while let Some(place) = self.first_matches.pop() {
-            if let Some([_, other @ ..]) = others.get(state, place)? {
+            if let Some([_, other @ ..]) = state.get(others, place.bytes())? {
                 self.fill(0, other);
-                others.put(state, place, &self.value)?;
+                state.put(others, place.bytes(), &self.value)?;
             }
         }
         Ok((has_matched, next))
@@ -106,8 +105,8 @@ impl IntervalJoin {
         const DAMAGED: &str = "a join's timer is damaged";
         let (own, from) = places.split_at(places.len() / 2);
         let (own, from) = Place::from_bytes(own).zip(Place::from_bytes(from)).context(DAMAGED)?;
-        let value = self.sides.buffer(side, key).get(&mut **cx.state, own)?;
-        let record = value.and_then(|value| value.get(1..)).context(DAMAGED)?.to_vec();
+        let value = cx.state.get(self.sides.tables[side].cell(key, own.bytes()))?;
+        let record = value.and_then(|stored| stored.value.get(1..)).context(DAMAGED)?.to_vec();
         cx.out.cause.origin = self.origin;
         let (_, next) = self.pair((side, key), (own.time(), &record), from, cx)?;
         next.map_or(Ok(()), |next| self.pair_later((side, key), [own, next], cx))
@@ -128,7 +127,8 @@ impl RowOperator for IntervalJoin {
         let from = Place::first_at(time + self.reach_ms[side].0);
         let (has_matched, next) = self.pair((side, row.key), (time, row.value), from, cx)?;
         self.fill(if self.sides.is_outer[side] && !has_matched { UNMATCHED } else { 0 }, row.value);
-        let own = self.sides.buffer(side, row.key).add(&mut **cx.state, time, &self.value)?;
+        let state = &mut KeyState::new(cx.state, row.key);
+        let own = Buffer(self.sides.tables[side]).add(state, time, &self.value)?;
         if let Some(next) = next {
             self.pair_later((side, row.key), [own, next], cx)?;
         }
@@ -138,7 +138,7 @@ impl RowOperator for IntervalJoin {
     }
 
     /// An unmatched record leaves with the timer's time, so it is never late downstream.
-    fn on_timer(&mut self, domain: TimeDomain, timer: &Timer, cx: &mut Context<'_>) -> Result<()> {
+    fn on_timer(&mut self, _: TimeDomain, timer: &Timer, cx: &mut Context<'_>) -> Result<()> {
         let side = usize::from(timer.namespace.starts_with(&[1]));
         if let [_, places @ ..] = &timer.namespace[..]
             && !places.is_empty()
@@ -146,12 +146,10 @@ impl RowOperator for IntervalJoin {
             return self.resume((side, timer.key()), places, cx);
         }
         let last = timer.time - self.life_ms(side);
-        let flow = self.sides.buffer(side, timer.key()).drain(&mut **cx.state, last - 1..=last, |value| {
+        Buffer(self.sides.tables[side]).drain(timer, last - 1..=last, cx, |value, out| {
             if let [UNMATCHED, record @ ..] = value {
-                cx.out.emit_with(cx.out.cause, |out| write_pair(side, record, None, b"", out));
+                out.emit_with(out.cause, |out| write_pair(side, record, None, b"", out));
             }
-            if cx.out.is_full() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-        })?;
-        if flow.is_break() { cx.state.set_timer(domain, timer.clone()) } else { Ok(()) }
+        })
     }
 }

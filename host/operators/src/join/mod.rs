@@ -12,7 +12,6 @@ use std::sync::Arc;
 use anyhow::Result;
 use wasmill_core::batch::Row;
 use wasmill_core::json::NullKey;
-use wasmill_core::key::Key;
 use wasmill_core::manifest::Table;
 use wasmill_core::operator::{Instance, Operator, OperatorFactory, Reject, RowByRow};
 use wasmill_core::plan::{Input, Results, Routing, Shape, TimeUse};
@@ -22,7 +21,7 @@ use wasmill_core::time::Millis;
 use self::interval::{IntervalJoin, UNMATCHED};
 use self::key_types::KeyTypes;
 use self::windowed::{WindowJoin, Windows};
-use crate::buffer::{self, Buffer};
+use crate::buffer::{self};
 use crate::window::Grid;
 
 /// The names of the inputs and of their tables. A side is its index here, which is its rows' port.
@@ -43,10 +42,6 @@ struct Sides {
 }
 
 impl Sides {
-    fn buffer<'k>(&self, side: usize, key: Key<'k>) -> Buffer<'k> {
-        Buffer(self.tables[side], key)
-    }
-
     /// Refuses a row that cannot be joined, and otherwise says whether its key is null.
     #[inline]
     fn check(&self, row: Row<'_>) -> Result<bool, Reject> {

@@ -4,19 +4,20 @@
 //! is open, and a window that leaves records behind sets the timer of the next.
 
 use std::fmt;
-use std::ops::ControlFlow;
+use std::ops::Range;
 
 use anyhow::{Context as _, Result};
 use wasmill_core::batch::{Header, Row};
 use wasmill_core::key::Key;
 use wasmill_core::manifest::{Positive, Table};
 use wasmill_core::operator::{Context, Reject, RowOperator};
-use wasmill_core::state::{State, Timer};
-use wasmill_core::time::{Millis, NO_TIME, TimeDomain, Timestamp, write_rfc3339};
+use wasmill_core::state::Timer;
+use wasmill_core::time::{Millis, NO_TIME, TimeDomain, Timestamp};
 
 use super::Sides;
 use super::result::write_pair;
-use crate::buffer::Place;
+use crate::buffer::{Buffer, Place};
+use crate::key_state::{KeyState, sortable, split};
 use crate::window::{Bounds, Grid};
 
 /// The windows of a join.
@@ -65,14 +66,14 @@ type Cursor = [Place; 2];
 /// A timer's namespace is its window's number, or 0 for a session, in bytes that sort as numbers do.
 /// While a window is being given out, a [`Cursor`] follows.
 fn timer(time: Timestamp, key: Key<'_>, number: i64) -> Timer {
-    Timer::new(time, key, &(number ^ i64::MIN).to_be_bytes())
+    Timer::new(time, key, &sortable(number))
 }
 
 fn read_timer(timer: &Timer) -> Option<(i64, Option<Cursor>)> {
-    let (number, rest) = timer.namespace.split_first_chunk()?;
+    let (number, rest) = split(&timer.namespace).ok()?;
     let (outer, inner) = rest.split_at(rest.len() / 2);
     let cursor = Place::from_bytes(outer).zip(Place::from_bytes(inner)).map(Cursor::from);
-    Some((i64::from_be_bytes(*number) ^ i64::MIN, cursor))
+    Some((number, cursor))
 }
 
 pub struct WindowJoin {
@@ -87,33 +88,20 @@ impl WindowJoin {
         Self { sides, windows, record: Vec::new(), bounds_text: Vec::new() }
     }
 
-    /// By side, the time of the first record from `from` to `last`.
-    fn firsts(
-        &self,
-        state: &mut dyn State,
-        key: Key<'_>,
-        from: Timestamp,
-        last: Timestamp,
-    ) -> Result<[Option<Timestamp>; 2]> {
-        let mut first = |side| self.sides.buffer(side, key).first(state, from..=last);
-        Ok([first(0)?, first(1)?])
+    /// By side, the time of the first record in `times`.
+    fn firsts(&self, state: &mut KeyState<'_>, times: Range<Timestamp>) -> Result<[Option<Timestamp>; 2]> {
+        let [left, right] = self.sides.tables;
+        Ok([state.first(left, times.clone())?, state.first(right, times)?])
     }
 
-    fn has_records(
-        &self,
-        state: &mut dyn State,
-        key: Key<'_>,
-        from: Timestamp,
-        last: Timestamp,
-    ) -> Result<bool> {
-        Ok(from <= last && self.firsts(state, key, from, last)? != [None; 2])
+    fn has_records(&self, state: &mut KeyState<'_>, times: Range<Timestamp>) -> Result<bool> {
+        Ok(!times.is_empty() && self.firsts(state, times)? != [None; 2])
     }
 
     /// Whether an open window holds the row. If so, that window is sure to have a timer.
     fn admit(&self, row: Row<'_>, cx: &mut Context<'_>) -> Result<bool> {
         let time = row.header.time;
         let watermark = cx.now.event;
-        let state = &mut **cx.state;
         let timer = match &self.windows {
             Windows::Grid(grid) => {
                 let windows = grid.pane(time).windows;
@@ -126,29 +114,26 @@ impl WindowJoin {
             }
             // It can still join a session that a later record keeps open.
             Windows::Session(Millis(gap)) if time + gap - 1 <= watermark => {
-                return self.has_records(state, row.key, time - gap, time + gap);
+                return self.has_records(&mut KeyState::new(cx.state, row.key), time - gap..time + gap + 1);
             }
             Windows::Session(Millis(gap)) => timer(time + gap - 1, row.key, 0),
         };
-        state.set_timer(TimeDomain::Event, timer).map(|()| true)
+        cx.state.set_timer(TimeDomain::Event, timer).map(|()| true)
     }
 
-    /// The window that a timer closes, and the earliest time that a later window shares with it.
+    /// The window that a timer closes at `end`, and the earliest time that a later window shares with it.
     fn closed_by(
         &self,
-        timer: &Timer,
+        end: Timestamp,
         number: i64,
-        state: &mut dyn State,
+        state: &mut KeyState<'_>,
     ) -> Result<Option<(Bounds, Timestamp)>> {
-        let end = timer.time + 1;
         Ok(match &self.windows {
             Windows::Grid(grid) => Some((grid.bounds_until(number, end), grid.start(number + 1).min(end))),
-            Windows::Session(Millis(gap)) if self.has_records(state, timer.key(), end - gap + 1, end)? => {
-                None
-            }
+            Windows::Session(Millis(gap)) if self.has_records(state, end - gap + 1..end + 1)? => None,
             // Earlier sessions have closed, so the key's first record starts this one.
             Windows::Session(_) => {
-                let start = self.firsts(state, timer.key(), NO_TIME, timer.time)?.into_iter().flatten().min();
+                let start = self.firsts(state, NO_TIME..end)?.into_iter().flatten().min();
                 start.map(|start| (Bounds { start, end }, end))
             }
         })
@@ -162,10 +147,10 @@ impl WindowJoin {
         cursor: Option<Cursor>,
         cx: &mut Context<'_>,
     ) -> Result<Option<Cursor>> {
-        let state = &mut **cx.state;
+        let state = &mut KeyState::new(cx.state, key);
         let start = Place::first_at(window.start);
         let last = window.end - 1;
-        let (side, has_matches) = match self.firsts(state, key, window.start, last)? {
+        let (side, has_matches) = match self.firsts(state, window.start..window.end)? {
             [Some(_), Some(_)] => (0, true),
             [Some(_), None] if self.sides.is_outer[0] => (0, false),
             [None, Some(_)] if self.sides.is_outer[1] => (1, false),
@@ -174,22 +159,29 @@ impl WindowJoin {
         self.write_bounds(window);
         cx.out.cause.origin = window.origin(self.windows.grid());
         let [mut outer, mut inner] = cursor.unwrap_or([start; 2]);
-        while let Some(place) = self.load(state, side, key, outer, last)? {
+        loop {
+            let mut found = None;
+            Buffer(self.sides.tables[side]).scan(state, outer, last, |place, record| {
+                record.clone_into(&mut self.record);
+                found = Some(place);
+                false
+            })?;
+            let Some(place) = found else { return Ok(None) };
             let mut resume = None;
             let mut pair = |at: Place, other: Option<&[u8]>| {
                 if cx.out.is_full() {
                     resume = Some([place, at]);
-                    return ControlFlow::Break(());
+                    return false;
                 }
                 cx.out.emit_with(cx.out.cause, |out| {
                     write_pair(side, &self.record, other, &self.bounds_text, out)
                 });
-                ControlFlow::Continue(())
+                true
             };
             if has_matches {
-                self.sides.buffer(1, key).scan(state, inner, last, |at, other| pair(at, Some(other)))?;
+                Buffer(self.sides.tables[1]).scan(state, inner, last, |at, other| pair(at, Some(other)))?;
             } else {
-                let _ = pair(start, None);
+                pair(start, None);
             }
             if resume.is_some() {
                 return Ok(resume);
@@ -197,7 +189,6 @@ impl WindowJoin {
             outer = place.next();
             inner = start;
         }
-        Ok(None)
     }
 
     /// A record with a null key is a session of its own, so that such records keep none open.
@@ -212,31 +203,10 @@ impl WindowJoin {
         }
     }
 
-    /// Copies the first record from the place `from` to the time `last`, and returns its place.
-    fn load(
-        &mut self,
-        state: &mut dyn State,
-        side: usize,
-        key: Key<'_>,
-        from: Place,
-        last: Timestamp,
-    ) -> Result<Option<Place>> {
-        let mut found = None;
-        self.sides.buffer(side, key).scan(state, from, last, |place, record| {
-            record.clone_into(&mut self.record);
-            found = Some(place);
-            ControlFlow::Break(())
-        })?;
-        Ok(found)
-    }
-
     fn write_bounds(&mut self, window: Bounds) {
         self.bounds_text.clear();
-        for (label, time) in [(",\"window_start\":\"", window.start), (",\"window_end\":\"", window.end)] {
-            self.bounds_text.extend_from_slice(label.as_bytes());
-            write_rfc3339(time, &mut self.bounds_text);
-            self.bounds_text.push(b'"');
-        }
+        self.bounds_text.push(b',');
+        window.write(&mut self.bounds_text);
     }
 }
 
@@ -246,8 +216,8 @@ impl RowOperator for WindowJoin {
         if is_null && let Windows::Session(Millis(gap)) = self.windows {
             self.emit_alone(row, Bounds { start: row.header.time, end: row.header.time + gap }, cx);
         } else if self.admit(row, cx)? {
-            let buffer = self.sides.buffer(usize::from(row.header.port), row.key);
-            buffer.add(&mut **cx.state, row.header.time, row.value)?;
+            let buffer = Buffer(self.sides.tables[usize::from(row.header.port)]);
+            buffer.add(&mut KeyState::new(cx.state, row.key), row.header.time, row.value)?;
         } else if row.header.time <= cx.now.event {
             cx.out.late(row);
         }
@@ -257,7 +227,8 @@ impl RowOperator for WindowJoin {
     fn on_timer(&mut self, domain: TimeDomain, fired: &Timer, cx: &mut Context<'_>) -> Result<()> {
         let key = fired.key();
         let (number, cursor) = read_timer(fired).context("a join's timer is damaged")?;
-        let Some((window, shared_from)) = self.closed_by(fired, number, &mut **cx.state)? else {
+        let closed = self.closed_by(fired.time + 1, number, &mut KeyState::new(cx.state, key))?;
+        let Some((window, shared_from)) = closed else {
             return Ok(());
         };
         if let Some(cursor) = self.emit(key, window, cursor, cx)? {
@@ -265,14 +236,14 @@ impl RowOperator for WindowJoin {
             cursor.iter().for_each(|place| again.namespace.extend_from_slice(place.bytes()));
             return cx.state.set_timer(domain, again);
         }
-        let state = &mut **cx.state;
-        for side in 0..2 {
-            let own = window.start..=shared_from - 1;
-            let _ = self.sides.buffer(side, key).drain(state, own, |_| ControlFlow::Continue(()))?;
-        }
+        let state = &mut KeyState::new(cx.state, key);
+        self.sides
+            .tables
+            .iter()
+            .try_for_each(|&table| state.delete_range(table, window.start..shared_from))?;
         match &self.windows {
-            Windows::Grid(grid) if self.has_records(state, key, shared_from, fired.time)? => {
-                state.set_timer(domain, timer(grid.end(number + 1) - 1, key, number + 1))
+            Windows::Grid(grid) if self.has_records(state, shared_from..fired.time + 1)? => {
+                cx.state.set_timer(domain, timer(grid.end(number + 1) - 1, key, number + 1))
             }
             _ => Ok(()),
         }

@@ -6,12 +6,11 @@
 
 use anyhow::Result;
 use smallvec::SmallVec;
-use wasmill_core::key::Key;
-use wasmill_core::state::{State, Table};
+use wasmill_core::state::Table;
 
 use super::figures::Figures;
 use crate::aggregate::Member;
-use crate::until;
+use crate::key_state::KeyState;
 
 /// The gap of a value that no figure which covers this occurrence has seen before.
 pub const FIRST: u32 = u32::MAX;
@@ -76,20 +75,17 @@ impl Occurrences {
     /// Looks up a value of set number `set` that a record of `bucket` has.
     pub fn find(
         &mut self,
-        state: &mut dyn State,
-        (table, key): (Table, Key<'_>),
+        state: &mut KeyState<'_>,
+        table: Table,
         set: usize,
-        Member(member): Member,
+        member: Member,
         bucket: i64,
     ) -> Result<()> {
         self.sub.clear();
         self.sub.extend((set as u16).to_be_bytes());
-        self.sub.extend_from_slice(
-            &member[..member.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)],
-        );
+        self.sub.extend_from_slice(member.unpadded());
         // Expired occurrences are older than any bucket that is read, so they change no figure.
-        let stored: &[Entry] =
-            state.get(table.cell(key, &self.sub))?.map_or(&[], |stored| stored.value.as_chunks().0);
+        let stored: &[Entry] = state.get(table, &self.sub)?.unwrap_or_default().as_chunks().0;
         self.new = stored.binary_search_by_key(&bucket, bucket_of).err().map(|index| {
             stored.clone_into(&mut self.entries);
             Occurrence {
@@ -103,8 +99,8 @@ impl Occurrences {
     /// Stores the new occurrence, if there is one, and forgets those before the bucket `oldest`.
     pub fn store(
         &mut self,
-        state: &mut dyn State,
-        (table, key): (Table, Key<'_>),
+        state: &mut KeyState<'_>,
+        table: Table,
         figures: &Figures,
         bucket: i64,
         oldest: i64,
@@ -123,7 +119,7 @@ impl Occurrences {
         });
         self.entries.insert(index, entry(bucket, gap));
         let expiry = figures.expiry(self.entries.last().map_or(bucket, bucket_of));
-        state.put(table.cell(key, &self.sub), until(expiry, self.entries.as_flattened()))?;
+        state.put_until(expiry, table, &self.sub, self.entries.as_flattened())?;
         Ok(Some(Recount { gap, next }))
     }
 }

@@ -2,17 +2,17 @@
 //! A few cells that rows keep coming back to stay for the next call too.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use anyhow::Result;
 use hashbrown::HashTable;
 use wasmill_core::batch::Batch;
 use wasmill_core::key::Key;
-use wasmill_core::metrics::{Counter, NodeMetrics};
+use wasmill_core::metrics::{NodeMetrics, Tally};
 use wasmill_core::state::{State, Stored, Table};
 
-use super::cells::{Named, sortable};
+use super::cells::Named;
 use crate::aggregate::codec::Decoder;
+use crate::key_state::sortable;
 
 /// A call that touches more cells than this writes them back in between.
 const MOST_SLOTS: usize = 16_384;
@@ -29,23 +29,13 @@ pub trait Storable: Clone + Send + 'static {
 
     /// Makes it what was stored.
     fn decode(&mut self, stored: &mut Decoder<'_>) -> Result<()>;
-}
 
-/// A counter of the node's that is added to once a call.
-pub struct Tally {
-    pub pending: u64,
-    counter: Arc<Counter>,
-}
-
-impl Tally {
-    pub fn new(metrics: &NodeMetrics, name: &str) -> Self {
-        Self { pending: 0, counter: metrics.counter(name) }
-    }
-
-    pub fn publish(&mut self) {
-        if self.pending > 0 {
-            self.counter.add(std::mem::take(&mut self.pending));
-        }
+    /// Its stored form, made in `buffer`.
+    #[inline]
+    fn encoded<'b>(&self, buffer: &'b mut Vec<u8>) -> &'b [u8] {
+        buffer.clear();
+        self.encode(buffer);
+        buffer
     }
 }
 
@@ -186,9 +176,7 @@ impl<V: Storable> Cache<V> {
             let sub = slot.number.map(sortable);
             let cell = self.table.cell(key, sub.as_ref().map_or(&[], |sub| sub));
             if slot.exists {
-                self.encoded.clear();
-                slot.value.encode(&mut self.encoded);
-                state.put(cell, Stored::plain(&self.encoded))?;
+                state.put(cell, Stored::plain(slot.value.encoded(&mut self.encoded)))?;
             } else if slot.is_stored {
                 state.delete(cell)?;
             }

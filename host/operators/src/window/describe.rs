@@ -3,6 +3,7 @@
 use anyhow::{Context, Error, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
+use wasmill_core::json::as_json;
 use wasmill_core::plan::Input;
 use wasmill_core::state::Schema;
 use wasmill_core::time::rfc3339;
@@ -10,13 +11,14 @@ use wasmill_core::time::rfc3339;
 use super::cache::Storable;
 use super::cells::{
     ARRIVALS, BLOCKS, COUNTS, EARLIER_SESSIONS, MEMBERS, PANES, PIVOTS, RECORDS, RESULTS, SESSIONS,
-    SLIDING_DISTINCT, SLIDING_DISTINCT_MEMBERS, SUFFIXES, WINDOWS, split,
+    SLIDING_DISTINCT, SLIDING_DISTINCT_MEMBERS, SUFFIXES, WINDOWS,
 };
 use super::contents::Totals;
 use super::grid::{Bounds, Grid};
 use super::kinds::{Counted, Session, Whole};
 use crate::aggregate::codec::Decoder;
 use crate::aggregate::{Aggregate, Aggregates};
+use crate::key_state::split;
 
 /// A cell of the table of this name, as an object: the bounds of its window or pane, and the aggregates
 /// so far. What cannot be read is shown in Base64.
@@ -34,20 +36,20 @@ fn describe(schema: &Schema, table: &str, sub: &[u8], value: &[u8]) -> Result<Va
                 member.strip_suffix(&[0]).map(|text| text.split(|&byte| byte == 0).next().unwrap_or(text));
             Ok(text.map_or_else(
                 || json!({ "member_hash": BASE64_STANDARD.encode(member) }),
-                |text| json!({ "member": shown(text) }),
+                |text| json!({ "member": as_json(text) }),
             ))
         }
         _ if table == SLIDING_DISTINCT.0 => {
             let mut stored = Decoder(value);
             Ok(json!({ "from": place(schema, stored.i64()?), "until": place(schema, stored.i64()?) }))
         }
-        _ if table == RECORDS.0 => Ok(json!({ "record": shown(value) })),
+        _ if table == RECORDS.0 => Ok(json!({ "record": as_json(value) })),
         _ if table == ARRIVALS.0 => Ok(json!({ "records": u64::from_be_bytes(value.try_into()?) })),
         _ if table == RESULTS.0 => Ok(serde_json::from_slice(value)?),
         _ => match schema.settings.get("component").map(String::as_str) {
             Some(super::FUNCTION) => describe_part(schema, table, sub, value, (), |()| Ok(json!({}))),
             Some(_) => describe_part(schema, table, sub, value, None, |accumulator: Option<Vec<u8>>| {
-                Ok(json!({ "accumulator": accumulator.as_deref().map(shown) }))
+                Ok(json!({ "accumulator": accumulator.as_deref().map(as_json) }))
             }),
             None => {
                 let aggregates = aggregates_of(schema)?;
@@ -111,10 +113,6 @@ fn place(schema: &Schema, number: i64) -> Value {
 
 fn read<V: Storable>(mut blank: V, mut stored: Decoder<'_>) -> Result<V> {
     blank.decode(&mut stored).map(|()| blank)
-}
-
-fn shown(bytes: &[u8]) -> Value {
-    serde_json::from_slice(bytes).unwrap_or_else(|_| json!({ "base64": BASE64_STANDARD.encode(bytes) }))
 }
 
 fn grid_of(schema: &Schema) -> Result<Grid> {

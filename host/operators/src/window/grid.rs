@@ -10,7 +10,7 @@ use wasmill_core::manifest::{Document, FromManifest, Item, Positive, Table, Valu
 use wasmill_core::message::suggestion;
 use wasmill_core::operator::WindowStart;
 use wasmill_core::state::Schema;
-use wasmill_core::time::{Millis, Timestamp};
+use wasmill_core::time::{Millis, Timestamp, write_rfc3339};
 
 use super::calendar::{self, Alignment, DAY, HOUR, MONTH};
 
@@ -29,6 +29,15 @@ pub struct Bounds {
 }
 
 impl Bounds {
+    /// Appends them as the members `window_start` and `window_end`, with no comma at either end.
+    pub fn write(self, out: &mut Vec<u8>) {
+        for (label, time) in [("\"window_start\":\"", self.start), (",\"window_end\":\"", self.end)] {
+            out.extend_from_slice(label.as_bytes());
+            write_rfc3339(time, out);
+            out.push(b'"');
+        }
+    }
+
     /// The origin of the results of this window of `grid`, or of this session.
     #[inline]
     pub fn origin(self, grid: Option<&Grid>) -> Origin {
@@ -228,12 +237,6 @@ impl Grid {
     /// The first window that ends after `time`.
     pub fn first_ending_after(&self, time: Timestamp) -> i64 {
         self.last_reaching(time, self.size) + 1
-    }
-
-    /// The windows that hold `time`, the earliest first.
-    #[cfg(test)]
-    pub fn windows(&self, time: Timestamp) -> impl Iterator<Item = Bounds> {
-        (self.first_ending_after(time)..=self.last_reaching(time, 0)).map(|number| self.bounds(number))
     }
 
     /// The pane that holds `time`.

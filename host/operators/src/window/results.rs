@@ -7,12 +7,13 @@ use wasmill_core::batch::{Header, RowKind};
 use wasmill_core::json::{self, key_parts};
 use wasmill_core::key::Key;
 use wasmill_core::operator::Context;
-use wasmill_core::state::{Stored, Table};
-use wasmill_core::time::{TimeDomain, write_rfc3339};
+use wasmill_core::state::Table;
+use wasmill_core::time::TimeDomain;
 
-use super::cells::{self, RESULTS, join, sortable, split};
+use super::cells::RESULTS;
 use super::grid::{Bounds, Grid};
 use super::settings::{Kind, Settings};
+use crate::key_state::{KeyState, join, sortable, split};
 
 /// One window of one key.
 pub struct Window<'a> {
@@ -72,14 +73,11 @@ impl Results {
             self.row.push(b',');
         });
         let (written, text) = &mut self.bounds;
-        if let Some(Bounds { start, end }) = window.bounds.filter(|&bounds| Some(bounds) != *written) {
+        if let Some(bounds) = window.bounds.filter(|&bounds| Some(bounds) != *written) {
             *written = window.bounds;
             text.clear();
-            text.extend_from_slice(b"\"window_start\":\"");
-            write_rfc3339(start, text);
-            text.extend_from_slice(b"\",\"window_end\":\"");
-            write_rfc3339(end, text);
-            text.extend_from_slice(b"\",");
+            bounds.write(text);
+            text.push(b',');
         }
         self.row.extend_from_slice(text);
         if self.marks_early {
@@ -96,20 +94,18 @@ impl Results {
     pub fn emit(&mut self, window: &Window<'_>, cx: &mut Context<'_>) -> Result<()> {
         self.row.pop_if(|last| *last == b',');
         self.row.push(b'}');
-        let Some((table, bounds)) = self.changelog.zip(window.bounds) else {
-            emit(cx.out.cause, &self.row, cx);
-            return Ok(());
-        };
-        self.retract(window, cx)?;
-        emit(cx.out.cause, &self.row, cx);
-        cx.state.put(table.cell(window.key, &sub_of(bounds)), Stored::plain(&self.row))
+        if self.changelog.is_some() {
+            self.retract(window, cx)?;
+        }
+        cx.out.batch.push(cx.out.cause, &self.row);
+        let Some((table, bounds)) = self.changelog.zip(window.bounds) else { return Ok(()) };
+        KeyState::new(cx.state, window.key).put(table, &sub_of(bounds), &self.row)
     }
 
     fn retract(&self, window: &Window<'_>, cx: &mut Context<'_>) -> Result<()> {
-        let Some((table, bounds)) = self.changelog.zip(window.bounds) else { return Ok(()) };
-        for (earlier, row) in self.take_earlier(table, window.key, bounds, cx)? {
+        for (earlier, row) in self.take_earlier(window, cx)? {
             let header = Header { kind: RowKind::Retract, ..self.header(Some(earlier), cx.out.cause) };
-            emit(header, &row, cx);
+            cx.out.batch.push(header, &row);
         }
         Ok(())
     }
@@ -125,42 +121,28 @@ impl Results {
 
     /// Lets the results of a window stand for good.
     pub fn forget(&self, window: &Window<'_>, cx: &mut Context<'_>) -> Result<()> {
-        let Some((table, bounds)) = self.changelog.zip(window.bounds) else { return Ok(()) };
-        self.take_earlier(table, window.key, bounds, cx).map(drop)
+        self.take_earlier(window, cx).map(drop)
     }
 
-    /// Removes and returns the results that one for `bounds` replaces.
-    fn take_earlier(
-        &self,
-        table: Table,
-        key: Key<'_>,
-        bounds: Bounds,
-        cx: &mut Context<'_>,
-    ) -> Result<Vec<(Bounds, Vec<u8>)>> {
+    /// Removes and returns the results that one of `window` replaces in a changelog.
+    #[inline]
+    fn take_earlier(&self, window: &Window<'_>, cx: &mut Context<'_>) -> Result<Vec<(Bounds, Vec<u8>)>> {
         let mut earlier = Vec::new();
+        let Some((table, bounds)) = self.changelog.zip(window.bounds) else { return Ok(earlier) };
+        let state = &mut KeyState::new(cx.state, window.key);
         let until = if self.windows_merge { bounds.end } else { bounds.start + 1 };
-        cells::scan::<Error>(
-            &mut **cx.state,
-            (table, key),
-            (&sortable(bounds.start), until),
-            |start, rest, row| {
-                let found = Bounds { start, end: split(rest)?.0 };
-                if self.windows_merge || found == bounds {
-                    earlier.push((found, row.to_vec()));
-                }
-                Ok(true)
-            },
-        )?;
-        earlier.iter().try_for_each(|&(found, _)| cx.state.delete(table.cell(key, &sub_of(found))))?;
+        state.scan::<Error>(table, bounds.start..until, |start, rest, row| {
+            let found = Bounds { start, end: split(rest)?.0 };
+            if self.windows_merge || found == bounds {
+                earlier.push((found, row.to_vec()));
+            }
+            Ok(true)
+        })?;
+        earlier.iter().try_for_each(|&(found, _)| state.delete(table, &sub_of(found)))?;
         Ok(earlier)
     }
 }
 
 fn sub_of(bounds: Bounds) -> impl std::ops::Deref<Target = [u8]> {
     join(bounds.start, &sortable(bounds.end))
-}
-
-#[inline]
-fn emit(header: Header, row: &[u8], cx: &mut Context<'_>) {
-    cx.out.emit_with(header, |out| out.extend_from_slice(row));
 }

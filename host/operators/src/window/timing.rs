@@ -8,8 +8,8 @@ use wasmill_core::state::Timer;
 use wasmill_core::time::{self, TimeDomain, Timestamp};
 
 use super::cache::Storable;
-use super::cells::{sortable, split};
 use crate::aggregate::codec::{Decoder, damaged, put_i64, put_u64};
+use crate::key_state::{sortable, split};
 
 /// What a timer is for. It is stored, in the last byte of the timer's namespace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -84,21 +84,9 @@ fn commit_now(snapshot: &mut InstanceSnapshot, sink: &Arc<dyn SinkFactory>) -> R
 }
 
 fn without_timers(snapshot: Snapshot) -> Result<Snapshot> {
-    let storage = &MemoryStorage::default();
     let key_groups = KeyGroups::DEFAULT;
-    let files = snapshot
-        .files()?
-        .iter()
-        .map(|file| StoredFile::store(storage, &file.name, &mut |out| (file.write)(out)));
-    let stored = StoredSnapshot {
-        format: snapshot.format,
-        groups: 0..key_groups.0,
-        files: files.collect::<Result<_>>()?,
-    };
-    let restore =
-        Restore { storage, snapshots: Vec::new(), key_groups, groups: 0..key_groups.0, dropped: &[] };
     let state: &mut dyn State = &mut MemoryState::new(key_groups, format!("state-{:x}-", fastrand::u64(..)));
-    read_entries(&stored, &restore, &mut |entry| {
+    snapshot.read_entries(&mut |entry| {
         if entry.cell.table.timer_domain().is_some() { Ok(()) } else { state.load(entry) }
     })?;
     state.snapshot()

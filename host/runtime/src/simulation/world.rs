@@ -117,6 +117,7 @@ impl World {
     /// Makes it this thread's, in place of the machine's disk, log and random numbers.
     pub fn enter(mut self) {
         fastrand::seed(self.rng.u64(..));
+        wasmill_core::operator::stop_ticks();
         wasmill_core::disk::STAND_IN.set(Some(&super::storage::SimulatedDisk));
         self.log = Some(tracing::subscriber::set_default(log::Format::Text.subscriber(|| TraceWriter)));
         WORLD.set(self);

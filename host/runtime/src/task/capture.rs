@@ -11,7 +11,6 @@ const MOST_BYTES: usize = 64 << 20;
 const OVERHEAD_BYTES: usize = 128;
 
 /// One batch, from its first row to its watermark.
-#[derive(Default)]
 pub struct Round {
     /// The rows and their watermark.
     pub input: Batch,
@@ -66,11 +65,8 @@ impl Capture {
         }
         let Captured { rounds, unfinished, rows, bytes } = &mut *self.captured.lock();
         let round = unfinished.get_or_insert_with(|| {
-            let mut round = Round { now, ..Round::default() };
-            input.rows().skip(from).for_each(|row| round.input.push_row(row));
-            round.input.watermark = input.watermark;
             *bytes += input.byte_len() + OVERHEAD_BYTES * (input.len() + 2);
-            round
+            Round { input: input.rest(from), now, output: Batch::default() }
         });
         output.rows().for_each(|row| round.output.push_row(row));
         round.output.bad.extend_from_slice(refused);

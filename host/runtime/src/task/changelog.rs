@@ -18,14 +18,12 @@ pub(super) fn read_marks(batch: &mut Batch, node: &Node, places: &Places) -> Res
     {
         return Ok(());
     }
-    let mut read = Batch::default();
+    let mut read = Batch::at(batch.watermark);
     let mut scanner = Scanner::new::<&str>(&[]);
     let mut unmarked = Vec::new();
     for row in batch.rows() {
-        let (kind, value) = match (
-            retraction::take_mark(row.value, &mut scanner, &mut unmarked),
-            &node.shape.marks,
-        ) {
+        let mark = retraction::take_mark(row.value, &mut scanner, &mut unmarked);
+        let (kind, value) = match (mark, &node.shape.marks) {
             (None, _) => (row.header.kind, row.value),
             (Some(Mark::Empty), _) => (row.header.kind, &unmarked[..]),
             (Some(Mark::Set), Marks::Refused(why)) => bail!(
@@ -41,7 +39,7 @@ pub(super) fn read_marks(batch: &mut Batch, node: &Node, places: &Places) -> Res
         read.push_with(Header { kind, ..*row.header }, row.key, [], |bytes| bytes.extend_from_slice(value));
     }
     read.bad = std::mem::take(&mut batch.bad);
-    read.watermark = batch.watermark;
+
     *batch = read;
     Ok(())
 }

@@ -1,7 +1,6 @@
 //! Lets other threads query a task or replace its operator. They queue a request, which the task serves
 //! between two steps.
 
-use std::ops::ControlFlow;
 use std::sync::mpsc::Sender;
 use std::sync::{Arc, Weak};
 use std::task::Waker;
@@ -204,18 +203,14 @@ fn excerpt(
     let mut cells = 0;
     for &table in tables {
         let first = table.cell(key, &[]);
-        let mut outcome = Ok(());
         if table.is_ordered() {
-            state.scan(first, &mut |sub, stored| {
+            state.scan_while(first, |sub, stored| {
                 cells += 1;
-                outcome = copy.put(table.cell(key, sub), stored);
-                let goes_on = cells <= MOST_CELLS && outcome.is_ok();
-                if goes_on { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+                copy.put(table.cell(key, sub), stored).map(|()| cells <= MOST_CELLS)
             })?;
         } else if let Some(stored) = state.get(first)? {
-            outcome = copy.put(first, stored);
+            copy.put(first, stored)?;
         }
-        outcome?;
     }
     (cells <= MOST_CELLS).then(|| copy.snapshot()).transpose()
 }

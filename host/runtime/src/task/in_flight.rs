@@ -6,7 +6,7 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
-use wasmill_core::batch::{BadRecord, Batch, Header, Origin, RowKind};
+use wasmill_core::batch::{BadRecord, Batch, Header, Origin, Row, RowKind};
 use wasmill_core::checkpoint::IN_FLIGHT;
 use wasmill_core::json::Scanner;
 use wasmill_core::key::Key;
@@ -120,8 +120,7 @@ pub fn restore(
         };
         Origin { place: place.map_or(0, |place| *numbers.entry(place).or_insert_with_key(number)), position }
     };
-    let mut batch = Batch::default();
-    batch.watermark = watermark;
+    let mut batch = Batch::at(watermark);
     let mut rows = Vec::new();
     for entry in operator_state {
         match postcard::from_bytes(&entry.value)
@@ -129,11 +128,7 @@ pub fn restore(
         {
             Stored::Watermark(sent) => batch.watermark = batch.watermark.max(sent),
             Stored::Bad { cause, origin, raw } => {
-                batch.bad.push(BadRecord {
-                    raw: raw.to_vec(),
-                    origin: origin_of(origin),
-                    cause: cause.to_owned(),
-                });
+                batch.bad.push(BadRecord { raw: raw.into(), origin: origin_of(origin), cause: cause.into() });
             }
             Stored::Row { kind, port, time, watermark, origin, key, value } => {
                 let header = Header { kind, port, time, watermark, ..Header::new(origin_of(origin)) };
@@ -147,35 +142,23 @@ pub fn restore(
     });
     let mut scanners: Vec<_> = node.shape.inputs.iter().map(|input| Scanner::new(&input.fields)).collect();
     for (header, redistribution, key, value) in rows {
-        let port = usize::from(header.port);
-        let input = node.shape.inputs.get(port).with_context(|| {
+        let scanner = scanners.get_mut(usize::from(header.port)).with_context(|| {
             format!(
                 "the checkpoint holds rows for an input that it no longer has; see `--drop-state {}`",
                 node.name
             )
         })?;
-        // The manifest may name other fields by now.
-        let spans = match header.kind != RowKind::Partial && !input.fields.is_empty() {
-            true => scanners[port].scan(value),
-            false => Ok(&[][..]),
+        let key = match redistribution {
+            Redistribution::ByKey(key) => Key::new(key),
+            _ => Key { bytes: key, ..Key::NONE },
         };
-        match spans {
-            Ok(spans) => {
-                let key = if let Redistribution::ByKey(key) = redistribution {
-                    Key::new(key)
-                } else {
-                    Key { bytes: key, ..Key::NONE }
-                };
-                let header = Header { watermark: header.watermark.max(watermark), ..header };
-                batch.push_with(header, key, spans.iter().copied(), |bytes| bytes.extend_from_slice(value));
-            }
-            Err(error) => {
-                batch.bad.push(BadRecord {
-                    raw: value.to_vec(),
-                    origin: header.origin,
-                    cause: error.to_string(),
-                });
-            }
+        let header = &Header { watermark: header.watermark.max(watermark), ..header };
+        let row = Row { header, key, value, spans: &[] };
+        // The manifest may name other fields by now.
+        if header.kind == RowKind::Partial {
+            batch.push_row(row);
+        } else if let Err(bad) = scanner.push_row(row, &mut batch) {
+            batch.bad.push(bad);
         }
     }
     Ok(batch)

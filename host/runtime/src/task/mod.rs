@@ -334,9 +334,7 @@ impl Task {
                     return Ok(Step::Busy);
                 }
                 None if next_wake.is_some_and(|time| time <= at.now) => {
-                    let mut batch = Batch::default();
-                    batch.watermark = gate.watermark();
-                    Unfinished { batch, channel: None, next_row: 0 }
+                    Unfinished { batch: Batch::at(gate.watermark()), channel: None, next_row: 0 }
                 }
                 None => {
                     if !self.is_spent && gate.is_spent() {

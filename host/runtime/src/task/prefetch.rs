@@ -98,9 +98,7 @@ impl Shared {
         }
         if let Some(scanner) = scanner {
             let scanned = unlocked(queue, || {
-                batch.scan_with(|text, length, spans| {
-                    scanner.scan_start(text, length).map(|found| spans.extend(found)).is_ok()
-                });
+                scanner.scan_batch(&mut batch);
                 Ok(())
             });
             remaining = scanned.and(remaining);

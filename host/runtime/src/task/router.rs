@@ -53,7 +53,7 @@ impl Targets {
             Target::Buffer(buffer) => &mut self.buffers[buffer],
             Target::Exchange(exchange) => self.exchanges[exchange].first_buffer(),
         };
-        batch.bad.push(bad_record(row, cause));
+        batch.bad.push(BadRecord::of(row, cause));
     }
 
     /// Empties `buffers` into `out`, in the order of the rows at the head that caused theirs.
@@ -83,10 +83,6 @@ impl Targets {
             self.buffers[buffer].clear();
         }
     }
-}
-
-fn bad_record(row: Row<'_>, cause: String) -> BadRecord {
-    BadRecord { raw: row.value.to_vec(), origin: row.header.origin, cause }
 }
 
 /// One edge out of a stream. Columns are indexes into [`OutputStream::paths`].
@@ -262,7 +258,7 @@ impl Router {
                 (None, None) => Ok(&[][..]),
             };
             if let (Err(error), true) = (scanned, stream.demands_json) {
-                bad.push(bad_record(row, error.to_string()));
+                bad.push(BadRecord::of(row, error.to_string()));
                 continue;
             }
             let spans = scanned.unwrap_or_default();
@@ -271,7 +267,7 @@ impl Router {
                     spans[..stream.stamp_columns].get(column).and_then(|span: &Span| span.of(row.value))
                 };
                 if let Err(cause) = stamper.stamp(&mut header, row.value, [field(0), field(1)]) {
-                    bad.push(bad_record(row, cause));
+                    bad.push(BadRecord::of(row, cause));
                     continue;
                 }
             }

@@ -82,14 +82,8 @@ impl Stage {
                 let now = Times { event: self.watermark, processing: now };
                 let unusable = self.out.batch.bad.len();
                 let mut cx = Context { state, out: &mut self.out, now };
-                let progress = operator.process(batch, from, &mut cx)?;
-                let reached = if progress == Progress::Done {
-                    batch.watermark
-                } else {
-                    cx.now.event.min(END_OF_TIME - 1)
-                };
-                self.watermark = self.watermark.max(reached);
-                state.maintain(Times { event: self.watermark, ..now })?;
+                let progress = cx.call(&mut **operator, batch, from)?;
+                self.watermark = cx.now.event;
                 if let Some(capture) = self.capture.upgrade() {
                     let output = &self.out.batch;
                     capture.note((batch, from), now.processing, (output, &output.bad[unusable..]), progress);

@@ -17,7 +17,6 @@ use wasmtime::component::{HasSelf, Linker};
 
 pub use self::bindings::wasmill::operator as wit;
 pub use self::metrics::Figures;
-use wasmill_core::time::TimeDomain;
 
 use crate::host::Host;
 
@@ -50,21 +49,3 @@ pub fn link(linker: &mut Linker<Host>) -> wasmtime::Result<()> {
 }
 
 impl wit::types::Host for Host {}
-
-impl From<wit::types::TimeDomain> for TimeDomain {
-    fn from(domain: wit::types::TimeDomain) -> Self {
-        match domain {
-            wit::types::TimeDomain::Event => Self::Event,
-            wit::types::TimeDomain::Processing => Self::Processing,
-        }
-    }
-}
-
-impl From<TimeDomain> for wit::types::TimeDomain {
-    fn from(domain: TimeDomain) -> Self {
-        match domain {
-            TimeDomain::Event => Self::Event,
-            TimeDomain::Processing => Self::Processing,
-        }
-    }
-}

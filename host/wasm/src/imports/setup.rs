@@ -1,6 +1,7 @@
 //! `setup`: what a guest declares while it is opened.
 
 use wasmill_core::message::excerpt;
+use wasmill_core::time::TimeDomain;
 use wasmtime::{Result, bail, ensure, format_err};
 
 use super::wit::{setup, types};
@@ -56,7 +57,9 @@ impl setup::Host for Host {
         let spec = self.declared_state(state)?;
         ensure!(spec.kind.is_keyed(), "its state `{}` is not keyed, so it cannot expire", spec.name);
         ensure!(millis > 0, "the time to live of its state `{}` must be greater than zero", spec.name);
-        spec.ttl = Some((domain.into(), millis.try_into().unwrap_or(i64::MAX)));
+        let domain =
+            if domain == types::TimeDomain::Event { TimeDomain::Event } else { TimeDomain::Processing };
+        spec.ttl = Some((domain, millis.try_into().unwrap_or(i64::MAX)));
         Ok(())
     }
 

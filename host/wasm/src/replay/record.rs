@@ -88,11 +88,7 @@ impl Recorder {
             event: SavedEvent {
                 kind: event.kind,
                 key: (event.slot != NO_SLOT).then(|| String::from_utf8_lossy(owner.key.bytes).into_owned()),
-                record: Blob::new(if event.kind.domain().is_none() {
-                    cursor.batch.row(cursor.row).value
-                } else {
-                    &[]
-                }),
+                record: Blob::new(plan.first_record(cursor).unwrap_or_default()),
                 input: event.input,
                 position: event.cause.origin.position,
                 time: event.time,

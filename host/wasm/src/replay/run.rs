@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use serde_json::{Value, json};
-use wasmill_core::batch::{Batch, Header, Origin, RowKind};
+use wasmill_core::batch::{Batch, Header, Origin, Row, RowKind};
 use wasmill_core::error::{ErrorClass, Mark};
 use wasmill_core::json::{Scanner, as_json};
-use wasmill_core::key::{Key, KeyGroups};
+use wasmill_core::key::Key;
 use wasmill_core::message::{cause_and_record, excerpt};
 use wasmill_core::metrics::NodeMetrics;
 use wasmill_core::operator::{Context, Instance, Output};
@@ -78,7 +78,7 @@ fn run(saved: &Saved, program: Arc<Program>) -> Result<Vec<Value>> {
     load_state(saved, operator.cells(), &owner)?;
     let batch = prepare_event(event, key, &declared, &mut *operator.cells().stores.keyed.state)?;
     // The operator's own stand-in for the task's state holds the cells, so this one stays empty.
-    let mut unused: Box<dyn State> = Box::new(MemoryState::new(KeyGroups(1), String::new()));
+    let mut unused: Box<dyn State> = Box::<MemoryState>::default();
     let mut out = Output::new(usize::MAX, metrics);
     let due_by = if event.kind == EventKind::ProcessingTimer { event.time } else { NO_TIME };
     operator.call_once(
@@ -124,26 +124,22 @@ fn prepare_event(
     declared: &Declared,
     state: &mut dyn State,
 ) -> Result<Batch> {
-    let mut batch = Batch::default();
-    batch.watermark = if event.kind == EventKind::EventTimer { event.time } else { event.watermark };
+    let mut batch = Batch::at(if event.kind == EventKind::EventTimer { event.time } else { event.watermark });
     if let Some(domain) = event.kind.domain() {
         state.set_timer(domain, Timer::new(event.time, key, &[]))?;
         return Ok(batch);
     }
     let record = event.record.bytes()?;
-    let spans =
-        match declared.fields.as_ref().filter(|names| !names.is_empty() && event.kind == EventKind::Record) {
-            Some(names) => Scanner::new(names).scan(&record).map_err(|error| anyhow!("{error}"))?.to_vec(),
-            None => Vec::new(),
-        };
+    let fields = declared.fields.as_deref().filter(|_| event.kind == EventKind::Record).unwrap_or_default();
     let origin = Origin { place: 0, position: event.position };
     let header =
         Header { time: event.time, watermark: event.watermark, port: event.input, ..Header::new(origin) };
-    batch.push_with(header, key, spans, |bytes| bytes.extend_from_slice(&record));
+    let row = Row { header: &header, key, value: &record, spans: &[] };
+    Scanner::new(fields).push_row(row, &mut batch).map_err(|bad| anyhow!(bad.cause))?;
     Ok(batch)
 }
 
-fn show_row(row: wasmill_core::batch::Row<'_>, declared: &Declared) -> Value {
+fn show_row(row: Row<'_>, declared: &Declared) -> Value {
     match (row.header.kind, row.header.port.checked_sub(FIRST_SIDE_OUTPUT)) {
         (RowKind::Watermark, _) => json!({ "watermark": rfc3339(row.header.time) }),
         (_, Some(side)) => {

@@ -13,17 +13,15 @@ mod record;
 mod sorted;
 mod timers;
 
-use std::ops::ControlFlow;
-
 use anyhow::Result;
 
 use self::files::Files;
-pub use self::files::read_entries;
+pub(super) use self::files::read_entries;
 use self::index::Index;
 use self::log::{Log, Place};
 use self::record::{Draft, Record};
 use self::timers::Timers;
-use super::{Cell, Entry, Snapshot, State, Stored, Table, Timer, Times};
+use super::{Cell, Entry, Snapshot, State, Stored, Table, Timer, Times, Visit};
 use crate::key::KeyGroups;
 use crate::time::{TimeDomain, Timestamp};
 
@@ -50,6 +48,12 @@ pub struct MemoryState {
     /// Where the search for expired values goes on, once there may be any.
     sweep: Option<Place>,
     appended_at_upkeep: usize,
+}
+
+impl Default for MemoryState {
+    fn default() -> Self {
+        Self::new(KeyGroups::DEFAULT, String::new())
+    }
 }
 
 impl MemoryState {
@@ -180,11 +184,7 @@ impl State for MemoryState {
         }
     }
 
-    fn scan(
-        &mut self,
-        from: Cell<'_>,
-        visit: &mut dyn FnMut(&[u8], Stored<'_>) -> ControlFlow<()>,
-    ) -> Result<()> {
+    fn scan(&mut self, from: Cell<'_>, visit: Visit<'_>) -> Result<()> {
         let mut records = self.index.range(&self.log, from).map(|place| self.log.record(place));
         let _ = records.try_for_each(|record| visit(record.sub(), record.stored()));
         Ok(())

@@ -10,10 +10,10 @@ use anyhow::{Context, Result};
 use super::codec::{self, Address};
 use super::database::{Database, UNREADABLE};
 use super::evicted::Evicted;
-use super::shard::{Collection, Extent, Shard, Slot, Status, Sweep};
+use super::shard::{Collection, Extent, Shard, Status, Sweep};
 use super::value::Value;
 use crate::key::KeyGroups;
-use crate::state::{Cell, Stored, Times};
+use crate::state::{Cell, Stored, Times, Visit, merge_scan};
 
 /// Shards follow the order of key groups, so that a sweep of them all writes in sorted order.
 const SHARDS: usize = 256;
@@ -21,8 +21,6 @@ const SHARDS: usize = 256;
 const SMALL_COLLECTION_BYTES: usize = 16 << 10;
 /// The values that a batched read holds at once.
 const READ_TOGETHER: usize = 32;
-
-type Visit<'a> = &'a mut dyn FnMut(&[u8], Stored<'_>) -> ControlFlow<()>;
 
 #[inline]
 fn shard_of(cell: Cell<'_>) -> usize {
@@ -144,12 +142,22 @@ impl Cells {
             let prefix = codec::cell_address(self.key_groups, Cell { sub: &[], ..from })?;
             read_if_small(db, &prefix, from, collection, &mut self.size)?;
         }
-        let mut cached = collection.from(from.sub).filter(|(_, slot)| slot.status != Status::Unknown);
+        let cached = collection.from(from.sub).filter(|(_, slot)| slot.status != Status::Unknown);
+        let mut cached = cached.map(|(sub, slot)| (sub, slot.stored()));
         if collection.extent == Extent::Whole {
-            let _ = cached.try_for_each(|(sub, slot)| visit_slot(visit, sub, slot));
+            let _ = cached
+                .try_for_each(|(sub, stored)| stored.map_or(ControlFlow::Continue(()), |it| visit(sub, it)));
             return Ok(());
         }
-        merge(db, &codec::cell_address(self.key_groups, from)?, from.sub.len(), cached, visit)
+        let start = codec::cell_address(self.key_groups, from)?;
+        let prefix = &start[..start.len() - from.sub.len()];
+        let scan_disk = |visit: Visit<'_>| {
+            let read = |address: &[u8], value: &[u8]| {
+                Ok(visit(&address[prefix.len()..], codec::read_value(value).context(UNREADABLE)?))
+            };
+            db.walk(&start[..]..&codec::after_prefix(prefix), read).map(drop)
+        };
+        merge_scan(cached, scan_disk, visit)
     }
 
     /// Stages every dirty cell.
@@ -184,10 +192,6 @@ impl Cells {
     }
 }
 
-fn visit_slot(visit: Visit<'_>, sub: &[u8], slot: &Slot) -> ControlFlow<()> {
-    slot.stored().map_or(ControlFlow::Continue(()), |stored| visit(sub, stored))
-}
-
 /// Caches the cells under `prefix`, which are those of `member`'s collection, unless there are many.
 fn read_if_small(
     db: &Database,
@@ -208,32 +212,5 @@ fn read_if_small(
         Ok(ControlFlow::Continue(()))
     })?;
     collection.extent = if walk.is_break() { Extent::Large } else { Extent::Whole };
-    Ok(())
-}
-
-/// Visits a collection from the address `start`, which ends in a sub of `sub_length`. Where a cell is
-/// both in the database and `cached`, the latter is the newer.
-fn merge<'a>(
-    db: &Database,
-    start: &[u8],
-    sub_length: usize,
-    cached: impl Iterator<Item = (&'a [u8], &'a Slot)>,
-    visit: Visit<'_>,
-) -> Result<()> {
-    let prefix = &start[..start.len() - sub_length];
-    let mut cached = cached.peekable();
-    let walk = db.walk(start..&codec::after_prefix(prefix), |address, value| {
-        let sub = &address[prefix.len()..];
-        while let Some((cached_sub, slot)) = cached.next_if(|(cached_sub, _)| *cached_sub <= sub) {
-            let flow = visit_slot(visit, cached_sub, slot);
-            if flow.is_break() || cached_sub == sub {
-                return Ok(flow);
-            }
-        }
-        Ok(visit(sub, codec::read_value(value).context(UNREADABLE)?))
-    })?;
-    if walk.is_continue() {
-        let _ = cached.try_for_each(|(sub, slot)| visit_slot(visit, sub, slot));
-    }
     Ok(())
 }

@@ -14,7 +14,6 @@ mod value;
 mod workspace;
 mod writes;
 
-use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 
@@ -28,7 +27,7 @@ use self::options::InstanceBudget;
 use self::reclaim::Reclaimer;
 use self::timers::Timers;
 pub use self::workspace::Workspace;
-use super::{Cell, Entry, Format, Restore, Snapshot, State, Stored, StoredSnapshot, Timer, Times};
+use super::{Cell, Entry, Format, Restore, Snapshot, State, Stored, StoredSnapshot, Timer, Times, Visit};
 use crate::key::KeyGroups;
 use crate::storage::Storage;
 use crate::time::{NO_TIME, TimeDomain, Timestamp};
@@ -132,11 +131,7 @@ impl State for RocksState {
         self.cells.delete(&mut self.db, cell)
     }
 
-    fn scan(
-        &mut self,
-        from: Cell<'_>,
-        visit: &mut dyn FnMut(&[u8], Stored<'_>) -> ControlFlow<()>,
-    ) -> Result<()> {
+    fn scan(&mut self, from: Cell<'_>, visit: Visit<'_>) -> Result<()> {
         self.cells.scan(&mut self.db, from, visit)
     }
 

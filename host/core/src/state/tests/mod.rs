@@ -65,16 +65,14 @@ impl Fixture {
 
     /// Stores the files that are new, and checks that the others still have the same bytes.
     fn store(&mut self, snapshot: &Snapshot, groups: Range<u16>) -> StoredSnapshot {
-        let mut files = Vec::new();
-        for file in snapshot.files().unwrap() {
-            let new = StoredFile::store(&self.storage, &file.name, &mut |out| (file.write)(out)).unwrap();
-            match self.stored.insert(file.name.clone(), new.clone()) {
-                Some(old) => assert_eq!(old, new),
+        let stored = snapshot.store(&self.storage, groups).unwrap();
+        for new in &stored.files {
+            match self.stored.insert(new.name.clone(), new.clone()) {
+                Some(old) => assert_eq!(old, *new),
                 None => self.uploaded += new.size,
             }
-            files.push(new);
         }
-        StoredSnapshot { format: snapshot.format, groups, files }
+        stored
     }
 
     /// A checkpoint of an instance that owns every key.

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::cmp::Ordering::{self, Equal, Greater, Less};
 
 use super::{ANY, Function, on_null, plain};
-use crate::expr::time::{instants, is_year_last, other_order, sort_key, spelt_nanos};
+use crate::expr::time::{instants, is_year_last, sort_key, spelt_nanos, text_order};
 use crate::expr::value::Value::{self, Bool, Duration, Int, List, Null, Text, Timestamp};
 use crate::expr::value::{Fault, Outcome};
 
@@ -33,10 +33,7 @@ fn order(a: &Value<'_>, b: &Value<'_>) -> Result<Ordering, Fault> {
         (Text(a), Text(b)) if is_year_last(a.as_bytes()) && is_year_last(b.as_bytes()) => {
             return Err(no_order(a));
         }
-        (Text(a), Text(b)) => match instants(a, b) {
-            Some((a, b)) => a.cmp(&b),
-            None => other_order(a.as_bytes(), b.as_bytes()),
-        },
+        (Text(a), Text(b)) => text_order(a.as_bytes(), b.as_bytes()),
         (Bool(a), Bool(b)) => a.cmp(b),
         (Duration(a), Duration(b)) => a.cmp(b),
         (Timestamp(_), _) | (_, Timestamp(_)) => a.timestamp()?.cmp(&b.timestamp()?),

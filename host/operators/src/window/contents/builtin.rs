@@ -6,18 +6,18 @@ use std::sync::Arc;
 use anyhow::Result;
 use smallvec::SmallVec;
 use wasmill_core::batch::{Row, RowKind};
-use wasmill_core::key::Key;
 use wasmill_core::metrics::{Counter, NodeMetrics};
 use wasmill_core::operator::{Context, Reject};
-use wasmill_core::state::{State, Stored, Table};
+use wasmill_core::state::Table;
 
 use super::Contents;
 use super::overflow::Merged;
 use super::sliding_distinct::SlidingDistinct;
 use crate::aggregate::codec::{Decoder, damaged, put_i64, put_u64};
 use crate::aggregate::{Accumulators, Aggregates, ArgumentReader, Member};
+use crate::key_state::{KeyState, join};
 use crate::window::cache::Storable;
-use crate::window::cells::{self, MEMBERS, join};
+use crate::window::cells::MEMBERS;
 use crate::window::results::{Results, Window};
 
 /// The members that a part holds before they move out.
@@ -121,13 +121,7 @@ impl Builtin {
     }
 
     /// Moves a part's members to its overflow area, once there are many.
-    fn move_out(
-        &mut self,
-        part: &mut Totals,
-        key: Key<'_>,
-        overflow: i64,
-        state: &mut dyn State,
-    ) -> Result<()> {
+    fn move_out(&mut self, part: &mut Totals, overflow: i64, state: &mut KeyState<'_>) -> Result<()> {
         let Some((table, cells)) = &self.members else { return Ok(()) };
         if part.moved == Moved::Nowhere {
             if part.accumulators.sets().all(|set| set.members.len() <= MOST_INLINE) {
@@ -140,12 +134,12 @@ impl Builtin {
             let mut members = std::mem::take(&mut set.members);
             for (member, mask) in members.drain() {
                 let sub = sub_of(overflow, index, member);
-                let known = mask_of(state.get(table.cell(key, &sub))?)?;
+                let known = mask_of(state.get(*table, &sub)?)?;
                 if mask & !known != 0 {
                     set.count_moved(mask & !known);
                     self.mask.clear();
                     put_u64(mask | known, &mut self.mask);
-                    state.put(table.cell(key, &sub), Stored::plain(&self.mask))?;
+                    state.put(*table, &sub, &self.mask)?;
                     cells.add(u64::from(known == 0));
                 }
             }
@@ -167,28 +161,28 @@ pub(super) fn address_of(sub: &[u8]) -> Result<(usize, Member)> {
     Ok((u16::from_be_bytes(sub.array()?).into(), Member(sub.array()?)))
 }
 
-pub(super) fn mask_of(stored: Option<Stored<'_>>) -> Result<u64> {
-    stored.map_or(Ok(0), |stored| Decoder(stored.value).u64())
+pub(super) fn mask_of(stored: Option<&[u8]>) -> Result<u64> {
+    stored.map_or(Ok(0), |stored| Decoder(stored).u64())
 }
 
 /// Sees to it that each member of a merged part counts once, be it in the part, in overflow areas or in both.
-fn reconcile(part: &mut Totals, table: Table, window: &Window<'_>, state: &mut dyn State) -> Result<()> {
+fn reconcile(part: &mut Totals, table: Table, window: &Window<'_>, state: &mut KeyState<'_>) -> Result<()> {
     match part.moved {
         Moved::Nowhere => {}
         Moved::To(overflow) => {
             for (index, set) in part.accumulators.sets().enumerate() {
                 for (&member, mask) in &mut set.members {
-                    *mask &= !mask_of(state.get(table.cell(window.key, &sub_of(overflow, index, member)))?)?;
+                    *mask &= !mask_of(state.get(table, &sub_of(overflow, index, member))?)?;
                 }
             }
         }
         Moved::Scattered => {
             let mut sets: Vec<_> = part.accumulators.sets().collect();
             sets.iter_mut().for_each(|set| set.forget_moved());
-            let mut cells = Merged::open(table, window.key, window.overflows.clone(), state)?;
+            let mut cells = Merged::open(table, window.overflows.clone(), state)?;
             let mut previous = SmallVec::new();
             let mut counted = 0;
-            while let Some((sub, value)) = cells.next(window.key, state)? {
+            while let Some((sub, value)) = cells.next(state)? {
                 let (set, member) = address_of(&sub)?;
                 let mask = Decoder(&value).u64()?;
                 let set = sets.get_mut(set).ok_or_else(damaged)?;
@@ -220,45 +214,33 @@ impl Contents for Builtin {
         &mut self,
         summary: &mut Totals,
         row: Row<'_>,
-        _: &mut dyn State,
+        _: &mut KeyState<'_>,
     ) -> Result<(), Reject> {
         self.accumulate(&mut summary.accumulators, row)?;
         summary.drop_sets();
         Ok(())
     }
 
-    fn complete(
-        &mut self,
-        summary: &mut Totals,
-        key: Key<'_>,
-        window: Range<i64>,
-        state: &mut dyn State,
-    ) -> Result<()> {
-        self.sliding_distinct
-            .as_mut()
-            .map_or(Ok(()), |sliding_distinct| sliding_distinct.count(summary, key, window, state))
+    fn complete(&mut self, summary: &mut Totals, window: Range<i64>, state: &mut KeyState<'_>) -> Result<()> {
+        self.sliding_distinct.as_mut().map_or(Ok(()), |counts| counts.count(summary, window, state))
     }
 
     fn before_amending(
         &mut self,
         pane: (i64, &mut Totals),
         row: Row<'_>,
-        state: &mut dyn State,
+        state: &mut KeyState<'_>,
     ) -> Result<()> {
         if self.sliding_distinct.is_none() {
             return Ok(());
         }
         let mut added = self.aggregates.accumulators();
         self.accumulate(&mut added, row)?;
-        self.sliding_distinct
-            .as_mut()
-            .map_or(Ok(()), |sliding_distinct| sliding_distinct.amend(pane, &mut added, row.key, state))
+        self.sliding_distinct.as_mut().map_or(Ok(()), |counts| counts.amend(pane, &mut added, state))
     }
 
-    fn before_deleting(&mut self, key: Key<'_>, until: i64, state: &mut dyn State) -> Result<()> {
-        self.sliding_distinct
-            .as_mut()
-            .map_or(Ok(()), |sliding_distinct| sliding_distinct.release(key, until, state))
+    fn before_deleting(&mut self, until: i64, state: &mut KeyState<'_>) -> Result<()> {
+        self.sliding_distinct.as_mut().map_or(Ok(()), |counts| counts.release(until, state))
     }
 
     #[inline]
@@ -272,11 +254,11 @@ impl Contents for Builtin {
         part: &mut Totals,
         row: Row<'_>,
         overflow: i64,
-        state: &mut dyn State,
+        state: &mut KeyState<'_>,
     ) -> Result<(), Reject> {
         self.accumulate(&mut part.accumulators, row)?;
         if self.members.is_some() {
-            self.move_out(part, row.key, overflow, state)?;
+            self.move_out(part, overflow, state)?;
         }
         Ok(())
     }
@@ -298,13 +280,13 @@ impl Contents for Builtin {
         cx: &mut Context<'_>,
     ) -> Result<(), Reject> {
         if let Some((table, _)) = self.members {
-            reconcile(part, table, window, &mut **cx.state)?;
+            reconcile(part, table, window, &mut KeyState::new(cx.state, window.key))?;
         }
         self.aggregates.write_fields(&part.accumulators, results.fields()).map_err(Reject::Bad)?;
         Ok(results.emit(window, cx)?)
     }
 
-    fn discard(&mut self, key: Key<'_>, overflows: Range<i64>, state: &mut dyn State) -> Result<()> {
-        self.members.as_ref().map_or(Ok(()), |&(table, _)| cells::delete_range(state, table, key, overflows))
+    fn discard(&mut self, overflows: Range<i64>, state: &mut KeyState<'_>) -> Result<()> {
+        self.members.as_ref().map_or(Ok(()), |&(table, _)| state.delete_range(table, overflows))
     }
 }

@@ -8,13 +8,14 @@ use wasmill_core::json::{members, write_label};
 use wasmill_core::key::Key;
 use wasmill_core::limits::BATCH_BYTES;
 use wasmill_core::operator::{Context, Fold, Pages, Reject, WindowFunction};
-use wasmill_core::state::{State, Stored, Table};
+use wasmill_core::state::Table;
 
 use super::Contents;
 use super::overflow::Merged;
 use crate::aggregate::codec::{Decoder, put_bytes};
+use crate::key_state::{KeyState, join};
 use crate::window::cache::Storable;
-use crate::window::cells::{self, ALL, ARRIVALS, RECORDS, join};
+use crate::window::cells::{ALL, ARRIVALS, RECORDS};
 use crate::window::results::{Results, Window};
 
 /// The most records in a page of a window function.
@@ -54,7 +55,13 @@ impl Contents for Folding {
     }
 
     /// Records go in one at a time, since one that is refused must not have opened or extended a window.
-    fn add(&mut self, part: &mut Self::Part, row: Row<'_>, _: i64, _: &mut dyn State) -> Result<(), Reject> {
+    fn add(
+        &mut self,
+        part: &mut Self::Part,
+        row: Row<'_>,
+        _: i64,
+        _: &mut KeyState<'_>,
+    ) -> Result<(), Reject> {
         *part = Some(self.guest.add(part.as_deref(), &[row.value])?);
         Ok(())
     }
@@ -128,16 +135,16 @@ fn pages(table: Table, window: &Window<'_>) -> Pages {
     let overflows = window.overflows.clone();
     let mut cursor = None;
     Box::new(move |state| {
-        let key = Key::new(&key);
+        let state = &mut KeyState { state, key: Key::new(&key) };
         let cursor = match &mut cursor {
             Some(cursor) => cursor,
-            None => cursor.insert(Merged::open(table, key, overflows.clone(), state)?),
+            None => cursor.insert(Merged::open(table, overflows.clone(), state)?),
         };
         let mut page = Vec::new();
         let mut bytes = 0;
         while page.len() < PAGE_RECORDS
             && bytes < BATCH_BYTES
-            && let Some((_, record)) = cursor.next(key, state)?
+            && let Some((_, record)) = cursor.next(state)?
         {
             bytes += record.len();
             page.push(record.into_vec());
@@ -155,11 +162,16 @@ impl Contents for Recording {
         false
     }
 
-    fn add(&mut self, (): &mut (), row: Row<'_>, overflow: i64, state: &mut dyn State) -> Result<(), Reject> {
-        let counter = self.arrivals.cell(row.key, &[]);
-        let arrival = state.get(counter)?.map_or(Ok([0; 8]), |stored| Decoder(stored.value).array())?;
-        state.put(counter, Stored::plain(&(u64::from_be_bytes(arrival) + 1).to_be_bytes()))?;
-        Ok(state.put(self.records.cell(row.key, &join(overflow, &arrival)), Stored::plain(row.value))?)
+    fn add(
+        &mut self,
+        (): &mut (),
+        row: Row<'_>,
+        overflow: i64,
+        state: &mut KeyState<'_>,
+    ) -> Result<(), Reject> {
+        let arrival = state.get(self.arrivals, &[])?.map_or(Ok([0; 8]), |stored| Decoder(stored).array())?;
+        state.put(self.arrivals, &[], &(u64::from_be_bytes(arrival) + 1).to_be_bytes())?;
+        Ok(state.put(self.records, &join(overflow, &arrival), row.value)?)
     }
 
     fn merge(&mut self, (): &mut (), (): &()) -> Result<(), Reject> {
@@ -177,10 +189,10 @@ impl Contents for Recording {
         self.guest.fire(window.key, bounds, &|| pages(self.records, window), cx)
     }
 
-    fn discard(&mut self, key: Key<'_>, overflows: Range<i64>, state: &mut dyn State) -> Result<()> {
-        cells::delete_range(state, self.records, key, overflows)?;
-        if cells::first(state, self.records, key, ALL)?.is_none() {
-            state.delete(self.arrivals.cell(key, &[]))?;
+    fn discard(&mut self, overflows: Range<i64>, state: &mut KeyState<'_>) -> Result<()> {
+        state.delete_range(self.records, overflows)?;
+        if state.first(self.records, ALL)?.is_none() {
+            state.delete(self.arrivals, &[])?;
         }
         Ok(())
     }

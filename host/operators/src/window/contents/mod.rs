@@ -18,13 +18,12 @@ pub use builtin::{Builtin, Totals};
 pub use guest::{Folding, Recording};
 
 use wasmill_core::batch::Row;
-use wasmill_core::key::Key;
 use wasmill_core::operator::{Context, Reject};
-use wasmill_core::state::State;
 
 use super::cache::Storable;
 use super::results::{Results, Window};
 use crate::aggregate::codec::Decoder;
+use crate::key_state::KeyState;
 
 /// How the records of a window become its result.
 pub trait Contents: Send + 'static {
@@ -52,7 +51,7 @@ pub trait Contents: Send + 'static {
         &mut self,
         summary: &mut Self::Part,
         row: Row<'_>,
-        state: &mut dyn State,
+        state: &mut KeyState<'_>,
     ) -> Result<(), Reject> {
         self.add(summary, row, 0, state)
     }
@@ -61,9 +60,8 @@ pub trait Contents: Send + 'static {
     fn complete(
         &mut self,
         _summary: &mut Self::Part,
-        _key: Key<'_>,
         _window: Range<i64>,
-        _state: &mut dyn State,
+        _state: &mut KeyState<'_>,
     ) -> Result<()> {
         Ok(())
     }
@@ -73,13 +71,13 @@ pub trait Contents: Send + 'static {
         &mut self,
         _pane: (i64, &mut Self::Part),
         _row: Row<'_>,
-        _state: &mut dyn State,
+        _state: &mut KeyState<'_>,
     ) -> Result<()> {
         Ok(())
     }
 
     /// Called before the panes that start before `until`, which `complete` may have read, are deleted.
-    fn before_deleting(&mut self, _key: Key<'_>, _until: i64, _state: &mut dyn State) -> Result<()> {
+    fn before_deleting(&mut self, _until: i64, _state: &mut KeyState<'_>) -> Result<()> {
         Ok(())
     }
 
@@ -94,7 +92,7 @@ pub trait Contents: Send + 'static {
         part: &mut Self::Part,
         row: Row<'_>,
         overflow: i64,
-        state: &mut dyn State,
+        state: &mut KeyState<'_>,
     ) -> Result<(), Reject>;
 
     /// Adds a later part of the same window. The overflow areas stay where they are.
@@ -110,7 +108,7 @@ pub trait Contents: Send + 'static {
     ) -> Result<(), Reject>;
 
     /// Deletes overflow areas.
-    fn discard(&mut self, _key: Key<'_>, _overflows: Range<i64>, _state: &mut dyn State) -> Result<()> {
+    fn discard(&mut self, _overflows: Range<i64>, _state: &mut KeyState<'_>) -> Result<()> {
         Ok(())
     }
 }

@@ -6,10 +6,9 @@ use std::ops::Range;
 
 use anyhow::{Error, Result};
 use smallvec::SmallVec;
-use wasmill_core::key::Key;
-use wasmill_core::state::{State, Table};
+use wasmill_core::state::Table;
 
-use crate::window::cells::{self, join};
+use crate::key_state::{KeyState, join, split};
 
 const PAGE_CELLS: usize = 128;
 const PAGE_BYTES: usize = 64 << 10;
@@ -35,30 +34,25 @@ pub struct Merged {
 }
 
 impl Merged {
-    pub fn open(
-        table: Table,
-        key: Key<'_>,
-        mut overflows: Range<i64>,
-        state: &mut dyn State,
-    ) -> Result<Self> {
+    pub fn open(table: Table, mut overflows: Range<i64>, state: &mut KeyState<'_>) -> Result<Self> {
         let mut merged = Self { table, cursors: Vec::new(), heads: BinaryHeap::new() };
-        while let Some(number) = cells::first(state, table, key, overflows.clone())? {
+        while let Some(number) = state.first(table, overflows.clone())? {
             merged.cursors.push(OverflowCursor { number, page: VecDeque::new(), is_exhausted: false });
             overflows.start = number + 1;
         }
-        (0..merged.cursors.len()).try_for_each(|cursor| merged.advance(cursor, &[], key, state))?;
+        (0..merged.cursors.len()).try_for_each(|cursor| merged.advance(cursor, &[], state))?;
         Ok(merged)
     }
 
     /// The next cell. Cells of different overflow areas may have the same sub.
-    pub fn next(&mut self, key: Key<'_>, state: &mut dyn State) -> Result<Option<Item>> {
+    pub fn next(&mut self, state: &mut KeyState<'_>) -> Result<Option<Item>> {
         let Some(Reverse((item, cursor))) = self.heads.pop() else { return Ok(None) };
-        self.advance(cursor, &item.0, key, state)?;
+        self.advance(cursor, &item.0, state)?;
         Ok(Some(item))
     }
 
     /// Makes a cursor's first cell beyond `after` its head.
-    fn advance(&mut self, index: usize, after: &[u8], key: Key<'_>, state: &mut dyn State) -> Result<()> {
+    fn advance(&mut self, index: usize, after: &[u8], state: &mut KeyState<'_>) -> Result<()> {
         let share = self.cursors.len().div_ceil(MOST_FULL_PAGES);
         let has_room = |cells: usize, bytes: usize| cells * share < PAGE_CELLS && bytes * share < PAGE_BYTES;
         let OverflowCursor { number, page, is_exhausted } = &mut self.cursors[index];
@@ -66,10 +60,13 @@ impl Merged {
             let mut from = join(*number, after);
             let mut bytes = 0;
             from.push(0);
-            cells::scan::<Error>(state, (self.table, key), (&from, *number + 1), |_, rest, value| {
-                page.push_back((SmallVec::from_slice(rest), SmallVec::from_slice(value)));
-                bytes += value.len();
-                Ok(has_room(page.len(), bytes))
+            state.state.scan_while::<Error>(self.table.cell(state.key, &from), |sub, stored| {
+                let (area, rest) = split(sub)?;
+                if area == *number {
+                    page.push_back((SmallVec::from_slice(rest), SmallVec::from_slice(stored.value)));
+                    bytes += stored.value.len();
+                }
+                Ok(area == *number && has_room(page.len(), bytes))
             })?;
             *is_exhausted = has_room(page.len(), bytes);
         }

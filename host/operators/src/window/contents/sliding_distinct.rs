@@ -7,15 +7,15 @@ use std::ops::Range;
 
 use anyhow::{Error, Result};
 use smallvec::SmallVec;
-use wasmill_core::key::Key;
-use wasmill_core::state::{State, Stored, Table};
+use wasmill_core::state::Table;
 
 use super::builtin::{Moved, Totals, address_of, mask_of, sub_of};
 use super::overflow::Merged;
 use crate::aggregate::codec::{Decoder, put_i64, put_u64};
 use crate::aggregate::{Accumulators, Aggregates, Member};
+use crate::key_state::KeyState;
 use crate::window::cache::Storable;
-use crate::window::cells::{self, MEMBERS, PANES, SLIDING_DISTINCT, SLIDING_DISTINCT_MEMBERS, sortable};
+use crate::window::cells::{MEMBERS, PANES, SLIDING_DISTINCT, SLIDING_DISTINCT_MEMBERS};
 
 /// The sliding distinct counts of one key at a time.
 pub struct SlidingDistinct {
@@ -48,20 +48,20 @@ impl SlidingDistinct {
     pub fn count(
         &mut self,
         summary: &mut Totals,
-        key: Key<'_>,
+
         window: Range<i64>,
-        state: &mut dyn State,
+        state: &mut KeyState<'_>,
     ) -> Result<()> {
-        self.load(key, state)?;
+        self.load(state)?;
         let old = std::mem::replace(&mut self.range, window.clone());
         for (step, from, without) in [(1, &window, &old), (-1, &old, &window)] {
-            self.count_panes(key, from.start..from.end.min(without.start), step, state)?;
-            self.count_panes(key, from.start.max(without.end)..from.end, step, state)?;
+            self.count_panes(from.start..from.end.min(without.start), step, state)?;
+            self.count_panes(from.start.max(without.end)..from.end, step, state)?;
         }
         for (set, counts) in summary.accumulators.sets().zip(&self.counts) {
             set.moved.copy_from_slice(counts);
         }
-        self.store(key, state)
+        self.store(state)
     }
 
     /// Counts the members of `added` that are new to `pane`, which starts at `start` and is about to get them.
@@ -69,10 +69,10 @@ impl SlidingDistinct {
         &mut self,
         (start, pane): (i64, &mut Totals),
         added: &mut Accumulators,
-        key: Key<'_>,
-        state: &mut dyn State,
+
+        state: &mut KeyState<'_>,
     ) -> Result<()> {
-        self.load(key, state)?;
+        self.load(state)?;
         if !self.range.contains(&start) {
             return Ok(());
         }
@@ -80,57 +80,46 @@ impl SlidingDistinct {
             for (&member, mask) in &added.members {
                 let known = match pane.moved {
                     Moved::To(overflow) => {
-                        mask_of(state.get(self.overflows.cell(key, &sub_of(overflow, index, member)))?)?
+                        mask_of(state.get(self.overflows, &sub_of(overflow, index, member))?)?
                     }
                     _ => set.members.get(&member).copied().unwrap_or(0),
                 };
-                self.count_member(key, (index, member), mask & !known, 1, state)?;
+                self.count_member((index, member), mask & !known, 1, state)?;
             }
         }
-        self.store(key, state)
+        self.store(state)
     }
 
     /// Lets go of the panes that start before `until`, since they are about to be deleted.
-    pub fn release(&mut self, key: Key<'_>, until: i64, state: &mut dyn State) -> Result<()> {
-        self.load(key, state)?;
+    pub fn release(&mut self, until: i64, state: &mut KeyState<'_>) -> Result<()> {
+        self.load(state)?;
         let spent = self.range.start..until.min(self.range.end);
         if spent.is_empty() {
             return Ok(());
         }
         self.range.start = spent.end;
-        self.count_panes(key, spent, -1, state)?;
-        self.store(key, state)
+        self.count_panes(spent, -1, state)?;
+        self.store(state)
     }
 
-    fn count_panes(
-        &mut self,
-        key: Key<'_>,
-        mut range: Range<i64>,
-        step: i64,
-        state: &mut dyn State,
-    ) -> Result<()> {
+    fn count_panes(&mut self, mut range: Range<i64>, step: i64, state: &mut KeyState<'_>) -> Result<()> {
         while !range.is_empty() {
             let mut found = None;
-            cells::scan::<Error>(
-                state,
-                (self.panes, key),
-                (&sortable(range.start), range.end),
-                |start, _, value| {
-                    found = Some(start);
-                    self.pane.decode(&mut Decoder(value)).map(|()| false)
-                },
-            )?;
+            state.scan::<Error>(self.panes, range.clone(), |start, _, value| {
+                found = Some(start);
+                self.pane.decode(&mut Decoder(value)).map(|()| false)
+            })?;
             let Some(start) = found else { break };
             range.start = start + 1;
             let mut inline = SmallVec::<[_; 8]>::new();
             for (index, set) in self.pane.accumulators.sets().enumerate() {
                 inline.extend(set.members.iter().map(|(&member, &mask)| ((index, member), mask)));
             }
-            inline.into_iter().try_for_each(|(at, mask)| self.count_member(key, at, mask, step, state))?;
+            inline.into_iter().try_for_each(|(at, mask)| self.count_member(at, mask, step, state))?;
             if let Moved::To(overflow) = self.pane.moved {
-                let mut cells = Merged::open(self.overflows, key, overflow..overflow + 1, state)?;
-                while let Some((sub, mask)) = cells.next(key, state)? {
-                    self.count_member(key, address_of(&sub)?, Decoder(&mask).u64()?, step, state)?;
+                let mut cells = Merged::open(self.overflows, overflow..overflow + 1, state)?;
+                while let Some((sub, mask)) = cells.next(state)? {
+                    self.count_member(address_of(&sub)?, Decoder(&mask).u64()?, step, state)?;
                 }
             }
         }
@@ -140,15 +129,14 @@ impl SlidingDistinct {
     /// Adds `step` to the number of panes that have the member, for each bit of `mask`.
     fn count_member(
         &mut self,
-        key: Key<'_>,
+
         (set, member): (usize, Member),
         mask: u64,
         step: i64,
-        state: &mut dyn State,
+        state: &mut KeyState<'_>,
     ) -> Result<()> {
         let sub = sub_of(0, set, member);
-        let cell = self.members.cell(key, &sub);
-        let mut stored = state.get(cell)?.map(|stored| Decoder(stored.value));
+        let mut stored = state.get(self.members, &sub)?.map(Decoder);
         self.encoded.clear();
         for (bit, distinct) in self.counts[set].iter_mut().enumerate() {
             let before = stored.as_mut().map_or(Ok(0), Decoder::u64)?;
@@ -157,35 +145,34 @@ impl SlidingDistinct {
             put_u64(after, &mut self.encoded);
         }
         if self.encoded.iter().all(|&byte| byte == 0) {
-            state.delete(cell)
+            state.delete(self.members, &sub)
         } else {
-            state.put(cell, Stored::plain(&self.encoded))
+            state.put(self.members, &sub, &self.encoded)
         }
     }
 
-    fn load(&mut self, key: Key<'_>, state: &mut dyn State) -> Result<()> {
-        let Some(stored) = state.get(self.heads.cell(key, &[]))? else {
+    fn load(&mut self, state: &mut KeyState<'_>) -> Result<()> {
+        let Some(mut stored) = state.get(self.heads, &[])?.map(Decoder) else {
             self.range = 0..0;
             self.counts.iter_mut().for_each(|counts| counts.fill(0));
             return Ok(());
         };
-        let mut stored = Decoder(stored.value);
+
         self.range = stored.i64()?..stored.i64()?;
         self.counts.iter_mut().flatten().try_for_each(|count| stored.u64().map(|stored| *count = stored))
     }
 
     /// Stores the range and the counts, or deletes them once the range has no pane.
-    fn store(&mut self, key: Key<'_>, state: &mut dyn State) -> Result<()> {
-        let cell = self.heads.cell(key, &[]);
+    fn store(&mut self, state: &mut KeyState<'_>) -> Result<()> {
         if self.counts.iter().flatten().all(|&count| count == 0)
-            && cells::first(state, self.panes, key, self.range.clone())?.is_none()
+            && state.first(self.panes, self.range.clone())?.is_none()
         {
-            return state.delete(cell);
+            return state.delete(self.heads, &[]);
         }
         self.encoded.clear();
         put_i64(self.range.start, &mut self.encoded);
         put_i64(self.range.end, &mut self.encoded);
         self.counts.iter().flatten().for_each(|&count| put_u64(count, &mut self.encoded));
-        state.put(cell, Stored::plain(&self.encoded))
+        state.put(self.heads, &[], &self.encoded)
     }
 }

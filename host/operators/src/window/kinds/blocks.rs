@@ -6,13 +6,13 @@
 use std::ops::Range;
 
 use anyhow::{Error, Result};
-use wasmill_core::key::Key;
 use wasmill_core::operator::Reject;
-use wasmill_core::state::{State, Stored, Table};
+use wasmill_core::state::Table;
 
 use crate::aggregate::codec::Decoder;
+use crate::key_state::{KeyState, join};
 use crate::window::cache::Storable;
-use crate::window::cells::{self, BLOCKS, PANES, join, sortable};
+use crate::window::cells::{BLOCKS, PANES};
 use crate::window::contents::Contents;
 
 /// Up to this many panes are merged one by one.
@@ -53,13 +53,13 @@ impl<C: Contents> Blocks<C> {
         &mut self,
         contents: &mut C,
         part: &mut C::Part,
-        (key, window): (Key<'_>, &Range<i64>),
-        state: &mut dyn State,
+        window: &Range<i64>,
+        state: &mut KeyState<'_>,
     ) -> Result<(), Reject> {
         let first = Block::around(window.start, level_above(window));
         [first, Block(first.range().end, first.1)]
             .into_iter()
-            .try_for_each(|block| self.merge_block(contents, part, (key, window), block, state))
+            .try_for_each(|block| self.merge_block(contents, part, window, block, state))
     }
 
     /// Merges the panes that are in both the block and the window.
@@ -67,9 +67,9 @@ impl<C: Contents> Blocks<C> {
         &mut self,
         contents: &mut C,
         part: &mut C::Part,
-        (key, window): (Key<'_>, &Range<i64>),
+        window: &Range<i64>,
         block @ Block(start, level): Block,
-        state: &mut dyn State,
+        state: &mut KeyState<'_>,
     ) -> Result<(), Reject> {
         let range = start.max(window.start)..block.range().end.min(window.end);
         if range.is_empty() {
@@ -77,18 +77,18 @@ impl<C: Contents> Blocks<C> {
         }
         let sub = join(start, &[level]);
         let is_whole = range == block.range();
-        if is_whole && let Some(stored) = state.get(self.blocks.cell(key, &sub))? {
-            self.scratch.decode(&mut Decoder(stored.value))?;
+        if is_whole && let Some(stored) = state.get(self.blocks, &sub)? {
+            self.scratch.decode(&mut Decoder(stored))?;
             return contents.merge(part, &self.scratch);
         }
-        let span = (&sortable(range.start)[..], range.end);
+
         let mut panes = 0;
-        cells::scan::<Error>(state, (self.panes, key), span, |_, _, _| {
+        state.scan::<Error>(self.panes, range.clone(), |_, _, _| {
             panes += 1;
             Ok(panes <= FEW_PANES)
         })?;
         if panes <= FEW_PANES {
-            return cells::scan(state, (self.panes, key), span, |_, _, value| {
+            return state.scan(self.panes, range, |_, _, value| {
                 contents.decode_summary(&mut self.scratch, value)?;
                 contents.merge(part, &self.scratch).map(|()| true)
             });
@@ -96,37 +96,28 @@ impl<C: Contents> Blocks<C> {
         let mut whole = is_whole.then(|| contents.part());
         for half in [start, start + (1 << (level - 1))] {
             let part = whole.as_mut().unwrap_or(part);
-            self.merge_block(contents, part, (key, window), Block(half, level - 1), state)?;
+            self.merge_block(contents, part, window, Block(half, level - 1), state)?;
         }
         let Some(whole) = whole else { return Ok(()) };
-        let mut encoded = Vec::new();
-        whole.encode(&mut encoded);
-        state.put(self.blocks.cell(key, &sub), Stored::plain(&encoded))?;
+        state.put(self.blocks, &sub, whole.encoded(&mut Vec::new()))?;
         contents.merge(part, &whole)
     }
 
     /// Drops the blocks that hold `pane`, one of whose windows is `window`.
-    pub fn invalidate(
-        &self,
-        key: Key<'_>,
-        pane: i64,
-        window: &Range<i64>,
-        state: &mut dyn State,
-    ) -> Result<()> {
+    pub fn invalidate(&self, pane: i64, window: &Range<i64>, state: &mut KeyState<'_>) -> Result<()> {
         // A calendar's other windows may be a little longer.
         let top = level_above(window);
-        if cells::first(state, self.blocks, key, Block::around(pane, top).0..pane + 1)?.is_none() {
+        if state.first(self.blocks, Block::around(pane, top).0..pane + 1)?.is_none() {
             return Ok(());
         }
         (1..=top).try_for_each(|level| {
             let sub = join(Block::around(pane, level).0, &[level]);
-            let cell = self.blocks.cell(key, &sub);
-            if state.get(cell)?.is_some() { state.delete(cell) } else { Ok(()) }
+            if state.get(self.blocks, &sub)?.is_some() { state.delete(self.blocks, &sub) } else { Ok(()) }
         })
     }
 
     /// Deletes the blocks that start in `range`.
-    pub fn delete(&self, key: Key<'_>, range: Range<i64>, state: &mut dyn State) -> Result<()> {
-        cells::delete_range(state, self.blocks, key, range)
+    pub fn delete(&self, range: Range<i64>, state: &mut KeyState<'_>) -> Result<()> {
+        state.delete_range(self.blocks, range)
     }
 }

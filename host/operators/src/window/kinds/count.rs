@@ -10,6 +10,7 @@ use wasmill_core::time::{END_OF_TIME, TimeDomain};
 use super::Core;
 use super::panes::Panes;
 use crate::aggregate::codec::{Decoder, put_i64};
+use crate::key_state::KeyState;
 use crate::window::cache::{Cache, Storable};
 use crate::window::cells::{ALL, COUNTS};
 use crate::window::contents::Contents;
@@ -88,13 +89,14 @@ impl<C: Contents> RowOperator for CountWindows<C> {
                 cx.state.delete_timer(TimeDomain::Event, &last_timer(row))?;
             }
         } else if *records == pane.bounds.end {
-            self.panes.put(key, pane.bounds.start, part, &mut **cx.state)?;
+            let state = &mut KeyState::new(cx.state, key);
+            self.panes.put(pane.bounds.start, part, state)?;
             part.clear();
             if *records == end {
-                let merged = self.panes.merge_next(&mut core.contents, key, start..end, &mut **cx.state);
+                let merged = self.panes.merge_next(&mut core.contents, start..end, state);
                 core.fire(merged, &window, false, cx)?;
                 let spent = start..self.grid.start(number + 1);
-                self.panes.delete(&mut core.contents, key, spent.clone(), &mut **cx.state)?;
+                self.panes.delete(&mut core.contents, spent.clone(), &mut KeyState::new(cx.state, key))?;
                 core.discard(&Window { overflows: spent, ..window }, cx)?;
             }
         }
@@ -105,8 +107,9 @@ impl<C: Contents> RowOperator for CountWindows<C> {
         let key = timer.key();
         self.cache.open(key, None, &mut **cx.state)?.delete();
         if self.grid.overlap() > 1 {
-            self.panes.forget_pivot(key, &mut **cx.state)?;
-            self.panes.delete(&mut self.core.contents, key, ALL, &mut **cx.state)?;
+            let state = &mut KeyState::new(cx.state, key);
+            self.panes.forget_pivot(state)?;
+            self.panes.delete(&mut self.core.contents, ALL, state)?;
         }
         self.core.discard(&Window { key, bounds: None, overflows: ALL }, cx)
     }

@@ -15,15 +15,15 @@ pub use sliding::SlidingWindows;
 pub use whole::{Whole, WholeWindows};
 
 use wasmill_core::batch::Row;
-use wasmill_core::metrics::NodeMetrics;
+use wasmill_core::metrics::{NodeMetrics, Tally};
 use wasmill_core::operator::{AT_ONCE, Context, Reject};
 use wasmill_core::time::Timestamp;
 
-use super::cache::Tally;
 use super::contents::Contents;
 use super::results::{Results, Window};
 use super::settings::Settings;
 use super::timing::{Early, EarlyTrigger, Owner, Purpose, Timing};
+use crate::key_state::KeyState;
 
 /// What every kind of window does with its parts.
 pub struct Core<C> {
@@ -55,7 +55,7 @@ impl<C: Contents> Core<C> {
         cx: &mut Context<'_>,
     ) -> Result<(), Reject> {
         self.adds.pending += 1;
-        self.contents.add(part, row, overflow, &mut **cx.state)
+        self.contents.add(part, row, overflow, &mut KeyState::new(cx.state, row.key))
     }
 
     /// Emits a window's result. If there can be none, the window is a bad record.
@@ -110,6 +110,6 @@ impl<C: Contents> Core<C> {
     /// Deletes what a window has beside its parts.
     fn discard(&mut self, window: &Window<'_>, cx: &mut Context<'_>) -> Result<()> {
         self.results.forget(window, cx)?;
-        self.contents.discard(window.key, window.overflows.clone(), &mut **cx.state)
+        self.contents.discard(window.overflows.clone(), &mut KeyState::new(cx.state, window.key))
     }
 }

@@ -13,15 +13,15 @@ use std::ops::Range;
 
 use anyhow::{Error, Result};
 use wasmill_core::batch::Row;
-use wasmill_core::key::Key;
 use wasmill_core::limits::BATCH_BYTES;
 use wasmill_core::operator::Reject;
-use wasmill_core::state::{State, Stored, Table};
+use wasmill_core::state::Table;
 
 use super::blocks::Blocks;
 use crate::aggregate::codec::{Decoder, put_i64};
+use crate::key_state::{KeyState, sortable};
 use crate::window::cache::Storable;
-use crate::window::cells::{self, PANES, PIVOTS, SUFFIXES, sortable};
+use crate::window::cells::{PANES, PIVOTS, SUFFIXES};
 use crate::window::contents::Contents;
 
 /// Up to this many windows for a record, a pivot costs more than it saves.
@@ -50,20 +50,6 @@ pub struct Panes<C: Contents> {
     starts: Vec<i64>,
 }
 
-/// Merges into `part` the summaries of the key's cells of `table` that start in `range`, or only the first of them.
-fn merge_cells<C: Contents>(
-    contents: &mut C,
-    (part, scratch): (&mut C::Part, &mut C::Part),
-    cells: (Table, Key<'_>),
-    (range, all): (Range<i64>, bool),
-    state: &mut dyn State,
-) -> Result<(), Reject> {
-    cells::scan(state, cells, (&sortable(range.start), range.end), |_, _, value| {
-        contents.decode_summary(scratch, value)?;
-        contents.merge(part, scratch).map(|()| all)
-    })
-}
-
 impl<C: Contents> Panes<C> {
     /// `overlap` is the number of windows that a record is in.
     pub fn new(contents: &C, overlap: i64) -> Self {
@@ -87,37 +73,30 @@ impl<C: Contents> Panes<C> {
     }
 
     /// Stores a pane.
-    pub fn put(&mut self, key: Key<'_>, start: i64, part: &C::Part, state: &mut dyn State) -> Result<()> {
-        self.encoded.clear();
-        part.encode(&mut self.encoded);
-        state.put(self.panes.cell(key, &sortable(start)), Stored::plain(&self.encoded))
+    pub fn put(&mut self, start: i64, part: &C::Part, state: &mut KeyState<'_>) -> Result<()> {
+        state.put(self.panes, &sortable(start), part.encoded(&mut self.encoded))
     }
 
     /// The panes of any window, merged.
     pub fn merge(
         &mut self,
         contents: &mut C,
-        key: Key<'_>,
+
         window: Range<i64>,
-        state: &mut dyn State,
+        state: &mut KeyState<'_>,
     ) -> Result<&mut C::Part, Reject> {
         self.merged.clear();
         self.starts.clear();
         if self.are_many() {
-            self.blocks.merge(contents, &mut self.merged, (key, &window), state)?;
-            contents.complete(&mut self.merged, key, window, state)?;
+            self.blocks.merge(contents, &mut self.merged, &window, state)?;
+            contents.complete(&mut self.merged, window, state)?;
             return Ok(&mut self.merged);
         }
-        let merging = cells::scan(
-            state,
-            (self.panes, key),
-            (&sortable(window.start), window.end),
-            |start, _, value| {
-                self.starts.push(start);
-                self.scratch.decode(&mut Decoder(value))?;
-                contents.merge(&mut self.merged, &self.scratch).map(|()| true)
-            },
-        );
+        let merging = state.scan(self.panes, window, |start, _, value| {
+            self.starts.push(start);
+            self.scratch.decode(&mut Decoder(value))?;
+            contents.merge(&mut self.merged, &self.scratch).map(|()| true)
+        });
         merging.inspect_err(|_| self.starts.clear())?;
         Ok(&mut self.merged)
     }
@@ -126,38 +105,35 @@ impl<C: Contents> Panes<C> {
     pub fn merge_next(
         &mut self,
         contents: &mut C,
-        key: Key<'_>,
         window: Range<i64>,
-        state: &mut dyn State,
+        state: &mut KeyState<'_>,
     ) -> Result<&mut C::Part, Reject> {
-        let Some(pivots) = self.pivots else { return self.merge(contents, key, window, state) };
+        let Some(pivots) = self.pivots else { return self.merge(contents, window, state) };
         self.starts.clear();
-        if !self.load_pivot(key, state)? || window.start > self.pivot.at || window.end < self.pivot.until {
-            self.forget_pivot(key, state)?;
+        if !self.load_pivot(pivots, state)? || window.start > self.pivot.at || window.end < self.pivot.until {
+            state.delete(pivots, &[])?;
             // In the middle, the pivot leaves room for records that come behind the watermark.
             self.pivot.at = window.start.midpoint(window.end);
             self.pivot.until = self.pivot.at;
             self.pivot.running.clear();
             self.merged.clear();
-            self.write_suffixes(contents, key, window.start..self.pivot.at, state)?;
+            self.write_suffixes(contents, window.start..self.pivot.at, state)?;
         } else if self.pivot.until < self.pivot.at {
-            return self.merge(contents, key, window, state);
+            return self.merge(contents, window, state);
         }
         let Pivot { at, until, running } = &mut self.pivot;
-        merge_cells(
-            contents,
-            (running, &mut self.scratch),
-            (self.panes, key),
-            (*until..window.end, true),
-            state,
-        )?;
+        let mut merge = |part: &mut C::Part, summary: &[u8]| {
+            contents.decode_summary(&mut self.scratch, summary)?;
+            contents.merge(part, &self.scratch)
+        };
+        state.scan(self.panes, *until..window.end, |_, _, pane| merge(running, pane).map(|()| true))?;
         *until = window.end;
         self.merged.clear();
-        let parts = (&mut self.merged, &mut self.scratch);
-        merge_cells(contents, parts, (self.suffixes, key), (window.start..*at, false), state)?;
+        state
+            .scan(self.suffixes, window.start..*at, |_, _, it| merge(&mut self.merged, it).map(|()| false))?;
         contents.merge(&mut self.merged, running)?;
-        self.store_pivot(pivots, key, state)?;
-        contents.complete(&mut self.merged, key, window, state)?;
+        self.store_pivot(pivots, state)?;
+        contents.complete(&mut self.merged, window, state)?;
         Ok(&mut self.merged)
     }
 
@@ -165,35 +141,28 @@ impl<C: Contents> Panes<C> {
     fn write_suffixes(
         &mut self,
         contents: &mut C,
-        key: Key<'_>,
+
         range: Range<i64>,
-        state: &mut dyn State,
+        state: &mut KeyState<'_>,
     ) -> Result<(), Reject> {
         let mut panes = Vec::new();
         let mut values = Vec::new();
-        cells::scan::<Error>(
-            state,
-            (self.panes, key),
-            (&sortable(range.start), range.end),
-            |start, _, value| {
-                panes.push((start, values.len()));
-                values.extend_from_slice(value);
-                Ok(values.len() < BATCH_BYTES || panes.len() == 1)
-            },
-        )?;
+        state.scan::<Error>(self.panes, range.clone(), |start, _, value| {
+            panes.push((start, values.len()));
+            values.extend_from_slice(value);
+            Ok(values.len() < BATCH_BYTES || panes.len() == 1)
+        })?;
         if values.len() >= BATCH_BYTES && panes.len() > 1 {
             drop((panes, values));
             let middle = range.start.midpoint(range.end);
-            self.write_suffixes(contents, key, middle..range.end, state)?;
-            return self.write_suffixes(contents, key, range.start..middle, state);
+            self.write_suffixes(contents, middle..range.end, state)?;
+            return self.write_suffixes(contents, range.start..middle, state);
         }
         for (start, offset) in panes.into_iter().rev() {
             contents.decode_summary(&mut self.scratch, &values[offset..])?;
             contents.merge(&mut self.scratch, &self.merged)?;
             std::mem::swap(&mut self.scratch, &mut self.merged);
-            self.encoded.clear();
-            self.merged.encode(&mut self.encoded);
-            state.put(self.suffixes.cell(key, &sortable(start)), Stored::plain(&self.encoded))?;
+            state.put(self.suffixes, &sortable(start), self.merged.encoded(&mut self.encoded))?;
         }
         Ok(())
     }
@@ -204,39 +173,37 @@ impl<C: Contents> Panes<C> {
         contents: &mut C,
         row: Row<'_>,
         (pane, window): (i64, &Range<i64>),
-        state: &mut dyn State,
+        state: &mut KeyState<'_>,
     ) -> Result<()> {
         let Some(pivots) = self.pivots else { return Ok(()) };
-        self.blocks.invalidate(row.key, pane, window, state)?;
-        if !self.load_pivot(row.key, state)? || pane >= self.pivot.until {
+        self.blocks.invalidate(pane, window, state)?;
+        if !self.load_pivot(pivots, state)? || pane >= self.pivot.until {
             return Ok(());
         }
         if pane < self.pivot.at || contents.add_to_summary(&mut self.pivot.running, row, state).is_err() {
             self.pivot.until = self.pivot.at - 1;
         }
-        self.store_pivot(pivots, row.key, state)
+        self.store_pivot(pivots, state)
     }
 
-    fn load_pivot(&mut self, key: Key<'_>, state: &mut dyn State) -> Result<bool> {
-        let Some(stored) = self.pivots.map_or(Ok(None), |pivots| state.get(pivots.cell(key, &[])))? else {
-            return Ok(false);
-        };
-        let mut stored = Decoder(stored.value);
-        (self.pivot.at, self.pivot.until) = (stored.i64()?, stored.i64()?);
+    fn load_pivot(&mut self, pivots: Table, state: &mut KeyState<'_>) -> Result<bool> {
+        let Some(mut stored) = state.get(pivots, &[])?.map(Decoder) else { return Ok(false) };
+        self.pivot.at = stored.i64()?;
+        self.pivot.until = stored.i64()?;
         self.pivot.running.decode(&mut stored).map(|()| true)
     }
 
-    fn store_pivot(&mut self, pivots: Table, key: Key<'_>, state: &mut dyn State) -> Result<()> {
+    fn store_pivot(&mut self, pivots: Table, state: &mut KeyState<'_>) -> Result<()> {
         self.encoded.clear();
         put_i64(self.pivot.at, &mut self.encoded);
         put_i64(self.pivot.until, &mut self.encoded);
         self.pivot.running.encode(&mut self.encoded);
-        state.put(pivots.cell(key, &[]), Stored::plain(&self.encoded))
+        state.put(pivots, &[], &self.encoded)
     }
 
     /// Drops the key's pivot. Its suffixes are written anew with the next one, or go with their panes.
-    pub fn forget_pivot(&self, key: Key<'_>, state: &mut dyn State) -> Result<()> {
-        self.pivots.map_or(Ok(()), |pivots| state.delete(pivots.cell(key, &[])))
+    pub fn forget_pivot(&self, state: &mut KeyState<'_>) -> Result<()> {
+        self.pivots.map_or(Ok(()), |pivots| state.delete(pivots, &[]))
     }
 
     /// Follows [`Panes::merge_next`]: deletes the panes that start in `spent`, which starts where that
@@ -244,36 +211,28 @@ impl<C: Contents> Panes<C> {
     pub fn move_on(
         &self,
         contents: &mut C,
-        key: Key<'_>,
+
         spent: Range<i64>,
         next: Range<i64>,
-        state: &mut dyn State,
+        state: &mut KeyState<'_>,
     ) -> Result<bool> {
         if self.starts.last().is_some_and(|last| next.contains(last)) {
             let mut spent = self.starts.iter().take_while(|start| spent.contains(start));
-            return spent
-                .try_for_each(|&start| state.delete(self.panes.cell(key, &sortable(start))))
-                .map(|()| true);
+            return spent.try_for_each(|&start| state.delete(self.panes, &sortable(start))).map(|()| true);
         }
         if !spent.is_empty() {
-            self.delete(contents, key, spent, state)?;
+            self.delete(contents, spent, state)?;
         }
-        Ok(cells::first(state, self.panes, key, next)?.is_some())
+        Ok(state.first(self.panes, next)?.is_some())
     }
 
     /// Deletes the panes that start in `range`.
-    pub fn delete(
-        &self,
-        contents: &mut C,
-        key: Key<'_>,
-        range: Range<i64>,
-        state: &mut dyn State,
-    ) -> Result<()> {
+    pub fn delete(&self, contents: &mut C, range: Range<i64>, state: &mut KeyState<'_>) -> Result<()> {
         if self.are_many() {
-            contents.before_deleting(key, range.end, state)?;
-            self.blocks.delete(key, range.clone(), state)?;
-            cells::delete_range(state, self.suffixes, key, range.clone())?;
+            contents.before_deleting(range.end, state)?;
+            self.blocks.delete(range.clone(), state)?;
+            state.delete_range(self.suffixes, range.clone())?;
         }
-        cells::delete_range(state, self.panes, key, range)
+        state.delete_range(self.panes, range)
     }
 }

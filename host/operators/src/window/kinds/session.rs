@@ -14,8 +14,9 @@ use wasmill_core::time::{TimeDomain, Timestamp};
 
 use super::Core;
 use crate::aggregate::codec::{Decoder, damaged, put_i64};
+use crate::key_state::{KeyState, sortable};
 use crate::window::cache::{Cache, Storable};
-use crate::window::cells::{self, EARLIER_SESSIONS, SESSIONS, sortable};
+use crate::window::cells::{EARLIER_SESSIONS, SESSIONS};
 use crate::window::contents::Contents;
 use crate::window::grid::Bounds;
 use crate::window::results::Window;
@@ -82,7 +83,8 @@ impl<P: Storable> Storable for Session<P> {
     fn decode(&mut self, stored: &mut Decoder<'_>) -> Result<()> {
         let start = stored.i64()?;
         self.bounds = Bounds { start, end: start + stored.i64()? };
-        (self.anchor, self.timer) = (start + stored.i64()?, start + stored.i64()?);
+        self.anchor = start + stored.i64()?;
+        self.timer = start + stored.i64()?;
         self.trigger.decode(stored)?;
         self.part.decode(stored)
     }
@@ -97,19 +99,14 @@ struct Earlier<P> {
 
 impl<P: Storable> Earlier<P> {
     /// The first that overlaps or touches `bounds`.
-    fn touching(&self, key: Key<'_>, bounds: Bounds, state: &mut dyn State) -> Result<Option<Session<P>>> {
+    fn touching(&self, bounds: Bounds, state: &mut KeyState<'_>) -> Result<Option<Session<P>>> {
         let mut found = None;
-        cells::scan::<Error>(
-            state,
-            (self.table, key),
-            (&sortable(bounds.start), i64::MAX),
-            |_, _, value| {
-                if Decoder(value).i64()? <= bounds.end {
-                    found.insert(self.blank.clone()).decode(&mut Decoder(value))?;
-                }
-                Ok(false)
-            },
-        )?;
+        state.scan::<Error>(self.table, bounds.start..i64::MAX, |_, _, value| {
+            if Decoder(value).i64()? <= bounds.end {
+                found.insert(self.blank.clone()).decode(&mut Decoder(value))?;
+            }
+            Ok(false)
+        })?;
         Ok(found)
     }
 
@@ -121,7 +118,7 @@ impl<P: Storable> Earlier<P> {
         cx: &mut Context<'_>,
         mut visit: impl FnMut(&Session<P>, &mut Context<'_>) -> Result<(), Reject>,
     ) -> Result<(), Reject> {
-        while let Some(session) = self.touching(key, bounds, &mut **cx.state)? {
+        while let Some(session) = self.touching(bounds, &mut KeyState::new(cx.state, key))? {
             bounds.start = session.bounds.end + 1;
             visit(&session, cx)?;
         }
@@ -129,9 +126,8 @@ impl<P: Storable> Earlier<P> {
     }
 
     fn put(&mut self, key: Key<'_>, session: &Session<P>, state: &mut dyn State) -> Result<()> {
-        self.encoded.clear();
-        session.encode(&mut self.encoded);
-        state.put(self.table.cell(key, &sortable(session.bounds.end)), Stored::plain(&self.encoded))
+        let value = session.encoded(&mut self.encoded);
+        state.put(self.table.cell(key, &sortable(session.bounds.end)), Stored::plain(value))
     }
 
     fn delete(&self, key: Key<'_>, session: &Session<P>, state: &mut dyn State) -> Result<()> {
@@ -278,12 +274,8 @@ impl<C: Contents> Core<C> {
             if timer.time >= cleanup {
                 return self.discard(&window, cx).map(|()| false);
             }
-            session.set_timer(
-                key,
-                if timer.time < firing { firing } else { cleanup },
-                self.timing.domain,
-                cx,
-            )?;
+            let next = if timer.time < firing { firing } else { cleanup };
+            session.set_timer(key, next, self.timing.domain, cx)?;
         }
         Ok(true)
     }
@@ -316,7 +308,9 @@ impl<C: Contents> RowOperator for SessionWindows<C> {
             }
             return Ok(());
         }
-        let found = self.earlier.touching(key, Bounds { start: anchor, end: anchor }, &mut **cx.state)?;
+        let found = self
+            .earlier
+            .touching(Bounds { start: anchor, end: anchor }, &mut KeyState::new(cx.state, key))?;
         let mut session = found.ok_or_else(damaged)?;
         if self.core.on_session_timer(&mut session, timer, cx)? {
             self.earlier.put(key, &session, &mut **cx.state)

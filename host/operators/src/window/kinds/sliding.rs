@@ -11,6 +11,7 @@ use wasmill_core::time::TimeDomain;
 
 use super::Core;
 use super::panes::Panes;
+use crate::key_state::KeyState;
 use crate::window::cache::Cache;
 use crate::window::cells::PANES;
 use crate::window::contents::Contents;
@@ -42,7 +43,8 @@ impl<C: Contents> SlidingWindows<C> {
         let bounds = self.locator.grid.bounds(number);
         let window = Window { key, bounds: Some(bounds), overflows: bounds.start..bounds.end };
         let merge = if is_again { Panes::merge } else { Panes::merge_next };
-        let part = merge(&mut self.panes, &mut core.contents, key, bounds.start..bounds.end, &mut **cx.state);
+        let state = &mut KeyState::new(cx.state, key);
+        let part = merge(&mut self.panes, &mut core.contents, bounds.start..bounds.end, state);
         core.fire(part, &window, false, cx)?;
         if core.timing.lateness > 0 {
             core.timing.set(owner, Purpose::Cleanup, bounds.end, cx)
@@ -68,7 +70,8 @@ impl<C: Contents> RowOperator for SlidingWindows<C> {
         // The wall clock may have been set back to a window that has fired.
         let is_behind = pending > place.first || timing.domain == TimeDomain::Processing;
         if is_behind && self.panes.are_many() {
-            self.core.contents.before_amending((place.pane, &mut slot.value), row, &mut **cx.state)?;
+            let state = &mut KeyState::new(cx.state, row.key);
+            self.core.contents.before_amending((place.pane, &mut slot.value), row, state)?;
         }
         self.core.add(&mut slot.value, row, place.pane, cx)?;
         if slot.save() && pending <= place.last {
@@ -76,7 +79,8 @@ impl<C: Contents> RowOperator for SlidingWindows<C> {
         }
         if is_behind {
             let window = self.locator.grid.start(place.first)..place.first_end;
-            self.panes.amend(&mut self.core.contents, row, (place.pane, &window), &mut **cx.state)?;
+            let state = &mut KeyState::new(cx.state, row.key);
+            self.panes.amend(&mut self.core.contents, row, (place.pane, &window), state)?;
             let kept = self.locator.first_open(place, watermark - timing.lateness);
             for number in kept..pending.min(place.last + 1) {
                 let owner = Owner(row.key, number);
@@ -101,19 +105,14 @@ impl<C: Contents> RowOperator for SlidingWindows<C> {
         let spent = bounds.start..if is_over { next.start } else { bounds.start };
         if purpose == Purpose::End {
             self.fire(owner, false, cx)?;
-            if self.panes.move_on(
-                &mut self.core.contents,
-                key,
-                spent.clone(),
-                next.start..next.end,
-                &mut **cx.state,
-            )? {
+            let state = &mut KeyState::new(cx.state, key);
+            if self.panes.move_on(&mut self.core.contents, spent.clone(), next.start..next.end, state)? {
                 self.core.timing.set(Owner(key, number + 1), Purpose::End, next.end, cx)?;
             } else {
-                self.panes.forget_pivot(key, &mut **cx.state)?;
+                self.panes.forget_pivot(state)?;
             }
         } else {
-            self.panes.delete(&mut self.core.contents, key, spent.clone(), &mut **cx.state)?;
+            self.panes.delete(&mut self.core.contents, spent.clone(), &mut KeyState::new(cx.state, key))?;
         }
         if is_over {
             self.core.discard(&Window { key, bounds: Some(bounds), overflows: spent }, cx)?;

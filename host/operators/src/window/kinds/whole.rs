@@ -9,6 +9,7 @@ use wasmill_core::time::{TimeDomain, Timestamp};
 
 use super::Core;
 use crate::aggregate::codec::Decoder;
+use crate::key_state::KeyState;
 use crate::window::cache::{Cache, Storable};
 use crate::window::cells::WINDOWS;
 use crate::window::contents::Contents;
@@ -108,7 +109,7 @@ impl<C: Contents> RowOperator for WholeWindows<C> {
         // A record joins all its windows or none, so a guest is first asked on copies.
         for number in kept.clone().skip(1).take_while(|_| C::MAY_REFUSE) {
             let mut copy = self.cache.open(row.key, Some(number), &mut **cx.state)?.value.part.clone();
-            self.core.contents.add(&mut copy, row, number, &mut **cx.state)?;
+            self.core.contents.add(&mut copy, row, number, &mut KeyState::new(cx.state, row.key))?;
         }
         kept.into_iter().try_for_each(|number| self.add(row, time, number, self.locator.grid.end(number), cx))
     }

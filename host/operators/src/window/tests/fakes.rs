@@ -1,20 +1,17 @@
-//! Stand-ins for guests, and for the parts of a task that the operators' harness leaves out.
+//! Stand-ins for a window's guests.
 
 use std::sync::Arc;
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use wasmill_core::batch::{Batch, RowKind};
 use wasmill_core::key::Key;
 use wasmill_core::manifest::Table;
-use wasmill_core::metrics::NodeMetrics;
 use wasmill_core::operator::{
-    Context, Fold, Instance, Operator, OperatorFactory, Pages, Progress, Reject, WindowFunction, WindowGuest,
-    WindowGuestFactory, WindowRole,
+    Context, Fold, Instance, OperatorFactory, Pages, Reject, WindowFunction, WindowGuest, WindowGuestFactory,
+    WindowRole,
 };
-use wasmill_core::plan::{MAIN, Shape, TimeUse};
-use wasmill_core::state::State;
-use wasmill_core::time::{END_OF_TIME, NO_TIME, Timestamp, rfc3339};
+use wasmill_core::plan::{MAIN, Shape};
+use wasmill_core::time::{Timestamp, rfc3339};
 
 use crate::harness::Harness;
 
@@ -83,79 +80,19 @@ impl WindowFunction for Ids {
     }
 }
 
-/// Defines a window with its combiner in front. If it follows the wall clock, that reads each row's time.
+/// Defines a window whose `component` is one of the stand-ins.
 pub fn harness(table: &str) -> Result<Harness, String> {
-    let mut harness = Harness::define(define, table)?;
-    harness.combine = Some(|harness, batch| combine(harness, batch, false));
-    Ok(harness)
+    Ok(Harness { always_ends: true, ..Harness::define(define, table)? })
 }
 
 /// The same, but the combiner is told of no watermark.
 pub fn with_idle_sender(table: &str) -> Harness {
-    let mut harness = harness(table).unwrap();
-    harness.combine = Some(|harness, batch| combine(harness, batch, true));
-    harness
+    Harness { is_sender_idle: true, ..harness(table).unwrap() }
 }
 
 fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn OperatorFactory>> {
-    let factory = crate::window::define(table, shape, |table, _| {
+    crate::window::define(table, shape, |table, _| {
         let roles = [("fold", WindowRole::Fold), ("function", WindowRole::Function)];
         Some(Arc::new(Ids(table.choice("component", &roles)?)))
-    })?;
-    Some(if shape.time == TimeUse::Drops { Box::new(Clocking(factory)) } else { factory })
-}
-
-struct Clocking(Box<dyn OperatorFactory>);
-
-impl OperatorFactory for Clocking {
-    fn open(&self, instance: Instance) -> Result<Box<dyn Operator>> {
-        Ok(Box::new(Clocked(self.0.open(instance)?)))
-    }
-}
-
-/// The harness may end on a watermark that is merely far ahead.
-fn or_end_of_time(watermark: Timestamp) -> Timestamp {
-    if watermark >= 1 << 50 { END_OF_TIME } else { watermark }
-}
-
-fn combine(harness: &Harness, batch: &Batch, is_sender_idle: bool) -> Batch {
-    let mut combined = batch.clone();
-    if let Some(mut combiner) = harness.factory.combiner(&NodeMetrics::default()) {
-        let mut sent = std::mem::take(&mut combined);
-        sent.headers_mut().filter(|_| is_sender_idle).for_each(|header| header.watermark = NO_TIME);
-        combiner.combine(&sent, &mut combined);
-        let mut floor = batch.row(0).header.watermark;
-        for header in combined.headers_mut() {
-            assert!(is_sender_idle || header.watermark >= floor, "a watermark fell");
-            assert!(header.kind != RowKind::Partial || header.watermark <= floor);
-            floor = floor.max(header.watermark);
-            header.watermark = floor;
-        }
-    }
-    combined.watermark = or_end_of_time(batch.watermark);
-    combined
-}
-
-struct Clocked(Box<dyn Operator>);
-
-impl Operator for Clocked {
-    fn settle(&mut self, state: &mut dyn State) -> Result<()> {
-        self.0.settle(state)
-    }
-
-    fn process(&mut self, batch: &Batch, from: usize, cx: &mut Context<'_>) -> Result<Progress> {
-        for index in from..=batch.len() {
-            let mut single = Batch::default();
-            if index < batch.len() {
-                single.push_row(batch.row(index));
-                cx.now.processing = batch.row(index).header.time;
-            } else {
-                single.watermark = or_end_of_time(batch.watermark);
-            }
-            if let Progress::Paused(done) = self.0.process(&single, 0, cx)? {
-                return Ok(Progress::Paused(index + done));
-            }
-        }
-        Ok(Progress::Done)
-    }
+    })
 }

@@ -14,6 +14,10 @@ fn grid(table: &str) -> Grid {
     grid.unwrap()
 }
 
+fn windows(grid: &Grid, time: Timestamp) -> impl Iterator<Item = Bounds> {
+    grid.pane(time).windows.map(|number| grid.bounds(number))
+}
+
 fn at(text: &str) -> Timestamp {
     text.parse::<jiff::Timestamp>().unwrap().as_millisecond()
 }
@@ -38,7 +42,7 @@ fn calendar_windows_follow_the_zones_clocks() {
     ] {
         let grid = grid(&format!("{{ type = 'tumbling', size = '{size}', timezone = '{zone}' }}"));
         let found: Vec<_> =
-            grid.windows(at(time)).map(|bounds| [bounds.start, bounds.end].map(rfc3339)).collect();
+            windows(&grid, at(time)).map(|bounds| [bounds.start, bounds.end].map(rfc3339)).collect();
         assert_eq!(found, [[start, end].map(at).map(rfc3339)], "{size} in {zone}");
     }
 }
@@ -56,7 +60,7 @@ fn a_short_window_starts_on_the_clock_or_where_that_jumps() {
         let offset = |time| calendar::offset_at(&zone, time);
         for change in zone.preceding(jiff::Timestamp::constant(1_800_000_000, 0)).step_by(3).take(60) {
             let time = change.timestamp().as_millisecond() + rng.i64(-5_400_000..5_400_000);
-            let [bounds @ Bounds { start, end }] = grid.windows(time).collect::<Vec<_>>()[..] else {
+            let [bounds @ Bounds { start, end }] = windows(&grid, time).collect::<Vec<_>>()[..] else {
                 panic!("{name}")
             };
             assert!((start..end).contains(&time) && again.pane(time).bounds == bounds, "{name} at {time}");
