@@ -8,3 +8,13 @@ pub mod http;
 pub mod inspect;
 pub mod monitor;
 pub mod upgrade;
+
+/// What an order to a running job gives back.
+#[derive(Debug, Default, serde::Serialize, serde::Deserialize)]
+#[serde(default)]
+pub struct Reply {
+    /// Data, for standard output.
+    pub lines: Vec<String>,
+    /// Words for the user.
+    pub summary: String,
+}

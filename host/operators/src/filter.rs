@@ -1,7 +1,7 @@
 //! Keeps the records for which an expression holds.
 
 use anyhow::Result;
-use wasmill_core::batch::{Batch, Header};
+use wasmill_core::batch::{BadRecord, Batch, Header};
 use wasmill_core::manifest::Table;
 use wasmill_core::operator::{Context, Instance, Operator, OperatorFactory, Progress};
 use wasmill_core::plan::{Input, MAIN, Retractions, Shape};
@@ -44,10 +44,7 @@ impl Operator for Filter {
                         bytes.extend_from_slice(row.value)
                     })
                 }
-                Err(cause) => {
-                    cx.out.cause = *row.header;
-                    cx.out.bad(row.value, cause);
-                }
+                Err(cause) => cx.out.batch.bad.push(BadRecord::of(row, cause)),
             }
         }
         cx.now.event = batch.watermark;

@@ -258,23 +258,6 @@ impl Cells {
         let _ = state.get(first)?.map(|stored| live(&[], stored));
         Ok(())
     }
-
-    /// Visits a page of a list, and returns the next page's cursor if there is one.
-    pub fn list_page(
-        &mut self,
-        id: usize,
-        owner: &Owner<'_>,
-        cursor: u64,
-        limit: u32,
-        mut visit: impl FnMut(&[u8]),
-    ) -> Result<Option<u64>, Reject> {
-        let mut next = None;
-        let has_more = self.page(id, owner, &cursor.to_be_bytes(), limit, |sub, value| {
-            next = sub.try_into().ok().map(|index| u64::from_be_bytes(index) + 1);
-            visit(value);
-        })?;
-        Ok(next.filter(|_| has_more))
-    }
 }
 
 /// An expiry that is before neither of two.

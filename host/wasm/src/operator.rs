@@ -91,17 +91,14 @@ impl Factory {
         let reports = Reports { log: self.log.clone(), metrics: instance.metrics.clone() };
         let guest = || Guest::new(self.program.clone(), reports.clone());
         let mut transaction = Box::new(Transaction::new(declared.clone(), limits, Some(guest())));
+        let takes_batches = declared.has_batch_interface && !declared.keeps_memory;
         Ok(GuestOperator {
             factory: self.clone(),
             guest: guest(),
             memory: operator_state::restore(&mut transaction.cells, instance.operator_state)?,
             transaction,
             planner: Planner::new(self.wiring, declared),
-            call_sizer: CallSizer::new(if declared.has_batch_interface && !declared.keeps_memory {
-                most_events
-            } else {
-                1
-            }),
+            call_sizer: CallSizer::new(if takes_batches { most_events } else { 1 }),
             timer_loop: TimerLoop::default(),
             paused_at: None,
             uncounted: 0,
@@ -335,7 +332,7 @@ impl GuestOperator {
         if self.guest.reports.metrics.is_first_pass {
             return cause;
         }
-        match recorder.save(program, plan, cursor, &mut self.transaction.cells, &cause) {
+        match recorder.save(program, (plan, cursor, &mut self.transaction.cells, &cause)) {
             Some(file) => format!("{cause}\n  to run it again: wasmill replay {}", file.display()),
             None => cause,
         }

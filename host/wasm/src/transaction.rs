@@ -162,17 +162,22 @@ impl Transaction {
         self.cells.page(id as usize, &owner, start, limit, visit).map(drop)
     }
 
-    /// Visits a page of a list, and returns the next page's cursor.
+    /// Visits a page of a list, and returns the next page's cursor if there is one.
     pub fn list_page(
         &mut self,
         id: u32,
         event: u32,
         cursor: u64,
         limit: u32,
-        visit: impl FnMut(&[u8]),
+        mut visit: impl FnMut(&[u8]),
     ) -> Result<Option<u64>, Reject> {
         let owner = self.plan.owner(self.reader(id, Access::List, event, &[])?);
-        self.cells.list_page(id as usize, &owner, cursor, limit, visit)
+        let mut next = None;
+        let has_more = self.cells.page(id as usize, &owner, &cursor.to_be_bytes(), limit, |sub, value| {
+            next = sub.try_into().ok().map(|index| u64::from_be_bytes(index) + 1);
+            visit(value);
+        })?;
+        Ok(next.filter(|_| has_more))
     }
 
     /// The values of `slot` and of some slots after it, as a packed list.

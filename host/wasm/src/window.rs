@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
+use wasmill_core::json::Scanner;
 use wasmill_core::key::Key;
 use wasmill_core::message::excerpt;
 use wasmill_core::operator::{
@@ -12,9 +13,11 @@ use wasmill_core::operator::{
 };
 use wasmill_core::plan::Shape;
 use wasmill_core::time::Timestamp;
+use wasmtime::Store;
 
 use crate::console::GuestLog;
 use crate::define::{shape_guest, window_role};
+use crate::exports::{Answer, Exports};
 use crate::guest::Guest;
 use crate::host::{Host, Reports};
 use crate::program::Program;
@@ -63,44 +66,37 @@ impl WindowGuestFactory for Factory {
 }
 
 impl WindowCode {
-    fn checked(&self, value: Vec<u8>) -> Result<Vec<u8>, Reject> {
+    /// An aggregate is a function of its arguments alone, so its clock stands at zero.
+    fn fold(
+        &mut self,
+        call: impl FnMut(&mut Store<Host>, &Exports) -> wasmtime::Result<Answer<Vec<u8>>>,
+    ) -> Result<Vec<u8>, Reject> {
+        let value = self.guest.call_alone(Moment::default(), call)?;
         self.transaction.check_size(&value).map(|()| value)
     }
 }
 
-/// An aggregate is a function of its arguments alone, so its clock stands at zero.
 impl Fold for WindowCode {
     fn add(&mut self, accumulator: Option<&[u8]>, records: &[&[u8]]) -> Result<Vec<u8>, Reject> {
-        let sum = self.guest.call_alone(Moment::default(), |store, exports| match accumulator {
+        self.fold(|store, exports| match accumulator {
             Some(accumulator) => exports.add.call(store, (accumulator, records)),
             None => match exports.create.call(store, ())? {
                 Ok(empty) => exports.add.call(store, (&empty, records)),
                 refused => Ok(refused),
             },
-        })?;
-        self.checked(sum)
+        })
     }
 
     fn merge(&mut self, first: &[u8], second: &[u8]) -> Result<Vec<u8>, Reject> {
-        let sum = self
-            .guest
-            .call_alone(Moment::default(), |store, exports| exports.merge.call(store, (first, second)))?;
-        self.checked(sum)
+        self.fold(|store, exports| exports.merge.call(store, (first, second)))
     }
 
     fn result(&mut self, accumulator: &[u8]) -> Result<Vec<u8>, Reject> {
-        let result = self
-            .guest
-            .call_alone(Moment::default(), |store, exports| exports.result.call(store, (accumulator,)))?;
-        let is_object = result.trim_ascii_start().starts_with(b"{")
-            && wasmill_core::json::Scanner::new::<&str>(&[]).scan(&result).is_ok();
-        if !is_object {
-            return Err(Reject::Bad(format!(
-                "the aggregate's result is not a JSON object: {}",
-                excerpt(&result)
-            )));
+        let result = self.fold(|store, exports| exports.result.call(store, (accumulator,)))?;
+        if result.trim_ascii_start().starts_with(b"{") && Scanner::new::<&str>(&[]).scan(&result).is_ok() {
+            return Ok(result);
         }
-        self.checked(result)
+        Err(Reject::Bad(format!("the aggregate's result is not a JSON object: {}", excerpt(&result))))
     }
 }
 

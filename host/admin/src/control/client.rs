@@ -8,25 +8,25 @@ use anyhow::{Context, Result, anyhow, bail};
 use wasmill_core::error::Mark;
 
 use super::address::Sockets;
-use super::{Answer, Order, Reply};
+use super::{Answer, Order};
+use crate::Reply;
 
 /// Whether a job of this user runs `manifest`.
 pub fn is_running(manifest: &Path) -> bool {
-    Sockets::of(manifest).is_ok_and(|sockets| {
-        let answers = |&process: &u32| UnixStream::connect(sockets.path(process)).is_ok();
-        sockets.processes().is_ok_and(|processes| processes.iter().any(answers))
-    })
+    connect(manifest, None).is_ok_and(|jobs| !jobs.is_empty())
+}
+
+/// The jobs that run `manifest`, or only the one with this `process` id.
+fn connect(manifest: &Path, process: Option<u32>) -> Result<Vec<(u32, UnixStream)>> {
+    let sockets = Sockets::of(manifest).usage()?;
+    let wanted = sockets.processes()?.into_iter().filter(|&found| process.is_none_or(|it| it == found));
+    Ok(wanted.filter_map(|found| Some((found, UnixStream::connect(sockets.path(found)).ok()?))).collect())
 }
 
 /// Has the job that runs `manifest` carry out `order`, and waits until it has. `process` chooses
 /// among several such jobs.
 pub fn send(manifest: &Path, process: Option<u32>, order: &Order) -> Result<Reply> {
-    let sockets = Sockets::of(manifest).usage()?;
-    let candidates =
-        sockets.processes()?.into_iter().filter(|&found| process.is_none_or(|wanted| found == wanted));
-    let mut jobs: Vec<_> = candidates
-        .filter_map(|process| Some((process, UnixStream::connect(sockets.path(process)).ok()?)))
-        .collect();
+    let mut jobs = connect(manifest, process)?;
     let stream = match &mut jobs[..] {
         [] => bail!("no job of this user is running {}", manifest.display()),
         [(_, only)] => only,

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 pub use client::{is_running, send};
 pub use server::Server;
 
+pub use crate::Reply;
 use crate::upgrade::Mode;
 
 /// What a client asks for. A savepoint's location is an absolute path or a URL.
@@ -47,16 +48,6 @@ pub enum Order {
         /// The key, as text or JSON.
         key: String,
     },
-}
-
-/// What an order that was carried out gives back.
-#[derive(Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Reply {
-    /// Data, for standard output.
-    pub lines: Vec<String>,
-    /// Words for the user.
-    pub summary: String,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]

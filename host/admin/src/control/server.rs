@@ -17,7 +17,8 @@ use wasmill_core::warn;
 use wasmill_runtime::{Handle, Request, Savepoint};
 
 use super::address::Sockets;
-use super::{Answer, Order, Reply};
+use super::{Answer, Order};
+use crate::Reply;
 use crate::inspect::read_live_key;
 use crate::upgrade::upgrade;
 
@@ -144,8 +145,7 @@ fn carry_out(order: Order, mut client: Client, job: &Handle, stopping: &Stopping
             }
             Err(error) => return answer(&mut client, Some(&error)),
         },
-        Order::Upgrade { operator, component, mode } => upgrade(job, &operator, &component, mode)
-            .map(|outcome| Reply { lines: outcome.differences, summary: outcome.summary }),
+        Order::Upgrade { operator, component, mode } => upgrade(job, &operator, &component, mode),
         Order::State { name, key } => {
             read_live_key(job.live(), &name, &key).map(|lines| Reply { lines, ..Reply::default() })
         }

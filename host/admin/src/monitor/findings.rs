@@ -60,13 +60,8 @@ pub(super) fn find(status: &Status, outline: &Outline) -> Vec<Finding> {
             _ => "It has failed and goes back to its last checkpoint. The recent errors say why.",
         };
         let level = if status.phase == Phase::Restarting { Level::Warning } else { Level::Note };
-        return vec![Finding::new(
-            level,
-            "phase",
-            None,
-            format!("The job is {}", status.phase),
-            detail.into(),
-        )];
+        let title = format!("The job is {}", status.phase);
+        return vec![Finding::new(level, "phase", None, title, detail.into())];
     }
     let mut found = held_watermarks(status, outline);
     if let Some(ownership) = &status.cluster {
@@ -159,13 +154,8 @@ fn checkpoints(status: &Status, outline: &Outline) -> Option<Finding> {
     let last_ended = status.checkpoints.iter().rfind(|checkpoint| checkpoint.status != "running");
     if let Some(error) = last_ended.and_then(|checkpoint| checkpoint.error.as_ref()) {
         let detail = format!("Sinks commit nothing until one completes. The cause: {error}");
-        return Some(Finding::new(
-            Level::Warning,
-            "checkpoint",
-            None,
-            "The last checkpoint failed".into(),
-            detail,
-        ));
+        let title = "The last checkpoint failed".to_owned();
+        return Some(Finding::new(Level::Warning, "checkpoint", None, title, detail));
     }
     (!sinks.is_empty() && status.last_checkpoint.is_none()).then(|| {
         let interval = Millis(outline.checkpoint_interval.as_millis() as i64);

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use wasmill_core::error::Mark;
 use wasmill_core::log;
 use wasmill_core::message::{alternatives, excerpt};
-use wasmill_core::metrics::Sample;
+use wasmill_core::metrics::{Incident, Sample};
 use wasmill_core::plan::Node;
 
 use super::Monitor;
@@ -76,14 +76,13 @@ impl Monitor {
             .map(|(at, text)| (at, json!({ "time": at, "error": text })))
             .collect();
         for (node, metrics) in outline.plan.nodes.iter().zip(&outline.metrics) {
-            errors.extend(metrics.incidents.recent().into_iter().map(|incident| {
-                let at = incident.at;
-                let place = incident.place;
+            for Incident { at, cause, record, place } in metrics.incidents.recent() {
                 let node = &node.name;
-                let error = incident.cause;
-                let record = incident.record;
-                (at, json!({ "time": at, "error": error, "node": node, "record": record, "place": place }))
-            }));
+                errors.push((
+                    at,
+                    json!({ "time": at, "error": cause, "node": node, "record": record, "place": place }),
+                ));
+            }
         }
         errors.sort_by_key(|(at, _)| std::cmp::Reverse(*at));
         json!({ "errors": errors.into_iter().map(|(_, error)| error).collect::<Vec<_>>() })

@@ -59,13 +59,8 @@ pub fn held_watermarks(status: &Status, outline: &Outline) -> Vec<Finding> {
             let title = format!("Every split of `{}` is idle, so the watermark stands still", source.name);
             let fix =
                 format!("To let it follow the wall clock, set `sources.{}.time.follow_clock`.", source.name);
-            found.push(Finding::new(
-                Level::Note,
-                "idle",
-                Some(source),
-                title,
-                format!("{} {fix}", awaited(&group)),
-            ));
+            let detail = format!("{} {fix}", awaited(&group));
+            found.push(Finding::new(Level::Note, "idle", Some(source), title, detail));
         }
     }
     found

@@ -17,6 +17,7 @@ use wasmill_core::plan::{ERRORS, Stream};
 use wasmill_runtime::{Handle, Live, Outline, Request, Upgrade, Version};
 
 use self::rehearsal::{Rehearsal, rehearse};
+use crate::Reply;
 
 /// How much input a rehearsal waits for.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -37,16 +38,9 @@ pub enum Mode {
     DryRun(RehearsalLimit),
 }
 
-/// What came of it.
-pub struct Outcome {
-    /// For a dry run, a line of JSON for each event on which the versions differ.
-    pub differences: Vec<String>,
-    /// A few sentences for the user.
-    pub summary: String,
-}
-
 /// Tries `component` as the job's `operator`. After an error the old version is still at work.
-pub fn upgrade(job: &Handle, operator: &str, component: &Path, mode: Mode) -> Result<Outcome> {
+/// The reply to a dry run has a line of JSON for each event on which the versions differ.
+pub fn upgrade(job: &Handle, operator: &str, component: &Path, mode: Mode) -> Result<Reply> {
     let live = job.live();
     let outline = live.running()?;
     if live.ownership().is_some() {
@@ -70,7 +64,7 @@ pub fn upgrade(job: &Handle, operator: &str, component: &Path, mode: Mode) -> Re
         Mode::DryRun(limit) => {
             let rehearsal = rehearse(live, id, &version, limit).with_context(refused)?;
             let summary = report(&rehearsal, objection(outline, id, &rehearsal));
-            return Ok(Outcome { differences: rehearsal.comparison.differences, summary });
+            return Ok(Reply { lines: rehearsal.comparison.differences, summary });
         }
         Mode::Swap(limit) => limit,
     };
@@ -91,7 +85,7 @@ pub fn upgrade(job: &Handle, operator: &str, component: &Path, mode: Mode) -> Re
     info!("{node} now runs {shown}");
     let rehearsed =
         rehearsal.map_or_else(String::new, |it| format!(", after a rehearsal on {}", extent(&it)));
-    Ok(Outcome { differences: Vec::new(), summary: format!("{node} now runs {shown}{rehearsed}") })
+    Ok(Reply { lines: Vec::new(), summary: format!("{node} now runs {shown}{rehearsed}") })
 }
 
 /// Applies the rules by which a restart matches stored state to a component.

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::memory::{self, MemoryState};
 use super::rocks::{Rocks, Workspace};
-use super::{Entry, Format, Restore, Snapshot, State};
+use super::{Entry, Format, Restore, Snapshot, State, VisitEntry};
 use crate::key::KeyGroups;
 use crate::manifest::{Bytes, Table};
 use crate::storage::MemoryStorage;
@@ -74,11 +74,10 @@ impl Backend {
     }
 
     /// Replays what `restore` wants of its snapshots, whatever their format.
-    pub fn read_entries(
-        &self,
-        restore: &Restore<'_>,
-        visit: &mut dyn FnMut(Entry<'_>) -> Result<()>,
-    ) -> Result<()> {
+    pub fn read_entries(&self, restore: &Restore<'_>, visit: VisitEntry<'_>) -> Result<()> {
+        let visit = &mut |entry: Entry<'_>| {
+            if restore.dropped.contains(&entry.cell.table) { Ok(()) } else { visit(entry) }
+        };
         restore.snapshots.iter().try_for_each(|snapshot| match (snapshot.format, self) {
             (Format::Log, _) => memory::read_entries(snapshot, restore, visit),
             (Format::RocksDb, Self::RocksDb(rocks)) => rocks.read_entries(snapshot, restore, visit),
@@ -91,7 +90,7 @@ impl Backend {
 
 impl Snapshot {
     /// Writes the files to memory, and replays all their entries. Its state has the default key groups.
-    pub fn read_entries(&self, visit: &mut dyn FnMut(Entry<'_>) -> Result<()>) -> Result<()> {
+    pub fn read_entries(&self, visit: VisitEntry<'_>) -> Result<()> {
         let storage = &MemoryStorage::default();
         let key_groups = KeyGroups::DEFAULT;
         let stored = self.store(storage, 0..key_groups.0)?;

@@ -20,4 +20,6 @@ pub use cell::{Cell, Entry, Expiry, Stamp, Stored, Table, Timer};
 pub use keyed::{State, Times, Visit, merge_scan};
 pub use operator_state::{OperatorStateEntry, Redistribution, redistribute};
 pub use schema::{Schema, TableInfo};
-pub use snapshot::{Format, Restore, Snapshot, SnapshotFile, StoredFile, StoredSnapshot, WriteFile};
+pub use snapshot::{
+    Format, Restore, Snapshot, SnapshotFile, StoredFile, StoredSnapshot, VisitEntry, WriteFile,
+};

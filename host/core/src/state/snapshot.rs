@@ -8,7 +8,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
-use super::Table;
+use super::{Entry, Table};
 use crate::key::KeyGroups;
 use crate::storage::{Content, Storage};
 
@@ -102,6 +102,9 @@ pub struct Restore<'a> {
     /// Tables to leave behind.
     pub dropped: &'a [Table],
 }
+
+/// Is given each entry of a snapshot.
+pub type VisitEntry<'a> = &'a mut dyn FnMut(Entry<'_>) -> Result<()>;
 
 /// Counts and hashes what passes through to a writer.
 struct Measured<'a> {

@@ -57,11 +57,6 @@ impl Set {
         }
     }
 
-    /// Undoes every [`Set::count_moved`].
-    pub fn forget_moved(&mut self) {
-        self.moved.fill(0);
-    }
-
     pub(super) fn count(&self, bit: usize) -> u64 {
         self.moved[bit] + self.members.values().map(|mask| mask >> bit & 1).sum::<u64>()
     }
@@ -78,7 +73,7 @@ impl Set {
         self.members.clear();
         // Clearing and visiting take time by the capacity, so one large set must not slow all later ones.
         self.members.shrink_to(128);
-        self.forget_moved();
+        self.moved.fill(0);
     }
 
     pub(super) fn encode(&self, out: &mut Vec<u8>) {

@@ -61,7 +61,8 @@ impl Sum {
 
     #[inline]
     pub fn decode(&mut self, stored: &mut Decoder<'_>) -> Result<()> {
-        (self.count, self.integers) = (stored.u64()?, stored.i128()?);
+        self.count = stored.u64()?;
+        self.integers = stored.i128()?;
         self.decimals = match (stored.u64()?, stored.0) {
             (0, _) => None,
             (1, [DECIMALS, rest @ ..]) => {

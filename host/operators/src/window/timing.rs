@@ -138,47 +138,7 @@ pub enum Early {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct EarlyTrigger {
     pub records: u64,
-    timer: Option<Timestamp>,
-}
-
-impl Early {
-    /// Notes a record at `time` in a window that has not ended. Returns whether a result is due now.
-    pub fn on_record(
-        self,
-        trigger: &mut EarlyTrigger,
-        owner: Owner<'_>,
-        (time, end): (Timestamp, Timestamp),
-        timing: Timing,
-        cx: &mut Context<'_>,
-    ) -> Result<bool> {
-        match self {
-            Self::Records(every) => {
-                trigger.records = if trigger.records + 1 >= every { 0 } else { trigger.records + 1 };
-                return Ok(trigger.records == 0);
-            }
-            Self::Interval(every, domain) if trigger.timer.is_none() => {
-                let clock = Timing { domain, lateness: 0 };
-                let time = if domain == timing.domain { time } else { Timestamp::MIN };
-                let next = (time.max(clock.watermark(cx) + 1).div_euclid(every) + 1) * every;
-                if domain != timing.domain || next < end {
-                    trigger.timer = Some(clock.firing(next));
-                    cx.state.set_timer(domain, owner.timer(Purpose::Early, clock.firing(next)))?;
-                }
-            }
-            Self::Interval(..) => {}
-        }
-        Ok(false)
-    }
-
-    /// Resets the window's early trigger, and drops the timer that it may have.
-    pub fn reset(self, trigger: &mut EarlyTrigger, owner: Owner<'_>, cx: &mut Context<'_>) -> Result<()> {
-        match (self, std::mem::take(trigger).timer) {
-            (Self::Interval(_, domain), Some(time)) => {
-                cx.state.delete_timer(domain, &owner.timer(Purpose::Early, time))
-            }
-            _ => Ok(()),
-        }
-    }
+    pub timer: Option<Timestamp>,
 }
 
 impl Storable for EarlyTrigger {

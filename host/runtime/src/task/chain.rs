@@ -140,23 +140,17 @@ impl Chain {
         exchange: Exchange,
         combiner: Option<Box<dyn Combiner>>,
     ) {
-        let feed = match (&link.edges[..], &combiner) {
-            (&[only], None) => {
-                self.connect(
-                    chain_setup,
-                    &chain_setup.plan.edges[only],
-                    Target::Exchange(self.targets.exchanges.len()),
-                );
-                self.feed_by_buffers(chain_setup, link.timeline, std::iter::empty())
+        let edges = Vec::from_iter(link.edges.iter().map(|&edge| &chain_setup.plan.edges[edge]));
+        let buffered = match (&edges[..], &combiner) {
+            ([only], None) => {
+                self.connect(chain_setup, only, Target::Exchange(self.targets.exchanges.len()));
+                &[]
             }
-            (edges, _) => self.feed_by_buffers(
-                chain_setup,
-                link.timeline,
-                edges.iter().map(|&edge| &chain_setup.plan.edges[edge]),
-            ),
+            (edges, _) => edges,
         };
+        let feed = self.feed_by_buffers(chain_setup, link.timeline, buffered.iter().copied());
         let combiner = combiner.map(|combiner| {
-            let metrics = chain_setup.metrics[chain_setup.plan.edges[link.edges[0]].to].clone();
+            let metrics = chain_setup.metrics[edges[0].to].clone();
             metrics.keys.is_combined.store(true, Relaxed);
             (combiner, metrics)
         });

@@ -42,23 +42,17 @@ impl SourceWatermarks {
         if let Some((slot, waker)) = waiting {
             reports[slot].waiting = Some(waker.clone());
         }
-        reports
-            .iter()
-            .filter(|report| sources.contains(&report.source))
-            .filter_map(|report| report.slowest)
-            .min()
+        of_sources(&reports, sources).filter_map(|report| report.slowest).min()
     }
 
     /// The highest watermark among the splits of `sources`.
     pub(super) fn fastest(&self, sources: &[usize]) -> Timestamp {
-        let reports = self.0.lock();
-        reports
-            .iter()
-            .filter(|report| sources.contains(&report.source))
-            .map(|report| report.fastest)
-            .max()
-            .unwrap_or(NO_TIME)
+        of_sources(&self.0.lock(), sources).map(|report| report.fastest).max().unwrap_or(NO_TIME)
     }
+}
+
+fn of_sources<'a>(all: &'a [TaskWatermarks], sources: &[usize]) -> impl Iterator<Item = &'a TaskWatermarks> {
+    all.iter().filter(|report| sources.contains(&report.source))
 }
 
 /// Keeps sources waiting until every channel of a broadcast has ended.

@@ -90,23 +90,21 @@ impl Stage {
                 }
                 progress
             }
-            Work::Sink(sink) if self.is_head && (from > 0 || batch.len() > self.out.max_rows) => {
-                let mut part = Batch::default();
-                batch.rows().skip(from).take(self.out.max_rows).for_each(|row| part.push_row(row));
-                sink.write(&part, &mut self.out.batch.bad)?;
-                if from + part.len() < batch.len() {
-                    Progress::Paused(from + part.len())
+            Work::Sink(sink) => {
+                let end = if self.is_head { batch.len().min(from + self.out.max_rows) } else { batch.len() };
+                if from > 0 || end < batch.len() {
+                    let mut part = Batch::default();
+                    (from..end).for_each(|index| part.push_row(batch.row(index)));
+                    sink.write(&part, &mut self.out.batch.bad)?;
+                } else if !batch.is_empty() {
+                    sink.write(batch, &mut self.out.batch.bad)?;
+                }
+                if end < batch.len() {
+                    Progress::Paused(end)
                 } else {
                     self.watermark = batch.watermark;
                     Progress::Done
                 }
-            }
-            Work::Sink(sink) => {
-                if !batch.is_empty() {
-                    sink.write(batch, &mut self.out.batch.bad)?;
-                }
-                self.watermark = batch.watermark;
-                Progress::Done
             }
             Work::Source => Progress::Done,
         };

@@ -22,6 +22,9 @@ const MOST_FILES: usize = 100;
 const UNREAD_CELLS: usize = 100;
 const UNREAD_BYTES: usize = 256 << 10;
 
+/// A call's plan, where that starts, the guest's states, and why it failed.
+type FailedCall<'a> = (&'a Plan, &'a Cursor<'a>, &'a mut Cells, &'a str);
+
 /// Saves one operator's failures.
 pub struct Recorder {
     operator: String,
@@ -42,34 +45,20 @@ impl Recorder {
     }
 
     /// Saves the plan's only event, whose call has been undone. If it cannot, the job goes on.
-    pub fn save(
-        &self,
-        program: &Program,
-        plan: &Plan,
-        cursor: &Cursor<'_>,
-        cells: &mut Cells,
-        cause: &str,
-    ) -> Option<PathBuf> {
+    pub fn save(&self, program: &Program, call: FailedCall<'_>) -> Option<PathBuf> {
         let _turn = self.turn.lock();
-        let saved = self.has_room().then(|| self.write(program, plan, cursor, cells, cause))?;
-        saved
-            .map_err(|error| {
-                self.has_stopped.store(true, Relaxed);
-                let operator = &self.operator;
-                let folder = self.folder.display();
-                warn!("no more failures of `{operator}` are saved in {folder}: {error:#}");
-            })
-            .ok()
+        let stop = |error| {
+            self.has_stopped.store(true, Relaxed);
+            warn!(
+                "no more failures of `{}` are saved in {}: {error:#}",
+                self.operator,
+                self.folder.display()
+            );
+        };
+        self.has_room().then(|| self.write(program, call))?.map_err(stop).ok()
     }
 
-    fn write(
-        &self,
-        program: &Program,
-        plan: &Plan,
-        cursor: &Cursor<'_>,
-        cells: &mut Cells,
-        cause: &str,
-    ) -> Result<PathBuf> {
+    fn write(&self, program: &Program, (plan, cursor, cells, cause): FailedCall<'_>) -> Result<PathBuf> {
         wasmill_core::disk::create_private_folder(&self.folder)?;
         let is_ours = |name: &str| name.rsplit_once('-').is_some_and(|(owner, _)| owner == self.operator);
         let files = std::fs::read_dir(&self.folder)?.flatten();

@@ -13,7 +13,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::log::Log;
 use super::record::Record;
-use crate::state::{Entry, Format, Restore, Snapshot, SnapshotFile, StoredSnapshot};
+use crate::state::{Format, Restore, Snapshot, SnapshotFile, StoredSnapshot, VisitEntry};
 
 const MAGIC: &[u8; 8] = b"WMLOG\0\0\x01";
 /// Bounds the memory that writing or reading one file takes.
@@ -108,12 +108,8 @@ fn write(segments: &[Arc<Vec<u8>>], out: &mut dyn Write) -> Result<()> {
     Ok(groups.values().try_for_each(|records| out.write_all(records))?)
 }
 
-/// Replays the entries of a snapshot in the log format that `restore` wants.
-pub fn read_entries(
-    snapshot: &StoredSnapshot,
-    restore: &Restore<'_>,
-    visit: &mut dyn FnMut(Entry<'_>) -> Result<()>,
-) -> Result<()> {
+/// Replays the entries of a snapshot in the log format that are in the key groups of `restore`.
+pub fn read_entries(snapshot: &StoredSnapshot, restore: &Restore<'_>, visit: VisitEntry<'_>) -> Result<()> {
     for file in &snapshot.files {
         let bytes = file.read(restore.storage)?;
         let unreadable = || {
@@ -123,10 +119,7 @@ pub fn read_entries(
             let mut size = 0;
             for (_, record) in Record::all(records) {
                 size += record.size();
-                let entry = record.entry();
-                if !restore.dropped.contains(&entry.cell.table) {
-                    visit(entry)?;
-                }
+                visit(record.entry())?;
             }
             ensure!(size == records.len(), unreadable());
         }

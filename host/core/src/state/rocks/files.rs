@@ -18,7 +18,7 @@ use super::codec;
 use super::database::{Database, UNREADABLE, failure};
 use super::workspace::Workspace;
 use crate::error::Mark;
-use crate::state::{Entry, Restore, SnapshotFile, Stored, StoredSnapshot, Table};
+use crate::state::{Entry, Restore, SnapshotFile, Stored, StoredSnapshot, Table, VisitEntry};
 use crate::storage::Storage;
 use crate::time::TimeDomain;
 
@@ -138,16 +138,10 @@ pub fn download(snapshot: &StoredSnapshot, storage: &dyn Storage, folder: &Path)
     fs::write(folder.join("CURRENT"), format!("{manifest}\n")).with_context(cannot_write).retryable()
 }
 
-/// Visits the cells and timers of `db` that `restore` wants.
-pub fn walk_entries(
-    db: &Database,
-    restore: &Restore<'_>,
-    visit: &mut dyn FnMut(Entry<'_>) -> Result<()>,
-) -> Result<()> {
+/// Visits the cells and timers of `db` that are in the key groups of `restore`.
+pub fn walk_entries(db: &Database, restore: &Restore<'_>, visit: VisitEntry<'_>) -> Result<()> {
     let mut offer = |entry: Entry<'_>| {
-        if restore.groups.contains(&restore.key_groups.of(entry.cell.key))
-            && !restore.dropped.contains(&entry.cell.table)
-        {
+        if restore.groups.contains(&restore.key_groups.of(entry.cell.key)) {
             visit(entry)?;
         }
         Ok(ControlFlow::Continue(()))

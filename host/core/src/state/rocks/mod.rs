@@ -27,7 +27,9 @@ use self::options::InstanceBudget;
 use self::reclaim::Reclaimer;
 use self::timers::Timers;
 pub use self::workspace::Workspace;
-use super::{Cell, Entry, Format, Restore, Snapshot, State, Stored, StoredSnapshot, Timer, Times, Visit};
+use super::{
+    Cell, Format, Restore, Snapshot, State, Stored, StoredSnapshot, Timer, Times, Visit, VisitEntry,
+};
 use crate::key::KeyGroups;
 use crate::storage::Storage;
 use crate::time::{NO_TIME, TimeDomain, Timestamp};
@@ -79,12 +81,12 @@ impl Rocks {
         Ok(Box::new(RocksState { db, cells, timers, now, reclaimer: Reclaimer::default(), files }))
     }
 
-    /// Replays the entries of a snapshot in the RocksDB format that `restore` wants, from a copy of it.
+    /// Replays the key groups of `restore` from a copy of a snapshot in the RocksDB format.
     pub(super) fn read_entries(
         &self,
         snapshot: &StoredSnapshot,
         restore: &Restore<'_>,
-        visit: &mut dyn FnMut(Entry<'_>) -> Result<()>,
+        visit: VisitEntry<'_>,
     ) -> Result<()> {
         if snapshot.files.is_empty() {
             return Ok(());

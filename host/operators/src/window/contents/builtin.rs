@@ -178,7 +178,7 @@ fn reconcile(part: &mut Totals, table: Table, window: &Window<'_>, state: &mut K
         }
         Moved::Scattered => {
             let mut sets: Vec<_> = part.accumulators.sets().collect();
-            sets.iter_mut().for_each(|set| set.forget_moved());
+            sets.iter_mut().for_each(|set| set.moved.fill(0));
             let mut cells = Merged::open(table, window.overflows.clone(), state)?;
             let mut previous = SmallVec::new();
             let mut counted = 0;

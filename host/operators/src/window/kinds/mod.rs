@@ -86,25 +86,42 @@ impl<C: Contents> Core<C> {
         cx.state.set_timer(self.timing.domain, owner.timer(purpose, AT_ONCE)).map(|()| true)
     }
 
-    /// Whether a record at `time`, in a window with this `end`, brings an early result.
-    #[inline]
+    /// Notes a record at `time` in a window that has not reached its `end`. Returns whether an early result is due now.
+    #[inline(always)]
     fn is_early_due(
         &self,
         trigger: &mut EarlyTrigger,
         owner: Owner<'_>,
-        time_and_end: (Timestamp, Timestamp),
+        (time, end): (Timestamp, Timestamp),
         cx: &mut Context<'_>,
     ) -> Result<bool> {
-        self.early.map_or(Ok(false), |early| early.on_record(trigger, owner, time_and_end, self.timing, cx))
+        match self.early {
+            Some(Early::Records(every)) => {
+                trigger.records = if trigger.records + 1 >= every { 0 } else { trigger.records + 1 };
+                return Ok(trigger.records == 0);
+            }
+            Some(Early::Interval(every, domain)) if trigger.timer.is_none() => {
+                let clock = Timing { domain, lateness: 0 };
+                let time = if domain == self.timing.domain { time } else { Timestamp::MIN };
+                let next = (time.max(clock.watermark(cx) + 1).div_euclid(every) + 1) * every;
+                if domain != self.timing.domain || next < end {
+                    trigger.timer = Some(clock.firing(next));
+                    cx.state.set_timer(domain, owner.timer(Purpose::Early, clock.firing(next)))?;
+                }
+            }
+            _ => {}
+        }
+        Ok(false)
     }
 
-    fn reset_trigger(
-        &self,
-        trigger: &mut EarlyTrigger,
-        owner: Owner<'_>,
-        cx: &mut Context<'_>,
-    ) -> Result<()> {
-        self.early.map_or(Ok(()), |early| early.reset(trigger, owner, cx))
+    /// Resets a window's early trigger, and drops the timer that it may have.
+    fn reset_early(&self, trigger: &mut EarlyTrigger, owner: Owner<'_>, cx: &mut Context<'_>) -> Result<()> {
+        match (self.early, std::mem::take(trigger).timer) {
+            (Some(Early::Interval(_, domain)), Some(time)) => {
+                cx.state.delete_timer(domain, &owner.timer(Purpose::Early, time))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Deletes what a window has beside its parts.

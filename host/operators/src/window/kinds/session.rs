@@ -196,7 +196,7 @@ impl<C: Contents> SessionWindows<C> {
             draft.trigger.records += old.trigger.records;
             old.delete_timer(key, domain, cx)?;
             let mut trigger = old.trigger;
-            core.reset_trigger(&mut trigger, Owner(key, old.anchor), cx)
+            core.reset_early(&mut trigger, Owner(key, old.anchor), cx)
         };
         if joined > usize::from(joins_latest) {
             self.earlier.each_touching(key, own, cx, |old, cx| {
@@ -267,7 +267,7 @@ impl<C: Contents> Core<C> {
         let firing = self.timing.firing(end);
         let cleanup = self.timing.cleanup(end);
         if purpose == Purpose::Early || timer.time == firing {
-            self.reset_trigger(&mut session.trigger, owner, cx)?;
+            self.reset_early(&mut session.trigger, owner, cx)?;
             self.fire(Ok(&mut session.part), &window, purpose == Purpose::Early, cx)?;
         }
         if purpose == Purpose::End {

@@ -125,7 +125,7 @@ impl<C: Contents> RowOperator for WholeWindows<C> {
         let window = window(owner, bounds);
         let slot = self.cache.open(key, Some(number), &mut **cx.state)?;
         if matches!(purpose, Purpose::End | Purpose::Early) {
-            core.reset_trigger(&mut slot.value.trigger, owner, cx)?;
+            core.reset_early(&mut slot.value.trigger, owner, cx)?;
             core.fire(Ok(&mut slot.value.part), &window, purpose == Purpose::Early, cx)?;
             slot.save();
         }
