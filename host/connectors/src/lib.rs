@@ -1,44 +1,24 @@
 //! Sources and sinks.
 
-mod file_sink;
-mod file_source;
+pub mod file_sink;
+pub mod file_source;
 mod idempotent;
-mod kafka;
+pub mod kafka;
 mod link;
-mod live;
+pub mod live;
 mod lookup;
 mod outage;
-mod postgres;
-mod redis;
+pub mod postgres;
+pub mod redis;
 mod remote;
 mod staged;
-mod stdout;
-mod webhook;
+pub mod stdout;
+pub mod webhook;
 mod worker;
 
-use wasmill_core::manifest::Table;
+use wasmill_core::manifest::{Keys, Table};
 use wasmill_core::operator::OperatorFactory;
 use wasmill_core::plan::{Input, Shape};
-use wasmill_core::sink::DefineSink;
-use wasmill_core::source::DefineSource;
-
-/// The types of source, by their names in a manifest.
-pub const SOURCES: &[(&str, DefineSource)] = &[
-    ("file", file_source::define),
-    ("kafka", kafka::define_source),
-    ("stdin", live::define_stdin),
-    ("socket", live::define_socket),
-];
-
-/// The types of sink, by their names in a manifest.
-pub const SINKS: &[(&str, DefineSink)] = &[
-    ("file", file_sink::define),
-    ("stdout", stdout::define),
-    ("kafka", kafka::define_sink),
-    ("postgres", postgres::define),
-    ("redis", redis::define),
-    ("webhook", webhook::define),
-];
 
 /// Reads an operator of type `lookup`, whose `url` says what kind of store it reads.
 pub fn define_lookup(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn OperatorFactory>> {
@@ -54,7 +34,7 @@ pub fn define_lookup(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn Ope
             if scheme.is_some() {
                 table.problem("url", "expected a URL that starts with redis://, rediss:// or postgres://");
             }
-            shape.inputs.push(Input::read(table, "input"));
+            shape.inputs.push(Input::from_table(table));
             table.ignore_rest();
             None
         }

@@ -4,6 +4,9 @@
 //! of a job's nodes, and [`registry`] describes a type of node. [`manifest`] reads a node's settings, and [`plan`]
 //! checks the graph. [`state`] has both backends, and [`checkpoint`] the durable format, which goes to [`storage`].
 
+// For the paths in what `#[derive(Setting)]` writes.
+extern crate self as wasmill_core;
+
 pub mod batch;
 pub mod cache;
 pub mod checkpoint;

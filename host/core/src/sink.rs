@@ -17,15 +17,10 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::batch::{BadRecord, Batch};
-use crate::manifest::Table;
 use crate::metrics::NodeMetrics;
-use crate::plan::{Shape, Upstream};
+use crate::plan::Upstream;
 use crate::state::{StoredFile, WriteFile};
 use crate::storage::Storage;
-
-/// Reads one type of sink from its table in the manifest. It returns `None` only after it has
-/// reported a problem. `type` and `input` are read by the caller.
-pub type DefineSink = fn(&Table<'_>, &mut Shape) -> Option<Box<dyn SinkFactory>>;
 
 /// The records of a staged file, in which each comes after its length, in four bytes, little-endian.
 pub fn split_records(mut bytes: &[u8]) -> Result<Vec<&[u8]>> {

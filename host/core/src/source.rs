@@ -12,15 +12,10 @@ use crate::batch::{Batch, Origin};
 use crate::checkpoint::{SplitState, SplitStatus};
 use crate::column::ColumnTypes;
 use crate::error::ErrorClass;
-use crate::manifest::Table;
 use crate::message::excerpt;
 use crate::metrics::NodeMetrics;
-use crate::plan::{Shape, Wanted};
+use crate::plan::Wanted;
 use crate::watermark::RecordTimes;
-
-/// Reads one type of source from its table in the manifest. It returns `None` only after it has
-/// reported a problem. `type`, `time`, `rate` and `on_end` are read by the caller.
-pub type DefineSource = fn(&Table<'_>, &mut Shape) -> Option<Box<dyn SourceFactory>>;
 
 /// A source of the manifest.
 pub trait SourceFactory: Send + Sync {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use wasmill_core::manifest::Document;
+use wasmill_core::manifest::{Document, Keys};
 use wasmill_core::time::{Millis, RECORD_TIMES, rfc3339};
 use wasmill_core::timestamp::TimeFormat;
 use wasmill_fuzz::{fuzz, mutate};
@@ -27,7 +27,7 @@ const WORDS: [&str; 18] =
 
 #[test]
 fn fuzz_timestamps() {
-    let read = |text| TimeFormat::from_manifest(&Document::parse(Path::new(""), text, &[]).unwrap().root());
+    let read = |text| TimeFormat::from_table(&Document::parse(Path::new(""), text, &[]).unwrap().root());
     let mut forms = FORMS.map(|(text, samples)| (read(text), !text.contains("format"), samples));
     fuzz("timestamps", 50_000, |rng, field| {
         let (form, takes_rfc_3339, samples) = &mut forms[rng.usize(..FORMS.len())];

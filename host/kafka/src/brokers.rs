@@ -141,3 +141,23 @@ fn read_properties(table: &Table<'_>, prefix: &str, properties: &mut Vec<(String
         properties.push((name, value));
     }
 }
+
+/// The keys that name the brokers.
+pub struct BrokerSettings(Option<Brokers>);
+
+impl wasmill_core::manifest::Keys for BrokerSettings {
+    fn keys() -> Vec<wasmill_core::manifest::Key> {
+        Vec::new()
+    }
+
+    fn from_table(table: &Table<'_>) -> Self {
+        Self(Brokers::from_manifest(table))
+    }
+}
+
+impl BrokerSettings {
+    /// Reports what is wrong with them.
+    pub fn check(self, _: &Table<'_>) -> Option<Brokers> {
+        self.0
+    }
+}

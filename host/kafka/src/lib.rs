@@ -8,4 +8,4 @@ pub mod client;
 pub mod group;
 pub mod produce;
 
-pub use brokers::{Brokers, TopicName};
+pub use brokers::{BrokerSettings, Brokers, TopicName};

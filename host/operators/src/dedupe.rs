@@ -6,47 +6,62 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use serde_json::{Value, json};
+use serde_json::json;
 use wasmill_core::batch::Row;
 use wasmill_core::json::NullKey;
-use wasmill_core::manifest::{Positive, Table};
+use wasmill_core::manifest::{Positive, Setting, Table};
 use wasmill_core::metrics::Counter;
 use wasmill_core::operator::{Context, OperatorFactory, Reject, RowOperator};
 use wasmill_core::plan::{Input, MAIN, Routing, Shape, TimeUse};
+use wasmill_core::registry::{Define, Described, StoredCell};
 use wasmill_core::state::{self, TableInfo};
 use wasmill_core::time::{Millis, Timestamp, rfc3339};
 
 use crate::{factory, until};
 
 /// A cell's `sub` is the number of its slot, and its value the kept record's time, both big-endian.
-pub const TABLE: &str = "kept";
+const TABLE: &str = "kept";
 
-/// Reads an operator of type `dedupe`.
-pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn OperatorFactory>> {
-    let input = Input::read(table, "input");
-    let key: Vec<String> = table.required("key").unwrap_or_default();
-    let nulls = vec!["null"; key.len()].join(",");
-    let unknown = if key.len() == 1 { nulls } else { format!("[{nulls}]") };
-    shape.inputs.push(Input { routing: Routing::Keyed(key), null_key: NullKey::Grouped, ..input });
-    shape.has_late = true;
-    shape.time = TimeUse::Needs;
-    let kept = state::Table::point(TABLE);
-    shape.schema.tables.push(TableInfo::new(TABLE, "times", Some(kept)));
-    let Positive::<Millis>(within) = table.required("within")?;
-    shape.schema.fix("within", within);
-    shape.summary = format!("within {within}");
-    Some(factory(move |instance| Dedupe {
-        kept,
-        unknown: unknown.clone().into(),
-        within_ms: within.0,
-        uncounted: 0,
-        duplicates: instance.metrics.counter("duplicates"),
-    }))
+/// Drops repeats of a key.
+#[derive(Setting)]
+pub struct Settings {
+    #[setting(flatten)]
+    input: Input,
+    /// The field paths that are equal in a record and its repeat.
+    #[setting(required)]
+    key: Vec<String>,
+    /// How close in event time a repeat is.
+    #[setting(required, via = Positive<Millis>)]
+    within: Option<Millis>,
 }
 
-/// A cell's value, for people to read.
-pub fn describe(value: &[u8]) -> Value {
-    json!({ "time": time_in(value).map(rfc3339) })
+impl Define for Settings {
+    type Factory = dyn OperatorFactory;
+
+    fn define(self, _: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn OperatorFactory>> {
+        let Self { input, key, within } = self;
+        let nulls = vec!["null"; key.len()].join(",");
+        let unknown = if key.len() == 1 { nulls } else { format!("[{nulls}]") };
+        shape.inputs.push(Input { routing: Routing::Keyed(key), null_key: NullKey::Grouped, ..input });
+        shape.has_late = true;
+        shape.time = TimeUse::Needs;
+        let kept = state::Table::point(TABLE);
+        shape.schema.tables.push(TableInfo::new(TABLE, "times", Some(kept)));
+        let within = within?;
+        shape.schema.fix("within", within);
+        shape.summary = format!("within {within}");
+        Some(factory(move |instance| Dedupe {
+            kept,
+            unknown: unknown.clone().into(),
+            within_ms: within.0,
+            uncounted: 0,
+            duplicates: instance.metrics.counter("duplicates"),
+        }))
+    }
+
+    fn describe_cell(cell: StoredCell<'_>) -> Option<Described> {
+        Some(json!({ "time": time_in(cell.value).map(rfc3339) }).into())
+    }
 }
 
 fn time_in(value: &[u8]) -> Option<Timestamp> {

@@ -2,24 +2,38 @@
 
 use anyhow::Result;
 use wasmill_core::batch::{Batch, Header};
-use wasmill_core::manifest::Table;
+use wasmill_core::manifest::{Setting, Table};
 use wasmill_core::operator::{Context, Instance, Operator, OperatorFactory, Progress};
 use wasmill_core::plan::{Input, MAIN, Retractions, Shape};
+use wasmill_core::registry::Define;
 use wasmill_core::retraction::is_tombstone;
 
 use crate::expr::Expression;
 
-/// Reads an operator of type `filter`.
-pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn OperatorFactory>> {
-    let mut input = Input::read(table, "input");
-    table.require("where");
-    let condition = Expression::read(table, "where", &mut input);
-    shape.inputs.push(input);
-    shape.retractions = Retractions::Passes;
-    shape.keeps_envelopes = true;
-    let condition = condition?;
-    shape.summary = wasmill_core::message::excerpt(condition.text().as_bytes());
-    Some(Box::new(Filter(condition)))
+/// Passes the records for which an expression holds.
+#[derive(Setting)]
+pub struct Settings {
+    #[setting(flatten)]
+    input: Input,
+    /// A CEL expression that gives true or false.
+    #[setting(required, name = "where")]
+    condition: Option<String>,
+}
+
+impl Define for Settings {
+    type Factory = dyn OperatorFactory;
+
+    fn define(self, table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn OperatorFactory>> {
+        let Self { mut input, condition } = self;
+        let condition =
+            condition.and_then(|text| table.report("where", Expression::compile(&text, &mut input)));
+        shape.inputs.push(input);
+        shape.retractions = Retractions::Passes;
+        shape.keeps_envelopes = true;
+        let condition = condition?;
+        shape.summary = wasmill_core::message::excerpt(condition.text().as_bytes());
+        Some(Box::new(Filter(condition)))
+    }
 }
 
 #[derive(Clone)]

@@ -16,12 +16,11 @@ use wasmill_core::batch::{Batch, Header, Origin};
 use wasmill_core::json::Scanner;
 use wasmill_core::key::{Key, KeyGroups};
 use wasmill_core::manifest::Document;
-use wasmill_core::operator::{
-    Context, DefineOperator, Instance, Operator, OperatorFactory, Output, Progress,
-};
+use wasmill_core::operator::{Context, Instance, Operator, OperatorFactory, Output, Progress};
 use wasmill_core::plan::{Input, LATE, Routing, Shape};
+use wasmill_core::registry::{Define, Described, StoredCell};
 use wasmill_core::state::{
-    Backend, Cell, Entry, Restore, Schema, Snapshot, State, Stored, StoredFile, StoredSnapshot, Timer, Times,
+    Backend, Cell, Entry, Restore, Snapshot, State, Stored, StoredFile, StoredSnapshot, Timer, Times,
 };
 use wasmill_core::storage::MemoryStorage;
 use wasmill_core::time::{END_OF_TIME, NO_TIME, TimeDomain, Timestamp};
@@ -98,18 +97,21 @@ impl Emitted {
 pub struct Harness {
     pub shape: Shape,
     pub factory: Box<dyn OperatorFactory>,
+    describe_cell: fn(StoredCell<'_>) -> Option<Described>,
     /// What stands for the sending side of the shuffle.
     pub combine: Option<fn(&Self, &Batch) -> Batch>,
 }
 
 impl Harness {
     /// Reads the table, or gives all that is wrong with it.
-    pub fn define(define: DefineOperator, table: &str) -> Result<Self, String> {
+    pub fn define<S: Define<Factory = dyn OperatorFactory>>(table: &str) -> Result<Self, String> {
         let document = Document::parse(Path::new("pipeline.toml"), table, &[]).unwrap();
         let mut shape = Shape::default();
-        let factory = define(&document.root(), &mut shape);
+        let root = document.root();
+        let factory = S::from_table(&root).define(&root, &mut shape);
+        drop(root);
         document.problems.check().map_err(|problems| problems.to_string())?;
-        Ok(Self { shape, factory: factory.unwrap(), combine: None })
+        Ok(Self { shape, factory: factory.unwrap(), combine: None, describe_cell: S::describe_cell })
     }
 
     /// Gives it `events` and then lets time pass, after which it must have no state left.
@@ -185,12 +187,7 @@ impl Harness {
     }
 
     /// How `describe` shows the cells of `table` that `events` leave, in the order of their `sub`.
-    pub fn describe(
-        &self,
-        events: &[Event],
-        table: &str,
-        describe: fn(&Schema, &str, &[u8], &[u8]) -> Value,
-    ) -> Vec<Value> {
+    pub fn describe(&self, events: &[Event], table: &str) -> Vec<Value> {
         let storage = MemoryStorage::default();
         let mut batch = Batch::default();
         let mut cells = BTreeMap::new();
@@ -200,8 +197,10 @@ impl Harness {
         let schema = &self.shape.schema;
         let snapshot = task.snapshot(&storage);
         let mut visit = |Entry { cell, stored }: Entry<'_>| {
-            if Some(cell.table) == schema.table(table).unwrap().table {
-                cells.insert(cell.sub.to_vec(), describe(schema, table, cell.sub, stored.unwrap().value));
+            let table = schema.table(table).unwrap();
+            if Some(cell.table) == table.table {
+                let stored = StoredCell { schema, table, sub: cell.sub, value: stored.unwrap().value };
+                cells.insert(cell.sub.to_vec(), (self.describe_cell)(stored).unwrap().value);
             }
             Ok(())
         };

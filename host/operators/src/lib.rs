@@ -5,37 +5,24 @@
 
 mod aggregate;
 mod buffer;
-mod dedupe;
+pub mod dedupe;
 mod expr;
-mod filter;
+pub mod filter;
 #[cfg(test)]
 mod harness;
 pub mod join;
-mod map;
+pub mod map;
 pub mod rolling;
-mod sort;
+pub mod sort;
 #[cfg(test)]
 mod tests;
 pub mod window;
 
 use anyhow::Result;
 
-pub use dedupe::define as define_dedupe;
-pub use filter::define as define_filter;
-pub use map::define as define_map;
-pub use sort::define as define_sort;
-
 use wasmill_core::operator::{Instance, Operator, OperatorFactory, RowByRow, RowOperator};
-use wasmill_core::state::{Expiry, Schema, Stamp, Stored};
+use wasmill_core::state::{Expiry, Stamp, Stored};
 use wasmill_core::time::{TimeDomain, Timestamp};
-
-/// A cell of a `sort` or a `dedupe`, for people to read.
-pub fn describe_cell(_schema: &Schema, table: &str, sub: &[u8], value: &[u8]) -> serde_json::Value {
-    match table {
-        dedupe::TABLE => dedupe::describe(value),
-        _ => buffer::describe(sub, value),
-    }
-}
 
 /// A value that is gone once the watermark reaches `time`.
 #[inline]

@@ -2,10 +2,11 @@
 
 use wasmill_core::batch::Row;
 use wasmill_core::column::ColumnType;
-use wasmill_core::manifest::{Table, Value};
+use wasmill_core::manifest::{Json, MaybeEmpty, Named, Setting, Table, ValueOr, schema};
 use wasmill_core::operator::edit::Editor;
 use wasmill_core::operator::{Context, OperatorFactory, Reject, RowOperator};
 use wasmill_core::plan::{Input, Retractions, Shape, Use};
+use wasmill_core::registry::Define;
 use wasmill_core::retraction::is_tombstone;
 
 use crate::expr::Expression;
@@ -19,60 +20,87 @@ struct Map {
     touched: Vec<usize>,
 }
 
-/// Reads an operator of type `map`.
-pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn OperatorFactory>> {
-    let mut map = Map::default();
-    let mut input = Input::read(table, "input");
-    let fields = table.table("fields");
-    let mut is_valid = fields.as_ref().is_none_or(|fields| map.read_fields(fields, &[], &mut input));
-    map.editor.keeps_listed = table.has("keep");
-    let keep = paths(table, "keep");
-    let drop = paths(table, "drop");
-    if table.has("keep") && table.has("drop") {
-        table.problem("drop", "cannot be given with `keep`, which drops all that it does not list");
-        is_valid = false;
-    } else if fields.as_ref().is_none_or(|fields| fields.keys().next().is_none())
-        && keep.len() + drop.len() == 0
-    {
-        table.problem("fields", "a map needs something to do; name a field in `fields`, `keep` or `drop`");
-        is_valid = false;
-    }
-    for path in keep.iter().chain(&drop) {
-        map.editor.list(path);
-        // A misspelt path is then warned of.
-        input.field(path);
-    }
-    fields.iter().flat_map(Table::keys).for_each(|name| shape.results.set(name, ColumnType::Any));
-    map.touched = map.editor.names().map(|name| input.probe(name)).collect();
-    shape.inputs.push(input);
-    shape.retractions = Retractions::Passes;
-    is_valid.then(|| factory(move |_| map.clone()))
+/// Sets, keeps and drops fields.
+#[derive(Setting)]
+pub struct Settings {
+    #[setting(flatten)]
+    input: Input,
+    /// A CEL expression for each field to set.
+    fields: Named<ValueOr<String, Members>>,
+    /// The only field paths to keep, beside those in `fields`.
+    keep: MaybeEmpty<String>,
+    /// Field paths to remove.
+    drop: MaybeEmpty<String>,
 }
 
-/// The paths under `key`, of which there may be none.
-fn paths(table: &Table<'_>, key: &str) -> Vec<String> {
-    match table.item(key).map(|item| &item.value) {
-        Some(Value::List(items)) if items.is_empty() => Vec::new(),
-        _ => table.optional(key).unwrap_or_default(),
+/// What to set inside a field.
+struct Members(Named<ValueOr<String, Members>>);
+
+impl Setting for Members {
+    fn schema() -> Json {
+        schema::any_table(Json::schema())
+    }
+
+    fn read(table: &Table<'_>, key: &str) -> Option<Self> {
+        Named::read(table, key).map(Self)
+    }
+}
+
+impl Define for Settings {
+    type Factory = dyn OperatorFactory;
+
+    fn define(self, table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn OperatorFactory>> {
+        let Self { mut input, fields, keep: MaybeEmpty(keep), drop: MaybeEmpty(drop) } = self;
+        let mut map = Map::default();
+        let mut is_valid = map.compile(&fields, &table.at("fields"), &[], &mut input);
+        map.editor.keeps_listed = table.has("keep");
+        if table.has("keep") && table.has("drop") {
+            table.problem("drop", "cannot be given with `keep`, which drops all that it does not list");
+            is_valid = false;
+        } else if fields.0.len() + keep.len() + drop.len() == 0 {
+            table
+                .problem("fields", "a map needs something to do; name a field in `fields`, `keep` or `drop`");
+            is_valid = false;
+        }
+        for path in keep.iter().chain(&drop) {
+            map.editor.list(path);
+            // A misspelt path is then warned of.
+            input.field(path);
+        }
+        fields.0.iter().for_each(|(name, _)| shape.results.set(name, ColumnType::Any));
+        map.touched = map.editor.names().map(|name| input.probe(name)).collect();
+        shape.inputs.push(input);
+        shape.retractions = Retractions::Passes;
+        is_valid.then(|| factory(move |_| map.clone()))
     }
 }
 
 impl Map {
-    /// Reads the fields to set inside the member that `outer` leads to. Returns whether all are valid.
-    fn read_fields(&mut self, fields: &Table<'_>, outer: &[&str], input: &mut Input) -> bool {
+    /// Adds the fields to set inside the member that `outer` leads to. Returns whether all are valid.
+    fn compile(
+        &mut self,
+        fields: &Named<ValueOr<String, Members>>,
+        table: &Table<'_>,
+        outer: &[&str],
+        input: &mut Input,
+    ) -> bool {
         let mut is_valid = true;
-        for name in fields.keys() {
+        for (name, field) in &fields.0 {
             let names = [outer, &[name]].concat();
-            if fields.item(name).is_some_and(|item| matches!(item.value, Value::Table(_))) {
-                is_valid &= fields.table(name).is_some_and(|inner| self.read_fields(&inner, &names, input));
-            } else if let Some(value) = Expression::read(fields, name, input) {
-                let mut originals = Vec::new();
-                value.note_sources(&mut originals);
-                input.uses.extend(originals.into_iter().map(|path| (path, Use::Copies(names.join(".")))));
-                self.editor.set(&names, self.values.len());
-                self.values.push(value);
-            } else {
-                is_valid = false;
+            match field {
+                Some(ValueOr::Table(Members(inner))) => {
+                    is_valid &= self.compile(inner, &table.at(name), &names, input)
+                }
+                Some(ValueOr::Value(text))
+                    if let Some(value) = table.report(name, Expression::compile(text, input)) =>
+                {
+                    let mut originals = Vec::new();
+                    value.note_sources(&mut originals);
+                    input.uses.extend(originals.into_iter().map(|path| (path, Use::Copies(names.join(".")))));
+                    self.editor.set(&names, self.values.len());
+                    self.values.push(value);
+                }
+                _ => is_valid = false,
             }
         }
         is_valid

@@ -5,9 +5,10 @@ use std::ops::ControlFlow;
 use anyhow::Result;
 use wasmill_core::batch::Row;
 use wasmill_core::json::NullKey;
-use wasmill_core::manifest::Table;
+use wasmill_core::manifest::{Setting, Table};
 use wasmill_core::operator::{Context, OperatorFactory, Reject, RowOperator};
 use wasmill_core::plan::{Input, MAIN, Routing, Shape, TimeUse};
+use wasmill_core::registry::{Define, Described, StoredCell};
 use wasmill_core::state::{self, Timer};
 use wasmill_core::time::TimeDomain;
 
@@ -16,15 +17,33 @@ use crate::factory;
 
 const TABLE: &str = "waiting";
 
-/// Reads an operator of type `sort`.
-pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn OperatorFactory>> {
-    let input = Input::read(table, "input");
-    let routing = Routing::Keyed(table.optional("key").unwrap_or_default());
-    shape.inputs.push(Input { routing, null_key: NullKey::Grouped, ..input });
-    shape.has_late = true;
-    shape.time = TimeUse::Needs;
-    shape.schema.tables.push(buffer::declare(TABLE));
-    Some(factory(|_| Sort(state::Table::ordered(TABLE))))
+/// Restores event-time order.
+#[derive(Setting)]
+pub struct Settings {
+    #[setting(flatten)]
+    input: Input,
+    /// A field path, or a list of them. Each key has its own state.
+    key: Vec<String>,
+}
+
+impl Define for Settings {
+    type Factory = dyn OperatorFactory;
+
+    fn define(self, _: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn OperatorFactory>> {
+        shape.inputs.push(Input {
+            routing: Routing::Keyed(self.key),
+            null_key: NullKey::Grouped,
+            ..self.input
+        });
+        shape.has_late = true;
+        shape.time = TimeUse::Needs;
+        shape.schema.tables.push(buffer::declare(TABLE));
+        Some(factory(|_| Sort(state::Table::ordered(TABLE))))
+    }
+
+    fn describe_cell(cell: StoredCell<'_>) -> Option<Described> {
+        Some(buffer::describe(cell.sub, cell.value).into())
+    }
 }
 
 struct Sort(state::Table);

@@ -5,7 +5,7 @@ use super::*;
 use crate::harness::{Event, Harness, random_events};
 
 fn mapped(settings: &str, record: &str) -> Result<String, String> {
-    let map = Harness::define(define_map, &format!("input = 'in'\n{settings}"))?;
+    let map = Harness::define::<map::Settings>(&format!("input = 'in'\n{settings}"))?;
     let mut emitted = map.run(&[Event::new(0, record)], &mut Rng::with_seed(0));
     assert_eq!(emitted.main.len() + emitted.bad.len(), 1);
     emitted.main.pop().map(|(_, text)| text).ok_or_else(|| emitted.bad.remove(0))
@@ -61,8 +61,11 @@ fn sort_matches_a_stable_sort_of_the_records_that_are_not_late() {
     for seed in 0..100 {
         let mut rng = Rng::with_seed(seed);
         let is_keyed = seed % 2 == 0;
-        let sort =
-            Harness::define(define_sort, if is_keyed { "input = 'in'\nkey = 'k'" } else { "input = 'in'" });
+        let sort = Harness::define::<sort::Settings>(if is_keyed {
+            "input = 'in'\nkey = 'k'"
+        } else {
+            "input = 'in'"
+        });
         let events = random_events(&mut rng, 1);
         let (late, mut expected): (Vec<_>, Vec<_>) = events.iter().partition(|e| e.time <= e.watermark);
         expected.sort_by_key(|event| (event.time, event.record["k"].as_i64().filter(|_| is_keyed)));
@@ -78,7 +81,8 @@ fn sort_matches_a_stable_sort_of_the_records_that_are_not_late() {
 #[test]
 fn sort_gives_out_many_records_of_one_time_in_pages() {
     let events: Vec<_> = (0..1500).map(|id| Event::new(5, &id.to_string())).collect();
-    let emitted = Harness::define(define_sort, "input = 'in'").unwrap().run(&events, &mut Rng::with_seed(1));
+    let emitted =
+        Harness::define::<sort::Settings>("input = 'in'").unwrap().run(&events, &mut Rng::with_seed(1));
     assert!(emitted.texts().into_iter().eq(events.iter().map(|event| &event.text)));
     assert!(emitted.largest_call <= 1024);
 }
@@ -101,7 +105,7 @@ fn dedupe_matches_a_model_that_forgets_nothing() {
         }
 
         let dedupe =
-            Harness::define(define_dedupe, &format!("input = 'in'\nkey = 'k'\nwithin = '{within}ms'"));
+            Harness::define::<dedupe::Settings>(&format!("input = 'in'\nkey = 'k'\nwithin = '{within}ms'"));
         let emitted = dedupe.unwrap().run(&events, &mut rng);
         assert_eq!(emitted.texts(), kept.iter().map(|event| &event.text).collect::<Vec<_>>(), "seed {seed}");
         assert_eq!(emitted.late, late, "seed {seed}");
@@ -113,9 +117,9 @@ fn dedupe_matches_a_model_that_forgets_nothing() {
 #[test]
 fn a_restore_at_every_pause_changes_no_result() {
     for operator in [
-        Harness::define(define_sort, "input = 'in'"),
-        Harness::define(define_dedupe, "input = 'in'\nkey = 'k'\nwithin = '5ms'"),
-        Harness::define(define_map, "input = 'in'\nfields.w = 'id + 1'"),
+        Harness::define::<sort::Settings>("input = 'in'"),
+        Harness::define::<dedupe::Settings>("input = 'in'\nkey = 'k'\nwithin = '5ms'"),
+        Harness::define::<map::Settings>("input = 'in'\nfields.w = 'id + 1'"),
     ] {
         operator.unwrap().assert_survives_pauses(|rng| random_events(rng, 1));
     }
@@ -125,11 +129,8 @@ fn a_restore_at_every_pause_changes_no_result() {
 fn cells_are_described() {
     let events = [Event::new(-1, r#"{"k":1}"#)];
     let time = "1969-12-31T23:59:59.999Z";
-    let sort = Harness::define(define_sort, "input = 'in'").unwrap();
-    assert_eq!(
-        sort.describe(&events, "waiting", describe_cell),
-        [json!({ "time": time, "record": { "k": 1 } })]
-    );
-    let dedupe = Harness::define(define_dedupe, "input = 'in'\nkey = 'k'\nwithin = '1h'").unwrap();
-    assert_eq!(dedupe.describe(&events, "kept", describe_cell), [json!({ "time": time })]);
+    let sort = Harness::define::<sort::Settings>("input = 'in'").unwrap();
+    assert_eq!(sort.describe(&events, "waiting"), [json!({ "time": time, "record": { "k": 1 } })]);
+    let dedupe = Harness::define::<dedupe::Settings>("input = 'in'\nkey = 'k'\nwithin = '1h'").unwrap();
+    assert_eq!(dedupe.describe(&events, "kept"), [json!({ "time": time })]);
 }

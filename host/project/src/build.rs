@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use tracing::info;
 use wasmill_core::error::Mark;
 use wasmill_core::message::grouped;
+use wasmill_core::registry::Registry;
 
 use crate::languages::{Language, matches_any};
 use crate::{embedded, tools, tree};
@@ -32,7 +33,7 @@ pub struct Build {
 }
 
 /// Brings `operator.wasm` in `folder` up to date, and says what it did. `force` builds in any case.
-pub fn build(folder: &Path, force: bool) -> Result<()> {
+pub fn build(folder: &Path, force: bool, registry: &Registry) -> Result<()> {
     let shown = folder.join(COMPONENT_FILE);
     let absolute =
         folder.canonicalize().with_context(|| format!("cannot open {}", folder.display())).usage()?;
@@ -44,7 +45,7 @@ pub fn build(folder: &Path, force: bool) -> Result<()> {
         folder: absolute,
     };
     let _lock = tools::lock(&build.work.join("lock"), "another build of this project")?;
-    let sdk = embedded::sdk(language.name);
+    let sdk = embedded::sdk(language.name, registry);
     tree::mirror(&sdk, &build.sdk)?;
 
     let target = build.folder.join(COMPONENT_FILE);

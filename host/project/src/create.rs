@@ -7,6 +7,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
 use wasmill_core::error::Mark;
+use wasmill_core::registry::Registry;
 
 use crate::build::SDK_FOLDER;
 use crate::languages::Language;
@@ -16,7 +17,7 @@ use crate::{embedded, tree};
 const PLACEHOLDER: &str = "my-operator";
 
 /// Writes a working project into `folder`, which must be empty or not exist.
-pub fn create(folder: &Path, language: &Language) -> Result<()> {
+pub fn create(folder: &Path, language: &Language, registry: &Registry) -> Result<()> {
     let unusable = || format!("cannot make a project in {}", folder.display());
     match fs::read_dir(folder).map(|entries| entries.flatten().any(|entry| entry.file_name() != ".git")) {
         Ok(true) => return Err(anyhow!("the folder is not empty")).with_context(unusable).usage(),
@@ -37,7 +38,7 @@ pub fn create(folder: &Path, language: &Language) -> Result<()> {
         }
     }
     files.iter().try_for_each(|(path, text)| tree::write(&folder.join(path), text.as_bytes()))?;
-    tree::mirror(&embedded::sdk(language.name), &folder.join(SDK_FOLDER))
+    tree::mirror(&embedded::sdk(language.name, registry), &folder.join(SDK_FOLDER))
 }
 
 /// A name that every language's package manager takes, and that no dependency is likely to have.

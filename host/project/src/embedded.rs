@@ -1,7 +1,10 @@
 //! The SDKs, the templates and the WIT, which the binary carries so that it needs no checkout.
 
 use std::path::Path;
-use std::sync::LazyLock;
+use std::sync::OnceLock;
+
+use wasmill_core::registry::Registry;
+use wasmill_runtime::manifest_schema;
 
 use crate::tree::Files;
 
@@ -20,11 +23,14 @@ pub fn folder(name: &str) -> Files {
 }
 
 /// A language's SDK, with the WIT in its folder `wit`, and the schema that the template's manifest names.
-pub fn sdk(language: &str) -> Files {
-    static SCHEMA: LazyLock<String> = LazyLock::new(super::manifest_schema);
+pub fn sdk(language: &str, registry: &Registry) -> Files {
+    static SCHEMA: OnceLock<String> = OnceLock::new();
     let mut files = folder(language);
     files.retain(|path, _| !path.starts_with("template"));
     files.insert(Path::new("wit/operator.wit"), WIT.as_bytes());
-    files.insert(Path::new("pipeline.schema.json"), SCHEMA.as_bytes());
+    files.insert(
+        Path::new("pipeline.schema.json"),
+        SCHEMA.get_or_init(|| manifest_schema(registry)).as_bytes(),
+    );
     files
 }

@@ -8,7 +8,6 @@ mod component;
 mod create;
 mod embedded;
 mod languages;
-mod schema;
 mod tools;
 mod tree;
 
@@ -16,4 +15,3 @@ pub use build::{build, of_component, source_files};
 pub use cases::test;
 pub use create::create;
 pub use languages::Language;
-pub use schema::manifest_schema;

@@ -22,7 +22,7 @@ use wasmill_core::watermark::{Disorder, InputTime, Stamping};
 
 use crate::event::{Event, Handle};
 use crate::event_time::Watermarking;
-use crate::pipeline::{Part, SourcePart};
+use crate::node::{Part, SourcePart};
 use crate::restore_point::RestorePoint;
 use crate::task::{
     Chain, ChainSetup, Channel, Command, Exchange, FirstPass, Gate, Head, Latch, Pacer, Partitioner,
@@ -372,7 +372,7 @@ impl Assembly<'_> {
             .filter(|&id| nodes[id].key().is_some())
             .map(|id| self.layout.instances(id))
             .sum();
-        self.pipeline.settings.backend.open(file_prefix, &restore, keyed_instances)
+        self.pipeline.settings.state.backend.open(file_prefix, &restore, keyed_instances)
     }
 
     /// Lays the channels of every link.

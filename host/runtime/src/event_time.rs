@@ -5,7 +5,7 @@ use wasmill_core::plan::{ERRORS, LATE, Layout, Plan, Role, Stream};
 use wasmill_core::watermark::{Emit, TimeSpec};
 
 use crate::Pipeline;
-use crate::pipeline::Part;
+use crate::node::Part;
 use crate::task::TimedNode;
 
 /// How a node's watermark follows its records.

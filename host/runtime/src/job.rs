@@ -21,7 +21,7 @@ use crate::coordinator::{Attempt, CheckpointStats, Coordinator, Outcome, Pending
 use crate::delivery::Deliveries;
 use crate::event::{Event, Inbox};
 use crate::job_control::SinkHandle;
-use crate::pipeline::Part;
+use crate::node::Part;
 use crate::restore_point::{Loaded, RestorePoint};
 use crate::scheduler::{Scheduler, Threaded};
 use crate::writer::Writer;
@@ -111,7 +111,7 @@ impl Job {
     ) -> Result<Outcome> {
         let settings = self.pipeline.settings.clone();
         let stored = settings.checkpoint.storage;
-        let scratch = if stored.is_none() { settings.backend.scratch()? } else { None };
+        let scratch = if stored.is_none() { settings.state.backend.scratch()? } else { None };
         let (storage, retain): (Arc<dyn Storage>, _) = match (stored, &scratch) {
             (Some(storage), _) => (storage, settings.checkpoint.retain),
             (None, Some(scratch)) => (Arc::new(FolderStorage::new(scratch.join("checkpoints"))), 1),

@@ -17,6 +17,7 @@ mod job;
 mod job_control;
 mod listen;
 mod live;
+mod node;
 mod ownership;
 mod pipeline;
 mod restore_point;
@@ -27,6 +28,7 @@ mod simulation;
 mod summary;
 pub mod task;
 #[cfg(test)]
+#[path = "../../wasmill/src/registry.rs"]
 mod test_registry;
 mod threads;
 mod version;
@@ -42,8 +44,9 @@ pub use history::CheckpointEntry;
 pub use job::{Job, StartOptions};
 pub use listen::Listen;
 pub use live::{Live, Outline, Phase};
+pub use node::{Part, manifest_schema};
 pub use ownership::{OwnedPartition, Ownership, PartitionPhase};
-pub use pipeline::{Part, Pipeline};
+pub use pipeline::Pipeline;
 pub use settings::{Checkpointing, Guarantee, Restart, Settings};
 pub use summary::log_summary;
 pub use threads::guarded;

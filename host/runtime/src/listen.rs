@@ -2,7 +2,7 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 
-use wasmill_core::manifest::Table;
+use wasmill_core::manifest::{Setting, Table};
 
 const SHORTEST_TOKEN: usize = 8;
 
@@ -17,12 +17,20 @@ pub struct Listen {
     pub hosts: Vec<String>,
 }
 
-impl Listen {
-    /// Reads the table. `None` if no port is to be opened.
-    pub(super) fn from_manifest(table: &Table<'_>) -> Option<Self> {
-        let listen = table.optional::<String>("listen");
-        let token = table.optional::<String>("token");
-        let hosts = table.optional::<Vec<String>>("hosts").unwrap_or_default();
+#[derive(Setting)]
+pub struct Http {
+    /// An address and a port, such as `127.0.0.1:9800`. Left out, none is opened.
+    listen: Option<String>,
+    /// What each request must show. Needed unless the address is loopback.
+    token: Option<String>,
+    /// Names by which clients may call the job, beside `localhost` and its address.
+    hosts: Vec<String>,
+}
+
+impl Http {
+    /// `None` if no port is to be opened.
+    pub fn check(self, table: &Table<'_>) -> Option<Listen> {
+        let Self { listen, token, hosts } = self;
         if token
             .as_ref()
             .is_some_and(|it| it.len() < SHORTEST_TOKEN || !it.bytes().all(|c| c.is_ascii_graphic()))
@@ -48,6 +56,10 @@ impl Listen {
             ),
             Some(_) => {}
         }
-        Some(Self { address: address?, token, hosts: hosts.iter().map(|host| host.to_lowercase()).collect() })
+        Some(Listen {
+            address: address?,
+            token,
+            hosts: hosts.iter().map(|host| host.to_lowercase()).collect(),
+        })
     }
 }

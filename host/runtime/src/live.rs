@@ -12,6 +12,7 @@ use wasmill_core::key::KeyGroups;
 use wasmill_core::metrics::NodeMetrics;
 use wasmill_core::operator::OperatorFactory;
 use wasmill_core::plan::Plan;
+use wasmill_core::registry::Registry;
 use wasmill_core::state::{Backend, Schema};
 use wasmill_core::watermark::TimeSpec;
 
@@ -25,6 +26,8 @@ use crate::{Ownership, Part, Pipeline};
 pub struct Outline {
     /// The pipeline's name.
     pub name: String,
+    /// The types of node.
+    pub registry: &'static Registry,
     /// The graph.
     pub plan: Plan,
     /// For each node, its `time`.
@@ -93,13 +96,14 @@ impl Live {
         let transactional = pipeline.sinks().filter(|(_, sink)| sink.is_transactional());
         self.outline.get_or_init(|| Outline {
             name: pipeline.settings.name.clone(),
+            registry: pipeline.registry,
             plan: pipeline.plan.clone(),
             times: pipeline.times.clone(),
             metrics: metrics.to_vec(),
             operators: pipeline.parts.iter().map(operator).collect(),
             transactional: transactional.map(|(id, _)| id).collect(),
             checkpoint_interval: pipeline.settings.checkpoint.interval,
-            backend: pipeline.settings.backend.clone(),
+            backend: pipeline.settings.state.backend.clone(),
             clock: clock.clone(),
         });
     }

@@ -4,39 +4,16 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use wasmill_core::manifest::{Document, Positive, Table};
-use wasmill_core::operator::OperatorFactory;
-use wasmill_core::plan::{Input, Node, Plan, Retractions, Role, Routing, Shape, TimeForms};
+use wasmill_core::manifest::Document;
+use wasmill_core::plan::{Node, Plan, Role, TimeForms};
 use wasmill_core::registry::Registry;
 use wasmill_core::sink::{SinkFactory, Start};
-use wasmill_core::source::SourceFactory;
 use wasmill_core::watermark::TimeSpec;
 
 use crate::event_time::sees_splits;
+use crate::node::{Part, SourcePart, define};
 use crate::wanted::wanted_from;
 use crate::{Settings, cluster};
-
-/// A source, with the settings that every type of source has.
-#[derive(Clone)]
-pub struct SourcePart {
-    /// Opens its splits.
-    pub factory: Arc<dyn SourceFactory>,
-    /// Records a second.
-    pub rate: Option<f64>,
-    /// Whether its end leaves the watermark where it is.
-    pub holds_at_end: bool,
-}
-
-/// What makes the instances of a node.
-#[derive(Clone)]
-pub enum Part {
-    /// For a source.
-    Source(SourcePart),
-    /// For an operator.
-    Operator(Arc<dyn OperatorFactory>),
-    /// For a sink.
-    Sink(Arc<dyn SinkFactory>),
-}
 
 /// A manifest in which no mistake was found.
 #[derive(Clone)]
@@ -163,52 +140,6 @@ impl Pipeline {
             .enumerate()
             .filter_map(|(id, part)| if let Part::Sink(sink) = part { Some((id, sink)) } else { None })
     }
-}
-
-fn define(table: &Table<'_>, role: Role, registry: &Registry) -> (Node, Option<Part>) {
-    let mut shape = Shape::default();
-    let part = match role {
-        Role::Source => {
-            let rate = table.optional("rate").map(|Positive(rate)| rate);
-            let holds_at_end = table.choice("on_end", &[("finish", false), ("hold", true)]).unwrap_or(false);
-            shape.read_changelog(table);
-            let factory = table.kind(registry.sources).and_then(|define| define(table, &mut shape));
-            factory.map(|factory| Part::Source(SourcePart { factory: factory.into(), rate, holds_at_end }))
-        }
-        Role::Operator => {
-            let define = table.kind(registry.operators);
-            if define.is_none() && table.has("input") {
-                shape.inputs.push(Input::read(table, "input"));
-            }
-            define.and_then(|define| define(table, &mut shape)).map(|factory| Part::Operator(factory.into()))
-        }
-        Role::Sink => {
-            shape.inputs.push(Input::read(table, "input"));
-            shape.retractions = Retractions::Passes;
-            table
-                .kind(registry.sinks)
-                .and_then(|define| define(table, &mut shape))
-                .map(|factory| Part::Sink(factory.into()))
-        }
-    };
-    let keys = shape.inputs.iter().filter_map(|input| match &input.routing {
-        Routing::Keyed(fields) => Some(format!("{fields:?}")),
-        _ => None,
-    });
-    let keys: Vec<_> = keys.collect();
-    if !keys.is_empty() {
-        shape.schema.fix("key", keys.join(" and "));
-    }
-    let node = Node {
-        name: table.name().to_owned(),
-        location: table.location(""),
-        role,
-        kind: table.optional("type").unwrap_or_default(),
-        shape,
-        stamps_time: role != Role::Sink && table.has("time"),
-        is_faulty: part.is_none(),
-    };
-    (node, part)
 }
 
 /// The mistakes that only the nodes' own settings show.

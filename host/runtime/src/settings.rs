@@ -1,20 +1,19 @@
 //! The parts of a manifest that concern the whole job.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use wasmill_core::key::KeyGroups;
-use wasmill_core::manifest::{NonNegative, Positive, Table};
-use wasmill_core::state::Backend;
-use wasmill_core::storage::{self, Storage};
+use wasmill_core::manifest::{Count, Keys, NonNegative, Positive, Setting, Table};
+use wasmill_core::state::{StateSettings, WorkingState};
+use wasmill_core::storage::{CheckpointDir, Storage};
 use wasmill_core::time::Millis;
 
-use crate::{Cluster, Listen};
+use crate::cluster::{Cluster, ClusterSettings};
+use crate::listen::{Http, Listen};
 
 /// What a job promises about each record across failures.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[expect(clippy::enum_variant_names, reason = "these are the guarantees' usual names")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Setting)]
 pub enum Guarantee {
     /// Barriers are aligned, so a checkpoint holds exactly the records before them.
     ExactlyOnce,
@@ -25,30 +24,39 @@ pub enum Guarantee {
 }
 
 /// The `[checkpoint]` table.
-#[derive(Clone)]
+#[derive(Clone, Setting)]
 pub struct Checkpointing {
     /// `None` keeps checkpoints for the life of the process only.
+    #[setting(flatten, check = CheckpointDir)]
     pub storage: Option<Arc<dyn Storage>>,
-    /// From the start of one checkpoint to the start of the next.
+    /// From the start of one checkpoint to the next. In a cluster the default is `1s`.
+    #[setting(default = "10s", via = Positive<Millis>)]
     pub interval: Duration,
     /// From the end of one checkpoint to the start of the next.
+    #[setting(default = "0s", via = NonNegative<Millis>)]
     pub min_pause: Duration,
     /// How long a barrier may take to pass every task.
+    #[setting(default = "10m", via = Positive<Millis>)]
     pub timeout: Duration,
     /// How many may be under way at once.
+    #[setting(default = 1, via = Count<64>)]
     pub max_in_flight: usize,
     /// How many complete ones are kept.
+    #[setting(default = 2, via = Count<100_000>)]
     pub retain: usize,
-    /// What the job promises.
+    /// How often a record counts after a crash.
+    #[setting(default = "exactly-once")]
     pub guarantee: Guarantee,
 }
 
 /// The `[restart]` table.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Setting)]
 pub struct Restart {
-    /// How many times in a row the job tries again with no checkpoint completed in between.
+    /// Restarts in a row with no checkpoint between them.
+    #[setting(default = 5)]
     pub attempts: usize,
     /// The first wait, which doubles each time.
+    #[setting(default = "250ms", via = NonNegative<Millis>)]
     pub delay: Duration,
 }
 
@@ -63,90 +71,50 @@ impl Restart {
 }
 
 /// Everything in a manifest but its nodes.
-#[derive(Clone)]
+#[derive(Clone, Setting)]
 pub struct Settings {
-    /// The pipeline's name, for messages.
+    /// Names the job in messages.
+    #[setting(default = "the pipeline")]
     pub name: String,
-    /// How many instances a keyed operator has.
+    /// Instances of each keyed operator. Default: one for each core.
+    #[setting(via = Count<MAX_PARALLELISM>)]
     pub parallelism: usize,
-    /// The most rows in a batch.
+    /// The most records that move together.
+    #[setting(default = 1024, via = Count<{ 1 << 20 }>)]
     pub batch_size: usize,
-    /// Where working state lives.
-    pub backend: Backend,
-    /// Where this machine keeps working files.
-    pub state_dir: PathBuf,
-    /// When and where checkpoints are taken.
+    /// Where a running job keeps its state, windows and timers.
+    #[setting(table, check = StateSettings)]
+    pub state: WorkingState,
+    /// When checkpoints are taken, and where they go.
+    #[setting(table)]
     pub checkpoint: Checkpointing,
     /// What follows a failure that may pass.
+    #[setting(table)]
     pub restart: Restart,
-    /// Where its page and metrics are served, if anywhere.
+    /// The status page, the metrics and the JSON API.
+    #[setting(check = Http)]
     pub http: Option<Listen>,
-    /// How its hosts find each other, if it has several.
+    /// Runs the job on several hosts, which meet in Kafka.
+    #[setting(check = ClusterSettings)]
     pub cluster: Option<Cluster>,
 }
 
 /// Each pair of instances across a shuffle has a channel, so more would only cost memory.
 const MAX_PARALLELISM: usize = 256;
-const MAX_BATCH_SIZE: usize = 1 << 20;
 const _: () = assert!(MAX_PARALLELISM <= KeyGroups::DEFAULT.0 as usize);
 
-fn count(table: &Table<'_>, key: &str, most: usize) -> Option<usize> {
-    let Positive::<usize>(count) = table.optional(key)?;
-    if count > most {
-        table.problem(key, format!("must be at most {most}"));
-    }
-    Some(count.min(most))
-}
-
-fn duration(table: &Table<'_>, key: &str) -> Option<Duration> {
-    table.optional(key).map(|Positive(duration): Positive<Millis>| duration.to_std())
-}
-
-fn pause(table: &Table<'_>, key: &str) -> Option<Duration> {
-    table.optional(key).map(|NonNegative(duration): NonNegative<Millis>| duration.to_std())
-}
-
 impl Settings {
-    /// Reads them from the manifest's top level.
+    /// Reads them from the manifest's top level, with the defaults that depend on the machine or on other keys.
     pub fn from_manifest(root: &Table<'_>) -> Self {
-        let cores = || std::thread::available_parallelism().map_or(1, usize::from).min(MAX_PARALLELISM);
-        let checkpoint = root.table("checkpoint");
-        let restart = root.table("restart");
-        let checkpoint = checkpoint.as_ref();
-        let restart = restart.as_ref();
-        let guarantees = [
-            ("exactly-once", Guarantee::ExactlyOnce),
-            ("at-least-once", Guarantee::AtLeastOnce),
-            ("at-most-once", Guarantee::AtMostOnce),
-        ];
-        let (backend, state_dir) = Backend::from_manifest(root.table("state").as_ref());
-        // Each stage of a cluster holds its rows until it commits.
-        let interval = Duration::from_secs(if root.has("cluster") { 1 } else { 10 });
-        Self {
-            name: root.optional("name").unwrap_or_else(|| "the pipeline".to_owned()),
-            parallelism: count(root, "parallelism", MAX_PARALLELISM).unwrap_or_else(cores),
-            batch_size: count(root, "batch_size", MAX_BATCH_SIZE).unwrap_or(1024),
-            backend,
-            state_dir,
-            checkpoint: Checkpointing {
-                storage: checkpoint.and_then(storage::from_manifest),
-                interval: checkpoint.and_then(|table| duration(table, "interval")).unwrap_or(interval),
-                min_pause: checkpoint.and_then(|table| pause(table, "min_pause")).unwrap_or_default(),
-                timeout: checkpoint
-                    .and_then(|table| duration(table, "timeout"))
-                    .unwrap_or(Duration::from_secs(600)),
-                max_in_flight: checkpoint.and_then(|table| count(table, "max_in_flight", 64)).unwrap_or(1),
-                retain: checkpoint.and_then(|table| count(table, "retain", 100_000)).unwrap_or(2),
-                guarantee: checkpoint
-                    .and_then(|table| table.choice("guarantee", &guarantees))
-                    .unwrap_or(Guarantee::ExactlyOnce),
-            },
-            http: root.table("http").and_then(|http| Listen::from_manifest(&http)),
-            cluster: root.table("cluster").and_then(|cluster| Cluster::from_manifest(&cluster)),
-            restart: Restart {
-                attempts: restart.and_then(|table| table.optional("attempts")).unwrap_or(5),
-                delay: restart.and_then(|table| pause(table, "delay")).unwrap_or(Duration::from_millis(250)),
-            },
+        let mut settings = Self::from_table(root);
+        if settings.parallelism == 0 {
+            settings.parallelism =
+                std::thread::available_parallelism().map_or(1, usize::from).min(MAX_PARALLELISM);
         }
+        // Each stage of a cluster holds its rows until it commits.
+        if root.has("cluster") && !root.at("checkpoint").has("interval") {
+            settings.checkpoint.interval = Duration::from_secs(1);
+        }
+        settings
     }
 }

@@ -43,7 +43,10 @@ fn guest_counter() -> Result<Box<dyn OperatorFactory>> {
     let manifest =
         "input = 'in'\nkey = 'k'\ncomponent = '../target/wasm32-wasip2/release/counter_guest.wasm'";
     let document = Document::parse(&Path::new(env!("CARGO_MANIFEST_DIR")).join("bench.toml"), manifest, &[])?;
-    let factory = crate::define(&document.root(), &mut Shape::default());
+    let factory = (wasmill_core::registry::NodeType::of::<crate::Wasm>("wasm").define)(
+        &document.root(),
+        &mut Shape::default(),
+    );
     document.problems.check()?;
     factory.context("the guest is not defined")
 }

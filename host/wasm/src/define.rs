@@ -1,12 +1,14 @@
 //! Reads the manifest's tables that name a component.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use wasmill_core::manifest::Table;
-use wasmill_core::operator::{OperatorFactory, WindowGuestFactory, WindowRole};
-use wasmill_core::plan::{Input, Routing, Shape, TimeUse};
+use wasmill_core::manifest::{Setting, Table};
+use wasmill_core::operator::{LoadWindowGuest, OperatorFactory, WindowGuestFactory, WindowRole};
+use wasmill_core::plan::{Input, Routing, Shape, Streams, TimeUse};
+use wasmill_core::registry::{Define, Described, StoredCell};
+use wasmill_core::state::{OperatorStateEntry, TableInfo};
 use wasmill_core::warn;
 
 use crate::console::GuestLog;
@@ -14,27 +16,75 @@ use crate::declared::{Declared, Role, StateKind};
 use crate::plan::Wiring;
 use crate::program::Program;
 use crate::replay::Recorder;
-use crate::settings::Settings;
-use crate::{operator, window};
+use crate::settings::{Guest, Limits, OperatorLimits, Settings};
+use crate::{describe, operator, window};
 
 const SOURCE_EXTENSIONS: [&str; 8] = ["rs", "py", "js", "mjs", "ts", "go", "c", "h"];
 /// Copying a project leaves its files' times this close, in any order.
 const COPY_TIME: Duration = Duration::from_millis(250);
 
-/// Reads an operator of type `wasm`.
-pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn OperatorFactory>> {
-    let wiring = read_inputs(table, shape);
-    let replay_dir = table.optional("replay_dir");
-    let program = load(table, Settings::read(table, true)?, shape)?;
-    let declared = &program.declared;
-    if declared.role != Some(Role::Operator) {
-        table.problem("component", "it works inside a window, so its operator needs `type = \"window\"`");
-        return None;
+/// Runs a Wasm component.
+#[derive(Setting)]
+pub struct Wasm {
+    #[setting(flatten)]
+    inputs: Inputs,
+    /// A folder in which to save failures, for `wasmill replay`.
+    replay_dir: Option<PathBuf>,
+    #[setting(flatten, check = Guest<OperatorLimits>)]
+    guest: Option<Settings>,
+}
+
+#[derive(Setting)]
+struct Inputs {
+    /// A field path, or a list of them. Each key has its own state.
+    key: Option<Vec<String>>,
+    /// A stream, or a list of them. For two inputs, give `left` and `right`.
+    input: Streams,
+    /// The streams of the left side.
+    left: Streams,
+    /// The streams of the right side.
+    right: Streams,
+    /// The left side's key, in place of `key`.
+    #[setting(when = has_sides(table))]
+    left_key: Option<Vec<String>>,
+    /// The right side's key, in place of `key`.
+    #[setting(when = has_sides(table))]
+    right_key: Option<Vec<String>>,
+    /// Reads the `broadcast` streams to their end before the others.
+    broadcast_first: Option<bool>,
+    /// Streams whose records every instance gets.
+    broadcast: Streams,
+}
+
+fn has_sides(table: &Table<'_>) -> bool {
+    table.has("left") || table.has("right")
+}
+
+impl Define for Wasm {
+    type Factory = dyn OperatorFactory;
+
+    fn define(self, table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn OperatorFactory>> {
+        let wiring = self.inputs.add_to(shape, table);
+        let program = load(table, self.guest?, shape)?;
+        let declared = &program.declared;
+        if declared.role != Some(Role::Operator) {
+            table.problem("component", "it works inside a window, so its operator needs `type = \"window\"`");
+            return None;
+        }
+        misfits(declared, wiring).into_iter().for_each(|(key, why)| table.problem(key, why));
+        shape_operator(&program, shape);
+        let recorder = self.replay_dir.map(|folder| Recorder::new(table.name(), folder));
+        Some(Box::new(operator::Factory::new(table.name(), program, wiring, recorder)))
     }
-    misfits(declared, wiring).into_iter().for_each(|(key, why)| table.problem(key, why));
-    shape_operator(&program, shape);
-    let recorder = replay_dir.map(|folder| Recorder::new(table.name(), folder));
-    Some(Box::new(operator::Factory::new(table.name(), program, wiring, recorder)))
+
+    fn describe_cell(cell: StoredCell<'_>) -> Option<Described> {
+        describe::describe_cell(&cell.table.kind, cell.sub, cell.value)
+            .map(|(entry, value)| Described { entry, value })
+    }
+
+    fn describe_entry(table: &TableInfo, entry: &OperatorStateEntry) -> Option<Described> {
+        describe::describe_state_entry(&table.kind, entry).map(|(entry, value)| Described { entry, value })
+    }
 }
 
 /// Adds to a shape what an operator's guest declares.
@@ -56,12 +106,16 @@ pub fn shape_guest(program: &Program, shape: &mut Shape) {
     shape.schema.code = Some(program.hash.clone());
 }
 
-/// See [`wasmill_core::operator::LoadWindowGuest`].
-pub fn load_window_guest(table: &Table<'_>, shape: &mut Shape) -> Option<Arc<dyn WindowGuestFactory>> {
-    let program = load(table, Settings::read(table, false)?, shape)?;
-    let role = window_role(&program.declared).map_err(|problem| table.problem("component", problem)).ok()?;
-    let log = Arc::new(GuestLog::new(table.name(), program.settings.limits.log_rate));
-    Some(Arc::new(window::Factory { program, role, log }))
+/// The keys of a guest inside a window.
+pub type WindowGuest = Guest<Limits>;
+
+impl LoadWindowGuest for WindowGuest {
+    fn load(self, table: &Table<'_>, shape: &mut Shape) -> Option<Arc<dyn WindowGuestFactory>> {
+        let program = load(table, self.check(table)?, shape)?;
+        let role = table.report("component", window_role(&program.declared))?;
+        let log = Arc::new(GuestLog::new(table.name(), program.settings.limits.log_rate));
+        Some(Arc::new(window::Factory { program, role, log }))
+    }
 }
 
 /// How a guest takes part in a window, or why it cannot.
@@ -77,46 +131,51 @@ pub fn window_role(declared: &Declared) -> Result<WindowRole, &'static str> {
 }
 
 fn load(table: &Table<'_>, settings: Settings, shape: &mut Shape) -> Option<Arc<Program>> {
-    let program = Program::load(settings).map_err(|error| table.problem("component", error)).ok()?;
+    let program = table.report("component", Program::load(settings))?;
     warn_if_stale(&program.settings.component);
     shape_guest(&program, shape);
     Some(program)
 }
 
-fn read_inputs(table: &Table<'_>, shape: &mut Shape) -> Wiring {
-    let key: Option<Vec<String>> = table.optional("key");
-    let keyed = |name, key: Option<Vec<String>>| Input {
-        routing: key.map_or(Routing::Any, Routing::Keyed),
-        ..Input::read(table, name)
-    };
-    let mut is_keyed = table.has("key");
-    if table.has("left") | table.has("right") {
-        if table.has("input") {
-            table.problem("input", "an operator has either `input`, or `left` and `right`");
-        }
-        let keys = ["left_key", "right_key"].map(|name| table.optional(name).or_else(|| key.clone()));
-        match keys.each_ref().map(|key| key.as_ref().map(Vec::len)) {
-            [Some(left), Some(right)] if left != right => {
-                table.problem("right_key", format_args!("it has {right} fields and the left key has {left}"));
+impl Inputs {
+    fn add_to(self, shape: &mut Shape, table: &Table<'_>) -> Wiring {
+        let Self { key, input, left, right, left_key, right_key, broadcast_first, broadcast } = self;
+        let mut add = |name, streams, key: Option<Vec<String>>| {
+            table.require(name);
+            shape.inputs.push(Input::of(streams, key.map_or(Routing::Any, Routing::Keyed)));
+        };
+        let is_keyed = table.has("key") || left_key.is_some() || right_key.is_some();
+        if has_sides(table) {
+            if table.has("input") {
+                table.problem("input", "an operator has either `input`, or `left` and `right`");
             }
-            [Some(_), None] => drop(table.require("right_key")),
-            [None, Some(_)] => drop(table.require("left_key")),
-            _ => {}
+            let [left_key, right_key] = [left_key, right_key].map(|own| own.or_else(|| key.clone()));
+            match [&left_key, &right_key].map(|key| key.as_ref().map(Vec::len)) {
+                [Some(left), Some(right)] if left != right => {
+                    table.problem(
+                        "right_key",
+                        format_args!("it has {right} fields and the left key has {left}"),
+                    );
+                }
+                [Some(_), None] => drop(table.require("right_key")),
+                [None, Some(_)] => drop(table.require("left_key")),
+                _ => {}
+            }
+            add("left", left, left_key);
+            add("right", right, right_key);
+        } else {
+            add("input", input, key);
         }
-        is_keyed |= keys.iter().any(Option::is_some);
-        shape.inputs.extend(["left", "right"].into_iter().zip(keys).map(|(name, key)| keyed(name, key)));
-    } else {
-        shape.inputs.push(keyed("input", key));
+        let broadcast_port = table.has("broadcast").then_some(shape.inputs.len() as u16);
+        if broadcast_port.is_some() {
+            shape
+                .inputs
+                .push(Input::of(broadcast, Routing::Broadcast { first: broadcast_first == Some(true) }));
+        } else if broadcast_first.is_some() {
+            table.problem("broadcast_first", "there is no `broadcast` input");
+        }
+        Wiring { is_keyed, broadcast_port }
     }
-    let first = table.optional("broadcast_first");
-    let broadcast_port = table.has("broadcast").then_some(shape.inputs.len() as u16);
-    if broadcast_port.is_some() {
-        let routing = Routing::Broadcast { first: first.unwrap_or(false) };
-        shape.inputs.push(Input { routing, ..Input::read(table, "broadcast") });
-    } else if first.is_some() {
-        table.problem("broadcast_first", "there is no `broadcast` input");
-    }
-    Wiring { is_keyed, broadcast_port }
 }
 
 /// How the inputs do not suit what the guest declares, each with the manifest's key.

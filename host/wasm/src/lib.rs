@@ -36,6 +36,5 @@ mod undo;
 mod wasi;
 mod window;
 
-pub use define::{define, load_window_guest};
-pub use describe::{describe_cell, describe_state_entry};
+pub use define::{Wasm, WindowGuest};
 pub use replay::replay;

@@ -1,10 +1,10 @@
 //! What the manifest says about a component and its sandbox.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use wasmill_core::limits::MAX_RECORD_BYTES;
-use wasmill_core::manifest::{Bytes, Positive, Table};
+use wasmill_core::manifest::{Bytes, Json, Keys, Named, Positive, Setting, Table, defaults};
 use wasmill_core::time::Millis;
 
 /// A component, its config and what it may use.
@@ -18,17 +18,48 @@ pub struct Settings {
 }
 
 /// What one instance of a guest may use.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, Serialize, Deserialize, Setting)]
 pub struct Limits {
+    /// The memory of one instance.
+    #[setting(default = "256MiB", via = Positive<Bytes>)]
     pub memory: usize,
+    /// How long one call may take.
+    #[setting(default = "10s", via = Positive<Millis>)]
     pub call_time: Millis,
-    /// What one call may emit and write.
+    /// What one call emits and writes.
+    #[setting(default = "64MiB", via = Positive<Bytes>)]
     pub call_bytes: usize,
+    /// One emitted record or state value. It can only be lowered.
+    #[setting(default = shown_size(MAX_RECORD_BYTES), via = Positive<Bytes>)]
     pub value_bytes: usize,
-    /// Lines a second, of all instances together.
+    /// Log lines a second, of all instances together.
+    #[setting(default = 100)]
     pub log_rate: usize,
-    /// The share of records and timers that may fail.
+    /// From [`OperatorLimits`].
+    #[setting(skip)]
     pub error_rate: f64,
+}
+
+/// The `limits` of a guest that is an operator of its own.
+#[derive(Setting)]
+pub struct OperatorLimits {
+    #[setting(flatten)]
+    limits: Limits,
+    /// The share of records and timers that may fail, from 0 to 1.
+    #[setting(default = 0.9)]
+    error_rate: f64,
+}
+
+impl From<OperatorLimits> for Limits {
+    fn from(OperatorLimits { limits, error_rate }: OperatorLimits) -> Self {
+        Self { error_rate, ..limits }
+    }
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        defaults::<OperatorLimits>().into()
+    }
 }
 
 /// What a guest may see of the machine.
@@ -39,79 +70,61 @@ pub struct Grants {
     pub variables: Vec<(String, String)>,
 }
 
-impl Settings {
-    /// Reads `component`, `config`, `limits` and `allow`. Only an operator has an error rate.
-    pub fn read(table: &Table<'_>, has_error_rate: bool) -> Option<Self> {
-        let component = table.required("component");
-        let config = table.optional("config").unwrap_or_else(|| serde_json::json!({}));
-        let is_table = config.is_object();
-        if !is_table {
-            table.problem("config", "expected a table");
-        }
-        let limits = table.table("limits").map(|limits| Limits::read(&limits, has_error_rate));
-        let grants =
-            table.table("allow").map_or_else(|| Some(Grants::default()), |allow| Grants::read(&allow));
-        is_table.then_some(Self {
-            component: component?,
-            config,
-            limits: limits.unwrap_or_default(),
-            grants: grants?,
-        })
-    }
+/// The keys of a guest, whose `limits` are `L`.
+#[derive(Setting)]
+pub struct Guest<L: Keys + Setting> {
+    /// The component's file.
+    #[setting(required)]
+    component: Option<PathBuf>,
+    /// What the guest gets as its config.
+    config: Option<Named<Json>>,
+    /// What the guest may use.
+    #[setting(table)]
+    limits: L,
+    /// What the guest may see.
+    #[setting(table, check = Allow)]
+    allow: Option<Grants>,
 }
 
-impl Default for Limits {
-    fn default() -> Self {
-        Self {
-            memory: 256 << 20,
-            call_time: Millis(10_000),
-            call_bytes: 64 << 20,
-            value_bytes: MAX_RECORD_BYTES,
-            log_rate: 100,
-            error_rate: 0.9,
-        }
-    }
-}
-
-impl Limits {
-    fn read(table: &Table<'_>, has_error_rate: bool) -> Self {
-        let default = Self::default();
-        let size = |key, default| table.optional(key).map_or(default, |Positive(Bytes(size))| size);
-        let limits = Self {
-            memory: size("memory", default.memory),
-            call_time: table.optional("call_time").map_or(default.call_time, |Positive(time)| time),
-            call_bytes: size("call_bytes", default.call_bytes),
-            value_bytes: size("value_bytes", default.value_bytes),
-            log_rate: table.optional("log_rate").unwrap_or(default.log_rate),
-            error_rate: has_error_rate
-                .then(|| table.optional("error_rate"))
-                .flatten()
-                .unwrap_or(default.error_rate),
-        };
+impl<L: Keys + Setting + Into<Limits>> Guest<L> {
+    pub fn check(self, table: &Table<'_>) -> Option<Settings> {
+        let limits: Limits = self.limits.into();
         if limits.value_bytes > MAX_RECORD_BYTES {
-            table.problem("value_bytes", format_args!("can be at most {}", shown_size(MAX_RECORD_BYTES)));
+            table
+                .at("limits")
+                .problem("value_bytes", format_args!("can be at most {}", shown_size(MAX_RECORD_BYTES)));
         }
         if !(0.0..=1.0).contains(&limits.error_rate) {
-            table.problem("error_rate", "must be from 0 to 1: the share of records that may fail");
+            table
+                .at("limits")
+                .problem("error_rate", "must be from 0 to 1: the share of records that may fail");
         }
-        limits
+        let Named(config) = self.config.or_else(|| (!table.has("config")).then(Named::default))?;
+        let config = config.into_iter().map(|(name, value)| Some((name, value?))).collect::<Option<_>>()?;
+        Some(Settings { component: self.component?, config, limits, grants: self.allow? })
     }
 }
 
-impl Grants {
-    fn read(table: &Table<'_>) -> Option<Self> {
-        let names = |key| table.optional::<Vec<String>>(key).unwrap_or_default().into_iter();
+#[derive(Setting)]
+struct Allow {
+    /// Environment variables that the guest gets.
+    env: Vec<String>,
+    /// Folders that the guest may read.
+    folders: Vec<String>,
+}
+
+impl Allow {
+    fn check(self, table: &Table<'_>) -> Option<Grants> {
         // A variable that is not set here is not set for the guest either.
         let variables =
-            names("env").filter_map(|name| Some((name.clone(), std::env::var(name).ok()?))).collect();
+            self.env.into_iter().filter_map(|name| Some((name.clone(), std::env::var(name).ok()?))).collect();
         let folders: Vec<_> =
-            names("folders").map(|name| (name.clone(), table.folder().join(name))).collect();
-        let is_missing = |path: &&Path| !path.is_dir();
-        let missing: Vec<_> = folders.iter().map(|(_, path)| path.as_path()).filter(is_missing).collect();
+            self.folders.into_iter().map(|name| (name.clone(), table.folder().join(name))).collect();
+        let missing: Vec<_> = folders.iter().map(|(_, path)| path).filter(|path| !path.is_dir()).collect();
         for path in &missing {
             table.problem("folders", format_args!("{} is not a folder", path.display()));
         }
-        missing.is_empty().then_some(Self { folders, variables })
+        missing.is_empty().then_some(Grants { folders, variables })
     }
 }
 

@@ -1,22 +1,34 @@
-//! Every type of node.
+//! Every type of node, by its name in a manifest.
 
 use wasmill_connectors as connectors;
-use wasmill_core::registry::Registry;
-use wasmill_operators::{self as operators, join, rolling, window};
+use wasmill_core::registry::{NodeType, Registry};
+use wasmill_operators as operators;
 use wasmill_wasm as wasm;
 
 pub static REGISTRY: Registry = Registry {
-    sources: connectors::SOURCES,
-    sinks: connectors::SINKS,
+    sources: &[
+        NodeType::unconverted("file", connectors::file_source::define),
+        NodeType::unconverted("kafka", connectors::kafka::define_source),
+        NodeType::unconverted("stdin", connectors::live::define_stdin),
+        NodeType::unconverted("socket", connectors::live::define_socket),
+    ],
     operators: &[
-        ("wasm", wasm::define),
-        ("window", |table, shape| window::define(table, shape, wasm::load_window_guest)),
-        ("rolling", rolling::define),
-        ("join", join::define),
-        ("filter", operators::define_filter),
-        ("map", operators::define_map),
-        ("sort", operators::define_sort),
-        ("dedupe", operators::define_dedupe),
-        ("lookup", connectors::define_lookup),
+        NodeType::of::<wasm::Wasm>("wasm"),
+        NodeType::of::<operators::window::Window<wasm::WindowGuest>>("window"),
+        NodeType::of::<operators::rolling::Settings>("rolling"),
+        NodeType::of::<operators::join::Settings>("join"),
+        NodeType::of::<operators::filter::Settings>("filter"),
+        NodeType::of::<operators::map::Settings>("map"),
+        NodeType::of::<operators::sort::Settings>("sort"),
+        NodeType::of::<operators::dedupe::Settings>("dedupe"),
+        NodeType::unconverted("lookup", connectors::define_lookup),
+    ],
+    sinks: &[
+        NodeType::unconverted("file", connectors::file_sink::define),
+        NodeType::unconverted("stdout", connectors::stdout::define),
+        NodeType::unconverted("kafka", connectors::kafka::define_sink),
+        NodeType::unconverted("postgres", connectors::postgres::define),
+        NodeType::unconverted("redis", connectors::redis::define),
+        NodeType::unconverted("webhook", connectors::webhook::define),
     ],
 };

@@ -7,11 +7,9 @@ use serde_json::{Value, json};
 use wasmill_core::checkpoint::SplitState;
 use wasmill_core::json::opaque;
 use wasmill_core::plan::Role;
+use wasmill_core::registry::{Described, StoredCell};
 use wasmill_core::state::{Cell, OperatorStateEntry, Redistribution, Stamp, Timer};
 use wasmill_core::time::{END_OF_TIME, NO_TIME, TimeDomain, Timestamp, rfc3339};
-use wasmill_operators as transform;
-use wasmill_operators::{join, rolling, window};
-use wasmill_wasm as wasm;
 
 use super::{Item, Piece};
 
@@ -47,8 +45,7 @@ impl Item<'_> {
     /// Whether only the host has a use for it, as for the length of a guest's list.
     pub(super) fn is_bookkeeping(&self) -> bool {
         let is_guests = self.record.kind == "wasm" && self.state.table.is_some();
-        matches!(self.piece, Piece::Cell(cell, _)
-            if is_guests && wasm::describe_cell(&self.state.kind, cell.sub, b"0").is_none())
+        matches!(self.piece, Piece::Cell(cell, _) if is_guests && self.cell(cell, b"0").is_none())
     }
 
     /// Appends it as a line of JSON, unless it is bookkeeping.
@@ -80,15 +77,9 @@ impl Item<'_> {
         if let Some((domain, timer)) = Timer::from_cell(cell) {
             return Some((Value::Null, moment(domain, timer.time)));
         }
-        let describe = match self.record.kind.as_str() {
-            "wasm" => return wasm::describe_cell(&self.state.kind, cell.sub, value),
-            "window" => window::describe_cell,
-            "join" => join::describe_cell,
-            "rolling" => rolling::describe_cell,
-            "sort" | "dedupe" => transform::describe_cell,
-            _ => return Some((opaque(cell.sub), opaque(value))),
-        };
-        Some((Value::Null, describe(&self.record.schema, &self.state.name, cell.sub, value)))
+        let cell = StoredCell { schema: &self.record.schema, table: self.state, sub: cell.sub, value };
+        let Some(node_type) = self.node_type else { return Some((opaque(cell.sub), opaque(value))) };
+        (node_type.describe_cell)(cell).map(|Described { entry, value }| (entry, value))
     }
 
     fn operator_state(&self, entry: &OperatorStateEntry) -> Result<(Value, Value)> {
@@ -97,11 +88,9 @@ impl Item<'_> {
             let value = json!({ "status": split.status, "watermark": time(split.generator.watermark) });
             return Ok((split.name.into(), value));
         }
-        Ok(match wasm::describe_state_entry(&self.state.kind, entry) {
-            Some((_, value)) if matches!(entry.redistribution, Redistribution::ByKey(_)) => {
-                (Value::Null, value)
-            }
-            Some(described) => described,
+        Ok(match self.node_type.and_then(|node_type| (node_type.describe_entry)(self.state, entry)) {
+            Some(it) if matches!(entry.redistribution, Redistribution::ByKey(_)) => (Value::Null, it.value),
+            Some(it) => (it.entry, it.value),
             None => (Value::Null, opaque(&entry.value)),
         })
     }

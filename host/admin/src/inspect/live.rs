@@ -70,7 +70,11 @@ pub fn read_live_key(live: &Live, name: &str, key: &str) -> Result<Vec<String>> 
         let pending_copy = Live::ask_for_copy(id, (owner, instances), part, Weak::new());
         drop(task_handles);
         let copy = live.receive(pending_copy, PATIENCE)?;
-        let inspector = Inspector { saved: copy.saved.clone(), backend: outline.backend.clone() };
+        let inspector = Inspector {
+            saved: copy.saved.clone(),
+            backend: outline.backend.clone(),
+            registry: outline.registry,
+        };
         inspector.read(Selection { node: None, state, key: Some(&key) }, &mut |item| {
             let mut line = Vec::new();
             item.write(&mut line)?;

@@ -15,15 +15,17 @@ use wasmill_core::checkpoint::{NodeRecord, Saved};
 use wasmill_core::error::Mark;
 use wasmill_core::json::{elements, write_canonical, write_string};
 use wasmill_core::key::Key;
-use wasmill_core::manifest::Document;
+use wasmill_core::manifest::{Document, Keys};
 use wasmill_core::message::{alternatives, excerpt};
+use wasmill_core::operator::OperatorFactory;
 use wasmill_core::plan::Role;
+use wasmill_core::registry::{NodeType, Registry};
 use wasmill_core::state::memory::MemoryState;
 use wasmill_core::state::{
-    Backend, Cell, Entry, Format, OperatorStateEntry, Redistribution, Restore, State, Stored, TableInfo,
-    Times,
+    Backend, Cell, Entry, Format, OperatorStateEntry, Redistribution, Restore, State, StateSettings, Stored,
+    TableInfo, Times,
 };
-use wasmill_core::storage;
+use wasmill_core::storage::CheckpointDir;
 use wasmill_core::time::NO_TIME;
 
 /// What stands for a node's timers, a source's splits and a sink's uncommitted work, among its states.
@@ -45,6 +47,8 @@ enum Piece<'a> {
 pub struct Item<'a> {
     node: &'a str,
     record: &'a NodeRecord,
+    /// For an operator of a known type.
+    node_type: Option<&'a NodeType<dyn OperatorFactory>>,
     state: &'a TableInfo,
     piece: Piece<'a>,
 }
@@ -66,6 +70,7 @@ pub struct Inspector {
     pub saved: Saved,
     /// Says where a RocksDB snapshot is copied to, to be read.
     backend: Backend,
+    registry: &'static Registry,
 }
 
 /// All that a node may hold.
@@ -80,16 +85,17 @@ fn states_of(record: &NodeRecord) -> Vec<TableInfo> {
 
 impl Inspector {
     /// Opens what [`Saved::open`] does, or the newest checkpoint of the manifest at `location`.
-    pub fn open(location: &str) -> Result<Self> {
+    pub fn open(location: &str, registry: &'static Registry) -> Result<Self> {
         if !location.ends_with(".toml") {
-            return Ok(Self { saved: Saved::open(location)?, backend: Backend::default() });
+            return Ok(Self { saved: Saved::open(location)?, backend: Backend::default(), registry });
         }
         let document = Document::load(Path::new(location), &[])?;
         let root = document.root();
-        let tables = ["checkpoint", "state"].map(|name| root.table(name));
-        tables.iter().flatten().chain([&root]).for_each(|table| table.ignore_rest());
-        let storage = tables[0].as_ref().and_then(storage::from_manifest);
-        let (backend, _) = Backend::from_manifest(tables[1].as_ref());
+        root.ignore_rest();
+        let checkpoint = root.at("checkpoint");
+        let storage = CheckpointDir::from_table(&checkpoint).check(&checkpoint);
+        let state = root.at("state");
+        let backend = StateSettings::from_table(&state).check(&state).unwrap_or_default().backend;
         document.problems.check()?;
         if root.has("cluster") {
             let why = "a cluster has no checkpoint of the whole job; take one with `wasmill savepoint`, and name that";
@@ -97,7 +103,7 @@ impl Inspector {
         }
         let storage = storage.with_context(|| format!("{location} has no `checkpoint.dir`")).usage()?;
         let none = || format!("there is no checkpoint in {} yet", storage.locate(""));
-        Ok(Self { saved: Saved::newest(&storage)?.with_context(none).usage()?, backend })
+        Ok(Self { saved: Saved::newest(&storage)?.with_context(none).usage()?, backend, registry })
     }
 
     /// The node, or the state of one, that `NODE[.STATE]` names.
@@ -144,8 +150,9 @@ impl Inspector {
             let mut states = states_of(record);
             states.retain(|state| selection.state.is_none_or(|wanted| wanted == state.name));
             let named = |name: &str| states.iter().find(|state| state.name == name);
+            let node_type = self.registry.operator(&record.kind).filter(|_| record.role == Role::Operator);
             let mut offer = |state: Option<&TableInfo>, piece: Piece<'_>| {
-                state.map_or(Ok(()), |state| visit(Item { node, record, state, piece }))
+                state.map_or(Ok(()), |state| visit(Item { node, record, node_type, state, piece }))
             };
             self.read_cells(record, selection.key, &mut |cell, stored| {
                 let state = match cell.table.timer_domain() {

@@ -41,7 +41,7 @@ pub struct Scratch {
 impl Layout {
     /// Reads `folders` and `timezone`.
     pub fn from_manifest(table: &Table<'_>, shape: &mut Shape) -> Self {
-        let zone = wasmill_core::timestamp::time_zone(table);
+        let zone = table.optional("timezone");
         let template = table.optional::<String>("folders");
         let pieces = template.as_deref().map_or(Ok(Vec::new()), |template| parse(template, shape));
         Self { pieces: pieces.map_err(|error| table.problem("folders", error)).unwrap_or_default(), zone }

@@ -56,7 +56,7 @@ pub fn define<D: LookupSource>(
     shape: &mut Shape,
     source: impl FnOnce(&mut Input) -> Option<D>,
 ) -> Option<Box<dyn OperatorFactory>> {
-    let mut input = Input::read(table, "input");
+    let mut input = <Input as wasmill_core::manifest::Keys>::from_table(table);
     let source = source(&mut input);
     let into = table.optional("into").unwrap_or_else(|| table.name().to_owned());
     let names: Vec<_> = into.split('.').collect();

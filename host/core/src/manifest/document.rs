@@ -8,7 +8,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use toml::Spanned;
 use toml::de::{DeInteger, DeTable, DeValue};
 
-use super::{Location, Problems, Table};
+use super::{Keys, Location, Problems, Table};
 use crate::error::Mark;
 
 /// A TOML value. Dates and times are read as text.
@@ -95,6 +95,11 @@ impl Document {
     pub fn folder(&self) -> &Path {
         &self.folder
     }
+}
+
+/// The settings that an empty table gives.
+pub fn defaults<K: Keys>() -> K {
+    K::from_table(&Document::parse(Path::new(""), "", &[]).expect("an empty manifest parses").root())
 }
 
 /// Names a character on the line at `offset` that web pages and word processors put in place of TOML's own.

@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::fmt::Display;
 use std::path::Path;
 
-use super::{Document, FromManifest, Item, Location, Value};
+use super::{Document, Item, Keys, Location, Setting, Value, choose};
 use crate::message::alternatives;
 
 /// One table. Getters report a wrong value and return `None`, so that reading can go on.
@@ -14,6 +14,7 @@ use crate::message::alternatives;
 pub struct Table<'a> {
     document: &'a Document,
     item: &'a Item,
+    items: &'a [Item],
     path: String,
     asked: RefCell<Vec<String>>,
     ignore_rest: Cell<bool>,
@@ -21,18 +22,12 @@ pub struct Table<'a> {
 
 impl<'a> Table<'a> {
     pub(super) fn new(document: &'a Document, item: &'a Item, path: String) -> Self {
-        Self { document, item, path, asked: RefCell::default(), ignore_rest: Cell::new(false) }
-    }
-
-    fn items(&self) -> &'a [Item] {
-        match &self.item.value {
-            Value::Table(items) => items,
-            _ => &[],
-        }
+        let items = if let Value::Table(items) = &item.value { &items[..] } else { &[] };
+        Self { document, item, items, path, asked: RefCell::default(), ignore_rest: Cell::new(false) }
     }
 
     fn find(&self, key: &str) -> Option<&'a Item> {
-        self.items().iter().find(|item| item.key == key)
+        self.items.iter().find(|item| item.key == key)
     }
 
     fn path_of(&self, key: &str) -> String {
@@ -65,17 +60,22 @@ impl<'a> Table<'a> {
 
     /// Every key, in the order of writing, for a table whose keys the user chooses.
     pub fn keys(&self) -> impl Iterator<Item = &'a str> + use<'a> {
-        self.items().iter().map(|item| item.key.as_str())
+        self.items.iter().map(|item| item.key.as_str())
     }
 
     /// The value under `key`, which may be left out.
-    pub fn optional<T: FromManifest>(&self, key: &str) -> Option<T> {
-        T::from_manifest(self.item(key)?, self.folder()).map_err(|error| self.problem(key, error)).ok()
+    pub fn optional<T: Setting>(&self, key: &str) -> Option<T> {
+        T::read(self, key)
     }
 
     /// The value under `key`, which must be given.
-    pub fn required<T: FromManifest>(&self, key: &str) -> Option<T> {
+    pub fn required<T: Setting>(&self, key: &str) -> Option<T> {
         self.require(key).then(|| self.optional(key))?
+    }
+
+    /// The settings in the table under `key`, or their defaults.
+    pub fn keys_under<K: Keys>(&self, key: &str) -> K {
+        K::from_table(&self.table(key).unwrap_or_else(|| self.at(key)))
     }
 
     /// Reports `key` if it is left out, and returns whether it is given.
@@ -91,19 +91,13 @@ impl<'a> Table<'a> {
 
     /// The option that the text under `key` names. The key may be left out.
     pub fn choice<T: Clone>(&self, key: &str, options: &[(&str, T)]) -> Option<T> {
-        let given: String = self.optional(key)?;
-        let chosen = options.iter().find(|(name, _)| *name == given).map(|(_, option)| option.clone());
-        if chosen.is_none() {
-            let names: Vec<_> = options.iter().map(|(name, _)| name).collect();
-            self.problem(key, format!("unknown value {given:?}{}", alternatives(&given, &names)));
-        }
-        chosen
+        self.report(key, choose(self.item(key)?, options.iter().cloned()))
     }
 
     /// The option that the table's `type` names. Without one the other keys mean nothing, so they
     /// are not reported.
-    pub fn kind<T: Clone>(&self, options: &[(&str, T)]) -> Option<T> {
-        let chosen = self.require("type").then(|| self.choice("type", options)).flatten();
+    pub fn kind<T: Clone>(&self, options: impl IntoIterator<Item = (&'static str, T)>) -> Option<T> {
+        let chosen = self.require("type").then(|| self.choice("type", &Vec::from_iter(options))).flatten();
         self.ignore_rest.set(chosen.is_none());
         chosen
     }
@@ -116,6 +110,15 @@ impl<'a> Table<'a> {
             return None;
         }
         Some(Self::new(self.document, item, self.path_of(key)))
+    }
+
+    /// The table under `key`, which has been read, to report its problems. It is empty if there is none.
+    pub fn at(&self, key: &str) -> Table<'a> {
+        let found = self.find(key);
+        let mut table = Self::new(self.document, found.unwrap_or(self.item), self.path_of(key));
+        table.items = found.map_or(&[], |_| table.items);
+        table.ignore_rest();
+        table
     }
 
     /// The tables in the array under `key`, which may be left out.
@@ -142,6 +145,11 @@ impl<'a> Table<'a> {
         self.document.problems.add(&self.location(key), format!("`{}`: {message:#}", self.path_of(key)));
     }
 
+    /// The value of `result`, or else `None` once its error is reported as a mistake under `key`.
+    pub fn report<T>(&self, key: &str, result: Result<T, impl Display>) -> Option<T> {
+        result.map_err(|error| self.problem(key, error)).ok()
+    }
+
     /// Keeps the keys that nobody asked for from being reported.
     pub fn ignore_rest(&self) {
         self.ignore_rest.set(true);
@@ -151,7 +159,7 @@ impl<'a> Table<'a> {
 impl Drop for Table<'_> {
     fn drop(&mut self) {
         let asked = self.asked.borrow();
-        for item in self.items().iter().filter(|item| !self.ignore_rest.get() && !asked.contains(&item.key)) {
+        for item in self.items.iter().filter(|item| !self.ignore_rest.get() && !asked.contains(&item.key)) {
             let message =
                 format!("unknown key `{}`{}", self.path_of(&item.key), alternatives(&item.key, &asked));
             self.document.problems.add(&item.key_location, message);

@@ -1,12 +1,22 @@
 //! The types that a manifest's values are read as.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use super::{Item, Location, Value};
-use crate::time::Millis;
+use serde_json::json;
+
+use super::schema::{any_of, matching, with, words};
+use super::{Item, Json, Location, Value};
+use crate::message::alternatives;
+use crate::time::{Millis, TimeDomain};
 
 /// A type that a manifest's value can be read as.
 pub trait FromManifest: Sized {
+    /// The JSON Schema of its values.
+    fn schema() -> Json {
+        json!({ "type": "string" })
+    }
+
     /// Reads `item`, or says what was expected. `folder` is where relative paths start.
     fn from_manifest(item: &Item, folder: &Path) -> Result<Self, String>;
 }
@@ -23,6 +33,28 @@ fn expected<T>(what: &str, item: &Item) -> Result<T, String> {
     Err(format!("expected {what}, found {found}"))
 }
 
+/// The option that the text in `item` names.
+pub fn choose<'a, T>(item: &Item, options: impl IntoIterator<Item = (&'a str, T)>) -> Result<T, String> {
+    let given = String::from_manifest(item, Path::new(""))?;
+    let (names, options): (Vec<_>, Vec<_>) = options.into_iter().unzip();
+    let chosen = names.iter().zip(options).find_map(|(name, option)| (*name == given).then_some(option));
+    chosen.ok_or_else(|| format!("unknown value {given:?}{}", alternatives(&given, &names)))
+}
+
+/// Reads the default that a setting's declaration gives.
+pub fn default_of<T: FromManifest>(default: impl Into<Json>) -> T {
+    let value = match default.into() {
+        Json::String(text) => Value::Text(text),
+        Json::Bool(flag) => Value::Bool(flag),
+        number => {
+            number.as_i64().map_or_else(|| Value::Float(number.as_f64().unwrap_or(f64::NAN)), Value::Int)
+        }
+    };
+    let location = Location::File(0..0);
+    let item = Item { key: String::new(), key_location: location.clone(), value, location, spelling: None };
+    T::from_manifest(&item, Path::new("")).expect("a default is valid")
+}
+
 impl FromManifest for String {
     fn from_manifest(item: &Item, _: &Path) -> Result<Self, String> {
         match (&item.value, &item.spelling) {
@@ -33,6 +65,10 @@ impl FromManifest for String {
 }
 
 impl FromManifest for bool {
+    fn schema() -> Json {
+        json!({ "type": "boolean" })
+    }
+
     fn from_manifest(item: &Item, _: &Path) -> Result<Self, String> {
         match item.value {
             Value::Bool(flag) => Ok(flag),
@@ -42,6 +78,10 @@ impl FromManifest for bool {
 }
 
 impl FromManifest for i64 {
+    fn schema() -> Json {
+        json!({ "type": "integer" })
+    }
+
     fn from_manifest(item: &Item, _: &Path) -> Result<Self, String> {
         match item.value {
             Value::Int(number) => Ok(number),
@@ -51,12 +91,20 @@ impl FromManifest for i64 {
 }
 
 impl FromManifest for usize {
+    fn schema() -> Json {
+        json!({ "type": "integer", "minimum": 0 })
+    }
+
     fn from_manifest(item: &Item, folder: &Path) -> Result<Self, String> {
         i64::from_manifest(item, folder)?.try_into().map_err(|_| "must not be negative".to_owned())
     }
 }
 
 impl FromManifest for f64 {
+    fn schema() -> Json {
+        json!({ "type": "number" })
+    }
+
     fn from_manifest(item: &Item, _: &Path) -> Result<Self, String> {
         match item.value {
             Value::Float(number) if number.is_finite() => Ok(number),
@@ -67,11 +115,25 @@ impl FromManifest for f64 {
 }
 
 impl FromManifest for Millis {
+    fn schema() -> Json {
+        matching("-?([0-9]+ *(ms|s|m|h|d) *)+", &["10s", "30m", "1h"])
+    }
+
     fn from_manifest(item: &Item, _: &Path) -> Result<Self, String> {
         match &item.value {
             Value::Text(text) => text.parse(),
             _ => expected("a duration in quotes, such as \"10s\"", item),
         }
+    }
+}
+
+impl FromManifest for TimeDomain {
+    fn schema() -> Json {
+        words(&["event", "processing"])
+    }
+
+    fn from_manifest(item: &Item, _: &Path) -> Result<Self, String> {
+        choose(item, [("event", Self::Event), ("processing", Self::Processing)])
     }
 }
 
@@ -85,6 +147,10 @@ impl FromManifest for PathBuf {
 
 /// One value, or a list of at least one.
 impl<T: FromManifest> FromManifest for Vec<T> {
+    fn schema() -> Json {
+        with(MaybeEmpty::<T>::schema(), "minItems", 1)
+    }
+
     fn from_manifest(item: &Item, folder: &Path) -> Result<Self, String> {
         match &item.value {
             Value::List(items) if items.is_empty() => Err("the list is empty".to_owned()),
@@ -94,7 +160,26 @@ impl<T: FromManifest> FromManifest for Vec<T> {
     }
 }
 
-impl FromManifest for serde_json::Value {
+/// One value, or a list of any length.
+#[derive(Clone, Debug, Default)]
+pub struct MaybeEmpty<T>(pub Vec<T>);
+
+impl<T: FromManifest> FromManifest for MaybeEmpty<T> {
+    fn schema() -> Json {
+        any_of([T::schema(), json!({ "type": "array", "items": T::schema() })])
+    }
+
+    fn from_manifest(item: &Item, folder: &Path) -> Result<Self, String> {
+        let is_empty = matches!(&item.value, Value::List(items) if items.is_empty());
+        if is_empty { Ok(Self(Vec::new())) } else { Vec::from_manifest(item, folder).map(Self) }
+    }
+}
+
+impl FromManifest for Json {
+    fn schema() -> Json {
+        json!({})
+    }
+
     fn from_manifest(item: &Item, folder: &Path) -> Result<Self, String> {
         let inner = |item| Self::from_manifest(item, folder);
         Ok(match &item.value {
@@ -116,6 +201,10 @@ impl FromManifest for serde_json::Value {
 pub struct Located<T>(pub T, pub Location);
 
 impl<T: FromManifest> FromManifest for Located<T> {
+    fn schema() -> Json {
+        T::schema()
+    }
+
     fn from_manifest(item: &Item, folder: &Path) -> Result<Self, String> {
         Ok(Self(T::from_manifest(item, folder)?, item.location.clone()))
     }
@@ -126,6 +215,10 @@ impl<T: FromManifest> FromManifest for Located<T> {
 pub struct Positive<T>(pub T);
 
 impl<T: FromManifest + Default + PartialOrd> FromManifest for Positive<T> {
+    fn schema() -> Json {
+        with(T::schema(), "exclusiveMinimum", 0)
+    }
+
     fn from_manifest(item: &Item, folder: &Path) -> Result<Self, String> {
         let value = T::from_manifest(item, folder)?;
         if value > T::default() { Ok(Self(value)) } else { Err("must be greater than zero".to_owned()) }
@@ -137,6 +230,10 @@ impl<T: FromManifest + Default + PartialOrd> FromManifest for Positive<T> {
 pub struct NonNegative<T>(pub T);
 
 impl<T: FromManifest + Default + PartialOrd> FromManifest for NonNegative<T> {
+    fn schema() -> Json {
+        with(T::schema(), "minimum", 0)
+    }
+
     fn from_manifest(item: &Item, folder: &Path) -> Result<Self, String> {
         let value = T::from_manifest(item, folder)?;
         if value >= T::default() { Ok(Self(value)) } else { Err("must not be negative".to_owned()) }
@@ -148,6 +245,10 @@ impl<T: FromManifest + Default + PartialOrd> FromManifest for NonNegative<T> {
 pub struct Bytes(pub usize);
 
 impl FromManifest for Bytes {
+    fn schema() -> Json {
+        any_of([matching("[0-9]+ *(([kKmMgG][iI]?)?[bB])? *", &["64MiB", "2GB"]), usize::schema()])
+    }
+
     fn from_manifest(item: &Item, folder: &Path) -> Result<Self, String> {
         let Value::Text(text) = &item.value else { return usize::from_manifest(item, folder).map(Self) };
         let (digits, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
@@ -164,4 +265,70 @@ impl FromManifest for Bytes {
         let size = scale.zip(digits.parse().ok()).and_then(|(scale, count)| scale.checked_mul(count));
         size.map(Self).ok_or_else(|| format!("{text:?} is not a size; write it like 64KiB, 512MB or 2GiB"))
     }
+}
+
+/// An integer from 1 to `MOST`.
+#[derive(Clone, Copy, Debug)]
+pub struct Count<const MOST: usize>(pub usize);
+
+impl<const MOST: usize> FromManifest for Count<MOST> {
+    fn schema() -> Json {
+        json!({ "type": "integer", "minimum": 1, "maximum": MOST })
+    }
+
+    fn from_manifest(item: &Item, folder: &Path) -> Result<Self, String> {
+        let Positive(count) = Positive::from_manifest(item, folder)?;
+        if count <= MOST { Ok(Self(count)) } else { Err(format!("must be at most {MOST}")) }
+    }
+}
+
+impl<const MOST: usize> From<Count<MOST>> for usize {
+    fn from(Count(count): Count<MOST>) -> Self {
+        count
+    }
+}
+
+/// How often something is done.
+#[derive(Clone, Copy, Debug)]
+pub enum Every {
+    /// After this many records.
+    Records(u64),
+    /// After this much time.
+    Interval(Millis),
+}
+
+impl FromManifest for Every {
+    fn schema() -> Json {
+        any_of([Positive::<usize>::schema(), Millis::schema()])
+    }
+
+    fn from_manifest(item: &Item, folder: &Path) -> Result<Self, String> {
+        Ok(match item.value {
+            Value::Int(_) => Self::Records(Positive::<usize>::from_manifest(item, folder)?.0 as u64),
+            _ => Self::Interval(Positive::from_manifest(item, folder)?.0),
+        })
+    }
+}
+
+/// What `#[setting(via = …)]` can convert.
+macro_rules! conversions {
+    ($($from:ty => $to:ty, $convert:expr;)*) => {$(
+        impl From<$from> for $to {
+            fn from(value: $from) -> Self {
+                $convert(value.0)
+            }
+        }
+    )*};
+}
+
+conversions! {
+    Bytes => usize, Self::from;
+    Positive<Bytes> => usize, Self::from;
+    Positive<usize> => usize, Self::from;
+    Positive<i64> => i64, Self::from;
+    Positive<f64> => f64, Self::from;
+    Positive<Millis> => Millis, Self::from;
+    Positive<Millis> => Duration, Millis::to_std;
+    NonNegative<Millis> => Millis, Self::from;
+    NonNegative<Millis> => Duration, Millis::to_std;
 }

@@ -23,15 +23,10 @@ pub use window_guest::{
 pub use window_start::WindowStart;
 
 use crate::batch::Batch;
-use crate::manifest::Table;
 use crate::metrics::NodeMetrics;
 use crate::plan::Shape;
 use crate::sink::SinkContext;
 use crate::state::{Cell, OperatorStateEntry, State, Stored, Times};
-
-/// Reads one type of operator from its table in the manifest, and fills in its shape. It returns
-/// `None` only after it has reported a problem. `type` and `time` are read by the caller.
-pub type DefineOperator = fn(&Table<'_>, &mut Shape) -> Option<Box<dyn OperatorFactory>>;
 
 /// An operator of the manifest, from which each attempt at the job makes its instances.
 pub trait OperatorFactory: Send + Sync {

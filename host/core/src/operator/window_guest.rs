@@ -7,14 +7,17 @@ use anyhow::{Result, bail};
 
 use super::{Component, Context, Instance, Reject};
 use crate::key::Key;
-use crate::manifest::Table;
+use crate::manifest::{Keys, Table};
 use crate::plan::Shape;
 use crate::state::State;
 use crate::time::Timestamp;
 
-/// Reads a window's `component`, `config` and `limits`, and adds the guest's side outputs and code
-/// hash to the shape. It returns `None` only after it has reported a problem.
-pub type LoadWindowGuest = fn(&Table<'_>, &mut Shape) -> Option<Arc<dyn WindowGuestFactory>>;
+/// A window's `component`, and the keys that go with it.
+pub trait LoadWindowGuest: Keys {
+    /// Loads the guest, and adds its side outputs and code hash to the shape. It returns `None` only after it has
+    /// reported a problem.
+    fn load(self, table: &Table<'_>, shape: &mut Shape) -> Option<Arc<dyn WindowGuestFactory>>;
+}
 
 /// How a guest takes part in a window.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

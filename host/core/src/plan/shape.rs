@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::{Results, TimeForms};
 use crate::json::NullKey;
-use crate::manifest::{Located, Table};
+use crate::manifest::{Key, Keys, Located, Setting, Table};
 use crate::state::Schema;
 
 /// The output that a node's bare name stands for.
@@ -50,7 +50,7 @@ pub enum Use {
 #[derive(Clone, Debug, Default)]
 pub struct Input {
     /// The streams whose union it is.
-    pub streams: Vec<Located<String>>,
+    pub streams: Streams,
     /// Which instance gets a row.
     pub routing: Routing,
     /// What a null in a row's key does.
@@ -134,10 +134,31 @@ pub struct StandIn {
     pub instead: Vec<usize>,
 }
 
+/// The names of one or more streams.
+pub type Streams = Vec<Located<String>>;
+
+#[derive(Setting)]
+struct OneInput {
+    /// A stream, or a list of them: `NAME`, `NAME.late`, `NAME.errors` or `NAME.OUTPUT`.
+    #[setting(required)]
+    input: Streams,
+}
+
+/// The key `input`.
+impl Keys for Input {
+    fn keys() -> Vec<Key> {
+        OneInput::keys()
+    }
+
+    fn from_table(table: &Table<'_>) -> Self {
+        Self::of(OneInput::from_table(table).input, Routing::Any)
+    }
+}
+
 impl Input {
-    /// Reads the stream or list of streams under `key`, which must be given.
-    pub fn read(table: &Table<'_>, key: &str) -> Self {
-        Self { streams: table.required(key).unwrap_or_default(), ..Self::default() }
+    /// The union of `streams`, of which no field is read yet.
+    pub fn of(streams: Streams, routing: Routing) -> Self {
+        Self { streams, routing, ..Self::default() }
     }
 
     /// Asks for a field, and returns its number for `Row::field`.
@@ -218,15 +239,4 @@ pub struct Shape {
     pub schema: Schema,
     /// A few words for the printed graph, such as `tumbling 1h`.
     pub summary: String,
-}
-
-impl Shape {
-    /// Reads a source's `changelog`.
-    pub fn read_changelog(&mut self, table: &Table<'_>) {
-        (self.marks, self.retractions) = match table.optional("changelog") {
-            Some(true) => (Marks::Retractions, Retractions::Emits),
-            Some(false) => (Marks::Data, Retractions::Refuses),
-            None => (Marks::Undeclared, Retractions::Refuses),
-        };
-    }
 }

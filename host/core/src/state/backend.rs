@@ -7,9 +7,8 @@ use anyhow::Result;
 use super::memory::{self, MemoryState};
 use super::rocks::{Rocks, Workspace};
 use super::{Entry, Format, Restore, State};
-use crate::manifest::{Bytes, Table};
+use crate::manifest::{Bytes, Setting, Table};
 
-const DEFAULT_MEMORY: usize = 512_000_000;
 const LEAST_MEMORY: usize = 1_000_000;
 /// Enough to pass once through a database.
 const READING_MEMORY: usize = 32_000_000;
@@ -24,23 +23,49 @@ pub enum Backend {
     RocksDb(Rocks),
 }
 
-impl Backend {
-    /// Reads the `[state]` table, and also returns its `dir`. It touches nothing on disk.
-    pub fn from_manifest(table: Option<&Table<'_>>) -> (Self, PathBuf) {
-        let dir = table.and_then(|table| table.optional("dir")).unwrap_or_else(std::env::temp_dir);
-        let Some(table) = table else { return (Self::Memory, dir) };
-        let on_disk = table.choice("backend", &[("memory", false), ("rocksdb", true)]);
-        // The memory backend allows this, so that `--set` alone can switch to it.
-        let memory = table.optional("memory").map_or(DEFAULT_MEMORY, |Bytes(bytes)| bytes);
-        if memory < LEAST_MEMORY {
+#[derive(PartialEq, Setting)]
+enum Kind {
+    Memory,
+    Rocksdb,
+}
+
+/// The `[state]` table.
+#[derive(Setting)]
+pub struct StateSettings {
+    /// Where working folders are made. Default `$TMPDIR`.
+    dir: Option<PathBuf>,
+    /// With `rocksdb` state can outgrow RAM.
+    #[setting(default = "memory")]
+    backend: Kind,
+    /// RocksDB's budget for the whole job.
+    ///
+    /// The memory backend allows it, so that `--set` alone can switch to that.
+    #[setting(default = "512MB", via = Bytes)]
+    memory: usize,
+}
+
+/// Where a job keeps its working state and files.
+#[derive(Clone, Default)]
+pub struct WorkingState {
+    /// That of its keyed state.
+    pub backend: Backend,
+    /// Where working folders are made.
+    pub dir: PathBuf,
+}
+
+impl StateSettings {
+    /// Reports what is wrong with them. It touches nothing on disk.
+    pub fn check(self, table: &Table<'_>) -> Option<WorkingState> {
+        if self.memory < LEAST_MEMORY {
             table.problem("memory", "must be at least 1MB; write it like \"512MB\"");
         }
-        (
-            if on_disk == Some(true) { Self::RocksDb(Rocks::new(memory, dir.clone())) } else { Self::Memory },
-            dir,
-        )
+        let dir = self.dir.unwrap_or_else(std::env::temp_dir);
+        let on_disk = (self.backend == Kind::Rocksdb).then(|| Rocks::new(self.memory, dir.clone()));
+        Some(WorkingState { backend: on_disk.map_or(Backend::Memory, Backend::RocksDb), dir })
     }
+}
 
+impl Backend {
     /// A folder for the checkpoints of a job that keeps none, if its state may outgrow memory.
     pub fn scratch(&self) -> Result<Option<Workspace>> {
         match self {

@@ -15,7 +15,7 @@ mod snapshot;
 #[cfg(test)]
 mod tests;
 
-pub use backend::Backend;
+pub use backend::{Backend, StateSettings, WorkingState};
 pub use cell::{Cell, Entry, Expiry, Stamp, Stored, Table, Timer};
 pub use keyed::{State, Times};
 pub use operator_state::{OperatorStateEntry, Redistribution, redistribute};

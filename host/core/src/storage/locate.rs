@@ -17,7 +17,7 @@ pub fn at(location: &str, folder: &Path) -> Result<Arc<dyn Storage>> {
 }
 
 /// The store that the `[checkpoint]` table's `dir` names, if it names one.
-pub fn from_manifest(table: &Table<'_>) -> Option<Arc<dyn Storage>> {
+fn from_manifest(table: &Table<'_>) -> Option<Arc<dyn Storage>> {
     let access = Access::from_manifest(table, CHECKPOINT.to_owned());
     let location: String = table.optional("dir")?;
     access
@@ -25,6 +25,26 @@ pub fn from_manifest(table: &Table<'_>) -> Option<Arc<dyn Storage>> {
         .map_err(|error| table.problem("dir", error))
         .ok()
         .map(Place::into_storage)
+}
+
+/// The keys of `[checkpoint]` that say where checkpoints go.
+pub struct CheckpointDir(Option<Arc<dyn Storage>>);
+
+impl crate::manifest::Keys for CheckpointDir {
+    fn keys() -> Vec<crate::manifest::Key> {
+        Vec::new()
+    }
+
+    fn from_table(table: &Table<'_>) -> Self {
+        Self(from_manifest(table))
+    }
+}
+
+impl CheckpointDir {
+    /// The store that `dir` names, if it names one.
+    pub fn check(self, _: &Table<'_>) -> Option<Arc<dyn Storage>> {
+        self.0
+    }
 }
 
 const CHECKPOINT: &str = "checkpoint";

@@ -17,7 +17,7 @@ use anyhow::Result;
 use crate::warn;
 
 pub use folder::FolderStorage;
-pub use locate::{Access, Place, at, from_manifest};
+pub use locate::{Access, CheckpointDir, Place, at};
 pub use memory::MemoryStorage;
 pub use remote::{RENAME_NOTE, Remote};
 

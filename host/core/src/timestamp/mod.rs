@@ -4,6 +4,7 @@ mod local_times;
 mod year_first;
 
 use std::ops::Range;
+use std::path::Path;
 use std::sync::Once;
 
 use jiff::civil::{Date, DateTime};
@@ -14,7 +15,7 @@ use rust_decimal::Decimal;
 pub use self::local_times::LocalTimes;
 use self::year_first::Scan;
 use crate::json::{Json, parse_int};
-use crate::manifest::Table;
+use crate::manifest::{self, FromManifest, Item, Setting, Table};
 use crate::message::{excerpt, suggestion};
 use crate::time::{Millis, RECORD_TIMES, Timestamp};
 use crate::warn;
@@ -64,52 +65,66 @@ impl From<Timestamp> for Reading {
 }
 
 /// How a time field is written.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Setting)]
 pub struct TimeFormat {
+    /// The unit of an epoch number. Default `ms`.
+    #[setting(name = "unit", via = Unit)]
     nanos_per_unit: Option<i64>,
+    /// A strptime pattern with a whole date.
+    #[setting(name = "format")]
     pattern: Option<String>,
-    /// That of text with no offset, if it is not UTC.
+    /// The zone of text with no offset. Default UTC.
+    #[setting(name = "timezone")]
     zone: Option<TimeZone>,
 }
 
-/// Reads the key `timezone`.
-pub fn time_zone(table: &Table<'_>) -> Option<TimeZone> {
-    let name: String = table.optional("timezone")?;
-    let fixed = || Offset::from_seconds(Scan(name.as_bytes()).offset()?).ok().map(TimeZone::fixed);
-    let zone = TimeZone::get(&name).ok().filter(|zone| zone.iana_name().is_some()).or_else(fixed);
-    if zone.is_none() {
-        let nearest = suggestion(&name, jiff::tz::db().available().map(|known| known.to_string()));
-        table.problem(
-            "timezone",
-            format!("{name:?} is no time zone such as \"Europe/Berlin\" or \"+05:30\"{nearest}"),
-        );
+struct Unit(i64);
+
+impl FromManifest for Unit {
+    fn schema() -> manifest::Json {
+        manifest::schema::words(&UNITS.map(|(name, _)| name))
     }
-    zone
+
+    fn from_manifest(item: &Item, _: &Path) -> Result<Self, String> {
+        manifest::choose(item, UNITS).map(Self)
+    }
+}
+
+impl From<Unit> for i64 {
+    fn from(Unit(nanos): Unit) -> Self {
+        nanos
+    }
+}
+
+impl FromManifest for TimeZone {
+    fn from_manifest(item: &Item, folder: &Path) -> Result<Self, String> {
+        let name = String::from_manifest(item, folder)?;
+        let fixed = || Offset::from_seconds(Scan(name.as_bytes()).offset()?).ok().map(TimeZone::fixed);
+        TimeZone::get(&name).ok().filter(|zone| zone.iana_name().is_some()).or_else(fixed).ok_or_else(|| {
+            let nearest = suggestion(&name, jiff::tz::db().available().map(|known| known.to_string()));
+            format!("{name:?} is no time zone such as \"Europe/Berlin\" or \"+05:30\"{nearest}")
+        })
+    }
 }
 
 impl TimeFormat {
-    /// Reads the keys of a `time` table that concern the field's form.
-    pub fn from_manifest(time: &Table<'_>) -> Self {
-        let form = Self {
-            nanos_per_unit: time.choice("unit", &UNITS),
-            pattern: time.optional("format"),
-            zone: time_zone(time),
-        };
-        if let Some(pattern) = &form.pattern {
+    /// Reports what is wrong with it in its table `time`.
+    pub fn check(self, time: &Table<'_>) -> Option<Self> {
+        if let Some(pattern) = &self.pattern {
             let sample =
                 strtime::format(pattern, &jiff::Timestamp::UNIX_EPOCH.to_zoned_datetime(TimeZone::UTC));
             if let Err(cause) =
-                sample.map_err(|error| error.to_string()).and_then(|sample| form.by_pattern(pattern, &sample))
+                sample.map_err(|error| error.to_string()).and_then(|sample| self.by_pattern(pattern, &sample))
             {
                 time.problem(
                     "format",
                     format!("expected a pattern with a whole date, such as \"%d/%m/%Y %H:%M\" ({cause})"),
                 );
-            } else if form.nanos_per_unit.is_some() {
+            } else if self.nanos_per_unit.is_some() {
                 time.problem("unit", "it is for numbers, and `format` is for text; give one of them");
             }
         }
-        form
+        Some(self)
     }
 
     /// The zone of text with no offset, if one was named.

@@ -1,13 +1,14 @@
 //! A node's `time` in the manifest.
 
+use std::path::Path;
 use std::time::Duration;
 
-use crate::manifest::{NonNegative, Positive, Table, Value};
+use crate::manifest::schema::{any_of, words};
+use crate::manifest::{
+    Every, FromManifest, Item, Json, Key, Keys, NonNegative, Positive, Setting, Table, Value, ValueOr,
+};
 use crate::time::Millis;
 use crate::timestamp::TimeFormat;
-
-/// Far enough for a clock in the wrong zone, and near enough that a mistyped year is caught.
-const DEFAULT_MAX_AHEAD: Millis = Millis(86_400_000);
 
 /// When a watermark is raised.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,52 +42,158 @@ pub struct TimeSpec {
     pub max_drift: Option<Millis>,
 }
 
+/// The key `time` of a node. `GUEST` says whether a guest may raise its watermark, and `More` are further keys.
+#[derive(Setting)]
+struct Node<const GUEST: bool, More: Keys> {
+    /// How records get their times.
+    time: Option<ValueOr<Ingestion, Time<GUEST, More>>>,
+}
+
+#[derive(Setting)]
+struct Time<const GUEST: bool, More: Keys> {
+    /// The path of the field that holds the time.
+    #[setting(required)]
+    field: Option<String>,
+    #[setting(flatten, check = TimeFormat)]
+    format: TimeFormat,
+    /// How far out of order records may be. Left out, none is dropped as late.
+    #[setting(via = NonNegative<Millis>)]
+    max_delay: Option<Millis>,
+    /// A record further ahead of the wall clock is bad.
+    ///
+    /// A day is far enough for a clock in the wrong zone, and near enough that a mistyped year is caught.
+    #[setting(default = "1d")]
+    max_ahead: MaxAhead,
+    /// When the watermark rises. Default `record`.
+    watermark: Option<Watermark<GUEST>>,
+    /// A split with no records for this long stops holding the watermark back.
+    #[setting(via = Positive<Millis>)]
+    idle_timeout: Option<Duration>,
+    #[setting(flatten)]
+    more: More,
+}
+
+#[derive(Default, Setting)]
+struct Splits {
+    /// A split is not read while it is this far ahead of the slowest.
+    #[setting(via = NonNegative<Millis>)]
+    max_drift: Option<Millis>,
+    /// While every split is idle, the watermark follows the wall clock.
+    follow_clock: bool,
+}
+
+impl From<()> for Splits {
+    fn from((): ()) -> Self {
+        Self::default()
+    }
+}
+
+struct Ingestion;
+
+impl FromManifest for Ingestion {
+    fn schema() -> Json {
+        words(&["ingestion"])
+    }
+
+    fn from_manifest(item: &Item, _: &Path) -> Result<Self, String> {
+        let forms = "expected a table such as { field = \"ts\", max_delay = \"5s\" }, or \"ingestion\"";
+        match &item.value {
+            Value::Text(word) if word == "ingestion" => Ok(Self),
+            _ => Err(format!("{forms}; for processing time, set `time = \"processing\"` in a `window`")),
+        }
+    }
+}
+
+struct MaxAhead(Option<Millis>);
+
+impl FromManifest for MaxAhead {
+    fn schema() -> Json {
+        any_of([<Millis as FromManifest>::schema(), words(&["off"])])
+    }
+
+    fn from_manifest(item: &Item, folder: &Path) -> Result<Self, String> {
+        match &item.value {
+            Value::Text(word) if word == "off" => Ok(Self(None)),
+            _ => NonNegative::from_manifest(item, folder).map(|NonNegative(bound)| Self(Some(bound))),
+        }
+    }
+}
+
+struct Watermark<const GUEST: bool>(Emit);
+
+#[derive(Setting)]
+struct Periodic {
+    /// A number of records, or an interval of the wall clock.
+    every: Option<Every>,
+    /// After a record in which this field is present, and neither false nor null.
+    marker: Option<String>,
+}
+
+impl<const GUEST: bool> Setting for Watermark<GUEST> {
+    fn schema() -> Json {
+        any_of([words(&["record", "guest"][..=usize::from(GUEST)]), Periodic::schema()])
+    }
+
+    fn read(time: &Table<'_>, key: &str) -> Option<Self> {
+        if let Value::Text(_) = time.item(key)?.value {
+            let options = [("record", Emit::Records(1)), ("guest", Emit::Guest)];
+            return time.choice(key, &options[..=usize::from(GUEST)]).map(Self);
+        }
+        let Periodic { every, marker } = time.optional(key)?;
+        if time.at(key).has("every") == time.at(key).has("marker") {
+            time.problem(key, "needs one of `every` and `marker`");
+        }
+        Some(Self(match every {
+            Some(Every::Records(count)) => Emit::Records(count),
+            Some(Every::Interval(interval)) => Emit::Interval(interval),
+            None => Emit::Marker(marker?),
+        }))
+    }
+}
+
+impl<const GUEST: bool, More: Keys + Into<Splits>> Node<GUEST, More> {
+    fn spec(node: &Table<'_>) -> Option<TimeSpec> {
+        let ValueOr::Table(time) = Self::from_table(node).time? else { return Some(TimeSpec::INGESTION) };
+        let Splits { max_drift, follow_clock } = time.more.into();
+        let table = node.at("time");
+        if follow_clock && !table.has("idle_timeout") {
+            table.problem("follow_clock", "needs an `idle_timeout`, after which a split counts as idle");
+        }
+        Some(TimeSpec {
+            field: Some((time.field?, time.format)),
+            max_delay: time.max_delay,
+            max_ahead: time.max_ahead.0,
+            emit: time.watermark.map_or(Emit::Records(1), |watermark| watermark.0),
+            idle_timeout: time.idle_timeout,
+            follow_clock,
+            max_drift,
+        })
+    }
+}
+
 impl TimeSpec {
+    const INGESTION: Self = Self {
+        field: None,
+        max_delay: Some(Millis(0)),
+        max_ahead: Some(Millis(86_400_000)),
+        emit: Emit::Records(1),
+        idle_timeout: None,
+        follow_clock: false,
+        max_drift: None,
+    };
+
+    /// The key `time` of a source or operator, for the schema.
+    pub fn keys(is_source: bool) -> Vec<Key> {
+        if is_source { Node::<false, Splits>::keys() } else { Node::<true, ()>::keys() }
+    }
+
     /// Reads the `time` of a source or operator, if it has one without mistakes.
     pub fn from_manifest(node: &Table<'_>, is_source: bool, has_guest: bool) -> Option<Self> {
-        let mut spec = Self {
-            field: None,
-            max_delay: Some(Millis(0)),
-            max_ahead: Some(DEFAULT_MAX_AHEAD),
-            emit: Emit::Records(1),
-            idle_timeout: None,
-            follow_clock: false,
-            max_drift: None,
-        };
-        match &node.item("time")?.value {
-            Value::Text(kind) if kind == "ingestion" => return Some(spec),
-            Value::Table(_) => {}
-            _ => {
-                let forms =
-                    "expected a table such as { field = \"ts\", max_delay = \"5s\" }, or \"ingestion\"";
-                node.problem(
-                    "time",
-                    format!("{forms}; for processing time, set `time = \"processing\"` in a `window`"),
-                );
-                return None;
-            }
+        match (is_source, has_guest) {
+            (true, _) => Node::<false, Splits>::spec(node),
+            (false, true) => Node::<true, ()>::spec(node),
+            (false, false) => Node::<false, ()>::spec(node),
         }
-        let time = node.table("time")?;
-        let field = time.required("field");
-        let format = TimeFormat::from_manifest(&time);
-        spec.max_delay = time.optional("max_delay").map(|NonNegative(delay)| delay);
-        match time.item("max_ahead").map(|item| &item.value) {
-            None => {}
-            Some(Value::Text(text)) if text == "off" => spec.max_ahead = None,
-            Some(_) => spec.max_ahead = time.optional("max_ahead").map(|NonNegative(bound)| bound),
-        }
-        spec.emit = read_emit(&time, has_guest && !is_source).unwrap_or(Emit::Records(1));
-        spec.idle_timeout =
-            time.optional("idle_timeout").map(|Positive(timeout): Positive<Millis>| timeout.to_std());
-        if is_source {
-            spec.max_drift = time.optional("max_drift").map(|NonNegative(drift)| drift);
-            spec.follow_clock = time.optional("follow_clock").unwrap_or(false);
-            if spec.follow_clock && !time.has("idle_timeout") {
-                time.problem("follow_clock", "needs an `idle_timeout`, after which a split counts as idle");
-            }
-        }
-        spec.field = Some((field?, format));
-        Some(spec)
     }
 
     /// How far the watermark stays behind the highest time, at the least.
@@ -99,24 +206,5 @@ impl TimeSpec {
     pub fn fields(&self) -> impl Iterator<Item = &str> {
         let marker = if let Emit::Marker(marker) = &self.emit { Some(marker.as_str()) } else { None };
         self.field.iter().map(|(path, _)| path.as_str()).chain(marker)
-    }
-}
-
-fn read_emit(time: &Table<'_>, has_guest: bool) -> Option<Emit> {
-    if let Value::Text(_) = time.item("watermark")?.value {
-        let options = [("record", Emit::Records(1)), ("guest", Emit::Guest)];
-        return time.choice("watermark", &options[..if has_guest { 2 } else { 1 }]);
-    }
-    let watermark = time.table("watermark")?;
-    match (watermark.item("every").map(|item| &item.value), watermark.has("marker")) {
-        (Some(Value::Int(_)), false) => {
-            watermark.optional("every").map(|Positive::<usize>(n)| Emit::Records(n as u64))
-        }
-        (Some(_), false) => watermark.optional("every").map(|Positive(interval)| Emit::Interval(interval)),
-        (None, true) => watermark.optional("marker").map(Emit::Marker),
-        _ => {
-            time.problem("watermark", "needs one of `every` and `marker`");
-            None
-        }
     }
 }

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use wasmill_core::json::{self, NullKey};
-use wasmill_core::manifest::Table;
+use wasmill_core::json::{self};
+use wasmill_core::manifest::{Named, Table, ValueOr};
 use wasmill_core::plan::Input;
 
 use super::accumulator::{Accumulator, Accumulators};
 use super::argument::Argument;
 use super::reader::ArgumentReader;
-use super::spec::{Aggregate, Function};
+use super::spec::{Aggregate, AggregateTable, Function};
 use crate::expr::Expression;
 
 const MOST_AGGREGATES: usize = 1000;
@@ -50,11 +50,21 @@ pub(super) struct Layout {
 pub struct Aggregates(pub(super) Arc<Layout>);
 
 impl Aggregates {
-    /// Reads the table of aggregates under `key`, which must be given. As in SQL, null keys are one group.
-    pub fn read(table: &Table<'_>, key: &str, input: &mut Input, share_sets: bool) -> Option<Self> {
-        input.null_key = NullKey::Grouped;
-        let aggregates = table.require(key).then(|| table.table(key))??;
-        let list: Vec<_> = aggregates.keys().map(|name| Aggregate::read(&aggregates, name, input)).collect();
+    /// Compiles what a node's `table` has under `aggregate`.
+    pub fn compile(
+        Named(named): Named<ValueOr<String, AggregateTable>>,
+        table: &Table<'_>,
+        input: &mut Input,
+        share_sets: bool,
+    ) -> Option<Self> {
+        let key = "aggregate";
+        let compile = |(name, aggregate): (String, Option<_>)| match aggregate? {
+            ValueOr::<String, AggregateTable>::Value(text) => {
+                table.at(key).report(&name, Aggregate::parse(&name, &text, input))
+            }
+            ValueOr::Table(aggregate) => aggregate.compile(&table.at(key).at(&name), input),
+        };
+        let list: Vec<_> = named.into_iter().map(compile).collect();
         if !(1..=MOST_AGGREGATES).contains(&list.len()) {
             table.problem(key, "give from 1 to 1,000 aggregates, such as { n = \"count()\" }");
             return None;

@@ -23,4 +23,4 @@ pub use accumulator::Accumulators;
 pub use distinct::Member;
 pub use layout::Aggregates;
 pub use reader::ArgumentReader;
-pub use spec::Aggregate;
+pub use spec::{Aggregate, AggregateTable};

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 use wasmill_core::column::ColumnType;
-use wasmill_core::manifest::{Table, Value};
+use wasmill_core::manifest::{Setting, Table};
 use wasmill_core::message::alternatives;
 use wasmill_core::plan::{Input, Use};
 
@@ -80,26 +80,27 @@ pub struct Aggregate {
     pub(super) condition: Option<Expression>,
 }
 
+/// An aggregate that is written as a table.
+#[derive(Setting)]
+pub struct AggregateTable {
+    /// An aggregate, such as `count()` or `sum(price * qty)`.
+    #[setting(required)]
+    of: Option<String>,
+    /// A CEL expression. Only the records that it holds for are counted.
+    #[setting(name = "where")]
+    condition: Option<String>,
+}
+
+impl AggregateTable {
+    /// The aggregate, which has the name of its `table`.
+    pub fn compile(self, table: &Table<'_>, input: &mut Input) -> Option<Aggregate> {
+        let aggregate = table.report("of", Aggregate::parse(table.name(), &self.of?, input))?;
+        let Some(condition) = self.condition else { return Some(aggregate) };
+        table.report("where", aggregate.only_where(&condition, input))
+    }
+}
+
 impl Aggregate {
-    /// Reads the aggregate under `name`: text, or a table that [`Aggregate::from_table`] reads.
-    pub fn read(aggregates: &Table<'_>, name: &str, input: &mut Input) -> Option<Self> {
-        if matches!(aggregates.item(name)?.value, Value::Table(_)) {
-            return Self::from_table(&aggregates.table(name)?, input);
-        }
-        let text: String = aggregates.required(name)?;
-        Self::parse(name, &text, input).map_err(|error| aggregates.problem(name, error)).ok()
-    }
-
-    /// Reads `of` and `where`, and takes the table's name. The caller may read more keys from it.
-    pub fn from_table(table: &Table<'_>, input: &mut Input) -> Option<Self> {
-        let of = table.required::<String>("of");
-        let condition = table.optional::<String>("where");
-        let parsed = Self::parse(table.name(), &of?, input);
-        let aggregate = parsed.map_err(|error| table.problem("of", error)).ok()?;
-        let Some(condition) = condition else { return Some(aggregate) };
-        aggregate.only_where(&condition, input).map_err(|error| table.problem("where", error)).ok()
-    }
-
     /// Reads `sum(price)` or `sum(price) where CEL`, and asks `input` for the fields.
     pub fn parse(name: &str, text: &str, input: &mut Input) -> Result<Self, String> {
         let invalid = || format!("{text:?} is not an aggregate; write it like count() or sum(price)");

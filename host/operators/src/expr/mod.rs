@@ -24,7 +24,6 @@ pub use self::number::Number;
 pub use self::time::{is_year_last, text_order};
 use wasmill_core::batch::Row;
 use wasmill_core::json::missing_field;
-use wasmill_core::manifest::Table;
 use wasmill_core::message::excerpt;
 use wasmill_core::plan::Input;
 
@@ -41,12 +40,6 @@ impl Expression {
     /// Compiles `text`, and asks `input` for the fields that it reads.
     pub fn compile(text: &str, input: &mut Input) -> Result<Self, String> {
         Ok(Self { text: text.into(), root: Arc::new(compile::compile(&syntax::parse(text)?, input)?) })
-    }
-
-    /// Compiles the text under `key`, which may be left out, and reports what is wrong with it.
-    pub fn read(table: &Table<'_>, key: &str, input: &mut Input) -> Option<Self> {
-        let text: String = table.optional(key)?;
-        Self::compile(&text, input).map_err(|problem| table.problem(key, problem)).ok()
     }
 
     /// The expression as it was written.

@@ -13,24 +13,21 @@ use anyhow::Result;
 use wasmill_core::batch::Row;
 use wasmill_core::json::NullKey;
 use wasmill_core::key::Key;
-use wasmill_core::manifest::Table;
+use wasmill_core::manifest::{Setting, Table};
 use wasmill_core::operator::{Instance, Operator, OperatorFactory, Reject, RowByRow};
-use wasmill_core::plan::{Input, Results, Routing, Shape, TimeUse};
-use wasmill_core::state::{self, Schema};
+use wasmill_core::plan::{Input, Results, Routing, Shape, Streams, TimeUse};
+use wasmill_core::registry::{Define, Described, StoredCell};
+use wasmill_core::state;
 use wasmill_core::time::Millis;
 
 use self::interval::{IntervalJoin, UNMATCHED};
 use self::key_types::KeyTypes;
-use self::windowed::{WindowJoin, Windows};
+use self::windowed::{WindowJoin, WindowType, Windows};
 use crate::buffer::{self, Buffer};
 use crate::window::Grid;
 
 /// The names of the inputs and of their tables. A side is its index here, which is its rows' port.
 const SIDES: [&str; 2] = ["left", "right"];
-/// Each `kind`, and by side whether it gives a result for a record that has no match.
-const KINDS: [(&str, [bool; 2]); 3] =
-    [("inner", [false, false]), ("left", [true, false]), ("full", [true, true])];
-
 /// By side, the key of a record whose own is null or missing. They differ, so that it matches nothing.
 const NULL_KEYS: [&str; 2] = ["null", "[null]"];
 
@@ -38,6 +35,7 @@ const NULL_KEYS: [&str; 2] = ["null", "[null]"];
 #[derive(Clone)]
 struct Sides {
     tables: [state::Table; 2],
+    /// By side, whether it gives a result for a record that has no match.
     is_outer: [bool; 2],
     key_types: Arc<KeyTypes>,
 }
@@ -80,88 +78,121 @@ impl OperatorFactory for Factory {
     }
 }
 
-/// Reads an operator of type `join`.
-pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn OperatorFactory>> {
-    let key_types = Arc::new(KeyTypes::new(read_inputs(table, shape)));
-    shape.has_late = true;
-    shape.time = TimeUse::Needs;
-    shape.schema.tables.extend(SIDES.map(buffer::declare));
-    let (kind, is_outer) = table.choice("kind", &KINDS.map(|kind| (kind.0, kind))).unwrap_or(KINDS[0]);
-    shape.schema.fix("kind", kind);
-    let sides = Sides { tables: SIDES.map(state::Table::ordered), is_outer, key_types };
-    match (table.has("interval"), table.has("window")) {
-        (true, false) => {
-            let (lower, upper) = read_interval(&table.table("interval")?)?;
+/// Pairs the records of two streams.
+#[derive(Setting)]
+pub struct Settings {
+    /// The streams of the left side.
+    #[setting(required)]
+    left: Streams,
+    /// The streams of the right side.
+    #[setting(required)]
+    right: Streams,
+    /// A field path, or a list of them. Records match only if these are equal.
+    key: Option<Vec<String>>,
+    /// The left side's key, in place of `key`.
+    left_key: Option<Vec<String>>,
+    /// The right side's key, in place of `key`.
+    right_key: Option<Vec<String>>,
+    /// Which unmatched records are kept.
+    #[setting(default = "inner")]
+    kind: Kind,
+    /// Records match if their times are this close.
+    #[setting(check = Interval)]
+    interval: Option<(Millis, Millis)>,
+    /// Records match if they share a window.
+    #[setting(check = WindowType)]
+    window: Option<Windows>,
+}
+
+#[derive(PartialEq, Setting)]
+enum Kind {
+    Inner,
+    Left,
+    Full,
+}
+
+#[derive(Setting)]
+struct Interval {
+    /// The least that the right time may be after the left.
+    #[setting(required)]
+    lower: Option<Millis>,
+    /// The most that the right time may be after the left.
+    #[setting(required)]
+    upper: Option<Millis>,
+}
+
+impl Interval {
+    fn check(self, interval: &Table<'_>) -> Option<(Millis, Millis)> {
+        let (lower, upper) = self.lower.zip(self.upper)?;
+        if lower > upper {
+            interval.problem("lower", format!("{lower} is after `upper`, {upper}, so nothing could match"));
+        }
+        (lower <= upper).then_some((lower, upper))
+    }
+}
+
+impl Define for Settings {
+    type Factory = dyn OperatorFactory;
+
+    fn define(self, table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn OperatorFactory>> {
+        let Self { left, right, key, left_key, right_key, kind, interval, window } = self;
+        if !table.has("left_key") || !table.has("right_key") {
+            table.require("key");
+        }
+        let keys = [left_key, right_key].map(|own| own.or_else(|| key.clone()).unwrap_or_default());
+        if let [left @ (1..), right @ (1..)] = keys.each_ref().map(Vec::len)
+            && left != right
+        {
+            let at = if table.has("right_key") { "right_key" } else { "left_key" };
+            table.problem(at, format!("keys of {left} and of {right} fields can never match"));
+        }
+        for (side, streams) in [left, right].into_iter().enumerate() {
+            let input = Input::of(streams, Routing::Keyed(keys[side].clone()));
+            shape.inputs.push(Input { null_key: NullKey::Becomes(NULL_KEYS[side]), ..input });
+        }
+        shape.has_late = true;
+        shape.time = TimeUse::Needs;
+        shape.schema.tables.extend(SIDES.map(buffer::declare));
+        shape.schema.fix("kind", &kind);
+        if table.has("interval") == table.has("window") {
+            table.problem(
+                "interval",
+                "a join needs either an `interval`, such as { lower = \"0s\", upper = \"1h\" }, or a `window`",
+            );
+            return None;
+        }
+        let matching = if let Some((lower, upper)) = interval {
             shape.schema.fix("interval", format!("{{ lower = \"{lower}\", upper = \"{upper}\" }}"));
             shape.summary = format!("{kind}, from {lower} to {upper}");
-            Some(Box::new(Factory(sides, Matching::Interval(lower, upper))))
-        }
-        (false, true) => {
-            let windows = Windows::read(&table.table("window")?)?;
+            Matching::Interval(lower, upper)
+        } else {
+            let windows = window?;
             match &windows {
                 Windows::Grid(grid) => grid.fix(&mut shape.schema),
                 sessions => shape.schema.fix("window", sessions),
             }
             shape.results = Results::of_windows(windows.grid().map(Grid::zone));
             shape.summary = format!("{kind}, {}", windows.summary());
-            Some(Box::new(Factory(sides, Matching::Windows(windows))))
-        }
-        _ => {
-            table.problem(
-                "interval",
-                "a join needs either an `interval`, such as { lower = \"0s\", upper = \"1h\" }, or a `window`",
-            );
-            None
-        }
+            Matching::Windows(windows)
+        };
+        let is_outer = [kind != Kind::Inner, kind == Kind::Full];
+        let key_types = Arc::new(KeyTypes::new(keys));
+        Some(Box::new(Factory(
+            Sides { tables: SIDES.map(state::Table::ordered), is_outer, key_types },
+            matching,
+        )))
     }
-}
 
-/// Adds both inputs to `shape`, and returns their keys.
-fn read_inputs(table: &Table<'_>, shape: &mut Shape) -> [Vec<String>; 2] {
-    let own_keys = SIDES.map(|side| format!("{side}_key"));
-    let needs_shared = own_keys.iter().filter(|own| !table.has(own)).count() > 0;
-    let shared: Option<Vec<String>> =
-        if needs_shared { table.required("key") } else { table.optional("key") };
-    let keys = own_keys.each_ref().map(|own| table.optional(own).or_else(|| shared.clone()));
-    if let [Some(left), Some(right)] = &keys
-        && left.len() != right.len()
-    {
-        let at = &own_keys[usize::from(table.has(&own_keys[1]))];
-        let counts = (left.len(), right.len());
-        table.problem(at, format!("keys of {} and of {} fields can never match", counts.0, counts.1));
-    }
-    let keys = keys.map(Option::unwrap_or_default);
-    for (side, key) in keys.iter().enumerate() {
-        let null_key = NullKey::Becomes(NULL_KEYS[side]);
-        shape.inputs.push(Input {
-            routing: Routing::Keyed(key.clone()),
-            null_key,
-            ..Input::read(table, SIDES[side])
-        });
-    }
-    keys
-}
-
-fn read_interval(interval: &Table<'_>) -> Option<(Millis, Millis)> {
-    let (lower, upper) = (interval.required("lower"), interval.required("upper"));
-    let (lower, upper) = (lower?, upper?);
-    if lower > upper {
-        interval.problem("lower", format!("{lower} is after `upper`, {upper}, so nothing could match"));
-        return None;
-    }
-    Some((lower, upper))
-}
-
-/// A cell of a join, for people to read.
-pub fn describe_cell(schema: &Schema, _table: &str, sub: &[u8], value: &[u8]) -> serde_json::Value {
-    match value {
-        [flag, record @ ..] if schema.settings.contains_key("interval") => {
-            let mut described = buffer::describe(sub, record);
-            if *flag == UNMATCHED {
-                described["unmatched"] = true.into();
+    fn describe_cell(cell: StoredCell<'_>) -> Option<Described> {
+        Some(Described::from(match cell.value {
+            [flag, record @ ..] if cell.schema.settings.contains_key("interval") => {
+                let mut described = buffer::describe(cell.sub, record);
+                if *flag == UNMATCHED {
+                    described["unmatched"] = true.into();
+                }
+                described
             }
-            described
-        }
-        record => buffer::describe(sub, record),
+            record => buffer::describe(cell.sub, record),
+        }))
     }
 }

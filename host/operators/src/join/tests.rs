@@ -7,8 +7,12 @@ use wasmill_core::time::{Timestamp, rfc3339};
 use super::*;
 use crate::harness::{Emitted, Event, Harness, random_events};
 
+/// Each `kind`, and by side whether it gives a result for a record that has no match.
+const KINDS: [(&str, [bool; 2]); 3] =
+    [("inner", [false, false]), ("left", [true, false]), ("full", [true, true])];
+
 fn join(settings: &str) -> Result<Harness, String> {
-    Harness::define(define, &format!("left = 'a'\nright = 'b'\n{settings}"))
+    Harness::define::<super::Settings>(&format!("left = 'a'\nright = 'b'\n{settings}"))
 }
 
 /// The results that a model expects, with their times, and the late records.
@@ -231,8 +235,7 @@ fn mistakes_in_the_manifest_are_named() {
 fn cells_are_described() {
     let events = [Event::new(0, r#"{"k":1}"#)];
     let time = rfc3339(0);
-    let cells =
-        |settings| join(&format!("key = 'k'\n{settings}")).unwrap().describe(&events, "left", describe_cell);
+    let cells = |settings| join(&format!("key = 'k'\n{settings}")).unwrap().describe(&events, "left");
     assert_eq!(
         cells("window = { type = 'session', gap = '1s' }"),
         [json!({ "time": time, "record": { "k": 1 } })]

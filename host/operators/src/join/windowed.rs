@@ -9,7 +9,7 @@ use std::ops::ControlFlow;
 use anyhow::{Context as _, Result};
 use wasmill_core::batch::{Header, Row};
 use wasmill_core::key::Key;
-use wasmill_core::manifest::{Positive, Table};
+use wasmill_core::manifest::{Positive, Setting, Table};
 use wasmill_core::operator::{Context, Reject, RowOperator};
 use wasmill_core::state::{State, Timer};
 use wasmill_core::time::{Millis, NO_TIME, TimeDomain, Timestamp, write_rfc3339};
@@ -17,7 +17,7 @@ use wasmill_core::time::{Millis, NO_TIME, TimeDomain, Timestamp, write_rfc3339};
 use super::Sides;
 use super::result::write_pair;
 use crate::buffer::Place;
-use crate::window::{Bounds, Grid};
+use crate::window::{Bounds, Grid, Sliding, Tumbling};
 
 /// The windows of a join.
 #[derive(Clone)]
@@ -27,16 +27,34 @@ pub enum Windows {
     Session(Millis),
 }
 
-impl Windows {
-    /// Reads a `window` table.
-    pub fn read(window: &Table<'_>) -> Option<Self> {
-        if window.kind(&[("tumbling", false), ("sliding", false), ("session", true)])? {
-            window.required("gap").map(|Positive(gap)| Self::Session(gap))
-        } else {
-            Grid::read(window).map(Self::Grid)
+#[derive(Setting)]
+pub enum WindowType {
+    /// Windows that follow one another.
+    Tumbling(Tumbling),
+    /// Windows that may overlap.
+    Sliding(Sliding),
+    /// Windows that end after a gap with no record.
+    Session(Session),
+}
+
+#[derive(Setting)]
+pub struct Session {
+    /// How long a session stays open after a record of either side.
+    #[setting(required, via = Positive<Millis>)]
+    gap: Option<Millis>,
+}
+
+impl WindowType {
+    pub fn check(self, window: &Table<'_>) -> Option<Windows> {
+        match self {
+            Self::Tumbling(windows) => Grid::new(windows, window).map(Windows::Grid),
+            Self::Sliding(windows) => Grid::new(windows, window).map(Windows::Grid),
+            Self::Session(session) => session.gap.map(Windows::Session),
         }
     }
+}
 
+impl Windows {
     pub fn grid(&self) -> Option<&Grid> {
         if let Self::Grid(grid) = self { Some(grid) } else { None }
     }

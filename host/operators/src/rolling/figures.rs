@@ -1,12 +1,12 @@
 //! The figures that a manifest asks for, and what they share.
 
-use wasmill_core::manifest::{Positive, Table, Value};
+use wasmill_core::manifest::{Json, Named, Positive, Setting, Table, Value};
 use wasmill_core::operator::edit::Editor;
 use wasmill_core::plan::Input;
 use wasmill_core::state::Schema;
 use wasmill_core::time::{Millis, Timestamp};
 
-use crate::aggregate::{Aggregate, Aggregates};
+use crate::aggregate::{Aggregate, AggregateTable, Aggregates};
 
 const MOST_FIGURES: usize = 1000;
 const MOST_BUCKETS: i64 = 100_000;
@@ -47,11 +47,17 @@ pub struct Figures {
 }
 
 impl Figures {
-    /// Reads `bucket` and `aggregate`, and asks `input` for their fields.
-    pub fn read(table: &Table<'_>, input: &mut Input) -> Option<Self> {
-        let width = table.required("bucket").map(|Positive::<Millis>(width)| width);
-        let figures = table.require("aggregate").then(|| table.table("aggregate"))??;
-        let list: Vec<_> = figures.keys().map(|name| read_figure(&figures, name, width, input)).collect();
+    /// Compiles what a node's `table` has under `aggregate`, and asks `input` for the fields.
+    pub fn compile(
+        figures: Named<FigureTable>,
+        width: Option<Millis>,
+        table: &Table<'_>,
+        input: &mut Input,
+    ) -> Option<Self> {
+        let compile = |(name, figure): (String, Option<FigureTable>)| {
+            figure?.0.compile(&table.at("aggregate").at(&name), width, input)
+        };
+        let list: Vec<_> = figures.0.into_iter().map(compile).collect();
         if !(1..=MOST_FIGURES).contains(&list.len()) {
             table.problem(
                 "aggregate",
@@ -135,28 +141,50 @@ impl Figures {
     }
 }
 
-fn read_figure(
-    figures: &Table<'_>,
-    name: &str,
-    width: Option<Millis>,
-    input: &mut Input,
-) -> Option<(Aggregate, Millis)> {
-    if !matches!(figures.item(name)?.value, Value::Table(_)) {
-        figures.problem(name, "expected a table such as { of = \"sum(amount)\", over = \"7d\" }");
-        return None;
+/// A figure in the manifest.
+pub struct FigureTable(FigureKeys);
+
+impl Setting for FigureTable {
+    fn schema() -> Json {
+        FigureKeys::schema()
     }
-    let figure = figures.table(name)?;
-    let aggregate = Aggregate::from_table(&figure, input);
-    let over = figure.required("over");
-    let Positive::<Millis>(over) = over?;
-    let width = width?;
-    if over.0 % width.0 != 0 {
-        figure.problem("over", format!("{over} is not a whole number of buckets; `bucket` is {width}"));
-        return None;
+
+    fn read(figures: &Table<'_>, name: &str) -> Option<Self> {
+        if !matches!(figures.item(name)?.value, Value::Table(_)) {
+            figures.problem(name, "expected a table such as { of = \"sum(amount)\", over = \"7d\" }");
+            return None;
+        }
+        figures.optional(name).map(Self)
     }
-    if over.0 / width.0 > MOST_BUCKETS {
-        figure.problem("over", format!("{over} is over 100,000 buckets of {width}; make `bucket` longer"));
-        return None;
+}
+
+#[derive(Setting)]
+struct FigureKeys {
+    #[setting(flatten)]
+    aggregate: AggregateTable,
+    /// How far back it reaches: a whole number of buckets.
+    #[setting(required, via = Positive<Millis>)]
+    over: Option<Millis>,
+}
+
+impl FigureKeys {
+    fn compile(
+        self,
+        figure: &Table<'_>,
+        width: Option<Millis>,
+        input: &mut Input,
+    ) -> Option<(Aggregate, Millis)> {
+        let aggregate = self.aggregate.compile(figure, input);
+        let (over, width) = self.over.zip(width)?;
+        if over.0 % width.0 != 0 {
+            figure.problem("over", format!("{over} is not a whole number of buckets; `bucket` is {width}"));
+            return None;
+        }
+        if over.0 / width.0 > MOST_BUCKETS {
+            figure
+                .problem("over", format!("{over} is over 100,000 buckets of {width}; make `bucket` longer"));
+            return None;
+        }
+        Some((aggregate?, over))
     }
-    Some((aggregate?, over))
 }

@@ -17,13 +17,14 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use wasmill_core::json::NullKey;
-use wasmill_core::manifest::Table;
+use wasmill_core::manifest::{Named, Positive, Setting, Table};
 use wasmill_core::operator::OperatorFactory;
 use wasmill_core::plan::{Input, Routing, Shape, TimeUse};
+use wasmill_core::registry::{Define, Described, StoredCell};
 use wasmill_core::state::{self, Schema, TableInfo};
-use wasmill_core::time::rfc3339;
+use wasmill_core::time::{Millis, rfc3339};
 
-use self::figures::Figures;
+use self::figures::{FigureTable, Figures};
 use self::history::{Bucket, Totals};
 use self::operator::Rolling;
 use crate::factory;
@@ -35,44 +36,62 @@ const RUNNING: &str = "running";
 /// The table of [`occurrences::Occurrences`].
 const SEEN: &str = "seen";
 
-/// Reads an operator of type `rolling`.
-pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn OperatorFactory>> {
-    let mut input = Input::read(table, "input");
-    input.routing = Routing::Keyed(table.optional("key").unwrap_or_default());
-    input.null_key = NullKey::Grouped;
-    input.require_json();
-    let figures = Figures::read(table, &mut input);
-    shape.inputs.push(input);
-    shape.has_late = true;
-    shape.time = TimeUse::Needs;
-    shape.schema.tables.extend([
-        TableInfo::new(BUCKETS, "buckets", Some(state::Table::ordered(BUCKETS))),
-        TableInfo::new(RUNNING, "totals", Some(state::Table::point(RUNNING))),
-        TableInfo::new(SEEN, "distinct values", Some(state::Table::point(SEEN))),
-    ]);
-    let figures = Arc::new(figures?);
-    figures.record_in(&mut shape.schema);
-    for aggregate in figures.sets.iter().chain([&figures.plain]).flat_map(|set| set.list()) {
-        shape.results.set(&aggregate.name, aggregate.column_type());
-    }
-    shape.summary = figures.summary();
-    Some(factory(move |instance| Rolling::new(figures.clone(), &instance.metrics)))
+/// Adds figures over the key's recent past to each record.
+#[derive(Setting)]
+pub struct Settings {
+    #[setting(flatten)]
+    input: Input,
+    /// A field path, or a list of them. Each key has its own state.
+    key: Vec<String>,
+    /// The width of a bucket of time.
+    #[setting(required, via = Positive<Millis>)]
+    bucket: Option<Millis>,
+    /// The figures to add.
+    #[setting(required)]
+    aggregate: Option<Named<FigureTable>>,
 }
 
-/// A cell of a `rolling`, for people to read.
-pub fn describe_cell(schema: &Schema, table: &str, sub: &[u8], value: &[u8]) -> Value {
-    thread_local! {
-        /// A dump asks for cell after cell of one operator, whose conditions are slow to compile.
-        static LAST: RefCell<Option<(Schema, Option<Figures>)>> = const { RefCell::new(None) };
+impl Define for Settings {
+    type Factory = dyn OperatorFactory;
+
+    fn define(self, table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn OperatorFactory>> {
+        let mut input = Input { routing: Routing::Keyed(self.key), null_key: NullKey::Grouped, ..self.input };
+        input.require_json();
+        let figures =
+            self.aggregate.and_then(|figures| Figures::compile(figures, self.bucket, table, &mut input));
+        shape.inputs.push(input);
+        shape.has_late = true;
+        shape.time = TimeUse::Needs;
+        shape.schema.tables.extend([
+            TableInfo::new(BUCKETS, "buckets", Some(state::Table::ordered(BUCKETS))),
+            TableInfo::new(RUNNING, "totals", Some(state::Table::point(RUNNING))),
+            TableInfo::new(SEEN, "distinct values", Some(state::Table::point(SEEN))),
+        ]);
+        let figures = Arc::new(figures?);
+        figures.record_in(&mut shape.schema);
+        for aggregate in figures.sets.iter().chain([&figures.plain]).flat_map(|set| set.list()) {
+            shape.results.set(&aggregate.name, aggregate.column_type());
+        }
+        shape.summary = figures.summary();
+        Some(factory(move |instance| Rolling::new(figures.clone(), &instance.metrics)))
     }
-    LAST.with_borrow_mut(|last| {
-        last.take_if(|(known, _)| known != schema);
-        let (_, figures) = last.get_or_insert_with(|| (schema.clone(), Figures::recorded_in(schema)));
-        let figures = figures.as_ref().context("the operator's settings cannot be read");
-        figures
-            .and_then(|figures| describe(figures, table, sub, value))
-            .unwrap_or_else(|error| json!({ "error": error.to_string() }))
-    })
+
+    fn describe_cell(cell: StoredCell<'_>) -> Option<Described> {
+        thread_local! {
+            /// A dump asks for cell after cell of one operator, whose conditions are slow to compile.
+            static LAST: RefCell<Option<(Schema, Option<Figures>)>> = const { RefCell::new(None) };
+        }
+        let StoredCell { schema, table, sub, value } = cell;
+        let described = LAST.with_borrow_mut(|last| {
+            last.take_if(|(known, _)| known != schema);
+            let (_, figures) = last.get_or_insert_with(|| (schema.clone(), Figures::recorded_in(schema)));
+            let figures = figures.as_ref().context("the operator's settings cannot be read");
+            figures
+                .and_then(|figures| describe(figures, &table.name, sub, value))
+                .unwrap_or_else(|error| json!({ "error": error.to_string() }))
+        });
+        Some(described.into())
+    }
 }
 
 fn describe(figures: &Figures, table: &str, sub: &[u8], value: &[u8]) -> Result<Value> {

@@ -23,7 +23,9 @@ const MODELS: [Model; 8] = [
 ];
 
 fn rolling(bucket: &str, figures: &str) -> Result<Harness, String> {
-    Harness::define(define, &format!("input = 'in'\nkey = 'k'\nbucket = '{bucket}'\n[aggregate]\n{figures}"))
+    Harness::define::<super::Settings>(&format!(
+        "input = 'in'\nkey = 'k'\nbucket = '{bucket}'\n[aggregate]\n{figures}"
+    ))
 }
 
 #[test]
@@ -113,7 +115,7 @@ fn cells_are_described_from_the_schema_alone() {
                    least = { of = 'min(v)', over = '1s' }\nkinds = { of = 'count_distinct(v)', over = '9s' }";
     let events: Vec<_> =
         (0..6).map(|n| Event::new(n * 1000, &format!(r#"{{"k":0,"v":{}}}"#, n % 5))).collect();
-    let cells = |table| rolling("1s", figures).unwrap().describe(&events, table, describe_cell);
+    let cells = |table| rolling("1s", figures).unwrap().describe(&events, table);
     let newest = |figures| json!({ "bucket": rfc3339(5000), "figures": figures });
     assert_eq!(cells(BUCKETS)[0], newest(json!({ "kinds": 1, "least": 0, "total": 0 })));
     assert_eq!(cells(RUNNING), [newest(json!({ "kinds": 5, "least": 0, "total": 10 }))]);

@@ -6,7 +6,9 @@ use std::path::Path;
 
 use jiff::tz::TimeZone;
 use wasmill_core::batch::Origin;
-use wasmill_core::manifest::{Document, FromManifest, Item, Positive, Table, Value};
+use wasmill_core::manifest::{
+    Document, FromManifest, Item, Json, Keys, Positive, Setting, Table, Value, schema,
+};
 use wasmill_core::message::suggestion;
 use wasmill_core::operator::WindowStart;
 use wasmill_core::state::Schema;
@@ -46,6 +48,10 @@ enum Length {
 }
 
 impl FromManifest for Length {
+    fn schema() -> Json {
+        schema::any_of([<Millis as Setting>::schema(), schema::matching("[0-9]+ *mo", &["1mo"])])
+    }
+
     fn from_manifest(item: &Item, folder: &Path) -> Result<Self, String> {
         match &item.value {
             Value::Text(text) if text.ends_with("mo") => match text[..text.len() - 2].trim().parse() {
@@ -69,7 +75,7 @@ pub struct Pane {
 
 /// Windows that start at regular steps. They are numbered in order of time, from 0 in 1970.
 ///
-/// It shows as an inline table in a normal form, which [`Grid::read`] reads. Windows of an hour or less
+/// It shows as an inline table in a normal form, which [`Grid::parse`] reads. Windows of an hour or less
 /// show with their zone's usual offset in the place of the zone.
 #[derive(Clone, Debug)]
 pub struct Grid {
@@ -84,17 +90,40 @@ pub struct Grid {
     alignment: Option<Alignment>,
 }
 
-impl Grid {
-    /// Reads a `window` table of type `tumbling` or `sliding`.
-    pub fn read(window: &Table<'_>) -> Option<Self> {
-        Self::read_as(window, window.kind(&[("tumbling", false), ("sliding", true)])?)
-    }
+/// A `window` of type `tumbling`.
+#[derive(Setting)]
+pub struct Tumbling {
+    /// A window's length: a duration, or months.
+    #[setting(required)]
+    size: Option<Length>,
+    /// Shifts the windows, which are aligned to 1970.
+    offset: Millis,
+    /// The zone on whose clocks the bounds are read, such as `Europe/Berlin`.
+    timezone: Option<String>,
+}
 
-    pub(super) fn read_as(window: &Table<'_>, slides: bool) -> Option<Self> {
-        let size = window.required("size");
-        let slide = if slides { window.required("slide") } else { size };
-        let Millis(mut offset) = window.optional("offset").unwrap_or_default();
-        let mut zone = window.optional::<String>("timezone").and_then(|name| read_zone(window, &name));
+/// A `window` of type `sliding`.
+#[derive(Setting)]
+pub struct Sliding {
+    #[setting(flatten)]
+    each: Tumbling,
+    /// From the start of one window to the start of the next.
+    #[setting(required)]
+    slide: Option<Length>,
+}
+
+impl From<Tumbling> for Sliding {
+    fn from(each: Tumbling) -> Self {
+        Self { slide: each.size, each }
+    }
+}
+
+impl Grid {
+    /// The windows that the table `window` asks for.
+    pub fn new(settings: impl Into<Sliding>, window: &Table<'_>) -> Option<Self> {
+        let Sliding { each: Tumbling { size, offset: Millis(mut offset), timezone }, slide } =
+            settings.into();
+        let mut zone = timezone.and_then(|name| read_zone(window, &name));
         let (size, slide, in_months) = match (size?, slide?) {
             (Length::Millis(size), Length::Millis(slide)) => (size, slide, false),
             (Length::Months(size), Length::Months(slide)) => (size, slide, true),
@@ -124,11 +153,21 @@ impl Grid {
             .for_each(|name| schema.fix(ZONE_SETTING, name));
     }
 
+    /// The grid of an inline table of type `tumbling` or `sliding`.
+    pub(super) fn parse(table: &str) -> Option<Self> {
+        let document = Document::parse(Path::new(""), &format!("window = {table}"), &[]).ok()?;
+        let window = document.root().table("window")?;
+        let sliding = if window.has("slide") {
+            Sliding::from_table(&window)
+        } else {
+            Tumbling::from_table(&window).into()
+        };
+        Self::new(sliding, &window)
+    }
+
     /// The grid that [`Grid::fix`] has recorded.
     pub(super) fn fixed_in(schema: &Schema) -> Option<Self> {
-        let text = format!("window = {}", schema.settings.get("window")?);
-        let document = Document::parse(Path::new(""), &text, &[]).ok()?;
-        let grid = Self::read(&document.root().table("window")?)?;
+        let grid = Self::parse(schema.settings.get("window")?)?;
         let zone = schema.settings.get(ZONE_SETTING).and_then(|name| TimeZone::get(name).ok());
         Some(Self { alignment: zone.map(|zone| Alignment::new(zone, grid.slide)), ..grid })
     }

@@ -18,83 +18,111 @@ mod settings;
 mod tests;
 mod timing;
 
-pub use describe::describe_cell;
-pub use grid::{Bounds, Grid};
+pub(crate) use grid::{Bounds, Grid, Sliding, Tumbling};
 
-use wasmill_core::manifest::Table;
+use wasmill_core::json::NullKey;
+use wasmill_core::manifest::{self, Setting, Table, ValueOr};
 use wasmill_core::operator::{LoadWindowGuest, OperatorFactory, WindowRole};
 use wasmill_core::plan::{Input, Results, Retractions, Routing, Shape, TimeUse};
+use wasmill_core::registry::{Define, Described, StoredCell};
 use wasmill_core::time::TimeDomain;
 
 use self::cells::Named;
 use self::factory::{Computation, Factory};
-use self::settings::{Kind, Settings};
-use crate::aggregate::Aggregates;
+use self::settings::{Kind, Settings, Windowing};
+use crate::aggregate::{AggregateTable, Aggregates};
 
 /// What the schema says of a `component` in each role.
 const FOLD: &str = "an incremental aggregate";
 const FUNCTION: &str = "a window function";
 
-/// Reads an operator of type `window`.
-pub fn define(
-    table: &Table<'_>,
-    shape: &mut Shape,
-    load_guest: LoadWindowGuest,
-) -> Option<Box<dyn OperatorFactory>> {
-    let mut input = Input::read(table, "input");
-    let key: Vec<String> = table.optional("key").unwrap_or_default();
-    let optimize = table.optional("optimize").unwrap_or(true);
-    input.routing = Routing::Keyed(key.clone());
-    let settings = Settings::read(table, key, optimize, &mut input);
-    let computation = if table.has("component") {
-        if table.has("aggregate") {
-            table.problem("aggregate", "a window takes `aggregate` or `component`, not both");
-        }
-        load_guest(table, shape).map(Computation::Guest)
-    } else {
-        Aggregates::read(table, "aggregate", &mut input, optimize).map(Computation::Aggregates)
-    };
-    let fields = input.fields.clone();
-    shape.inputs.push(input);
-    shape.has_late = true;
+/// Aggregates the records of each key and window.
+///
+/// `G` are the keys of a guest, which this crate cannot load.
+#[derive(Setting)]
+pub struct Window<G: LoadWindowGuest> {
+    #[setting(flatten)]
+    input: Input,
+    #[setting(flatten)]
+    windowing: Windowing,
+    /// The fields of a result. Give this or `component`.
+    aggregate: Option<manifest::Named<ValueOr<String, AggregateTable>>>,
+    #[setting(flatten, when = table.has("component"))]
+    guest: Option<G>,
+}
 
-    let settings = settings?;
-    shape.summary = settings.summary();
-    shape.retractions = if settings.changelog { Retractions::Emits } else { Retractions::Refuses };
-    shape.time = match (&settings.kind, settings.timing.domain) {
-        (Kind::Count { .. }, _) => TimeUse::Passes,
-        (_, TimeDomain::Event) => TimeUse::Needs,
-        (_, TimeDomain::Processing) => TimeUse::Drops,
-    };
-    settings.fix(&mut shape.schema);
-    shape.results = Results::of_windows(settings.kind.grid().map(Grid::zone));
-    shape.results.have_window = !matches!(settings.kind, Kind::Count { .. });
+impl<G: LoadWindowGuest> Define for Window<G> {
+    type Factory = dyn OperatorFactory;
 
-    let computation = computation?;
-    let mut tables = tables_of(&settings);
-    match &computation {
-        Computation::Aggregates(aggregates) => {
-            refuse_clashes(table, &settings, aggregates);
-            for aggregate in aggregates.list() {
-                shape.schema.fix(&format!("aggregate.{}", aggregate.name), aggregate);
-                shape.results.set(&aggregate.name, aggregate.column_type());
+    fn define(self, table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn OperatorFactory>> {
+        let Self { mut input, windowing, aggregate, guest } = self;
+        let optimize = windowing.optimize;
+        input.routing = Routing::Keyed(windowing.key.clone());
+        let settings = Settings::new(windowing, table, &mut input);
+        let computation = if let Some(guest) = guest {
+            if table.has("aggregate") {
+                table.problem("aggregate", "a window takes `aggregate` or `component`, not both");
             }
-            tables.extend(aggregates.have_sets().then_some(cells::MEMBERS));
-            if aggregates.have_sets() && settings.uses_panes() {
-                tables.extend([cells::SLIDING_DISTINCT, cells::SLIDING_DISTINCT_MEMBERS]);
+            guest.load(table, shape).map(Computation::Guest)
+        } else {
+            // As in SQL, null keys are one group.
+            input.null_key = NullKey::Grouped;
+            table.require("aggregate");
+            aggregate
+                .and_then(|it| Aggregates::compile(it, table, &mut input, optimize))
+                .map(Computation::Aggregates)
+        };
+        let fields = input.fields.clone();
+        shape.inputs.push(input);
+        shape.has_late = true;
+
+        let settings = settings?;
+        shape.summary = settings.summary();
+        shape.retractions = if settings.changelog { Retractions::Emits } else { Retractions::Refuses };
+        shape.time = match (&settings.kind, settings.timing.domain) {
+            (Kind::Count { .. }, _) => TimeUse::Passes,
+            (_, TimeDomain::Event) => TimeUse::Needs,
+            (_, TimeDomain::Processing) => TimeUse::Drops,
+        };
+        settings.fix(&mut shape.schema);
+        shape.results = Results::of_windows(settings.kind.grid().map(Grid::zone));
+        shape.results.have_window = !matches!(settings.kind, Kind::Count { .. });
+
+        let computation = computation?;
+        let mut tables = tables_of(&settings);
+        match &computation {
+            Computation::Aggregates(aggregates) => {
+                refuse_clashes(table, &settings, aggregates);
+                for aggregate in aggregates.list() {
+                    shape.schema.fix(&format!("aggregate.{}", aggregate.name), aggregate);
+                    shape.results.set(&aggregate.name, aggregate.column_type());
+                }
+                tables.extend(aggregates.have_sets().then_some(cells::MEMBERS));
+                if aggregates.have_sets() && settings.uses_panes() {
+                    tables.extend([cells::SLIDING_DISTINCT, cells::SLIDING_DISTINCT_MEMBERS]);
+                }
+            }
+            Computation::Guest(guest) if guest.role() == WindowRole::Fold => {
+                shape.schema.fix("component", FOLD)
+            }
+            Computation::Guest(_) => {
+                if settings.changelog {
+                    table.problem(
+                        "changelog",
+                        "a window function's rows cannot be retracted; use an aggregate",
+                    );
+                }
+                shape.schema.fix("component", FUNCTION);
+                tables.extend([cells::RECORDS, cells::ARRIVALS]);
             }
         }
-        Computation::Guest(guest) if guest.role() == WindowRole::Fold => shape.schema.fix("component", FOLD),
-        Computation::Guest(_) => {
-            if settings.changelog {
-                table.problem("changelog", "a window function's rows cannot be retracted; use an aggregate");
-            }
-            shape.schema.fix("component", FUNCTION);
-            tables.extend([cells::RECORDS, cells::ARRIVALS]);
-        }
+        shape.schema.tables.extend(tables.into_iter().map(Named::info));
+        Some(Box::new(Factory { settings, computation, fields }))
     }
-    shape.schema.tables.extend(tables.into_iter().map(Named::info));
-    Some(Box::new(Factory { settings, computation, fields }))
+
+    fn describe_cell(cell: StoredCell<'_>) -> Option<Described> {
+        Some(describe::describe_cell(cell.schema, &cell.table.name, cell.sub, cell.value).into())
+    }
 }
 
 /// The tables that the windows use, whatever they compute.

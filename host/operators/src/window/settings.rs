@@ -2,17 +2,15 @@
 
 use wasmill_core::batch::Row;
 use wasmill_core::json::{Json, missing_field};
-use wasmill_core::manifest::{NonNegative, Positive, Table, Value};
+use wasmill_core::manifest::{Every, Keys, NonNegative, Positive, Setting, Table, Value};
 use wasmill_core::message::excerpt;
 use wasmill_core::plan::Input;
 use wasmill_core::state::Schema;
 use wasmill_core::time::{Millis, TimeDomain};
 
-use super::grid::{Grid, MOST_OVERLAP};
+use super::grid::{Grid, MOST_OVERLAP, Sliding, Tumbling};
 use super::timing::{Early, Timing};
 
-const DOMAINS: [(&str, TimeDomain); 2] =
-    [("event", TimeDomain::Event), ("processing", TimeDomain::Processing)];
 const MOST_COUNTED: i64 = 1_000_000_000_000_000;
 
 /// How records are put into windows.
@@ -41,17 +39,91 @@ pub struct Settings {
     pub optimize: bool,
 }
 
+/// The keys that say which windows there are, and when they fire.
+#[derive(Setting)]
+pub struct Windowing {
+    /// A field path, or a list of them. Each key has its own windows.
+    pub key: Vec<String>,
+    /// `false` turns the optimisations off, for comparison.
+    #[setting(default = true)]
+    pub optimize: bool,
+    /// Which records belong together.
+    #[setting(required)]
+    window: Option<WindowType>,
+    /// How long a window that has fired still takes records.
+    #[setting(via = NonNegative<Millis>)]
+    allowed_lateness: Millis,
+    /// Gives results before a window closes.
+    early: Option<EarlyResults>,
+    /// A result that replaces another first retracts it.
+    changelog: bool,
+}
+
+#[derive(Setting)]
+enum WindowType {
+    /// Windows that follow one another.
+    Tumbling(Clocked<Tumbling>),
+    /// Windows that may overlap.
+    Sliding(Clocked<Sliding>),
+    /// Windows that end after a gap with no record.
+    Session(Clocked<Session>),
+    /// Windows of so many records.
+    Count(Count),
+}
+
+#[derive(Setting)]
+struct Clocked<W: Keys> {
+    #[setting(flatten)]
+    windows: W,
+    /// The clock that windows follow.
+    #[setting(default = "event")]
+    time: TimeDomain,
+}
+
+#[derive(Setting)]
+struct Session {
+    /// The field that holds a record's own gap.
+    gap_field: Option<String>,
+    /// How long a session stays open after a record.
+    #[setting(via = Positive<Millis>)]
+    gap: Option<Millis>,
+}
+
+#[derive(Setting)]
+struct Count {
+    /// The records in a window.
+    #[setting(required, via = Positive<i64>)]
+    size: Option<i64>,
+    /// The records from one result to the next. Default: `size`.
+    #[setting(via = Positive<i64>)]
+    slide: Option<i64>,
+}
+
+#[derive(Setting)]
+struct EarlyResults {
+    /// A number of records, or an interval.
+    #[setting(required)]
+    every: Option<Every>,
+    /// The clock of an interval. Default: the window's.
+    #[setting(when = !table.item("every").is_some_and(|every| matches!(every.value, Value::Int(_))))]
+    time: Option<TimeDomain>,
+}
+
 impl Settings {
-    /// Reads the operator's table. `optimize` and the key's fields have been read before.
-    pub fn read(table: &Table<'_>, key: Vec<String>, optimize: bool, input: &mut Input) -> Option<Self> {
-        let window = table.require("window").then(|| table.table("window")).flatten();
-        let kind = window.as_ref().and_then(|window| Kind::read(window, input));
+    /// Checks the keys of the operator's `table` against each other.
+    pub fn new(windowing: Windowing, table: &Table<'_>, input: &mut Input) -> Option<Self> {
+        let Windowing { key, optimize, window, allowed_lateness: Millis(lateness), early, changelog } =
+            windowing;
+        let own = &table.at("window");
+        let (kind, domain) = match window {
+            Some(WindowType::Tumbling(it)) => (Grid::new(it.windows, own).map(Kind::Grid), it.time),
+            Some(WindowType::Sliding(it)) => (Grid::new(it.windows, own).map(Kind::Grid), it.time),
+            Some(WindowType::Session(it)) => (it.windows.check(own, input).map(Kind::Session), it.time),
+            Some(WindowType::Count(count)) => (count.check(own), TimeDomain::Event),
+            None => (None, TimeDomain::Event),
+        };
         let counts = matches!(kind, Some(Kind::Count { .. }));
-        let domain = window.filter(|_| !counts).and_then(|window| window.choice("time", &DOMAINS));
-        let domain = domain.unwrap_or(TimeDomain::Event);
-        let lateness = table.optional("allowed_lateness").map_or(0, |NonNegative(Millis(millis))| millis);
-        let early = table.table("early").and_then(|early| read_early(&early, domain));
-        let changelog = table.optional("changelog").unwrap_or(false);
+        let early = early.and_then(|early| early.check(&table.at("early"), domain));
         if lateness > 0 && (counts || domain == TimeDomain::Processing) {
             table.problem("allowed_lateness", "only windows in event time have late records");
         }
@@ -118,7 +190,11 @@ impl Settings {
         let early = self.early.map(|early| match early {
             Early::Records(every) => format!("{{ every = {every} }}"),
             Early::Interval(every, domain) => {
-                format!("{{ every = \"{}\", time = \"{}\" }}", Millis(every), DOMAINS[domain as usize].0)
+                format!(
+                    "{{ every = \"{}\", time = \"{}\" }}",
+                    Millis(every),
+                    ["event", "processing"][domain as usize]
+                )
             }
         });
         let Timing { domain, lateness } = self.timing;
@@ -140,37 +216,34 @@ impl Kind {
     pub fn grid(&self) -> Option<&Grid> {
         if let Self::Grid(grid) = self { Some(grid) } else { None }
     }
+}
 
-    fn read(window: &Table<'_>, input: &mut Input) -> Option<Self> {
-        let kinds = ["tumbling", "sliding", "session", "count"].map(|name| (name, name));
-        match window.kind(&kinds)? {
-            "session" => Gap::read(window, input).map(Self::Session),
-            "count" => {
-                let size = window.required::<Positive<i64>>("size");
-                let slide = window.optional("slide");
-                let (Positive(size), Positive(slide)) = (size?, slide.or(size)?);
-                if size.max(slide) > MOST_COUNTED {
-                    window.problem(if size >= slide { "size" } else { "slide" }, "must be at most 10^15");
-                    return None;
-                }
-                if size / slide > MOST_OVERLAP {
-                    window.problem("slide", "would put each record in over 1,000,000 windows; raise it");
-                }
-                Some(Self::Count { size, slide })
-            }
-            kind => Grid::read_as(window, kind == "sliding").map(Self::Grid),
+impl Count {
+    fn check(self, window: &Table<'_>) -> Option<Kind> {
+        let size = self.size?;
+        let slide = self.slide.unwrap_or(size);
+        if size.max(slide) > MOST_COUNTED {
+            window.problem(if size >= slide { "size" } else { "slide" }, "must be at most 10^15");
+            return None;
         }
+        if size / slide > MOST_OVERLAP {
+            window.problem("slide", "would put each record in over 1,000,000 windows; raise it");
+        }
+        Some(Kind::Count { size, slide })
+    }
+}
+
+impl Session {
+    fn check(self, window: &Table<'_>, input: &mut Input) -> Option<Gap> {
+        if !window.has("gap_field") {
+            window.require("gap");
+        }
+        let field = self.gap_field.map(|path| (path.clone(), input.field(&path)));
+        (self.gap.is_some() || field.is_some()).then_some(Gap { fixed: self.gap, field })
     }
 }
 
 impl Gap {
-    fn read(window: &Table<'_>, input: &mut Input) -> Option<Self> {
-        let field = window.optional::<String>("gap_field").map(|path| (path.clone(), input.field(&path)));
-        let fixed = if window.has("gap_field") { window.optional("gap") } else { window.required("gap") };
-        let fixed = fixed.map(|Positive(gap)| gap);
-        (fixed.is_some() || field.is_some()).then_some(Self { fixed, field })
-    }
-
     /// The gap after `row`, in milliseconds.
     #[inline]
     pub fn after(&self, row: Row<'_>) -> Result<i64, String> {
@@ -193,13 +266,15 @@ impl Gap {
     }
 }
 
-fn read_early(early: &Table<'_>, windows_follow: TimeDomain) -> Option<Early> {
-    if matches!(early.item("every").map(|item| &item.value), Some(Value::Int(_))) {
-        return early.required("every").map(|Positive::<usize>(every)| Early::Records(every as u64));
+impl EarlyResults {
+    fn check(self, early: &Table<'_>, windows_follow: TimeDomain) -> Option<Early> {
+        let domain = self.time.unwrap_or(windows_follow);
+        if (domain, windows_follow) == (TimeDomain::Event, TimeDomain::Processing) {
+            early.problem("time", "a window in processing time has no event time");
+        }
+        Some(match self.every? {
+            Every::Records(count) => Early::Records(count),
+            Every::Interval(Millis(interval)) => Early::Interval(interval, domain),
+        })
     }
-    let domain = early.choice("time", &DOMAINS).unwrap_or(windows_follow);
-    if (domain, windows_follow) == (TimeDomain::Event, TimeDomain::Processing) {
-        early.problem("time", "a window in processing time has no event time");
-    }
-    early.required("every").map(|Positive(Millis(every))| Early::Interval(every, domain))
 }

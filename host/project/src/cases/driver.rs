@@ -10,13 +10,13 @@ use wasmill_core::json::Scanner;
 use wasmill_core::key::{Key, KeyGroups};
 use wasmill_core::operator::{Context, Instance, Operator, Output, Progress};
 use wasmill_core::plan::{Input, MAIN, Routing};
+use wasmill_core::registry::StoredCell;
 use wasmill_core::retraction::write_marked;
 use wasmill_core::state::memory::MemoryState;
 use wasmill_core::state::{
     Backend, OperatorStateEntry, Restore, State, StoredFile, StoredSnapshot, TableInfo, Times,
 };
 use wasmill_core::storage::MemoryStorage;
-use wasmill_wasm::{describe_cell, describe_state_entry};
 
 use super::case::{Record, START, comparable};
 use super::subject::Subject;
@@ -172,13 +172,26 @@ impl<'a> Driver<'a> {
             self.operator.settle(&mut *self.state)?;
             let operator_state = self.operator.operator_state()?;
             let own = operator_state.iter().filter(|entry| entry.name == info.name);
-            return Ok(assemble(kind, own.filter_map(|entry| describe_state_entry(kind, entry))));
+            return Ok(assemble(
+                kind,
+                own.filter_map(|entry| {
+                    (self.subject.node_type.describe_entry)(info, entry).map(|it| (it.entry, it.value))
+                }),
+            ));
         };
         let mut keys = BTreeMap::<Vec<u8>, BTreeMap<Vec<u8>, _>>::new();
         Backend::Memory.read_entries(&Saved::of(&mut *self.state)?.restore(), &mut |entry| {
             if entry.cell.table == table {
                 let live = entry.stored.filter(|stored| !self.now.has_expired(stored.stamp));
-                let shown = live.and_then(|stored| describe_cell(kind, entry.cell.sub, stored.value));
+                let shown = live.and_then(|stored| {
+                    (self.subject.node_type.describe_cell)(StoredCell {
+                        schema: &self.subject.node.shape.schema,
+                        table: info,
+                        sub: entry.cell.sub,
+                        value: stored.value,
+                    })
+                    .map(|it| (it.entry, it.value))
+                });
                 keys.entry(entry.cell.key.bytes.to_vec()).or_default().insert(entry.cell.sub.to_vec(), shown);
             }
             Ok(())

@@ -31,7 +31,7 @@ pub fn test(folder: &Path, filter: Option<&str>, registry: &'static Registry) ->
     let documents = documents.collect::<Result<Vec<_>>>()?;
     // A folder with no source can still test a component that was built elsewhere.
     if Language::of(folder).is_ok() {
-        build::build(folder, false)?;
+        build::build(folder, false, registry)?;
     }
     let manifest = Manifest::load(folder.join("pipeline.toml"), registry)?;
     let mut cases = Vec::new();

@@ -11,7 +11,7 @@ use wasmill_core::manifest::Table;
 use wasmill_core::message::alternatives;
 use wasmill_core::operator::OperatorFactory;
 use wasmill_core::plan::{Node, Role};
-use wasmill_core::registry::Registry;
+use wasmill_core::registry::{NodeType, Registry};
 use wasmill_core::time::{NO_TIME, Timestamp};
 use wasmill_core::watermark::{InputTime, Stamper, Stamping, TimeSpec};
 use wasmill_runtime::{Part, Pipeline};
@@ -25,6 +25,7 @@ pub struct Manifest {
 /// One operator of it.
 pub struct Subject {
     pub node: Node,
+    pub node_type: &'static NodeType<dyn OperatorFactory>,
     pub factory: Arc<dyn OperatorFactory>,
     /// For each input, the `time` of the nearest node upstream that has one.
     times: Vec<Option<TimeSpec>>,
@@ -96,6 +97,7 @@ impl Subject {
         Some(Self {
             times: (0..node.shape.inputs.len()).map(time_of).collect(),
             output_time: pipeline.times[id].clone(),
+            node_type: pipeline.registry.operator(&node.kind)?,
             node,
             factory: factory.clone(),
         })

@@ -19,7 +19,7 @@ use super::journal::{Entry, Journal};
 use super::pointer::Pointer;
 use super::run_spec::{RunSpec, StartSavepoint};
 use super::stages::topic_name;
-use crate::pipeline::Part;
+use crate::node::Part;
 use crate::restore_point::{Loaded, RestorePoint};
 use crate::{Pipeline, StartOptions, unique_name};
 

@@ -36,7 +36,7 @@ pub fn run(job: &mut Job, cluster: &Cluster, options: &StartOptions) -> Result<O
     let root = pipeline.settings.checkpoint.storage.clone().context("a cluster needs a `checkpoint.dir`")?;
     let folder = Folder::list(root.clone())?;
     let group = Arc::new(Group::new(cluster.brokers.clone(), &cluster.group)?);
-    let mirror = Mirror::open(&pipeline.settings.state_dir, &cluster.group)?;
+    let mirror = Mirror::open(&pipeline.settings.state.dir, &cluster.group)?;
     let journal = Journal::open(group.clone(), cluster).map_err(Failure::into_error);
     let mut journal =
         journal.with_context(|| format!("cannot use Kafka at {}", cluster.brokers.addresses))?;

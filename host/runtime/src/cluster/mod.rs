@@ -32,4 +32,4 @@ mod worker;
 pub(super) use folder::admit_one_host;
 pub(super) use host::run;
 pub(super) use rules::check;
-pub use settings::Cluster;
+pub use settings::{Cluster, ClusterSettings};

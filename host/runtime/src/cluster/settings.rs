@@ -4,13 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use wasmill_core::key::KeyGroups;
-use wasmill_core::manifest::{Positive, Table};
+use wasmill_core::manifest::{Positive, Setting, Table};
 use wasmill_core::time::Millis;
-use wasmill_kafka::{Brokers, TopicName};
+use wasmill_kafka::{BrokerSettings, Brokers, TopicName};
 
 /// Leaves room in a topic's name for the run and the stage.
 const LONGEST_GROUP: usize = 100;
-const DEFAULT_PARTITIONS: usize = 12;
 
 /// How the hosts of a job find each other.
 #[derive(Clone)]
@@ -28,30 +27,43 @@ pub struct Cluster {
     pub(super) has_shared_folder: bool,
 }
 
-impl Cluster {
-    /// Reads the table.
-    pub fn from_manifest(table: &Table<'_>) -> Option<Self> {
-        let brokers = Brokers::from_manifest(table);
-        let group = table.required::<TopicName>("group");
-        let partitions = table.optional("partitions").map_or(DEFAULT_PARTITIONS, |Positive(count)| count);
+#[derive(Setting)]
+pub struct ClusterSettings {
+    #[setting(flatten, check = BrokerSettings)]
+    brokers: Option<Brokers>,
+    /// The consumer group, which also starts the names of wasmill's topics.
+    #[setting(required)]
+    group: Option<TopicName>,
+    /// Instances of each keyed stage, up to 1024.
+    #[setting(default = 12, via = Positive<usize>)]
+    partitions: usize,
+    /// How long a silent host keeps its partitions.
+    #[setting(default = "10s", via = Positive<Millis>)]
+    session_timeout: Duration,
+    /// Of the topics that wasmill creates. Default: the brokers'.
+    #[setting(via = Positive<usize>)]
+    replication_factor: Option<usize>,
+    /// Your word that `checkpoint.dir` is one folder on all hosts.
+    shared_folder: bool,
+}
+
+impl ClusterSettings {
+    pub fn check(self, table: &Table<'_>) -> Option<Cluster> {
         let most = usize::from(KeyGroups::DEFAULT.0);
-        if partitions > most {
+        if self.partitions > most {
             table.problem("partitions", format!("must be at most {most}, the number of key groups"));
         }
-        let session_timeout = table.optional("session_timeout").map_or(Millis(10_000), |Positive(time)| time);
-        let replication_factor = table.optional("replication_factor").map(|Positive(count)| count);
-        let has_shared_folder = table.optional("shared_folder").unwrap_or(false);
-        let TopicName(group) = group?;
+        let TopicName(group) = self.group?;
         if group.len() > LONGEST_GROUP {
             table.problem("group", format!("must be at most {LONGEST_GROUP} characters long"));
         }
-        Some(Self {
-            brokers: Arc::new(brokers?),
+        Some(Cluster {
+            brokers: Arc::new(self.brokers?),
             group,
-            partitions: partitions.min(most),
-            session_timeout: session_timeout.to_std(),
-            replication_factor,
-            has_shared_folder,
+            partitions: self.partitions.min(most),
+            session_timeout: self.session_timeout,
+            replication_factor: self.replication_factor,
+            has_shared_folder: self.shared_folder,
         })
     }
 }

@@ -5,8 +5,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use wasmill_connectors::SINKS;
 use wasmill_core::manifest::Document;
+use wasmill_core::registry::NodeType;
 use wasmill_core::storage::{FolderStorage, Storage};
 
 use super::bugs::Bug;
@@ -15,6 +15,7 @@ use super::scenario::{CHECKPOINTS, Scenario, Target};
 use super::scheduler::Simulated;
 use super::storage::Bucket;
 use super::world::{Faults, Killed, SimulatedClock, World, world};
+use crate::test_registry::REGISTRY;
 use crate::{Guarantee, Inbox, Job, Outcome, Part, Pipeline, Request, Settings, StartOptions};
 
 /// How long a paced source takes over its input, which leaves room for several checkpoints.
@@ -81,10 +82,7 @@ impl Installed {
         let scenario = &self.scenario;
         let mut pipeline = match self.pipeline.take() {
             Some(pipeline) => pipeline,
-            None => Pipeline::from_document(
-                &Document::parse(path, &scenario.graph, &[])?,
-                &crate::test_registry::REGISTRY,
-            )?,
+            None => Pipeline::from_document(&Document::parse(path, &scenario.graph, &[])?, &REGISTRY)?,
         };
         let files = scenario.outputs.iter().map(|output| match &output.target {
             Target::Files(keys) => format!("{} = {{ {keys} }}\n", output.name),
@@ -114,7 +112,7 @@ impl Installed {
                     let buffer = Vec::new();
                     let define = || {
                         let table = root.table(&node.name)?;
-                        table.kind(SINKS)?(&table, &mut node.shape.clone())
+                        (NodeType::named(REGISTRY.sinks, &table)?.define)(&table, &mut node.shape.clone())
                     };
                     *sink = match outputs.next().unwrap().target {
                         Target::Files(_) => define().context("a file sink was refused")?.into(),

@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use crate::registry::REGISTRY;
+
 #[derive(clap::Args)]
 pub struct Args {
     /// The project's folder
@@ -13,5 +15,5 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    wasmill_project::build(&args.dir, args.force)
+    wasmill_project::build(&args.dir, args.force, &REGISTRY)
 }

@@ -22,7 +22,6 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser};
 use wasmill_core::error::ErrorClass;
 use wasmill_core::log;
-use wasmill_project as project;
 
 /// A stream processor with Flink's semantics, whose operators are Wasm components.
 #[derive(Parser)]
@@ -82,7 +81,7 @@ pub fn main() -> ExitCode {
         Command::Stop(args) => stop::run(args),
         Command::Upgrade(args) => upgrade::run(args),
         Command::State(args) => state::run(args),
-        Command::Schema => output::print(project::manifest_schema()),
+        Command::Schema => output::print(wasmill_runtime::manifest_schema(&crate::registry::REGISTRY)),
         Command::Completions(args) => completions::run(args, Command::command()),
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };

@@ -9,6 +9,7 @@ use wasmill_project as project;
 use wasmill_project::Language;
 
 use super::output::for_shell;
+use crate::registry::REGISTRY;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -41,7 +42,7 @@ impl TypedValueParser for Languages {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    project::create(&args.dir, args.lang)?;
+    project::create(&args.dir, args.lang, &REGISTRY)?;
     let [dir, manifest] = [&args.dir, &args.dir.join("pipeline.toml")].map(for_shell);
     info!(
         "created {dir}. Next:\n\n    wasmill build {dir}\n    wasmill test {dir}\n    wasmill run {manifest}\n"

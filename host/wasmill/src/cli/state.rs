@@ -13,6 +13,7 @@ use wasmill_core::message::{excerpt, grouped};
 use super::examples;
 use super::manifest::resolve;
 use super::output::{aligned, print_lines, printed};
+use crate::registry::REGISTRY;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -31,11 +32,11 @@ impl Place {
     fn open(&self) -> Result<Inspector> {
         let path = Path::new(&self.path);
         let manifest = resolve(Path::new(&self.path));
-        match Inspector::open(&self.path) {
+        match Inspector::open(&self.path, &REGISTRY) {
             Err(error)
                 if ErrorClass::of(&error) == ErrorClass::Usage && path.is_dir() && manifest.is_file() =>
             {
-                Inspector::open(&manifest.to_string_lossy())
+                Inspector::open(&manifest.to_string_lossy(), &REGISTRY)
             }
             opened => opened,
         }

@@ -21,6 +21,7 @@ use wasmill_runtime::{Pipeline, StartOptions};
 
 use super::manifest::ManifestArgs;
 use super::output::log_error;
+use crate::registry::REGISTRY;
 
 const POLL: Duration = Duration::from_millis(150);
 /// Set for the runs that a watcher starts.
@@ -106,7 +107,7 @@ impl Watcher<'_> {
         stamps.extend(manifest);
         let projects: BTreeSet<_> =
             self.components.iter().filter_map(|it| project::of_component(it)).collect();
-        let built = projects.iter().try_for_each(|folder| project::build(folder, false));
+        let built = projects.iter().try_for_each(|folder| project::build(folder, false, &REGISTRY));
         match built.and_then(|()| self.manifest.load()) {
             Ok(pipeline) => self.claim(pipeline)?,
             Err(error) => {

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use jiff::civil::DateTime;
 use jiff::fmt::strtime::BrokenDownTime;
 use jiff::tz::{Offset, TimeZone};
-use wasmill_core::manifest::Document;
+use wasmill_core::manifest::{Document, Keys};
 use wasmill_core::message::alternatives;
 use wasmill_core::plan::TimeForms;
 use wasmill_core::timestamp::TimeFormat;
@@ -98,7 +98,9 @@ pub fn timestamp_of_field(path: String, forms: Arc<OnceLock<TimeForms>>, usual: 
 /// Reads the settings as a source does.
 fn read_form(settings: &toml::Table) -> anyhow::Result<TimeFormat> {
     let document = Document::parse(Path::new(""), &settings.to_string(), &[])?;
-    let form = TimeFormat::from_manifest(&document.root());
+    let root = document.root();
+    let form = TimeFormat::from_table(&root).check(&root).unwrap_or_default();
+    drop(root);
     document.problems.check().map(|()| form)
 }
 

@@ -6,8 +6,9 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use wasmill_core::batch::{Batch, RowKind};
 use wasmill_core::key::Key;
-use wasmill_core::manifest::Table;
+use wasmill_core::manifest::{Setting, Table};
 use wasmill_core::metrics::NodeMetrics;
+use wasmill_core::operator::LoadWindowGuest;
 use wasmill_core::operator::{
     Context, Fold, Instance, Operator, OperatorFactory, Pages, Progress, Reject, WindowFunction, WindowGuest,
     WindowGuestFactory, WindowRole,
@@ -85,7 +86,7 @@ impl WindowFunction for Ids {
 
 /// Defines a window with its combiner in front. If it follows the wall clock, that reads each row's time.
 pub fn harness(table: &str) -> Result<Harness, String> {
-    let mut harness = Harness::define(define, table)?;
+    let mut harness = Harness::define::<WithFakes>(table)?;
     harness.combine = Some(|harness, batch| combine(harness, batch, false));
     Ok(harness)
 }
@@ -97,12 +98,28 @@ pub fn with_idle_sender(table: &str) -> Harness {
     harness
 }
 
-fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn OperatorFactory>> {
-    let factory = crate::window::define(table, shape, |table, _| {
-        let roles = [("fold", WindowRole::Fold), ("function", WindowRole::Function)];
-        Some(Arc::new(Ids(table.choice("component", &roles)?)))
-    })?;
-    Some(if shape.time == TimeUse::Drops { Box::new(Clocking(factory)) } else { factory })
+#[derive(Setting)]
+struct FakeGuest {
+    /// `fold` or `function`.
+    component: String,
+}
+
+impl LoadWindowGuest for FakeGuest {
+    fn load(self, _: &Table<'_>, _: &mut Shape) -> Option<Arc<dyn WindowGuestFactory>> {
+        Some(Arc::new(Ids(if self.component == "fold" { WindowRole::Fold } else { WindowRole::Function })))
+    }
+}
+
+#[derive(Setting)]
+struct WithFakes(#[setting(flatten)] crate::window::Window<FakeGuest>);
+
+impl wasmill_core::registry::Define for WithFakes {
+    type Factory = dyn OperatorFactory;
+
+    fn define(self, table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn OperatorFactory>> {
+        let factory = self.0.define(table, shape)?;
+        Some(if shape.time == TimeUse::Drops { Box::new(Clocking(factory)) } else { factory })
+    }
 }
 
 struct Clocking(Box<dyn OperatorFactory>);

@@ -1,17 +1,11 @@
-use std::path::Path;
-
 use fastrand::Rng;
-use wasmill_core::manifest::Document;
 use wasmill_core::state::Schema;
 use wasmill_core::time::{RECORD_TIMES, Timestamp, rfc3339};
 
 use crate::window::{Bounds, Grid, calendar};
 
 fn grid(table: &str) -> Grid {
-    let document = Document::parse(Path::new(""), &format!("window = {table}"), &[]).unwrap();
-    let grid = Grid::read(&document.root().table("window").unwrap());
-    document.problems.check().unwrap();
-    grid.unwrap()
+    Grid::parse(table).unwrap()
 }
 
 fn at(text: &str) -> Timestamp {
