@@ -3,4 +3,5 @@
 mod examples;
 mod flights;
 mod memory;
+mod semantics;
 mod state;

@@ -17,7 +17,7 @@ class Visits(Operator):
 
     def __init__(self, setup: Setup) -> None:
         self.idle = millis(setup.config.get("idle", "10ms"))
-        self.count = setup.value("count", event_time_ttl=setup.config.get("ttl"))
+        self.count = setup.value("count")
         self.pages = setup.map("pages")
         self.trail = setup.list("trail")
         self.gone = setup.output("gone")
@@ -81,15 +81,6 @@ def test_timers_fire_in_order_and_the_rest_at_the_end() -> None:
     assert test.output("gone") == [["early", 100, 1], ["late", 150, 1]]
     test.finish()
     assert test.output("gone") == [["last", 1000, 1]]
-
-
-def test_a_value_expires_when_the_watermark_reaches_its_time() -> None:
-    test = Harness(Visits, {"ttl": "1s"})
-    test.record({"page": "/"}, key="ada", time=500)
-    test.watermark(1499)
-    assert test.state("count", "ada") == 1
-    test.watermark(1500)
-    assert test.state("count", "ada") is None
 
 
 def test_a_value_expires_by_the_clock() -> None:
@@ -168,10 +159,7 @@ def test_an_upgrade_migrates_values() -> None:
     ("action", "declare", "message"),
     [
         (lambda state, cx: state.get(cx), lambda setup: setup.value("v"), "the state `v` needs a key"),
-        (lambda _, cx: cx.set_timer(1), lambda _: None, "a timer needs a key"),
-        (lambda _, cx: cx.time, lambda _: None, "the record has no time"),
         (lambda setup, _: setup.value("late"), lambda setup: setup, "must be declared in `__init__`"),
-        (lambda state, cx: state.clear(cx), lambda setup: setup.broadcast("b"), "only `on_broadcast`"),
         (lambda *_: {1}, lambda _: None, "a set cannot be written as JSON"),
         (
             lambda _, cx: cx.emit(1, "side"),
@@ -179,11 +167,6 @@ def test_an_upgrade_migrates_values() -> None:
             "what `setup.output` returned",
         ),
         (print, lambda setup: setup.value(1), "takes a name"),
-        (print, lambda setup: setup.output("errors"), "is reserved"),
-        (print, lambda setup: setup.broadcast("b", event_time_ttl=1), "not keyed, so it cannot expire"),
-        (print, lambda setup: setup.value("v", event_time_ttl=0), "greater than zero"),
-        (print, lambda setup: [setup.counter("n"), setup.gauge("n")], "both a counter and a gauge"),
-        (print, lambda setup: [setup.value("v"), setup.list("v")], "declared twice"),
         (print, lambda setup: setup.value("v", ttl=1), "unknown option ttl"),
         (print, lambda setup: setup.value("v", event_time_ttl="soon"), "not a duration"),
         (print, lambda setup: setup.value("v", version=3, migrations={0: str}), "with no gap"),

@@ -35,18 +35,6 @@ def test_at_the_end_the_clocks_timers_come_first_and_set_no_others() -> None:
     assert test.timers("k") == []
 
 
-@pytest.mark.parametrize("timer", [(0, "event"), (9000, "processing")])
-def test_what_a_timer_writes_expires_from_the_watermark(timer: Any) -> None:
-    test = Harness(Alarms)
-    test.watermark(1000)
-    test.record([timer], key="k", time=0)
-    test.advance_clock(9000)
-    test.watermark(1099)
-    assert test.state("mark", "k") == timer[1]
-    test.watermark(1101)
-    assert test.state("mark", "k") is None
-
-
 def test_a_timer_that_sets_itself_is_stopped() -> None:
     test = Harness(Alarms, {"again": True})
     test.record([(10, "event")], key="k", time=0)

@@ -9,20 +9,6 @@ from wasmill_sdk.testing import Fired, aggregate, fire_window
 RECORDS = [{"n": n} for n in [5, 1, 3]]
 
 
-class Listing(Aggregate[list[int]]):
-    def create(self) -> list[int]:
-        return []
-
-    def add(self, numbers: list[int], record: Any) -> list[int]:
-        return [*numbers, record["n"]]
-
-    def merge(self, first: list[int], second: list[int]) -> list[int]:
-        return first + second
-
-    def result(self, numbers: list[int]) -> Any:
-        return {"numbers": numbers}
-
-
 class Median(WindowFunction):
     def __init__(self, setup: Setup) -> None:
         self.sizes = setup.output("sizes")
@@ -31,10 +17,6 @@ class Median(WindowFunction):
         numbers = sorted(record["n"] for record in window.records)
         window.emit([window.key, window.bounds, numbers[len(numbers) // 2]])
         window.emit(len(numbers), self.sizes)
-
-
-def test_an_aggregate_gets_its_records_in_order() -> None:
-    assert aggregate(Listing, RECORDS) == {"numbers": [5, 1, 3]}
 
 
 class Least(Aggregate[int | None]):
@@ -53,16 +35,8 @@ def test_an_accumulator_may_stay_none_and_a_result_must_be_a_dict() -> None:
         aggregate(Least, [{}, *RECORDS])
 
 
-def test_no_empty_part_is_merged() -> None:
-    class Unmerged(Listing):
-        def merge(self, first: list[int], second: list[int]) -> list[int]:
-            raise NotImplementedError
-
-    assert aggregate(Unmerged, RECORDS[:1]) == {"numbers": [5]}
-
-
 def test_code_in_a_window_has_no_state() -> None:
-    class Stateful(Listing):
+    class Stateful(Least):
         def __init__(self, setup: Setup) -> None:
             setup.value("v")
 

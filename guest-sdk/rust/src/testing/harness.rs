@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::open::open;
 use super::plan::{KeyedTimer, Pending, Step};
 use super::store::{Effect, Store};
-use super::{Record, from_json, to_json};
+use super::{Record, from_json, key_text, to_json};
 use crate::error::{Result, describe};
 use crate::guest::{Guest, Role, Start};
 use crate::operator::Operator;
@@ -86,11 +86,14 @@ impl Harness {
                     }
                     Some(new) if new.oldest() > first => format!("has no migration from version {first}"),
                     Some(new) => {
-                        self.store.try_migration(new)?;
+                        self.store.try_migration(new, self.watermark, self.now)?;
                         continue;
                     }
                 };
             return Err(format!("the state `{name}` {problem}").into());
+        }
+        if self.guest.keeps_memory() && !guest.keeps_memory() {
+            return Err("the state `@memory` is gone, since the operator has no `save`".into());
         }
         guest.restore(&self.guest.save()?)?;
         Ok(Self { start, config, guest, first_versions, ..self })
@@ -159,7 +162,7 @@ impl Harness {
     pub fn state(&self, name: &str, key: impl Serialize) -> Value {
         let state = self.guest.setup.states.iter().find(|state| state.name == name);
         let state = state.unwrap_or_else(|| panic!("the operator declares no state `{name}`"));
-        let cells = self.store.live(state, Some(&to_json(key)), self.watermark, self.now);
+        let cells = self.store.live(state, Some(&key_text(key)), self.watermark, self.now);
         let mut values = cells.iter().map(|(_, value)| from_json(value));
         match state.kind {
             Kind::Value | Kind::Reducing | Kind::Aggregating => values.next().unwrap_or_default(),
@@ -174,7 +177,7 @@ impl Harness {
 
     /// The timers that a key has set.
     pub fn timers(&self, key: impl Serialize) -> Vec<Timer> {
-        let key = to_json(key);
+        let key = key_text(key);
         self.timers.iter().filter(|(_, owner)| *owner == key).map(|(timer, _)| *timer).collect()
     }
 

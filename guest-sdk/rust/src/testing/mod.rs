@@ -34,9 +34,23 @@ pub use window::{Fired, aggregate, fire_window};
 
 use serde::Serialize;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 fn to_json(value: impl Serialize) -> String {
     serde_json::to_string(&value).expect("a test's values can be written as JSON")
+}
+
+/// A key in the host's canonical form, in which `1.0` is `1` and no number has an exponent.
+fn key_text(key: impl Serialize) -> String {
+    let json = to_json(key);
+    if let Ok(parts) = serde_json::from_str::<Vec<&RawValue>>(&json) {
+        return format!("[{}]", Vec::from_iter(parts.into_iter().map(key_text)).join(","));
+    }
+    match json.parse::<f64>() {
+        // Adding zero turns `-0.0` into `0.0`.
+        Ok(number) if json.contains(['.', 'e', 'E']) => (number + 0.0).to_string(),
+        _ => json,
+    }
 }
 
 fn from_json(json: &[u8]) -> Value {

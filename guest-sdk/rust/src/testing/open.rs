@@ -1,9 +1,13 @@
 //! Opens code, and refuses the declarations that the host would.
 
+use std::collections::BTreeSet;
+
 use crate::error::Result;
 use crate::guest::{Guest, Played, Start};
 use crate::setup::Setup;
 
+/// The most states, outputs, metrics or fields.
+const MOST_DECLARED: usize = 1000;
 const MOST_NAME_BYTES: usize = 200;
 
 pub(super) fn open(start: Start, config: String) -> Result<Guest> {
@@ -11,9 +15,23 @@ pub(super) fn open(start: Start, config: String) -> Result<Guest> {
     if !matches!(guest.code, Played::Operator(_)) && !guest.setup.states.is_empty() {
         return Err("it declares state, which a guest inside a window cannot".into());
     }
+    check_counts(&guest.setup)?;
     check_names(&guest.setup)?;
     check_states(&guest.setup)?;
     Ok(guest)
+}
+
+fn check_counts(Setup { states, outputs, counters, gauges, fields, .. }: &Setup) -> Result<(), String> {
+    let counts = [
+        ("states", states.len()),
+        ("outputs", outputs.len()),
+        ("metrics", counters.len() + gauges.len()),
+        ("fields", BTreeSet::from_iter(fields.iter().flatten()).len()),
+    ];
+    match counts.iter().find(|(_, count)| *count > MOST_DECLARED) {
+        Some((what, _)) => Err(format!("it declares more than {MOST_DECLARED} {what}")),
+        None => Ok(()),
+    }
 }
 
 fn check_names(Setup { states, outputs, counters, gauges, fields, .. }: &Setup) -> Result<(), String> {

@@ -1,14 +1,17 @@
 //! Lays out the events of one call as the host does: records, with the timers that are due among them.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
 
 use super::Record;
 use crate::error::Result;
-use crate::time::{Timer, Timestamp};
+use crate::time::{NO_TIME, Timer, Timestamp};
 use crate::wire::{Event, kind};
 
 /// How often a key's timers may fire without moving on in time.
 const MOST_REPEATS: u32 = 1000;
+
+/// The earliest time that a record can have: the start of the year 1.
+const EARLIEST_TIME: Timestamp = -62_135_596_800_000;
 
 /// A timer, and the JSON text of its key.
 pub(super) type KeyedTimer = (Timer, String);
@@ -55,7 +58,7 @@ impl Step {
     /// The event time from which the expiry of what it writes is counted.
     pub fn writes_at(&self) -> Timestamp {
         match self.event.kind {
-            kind::PROCESSING_TIMER => self.reached.saturating_add(1),
+            kind::PROCESSING_TIMER => self.reached.saturating_add(1).max(EARLIEST_TIME),
             _ => self.reached.max(self.event.time),
         }
     }
@@ -67,14 +70,47 @@ pub(super) struct Pending {
     /// The watermark now, and after the last record.
     reached: Timestamp,
     until: Timestamp,
-    /// By key and clock, the latest timer since the last record, and how many since were no later.
-    fired: BTreeMap<(String, u16), (Timestamp, u32)>,
+    /// The timers that have fired since the last record or another key's timer.
+    streak: Option<Streak>,
+}
+
+/// Timers of one key that have fired in a row.
+struct Streak {
+    key: String,
+    /// The latest time of each clock.
+    latest: [Timestamp; 2],
+    /// How many timers in a row were no later than that.
+    repeats: u32,
+}
+
+impl Streak {
+    fn clock(timer: Timer) -> usize {
+        matches!(timer, Timer::Processing(_)).into()
+    }
+
+    fn is_repeat(&self, (timer, key): &KeyedTimer) -> bool {
+        *key == self.key && timer.time() <= self.latest[Self::clock(*timer)]
+    }
+
+    /// What `earlier` becomes when a timer fires.
+    fn after(earlier: Option<Self>, fired: KeyedTimer) -> Self {
+        let mut latest = match earlier {
+            Some(streak) if streak.is_repeat(&fired) => {
+                return Self { repeats: streak.repeats + 1, ..streak };
+            }
+            Some(streak) if streak.key == fired.1 => streak.latest,
+            _ => [NO_TIME; 2],
+        };
+        let (timer, key) = fired;
+        latest[Self::clock(timer)] = timer.time();
+        Self { key, latest, repeats: 0 }
+    }
 }
 
 impl Pending {
     /// The records' watermarks must rise from `reached` to at most `until`.
     pub fn new(records: VecDeque<Record>, reached: Timestamp, until: Timestamp) -> Self {
-        Self { records, reached, until, fired: BTreeMap::new() }
+        Self { records, reached, until, streak: None }
     }
 
     /// Up to `most` steps, and none only if nothing remains.
@@ -102,12 +138,14 @@ impl Pending {
     }
 
     /// Refuses a timer of a key whose timers keep setting ones that are due, which would never end.
-    pub fn check(&self, Step { event, key, .. }: &Step) -> Result {
-        match key.clone().and_then(|key| self.fired.get(&(key, event.kind))) {
-            Some(&(latest, MOST_REPEATS..)) if event.time <= latest => Err(format!(
-                "the key's timers have set a timer that was already due {MOST_REPEATS} times in a row"
-            )
-            .into()),
+    pub fn check(&self, step: &Step) -> Result {
+        match (&self.streak, step.timer()) {
+            (Some(streak), Some(timer)) if streak.repeats >= MOST_REPEATS && streak.is_repeat(&timer) => {
+                Err(format!(
+                    "the key's timers have set a timer that was already due {MOST_REPEATS} times in a row"
+                )
+                .into())
+            }
             _ => Ok(()),
         }
     }
@@ -115,14 +153,10 @@ impl Pending {
     /// Goes past a step that was handled or was bad.
     pub fn pass(&mut self, step: &Step) {
         self.reached = step.reached;
-        let Some((timer, key)) = step.timer() else {
-            self.records.pop_front();
-            return self.fired.clear();
-        };
-        let time = timer.time();
-        self.fired
-            .entry((key, step.event.kind))
-            .and_modify(|seen| *seen = if time <= seen.0 { (seen.0, seen.1 + 1) } else { (time, 0) })
-            .or_insert((time, 0));
+        let earlier = self.streak.take();
+        match step.timer() {
+            Some(timer) => self.streak = Some(Streak::after(earlier, timer)),
+            None => _ = self.records.pop_front(),
+        }
     }
 }

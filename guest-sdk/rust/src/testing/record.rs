@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use super::to_json;
+use super::{key_text, to_json};
 use crate::time::{NO_TIME, Timestamp};
 use crate::wire::kind;
 
@@ -46,7 +46,7 @@ impl Record {
 
     /// Gives it a key: text, a number, or a tuple for several fields. `()` stands for none.
     pub fn key(self, key: impl Serialize) -> Self {
-        Self { key: Some(to_json(key)).filter(|key| key != "null"), ..self }
+        Self { key: Some(key_text(key)).filter(|key| key != "null"), ..self }
     }
 
     /// Gives it a time.
@@ -64,16 +64,28 @@ impl Record {
         Self { right: true, ..self }
     }
 
-    /// Leaves only these fields, as the host does. What is not JSON stays, for the operator to refuse.
+    /// Leaves only these fields, as the host does. With none it does not read the record. Otherwise what is
+    /// not JSON stays, for the operator to refuse.
     pub(super) fn select(&mut self, fields: &[&str]) {
-        if let (kind::RECORD, Ok(whole)) = (self.kind, serde_json::from_slice::<&RawValue>(&self.value)) {
-            let find = |name| member(whole, name).or_else(|| str::split(name, '.').try_fold(whole, member));
-            let found: BTreeMap<_, _> = fields.iter().filter_map(|&name| Some((name, find(name)?))).collect();
-            self.value = to_json(found).into_bytes();
+        if self.kind != kind::RECORD {
+            return;
+        }
+        if fields.is_empty() {
+            self.value = b"{}".into();
+        } else if let Ok(whole) = serde_json::from_slice(&self.value) {
+            let found = fields.iter().filter_map(|&path| Some((path, field(whole, path)?)));
+            self.value = to_json(BTreeMap::from_iter(found)).into_bytes();
         }
     }
 }
 
-fn member<'a>(object: &'a RawValue, name: &str) -> Option<&'a RawValue> {
-    serde_json::from_str::<BTreeMap<String, &RawValue>>(object.get()).ok()?.remove(name)
+/// What `path` leads to. A member's name may have dots itself, and of several matches the last counts.
+fn field<'a>(object: &'a RawValue, path: &str) -> Option<&'a RawValue> {
+    let members: BTreeMap<String, &RawValue> = serde_json::from_str(object.get()).ok()?;
+    let matches = members.into_iter().filter_map(|(name, value)| match path.strip_prefix(&name)? {
+        "" => Some(value),
+        rest => field(value, rest.strip_prefix('.')?),
+    });
+    // Each is a slice of the one record, so their addresses give their order.
+    matches.max_by_key(|value| value.get().as_ptr())
 }

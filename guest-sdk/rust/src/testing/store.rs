@@ -19,6 +19,14 @@ struct Cell {
 }
 
 impl Cell {
+    fn is_live(&self, watermark: Timestamp, now: Timestamp) -> bool {
+        match self.expiry {
+            Some((Domain::Event, expiry)) => watermark < expiry,
+            Some((Domain::Processing, expiry)) => now < expiry,
+            None => true,
+        }
+    }
+
     fn read(&self, state: &Declaration) -> Result<Vec<u8>> {
         if self.version == state.version {
             return Ok(self.value.clone());
@@ -50,18 +58,16 @@ impl Store {
         now: Timestamp,
     ) -> Vec<(Vec<u8>, Vec<u8>)> {
         let cells = self.cells.get(&place(state, key)).into_iter().flatten();
-        let live = cells.filter(|(_, cell)| match cell.expiry {
-            Some((Domain::Event, expiry)) => watermark < expiry,
-            Some((Domain::Processing, expiry)) => now < expiry,
-            None => true,
-        });
+        let live = cells.filter(|(_, cell)| cell.is_live(watermark, now));
         live.map(|(key, cell)| (key.clone(), cell.read(state).expect("the upgrade has tried it"))).collect()
     }
 
-    /// Checks that every value of a state can be read. As in a job, it is migrated at each read.
-    pub fn try_migration(&self, state: &Declaration) -> Result {
+    /// Checks that every live value of a state can be read. As in a job, it is migrated at each read.
+    pub fn try_migration(&self, state: &Declaration, watermark: Timestamp, now: Timestamp) -> Result {
         let owned = self.cells.iter().filter(|((name, _), _)| *name == state.name);
-        owned.flat_map(|(_, cells)| cells.values()).try_for_each(|cell| cell.read(state).map(drop))
+        let mut live =
+            owned.flat_map(|(_, cells)| cells.values()).filter(|cell| cell.is_live(watermark, now));
+        live.try_for_each(|cell| cell.read(state).map(drop))
     }
 
     /// Makes one `on-batch` call, which changes nothing if it fails. Returns how many steps it handled.

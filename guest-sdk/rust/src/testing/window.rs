@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::open::open;
-use super::{from_json, to_json};
+use super::{from_json, key_text, to_json};
 use crate::context::Output;
 use crate::error::Result;
 use crate::guest::Role;
@@ -19,7 +19,7 @@ fn encode(records: impl IntoIterator<Item = impl Serialize>) -> Vec<Vec<u8>> {
 }
 
 /// The result of an aggregate over one window's records. Each half is added up by itself and the two
-/// are merged, as they would be in a sliding or session window.
+/// are merged, as they would be in a sliding or session window. As there, no empty part is merged.
 pub fn aggregate<A: Aggregate>(
     config: impl Serialize,
     records: impl IntoIterator<Item = impl Serialize>,
@@ -27,9 +27,12 @@ pub fn aggregate<A: Aggregate>(
     let guest = open(<A as Role<[(); 1]>>::start, to_json(config))?;
     let aggregate = guest.aggregate()?;
     let records = encode(records);
-    let (first, second) = records.split_at(records.len() / 2);
-    let [first, second] = [first, second].map(|half| aggregate.add_all(&aggregate.empty()?, half));
-    match from_json(&aggregate.finish(&aggregate.combine(&first?, &second?)?)?) {
+    let added = |part| aggregate.add_all(&aggregate.empty()?, part);
+    let whole = match records.split_at(records.len() / 2) {
+        ([], all) => added(all)?,
+        (first, second) => aggregate.combine(&added(first)?, &added(second)?)?,
+    };
+    match from_json(&aggregate.finish(&whole)?) {
         result @ Value::Object(_) => Ok(result),
         other => Err(format!("the aggregate's result is not a JSON object: {other}").into()),
     }
@@ -55,7 +58,7 @@ pub fn fire_window<F: WindowFunction>(
     let guest = open(<F as Role<[(); 2]>>::start, to_json(config))?;
     let records = encode(records).into_iter().into();
     let host = Firing { outputs: &guest.setup.outputs, records, fired: RefCell::default() };
-    guest.on_window(&host, &to_json(key), bounds)?;
+    guest.on_window(&host, &key_text(key), bounds)?;
     Ok(host.fired.into_inner())
 }
 

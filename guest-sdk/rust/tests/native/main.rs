@@ -1,4 +1,5 @@
 //! The SDK, through its native harness.
+//! What the harness must share with the host is in `tests/sdk/semantics.toml`.
 
 mod floats;
 mod records;

@@ -126,45 +126,6 @@ fn two_inputs_select_the_fields_of_both_unless_one_needs_all() {
     assert_eq!(Side::<Payment, Raw>::fields(), None);
 }
 
-/// Asks for `a` alone, and keeps all that it is given.
-struct Selected(Value);
-
-impl Input<'_> for Selected {
-    fn decode(record: &[u8], _: bool) -> Result<Self> {
-        Raw(record).parse().map(Self)
-    }
-
-    fn fields() -> Option<Vec<&'static str>> {
-        Some(vec!["a"])
-    }
-}
-
-struct Echo;
-
-impl Operator for Echo {
-    type Input<'a> = Selected;
-
-    fn open(_: &mut Setup) -> Result<Self> {
-        Ok(Self)
-    }
-
-    fn on_record(&self, Selected(record): Selected, cx: &Context) -> Result {
-        cx.emit(&record)
-    }
-
-    fn on_broadcast(&self, record: Raw<'_>, cx: &Context) -> Result {
-        cx.emit(&(cx.key(), record.parse::<Value>()?))
-    }
-}
-
-#[test]
-fn a_record_has_only_the_selected_fields_and_a_broadcast_one_has_all_and_no_key() {
-    let mut test = Harness::new::<Echo>().unwrap();
-    test.send([r#"{"a":1,"b":2,"a":3}"#, "[1]"].map(Record::raw)).unwrap();
-    test.send([Record::broadcast(json!({"b": 2})).key("k")]).unwrap();
-    assert_eq!(test.output(), [json!({"a": 3}), json!({}), json!([null, {"b": 2}])]);
-}
-
 #[derive(Deserialize)]
 struct Dotted {
     #[serde(rename = "a.b")]

@@ -33,24 +33,13 @@ fn an_output_or_metric_that_is_declared_again_is_the_same_one() {
     assert_eq!(test.metric("level"), Some(2.0));
 }
 
-/// Declares what the config lists, each as its kind and name.
-struct Listed;
+struct Fleeting;
 
-impl Operator for Listed {
+impl Operator for Fleeting {
     type Input<'a> = Ignored;
 
     fn open(setup: &mut Setup) -> Result<Self> {
-        for (kind, name) in setup.config::<Vec<(String, String)>>()? {
-            let state = State::<u8>::named(&name);
-            match &*kind {
-                "value" => _ = setup.value(state),
-                "fleeting" => _ = setup.value(state.event_time_ttl(Duration::from_micros(5))),
-                "expiring union" => _ = setup.union_list(state.processing_time_ttl(Millis(5))),
-                "counter" => _ = setup.counter(&name),
-                "gauge" => _ = setup.gauge(&name),
-                _ => _ = setup.output(&name),
-            }
-        }
+        setup.value(State::<u8>::named("x").event_time_ttl(Duration::from_micros(5)));
         Ok(Self)
     }
 
@@ -60,19 +49,6 @@ impl Operator for Listed {
 }
 
 #[test]
-fn what_the_host_would_refuse_is_refused() {
-    for (declared, reason) in [
-        (&[("value", "x"), ("value", "x")][..], "the state `x` twice"),
-        (&[("value", "@memory")], "is reserved"),
-        (&[("fleeting", "x")], "greater than zero"),
-        (&[("expiring union", "x")], "cannot expire"),
-        (&[("output", "errors")], "is reserved"),
-        (&[("output", "a.b")], "no dot"),
-        (&[("output", "")], "1 to 200 bytes"),
-        (&[("counter", "x"), ("gauge", "x")], "both a counter and a gauge"),
-    ] {
-        let refusal = message(Harness::with_config::<Listed>(declared));
-        assert!(refusal.contains(reason), "{refusal}");
-    }
-    Harness::with_config::<Listed>([("value", "x"), ("output", "x"), ("counter", "x")]).unwrap();
+fn a_time_to_live_of_under_a_millisecond_is_refused() {
+    assert!(message(Harness::new::<Fleeting>()).contains("greater than zero"));
 }

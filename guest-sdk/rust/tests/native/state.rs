@@ -150,48 +150,6 @@ fn values_and_elements_expire() {
     assert_eq!(test.state("by_clock", "k"), json!([20]));
 }
 
-/// A record stores its number and sets a timer. An event-time timer shows what is stored, and a
-/// processing-time one stores 0.
-struct Reminded(ValueState<i64>);
-
-impl Operator for Reminded {
-    type Input<'a> = (Option<i64>, Timestamp);
-
-    fn open(setup: &mut Setup) -> Result<Self> {
-        Ok(Self(setup.value(State::named("n").event_time_ttl(Millis(10)))))
-    }
-
-    fn on_record(&self, (n, due): Self::Input<'_>, cx: &Context) -> Result {
-        n.into_iter().for_each(|n| self.0.set(cx, n));
-        cx.set_timer(if due < 1000 { Timer::Event(due) } else { Timer::Processing(due) });
-        Ok(())
-    }
-
-    fn on_timer(&self, timer: Timer, cx: &Context) -> Result {
-        match timer {
-            Timer::Event(_) => cx.emit(&self.0.get(cx)?)?,
-            Timer::Processing(_) => self.0.set(cx, 0),
-        }
-        Ok(())
-    }
-}
-
-#[test]
-fn for_a_timer_state_expires_by_the_watermark() {
-    let mut test = Harness::new::<Reminded>().unwrap();
-    test.record("k", 0, (7, 5)).unwrap();
-    test.watermark(50).unwrap();
-    test.record("k", 0, ((), 5)).unwrap();
-    assert_eq!(test.output(), [json!(7), json!(null)]);
-
-    test.record("k", 0, ((), 5000)).unwrap();
-    test.advance_clock(Duration::from_secs(5)).unwrap();
-    test.watermark(60).unwrap();
-    assert_eq!(test.state("n", "k"), json!(0));
-    test.watermark(61).unwrap();
-    assert_eq!(test.state("n", "k"), json!(null));
-}
-
 /// Keeps its last record at the config's version, and can migrate from the versions that it lists.
 struct Versioned(ValueState<String>);
 

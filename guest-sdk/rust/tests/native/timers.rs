@@ -95,44 +95,32 @@ fn timers_set_by_timers_fire_until_the_input_ends() {
     assert_eq!(test.timers("a"), []);
 }
 
-/// A record sets the timers that it lists. Each shows the watermark, and then cancels and sets anew
-/// the event-time timer at the config's time.
-struct Restless(Timestamp);
+/// A record sets a timer at its own time, which sets itself again each time that it fires.
+struct Restless;
 
 impl Operator for Restless {
-    type Input<'a> = [Vec<Timestamp>; 2];
+    type Input<'a> = Ignored;
 
-    fn open(setup: &mut Setup) -> Result<Self> {
-        setup.config().map(Self)
+    fn open(_: &mut Setup) -> Result<Self> {
+        Ok(Self)
     }
 
-    fn on_record(&self, [event, processing]: Self::Input<'_>, cx: &Context) -> Result {
-        event.into_iter().for_each(|time| cx.set_timer(Timer::Event(time)));
-        processing.into_iter().for_each(|time| cx.set_timer(Timer::Processing(time)));
+    fn on_record(&self, _: Ignored, cx: &Context) -> Result {
+        cx.set_timer(Timer::Event(cx.time()?));
         Ok(())
     }
 
     fn on_timer(&self, timer: Timer, cx: &Context) -> Result {
-        cx.cancel_timer(Timer::Event(self.0));
-        cx.set_timer(Timer::Event(self.0));
-        cx.emit(&format!("{timer:?} at {}", cx.watermark()))
+        cx.cancel_timer(timer);
+        cx.set_timer(timer);
+        cx.emit(&timer.time())
     }
 }
 
 #[test]
-fn processing_timers_fire_first_and_at_the_end_a_cancelled_timer_stays_gone() {
-    let mut test = Harness::with_config::<Restless>(30).unwrap();
-    test.watermark(10).unwrap();
-    test.record("k", 0, json!([[5, 20, 30], [0, 9000]])).unwrap();
-    assert_eq!(test.output(), ["Processing(0) at 10", "Event(5) at 5"]);
-    test.finish().unwrap();
-    assert_eq!(test.output(), ["Processing(9000) at 10", "Event(20) at 20"]);
-}
-
-#[test]
 fn a_timer_that_keeps_setting_itself_is_a_bad_one() {
-    let mut test = Harness::with_config::<Restless>(30).unwrap();
-    test.record("k", 0, json!([[30], []])).unwrap();
+    let mut test = Harness::new::<Restless>().unwrap();
+    test.record("k", 30, ()).unwrap();
     assert!(message(test.watermark(30)).contains("already due 1000 times"));
     assert_eq!((test.output().len(), test.timers("k")), (1001, Vec::new()));
 }

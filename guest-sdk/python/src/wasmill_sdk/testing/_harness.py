@@ -6,6 +6,7 @@ from typing import Any
 from .. import _wire as wire
 from .._codec import decode, decode_map_key
 from .._roles import Operator
+from .._state import Declaration
 from .._time import Duration, Timer, millis
 from ._host import Config, key_text, open_guest, read_output, selected, to_bytes
 from ._store import Event, Store, Transaction, pack
@@ -25,6 +26,8 @@ class Harness:
         self._operator, self._config = operator, config
         self._guest = open_guest(operator, config)
         self._store: Store = {}
+        # The version at which each state was first declared. Values of it may remain for good.
+        self._first_versions = {state.name: state.version for state in self._guest.setup._states}
         self._timers: set[tuple[Timer, bytes]] = set()
         self._outputs: dict[str | None, list[bytes]] = defaultdict(list)
         self._watermark, self._now = wire.NO_TIME, 0
@@ -61,23 +64,33 @@ class Harness:
         self.watermark(wire.END_OF_TIME)
 
     def upgrade(self, operator: type[Operator], config: Config = None) -> None:
-        """Hands the state and timers to another operator, and migrates the values that need it."""
-        guest, store = open_guest(operator, config), dict(self._store)
-        states = {(state.name, state.kind): state for state in guest.setup._states}
+        """Hands the state and timers to another operator.
+
+        It raises an exception if a job would refuse that, or if a value cannot be migrated.
+        """
+        guest = open_guest(operator, config)
+        declared = guest.setup._states
+        states = {(state.name, state.kind): state for state in declared}
         for old in self._guest.setup._states:
             new = states.get((old.name, old.kind))
+            first = self._first_versions[old.name]
             if new is None:
                 raise ValueError(f"{old.label} is gone or of another kind")
-            if old.version != new.version and old.version not in new.migrations:
-                raise ValueError(f"{old.label} has no migration from version {old.version}")
-            for place, cells in store.items():
-                if place[0] == old.name and new.version != old.version:
-                    store[place] = {
-                        key: cell._replace(value=new.migrate(old.version, cell.value))
-                        for key, cell in cells.items()
-                    }
+            if new.version < old.version:
+                raise ValueError(
+                    f"{old.label} is at version {new.version}, older than the stored {old.version}"
+                )
+            if min(new.migrations, default=new.version) > first:
+                raise ValueError(f"{old.label} has no migration from version {first}")
+            for name, key in self._store:
+                if name == new.name:
+                    # Reading tries each migration. As in a job, the value is stored as it was.
+                    self._reader(declared, key).live(new.id)
+        if self._guest.keeps_memory and not guest.keeps_memory:
+            raise ValueError("the state `@memory` is gone, since the operator has no `save`")
         guest.restore(self._guest.save())
-        self._operator, self._config, self._guest, self._store = operator, config, guest, store
+        self._first_versions = {state.name: state.version for state in declared} | self._first_versions
+        self._operator, self._config, self._guest = operator, config, guest
 
     def output(self, name: str | None = None) -> list[Any]:
         """Takes the JSON records emitted so far to the main output, or to a side output."""
@@ -95,8 +108,7 @@ class Harness:
         state = next((state for state in states if state.name == name), None)
         if state is None:
             raise LookupError(f"the operator declares no state `{name}`")
-        reader = Event(wire.RECORD, key_text(key), wire.NO_TIME, self._watermark, self._now)
-        live = Transaction(self._store, states, reader).live(state.id)
+        live = self._reader(states, key_text(key)).live(state.id)
         cells = {place: decode(value, state.label) for place, value in live}
         if state.kind in ("map", "broadcast"):
             return {decode_map_key(place): value for place, value in cells.items()}
@@ -105,6 +117,12 @@ class Harness:
     def timers(self, key: Any) -> list[Timer]:
         """The timers that a key has set, in order of time."""
         return sorted(timer for timer, owner in self._timers if owner == key_text(key))
+
+    def _reader(self, states: list[Declaration], key: bytes) -> Transaction:
+        """A call that sees a key's state as it is now."""
+        return Transaction(
+            self._store, states, Event(wire.RECORD, key, wire.NO_TIME, self._watermark, self._now)
+        )
 
     def _next_due(self, until: int) -> tuple[Timer, bytes] | None:
         """Those of processing time come first."""
@@ -115,12 +133,14 @@ class Harness:
     def _fire(self, until: int) -> None:
         """Fires what is due as the watermark rises. The first bad timer is reported after the others."""
         errors: list[Exception] = []
+        # The latest time of each clock, for the key whose timers are firing.
         latest: dict[tuple[str, bytes], int] = {}
         repeats = 0
         while due := self._next_due(until):
             self._timers.remove(due)
             (time, domain), key = due
             if time > latest.get((domain, key), wire.NO_TIME):
+                latest = {place: seen for place, seen in latest.items() if place[1] == key}
                 latest[domain, key], repeats = time, 0
             elif (repeats := repeats + 1) > _MOST_REPEATS:
                 errors.append(RuntimeError("the key's timers keep setting a timer that is already due"))

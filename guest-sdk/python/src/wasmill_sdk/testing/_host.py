@@ -1,11 +1,9 @@
 """What the host does on the way into a guest: it checks the declarations, and encodes the input."""
 
 import json
-from collections.abc import Mapping
-from contextlib import suppress
+import re
+from collections.abc import Collection, Iterator, Mapping
 from decimal import Decimal
-from functools import reduce
-from operator import getitem
 from typing import Any
 
 from .._codec import decode, encode_record
@@ -13,6 +11,12 @@ from .._guest import Guest
 from .._roles import Code, Operator
 
 Config = Mapping[str, Any] | None
+
+# The most states, outputs, metrics or fields.
+_MOST_DECLARED = 1000
+_MOST_NAME_BYTES = 200
+_RESERVED = [("state", "@memory"), ("output", "errors"), ("output", "late")]
+_has_control = re.compile(r"[\x00-\x1f\x7f-\x9f]").search
 
 
 def open_guest(code: type[Code], config: Config) -> Guest:
@@ -25,12 +29,26 @@ def open_guest(code: type[Code], config: Config) -> Guest:
             raise ValueError(f"{state.label} is not keyed, so it cannot expire")
         if state.ttl and state.ttl[0] == 0:
             raise ValueError(f"the time to live of {state.label} must be greater than zero")
-    for name in setup._outputs:
-        if name in ("", "errors", "late") or "." in name:
-            raise ValueError(f"the output name `{name}` is empty, is reserved or has a dot")
+    _check_names("state", [state.name for state in setup._states])
+    _check_names("output", setup._outputs)
+    _check_names("metric", setup._counters | setup._gauges)
+    _check_names("field", guest.fields or [])
     if both := setup._counters.keys() & setup._gauges.keys():
         raise ValueError(f"`{min(both)}` is declared as both a counter and a gauge")
     return guest
+
+
+def _check_names(what: str, names: Collection[str]) -> None:
+    if len(names) > _MOST_DECLARED:
+        raise ValueError(f"it declares more than {_MOST_DECLARED} {what}s")
+    for name in names:
+        label = f"the {what} name `{name}`"
+        if not 1 <= len(name.encode()) <= _MOST_NAME_BYTES or _has_control(name):
+            raise ValueError(f"{label} must be 1 to {_MOST_NAME_BYTES} bytes with no control characters")
+        if (what, name) in _RESERVED:
+            raise ValueError(f"{label} is reserved")
+        if what == "output" and "." in name:
+            raise ValueError(f"{label} must have no dot")
 
 
 def to_bytes(record: Any) -> bytes:
@@ -49,13 +67,18 @@ def _exact_number(text: str) -> float | Decimal:
 
 
 def selected(record: bytes, fields: list[str]) -> bytes:
-    whole = decode(record, "the record")
-    found = {}
-    for name in fields:
-        for path in (name.split("."), [name]):
-            with suppress(KeyError, TypeError):
-                found[name] = reduce(getitem, path, whole)
-    return encode_record(found)
+    """Only these fields. With none the record is not read, and of several matches the last counts."""
+    whole = decode(record, "the record") if fields else {}
+    return encode_record({path: value for path in fields for value in _matches(whole, path)})
+
+
+def _matches(value: Any, path: str) -> Iterator[Any]:
+    """What `path` leads to. A member's name may have dots itself."""
+    for name, inner in value.items() if isinstance(value, dict) else ():
+        if name == path:
+            yield inner
+        elif path.startswith(f"{name}."):
+            yield from _matches(inner, path[len(name) + 1 :])
 
 
 def key_text(key: Any) -> bytes:

@@ -8,11 +8,15 @@ from .. import _wire as wire
 from .._state import Declaration
 from .._time import Domain
 
+# The earliest time that a record can have: the start of the year 1.
+_EARLIEST_TIME = -62_135_596_800_000
+
 
 class Cell(NamedTuple):
     """A value, a list element or a map value."""
 
     value: bytes
+    version: int
     expiry: tuple[int, Domain] | None
 
 
@@ -37,7 +41,9 @@ class Event:
     @property
     def event_time(self) -> int:
         """From when its writes expire in event time. A processing-time timer's own time is of no use."""
-        return self.watermark + 1 if self.kind == wire.PROCESSING_TIMER else max(self.time, self.watermark)
+        if self.kind == wire.PROCESSING_TIMER:
+            return max(self.watermark + 1, _EARLIEST_TIME)
+        return max(self.time, self.watermark)
 
 
 def pack(items: Iterable[bytes | None]) -> bytes:
@@ -54,10 +60,14 @@ class Transaction:
         """The commands that are not about state: code, target and argument."""
 
     def live(self, state: int) -> list[tuple[bytes, bytes]]:
-        """The state's cells that have not expired, in order."""
+        """The state's cells that have not expired, in order. An older value is migrated at each read."""
+        declared = self._states[state]
         clocks = {"event": self._event.watermark, "processing": self._event.now}
-        cells = sorted(self._cells(state).items())
-        return [(key, value) for key, (value, expiry) in cells if not expiry or clocks[expiry[1]] < expiry[0]]
+        return [
+            (key, value if version == declared.version else declared.migrate(version, value))
+            for key, (value, version, expiry) in sorted(self._cells(state).items())
+            if not expiry or clocks[expiry[1]] < expiry[0]
+        ]
 
     def read_values(self, state: int, slot: int) -> bytes:
         return pack([self.map_get(state, 0, b"")])
@@ -103,8 +113,8 @@ class Transaction:
             start = event.event_time if domain == "event" else event.now
             if start == wire.NO_TIME:
                 raise RuntimeError(f"{declared.label} expires in event time, so records need a time")
-            expiry = (start + ttl, domain)
-        self._cells(state)[key] = Cell(value, expiry)
+            expiry = (min(start + ttl, wire.END_OF_TIME), domain)
+        self._cells(state)[key] = Cell(value, declared.version, expiry)
 
     def _cells(self, state: int) -> Cells:
         declared = self._states[state]
