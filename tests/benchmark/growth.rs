@@ -55,7 +55,7 @@ fn endless_record(records: u64) {
     let operators = format!(
         "operators.op = {{ type = 'wasm', input = 'in', key = 'k', component = {:?}, limits.call_time = '2s' }}\n\
          sinks.errors = {{ type = 'stdout', input = 'op.errors' }}",
-        guest("batch-door-guest")
+        guest("batch-interface-guest")
     );
     let script = |id| if id == records / 2 { json!([["loop"]]) } else { json!([]) };
     let case = format!("one endless record in {records}, call_time = 2s");

@@ -89,8 +89,8 @@ fn longest_pause_ms(summary: &str) -> f64 {
 
 /// Prints a figure beside the bound that it should stay below, and returns whether it does.
 fn report(what: &str, figure: f64, bound: f64, unit: &str) -> bool {
-    let verdict = if figure < bound { "met" } else { "MISSED" };
-    println!("{what}: {figure:.2} {unit} (target: under {bound} {unit}, {verdict})");
+    let outcome = if figure < bound { "met" } else { "MISSED" };
+    println!("{what}: {figure:.2} {unit} (target: under {bound} {unit}, {outcome})");
     figure < bound
 }
 

@@ -11,8 +11,8 @@ mod windows;
 
 use wasmill_tests::{Outcome, Project, Value, guest, json, to_lines};
 
-const RECORD_GUEST: &str = "record-door-guest";
-const BATCH_GUEST: &str = "batch-door-guest";
+const RECORD_GUEST: &str = "record-interface-guest";
+const BATCH_GUEST: &str = "batch-interface-guest";
 const INTERFACES: [&str; 2] = [RECORD_GUEST, BATCH_GUEST];
 
 /// The operator `g` reads `in.jsonl`, and its output and errors go to `out` and `errors`.

@@ -6,6 +6,6 @@ mod go;
 mod interpreted;
 mod js;
 mod python;
-mod record_door;
+mod record_interface;
 mod rust;
 mod suite;

@@ -5,7 +5,7 @@ use std::path::Path;
 use wasmill_tests::repository;
 
 use crate::pages::{PAGES, Page, page};
-use crate::{Verdict, assert_none, assert_refused};
+use crate::{CheckResult, assert_none, assert_refused};
 
 /// The anchors that GitHub gives a page's headings.
 fn anchors(page: &Page) -> Vec<String> {
@@ -23,7 +23,7 @@ fn anchors(page: &Page) -> Vec<String> {
     slugs.iter().enumerate().map(numbered).collect()
 }
 
-fn follow(from: &Page, link: &str) -> Verdict {
+fn follow(from: &Page, link: &str) -> CheckResult {
     if link.starts_with("https://") {
         return Ok(());
     }

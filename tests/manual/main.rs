@@ -13,9 +13,9 @@ mod tutorial;
 use wasmill_tests::Outcome;
 
 /// What is wrong with a sample, if anything is.
-type Verdict = Result<(), String>;
+type CheckResult = Result<(), String>;
 
-fn verdict(outcome: Outcome) -> Verdict {
+fn check_result(outcome: Outcome) -> CheckResult {
     if outcome.status == Some(0) { Ok(()) } else { Err(outcome.stdout + &outcome.stderr) }
 }
 
@@ -28,6 +28,6 @@ fn assert_none(mistakes: impl IntoIterator<Item = String>) {
 
 /// Asserts that a check fails, and says `why`.
 #[track_caller]
-fn assert_refused(verdict: Verdict, why: &str) {
-    assert!(verdict.as_ref().is_err_and(|message| message.contains(why)), "expected {why:?}: {verdict:?}");
+fn assert_refused(result: CheckResult, why: &str) {
+    assert!(result.as_ref().is_err_and(|message| message.contains(why)), "expected {why:?}: {result:?}");
 }

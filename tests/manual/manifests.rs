@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use wasmill_tests::{Job, Outcome, Project, Value, guest, json};
 
-use crate::{Verdict, verdict};
+use crate::{CheckResult, check_result};
 
 const SECTIONS: [&str; 3] = ["sources", "operators", "sinks"];
 const STAND_IN: &str = "stand_in";
@@ -18,7 +18,7 @@ pub fn parse(toml: &str) -> Result<Value, String> {
     toml::from_str(toml).map_err(|error| error.to_string())
 }
 
-pub fn validate(manifest: &Value) -> Verdict {
+pub fn validate(manifest: &Value) -> CheckResult {
     static COMPILED: LazyLock<(boon::Schemas, boon::SchemaIndex)> = LazyLock::new(|| {
         let mut compiler = boon::Compiler::new();
         let mut schemas = boon::Schemas::new();
@@ -120,7 +120,7 @@ impl Completed {
         let operators = manifest.get_mut("operators").and_then(Value::as_object_mut);
         for (name, operator) in operators.into_iter().flatten() {
             let Some(component) = operator["component"].as_str() else { continue };
-            make(component, &std::fs::read(guest("record-door-guest")).unwrap());
+            make(component, &std::fs::read(guest("record-interface-guest")).unwrap());
             texts(&operator["allow"]["folders"]).for_each(|folder| make(&format!("{folder}/any"), b""));
             let outputs = streams.iter().filter_map(|stream| stream.strip_prefix(name)?.strip_prefix('.'));
             let outputs: Vec<_> = outputs.filter(|output| !["late", "errors"].contains(output)).collect();
@@ -144,8 +144,8 @@ impl Completed {
     }
 
     /// Both `wasmill check` and the schema must take it.
-    pub fn judge(&self) -> Verdict {
-        verdict(self.check(&self.manifest)).and_then(|()| validate(&self.manifest))
+    pub fn judge(&self) -> CheckResult {
+        check_result(self.check(&self.manifest)).and_then(|()| validate(&self.manifest))
     }
 }
 

@@ -6,7 +6,7 @@ use wasmill_tests::{Project, Value, guest, json, repository};
 
 use crate::manifests::{self, Completed, members};
 use crate::pages::{self, Block, PAGES, Page};
-use crate::{Verdict, assert_none, assert_refused, code, shell, verdict};
+use crate::{CheckResult, assert_none, assert_refused, check_result, code, shell};
 
 /// The mistakes in a page's blocks.
 fn mistakes(page: &Page) -> Vec<String> {
@@ -40,7 +40,7 @@ fn mistakes(page: &Page) -> Vec<String> {
     page.blocks.iter().filter_map(|block| Some(format!("{}: {}", block.place, check(block).err()?))).collect()
 }
 
-fn toml(sample: Value, manifest: &mut Value) -> Verdict {
+fn toml(sample: Value, manifest: &mut Value) -> CheckResult {
     if sample.get("case").is_some() {
         return cases(&sample);
     }
@@ -50,7 +50,7 @@ fn toml(sample: Value, manifest: &mut Value) -> Verdict {
 }
 
 /// `wasmill test` must find no mistake in the cases. They may fail, since their operator is a stand-in.
-fn cases(sample: &Value) -> Verdict {
+fn cases(sample: &Value) -> CheckResult {
     let steps =
         sample["case"].as_array().into_iter().flatten().flat_map(|case| case["step"].as_array()).flatten();
     let named = |key| {
@@ -62,9 +62,9 @@ fn cases(sample: &Value) -> Verdict {
     manifest["operators"]["visits"]["config"] = json!({ "states": states, "outputs": named("outputs") });
     let project = Project::new(&toml::to_string(&manifest).unwrap());
     project.write("input.jsonl", "").write("cases.toml", toml::to_string(sample).unwrap());
-    std::fs::copy(guest("record-door-guest"), project.path("operator.wasm")).unwrap();
+    std::fs::copy(guest("record-interface-guest"), project.path("operator.wasm")).unwrap();
     let outcome = project.wasmill(&["test"]);
-    if outcome.stderr.contains("FAILED") { Ok(()) } else { verdict(outcome) }
+    if outcome.stderr.contains("FAILED") { Ok(()) } else { check_result(outcome) }
 }
 
 fn read(path: impl AsRef<Path>) -> String {

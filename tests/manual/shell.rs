@@ -4,7 +4,7 @@ use std::process::Command;
 
 use wasmill_tests::{Job, Project, repository};
 
-use crate::{Verdict, assert_refused, schema, verdict};
+use crate::{CheckResult, assert_refused, check_result, schema};
 
 /// Words after which another command starts.
 const SEPARATORS: [&str; 8] = ["&&", "||", "|", "&", ";", "--", "do", "then"];
@@ -25,10 +25,10 @@ pub fn exchanges(console: &str) -> Result<Vec<(String, String)>, String> {
     Ok(exchanges)
 }
 
-pub fn check(script: &str) -> Verdict {
+pub fn check(script: &str) -> CheckResult {
     let mut bash = Command::new("bash");
     bash.args(["-n", "-c", script]);
-    verdict(Job::spawn(bash).wait())?;
+    check_result(Job::spawn(bash).wait())?;
     commands(script).iter().try_for_each(|words| {
         check_command(words).map_err(|mistake| format!("`{}`: {mistake}", words.join(" ")))
     })
@@ -51,7 +51,7 @@ fn commands(script: &str) -> Vec<Vec<String>> {
     commands
 }
 
-fn check_command(words: &[String]) -> Verdict {
+fn check_command(words: &[String]) -> CheckResult {
     let words: Vec<_> = words.iter().map(String::as_str).collect();
     let is_ours =
         |word: &str| FOLDERS.iter().any(|folder| word.starts_with(folder)) && !word.contains(['$', ' ']);
@@ -70,7 +70,7 @@ fn check_command(words: &[String]) -> Verdict {
     }
 }
 
-fn make(args: &[&str]) -> Verdict {
+fn make(args: &[&str]) -> CheckResult {
     let makefile = std::fs::read_to_string(repository("Makefile")).unwrap();
     args.iter().try_for_each(|arg| match arg.split_once('=') {
         Some(("ONLY", bench)) if makefile.contains(&format!("$(filter {bench},$(ONLY))")) => Ok(()),
@@ -82,7 +82,7 @@ fn make(args: &[&str]) -> Verdict {
     })
 }
 
-fn cargo_target(kind: &str, name: &str) -> Verdict {
+fn cargo_target(kind: &str, name: &str) -> CheckResult {
     let declaration = format!("[[{kind}]]\nname = \"{name}\"");
     let declares = |path| std::fs::read_to_string(repository(path)).unwrap().contains(&declaration);
     let is_declared = declares("tests/Cargo.toml");
@@ -90,7 +90,7 @@ fn cargo_target(kind: &str, name: &str) -> Verdict {
 }
 
 /// Runs the command where it finds nothing to act on, to see whether it gets past its arguments.
-fn wasmill(args: &[&str]) -> Verdict {
+fn wasmill(args: &[&str]) -> CheckResult {
     for setting in args.windows(2).filter(|pair| pair[0] == "--set").map(|pair| pair[1]) {
         if !setting.split_once('=').is_some_and(|(key, _)| schema::has_key(key)) {
             return Err(format!("{setting} sets no key of the manifest"));

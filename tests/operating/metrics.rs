@@ -55,7 +55,7 @@ fn each_node_has_its_figures() {
 #[test]
 fn a_job_is_alive_but_not_ready_while_it_restarts() {
     let project = tallies(0);
-    std::fs::copy(guest("record-door-guest"), project.path("1.wasm")).unwrap();
+    std::fs::copy(guest("record-interface-guest"), project.path("1.wasm")).unwrap();
     let settings = ["sinks.tens.input=in", "operators.tally.config.keeps_memory=true", "restart.delay=1h"];
     let (mut job, client) = serve(&project, &settings, 0);
     project.append("in.jsonl", to_lines([json!({ "id": 0, "t": 0, "k": 0, "do": [["panic", "oops"]] })]));

@@ -159,7 +159,7 @@ fn a_kill_at_any_moment_of_a_swap_loses_and_doubles_nothing() {
 /// The scripted guest as `tally`, and as `other.wasm` the same with a custom section added.
 fn scripted(settings: &[&str]) -> (Project, Job) {
     let project = tallies(30);
-    let wasm = std::fs::read(guest("record-door-guest")).unwrap();
+    let wasm = std::fs::read(guest("record-interface-guest")).unwrap();
     project.write("1.wasm", &wasm).write("other.wasm", [&wasm[..], &[0, 2, 1, b'x']].concat());
     let (job, _) = serve(&project, &[&["sinks.tens.input=tally.errors"], settings].concat(), 30);
     (project, job)

@@ -41,7 +41,7 @@ fn checkpoints_are_taken_amid_the_results_of_one_watermark() {
         // The guest makes the results slow to get out, however fast the machine is.
         let slow = format!(
             "operators.slow={{ type = 'wasm', input = 'op', component = {:?}, config.each = [['repeat', 4000, ['repeat', 0]]] }}",
-            wasmill_tests::guest("batch-door-guest")
+            wasmill_tests::guest("batch-interface-guest")
         );
         let beside = "sinks.beside={ type = 'file', input = 'slow', path = 'beside' }";
         for parallelism in ["parallelism=2", "parallelism=3", "parallelism=1"] {

@@ -25,10 +25,10 @@ fn word_count_gives_each_word_its_running_count() {
 }
 
 #[test]
-fn the_record_door_example_counts_each_visit() {
+fn the_record_interface_example_counts_each_visit() {
     let visits = [("ada", 3), ("ada", 1), ("bo", 1), ("bo", 2)];
     assert_prints(
-        &Project::example("record-door"),
+        &Project::example("record-interface"),
         &visits.map(|(user, n)| json!({"user": user, "clicks": n})),
     );
 }

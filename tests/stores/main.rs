@@ -15,5 +15,5 @@ mod redis;
 mod upsert;
 mod values;
 mod webhook;
+mod webhook_concurrency;
 mod webhook_crashes;
-mod webhook_pace;

@@ -75,8 +75,8 @@ pub fn settle<const N: usize>(mut hosts: [&mut Host; N]) {
     let in_all = hosts[0].status()["cluster"]["partitions_in_all"].as_u64().unwrap() as usize;
     wait_until("the hosts share the job", || {
         std::thread::sleep(Duration::from_millis(50));
-        let shares: Vec<_> = hosts.iter_mut().map(|host| host.partitions("running")).collect();
-        shares.iter().all(|share| share.len() >= in_all / N)
-            && shares.iter().flatten().collect::<BTreeSet<_>>().len() == in_all
+        let assignments: Vec<_> = hosts.iter_mut().map(|host| host.partitions("running")).collect();
+        assignments.iter().all(|assigned| assigned.len() >= in_all / N)
+            && assignments.iter().flatten().collect::<BTreeSet<_>>().len() == in_all
     });
 }

@@ -15,7 +15,7 @@ pub fn guest_job(records: i64, is_keyed: bool) -> Project {
         "key = 'k'\nconfig.states = [{ name = 'n', kind = 'value' }]\nconfig.on_timer = [['get', 'n']]";
     let project = Project::new(&format!(
         "{HEAD}[operators.op]\ntype = 'wasm'\ninput = 'in'\ncomponent = {:?}\n{}\n",
-        guest("batch-door-guest"),
+        guest("batch-interface-guest"),
         if is_keyed { keyed } else { "" }
     ));
     let script = if is_keyed {

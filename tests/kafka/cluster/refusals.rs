@@ -69,7 +69,7 @@ fn a_host_that_would_misread_the_state_is_refused_and_a_harmless_change_is_not()
     let mut a = Host::start(&job.project, "a", &[]);
     settle([&mut a]);
     job.project.write("other.wasm", edition('1'));
-    std::fs::copy(guest("record-door-guest"), job.project.path("stateless.wasm")).unwrap();
+    std::fs::copy(guest("record-interface-guest"), job.project.path("stateless.wasm")).unwrap();
     for (setting, words) in [
         ("operators.seconds.window.size=2s", "operator `seconds`: its `window` changed"),
         ("operators.counter.key=at", "`counter`: its input changed"),
