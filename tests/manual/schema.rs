@@ -162,7 +162,7 @@ impl Findings {
                 .fold(path.to_owned(), |path, name| format!("{path}({name})"));
             let Evidence { expected, used } = &*self.tables.entry(table.to_string()).or_default();
             for key in expected.iter().filter(|key| table["properties"].get(key).is_none()) {
-                self.mistakes.push(format!("{path}/{key}: host/src/project/schema lacks this key"));
+                self.mistakes.push(format!("{path}/{key}: it is read, but by no settings struct"));
             }
             for (key, _) in keys(table).into_iter().filter(|(key, _)| !used.contains(key)) {
                 self.mistakes

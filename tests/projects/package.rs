@@ -1,10 +1,10 @@
-//! The host's crate, which reaches the SDKs and the WIT through links. `make release` builds from it.
+//! The host's packaged crate, which reaches the SDKs and the WIT through links. `make release` builds from it.
 
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::process::Command;
 
-use wasmill_tests::repository;
+use wasmill_tests::{Project, repository};
 
 /// The files of an SDK that a project needs, with `prefix` before each name.
 fn collect(folder: &Path, prefix: &str, files: &mut BTreeSet<String>) {
@@ -23,19 +23,29 @@ fn collect(folder: &Path, prefix: &str, files: &mut BTreeSet<String>) {
     }
 }
 
-#[test]
-fn the_hosts_crate_holds_every_sdk_and_the_wit() {
-    let mut cargo = Command::new(env!("CARGO"));
-    cargo
-        .args(["package", "--list", "--offline", "--allow-dirty", "-p", "wasmill"])
-        .current_dir(repository(""));
-    let output = cargo.output().unwrap();
+/// The standard output of a command that must succeed.
+fn output(command: &mut Command) -> String {
+    let output = command.output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    let listed = String::from_utf8(output.stdout).unwrap().replace(".in\n", "\n");
+    String::from_utf8(output.stdout).unwrap()
+}
+
+#[test]
+fn the_hosts_crate_holds_its_other_crates_every_sdk_and_the_wit() {
+    let scratch = Project::new("");
+    let folder = scratch.path("");
+    let name = concat!("wasmill-", env!("CARGO_PKG_VERSION"));
+    output(Command::new(repository("scripts/package-host")).arg(&folder).args(["--offline", "--allow-dirty"]));
+    let listed = output(Command::new("tar").args(["-xvzf", &format!("{name}.crate")]).current_dir(&folder));
+    let listed = listed.replace(".in\n", "\n").replace(&format!("{name}/"), "");
     let packaged: BTreeSet<_> = listed.lines().map(str::to_owned).collect();
 
-    let mut needed = BTreeSet::from(["LICENSE", "README.md", "wit/operator.wit"].map(str::to_owned));
-    collect(&repository("guest-sdk"), "sdks", &mut needed);
-    assert!(needed.contains("sdks/rust/template/Cargo.toml"));
-    assert_eq!(&needed - &packaged, BTreeSet::new(), "link these into host/sdks");
+    let wit = ["wasmill-project/wit/operator.wit", "wasmill-wasm/wit/operator.wit"];
+    let mut needed: BTreeSet<_> = ["LICENSE", "README.md"].iter().chain(&wit).map(|it| it.to_string()).collect();
+    collect(&repository("guest-sdk"), "wasmill-project/sdks", &mut needed);
+    assert!(needed.contains("wasmill-project/sdks/rust/template/Cargo.toml"));
+    assert_eq!(&needed - &packaged, BTreeSet::new(), "link these into host/project/sdks");
+
+    let tree = output(Command::new(env!("CARGO")).args(["tree", "--locked", "--offline"]).current_dir(folder.join(name)));
+    assert!(tree.contains(&format!("{name}/wasmill-core)")), "{tree}");
 }
