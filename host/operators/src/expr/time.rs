@@ -5,7 +5,6 @@ use std::cmp::Ordering;
 
 use jiff::SignedDuration;
 use jiff::civil::DateTime;
-use jiff::fmt::temporal::DateTimeParser;
 use jiff::tz::{Offset, TimeZone};
 use wasmill_core::timestamp::{TimeFormat, below_milli};
 pub use wasmill_core::timestamp::{instant, is_in_calendar};
@@ -136,14 +135,6 @@ pub fn parse_duration(text: &str) -> Option<i128> {
         }
         rest = tail;
     }
-}
-
-/// The zone of a name such as `Europe/Berlin` or an offset such as `+05:30`.
-pub fn parse_zone(name: &str) -> Option<TimeZone> {
-    if name.starts_with(['+', '-']) {
-        return DateTimeParser::new().parse_time_zone(name).ok();
-    }
-    TimeZone::get(name).ok().filter(|zone| zone.iana_name().is_some())
 }
 
 /// The offset that `zone` has at `time`.

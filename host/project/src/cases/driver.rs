@@ -7,9 +7,9 @@ use serde_json::{Map, Value, json};
 use wasmill_core::batch::{Batch, Header, Origin, Row, RowKind};
 use wasmill_core::operator::Harness;
 use wasmill_core::plan::MAIN;
+use wasmill_core::registry::{StoredCell, Described};
 use wasmill_core::retraction::write_marked;
-use wasmill_core::state::{Entry, TableInfo, Times};
-use wasmill_wasm::{describe_cell, describe_state_entry};
+use wasmill_core::state::{Entry, Stored, TableInfo, Times};
 
 use super::case::{Record, START, comparable};
 use super::subject::Subject;
@@ -96,18 +96,21 @@ impl<'a> Driver<'a> {
 
     /// What a checkpoint would hold of a guest's state: an object by key, if the state is keyed.
     pub fn state(&mut self, info: &TableInfo) -> Result<Value> {
-        let kind = info.kind.as_str();
+        let Subject { node, node_type, .. } = self.subject;
+let kind = info.kind.as_str();
         let (keyed, operator_state) = self.harness.snapshot()?;
         let Some(table) = info.table else {
             let own = operator_state.iter().filter(|entry| entry.name == info.name);
-            return Ok(assemble(kind, own.filter_map(|entry| describe_state_entry(kind, entry))));
+            return Ok(assemble(kind, own.filter_map(|entry| (node_type.describe_entry)(info, entry))));
         };
         let mut keys = BTreeMap::<_, BTreeMap<_, _>>::new();
+        
         for Entry { cell, stored } in keyed.entries().filter(|entry| entry.cell.table == table) {
-            let live = stored.filter(|stored| !self.harness.now.has_expired(stored.stamp));
-            if let Some(shown) = live.and_then(|stored| describe_cell(kind, cell.sub, stored.value)) {
-                keys.entry(cell.key.bytes).or_default().insert(cell.sub, shown);
-            }
+            let Some(live) = stored.filter(|stored| !self.harness.now.has_expired(stored.stamp)) else { continue };
+let stored = StoredCell { schema: &node.shape.schema, table: info, sub: cell.sub, value: live.value };
+if let Some(shown) = (node_type.describe_cell)(stored) {
+keys.entry(cell.key.bytes).or_default().insert(cell.sub, shown);
+}
         }
         let keys = keys
             .into_iter()
@@ -127,12 +130,12 @@ fn as_written(row: Row<'_>) -> Result<Value> {
 }
 
 /// One key's state, or an instance's, from the place and value of each of its parts.
-fn assemble(kind: &str, mut parts: impl Iterator<Item = (Value, Value)>) -> Value {
+fn assemble(kind: &str, mut parts: impl Iterator<Item = Described>) -> Value {
     match kind {
-        "map" | "broadcast" => parts.map(|(key, value)| (as_name(key), value)).collect::<Map<_, _>>().into(),
-        "list" | "split-list" | "union-list" => parts.map(|(_, value)| value).collect(),
-        "snapshot" => parts.map(|(key, value)| json!([key, value])).collect(),
-        _ => parts.next().unwrap_or_default().1,
+        "map" | "broadcast" => parts.map(|it| (as_name(it.entry), it.value)).collect::<Map<_, _>>().into(),
+        "list" | "split-list" | "union-list" => parts.map(|it| it.value).collect(),
+        "snapshot" => parts.map(|it| json!([it.entry, it.value])).collect(),
+        _ => parts.next().map(|it| it.value).unwrap_or_default(),
     }
 }
 

@@ -6,10 +6,10 @@ use std::sync::{Arc, OnceLock};
 use jiff::civil::DateTime;
 use jiff::fmt::strtime::BrokenDownTime;
 use jiff::tz::{Offset, TimeZone};
-use wasmill_core::manifest::Document;
+use wasmill_core::manifest::{Document, Keys};
 use wasmill_core::message::alternatives;
 use wasmill_core::plan::TimeForms;
-use wasmill_core::timestamp::TimeFormat;
+use wasmill_core::timestamp::{TimeFormat, parse_zone};
 
 use super::{Function, Prepared, plain, prepared};
 use crate::expr::fraction::Rounding;
@@ -98,7 +98,9 @@ pub fn timestamp_of_field(path: String, forms: Arc<OnceLock<TimeForms>>, usual: 
 /// Reads the settings as a source does.
 fn read_form(settings: &toml::Table) -> anyhow::Result<TimeFormat> {
     let document = Document::parse(Path::new(""), &settings.to_string(), &[])?;
-    let form = TimeFormat::from_manifest(&document.root());
+    let root = document.root();
+    let form = TimeFormat::from_table(&root).check(&root).unwrap_or_default();
+    drop(root);
     document.problems.check().map(|()| form)
 }
 
@@ -116,7 +118,7 @@ fn zone_of(name: &Value<'_>) -> Result<TimeZone, Fault> {
         return Ok(TimeZone::UTC);
     }
     let name = name.text()?;
-    time::parse_zone(name)
+    parse_zone(name)
         .ok_or_else(|| format!("{name:?} is no time zone such as \"Europe/Berlin\" or \"+05:30\"").into())
 }
 

@@ -5,15 +5,16 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde_json::{Value, json};
 use wasmill_core::key::Key;
-use wasmill_core::manifest::Table;
+use wasmill_core::manifest::{Setting, Table};
 use wasmill_core::operator::{
-    Context, Fold, Instance, OperatorFactory, Pages, Reject, WindowFunction, WindowGuest, WindowGuestFactory,
+    Context, Fold, Instance, LoadWindowGuest, Pages, Reject, WindowFunction, WindowGuest, WindowGuestFactory,
     WindowRole,
 };
 use wasmill_core::plan::{MAIN, Shape};
 use wasmill_core::time::{Timestamp, rfc3339};
 
-use crate::harness::Harness;
+use crate::testing::Subject;
+use crate::window::Window;
 
 /// Both guests give the `id` of each record. The aggregate refuses a record whose `v` is true or false.
 struct Ids(WindowRole);
@@ -81,18 +82,23 @@ impl WindowFunction for Ids {
 }
 
 /// Defines a window whose `component` is one of the stand-ins.
-pub fn harness(table: &str) -> Result<Harness, String> {
-    Ok(Harness { always_ends: true, ..Harness::define(define, table)? })
+pub fn subject(table: &str) -> Result<Subject, String> {
+    Ok(Subject { always_ends: true, ..Subject::define::<Window<FakeGuest>>(table)? })
 }
 
 /// The same, but the combiner is told of no watermark.
-pub fn with_idle_sender(table: &str) -> Harness {
-    Harness { is_sender_idle: true, ..harness(table).unwrap() }
+pub fn with_idle_sender(table: &str) -> Subject {
+    Subject { is_sender_idle: true, ..subject(table).unwrap() }
 }
 
-fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn OperatorFactory>> {
-    crate::window::define(table, shape, |table, _| {
-        let roles = [("fold", WindowRole::Fold), ("function", WindowRole::Function)];
-        Some(Arc::new(Ids(table.choice("component", &roles)?)))
-    })
+#[derive(Setting)]
+struct FakeGuest {
+    /// `fold` or `function`.
+    component: String,
+}
+
+impl LoadWindowGuest for FakeGuest {
+    fn load(self, _: &Table<'_>, _: &mut Shape) -> Option<Arc<dyn WindowGuestFactory>> {
+        Some(Arc::new(Ids(if self.component == "fold" { WindowRole::Fold } else { WindowRole::Function })))
+    }
 }

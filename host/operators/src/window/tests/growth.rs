@@ -4,7 +4,7 @@ use fastrand::Rng;
 use serde_json::json;
 
 use super::fakes;
-use crate::harness::Event;
+use crate::testing::Event;
 
 /// The cells read for each result, with a record in each slide. Every tenth is behind by what `delay` gives.
 fn reads(slides: i64, settings: &str, delay: fn(i64) -> i64) -> usize {
@@ -17,8 +17,8 @@ fn reads(slides: i64, settings: &str, delay: fn(i64) -> i64) -> usize {
     };
     let events: Vec<_> = (0..2 * slides).map(event).collect();
     let settings = settings.replace("SLIDES", &slides.to_string());
-    let harness = fakes::harness(&format!("input = 'in'\n{settings}")).unwrap();
-    let emitted = harness.run_with(&events, 1024, usize::MAX, &mut Rng::with_seed(1));
+    let subject = fakes::subject(&format!("input = 'in'\n{settings}")).unwrap();
+    let emitted = subject.run_with(&events, 1024, usize::MAX, &mut Rng::with_seed(1));
     assert!(emitted.late.is_empty() && emitted.bad.is_empty());
     emitted.cells_read / emitted.main.len()
 }

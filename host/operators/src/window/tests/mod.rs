@@ -1,5 +1,5 @@
-//! Holds every kind of window to a naive model. The harness varies batch sizes, pauses and restores
-//! from snapshots in mid-window, and asserts that no cell or timer is left at the end.
+//! Holds every kind of window to a naive model. The runs vary batch sizes, pauses and restores
+//! from snapshots in mid-window, and assert that no cell or timer is left at the end.
 
 mod fakes;
 mod grid;
@@ -15,7 +15,7 @@ use wasmill_core::batch::RowKind;
 use wasmill_core::time::{NO_TIME, Timestamp};
 
 use self::model::{Early, Kind, Spec};
-use crate::harness::{Emitted, Event};
+use crate::testing::{Emitted, Event};
 
 const SEEDS: u64 = 120;
 
@@ -177,7 +177,7 @@ fn hold_to_model(random_kind: fn(&mut Rng) -> Kind, by_wall_clock: bool) {
             }
         }
 
-        let emitted = fakes::harness(&table).unwrap().run(&events, rng);
+        let emitted = fakes::subject(&table).unwrap().run(&events, rng);
         let expected = spec.expect(&events);
         let untimed = |(time, row)| (if by_wall_clock { 0 } else { time }, row);
         let found = sorted(results(&emitted).map(untimed));
@@ -263,9 +263,9 @@ fn combined_records_that_meet_a_later_watermark_are_late_one_by_one() {
     let events: Vec<_> = (0..500).map(event).collect();
     let expected = spec.expect(&events);
     assert_eq!(expected.late.len(), 100);
-    let harness = fakes::with_idle_sender(&manifest(&spec, PLAIN));
+    let subject = fakes::with_idle_sender(&manifest(&spec, PLAIN));
     for seed in 0..5 {
-        let mut emitted = harness.run(&events, &mut Rng::with_seed(seed));
+        let mut emitted = subject.run(&events, &mut Rng::with_seed(seed));
         let mut late = expected.late.clone();
         [&mut emitted.late, &mut late].into_iter().for_each(|rows| rows.sort());
         assert_eq!(emitted.late, late);
@@ -284,8 +284,8 @@ fn a_window_function_reads_many_pages_in_order_of_arrival() {
     let time = |id: i64| if id < 3000 { id % 5 * 4 } else { (id - 3000) * 4 + 2 };
     let events: Vec<_> =
         (0..3004).map(|id| Event::new(time(id), &json!({ "id": id, "k": 0 }).to_string())).collect();
-    let harness = fakes::harness(&manifest(&spec, "component = 'function'")).unwrap();
-    let found: Vec<_> = results(&harness.run(&events, &mut Rng::with_seed(1))).collect();
+    let subject = fakes::subject(&manifest(&spec, "component = 'function'")).unwrap();
+    let found: Vec<_> = results(&subject.run(&events, &mut Rng::with_seed(1))).collect();
     assert_eq!(found.len(), 1);
     assert_eq!(found[0].1["ids"], json!((0..3004).collect::<Vec<_>>()));
 }
@@ -293,9 +293,9 @@ fn a_window_function_reads_many_pages_in_order_of_arrival() {
 #[test]
 fn a_guest_may_not_repeat_a_name_or_have_its_rows_retracted() {
     let table = "input = 'in'\nwindow = { type = 'tumbling', size = '1s' }\n";
-    let harness = fakes::harness(&format!("{table}key = 'ids'\ncomponent = 'fold'")).unwrap();
-    let emitted = harness.run(&[Event::new(0, r#"{"id":1,"ids":2}"#)], &mut Rng::with_seed(1));
+    let subject = fakes::subject(&format!("{table}key = 'ids'\ncomponent = 'fold'")).unwrap();
+    let emitted = subject.run(&[Event::new(0, r#"{"id":1,"ids":2}"#)], &mut Rng::with_seed(1));
     assert_eq!(emitted.bad, ["the guest's result has `ids`, which is a field of the key"]);
-    let refusal = fakes::harness(&format!("{table}changelog = true\ncomponent = 'function'"));
+    let refusal = fakes::subject(&format!("{table}changelog = true\ncomponent = 'function'"));
     assert!(refusal.err().unwrap().contains("cannot be retracted"));
 }

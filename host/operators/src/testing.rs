@@ -2,6 +2,7 @@
 //!
 //! In some runs it is restored at every pause, and the new instance is given only the rest of the batch.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::Result;
@@ -10,10 +11,11 @@ use serde_json::{Value, json};
 use wasmill_core::batch::{Batch, Header, Origin, RowKind};
 use wasmill_core::manifest::Document;
 use wasmill_core::metrics::NodeMetrics;
-use wasmill_core::operator::{self, DefineOperator, OperatorFactory, Progress};
+use wasmill_core::operator::{Harness, OperatorFactory, Progress};
 use wasmill_core::plan::{LATE, Shape, TimeUse};
+use wasmill_core::registry::{Define, Described, StoredCell};
 use wasmill_core::state::memory::MemoryState;
-use wasmill_core::state::{Cell, OperatorStateEntry, Schema, Snapshot, State, Stored, Timer, Times, Visit};
+use wasmill_core::state::{Cell, OperatorStateEntry, Snapshot, State, Stored, Timer, Times, Visit};
 use wasmill_core::time::{END_OF_TIME, NO_TIME, TimeDomain, Timestamp};
 
 const START: Times = Times { event: NO_TIME, processing: 0 };
@@ -99,23 +101,32 @@ impl Emitted {
 }
 
 /// An operator, as the keys of its table define it.
-pub struct Harness {
+pub struct Subject {
     pub shape: Shape,
     pub factory: Box<dyn OperatorFactory>,
+    pub describe_cell: fn(StoredCell<'_>) -> Option<Described>,
     /// Whether its input always ends, where other operators may get a watermark that is merely far ahead.
     pub always_ends: bool,
     /// Whether the combiner in front of it is told of no watermark.
     pub is_sender_idle: bool,
 }
 
-impl Harness {
+impl Subject {
     /// Reads the table, or gives all that is wrong with it.
-    pub fn define(define: DefineOperator, table: &str) -> Result<Self, String> {
+    pub fn define<S: Define<Factory = dyn OperatorFactory>>(table: &str) -> Result<Self, String> {
         let document = Document::parse(Path::new("pipeline.toml"), table, &[]).unwrap();
         let mut shape = Shape::default();
-        let factory = define(&document.root(), &mut shape);
+        let root = document.root();
+        let factory = S::from_table(&root).define(&root, &mut shape);
+        drop(root);
         document.problems.check().map_err(|problems| problems.to_string())?;
-        Ok(Self { shape, factory: factory.unwrap(), always_ends: false, is_sender_idle: false })
+        Ok(Self {
+            shape,
+            factory: factory.unwrap(),
+            describe_cell: S::describe_cell,
+            always_ends: false,
+            is_sender_idle: false,
+        })
     }
 
     /// Gives it `events` and then lets time pass, after which it must have no state left.
@@ -192,36 +203,29 @@ impl Harness {
         assert!(restores > 0);
     }
 
-    /// How `describe` shows the cells of `table` that `events` leave, in the order of their `sub`.
-    pub fn describe(
-        &self,
-        events: &[Event],
-        table: &str,
-        describe: fn(&Schema, &str, &[u8], &[u8]) -> Value,
-    ) -> Vec<Value> {
+    /// How it shows the cells of `table` that `events` leave, in the order of their `sub`.
+    pub fn describe(&self, events: &[Event], table: &str) -> Vec<Value> {
         let mut harness = self.open(Default::default(), START);
         assert_eq!(harness.call(&self.batch(events, NO_TIME), 0).unwrap(), Progress::Done);
         let schema = &self.shape.schema;
+        let table = schema.table(table).unwrap();
         let (keyed, _) = harness.snapshot().unwrap();
-        let mut cells = Vec::from_iter(keyed.entries());
-        cells.retain(|entry| Some(entry.cell.table) == schema.table(table).unwrap().table);
-        cells.sort_by_key(|entry| entry.cell.sub);
-        cells
-            .iter()
-            .map(|entry| describe(schema, table, entry.cell.sub, entry.stored.unwrap().value))
-            .collect()
+        let cells = keyed.entries().filter(|entry| Some(entry.cell.table) == table.table);
+        let cells = BTreeMap::from_iter(cells.map(|entry| (entry.cell.sub, entry.stored.unwrap().value)));
+        let describe = |(sub, value)| (self.describe_cell)(StoredCell { schema, table, sub, value });
+        cells.into_iter().map(|cell| describe(cell).unwrap().value).collect()
     }
 
-    fn open(&self, snapshot: (MemoryState, Vec<OperatorStateEntry>), now: Times) -> operator::Harness {
-        let harness = operator::Harness::open(&*self.factory, "op", snapshot, now).unwrap();
-        operator::Harness { state: Box::new(Counting(harness.state)), ..harness }
+    fn open(&self, snapshot: (MemoryState, Vec<OperatorStateEntry>), now: Times) -> Harness {
+        let harness = Harness::open(&*self.factory, "op", snapshot, now).unwrap();
+        Harness { state: Box::new(Counting(harness.state)), ..harness }
     }
 
     fn batch(&self, events: &[Event], watermark: Timestamp) -> Batch {
         let mut batch = Batch::at(watermark);
         for &Event { side, time, watermark, ref text, .. } in events {
             let header = Header { time, watermark, port: side as u16, ..Header::new(Origin::NONE) };
-            operator::Harness::push(&mut batch, &self.shape.inputs[side], header, text.as_bytes()).unwrap();
+            Harness::push(&mut batch, &self.shape.inputs[side], header, text.as_bytes()).unwrap();
         }
         batch
     }
