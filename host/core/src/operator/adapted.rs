@@ -66,12 +66,10 @@ impl Adapted {
     }
 
     fn wrap(&self, operator: Box<dyn Operator>) -> Box<dyn Operator> {
+        let scanners = |inputs: &Vec<Vec<_>>| inputs.iter().map(|paths| Scanner::new(paths)).collect();
         Box::new(Adapter {
             operator,
-            scanners: self
-                .fields
-                .as_ref()
-                .map(|inputs| inputs.iter().map(|paths| Scanner::new(paths)).collect()),
+            scanners: self.fields.as_ref().map(scanners),
             ports: self.ports.clone(),
             rescanned: Batch::default(),
             places: Vec::new(),

@@ -280,3 +280,9 @@ fn mistakes_in_an_aggregate_are_named() {
         assert!(error.contains(expected), "{text}: {error}");
     }
 }
+
+#[test]
+fn times_of_different_forms_are_ranked_as_a_comparison_orders_them() {
+    let times = [r#""2024-01-01T08:00:00Z""#, r#""2024-01-01 9:00""#];
+    assert_eq!(aggregate("max(v)", &times).unwrap(), times[1]);
+}

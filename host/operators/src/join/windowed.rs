@@ -255,10 +255,9 @@ impl RowOperator for WindowJoin {
             return cx.state.set_timer(domain, again);
         }
         let state = &mut KeyState::new(cx.state, key);
-        self.sides
-            .tables
-            .iter()
-            .try_for_each(|&table| state.delete_range(table, window.start..shared_from))?;
+        for table in self.sides.tables {
+            state.delete_range(table, window.start..shared_from)?;
+        }
         match &self.windows {
             Windows::Grid(grid) if self.has_records(state, shared_from..fired.time + 1)? => {
                 cx.state.set_timer(domain, timer(grid.end(number + 1) - 1, key, number + 1))

@@ -7,9 +7,9 @@ use serde_json::{Map, Value, json};
 use wasmill_core::batch::{Batch, Header, Origin, Row, RowKind};
 use wasmill_core::operator::Harness;
 use wasmill_core::plan::MAIN;
-use wasmill_core::registry::{StoredCell, Described};
+use wasmill_core::registry::{Described, StoredCell};
 use wasmill_core::retraction::write_marked;
-use wasmill_core::state::{Entry, Stored, TableInfo, Times};
+use wasmill_core::state::{Entry, TableInfo, Times};
 
 use super::case::{Record, START, comparable};
 use super::subject::Subject;
@@ -97,20 +97,23 @@ impl<'a> Driver<'a> {
     /// What a checkpoint would hold of a guest's state: an object by key, if the state is keyed.
     pub fn state(&mut self, info: &TableInfo) -> Result<Value> {
         let Subject { node, node_type, .. } = self.subject;
-let kind = info.kind.as_str();
+        let kind = info.kind.as_str();
         let (keyed, operator_state) = self.harness.snapshot()?;
         let Some(table) = info.table else {
             let own = operator_state.iter().filter(|entry| entry.name == info.name);
             return Ok(assemble(kind, own.filter_map(|entry| (node_type.describe_entry)(info, entry))));
         };
         let mut keys = BTreeMap::<_, BTreeMap<_, _>>::new();
-        
+
         for Entry { cell, stored } in keyed.entries().filter(|entry| entry.cell.table == table) {
-            let Some(live) = stored.filter(|stored| !self.harness.now.has_expired(stored.stamp)) else { continue };
-let stored = StoredCell { schema: &node.shape.schema, table: info, sub: cell.sub, value: live.value };
-if let Some(shown) = (node_type.describe_cell)(stored) {
-keys.entry(cell.key.bytes).or_default().insert(cell.sub, shown);
-}
+            let Some(live) = stored.filter(|stored| !self.harness.now.has_expired(stored.stamp)) else {
+                continue;
+            };
+            let stored =
+                StoredCell { schema: &node.shape.schema, table: info, sub: cell.sub, value: live.value };
+            if let Some(shown) = (node_type.describe_cell)(stored) {
+                keys.entry(cell.key.bytes).or_default().insert(cell.sub, shown);
+            }
         }
         let keys = keys
             .into_iter()
