@@ -3,19 +3,16 @@
 //! It needs the crate's private parts, so it is built with the unit tests.
 
 use std::path::Path;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, ensure};
 use wasmill_core::batch::{Batch, Header, Origin, Row};
-use wasmill_core::key::{Key, KeyGroups};
+use wasmill_core::key::Key;
 use wasmill_core::manifest::Document;
-use wasmill_core::operator::{
-    Context, Harness, Instance, Operator, OperatorFactory, Output, Progress, Reject, RowByRow, RowOperator,
-};
+use wasmill_core::operator::{Context, Harness, OperatorFactory, Reject, RowByRow, RowOperator};
 use wasmill_core::plan::{MAIN, Shape};
 use wasmill_core::state::memory::MemoryState;
-use wasmill_core::state::{State, Stored, Table, Times};
+use wasmill_core::state::{Stored, Table, Times};
 use wasmill_core::time::NO_TIME;
 
 const KEYS: usize = 100_000;

@@ -149,7 +149,6 @@ mod tests {
     use std::collections::BTreeMap;
     use std::ops::ControlFlow;
 
-    use wasmill_core::key::KeyGroups;
     use wasmill_core::state::memory::MemoryState;
 
     use super::*;
