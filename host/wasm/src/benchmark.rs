@@ -38,7 +38,7 @@ impl RowOperator for NativeCounter {
 
 fn guest_counter() -> Result<Box<dyn OperatorFactory>> {
     let manifest =
-        "input = 'in'\nkey = 'k'\ncomponent = '../target/wasm32-wasip2/release/counter_guest.wasm'";
+        "input = 'in'\nkey = 'k'\ncomponent = '../../target/wasm32-wasip2/release/counter_guest.wasm'";
     let document = Document::parse(&Path::new(env!("CARGO_MANIFEST_DIR")).join("bench.toml"), manifest, &[])?;
     let factory = (wasmill_core::registry::NodeType::of::<crate::Wasm>("wasm").define)(
         &document.root(),
