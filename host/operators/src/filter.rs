@@ -1,7 +1,7 @@
 //! Keeps the records for which an expression holds.
 
 use anyhow::Result;
-use wasmill_core::batch::{BadRecord, Batch, Header};
+use wasmill_core::batch::{BadRecord, Batch, Projection};
 use wasmill_core::manifest::{Setting, Table};
 use wasmill_core::operator::{Context, Instance, Operator, OperatorFactory, Progress};
 use wasmill_core::plan::{Input, MAIN, Retractions, Shape};
@@ -48,19 +48,17 @@ impl OperatorFactory for Filter {
 /// It has no timers and emits no more than it takes, so it skips what `RowByRow` does for each row.
 impl Operator for Filter {
     fn process(&mut self, batch: &Batch, from: usize, cx: &mut Context<'_>) -> Result<Progress> {
+        let mut passed = Vec::with_capacity(batch.len());
         for index in from..batch.len() {
             let row = batch.row(index);
             // The row that a tombstone deletes may have passed.
             match if is_tombstone(row) { Ok(true) } else { self.0.test(row) } {
                 Ok(false) => {}
-                Ok(true) => {
-                    cx.out.batch.push_with(Header { port: MAIN, ..*row.header }, row.key, [], |bytes| {
-                        bytes.extend_from_slice(row.value)
-                    })
-                }
+                Ok(true) => passed.push(index as u32),
                 Err(cause) => cx.out.batch.bad.push(BadRecord::of(row, cause)),
             }
         }
+        cx.out.batch.extend(batch, &passed, Projection { fields: Some(&[]), port: Some(MAIN), keys: None });
         cx.now.event = batch.watermark;
         Ok(Progress::Done)
     }

@@ -235,7 +235,10 @@ impl Subject {
         let Some(mut combiner) = self.factory.combiner(&NodeMetrics::default()) else { return sent };
         let mut combined = Batch::at(sent.watermark);
         let mut floor = sent.row(0).header.watermark;
-        sent.headers_mut().filter(|_| self.is_sender_idle).for_each(|header| header.watermark = NO_TIME);
+        sent.headers_mut()
+            .iter_mut()
+            .filter(|_| self.is_sender_idle)
+            .for_each(|header| header.watermark = NO_TIME);
         combiner.combine(&sent, &mut combined);
         for header in combined.headers_mut() {
             assert!(self.is_sender_idle || header.watermark >= floor, "a watermark fell");

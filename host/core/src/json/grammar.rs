@@ -205,7 +205,8 @@ fn string(text: &[u8], at: usize) -> Result<(usize, bool), ScanError> {
     if text.get(end) == Some(&b'"') { Ok((end + 1, false)) } else { unusual_string(text, end) }
 }
 
-fn unusual_string(text: &[u8], mut at: usize) -> Result<(usize, bool), ScanError> {
+/// Scans the rest of a string, from a byte that is not plain ASCII text.
+pub(super) fn unusual_string(text: &[u8], mut at: usize) -> Result<(usize, bool), ScanError> {
     let mut escaped = false;
     loop {
         match text.get(at) {
@@ -214,6 +215,7 @@ fn unusual_string(text: &[u8], mut at: usize) -> Result<(usize, bool), ScanError
                 escaped = true;
                 at = escape(text, at)?;
             }
+            Some(0xC2..=0xDF) if matches!(text.get(at + 1), Some(0x80..=0xBF)) => at += 2,
             Some(0x80..) => {
                 let run = text[at..].iter().take_while(|byte| !byte.is_ascii()).count();
                 if let Err(error) = std::str::from_utf8(&text[at..at + run]) {

@@ -4,6 +4,7 @@
 mod fuzz;
 mod grammar;
 mod key;
+mod number;
 mod opaque;
 mod quirks;
 mod scan;
@@ -13,8 +14,9 @@ mod value;
 
 pub use grammar::{ScanError, elements, members};
 pub use key::{NullKey, is_key, key_parts, write_canonical, write_key};
+pub use number::{Fixed, parse_int};
 pub use opaque::{as_json, opaque};
 pub use quirks::{Quirks, null_non_finite};
 pub use scan::Scanner;
 pub(crate) use scan::readings;
-pub use value::{Json, is_inside_null, label, missing_field, parse_int, write_label, write_string};
+pub use value::{Json, is_inside_null, label, missing_field, write_label, write_string};

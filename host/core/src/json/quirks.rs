@@ -1,6 +1,6 @@
 //! Syntax that programs often write in JSON although it is not valid there.
 
-use super::simd::{Block, Instructions, Test, Work};
+use super::simd::{Instructions, Lanes, Work};
 
 /// The longest run of bytes that shows a quirk.
 const WINDOW: usize = "Infinity".len();
@@ -32,7 +32,7 @@ impl Work for Search<'_> {
     type Outcome = Quirks;
 
     #[inline(always)]
-    fn run(self, _: impl Fn(&Block, &Block) -> u32, _: impl Test, _: impl Test) -> Quirks {
+    fn run(self, _: &impl Lanes) -> Quirks {
         let from = |skipped: usize| self.0.get(skipped..).unwrap_or_default();
         let mut non_finite = false;
         let mut joined = false;

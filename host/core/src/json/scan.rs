@@ -2,14 +2,18 @@
 //!
 //! Of two members with the same name it takes the last.
 
-use super::grammar::{ScanError, Scanned, fail, object, skip_space, value};
-use super::simd::{Block, Instructions, LANES, Test, Work};
-use super::template::{Template, plain_value};
-use super::value::unescape;
-use crate::batch::{BadRecord, Batch, Row, Span};
+use smallvec::SmallVec;
 
-/// After this many records in a row that differ from the template, the last becomes the template.
-const MOST_MISSES: u32 = 16;
+use super::grammar::{ScanError, Scanned, fail, object, skip_space, value};
+use super::simd::{Instructions, Lanes, Work};
+use super::template::{PADDING, Template};
+use super::value::unescape;
+use crate::batch::{BadRecord, Batch, Field, Row};
+
+/// Records with optional members follow one of a few templates.
+const MOST_TEMPLATES: usize = 4;
+/// The least and the most records that follow no template before one of them becomes a template.
+const PATIENCE: [u32; 2] = [4, 1024];
 /// A longer record makes no template, which bounds a scanner's memory.
 const LONGEST_TEMPLATE: usize = 64 << 10;
 
@@ -39,11 +43,11 @@ impl Wanted {
     }
 
     /// Undoes what an earlier member of the same name gave.
-    fn forget_inner(&self, record_spans: &mut [Span], within: Span) {
+    fn forget_inner(&self, record_spans: &mut [Field], within: Field) {
         for inner in &self.inner {
             for &column in &inner.columns {
                 if record_spans[column].start > within.start && record_spans[column].end < within.end {
-                    record_spans[column] = Span::default();
+                    record_spans[column] = Field::default();
                 }
             }
             inner.forget_inner(record_spans, within);
@@ -66,25 +70,18 @@ pub fn readings(path: &str) -> Vec<Vec<&str>> {
 #[derive(Clone, Debug)]
 pub struct Scanner {
     wanted: Vec<Wanted>,
-    /// A column for each path, then one for each top-level member that has wanted members inside.
-    spans: Vec<Span>,
+    /// A column for each path, then one for each member that has wanted members inside.
+    found: Vec<Field>,
+    columns: usize,
     paths: usize,
-    template: Option<Template<Want>>,
-    /// Whether the last record followed the template.
-    has_followed: bool,
+    /// The one that was followed last comes first.
+    templates: Vec<Template>,
+    /// How many records have followed none since the last was made, and at how many the next is.
     misses: u32,
+    patience: u32,
     instructions: Instructions,
-    /// A copy of a record that had no block of text after it.
+    /// A copy of a record that had too little text after it.
     padded: Vec<u8>,
-}
-
-/// What is wanted of one member of the template.
-#[derive(Clone, Copy, Debug)]
-enum Want {
-    Nothing,
-    Column(usize),
-    /// More than one column: see this entry of [`Scanner::wanted`].
-    Several(usize),
 }
 
 impl Scanner {
@@ -99,150 +96,159 @@ impl Scanner {
         }
         let mut columns = paths.len();
         track_parents(&mut wanted, &mut columns);
-        let spans = vec![Span::default(); columns];
-        let (template, has_followed, padded) = Default::default();
-        let paths = paths.len();
-        let instructions = Instructions::widest();
-        Self { wanted, spans, paths, template, has_followed, misses: MOST_MISSES, instructions, padded }
+        Self {
+            wanted,
+            found: vec![Field::default(); columns],
+            columns,
+            paths: paths.len(),
+            templates: Vec::new(),
+            misses: 0,
+            patience: PATIENCE[0],
+            instructions: Instructions::widest(),
+            padded: Vec::new(),
+        }
     }
 
-    /// Checks that `record` is one JSON value, and returns a span for each path.
+    /// Checks that `record` is one JSON value, and returns a field for each path.
     #[inline]
-    pub fn scan(&mut self, record: &[u8]) -> Result<&[Span], ScanError> {
+    pub fn scan(&mut self, record: &[u8]) -> Result<&[Field], ScanError> {
         self.scan_start(record, record.len())
     }
 
     /// Scans the record in the first `length` bytes of `text`. Any bytes after it save a copy.
-    #[inline(always)]
-    pub fn scan_start(&mut self, text: &[u8], length: usize) -> Result<&[Span], ScanError> {
-        self.has_followed = self.follow_template(text, length).is_some();
-        if self.has_followed {
-            self.misses = 0;
-        } else {
-            self.scan_afresh(&text[..length])?;
-        }
-        Ok(&self.spans[..self.paths])
+    pub fn scan_start(&mut self, text: &[u8], length: usize) -> Result<&[Field], ScanError> {
+        self.found.fill(Field::default());
+        let mut found = std::mem::take(&mut self.found);
+        let scanned = self.instructions.run(One { scanner: self, text, length, fields: &mut found });
+        self.found = found;
+        scanned.map(|()| &self.found[..self.paths])
     }
 
-    /// Finds the fields of each row of `batch`, unless that has been done; see [`Batch::scanned`].
-    pub fn scan_batch(&mut self, batch: &mut Batch) {
-        batch.scan_with(|text, length, spans| {
-            self.scan_start(text, length).map(|found| spans.extend(found)).is_ok()
-        });
+    /// Gives its fields to the rows of `batch` that leave by `port`, and takes them from the others.
+    pub fn scan_batch(&mut self, batch: &mut Batch, port: u16) {
+        self.instructions.run(All { scanner: self, batch, port });
     }
 
     /// Adds `row` to `batch` with these fields in place of its own. If there are none, it need not be JSON.
     pub fn push_row(&mut self, row: Row<'_>, batch: &mut Batch) -> Result<(), BadRecord> {
-        let spans = if self.paths == 0 { Ok(&[][..]) } else { self.scan(row.value) };
-        batch.push_row(Row { spans: spans.map_err(|error| BadRecord::of(row, error.to_string()))?, ..row });
+        let fields = if self.paths == 0 { Ok(&[][..]) } else { self.scan(row.value) };
+        batch.push_row(Row { fields: fields.map_err(|error| BadRecord::of(row, error.to_string()))?, ..row });
         Ok(())
     }
 
-    /// Scans a record that is valid and differs from the template only in its values.
+    /// Sets those of `fields` that the record has. All are missing beforehand.
     #[inline(always)]
-    fn follow_template(&mut self, text: &[u8], length: usize) -> Option<()> {
-        let template = self.template.as_ref().filter(|_| length <= LONGEST_TEMPLATE)?;
-        // A record that followed it has left the same columns filled, unless some are nested.
-        if !self.has_followed || self.spans.len() > self.paths {
-            self.spans.fill(Span::default());
+    fn scan_into(
+        &mut self,
+        text: &[u8],
+        length: usize,
+        fields: &mut [Field],
+        lanes: &impl Lanes,
+    ) -> Result<(), ScanError> {
+        if length <= LONGEST_TEMPLATE {
+            let text = text.get(..length + PADDING).unwrap_or_else(|| pad(&text[..length], &mut self.padded));
+            for (number, template) in self.templates.iter().enumerate() {
+                if template.follow(text, length, fields, lanes).is_some() {
+                    if number > 0 {
+                        self.templates.swap(number - 1, number);
+                    }
+                    return Ok(());
+                }
+                fields.fill(Field::default());
+            }
         }
-        let text = text.get(..length + LANES).unwrap_or_else(|| {
-            self.padded.clear();
-            self.padded.extend_from_slice(text);
-            self.padded.extend_from_slice(&[0; LANES]);
-            &self.padded
-        });
-        self.instructions.run(Following {
-            template,
-            wanted: &self.wanted,
-            spans: &mut self.spans,
-            text,
-            length,
-        })
+        self.scan_afresh(&text[..length], fields)
     }
 
     #[inline(never)]
-    fn scan_afresh(&mut self, record: &[u8]) -> Result<(), ScanError> {
-        self.spans.fill(Span::default());
+    fn scan_afresh(&mut self, record: &[u8], fields: &mut [Field]) -> Result<(), ScanError> {
+        let mut found = SmallVec::<[Field; 16]>::from_elem(Field::default(), self.columns);
         let start = skip_space(record, 0);
         let is_object = record.get(start) == Some(&b'{');
         let end = match is_object {
-            true => wanted_object(record, start, 1, &self.wanted, &mut self.spans)?,
+            true => wanted_object(record, start, 1, &self.wanted, &mut found)?,
             false => value(record, start, 0)?,
         };
         let end = skip_space(record, end);
         if end != record.len() {
             return fail("text after the value", end);
         }
-        self.misses = self.misses.saturating_add(1);
-        if self.misses > MOST_MISSES && is_object && record.len() <= LONGEST_TEMPLATE {
-            self.template = Some(self.template_of(record, start)?);
+        fields[..self.paths].copy_from_slice(&found[..self.paths]);
+        self.misses += 1;
+        if self.misses >= self.patience {
             self.misses = 0;
+            let is_fit = is_object && record.len() <= LONGEST_TEMPLATE && !Self::is_ambiguous(record, start);
+            self.learn(is_fit.then(|| Template::of(record, start, &found, self.paths)).flatten());
         }
         Ok(())
     }
 
-    fn template_of(&self, record: &[u8], at: usize) -> Result<Template<Want>, ScanError> {
-        let mut values = Vec::new();
-        object(record, at, 1, |name, _, start| {
-            let name = unescape(name);
-            let end = value(record, start, 1)?;
-            let found = self.wanted.iter().enumerate().find(|(_, wanted)| wanted.name == name.as_bytes());
-            let want = found.map_or(Want::Nothing, |(index, wanted)| match wanted.columns[..] {
-                [column] if wanted.inner.is_empty() => Want::Column(column),
-                _ => Want::Several(index),
-            });
-            values.push((start..end, want));
-            Ok(end)
-        })?;
-        Ok(Template::of(record, values))
+    /// Whether a name comes twice in an object, so that which member a path stands for may depend on the values.
+    fn is_ambiguous(record: &[u8], at: usize) -> bool {
+        let mut names = Vec::new();
+        let mut has_twins = false;
+        let _ = object(record, at, 1, |name, _, start| {
+            names.push(unescape(name));
+            has_twins |= record[start] == b'{' && Self::is_ambiguous(record, start);
+            value(record, start, 1)
+        });
+        names.sort_unstable();
+        has_twins || names.windows(2).any(|pair| pair[0] == pair[1])
+    }
+
+    fn learn(&mut self, template: Option<Template>) {
+        // Where members come in any order, templates only cost time. So ever fewer are made, and one is tried.
+        if template.is_none() || self.templates.len() == MOST_TEMPLATES || self.patience == PATIENCE[1] {
+            self.patience = PATIENCE[1].min(4 * self.patience);
+            self.templates.truncate(if self.patience == PATIENCE[1] { 1 } else { MOST_TEMPLATES - 1 });
+        }
+        self.templates.extend(template);
     }
 }
 
-/// The record in the first `length` bytes of `text`, to be held against a template.
-struct Following<'a> {
-    template: &'a Template<Want>,
-    wanted: &'a [Wanted],
-    spans: &'a mut [Span],
+#[cold]
+fn pad<'a>(record: &[u8], padded: &'a mut Vec<u8>) -> &'a [u8] {
+    padded.clear();
+    padded.extend_from_slice(record);
+    padded.extend_from_slice(&[0; PADDING]);
+    padded
+}
+
+/// The scan of one record.
+struct One<'a> {
+    scanner: &'a mut Scanner,
     text: &'a [u8],
     length: usize,
+    fields: &'a mut [Field],
 }
 
-impl Work for Following<'_> {
-    type Outcome = Option<()>;
+impl Work for One<'_> {
+    type Outcome = Result<(), ScanError>;
 
     #[inline(always)]
-    fn run(
-        mut self,
-        equal: impl Fn(&Block, &Block) -> u32,
-        text_stops: impl Test,
-        non_digits: impl Test,
-    ) -> Option<()> {
-        let text = self.text;
-        let mut end = 0;
-        for &(ref lead, want) in &self.template.members {
-            let start = lead.skip(text, end, &equal)?;
-            end = match (plain_value(text, start, &text_stops, &non_digits), want) {
-                (None, _) | (_, Want::Several(_)) => self.any_value(start as usize, want)? as u32,
-                (Some(end), _) => end,
-            };
-            if let Want::Column(column) = want {
-                self.spans[column] = Span { start, end };
-            }
-        }
-        (self.template.ending.skip(text, end, &equal)? as usize == self.length).then_some(())
+    fn run(self, lanes: &impl Lanes) -> Self::Outcome {
+        self.scanner.scan_into(self.text, self.length, self.fields, lanes)
     }
 }
 
-impl Following<'_> {
-    /// The end of a top-level member's value. It is not inlined, to keep the template's loop small.
-    #[inline(never)]
-    fn any_value(&mut self, at: usize, want: Want) -> Option<usize> {
-        let record = self.text.get(..self.length).filter(|record| at < record.len())?;
-        match want {
-            Want::Several(index) => wanted_value(record, at, 1, &self.wanted[index], self.spans).ok(),
-            _ => value(record, at, 1).ok(),
-        }
+/// The scan of a batch.
+struct All<'a> {
+    scanner: &'a mut Scanner,
+    batch: &'a mut Batch,
+    port: u16,
+}
+
+impl Work for All<'_> {
+    type Outcome = ();
+
+    #[inline(always)]
+    fn run(self, lanes: &impl Lanes) {
+        self.batch.scan_with(
+            self.port,
+            self.scanner.paths,
+            #[inline(always)]
+            |text, length, fields| self.scanner.scan_into(text, length, fields, lanes).is_ok(),
+        );
     }
 }
 
@@ -255,7 +261,7 @@ fn track_parents(level: &mut [Wanted], columns: &mut usize) {
     }
 }
 
-fn wanted_object(text: &[u8], at: usize, depth: usize, wanted: &[Wanted], spans: &mut [Span]) -> Scanned {
+fn wanted_object(text: &[u8], at: usize, depth: usize, wanted: &[Wanted], spans: &mut [Field]) -> Scanned {
     object(
         text,
         at,
@@ -278,13 +284,13 @@ fn wanted_object(text: &[u8], at: usize, depth: usize, wanted: &[Wanted], spans:
 }
 
 #[inline]
-fn wanted_value(text: &[u8], start: usize, depth: usize, wanted: &Wanted, spans: &mut [Span]) -> Scanned {
+fn wanted_value(text: &[u8], start: usize, depth: usize, wanted: &Wanted, spans: &mut [Field]) -> Scanned {
     let end = match wanted.inner.is_empty() {
         true => value(text, start, depth)?,
         false => nested(text, start, depth, wanted, spans)?,
     };
     for &column in &wanted.columns {
-        spans[column] = Span { start: start as u32, end: end as u32 };
+        spans[column] = Field::new(start as u32, end as u32);
     }
     Ok(end)
 }
@@ -296,9 +302,9 @@ fn find_escaped<'a>(wanted: &'a [Wanted], name: &[u8]) -> Option<&'a Wanted> {
 }
 
 #[inline(never)]
-fn nested(text: &[u8], at: usize, depth: usize, parent: &Wanted, spans: &mut [Span]) -> Scanned {
+fn nested(text: &[u8], at: usize, depth: usize, parent: &Wanted, spans: &mut [Field]) -> Scanned {
     if let Some(&own) = parent.columns.last()
-        && spans[own] != Span::default()
+        && spans[own] != Field::default()
     {
         parent.forget_inner(spans, spans[own]);
     }
@@ -311,11 +317,15 @@ fn nested(text: &[u8], at: usize, depth: usize, parent: &Wanted, spans: &mut [Sp
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::json::Fixed;
     use crate::limits::MAX_DEPTH;
     use serde_json::Value;
 
     const PATHS: [&str; 5] = ["a", "é", "n.x", "n.y.z", "n"];
-    const SAMPLES: [&str; 6] = [
+    const SAMPLES: [&str; 9] = [
+        r#"{"é":12345678.00000001,"n":{"x":0.5,"y":{"z":1234567890123456}},"a":123456789}"#,
+        r#"{"n":{"y":null,"x":"é€😀"},"a":0,"z":{}}"#,
+        r#"{"n":{"y":{"z":19.90},"x":{"a":1}},"a":"\"","é":-3}"#,
         r#"{"a":1234567890123456789012345678901234,"a name that is longer than one block":"and a text that is longer than one, too","é":7}"#,
         r#"{"a":-12.50,"\u00e9":"\ud83d\ude00 é\n","n":{"x":[1,{"a":2}],"y":{"z":null}},"pad":"0123456789abcdef"}"#,
         r#" { "n" : { "x" : 1 , "y" : { "z" : 2 } } , "a" : true , "n" : { "y" : 7 } , "a" : 1e2 } "#,
@@ -336,7 +346,11 @@ mod tests {
         let mut scanner = Scanner { instructions, ..Scanner::new(paths) };
         let mut rng = fastrand::Rng::with_seed(1);
         let alphabet = b"{}[]\",:\\u019a-+. \tn\x00\x1f\x7f\xc3\xa9\xff";
+        let mut typed = 0;
         for round in 0..50_000 {
+            if round % 500 == 0 {
+                scanner = Scanner { instructions, ..Scanner::new(paths) };
+            }
             // Runs of one sample let the scanner take it, or a mutant of it, as its template.
             let mut record = SAMPLES[round / 100 % SAMPLES.len()].as_bytes().to_vec();
             for _ in 0..rng.usize(..3) {
@@ -360,6 +374,16 @@ mod tests {
                         let found =
                             span.of(&record).map(|text| serde_json::from_slice::<Value>(text).unwrap());
                         assert_eq!(found.as_ref(), expected, "{path} in {shown}");
+                        let text = span.of(&record).unwrap_or_default();
+                        assert!(
+                            span.number().is_none_or(|number| Fixed::parse(text) == Some(number)),
+                            "{shown}"
+                        );
+                        assert!(
+                            !span.is_plain_text() || text[0] == b'"' && !text.contains(&b'\\'),
+                            "{shown}"
+                        );
+                        typed += usize::from(span.number().is_some());
                     }
                 }
                 (Err(_), Err(_)) => {}
@@ -367,6 +391,7 @@ mod tests {
                 (expected, found) => panic!("{shown}: {expected:?} but {found:?}"),
             }
         }
+        assert!(typed > 3000, "only {typed} numbers followed a template");
     }
 
     #[test]
@@ -377,6 +402,13 @@ mod tests {
             assert_eq!(Scanner::new(&["a.b.c"]).scan(record).unwrap()[0].of(record), Some(&b"7"[..]));
         }
         assert!(readings(&["a"; 60].join(".")).len() < 200);
+    }
+
+    #[test]
+    fn a_field_is_found_inside_a_member_that_was_null_in_the_template() {
+        let mut scanner = Scanner::new(&["n.x"]);
+        (0..50).for_each(|_| assert!(scanner.scan(br#"{"n":null}"#).unwrap()[0].is_missing()));
+        assert_eq!(scanner.scan(br#"{"n":{"x":1}}"#).unwrap()[0], Field::new(10, 11));
     }
 
     #[test]

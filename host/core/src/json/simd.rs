@@ -7,22 +7,36 @@ pub(super) const LANES: usize = 32;
 
 pub(super) type Block = [u8; LANES];
 
-/// A test that gives a bit for each byte of a block.
-pub(super) trait Test: Fn(&Block) -> u32 {}
+/// Tests that give a bit for each byte of a block.
+pub(super) trait Lanes {
+    fn equal(&self, a: &Block, b: &Block) -> u32;
+    /// Quotes, backslashes, and bytes that are control characters or not ASCII.
+    fn text_stops(&self, block: &Block) -> u32;
+    fn non_digits(&self, block: &Block) -> u32;
+}
 
-impl<T: Fn(&Block) -> u32> Test for T {}
+impl<E: Fn(&Block, &Block) -> u32, T: Fn(&Block) -> u32, D: Fn(&Block) -> u32> Lanes for (E, T, D) {
+    #[inline(always)]
+    fn equal(&self, a: &Block, b: &Block) -> u32 {
+        self.0(a, b)
+    }
+
+    #[inline(always)]
+    fn text_stops(&self, block: &Block) -> u32 {
+        self.1(block)
+    }
+
+    #[inline(always)]
+    fn non_digits(&self, block: &Block) -> u32 {
+        self.2(block)
+    }
+}
 
 /// Work that is compiled once for each set of instructions.
 pub(super) trait Work {
     type Outcome;
 
-    /// `text_stops` marks quotes, backslashes, and bytes that are control characters or not ASCII.
-    fn run(
-        self,
-        equal: impl Fn(&Block, &Block) -> u32,
-        text_stops: impl Test,
-        non_digits: impl Test,
-    ) -> Self::Outcome;
+    fn run(self, lanes: &impl Lanes) -> Self::Outcome;
 }
 
 /// A set of instructions that this processor has.
@@ -43,7 +57,9 @@ impl Instructions {
     pub fn widest() -> Self {
         Self {
             #[cfg(target_arch = "x86_64")]
-            has_avx2: is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi1"),
+            has_avx2: is_x86_feature_detected!("avx2")
+                && is_x86_feature_detected!("bmi1")
+                && is_x86_feature_detected!("bmi2"),
         }
     }
 
@@ -52,7 +68,7 @@ impl Instructions {
         #[cfg(target_arch = "x86_64")]
         if self.has_avx2 {
             #[expect(unsafe_code, reason = "no safe call leads into code for a feature found at run time")]
-            // SAFETY: only `widest` sets the flag, having found both features that the function enables.
+            // SAFETY: only `widest` sets the flag, having found the features that the function enables.
             return unsafe { in_avx2(work) };
         }
         in_baseline(work)
@@ -65,18 +81,18 @@ impl Instructions {
 fn in_baseline<W: Work>(work: W) -> W::Outcome {
     let load = |block: &Block| cast::<_, i8x32>(*block);
     let all = |byte: u8| i8x32::splat(byte.cast_signed());
-    work.run(
-        |a, b| load(a).simd_eq(load(b)).to_bitmask(),
+    work.run(&(
+        |a: &Block, b: &Block| load(a).simd_eq(load(b)).to_bitmask(),
         |block: &Block| {
             let bytes = load(block);
             (bytes.simd_eq(all(b'"')) | bytes.simd_eq(all(b'\\')) | bytes.simd_lt(all(b' '))).to_bitmask()
         },
         |block: &Block| (load(block).simd_lt(all(b'0')) | load(block).simd_gt(all(b'9'))).to_bitmask(),
-    )
+    ))
 }
 
 #[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx2,bmi1")]
+#[target_feature(enable = "avx2,bmi1,bmi2")]
 fn in_avx2<W: Work>(work: W) -> W::Outcome {
     use std::arch::x86_64::{
         __m256i, _mm256_cmpeq_epi8 as equal, _mm256_cmpgt_epi8 as above, _mm256_movemask_epi8,
@@ -85,12 +101,12 @@ fn in_avx2<W: Work>(work: W) -> W::Outcome {
     let load = |block: &Block| cast::<_, __m256i>(*block);
     let all = |byte: u8| _mm256_set1_epi8(byte as i8);
     let bits = |lanes| _mm256_movemask_epi8(lanes).cast_unsigned();
-    work.run(
-        |a, b| bits(equal(load(a), load(b))),
+    work.run(&(
+        |a: &Block, b: &Block| bits(equal(load(a), load(b))),
         |block: &Block| {
             let bytes = load(block);
             bits(or(or(equal(bytes, all(b'"')), equal(bytes, all(b'\\'))), above(all(b' '), bytes)))
         },
         |block: &Block| bits(or(above(all(b'0'), load(block)), above(load(block), all(b'9')))),
-    )
+    ))
 }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::grammar::ONES;
+use super::number::parse_int;
 use crate::message::{excerpt, suggestion};
 
 /// A field's value, with containers left as text.
@@ -37,51 +37,6 @@ impl<'a> Json<'a> {
             _ => Self::Null,
         }
     }
-}
-
-/// The value of valid JSON text, if that is an integer that fits.
-#[inline(always)]
-pub fn parse_int(text: &[u8]) -> Option<i64> {
-    let digits = text.strip_prefix(b"-").unwrap_or(text);
-    if digits.len() > 18 {
-        return std::str::from_utf8(text).ok()?.parse().ok();
-    }
-    // Two overlapping loads, shifted over leading zeros, spare a loop whose length cannot be foreseen.
-    let magnitude = match (digits.len(), digits.first_chunk(), digits.last_chunk()) {
-        (count @ 4..=8, Some(&head), Some(&tail)) => {
-            let [head, tail] = [head, tail].map(|four| u64::from(u32::from_le_bytes(four)));
-            eight_digits(behind_zeros(head, count) & 0xffff_ffff | tail << 32)?
-        }
-        (count @ 9..=16, ..) => {
-            let [head, tail] =
-                [digits.first_chunk()?, digits.last_chunk()?].map(|&word| u64::from_le_bytes(word));
-            eight_digits(behind_zeros(head, count - 8))? * 100_000_000 + eight_digits(tail)?
-        }
-        _ => digits
-            .iter()
-            .try_fold(0, |sum, digit| digit.is_ascii_digit().then(|| sum * 10 + i64::from(digit - b'0')))?,
-    };
-    Some(if digits.len() < text.len() { -magnitude } else { magnitude })
-}
-
-const ZEROS: u64 = ONES * b'0' as u64;
-
-/// The first 1 to 8 characters of `word` at its end, with zeros before them.
-#[inline(always)]
-fn behind_zeros(word: u64, count: usize) -> u64 {
-    ((word ^ ZEROS) << (64 - 8 * count)) ^ ZEROS
-}
-
-/// Joins neighbouring digits, then pairs, then fours, all within one word.
-#[inline(always)]
-fn eight_digits(word: u64) -> Option<i64> {
-    let digits = word ^ ZEROS;
-    if (digits | digits.wrapping_add(ONES * 6)) & (ONES * 0xf0) != 0 {
-        return None;
-    }
-    let pairs = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
-    let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
-    Some(((fours * 10_000 + (fours >> 32)) & 0xffff_ffff) as i64)
 }
 
 fn parse_float(text: &[u8]) -> f64 {

@@ -119,7 +119,7 @@ impl Operator for Adapter {
     fn process(&mut self, batch: &Batch, from: usize, cx: &mut Context<'_>) -> Result<Progress> {
         let earlier = cx.out.batch.len();
         let progress = self.process_rescanned(batch, from, cx)?;
-        for header in cx.out.batch.headers_mut().skip(earlier) {
+        for header in cx.out.batch.headers_mut().iter_mut().skip(earlier) {
             if let Some(side) = header.port.checked_sub(FIRST_SIDE_OUTPUT) {
                 header.port = self.ports[usize::from(side)];
             }

@@ -82,7 +82,7 @@ impl Harness {
             let fields = paths.iter().zip(spans).map(|(path, span)| (path.as_str(), span.of(value)));
             input.null_key.write_key(fields, value, &mut key)?;
         }
-        let row = Row { header: &header, key: Key::new(&key), value, spans: &[] };
+        let row = Row { header: &header, key: Key::new(&key), value, fields: &[] };
         Scanner::new(&input.fields).push_row(row, batch).map_err(|bad| bad.cause)
     }
 }

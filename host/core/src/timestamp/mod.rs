@@ -14,7 +14,8 @@ use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 use rust_decimal::Decimal;
 
 pub use self::local_times::LocalTimes;
-use self::year_first::Scan;
+use self::year_first::{Scan, utc_millis};
+use crate::batch::Field;
 use crate::json::{Json, parse_int};
 use crate::manifest::{self, FromManifest, Item, Setting, Table};
 use crate::message::{excerpt, suggestion};
@@ -168,6 +169,20 @@ impl TimeFormat {
         let time = repeats_after.map_or(time, |shift| earlier.choose(time, shift, jitter));
         earlier.note(time);
         Ok(time)
+    }
+
+    /// The time in a typed field, if it is in epoch milliseconds or in UTC to the second or the millisecond, and
+    /// depends on no earlier one. [`TimeFormat::parse`] gives the same.
+    #[inline(always)]
+    pub fn parse_usual<'r>(&self, field: Field, record: impl Fn() -> &'r [u8]) -> Option<Timestamp> {
+        if self.pattern.is_some() || self.zone.is_some() {
+            None
+        } else if field.is_plain_text() {
+            utc_millis(field.of(record())?)
+        } else {
+            let is_in_millis = self.nanos_per_unit.is_none_or(|nanos| nanos == NANOS_PER_MILLI);
+            field.int().filter(|time| is_in_millis && LIKELY_MILLIS.contains(time))
+        }
     }
 
     #[inline]

@@ -68,3 +68,54 @@ impl Scan<'_> {
         (ends && hours < 24 && minutes < 60).then_some(sign * (hours * 3600 + minutes * 60))
     }
 }
+
+/// The time in a JSON string such as `"2024-03-01T09:00:00Z"` or `"2024-03-01T09:00:00.250Z"`, in the years 1000 to 9999.
+#[inline]
+pub fn utc_millis(quoted: &[u8]) -> Option<i64> {
+    let (text, rest) = quoted.split_first_chunk::<20>()?;
+    let fraction = match rest {
+        b"Z\"" => *b"000",
+        &[b'.', a, b, c, b'Z', b'"'] => [a, b, c],
+        _ => return None,
+    };
+    let pair = |at: usize| i32::from(text[at] & 15) * 10 + i32::from(text[at + 1] & 15);
+    let fits = |(&byte, &form): (&u8, &u8)| if form == b'0' { byte.is_ascii_digit() } else { byte == form };
+    let is_usual = text.iter().zip(b"\"0000-00-00T00:00:00").fold(true, |all, pair| all & fits(pair));
+    if !is_usual
+        || !fraction.iter().all(u8::is_ascii_digit)
+        || pair(1) < 10
+        || pair(12) > 23
+        || pair(15).max(pair(18)) > 59
+    {
+        return None;
+    }
+    let date = Date::new((pair(1) * 100 + pair(3)) as i16, pair(6) as i8, pair(9) as i8).ok()?;
+    let seconds = date.duration_since(Date::constant(1970, 1, 1)).as_secs()
+        + i64::from(pair(12) * 3600 + pair(15) * 60 + pair(18));
+    Some(fraction.iter().fold(seconds, |millis, digit| millis * 10 + i64::from(digit & 15)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::timestamp::TimeFormat;
+
+    #[test]
+    fn the_usual_form_gives_what_any_form_does() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut read = 0;
+        for round in 0..20_000 {
+            let mut text =
+                [&b"\"2024-02-29T23:50:59Z\""[..], b"\"1969-12-31T09:00:00.250Z\""][round % 2].to_vec();
+            for _ in 0..2 {
+                let at = rng.usize(1..text.len() - 1);
+                text[at] = *rng.choice(b"0123456789:Z").unwrap();
+            }
+            if let Some(time) = utc_millis(&text) {
+                assert_eq!(TimeFormat::default().parse(&text), Ok(time), "{}", text.escape_ascii());
+                read += 1;
+            }
+        }
+        assert!(read > 1000);
+    }
+}

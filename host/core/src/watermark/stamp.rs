@@ -1,9 +1,10 @@
 //! Gives records their times, and the watermarks that they meet.
 
 use super::{Disorder, Emit, Generator, TimeSpec};
-use crate::batch::{Batch, Header};
+use crate::batch::{Batch, Field, Header, Row, RowKind};
 use crate::json::{Scanner, missing_field};
 use crate::message::excerpt;
+use crate::plan::MAIN;
 use crate::time::{END_OF_TIME, NO_TIME, Timestamp, rfc3339};
 use crate::timestamp::LocalTimes;
 
@@ -66,14 +67,41 @@ pub struct Stamper<'a> {
 }
 
 impl Stamper<'_> {
-    /// Stamps a record. `fields` has the JSON text of [`TimeSpec::fields`]. A record that is refused
-    /// leaves the watermark alone.
-    #[inline]
-    pub fn stamp(
+    /// Stamps these `rows` of a batch, whose first fields are [`TimeSpec::fields`], and takes a guest's watermarks.
+    /// `refuse` gets each record that has no usable time. `rows` keeps the records that were stamped.
+    pub fn stamp_rows(
+        &mut self,
+        batch: &mut Batch,
+        rows: &mut Vec<u32>,
+        mut refuse: impl FnMut(Row<'_>, String),
+    ) {
+        let count = self.stamping.spec.fields().count();
+        rows.retain(
+            #[inline(always)]
+            |&index| {
+                let index = index as usize;
+                let mut header = batch.headers()[index];
+                if header.kind == RowKind::Watermark {
+                    self.take_from_guest(header.time);
+                    return false;
+                }
+                let field =
+                    |number| if number < count { batch.field(index, number) } else { Field::default() };
+                let stamped = self.stamp(&mut header, || batch.row(index).value, [field(0), field(1)]);
+                let own = &mut batch.headers_mut()[index];
+                (own.time, own.watermark) = (header.time, header.watermark);
+                stamped.map_err(|cause| refuse(batch.row(index), cause)).is_ok()
+            },
+        );
+    }
+
+    /// Stamps a record that has these [`TimeSpec::fields`]. One that is refused leaves the watermark alone.
+    #[inline(always)]
+    pub fn stamp<'r>(
         &mut self,
         header: &mut Header,
-        record: &[u8],
-        fields: [Option<&[u8]>; 2],
+        record: impl Fn() -> &'r [u8],
+        fields: [Field; 2],
     ) -> Result<(), String> {
         let stamping = &mut *self.stamping;
         let input = &mut stamping.input;
@@ -83,17 +111,21 @@ impl Stamper<'_> {
         } else if self.keeps_times && header.time != NO_TIME {
             input.local_times.note(header.time);
         } else {
-            header.time = time_of(&mut stamping.spec, &mut input.local_times, record, fields[0], self.now)?;
+            header.time = time_of(&mut stamping.spec, &mut input.local_times, &record, fields[0], self.now)?;
         }
         input.disorder.reach(header.order, input.generator.has_passed(header.time).then_some(header.time));
         header.watermark = stamping.watermark();
-        stamping.input.generator.take(&stamping.spec, header.time, fields[1]);
+        stamping.input.generator.take(
+            &stamping.spec,
+            header.time,
+            if fields[1].is_missing() { None } else { fields[1].of(record()) },
+        );
         stamping.has_stamped = true;
         Ok(())
     }
 
     /// Takes a watermark from the operator's guest.
-    pub fn take_from_guest(&mut self, watermark: Timestamp) {
+    fn take_from_guest(&mut self, watermark: Timestamp) {
         if self.stamping.spec.emit == Emit::Guest {
             self.stamping.input.generator.raise(watermark);
             self.stamping.has_stamped = true;
@@ -114,19 +146,35 @@ pub struct RecordTimes {
 impl RecordTimes {
     /// Scans the rows of one input, and sets the time of each that has a usable one.
     pub fn read(&mut self, batch: &mut Batch, local_times: &mut LocalTimes, now: Timestamp) {
-        self.scanner.scan_batch(batch);
+        self.scanner.scan_batch(batch, MAIN);
         for index in 0..batch.len() {
             let row = batch.row(index);
-            let text = batch.scanned(row).and_then(|spans| spans[0].of(row.value));
-            let time = text.and_then(|_| time_of(&mut self.spec, local_times, row.value, text, now).ok());
-            batch.header_mut(index).time = time.unwrap_or(NO_TIME);
+            let field = Some(row.fields[0]).filter(|field| !field.is_missing());
+            let time =
+                field.and_then(|field| time_of(&mut self.spec, local_times, || row.value, field, now).ok());
+            batch.headers_mut()[index].time = time.unwrap_or(NO_TIME);
         }
     }
 }
 
-/// The time in a record's field, whose JSON is `text`.
-#[inline]
-fn time_of(
+/// The time in a record's `field`.
+#[inline(always)]
+fn time_of<'r>(
+    spec: &mut TimeSpec,
+    local_times: &mut LocalTimes,
+    record: impl Fn() -> &'r [u8],
+    field: Field,
+    now: Timestamp,
+) -> Result<Timestamp, String> {
+    let usual = spec.field.as_ref().and_then(|(_, format)| format.parse_usual(field, &record));
+    match usual {
+        Some(time) if spec.max_ahead.is_none_or(|bound| time <= now + bound.0) => Ok(time),
+        _ => any_time_of(spec, local_times, record(), field.of(record()), now),
+    }
+}
+
+#[inline(never)]
+fn any_time_of(
     spec: &mut TimeSpec,
     local_times: &mut LocalTimes,
     record: &[u8],

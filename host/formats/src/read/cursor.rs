@@ -104,12 +104,16 @@ impl<'a> Cursor<'a> {
         let mut origin = self.origin;
         let mut start = 0;
         let room = self.max_rows.saturating_sub(self.batch.len() + self.batch.bad.len());
-        for end in memchr::memchr_iter(self.newline, &text[..text.len().min(BATCH_BYTES)]).take(room) {
-            let line @ [b'{', .., b'}'] = &text[start..end] else { break };
-            self.batch.push(Header::new(origin), line);
-            start = end + 1;
+        let ends = memchr::memchr_iter(self.newline, &text[..text.len().min(BATCH_BYTES)]).take(room);
+        let lines = ends.map_while(|end| {
+            let [b'{', .., b'}'] = &text[start..end] else { return None };
             origin.position += 1;
-        }
+            Some((
+                Header::new(Origin { position: origin.position - 1, ..origin }),
+                std::mem::replace(&mut start, end + 1)..end,
+            ))
+        });
+        self.batch.push_parts(text, lines);
         self.text = &text[start..];
         self.origin = origin;
     }

@@ -2,7 +2,7 @@
 
 use jiff::civil::{Date, Time};
 use jiff::tz::TimeZone;
-use wasmill_core::batch::Span;
+use wasmill_core::batch::Field;
 use wasmill_core::column::{Column, ColumnType, MAX_PRECISION};
 use wasmill_core::json::Scanner;
 use wasmill_core::message::excerpt;
@@ -70,7 +70,7 @@ pub struct Times {
     scanner: Scanner,
     reader: TimeParser,
     /// Where the record in hand has each of the columns.
-    found: Vec<(Span, usize)>,
+    found: Vec<(Field, usize)>,
     record: Vec<u8>,
 }
 

@@ -27,7 +27,7 @@ impl Subject {
                 header: &header,
                 key: Key::NONE,
                 value,
-                spans: scanner.scan(value).unwrap(),
+                fields: scanner.scan(value).unwrap(),
             })?;
             accumulators.add(&reader);
         }

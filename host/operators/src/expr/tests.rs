@@ -16,7 +16,8 @@ fn run(text: &str) -> Result<String, String> {
     let expression = Expression::compile(text, &mut input)?;
     let mut scanner = Scanner::new(&input.fields);
     let spans = scanner.scan(RECORD.as_bytes()).unwrap();
-    let row = Row { header: &Header::new(Origin::NONE), key: Key::NONE, value: RECORD.as_bytes(), spans };
+    let row =
+        Row { header: &Header::new(Origin::NONE), key: Key::NONE, value: RECORD.as_bytes(), fields: spans };
     let mut out = Vec::new();
     expression.write(row, &mut out)?;
     Ok(String::from_utf8(out).unwrap())

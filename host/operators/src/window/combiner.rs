@@ -196,7 +196,7 @@ impl Global {
             cx.out.cause.time = time;
             cx.out.cause.kind = RowKind::Insert;
             let header = Header { time, kind: RowKind::Insert, ..*row.header };
-            windows.on_row(Row { header: &header, key: row.key, value, spans }, cx)?;
+            windows.on_row(Row { header: &header, key: row.key, value, fields: spans }, cx)?;
             if cx.out.is_full() {
                 self.unread = stored.0.len();
                 break;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use serde_json::Value;
-use wasmill_core::batch::{Header, Origin};
+use wasmill_core::batch::{Field, Header, Origin};
 use wasmill_core::json::Scanner;
 use wasmill_core::manifest::Table;
 use wasmill_core::message::alternatives;
@@ -107,8 +107,8 @@ impl Subject {
     pub fn time_of(&self, input: usize, record: &[u8], clock: Timestamp) -> Result<Timestamp, String> {
         let Some(spec) = &self.times[input] else { return Ok(NO_TIME) };
         match time_field(spec, record) {
-            Ok(None) | Err(_) if spec.field.is_some() => Ok(NO_TIME),
-            field => stamp(spec, record, field?, clock),
+            Ok(field) if !field.is_missing() || spec.field.is_none() => stamp(spec, record, field, clock),
+            _ => Ok(NO_TIME),
         }
     }
 
@@ -119,15 +119,15 @@ impl Subject {
     }
 }
 
-fn time_field<'a>(spec: &TimeSpec, record: &'a [u8]) -> Result<Option<&'a [u8]>, String> {
-    let Some((path, _)) = &spec.field else { return Ok(None) };
-    Scanner::new(&[path]).scan(record).map(|spans| spans[0].of(record)).map_err(|error| error.to_string())
+fn time_field(spec: &TimeSpec, record: &[u8]) -> Result<Field, String> {
+    let Some((path, _)) = &spec.field else { return Ok(Field::default()) };
+    Scanner::new(&[path]).scan(record).map(|fields| fields[0]).map_err(|error| error.to_string())
 }
 
-fn stamp(spec: &TimeSpec, record: &[u8], field: Option<&[u8]>, now: Timestamp) -> Result<Timestamp, String> {
+fn stamp(spec: &TimeSpec, record: &[u8], field: Field, now: Timestamp) -> Result<Timestamp, String> {
     // A case's wall clock is made up, so no record is too far ahead of it.
     let stamping = &mut Stamping::new(TimeSpec { max_ahead: None, ..spec.clone() }, InputTime::default());
     let mut stamper = Stamper { stamping, keeps_times: false, now };
     let mut header = Header::new(Origin::NONE);
-    stamper.stamp(&mut header, record, [field, None]).map(|()| header.time)
+    stamper.stamp(&mut header, || record, [field, Field::default()]).map(|()| header.time)
 }

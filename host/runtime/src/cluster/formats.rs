@@ -61,5 +61,5 @@ fn a_message_between_partitions_is_read() {
     let header = row.header;
     assert_eq!((header.time, header.watermark, header.port, header.kind), (5, 3, 1, RowKind::Retract));
     assert_eq!((places.name(header.origin).as_deref(), header.origin.position), (Some("orders/0"), 9));
-    assert_eq!((row.key.bytes, row.value, row.spans[0].start), (&b"7"[..], &br#"{"id":7}"#[..], 6));
+    assert_eq!((row.key.bytes, row.value, row.fields[0].start), (&b"7"[..], &br#"{"id":7}"#[..], 6));
 }

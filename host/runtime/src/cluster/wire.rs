@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
-use wasmill_core::batch::{BadRecord, Batch, Header, Origin, Row, RowKind, Span};
+use wasmill_core::batch::{BadRecord, Batch, Field, Header, Origin, Row, RowKind};
 use wasmill_core::key::Key;
 use wasmill_core::source::Places;
 use wasmill_core::time::{NO_TIME, Timestamp};
@@ -75,10 +75,10 @@ impl Draft {
 
     pub fn push_bad(&mut self, bad: &BadRecord) -> Result<()> {
         let key = Key { bytes: bad.cause.as_bytes(), ..Key::NONE };
-        self.push_as(KINDS.len(), Row { header: &Header::new(bad.origin), key, value: &bad.raw, spans: &[] })
+        self.push_as(KINDS.len(), Row { header: &Header::new(bad.origin), key, value: &bad.raw, fields: &[] })
     }
 
-    fn push_as(&mut self, kind: usize, Row { header, key, value, spans }: Row<'_>) -> Result<()> {
+    fn push_as(&mut self, kind: usize, Row { header, key, value, fields: spans }: Row<'_>) -> Result<()> {
         let place = match (header.origin.place, self.places.iter().rposition(|&it| it == header.origin.place))
         {
             (0, _) => 0,
@@ -178,7 +178,7 @@ impl Decoder {
             for _ in 0..head.spans {
                 let (start, end) = take(&mut rest)?;
                 ensure!(start <= end && end <= head.value_len, UNREADABLE);
-                spans.push(Span { start, end });
+                spans.push(Field::new(start, end));
             }
             let key = rest.split_off(..head.key_len as usize).context(UNREADABLE)?;
             let value = rest.split_off(..head.value_len as usize).context(UNREADABLE)?;
@@ -193,7 +193,7 @@ impl Decoder {
             };
             met = met.max(watermark);
             let header = Header { time, watermark, port: head.port, kind, ..Header::new(origin) };
-            batch.push_row(Row { header: &header, key: Key::new(key), value, spans: &spans });
+            batch.push_row(Row { header: &header, key: Key::new(key), value, fields: &spans });
         }
         batch.watermark = after.watermark;
         batches.push(batch);
@@ -231,9 +231,9 @@ mod tests {
             let kind = KINDS[rng.usize(..4)];
             let [key, value] =
                 [9, 300].map(|most| (0..rng.usize(..most)).map(|_| rng.u8(..)).collect::<Vec<_>>());
-            let spans = vec![Span { start: value.len() as u32 / 2, end: value.len() as u32 }; rng.usize(..3)];
+            let spans = vec![Field::new(value.len() as u32 / 2, value.len() as u32); rng.usize(..3)];
             let header = Header { time, watermark, origin, order: 0, port, kind };
-            batch.push_row(Row { header: &header, key: Key::new(&key), value: &value, spans: &spans });
+            batch.push_row(Row { header: &header, key: Key::new(&key), value: &value, fields: &spans });
         }
         batch.bad.push(BadRecord { raw: b"{".to_vec(), origin: Origin::NONE, cause: "no key".to_owned() });
         batch.rows().for_each(|row| draft.push(row).unwrap());
@@ -279,7 +279,7 @@ mod tests {
             };
             for row in read.batches.iter().flat_map(Batch::rows) {
                 assert!(
-                    row.spans
+                    row.fields
                         .iter()
                         .all(|span| row.value.get(span.start as usize..span.end as usize).is_some())
                 );

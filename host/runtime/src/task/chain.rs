@@ -10,7 +10,7 @@ use std::task::Waker;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use wasmill_core::batch::Batch;
+use wasmill_core::batch::{Batch, Projection};
 use wasmill_core::checkpoint::InstanceSnapshot;
 use wasmill_core::json::Scanner;
 use wasmill_core::metrics::NodeMetrics;
@@ -22,8 +22,9 @@ use wasmill_core::time::{END_OF_TIME, Timestamp};
 use wasmill_core::watermark::Stamping;
 
 use super::exchange::Exchange;
-use super::router::{Router, Target, Targets};
+use super::router::Router;
 use super::stage::{Stage, Work};
+use super::targets::{Target, Targets};
 
 /// What a stage or link is fed with.
 struct Feed {
@@ -277,16 +278,17 @@ impl Chain {
                 self.targets.merge(&link.feed.buffers, &mut self.merged);
                 let exchange = &mut self.targets.exchanges[index];
                 exchange.first_buffer().bad.append(&mut self.merged.bad);
-                let mut rows = &self.merged;
+                let mut rows = &mut self.merged;
                 if let Some((combiner, metrics)) =
                     link.combiner.as_mut().filter(|_| !link.is_resting && !rows.is_empty())
                 {
                     metrics.keys.offer(rows);
                     self.combined.clear();
                     combiner.combine(rows, &mut self.combined);
-                    rows = &self.combined;
+                    rows = &mut self.combined;
                 }
-                rows.rows().for_each(|row| exchange.push(row));
+                rows.share();
+                exchange.extend(rows, &Vec::from_iter(0..rows.len() as u32), Projection::default());
                 link.consult_combiner(index, &mut self.stages);
             }
             let is_idle =

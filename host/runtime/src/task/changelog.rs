@@ -14,8 +14,7 @@ use super::bad;
 /// it could be set aside, and what it withdraws would stand.
 pub(super) fn read_marks(batch: &mut Batch, node: &Node, places: &Places) -> Result<()> {
     // One search of the whole batch spares ordinary records a look each.
-    if node.shape.marks == Marks::Data || batch.is_empty() || !retraction::may_hold_mark(batch.bytes_from(0))
-    {
+    if node.shape.marks == Marks::Data || !batch.buffers().any(retraction::may_hold_mark) {
         return Ok(());
     }
     let mut read = Batch::at(batch.watermark);

@@ -40,7 +40,7 @@ impl Message {
         match self {
             Self::Rows { batch, .. } => {
                 let bad: usize = batch.bad.iter().map(|bad| 1 + bad.raw.len() / 512).sum();
-                bad + batch.len().max(batch.byte_len() / 512).max(32)
+                bad + batch.len().max(batch.byte_len() / 512).max(32 * batch.shared_buffers().max(1))
             }
             Self::Barrier(_) => 0,
         }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use wasmill_core::batch::{Batch, Row};
-use wasmill_core::key::{Key, KeyGroups};
+use wasmill_core::batch::{Batch, Projection};
+use wasmill_core::key::KeyGroups;
 use wasmill_core::sink::Barrier;
 use wasmill_core::time::{END_OF_TIME, NO_TIME, Timestamp};
 
@@ -36,6 +36,8 @@ pub struct Exchange {
     outputs: Vec<OutputChannel>,
     /// The output channel of each key group, which saves a division for each row.
     owners: Option<(KeyGroups, Vec<u16>)>,
+    /// For each output channel, the rows that are on their way to it.
+    selections: Vec<Vec<u32>>,
     max_rows: usize,
     watermark: Timestamp,
     is_idle: bool,
@@ -63,6 +65,7 @@ impl Exchange {
         };
         let output = |channel| OutputChannel { channel, buffer: Batch::default(), sent: (NO_TIME, false) };
         Self {
+            selections: vec![Vec::new(); channels.len()],
             outputs: channels.into_iter().map(output).collect(),
             owners,
             max_rows,
@@ -74,25 +77,21 @@ impl Exchange {
         }
     }
 
-    #[inline]
-    pub(super) fn push(&mut self, row: Row<'_>) {
-        self.push_with(row.key, |buffer| buffer.push_row(row));
-    }
-
-    /// `add` puts a row with this key into a buffer.
-    #[inline(always)]
-    pub(super) fn push_with(&mut self, key: Key<'_>, add: impl Fn(&mut Batch)) {
-        let outputs = match &self.owners {
-            Some((groups, owners)) => {
-                std::slice::from_mut(&mut self.outputs[usize::from(owners[usize::from(groups.of(key))])])
-            }
-            None => &mut self.outputs[..],
+    /// Sends these `rows` of `batch` on.
+    pub(super) fn extend(&mut self, batch: &Batch, rows: &[u32], projection: Projection<'_>) {
+        let Some((groups, owners)) = self.owners.as_ref().filter(|_| self.outputs.len() > 1) else {
+            let add = |output: &mut OutputChannel| {
+                output.extend(batch, rows, projection, (self.max_rows, self.watermark))
+            };
+            return self.outputs.iter_mut().for_each(add);
         };
-        for output in outputs {
-            add(&mut output.buffer);
-            if output.buffer.is_full(self.max_rows) {
-                output.send(self.watermark, false);
-            }
+        let keys = projection.keys.unwrap_or(batch.keys());
+        for &row in rows {
+            self.selections[usize::from(owners[usize::from(groups.of(keys.get(row as usize)))])].push(row);
+        }
+        for (output, own) in self.outputs.iter_mut().zip(&mut self.selections) {
+            output.extend(batch, own, projection, (self.max_rows, self.watermark));
+            own.clear();
         }
     }
 
@@ -152,6 +151,23 @@ impl Exchange {
 }
 
 impl OutputChannel {
+    fn extend(
+        &mut self,
+        batch: &Batch,
+        mut rows: &[u32],
+        projection: Projection<'_>,
+        (max_rows, watermark): (usize, Timestamp),
+    ) {
+        while !rows.is_empty() {
+            let room = max_rows.saturating_sub(self.buffer.len()).clamp(1, rows.len());
+            self.buffer.extend(batch, &rows[..room], projection);
+            rows = &rows[room..];
+            if self.buffer.is_full(max_rows) {
+                self.send(watermark, false);
+            }
+        }
+    }
+
     fn send(&mut self, watermark: Timestamp, is_idle: bool) {
         let mut batch = std::mem::replace(&mut self.buffer, self.channel.blank());
         // In the middle of a round the last row is ahead of the watermark of the round before.

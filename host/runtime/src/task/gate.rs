@@ -176,7 +176,6 @@ impl Gate {
             match (input.barrier <= self.released).then(|| input.channel.receive()).flatten() {
                 None => empty_inputs += 1,
                 Some(Message::Rows { mut batch, is_idle }) => {
-                    batch.warm();
                     let before = (self.passed, self.is_idle());
                     self.merge_watermarks(index, &mut batch, is_idle);
                     // Of many channels' watermarks, few move the gate's.

@@ -90,7 +90,7 @@ impl InFlight {
             for BadRecord { raw, origin, cause } in &batch.bad {
                 add(Redistribution::Split, Stored::Bad { cause, origin: store(*origin), raw })?;
             }
-            let met = batch.headers().map(|header| header.watermark).chain([batch.watermark]);
+            let met = batch.headers().iter().map(|header| header.watermark).chain([batch.watermark]);
             highest = met.filter(|&met| met != END_OF_TIME).fold(highest, Timestamp::max);
             has_work |= *from < batch.len() || batch.watermark > watermark;
         }
@@ -153,7 +153,7 @@ pub fn restore(
             _ => Key { bytes: key, ..Key::NONE },
         };
         let header = &Header { watermark: header.watermark.max(watermark), ..header };
-        let row = Row { header, key, value, spans: &[] };
+        let row = Row { header, key, value, fields: &[] };
         // The manifest may name other fields by now.
         if header.kind == RowKind::Partial {
             batch.push_row(row);

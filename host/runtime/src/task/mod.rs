@@ -24,6 +24,7 @@ mod split;
 mod split_queue;
 mod split_watermarks;
 mod stage;
+mod targets;
 
 use std::collections::VecDeque;
 use std::sync::Arc;

@@ -12,6 +12,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use wasmill_core::batch::Batch;
 use wasmill_core::json::Scanner;
 use wasmill_core::limits::BATCH_BYTES;
+use wasmill_core::plan::MAIN;
 use wasmill_core::source::{Extent, Remaining, Split};
 
 /// The most batches that are read and not yet handed over.
@@ -98,7 +99,9 @@ impl Shared {
         }
         if let Some(scanner) = scanner {
             let scanned = unlocked(queue, || {
-                scanner.scan_batch(&mut batch);
+                if !batch.is_scanned() {
+                    scanner.scan_batch(&mut batch, MAIN);
+                }
                 Ok(())
             });
             remaining = scanned.and(remaining);
@@ -175,8 +178,6 @@ impl Split for Prefetcher {
         if queue.can_read_ahead() && queue.chunks.len() <= DEPTH / 2 {
             self.shared.has_room.notify_one();
         }
-        drop(queue);
-        batch.warm();
         chunk.remaining
     }
 
@@ -232,7 +233,7 @@ mod tests {
             for row in batch.rows() {
                 seen += 1;
                 assert_eq!(row.header.origin.position, seen);
-                let field = batch.scanned(row).map(|spans| spans[0].of(row.value).unwrap().to_vec());
+                let field = row.field(0).map(<[u8]>::to_vec);
                 assert_eq!(field, (!seen.is_multiple_of(7)).then(|| seen.to_string().into_bytes()));
             }
             assert_eq!(remaining == Remaining::More, !seen.is_multiple_of(400));

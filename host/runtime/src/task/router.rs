@@ -2,88 +2,16 @@
 
 use std::sync::Arc;
 
-use wasmill_core::batch::{BadRecord, Batch, Header, Row, RowKind, Span};
+use wasmill_core::batch::{BadRecord, Batch, Header, Keys, Projection, Row, RowKind};
 use wasmill_core::json::{NullKey, Scanner, is_key};
 use wasmill_core::key::Key;
+use wasmill_core::limits::MAX_KEY_BYTES;
 use wasmill_core::metrics::NodeMetrics;
 use wasmill_core::plan::{Deletes, Input, MAIN, Routing, Shape, StandIn};
 use wasmill_core::retraction::TOMBSTONE;
 use wasmill_core::watermark::Stamper;
 
-use super::exchange::Exchange;
-
-/// Where an edge's rows are put.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Target {
-    /// One of [`Targets::buffers`], to be taken later in the round.
-    Buffer(usize),
-    /// One of [`Targets::exchanges`].
-    Exchange(usize),
-}
-
-/// The destinations of a task's edges: buffers within the chain, and exchanges to other tasks.
-#[derive(Default)]
-pub(super) struct Targets {
-    pub buffers: Vec<Batch>,
-    pub exchanges: Vec<Exchange>,
-}
-
-impl Targets {
-    #[inline(always)]
-    fn push(
-        &mut self,
-        target: Target,
-        header: Header,
-        key: Key<'_>,
-        spans: impl Iterator<Item = Span> + Clone,
-        value: &[u8],
-    ) {
-        let add = |batch: &mut Batch| {
-            batch.push_with(header, key, spans.clone(), |bytes| bytes.extend_from_slice(value))
-        };
-        match target {
-            Target::Buffer(buffer) => add(&mut self.buffers[buffer]),
-            Target::Exchange(exchange) => self.exchanges[exchange].push_with(key, add),
-        }
-    }
-
-    #[cold]
-    fn push_bad(&mut self, target: Target, row: Row<'_>, cause: String) {
-        let batch = match target {
-            Target::Buffer(buffer) => &mut self.buffers[buffer],
-            Target::Exchange(exchange) => self.exchanges[exchange].first_buffer(),
-        };
-        batch.bad.push(BadRecord::of(row, cause));
-    }
-
-    /// Empties `buffers` into `out`, in the order of the rows at the head that caused theirs.
-    pub fn merge(&mut self, buffers: &[usize], out: &mut Batch) {
-        out.clear();
-        if let [only] = *buffers {
-            return std::mem::swap(&mut self.buffers[only], out);
-        }
-        let mut taken = vec![0; buffers.len()];
-        let mut met = wasmill_core::time::NO_TIME;
-        loop {
-            let waiting =
-                buffers.iter().zip(&mut taken).map(|(&buffer, taken)| (&self.buffers[buffer], taken));
-            let waiting = waiting.filter(|(buffer, taken)| **taken < buffer.len());
-            let Some((buffer, taken)) =
-                waiting.min_by_key(|(buffer, taken)| buffer.row(**taken).header.order)
-            else {
-                break;
-            };
-            let row = buffer.row(*taken);
-            met = met.max(row.header.watermark);
-            out.push_row(Row { header: &Header { watermark: met, ..*row.header }, ..row });
-            *taken += 1;
-        }
-        for &buffer in buffers {
-            out.bad.append(&mut self.buffers[buffer].bad);
-            self.buffers[buffer].clear();
-        }
-    }
-}
+use super::targets::{Target, Targets};
 
 /// One edge out of a stream. Columns are indexes into [`OutputStream::paths`].
 struct OutputEdge {
@@ -108,11 +36,70 @@ impl OutputEdge {
         !self.field_columns.is_empty() || self.key_columns.as_ref().is_some_and(|columns| !columns.is_empty())
     }
 
+    /// Gives these `rows` their keys, and drops those that can have none. Its stream has these `paths`.
+    fn find_keys(
+        &self,
+        batch: &Batch,
+        paths: &[String],
+        rows: &mut Vec<u32>,
+        keys: &mut Keys,
+        targets: &mut Targets,
+    ) {
+        let Some(columns) = self.key_columns.as_deref().filter(|columns| !columns.is_empty()) else { return };
+        let mut written = Vec::new();
+        rows.retain(|&index| {
+            let index = index as usize;
+            if let [only] = *columns {
+                let field = batch.field(index, only);
+                let text = batch.bytes_from(index).get(field.start as usize..).unwrap_or_default();
+                let own = &text[..(field.end - field.start) as usize];
+                let is_canonical =
+                    field.is_plain_text() && own.len() <= MAX_KEY_BYTES || field.int().is_some();
+                if is_canonical || !own.is_empty() && is_key(own) {
+                    keys.set(index, Key::new(own), text);
+                    return true;
+                }
+            }
+            let row = batch.row(index);
+            let fields = columns.iter().map(|&column| (&*paths[column], row.field(column)));
+            written.clear();
+            match self.null_key.write_key(fields, row.value, &mut written) {
+                Ok(()) => keys.set(index, Key::new(&written), &written),
+                Err(cause) => {
+                    targets.push_bad(self.target, row, cause);
+                    return false;
+                }
+            }
+            true
+        });
+    }
+
+    /// Hands these `rows` to the target. `keys` are theirs if the edge is keyed, and otherwise empty.
+    fn send(&self, batch: &mut Batch, rows: &[u32], keys: &Keys, targets: &mut Targets) {
+        let keys = Some(keys).filter(|_| self.key_columns.is_some() || !self.takes_envelopes);
+        let projection = Projection { keys, fields: Some(&self.field_columns), port: Some(self.input) };
+        let is_tombstone = |&&index: &&u32| {
+            self.tombstone_column
+                .is_some_and(|column| batch.row(index as usize).field(column) == Some(b"true"))
+        };
+        // Only this edge takes a tombstone for a retraction.
+        let mut kinds: Vec<_> =
+            rows.iter().filter(is_tombstone).map(|&index| (index, RowKind::Retract)).collect();
+        let mut swap_kinds = |batch: &mut Batch| {
+            for (index, kind) in &mut kinds {
+                std::mem::swap(&mut batch.headers_mut()[*index as usize].kind, kind);
+            }
+        };
+        swap_kinds(batch);
+        targets.extend(self.target, batch, rows, projection);
+        swap_kinds(batch);
+    }
+
     /// Keeps track of fields that never come, which would otherwise read as nulls in silence.
-    fn note_fields(&mut self, paths: &[String], spans: &[Span], record: &[u8]) {
+    fn note_fields(&mut self, paths: &[String], row: Row<'_>) {
         let is_first = !std::mem::replace(&mut self.has_had_a_record, true);
         let column_of = |&field: &usize| self.field_columns[field];
-        let has = |column: usize| spans[column] != Span::default();
+        let has = |column: usize| !row.fields[column].is_missing();
         self.unseen.retain(|&column| {
             let stands_in = |StandIn { expected, instead }: &StandIn| {
                 expected.iter().any(|field| column_of(field) == column)
@@ -121,7 +108,7 @@ impl OutputEdge {
             let is_missing = !has(column) && !self.stand_ins.iter().any(stands_in);
             match (is_missing, is_first) {
                 (false, _) => self.metrics.saw_field(&paths[column]),
-                (true, true) => self.metrics.missed_field(&paths[column], record),
+                (true, true) => self.metrics.missed_field(&paths[column], row.value),
                 (true, false) => {}
             }
             is_missing
@@ -134,7 +121,6 @@ impl OutputEdge {
 struct OutputStream {
     /// The fields that stamping reads come first.
     paths: Vec<String>,
-    stamp_columns: usize,
     scanner: Option<Scanner>,
     /// Whether a record that is not JSON is this node's bad record, not its readers'.
     demands_json: bool,
@@ -161,7 +147,10 @@ impl OutputStream {
 /// The streams of one instance of a node.
 pub(super) struct Router {
     streams: Vec<OutputStream>,
-    key: Vec<u8>,
+    /// The rows of the stream at hand, and those of them that go on by the edge at hand.
+    rows: Vec<u32>,
+    edge_rows: Vec<u32>,
+    keys: Keys,
 }
 
 impl Router {
@@ -169,14 +158,13 @@ impl Router {
     pub fn new(shape: &Shape, stamp_fields: Vec<String>) -> Self {
         let demands_json = shape.validates_json || !stamp_fields.is_empty();
         let mut main = OutputStream {
-            stamp_columns: stamp_fields.len(),
             paths: stamp_fields,
             demands_json,
             keeps_envelopes: shape.keeps_envelopes,
             ..OutputStream::default()
         };
         main.columns(&[]);
-        Self { streams: vec![main], key: Vec::new() }
+        Self { streams: vec![main], rows: Vec::new(), edge_rows: Vec::new(), keys: Keys::default() }
     }
 
     /// Adds an edge from `port` to input number `number` of the node that `metrics` belong to.
@@ -236,83 +224,71 @@ impl Router {
     /// `bad`. The rows of a task's head are numbered, so that its branches can be merged again.
     pub fn route(
         &mut self,
-        batch: &Batch,
+        batch: &mut Batch,
         is_head: bool,
         mut stamper: Option<Stamper<'_>>,
         targets: &mut Targets,
         bad: &mut Vec<BadRecord>,
     ) {
-        for (order, row) in (0..).zip(batch.rows()) {
-            let mut header = Header { order: if is_head { order } else { row.header.order }, ..*row.header };
-            let stamper = stamper.as_mut().filter(|_| header.port == MAIN);
-            if header.kind == RowKind::Watermark {
-                stamper.into_iter().for_each(|stamper| stamper.take_from_guest(header.time));
-                continue;
-            }
-            let Some(stream) = self.streams.get_mut(usize::from(header.port)) else { continue };
-            let scanned = match (batch.scanned(row), &mut stream.scanner) {
-                (Some(spans), _) => Ok(spans),
-                (None, Some(scanner)) => {
-                    scanner.scan_start(batch.bytes_from(order as usize), row.value.len())
-                }
-                (None, None) => Ok(&[][..]),
+        if is_head {
+            batch.headers_mut().iter_mut().zip(0..).for_each(|(header, order)| header.order = order);
+        }
+        let was_scanned = batch.is_scanned();
+        batch.share();
+        let Self { streams, rows, edge_rows, keys } = self;
+        for (port, stream) in (0..).zip(streams).filter(|(port, it)| *port == MAIN || !it.edges.is_empty()) {
+            let stamper = stamper.as_mut().filter(|_| port == MAIN);
+            let is_own = |header: &Header| {
+                header.port == port && (header.kind != RowKind::Watermark || stamper.is_some())
             };
-            if let (Err(error), true) = (scanned, stream.demands_json) {
-                bad.push(BadRecord::of(row, error.to_string()));
+            rows.clear();
+            rows.extend(
+                (0..).zip(batch.headers()).filter(|(_, header)| is_own(header)).map(|(index, _)| index),
+            );
+            if rows.is_empty() {
                 continue;
             }
-            let spans = scanned.unwrap_or_default();
-            if let Some(stamper) = stamper {
-                let field = |column| {
-                    spans[..stream.stamp_columns].get(column).and_then(|span: &Span| span.of(row.value))
-                };
-                if let Err(cause) = stamper.stamp(&mut header, row.value, [field(0), field(1)]) {
-                    bad.push(BadRecord::of(row, cause));
-                    continue;
+            let mut errors = Vec::new();
+            if let Some(scanner) = &mut stream.scanner {
+                if !was_scanned {
+                    scanner.scan_batch(batch, port);
                 }
+                let invalid =
+                    rows.iter().map(|&index| index as usize).filter(|&index| !batch.is_valid(index));
+                let records = invalid.filter(|&index| batch.headers()[index].kind != RowKind::Watermark);
+                errors.extend(
+                    records.filter_map(|index| Some((index, scanner.scan(batch.row(index).value).err()?))),
+                );
+            }
+            let is_valid = |errors: &[_], &index: &u32| {
+                errors.binary_search_by_key(&(index as usize), |&(at, _)| at).is_err()
+            };
+            if stream.demands_json && !errors.is_empty() {
+                rows.retain(|index| is_valid(&errors, index));
+                bad.extend(
+                    errors.drain(..).map(|(index, error)| BadRecord::of(batch.row(index), error.to_string())),
+                );
+            }
+            if let Some(stamper) = stamper {
+                stamper.stamp_rows(batch, rows, |row, cause| bad.push(BadRecord::of(row, cause)));
             }
             for edge in &mut stream.edges {
-                if let Err(error) = scanned
-                    && edge.needs_json()
-                {
-                    targets.push_bad(edge.target, row, error.to_string());
-                    continue;
-                }
-                let field = |&column: &usize| (&*stream.paths[column], spans[column].of(row.value));
-                let key = match edge.key_columns.as_deref() {
-                    None if edge.takes_envelopes => row.key,
-                    None => Key::NONE,
-                    Some(&[only])
-                        if let Some(text) = spans[only].of(row.value).filter(|text| is_key(text)) =>
-                    {
-                        Key::new(text)
+                edge_rows.clone_from(rows);
+                if edge.needs_json() && !errors.is_empty() {
+                    edge_rows.retain(|index| is_valid(&errors, index));
+                    for (index, error) in &errors {
+                        targets.push_bad(edge.target, batch.row(*index), error.to_string());
                     }
-                    Some(columns) => {
-                        self.key.clear();
-                        if let Err(cause) =
-                            edge.null_key.write_key(columns.iter().map(field), row.value, &mut self.key)
-                        {
-                            targets.push_bad(edge.target, row, cause);
-                            continue;
-                        }
-                        Key::new(&self.key)
-                    }
-                };
-                if !edge.unseen.is_empty() {
-                    edge.note_fields(&stream.paths, spans, row.value);
                 }
-                let fields = edge.field_columns.iter().map(|&column| spans[column]);
-                let kind = match edge.tombstone_column.and_then(|column| spans.get(column)?.of(row.value)) {
-                    Some(b"true") => RowKind::Retract,
-                    _ => header.kind,
-                };
-                targets.push(
-                    edge.target,
-                    Header { port: edge.input, kind, ..header },
-                    key,
-                    fields,
-                    row.value,
-                );
+                keys.truncate(0);
+                edge.find_keys(batch, &stream.paths, edge_rows, keys, targets);
+                for &index in &*edge_rows {
+                    if edge.unseen.is_empty() {
+                        break;
+                    }
+                    edge.note_fields(&stream.paths, batch.row(index as usize));
+                }
+                edge.send(batch, edge_rows, keys, targets);
             }
         }
     }

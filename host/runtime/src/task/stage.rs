@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
 use anyhow::Result;
-use wasmill_core::batch::{BadRecord, Batch, Header, RowKind};
+use wasmill_core::batch::{BadRecord, Batch, Header, Projection, RowKind};
 use wasmill_core::checkpoint::InstanceSnapshot;
 use wasmill_core::error::Mark;
 use wasmill_core::metrics::{Incidents, NodeMetrics};
@@ -18,7 +18,8 @@ use wasmill_core::time::{END_OF_TIME, TimeDomain, Timestamp};
 use wasmill_core::watermark::{Stamper, Stamping};
 
 use super::capture::Capture;
-use super::router::{Router, Targets};
+use super::router::Router;
+use super::targets::Targets;
 use super::{bad, late};
 
 /// What a stage does with its rows.
@@ -94,7 +95,7 @@ impl Stage {
                 let end = if self.is_head { batch.len().min(from + self.out.max_rows) } else { batch.len() };
                 if from > 0 || end < batch.len() {
                     let mut part = Batch::default();
-                    (from..end).for_each(|index| part.push_row(batch.row(index)));
+                    part.extend(batch, &Vec::from_iter(from as u32..end as u32), Projection::default());
                     sink.write(&part, &mut self.out.batch.bad)?;
                 } else if !batch.is_empty() {
                     sink.write(batch, &mut self.out.batch.bad)?;
@@ -131,7 +132,7 @@ impl Stage {
         self.metrics.bytes_out.add(batch.byte_len() as u64);
         self.metrics.taps.offer(batch, now);
         if let Some(timed) = &self.refuses_late
-            && let Some(header) = batch.headers().find(|header| header.port == LATE)
+            && let Some(header) = batch.headers().iter().find(|header| header.port == LATE)
         {
             return Err(late::failure(header, &self.node, timed, &self.places));
         }
@@ -142,8 +143,11 @@ impl Stage {
         if let Some(own) = self.stamping.as_deref_mut().filter(|it| it.splits_are_idle.is_none()) {
             self.next_tick = own.input.generator.tick(&own.spec, now);
         }
-        let records =
-            batch.headers().filter(|header| header.port != LATE && header.kind != RowKind::Watermark).count();
+        let records = batch
+            .headers()
+            .iter()
+            .filter(|header| header.port != LATE && header.kind != RowKind::Watermark)
+            .count();
         self.metrics.records_out.add((records - (bad.len() - undecoded)) as u64);
         batch.clear();
         if bad.is_empty() || self.drops_bad { Ok(()) } else { self.set_aside(bad, now, targets) }
@@ -164,7 +168,7 @@ impl Stage {
             rows.push(header, &bad::error_row(bad, &self.node, &self.places));
         }
         self.metrics.taps.offer(&rows, now);
-        self.router.route(&rows, false, None, targets, &mut Vec::new());
+        self.router.route(&mut rows, false, None, targets, &mut Vec::new());
         Ok(())
     }
 

@@ -134,7 +134,7 @@ fn prepare_event(
     let origin = Origin { place: 0, position: event.position };
     let header =
         Header { time: event.time, watermark: event.watermark, port: event.input, ..Header::new(origin) };
-    let row = Row { header: &header, key, value: &record, spans: &[] };
+    let row = Row { header: &header, key, value: &record, fields: &[] };
     Scanner::new(fields).push_row(row, &mut batch).map_err(|bad| anyhow!(bad.cause))?;
     Ok(batch)
 }

@@ -1,0 +1,75 @@
+//! A field of a record: where its JSON text lies, and its value if a scan has typed it.
+
+use crate::json::Fixed;
+
+/// What a scan found for one field. The default is a missing field.
+///
+/// The type only saves work: a reader that finds none gets the same answer from the text.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Field {
+    /// The offset of the first byte in the record.
+    pub start: u32,
+    /// The offset past the last byte.
+    pub end: u32,
+    /// The lowest bits are 0 for no type, [`PLAIN_TEXT`], or one more than a number's scale. The others are its units.
+    typed: i64,
+}
+
+const TYPE_BITS: u32 = 5;
+const PLAIN_TEXT: i64 = (1 << TYPE_BITS) - 1;
+
+impl Field {
+    /// Stands for all the fields of a record that is not JSON.
+    pub(crate) const INVALID: Self = Self::new(u32::MAX, u32::MAX);
+
+    /// A field with no type.
+    #[inline(always)]
+    pub const fn new(start: u32, end: u32) -> Self {
+        Self { start, end, typed: 0 }
+    }
+
+    /// A string with no escapes, so that the bytes between its quotes are its value.
+    #[inline(always)]
+    pub const fn plain_text(start: u32, end: u32) -> Self {
+        Self { start, end, typed: PLAIN_TEXT }
+    }
+
+    /// A field of which [`Fixed::parse`] gave `number`.
+    #[inline(always)]
+    pub fn of_number(start: u32, end: u32, number: Option<Fixed>) -> Self {
+        Self { start, end, typed: number.map_or(0, |it| it.units << TYPE_BITS | i64::from(it.scale + 1)) }
+    }
+
+    /// Whether the record lacks it.
+    #[inline(always)]
+    pub fn is_missing(self) -> bool {
+        self.start == self.end
+    }
+
+    /// Its JSON text, unless it is missing.
+    #[inline(always)]
+    pub fn of(self, record: &[u8]) -> Option<&[u8]> {
+        (!self.is_missing()).then(|| &record[self.start as usize..self.end as usize])
+    }
+
+    /// Its value, if it was typed as a number.
+    #[inline(always)]
+    pub fn number(self) -> Option<Fixed> {
+        let kind = self.typed & PLAIN_TEXT;
+        (1..PLAIN_TEXT)
+            .contains(&kind)
+            .then(|| Fixed { units: self.typed >> TYPE_BITS, scale: kind as u8 - 1 })
+    }
+
+    /// Its value, if it was typed as a number with no point.
+    #[inline(always)]
+    pub fn int(self) -> Option<i64> {
+        (self.typed & PLAIN_TEXT == 1).then_some(self.typed >> TYPE_BITS)
+    }
+
+    /// Whether it was typed as a string with no escapes.
+    #[inline(always)]
+    pub fn is_plain_text(self) -> bool {
+        self.typed == PLAIN_TEXT
+    }
+}
