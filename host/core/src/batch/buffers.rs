@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use super::PADDING;
 use crate::limits::BATCH_BYTES;
 
 /// So many buffers are kept to be written again once no batch shares them.
@@ -38,6 +39,7 @@ impl Buffers {
         if self.own.is_empty() {
             return;
         }
+        self.own.extend([0; PADDING]);
         let frozen = Arc::new(std::mem::take(&mut self.own));
         if frozen.capacity() <= BATCH_BYTES / 2 {
             self.spare.drain(..self.spare.len().saturating_sub(MOST_SPARE - 1));

@@ -17,6 +17,8 @@ use crate::key::Key;
 use crate::limits::BATCH_BYTES;
 use crate::time::{NO_TIME, Timestamp};
 
+/// So many bytes follow the last record of a shared buffer, for reading in blocks.
+pub const PADDING: usize = 64;
 /// A batch that keeps this many buffers alive is full.
 const MOST_BUFFERS: usize = 32;
 /// Records are copied out of their buffers once they are less than one part in this many of them.
@@ -246,8 +248,8 @@ impl Batch {
 
     /// Lets other batches share its records.
     pub fn share(&mut self) {
-        if self.bytes * SPARSE < self.buffers.shared.iter().map(|buffer| buffer.len()).sum() {
-            let mut dense = Vec::with_capacity(self.bytes);
+        if self.bytes * SPARSE < self.buffers.shared.iter().map(|buffer| buffer.len() - PADDING).sum() {
+            let mut dense = Vec::with_capacity(self.bytes + PADDING);
             for view in self.views.iter_mut().filter(|view| view.len > 0) {
                 let record = &self.buffers.get(view.buffer)[view.start as usize..][..view.len as usize];
                 *view = View { buffer: 0, start: dense.len() as u32, ..*view };
@@ -311,32 +313,27 @@ impl Batch {
         }
     }
 
-    /// Gives `count` fields to each row of `port`, and none to the others. `scan` gets the bytes from a record on, its
-    /// length and its fields, which are all missing. It sets those that it finds, and says whether the record is valid.
-    #[inline(always)]
-    pub(crate) fn scan_with(
+    /// Gives `width` missing fields to each row of `port`, and none to the others. Returns those fields, and for each of
+    /// those rows the bytes from its record on, with [`PADDING`], and the record's length.
+    pub(crate) fn start_scan(
         &mut self,
         port: u16,
-        count: usize,
-        mut scan: impl FnMut(&[u8], usize, &mut [Field]) -> bool,
-    ) {
-        // Where no field is wanted, one still tells a valid record from an invalid one.
-        let width = count.max(1);
+        width: usize,
+    ) -> (impl Iterator<Item = (&[u8], u32)>, &mut [Field]) {
+        self.share();
         self.is_scanned = true;
-        self.fields.clear();
-        self.fields.resize(self.len() * width, Field::default());
         let mut next = 0;
         for (view, header) in self.views.iter_mut().zip(&self.headers) {
             view.first_field = next as u32;
-            if header.port == port {
-                let fields = &mut self.fields[next..next + width];
-                if !scan(&self.buffers.get(view.buffer)[view.start as usize..], view.len as usize, fields) {
-                    fields.fill(Field::INVALID);
-                }
-                next += width;
-            }
+            next += if header.port == port { width } else { 0 };
         }
-        self.fields.truncate(next);
+        self.fields.clear();
+        self.fields.resize(next, Field::default());
+        let own = self.views.iter().zip(&self.headers).filter(move |(_, header)| header.port == port);
+        (
+            own.map(|(view, _)| (&self.buffers.get(view.buffer)[view.start as usize..], view.len)),
+            &mut self.fields,
+        )
     }
 
     /// Whether its rows have the fields that a scanner found.

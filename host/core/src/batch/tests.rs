@@ -61,5 +61,5 @@ fn a_few_records_do_not_keep_a_large_buffer_alive() {
         kept.share();
         kept.buffers().map(<[u8]>::len).sum::<usize>()
     };
-    assert_eq!((kept(&[3, 70]), kept(&Vec::from_iter(0..50))), (200, 10_000));
+    assert_eq!((kept(&[3, 70]), kept(&Vec::from_iter(0..50))), (200 + PADDING, 10_000 + PADDING));
 }

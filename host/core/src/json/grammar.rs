@@ -200,13 +200,12 @@ fn skip_plain_text(text: &[u8], at: usize) -> usize {
 
 /// Scans the string at `at`, and says whether it has escapes.
 #[inline(always)]
-fn string(text: &[u8], at: usize) -> Result<(usize, bool), ScanError> {
+pub(super) fn string(text: &[u8], at: usize) -> Result<(usize, bool), ScanError> {
     let end = skip_plain_text(text, at + 1);
     if text.get(end) == Some(&b'"') { Ok((end + 1, false)) } else { unusual_string(text, end) }
 }
 
-/// Scans the rest of a string, from a byte that is not plain ASCII text.
-pub(super) fn unusual_string(text: &[u8], mut at: usize) -> Result<(usize, bool), ScanError> {
+fn unusual_string(text: &[u8], mut at: usize) -> Result<(usize, bool), ScanError> {
     let mut escaped = false;
     loop {
         match text.get(at) {

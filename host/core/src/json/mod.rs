@@ -4,6 +4,7 @@
 mod fuzz;
 mod grammar;
 mod key;
+mod lines;
 mod number;
 mod opaque;
 mod quirks;
@@ -14,6 +15,7 @@ mod value;
 
 pub use grammar::{ScanError, elements, members};
 pub use key::{NullKey, is_key, key_parts, write_canonical, write_key};
+pub use lines::line_ends;
 pub use number::{Fixed, parse_int};
 pub use opaque::{as_json, opaque};
 pub use quirks::{Quirks, null_non_finite};

@@ -77,15 +77,14 @@ fn parse_digits(digits: &[u8]) -> Option<i64> {
     }
 }
 
-/// The value of the first `count` bytes of `text`, which are 1 to 16 digits.
+/// The value of the 1 to 16 digits from `start` on, which end within 23 bytes.
 #[inline(always)]
-pub(super) fn leading_digits(text: &[u8; 32], count: usize) -> i64 {
-    let word = |at: usize| u64::from_le_bytes(std::array::from_fn(|byte| text[at + byte]));
+pub(super) fn digits_at(text: &[u8; 32], start: usize, count: usize) -> i64 {
+    let word = |at: usize| u64::from_le_bytes(std::array::from_fn(|byte| text[at % 16 + byte])) ^ ZEROS;
     if count <= 8 {
-        join_digits((word(0) ^ ZEROS) << (64 - 8 * count))
+        join_digits(word(start) << (64 - 8 * count))
     } else {
-        join_digits((word(0) ^ ZEROS) << (128 - 8 * count)) * 100_000_000
-            + join_digits(word((count - 8) % 16) ^ ZEROS)
+        join_digits(word(start) << (128 - 8 * count)) * 100_000_000 + join_digits(word(start + count - 8))
     }
 }
 

@@ -6,14 +6,16 @@ use smallvec::SmallVec;
 
 use super::grammar::{ScanError, Scanned, fail, object, skip_space, value};
 use super::simd::{Instructions, Lanes, Work};
-use super::template::{PADDING, Template};
+use super::template::{Cursor, Template};
 use super::value::unescape;
-use crate::batch::{BadRecord, Batch, Field, Row};
+use crate::batch::{BadRecord, Batch, Field, PADDING, Row};
 
 /// Records with optional members follow one of a few templates.
 const MOST_TEMPLATES: usize = 4;
 /// The least and the most records that follow no template before one of them becomes a template.
 const PATIENCE: [u32; 2] = [4, 1024];
+/// So many records are read side by side, which keeps them in the nearest cache.
+const TILE: usize = 64;
 /// A longer record makes no template, which bounds a scanner's memory.
 const LONGEST_TEMPLATE: usize = 64 << 10;
 
@@ -70,17 +72,18 @@ pub fn readings(path: &str) -> Vec<Vec<&str>> {
 #[derive(Clone, Debug)]
 pub struct Scanner {
     wanted: Vec<Wanted>,
-    /// A column for each path, then one for each member that has wanted members inside.
+    /// The fields of the record that was scanned alone.
     found: Vec<Field>,
+    /// One for each path, then one for each member that has wanted members inside.
     columns: usize,
     paths: usize,
-    /// The one that was followed last comes first.
+    /// Those that more records follow drift to the front.
     templates: Vec<Template>,
     /// How many records have followed none since the last was made, and at how many the next is.
     misses: u32,
     patience: u32,
     instructions: Instructions,
-    /// A copy of a record that had too little text after it.
+    /// A copy of that record, with padding after it.
     padded: Vec<u8>,
 }
 
@@ -98,7 +101,7 @@ impl Scanner {
         track_parents(&mut wanted, &mut columns);
         Self {
             wanted,
-            found: vec![Field::default(); columns],
+            found: vec![Field::default(); paths.len()],
             columns,
             paths: paths.len(),
             templates: Vec::new(),
@@ -110,23 +113,39 @@ impl Scanner {
     }
 
     /// Checks that `record` is one JSON value, and returns a field for each path.
-    #[inline]
     pub fn scan(&mut self, record: &[u8]) -> Result<&[Field], ScanError> {
-        self.scan_start(record, record.len())
-    }
-
-    /// Scans the record in the first `length` bytes of `text`. Any bytes after it save a copy.
-    pub fn scan_start(&mut self, text: &[u8], length: usize) -> Result<&[Field], ScanError> {
-        self.found.fill(Field::default());
         let mut found = std::mem::take(&mut self.found);
-        let scanned = self.instructions.run(One { scanner: self, text, length, fields: &mut found });
+        let mut outcome = Ok(());
+        found.fill(Field::default());
+        if record.len() > LONGEST_TEMPLATE {
+            outcome = self.scan_afresh(record, &mut found);
+        } else {
+            let mut padded = std::mem::take(&mut self.padded);
+            record.clone_into(&mut padded);
+            padded.extend([0; PADDING]);
+            let cursor = Cursor { text: &padded, length: record.len() as u32, ..Cursor::default() };
+            self.scan_tile(&mut [cursor], &mut found, |_, error| outcome = Err(error));
+            self.padded = padded;
+        }
         self.found = found;
-        scanned.map(|()| &self.found[..self.paths])
+        outcome.map(|()| &self.found[..])
     }
 
     /// Gives its fields to the rows of `batch` that leave by `port`, and takes them from the others.
     pub fn scan_batch(&mut self, batch: &mut Batch, port: u16) {
-        self.instructions.run(All { scanner: self, batch, port });
+        // Where no field is wanted, one still tells a valid record from an invalid one.
+        let width = self.paths.max(1);
+        let (mut records, fields) = batch.start_scan(port, width);
+        let mut tile = [Cursor::default(); TILE];
+        for fields in fields.chunks_mut(TILE * width) {
+            let tile = &mut tile[..fields.len() / width];
+            for ((cursor, (text, length)), first_field) in
+                tile.iter_mut().zip(&mut records).zip((0..).step_by(width))
+            {
+                *cursor = Cursor { text, length, at: 0, first_field };
+            }
+            self.scan_tile(tile, fields, |own, _| own[..width].fill(Field::INVALID));
+        }
     }
 
     /// Adds `row` to `batch` with these fields in place of its own. If there are none, it need not be JSON.
@@ -136,28 +155,41 @@ impl Scanner {
         Ok(())
     }
 
-    /// Sets those of `fields` that the record has. All are missing beforehand.
-    #[inline(always)]
-    fn scan_into(
+    /// Sets those of `fields` that the records have, which are all missing beforehand. `refuse` gets the fields from
+    /// those of an invalid record on.
+    fn scan_tile(
         &mut self,
-        text: &[u8],
-        length: usize,
+        mut cursors: &mut [Cursor<'_>],
         fields: &mut [Field],
-        lanes: &impl Lanes,
-    ) -> Result<(), ScanError> {
-        if length <= LONGEST_TEMPLATE {
-            let text = text.get(..length + PADDING).unwrap_or_else(|| pad(&text[..length], &mut self.padded));
-            for (number, template) in self.templates.iter().enumerate() {
-                if template.follow(text, length, fields, lanes).is_some() {
-                    if number > 0 {
-                        self.templates.swap(number - 1, number);
-                    }
-                    return Ok(());
+        mut refuse: impl FnMut(&mut [Field], ScanError),
+    ) {
+        let mut most_followed = 0;
+        for number in 0..self.templates.len() {
+            self.instructions.run(Following { template: &self.templates[number], cursors, fields });
+            let mut left = 0;
+            for index in 0..cursors.len() {
+                if cursors[index].at != cursors[index].length {
+                    fields[cursors[index].first_field..][..self.paths].fill(Field::default());
+                    cursors[left] = Cursor { at: 0, ..cursors[index] };
+                    left += 1;
                 }
-                fields.fill(Field::default());
+            }
+            let followed = cursors.len() - left;
+            if number > 0 && followed > most_followed {
+                self.templates.swap(number - 1, number);
+            }
+            most_followed = most_followed.max(followed);
+            cursors = &mut cursors[..left];
+            if left == 0 {
+                return;
             }
         }
-        self.scan_afresh(&text[..length], fields)
+        // One template at most is made at a time, since the others may be of the same shape.
+        self.misses = self.misses.saturating_add(cursors.len() as u32);
+        for cursor in cursors {
+            let fields = &mut fields[cursor.first_field..];
+            self.scan_afresh(cursor.record(), fields).unwrap_or_else(|error| refuse(fields, error));
+        }
     }
 
     #[inline(never)]
@@ -174,7 +206,6 @@ impl Scanner {
             return fail("text after the value", end);
         }
         fields[..self.paths].copy_from_slice(&found[..self.paths]);
-        self.misses += 1;
         if self.misses >= self.patience {
             self.misses = 0;
             let is_fit = is_object && record.len() <= LONGEST_TEMPLATE && !Self::is_ambiguous(record, start);
@@ -206,49 +237,18 @@ impl Scanner {
     }
 }
 
-#[cold]
-fn pad<'a>(record: &[u8], padded: &'a mut Vec<u8>) -> &'a [u8] {
-    padded.clear();
-    padded.extend_from_slice(record);
-    padded.extend_from_slice(&[0; PADDING]);
-    padded
-}
-
-/// The scan of one record.
-struct One<'a> {
-    scanner: &'a mut Scanner,
-    text: &'a [u8],
-    length: usize,
+struct Following<'a, 'text> {
+    template: &'a Template,
+    cursors: &'a mut [Cursor<'text>],
     fields: &'a mut [Field],
 }
 
-impl Work for One<'_> {
-    type Outcome = Result<(), ScanError>;
-
-    #[inline(always)]
-    fn run(self, lanes: &impl Lanes) -> Self::Outcome {
-        self.scanner.scan_into(self.text, self.length, self.fields, lanes)
-    }
-}
-
-/// The scan of a batch.
-struct All<'a> {
-    scanner: &'a mut Scanner,
-    batch: &'a mut Batch,
-    port: u16,
-}
-
-impl Work for All<'_> {
+impl Work for Following<'_, '_> {
     type Outcome = ();
 
     #[inline(always)]
     fn run(self, lanes: &impl Lanes) {
-        self.batch.scan_with(
-            self.port,
-            self.scanner.paths,
-            #[inline(always)]
-            |text, length, fields| self.scanner.scan_into(text, length, fields, lanes).is_ok(),
-        );
+        self.template.follow(self.cursors, self.fields, lanes);
     }
 }
 
@@ -317,6 +317,7 @@ fn nested(text: &[u8], at: usize, depth: usize, parent: &Wanted, spans: &mut [Fi
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::batch::{Header, Origin};
     use crate::json::Fixed;
     use crate::limits::MAX_DEPTH;
     use serde_json::Value;
@@ -364,10 +365,21 @@ mod tests {
             }
             // What follows a record may be just what it lacks.
             let after = [&b"\"}"[..], b"}", b"1}", b""][rng.usize(..4)].repeat(rng.usize(..40));
+            let mut batch = Batch::default();
             let text = [&record[..], &after].concat();
             record.truncate(if rng.u8(..8) == 0 { rng.usize(..=record.len()) } else { usize::MAX });
             let shown = String::from_utf8_lossy(&record);
-            match (serde_json::from_slice::<Value>(&record), scanner.scan_start(&text, record.len())) {
+            let header = Header::new(Origin::NONE);
+            batch.push_parts(
+                &text,
+                [(header, 0..record.len()), (header, record.len()..text.len())].into_iter(),
+            );
+            batch.headers_mut()[1].port = 1;
+            scanner.scan_batch(&mut batch, 0);
+            match (
+                serde_json::from_slice::<Value>(&record),
+                batch.is_valid(0).then(|| batch.fields(0)).ok_or(()),
+            ) {
                 (Ok(tree), Ok(spans)) => {
                     for (path, span) in paths.iter().zip(spans) {
                         let expected = path.split('.').try_fold(&tree, |value, name| value.get(name));

@@ -1,18 +1,18 @@
 //! The text between the values of a record. The records of a stream mostly share it, and comparing it is quicker
 //! than parsing it again. That and the commonest values are read a block at a time.
 //!
+//! Records are read side by side, a member at a time. Within one record each step must wait for the one before, and
+//! across records none has to.
+//!
 //! A block may reach past the record. What is found there does no harm, since a record follows a template only if
 //! both end at the same byte.
 
-use std::ops::Range;
-
-use super::grammar::{Scanned, object, unusual_string, value};
-use super::number::{Fixed, leading_digits};
+use super::grammar::{Scanned, object, string, value};
+use super::number::{Fixed, digits_at};
 use super::simd::{Block, LANES, Lanes};
-use crate::batch::Field;
+use crate::batch::{Field, PADDING};
 
-/// So many bytes must follow a record.
-pub(super) const PADDING: usize = 2 * LANES;
+const _: () = assert!(PADDING == 2 * LANES);
 const POWERS_OF_TEN: [i64; 9] = [1, 10, 100, 1000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000];
 
 /// Less than a block of the text between two values, and what comes after it.
@@ -116,104 +116,178 @@ impl Template {
         Some(builder.template)
     }
 
-    /// Sets the fields of the record in the first `length` bytes of `text`, if that is valid and differs from the
-    /// template only in its values. Those that the template lacks are left alone.
+    /// Sets the fields of each record that is valid and differs from the template only in its values, and leaves its
+    /// cursor at its end. The fields that the template lacks are left alone.
     #[inline(always)]
-    pub fn follow(&self, text: &[u8], length: usize, fields: &mut [Field], lanes: &impl Lanes) -> Option<()> {
-        let mut at = 0;
+    pub fn follow(&self, cursors: &mut [Cursor<'_>], fields: &mut [Field], lanes: &impl Lanes) {
         for step in &self.steps {
-            let window: &[u8; PADDING] = text.get(at..at + PADDING)?.try_into().ok()?;
-            if lanes.equal(window.first_chunk()?, &step.text) | step.unfilled != u32::MAX {
-                return None;
-            }
-            let skipped = usize::from(step.len) % LANES;
-            let block = window[skipped..].first_chunk()?;
-            at += skipped;
             match step.then {
-                Then::Skip => at = step.read::<false>(text, length, at, block, lanes)?.end as usize,
-                Then::Value(column) => {
-                    let field = step.read::<true>(text, length, at, block, lanes)?;
-                    *fields.get_mut(column as usize)? = field;
-                    at = field.end as usize;
-                }
-                Then::Text => {}
-                Then::Start(column) => *fields.get_mut(column as usize)? = Field::new(at as u32, 0),
-                Then::End(column) => fields.get_mut(column as usize)?.end = at as u32,
+                Then::Text => step.take(
+                    cursors,
+                    lanes,
+                    #[inline(always)]
+                    |_, at, _| Some(at),
+                ),
+                Then::Skip => step.take(
+                    cursors,
+                    lanes,
+                    #[inline(always)]
+                    |cursor, at, block| {
+                        let end = text_end(cursor, at, block, lanes)
+                            .or_else(|| Some(at + number_at(block, lanes)?.1));
+                        end.or_else(|| Some(step.any_value(cursor, at)?.end as usize))
+                    },
+                ),
+                Then::Value(column) => step.take(
+                    cursors,
+                    lanes,
+                    #[inline(always)]
+                    |cursor, at, block| {
+                        let field = fields.get_mut(cursor.first_field + column as usize)?;
+                        if let Some(end) = text_end(cursor, at, block, lanes) {
+                            *field = Field::plain_text(at as u32, end as u32);
+                            Some(end)
+                        } else if let Some((whole, len)) = number_at(block, lanes) {
+                            *field = Field::of_number(
+                                at as u32,
+                                (at + len) as u32,
+                                Some(number(block, whole, len)),
+                            );
+                            Some(at + len)
+                        } else {
+                            *field = step.any_value(cursor, at)?;
+                            Some(field.end as usize)
+                        }
+                    },
+                ),
+                Then::Start(column) | Then::End(column) => step.take(
+                    cursors,
+                    lanes,
+                    #[inline(always)]
+                    |cursor, at, _| {
+                        let field = fields.get_mut(cursor.first_field + column as usize)?;
+                        *field = Field::new(
+                            if let Then::End(_) = step.then { field.start } else { at as u32 },
+                            at as u32,
+                        );
+                        Some(at)
+                    },
+                ),
             }
         }
         for &(copy, original) in &self.copies {
-            fields[copy] = fields[original];
+            cursors.iter().for_each(|it| fields[it.first_field + copy] = fields[it.first_field + original]);
         }
-        (at == length).then_some(())
+    }
+}
+
+/// A record that is being held against a template.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Cursor<'a> {
+    /// The record, and at least [`PADDING`] bytes after it.
+    pub text: &'a [u8],
+    pub length: u32,
+    /// How far it has followed the template. It is past the text once it has not.
+    pub at: u32,
+    /// Where its fields start among those of all records.
+    pub first_field: usize,
+}
+
+impl<'a> Cursor<'a> {
+    pub fn record(&self) -> &'a [u8] {
+        &self.text[..self.length as usize]
     }
 }
 
 impl Step {
-    /// The value at `start`, which `block` begins with.
+    /// Moves each cursor past the step's text, and then to where `then` says, given that place and its block.
     #[inline(always)]
-    fn read<const TYPED: bool>(
+    fn take<'a>(
         &self,
-        text: &[u8],
-        length: usize,
-        start: usize,
-        block: &Block,
+        cursors: &mut [Cursor<'a>],
         lanes: &impl Lanes,
-    ) -> Option<Field> {
-        let field = |end: usize, number| Field::of_number(start as u32, end as u32, number);
-        if block[0] == b'"' {
-            let mut at = start;
-            let mut block = block;
-            let mut stops = lanes.text_stops(block) & !1;
-            while stops == 0 {
-                at += LANES;
-                block = text.get(at..)?.first_chunk()?;
-                stops = lanes.text_stops(block);
-            }
-            let stop = stops.trailing_zeros() as usize;
-            if block[stop] == b'"' {
-                return Some(Field::plain_text(start as u32, (at + stop + 1) as u32));
-            }
-            return other_text(text.get(..length)?, start..at + stop);
-        }
-        let non_digits = lanes.non_digits(block);
-        let whole = non_digits.trailing_zeros() as usize;
-        if (1..=16).contains(&whole) && (block[0] != b'0' || whole == 1) {
-            // What follows a value is compared with the template, so an exponent cannot pass for its end.
-            if block[whole] == b',' || block[whole] == b'}' {
-                return Some(field(
-                    start + whole,
-                    TYPED.then(|| Fixed { units: leading_digits(block, whole), scale: 0 }),
-                ));
-            }
-            let end = (non_digits & (non_digits - 1)).trailing_zeros() as usize;
-            let scale = end - whole - 1;
-            if block[whole] == b'.'
-                && whole <= 8
-                && (1..=8).contains(&scale)
-                && matches!(block[end], b',' | b'}')
+        mut then: impl FnMut(&Cursor<'a>, usize, &'a Block) -> Option<usize>,
+    ) {
+        let Self { text, unfilled, len, .. } = *self;
+        let len = usize::from(len) % LANES;
+        for cursor in cursors {
+            let at = cursor.at as usize;
+            let window = cursor.text.get(at..at + PADDING).and_then(|window| window.first_chunk::<PADDING>());
+            cursor.at = if let Some(window) = window
+                && let (Some(lead), Some(block)) = (window.first_chunk(), window[len..].first_chunk())
+                && lanes.equal(lead, &text) | unfilled == u32::MAX
+                && let Some(end) = then(cursor, at + len, block)
             {
-                let fraction = || Some(leading_digits(text.get(start + whole + 1..)?.first_chunk()?, scale));
-                let units = || Some(leading_digits(block, whole) * POWERS_OF_TEN[scale] + fraction()?);
-                return Some(field(
-                    start + end,
-                    TYPED.then(units).flatten().map(|units| Fixed { units, scale: scale as u8 }),
-                ));
-            }
+                end as u32
+            } else {
+                u32::MAX
+            };
         }
-        self.other_value(text.get(..length)?, start)
     }
 
     #[inline(never)]
-    fn other_value(&self, record: &[u8], start: usize) -> Option<Field> {
-        record.get(start).filter(|&&first| first != b'{' || self.may_be_object)?;
-        let end = value(record, start, self.depth.into()).ok()?;
-        Some(Field::of_number(start as u32, end as u32, Fixed::parse(&record[start..end])))
+    fn any_value(&self, cursor: &Cursor<'_>, start: usize) -> Option<Field> {
+        let record = cursor.record();
+        let field =
+            |end: usize| Field::of_number(start as u32, end as u32, Fixed::parse(&record[start..end]));
+        match record.get(start)? {
+            b'"' => match string(record, start).ok()? {
+                (end, false) => Some(Field::plain_text(start as u32, end as u32)),
+                (end, true) => Some(Field::new(start as u32, end as u32)),
+            },
+            b'{' if !self.may_be_object => None,
+            _ => value(record, start, self.depth.into()).ok().map(field),
+        }
     }
 }
 
-/// The string that starts with the plain ASCII text in `plain`.
-#[inline(never)]
-fn other_text(record: &[u8], plain: Range<usize>) -> Option<Field> {
-    let (end, has_escapes) = unusual_string(record, plain.end).ok()?;
-    Some(if has_escapes { Field::new } else { Field::plain_text }(plain.start as u32, end as u32))
+/// The end of the value at `at`, which `block` starts with, if that is ASCII text with no escapes.
+#[inline(always)]
+fn text_end<'a>(
+    cursor: &Cursor<'a>,
+    mut at: usize,
+    mut block: &'a Block,
+    lanes: &impl Lanes,
+) -> Option<usize> {
+    if block[0] != b'"' {
+        return None;
+    }
+    let mut stops = lanes.text_stops(block) & !1;
+    while stops == 0 {
+        at += LANES;
+        block = cursor.text.get(at..)?.first_chunk()?;
+        stops = lanes.text_stops(block);
+    }
+    let stop = stops.trailing_zeros() as usize;
+    (block[stop] == b'"').then_some(at + stop + 1)
+}
+
+/// How many digits come before the point, and the whole length, if `block` starts with a short number with no
+/// sign and no exponent.
+#[inline(always)]
+fn number_at(block: &Block, lanes: &impl Lanes) -> Option<(usize, usize)> {
+    let non_digits = lanes.non_digits(block);
+    let whole = non_digits.trailing_zeros() as usize;
+    if !(1..=16).contains(&whole) || (block[0] == b'0' && whole > 1) {
+        return None;
+    }
+    if block[whole] | 0x20 != b'e' && block[whole] != b'.' {
+        return Some((whole, whole));
+    }
+    let len = (non_digits & (non_digits - 1)).trailing_zeros() as usize;
+    let is_short = whole <= 8 && (2..=9).contains(&(len - whole));
+    (block[whole] == b'.' && is_short && block[len % LANES] | 0x20 != b'e').then_some((whole, len))
+}
+
+/// The value of what [`number_at`] has found.
+#[inline(always)]
+fn number(block: &Block, whole: usize, len: usize) -> Fixed {
+    let units = digits_at(block, 0, whole);
+    match (len - whole).checked_sub(1) {
+        None => Fixed { units, scale: 0 },
+        Some(scale) => Fixed {
+            units: units * POWERS_OF_TEN[scale % 9] + digits_at(block, whole + 1, scale),
+            scale: scale as u8,
+        },
+    }
 }

@@ -80,6 +80,25 @@ pub struct TimeFormat {
     zone: Option<TimeZone>,
 }
 
+/// See [`TimeFormat::usual_forms`].
+#[derive(Clone, Copy, Default)]
+pub struct Usual {
+    millis: bool,
+    utc_text: bool,
+}
+
+impl Usual {
+    /// What [`TimeFormat::parse`] gives for a typed field of `record`, if it has one of these forms.
+    #[inline(always)]
+    pub fn parse<'r>(self, field: Field, record: impl Fn() -> &'r [u8]) -> Option<Timestamp> {
+        match field.int() {
+            Some(time) => (self.millis && LIKELY_MILLIS.contains(&time)).then_some(time),
+            None if self.utc_text && field.is_plain_text() => utc_millis(field.of(record())?),
+            None => None,
+        }
+    }
+}
+
 struct Unit(i64);
 
 impl FromManifest for Unit {
@@ -171,17 +190,12 @@ impl TimeFormat {
         Ok(time)
     }
 
-    /// The time in a typed field, if it is in epoch milliseconds or in UTC to the second or the millisecond, and
-    /// depends on no earlier one. [`TimeFormat::parse`] gives the same.
-    #[inline(always)]
-    pub fn parse_usual<'r>(&self, field: Field, record: impl Fn() -> &'r [u8]) -> Option<Timestamp> {
-        if self.pattern.is_some() || self.zone.is_some() {
-            None
-        } else if field.is_plain_text() {
-            utc_millis(field.of(record())?)
-        } else {
-            let is_in_millis = self.nanos_per_unit.is_none_or(|nanos| nanos == NANOS_PER_MILLI);
-            field.int().filter(|time| is_in_millis && LIKELY_MILLIS.contains(time))
+    /// Which of the commonest forms it reads with no regard to earlier times.
+    pub fn usual_forms(&self) -> Usual {
+        let utc_text = self.pattern.is_none() && self.zone.is_none();
+        Usual {
+            utc_text,
+            millis: utc_text && self.nanos_per_unit.is_none_or(|nanos| nanos == NANOS_PER_MILLI),
         }
     }
 

@@ -28,6 +28,7 @@ impl Default for Generator {
 
 impl Generator {
     /// Raises the watermark, short of the end of input.
+    #[inline]
     pub fn raise(&mut self, watermark: Timestamp) {
         self.watermark = self.watermark.max(watermark.min(END_OF_TIME - 1));
     }
@@ -38,9 +39,14 @@ impl Generator {
         time <= self.watermark.max(self.earned)
     }
 
-    /// Takes a record's time. `marker` is the JSON of its marker field.
-    #[inline]
-    pub(super) fn take(&mut self, spec: &TimeSpec, time: Timestamp, marker: Option<&[u8]>) {
+    /// Takes a record's time. `marker` gives the JSON of its marker field.
+    #[inline(always)]
+    pub(super) fn take<'a>(
+        &mut self,
+        spec: &TimeSpec,
+        time: Timestamp,
+        marker: impl Fn() -> Option<&'a [u8]>,
+    ) {
         let earned = time - spec.delay().0 - 1;
         match spec.emit {
             Emit::Records(every) => {
@@ -52,12 +58,13 @@ impl Generator {
                 }
             }
             Emit::Interval(_) => self.earned = self.earned.max(earned),
-            Emit::Marker(_) if !matches!(marker, None | Some(b"false" | b"null")) => self.raise(earned),
+            Emit::Marker(_) if !matches!(marker(), None | Some(b"false" | b"null")) => self.raise(earned),
             Emit::Marker(_) | Emit::Guest => {}
         }
     }
 
     /// Gives the watermark that it has held back, since no record will come to prompt it.
+    #[inline]
     pub fn catch_up(&mut self) {
         self.raise(self.earned);
     }

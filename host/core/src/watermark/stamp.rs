@@ -1,12 +1,12 @@
 //! Gives records their times, and the watermarks that they meet.
 
 use super::{Disorder, Emit, Generator, TimeSpec};
-use crate::batch::{Batch, Field, Header, Row, RowKind};
+use crate::batch::{Batch, Header, Row, RowKind};
 use crate::json::{Scanner, missing_field};
 use crate::message::excerpt;
 use crate::plan::MAIN;
 use crate::time::{END_OF_TIME, NO_TIME, Timestamp, rfc3339};
-use crate::timestamp::LocalTimes;
+use crate::timestamp::{LocalTimes, Usual};
 
 /// The event time of one ordered input: a split, or an operator's instance.
 #[derive(Clone, Debug, Default)]
@@ -75,60 +75,54 @@ impl Stamper<'_> {
         rows: &mut Vec<u32>,
         mut refuse: impl FnMut(Row<'_>, String),
     ) {
-        let count = self.stamping.spec.fields().count();
-        rows.retain(
-            #[inline(always)]
-            |&index| {
-                let index = index as usize;
-                let mut header = batch.headers()[index];
-                if header.kind == RowKind::Watermark {
-                    self.take_from_guest(header.time);
-                    return false;
+        let Stamping { spec, input, floor, ceiling, has_stamped, .. } = &mut *self.stamping;
+        if spec.field.is_some() {
+            let mut reader = TimeReader::new(spec, &mut input.local_times, self.now);
+            let mut kept = 0;
+            for at in 0..rows.len() {
+                let index = rows[at] as usize;
+                let Header { time, kind, .. } = batch.headers()[index];
+                if self.keeps_times && time != NO_TIME {
+                    reader.local_times.note(time);
+                } else if kind != RowKind::Watermark {
+                    match reader.read(batch, index) {
+                        Ok(time) => batch.headers_mut()[index].time = time,
+                        Err(cause) => {
+                            refuse(batch.row(index), cause);
+                            continue;
+                        }
+                    }
                 }
-                let field =
-                    |number| if number < count { batch.field(index, number) } else { Field::default() };
-                let stamped = self.stamp(&mut header, || batch.row(index).value, [field(0), field(1)]);
-                let own = &mut batch.headers_mut()[index];
-                (own.time, own.watermark) = (header.time, header.watermark);
-                stamped.map_err(|cause| refuse(batch.row(index), cause)).is_ok()
-            },
-        );
-    }
-
-    /// Stamps a record that has these [`TimeSpec::fields`]. One that is refused leaves the watermark alone.
-    #[inline(always)]
-    pub fn stamp<'r>(
-        &mut self,
-        header: &mut Header,
-        record: impl Fn() -> &'r [u8],
-        fields: [Field; 2],
-    ) -> Result<(), String> {
-        let stamping = &mut *self.stamping;
-        let input = &mut stamping.input;
-        if stamping.spec.field.is_none() {
-            // The wall clock may step back, and ingestion time must not.
-            header.time = self.now.max(input.generator.watermark.max(stamping.floor).saturating_add(1));
-        } else if self.keeps_times && header.time != NO_TIME {
-            input.local_times.note(header.time);
-        } else {
-            header.time = time_of(&mut stamping.spec, &mut input.local_times, &record, fields[0], self.now)?;
+                rows[kept] = index as u32;
+                kept += 1;
+            }
+            rows.truncate(kept);
         }
-        input.disorder.reach(header.order, input.generator.has_passed(header.time).then_some(header.time));
-        header.watermark = stamping.watermark();
-        stamping.input.generator.take(
-            &stamping.spec,
-            header.time,
-            if fields[1].is_missing() { None } else { fields[1].of(record()) },
-        );
-        stamping.has_stamped = true;
-        Ok(())
-    }
-
-    /// Takes a watermark from the operator's guest.
-    fn take_from_guest(&mut self, watermark: Timestamp) {
-        if self.stamping.spec.emit == Emit::Guest {
-            self.stamping.input.generator.raise(watermark);
-            self.stamping.has_stamped = true;
+        // A copy can stay in registers.
+        let mut generator = input.generator;
+        let marker_column = spec.fields().count().saturating_sub(1);
+        let mut guests = 0;
+        for &index in &*rows {
+            let index = index as usize;
+            let header = &mut batch.headers_mut()[index];
+            if header.kind == RowKind::Watermark {
+                guests += 1;
+                generator.raise(if spec.emit == Emit::Guest { header.time } else { NO_TIME });
+                continue;
+            }
+            if spec.field.is_none() {
+                // The wall clock may step back, and ingestion time must not.
+                header.time = self.now.max(generator.watermark.max(*floor).saturating_add(1));
+            }
+            let time = header.time;
+            input.disorder.reach(header.order, generator.has_passed(time).then_some(time));
+            header.watermark = generator.watermark.min(input.disorder.limit()).min(*ceiling).max(*floor);
+            generator.take(spec, time, || batch.row(index).field(marker_column));
+        }
+        input.generator = generator;
+        *has_stamped |= rows.len() > guests || (guests > 0 && spec.emit == Emit::Guest);
+        if guests > 0 {
+            rows.retain(|&index| batch.headers()[index as usize].kind != RowKind::Watermark);
         }
     }
 }
@@ -147,43 +141,53 @@ impl RecordTimes {
     /// Scans the rows of one input, and sets the time of each that has a usable one.
     pub fn read(&mut self, batch: &mut Batch, local_times: &mut LocalTimes, now: Timestamp) {
         self.scanner.scan_batch(batch, MAIN);
+        let mut reader = TimeReader::new(&mut self.spec, local_times, now);
         for index in 0..batch.len() {
-            let row = batch.row(index);
-            let field = Some(row.fields[0]).filter(|field| !field.is_missing());
-            let time =
-                field.and_then(|field| time_of(&mut self.spec, local_times, || row.value, field, now).ok());
-            batch.headers_mut()[index].time = time.unwrap_or(NO_TIME);
+            let time = (!batch.field(index, 0).is_missing()).then(|| reader.read(batch, index).ok());
+            batch.headers_mut()[index].time = time.flatten().unwrap_or(NO_TIME);
         }
     }
 }
 
-/// The time in a record's `field`.
-#[inline(always)]
-fn time_of<'r>(
-    spec: &mut TimeSpec,
-    local_times: &mut LocalTimes,
-    record: impl Fn() -> &'r [u8],
-    field: Field,
+/// Reads the times of one input's rows, which are in their first field.
+struct TimeReader<'a> {
+    spec: &'a mut TimeSpec,
+    local_times: &'a mut LocalTimes,
     now: Timestamp,
-) -> Result<Timestamp, String> {
-    let usual = spec.field.as_ref().and_then(|(_, format)| format.parse_usual(field, &record));
-    match usual {
-        Some(time) if spec.max_ahead.is_none_or(|bound| time <= now + bound.0) => Ok(time),
-        _ => any_time_of(spec, local_times, record(), field.of(record()), now),
+    usual: Usual,
+    latest: Timestamp,
+}
+
+impl<'a> TimeReader<'a> {
+    fn new(spec: &'a mut TimeSpec, local_times: &'a mut LocalTimes, now: Timestamp) -> Self {
+        let usual = spec.field.as_ref().map(|(_, format)| format.usual_forms()).unwrap_or_default();
+        let latest = spec.max_ahead.map_or(END_OF_TIME, |bound| now + bound.0);
+        Self { spec, local_times, now, usual, latest }
+    }
+
+    #[inline(always)]
+    fn read(&mut self, batch: &Batch, index: usize) -> Result<Timestamp, String> {
+        match self.usual.parse(
+            batch.field(index, 0),
+            #[inline(always)]
+            || batch.bytes_from(index),
+        ) {
+            Some(time) if time <= self.latest => Ok(time),
+            _ => time_of(self.spec, self.local_times, batch.row(index), self.now),
+        }
     }
 }
 
 #[inline(never)]
-fn any_time_of(
+fn time_of(
     spec: &mut TimeSpec,
     local_times: &mut LocalTimes,
-    record: &[u8],
-    text: Option<&[u8]>,
+    row: Row<'_>,
     now: Timestamp,
 ) -> Result<Timestamp, String> {
     let jitter = spec.delay();
     let Some((path, format)) = &mut spec.field else { return Ok(now) };
-    let text = text.ok_or_else(|| format!("no time: {}", missing_field(path, record)))?;
+    let text = row.field(0).ok_or_else(|| format!("no time: {}", missing_field(path, row.value)))?;
     let time = format
         .parse_next(text, local_times, jitter)
         .map_err(|why| format!("no time in `{path}` = {}: {why}", excerpt(text)))?;

@@ -104,8 +104,10 @@ impl<'a> Cursor<'a> {
         let mut origin = self.origin;
         let mut start = 0;
         let room = self.max_rows.saturating_sub(self.batch.len() + self.batch.bad.len());
-        let ends = memchr::memchr_iter(self.newline, &text[..text.len().min(BATCH_BYTES)]).take(room);
-        let lines = ends.map_while(|end| {
+        let mut ends = Vec::new();
+        wasmill_core::json::line_ends(&text[..text.len().min(BATCH_BYTES)], self.newline, room, &mut ends);
+        let lines = ends.iter().take(room).map_while(|&end| {
+            let end = end as usize;
             let [b'{', .., b'}'] = &text[start..end] else { return None };
             origin.position += 1;
             Some((

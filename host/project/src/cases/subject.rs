@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use serde_json::Value;
-use wasmill_core::batch::{Field, Header, Origin};
+use wasmill_core::batch::{Batch, Header, Origin, Row};
 use wasmill_core::json::Scanner;
+use wasmill_core::key::Key;
 use wasmill_core::manifest::Table;
 use wasmill_core::message::alternatives;
 use wasmill_core::operator::OperatorFactory;
@@ -106,28 +107,27 @@ impl Subject {
     /// The time that the pipeline would give a record of this input, or [`NO_TIME`].
     pub fn time_of(&self, input: usize, record: &[u8], clock: Timestamp) -> Result<Timestamp, String> {
         let Some(spec) = &self.times[input] else { return Ok(NO_TIME) };
-        match time_field(spec, record) {
-            Ok(field) if !field.is_missing() || spec.field.is_none() => stamp(spec, record, field, clock),
-            _ => Ok(NO_TIME),
-        }
+        let mut scanner = Scanner::new(&Vec::from_iter(spec.fields()));
+        let lacks_time =
+            spec.field.is_some() && !scanner.scan(record).is_ok_and(|fields| !fields[0].is_missing());
+        if lacks_time { Ok(NO_TIME) } else { stamp(spec, record, clock) }
     }
 
     /// Why a job would make a bad record of this row of the main output, if it would.
     pub fn check_output(&self, row: &[u8], clock: Timestamp) -> Result<(), String> {
         let Some(spec) = &self.output_time else { return Ok(()) };
-        stamp(spec, row, time_field(spec, row)?, clock).map(drop)
+        stamp(spec, row, clock).map(drop)
     }
 }
 
-fn time_field(spec: &TimeSpec, record: &[u8]) -> Result<Field, String> {
-    let Some((path, _)) = &spec.field else { return Ok(Field::default()) };
-    Scanner::new(&[path]).scan(record).map(|fields| fields[0]).map_err(|error| error.to_string())
-}
-
-fn stamp(spec: &TimeSpec, record: &[u8], field: Field, now: Timestamp) -> Result<Timestamp, String> {
+fn stamp(spec: &TimeSpec, value: &[u8], now: Timestamp) -> Result<Timestamp, String> {
+    let mut batch = Batch::default();
+    let row = Row { header: &Header::new(Origin::NONE), key: Key::NONE, value, fields: &[] };
+    Scanner::new(&Vec::from_iter(spec.fields())).push_row(row, &mut batch).map_err(|bad| bad.cause)?;
     // A case's wall clock is made up, so no record is too far ahead of it.
     let stamping = &mut Stamping::new(TimeSpec { max_ahead: None, ..spec.clone() }, InputTime::default());
-    let mut stamper = Stamper { stamping, keeps_times: false, now };
-    let mut header = Header::new(Origin::NONE);
-    stamper.stamp(&mut header, || record, [field, Field::default()]).map(|()| header.time)
+    let mut refusal = None;
+    Stamper { stamping, keeps_times: false, now }
+        .stamp_rows(&mut batch, &mut vec![0], |_, cause| refusal = Some(cause));
+    refusal.map_or(Ok(batch.headers()[0].time), Err)
 }

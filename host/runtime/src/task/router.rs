@@ -47,31 +47,34 @@ impl OutputEdge {
     ) {
         let Some(columns) = self.key_columns.as_deref().filter(|columns| !columns.is_empty()) else { return };
         let mut written = Vec::new();
-        rows.retain(|&index| {
-            let index = index as usize;
-            if let [only] = *columns {
-                let field = batch.field(index, only);
-                let text = batch.bytes_from(index).get(field.start as usize..).unwrap_or_default();
-                let own = &text[..(field.end - field.start) as usize];
-                let is_canonical =
-                    field.is_plain_text() && own.len() <= MAX_KEY_BYTES || field.int().is_some();
-                if is_canonical || !own.is_empty() && is_key(own) {
-                    keys.set(index, Key::new(own), text);
-                    return true;
+        rows.retain(
+            #[inline(always)]
+            |&index| {
+                let index = index as usize;
+                if let [only] = *columns {
+                    let field = batch.field(index, only);
+                    let text = batch.bytes_from(index).get(field.start as usize..).unwrap_or_default();
+                    let own = &text[..(field.end - field.start) as usize];
+                    let is_canonical =
+                        field.is_plain_text() && own.len() <= MAX_KEY_BYTES || field.int().is_some();
+                    if is_canonical || !own.is_empty() && is_key(own) {
+                        keys.set(index, Key::new(own), text);
+                        return true;
+                    }
                 }
-            }
-            let row = batch.row(index);
-            let fields = columns.iter().map(|&column| (&*paths[column], row.field(column)));
-            written.clear();
-            match self.null_key.write_key(fields, row.value, &mut written) {
-                Ok(()) => keys.set(index, Key::new(&written), &written),
-                Err(cause) => {
-                    targets.push_bad(self.target, row, cause);
-                    return false;
+                let row = batch.row(index);
+                let fields = columns.iter().map(|&column| (&*paths[column], row.field(column)));
+                written.clear();
+                match self.null_key.write_key(fields, row.value, &mut written) {
+                    Ok(()) => keys.set(index, Key::new(&written), &written),
+                    Err(cause) => {
+                        targets.push_bad(self.target, row, cause);
+                        return false;
+                    }
                 }
-            }
-            true
-        });
+                true
+            },
+        );
     }
 
     /// Hands these `rows` to the target. `keys` are theirs if the edge is keyed, and otherwise empty.
