@@ -35,17 +35,22 @@ fn the_hosts_crate_holds_its_other_crates_every_sdk_and_the_wit() {
     let scratch = Project::new("");
     let folder = scratch.path("");
     let name = concat!("wasmill-", env!("CARGO_PKG_VERSION"));
-    output(Command::new(repository("scripts/package-host")).arg(&folder).args(["--offline", "--allow-dirty"]));
+    output(
+        Command::new(repository("scripts/package-host")).arg(&folder).args(["--offline", "--allow-dirty"]),
+    );
     let listed = output(Command::new("tar").args(["-xvzf", &format!("{name}.crate")]).current_dir(&folder));
     let listed = listed.replace(".in\n", "\n").replace(&format!("{name}/"), "");
     let packaged: BTreeSet<_> = listed.lines().map(str::to_owned).collect();
 
     let wit = ["wasmill-project/wit/operator.wit", "wasmill-wasm/wit/operator.wit"];
-    let mut needed: BTreeSet<_> = ["LICENSE", "README.md"].iter().chain(&wit).map(|it| it.to_string()).collect();
+    let mut needed: BTreeSet<_> =
+        ["LICENSE", "README.md"].iter().chain(&wit).map(|it| it.to_string()).collect();
     collect(&repository("guest-sdk"), "wasmill-project/sdks", &mut needed);
     assert!(needed.contains("wasmill-project/sdks/rust/template/Cargo.toml"));
     assert_eq!(&needed - &packaged, BTreeSet::new(), "link these into host/project/sdks");
 
-    let tree = output(Command::new(env!("CARGO")).args(["tree", "--locked", "--offline"]).current_dir(folder.join(name)));
+    let tree = output(
+        Command::new(env!("CARGO")).args(["tree", "--locked", "--offline"]).current_dir(folder.join(name)),
+    );
     assert!(tree.contains(&format!("{name}/wasmill-core)")), "{tree}");
 }

@@ -15,16 +15,16 @@ const FLINK_VERSION: &str = "2.3.0";
 
 /// The job, the backend, the ratio aimed at, and by how much the input is cut so that Flink finishes.
 const CASES: [(&str, &str, f64, u64); 10] = [
-    ("filter", "memory", 3.0, 1),
-    ("tumbling", "memory", 4.0, 1),
-    ("sliding", "memory", 8.0, 1),
-    ("session", "memory", 8.0, 1),
-    ("value-state", "memory", 3.0, 1),
-    ("map-state", "memory", 5.0, 1),
-    ("tumbling", "rocksdb", 10.0, 1),
-    ("session", "rocksdb", 10.0, 10),
-    ("value-state", "rocksdb", 8.0, 1),
-    ("map-state", "rocksdb", 4.0, 4),
+    ("filter", "memory", 6.0, 1),
+    ("tumbling", "memory", 10.0, 1),
+    ("sliding", "memory", 16.0, 1),
+    ("session", "memory", 15.0, 1),
+    ("value-state", "memory", 6.0, 1),
+    ("map-state", "memory", 12.0, 1),
+    ("tumbling", "rocksdb", 30.0, 1),
+    ("session", "rocksdb", 50.0, 10),
+    ("value-state", "rocksdb", 15.0, 1),
+    ("map-state", "rocksdb", 8.0, 4),
 ];
 
 struct Flink {
