@@ -8,9 +8,8 @@ use anyhow::Result;
 use wasmill_core::checkpoint::{InstanceSnapshot, SplitState};
 use wasmill_core::key::KeyGroups;
 use wasmill_core::sink::SinkFactory;
-use wasmill_core::state::memory::{MemoryState, read_entries};
-use wasmill_core::state::{Restore, Snapshot, State, StoredFile, StoredSnapshot};
-use wasmill_core::storage::MemoryStorage;
+use wasmill_core::state::memory::MemoryState;
+use wasmill_core::state::{Snapshot, State};
 
 use super::ends::offset;
 use super::scenario::{CHECKPOINTS, OUTPUT};
