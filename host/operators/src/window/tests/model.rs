@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use wasmill_core::time::{END_OF_TIME, Timestamp, rfc3339};
 
-use crate::harness::Event;
+use crate::testing::Event;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Kind {

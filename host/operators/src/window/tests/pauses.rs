@@ -3,7 +3,7 @@
 use fastrand::Rng;
 
 use super::{DISTINCT, PLAIN, fakes, random_events};
-use crate::harness::Event;
+use crate::testing::Event;
 
 const LONG_SLIDING: &str = "window = { type = 'sliding', size = '20ms', slide = '1ms' }";
 
@@ -23,7 +23,7 @@ fn a_restore_at_every_pause_changes_no_result() {
         format!("{LONG_SLIDING}\n{late}\ncomponent = 'fold'"),
         format!("{LONG_SLIDING}\nallowed_lateness = '15ms'\ncomponent = 'function'"),
     ] {
-        let window = fakes::harness(&format!("input = 'in'\nkey = 'k'\n{settings}")).unwrap();
+        let window = fakes::subject(&format!("input = 'in'\nkey = 'k'\n{settings}")).unwrap();
         window.assert_survives_pauses(|rng| random_events(rng, false));
     }
 }
@@ -40,8 +40,8 @@ fn the_results_that_one_record_brings_come_in_pages() {
     ] {
         let events: Vec<_> = late.iter().map(|event| Event { watermark, ..event.clone() }).collect();
         // The combiner of an idle sender makes one row of several late records.
-        let harness = fakes::with_idle_sender(&format!("{window}\n{settings}"));
-        let emitted = harness.run_with(&events, 10, 20, &mut Rng::with_seed(1));
+        let subject = fakes::with_idle_sender(&format!("{window}\n{settings}"));
+        let emitted = subject.run_with(&events, 10, 20, &mut Rng::with_seed(1));
         assert_eq!(emitted.main.len(), results, "{settings}");
         assert!(emitted.largest_call <= 10, "{settings}: {}", emitted.largest_call);
     }
