@@ -1,20 +1,15 @@
 //! Sources and sinks.
 
+mod base;
 mod file_sink;
 mod file_source;
-mod idempotent;
 mod kafka;
-mod link;
 mod live;
 mod lookup;
-mod outage;
 mod postgres;
 mod redis;
-mod remote;
-mod staged;
 mod stdout;
 mod webhook;
-mod worker;
 
 use wasmill_core::manifest::Table;
 use wasmill_core::operator::OperatorFactory;

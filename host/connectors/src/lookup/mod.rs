@@ -14,7 +14,7 @@ use wasmill_core::plan::{Input, Shape};
 use wasmill_core::retry::Failure;
 use wasmill_core::sink::SinkContext;
 
-use crate::link::{Link, Server};
+use crate::base::link::{Link, Server};
 
 /// The JSON text that a store holds under a key, if any, or why records with that key are bad.
 pub type Answer = Result<Option<Arc<[u8]>>, String>;

@@ -16,8 +16,8 @@ use wasmill_core::time::Timestamp;
 
 use super::cache::Cache;
 use super::{Answer, LookupSource, OnMiss, Settings};
-use crate::link::Link;
-use crate::worker::Worker;
+use crate::base::link::Link;
+use crate::base::worker::Worker;
 
 const KEYS_IN_A_REQUEST: usize = 1024;
 

@@ -14,7 +14,7 @@ use super::blame::blame;
 use super::catalog::quoted;
 use super::mapping::{Destination, Mapping, Values};
 use super::server::Session;
-use crate::staged::{Chunk, Connection, LogName, Target};
+use crate::base::staged::{Chunk, Connection, LogName, Target};
 
 /// Any number will do that other users of the database are unlikely to lock.
 const CREATION_LOCK: i64 = 0x0077_6173_6d69_6c6c;

@@ -10,7 +10,7 @@ use wasmill_core::retry::Failure;
 use super::catalog::{Place, columns_and_fields, list, quoted};
 use super::server::Session;
 use super::values::{Kind, Zones};
-use crate::link::Server;
+use crate::base::link::Server;
 use crate::lookup::{Answer, LookupSource};
 
 /// A column that is searched, and the field that it must equal.

@@ -19,8 +19,8 @@ use wasmill_core::plan::{Deletes, Retractions, Shape};
 use wasmill_core::sink::SinkFactory;
 
 use self::mapping::Destination;
-use crate::link::Server;
-use crate::{idempotent, staged};
+use crate::base::link::Server;
+use crate::base::{idempotent, staged};
 
 pub use lookup::Rows;
 

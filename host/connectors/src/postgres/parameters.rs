@@ -9,7 +9,7 @@ use tokio_postgres::Config;
 use wasmill_core::message::excerpt;
 
 use super::tls::Trust;
-use crate::remote::check_credentials;
+use crate::base::remote::check_credentials;
 
 const FORM: &str = "expected postgres://USER:PASSWORD@HOST:PORT/DATABASE";
 

@@ -15,7 +15,7 @@ use wasmill_core::retry::Failure;
 
 use super::parameters;
 use super::tls::Trust;
-use crate::remote::Timeout;
+use crate::base::remote::Timeout;
 
 /// The keys `url`, `password` and `timeout`.
 pub struct Endpoint {

@@ -13,8 +13,8 @@ use super::blame::blame;
 use super::catalog::list;
 use super::mapping::{Destination, Mapping, Values, given};
 use super::server::Session;
-use crate::idempotent::KeyedStore;
-use crate::link::Server;
+use crate::base::idempotent::KeyedStore;
+use crate::base::link::Server;
 
 /// What all of a request's rows do to one key.
 #[derive(Default)]

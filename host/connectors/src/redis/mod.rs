@@ -11,7 +11,7 @@ use wasmill_core::retry::Failure;
 
 use self::server::{Connection, Dialect, Endpoint};
 use self::template::Template;
-use crate::link::Server;
+use crate::base::link::Server;
 
 pub use sink::define;
 

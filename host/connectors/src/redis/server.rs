@@ -8,7 +8,7 @@ use wasmill_core::manifest::Table;
 use wasmill_core::message::{Secrets, excerpt};
 use wasmill_core::retry::Failure;
 
-use crate::remote::{Timeout, check_credentials};
+use crate::base::remote::{Timeout, check_credentials};
 
 /// The keys `url`, `password` and `timeout`.
 #[derive(Clone)]

@@ -16,8 +16,8 @@ use wasmill_core::time::Millis;
 
 use super::server::{Connection, Dialect};
 use super::{Format, Keyspace};
-use crate::idempotent::{self, KeyedStore};
-use crate::link::Server;
+use crate::base::idempotent::{self, KeyedStore};
+use crate::base::link::Server;
 
 struct Store {
     keyspace: Keyspace,

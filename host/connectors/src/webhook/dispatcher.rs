@@ -18,8 +18,8 @@ use super::concurrency::ConcurrencyLimit;
 use super::endpoint::Endpoint;
 use super::queue::Queue;
 use super::request::Request;
-use crate::outage::Outage;
-use crate::staged::Settings;
+use crate::base::outage::Outage;
+use crate::base::staged::Settings;
 
 /// A server counts as away once requests have failed for this long.
 const AWAY_AFTER: Duration = Duration::from_secs(1);

@@ -11,7 +11,7 @@ use wasmill_core::net;
 use wasmill_core::retry::Failure;
 
 use super::answer::{self, Answer};
-use crate::remote::Timeout;
+use crate::base::remote::Timeout;
 
 const IDEMPOTENCY_KEY: &str = "idempotency-key";
 

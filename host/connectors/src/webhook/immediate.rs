@@ -11,7 +11,7 @@ use wasmill_core::sink::{Barrier, Prepared, Sink};
 
 use super::dispatcher::Dispatcher;
 use super::request::{Encoder, Keys, Record, Request};
-use crate::staged::FILE_BYTES;
+use crate::base::staged::FILE_BYTES;
 
 /// How often a wait for answers looks whether the job is ending.
 const CHECK_EVERY: Duration = Duration::from_millis(50);

@@ -28,7 +28,7 @@ use self::dispatcher::{Dispatcher, Setup};
 use self::endpoint::Endpoint;
 use self::immediate::{Immediate, SharedDispatcher};
 use self::request::{Encoder, Keys, Order};
-use crate::staged::{Backlog, Settings, Writer};
+use crate::base::staged::{Backlog, Settings, Writer};
 
 const DEFAULT_IN_FLIGHT: usize = 128;
 

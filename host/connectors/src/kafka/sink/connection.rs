@@ -13,7 +13,7 @@ use wasmill_kafka::produce::{self, Outgoing, Sending};
 use super::Spec;
 use super::admin::{self, TopicRules};
 use super::marker::{Marker, MarkerReader};
-use crate::staged::{Chunk, Connection, LogName};
+use crate::base::staged::{Chunk, Connection, LogName};
 
 pub(super) struct KafkaConnection {
     spec: Arc<Spec>,

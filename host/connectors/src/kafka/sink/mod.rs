@@ -21,7 +21,7 @@ use wasmill_kafka::{Brokers, TopicName};
 use self::admin::TopicRules;
 use self::connection::KafkaConnection;
 use self::message::Encoder;
-use crate::staged::{self, Connection, LogName, Settings, Target};
+use crate::base::staged::{self, Connection, LogName, Settings, Target};
 
 /// What the manifest says, and what the cluster said of the topic.
 struct Spec {

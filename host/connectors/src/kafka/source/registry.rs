@@ -23,7 +23,7 @@ use wasmill_kafka::client::PATIENCE;
 
 use super::avro::AvroSchema;
 use super::worker::Worker;
-use crate::remote::{Timeout, check_credentials};
+use crate::base::remote::{Timeout, check_credentials};
 
 /// The registry's own code for an id that it does not know. A plain 404 means a wrong URL.
 const NO_SUCH_SCHEMA: i64 = 40403;

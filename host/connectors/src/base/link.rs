@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use wasmill_core::retry::Failure;
 use wasmill_core::sink::SinkContext;
 
-use crate::outage::Outage;
+use super::outage::Outage;
 
 /// How soon a link that waits for a server notices that it has been closed.
 const CLOSING_TIME: Duration = Duration::from_millis(100);

@@ -18,8 +18,8 @@ use wasmill_core::plan::Upstream;
 use wasmill_core::retry::Failure;
 use wasmill_core::sink::{Barrier, Prepared, Sink, SinkContext, SinkFactory, Start};
 
-use crate::link::{Link, Server};
-use crate::worker::Worker;
+use super::link::{Link, Server};
+use super::worker::Worker;
 
 /// How long a request should take beyond one of a single row. A barrier waits for two at most.
 const REQUEST_TIME: Duration = Duration::from_millis(200);

@@ -7,7 +7,7 @@ use wasmill_core::retry::Failure;
 use wasmill_core::sink::SinkContext;
 
 use super::{Chunk, Connection, Settings, Target};
-use crate::outage::Outage;
+use crate::base::outage::Outage;
 
 /// How long a chunk should take, since a checkpoint may have to wait for it.
 const CHUNK_TIME: Duration = Duration::from_millis(500);

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, anyhow};
 use futures::task::AtomicWaker;
 use parking_lot::{Condvar, Mutex};
 
-use crate::link::{Link, Server};
+use super::link::{Link, Server};
 
 struct Queue<T> {
     items: Vec<T>,

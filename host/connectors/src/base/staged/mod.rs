@@ -34,9 +34,9 @@ use anyhow::{Result, ensure};
 use wasmill_core::message::cause_and_record;
 use wasmill_core::warn;
 
-pub(super) use self::backlog::Backlog;
-pub(super) use self::records::FILE_BYTES;
-pub(super) use self::writer::Writer;
+pub use self::backlog::Backlog;
+pub use self::records::FILE_BYTES;
+pub use self::writer::Writer;
 use wasmill_core::batch::Row;
 use wasmill_core::manifest::{Bytes, Positive, Table};
 use wasmill_core::plan::Upstream;

@@ -1,0 +1,11 @@
+//! What the connectors share. Every other folder of this crate is one connector.
+//!
+//! A sink that must not repeat a record builds on [`staged`], and one that may write a record again on
+//! [`idempotent`]. That one and the lookup reach their servers through a [`link`], on a [`worker`]'s thread.
+
+pub mod idempotent;
+pub mod link;
+pub mod outage;
+pub mod remote;
+pub mod staged;
+pub mod worker;
