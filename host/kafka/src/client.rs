@@ -21,6 +21,8 @@ use wasmill_core::warn;
 
 /// How long a cluster may be silent before it counts as away.
 pub const PATIENCE: Duration = Duration::from_secs(10);
+/// How long the brokers get to make a new topic known, or to find a partition's leader.
+pub const METADATA_DELAY: Duration = Duration::from_secs(4);
 /// librdkafka assigns partitions only to a member of a group, even if it never joins or commits.
 pub const NO_GROUP: &str = "wasmill";
 

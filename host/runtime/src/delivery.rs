@@ -8,6 +8,7 @@ use wasmill_core::checkpoint::{Saved, Store};
 use wasmill_core::clock::Clock;
 use wasmill_core::error::{ErrorClass, Mark};
 use wasmill_core::message::grouped;
+use wasmill_core::retry::Backoff;
 use wasmill_core::sink::{LogFile, StagedFile, Start, WriteAheadLog};
 use wasmill_core::warn;
 
@@ -19,7 +20,6 @@ use crate::{Pipeline, StartOptions};
 const STOP_PATIENCE: Duration = Duration::from_secs(2);
 /// The same, if the job is finished or keeps no checkpoints.
 const LAST_PATIENCE: Duration = Duration::from_secs(10);
-const STORAGE_RETRY: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 struct Outbox {
@@ -29,8 +29,10 @@ struct Outbox {
     staged: Vec<(String, StagedFile)>,
     retry_at: Duration,
     is_away: bool,
-    /// Whether the log has [cuts](Log::cuts) that no checkpoint has, so that nothing more may be sent.
+    /// Whether the log has [cuts](WriteAheadLog::cuts) that no checkpoint has, so that nothing more may be sent.
     has_new_cuts: bool,
+    /// Counts the failures to store them.
+    storage_backoff: Backoff,
 }
 
 /// For each node, what it has not delivered.
@@ -99,8 +101,9 @@ impl<'a> Deliveries<'a> {
                 continue;
             }
             let wait = if outbox.has_new_cuts {
-                STORAGE_RETRY
+                outbox.storage_backoff.next_wait()
             } else {
+                outbox.storage_backoff.reset();
                 let cuts = outbox.log.cuts();
                 let wait = sink.deliver(&mut outbox.log, &*newest.storage);
                 outbox.has_new_cuts = !outbox.log.cuts().is_subset(&cuts);

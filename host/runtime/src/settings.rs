@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use wasmill_core::key::KeyGroups;
 use wasmill_core::manifest::{NonNegative, Positive, Table};
+use wasmill_core::retry::Backoff;
 use wasmill_core::state::Backend;
 use wasmill_core::storage::{self, Storage};
 use wasmill_core::time::Millis;
@@ -57,8 +58,8 @@ impl Restart {
 
     /// How long to wait after `failures` failures in a row, or `None` to give up.
     pub fn wait_after(self, failures: usize) -> Option<Duration> {
-        let doubled = self.delay.saturating_mul(1 << failures.saturating_sub(1).min(20));
-        (failures <= self.attempts).then(|| doubled.min(Self::LONGEST_DELAY.max(self.delay)))
+        let backoff = Backoff::new(self.delay, Self::LONGEST_DELAY.max(self.delay));
+        (failures <= self.attempts).then(|| backoff.wait_after(failures))
     }
 }
 

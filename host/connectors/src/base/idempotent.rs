@@ -79,7 +79,7 @@ impl<S: KeyedStore> SinkFactory for Factory<S> {
 
     fn open(&self, _: &str, _: usize) -> Result<Box<dyn Sink>> {
         let cx = self.cx.get().context("the sink is not attached to a job")?;
-        let link = Link::new(self.store.clone(), format!("sink `{}`", cx.name), cx.clone());
+        let link = Link::new(self.store.clone(), "sink", cx.clone());
         let backlog = Arc::new(Mutex::new(Backlog::default()));
         let sender = Sender { store: self.store.clone(), backlog: backlog.clone() };
         let worker = Worker::start(link, move |link, batches, task| sender.send_all(link, &batches, task))?;

@@ -3,16 +3,12 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use wasmill_core::retry::Failure;
 use wasmill_core::sink::SinkContext;
 
 use super::outage::Outage;
-
-/// How soon a link that waits for a server notices that it has been closed.
-const CLOSING_TIME: Duration = Duration::from_millis(100);
 
 /// A server that answers requests.
 pub trait Server: Send + Sync + 'static {
@@ -35,17 +31,16 @@ pub trait Server: Send + Sync + 'static {
 pub struct Link<S: Server> {
     server: Arc<S>,
     connection: Option<S::Connection>,
-    cx: Arc<SinkContext>,
     outage: Outage,
     /// Once another thread sets this, no further request is made.
     pub is_closed: Arc<AtomicBool>,
 }
 
 impl<S: Server> Link<S> {
-    /// `node` names the sink or operator in messages.
-    pub fn new(server: Arc<S>, node: String, cx: Arc<SinkContext>) -> Self {
-        let outage = Outage::new(node, server.describe(), cx.metrics.clone());
-        Self { server, connection: None, cx, outage, is_closed: Arc::default() }
+    /// `role` is as for [`Outage::new`].
+    pub fn new(server: Arc<S>, role: &str, cx: Arc<SinkContext>) -> Self {
+        let outage = Outage::new(role, cx, server.describe());
+        Self { server, connection: None, outage, is_closed: Arc::default() }
     }
 
     /// Makes one request for all `items`. Those that the server refuses are found by halving, in
@@ -73,17 +68,6 @@ impl<S: Server> Link<S> {
         Ok(())
     }
 
-    /// Returns `false`, at once, if the job is ending.
-    fn sleep(&self, time: Duration) -> bool {
-        let end = Instant::now() + time;
-        while !self.is_closed.load(Relaxed) && Instant::now() < end {
-            if !self.cx.job.wait(end.saturating_duration_since(Instant::now()).min(CLOSING_TIME)) {
-                return false;
-            }
-        }
-        true
-    }
-
     /// Repeats `request` until the server answers. Returns the cause if the answer is a refusal.
     fn persist(
         &mut self,
@@ -100,14 +84,8 @@ impl<S: Server> Link<S> {
                 Err(Failure::Refused(cause)) if self.connection.is_some() => Some(cause),
                 Err(Failure::Away(error)) => {
                     self.connection = None;
-                    let wait = self.outage.back_off(&error);
-                    if self.sleep(wait) {
-                        continue;
-                    }
-                    return Err(error.context(format!(
-                        "the job ends while {} is away, so the next run resumes from the last checkpoint",
-                        self.server.describe()
-                    )));
+                    self.outage.wait_out(error, || self.is_closed.load(Relaxed))?;
+                    continue;
                 }
                 Err(failure) => {
                     return Err(failure

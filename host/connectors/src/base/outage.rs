@@ -1,51 +1,71 @@
 //! Back-off while a server is away, and what the user is told of it.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use anyhow::{Context, Result};
 use tracing::info;
 use wasmill_core::message::excerpt;
-use wasmill_core::metrics::NodeMetrics;
+use wasmill_core::retry::Backoff;
+use wasmill_core::sink::SinkContext;
 use wasmill_core::warn;
 
-const FIRST_WAIT: Duration = Duration::from_millis(100);
-const LONGEST_WAIT: Duration = Duration::from_secs(10);
+/// How soon a wait notices that it has been cancelled.
+const CANCEL_TIME: Duration = Duration::from_millis(100);
 
 /// Counts one connection's failures in a row.
 pub struct Outage {
     node: String,
     server: String,
-    metrics: Arc<NodeMetrics>,
-    failures: u32,
+    cx: Arc<SinkContext>,
+    backoff: Backoff,
 }
 
 impl Outage {
-    /// `node` and `server` name the two ends in messages.
-    pub fn new(node: String, server: String, metrics: Arc<NodeMetrics>) -> Self {
-        Self { node, server, metrics, failures: 0 }
+    /// Messages call the node a `role`, such as "sink", and name the other end `server`.
+    pub fn new(role: &str, cx: Arc<SinkContext>, server: String) -> Self {
+        Self { node: format!("{role} `{}`", cx.name), server, cx, backoff: Backoff::default() }
     }
 
     /// Notes that the server is there.
     pub fn note_answer(&mut self) {
-        if std::mem::take(&mut self.failures) > 0 {
+        if self.backoff.failures() > 0 {
             info!("{}: {} is back", self.node, self.server);
         }
+        self.backoff.reset();
     }
 
     /// Notes that the server is away, and returns how long to leave it.
     pub fn back_off(&mut self, error: &anyhow::Error) -> Duration {
-        let wait = FIRST_WAIT.saturating_mul(1 << self.failures.min(16)).min(LONGEST_WAIT);
-        self.failures += 1;
-        self.metrics.counter("retries").add(1);
-        if self.failures.is_power_of_two() {
+        let wait = self.backoff.next_wait();
+        let attempt = self.backoff.failures();
+        self.cx.metrics.counter("retries").add(1);
+        if attempt.is_power_of_two() {
+            let cause = excerpt(format!("{error:#}").as_bytes());
             warn!(
-                "{} cannot reach {}, and keeps trying (attempt {}): {}",
-                self.node,
-                self.server,
-                self.failures,
-                excerpt(format!("{error:#}").as_bytes())
+                "{} cannot reach {}, and keeps trying (attempt {attempt}): {cause}",
+                self.node, self.server
             );
         }
         wait
+    }
+
+    /// Sleeps through the back-off after `error`, or until `is_cancelled`. Fails at once if the job is ending.
+    pub fn wait_out(&mut self, error: anyhow::Error, is_cancelled: impl Fn() -> bool) -> Result<()> {
+        let end = Instant::now() + self.back_off(&error);
+        while let Some(left) = end.checked_duration_since(Instant::now()).filter(|_| !is_cancelled()) {
+            if !self.cx.job.wait(left.min(CANCEL_TIME)) {
+                return Err(error).context(self.ending());
+            }
+        }
+        Ok(())
+    }
+
+    /// Why a job fails that is stopped during the outage.
+    pub fn ending(&self) -> String {
+        format!(
+            "the job ends while {} is away, so the next run resumes from the last checkpoint",
+            self.server
+        )
     }
 }

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use parking_lot::Mutex;
 use wasmill_core::error::{ErrorClass, Mark};
 use wasmill_core::storage::{RENAME_NOTE, Remote};
-use wasmill_core::warn;
+use wasmill_core::{retry, warn};
 
 use super::folder::{Folder, Receipt};
 use super::spool::Spool;
@@ -19,8 +19,6 @@ const OWNER: &str = "_wasmill-owner";
 const RECEIPT: &str = "_wasmill-receipt";
 /// How long an outage is waited out. A restart would cost what a socket or a pipe has given since.
 const PATIENCE: Duration = Duration::from_secs(60);
-const FIRST_RETRY: Duration = Duration::from_millis(250);
-const LONGEST_RETRY: Duration = Duration::from_secs(5);
 
 pub struct RemoteFolder {
     store: Arc<dyn Remote>,
@@ -38,25 +36,15 @@ impl RemoteFolder {
     /// Repeats a request through an outage. At the start the address may be wrong, and nothing is repeated.
     fn patiently<T>(&self, request: impl Fn() -> Result<T>) -> Result<T> {
         let start = Instant::now();
-        let mut wait = FIRST_RETRY;
-        loop {
-            let error = match request() {
-                Err(error)
-                    if ErrorClass::of(&error) == ErrorClass::Retryable && self.token.get().is_some() =>
-                {
-                    error
-                }
-                other => return other,
-            };
-            if start.elapsed() > PATIENCE {
-                return Err(error);
-            }
-            if wait == FIRST_RETRY {
+        let mut has_warned = false;
+        retry::repeat(Duration::MAX, request, |outcome| {
+            let Err(error) = outcome else { return false };
+            let may_pass = ErrorClass::of(error) == ErrorClass::Retryable && self.token.get().is_some();
+            if may_pass && !std::mem::replace(&mut has_warned, true) {
                 warn!("{error:#}; trying again for up to {} s", PATIENCE.as_secs());
             }
-            std::thread::sleep(wait);
-            wait = LONGEST_RETRY.min(wait * 2);
-        }
+            may_pass && start.elapsed() <= PATIENCE
+        })
     }
 
     fn read(&self, name: &str) -> Result<Option<Vec<u8>>> {

@@ -8,12 +8,12 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use tracing::info;
 use wasmill_core::manifest::Table;
+use wasmill_core::retry::{Backoff, FIRST_WAIT};
 use wasmill_core::warn;
 
 use super::pipe::{Inbox, spawn};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LONGEST_RETRY: Duration = Duration::from_secs(5);
 /// Clients past this number wait until one leaves.
 const MAX_CLIENTS: usize = 256;
@@ -89,28 +89,28 @@ fn connect(address: &str) -> io::Result<TcpStream> {
 }
 
 fn keep_connected(address: &str, inbox: &Inbox) {
-    let mut wait = FIRST_RETRY;
+    let mut backoff = Backoff::new(FIRST_WAIT, LONGEST_RETRY);
     loop {
         match connect(address) {
             Ok(stream) => {
                 inbox.pump(stream, inbox.connect());
-                wait = FIRST_RETRY;
+                backoff.reset();
+                std::thread::sleep(FIRST_WAIT);
             }
             Err(error) => {
-                if wait == FIRST_RETRY {
+                if backoff.failures() == 0 {
                     warn!("cannot connect to {address}, and will keep trying: {error}");
                 }
-                wait = LONGEST_RETRY.min(wait * 2);
+                std::thread::sleep(backoff.next_wait());
             }
         }
-        std::thread::sleep(wait);
     }
 }
 
 fn accept(listener: &TcpListener, inbox: &Arc<Inbox>) {
     loop {
         while inbox.connections() >= MAX_CLIENTS {
-            std::thread::sleep(FIRST_RETRY);
+            std::thread::sleep(FIRST_WAIT);
         }
         let client = listener.accept().map(|(stream, _)| stream);
         if let Err(error) = client.map_err(Into::into).and_then(|client| inbox.pump_in_thread(client)) {

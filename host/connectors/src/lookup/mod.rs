@@ -95,7 +95,7 @@ impl<D: LookupSource> OperatorFactory for Factory<D> {
 
     fn open(&self, instance: Instance) -> Result<Box<dyn Operator>> {
         let cx = self.cx.get().context("a lookup can only run as part of a job")?;
-        let link = Link::new(self.source.clone(), format!("operator `{}`", instance.name), cx.clone());
+        let link = Link::new(self.source.clone(), "operator", cx.clone());
         let source = self.source.clone();
         let settings = self.settings.clone();
         Ok(Box::new(operator::Lookup::new(source, link, settings, &instance.metrics)?))

@@ -90,7 +90,6 @@ pub struct Dispatcher(Arc<Shared>);
 
 impl Dispatcher {
     pub fn new(setup: Setup) -> Result<Self> {
-        let Setup { cx, endpoint, .. } = &setup;
         let state = State {
             queue: Queue::default(),
             final_answers: Vec::new(),
@@ -98,7 +97,7 @@ impl Dispatcher {
             failure: None,
             is_closed: false,
             concurrency: ConcurrencyLimit::new(setup.max_in_flight),
-            outage: Outage::new(format!("sink `{}`", cx.name), endpoint.describe(), cx.metrics.clone()),
+            outage: Outage::new("sink", setup.cx.clone(), setup.endpoint.describe()),
             failing: BTreeSet::new(),
             failing_since: Instant::now(),
             backed_off_at: None,
@@ -141,16 +140,11 @@ impl Dispatcher {
 
     /// Fails if the queue will never be empty, or if the job is ending and would have to wait out an outage.
     pub fn check(&self) -> Result<()> {
-        let Setup { cx, endpoint, .. } = &self.0.setup;
         let state = self.0.state.lock();
         if let Some(failure) = &state.failure {
             bail!("{failure}");
         }
-        ensure!(
-            !state.is_away() || cx.job.wait(Duration::ZERO),
-            "the job ends while {} is away, so the next run resumes from the last checkpoint",
-            endpoint.describe()
-        );
+        ensure!(!state.is_away() || self.0.setup.cx.job.wait(Duration::ZERO), state.outage.ending());
         Ok(())
     }
 }

@@ -5,7 +5,6 @@ mod reader;
 mod transactions;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::anyhow;
 use futures::executor::block_on;
@@ -19,10 +18,10 @@ pub use self::member::{Member, Rebalance};
 pub use self::reader::PartitionReader;
 pub use self::transactions::{Transaction, Transactions};
 use wasmill_core::limits::MAX_RECORD_BYTES;
-use wasmill_core::retry::Failure;
+use wasmill_core::retry::{self, Failure};
 
 use crate::Brokers;
-use crate::client::{Consumer, Observer, PATIENCE, Probe};
+use crate::client::{Consumer, METADATA_DELAY, Observer, PATIENCE, Probe};
 use crate::produce::{self, Sending};
 
 /// Room for the largest record, and for those that share its message.
@@ -96,19 +95,17 @@ impl Group {
         partitions: usize,
         replicas: Option<usize>,
     ) -> Result<(), Failure> {
-        for wait_ms in [0, 20, 50, 100, 200, 400, 800, 1600, 3200] {
-            std::thread::sleep(Duration::from_millis(wait_ms));
-            match self.probe.partitions(topic)? {
-                Some(found) if found as usize == partitions => return Ok(()),
-                Some(found) => {
-                    return Err(Failure::Fatal(anyhow!(
-                        "the topic `{topic}` has {found} partitions, and wasmill needs {partitions} there"
-                    )));
-                }
-                None => self.create_topic(topic, partitions, replicas)?,
-            }
+        let find = || match self.probe.partitions(topic)? {
+            None => self.create_topic(topic, partitions, replicas).map(|()| None),
+            found => Ok(found),
+        };
+        match retry::until_found(2 * METADATA_DELAY, find)? {
+            Some(found) if found as usize == partitions => Ok(()),
+            Some(found) => Err(Failure::Fatal(anyhow!(
+                "the topic `{topic}` has {found} partitions, and wasmill needs {partitions} there"
+            ))),
+            None => Err(Failure::Away(anyhow!("the brokers do not know the new topic `{topic}` yet"))),
         }
-        Err(Failure::Away(anyhow!("the brokers do not know the new topic `{topic}` yet")))
     }
 
     fn create_topic(&self, name: &str, partitions: usize, replicas: Option<usize>) -> Result<(), Failure> {

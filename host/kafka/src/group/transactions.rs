@@ -6,15 +6,15 @@ use anyhow::anyhow;
 use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::producer::{BaseRecord, Producer as _};
 use rdkafka::{Offset, TopicPartitionList};
-use wasmill_core::retry::Failure;
+use wasmill_core::retry::{self, Failure};
 use wasmill_core::sink::split_records;
 
 use super::{Committed, Group, LARGEST_MESSAGE, Member, TopicPartition};
 use crate::client::{PATIENCE, Probe, Producer};
 use crate::produce::{self, Outgoing, Sending};
 
-/// A member's generation is out of date for a moment in each rebalance.
-const RETRY_WAITS_MS: [u64; 9] = [20, 50, 100, 200, 400, 800, 1600, 3200, 6400];
+/// A member's generation is out of date in each rebalance, which gets this long.
+const REBALANCE_TIME: Duration = Duration::from_secs(15);
 
 /// What is stored together, or not at all.
 #[derive(Default)]
@@ -85,28 +85,26 @@ impl Transactions {
         is_owner: impl Fn() -> bool,
     ) -> Result<(), Failure> {
         let classify = |error| self.producer.classify(&error);
-        let mut retries = RETRY_WAITS_MS.into_iter();
         let offsets = self.offsets(position).map_err(classify)?;
-        loop {
+        // The inner error is the group's refusal.
+        let begin = || {
             // In this order, so that a later membership never vouches for an earlier one's work.
             let credentials = member.credentials().filter(|_| is_owner() && !member.is_lost());
             let credentials =
                 credentials.ok_or_else(|| Failure::Away(anyhow!("this host no longer owns it")))?;
             self.producer.begin_transaction().map_err(classify)?;
-            match (
-                self.producer.send_offsets_to_transaction(&offsets, &credentials, PATIENCE),
-                retries.next(),
-            ) {
-                (Err(KafkaError::Transaction(error)), Some(wait_ms)) if error.txn_requires_abort() => {
+            match self.producer.send_offsets_to_transaction(&offsets, &credentials, PATIENCE) {
+                Err(KafkaError::Transaction(error)) if error.txn_requires_abort() => {
                     self.producer.abort_transaction(PATIENCE).map_err(classify)?;
-                    if let failure @ Failure::Fatal(_) = classify(KafkaError::Transaction(error)) {
-                        return Err(failure);
+                    match classify(KafkaError::Transaction(error)) {
+                        failure @ Failure::Fatal(_) => Err(failure),
+                        refusal => Ok(Err(refusal)),
                     }
-                    std::thread::sleep(Duration::from_millis(wait_ms));
                 }
-                (sent, _) => return sent.map_err(classify),
+                sent => sent.map(Ok).map_err(classify),
             }
-        }
+        };
+        retry::repeat(REBALANCE_TIME, begin, |begun| matches!(begun, Ok(Err(_))))?
     }
 
     fn offsets(&self, Committed { offset, note }: &Committed) -> KafkaResult<TopicPartitionList> {

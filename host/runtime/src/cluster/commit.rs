@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use wasmill_core::checkpoint::{Checkpoint, InstanceSnapshot, NodeOperatorState, NodeRecord, SplitState};
-use wasmill_core::retry::Failure;
+use wasmill_core::retry::{Backoff, Failure};
 use wasmill_core::state::{Schema, StoredFile};
 use wasmill_core::time::rfc3339;
 use wasmill_core::warn;
@@ -17,7 +17,7 @@ use super::pointer::{ChannelStatus, Pointer, Snapshot};
 use super::shared::{Order, PartitionHandle, Shared};
 use super::snapshot_store::SnapshotStore;
 use super::stages::PartitionId;
-use crate::{Part, Restart};
+use crate::Part;
 
 /// All that a partition has done between two barriers.
 pub(super) struct Epoch {
@@ -94,17 +94,15 @@ impl Committer<'_> {
 
     /// Storage that is away holds the partition up, and costs it none of its work.
     fn store_patiently(&mut self, epoch: &Epoch) -> Result<(Snapshot, StoredFile), Failure> {
-        let endless = Restart { attempts: usize::MAX, ..self.shared.pipeline.settings.restart };
-        let mut failures = 0;
+        let mut backoff = Backoff::default();
         loop {
             let error = match self.store(epoch) {
                 Ok(stored) => return Ok(stored),
                 Err(error) => error,
             };
-            failures += 1;
             let name = self.shared.stages.name(self.id);
             warn!("partition {name} cannot store its snapshot, and keeps trying: {error:#}");
-            if !self.handle.rest(endless.wait_after(failures).unwrap_or_default(), Order::Abandon) {
+            if !self.handle.rest(backoff.next_wait(), Order::Abandon) {
                 return Err(Failure::Away(error));
             }
         }

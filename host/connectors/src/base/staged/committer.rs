@@ -135,13 +135,7 @@ impl Committer {
         loop {
             match committer.connect() {
                 Ok(connection) => return Ok(Self { connection: Some(connection), ..committer }),
-                Err(Failure::Away(error)) => {
-                    let wait = committer.sender.outage.back_off(&error);
-                    if !committer.sender.setup.cx.job.wait(wait) {
-                        return Err(error);
-                    }
-                }
-                Err(failure) => return Err(failure.into_error()),
+                Err(failure) => committer.sender.wait_out(failure)?,
             }
         }
     }

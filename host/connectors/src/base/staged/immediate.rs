@@ -48,20 +48,10 @@ impl Sink for Immediate {
         let unsent = std::mem::take(&mut self.unsent);
         let first = self.sender.next;
         let records = split_records(&unsent.bytes)?;
-        loop {
-            match self.send(&records, first) {
-                Err(Failure::Away(error)) => {
-                    let wait = self.sender.outage.back_off(&error);
-                    if !self.sender.setup.cx.job.wait(wait) {
-                        return Err(error.context(format!(
-                            "the job ends while {} is away, so the next run resumes from the last checkpoint",
-                            self.sender.setup.target.describe()
-                        )));
-                    }
-                }
-                other => return other.map_err(Failure::into_error),
-            }
+        while let Err(failure) = self.send(&records, first) {
+            self.sender.wait_out(failure)?;
         }
+        Ok(())
     }
 
     fn prepare(&mut self, _: Barrier) -> Result<Prepared> {

@@ -62,10 +62,17 @@ impl ChunkSize {
 
 impl Sender {
     pub fn new(setup: Arc<Setup>, next: u64) -> Self {
-        let Setup { target, cx, .. } = &*setup;
-        let outage = Outage::new(format!("sink `{}`", cx.name), target.describe(), cx.metrics.clone());
+        let outage = Outage::new("sink", setup.cx.clone(), setup.target.describe());
         let size = ChunkSize { records: 1, overhead: Duration::ZERO };
         Self { setup, next, in_doubt: None, refused_until: 0, size, outage }
+    }
+
+    /// Sleeps before another try if `failure` may pass, and otherwise returns it.
+    pub fn wait_out(&mut self, failure: Failure) -> anyhow::Result<()> {
+        match failure {
+            Failure::Away(error) => self.outage.wait_out(error, || false),
+            failure => Err(failure.into_error()),
+        }
     }
 
     /// Sends what is left of `run`, or stops at the first chunk that ends after `until`. It never fails with

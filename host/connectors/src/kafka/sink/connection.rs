@@ -1,13 +1,12 @@
 //! Produces chunks, each in a transaction with its marker unless delivery is immediate.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::anyhow;
 use rdkafka::error::KafkaResult;
 use rdkafka::producer::{BaseRecord, Producer as _};
-use wasmill_core::retry::Failure;
-use wasmill_kafka::client::{Consumer, PATIENCE, Probe, Producer};
+use wasmill_core::retry::{self, Failure};
+use wasmill_kafka::client::{Consumer, METADATA_DELAY, PATIENCE, Probe, Producer};
 use wasmill_kafka::produce::{self, Outgoing, Sending};
 
 use super::Spec;
@@ -36,11 +35,8 @@ fn producer(spec: &Spec, more: &[(&str, &str)]) -> Result<Producer, Failure> {
     more.extend(spec.encoder.writes_changelog().then_some(("partitioner", "murmur2")));
     let producer = produce::producer(&spec.brokers, (largest, limit), &more)?;
     // A broker that makes topics on first use needs a moment for it.
-    for wait_ms in [0, 20, 50, 100, 200, 400, 800, 1600] {
-        std::thread::sleep(Duration::from_millis(wait_ms));
-        if producer.partitions(&spec.topic)?.is_some() {
-            return Ok(producer);
-        }
+    if retry::until_found(METADATA_DELAY, || producer.partitions(&spec.topic))?.is_some() {
+        return Ok(producer);
     }
     let error = producer.no_topic(&spec.topic);
     // A topic that was there may only be unknown to a broker that has just started.

@@ -5,7 +5,6 @@ use std::fmt;
 use std::path::Path;
 use std::str::FromStr;
 use std::sync::OnceLock;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rdkafka::consumer::Consumer as _;
@@ -14,9 +13,9 @@ use rdkafka::{Offset, TopicPartitionList};
 use serde::{Deserialize, Serialize};
 use wasmill_core::manifest::{FromManifest, Item};
 use wasmill_core::message::suggestion;
-use wasmill_core::retry::Failure;
+use wasmill_core::retry::{self, Failure};
 use wasmill_core::time::Timestamp;
-use wasmill_kafka::client::{Consumer, PATIENCE, Probe};
+use wasmill_kafka::client::{Consumer, METADATA_DELAY, PATIENCE, Probe};
 
 use super::Spec;
 use super::identity::{Identities, Identity};
@@ -141,14 +140,9 @@ pub(super) fn partitions(spec: &Spec, probe: &Consumer) -> Result<Vec<PartitionI
 }
 
 /// Repeats a question for a moment, since a partition that is new or has just moved has no leader.
-fn insist<T>(mut ask: impl FnMut() -> Result<T, Failure>) -> Result<T> {
-    for wait_ms in [100, 400, 1500] {
-        match ask() {
-            Err(Failure::Away(_)) => std::thread::sleep(Duration::from_millis(wait_ms)),
-            other => return other.map_err(Failure::into_error),
-        }
-    }
-    ask().map_err(Failure::into_error)
+fn insist<T>(ask: impl FnMut() -> Result<T, Failure>) -> Result<T> {
+    retry::repeat(METADATA_DELAY, ask, |answer| matches!(answer, Err(Failure::Away(_))))
+        .map_err(Failure::into_error)
 }
 
 /// The topics as they were when the source reached them.

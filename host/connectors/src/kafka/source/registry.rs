@@ -17,7 +17,7 @@ use serde::Deserialize;
 use url::Url;
 use wasmill_core::manifest::Table;
 use wasmill_core::message::excerpt;
-use wasmill_core::retry::Failure;
+use wasmill_core::retry::{self, Backoff, Failure};
 use wasmill_core::{net, warn};
 use wasmill_kafka::client::PATIENCE;
 
@@ -29,8 +29,8 @@ use crate::base::remote::{Timeout, check_credentials};
 const NO_SUCH_SCHEMA: i64 = 40403;
 const MOST_REFERENCES: usize = 1000;
 /// A new schema may take a moment to reach every node of a registry, so one that is unknown is asked for again
-/// after each of these waits.
-const GRACE_MS: [u64; 4] = [100, 200, 400, 800];
+/// for this long.
+const GRACE: Duration = Duration::from_secs(2);
 /// A topic that is full of unknown ids gets that grace only this often.
 const GRACE_EVERY: Duration = Duration::from_secs(30);
 
@@ -160,7 +160,7 @@ impl Server {
         let client = net::http_client(&self.url).timeout(PATIENCE).build();
         let mut last_grace: Option<Instant> = None;
         let mut wanted = Vec::new();
-        let mut wait = Duration::ZERO;
+        let mut backoff = Backoff::default();
         while let Some(id) = wanted.pop().or_else(|| inbox.recv().ok()) {
             let fetch = || match &client {
                 Ok(client) => self.fetch(client, id),
@@ -169,12 +169,7 @@ impl Server {
             let mut fetched = fetch();
             if matches!(fetched, Ok(None)) && last_grace.is_none_or(|time| time.elapsed() > GRACE_EVERY) {
                 last_grace = Some(Instant::now());
-                for wait_ms in GRACE_MS {
-                    if matches!(fetched, Ok(None)) {
-                        std::thread::sleep(Duration::from_millis(wait_ms));
-                        fetched = fetch();
-                    }
-                }
+                fetched = retry::until_found(GRACE, fetch);
             }
             let entry = match fetched {
                 Ok(Some(schema)) => Entry::Settled(Ok(Lookup::Found(Arc::new(schema)))),
@@ -184,11 +179,10 @@ impl Server {
                 }
                 // One that has never answered is more likely a wrong address.
                 Err(Failure::Away(error)) if self.has_answered.load(Relaxed) => {
-                    if wait.is_zero() {
+                    if backoff.failures() == 0 {
                         warn!("cannot fetch schema {id} from {}, and keeps trying: {error:#}", self.shown);
                     }
-                    wait = (2 * wait).clamp(Duration::from_millis(100), PATIENCE);
-                    match inbox.recv_timeout(wait) {
+                    match inbox.recv_timeout(backoff.next_wait()) {
                         Err(RecvTimeoutError::Disconnected) => return,
                         other => wanted.extend(other.into_iter().chain([id])),
                     }
@@ -200,7 +194,7 @@ impl Server {
                     failure.into_error()
                 ))),
             };
-            wait = Duration::ZERO;
+            backoff.reset();
             if let Some(Entry::Awaited(wakers)) = self.schemas.write().insert(id, entry) {
                 wakers.into_iter().for_each(Waker::wake);
             }
