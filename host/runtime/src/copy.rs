@@ -1,18 +1,17 @@
 //! Copies a running operator's state into a temporary checkpoint, which commits nothing.
 
-use std::collections::BTreeMap;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use wasmill_core::checkpoint::{Checkpoint, InstanceSnapshot, NodeOperatorState, NodeRecord, Saved};
+use wasmill_core::checkpoint::{CheckpointBuilder, InstanceSnapshot, Saved};
 use wasmill_core::error::Mark;
 use wasmill_core::message::{alternatives, excerpt};
 use wasmill_core::source::Places;
-use wasmill_core::state::{Format, SnapshotFile, StoredFile, StoredSnapshot};
-use wasmill_core::storage::{FolderStorage, MemoryStorage, Storage};
-use wasmill_core::time::{Millis, rfc3339};
+use wasmill_core::state::{Format, StoredFile};
+use wasmill_core::storage::{Content, FolderStorage, MemoryStorage, Storage};
+use wasmill_core::time::Millis;
 
 use crate::task::{Capture, StateScope, TaskHandle, TaskRequest};
 use crate::{Live, Outline, Phase};
@@ -70,7 +69,6 @@ impl Live {
         let PendingCopy { node: id, index, instances, reply } = pending_copy;
         let outline = self.outline().context("the job has not started")?;
         let node = &outline.plan.nodes[id];
-        let key_groups = self.key_groups();
         let unanswered = |why| match why {
             RecvTimeoutError::Timeout => {
                 anyhow!("{node} did not answer within {}; it is stalled", Millis(patience.as_millis() as i64))
@@ -84,32 +82,11 @@ impl Live {
             Some(folder) => Arc::new(FolderStorage::new(folder.join("copy"))),
             None => Arc::new(MemoryStorage::default()),
         };
-        let mut record =
-            NodeRecord { watermarks: vec![snapshot.watermark], ..NodeRecord::new(node, self.schema(id)) };
-        if let Some(keyed) = snapshot.keyed {
-            let store =
-                |file: &SnapshotFile| StoredFile::store(&*storage, &file.name, &mut |out| (file.write)(out));
-            let files = keyed.files()?.iter().map(store).collect::<Result<_>>()?;
-            record.keyed.push(StoredSnapshot {
-                format: keyed.format,
-                groups: key_groups.range(index, instances),
-                files,
-            });
-        }
-        let operator_state =
-            NodeOperatorState { instances: vec![snapshot.operator_state], pending: Vec::new() };
-        let operator_state = postcard::to_stdvec(&BTreeMap::from([(&node.name, operator_state)]))?;
-        let checkpoint = Checkpoint {
-            run: String::new(),
-            barrier: 0,
-            taken_at: rfc3339(outline.clock.now()),
-            finished: false,
-            key_groups,
-            nodes: BTreeMap::from([(node.name.clone(), record)]),
-            operator_state: StoredFile::store(&*storage, "shares", &mut |out| {
-                Ok(out.write_all(&operator_state)?)
-            })?,
-        };
+        let put = |name: &str, content: Content<'_>| StoredFile::store(&*storage, name, content);
+        let mut builder = CheckpointBuilder::new("", 0, self.key_groups());
+        builder.add(node, &self.schema(id), (index, instances), &snapshot, put)?;
+        let checkpoint = builder
+            .build(outline.clock.now(), false, |bytes| put("shares", &mut |out| Ok(out.write_all(bytes)?)))?;
         let _folder = folder.map(|folder| Box::new(folder) as _);
         Ok(Copied { saved: Saved { storage, name: String::new(), checkpoint }, places, _folder })
     }

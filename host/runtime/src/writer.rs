@@ -1,26 +1,34 @@
 //! Writes a barrier's snapshots as a checkpoint, and commits the sinks' work once the checkpoint is durable.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use wasmill_core::checkpoint::{
-    Checkpoint, InstanceSnapshot, NodeOperatorState, NodeRecord, Saved, SplitState, Store, Upgraded,
+    Checkpoint, CheckpointBuilder, InstanceSnapshot, Saved, SplitState, Store, Upgraded,
 };
 use wasmill_core::clock::Clock;
-use wasmill_core::error::ErrorClass;
+use wasmill_core::error::{ErrorClass, Mark};
 use wasmill_core::key::KeyGroups;
 use wasmill_core::sink::Barrier;
-use wasmill_core::source::SourceFactory;
 use wasmill_core::state::Schema;
-use wasmill_core::time::{END_OF_TIME, rfc3339};
+use wasmill_core::time::END_OF_TIME;
 use wasmill_core::warn;
 
 use crate::coordinator::Gathered;
 use crate::delivery::Deliveries;
 use crate::event::Ending;
-use crate::{Live, Pipeline, Upgrade, Version};
+use crate::{Live, Part, Pipeline, Upgrade, Version};
+
+/// Tells a source the positions in its `snapshot`, once a complete checkpoint has them.
+pub(crate) fn notify_complete(part: &Part, snapshot: &InstanceSnapshot) -> Result<()> {
+    let Part::Source(source) = part else { return Ok(()) };
+    for entry in &snapshot.operator_state {
+        let SplitState { name, position, .. } = SplitState::from_state_entry(entry)?;
+        position.iter().for_each(|position| source.factory.checkpointed(&name, position));
+    }
+    Ok(())
+}
 
 /// Writes the checkpoints of one attempt, in order.
 pub(super) struct Writer<'a> {
@@ -70,10 +78,7 @@ impl Writer<'_> {
         if gathered.is_aborted {
             return Ok(None);
         }
-        let splits = self.splits(&gathered.snapshots)?;
-        let stored = self
-            .store_files(gathered.barrier, gathered.snapshots)
-            .map_err(|error| ErrorClass::Retryable.mark(error));
+        let stored = self.store_files(gathered.barrier.id, is_finished, &mut gathered.snapshots).retryable();
         let saved = match stored.and_then(|checkpoint| self.store.publish(checkpoint)) {
             Ok(saved) => saved,
             Err(error) if ErrorClass::of(&error) == ErrorClass::Retryable => {
@@ -93,8 +98,8 @@ impl Writer<'_> {
         }
         self.commit(&saved)?;
         let saved = self.deliver_checkpoint(saved, gathered.barrier.is_last)?;
-        for (source, SplitState { name, position, .. }) in splits {
-            position.iter().for_each(|position| source.checkpointed(&name, position));
+        for (node, _, snapshot) in &gathered.snapshots {
+            notify_complete(&self.pipeline.parts[*node], snapshot)?;
         }
         for savepoint in gathered.savepoints {
             (savepoint.done)(saved.save_to(&*savepoint.target));
@@ -121,21 +126,6 @@ impl Writer<'_> {
             self.deliver()?;
         }
         Ok(self.deliveries.trim(&saved).unwrap_or(saved))
-    }
-
-    fn splits(
-        &self,
-        snapshots: &[(usize, usize, InstanceSnapshot)],
-    ) -> Result<Vec<(Arc<dyn SourceFactory>, SplitState)>> {
-        let mut splits = Vec::new();
-        for (id, source) in self.pipeline.sources() {
-            for entry in
-                snapshots.iter().filter(|(node, ..)| *node == id).flat_map(|(.., own)| &own.operator_state)
-            {
-                splits.push((source.factory.clone(), SplitState::from_state_entry(entry)?));
-            }
-        }
-        Ok(splits)
     }
 
     fn commit(&mut self, saved: &Saved) -> Result<()> {
@@ -169,45 +159,31 @@ impl Writer<'_> {
     /// `snapshots` are in the order of their nodes and instances.
     fn store_files(
         &mut self,
-        whole @ Barrier { id: barrier, .. }: Barrier,
-        mut snapshots: Vec<(usize, usize, InstanceSnapshot)>,
+        barrier: u64,
+        is_finished: bool,
+        snapshots: &mut [(usize, usize, InstanceSnapshot)],
     ) -> Result<Checkpoint> {
-        let finished = self.is_finished(whole, &snapshots);
-        let mut nodes = BTreeMap::new();
-        let mut operator_state = BTreeMap::new();
+        let mut builder = CheckpointBuilder::new(&self.run, barrier, self.key_groups);
         for instances in snapshots.chunk_by_mut(|a, b| a.0 == b.0) {
-            let id = instances[0].0;
             let count = instances.len();
-            let node = &self.pipeline.plan.nodes[id];
-            let mut record = NodeRecord {
-                log: self.deliveries.store(id, self.store)?,
-                upgraded: self.store_component(id)?,
-                ..NodeRecord::new(node, self.schemas[id].clone())
-            };
-            let mut own = NodeOperatorState { instances: Vec::new(), pending: self.pending[id].clone() };
-            for (_, index, snapshot) in instances {
-                let groups = self.key_groups.range(*index, count);
-                record
-                    .add(snapshot, groups, |file| self.store.put(&file.name, &mut |out| (file.write)(out)))?;
+            for &mut (id, index, ref mut snapshot) in instances {
+                let node = &self.pipeline.plan.nodes[id];
+                let (record, operator_state) =
+                    builder.add(node, &self.schemas[id], (index, count), snapshot, |name, content| {
+                        self.store.put(name, content)
+                    })?;
                 // The state need not be kept for this snapshot any longer.
                 snapshot.keyed = None;
-                own.instances.push(std::mem::take(&mut snapshot.operator_state));
+                if index == 0 {
+                    record.log = self.deliveries.store(id, self.store)?;
+                    record.upgraded = self.store_component(id)?;
+                    operator_state.pending = self.pending[id].clone();
+                }
             }
-            nodes.insert(node.name.clone(), record);
-            operator_state.insert(node.name.clone(), own);
         }
         let name = format!("{}{barrier}.shares", self.file_prefix);
-        let bytes = postcard::to_stdvec(&operator_state)?;
-        let operator_state = self.store.put(&name, &mut |out| Ok(out.write_all(&bytes)?))?;
-        let taken_at = rfc3339(self.clock.now());
-        Ok(Checkpoint {
-            run: self.run.clone(),
-            barrier,
-            taken_at,
-            finished,
-            key_groups: self.key_groups,
-            nodes,
-            operator_state,
+        builder.build(self.clock.now(), is_finished, |bytes| {
+            self.store.put(&name, &mut |out| Ok(out.write_all(bytes)?))
         })
     }
 }

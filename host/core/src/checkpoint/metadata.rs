@@ -1,18 +1,16 @@
 //! A checkpoint's metadata file, which lists its other files. The checkpoint is complete once this is stored.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 
 use anyhow::{Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::InstanceSnapshot;
 use crate::key::KeyGroups;
-use crate::plan::{Node, Role};
+use crate::plan::Role;
 use crate::sink::WriteAheadLog;
-use crate::state::{OperatorStateEntry, Schema, SnapshotFile, StoredFile, StoredSnapshot};
+use crate::state::{OperatorStateEntry, Schema, StoredFile, StoredSnapshot};
 use crate::time::Timestamp;
 use crate::watermark::Generator;
 
@@ -69,39 +67,6 @@ pub struct NodeRecord {
     /// The component that it runs, if that is not the manifest's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub upgraded: Option<Upgraded>,
-}
-
-impl NodeRecord {
-    /// A node with no instance yet.
-    pub fn new(node: &Node, schema: Schema) -> Self {
-        let (watermarks, generators, keyed, log, upgraded) = Default::default();
-        Self {
-            role: node.role,
-            kind: node.kind.clone(),
-            schema,
-            watermarks,
-            generators,
-            keyed,
-            log,
-            upgraded,
-        }
-    }
-
-    /// Adds the next instance, which owns `groups`. `put` stores a file of its keyed state.
-    pub fn add(
-        &mut self,
-        instance: &InstanceSnapshot,
-        groups: Range<u16>,
-        put: impl FnMut(&SnapshotFile) -> Result<StoredFile>,
-    ) -> Result<()> {
-        self.watermarks.push(instance.watermark);
-        self.generators.extend(instance.generator);
-        if let Some(keyed) = &instance.keyed {
-            let files = keyed.files()?.iter().map(put).collect::<Result<_>>()?;
-            self.keyed.push(StoredSnapshot { format: keyed.format, groups, files });
-        }
-        Ok(())
-    }
 }
 
 /// A component that `wasmill upgrade` gave to an operator.

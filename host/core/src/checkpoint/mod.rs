@@ -1,5 +1,6 @@
 //! The stored form of checkpoints and savepoints, and the folder that holds a job's checkpoints.
 
+mod builder;
 mod metadata;
 mod saved;
 mod split;
@@ -8,6 +9,7 @@ mod store;
 mod tests;
 mod upgrade;
 
+pub use builder::CheckpointBuilder;
 pub use metadata::{Checkpoint, FILE_PREFIX, NodeOperatorState, NodeRecord, Upgraded, is_state_file};
 pub use saved::Saved;
 pub use split::{SplitState, SplitStatus, StoredTime};

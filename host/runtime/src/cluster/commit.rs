@@ -1,14 +1,12 @@
 //! Stores a partition's snapshot, and commits its pointer with the output that led to it.
 
-use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use anyhow::Result;
-use wasmill_core::checkpoint::{Checkpoint, InstanceSnapshot, NodeOperatorState, NodeRecord, SplitState};
+use wasmill_core::checkpoint::{CheckpointBuilder, InstanceSnapshot};
 use wasmill_core::retry::{Backoff, Failure};
 use wasmill_core::state::{Schema, StoredFile};
-use wasmill_core::time::rfc3339;
 use wasmill_core::warn;
 use wasmill_kafka::group::{Transaction, Transactions};
 use xxhash_rust::xxh3::xxh3_64;
@@ -17,7 +15,7 @@ use super::pointer::{ChannelStatus, Pointer, Snapshot};
 use super::shared::{Order, PartitionHandle, Shared};
 use super::snapshot_store::SnapshotStore;
 use super::stages::PartitionId;
-use crate::Part;
+use crate::writer::notify_complete;
 
 /// All that a partition has done between two barriers.
 pub(super) struct Epoch {
@@ -83,11 +81,7 @@ impl Committer<'_> {
             warn!("cannot remove old checkpoint files: {error:#}");
         }
         for (node, instance) in &epoch.nodes {
-            let Part::Source(source) = &self.shared.pipeline.parts[*node] else { continue };
-            for entry in &instance.operator_state {
-                let SplitState { name, position, .. } = SplitState::from_state_entry(entry)?;
-                position.iter().for_each(|position| source.factory.checkpointed(&name, position));
-            }
+            notify_complete(&self.shared.pipeline.parts[*node], instance)?;
         }
         Ok(())
     }
@@ -110,34 +104,20 @@ impl Committer<'_> {
 
     fn store(&mut self, epoch: &Epoch) -> Result<(Snapshot, StoredFile)> {
         let Shared { pipeline, run_spec, stages, clock, .. } = self.shared;
-        let groups = run_spec.key_groups.range(self.id.index, stages.layout.chains[self.id.stage].instances);
-        let mut nodes = BTreeMap::new();
-        let mut operator_state = BTreeMap::new();
+        let store = &mut self.snapshot_store;
+        let place = (self.id.index, stages.layout.chains[self.id.stage].instances);
+        let mut builder = CheckpointBuilder::new(&run_spec.run, epoch.barrier, run_spec.key_groups);
         for (id, instance) in &epoch.nodes {
             let node = &pipeline.plan.nodes[*id];
-            let mut record = NodeRecord::new(node, self.schemas[*id].clone());
-            record.add(instance, groups.clone(), |file| {
-                self.snapshot_store.put(&file.name, &mut |out| (file.write)(out))
-            })?;
-            nodes.insert(node.name.clone(), record);
-            operator_state.insert(
-                &node.name,
-                NodeOperatorState { instances: vec![instance.operator_state.clone()], pending: Vec::new() },
-            );
+            builder
+                .add(node, &self.schemas[*id], place, instance, |name, content| store.put(name, content))?;
         }
-        // Named by their content, so that a stage whose state is all keyed stores them once.
-        let bytes = postcard::to_stdvec(&operator_state)?;
-        let name = format!("{}{:016x}.shares", self.snapshot_store.prefix, xxh3_64(&bytes));
-        let checkpoint = Checkpoint {
-            run: run_spec.run.clone(),
-            barrier: epoch.barrier,
-            taken_at: rfc3339(clock.now()),
-            finished: false,
-            key_groups: run_spec.key_groups,
-            nodes,
-            operator_state: self.snapshot_store.put(&name, &mut |out| Ok(out.write_all(&bytes)?))?,
-        };
+        let checkpoint = builder.build(clock.now(), false, |bytes| {
+            // Named by its content, so that a stage whose state is all keyed stores it once.
+            let name = format!("{}{:016x}.shares", store.prefix, xxh3_64(bytes));
+            store.put(&name, &mut |out| Ok(out.write_all(bytes)?))
+        })?;
         let snapshot = Snapshot { checkpoint, input_statuses: epoch.input_statuses.clone() };
-        self.snapshot_store.seal(&snapshot).map(|sealed| (snapshot, sealed))
+        store.seal(&snapshot).map(|sealed| (snapshot, sealed))
     }
 }

@@ -1,18 +1,17 @@
 //! Halts a cluster until its topics are empty, and merges its partitions' snapshots into one savepoint of the
 //! same form as a single host's.
 
-use std::collections::BTreeMap;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use parking_lot::Mutex;
-use wasmill_core::checkpoint::{Checkpoint, NodeOperatorState, NodeRecord, Saved};
+use wasmill_core::checkpoint::{Checkpoint, CheckpointBuilder, FILE_PREFIX, Saved};
 use wasmill_core::retry::Failure;
 use wasmill_core::state::StoredFile;
 use wasmill_core::storage::Storage;
-use wasmill_core::time::{Millis, rfc3339};
+use wasmill_core::time::Millis;
 
 use super::folder::within;
 use super::journal::{Entry, Journal};
@@ -95,55 +94,22 @@ impl Collector<'_> {
     /// Copies the partitions' files to `target`, and returns the checkpoint of them all.
     fn join(&self, halt: u64, pointers: &[Pointer], target: &dyn Storage) -> Result<Checkpoint> {
         let Shared { stages, root, run_spec, clock, .. } = self.shared;
-        let mut nodes = BTreeMap::<String, NodeRecord>::new();
-        let mut operator_state = BTreeMap::<String, NodeOperatorState>::new();
+        let mut builder = CheckpointBuilder::new(&run_spec.run, halt, run_spec.key_groups);
         for (id, pointer) in stages.all().zip(pointers) {
             let storage = within(&**root, &stages.folder(id))?;
             let file = pointer.snapshot.as_ref();
             let file = file.with_context(|| format!("partition {} has no snapshot", stages.name(id)))?;
             let Snapshot { checkpoint, .. } = Snapshot::read(file, &*storage)?;
             let part = Saved { storage, name: file.name.clone(), checkpoint };
-            for (name, own) in part.operator_state()? {
-                operator_state.entry(name).or_default().instances.extend(own.instances);
-            }
-            for (name, record) in &part.checkpoint.nodes {
-                record
-                    .keyed
-                    .iter()
-                    .flat_map(|keyed| &keyed.files)
-                    .try_for_each(|file| part.copy_file(file, target))?;
-                nodes
-                    .entry(name.clone())
-                    .and_modify(|all| add_instance(all, record))
-                    .or_insert_with(|| record.clone());
+            builder.merge(&part)?;
+            for keyed in part.checkpoint.nodes.values().flat_map(|record| &record.keyed) {
+                keyed.files.iter().try_for_each(|file| part.copy_file(file, target))?;
             }
         }
-        let name = format!("{}{}-{halt}.shares", wasmill_core::checkpoint::FILE_PREFIX, run_spec.run);
-        let bytes = postcard::to_stdvec(&operator_state)?;
-        Ok(Checkpoint {
-            run: run_spec.run.clone(),
-            barrier: halt,
-            taken_at: rfc3339(clock.now()),
-            finished: pointers.iter().all(|pointer| pointer.send_state == SendState::Finished),
-            key_groups: run_spec.key_groups,
-            nodes,
-            operator_state: StoredFile::store(target, &name, &mut |out| Ok(out.write_all(&bytes)?))?,
+        let name = format!("{FILE_PREFIX}{}-{halt}.shares", run_spec.run);
+        let is_finished = pointers.iter().all(|pointer| pointer.send_state == SendState::Finished);
+        builder.build(clock.now(), is_finished, |bytes| {
+            StoredFile::store(target, &name, &mut |out| Ok(out.write_all(bytes)?))
         })
-    }
-}
-
-/// While hosts are being upgraded their schemas differ, so the sum has each state in all its versions.
-fn add_instance(all: &mut NodeRecord, one: &NodeRecord) {
-    all.watermarks.extend(&one.watermarks);
-    all.generators.extend(&one.generators);
-    all.keyed.extend(one.keyed.iter().cloned());
-    for table in &one.schema.tables {
-        match all.schema.tables.iter_mut().find(|known| known.name == table.name) {
-            Some(known) => {
-                (known.version, known.oldest) =
-                    (known.version.max(table.version), known.oldest.min(table.oldest))
-            }
-            None => all.schema.tables.push(table.clone()),
-        }
     }
 }
