@@ -82,7 +82,7 @@ impl<S: KeyedStore> SinkFactory for Factory<S> {
         let link = Link::new(self.store.clone(), "sink", cx.clone());
         let backlog = Arc::new(Mutex::new(Backlog::default()));
         let sender = Sender { store: self.store.clone(), backlog: backlog.clone() };
-        let worker = Worker::start(link, move |link, batches, task| sender.send_all(link, &batches, task))?;
+        let worker = Worker::start(link, move |link, batches, task| sender.send_all(link, batches, task))?;
         Ok(Box::new(Writer { worker, backlog }))
     }
 
@@ -193,7 +193,7 @@ impl Sink for Writer {
         backlog.rows += batch.len();
         backlog.bytes += batch.byte_len();
         drop(backlog);
-        self.worker.push([batch.clone()]);
+        self.worker.push(vec![batch.clone()]);
         Ok(())
     }
 

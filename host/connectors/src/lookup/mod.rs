@@ -24,14 +24,8 @@ pub trait LookupSource: Server {
     /// A row's key, or `None` if part of it is null. An error makes the row a bad record.
     fn key(&self, row: Row<'_>) -> Result<Option<Vec<u8>>, String>;
 
-    /// Gives `answer` each key's number and its answer, in any order and as soon as it is known. After a
-    /// failure, only the keys that have no answer are asked for again.
-    fn fetch(
-        &self,
-        connection: &mut Self::Connection,
-        keys: &[&[u8]],
-        answer: impl FnMut(usize, Answer),
-    ) -> Result<(), Failure>;
+    /// The answer for each of `keys`, in their order.
+    fn fetch(&self, connection: &mut Self::Connection, keys: &[&[u8]]) -> Result<Vec<Answer>, Failure>;
 }
 
 #[derive(Clone, Copy)]

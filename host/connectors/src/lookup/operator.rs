@@ -48,9 +48,10 @@ fn fetch<D: LookupSource>(
     link.request(
         requests,
         &mut |connection, requests| {
-            let open: Vec<_> = requests.iter().filter(|request| request.answer.get().is_none()).collect();
-            let keys: Vec<_> = open.iter().map(|request| &*request.key).collect();
-            source.fetch(connection, &keys, |number, answer| settle(open[number], answer))
+            let keys: Vec<_> = requests.iter().map(|request| &*request.key).collect();
+            let answers = source.fetch(connection, &keys)?;
+            requests.iter().zip(answers).for_each(|(request, answer)| settle(request, answer));
+            Ok(())
         },
         &mut |request, cause| settle(request, Err(cause)),
     )

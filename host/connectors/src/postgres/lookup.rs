@@ -123,12 +123,7 @@ impl LookupSource for Rows {
         write_key(fields, row.value, &mut key).map(|()| Some(key))
     }
 
-    fn fetch(
-        &self,
-        search: &mut Search,
-        keys: &[&[u8]],
-        mut answer: impl FnMut(usize, Answer),
-    ) -> Result<(), Failure> {
+    fn fetch(&self, search: &mut Search, keys: &[&[u8]]) -> Result<Vec<Answer>, Failure> {
         let mut answers = vec![Ok(None); keys.len()];
         for row in search.run(keys)? {
             let place = row.get::<_, i32>(0) as usize;
@@ -141,7 +136,6 @@ impl LookupSource for Rows {
                 )),
             };
         }
-        answers.into_iter().enumerate().for_each(|(place, found)| answer(place, found));
-        Ok(())
+        Ok(answers)
     }
 }

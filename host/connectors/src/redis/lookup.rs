@@ -16,12 +16,20 @@ fn read<T: FromRedisValue>(answers: Vec<Value>) -> Result<Vec<T>, Failure> {
     read.map_err(|_| Failure::Fatal(anyhow!("its answer has a form that Redis does not give")))
 }
 
+/// Runs `command` on each key, in one pipeline.
+fn each<T: FromRedisValue>(
+    connection: &mut Connection,
+    command: &str,
+    keys: &[&[u8]],
+) -> Result<Vec<T>, Failure> {
+    read(connection.run(&Vec::from_iter(keys.iter().map(|key| cmd(command).arg(key).clone())))?)
+}
+
 /// The string under each key, if there is one.
 fn strings(connection: &mut Connection, keys: &[&[u8]]) -> Result<Vec<Option<Vec<u8>>>, Failure> {
     if connection.dialect != Dialect::Ignite {
         // Unlike `MGET`, `GET` does not take a key of another type for a missing one.
-        let commands: Vec<_> = keys.iter().map(|key| cmd("GET").arg(key).clone()).collect();
-        return read(connection.run(&commands)?);
+        return each(connection, "GET", keys);
     }
     let answer = connection.run(&[cmd("MGET").arg(keys).clone()])?.pop();
     let values = read(answer.and_then(|answer| answer.into_sequence().ok()).unwrap_or_default())?;
@@ -72,23 +80,13 @@ impl LookupSource for Keyspace {
         self.template.key(row).map(Result::ok)
     }
 
-    fn fetch(
-        &self,
-        connection: &mut Connection,
-        keys: &[&[u8]],
-        mut answer: impl FnMut(usize, Answer),
-    ) -> Result<(), Failure> {
+    fn fetch(&self, connection: &mut Connection, keys: &[&[u8]]) -> Result<Vec<Answer>, Failure> {
         if self.format == Format::Hash {
-            let commands: Vec<_> = keys.iter().map(|key| cmd("HGETALL").arg(key).clone()).collect();
-            for (number, parts) in read::<Vec<Vec<u8>>>(connection.run(&commands)?)?.iter().enumerate() {
-                answer(number, hash_answer(keys[number], parts));
-            }
-            return Ok(());
+            let hashes: Vec<Vec<Vec<u8>>> = each(connection, "HGETALL", keys)?;
+            return Ok(keys.iter().zip(hashes).map(|(key, parts)| hash_answer(key, &parts)).collect());
         }
         let mut scanner = (self.format == Format::Json).then(|| Scanner::new::<&str>(&[]));
-        for (number, value) in strings(connection, keys)?.into_iter().enumerate() {
-            answer(number, string_answer(keys[number], value, scanner.as_mut()));
-        }
-        Ok(())
+        let found = keys.iter().zip(strings(connection, keys)?);
+        Ok(found.map(|(key, value)| string_answer(key, value, scanner.as_mut())).collect())
     }
 }
