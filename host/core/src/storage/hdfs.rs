@@ -1,18 +1,16 @@
 //! Storage in an HDFS folder, through the native protocol and without a JVM.
 
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{self, Read};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use bytes::Bytes;
 use hdfs_native::client::FileStatus;
-use hdfs_native::file::FileWriter;
 use hdfs_native::{Client, ClientBuilder, HdfsError, WriteOptions};
 use tokio::runtime::Runtime;
 
-use super::remote::{Download, PART_BYTES};
+use super::remote::{Download, upload};
 use super::{Content, Remote, Storage};
 use crate::error::ErrorClass;
 use crate::manifest::{Positive, Table, Value};
@@ -188,32 +186,11 @@ fn if_found<T>(result: Result<T, HdfsError>) -> Result<Option<T>, HdfsError> {
     }
 }
 
-/// A file on its way out.
-struct Upload<'a> {
-    storage: &'a HdfsStorage,
-    name: &'a str,
-    file: FileWriter,
-}
-
-impl Write for Upload<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let part = Bytes::copy_from_slice(&bytes[..bytes.len().min(PART_BYTES)]);
-        self.storage.wait("write", self.name, self.file.write_bytes(part)).map_err(io::Error::other)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
 impl Storage for HdfsStorage {
     fn put(&self, name: &str, content: Content<'_>) -> Result<()> {
         let options = WriteOptions::default().overwrite(true).permission(PRIVATE_FILE);
-        let file = self.wait("write", name, self.client.create(&self.path(name), options))?;
-        let mut out = BufWriter::with_capacity(256 << 10, Upload { storage: self, name, file });
-        let written = content(&mut out).and_then(|()| Ok(out.flush()?));
-        let (Upload { mut file, .. }, _) = out.into_parts();
-        written?;
+        let mut file = self.wait("write", name, self.client.create(&self.path(name), options))?;
+        upload(content, |piece| self.wait("write", name, file.write_bytes(piece)).map(drop))?;
         self.wait("write", name, async {
             // Closing alone leaves the data in the DataNodes' caches.
             match file.hsync().await {

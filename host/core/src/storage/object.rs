@@ -1,18 +1,19 @@
 //! Storage under a prefix of an object store.
 
-use std::io::{self, Read, Write};
+use std::io::Read;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 use futures::TryStreamExt;
+use object_store::buffered::BufWriter;
 use object_store::path::Path;
 use object_store::{
     Attribute, Attributes, Error, GetOptions, ObjectStore, ObjectStoreExt, PutMode, PutOptions,
-    WriteMultipart,
 };
+use tokio::io::AsyncWriteExt;
 use tokio::runtime::Runtime;
 
-use super::remote::{Download, PART_BYTES, RENAME_NOTE};
+use super::remote::{Download, PART_BYTES, RENAME_NOTE, upload};
 use super::s3_copy::Bucket;
 use super::{Content, Remote, Storage};
 use crate::error::ErrorClass;
@@ -57,16 +58,20 @@ impl ObjectStorage {
     }
 
     /// Waits for a request that does `verb` to `name`.
-    fn wait<T>(&self, verb: &str, name: &str, request: impl Future<Output = Result<T, Error>>) -> Result<T> {
+    fn wait<T, E: Into<anyhow::Error>>(
+        &self,
+        verb: &str,
+        name: &str,
+        request: impl Future<Output = Result<T, E>>,
+    ) -> Result<T> {
         self.runtime
             .block_on(request)
-            .map_err(|error| self.describe(error))
+            .map_err(|error| self.describe(&error.into()))
             .with_context(|| format!("cannot {verb} {}", self.locate(name)))
     }
 
     /// The cause of a failure in a line without secrets, marked as retryable unless the server refused.
-    fn describe(&self, error: Error) -> anyhow::Error {
-        let error = anyhow::Error::from(error);
+    fn describe(&self, error: &anyhow::Error) -> anyhow::Error {
         // The client keeps the status and the body of an answer only in its text.
         let text = error.to_string();
         let answer = text.split_once("status code: ").map(|(_, answer)| answer);
@@ -103,74 +108,17 @@ fn if_found<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
     }
 }
 
-/// An object on its way out. It is sent in one request if it is no larger than a part.
-struct Upload<'a> {
-    storage: &'a ObjectStorage,
-    name: &'a str,
-    first_part: Vec<u8>,
-    parts: Option<WriteMultipart>,
-}
-
-impl Upload<'_> {
-    async fn send(&mut self, bytes: &[u8]) -> Result<(), Error> {
-        let parts = match &mut self.parts {
-            Some(parts) => parts,
-            none => {
-                let upload = self.storage.store.put_multipart(&self.storage.path(self.name)).await?;
-                let parts = none.insert(WriteMultipart::new_with_chunk_size(upload, PART_BYTES));
-                parts.put(std::mem::take(&mut self.first_part).into());
-                parts
-            }
-        };
-        parts.wait_for_capacity(PARTS_IN_FLIGHT).await?;
-        parts.write(bytes);
-        Ok(())
-    }
-
-    async fn finish(&mut self) -> Result<(), Error> {
-        match self.parts.take() {
-            Some(parts) => parts.finish().await?,
-            None => {
-                let bytes = std::mem::take(&mut self.first_part);
-                self.storage.store.put(&self.storage.path(self.name), bytes.into()).await?
-            }
-        };
-        Ok(())
-    }
-}
-
-impl Write for Upload<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let bytes = &bytes[..bytes.len().min(PART_BYTES)];
-        if self.parts.is_none() && self.first_part.len() + bytes.len() <= PART_BYTES {
-            self.first_part.extend_from_slice(bytes);
-        } else {
-            let storage = self.storage;
-            let name = self.name;
-            storage.wait("write", name, self.send(bytes)).map_err(io::Error::other)?;
-        }
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-impl Drop for Upload<'_> {
-    fn drop(&mut self) {
-        if let Some(unfinished) = self.parts.take() {
-            // Nobody waits for this, since the store may well be down.
-            self.storage.runtime.spawn(unfinished.abort());
-        }
-    }
-}
-
 impl Storage for ObjectStorage {
     fn put(&self, name: &str, content: Content<'_>) -> Result<()> {
-        let mut upload = Upload { storage: self, name, first_part: Vec::new(), parts: None };
-        content(&mut upload)?;
-        self.wait("write", name, upload.finish())
+        // An object that is smaller than a part is sent in one request.
+        let writer = BufWriter::with_capacity(self.store.clone(), self.path(name), PART_BYTES);
+        let mut writer = writer.with_max_concurrency(PARTS_IN_FLIGHT);
+        if let Err(error) = upload(content, |piece| self.wait("write", name, writer.put(piece))) {
+            // Nobody waits for this, since the store may well be down.
+            self.runtime.spawn(async move { writer.abort().await });
+            return Err(error);
+        }
+        self.wait("write", name, writer.shutdown())
     }
 
     fn publish(&self, name: &str, bytes: &[u8]) -> Result<bool> {

@@ -1,11 +1,12 @@
 //! Code that the S3 and HDFS stores share.
 
-use std::io::{self, Cursor, Read};
+use std::io::{self, BufWriter, Cursor, Read, Write};
 use std::ops::Range;
 
 use anyhow::Result;
+use bytes::Bytes;
 
-use super::Storage;
+use super::{Content, Storage};
 
 /// Objects travel in parts of this size, which bounds the memory and the time that a request takes.
 pub(super) const PART_BYTES: usize = 8 << 20;
@@ -25,6 +26,28 @@ pub trait Remote: Storage {
     /// Gives an object a name that is not in use, under which it appears whole, and for all to read. After an
     /// error it may have either name, or both. Another try never makes it appear a second time.
     fn rename(&self, from: &str, to: &str) -> Result<()>;
+}
+
+/// Hands what `content` writes to `send`, in pieces that are no larger than a part.
+pub(super) fn upload(content: Content<'_>, send: impl FnMut(Bytes) -> Result<()>) -> Result<()> {
+    let mut out = BufWriter::with_capacity(256 << 10, Upload(send));
+    let written = content(&mut out).and_then(|()| Ok(out.flush()?));
+    // After a failure, dropping the buffer would send it again.
+    drop(out.into_parts());
+    written
+}
+
+struct Upload<F>(F);
+
+impl<F: FnMut(Bytes) -> Result<()>> Write for Upload<F> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let piece = &bytes[..bytes.len().min(PART_BYTES)];
+        self.0(Bytes::copy_from_slice(piece)).map(|()| piece.len()).map_err(io::Error::other)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 /// An object on its way in, part by part.
