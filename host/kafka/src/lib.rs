@@ -3,6 +3,7 @@
 //! [`Brokers`] is how a manifest names the brokers, and [`client`] wraps librdkafka's clients. [`produce`] sends
 //! messages in transactions, and [`group`] is the consumer group in which a cluster's hosts meet.
 
+pub mod admin;
 mod brokers;
 pub mod client;
 pub mod group;

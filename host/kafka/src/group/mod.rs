@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use anyhow::anyhow;
 use futures::executor::block_on;
-use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::admin::{NewTopic, TopicReplication};
 use rdkafka::consumer::Consumer as _;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::producer::BaseRecord;
@@ -21,7 +21,8 @@ use wasmill_core::limits::MAX_RECORD_BYTES;
 use wasmill_core::retry::{self, Failure};
 
 use crate::Brokers;
-use crate::client::{Consumer, METADATA_DELAY, Observer, PATIENCE, Probe};
+use crate::admin::{self, Admin};
+use crate::client::{Consumer, METADATA_DELAY, PATIENCE, Probe};
 use crate::produce::{self, Sending};
 
 /// Room for the largest record, and for those that share its message.
@@ -68,7 +69,7 @@ fn list<'a>(
 pub struct Group {
     brokers: Arc<Brokers>,
     name: String,
-    admin: AdminClient<Observer>,
+    admin: Admin,
     probe: Consumer,
     hasty_probe: Consumer,
 }
@@ -79,13 +80,10 @@ impl Group {
         let probe = |level| {
             brokers.client(&[("group.id", name), ("enable.auto.commit", "false"), ("isolation.level", level)])
         };
-        // At the first level a question about offsets waits for the transactions that would change them.
-        let (probe, hasty_probe) = (probe("read_committed")?, probe("read_uncommitted")?);
+        // Under `read_committed` a question about offsets waits for the transactions that would change them.
+        let hasty_probe = probe("read_uncommitted")?;
+        let probe = probe("read_committed")?;
         Ok(Self { admin: brokers.client(&[])?, probe, hasty_probe, name: name.to_owned(), brokers })
-    }
-
-    fn options() -> AdminOptions {
-        AdminOptions::new().request_timeout(Some(PATIENCE)).operation_timeout(Some(PATIENCE / 2))
     }
 
     /// Makes sure that there is a topic of `partitions` whose records never expire.
@@ -115,25 +113,15 @@ impl Group {
             .set("cleanup.policy", "delete")
             .set("retention.ms", "-1")
             .set("retention.bytes", "-1")
-            // Only whole segments leave the disk when records are trimmed.
-            .set("segment.bytes", "52428800")
             .set("max.message.bytes", &largest);
-        let code =
-            match block_on(self.admin.create_topics([&topic], &Self::options())).map(|mut all| all.pop()) {
-                Ok(None | Some(Ok(_) | Err((_, Code::TopicAlreadyExists)))) => return Ok(()),
-                Ok(Some(Err((_, code)))) | Err(KafkaError::AdminOp(code)) => code,
-                Err(error) => return Err(Failure::Fatal(anyhow!("{error}"))),
-            };
-        Err(self
-            .probe
-            .classify(&KafkaError::Global(code))
-            .context(format!("cannot create the topic `{name}`")))
+        admin::create_topic(&self.admin, topic)
+            .map_err(|failure| failure.context(format!("cannot create the topic `{name}`")))
     }
 
     /// Removes those of `topics` that exist.
     pub fn delete_topics(&self, topics: &[String]) -> Result<(), Failure> {
         let names: Vec<_> = topics.iter().map(String::as_str).collect();
-        let results = block_on(self.admin.delete_topics(&names, &Self::options()));
+        let results = block_on(self.admin.delete_topics(&names, &admin::options()));
         let mut failed =
             results.map_err(|error| self.probe.classify(&error))?.into_iter().filter_map(Result::err);
         let failed = failed.find(|(_, code)| *code != Code::UnknownTopicOrPartition);
@@ -143,7 +131,7 @@ impl Group {
     /// Removes each partition's records before its offset.
     pub fn trim(&self, ends: &[(TopicPartition, i64)]) -> Result<(), Failure> {
         let trimmed = list(ends.iter().map(|(partition, end)| (partition, Offset::Offset(*end))))
-            .and_then(|ends| block_on(self.admin.delete_records(&ends, &Self::options())))
+            .and_then(|ends| block_on(self.admin.delete_records(&ends, &admin::options())))
             .and_then(|answer| answer.elements().iter().try_for_each(|partition| partition.error()));
         trimmed.map_err(|error| self.probe.classify(&error))
     }

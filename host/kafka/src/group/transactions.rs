@@ -59,8 +59,8 @@ impl Transactions {
         let classify = |error| self.producer.classify(&error);
         let mut output = Vec::new();
         for (topic, records) in &transaction.output {
-            for record in split_records(records).map_err(Failure::Fatal)? {
-                output.push((topic, Outgoing::decode(record).map_err(Failure::Fatal)?));
+            for record in split_records(records)? {
+                output.push((topic, Outgoing::decode(record)?));
             }
         }
         self.begin(position, member, is_owner)?;

@@ -4,15 +4,12 @@ use std::sync::Once;
 
 use anyhow::anyhow;
 use futures::executor::block_on;
-use rdkafka::admin::{
-    AdminClient, AdminOptions, ConfigResource, NewTopic, ResourceSpecifier, TopicReplication,
-};
-use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::admin::{ConfigResource, NewTopic, ResourceSpecifier, TopicReplication};
 use wasmill_core::message::excerpt;
 use wasmill_core::retry::Failure;
 use wasmill_core::time::Timestamp;
 use wasmill_core::warn;
-use wasmill_kafka::client::{Observer, PATIENCE};
+use wasmill_kafka::admin::{self, Admin};
 
 use super::Spec;
 
@@ -51,11 +48,6 @@ impl TopicRules {
     }
 }
 
-fn admin(spec: &Spec) -> Result<(AdminClient<Observer>, AdminOptions), Failure> {
-    let options = AdminOptions::new().request_timeout(Some(PATIENCE)).operation_timeout(Some(PATIENCE / 2));
-    Ok((spec.brokers.client(&[]).map_err(Failure::Fatal)?, options))
-}
-
 /// A topic's settings. They are empty for a user who may not see them.
 struct Config(Option<ConfigResource>);
 
@@ -66,8 +58,8 @@ impl Config {
 }
 
 fn describe(spec: &Spec, topic: &str) -> Result<Config, Failure> {
-    let (admin, options) = admin(spec)?;
-    let answers = block_on(admin.describe_configs(&[ResourceSpecifier::Topic(topic)], &options));
+    let client: Admin = spec.brokers.client(&[])?;
+    let answers = block_on(client.describe_configs(&[ResourceSpecifier::Topic(topic)], &admin::options()));
     let answers =
         answers.map_err(|error| Failure::Away(anyhow!("cannot ask for the topic's settings: {error}")))?;
     Ok(Config(answers.into_iter().find_map(Result::ok)))
@@ -108,20 +100,14 @@ pub(super) fn check_marker_topic(spec: &Spec) -> Result<(), Failure> {
     Ok(())
 }
 
-/// It is compacted, so that a marker never expires, and its segments are small, so that it stays short.
+/// It is compacted, so that a marker never expires.
 pub(super) fn create_marker_topic(spec: &Spec) -> Result<(), Failure> {
-    let (admin, options) = admin(spec)?;
-    let topic = NewTopic::new(&spec.marker_topic, 1, TopicReplication::Fixed(-1))
-        .set("cleanup.policy", "compact")
-        .set("segment.bytes", "52428800");
-    let code = match block_on(admin.create_topics([&topic], &options)).map(|mut results| results.pop()) {
-        Ok(None | Some(Ok(_) | Err((_, Code::TopicAlreadyExists)))) => return Ok(()),
-        Ok(Some(Err((_, code)))) | Err(KafkaError::AdminOp(code)) => code,
-        Err(error) => return Err(Failure::Fatal(anyhow!("{error}"))),
-    };
-    Err(admin.inner().context().classify(&KafkaError::Global(code)).context(format!(
-        "cannot create the topic `{}` for the sink's markers; create it with `cleanup.policy=compact`, or name \
-         another in `marker_topic`",
-        spec.marker_topic
-    )))
+    let name = &spec.marker_topic;
+    let topic = NewTopic::new(name, 1, TopicReplication::Fixed(-1)).set("cleanup.policy", "compact");
+    admin::create_topic(&spec.brokers.client(&[])?, topic).map_err(|failure| {
+        failure.context(format!(
+            "cannot create the topic `{name}` for the sink's markers; create it with `cleanup.policy=compact`, or name \
+             another in `marker_topic`"
+        ))
+    })
 }
