@@ -49,6 +49,7 @@ pub fn run(job: &mut Job, cluster: &Cluster, options: &StartOptions) -> Result<O
         return Ok(Outcome::AlreadyFinished);
     }
     info!("joining group `{}`, whose run {} has {} partitions", cluster.group, run_spec.run, all.len());
+    let stopped = journal.state.stopped;
     let shared = Arc::new(Shared {
         pipeline: pipeline.clone(),
         cluster: cluster.clone(),
@@ -62,16 +63,14 @@ pub fn run(job: &mut Job, cluster: &Cluster, options: &StartOptions) -> Result<O
         clock: job.clock.clone(),
         job: job.inbox.handle(),
         directives: Mutex::new(Directives::of(&journal.state)),
+        journal: Mutex::new(journal),
         commits: Default::default(),
         stats: Default::default(),
     });
-    let stopped = journal.state.stopped;
-    let journal = Arc::new(Mutex::new(journal));
     let mut host = Host {
         assignment: Assignment::new(shared.clone()),
-        savepoints: SavepointQueue::new(shared.clone(), journal.clone()),
+        savepoints: SavepointQueue::new(shared.clone()),
         shared,
-        journal,
         stopped,
         unconfirmed: None,
         leaving_since: None,
@@ -98,7 +97,6 @@ fn unless_away<T>(result: Result<T, Failure>) -> Result<Option<T>> {
 
 struct Host {
     shared: Arc<Shared>,
-    journal: Arc<Mutex<Journal>>,
     assignment: Assignment,
     savepoints: SavepointQueue,
     /// The last halt that had stopped all hosts before this one came.
@@ -154,7 +152,7 @@ impl Host {
             }
             Request::Stop { drain: true, savepoint } => {
                 let drain = Entry::Drain { run: self.shared.run_spec.run.clone() };
-                self.journal.lock().append(&drain).map_err(Failure::into_error)?;
+                self.shared.journal.lock().append(&drain).map_err(Failure::into_error)?;
                 savepoint.into_iter().for_each(|savepoint| self.savepoints.save(savepoint, false));
             }
             Request::Savepoint(savepoint) => self.savepoints.save(savepoint, false),
@@ -172,7 +170,7 @@ impl Host {
     }
 
     fn follow_journal(&mut self) -> Result<()> {
-        let Some(mut journal) = self.journal.try_lock() else { return Ok(()) };
+        let Some(mut journal) = self.shared.journal.try_lock() else { return Ok(()) };
         journal.poll()?;
         let state = journal.state.clone();
         drop(journal);

@@ -1,12 +1,12 @@
 //! Halts a cluster until its topics are empty, and merges its partitions' snapshots into one savepoint of the
 //! same form as a single host's.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use parking_lot::Mutex;
 use wasmill_core::checkpoint::{Checkpoint, CheckpointBuilder, FILE_PREFIX, Saved};
 use wasmill_core::retry::Failure;
 use wasmill_core::state::StoredFile;
@@ -14,7 +14,7 @@ use wasmill_core::storage::Storage;
 use wasmill_core::time::Millis;
 
 use super::folder::within;
-use super::journal::{Entry, Journal};
+use super::journal::Entry;
 use super::pointer::{Pointer, SendState, Snapshot};
 use super::shared::Shared;
 
@@ -22,20 +22,19 @@ const POLL: Duration = Duration::from_millis(100);
 const OTHERS_RUN: &str = "the other hosts still run";
 
 /// Takes one savepoint, on a thread of its own.
-pub(super) struct Collector<'a> {
-    pub shared: &'a Shared,
-    pub journal: &'a Mutex<Journal>,
+pub(super) struct Collector {
+    pub shared: Arc<Shared>,
     /// Tells this host's halts from others'.
-    pub name: &'a str,
-    pub is_cancelled: &'a AtomicBool,
+    pub name: String,
+    pub is_cancelled: Arc<AtomicBool>,
 }
 
-impl Collector<'_> {
+impl Collector {
     /// Halts the job and saves it. All hosts then go on, or `stop` whether or not that went well.
     pub fn save(&self, target: &dyn Storage, stop: bool) -> Result<()> {
         let halt = self.halt().map_err(|error| if stop { error.context(OTHERS_RUN) } else { error })?;
         let saved = self.save_at(halt, target);
-        let mut journal = self.journal.lock();
+        let mut journal = self.shared.journal.lock();
         let released = journal.append(&Entry::Release { halt, stop }).map_err(Failure::into_error);
         saved.and(released)?;
         ensure!(!stop || journal.state.stopped == halt, "{OTHERS_RUN}, as they lost touch with this one");
@@ -43,8 +42,8 @@ impl Collector<'_> {
     }
 
     fn halt(&self) -> Result<u64> {
-        let mut journal = self.journal.lock();
-        let entry = Entry::Halt { run: self.shared.run_spec.run.clone(), by: self.name.to_owned() };
+        let mut journal = self.shared.journal.lock();
+        let entry = Entry::Halt { run: self.shared.run_spec.run.clone(), by: self.name.clone() };
         journal.append(&entry).map_err(Failure::into_error)?;
         let own = journal.state.halt.as_ref().filter(|halt| halt.by == self.name);
         own.map(|halt| halt.id).context("another host is taking a savepoint")
@@ -53,7 +52,7 @@ impl Collector<'_> {
     fn save_at(&self, halt: u64, target: &dyn Storage) -> Result<()> {
         let pointers = self.await_standstill(halt)?;
         // No partition had gone on when its pointer was read, so together they are one moment.
-        let mut journal = self.journal.lock();
+        let mut journal = self.shared.journal.lock();
         journal.catch_up().map_err(Failure::into_error)?;
         ensure!(journal.state.released < halt, "the other hosts lost touch with this one, and went on");
         drop(journal);
@@ -63,7 +62,7 @@ impl Collector<'_> {
     }
 
     fn await_standstill(&self, halt: u64) -> Result<Vec<Pointer>> {
-        let Shared { clock, stages, pipeline, .. } = self.shared;
+        let Shared { clock, stages, pipeline, .. } = &*self.shared;
         let timeout = pipeline.settings.checkpoint.timeout;
         let started_at = clock.elapsed();
         loop {
@@ -93,7 +92,7 @@ impl Collector<'_> {
 
     /// Copies the partitions' files to `target`, and returns the checkpoint of them all.
     fn join(&self, halt: u64, pointers: &[Pointer], target: &dyn Storage) -> Result<Checkpoint> {
-        let Shared { stages, root, run_spec, clock, .. } = self.shared;
+        let Shared { stages, root, run_spec, clock, .. } = &*self.shared;
         let mut builder = CheckpointBuilder::new(&run_spec.run, halt, run_spec.key_groups);
         for (id, pointer) in stages.all().zip(pointers) {
             let storage = within(&**root, &stages.folder(id))?;

@@ -9,18 +9,16 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use anyhow::anyhow;
-use parking_lot::Mutex;
 use wasmill_core::retry::Failure;
 use wasmill_core::warn;
 
-use super::journal::{Entry, Halt, Journal};
+use super::journal::{Entry, Halt};
 use super::savepoint::Collector;
 use super::shared::Shared;
 use crate::{Savepoint, unique_name};
 
 pub(super) struct SavepointQueue {
     shared: Arc<Shared>,
-    journal: Arc<Mutex<Journal>>,
     /// The requested savepoints, each with whether the job is to stop after it.
     waiting: VecDeque<(Savepoint, bool)>,
     /// The savepoint under way, the name on its halt, and whether the job is to stop.
@@ -31,15 +29,8 @@ pub(super) struct SavepointQueue {
 }
 
 impl SavepointQueue {
-    pub fn new(shared: Arc<Shared>, journal: Arc<Mutex<Journal>>) -> Self {
-        Self {
-            shared,
-            journal,
-            waiting: VecDeque::new(),
-            current: None,
-            is_cancelled: Arc::default(),
-            seen: None,
-        }
+    pub fn new(shared: Arc<Shared>) -> Self {
+        Self { shared, waiting: VecDeque::new(), current: None, is_cancelled: Arc::default(), seen: None }
     }
 
     pub fn save(&mut self, savepoint: Savepoint, stop: bool) {
@@ -68,20 +59,13 @@ impl SavepointQueue {
                 (savepoint.done)(Err(anyhow!("this host is stopping")))
             }
             Some((Savepoint { target, done }, stop)) => {
-                let shared = self.shared.clone();
-                let journal = self.journal.clone();
-                let is_cancelled = self.is_cancelled.clone();
                 let name = unique_name();
-                let by = name.clone();
-                let collect = move || {
-                    let collector = Collector {
-                        shared: &shared,
-                        journal: &journal,
-                        name: &by,
-                        is_cancelled: &is_cancelled,
-                    };
-                    done(collector.save(&*target, stop));
+                let collector = Collector {
+                    shared: self.shared.clone(),
+                    name: name.clone(),
+                    is_cancelled: self.is_cancelled.clone(),
                 };
+                let collect = move || done(collector.save(&*target, stop));
                 self.current = Some((std::thread::spawn(collect), name, stop));
             }
             None => {}
@@ -109,6 +93,6 @@ impl SavepointQueue {
             _ => return Ok(()),
         };
         *since = now;
-        self.journal.lock().append(&entry)
+        self.shared.journal.lock().append(&entry)
     }
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 use std::task::Waker;
 use std::time::Duration;
 
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex};
 use wasmill_core::clock::Clock;
 use wasmill_core::metrics::NodeMetrics;
 use wasmill_core::retry::Failure;
@@ -13,7 +13,7 @@ use wasmill_core::storage::Storage;
 use wasmill_kafka::group::{Group, Member, Recency};
 
 use super::Cluster;
-use super::journal::JournalState;
+use super::journal::{Journal, JournalState};
 use super::mirror::Mirror;
 use super::pointer::Pointer;
 use super::run_spec::RunSpec;
@@ -30,6 +30,7 @@ pub(super) struct Shared {
     pub stages: Stages,
     pub group: Arc<Group>,
     pub member: Member,
+    pub journal: Mutex<Journal>,
     /// `checkpoint.dir`.
     pub root: Arc<dyn Storage>,
     pub mirror: Mirror,
@@ -91,6 +92,7 @@ pub(super) struct PartitionReport {
 /// Carries a host's orders to one of its partitions, and the partition's report back.
 pub(super) struct PartitionHandle {
     order: Mutex<Order>,
+    order_changed: Condvar,
     pub alarm: Arc<Alarm>,
     pub report: Mutex<PartitionReport>,
 }
@@ -98,7 +100,12 @@ pub(super) struct PartitionHandle {
 impl PartitionHandle {
     pub fn new(status: OwnedPartition) -> Self {
         let report = PartitionReport { status, task_handle: Weak::new(), committed_offset: 0, restarts: 0 };
-        Self { order: Mutex::new(Order::Work), alarm: Arc::default(), report: Mutex::new(report) }
+        Self {
+            order: Mutex::new(Order::Work),
+            order_changed: Condvar::new(),
+            alarm: Arc::default(),
+            report: Mutex::new(report),
+        }
     }
 
     pub fn order(&self) -> Order {
@@ -108,6 +115,7 @@ impl PartitionHandle {
     pub fn give(&self, order: Order) {
         let mut own = self.order.lock();
         *own = order.max(*own);
+        self.order_changed.notify_all();
         self.waker().wake();
     }
 
@@ -118,10 +126,8 @@ impl PartitionHandle {
 
     /// Sleeps, and returns `false` as soon as the order is `last` or beyond it.
     pub fn rest(&self, time: Duration, last: Order) -> bool {
-        const NAP: Duration = Duration::from_millis(20);
-        (0..time.as_millis().div_ceil(NAP.as_millis()))
-            .take_while(|_| self.order() < last)
-            .for_each(|_| std::thread::sleep(NAP));
-        self.order() < last
+        let mut order = self.order.lock();
+        self.order_changed.wait_while_for(&mut order, |order| *order < last, time);
+        *order < last
     }
 }
