@@ -5,33 +5,8 @@ pub mod file_sink;
 pub mod file_source;
 pub mod kafka;
 pub mod live;
-mod lookup;
+pub mod lookup;
 pub mod postgres;
 pub mod redis;
 pub mod stdout;
 pub mod webhook;
-
-use wasmill_core::manifest::{Keys, Table};
-use wasmill_core::operator::OperatorFactory;
-use wasmill_core::plan::{Input, Shape};
-
-/// Reads an operator of type `lookup`, whose `url` says what kind of store it reads.
-pub fn define_lookup(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn OperatorFactory>> {
-    let url = table.required::<String>("url");
-    match url.as_deref().map(|url| url.split(':').next().unwrap_or_default()) {
-        Some("postgres" | "postgresql") => {
-            lookup::define(table, shape, |input| postgres::Rows::from_manifest(table, input))
-        }
-        Some("redis" | "rediss" | "redis+unix") => {
-            lookup::define(table, shape, |input| redis::Keyspace::from_manifest(table, input))
-        }
-        scheme => {
-            if scheme.is_some() {
-                table.problem("url", "expected a URL that starts with redis://, rediss:// or postgres://");
-            }
-            shape.inputs.push(Input::from_table(table));
-            table.ignore_rest();
-            None
-        }
-    }
-}

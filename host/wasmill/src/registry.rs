@@ -21,14 +21,14 @@ pub static REGISTRY: Registry = Registry {
         NodeType::of::<operators::map::Settings>("map"),
         NodeType::of::<operators::sort::Settings>("sort"),
         NodeType::of::<operators::dedupe::Settings>("dedupe"),
-        NodeType::unconverted("lookup", connectors::define_lookup),
+        NodeType::of::<connectors::lookup::Settings>("lookup"),
     ],
     sinks: &[
         NodeType::unconverted("file", connectors::file_sink::define),
         NodeType::unconverted("stdout", connectors::stdout::define),
         NodeType::unconverted("kafka", connectors::kafka::define_sink),
-        NodeType::unconverted("postgres", connectors::postgres::define),
-        NodeType::unconverted("redis", connectors::redis::define),
-        NodeType::unconverted("webhook", connectors::webhook::define),
+        NodeType::of::<connectors::postgres::Settings>("postgres"),
+        NodeType::of::<connectors::redis::Settings>("redis"),
+        NodeType::of::<connectors::webhook::Settings>("webhook"),
     ],
 };

@@ -1,10 +1,11 @@
-//! What the connectors share. Every other folder of this crate is one connector.
+//! What the connectors share. Every other module of this crate is one type of node, or one system's.
 //!
 //! A sink that must not repeat a record builds on [`staged`], and one that may write a record again on
-//! [`idempotent`]. That one and the lookup reach their servers through a [`link`], on a [`worker`]'s thread.
+//! [`idempotent`]. That one and a [`lookup`] reach their servers through a [`link`], on a [`worker`]'s thread.
 
 pub mod idempotent;
 pub mod link;
+pub mod lookup;
 pub mod outage;
 pub mod remote;
 pub mod staged;

@@ -3,21 +3,20 @@
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use wasmill_core::manifest::{Positive, Table};
+use wasmill_core::manifest::{Positive, Setting};
 use wasmill_core::net;
 use wasmill_core::retry::Failure;
 use wasmill_core::time::Millis;
 
 /// How long a server may take over one request: the key `timeout`.
-#[derive(Clone, Copy)]
-pub struct Timeout(pub Duration);
+#[derive(Clone, Copy, Setting)]
+pub struct Timeout(
+    /// How long a connection or a request may take.
+    #[setting(name = "timeout", default = "10s", via = Positive<Millis>)]
+    pub Duration,
+);
 
 impl Timeout {
-    pub fn from_manifest(table: &Table<'_>) -> Self {
-        let given = table.optional("timeout").map(|Positive::<Millis>(timeout)| timeout.to_std());
-        Self(given.unwrap_or(Duration::from_secs(10)))
-    }
-
     /// The failure of a request that has run out of time.
     pub fn expired(self) -> Failure {
         let waited = Millis(self.0.as_millis() as i64);
@@ -26,7 +25,7 @@ impl Timeout {
 
     /// Blocks until `request` ends or runs out of time.
     pub fn wait<T>(self, request: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
-        let runtime = net::runtime().map_err(Failure::Fatal)?;
+        let runtime = net::runtime()?;
         runtime.block_on(async { tokio::time::timeout(self.0, request).await }).map_err(|_| self.expired())?
     }
 }

@@ -32,7 +32,8 @@ use self::writer::Writer;
 /// Reads a `file` sink's table.
 pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn SinkFactory>> {
     let path = table.required::<String>("path");
-    let access = Access::from_manifest(table, format!("sinks.{}", table.name()));
+    let access = <Access as wasmill_core::manifest::Keys>::from_table(table)
+        .owned_by(&format!("sinks.{}", table.name()));
     let settings = Settings::from_manifest(table);
     for input in &mut shape.inputs {
         settings.fields().for_each(|path| _ = input.field(path));

@@ -4,30 +4,24 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use wasmill_core::manifest::{Bytes, NonNegative, Table};
+use wasmill_core::manifest::{Bytes, NonNegative, Setting};
 use wasmill_core::time::{Millis, Timestamp};
 
 /// About what an entry takes beside its key and value.
 const ENTRY_BYTES: usize = 160;
 
 /// The table `cache`.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Setting)]
 pub struct Settings {
+    /// How long an answer is used. `0s` turns the cache off.
+    #[setting(default = "10s", via = NonNegative<Millis>)]
     ttl: Millis,
+    /// The most that each instance keeps.
+    #[setting(name = "size", default = "32MiB", via = Bytes)]
     max_bytes: usize,
+    /// Whether a miss is remembered too.
+    #[setting(name = "misses", default = true)]
     keeps_misses: bool,
-}
-
-impl Settings {
-    pub fn from_manifest(lookup: &Table<'_>) -> Self {
-        let table = lookup.table("cache");
-        let table = table.as_ref();
-        Self {
-            ttl: table.and_then(|table| table.optional("ttl")).map_or(Millis(10_000), |NonNegative(ttl)| ttl),
-            max_bytes: table.and_then(|table| table.optional("size")).map_or(32 << 20, |Bytes(size)| size),
-            keeps_misses: table.and_then(|table| table.optional("misses")).unwrap_or(true),
-        }
-    }
 }
 
 type Found = Option<Arc<[u8]>>;

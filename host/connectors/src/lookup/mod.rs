@@ -6,37 +6,103 @@ mod operator;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result};
-use wasmill_core::batch::Row;
-use wasmill_core::manifest::Table;
+use wasmill_core::manifest::{Key, Keys, Setting, Table};
 use wasmill_core::operator::edit::Editor;
 use wasmill_core::operator::{Instance, Operator, OperatorFactory};
 use wasmill_core::plan::{Input, Shape};
-use wasmill_core::retry::Failure;
+use wasmill_core::registry::Define;
 use wasmill_core::sink::SinkContext;
 
-use crate::base::link::{Link, Server};
+use crate::base::link::Link;
+use crate::base::lookup::LookupSource;
+use crate::postgres::{ColumnPaths, RowsSettings};
+use crate::redis::KeyspaceSettings;
 
-/// The JSON text that a store holds under a key, if any, or why records with that key are bad.
-pub type Answer = Result<Option<Arc<[u8]>>, String>;
-
-/// A store in which keys can be looked up.
-pub trait LookupSource: Server {
-    /// A row's key, or `None` if part of it is null. An error makes the row a bad record.
-    fn key(&self, row: Row<'_>) -> Result<Option<Vec<u8>>, String>;
-
-    /// The answer for each of `keys`, in their order.
-    fn fetch(&self, connection: &mut Self::Connection, keys: &[&[u8]]) -> Result<Vec<Answer>, Failure>;
+/// Adds to each record what Redis or PostgreSQL holds under its key.
+#[derive(Setting)]
+pub struct Settings {
+    #[setting(flatten)]
+    input: Input,
+    #[setting(flatten)]
+    store: Store,
+    /// The path of the new field. Default: the operator's name.
+    into: Option<String>,
+    /// When nothing is found.
+    #[setting(default = "null")]
+    on_miss: OnMiss,
+    /// How answers are kept.
+    #[setting(table)]
+    cache: cache::Settings,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Setting)]
 enum OnMiss {
     Null,
     Drop,
     Error,
 }
 
-/// The keys that a lookup has whatever its store.
-struct Settings {
+/// The keys of the kind of store that `url` names.
+enum Store {
+    Postgres(Box<RowsSettings>),
+    Redis(Box<KeyspaceSettings>),
+    Unknown,
+}
+
+impl Keys for Store {
+    fn keys() -> Vec<Key> {
+        let of_either = KeyspaceSettings::keys().into_iter().chain(RowsSettings::keys());
+        // The schema keeps the last key of each name.
+        let of_both = [
+            Key::of::<String>("url", "A redis://, rediss:// or postgres:// URL.", true),
+            Key::of::<ColumnPaths>("key", "Redis: a template. PostgreSQL: the columns to compare.", true),
+        ];
+        of_either.map(|key| key.required_only_if(false)).chain(of_both).collect()
+    }
+
+    fn from_table(table: &Table<'_>) -> Self {
+        let url = table.required::<String>("url");
+        match url.as_deref().and_then(|url| url.split(':').next()) {
+            Some("postgres" | "postgresql") => return Self::Postgres(Box::new(Keys::from_table(table))),
+            Some("redis" | "rediss" | "redis+unix") => return Self::Redis(Box::new(Keys::from_table(table))),
+            Some(_) => {
+                table.problem("url", "expected a URL that starts with redis://, rediss:// or postgres://")
+            }
+            None => {}
+        }
+        table.ignore_rest();
+        Self::Unknown
+    }
+}
+
+impl Define for Settings {
+    type Factory = dyn OperatorFactory;
+
+    fn define(self, table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn OperatorFactory>> {
+        let input = shape.inputs.push_mut(self.input);
+        let into = self.into.unwrap_or_else(|| table.name().to_owned());
+        let names: Vec<_> = into.split('.').collect();
+        if names.contains(&"") {
+            table.problem("into", "expected the path of a field, such as \"customer\"");
+        }
+        let mut editor = Editor::default();
+        editor.set(&names, 0);
+        let spec = |input: &mut Input| Spec {
+            editor,
+            target: input.probe(names[0]),
+            on_miss: self.on_miss,
+            cache: self.cache,
+        };
+        Some(match self.store {
+            Store::Postgres(rows) => factory(rows.open(input)?, spec(input), shape),
+            Store::Redis(keyspace) => factory(keyspace.open(table, input)?, spec(input), shape),
+            Store::Unknown => return None,
+        })
+    }
+}
+
+/// What a lookup does whatever its store.
+struct Spec {
     editor: Editor,
     /// The number of the top-level field that the editor sets, or sets a field in.
     target: usize,
@@ -44,37 +110,14 @@ struct Settings {
     cache: cache::Settings,
 }
 
-/// Reads an operator of type `lookup`. `source` reads the keys that belong to its store.
-pub fn define<D: LookupSource>(
-    table: &Table<'_>,
-    shape: &mut Shape,
-    source: impl FnOnce(&mut Input) -> Option<D>,
-) -> Option<Box<dyn OperatorFactory>> {
-    let mut input = <Input as wasmill_core::manifest::Keys>::from_table(table);
-    let source = source(&mut input);
-    let into = table.optional("into").unwrap_or_else(|| table.name().to_owned());
-    let names: Vec<_> = into.split('.').collect();
-    if names.contains(&"") {
-        table.problem("into", "expected the path of a field, such as \"customer\"");
-    }
-    let mut editor = Editor::default();
-    editor.set(&names, 0);
-    let on_miss = [("null", OnMiss::Null), ("drop", OnMiss::Drop), ("error", OnMiss::Error)];
-    let settings = Settings {
-        editor,
-        target: input.probe(names[0]),
-        on_miss: table.choice("on_miss", &on_miss).unwrap_or(OnMiss::Null),
-        cache: cache::Settings::from_manifest(table),
-    };
-    shape.inputs.push(input);
-    let source = Arc::new(source?);
+fn factory(source: impl LookupSource, spec: Spec, shape: &mut Shape) -> Box<dyn OperatorFactory> {
     shape.summary = source.describe();
-    Some(Box::new(Factory { source, settings: Arc::new(settings), cx: OnceLock::new() }))
+    Box::new(Factory { source: Arc::new(source), spec: Arc::new(spec), cx: OnceLock::new() })
 }
 
 struct Factory<D> {
     source: Arc<D>,
-    settings: Arc<Settings>,
+    spec: Arc<Spec>,
     cx: OnceLock<Arc<SinkContext>>,
 }
 
@@ -90,8 +133,6 @@ impl<D: LookupSource> OperatorFactory for Factory<D> {
     fn open(&self, instance: Instance) -> Result<Box<dyn Operator>> {
         let cx = self.cx.get().context("a lookup can only run as part of a job")?;
         let link = Link::new(self.source.clone(), "operator", cx.clone());
-        let source = self.source.clone();
-        let settings = self.settings.clone();
-        Ok(Box::new(operator::Lookup::new(source, link, settings, &instance.metrics)?))
+        Ok(Box::new(operator::Lookup::new(self.source.clone(), link, self.spec.clone(), &instance.metrics)?))
     }
 }

@@ -15,8 +15,9 @@ use wasmill_core::plan::MAIN;
 use wasmill_core::time::Timestamp;
 
 use super::cache::Cache;
-use super::{Answer, LookupSource, OnMiss, Settings};
+use super::{OnMiss, Spec};
 use crate::base::link::Link;
+use crate::base::lookup::{Answer, LookupSource};
 use crate::base::worker::Worker;
 
 const KEYS_IN_A_REQUEST: usize = 1024;
@@ -60,7 +61,7 @@ fn fetch<D: LookupSource>(
 pub struct Lookup<D: LookupSource> {
     source: Arc<D>,
     worker: Worker<Arc<Request>>,
-    settings: Arc<Settings>,
+    spec: Arc<Spec>,
     cache: Cache,
     /// One for each row that it has seen and not yet emitted.
     slots: VecDeque<Slot>,
@@ -70,12 +71,7 @@ pub struct Lookup<D: LookupSource> {
 }
 
 impl<D: LookupSource> Lookup<D> {
-    pub fn new(
-        source: Arc<D>,
-        link: Link<D>,
-        settings: Arc<Settings>,
-        metrics: &NodeMetrics,
-    ) -> Result<Self> {
+    pub fn new(source: Arc<D>, link: Link<D>, spec: Arc<Spec>, metrics: &NodeMetrics) -> Result<Self> {
         let store = source.clone();
         let worker = Worker::start(link, move |link, requests, task| {
             requests.chunks(KEYS_IN_A_REQUEST).try_for_each(|requests| fetch(&*store, link, requests, task))
@@ -83,8 +79,8 @@ impl<D: LookupSource> Lookup<D> {
         Ok(Self {
             source,
             worker,
-            cache: Cache::new(settings.cache),
-            settings,
+            cache: Cache::new(spec.cache),
+            spec,
             slots: VecDeque::new(),
             is_waiting: false,
             fetched: metrics.counter("keys_fetched"),
@@ -141,14 +137,14 @@ impl<D: LookupSource> Lookup<D> {
         let found = answer.map_err(Reject::Bad)?;
         if found.is_none() {
             self.misses.add(1);
-            match self.settings.on_miss {
+            match self.spec.on_miss {
                 OnMiss::Null => {}
                 OnMiss::Drop => return Ok(()),
                 OnMiss::Error => return Err(Reject::Bad(self.describe_miss(row))),
             }
         }
-        let is_untouched = row.field(self.settings.target).is_none();
-        self.settings.editor.emit(row, is_untouched, cx.out, &mut |_, out| {
+        let is_untouched = row.field(self.spec.target).is_none();
+        self.spec.editor.emit(row, is_untouched, cx.out, &mut |_, out| {
             out.extend_from_slice(found.as_deref().unwrap_or(b"null"));
             Ok(())
         })

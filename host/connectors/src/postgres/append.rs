@@ -20,19 +20,13 @@ use crate::base::staged::{Chunk, Connection, LogName, Target};
 const CREATION_LOCK: i64 = 0x0077_6173_6d69_6c6c;
 
 pub struct Append {
-    destination: Destination,
-    marker_table: String,
-}
-
-impl Append {
-    pub fn new(destination: Destination, marker_table: String) -> Self {
-        Self { destination, marker_table }
-    }
+    pub destination: Destination,
+    pub marker_table: String,
 }
 
 impl Target for Append {
     fn describe(&self) -> String {
-        self.destination.place().describe()
+        self.destination.place.describe()
     }
 
     fn expect(&self, upstream: &Upstream) {

@@ -1,11 +1,11 @@
 //! Reads a table's name and columns from PostgreSQL's catalog.
 
 use anyhow::anyhow;
-use wasmill_core::manifest::{Table, Value};
+use wasmill_core::manifest::{Json, Named, Setting, Table, ValueOr, schema};
 use wasmill_core::message::{alternatives, excerpt, suggestion};
 use wasmill_core::retry::Failure;
 
-use super::server::{Endpoint, Session};
+use super::server::{Endpoint, EndpointSettings, Session};
 use super::values::Kind;
 
 /// `name` as an SQL identifier, whatever it holds.
@@ -18,20 +18,29 @@ pub fn list(items: impl IntoIterator<Item = String>) -> String {
     items.into_iter().collect::<Vec<_>>().join(", ")
 }
 
-/// Reads names, or a table of column names and field paths, as pairs of a column and its field.
-pub fn columns_and_fields(table: &Table<'_>, key: &str) -> Option<Vec<(String, String)>> {
-    if !matches!(table.item(key)?.value, Value::Table(_)) {
-        let mut names: Vec<String> = table.optional(key)?;
-        let mut seen = std::collections::BTreeSet::new();
-        names.retain(|name| seen.insert(name.clone()));
-        return Some(names.into_iter().map(|name| (name.clone(), name)).collect());
+/// Columns, each with the path of its field. A manifest gives names, or a table of names and paths.
+pub struct ColumnPaths(pub Vec<(String, String)>);
+
+impl Setting for ColumnPaths {
+    fn schema() -> Json {
+        schema::any_of([Vec::<String>::schema(), schema::with(Named::<String>::schema(), "minProperties", 1)])
     }
-    let paths = table.table(key)?;
-    let pairs: Vec<_> = paths.keys().map(|name| Some((name.to_owned(), paths.required(name)?))).collect();
-    if pairs.is_empty() {
-        table.problem(key, "the table is empty");
+
+    fn read(table: &Table<'_>, key: &str) -> Option<Self> {
+        match ValueOr::<Vec<String>, Named<String>>::read(table, key)? {
+            ValueOr::Value(mut names) => {
+                let mut seen = std::collections::BTreeSet::new();
+                names.retain(|name| seen.insert(name.clone()));
+                Some(Self(names.into_iter().map(|name| (name.clone(), name)).collect()))
+            }
+            ValueOr::Table(Named(pairs)) => {
+                if pairs.is_empty() {
+                    table.problem(key, "the table is empty");
+                }
+                pairs.into_iter().map(|(name, path)| Some((name, path?))).collect::<Option<_>>().map(Self)
+            }
+        }
     }
-    pairs.into_iter().collect()
 }
 
 #[derive(Clone)]
@@ -73,7 +82,32 @@ impl Relation {
     }
 }
 
-/// A table of the manifest: the keys `table` and `schema`, and those of its server.
+#[derive(Setting)]
+pub struct PlaceSettings {
+    #[setting(flatten, check = EndpointSettings)]
+    endpoint: Option<Endpoint>,
+    /// With this, `table` is taken whole, dots and all.
+    schema: Option<String>,
+    /// A table of PostgreSQL, such as `orders` or `sales.orders`. It must exist.
+    #[setting(required)]
+    table: Option<String>,
+}
+
+impl PlaceSettings {
+    pub fn check(self, table: &Table<'_>) -> Option<Place> {
+        let name = self.table?;
+        let (schema, name) = match name.split_once('.').filter(|_| self.schema.is_none()) {
+            Some((schema, name)) => (Some(schema.to_owned()), name.to_owned()),
+            None => (self.schema, name),
+        };
+        if schema.iter().chain([&name]).any(|name| name.is_empty() || name.contains('\0')) {
+            table.problem("table", "expected a name such as \"orders\" or \"sales.orders\"");
+        }
+        Some(Place { endpoint: self.endpoint?, schema, table: name })
+    }
+}
+
+/// A table, and its server.
 pub struct Place {
     endpoint: Endpoint,
     schema: Option<String>,
@@ -101,20 +135,6 @@ const COLUMNS: &str = "\
     WHERE c.oid = to_regclass($1) ORDER BY a.attnum";
 
 impl Place {
-    pub fn from_manifest(table: &Table<'_>) -> Option<Self> {
-        let endpoint = Endpoint::from_manifest(table);
-        let schema = table.optional::<String>("schema");
-        let name: String = table.required("table")?;
-        let (schema, name) = match name.split_once('.').filter(|_| schema.is_none()) {
-            Some((schema, name)) => (Some(schema.to_owned()), name.to_owned()),
-            None => (schema, name),
-        };
-        if schema.iter().chain([&name]).any(|name| name.is_empty() || name.contains('\0')) {
-            table.problem("table", "expected a name such as \"orders\" or \"sales.orders\"");
-        }
-        Some(Self { endpoint: endpoint?, schema, table: name })
-    }
-
     pub fn describe(&self) -> String {
         let name = self.schema.iter().chain([&self.table]).map(String::as_str).collect::<Vec<_>>().join(".");
         format!("table `{}` of PostgreSQL at {}", excerpt(name.as_bytes()), self.endpoint.address())

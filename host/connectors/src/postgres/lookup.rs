@@ -2,16 +2,16 @@
 
 use wasmill_core::batch::Row;
 use wasmill_core::json::{key_parts, write_key};
-use wasmill_core::manifest::Table;
+use wasmill_core::manifest::Setting;
 use wasmill_core::message::excerpt;
 use wasmill_core::plan::Input;
 use wasmill_core::retry::Failure;
 
-use super::catalog::{Place, columns_and_fields, list, quoted};
+use super::catalog::{ColumnPaths, Place, PlaceSettings, list, quoted};
 use super::server::Session;
 use super::values::{Kind, Zones};
 use crate::base::link::Server;
-use crate::lookup::{Answer, LookupSource};
+use crate::base::lookup::{Answer, LookupSource};
 
 /// A column that is searched, and the field that it must equal.
 struct KeyPart {
@@ -28,13 +28,23 @@ pub struct Rows {
     columns: Option<Vec<String>>,
 }
 
-impl Rows {
-    pub fn from_manifest(table: &Table<'_>, input: &mut Input) -> Option<Self> {
-        let place = Place::from_manifest(table);
-        let columns = table.optional("columns");
-        let key = table.require("key").then(|| columns_and_fields(table, "key"))??;
-        let key = key.into_iter().map(|(column, path)| KeyPart { column, field: input.field(&path), path });
-        Some(Self { key: key.collect(), place: place?, columns })
+#[derive(Setting)]
+pub struct RowsSettings {
+    #[setting(flatten, check = PlaceSettings)]
+    place: Option<Place>,
+    /// The only columns of `table` to fetch.
+    columns: Option<Vec<String>>,
+    /// The columns to compare.
+    #[setting(required)]
+    key: Option<ColumnPaths>,
+}
+
+impl RowsSettings {
+    /// Has `input` give the key's fields.
+    pub fn open(self, input: &mut Input) -> Option<Rows> {
+        let key =
+            self.key?.0.into_iter().map(|(column, path)| KeyPart { column, field: input.field(&path), path });
+        Some(Rows { key: key.collect(), place: self.place?, columns: self.columns })
     }
 }
 

@@ -8,13 +8,12 @@ use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
 use wasmill_core::batch::{Row, RowKind};
 use wasmill_core::json::{Scanner, members, missing_field};
-use wasmill_core::manifest::Table;
 use wasmill_core::message::{excerpt, suggestion};
 use wasmill_core::plan::Upstream;
 use wasmill_core::retry::Failure;
 use wasmill_core::warn;
 
-use super::catalog::{Column, Place, Relation, columns_and_fields, list, quoted};
+use super::catalog::{Column, ColumnPaths, Place, Relation, list, quoted};
 use super::server::Session;
 use super::values::Zones;
 
@@ -31,10 +30,10 @@ pub fn given(values: &Values<'_>) -> Vec<usize> {
 
 /// The table that a sink writes to.
 pub struct Destination {
-    place: Place,
+    pub place: Place,
     sink: String,
     /// Each column and its field. Left out, fields go to the columns of their names.
-    columns: Option<Vec<(String, String)>>,
+    columns: Option<ColumnPaths>,
     key: Vec<String>,
     zones: OnceLock<Arc<Zones>>,
     /// As the latest connection found it.
@@ -62,21 +61,9 @@ enum Finder {
 }
 
 impl Destination {
-    pub fn from_manifest(table: &Table<'_>) -> Option<Self> {
-        let place = Place::from_manifest(table);
-        let columns = columns_and_fields(table, "columns");
-        let key: Vec<String> = table.optional("key").unwrap_or_default();
-        let is_left_out =
-            |name| columns.as_ref().is_some_and(|pairs| pairs.iter().all(|pair| pair.0 != name));
-        if let Some(name) = key.iter().find(|name| is_left_out(name.as_str())) {
-            table.problem("key", format!("the column `{name}` is not among `columns`"));
-        }
+    pub fn new(place: Place, sink: &str, columns: Option<ColumnPaths>, key: Vec<String>) -> Self {
         let (zones, mapping, ignored) = Default::default();
-        Some(Self { place: place?, sink: table.name().to_owned(), columns, key, zones, mapping, ignored })
-    }
-
-    pub fn place(&self) -> &Place {
-        &self.place
+        Self { place, sink: sink.to_owned(), columns, key, zones, mapping, ignored }
     }
 
     /// Notes the zones in which the job reads the records.
@@ -89,7 +76,7 @@ impl Destination {
         let (session, mut relation) = self.place.connect()?;
         let mut unmapped = relation.columns.clone();
         let (paths, finder);
-        if let Some(pairs) = &self.columns {
+        if let Some(ColumnPaths(pairs)) = &self.columns {
             let chosen =
                 pairs.iter().map(|(name, _)| Ok(relation.columns[relation.find(name, "columns")?].clone()));
             relation.columns = chosen.collect::<Result<_, Failure>>()?;

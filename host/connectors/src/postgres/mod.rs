@@ -14,35 +14,61 @@ mod tls;
 mod upsert;
 mod values;
 
-use wasmill_core::manifest::Table;
+use wasmill_core::manifest::{Setting, Table};
 use wasmill_core::plan::{Deletes, Retractions, Shape};
+use wasmill_core::registry::Define;
 use wasmill_core::sink::SinkFactory;
 
+use self::append::Append;
+pub(crate) use self::catalog::ColumnPaths;
+use self::catalog::{Place, PlaceSettings};
+pub(crate) use self::lookup::RowsSettings;
 use self::mapping::Destination;
-use crate::base::link::Server;
 use crate::base::{idempotent, staged};
 
-pub use lookup::Rows;
+/// Appends or upserts rows in PostgreSQL.
+#[derive(Setting)]
+pub struct Settings {
+    #[setting(flatten, check = PlaceSettings)]
+    place: Option<Place>,
+    /// The only columns to write, or each with its field path.
+    columns: Option<ColumnPaths>,
+    /// The columns of a unique index. With them the sink upserts, and else appends.
+    key: Vec<String>,
+    #[setting(flatten, when = !table.has("key"))]
+    staging: Option<staged::Settings>,
+    /// Where an appending sink notes its progress.
+    #[setting(default = "wasmill_markers", when = !table.has("key"))]
+    marker_table: String,
+}
 
-/// Reads a `postgres` sink's table.
-pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn SinkFactory>> {
-    shape.inputs.first_mut()?.require_json();
-    let destination = Destination::from_manifest(table);
-    if table.has("key") {
+impl Define for Settings {
+    type Factory = dyn SinkFactory;
+
+    fn define(self, table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn SinkFactory>> {
+        let Self { place, columns, key, staging, marker_table } = self;
+        let input = shape.inputs.first_mut()?;
+        input.require_json();
+        if let Some(ColumnPaths(pairs)) = &columns
+            && let Some(name) = key.iter().find(|name| pairs.iter().all(|(column, _)| column != *name))
+        {
+            table.problem("key", format!("the column `{name}` is not among `columns`"));
+        }
+        let destination = place.map(|place| Destination::new(place, table.name(), columns, key));
+        if let Some(staging) = staging {
+            shape.retractions = Retractions::Refuses;
+            let destination = destination?;
+            shape.summary = format!("appends to {}", destination.place.describe());
+            return Some(staged::sink(Append { destination, marker_table }, staging));
+        }
         for key in ["delivery", "on_refusal", "max_staged", "marker_table"] {
             if table.has(key) {
                 table.problem(key, "is only for a sink that appends; one with a `key` writes at once");
             }
         }
-        shape.inputs[0].deletes = Deletes::ByKey;
+        input.deletes = Deletes::ByKey;
         let destination = destination?;
-        shape.summary = format!("upserts into {}", destination.describe());
-        return Some(idempotent::sink(destination));
+        shape.summary = format!("upserts into {}", destination.place.describe());
+        Some(idempotent::sink(destination))
     }
-    shape.retractions = Retractions::Refuses;
-    let settings = staged::Settings::from_manifest(table);
-    let markers = table.optional("marker_table").unwrap_or_else(|| "wasmill_markers".to_owned());
-    let destination = destination?;
-    shape.summary = format!("appends to {}", destination.describe());
-    Some(staged::sink(append::Append::new(destination, markers), settings))
 }

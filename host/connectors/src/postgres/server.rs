@@ -9,7 +9,7 @@ use tokio_postgres::config::Host;
 use tokio_postgres::error::DbError;
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, Config, Error, Row};
-use wasmill_core::manifest::Table;
+use wasmill_core::manifest::{Setting, Table};
 use wasmill_core::message::excerpt;
 use wasmill_core::retry::Failure;
 
@@ -17,7 +17,26 @@ use super::parameters;
 use super::tls::Trust;
 use crate::base::remote::Timeout;
 
-/// The keys `url`, `password` and `timeout`.
+#[derive(Setting)]
+pub struct EndpointSettings {
+    /// Replaces the one in `url`, and needs no percent-encoding.
+    password: Option<String>,
+    #[setting(flatten)]
+    timeout: Timeout,
+    /// postgres://USER:PASSWORD@HOST:PORT/DATABASE
+    #[setting(required)]
+    url: Option<String>,
+}
+
+impl EndpointSettings {
+    pub fn check(self, table: &Table<'_>) -> Option<Endpoint> {
+        let (config, trust) =
+            table.report("url", parameters::read(&self.url?, self.password, table.folder()))?;
+        Some(Endpoint { config, trust, timeout: self.timeout })
+    }
+}
+
+/// How to reach a server.
 pub struct Endpoint {
     config: Config,
     trust: Trust,
@@ -25,14 +44,6 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    pub fn from_manifest(table: &Table<'_>) -> Option<Self> {
-        let password = table.optional::<String>("password");
-        let timeout = Timeout::from_manifest(table);
-        let read = parameters::read(&table.required::<String>("url")?, password, table.folder());
-        let (config, trust) = read.map_err(|error| table.problem("url", error)).ok()?;
-        Some(Self { config, trust, timeout })
-    }
-
     /// The first host and its port.
     pub fn address(&self) -> String {
         let host = match &self.config.get_hosts()[0] {
@@ -43,7 +54,7 @@ impl Endpoint {
     }
 
     pub fn connect(&self) -> Result<Session, Failure> {
-        let tls = self.trust.connector().map_err(Failure::Fatal)?;
+        let tls = self.trust.connector()?;
         self.timeout.wait(async {
             let (client, wire) = self.config.connect(tls).await.map_err(|error| classify(error, None))?;
             Ok(Session { client, wire: tokio::spawn(wire).abort_handle(), timeout: self.timeout })

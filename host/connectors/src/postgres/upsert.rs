@@ -108,7 +108,7 @@ impl Server for Destination {
     type Connection = (Session, Arc<Mapping>);
 
     fn describe(&self) -> String {
-        self.place().describe()
+        self.place.describe()
     }
 
     fn connect(&self) -> Result<Self::Connection, Failure> {

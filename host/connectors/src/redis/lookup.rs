@@ -9,7 +9,7 @@ use wasmill_core::retry::Failure;
 
 use super::server::{Connection, Dialect};
 use super::{Format, Keyspace};
-use crate::lookup::{Answer, LookupSource};
+use crate::base::lookup::{Answer, LookupSource};
 
 fn read<T: FromRedisValue>(answers: Vec<Value>) -> Result<Vec<T>, Failure> {
     let read: Result<_, _> = answers.into_iter().map(redis::from_redis_value).collect();

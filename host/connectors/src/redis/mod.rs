@@ -5,18 +5,18 @@ mod server;
 mod sink;
 mod template;
 
-use wasmill_core::manifest::Table;
+use wasmill_core::manifest::{Setting, Table};
 use wasmill_core::plan::Input;
 use wasmill_core::retry::Failure;
 
-use self::server::{Connection, Dialect, Endpoint};
+use self::server::{Connection, Dialect, Endpoint, EndpointSettings};
 use self::template::Template;
 use crate::base::link::Server;
 
-pub use sink::define;
+pub use sink::Settings;
 
 /// How a value is stored.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Setting)]
 enum Format {
     /// As a string, from which a lookup gets the same value back.
     Json,
@@ -27,20 +27,29 @@ enum Format {
 }
 
 /// The keys of one server that a template gives.
-pub struct Keyspace {
+pub(crate) struct Keyspace {
     endpoint: Endpoint,
     template: Template,
     format: Format,
 }
 
-impl Keyspace {
-    pub fn from_manifest(table: &Table<'_>, input: &mut Input) -> Option<Self> {
-        let endpoint = Endpoint::from_manifest(table);
-        let format =
-            table.choice("format", &[("json", Format::Json), ("text", Format::Text), ("hash", Format::Hash)]);
-        let template = Template::parse(&table.required::<String>("key")?, input);
-        let template = template.map_err(|error| table.problem("key", error)).ok()?;
-        Some(Self { endpoint: endpoint?, template, format: format.unwrap_or(Format::Json) })
+#[derive(Setting)]
+pub(crate) struct KeyspaceSettings {
+    #[setting(flatten, check = EndpointSettings)]
+    endpoint: Option<Endpoint>,
+    /// Whether a value in Redis is JSON, bare text or a hash.
+    #[setting(default = "json")]
+    format: Format,
+    /// Text with field paths in braces, such as `card:{card}`.
+    #[setting(required)]
+    key: Option<String>,
+}
+
+impl KeyspaceSettings {
+    /// Has `input` give the key's fields.
+    pub fn open(self, table: &Table<'_>, input: &mut Input) -> Option<Keyspace> {
+        let template = table.report("key", Template::parse(&self.key?, input))?;
+        Some(Keyspace { endpoint: self.endpoint?, template, format: self.format })
     }
 }
 

@@ -4,18 +4,38 @@ use std::sync::Arc;
 
 use anyhow::anyhow;
 use redis::{Client, Cmd, ErrorKind, IntoConnectionInfo, ProtocolVersion, RedisError, Value, cmd};
-use wasmill_core::manifest::Table;
+use wasmill_core::manifest::{Setting, Table};
 use wasmill_core::message::{Secrets, excerpt};
 use wasmill_core::retry::Failure;
 
 use crate::base::remote::{Timeout, check_credentials};
 
-/// The keys `url`, `password` and `timeout`.
+/// How to reach a server.
 #[derive(Clone)]
 pub struct Endpoint {
     client: Client,
     timeout: Timeout,
     secrets: Arc<Secrets>,
+}
+
+#[derive(Setting)]
+pub struct EndpointSettings {
+    /// Replaces the one in `url`, and needs no percent-encoding.
+    password: Option<String>,
+    #[setting(flatten)]
+    timeout: Timeout,
+    /// redis://USER:PASSWORD@HOST:PORT/NUMBER
+    #[setting(required)]
+    url: Option<String>,
+}
+
+impl EndpointSettings {
+    pub fn check(self, table: &Table<'_>) -> Option<Endpoint> {
+        let client = table.report("url", client(&self.url?, self.password))?;
+        let mut secrets = Secrets::default();
+        secrets.add(client.get_connection_info().redis_settings().password().unwrap_or_default());
+        Some(Endpoint { client, timeout: self.timeout, secrets: Arc::new(secrets) })
+    }
 }
 
 fn client(url: &str, password: Option<String>) -> Result<Client, &'static str> {
@@ -33,16 +53,6 @@ fn client(url: &str, password: Option<String>) -> Result<Client, &'static str> {
 }
 
 impl Endpoint {
-    pub fn from_manifest(table: &Table<'_>) -> Option<Self> {
-        let password = table.optional("password");
-        let timeout = Timeout::from_manifest(table);
-        let client = client(&table.required::<String>("url")?, password);
-        let client = client.map_err(|error| table.problem("url", error)).ok()?;
-        let mut secrets = Secrets::default();
-        secrets.add(client.get_connection_info().redis_settings().password().unwrap_or_default());
-        Some(Self { client, timeout, secrets: Arc::new(secrets) })
-    }
-
     pub fn describe(&self) -> String {
         format!("Redis at {}", excerpt(self.client.get_connection_info().addr().to_string().as_bytes()))
     }

@@ -7,15 +7,16 @@ use foldhash::HashSet;
 use redis::{Cmd, cmd};
 use wasmill_core::batch::{Row, RowKind};
 use wasmill_core::json::{Json, Scanner, members, missing_field};
-use wasmill_core::manifest::{Positive, Table};
+use wasmill_core::manifest::{Positive, Setting, Table};
 use wasmill_core::message::grouped;
 use wasmill_core::plan::{Deletes, Shape};
+use wasmill_core::registry::Define;
 use wasmill_core::retry::Failure;
 use wasmill_core::sink::SinkFactory;
 use wasmill_core::time::Millis;
 
 use super::server::{Connection, Dialect};
-use super::{Format, Keyspace};
+use super::{Format, Keyspace, KeyspaceSettings};
 use crate::base::idempotent::{self, KeyedStore};
 use crate::base::link::Server;
 
@@ -26,17 +27,30 @@ struct Store {
     ttl: Option<Millis>,
 }
 
-/// Reads a `redis` sink's table.
-pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn SinkFactory>> {
-    let input = shape.inputs.first_mut()?;
-    input.require_json();
-    input.deletes = Deletes::ByKey;
-    let keyspace = Keyspace::from_manifest(table, input);
-    let value = table.optional::<String>("value").map(|path| (path.clone(), input.field(&path)));
-    let ttl = table.optional("ttl").map(|Positive(ttl)| ttl);
-    let keyspace = keyspace?;
-    shape.summary = keyspace.describe();
-    Some(idempotent::sink(Store { keyspace, value, ttl }))
+/// Keeps one value for each key in Redis.
+#[derive(Setting)]
+pub struct Settings {
+    #[setting(flatten)]
+    keyspace: KeyspaceSettings,
+    /// A field to store in place of the whole record.
+    value: Option<String>,
+    /// How long a key lives after its last write. Left out, for ever.
+    #[setting(via = Positive<Millis>)]
+    ttl: Option<Millis>,
+}
+
+impl Define for Settings {
+    type Factory = dyn SinkFactory;
+
+    fn define(self, table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn SinkFactory>> {
+        let input = shape.inputs.first_mut()?;
+        input.require_json();
+        input.deletes = Deletes::ByKey;
+        let keyspace = self.keyspace.open(table, input)?;
+        let value = self.value.map(|path| (path.clone(), input.field(&path)));
+        shape.summary = keyspace.describe();
+        Some(idempotent::sink(Store { keyspace, value, ttl: self.ttl }))
+    }
 }
 
 /// Text without its quotes, which is how other clients expect it, and any other value as JSON.

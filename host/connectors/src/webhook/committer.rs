@@ -4,6 +4,7 @@
 //! The server keeps no marker, so after a crash it gets requests again. Each is the same as before, since it follows
 //! from its file and that file's [`Requests`] alone, and those are in a checkpoint before it is first sent.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -103,7 +104,7 @@ impl Committer {
         let mut stack = Vec::from_iter(records.chunks(size).enumerate().map(batch).rev());
         let mut requests = Vec::new();
         while let Some(mut request) = stack.pop() {
-            let (start, end) = (request.first, request.numbers().end);
+            let Range { start, end } = request.numbers();
             if end <= delivered
                 || answered.range(..=start).next_back().is_some_and(|(_, &until)| end <= until)
             {

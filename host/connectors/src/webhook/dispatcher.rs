@@ -70,11 +70,11 @@ impl State {
     }
 
     /// Whether the server would get through the queue in a fraction of a second.
-    fn has_room(&self, most_bytes: u64) -> bool {
+    fn has_room(&self, most_bytes: usize) -> bool {
         let rounds = self.concurrency.rounds();
         self.queue.len() < self.concurrency.limit() * rounds
             && self.queue.longest_key() < rounds
-            && (self.queue.bytes() as u64) < most_bytes
+            && self.queue.bytes() < most_bytes
     }
 }
 
@@ -135,7 +135,7 @@ impl Dispatcher {
         if !state.wakers.iter().any(|known| known.will_wake(waker)) {
             state.wakers.push(waker.clone());
         }
-        state.has_room(self.0.setup.settings.max_staged_bytes)
+        state.has_room(self.0.setup.settings.max_staged)
     }
 
     /// Fails if the queue will never be empty, or if the job is ending and would have to wait out an outage.
@@ -194,7 +194,7 @@ impl Shared {
             }
         };
         state.in_flight -= 1;
-        if has_failed || state.has_room(self.setup.settings.max_staged_bytes) {
+        if has_failed || state.has_room(self.setup.settings.max_staged) {
             state.wakers.drain(..).for_each(Waker::wake);
         }
         self.send_ready(state);
@@ -220,7 +220,7 @@ impl Shared {
         if is_in_doubt || state.first_conflict_at.get_or_insert_with(Instant::now).elapsed() < patience {
             return Err(Failure::Away(conflict));
         }
-        if settings.skips_refused {
+        if settings.skips_refused() {
             return Err(Failure::Refused(conflict));
         }
         Err(Failure::Fatal(anyhow!(

@@ -2,10 +2,10 @@
 
 use std::sync::OnceLock;
 
+use reqwest::Client;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, USER_AGENT};
-use reqwest::{Client, Method};
 use url::{Position, Url};
-use wasmill_core::manifest::{Table, Value};
+use wasmill_core::manifest::{Json, Setting, Table, Value, schema};
 use wasmill_core::message::Secrets;
 use wasmill_core::net;
 use wasmill_core::retry::Failure;
@@ -14,55 +14,93 @@ use super::answer::{self, Answer};
 use crate::base::remote::Timeout;
 
 const IDEMPOTENCY_KEY: &str = "idempotency-key";
+const OWN_HEADERS: [&str; 3] = [IDEMPOTENCY_KEY, "content-length", "transfer-encoding"];
 
-/// The keys `url`, `method`, `headers` and `timeout`.
+#[derive(Setting)]
+pub struct EndpointSettings {
+    /// The method of every request.
+    #[setting(default = "POST")]
+    method: Method,
+    /// Sent with every request.
+    headers: Headers,
+    #[setting(flatten)]
+    timeout: Timeout,
+    /// An https:// or http:// URL.
+    #[setting(required)]
+    url: Option<String>,
+}
+
+#[derive(Setting)]
+enum Method {
+    #[setting(name = "POST")]
+    Post,
+    #[setting(name = "PUT")]
+    Put,
+    #[setting(name = "PATCH")]
+    Patch,
+}
+
+#[derive(Default)]
+struct Headers(HeaderMap);
+
+impl Setting for Headers {
+    fn schema() -> Json {
+        schema::any_table(schema::any_of([String::schema(), i64::schema()]))
+    }
+
+    /// A mistake is reported at the table, since the line of a header may hold a secret.
+    fn read(sink: &Table<'_>, at: &str) -> Option<Self> {
+        let table = sink.table(at)?;
+        let mut headers = HeaderMap::new();
+        for key in table.keys() {
+            let value = match &table.item(key)?.value {
+                Value::Text(text) => HeaderValue::from_str(text).ok(),
+                Value::Int(number) => Some((*number).into()),
+                _ => None,
+            };
+            match (HeaderName::try_from(key), value) {
+                (Err(_), _) => sink.problem(at, format!("{key:?} is not the name of a header")),
+                (Ok(name), _) if OWN_HEADERS.contains(&name.as_str()) => {
+                    sink.problem(at, format!("`{key}` is set by the sink"));
+                }
+                (_, None) => sink.problem(at, format!("`{key}` must be text with no line break in it")),
+                (Ok(name), Some(value)) => drop(headers.insert(name, value)),
+            }
+        }
+        Some(Self(headers))
+    }
+}
+
+impl EndpointSettings {
+    pub fn check(self, table: &Table<'_>) -> Option<Endpoint> {
+        let url = Url::parse(&self.url?).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = table.report("url", url.ok_or("expected https://HOST/PATH, or http://…"))?;
+        let method = match self.method {
+            Method::Post => reqwest::Method::POST,
+            Method::Put => reqwest::Method::PUT,
+            Method::Patch => reqwest::Method::PATCH,
+        };
+        Some(Endpoint {
+            url,
+            method,
+            headers: self.headers.0,
+            timeout: self.timeout,
+            client: OnceLock::new(),
+        })
+    }
+}
+
+/// How to make a request.
 pub struct Endpoint {
     url: Url,
-    method: Method,
+    method: reqwest::Method,
     headers: HeaderMap,
     pub timeout: Timeout,
     /// Made on first use.
     client: OnceLock<(Client, Secrets)>,
 }
 
-/// A mistake is reported at the table, since the line of a header may hold a secret.
-fn read_headers(sink: &Table<'_>) -> HeaderMap {
-    let mut headers = HeaderMap::new();
-    let Some(table) = sink.table("headers") else { return headers };
-    for key in table.keys() {
-        let value = match table.item(key).map(|item| &item.value) {
-            Some(Value::Text(text)) => HeaderValue::from_str(text).ok(),
-            Some(Value::Int(number)) => Some((*number).into()),
-            _ => None,
-        };
-        match (HeaderName::try_from(key), value) {
-            (Err(_), _) => sink.problem("headers", format!("{key:?} is not the name of a header")),
-            (Ok(name), _)
-                if [IDEMPOTENCY_KEY, "content-length", "transfer-encoding"].contains(&name.as_str()) =>
-            {
-                sink.problem("headers", format!("`{key}` is set by the sink"));
-            }
-            (_, None) => sink.problem("headers", format!("`{key}` must be text with no line break in it")),
-            (Ok(name), Some(value)) => drop(headers.insert(name, value)),
-        }
-    }
-    headers
-}
-
 impl Endpoint {
-    pub fn from_manifest(table: &Table<'_>) -> Option<Self> {
-        let methods = [("POST", Method::POST), ("PUT", Method::PUT), ("PATCH", Method::PATCH)];
-        let method = table.choice("method", &methods).unwrap_or(Method::POST);
-        let headers = read_headers(table);
-        let timeout = Timeout::from_manifest(table);
-        let url = Url::parse(&table.required::<String>("url")?).ok();
-        let Some(url) = url.filter(|url| matches!(url.scheme(), "http" | "https")) else {
-            table.problem("url", "expected https://HOST/PATH, or http://…");
-            return None;
-        };
-        Some(Self { url, method, headers, timeout, client: OnceLock::new() })
-    }
-
     pub fn describe(&self) -> String {
         format!("the webhook at {}", self.url.origin().ascii_serialization())
     }

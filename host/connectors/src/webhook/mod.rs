@@ -17,24 +17,43 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
-use wasmill_core::manifest::{Bytes, Positive, Table};
+use wasmill_core::manifest::{Bytes, Positive, Setting, Table};
 use wasmill_core::plan::{Shape, Upstream};
+use wasmill_core::registry::Define;
 use wasmill_core::retry::Failure;
 use wasmill_core::sink::{Requests, Sink, SinkContext, SinkFactory, Start, WriteAheadLog};
 use wasmill_core::storage::Storage;
 
 use self::committer::Committer;
 use self::dispatcher::{Dispatcher, Setup};
-use self::endpoint::Endpoint;
+use self::endpoint::{Endpoint, EndpointSettings};
 use self::immediate::{Immediate, SharedDispatcher};
 use self::request::{Encoder, Keys, Order};
-use crate::base::staged::{Backlog, Settings, Writer};
+use crate::base::staged::{self, Backlog, Writer};
 
-const DEFAULT_IN_FLIGHT: usize = 128;
+/// Sends an HTTP request for each record.
+#[derive(Setting)]
+pub struct Settings {
+    #[setting(flatten, check = EndpointSettings)]
+    endpoint: Option<Endpoint>,
+    #[setting(flatten)]
+    staging: staged::Settings,
+    /// Sends arrays of up to this many records. Left out, a body is one record.
+    #[setting(via = Positive<usize>)]
+    batch_size: Option<usize>,
+    /// A larger record is bad, and is never sent.
+    #[setting(via = Positive<Bytes>)]
+    max_record: Option<usize>,
+    /// The most requests that await an answer at once.
+    #[setting(default = 128, via = Positive<usize>)]
+    max_in_flight: usize,
+    /// Records that share these fields are sent in order. Default: the input's key.
+    key: Option<Vec<String>>,
+}
 
 struct Webhook {
     endpoint: Arc<Endpoint>,
-    settings: Settings,
+    settings: staged::Settings,
     /// The most records in a request, which is then an array. Left out, a request is one record.
     batch_size: Option<usize>,
     max_record_bytes: usize,
@@ -48,27 +67,24 @@ struct Webhook {
     shared_dispatcher: Mutex<Option<Arc<SharedDispatcher>>>,
 }
 
-/// Reads a `webhook` sink's table.
-pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn SinkFactory>> {
-    let endpoint = Endpoint::from_manifest(table);
-    let settings = Settings::from_manifest(table);
-    let batch_size = table.optional("batch_size").map(|Positive::<usize>(size)| size.min(1 << 20));
-    let max_record_bytes = table.optional("max_record").map_or(usize::MAX, |Positive(Bytes(size))| size);
-    let max_in_flight = table.optional("max_in_flight").map_or(DEFAULT_IN_FLIGHT, |Positive(most)| most);
-    let key: Option<Vec<String>> = table.optional("key");
-    let endpoint = Arc::new(endpoint?);
-    shape.summary = endpoint.describe();
-    Some(Box::new(Webhook {
-        endpoint,
-        settings,
-        batch_size,
-        max_record_bytes,
-        max_in_flight,
-        order: key.map(Order::new).map(OnceLock::from).unwrap_or_default(),
-        cx: OnceLock::new(),
-        staged: Mutex::default(),
-        shared_dispatcher: Mutex::default(),
-    }))
+impl Define for Settings {
+    type Factory = dyn SinkFactory;
+
+    fn define(self, _: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn SinkFactory>> {
+        let endpoint = Arc::new(self.endpoint?);
+        shape.summary = endpoint.describe();
+        Some(Box::new(Webhook {
+            endpoint,
+            settings: self.staging,
+            batch_size: self.batch_size.map(|size| size.min(1 << 20)),
+            max_record_bytes: self.max_record.unwrap_or(usize::MAX),
+            max_in_flight: self.max_in_flight,
+            order: self.key.map(Order::new).map(OnceLock::from).unwrap_or_default(),
+            cx: OnceLock::new(),
+            staged: Mutex::default(),
+            shared_dispatcher: Mutex::default(),
+        }))
+    }
 }
 
 impl Webhook {
@@ -113,7 +129,7 @@ impl SinkFactory for Webhook {
         *self.shared_dispatcher.lock() = None;
         let mut staged = self.staged.lock();
         *staged = None;
-        if !self.settings.is_immediate || !start.log.files.is_empty() {
+        if !self.settings.is_immediate() || !start.log.files.is_empty() {
             let committer = Committer::new(self.dispatcher(true)?, self.keys()?, self.batch_size, start);
             *staged = Some((committer, Arc::new(Backlog::new(self.cx()?, self.settings, start.log))));
         }
@@ -131,7 +147,7 @@ impl SinkFactory for Webhook {
 
     fn open(&self, run: &str, _index: usize) -> Result<Box<dyn Sink>> {
         let mut encoder = Encoder::new(self.max_record_bytes);
-        if self.settings.is_immediate {
+        if self.settings.is_immediate() {
             let shared_dispatcher = match &mut *self.shared_dispatcher.lock() {
                 Some(shared_dispatcher) => shared_dispatcher.clone(),
                 none => none
@@ -147,6 +163,6 @@ impl SinkFactory for Webhook {
     }
 
     fn is_transactional(&self) -> bool {
-        !self.settings.is_immediate
+        !self.settings.is_immediate()
     }
 }

@@ -1,6 +1,7 @@
 //! Storage in an HDFS folder, through the native protocol and without a JVM.
 
 use std::io::{self, Read};
+use std::path::Path;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -13,7 +14,7 @@ use tokio::runtime::Runtime;
 use super::remote::{Download, upload};
 use super::{Content, Remote, Storage};
 use crate::error::ErrorClass;
-use crate::manifest::{Positive, Table, Value};
+use crate::manifest::{FromManifest, Item, Json, Named, Positive, Setting, Value, schema};
 use crate::message::excerpt;
 use crate::time::Millis;
 
@@ -35,30 +36,35 @@ const REFUSALS: [&str; 5] =
     ["AccessControl", "Authorization", "ParentNotDirectory", "InvalidPath", "QuotaExceeded"];
 
 /// What the manifest says. The client adds the files in `HADOOP_CONF_DIR`.
-#[derive(Default)]
+#[derive(Setting)]
 pub struct Settings {
+    /// Hadoop properties.
+    config: Named<Property>,
+    /// Whom the job acts as. Default: `HADOOP_USER_NAME`, or your own name.
     user: Option<String>,
+    /// Bounds one request. Default `30s`.
+    #[setting(via = Positive<Millis>)]
     timeout: Option<Duration>,
-    properties: Vec<(String, String)>,
+}
+
+/// The value of a Hadoop property, which may be written without quotes.
+struct Property(String);
+
+impl FromManifest for Property {
+    fn schema() -> Json {
+        schema::any_of(["string", "integer", "boolean"].map(|name| serde_json::json!({ "type": name })))
+    }
+
+    fn from_manifest(item: &Item, folder: &Path) -> Result<Self, String> {
+        match item.value {
+            Value::Int(number) => Ok(Self(number.to_string())),
+            Value::Bool(flag) => Ok(Self(flag.to_string())),
+            _ => String::from_manifest(item, folder).map(Self),
+        }
+    }
 }
 
 impl Settings {
-    pub fn from_manifest(table: &Table<'_>) -> Self {
-        let property = |config: &Table<'_>, key: &str| match config.item(key)?.value {
-            Value::Int(number) => Some((key.to_owned(), number.to_string())),
-            Value::Bool(flag) => Some((key.to_owned(), flag.to_string())),
-            _ => Some((key.to_owned(), config.optional(key)?)),
-        };
-        let properties = table
-            .table("config")
-            .map(|config| config.keys().filter_map(|key| property(&config, key)).collect());
-        Self {
-            user: table.optional("user"),
-            timeout: table.optional("timeout").map(|Positive::<Millis>(timeout)| timeout.to_std()),
-            properties: properties.unwrap_or_default(),
-        }
-    }
-
     /// The store at `AUTHORITY/PATH`. `owner` is the table that has these settings. No request is made yet.
     pub fn open(&self, place: &str, owner: &str) -> Result<HdfsStorage> {
         let (authority, path) = place.trim_end_matches('/').split_once('/').unwrap_or((place, ""));
@@ -68,14 +74,10 @@ impl Settings {
             "expected hdfs://HOST:PORT/FOLDER, with no user in it, and no `:` or `..` in the folder"
         );
         let runtime = crate::net::runtime()?;
+        let properties = self.config.0.iter().filter_map(|(key, value)| Some((&**key, &*value.as_ref()?.0)));
         let mut builder = ClientBuilder::new()
             .with_url(format!("hdfs://{authority}/"))
-            .with_config(
-                RETRIES
-                    .map(|(key, value)| (key.to_owned(), value.to_owned()))
-                    .into_iter()
-                    .chain(self.properties.iter().cloned()),
-            )
+            .with_config(RETRIES.into_iter().chain(properties))
             .with_io_runtime(runtime.handle().clone());
         if let Some(user) = &self.user {
             builder = builder.with_user(user);

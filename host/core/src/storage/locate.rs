@@ -7,43 +7,28 @@ use anyhow::{Context, Result, bail, ensure};
 use url::Url;
 
 use super::{FolderStorage, Remote, Storage, hdfs, s3};
-use crate::manifest::Table;
+use crate::manifest::{self, Setting, Table};
 use crate::message::excerpt;
 
 /// The store at `location`, where a relative path starts from `folder`.
 pub fn at(location: &str, folder: &Path) -> Result<Arc<dyn Storage>> {
-    let access = Access { owner: CHECKPOINT.to_owned(), s3: Default::default(), hdfs: Default::default() };
-    access.find(location, folder).map(Place::into_storage)
-}
-
-/// The store that the `[checkpoint]` table's `dir` names, if it names one.
-fn from_manifest(table: &Table<'_>) -> Option<Arc<dyn Storage>> {
-    let access = Access::from_manifest(table, CHECKPOINT.to_owned());
-    let location: String = table.optional("dir")?;
-    access
-        .find(&location, table.folder())
-        .map_err(|error| table.problem("dir", error))
-        .ok()
-        .map(Place::into_storage)
+    manifest::defaults::<Access>().owned_by(CHECKPOINT).find(location, folder).map(Place::into_storage)
 }
 
 /// The keys of `[checkpoint]` that say where checkpoints go.
-pub struct CheckpointDir(Option<Arc<dyn Storage>>);
-
-impl crate::manifest::Keys for CheckpointDir {
-    fn keys() -> Vec<crate::manifest::Key> {
-        Vec::new()
-    }
-
-    fn from_table(table: &Table<'_>) -> Self {
-        Self(from_manifest(table))
-    }
+#[derive(Setting)]
+pub struct CheckpointDir {
+    #[setting(flatten)]
+    access: Access,
+    /// A folder, or an s3:// or hdfs:// URL. Left out, each run starts anew.
+    dir: Option<String>,
 }
 
 impl CheckpointDir {
     /// The store that `dir` names, if it names one.
-    pub fn check(self, _: &Table<'_>) -> Option<Arc<dyn Storage>> {
-        self.0
+    pub fn check(self, table: &Table<'_>) -> Option<Arc<dyn Storage>> {
+        let place = self.access.owned_by(CHECKPOINT).find(&self.dir?, table.folder());
+        table.report("dir", place).map(Place::into_storage)
     }
 }
 
@@ -67,20 +52,22 @@ impl Place {
 }
 
 /// How to reach the stores that URLs name.
+#[derive(Setting)]
 pub struct Access {
+    #[setting(skip)]
     owner: String,
+    /// How to reach an s3:// URL.
+    #[setting(table)]
     s3: s3::Settings,
+    /// How to reach an hdfs:// URL.
+    #[setting(table)]
     hdfs: hdfs::Settings,
 }
 
 impl Access {
-    /// Reads the keys `s3` and `hdfs` of a table, which messages call `owner`.
-    pub fn from_manifest(table: &Table<'_>, owner: String) -> Self {
-        Self {
-            owner,
-            s3: table.table("s3").map(|s3| s3::Settings::from_manifest(&s3)).unwrap_or_default(),
-            hdfs: table.table("hdfs").map(|hdfs| hdfs::Settings::from_manifest(&hdfs)).unwrap_or_default(),
-        }
+    /// Has messages name `owner` as the table with these keys.
+    pub fn owned_by(self, owner: &str) -> Self {
+        Self { owner: owner.to_owned(), ..self }
     }
 
     /// What is at `location`, where a relative path starts from `folder`.

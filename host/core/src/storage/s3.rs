@@ -10,50 +10,43 @@ use url::Url;
 
 use super::object::ObjectStorage;
 use super::s3_copy::Bucket;
-use crate::manifest::{Positive, Table};
+use crate::manifest::{Positive, Setting};
 use crate::message::Secrets;
 use crate::time::Millis;
 
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
-
 /// What the manifest says.
-#[derive(Default)]
+#[derive(Setting)]
 pub struct Settings {
+    /// The server's URL. Default: `AWS_ENDPOINT_URL`, or AWS.
     endpoint: Option<String>,
+    /// Default: `AWS_REGION`, or `us-east-1`.
     region: Option<String>,
+    /// Default: `AWS_ACCESS_KEY_ID`.
     access_key_id: Option<String>,
+    /// Default: `AWS_SECRET_ACCESS_KEY`.
     secret_access_key: Option<String>,
+    /// Default: `AWS_SESSION_TOKEN`.
     session_token: Option<String>,
+    /// Allows an endpoint that is not encrypted.
     allow_http: Option<bool>,
+    /// With no keys, asks the cloud for this machine's role.
     instance_credentials: bool,
-    timeout: Option<Duration>,
+    /// Bounds one request.
+    #[setting(default = "30s", via = Positive<Millis>)]
+    timeout: Duration,
 }
 
 impl Settings {
-    pub fn from_manifest(table: &Table<'_>) -> Self {
-        Self {
-            endpoint: table.optional("endpoint"),
-            region: table.optional("region"),
-            access_key_id: table.optional("access_key_id"),
-            secret_access_key: table.optional("secret_access_key"),
-            session_token: table.optional("session_token"),
-            allow_http: table.optional("allow_http"),
-            instance_credentials: table.optional("instance_credentials").unwrap_or(false),
-            timeout: table.optional("timeout").map(|Positive::<Millis>(timeout)| timeout.to_std()),
-        }
-    }
-
     /// The store at `BUCKET/PREFIX`. `owner` is the table that has these settings. No request is made yet.
     pub fn open(&self, place: &str, owner: &str) -> Result<ObjectStorage> {
         let (bucket, prefix) = place.split_once('/').unwrap_or((place, ""));
         ensure!(is_name(bucket), "expected s3://BUCKET/PREFIX, with no keys or port in it");
-        let timeout = self.timeout.unwrap_or(DEFAULT_TIMEOUT);
         let backoff = BackoffConfig { max_backoff: Duration::from_secs(1), ..BackoffConfig::default() };
         let mut builder = AmazonS3Builder::from_env()
             .with_bucket_name(bucket)
             .with_disable_bulk_delete(true)
-            .with_config(Key::Client(ClientConfigKey::Timeout), format!("{}ms", timeout.as_millis()))
-            .with_retry(RetryConfig { backoff, max_retries: 5, retry_timeout: timeout });
+            .with_config(Key::Client(ClientConfigKey::Timeout), format!("{}ms", self.timeout.as_millis()))
+            .with_retry(RetryConfig { backoff, max_retries: 5, retry_timeout: self.timeout });
         if let Some(region) = self.region.clone().or(builder.get_config_value(&Key::Region)) {
             ensure!(is_name(&region), "`{owner}.s3.region` (or AWS_REGION) is not the name of a region");
             builder = builder.with_region(region);

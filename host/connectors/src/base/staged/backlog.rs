@@ -95,7 +95,7 @@ impl Backlog {
         let state =
             State { undelivered: Amount::undelivered(restored), log_end: restored.end(), ..State::default() };
         let gauge = cx.metrics.gauge("staged_bytes");
-        Self { cx, most_bytes: settings.max_staged_bytes, state: Mutex::new(state), gauge }
+        Self { cx, most_bytes: settings.max_staged as u64, state: Mutex::new(state), gauge }
     }
 
     fn change(&self, change: impl FnOnce(&mut State)) {

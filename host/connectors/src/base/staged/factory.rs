@@ -52,7 +52,7 @@ impl SinkFactory for Staged {
         let setup = self.setup()?;
         let mut delivery = self.delivery.lock();
         *delivery = None;
-        if !self.settings.is_immediate || !start.log.files.is_empty() {
+        if !self.settings.is_immediate() || !start.log.files.is_empty() {
             let backlog = Arc::new(Backlog::new(setup.cx.clone(), self.settings, start.log));
             *delivery = Some((Committer::start(setup.clone(), start)?, backlog));
         }
@@ -65,7 +65,7 @@ impl SinkFactory for Staged {
     }
 
     fn open(&self, _run: &str, _index: usize) -> Result<Box<dyn Sink>> {
-        if self.settings.is_immediate {
+        if self.settings.is_immediate() {
             return Ok(Box::new(Immediate::new(self.setup()?.clone())));
         }
         let delivery = self.delivery.lock();
@@ -75,14 +75,14 @@ impl SinkFactory for Staged {
     }
 
     fn is_transactional(&self) -> bool {
-        !self.settings.is_immediate
+        !self.settings.is_immediate()
     }
 
     fn in_cluster(&self) -> InCluster {
         let target = self.target.clone();
         match target.topic() {
-            _ if self.settings.is_immediate => InCluster::Direct,
-            Some(_) if self.settings.skips_refused => InCluster::Refused(
+            _ if self.settings.is_immediate() => InCluster::Direct,
+            Some(_) if self.settings.skips_refused() => InCluster::Refused(
                 "a partition's transaction commits whole, so `on_refusal` cannot skip one record of it"
                     .to_owned(),
             ),

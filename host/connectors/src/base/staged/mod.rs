@@ -1,7 +1,7 @@
 //! Write-ahead-log sinks: rows are staged in the checkpoint, and sent once it is complete.
 //!
 //! A connector implements [`Target`] and [`Connection`], and its `define` ends with
-//! `Some(staged::sink(target, settings))`, where `settings` is [`Settings::from_manifest`].
+//! `Some(staged::sink(target, settings))`, where it has flattened [`Settings`] into its own.
 //!
 //! A sink's records form one log, numbered from 0 through the run, whatever the parallelism. One
 //! connection sends it in [`Chunk`]s, in order. With each chunk, and in the same transaction, the
@@ -38,7 +38,7 @@ pub use self::backlog::Backlog;
 pub use self::records::FILE_BYTES;
 pub use self::writer::Writer;
 use wasmill_core::batch::Row;
-use wasmill_core::manifest::{Bytes, Positive, Table};
+use wasmill_core::manifest::{Bytes, Positive, Setting};
 use wasmill_core::plan::Upstream;
 use wasmill_core::retry::Failure;
 use wasmill_core::sink::{SinkContext, SinkFactory, Topic};
@@ -105,27 +105,41 @@ pub struct Chunk<'a> {
     pub marker: Option<u64>,
 }
 
-/// The keys that every such sink has: `delivery`, `on_refusal` and `max_staged`.
-#[derive(Clone, Copy, Debug)]
+/// The keys that every such sink has.
+#[derive(Clone, Copy, Setting)]
 pub struct Settings {
-    /// Whether rows are sent at once, and so at least once.
-    pub is_immediate: bool,
-    /// Whether a record that the server refuses is passed over.
-    pub skips_refused: bool,
-    /// The most that may wait to be sent.
-    pub max_staged_bytes: u64,
+    /// The sources pause while this much waits to be sent.
+    #[setting(default = "128MiB", via = Positive<Bytes>)]
+    pub max_staged: usize,
+    /// `checkpoint` is exact. `immediate` is at least once.
+    #[setting(default = "checkpoint")]
+    delivery: Delivery,
+    /// When the server refuses a record.
+    #[setting(default = "stop")]
+    on_refusal: OnRefusal,
+}
+
+#[derive(Clone, Copy, PartialEq, Setting)]
+enum Delivery {
+    Checkpoint,
+    Immediate,
+}
+
+#[derive(Clone, Copy, PartialEq, Setting)]
+enum OnRefusal {
+    Stop,
+    Skip,
 }
 
 impl Settings {
-    /// Reads them from a sink's table.
-    pub fn from_manifest(table: &Table<'_>) -> Self {
-        let max_staged = table.optional("max_staged").map_or(128 << 20, |Positive(Bytes(size))| size);
-        Self {
-            is_immediate: table.choice("delivery", &[("checkpoint", false), ("immediate", true)])
-                == Some(true),
-            skips_refused: table.choice("on_refusal", &[("stop", false), ("skip", true)]) == Some(true),
-            max_staged_bytes: max_staged as u64,
-        }
+    /// Whether rows are sent at once, and so at least once.
+    pub fn is_immediate(&self) -> bool {
+        self.delivery == Delivery::Immediate
+    }
+
+    /// Whether a record that the server refuses is passed over.
+    pub fn skips_refused(&self) -> bool {
+        self.on_refusal == OnRefusal::Skip
     }
 
     /// Skips a record that `server` has refused, or fails if the job is to stop at it.
@@ -134,7 +148,7 @@ impl Settings {
         let why = cause_and_record(&format!("{why:#}"), record);
         let refusal = format!("{server} will never accept a record: {why}");
         ensure!(
-            self.skips_refused,
+            self.skips_refused(),
             "{refusal}\n  Nothing is lost. Run again once the server accepts it, or skip such records with \
              `sinks.{name}.on_refusal = \"skip\"`."
         );

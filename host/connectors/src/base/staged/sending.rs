@@ -141,7 +141,7 @@ impl Sender {
         why: &anyhow::Error,
     ) -> Result<(), Failure> {
         let Setup { target, settings, cx } = &*self.setup;
-        if settings.skips_refused && chunk.marker.is_some() {
+        if settings.skips_refused() && chunk.marker.is_some() {
             connection.send(&Chunk { records: &[], ..chunk }).map_err(|failure| match failure {
                 Failure::Refused(error) => Failure::Fatal(error),
                 other => other,

@@ -37,7 +37,7 @@ struct Spec {
 /// Reads a `kafka` sink's table.
 pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn SinkFactory>> {
     let brokers = Brokers::from_manifest(table);
-    let settings = Settings::from_manifest(table);
+    let settings = <Settings as wasmill_core::manifest::Keys>::from_table(table);
     let encoder = Encoder::from_manifest(table, shape);
     let marker_topic = table.optional("marker_topic");
     let transaction_prefix = table.optional("transaction_prefix").unwrap_or_else(|| "wasmill".to_owned());
