@@ -14,25 +14,19 @@ use super::blame::blame;
 use super::catalog::quoted;
 use super::mapping::{Destination, Mapping, Values};
 use super::server::Session;
-use crate::staged::{Chunk, Connection, LogName, Target};
+use crate::base::staged::{Chunk, Connection, LogName, Target};
 
 /// Any number will do that other users of the database are unlikely to lock.
 const CREATION_LOCK: i64 = 0x0077_6173_6d69_6c6c;
 
 pub struct Append {
-    destination: Destination,
-    marker_table: String,
-}
-
-impl Append {
-    pub fn new(destination: Destination, marker_table: String) -> Self {
-        Self { destination, marker_table }
-    }
+    pub destination: Destination,
+    pub marker_table: String,
 }
 
 impl Target for Append {
     fn describe(&self) -> String {
-        self.destination.place().describe()
+        self.destination.place.describe()
     }
 
     fn expect(&self, upstream: &Upstream) {

@@ -13,8 +13,8 @@ use super::blame::blame;
 use super::catalog::list;
 use super::mapping::{Destination, Mapping, Values, given};
 use super::server::Session;
-use crate::idempotent::KeyedStore;
-use crate::link::Server;
+use crate::base::idempotent::KeyedStore;
+use crate::base::link::Server;
 
 /// What all of a request's rows do to one key.
 #[derive(Default)]
@@ -108,7 +108,7 @@ impl Server for Destination {
     type Connection = (Session, Arc<Mapping>);
 
     fn describe(&self) -> String {
-        self.place().describe()
+        self.place.describe()
     }
 
     fn connect(&self) -> Result<Self::Connection, Failure> {

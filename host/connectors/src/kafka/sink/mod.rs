@@ -21,7 +21,7 @@ use wasmill_kafka::{Brokers, TopicName};
 use self::admin::TopicRules;
 use self::connection::KafkaConnection;
 use self::message::Encoder;
-use crate::staged::{self, Connection, LogName, Settings, Target};
+use crate::base::staged::{self, Connection, LogName, Settings, Target};
 
 /// What the manifest says, and what the cluster said of the topic.
 struct Spec {
@@ -37,7 +37,7 @@ struct Spec {
 /// Reads a `kafka` sink's table.
 pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn SinkFactory>> {
     let brokers = Brokers::from_manifest(table);
-    let settings = Settings::from_manifest(table);
+    let settings = <Settings as wasmill_core::manifest::Keys>::from_table(table);
     let encoder = Encoder::from_manifest(table, shape);
     let marker_topic = table.optional("marker_topic");
     let transaction_prefix = table.optional("transaction_prefix").unwrap_or_else(|| "wasmill".to_owned());

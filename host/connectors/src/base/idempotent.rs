@@ -18,8 +18,8 @@ use wasmill_core::plan::Upstream;
 use wasmill_core::retry::Failure;
 use wasmill_core::sink::{Barrier, Prepared, Sink, SinkContext, SinkFactory, Start};
 
-use crate::link::{Link, Server};
-use crate::worker::Worker;
+use super::link::{Link, Server};
+use super::worker::Worker;
 
 /// How long a request should take beyond one of a single row. A barrier waits for two at most.
 const REQUEST_TIME: Duration = Duration::from_millis(200);
@@ -79,10 +79,10 @@ impl<S: KeyedStore> SinkFactory for Factory<S> {
 
     fn open(&self, _: &str, _: usize) -> Result<Box<dyn Sink>> {
         let cx = self.cx.get().context("the sink is not attached to a job")?;
-        let link = Link::new(self.store.clone(), format!("sink `{}`", cx.name), cx.clone());
+        let link = Link::new(self.store.clone(), "sink", cx.clone());
         let backlog = Arc::new(Mutex::new(Backlog::default()));
         let sender = Sender { store: self.store.clone(), backlog: backlog.clone() };
-        let worker = Worker::start(link, move |link, batches, task| sender.send_all(link, &batches, task))?;
+        let worker = Worker::start(link, move |link, batches, task| sender.send_all(link, batches, task))?;
         Ok(Box::new(Writer { worker, backlog }))
     }
 
@@ -193,7 +193,7 @@ impl Sink for Writer {
         backlog.rows += batch.len();
         backlog.bytes += batch.byte_len();
         drop(backlog);
-        self.worker.push([batch.clone()]);
+        self.worker.push(vec![batch.clone()]);
         Ok(())
     }
 
