@@ -43,6 +43,14 @@ impl ErrorClass {
     }
 }
 
+/// Like [`anyhow::bail`], with an error of the class [`ErrorClass::Usage`].
+#[macro_export]
+macro_rules! bail_usage {
+    ($($message:tt)*) => {
+        return Err($crate::error::ErrorClass::Usage.mark(::anyhow::anyhow!($($message)*)))
+    };
+}
+
 /// Marks the error of a `Result`.
 pub trait Mark<T> {
     /// See [`ErrorClass::Usage`].

@@ -98,6 +98,12 @@ impl From<anyhow::Error> for Failure {
     }
 }
 
+impl From<Failure> for anyhow::Error {
+    fn from(failure: Failure) -> Self {
+        failure.into_error()
+    }
+}
+
 impl Failure {
     /// The cause, whatever its kind.
     pub fn cause(&self) -> &anyhow::Error {

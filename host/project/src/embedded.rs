@@ -16,10 +16,8 @@ static FILES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/guest_sdk.r
 
 /// The files under a folder of `guest-sdk`.
 pub fn folder(name: &str) -> Files {
-    FILES
-        .iter()
-        .filter_map(|&(path, bytes)| Some((Path::new(path).strip_prefix(name).ok()?, bytes)))
-        .collect()
+    let within = |path: &'static str| Path::new(path).strip_prefix(name).ok();
+    FILES.iter().filter_map(|&(path, bytes)| Some((within(path)?, bytes))).collect()
 }
 
 /// A language's SDK, with the WIT in its folder `wit`, and the schema that the template's manifest names.
@@ -28,9 +26,7 @@ pub fn sdk(language: &str, registry: &Registry) -> Files {
     let mut files = folder(language);
     files.retain(|path, _| !path.starts_with("template"));
     files.insert(Path::new("wit/operator.wit"), WIT.as_bytes());
-    files.insert(
-        Path::new("pipeline.schema.json"),
-        SCHEMA.get_or_init(|| manifest_schema(registry)).as_bytes(),
-    );
+    let schema = SCHEMA.get_or_init(|| manifest_schema(registry));
+    files.insert(Path::new("pipeline.schema.json"), schema.as_bytes());
     files
 }

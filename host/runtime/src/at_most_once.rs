@@ -8,9 +8,10 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, bail, ensure};
 use parking_lot::Mutex;
 use wasmill_core::batch::{BadRecord, Batch};
+use wasmill_core::message::cause_and_record;
 use wasmill_core::sink::{Barrier, Prepared, Sink, SinkContext, SinkFactory, Start, WriteAheadLog};
 use wasmill_core::storage::Storage;
 
@@ -30,6 +31,7 @@ struct Held {
     writer: Option<Box<dyn Sink>>,
 }
 
+#[derive(Clone)]
 pub(super) struct AtMostOnceFactory {
     inner: Arc<dyn SinkFactory>,
     held: Arc<Mutex<Held>>,
@@ -59,10 +61,7 @@ impl AtMostOnceFactory {
             writer.drain(&mut bad)?;
             writer.prepare(barrier)?;
             if let Some(bad) = bad.first() {
-                return Err(anyhow!(
-                    "cannot write a record: {}",
-                    wasmill_core::message::cause_and_record(&bad.cause, &bad.raw)
-                ));
+                bail!("cannot write a record: {}", cause_and_record(&bad.cause, &bad.raw));
             }
         }
         Ok(())
@@ -103,12 +102,7 @@ impl SinkFactory for AtMostOnceFactory {
     }
 
     fn open(&self, _run: &str, _index: usize) -> Result<Box<dyn Sink>> {
-        Ok(Box::new(AtMostOnceWriter {
-            batches: Vec::new(),
-            bytes: 0,
-            held: self.held.clone(),
-            events: self.events.clone(),
-        }))
+        Ok(Box::new(AtMostOnceWriter { batches: Vec::new(), bytes: 0, factory: self.clone() }))
     }
 
     fn is_transactional(&self) -> bool {
@@ -119,19 +113,18 @@ impl SinkFactory for AtMostOnceFactory {
 struct AtMostOnceWriter {
     batches: Vec<Batch>,
     bytes: usize,
-    held: Arc<Mutex<Held>>,
-    events: Handle,
+    factory: AtMostOnceFactory,
 }
 
 impl Sink for AtMostOnceWriter {
     fn write(&mut self, batch: &Batch, _bad: &mut Vec<BadRecord>) -> Result<()> {
         if self.bytes < HURRY_BYTES && self.bytes + weight(batch) >= HURRY_BYTES {
-            self.events.send(Event::Hurry);
+            self.factory.events.send(Event::Hurry);
         }
         self.bytes += weight(batch);
         self.batches.push(batch.clone());
         // The lock is held while rows are written, so a slow reader slows the job down.
-        let mut held = self.held.lock();
+        let mut held = self.factory.held.lock();
         held.bytes += weight(batch);
         ensure!(
             held.bytes <= MOST_BYTES,
@@ -146,7 +139,7 @@ impl Sink for AtMostOnceWriter {
         }
         self.bytes = 0;
         let token = fastrand::u128(..).to_le_bytes().to_vec();
-        self.held.lock().prepared.insert(token.clone(), (barrier, std::mem::take(&mut self.batches)));
+        self.factory.held.lock().prepared.insert(token.clone(), (barrier, std::mem::take(&mut self.batches)));
         Ok(Prepared { pending: Some(token), ..Prepared::default() })
     }
 }

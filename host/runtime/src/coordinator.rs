@@ -14,7 +14,7 @@ use wasmill_core::time::Millis;
 use wasmill_core::warn;
 
 use crate::event::{Ending, Event, Request, Savepoint};
-use crate::settings::{Checkpointing, Restart};
+use crate::settings::{Checkpointing, Restart, Settings};
 use crate::task::{Command, Report, TaskRequest};
 use crate::{Live, Upgrade};
 
@@ -66,17 +66,6 @@ pub(super) enum Action {
     Write(Gathered),
 }
 
-/// The figures of a job's checkpoints, over all its attempts.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct CheckpointStats {
-    /// How many completed.
-    pub completed: u64,
-    /// How many failed or timed out.
-    pub failed: u64,
-    /// The longest that a task stood still for a snapshot.
-    pub longest_pause: Duration,
-}
-
 /// The stops, savepoints and upgrades that are requested and not done yet. They outlast a failed attempt.
 #[derive(Default)]
 pub(super) struct PendingRequests {
@@ -107,14 +96,10 @@ pub(super) struct Coordinator<'a> {
     settings: &'a Checkpointing,
     restart: Restart,
     requests: &'a mut PendingRequests,
-    stats: &'a mut CheckpointStats,
-    live: Arc<Live>,
-    tasks: usize,
+    attempt: Attempt,
     running_sources: usize,
     /// The tasks, sources among them, that have not yet handled the end of their input.
     running_tasks: usize,
-    holds_at_end: bool,
-    may_leave_rows: bool,
     last_id: u64,
     gathering: VecDeque<Gathering>,
     writing: usize,
@@ -149,23 +134,13 @@ pub(super) struct Attempt {
 }
 
 impl<'a> Coordinator<'a> {
-    pub fn new(
-        settings: &'a super::Settings,
-        attempt: &Attempt,
-        requests: &'a mut PendingRequests,
-        stats: &'a mut CheckpointStats,
-    ) -> Self {
+    pub fn new(settings: &'a Settings, attempt: Attempt, requests: &'a mut PendingRequests) -> Self {
         Self {
             settings: &settings.checkpoint,
             restart: settings.restart,
             requests,
-            stats,
-            live: attempt.live.clone(),
-            tasks: attempt.tasks,
             running_sources: attempt.source_tasks,
             running_tasks: attempt.tasks,
-            holds_at_end: attempt.holds_at_end,
-            may_leave_rows: attempt.may_leave_rows,
             last_id: attempt.barrier,
             gathering: VecDeque::new(),
             writing: 0,
@@ -181,6 +156,7 @@ impl<'a> Coordinator<'a> {
             last_failures: 0,
             actions: Vec::new(),
             outcome: None,
+            attempt,
         }
     }
 
@@ -201,16 +177,13 @@ impl<'a> Coordinator<'a> {
             }
             Event::Report(Report::Spent) => self.running_tasks -= 1,
             Event::Report(Report::Snapshot { id, index, nodes, pause }) => {
-                self.stats.longest_pause = self.stats.longest_pause.max(pause);
-                self.live.checkpoints.pause(id, pause);
-                if let Some(gathering) =
-                    self.gathering.iter_mut().find(|gathering| gathering.gathered.barrier.id == id)
-                {
-                    gathering
-                        .gathered
+                self.attempt.live.checkpoints.pause(id, pause);
+                let is_its = |gathering: &&mut Gathering| gathering.gathered.barrier.id == id;
+                if let Some(Gathering { gathered, awaited, .. }) = self.gathering.iter_mut().find(is_its) {
+                    gathered
                         .snapshots
                         .extend(nodes.into_iter().map(|(node, snapshot)| (node, index, snapshot)));
-                    gathering.awaited -= 1;
+                    *awaited -= 1;
                 }
                 while let Some(Gathering { gathered, follows_end, .. }) =
                     self.gathering.pop_front_if(|first| first.awaited == 0)
@@ -229,8 +202,7 @@ impl<'a> Coordinator<'a> {
                 self.ended_at = Some(now);
                 match ending {
                     Ending::Complete => {
-                        self.stats.completed += 1;
-                        self.live.checkpoints.end(id, now, None);
+                        self.attempt.live.checkpoints.end(id, now, None);
                         self.outcome = self.closing.filter(|_| self.last == Ok(id));
                     }
                     Ending::Failed(error) => self.fail(id, &error, now)?,
@@ -241,8 +213,7 @@ impl<'a> Coordinator<'a> {
     }
 
     fn fail(&mut self, id: u64, error: &anyhow::Error, now: Duration) -> Result<()> {
-        self.stats.failed += 1;
-        self.live.checkpoints.end(id, now, Some(format!("{error:#}")));
+        self.attempt.live.checkpoints.end(id, now, Some(format!("{error:#}")));
         if self.last != Ok(id) {
             warn!("a checkpoint failed, and the one before it still stands: {error:#}");
             return Ok(());
@@ -253,10 +224,8 @@ impl<'a> Coordinator<'a> {
                 "the last checkpoint failed, so the next run resumes from the one before it: {error:#}"
             ));
         };
-        warn!(
-            "the last checkpoint failed, and is tried again in {}: {error:#}",
-            Millis(wait.as_millis() as i64)
-        );
+        let shown = Millis(wait.as_millis() as i64);
+        warn!("the last checkpoint failed, and is tried again in {shown}: {error:#}");
         self.last = Err(now + wait);
         Ok(())
     }
@@ -306,17 +275,13 @@ impl<'a> Coordinator<'a> {
         } else {
             self.stop_deadline = None;
         }
-        deadlines.extend(
-            self.gathering
-                .iter()
-                .filter(|gathering| gathering.can_time_out())
-                .map(|g| g.started + self.settings.timeout),
-        );
+        let timed = self.gathering.iter().filter(|gathering| gathering.can_time_out());
+        deadlines.extend(timed.map(|gathering| gathering.started + self.settings.timeout));
         Ok(deadlines.into_iter().min().map(|deadline| deadline.saturating_sub(now)))
     }
 
     fn outcome_at_end(&self) -> Outcome {
-        if self.holds_at_end && !self.is_draining { Outcome::Held } else { Outcome::Finished }
+        if self.attempt.holds_at_end && !self.is_draining { Outcome::Held } else { Outcome::Finished }
     }
 
     /// Whether a stop has waited for as long as it will.
@@ -358,19 +323,16 @@ impl<'a> Coordinator<'a> {
         let mut upgrades = std::mem::take(&mut self.requests.upgrades);
         upgrades.retain(|_| !is_last);
         for &Upgrade { node, ref version, .. } in &upgrades {
-            for task_handle in self.live.task_handles_of(node) {
-                task_handle.send(TaskRequest::Swap {
-                    node,
-                    barrier: barrier.id,
-                    factory: version.factory.clone(),
-                });
+            for task_handle in self.attempt.live.task_handles_of(node) {
+                let factory = version.factory.clone();
+                task_handle.send(TaskRequest::Swap { node, barrier: barrier.id, factory });
             }
         }
-        self.live.checkpoints.start(barrier.id, now);
+        self.attempt.live.checkpoints.start(barrier.id, now);
         let gathered = Gathered { barrier, snapshots: Vec::new(), is_aborted: false, savepoints, upgrades };
         let aligned_for = match self.closing {
             None => Some(ALIGNED_FOR.min(self.settings.interval)),
-            Some(Outcome::Stopped) if self.may_leave_rows => Some(ALIGNED_FOR),
+            Some(Outcome::Stopped) if self.attempt.may_leave_rows => Some(ALIGNED_FOR),
             Some(_) => None,
         };
         self.gathering.push_back(Gathering {
@@ -378,7 +340,7 @@ impl<'a> Coordinator<'a> {
             started: now,
             overtakes_at: aligned_for.map(|wait| now + wait),
             follows_end: self.running_sources == 0,
-            awaited: self.tasks,
+            awaited: self.attempt.tasks,
         });
         self.actions.push(Action::Tell(Command::Checkpoint(barrier)));
         barrier.id
@@ -386,26 +348,18 @@ impl<'a> Coordinator<'a> {
 
     fn abort_overdue(&mut self, now: Duration) {
         let timeout = self.settings.timeout;
-        for gathering in self
-            .gathering
-            .iter_mut()
-            .filter(|gathering| gathering.can_time_out() && now >= gathering.started + timeout)
-        {
+        let is_overdue = |it: &&mut Gathering| it.can_time_out() && now >= it.started + timeout;
+        for Gathering { gathered, .. } in self.gathering.iter_mut().filter(is_overdue) {
             let why = format!(
                 "its barrier did not pass every task within {}; raise `checkpoint.timeout` if the job is only slow",
                 Millis(timeout.as_millis() as i64)
             );
             warn!("a checkpoint timed out, and the one before it still stands: {why}");
-            gathering
-                .gathered
-                .savepoints
-                .drain(..)
-                .for_each(|savepoint| (savepoint.done)(Err(anyhow!("{why}"))));
-            gathering.gathered.is_aborted = true;
-            self.live.checkpoints.end(gathering.gathered.barrier.id, now, Some(why));
-            self.stats.failed += 1;
+            gathered.savepoints.drain(..).for_each(|savepoint| (savepoint.done)(Err(anyhow!("{why}"))));
+            gathered.is_aborted = true;
+            self.attempt.live.checkpoints.end(gathered.barrier.id, now, Some(why));
             self.ended_at = Some(now);
-            self.actions.push(Action::Tell(Command::Abort(gathering.gathered.barrier.id)));
+            self.actions.push(Action::Tell(Command::Abort(gathered.barrier.id)));
         }
     }
 }

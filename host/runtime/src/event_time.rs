@@ -1,6 +1,7 @@
 //! What the graph means for each `time`: how its watermark is kept from passing a record, and whose late
 //! records stop the job.
 
+use itertools::Itertools;
 use wasmill_core::plan::{ERRORS, LATE, Layout, Plan, Role, Stream};
 use wasmill_core::watermark::{Emit, TimeSpec};
 
@@ -81,10 +82,8 @@ impl Pipeline {
             None => self.timed_inputs(from),
         };
         let edges = self.plan.edges_into(id).filter(|edge| !self.plan.is_broadcast(edge));
-        let mut found: Vec<_> = edges.flat_map(|edge| nearest(edge.from.node)).collect();
-        found.sort_unstable_by_key(|&(node, _)| node);
-        found.dedup_by_key(|&mut (node, _)| node);
-        found
+        let found = edges.flat_map(|edge| nearest(edge.from.node));
+        found.unique_by(|&(node, _)| node).sorted_by_key(|&(node, _)| node).collect()
     }
 
     /// If a late record of node `id` is to stop the job, the nodes whose `max_delay` would allow it.

@@ -38,6 +38,8 @@ pub struct Checkpoints {
     pub completed: u64,
     /// How many did not.
     pub failed: u64,
+    /// The longest that a task stood still for a snapshot.
+    pub longest_pause: Duration,
     /// By name, the size of each keyed operator's files in the newest checkpoint.
     pub state_bytes: BTreeMap<String, u64>,
 }
@@ -68,7 +70,9 @@ impl History {
     }
 
     pub(super) fn pause(&self, id: u64, pause: Duration) {
-        if let Some(entry) = self.checkpoints.lock().under_way(id) {
+        let mut checkpoints = self.checkpoints.lock();
+        checkpoints.longest_pause = checkpoints.longest_pause.max(pause);
+        if let Some(entry) = checkpoints.under_way(id) {
             entry.pause = entry.pause.max(pause);
         }
     }

@@ -17,7 +17,7 @@ use wasmill_core::warn;
 
 use crate::assemble::Assembly;
 use crate::at_most_once::AtMostOnceFactory;
-use crate::coordinator::{Attempt, CheckpointStats, Coordinator, Outcome, PendingRequests};
+use crate::coordinator::{Attempt, Coordinator, Outcome, PendingRequests};
 use crate::delivery::Deliveries;
 use crate::event::{Event, Inbox};
 use crate::job_control::SinkHandle;
@@ -46,8 +46,6 @@ pub struct Job {
     pub pipeline: Pipeline,
     /// For each node, its figures.
     pub metrics: Vec<Arc<NodeMetrics>>,
-    /// The figures of its checkpoints.
-    pub checkpoints: CheckpointStats,
     pub(super) clock: Arc<dyn Clock>,
     pub(super) inbox: Inbox,
     requests: PendingRequests,
@@ -56,12 +54,9 @@ pub struct Job {
 impl Job {
     /// A job that has not started.
     pub fn new(mut pipeline: Pipeline, inbox: Inbox) -> Self {
-        for part in pipeline
-            .parts
-            .iter_mut()
-            .filter(|_| pipeline.settings.checkpoint.guarantee == Guarantee::AtMostOnce)
-        {
+        for part in &mut pipeline.parts {
             if let Part::Sink(sink) = part
+                && pipeline.settings.checkpoint.guarantee == Guarantee::AtMostOnce
                 && !sink.is_transactional()
             {
                 *sink = Arc::new(AtMostOnceFactory::new(sink.clone(), inbox.handle()));
@@ -81,9 +76,7 @@ impl Job {
                 Part::Sink(sink) => sink.attach(cx),
             }
         }
-        let requests = PendingRequests::default();
-        let checkpoints = CheckpointStats::default();
-        Self { pipeline, metrics, checkpoints, clock, inbox, requests }
+        Self { pipeline, metrics, clock, inbox, requests: PendingRequests::default() }
     }
 
     /// What other threads can see of it.
@@ -128,20 +121,16 @@ impl Job {
         let mut first = Some(first);
         let mut failures = 0;
         loop {
-            let completed = self.checkpoints.completed;
-            let restore_point = first.take().map_or_else(
-                || {
-                    // Recovery changes the sinks, which may be a successor's by now.
-                    store.confirm_owner()?;
-                    let loaded = store.newest()?.map(Loaded::new).transpose()?;
-                    // Once this process has completed a checkpoint, what was dropped is not in it.
-                    let is_first = loaded
-                        .as_ref()
-                        .is_some_and(|loaded| loaded.saved.checkpoint.barrier == first_barrier);
-                    RestorePoint::new(&self.pipeline, loaded, is_first.then_some(&options.drop_state), &run)
-                },
-                Ok,
-            );
+            let completed = self.live().checkpoints.read().completed;
+            let recover = || {
+                // Recovery changes the sinks, which may be a successor's by now.
+                store.confirm_owner()?;
+                let loaded = store.newest()?.map(Loaded::new).transpose()?;
+                // Once this process has completed a checkpoint, what was dropped is not in it.
+                let is_first = loaded.as_ref().is_some_and(|it| it.saved.checkpoint.barrier == first_barrier);
+                RestorePoint::new(&self.pipeline, loaded, is_first.then_some(&options.drop_state), &run)
+            };
+            let restore_point = first.take().map_or_else(recover, Ok);
             // The user agreed to what stood in the way at the start, and to nothing since.
             let overwrite = options.overwrite && completed == 0;
             let error = match restore_point
@@ -150,7 +139,7 @@ impl Job {
                 Err(error) if ErrorClass::of(&error) == ErrorClass::Retryable => error,
                 other => return other,
             };
-            failures = if self.checkpoints.completed > completed { 1 } else { failures + 1 };
+            failures = if self.live().checkpoints.read().completed > completed { 1 } else { failures + 1 };
             let Some(wait) = settings.restart.wait_after(failures).filter(|_| self.requests.stop.is_none())
             else {
                 return Err(error);
@@ -167,12 +156,9 @@ impl Job {
     /// Waits out a back-off, or until a stop is asked for, and drops the failed attempt's events.
     fn rest(&mut self, wait: Duration) {
         let until = self.clock.elapsed() + wait;
-        let remaining = |job: &Self| {
-            if job.requests.stop.is_some() {
-                Duration::ZERO
-            } else {
-                until.saturating_sub(job.clock.elapsed())
-            }
+        let remaining = |job: &Self| match job.requests.stop {
+            Some(_) => Duration::ZERO,
+            None => until.saturating_sub(job.clock.elapsed()),
         };
         while let Ok(event) = self.inbox.next(Some(remaining(self))) {
             if let Event::Request(request) = event {
@@ -201,13 +187,9 @@ impl Job {
                     loaded.saved.storage.sync().retryable()?;
                 }
                 loaded.commit(&self.pipeline)?;
-                Deliveries::new(
-                    &self.pipeline,
-                    &*self.clock,
-                    self.inbox.handle(),
-                    loaded.logs(&self.pipeline),
-                )
-                .catch_up(loaded, store, options)?;
+                let logs = loaded.logs(&self.pipeline);
+                let deliveries = Deliveries::new(&self.pipeline, &*self.clock, self.inbox.handle(), logs);
+                deliveries.catch_up(loaded, store, options)?;
                 return Ok(None);
             }
             let restore_point = RestorePoint::new(&self.pipeline, loaded, Some(&options.drop_state), &run)?;
@@ -239,7 +221,7 @@ impl Job {
         restore_point: &RestorePoint,
         overwrite: bool,
     ) -> Result<Outcome> {
-        let Self { pipeline, metrics, clock, inbox, .. } = &*self;
+        let Self { ref pipeline, ref metrics, ref clock, ref inbox, ref mut requests } = *self;
         inbox.handle.interrupt().set_attempt_over(false);
         restore_point.loaded.iter().try_for_each(|loaded| loaded.commit(pipeline))?;
         for (id, sink) in pipeline.sinks() {
@@ -286,27 +268,20 @@ impl Job {
             live: events.live().clone(),
         };
         let writer = Writer {
-            pipeline: &self.pipeline,
+            pipeline,
             store,
-            clock: &*self.clock,
-            run: restore_point.run.clone(),
+            clock: &**clock,
+            restore_point,
             file_prefix,
-            key_groups: restore_point.key_groups,
-            schemas: restore_point.schemas(&self.pipeline),
+            schemas: restore_point.schemas(pipeline),
             versions: restore_point.versions.clone(),
             upgrades: Vec::new(),
             live: attempt.live.clone(),
-            pending: vec![Vec::new(); self.pipeline.parts.len()],
+            pending: vec![Vec::new(); pipeline.parts.len()],
             newest: restore_point.loaded.as_ref().map(|loaded| loaded.saved.clone()),
-            deliveries: Deliveries::new(
-                &self.pipeline,
-                &*self.clock,
-                self.inbox.handle(),
-                restore_point.logs.clone(),
-            ),
+            deliveries: Deliveries::new(pipeline, &**clock, inbox.handle(), restore_point.logs.clone()),
         };
-        let coordinator =
-            Coordinator::new(&self.pipeline.settings, &attempt, &mut self.requests, &mut self.checkpoints);
-        scheduler.run(tasks, coordinator, writer, &self.inbox)
+        let coordinator = Coordinator::new(&pipeline.settings, attempt, requests);
+        scheduler.run(tasks, coordinator, writer, inbox)
     }
 }

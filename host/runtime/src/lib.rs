@@ -36,7 +36,7 @@ mod wanted;
 mod writer;
 
 pub use cluster::Cluster;
-pub use coordinator::{CheckpointStats, Outcome};
+pub use coordinator::Outcome;
 pub use copy::Copied;
 pub use event::{Handle, Inbox, Request, Savepoint};
 pub use event_time::Watermarking;

@@ -31,14 +31,9 @@ impl Http {
     /// `None` if no port is to be opened.
     pub fn check(self, table: &Table<'_>) -> Option<Listen> {
         let Self { listen, token, hosts } = self;
-        if token
-            .as_ref()
-            .is_some_and(|it| it.len() < SHORTEST_TOKEN || !it.bytes().all(|c| c.is_ascii_graphic()))
-        {
-            table.problem(
-                "token",
-                format_args!("needs {SHORTEST_TOKEN} or more ASCII characters, and no spaces"),
-            );
+        let is_unfit = |it: &String| it.len() < SHORTEST_TOKEN || !it.bytes().all(|c| c.is_ascii_graphic());
+        if token.as_ref().is_some_and(is_unfit) {
+            table.problem("token", format!("needs {SHORTEST_TOKEN} or more ASCII characters, and no spaces"));
         }
         if hosts.iter().any(|host| host.contains('/') || (host.contains(':') && !host.ends_with(']'))) {
             table.problem("hosts", "expected names with no scheme and no port, such as \"jobs.example.com\"");
@@ -56,10 +51,7 @@ impl Http {
             ),
             Some(_) => {}
         }
-        Some(Listen {
-            address: address?,
-            token,
-            hosts: hosts.iter().map(|host| host.to_lowercase()).collect(),
-        })
+        let hosts = hosts.iter().map(|host| host.to_lowercase()).collect();
+        Some(Listen { address: address?, token, hosts })
     }
 }

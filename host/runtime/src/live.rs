@@ -117,13 +117,11 @@ impl Live {
         self.checkpoints.restart(now);
         restore_point.loaded.iter().for_each(|loaded| self.checkpoints.measure(&loaded.saved.checkpoint));
         let mut current = self.current.lock();
-        let key_groups = Some(restore_point.key_groups);
-        let versions = restore_point.versions.clone();
         *current = Current {
             attempts: current.attempts + 1,
             task_handles,
-            key_groups,
-            versions,
+            key_groups: Some(restore_point.key_groups),
+            versions: restore_point.versions.clone(),
             schemas: restore_point.schemas(pipeline),
             ownership: None,
         };
@@ -174,9 +172,7 @@ impl Live {
             _ if self.is_stopping.load(Relaxed) => Phase::Stopping,
             0 => Phase::Starting,
             _ if current.ownership.is_some() => Phase::Running,
-            _ if current.task_handles.iter().all(|task_handle| task_handle.strong_count() > 0) => {
-                Phase::Running
-            }
+            _ if current.task_handles.iter().all(|handle| handle.strong_count() > 0) => Phase::Running,
             _ => Phase::Restarting,
         }
     }

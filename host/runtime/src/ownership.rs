@@ -22,7 +22,7 @@ pub struct Ownership {
 }
 
 /// One instance of a stage.
-#[derive(Clone, Serialize)]
+#[derive(Clone, Default, Serialize)]
 pub struct OwnedPartition {
     /// The stage's first node.
     pub stage: String,
@@ -39,10 +39,11 @@ pub struct OwnedPartition {
 }
 
 /// What a partition is doing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum PartitionPhase {
     /// It is fencing out its last owner, and fetching its state.
+    #[default]
     Restoring,
     /// It is at work.
     Running,

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use wasmill_core::manifest::Document;
+use wasmill_core::manifest::{Document, Problems};
 use wasmill_core::plan::{Node, Plan, Role, TimeForms};
 use wasmill_core::registry::Registry;
 use wasmill_core::sink::{SinkFactory, Start};
@@ -52,10 +52,8 @@ impl Pipeline {
             if role != Role::Operator
                 && section.as_ref().is_none_or(|section| section.keys().next().is_none())
             {
-                document.problems.add(
-                    &root.location(key),
-                    format!("the manifest needs a {role}: add a [{key}.NAME] table"),
-                );
+                let why = format!("the manifest needs a {role}: add a [{key}.NAME] table");
+                document.problems.add(&root.location(key), why);
             }
             for table in
                 section.iter().flat_map(|section| section.keys().filter_map(|name| section.table(name)))
@@ -72,7 +70,7 @@ impl Pipeline {
             }
         }
         let plan = Plan::new(nodes, &document.problems);
-        check_parts(&plan, &parts, document);
+        check_parts(&plan, &parts, &document.problems);
         for (id, node) in plan.nodes.iter().enumerate() {
             if times[id].as_ref().is_some_and(|time| time.idle_timeout.is_some()) && !sees_splits(&plan, id) {
                 let why = "has no splits of its own to turn idle, since it comes after a key or a union";
@@ -127,23 +125,19 @@ impl Pipeline {
 
     /// The sources, with their places in the plan.
     pub fn sources(&self) -> impl Iterator<Item = (usize, &SourcePart)> {
-        self.parts
-            .iter()
-            .enumerate()
-            .filter_map(|(id, part)| if let Part::Source(source) = part { Some((id, source)) } else { None })
+        let parts = self.parts.iter().enumerate();
+        parts.filter_map(|(id, part)| if let Part::Source(source) = part { Some((id, source)) } else { None })
     }
 
     /// The sinks, with their places in the plan.
     pub fn sinks(&self) -> impl Iterator<Item = (usize, &Arc<dyn SinkFactory>)> {
-        self.parts
-            .iter()
-            .enumerate()
-            .filter_map(|(id, part)| if let Part::Sink(sink) = part { Some((id, sink)) } else { None })
+        let parts = self.parts.iter().enumerate();
+        parts.filter_map(|(id, part)| if let Part::Sink(sink) = part { Some((id, sink)) } else { None })
     }
 }
 
 /// The mistakes that only the nodes' own settings show.
-fn check_parts(plan: &Plan, parts: &[Option<Part>], document: &Document) {
+fn check_parts(plan: &Plan, parts: &[Option<Part>], problems: &Problems) {
     let mut targets: Vec<(String, &Node)> = Vec::new();
     for (id, node) in plan.nodes.iter().enumerate() {
         if let Some(Part::Sink(sink)) = &parts[id]
@@ -151,9 +145,7 @@ fn check_parts(plan: &Plan, parts: &[Option<Part>], document: &Document) {
         {
             if let Some((_, other)) = targets.iter().find(|(taken, _)| *taken == target) {
                 let fix = "give each its own, or give one sink a list as its `input`";
-                document
-                    .problems
-                    .add(&node.location, format!("{node} and {other} both write to {target}; {fix}"));
+                problems.add(&node.location, format!("{node} and {other} both write to {target}; {fix}"));
             }
             targets.push((target, node));
         }
@@ -163,7 +155,7 @@ fn check_parts(plan: &Plan, parts: &[Option<Part>], document: &Document) {
             {
                 let message =
                     format!("{node} waits for the end of {}, which never comes", plan.nodes[source]);
-                document.problems.add(&node.location, message);
+                problems.add(&node.location, message);
             }
         }
     }

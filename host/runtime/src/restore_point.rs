@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use tracing::info;
+use wasmill_core::bail_usage;
 use wasmill_core::checkpoint::{
     Kept, NodeOperatorState, NodeRecord, Saved, SplitState, SplitStatus, reconcile,
 };
-use wasmill_core::error::Mark;
 use wasmill_core::key::KeyGroups;
 use wasmill_core::message::excerpt;
 use wasmill_core::plan::Node;
@@ -71,11 +71,10 @@ impl Loaded {
 /// Reopens the finished splits of a source that is now followed.
 fn reopen(splits: &mut [SplitState], node: &Node) -> Result<()> {
     if !splits.is_empty() && splits.iter().all(|split| split.status == SplitStatus::Ended) {
-        return Err(anyhow!(
+        bail_usage!(
             "{node} had reached its end, and has closed the windows after it, so it cannot be followed now; start \
              over with `--fresh`, and use `on_end = \"hold\"` for a source that is to go on later"
-        ))
-        .usage();
+        );
     }
     let ended = splits.iter_mut().filter(|split| split.status == SplitStatus::Ended);
     ended.for_each(|split| split.status = SplitStatus::Held);
@@ -122,13 +121,8 @@ impl RestorePoint {
         let (run, barrier, key_groups, kept) = match &loaded {
             None => (new_run.to_owned(), 0, KeyGroups::DEFAULT, vec![None; nodes.len()]),
             Some(Loaded { saved, operator_state }) => {
-                let checkpoint = &saved.checkpoint;
-                (
-                    checkpoint.run.clone(),
-                    checkpoint.barrier,
-                    checkpoint.key_groups,
-                    reconcile(saved, operator_state.clone(), nodes, drops)?,
-                )
+                let kept = reconcile(saved, operator_state.clone(), nodes, drops)?;
+                (saved.checkpoint.run.clone(), saved.checkpoint.barrier, saved.checkpoint.key_groups, kept)
             }
         };
         let mut splits = vec![Vec::new(); nodes.len()];
@@ -157,16 +151,11 @@ impl RestorePoint {
 
     /// For each node, the schema that its checkpoints store from now on.
     pub fn schemas(&self, pipeline: &Pipeline) -> Vec<Schema> {
-        let kept_tables =
-            |id: usize| self.kept[id].as_ref().map_or(&[][..], |kept| &kept.record.schema.tables);
-        pipeline
-            .plan
-            .nodes
-            .iter()
-            .enumerate()
-            .map(|(id, node)| (id, self.versions[id].as_ref().map_or(&node.shape.schema, |new| &new.schema)))
-            .map(|(id, schema)| schema.succeeding(kept_tables(id)))
-            .collect()
+        let schema = |(id, node): (usize, &Node)| {
+            let schema = self.versions[id].as_ref().map_or(&node.shape.schema, |new| &new.schema);
+            schema.succeeding(self.kept[id].as_ref().map_or(&[][..], |kept| &kept.record.schema.tables))
+        };
+        pipeline.plan.nodes.iter().enumerate().map(schema).collect()
     }
 
     /// Tells the user where the job starts, and what has changed since.

@@ -88,10 +88,9 @@ fn coordinate(
                 match writer.deliver()?.map_or_else(|| Ok(queue.recv()?), |wait| queue.recv_timeout(wait)) {
                     Ok(gathered) => {
                         let id = gathered.barrier.id;
-                        writer
-                            .write(gathered)?
-                            .into_iter()
-                            .for_each(|ending| events.send(Event::Ended(id, ending)));
+                        if let Some(ending) = writer.write(gathered)? {
+                            events.send(Event::Ended(id, ending));
+                        }
                     }
                     Err(RecvTimeoutError::Timeout) => {}
                     Err(RecvTimeoutError::Disconnected) => return Ok(()),

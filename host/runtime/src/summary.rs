@@ -3,7 +3,7 @@
 use serde_json::json;
 use tracing::info;
 use wasmill_core::json::missing_field;
-use wasmill_core::message::{excerpt, grouped};
+use wasmill_core::message::{counted, excerpt, grouped};
 use wasmill_core::plan::{LATE, Role, Stream};
 use wasmill_core::time::Millis;
 use wasmill_core::warn;
@@ -47,14 +47,13 @@ pub fn log_summary(job: &Job, outcome: Outcome) {
         }
         Outcome::Stopped => ("stopped", "; run it again to resume"),
     };
-    let stats = job.checkpoints;
+    let stats = job.live().checkpoints.read();
     let failed =
         if stats.failed > 0 { format!(" and {} failed", grouped(stats.failed)) } else { String::new() };
     info!(
-        "{name} {verb} after {:.2} s ({} checkpoint{}{failed}, longest pause {:.1} ms){next}",
+        "{name} {verb} after {:.2} s ({}{failed}, longest pause {:.1} ms){next}",
         job.elapsed().as_secs_f64(),
-        grouped(stats.completed),
-        if stats.completed == 1 { "" } else { "s" },
+        counted(stats.completed, "checkpoint"),
         stats.longest_pause.as_secs_f64() * 1000.0
     );
 }
@@ -68,13 +67,9 @@ fn figures(job: &Job, id: usize) -> String {
         Role::Operator => format!("{} in, {} out", grouped(taken), grouped(given)),
         Role::Sink => format!("{} written", grouped(taken.saturating_sub(metrics.bad.get()))),
     }];
-    let troubles = [("late", metrics.late.get()), ("bad", metrics.bad.get())];
-    parts.extend(
-        troubles
-            .iter()
-            .filter(|(_, count)| *count > 0)
-            .map(|(what, count)| format!("{} {what}", grouped(*count))),
-    );
+    for (what, count) in [("late", metrics.late.get()), ("bad", metrics.bad.get())] {
+        parts.extend((count > 0).then(|| format!("{} {what}", grouped(count))));
+    }
     let named: Vec<_> =
         metrics.named().iter().map(|(name, value)| format!("{}={value}", excerpt(name.as_bytes()))).collect();
     if named.is_empty() { parts.join(", ") } else { format!("{}  ({})", parts.join(", "), named.join(" ")) }
@@ -98,13 +93,8 @@ fn lateness(job: &Job, id: usize) -> Option<String> {
     } else {
         format!("{count} records were late")
     };
-    let (dropped, aside) = match is_dropped {
-        true => (
-            " and were dropped",
-            format!("; to set them aside, add a sink with `input = \"{}.late\"`", node.name),
-        ),
-        false => ("", String::new()),
-    };
+    let aside = format!("; to set them aside, add a sink with `input = \"{}.late\"`", node.name);
+    let (dropped, aside) = if is_dropped { (" and were dropped", &*aside) } else { ("", "") };
     let longer = |(stamper, time): (usize, &TimeSpec)| {
         let needed = Millis(time.delay().0.saturating_add(metrics.worst_lateness_ms()).saturating_add(1));
         format!("`max_delay = \"{needed}\"` in the `time` of {}", plan.nodes[stamper])

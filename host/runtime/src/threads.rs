@@ -66,12 +66,8 @@ impl Threads {
                 events.send(Event::Failed(error));
             }
         };
-        let thread = thread::Builder::new()
-            .name(name)
-            .stack_size(STACK_BYTES)
-            .spawn(run)
-            .context("cannot start a thread")?;
-        self.running.push((thread, mailbox, waker));
+        let builder = thread::Builder::new().name(name).stack_size(STACK_BYTES);
+        self.running.push((builder.spawn(run).context("cannot start a thread")?, mailbox, waker));
         Ok(())
     }
 

@@ -36,14 +36,9 @@ pub(super) fn wanted_from(plan: &Plan, times: &[Option<TimeSpec>], source: usize
         }
     }
     // What is done with a copy is done with its original, through any number of steps.
-    for _ in 0..copies.len() {
-        for uses in [
-            &mut wanted.keys,
-            &mut wanted.distinct,
-            &mut wanted.times,
-            &mut wanted.numbers,
-            &mut wanted.ranked,
-        ] {
+    let Wanted { keys, distinct, times, numbers, ranked, .. } = &mut wanted;
+    for uses in [keys, distinct, times, numbers, ranked] {
+        for _ in 0..copies.len() {
             let originals = copies.iter().filter(|(_, copy)| uses.contains(*copy));
             let originals: Vec<_> = originals.map(|&(original, _)| original.clone()).collect();
             uses.extend(originals);

@@ -9,7 +9,6 @@ use wasmill_core::checkpoint::{
 };
 use wasmill_core::clock::Clock;
 use wasmill_core::error::{ErrorClass, Mark};
-use wasmill_core::key::KeyGroups;
 use wasmill_core::sink::Barrier;
 use wasmill_core::state::Schema;
 use wasmill_core::time::END_OF_TIME;
@@ -18,6 +17,7 @@ use wasmill_core::warn;
 use crate::coordinator::Gathered;
 use crate::delivery::Deliveries;
 use crate::event::Ending;
+use crate::restore_point::RestorePoint;
 use crate::{Live, Part, Pipeline, Upgrade, Version};
 
 /// Tells a source the positions in its `snapshot`, once a complete checkpoint has them.
@@ -35,10 +35,9 @@ pub(super) struct Writer<'a> {
     pub pipeline: &'a Pipeline,
     pub store: &'a mut Store,
     pub clock: &'a dyn Clock,
-    pub run: String,
+    pub restore_point: &'a RestorePoint,
     /// Starts the names of this attempt's files.
     pub file_prefix: String,
-    pub key_groups: KeyGroups,
     /// For each node, the schema to store.
     pub schemas: Vec<Schema>,
     /// For each node, what it runs in the place of the manifest's component.
@@ -59,15 +58,12 @@ impl Writer<'_> {
         let nodes = &self.pipeline.plan.nodes;
         gathered.snapshots.sort_by_key(|&(node, index, _)| (node, index));
         let is_finished = self.is_finished(gathered.barrier, &gathered.snapshots);
+        let prefix = format!("{}{}", self.file_prefix, gathered.barrier.id);
         for (node, _, snapshot) in &mut gathered.snapshots {
             let mut prepared = std::mem::take(&mut snapshot.prepared);
             prepared.complete(is_finished).with_context(|| nodes[*node].to_string())?;
             self.pending[*node].extend(prepared.pending);
-            self.deliveries.add(
-                *node,
-                &format!("{}{}", self.file_prefix, gathered.barrier.id),
-                prepared.staged,
-            );
+            self.deliveries.add(*node, &prefix, prepared.staged);
         }
         for upgrade in gathered.upgrades {
             let Upgrade { node, version, .. } = &upgrade;
@@ -82,10 +78,9 @@ impl Writer<'_> {
         let saved = match stored.and_then(|checkpoint| self.store.publish(checkpoint)) {
             Ok(saved) => saved,
             Err(error) if ErrorClass::of(&error) == ErrorClass::Retryable => {
-                gathered
-                    .savepoints
-                    .into_iter()
-                    .for_each(|savepoint| (savepoint.done)(Err(anyhow!("{error:#}"))));
+                for savepoint in gathered.savepoints {
+                    (savepoint.done)(Err(anyhow!("{error:#}")));
+                }
                 self.store.clean();
                 return Ok(Some(Ending::Failed(error)));
             }
@@ -163,7 +158,8 @@ impl Writer<'_> {
         is_finished: bool,
         snapshots: &mut [(usize, usize, InstanceSnapshot)],
     ) -> Result<Checkpoint> {
-        let mut builder = CheckpointBuilder::new(&self.run, barrier, self.key_groups);
+        let mut builder =
+            CheckpointBuilder::new(&self.restore_point.run, barrier, self.restore_point.key_groups);
         for instances in snapshots.chunk_by_mut(|a, b| a.0 == b.0) {
             let count = instances.len();
             for &mut (id, index, ref mut snapshot) in instances {

@@ -11,6 +11,7 @@ use wasmill_core::key::Key;
 use wasmill_core::manifest::Document;
 use wasmill_core::operator::{Context, Harness, OperatorFactory, Reject, RowByRow, RowOperator};
 use wasmill_core::plan::{MAIN, Shape};
+use wasmill_core::registry::NodeType;
 use wasmill_core::state::memory::MemoryState;
 use wasmill_core::state::{Stored, Table, Times};
 use wasmill_core::time::NO_TIME;
@@ -40,10 +41,7 @@ fn guest_counter() -> Result<Box<dyn OperatorFactory>> {
     let manifest =
         "input = 'in'\nkey = 'k'\ncomponent = '../../target/wasm32-wasip2/release/counter_guest.wasm'";
     let document = Document::parse(&Path::new(env!("CARGO_MANIFEST_DIR")).join("bench.toml"), manifest, &[])?;
-    let factory = (wasmill_core::registry::NodeType::of::<crate::Wasm>("wasm").define)(
-        &document.root(),
-        &mut Shape::default(),
-    );
+    let factory = (NodeType::of::<crate::Wasm>("wasm").define)(&document.root(), &mut Shape::default());
     document.problems.check()?;
     factory.context("the guest is not defined")
 }

@@ -75,10 +75,9 @@ fn write(folder: &Path, name: &str, component: &Component) -> Result<()> {
 }
 
 fn prune(folder: &Path, most_bytes: u64) -> Result<()> {
-    let mut entries: Vec<_> = fs::read_dir(folder)?
-        .flatten()
-        .filter_map(|entry| Some((entry.metadata().ok()?, entry.path())))
-        .collect();
+    let found = fs::read_dir(folder)?.flatten();
+    let mut entries: Vec<_> =
+        found.filter_map(|entry| Some((entry.metadata().ok()?, entry.path()))).collect();
     entries.sort_by_key(|(metadata, _)| std::cmp::Reverse(metadata.modified().ok()));
     let mut total = 0;
     for (metadata, path) in entries {

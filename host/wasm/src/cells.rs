@@ -190,10 +190,8 @@ impl Cells {
         let index = old.and_then(|old| old.value.try_into().ok()).map_or(0, u64::from_be_bytes);
         // The counter has to outlive every element.
         let expiry = old.map_or(stamp.expiry, |old| later(old.stamp.expiry, stamp.expiry));
-        store.write(
-            counter,
-            Some(Stored { value: &(index + 1).to_be_bytes(), stamp: Stamp { version: 0, expiry } }),
-        )?;
+        let next = (index + 1).to_be_bytes();
+        store.write(counter, Some(Stored { value: &next, stamp: Stamp { version: 0, expiry } }))?;
         store.write(owner.cell(spec, &index.to_be_bytes()), Some(Stored { value, stamp }))
     }
 

@@ -18,6 +18,7 @@ use crate::imports::wit::log::Level;
 const PRINTED_BYTES: usize = 32 << 10;
 
 /// The log that all instances of one operator share.
+#[derive(Default)]
 pub struct GuestLog {
     name: String,
     lines_per_second: usize,
@@ -34,12 +35,7 @@ struct Budget {
 
 impl GuestLog {
     pub fn new(name: &str, lines_per_second: usize) -> Self {
-        Self {
-            name: name.to_owned(),
-            lines_per_second,
-            clock: SystemClock::default(),
-            budget: Mutex::default(),
-        }
+        Self { name: name.to_owned(), lines_per_second, ..Self::default() }
     }
 
     /// Writes a line after the operator's name, or counts it as dropped.

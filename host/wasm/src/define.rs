@@ -152,10 +152,7 @@ impl Inputs {
             let [left_key, right_key] = [left_key, right_key].map(|own| own.or_else(|| key.clone()));
             match [&left_key, &right_key].map(|key| key.as_ref().map(Vec::len)) {
                 [Some(left), Some(right)] if left != right => {
-                    table.problem(
-                        "right_key",
-                        format_args!("it has {right} fields and the left key has {left}"),
-                    );
+                    table.problem("right_key", format!("it has {right} fields and the left key has {left}"));
                 }
                 [Some(_), None] => drop(table.require("right_key")),
                 [None, Some(_)] => drop(table.require("left_key")),
@@ -168,9 +165,8 @@ impl Inputs {
         }
         let broadcast_port = table.has("broadcast").then_some(shape.inputs.len() as u16);
         if broadcast_port.is_some() {
-            shape
-                .inputs
-                .push(Input::of(broadcast, Routing::Broadcast { first: broadcast_first == Some(true) }));
+            let first = broadcast_first == Some(true);
+            shape.inputs.push(Input::of(broadcast, Routing::Broadcast { first }));
         } else if broadcast_first.is_some() {
             table.problem("broadcast_first", "there is no `broadcast` input");
         }
@@ -188,11 +184,8 @@ pub fn misfits(declared: &Declared, wiring: Wiring) -> Vec<(&'static str, String
             _ => continue,
         };
         let kind = state.kind.name();
-        let name = &state.name;
-        found.push((
-            "component",
-            format!("it has the {kind} state `{name}`, so the operator needs `{needed}`"),
-        ));
+        let why = format!("it has the {kind} state `{}`, so the operator needs `{needed}`", state.name);
+        found.push(("component", why));
         break;
     }
     if wiring.broadcast_port.is_some() && !declared.takes_broadcast {

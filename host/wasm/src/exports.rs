@@ -77,15 +77,13 @@ impl<Params: ComponentNamedList + Lower, Returns: Lift> Export<Params, Returns> 
 impl Exports {
     /// Refuses a component that was not built for wasmill, before it is linked.
     pub fn check(component: &Component) -> Result<()> {
-        if component.get_export_index(None, full_name("lifecycle").as_str()).is_none() {
+        let lifecycle = full_name("lifecycle");
+        if component.get_export_index(None, lifecycle.as_str()).is_none() {
             let exports = component.component_type();
             let names: Vec<_> = exports.exports(component.engine()).map(|(name, _)| name).collect();
             let found =
                 if names.is_empty() { "nothing".to_owned() } else { excerpt(names.join(", ").as_bytes()) };
-            bail!(
-                "it is not a wasmill operator: it must export {}, and exports {found}",
-                full_name("lifecycle")
-            );
+            bail!("it is not a wasmill operator: it must export {lifecycle}, and exports {found}");
         }
         Ok(())
     }

@@ -101,11 +101,8 @@ impl MemoryCap {
     fn grow(&mut self, bytes: usize) -> wasmtime::Result<bool> {
         self.metrics.guest_memory.fetch_add(bytes.min(self.cap.saturating_sub(self.used)) as i64, Relaxed);
         self.used = self.used.saturating_add(bytes);
-        ensure!(
-            self.used <= self.cap,
-            "it needs more than {} of memory (`limits.memory`)",
-            shown_size(self.cap)
-        );
+        let Self { used, cap, .. } = *self;
+        ensure!(used <= cap, "it needs more than {} of memory (`limits.memory`)", shown_size(cap));
         Ok(true)
     }
 }

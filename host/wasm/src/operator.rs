@@ -155,9 +155,8 @@ impl Operator for GuestOperator {
             let moment = Moment { now: self.transaction.plan.now, seed: 0 };
             self.restore_memory(moment.now)?;
             let saved = self.guest.call_on_memory(moment, |store, exports| exports.save.call(store, ()));
-            operator_state.extend(
-                saved.context("the guest cannot save its memory")?.into_iter().map(operator_state::of_memory),
-            );
+            let saved = saved.context("the guest cannot save its memory")?;
+            operator_state.extend(saved.into_iter().map(operator_state::of_memory));
         }
         Ok(operator_state)
     }

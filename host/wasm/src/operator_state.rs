@@ -63,10 +63,9 @@ pub fn restore(cells: &mut Cells, operator_state: Vec<OperatorStateEntry>) -> Re
     let mut memory = Vec::new();
     for entry in operator_state {
         if entry.name == MEMORY_NAME {
-            let key = if let Redistribution::ByKey(key) = entry.redistribution {
-                Some(String::from_utf8(key)?)
-            } else {
-                None
+            let key = match entry.redistribution {
+                Redistribution::ByKey(key) => Some(String::from_utf8(key)?),
+                _ => None,
             };
             memory.push(MemoryEntry { key, value: entry.value });
         } else if let Some(id) = declared.states.iter().position(|spec| spec.name == entry.name) {

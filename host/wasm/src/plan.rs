@@ -131,11 +131,8 @@ impl Plan {
     #[inline]
     pub fn owner(&self, slot: u32) -> Owner<'_> {
         let Some(slot) = self.slots.get(slot as usize) else { return Owner::INSTANCE };
-        Owner {
-            key: self.key(slot),
-            time: slot.time,
-            now: Times { event: slot.watermark, processing: self.now },
-        }
+        let now = Times { event: slot.watermark, processing: self.now };
+        Owner { key: self.key(slot), time: slot.time, now }
     }
 
     /// Makes it a plan of one event that has no key, for a window function's output.
@@ -236,12 +233,8 @@ impl Planner {
     pub fn new(wiring: Wiring, declared: &Declared) -> Self {
         let label = |name: &String| [b",", &json::label(name)[..]].concat();
         let field_labels = declared.fields.as_ref().map(|names| names.iter().map(label).collect());
-        Self {
-            wiring,
-            field_labels,
-            slot_has_one_time: declared.expires_in_event_time(),
-            slot_table: Vec::new(),
-        }
+        let slot_has_one_time = declared.expires_in_event_time();
+        Self { wiring, field_labels, slot_has_one_time, slot_table: Vec::new() }
     }
 
     /// Plans up to `most` events from `cursor` on, `most_timers` of them timers, and at least one unless the cursor is done.

@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use wasmill_core::clock::{Clock, SystemClock};
-use wasmill_core::operator::Component;
-use wasmill_core::operator::hash_of;
+use wasmill_core::operator::{Component, hash_of};
 use wasmtime::component::{InstancePre, Linker};
 
 use crate::console::GuestLog;

@@ -89,15 +89,12 @@ pub struct Guest<L: Keys + Setting> {
 impl<L: Keys + Setting + Into<Limits>> Guest<L> {
     pub fn check(self, table: &Table<'_>) -> Option<Settings> {
         let limits: Limits = self.limits.into();
+        let own = table.at("limits");
         if limits.value_bytes > MAX_RECORD_BYTES {
-            table
-                .at("limits")
-                .problem("value_bytes", format_args!("can be at most {}", shown_size(MAX_RECORD_BYTES)));
+            own.problem("value_bytes", format_args!("can be at most {}", shown_size(MAX_RECORD_BYTES)));
         }
         if !(0.0..=1.0).contains(&limits.error_rate) {
-            table
-                .at("limits")
-                .problem("error_rate", "must be from 0 to 1: the share of records that may fail");
+            own.problem("error_rate", "must be from 0 to 1: the share of records that may fail");
         }
         let Named(config) = self.config.or_else(|| (!table.has("config")).then(Named::default))?;
         let config = config.into_iter().map(|(name, value)| Some((name, value?))).collect::<Option<_>>()?;

@@ -68,19 +68,14 @@ pub fn explain(mut error: wasmtime::Error, printed: &[u8], limits: &Limits) -> F
     if let Some(stack) = error.downcast_ref() {
         write_stack(stack, &mut cause);
     }
-    if error.downcast_ref() == Some(&Trap::Interrupt) {
-        Failure::TimedOut(cause)
-    } else {
-        Failure::Trapped(cause)
-    }
+    let is_interrupt = error.downcast_ref() == Some(&Trap::Interrupt);
+    if is_interrupt { Failure::TimedOut(cause) } else { Failure::Trapped(cause) }
 }
 
 /// The cause of a call that went past `limits.call_bytes`.
 pub fn too_much_output(limits: &Limits) -> String {
-    format!(
-        "it emitted and wrote more than {} in one call (`limits.call_bytes`)",
-        shown_size(limits.call_bytes)
-    )
+    let most = shown_size(limits.call_bytes);
+    format!("it emitted and wrote more than {most} in one call (`limits.call_bytes`)")
 }
 
 /// The last lines of a guest's text. All but the first are indented, so that none can pass for a

@@ -42,11 +42,8 @@ impl Wasi {
         let console = Console::default();
         let mut context = WasiCtx::builder();
         context.stdout(console.clone()).stderr(console.clone()).envs(&grants.variables);
-        context
-            .allow_tcp(false)
-            .allow_udp(false)
-            .allow_ip_name_lookup(false)
-            .allow_blocking_current_thread(true);
+        context.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
+        context.allow_blocking_current_thread(true);
         for (name, path) in &grants.folders {
             let opened = context.preopened_dir(path, name, FsPerms::ReadOnly).map_err(anyhow::Error::from);
             opened.with_context(|| format!("cannot open {} of `allow.folders`", path.display()))?;

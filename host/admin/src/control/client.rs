@@ -5,6 +5,8 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail};
+use itertools::Itertools;
+use wasmill_core::bail_usage;
 use wasmill_core::error::Mark;
 
 use super::address::Sockets;
@@ -31,13 +33,8 @@ pub fn send(manifest: &Path, process: Option<u32>, order: &Order) -> Result<Repl
         [] => bail!("no job of this user is running {}", manifest.display()),
         [(_, only)] => only,
         several => {
-            let processes: Vec<_> = several.iter().map(|(process, _)| process.to_string()).collect();
-            return Err(anyhow!(
-                "several jobs run {}; choose one of {} with `--pid`",
-                manifest.display(),
-                processes.join(", ")
-            ))
-            .usage();
+            let processes = several.iter().map(|(process, _)| process).join(", ");
+            bail_usage!("several jobs run {}; choose one of {processes} with `--pid`", manifest.display());
         }
     };
     writeln!(stream, "{}", serde_json::to_string(order)?)?;

@@ -40,11 +40,8 @@ impl Server {
     pub fn start(manifest: &Path, job: Handle) -> Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let entered = runtime.enter();
-        runtime.spawn(watch_signals(
-            signal(SignalKind::interrupt())?,
-            signal(SignalKind::terminate())?,
-            job.clone(),
-        ));
+        let interrupt = signal(SignalKind::interrupt())?;
+        runtime.spawn(watch_signals(interrupt, signal(SignalKind::terminate())?, job.clone()));
         let mut server = Self { socket: None, stopping: Stopping::default() };
         match listen(manifest) {
             Ok((listener, socket)) => {
@@ -98,10 +95,8 @@ async fn watch_signals(mut interrupt: Signal, mut terminate: Signal, job: Handle
             tracing::error!("interrupted again; the next run resumes from the last complete checkpoint");
             std::process::exit(1);
         }
-        info!(
-            "stopping after a last checkpoint{}",
-            if is_interrupt { "; Ctrl-C again quits at once" } else { "" }
-        );
+        let hint = if is_interrupt { "; Ctrl-C again quits at once" } else { "" };
+        info!("stopping after a last checkpoint{hint}");
         job.request(Request::Stop { drain: false, savepoint: None });
     }
 }

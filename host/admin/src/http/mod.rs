@@ -49,12 +49,9 @@ pub fn serve(job: &Job) -> Result<Option<Server>> {
 }
 
 fn start(mut listen: Listen, live: Arc<Live>) -> Result<Server> {
-    let socket = std::net::TcpListener::bind(listen.address).with_context(|| {
-        format!(
-            "cannot listen on {}; change `http.listen`, in which port 0 takes any free one",
-            listen.address
-        )
-    })?;
+    let fix = "change `http.listen`, in which port 0 takes any free one";
+    let socket = std::net::TcpListener::bind(listen.address)
+        .with_context(|| format!("cannot listen on {}; {fix}", listen.address))?;
     socket.set_nonblocking(true)?;
     listen.address = socket.local_addr()?;
     let runtime = tokio::runtime::Builder::new_current_thread()

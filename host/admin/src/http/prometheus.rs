@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use itertools::Itertools;
 use wasmill_core::plan::Role;
 use wasmill_runtime::Phase;
 
@@ -84,25 +85,16 @@ pub fn render(status: &Status) -> String {
         family(&mut text, name, help, value(status).map(|value| (Vec::new(), value)));
     }
     for (name, help, value) in OF_LAST_CHECKPOINT {
-        family(
-            &mut text,
-            name,
-            help,
-            status.last_checkpoint.as_ref().and_then(value).map(|it| (Vec::new(), it)),
-        );
+        let value = status.last_checkpoint.as_ref().and_then(value);
+        family(&mut text, name, help, value.map(|value| (Vec::new(), value)));
     }
     for (name, help, value) in OF_NODE {
-        family(
-            &mut text,
-            name,
-            help,
-            nodes.iter().filter_map(|it| Some((vec![("node", &*it.name)], value(it)?))),
-        );
+        let series = nodes.iter().filter_map(|it| Some((vec![("node", &*it.name)], value(it)?)));
+        family(&mut text, name, help, series);
     }
     let components = nodes.iter().filter_map(|node| {
-        node.guest
-            .as_ref()
-            .map(|it| (vec![("node", &*node.name), ("file", &it.file), ("hash", &it.hash)], 1.0))
+        let guest = node.guest.as_ref()?;
+        Some((vec![("node", &*node.name), ("file", &guest.file), ("hash", &guest.hash)], 1.0))
     });
     family(&mut text, "component_info", "The component that a node runs.", components);
     let counters =
@@ -122,9 +114,8 @@ fn family<'a>(text: &mut String, name: &str, help: &str, series: impl IntoIterat
     let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
     let _ = writeln!(text, "# HELP wasmill_{name} {help}\n# TYPE wasmill_{name} {kind}");
     for (labels, value) in series {
-        let labels: Vec<_> =
-            labels.iter().map(|(label, value)| format!("{label}=\"{}\"", escaped(value))).collect();
-        let labels = if labels.is_empty() { String::new() } else { format!("{{{}}}", labels.join(",")) };
+        let labels = labels.iter().map(|(label, value)| format!("{label}=\"{}\"", escaped(value))).join(",");
+        let labels = if labels.is_empty() { String::new() } else { format!("{{{labels}}}") };
         let _ = match value {
             f64::INFINITY => writeln!(text, "wasmill_{name}{labels} +Inf"),
             f64::NEG_INFINITY => writeln!(text, "wasmill_{name}{labels} -Inf"),

@@ -121,10 +121,8 @@ async fn in_turn<T: IntoResponse>(work: impl FnOnce() -> Result<T> + Send + 'sta
 
 async fn ready(monitor: Watched) -> (StatusCode, String) {
     let phase = monitor.live().phase();
-    (
-        if phase == Phase::Running { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE },
-        format!("{phase}\n"),
-    )
+    let status = if phase == Phase::Running { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
+    (status, format!("{phase}\n"))
 }
 
 async fn metrics(monitor: Watched) -> Response {

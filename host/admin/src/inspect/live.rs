@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use parking_lot::Mutex;
+use wasmill_core::bail_usage;
 use wasmill_core::error::Mark;
 use wasmill_core::key::Key;
 use wasmill_core::limits::MAX_KEY_BYTES;
@@ -30,16 +31,16 @@ pub fn read_live_key(live: &Live, name: &str, key: &str) -> Result<Vec<String>> 
     let node = &outline.plan.nodes[id];
     let schema = live.schema(id);
     if node.key().is_none() {
-        return Err(anyhow!("{node} has no `key`, so it keeps no state by key")).usage();
+        bail_usage!("{node} has no `key`, so it keeps no state by key");
     }
     let states: Vec<_> = schema.tables.iter().map(|info| info.name.as_str()).chain([TIMERS]).collect();
     if let Some(state) = state.filter(|state| !states.contains(state)) {
         let shown = excerpt(state.as_bytes());
         let hint = alternatives(state, &states);
-        return Err(anyhow!("`{node_name}` has no state `{shown}`{hint}")).usage();
+        bail_usage!("`{node_name}` has no state `{shown}`{hint}");
     }
     if spellings(key).into_iter().any(|spelling| spelling.len() > MAX_KEY_BYTES) {
-        return Err(anyhow!("no key is that long")).usage();
+        bail_usage!("no key is that long");
     }
     let wanted = || schema.tables.iter().filter(|info| state.is_none_or(|state| state == info.name));
     let _turn = TURN.lock();
@@ -49,12 +50,8 @@ pub fn read_live_key(live: &Live, name: &str, key: &str) -> Result<Vec<String>> 
     for key in spellings(key) {
         let part = if node.kind == "wasm" && state != Some(TIMERS) {
             let tables = wanted().filter_map(|info| info.table).collect();
-            StateScope::Key {
-                key: key.clone(),
-                tables,
-                groups,
-                operator_state: wanted().any(|info| info.table.is_none()),
-            }
+            let operator_state = wanted().any(|info| info.table.is_none());
+            StateScope::Key { key: key.clone(), tables, groups, operator_state }
         } else {
             StateScope::Whole
         };

@@ -7,10 +7,12 @@ mod sizes;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
+use itertools::Itertools;
 
 pub use live::read_live_key;
 pub use sizes::Size;
 
+use wasmill_core::bail_usage;
 use wasmill_core::checkpoint::{NodeRecord, Saved};
 use wasmill_core::error::Mark;
 use wasmill_core::json::{elements, write_canonical, write_string};
@@ -98,8 +100,9 @@ impl Inspector {
         let backend = StateSettings::from_table(&state).check(&state).unwrap_or_default().backend;
         document.problems.check()?;
         if root.has("cluster") {
-            let why = "a cluster has no checkpoint of the whole job; take one with `wasmill savepoint`, and name that";
-            return Err(anyhow::anyhow!(why)).usage();
+            bail_usage!(
+                "a cluster has no checkpoint of the whole job; take one with `wasmill savepoint`, and name that"
+            );
         }
         let storage = storage.with_context(|| format!("{location} has no `checkpoint.dir`")).usage()?;
         let none = || format!("there is no checkpoint in {} yet", storage.locate(""));
@@ -169,9 +172,9 @@ impl Inspector {
                         wanted.is_none() && (instance == 0 || *redistribution != Redistribution::Copy)
                     }
                 };
-                own.iter()
-                    .filter(is_wanted)
-                    .try_for_each(|entry| offer(named(&entry.name), Piece::OperatorState(entry)))?;
+                for entry in own.iter().filter(is_wanted) {
+                    offer(named(&entry.name), Piece::OperatorState(entry))?;
+                }
             }
             for pending in operator_state.pending.iter().filter(|_| selection.key.is_none()) {
                 offer(named(PENDING), Piece::Pending(pending))?;
@@ -212,12 +215,11 @@ impl Inspector {
             // A log also holds what was replaced later, so it is played to its end first.
             let mut state = MemoryState::new(key_groups, String::new());
             self.backend.read_entries(&restore, &mut |entry| (&mut state as &mut dyn State).load(entry))?;
-            let mut entries: Vec<_> = state.entries().collect();
-            entries.sort_unstable_by_key(|&Entry { cell, .. }| {
+            let mut entries = state.entries().sorted_unstable_by_key(|&Entry { cell, .. }| {
                 let is_timer = cell.table.timer_domain().is_some();
                 (is_timer, key_groups.of(cell.key), cell.table, cell.key.bytes, cell.sub)
             });
-            entries.into_iter().try_for_each(offer)?;
+            entries.try_for_each(offer)?;
         }
         Ok(())
     }

@@ -71,9 +71,8 @@ pub(super) fn find(status: &Status, outline: &Outline) -> Vec<Finding> {
     }
     found.extend(bottleneck(status, outline));
     found.extend(checkpoints(status, outline));
-    found.extend(
-        status.nodes.iter().filter(|node| node.instances > 0).flat_map(|node| troubles(node, outline)),
-    );
+    let running = status.nodes.iter().filter(|node| node.instances > 0);
+    found.extend(running.flat_map(|node| troubles(node, outline)));
     found.sort_by_key(|finding| finding.level);
     found
 }
@@ -91,6 +90,7 @@ fn partitions(ownership: &Ownership, status: &Status) -> Vec<Finding> {
     let mut found: Vec<Finding> = Vec::new();
     for OwnedPartition { stage, index, phase, waits_for, .. } in &ownership.partitions {
         let node = status.nodes.iter().find(|node| node.name == *stage);
+        let has_timer = node.is_some_and(|node| node.first_timer.is_some());
         let (level, kind, title, detail) = match (phase, waits_for) {
             (PartitionPhase::Retrying, _) => (
                 Level::Warning,
@@ -104,16 +104,12 @@ fn partitions(ownership: &Ownership, status: &Status) -> Vec<Finding> {
                 "The cluster stands still for a savepoint".to_owned(),
                 "It goes on once every partition has read all that was sent to it, and the files are copied.",
             ),
-            (PartitionPhase::Running, Some(slowest))
-                if node.is_some_and(|node| node.first_timer.is_some()) =>
-            {
-                (
-                    Level::Note,
-                    "watermark",
-                    format!("The watermark of `{stage}` waits for partition `{slowest}`"),
-                    "The page of the host that owns it says why.",
-                )
-            }
+            (PartitionPhase::Running, Some(slowest)) if has_timer => (
+                Level::Note,
+                "watermark",
+                format!("The watermark of `{stage}` waits for partition `{slowest}`"),
+                "The page of the host that owns it says why.",
+            ),
             _ => continue,
         };
         if found.iter().all(|known| known.title != title) {
@@ -128,22 +124,17 @@ fn bottleneck(status: &Status, outline: &Outline) -> Option<Finding> {
     let blocked: Vec<_> = status.nodes.iter().filter(|node| node.blocked >= BLOCKED).collect();
     let follows =
         |node: &NodeStatus, other: &NodeStatus| outline.plan.downstream(other.id).contains(&node.id);
-    let candidates = status
-        .nodes
-        .iter()
-        .filter(|node| node.blocked < BLOCKED && blocked.iter().any(|other| follows(node, other)));
+    let holds_up = |node: &&NodeStatus| blocked.iter().any(|other| follows(node, other));
+    let candidates = status.nodes.iter().filter(|node| node.blocked < BLOCKED).filter(holds_up);
     let slowest = candidates.max_by(|a, b| a.busy.total_cmp(&b.busy))?;
-    let waiting: Vec<_> = blocked.into_iter().filter(|other| follows(slowest, other)).collect();
+    let waiting = names(&Vec::from_iter(blocked.into_iter().filter(|other| follows(slowest, other))));
     let fix = match (slowest.role, &slowest.key) {
         (Role::Sink, _) => "Whatever it writes to is not keeping up.",
         (_, Some(_)) => "Look at its hot keys, or raise `parallelism`.",
         _ => "It has as many instances as its input.",
     };
-    let detail = format!(
-        "It is busy {:.0}% of the time, and holds up {}. {fix}",
-        slowest.busy * 100.0,
-        names(&waiting)
-    );
+    let busy = slowest.busy * 100.0;
+    let detail = format!("It is busy {busy:.0}% of the time, and holds up {waiting}. {fix}");
     let title = format!("Backpressure: `{}` is the bottleneck", slowest.name);
     Some(Finding::new(Level::Warning, "backpressure", Some(slowest), title, detail))
 }
@@ -183,10 +174,8 @@ fn troubles(node: &NodeStatus, outline: &Outline) -> Vec<Finding> {
         add(Level::Note, "no-input", format!("`{name}` has read nothing in this run"), detail);
     }
     if node.late > taken / 2 {
-        let detail = format!(
-            "{} came after the watermark. Raise `max_delay` in the source's `time`.",
-            of_all(node.late)
-        );
+        let late = of_all(node.late);
+        let detail = format!("{late} came after the watermark. Raise `max_delay` in the source's `time`.");
         add(Level::Warning, "late", format!("Most records are late in `{name}`"), detail);
     }
     if node.bad > taken / 2 {

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use serde_json::{Value, json};
-use wasmill_core::error::Mark;
+use wasmill_core::bail_usage;
 use wasmill_core::log;
 use wasmill_core::message::{alternatives, excerpt};
 use wasmill_core::metrics::{Incident, Sample};
@@ -36,7 +36,7 @@ impl Monitor {
         let Some(&(id, (port, _))) = streams.iter().find(|(_, (_, name))| name == stream) else {
             let names: Vec<_> = streams.iter().map(|(_, (_, name))| name).collect();
             let hint = alternatives(stream, &names);
-            return Err(anyhow!("the job has no stream `{}`{hint}", excerpt(stream.as_bytes()))).usage();
+            bail_usage!("the job has no stream `{}`{hint}", excerpt(stream.as_bytes()));
         };
         let taps = &outline.metrics[id].taps;
         taps.open(port, outline.clock.now());
@@ -56,7 +56,7 @@ impl Monitor {
         let outline = self.outline();
         let id = outline.node(name)?;
         if outline.plan.nodes[id].key().is_none_or(<[_]>::is_empty) {
-            return Err(anyhow!("{} has no `key`", outline.plan.nodes[id])).usage();
+            bail_usage!("{} has no `key`", outline.plan.nodes[id]);
         }
         let counts = &outline.metrics[id].keys;
         counts.open();
@@ -71,20 +71,17 @@ impl Monitor {
     /// The latest bad records of each node and the job's latest warnings, the newest first.
     pub fn errors(&self) -> Value {
         let outline = self.outline();
-        let mut errors: Vec<_> = log::recent_warnings()
-            .into_iter()
-            .map(|(at, text)| (at, json!({ "time": at, "error": text })))
-            .collect();
+        let warning = |(at, text)| json!({ "time": at, "error": text });
+        let mut errors: Vec<_> = log::recent_warnings().into_iter().map(warning).collect();
         for (node, metrics) in outline.plan.nodes.iter().zip(&outline.metrics) {
             for Incident { at, cause, record, place } in metrics.incidents.recent() {
                 let node = &node.name;
-                errors.push((
-                    at,
-                    json!({ "time": at, "error": cause, "node": node, "record": record, "place": place }),
-                ));
+                let error =
+                    json!({ "time": at, "error": cause, "node": node, "record": record, "place": place });
+                errors.push(error);
             }
         }
-        errors.sort_by_key(|(at, _)| std::cmp::Reverse(*at));
-        json!({ "errors": errors.into_iter().map(|(_, error)| error).collect::<Vec<_>>() })
+        errors.sort_by_key(|error| std::cmp::Reverse(error["time"].as_i64()));
+        json!({ "errors": errors })
     }
 }

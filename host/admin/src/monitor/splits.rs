@@ -85,9 +85,8 @@ impl ProgressPoll {
         let asked: Vec<_> = live.task_handles().into_iter().map(ask).collect();
         self.answers.resize_with(asked.len(), TaskProgress::default);
         for (answer, known) in asked.iter().zip(&mut self.answers) {
-            if let Ok(progress) =
-                answer.recv_timeout((now + PATIENCE).saturating_sub(outline.clock.elapsed()))
-            {
+            let left = (now + PATIENCE).saturating_sub(outline.clock.elapsed());
+            if let Ok(progress) = answer.recv_timeout(left) {
                 *known = progress;
             }
         }
@@ -128,9 +127,8 @@ impl ProgressPoll {
                 None => 0.0,
             };
         }
-        self.all_splits(source)
-            .any(|split| split.has_started)
-            .then(|| if total > 0.0 { done / total } else { 1.0 })
+        let has_started = self.all_splits(source).any(|split| split.has_started);
+        has_started.then(|| if total > 0.0 { done / total } else { 1.0 })
     }
 
     /// How far the slowest of `sources` is, if they all have an end.

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use serde::Serialize;
-use wasmill_core::plan::{Edge, Plan, Role, Routing};
+use wasmill_core::plan::{Edge, Plan, Role};
 use wasmill_core::time::Timestamp;
 use wasmill_runtime::{CheckpointEntry, Ownership, Phase};
 
@@ -148,7 +148,7 @@ fn input(plan: &Plan, edge: &Edge) -> InputStatus {
     InputStatus {
         stream: edge.written.0.clone(),
         node: plan.nodes[edge.from.node].name.clone(),
-        is_broadcast: matches!(plan.input(edge).routing, Routing::Broadcast { .. }),
+        is_broadcast: plan.is_broadcast(edge),
     }
 }
 
@@ -193,6 +193,7 @@ impl Monitor {
         let metrics = &outline.metrics[id];
         let totals = point.nodes[id];
         let guest = self.guest(id);
+        let file = guest.as_ref().filter(|_| node.kind == "wasm").map(|guest| &guest.file);
         let mut splits = progress_poll.splits(id);
         let split_count = splits.len();
         splits.truncate(MOST_SPLITS);
@@ -201,11 +202,7 @@ impl Monitor {
             name: node.name.clone(),
             role: node.role,
             kind: node.kind.clone(),
-            summary: guest
-                .as_ref()
-                .filter(|_| node.kind == "wasm")
-                .map_or(&node.shape.summary, |it| &it.file)
-                .clone(),
+            summary: file.unwrap_or(&node.shape.summary).clone(),
             key: node.key().map(<[_]>::to_vec),
             inputs: outline.plan.edges_into(id).map(|edge| input(&outline.plan, edge)).collect(),
             streams: node.outputs().into_iter().map(|(_, name)| name).collect(),

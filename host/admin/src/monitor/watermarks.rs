@@ -70,10 +70,8 @@ pub fn held_watermarks(status: &Status, outline: &Outline) -> Vec<Finding> {
 fn awaited(operators: &[&NodeStatus]) -> String {
     match operators.iter().filter_map(|node| Some((node.first_timer?, &node.name))).min() {
         Some((time, name)) => {
-            format!(
-                "The next window or timer, in `{name}`, is due at {}.",
-                rfc3339(time + i64::from(time.rem_euclid(1000) == 999))
-            )
+            let due = rfc3339(time + i64::from(time.rem_euclid(1000) == 999));
+            format!("The next window or timer, in `{name}`, is due at {due}.")
         }
         None => format!("Windows and timers in {} wait for it.", names(operators)),
     }
@@ -99,6 +97,7 @@ fn held_watermark(
             format!("It moves only when that operator emits a later record. {awaited}"),
         ),
         (Some(quiet_ms), Some(time)) => {
+            let quiet_for = Millis(quiet_ms as i64).rounded();
             let fix = match time.idle_timeout {
                 Some(timeout) => format!("It stops counting after {}.", Millis(timeout.as_millis() as i64)),
                 None if is_behind => format!("To go on without it, set `sources.{owner}.time.idle_timeout`."),
@@ -109,10 +108,7 @@ fn held_watermark(
             (
                 if time.idle_timeout.is_some() { Level::Note } else { Level::Warning },
                 format!("`{name}` of `{owner}` holds the watermark back"),
-                format!(
-                    "It has had no record for {}. {stands} {awaited} {fix}",
-                    Millis(quiet_ms as i64).rounded()
-                ),
+                format!("It has had no record for {quiet_for}. {stands} {awaited} {fix}"),
             )
         }
         (None, Some(time)) => (
@@ -126,8 +122,6 @@ fn held_watermark(
             },
         ),
     };
-    Finding {
-        split: Some(split.name.clone()),
-        ..Finding::new(level, "watermark", Some(source), title, detail)
-    }
+    let finding = Finding::new(level, "watermark", Some(source), title, detail);
+    Finding { split: Some(split.name.clone()), ..finding }
 }

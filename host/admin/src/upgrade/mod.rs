@@ -8,8 +8,10 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use tracing::info;
+use wasmill_core::bail_usage;
 use wasmill_core::error::Mark;
 use wasmill_core::message::{counted, excerpt, grouped};
 use wasmill_core::operator::Component;
@@ -44,10 +46,7 @@ pub fn upgrade(job: &Handle, operator: &str, component: &Path, mode: Mode) -> Re
     let live = job.live();
     let outline = live.running()?;
     if live.ownership().is_some() {
-        return Err(anyhow!(
-            "a cluster is upgraded by restarting its hosts, one by one, with the new component"
-        ))
-        .usage();
+        bail_usage!("a cluster is upgraded by restarting its hosts, one by one, with the new component");
     }
     let id = outline.node(operator)?;
     let node = &outline.plan.nodes[id];
@@ -91,12 +90,9 @@ pub fn upgrade(job: &Handle, operator: &str, component: &Path, mode: Mode) -> Re
 /// Applies the rules by which a restart matches stored state to a component.
 fn check_state(live: &Live, id: usize, version: &Version) -> Result<()> {
     let stored = live.schema(id).tables;
-    let objections: Vec<_> = stored.iter().filter_map(|table| version.schema.objection_to(table)).collect();
-    ensure!(
-        objections.is_empty(),
-        "{}. To give up a state, stop the job and run it with `--drop-state`",
-        objections.join("; ")
-    );
+    let objections = stored.iter().filter_map(|table| version.schema.objection_to(table)).join("; ");
+    let way_out = "To give up a state, stop the job and run it with `--drop-state`";
+    ensure!(objections.is_empty(), "{objections}. {way_out}");
     Ok(())
 }
 

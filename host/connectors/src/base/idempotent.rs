@@ -9,11 +9,11 @@ use std::sync::{Arc, OnceLock};
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use futures::task::AtomicWaker;
 use parking_lot::Mutex;
+use wasmill_core::bail_usage;
 use wasmill_core::batch::{BadRecord, Batch, Row};
-use wasmill_core::error::Mark;
 use wasmill_core::plan::Upstream;
 use wasmill_core::retry::Failure;
 use wasmill_core::sink::{Barrier, Prepared, Sink, SinkContext, SinkFactory, Start};
@@ -68,11 +68,10 @@ impl<S: KeyedStore> SinkFactory for Factory<S> {
 
     fn check(&self, start: Start<'_>) -> Result<()> {
         if !start.log.files.is_empty() {
-            return Err(anyhow!(
+            bail_usage!(
                 "it has rows staged from when it appended; run it without `key` until they are delivered, or give \
                  them up with `--drop-state`"
-            ))
-            .usage();
+            );
         }
         self.store.check()
     }
@@ -81,8 +80,14 @@ impl<S: KeyedStore> SinkFactory for Factory<S> {
         let cx = self.cx.get().context("the sink is not attached to a job")?;
         let link = Link::new(self.store.clone(), "sink", cx.clone());
         let backlog = Arc::new(Mutex::new(Backlog::default()));
-        let sender = Sender { store: self.store.clone(), backlog: backlog.clone() };
-        let worker = Worker::start(link, move |link, batches, task| sender.send_all(link, batches, task))?;
+        let shared = backlog.clone();
+        let worker = Worker::start(link, move |link, mut batches, task| {
+            while !batches.is_empty() {
+                let request = shared.lock().take_request(&mut batches);
+                send(link, &shared, request, task)?;
+            }
+            Ok(())
+        })?;
         Ok(Box::new(Writer { worker, backlog }))
     }
 
@@ -132,54 +137,44 @@ impl Backlog {
     }
 }
 
-/// The part of a writer that runs on its thread.
-struct Sender<S> {
-    store: Arc<S>,
-    backlog: Arc<Mutex<Backlog>>,
-}
-
-impl<S: KeyedStore> Sender<S> {
-    fn send_all(&self, link: &mut Link<S>, mut batches: &[Batch], task: &AtomicWaker) -> Result<()> {
-        while !batches.is_empty() {
-            let request = self.backlog.lock().take_request(&mut batches);
-            self.send(link, request, task)?;
+/// Makes one request, on the writer's thread.
+fn send<S: KeyedStore>(
+    link: &mut Link<S>,
+    backlog: &Mutex<Backlog>,
+    batches: &[Batch],
+    task: &AtomicWaker,
+) -> Result<()> {
+    let start = Instant::now();
+    let store = link.server.clone();
+    let bad = |row: &Row<'_>, cause| BadRecord { raw: row.value.to_vec(), origin: row.header.origin, cause };
+    let rows = batches.iter().map(Batch::len).sum();
+    let mut changes = Vec::with_capacity(rows);
+    let mut unfit = Vec::new();
+    for row in batches.iter().flat_map(Batch::rows) {
+        match store.change(row) {
+            Ok(change) => changes.push((row, change)),
+            Err(cause) => unfit.push(bad(&row, cause)),
         }
-        Ok(())
     }
-
-    fn send(&self, link: &mut Link<S>, batches: &[Batch], task: &AtomicWaker) -> Result<()> {
-        let start = Instant::now();
-        let bad =
-            |row: &Row<'_>, cause| BadRecord { raw: row.value.to_vec(), origin: row.header.origin, cause };
-        let rows = batches.iter().map(Batch::len).sum();
-        let mut changes = Vec::with_capacity(rows);
-        let mut unfit = Vec::new();
-        for row in batches.iter().flat_map(Batch::rows) {
-            match self.store.change(row) {
-                Ok(change) => changes.push((row, change)),
-                Err(cause) => unfit.push(bad(&row, cause)),
-            }
-        }
-        link.request(
-            &changes,
-            &mut |connection, changes| self.store.apply(connection, changes),
-            &mut |(row, _), cause| {
-                // The task hears of it at once, since it may stop the job.
-                self.backlog.lock().bad.push(bad(row, cause));
-                task.wake();
-            },
-        )?;
-        let mut backlog = self.backlog.lock();
-        backlog.rows -= rows;
-        backlog.bytes -= batches.iter().map(Batch::byte_len).sum::<usize>();
-        backlog.bad.append(&mut unfit);
-        if !changes.is_empty() {
-            backlog.note_request(changes.len(), start.elapsed());
-        }
-        drop(backlog);
-        task.wake();
-        Ok(())
+    link.request(
+        &changes,
+        &mut |connection, changes| store.apply(connection, changes),
+        &mut |(row, _), cause| {
+            // The task hears of it at once, since it may stop the job.
+            backlog.lock().bad.push(bad(row, cause));
+            task.wake();
+        },
+    )?;
+    let mut backlog = backlog.lock();
+    backlog.rows -= rows;
+    backlog.bytes -= batches.iter().map(Batch::byte_len).sum::<usize>();
+    backlog.bad.append(&mut unfit);
+    if !changes.is_empty() {
+        backlog.note_request(changes.len(), start.elapsed());
     }
+    drop(backlog);
+    task.wake();
+    Ok(())
 }
 
 struct Writer {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use wasmill_core::retry::Failure;
 use wasmill_core::sink::SinkContext;
 
@@ -22,14 +22,18 @@ pub trait Server: Send + Sync + 'static {
 
     /// Connects once and never retries, so that a wrong address shows when the job starts.
     fn check(&self) -> Result<()> {
-        let connection = self.connect().map_err(Failure::into_error);
-        connection.map(drop).with_context(|| format!("cannot use {}", self.describe()))
+        self.connect().map(drop).map_err(|failure| unusable(failure, &self.describe()))
     }
+}
+
+/// The error of a job that `server` has failed.
+pub fn unusable(failure: Failure, server: &str) -> anyhow::Error {
+    failure.into_error().context(format!("cannot use {server}"))
 }
 
 /// One task's way to a server.
 pub struct Link<S: Server> {
-    server: Arc<S>,
+    pub server: Arc<S>,
     connection: Option<S::Connection>,
     outage: Outage,
     /// Once another thread sets this, no further request is made.
@@ -87,11 +91,7 @@ impl<S: Server> Link<S> {
                     self.outage.wait_out(error, || self.is_closed.load(Relaxed))?;
                     continue;
                 }
-                Err(failure) => {
-                    return Err(failure
-                        .into_error()
-                        .context(format!("cannot use {}", self.server.describe())));
-                }
+                Err(failure) => return Err(unusable(failure, &self.server.describe())),
             };
             self.outage.note_answer();
             return Ok(refusal);

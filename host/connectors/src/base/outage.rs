@@ -42,10 +42,8 @@ impl Outage {
         self.cx.metrics.counter("retries").add(1);
         if attempt.is_power_of_two() {
             let cause = excerpt(format!("{error:#}").as_bytes());
-            warn!(
-                "{} cannot reach {}, and keeps trying (attempt {attempt}): {cause}",
-                self.node, self.server
-            );
+            let Self { node, server, .. } = self;
+            warn!("{node} cannot reach {server}, and keeps trying (attempt {attempt}): {cause}");
         }
         wait
     }
@@ -63,9 +61,7 @@ impl Outage {
 
     /// Why a job fails that is stopped during the outage.
     pub fn ending(&self) -> String {
-        format!(
-            "the job ends while {} is away, so the next run resumes from the last checkpoint",
-            self.server
-        )
+        let server = &self.server;
+        format!("the job ends while {server} is away, so the next run resumes from the last checkpoint")
     }
 }

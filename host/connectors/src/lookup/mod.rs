@@ -133,6 +133,6 @@ impl<D: LookupSource> OperatorFactory for Factory<D> {
     fn open(&self, instance: Instance) -> Result<Box<dyn Operator>> {
         let cx = self.cx.get().context("a lookup can only run as part of a job")?;
         let link = Link::new(self.source.clone(), "operator", cx.clone());
-        Ok(Box::new(operator::Lookup::new(self.source.clone(), link, self.spec.clone(), &instance.metrics)?))
+        Ok(Box::new(operator::Lookup::new(link, self.spec.clone(), &instance.metrics)?))
     }
 }

@@ -36,26 +36,19 @@ enum Slot {
 }
 
 /// Answers each request. It runs on the worker's thread.
-fn fetch<D: LookupSource>(
-    source: &D,
-    link: &mut Link<D>,
-    requests: &[Arc<Request>],
-    task: &AtomicWaker,
-) -> Result<()> {
+fn fetch<D: LookupSource>(link: &mut Link<D>, requests: &[Arc<Request>], task: &AtomicWaker) -> Result<()> {
+    let source = link.server.clone();
     let settle = |request: &Request, answer| {
         request.answer.get_or_init(|| answer);
         task.wake();
     };
-    link.request(
-        requests,
-        &mut |connection, requests| {
-            let keys: Vec<_> = requests.iter().map(|request| &*request.key).collect();
-            let answers = source.fetch(connection, &keys)?;
-            requests.iter().zip(answers).for_each(|(request, answer)| settle(request, answer));
-            Ok(())
-        },
-        &mut |request, cause| settle(request, Err(cause)),
-    )
+    let mut ask = |connection: &mut _, requests: &[Arc<Request>]| {
+        let keys: Vec<_> = requests.iter().map(|request| &*request.key).collect();
+        let answers = source.fetch(connection, &keys)?;
+        requests.iter().zip(answers).for_each(|(request, answer)| settle(request, answer));
+        Ok(())
+    };
+    link.request(requests, &mut ask, &mut |request, cause| settle(request, Err(cause)))
 }
 
 pub struct Lookup<D: LookupSource> {
@@ -71,10 +64,10 @@ pub struct Lookup<D: LookupSource> {
 }
 
 impl<D: LookupSource> Lookup<D> {
-    pub fn new(source: Arc<D>, link: Link<D>, spec: Arc<Spec>, metrics: &NodeMetrics) -> Result<Self> {
-        let store = source.clone();
+    pub fn new(link: Link<D>, spec: Arc<Spec>, metrics: &NodeMetrics) -> Result<Self> {
+        let source = link.server.clone();
         let worker = Worker::start(link, move |link, requests, task| {
-            requests.chunks(KEYS_IN_A_REQUEST).try_for_each(|requests| fetch(&*store, link, requests, task))
+            requests.chunks(KEYS_IN_A_REQUEST).try_for_each(|requests| fetch(link, requests, task))
         })?;
         Ok(Self {
             source,

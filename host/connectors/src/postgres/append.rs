@@ -132,7 +132,7 @@ impl Inserter {
     /// Inserts rows in order. A statement ends only where rows differ in the defaults that they need.
     fn insert(&self, rows: &[Values<'_>]) -> Result<(), Failure> {
         let mapping = &self.mapping;
-        let columns = &self.mapping.relation.columns;
+        let columns = &mapping.relation.columns;
         let takes_default =
             |row: &Values<'_>, number: usize| row[number].is_none() && columns[number].has_default;
         let are_alike = |a: &Values<'_>, b: &Values<'_>| {
@@ -162,16 +162,15 @@ impl Connection for Inserter {
     fn send(&mut self, chunk: &Chunk<'_>) -> Result<(), Failure> {
         let rows: Vec<_> =
             chunk.records.iter().map(|record| self.mapping.read(record)).collect::<Result<_, _>>()?;
-        self.session
-            .transaction(|| {
-                if let Some((marker, records)) = self.marker.as_ref().zip(chunk.marker) {
-                    marker.set(&self.session, records)?;
-                }
-                self.insert(&rows)
-            })
-            .map_err(|failure| match chunk.records {
-                [record] => blame(&self.session, &self.mapping, record, failure),
-                _ => failure,
-            })
+        let sent = self.session.transaction(|| {
+            if let Some((marker, records)) = self.marker.as_ref().zip(chunk.marker) {
+                marker.set(&self.session, records)?;
+            }
+            self.insert(&rows)
+        });
+        sent.map_err(|failure| match chunk.records {
+            [record] => blame(&self.session, &self.mapping, record, failure),
+            _ => failure,
+        })
     }
 }

@@ -1,6 +1,7 @@
 //! Reads a table's name and columns from PostgreSQL's catalog.
 
 use anyhow::anyhow;
+use itertools::Itertools;
 use wasmill_core::manifest::{Json, Named, Setting, Table, ValueOr, schema};
 use wasmill_core::message::{alternatives, excerpt, suggestion};
 use wasmill_core::retry::Failure;
@@ -15,7 +16,7 @@ pub fn quoted(name: &str) -> String {
 
 /// The items, with commas between them.
 pub fn list(items: impl IntoIterator<Item = String>) -> String {
-    items.into_iter().collect::<Vec<_>>().join(", ")
+    items.into_iter().join(", ")
 }
 
 /// Columns, each with the path of its field. A manifest gives names, or a table of names and paths.
@@ -28,10 +29,8 @@ impl Setting for ColumnPaths {
 
     fn read(table: &Table<'_>, key: &str) -> Option<Self> {
         match ValueOr::<Vec<String>, Named<String>>::read(table, key)? {
-            ValueOr::Value(mut names) => {
-                let mut seen = std::collections::BTreeSet::new();
-                names.retain(|name| seen.insert(name.clone()));
-                Some(Self(names.into_iter().map(|name| (name.clone(), name)).collect()))
+            ValueOr::Value(names) => {
+                Some(Self(names.into_iter().unique().map(|name| (name.clone(), name)).collect()))
             }
             ValueOr::Table(Named(pairs)) => {
                 if pairs.is_empty() {
@@ -136,7 +135,7 @@ const COLUMNS: &str = "\
 
 impl Place {
     pub fn describe(&self) -> String {
-        let name = self.schema.iter().chain([&self.table]).map(String::as_str).collect::<Vec<_>>().join(".");
+        let name = self.schema.iter().chain([&self.table]).join(".");
         format!("table `{}` of PostgreSQL at {}", excerpt(name.as_bytes()), self.endpoint.address())
     }
 

@@ -222,12 +222,8 @@ impl Mapping {
                 json.extend_from_slice(b"\"c");
                 json.extend_from_slice(digits.format(number).as_bytes());
                 json.extend_from_slice(b"\":");
-                self.relation.columns[number].kind.write(
-                    value,
-                    self.key.contains(&number),
-                    &self.zones,
-                    &mut json,
-                );
+                let kind = &self.relation.columns[number].kind;
+                kind.write(value, self.key.contains(&number), &self.zones, &mut json);
                 json.push(b',');
             }
             json.pop_if(|last| *last == b',');

@@ -100,11 +100,8 @@ pub fn read(url: &str, password: Option<String>, folder: &Path) -> Result<(Confi
     let trust = parameters.settle_tls(folder);
     let file = parameters.take("passfile").map(|it| it.path(folder)).or_else(|| in_home(".pgpass"));
     if parameters.get("password").is_none() {
-        parameters.offer(
-            "password",
-            file.and_then(|file| parameters.stored_password(&file)),
-            "the password file",
-        );
+        let stored = file.and_then(|file| parameters.stored_password(&file));
+        parameters.offer("password", stored, "the password file");
     }
     Ok((parameters.config()?, trust))
 }
@@ -177,10 +174,8 @@ impl Parameters {
                 return Ok(());
             }
         }
-        Err(format!(
-            "no service file defines the service `{}`; see PGSERVICE and PGSERVICEFILE",
-            excerpt(name.as_bytes())
-        ))
+        let name = excerpt(name.as_bytes());
+        Err(format!("no service file defines the service `{name}`; see PGSERVICE and PGSERVICEFILE"))
     }
 
     /// Takes out `sslrootcert` and the modes that the client does not know.

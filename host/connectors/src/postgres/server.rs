@@ -1,9 +1,8 @@
 //! Connects to PostgreSQL, and classifies its errors.
 
-use std::fmt;
-
 use anyhow::anyhow;
 use futures::future::{OptionFuture, join_all};
+use itertools::Itertools;
 use tokio::task::AbortHandle;
 use tokio_postgres::config::Host;
 use tokio_postgres::error::DbError;
@@ -63,21 +62,14 @@ impl Endpoint {
 }
 
 /// The cause in a [`Failure::Refused`] that the server gave.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{text}")]
 pub struct Refusal {
     text: String,
     pub answer: DbError,
     /// The statement, if its only parameter was the rows.
     pub statement: Option<String>,
 }
-
-impl fmt::Display for Refusal {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.text)
-    }
-}
-
-impl std::error::Error for Refusal {}
 
 fn classify(error: Error, statement: Option<&str>) -> Failure {
     let Some(answer) = error.as_db_error() else {
@@ -88,7 +80,7 @@ fn classify(error: Error, statement: Option<&str>) -> Failure {
     let code = answer.code().code();
     // The detail of a failed `NOT NULL` or `CHECK` is the whole row, which a log must not hold.
     let detail = answer.detail().filter(|_| !matches!(code, "23502" | "23514" | "44000"));
-    let text = [Some(answer.message()), detail].into_iter().flatten().collect::<Vec<_>>().join(": ");
+    let text = [Some(answer.message()), detail].into_iter().flatten().join(": ");
     let cause = |hint: &str| anyhow!("{}{hint}", excerpt(text.as_bytes()));
     let routine = answer.routine().unwrap_or_default();
     match (code.get(..2).unwrap_or_default(), code) {

@@ -4,6 +4,7 @@
 use std::ops::RangeInclusive;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use itertools::Itertools;
 use jiff::fmt::temporal::{Pieces, PiecesOffset};
 use jiff::tz::TimeZone;
 use tokio_postgres::types::{self, Oid, Type};
@@ -25,12 +26,9 @@ pub struct Zones {
 
 impl Zones {
     pub fn new(upstream: &Upstream) -> Self {
-        let mut of_text: Vec<_> = upstream
-            .time_formats
-            .iter()
-            .map(|form| form.zone().filter(|zone| **zone != TimeZone::UTC))
-            .collect();
-        of_text.dedup();
+        let zones =
+            upstream.time_formats.iter().map(|form| form.zone().filter(|zone| **zone != TimeZone::UTC));
+        let of_text = zones.dedup().collect_vec();
         Self {
             of_days: upstream.zone.clone(),
             of_text: of_text.first().copied().flatten().cloned(),

@@ -80,13 +80,8 @@ impl EndpointSettings {
             Method::Put => reqwest::Method::PUT,
             Method::Patch => reqwest::Method::PATCH,
         };
-        Some(Endpoint {
-            url,
-            method,
-            headers: self.headers.0,
-            timeout: self.timeout,
-            client: OnceLock::new(),
-        })
+        let Self { headers: Headers(headers), timeout, .. } = self;
+        Some(Endpoint { url, method, headers, timeout, client: OnceLock::new() })
     }
 }
 
@@ -146,11 +141,8 @@ impl Endpoint {
             secrets.add(&value);
             secrets.add(value.rsplit([' ', '=']).find(|word| !word.is_empty()).unwrap_or_default());
         }
-        self.url
-            .path()
-            .split('/')
-            .filter(|segment| segment.len() >= 8)
-            .for_each(|segment| secrets.add(segment));
+        let segments = self.url.path().split('/');
+        segments.filter(|segment| segment.len() >= 8).for_each(|segment| secrets.add(segment));
         self.url.query_pairs().for_each(|(_, value)| secrets.add(&value));
         [self.url.path(), self.url.query().unwrap_or_default(), self.url.password().unwrap_or_default()]
             .into_iter()

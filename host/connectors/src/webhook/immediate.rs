@@ -35,14 +35,9 @@ impl SharedDispatcher {
     /// Queues a request, and returns the number that follows its records.
     fn send(&self, records: Vec<Record>) -> u64 {
         let mut next = self.next.lock();
-        let request = Request {
-            name: self.name.clone(),
-            first: *next,
-            records,
-            is_array: self.batch_size.is_some(),
-            is_restored: false,
-            is_in_doubt: false,
-        };
+        let is_array = self.batch_size.is_some();
+        let request =
+            Request { name: self.name.clone(), first: *next, records, is_array, ..Request::default() };
         *next = request.numbers().end;
         self.dispatcher.with(|state| state.queue.push(request));
         *next
@@ -50,7 +45,7 @@ impl SharedDispatcher {
 }
 
 pub struct Immediate {
-    shared_dispatcher: Arc<SharedDispatcher>,
+    shared: Arc<SharedDispatcher>,
     encoder: Encoder,
     keys: Keys,
     /// The records of a request that is not full yet, and their size.
@@ -64,9 +59,9 @@ pub struct Immediate {
 }
 
 impl Immediate {
-    pub fn new(shared_dispatcher: Arc<SharedDispatcher>, encoder: Encoder, keys: Keys) -> Self {
+    pub fn new(shared: Arc<SharedDispatcher>, encoder: Encoder, keys: Keys) -> Self {
         Self {
-            shared_dispatcher,
+            shared,
             encoder,
             keys,
             open: Vec::new(),
@@ -80,7 +75,7 @@ impl Immediate {
     fn close_request(&mut self) {
         if !self.open.is_empty() {
             self.open_bytes = 0;
-            self.queued_until = self.shared_dispatcher.send(std::mem::take(&mut self.open));
+            self.queued_until = self.shared.send(std::mem::take(&mut self.open));
         }
     }
 }
@@ -96,9 +91,7 @@ impl Sink for Immediate {
             self.open_bytes += json.len();
             self.has_grown = true;
             self.open.push(self.keys.record(json));
-            if self.open.len() >= self.shared_dispatcher.batch_size.unwrap_or(1)
-                || self.open_bytes >= FILE_BYTES
-            {
+            if self.open.len() >= self.shared.batch_size.unwrap_or(1) || self.open_bytes >= FILE_BYTES {
                 self.close_request();
             }
         }
@@ -107,13 +100,13 @@ impl Sink for Immediate {
 
     fn poll(&mut self, waker: &Waker, _: &mut Vec<BadRecord>) -> Result<bool> {
         self.waker.clone_from(waker);
-        let has_room = self.shared_dispatcher.dispatcher.has_room(waker);
-        self.shared_dispatcher.dispatcher.check().map(|()| has_room)
+        let has_room = self.shared.dispatcher.has_room(waker);
+        self.shared.dispatcher.check().map(|()| has_room)
     }
 
     fn drain(&mut self, _: &mut Vec<BadRecord>) -> Result<()> {
         self.close_request();
-        let dispatcher = &self.shared_dispatcher.dispatcher;
+        let dispatcher = &self.shared.dispatcher;
         let end = self.queued_until;
         while !dispatcher
             .wait_until(CHECK_EVERY, |state| state.queue.earliest().is_none_or(|first| first >= end))
@@ -125,7 +118,7 @@ impl Sink for Immediate {
 
     /// While the server is busy, a batch stays open for as long as more rows are at hand.
     fn flush(&mut self) -> Result<()> {
-        let dispatcher = &self.shared_dispatcher.dispatcher;
+        let dispatcher = &self.shared.dispatcher;
         if self.open.is_empty() || !dispatcher.has_room(&self.waker) {
             return Ok(());
         }

@@ -20,7 +20,6 @@ use parking_lot::Mutex;
 use wasmill_core::manifest::{Bytes, Positive, Setting, Table};
 use wasmill_core::plan::{Shape, Upstream};
 use wasmill_core::registry::Define;
-use wasmill_core::retry::Failure;
 use wasmill_core::sink::{Requests, Sink, SinkContext, SinkFactory, Start, WriteAheadLog};
 use wasmill_core::storage::Storage;
 
@@ -29,6 +28,7 @@ use self::dispatcher::{Dispatcher, Setup};
 use self::endpoint::{Endpoint, EndpointSettings};
 use self::immediate::{Immediate, SharedDispatcher};
 use self::request::{Encoder, Keys, Order};
+use crate::base::link::unusable;
 use crate::base::staged::{self, Backlog, Writer};
 
 /// Sends an HTTP request for each record.
@@ -94,13 +94,8 @@ impl Webhook {
 
     fn dispatcher(&self, is_logged: bool) -> Result<Dispatcher> {
         let Self { settings, max_in_flight, .. } = *self;
-        Dispatcher::new(Setup {
-            endpoint: self.endpoint.clone(),
-            settings,
-            max_in_flight,
-            cx: self.cx()?,
-            is_logged,
-        })
+        let endpoint = self.endpoint.clone();
+        Dispatcher::new(Setup { endpoint, settings, max_in_flight, cx: self.cx()?, is_logged })
     }
 
     fn keys(&self) -> Result<Keys> {
@@ -121,8 +116,7 @@ impl SinkFactory for Webhook {
     }
 
     fn check(&self, _: Start<'_>) -> Result<()> {
-        let reached = self.endpoint.reach().map_err(Failure::into_error);
-        reached.with_context(|| format!("cannot use {}", self.endpoint.describe()))
+        self.endpoint.reach().map_err(|failure| unusable(failure, &self.endpoint.describe()))
     }
 
     fn clean(&self, start: Start<'_>) -> Result<()> {

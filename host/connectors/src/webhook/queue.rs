@@ -128,16 +128,8 @@ mod tests {
             for _ in 0..30 {
                 let own = Vec::from_iter((0..rng.u8(1..6)).map(|_| rng.u64(..12)));
                 let records = own.iter().map(|&key| Record { json: vec![b'0'], key: Some(key) }).collect();
-                let name = "".into();
                 let first = all.len() as u64;
-                queue.push(Request {
-                    name,
-                    first,
-                    records,
-                    is_array: true,
-                    is_restored: false,
-                    is_in_doubt: false,
-                });
+                queue.push(Request { first, records, is_array: true, ..Request::default() });
                 all.extend(own);
             }
             let mut taken = Vec::new();

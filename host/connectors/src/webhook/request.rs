@@ -87,6 +87,7 @@ impl Keys {
 }
 
 /// Consecutive records that are sent together.
+#[derive(Default)]
 pub struct Request {
     /// Starts the idempotency key. With the records' numbers it names no other records, ever.
     pub name: Arc<str>,

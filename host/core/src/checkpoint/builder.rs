@@ -23,13 +23,8 @@ pub struct CheckpointBuilder {
 impl CheckpointBuilder {
     /// One with no node yet.
     pub fn new(run: &str, barrier: u64, key_groups: KeyGroups) -> Self {
-        Self {
-            run: run.to_owned(),
-            barrier,
-            key_groups,
-            nodes: BTreeMap::new(),
-            operator_state: BTreeMap::new(),
-        }
+        let (nodes, operator_state) = Default::default();
+        Self { run: run.to_owned(), barrier, key_groups, nodes, operator_state }
     }
 
     /// Adds instance `index` of `count`, and returns what the checkpoint now has of its node. `put` stores a file
@@ -71,10 +66,8 @@ impl CheckpointBuilder {
             self.operator_state.entry(name).or_default().instances.extend(own.instances);
         }
         for (name, own) in &part.checkpoint.nodes {
-            self.nodes
-                .entry(name.clone())
-                .and_modify(|all| merge_records(all, own))
-                .or_insert_with(|| own.clone());
+            let entry = self.nodes.entry(name.clone());
+            entry.and_modify(|all| merge_records(all, own)).or_insert_with(|| own.clone());
         }
         Ok(())
     }

@@ -25,6 +25,7 @@ use crate::watermark::Generator;
 pub const IN_FLIGHT: &str = "(in flight)";
 
 /// What one instance of a node hands over at a barrier.
+#[derive(Default)]
 pub struct InstanceSnapshot {
     /// Its keyed state, if it has a key.
     pub keyed: Option<Snapshot>,
@@ -46,12 +47,6 @@ impl InstanceSnapshot {
 
     /// The snapshot of an instance that has only a watermark.
     pub fn new(watermark: Timestamp) -> Self {
-        Self {
-            keyed: None,
-            operator_state: Vec::new(),
-            watermark,
-            generator: None,
-            prepared: Prepared::default(),
-        }
+        Self { watermark, ..Self::default() }
     }
 }

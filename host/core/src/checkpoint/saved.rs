@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
 
 use super::metadata::Slot;
 use super::{Checkpoint, NodeOperatorState};
@@ -30,9 +31,7 @@ pub(super) fn numbers(names: &[String], name_of: fn(u64) -> String) -> Vec<u64> 
         let number = name.trim_matches(|c: char| !c.is_ascii_digit()).parse().ok()?;
         (name_of(number) == *name).then_some(number)
     };
-    let mut numbers: Vec<_> = names.iter().filter_map(number).collect();
-    numbers.sort_unstable();
-    numbers
+    names.iter().filter_map(number).sorted_unstable().collect()
 }
 
 pub(super) fn read_slot(storage: &dyn Storage, name: &str) -> Result<Slot> {
@@ -88,15 +87,9 @@ impl Saved {
     /// The newest checkpoint in a store. It never passes over one that is damaged or missing.
     pub fn newest(storage: &Arc<dyn Storage>) -> Result<Option<Self>> {
         let names = storage.list()?;
-        let mut slots = numbers(&names, slot_name);
-        slots.extend(numbers(&names, witness_name).last());
-        slots.sort_unstable();
-        slots.dedup();
-        slots
-            .into_iter()
-            .rev()
-            .find_map(|number| Self::read(storage, slot_name(number)).transpose())
-            .transpose()
+        let slots = numbers(&names, slot_name).into_iter().chain(numbers(&names, witness_name).pop());
+        let mut newest_first = slots.sorted().rev().dedup();
+        newest_first.find_map(|number| Self::read(storage, slot_name(number)).transpose()).transpose()
     }
 
     /// The path or URL of its metadata.
@@ -124,11 +117,8 @@ impl Saved {
 
     /// Fails unless `target` can take a savepoint.
     pub fn check_savepoint_target(target: &dyn Storage) -> Result<()> {
-        ensure!(
-            target.list()?.is_empty(),
-            "{} is not empty; a savepoint needs a folder of its own",
-            target.locate("")
-        );
+        let place = target.locate("");
+        ensure!(target.list()?.is_empty(), "{place} is not empty; a savepoint needs a folder of its own");
         Ok(())
     }
 

@@ -12,6 +12,7 @@ use anyhow::{Result, anyhow, ensure};
 use super::metadata::{FILE_PREFIX, Slot};
 use super::saved::{SAVEPOINT, numbers, read_slot, slot_name, witness_name};
 use super::{Checkpoint, Saved};
+use crate::bail_usage;
 use crate::error::{ErrorClass, Mark};
 use crate::state::StoredFile;
 use crate::storage::{self, Content, Storage};
@@ -49,10 +50,9 @@ impl Store {
     pub fn open(storage: Arc<dyn Storage>, writer: String, retain: usize) -> Result<Self> {
         if storage.open(SAVEPOINT).is_ok_and(|savepoint| savepoint.is_some()) {
             let place = storage.locate("");
-            let message = anyhow!(
+            bail_usage!(
                 "`checkpoint.dir` names the savepoint {place}; name another folder, and pass `--from {place}`"
             );
-            return Err(message).usage();
         }
         let is_locked = storage.lock()?;
         let is_ours = |name: &str| name.starts_with(FILE_PREFIX) || highest_slot(&[name.to_owned()]) > 0;
@@ -116,11 +116,8 @@ impl Store {
         let names = if self.is_locked { self.storage.list()? } else { self.fence()? };
         self.next_slot = highest_slot(&names) + 1;
         self.witnesses = numbers(&names, witness_name);
-        self.files = names
-            .iter()
-            .filter(|name| name.starts_with(FILE_PREFIX))
-            .map(|name| (name.clone(), None))
-            .collect();
+        let files = names.iter().filter(|name| name.starts_with(FILE_PREFIX));
+        self.files = files.map(|name| (name.clone(), None)).collect();
         let mut fences = Vec::new();
         for slot in numbers(&names, slot_name) {
             match read_slot(&*self.storage, &slot_name(slot)) {

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 
 use super::{IN_FLIGHT, NodeOperatorState, NodeRecord, Saved, SplitState, SplitStatus};
-use crate::error::Mark;
+use crate::bail_usage;
 use crate::message::alternatives;
 use crate::plan::{Node, Role};
 use crate::state::Table;
@@ -48,10 +48,9 @@ impl Kept {
     fn drop_state(&mut self, name: &str) {
         self.dropped.extend(self.record.schema.table(name).and_then(|info| info.table));
         self.record.schema.tables.retain(|table| table.name != name);
-        self.operator_state
-            .instances
-            .iter_mut()
-            .for_each(|operator_state| operator_state.retain(|entry| entry.name != name));
+        for instance in &mut self.operator_state.instances {
+            instance.retain(|entry| entry.name != name);
+        }
     }
 
     /// Why `node` cannot take it over, each with what to give to `--drop-state`.
@@ -111,7 +110,9 @@ pub fn reconcile(
     if !refusals.is_empty() {
         let place = saved.place();
         let refusals = refusals.concat();
-        return Err(anyhow!("the pipeline no longer fits the state in {place}:{refusals}\n  `--fresh` starts the whole job over.")).usage();
+        bail_usage!(
+            "the pipeline no longer fits the state in {place}:{refusals}\n  `--fresh` starts the whole job over."
+        );
     }
     check_drops(saved, nodes, drops)?;
     Ok(all_kept)
@@ -127,10 +128,8 @@ fn check_drops(saved: &Saved, nodes: &[Node], drops: &[String]) -> Result<()> {
     }
     known.sort();
     known.dedup();
-    match drops.iter().find(|drop| !known.contains(drop)) {
-        Some(drop) => {
-            Err(anyhow!("--drop-state {drop}: there is no such state{}", alternatives(drop, &known))).usage()
-        }
-        None => Ok(()),
+    if let Some(drop) = drops.iter().find(|drop| !known.contains(drop)) {
+        bail_usage!("--drop-state {drop}: there is no such state{}", alternatives(drop, &known));
     }
+    Ok(())
 }

@@ -8,19 +8,12 @@ use super::value::unescape;
 use crate::limits::MAX_DEPTH;
 
 /// Why a record is not JSON.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("not valid JSON: {problem} at byte {}", offset + 1)]
 pub struct ScanError {
     problem: &'static str,
     offset: usize,
 }
-
-impl std::fmt::Display for ScanError {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "not valid JSON: {} at byte {}", self.problem, self.offset + 1)
-    }
-}
-
-impl std::error::Error for ScanError {}
 
 /// The offset after what was scanned.
 pub(super) type Scanned = Result<usize, ScanError>;

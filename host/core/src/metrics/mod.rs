@@ -143,11 +143,8 @@ impl NodeMetrics {
 
     /// The fields that it reads but no record had, each with one of those records.
     pub fn fields_never_seen(&self) -> Vec<(String, Vec<u8>)> {
-        self.lacking
-            .lock()
-            .iter()
-            .filter_map(|(path, record)| Some((path.clone(), record.clone()?)))
-            .collect()
+        let lacking = self.lacking.lock();
+        lacking.iter().filter_map(|(path, record)| Some((path.clone(), record.clone()?))).collect()
     }
 
     /// The node's own counter of this name, which the summary shows.

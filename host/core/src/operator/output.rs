@@ -11,24 +11,14 @@ use crate::plan::{LATE, MAIN};
 use crate::time::{TimeDomain, Timestamp, first_after};
 
 /// Why a record was not handled.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error(fmt = std::fmt::Display::fmt)]
 pub enum Reject {
     /// The record is at fault, for this reason, and nothing of it has taken effect.
     Bad(String),
     /// The host is, so the job fails or restarts.
     Failed(anyhow::Error),
 }
-
-impl std::fmt::Display for Reject {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Bad(cause) => cause.fmt(f),
-            Self::Failed(error) => error.fmt(f),
-        }
-    }
-}
-
-impl std::error::Error for Reject {}
 
 impl From<anyhow::Error> for Reject {
     fn from(error: anyhow::Error) -> Self {

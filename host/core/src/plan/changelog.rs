@@ -59,12 +59,9 @@ fn look_downstream(plan: &Plan, node: usize, found: &[GraphContext]) -> GraphCon
     let possible =
         |deletes| if deletes == Deletes::ByEnvelope && !keeps_envelopes { Deletes::No } else { deletes };
     let all = readers(plan, node).map(|edge| possible(plan.input(edge).deletes));
-    let some = readers(plan, node).map(|edge| {
-        possible(if hands_on(&plan.nodes[edge.to]) {
-            found[edge.to].some_delete
-        } else {
-            plan.input(edge).deletes
-        })
+    let some = readers(plan, node).map(|edge| match hands_on(&plan.nodes[edge.to]) {
+        true => possible(found[edge.to].some_delete),
+        false => possible(plan.input(edge).deletes),
     });
     let is_unanimous = all.clone().all(|deletes| deletes != Deletes::No);
     GraphContext {

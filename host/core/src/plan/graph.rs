@@ -196,10 +196,8 @@ impl Plan {
             if reached.contains(&edge.from.node) && !reported.contains(&edge.to) {
                 let Located(stream, location) = &edge.written;
                 let reader = &self.nodes[edge.to].name;
-                problems.add(
-                    location,
-                    format!("a cycle: `{reader}` reads `{stream}`, which comes from `{reader}` itself"),
-                );
+                let why = format!("a cycle: `{reader}` reads `{stream}`, which comes from `{reader}` itself");
+                problems.add(location, why);
                 reported.extend(reached.into_iter().filter(|&node| self.downstream(node).contains(&edge.to)));
             }
         }
@@ -248,10 +246,8 @@ fn why_unknown(name: &str, nodes: &[Node]) -> Option<String> {
             let outputs = node.outputs();
             let suffixes: Vec<_> =
                 outputs.iter().filter_map(|(_, name)| Some(name.split_once('.')?.1)).collect();
-            Some(format!(
-                "unknown stream `{shown}`: {node} has no such output{}",
-                alternatives(suffix, &suffixes)
-            ))
+            let hint = alternatives(suffix, &suffixes);
+            Some(format!("unknown stream `{shown}`: {node} has no such output{hint}"))
         }
         (None, _) => {
             let names = nodes.iter().flat_map(Node::outputs).map(|(_, name)| name);

@@ -27,8 +27,17 @@ impl FolderStorage {
     pub fn new(folder: impl Into<PathBuf>) -> Self {
         Self { folder: folder.into(), lock: Mutex::default() }
     }
+}
 
-    fn write(&self, name: &str, content: Content<'_>) -> Result<()> {
+fn if_exists<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+impl Storage for FolderStorage {
+    fn put(&self, name: &str, content: Content<'_>) -> Result<()> {
         if !matches!(disk().find(&self.folder), Ok(Some(Found::Folder))) {
             create_private_folder(&self.folder)?;
         }
@@ -44,19 +53,6 @@ impl FolderStorage {
             .inspect_err(|_| drop(disk().remove_file(&path)))
             .with_context(|| format!("cannot write {}", path.display()))
     }
-}
-
-fn if_exists<T>(result: io::Result<T>) -> io::Result<Option<T>> {
-    match result {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        other => other.map(Some),
-    }
-}
-
-impl Storage for FolderStorage {
-    fn put(&self, name: &str, content: Content<'_>) -> Result<()> {
-        self.write(name, content)
-    }
 
     fn publish(&self, name: &str, bytes: &[u8]) -> Result<bool> {
         // The lock keeps other writers out, so nothing can come between this test and the rename.
@@ -65,7 +61,7 @@ impl Storage for FolderStorage {
         if disk().find(&path).with_context(cannot_write)?.is_some() {
             return Ok(false);
         }
-        self.write(DRAFT_FILE, &mut |file| Ok(file.write_all(bytes)?))?;
+        self.put(DRAFT_FILE, &mut |file| Ok(file.write_all(bytes)?))?;
         sync_folder(&self.folder)?;
         disk().rename(&self.folder.join(DRAFT_FILE), &path).with_context(cannot_write)?;
         sync_folder(&self.folder)?;
@@ -128,10 +124,7 @@ impl Storage for FolderStorage {
     }
 
     fn locate(&self, name: &str) -> String {
-        if name.is_empty() {
-            self.folder.display().to_string()
-        } else {
-            self.folder.join(name).display().to_string()
-        }
+        let path = if name.is_empty() { self.folder.clone() } else { self.folder.join(name) };
+        path.display().to_string()
     }
 }

@@ -131,9 +131,8 @@ impl HdfsStorage {
             Err(io::Error::new(io::ErrorKind::TimedOut, silence).into())
         });
         self.has_answered.fetch_or(answer.is_ok(), Relaxed);
-        answer
-            .map_err(|error| self.describe(error))
-            .with_context(|| format!("cannot {verb} {}", self.locate(name)))
+        let answer = answer.map_err(|error| self.describe(error));
+        answer.with_context(|| format!("cannot {verb} {}", self.locate(name)))
     }
 
     /// The cause of a failure in one line, marked as retryable unless the server refused.
@@ -242,10 +241,8 @@ impl Storage for HdfsStorage {
 
     fn lock(&self) -> Result<bool> {
         // A job that still needs its draft fails one checkpoint, and is about to be fenced out anyway.
-        self.list()?
-            .iter()
-            .filter(|name| name.starts_with(DRAFT_PREFIX))
-            .try_for_each(|name| self.delete(name))?;
+        let names = self.list()?;
+        names.iter().filter(|name| name.starts_with(DRAFT_PREFIX)).try_for_each(|name| self.delete(name))?;
         // A folder that exists stays as it is. Those above it may lead to output too, so they are not private.
         if let Some((parent, _)) = self.folder.rsplit_once('/').filter(|(parent, _)| !parent.is_empty()) {
             self.wait("create", "", self.client.mkdirs(parent, PUBLIC_FOLDER, true))?;

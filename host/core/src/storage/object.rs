@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 use futures::TryStreamExt;
+use itertools::Itertools;
 use object_store::buffered::BufWriter;
 use object_store::path::Path;
 use object_store::{
@@ -41,15 +42,9 @@ impl ObjectStorage {
     pub fn new(bucket: Bucket, root: &str, prefix: &str, secrets: Secrets, owner: &str) -> Result<Self> {
         let prefix = Path::parse(prefix).context("the URL's path cannot be the prefix of objects")?;
         let url = format!("{root}/{prefix}").trim_end_matches('/').to_owned();
-        Ok(Self {
-            store: Arc::new(bucket.store.clone()),
-            bucket,
-            prefix,
-            url,
-            secrets,
-            owner: owner.to_owned(),
-            runtime: crate::net::runtime()?,
-        })
+        let runtime = crate::net::runtime()?;
+        let store = Arc::new(bucket.store.clone());
+        Ok(Self { store, bucket, prefix, url, secrets, owner: owner.to_owned(), runtime })
     }
 
     fn path(&self, name: &str) -> Path {
@@ -64,10 +59,8 @@ impl ObjectStorage {
         name: &str,
         request: impl Future<Output = Result<T, E>>,
     ) -> Result<T> {
-        self.runtime
-            .block_on(request)
-            .map_err(|error| self.describe(&error.into()))
-            .with_context(|| format!("cannot {verb} {}", self.locate(name)))
+        let answer = self.runtime.block_on(request).map_err(|error| self.describe(&error.into()));
+        answer.with_context(|| format!("cannot {verb} {}", self.locate(name)))
     }
 
     /// The cause of a failure in a line without secrets, marked as retryable unless the server refused.
@@ -78,8 +71,7 @@ impl ObjectStorage {
         let element = |name: &str| Some(answer?.split_once(&format!("<{name}>"))?.1.split_once('<')?.0);
         let cause = match answer.and_then(|answer| answer.split(':').next()) {
             Some(status) => {
-                let parts: Vec<_> =
-                    [Some(status), element("Code"), element("Message")].into_iter().flatten().collect();
+                let mut parts = [Some(status), element("Code"), element("Message")].into_iter().flatten();
                 format!("the server answered {}", parts.join(": "))
             }
             None if text.contains(&error.root_cause().to_string()) => text.clone(),
@@ -90,14 +82,12 @@ impl ObjectStorage {
         let refused = matches!(status, Some(400..500))
             && !matches!(status, Some(408 | 409 | 429))
             && element("Code") != Some("RequestTimeout");
-        let (class, hint) = match refused {
-            true => (
-                ErrorClass::Fatal,
-                format!("; check the bucket, and the keys and region in `[{}.s3]` or AWS_*", self.owner),
-            ),
-            false => (ErrorClass::Retryable, String::new()),
-        };
-        class.mark(anyhow!("{}{hint}", excerpt(cause.as_bytes())))
+        let cause = excerpt(cause.as_bytes());
+        if !refused {
+            return ErrorClass::Retryable.mark(anyhow!(cause));
+        }
+        let hint = format!("check the bucket, and the keys and region in `[{}.s3]` or AWS_*", self.owner);
+        ErrorClass::Fatal.mark(anyhow!("{cause}; {hint}"))
     }
 }
 

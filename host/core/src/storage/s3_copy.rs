@@ -88,10 +88,8 @@ impl Bucket {
     }
 
     async fn complete(&self, to: &Path, upload: Upload) -> Result<(), Error> {
-        self.store
-            .complete_multipart(to, &upload.id, vec![PartId { content_id: upload.part }])
-            .await
-            .map(drop)
+        let parts = vec![PartId { content_id: upload.part }];
+        self.store.complete_multipart(to, &upload.id, parts).await.map(drop)
     }
 
     /// Makes all of `from` the first part of the upload `id`, and returns the part's ETag.

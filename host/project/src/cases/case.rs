@@ -111,10 +111,8 @@ fn read_case(case: &Table<'_>, manifest: &Manifest) -> Option<Case> {
     let name = case.required("name");
     let steps = case.tables("step");
     if !steps.iter().any(|step| EXPECTATIONS.iter().any(|key| step.has(key))) {
-        case.problem(
-            "name",
-            "the case expects nothing; give it a step with `output`, `outputs`, `errors` or `state`",
-        );
+        let fix = "give it a step with `output`, `outputs`, `errors` or `state`";
+        case.problem("name", format_args!("the case expects nothing; {fix}"));
     }
     let Some(subject) = manifest.subject(case) else {
         steps.iter().for_each(Table::ignore_rest);
@@ -194,7 +192,7 @@ fn read_records(step: &Table<'_>, subject: &Subject, clock: Timestamp) -> Vec<Re
             }
             time => time,
         };
-        Some(Record { input, time: time.map_err(|problem| step.problem(key, problem)).ok()?, value })
+        Some(Record { input, time: step.report(key, time)?, value })
     };
     rows.into_iter().flatten().filter_map(record).collect()
 }
@@ -221,10 +219,8 @@ fn read_states(step: &Table<'_>, subject: &Subject) -> Vec<ExpectedState> {
         let Located(Row(text), location) = states.optional(name)?;
         let Some(info) = declared.iter().find(|info| info.name == name).cloned() else {
             let names: Vec<_> = declared.iter().map(|info| &info.name).collect();
-            states.problem(
-                name,
-                format_args!("the guest declares no such state{}", alternatives(name, &names)),
-            );
+            let hint = alternatives(name, &names);
+            states.problem(name, format_args!("the guest declares no such state{hint}"));
             return None;
         };
         let value = comparable(&text);

@@ -1,5 +1,6 @@
 //! Describes how a result differs from what a case expects. `None` means that they match.
 
+use itertools::Itertools;
 use serde_json::Value;
 use wasmill_core::message::excerpt;
 
@@ -38,18 +39,13 @@ pub fn rows(stream: &str, expected: &[Value], found: &[Value]) -> Option<String>
     }
     let fields = match (missing.first(), surplus.first()) {
         (Some(a), Some(b)) if a.is_object() && b.is_object() => {
-            let names: Vec<_> =
-                differing(a, b).iter().map(|name| format!("`{}`", excerpt(name.as_bytes()))).collect();
-            format!(", in {}", names.join(", "))
+            let quoted = |name: &String| format!("`{}`", excerpt(name.as_bytes()));
+            format!(", in {}", differing(a, b).into_iter().map(quoted).join(", "))
         }
         _ => String::new(),
     };
-    Some(format!(
-        "the output `{stream}` differs at row {}{fields} (- expected, + found):{}{}",
-        start + 1,
-        lines('-', missing.iter()),
-        lines('+', surplus.iter())
-    ))
+    let sides = lines('-', missing.iter()) + &lines('+', surplus.iter());
+    Some(format!("the output `{stream}` differs at row {}{fields} (- expected, + found):{sides}", start + 1))
 }
 
 /// The names under which two objects do not hold the same.
@@ -69,13 +65,8 @@ pub fn state(name: &str, expected: &Value, found: &Value) -> Option<String> {
         let entries = names.iter().filter_map(|name| Some(format!("{name}: {}", value.get(name)?)));
         lines(mark, entries.collect::<Vec<_>>().into_iter())
     };
-    (!same(expected, found)).then(|| {
-        format!(
-            "the state `{name}` differs (- expected, + found):{}{}",
-            side('-', expected),
-            side('+', found)
-        )
-    })
+    let sides = side('-', expected) + &side('+', found);
+    (!same(expected, found)).then(|| format!("the state `{name}` differs (- expected, + found):{sides}"))
 }
 
 /// Compares the causes of bad records with a part of each.
@@ -84,17 +75,12 @@ pub fn errors(expected: &[String], found: &[String]) -> Option<String> {
         return None;
     }
     // A cause has the lines of a stack, and whatever a guest put in it is escaped already.
-    let causes: String = found
-        .iter()
-        .take(MOST_LINES)
-        .map(|cause| format!("\n  + {}", cause.replace('\n', "\n    ")))
-        .collect();
+    let indented = |cause: &String| format!("\n  + {}", cause.replace('\n', "\n    "));
+    let causes: String = found.iter().take(MOST_LINES).map(indented).collect();
+    let parts = lines('-', expected.iter());
     Some(match expected {
         [] => format!("the step failed, and has no `errors` to expect that:{causes}"),
-        _ => format!(
-            "the errors differ (- expected as a part, + found):{}{causes}",
-            lines('-', expected.iter())
-        ),
+        _ => format!("the errors differ (- expected as a part, + found):{parts}{causes}"),
     })
 }
 

@@ -7,8 +7,9 @@ mod subject;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use tracing::info;
+use wasmill_core::bail_usage;
 use wasmill_core::error::Mark;
 use wasmill_core::manifest::{Document, Location};
 use wasmill_core::message::{counted, excerpt};
@@ -40,10 +41,10 @@ pub fn test(folder: &Path, filter: Option<&str>, registry: &'static Registry) ->
         cases
             .extend(case::read(document, &manifest)?.into_iter().filter(wanted).map(|case| (document, case)));
     }
-    if cases.is_empty() {
-        let problem = filter
-            .map_or("there is no [[case]]".to_owned(), |text| format!("no case's name contains {text:?}"));
-        return Err(anyhow!(problem)).usage();
+    match (&cases[..], filter) {
+        ([], None) => bail_usage!("there is no [[case]]"),
+        ([], Some(text)) => bail_usage!("no case's name contains {text:?}"),
+        _ => {}
     }
 
     let mut failed = 0;
@@ -71,11 +72,8 @@ fn case_files(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut files = tree::walk(&folder.join("cases"), |_| true);
     files.retain(|file| matches_any(file, &["[!.]*.toml"]));
     files.splice(..0, Some(folder.join("cases.toml")).filter(|file| file.exists()));
-    ensure!(
-        !files.is_empty(),
-        "{} has no test cases: write them in cases.toml or cases/*.toml",
-        folder.display()
-    );
+    let folder = folder.display();
+    ensure!(!files.is_empty(), "{folder} has no test cases: write them in cases.toml or cases/*.toml");
     Ok(files)
 }
 
@@ -90,20 +88,15 @@ fn run(case: &Case, restores: bool) -> Result<(), Failure> {
     };
     let mut driver = Driver::open(&case.subject).map_err(stopped(&case.location))?;
     for step in &case.steps {
-        let mut act = || match &step.action {
-            Action::Records(records) if restores => records.chunks(1).try_for_each(|record| {
-                driver.restore()?;
-                driver.send(record)
-            }),
-            Action::Records(records) => driver.send(records),
-            Action::Pass(times) => {
-                if restores {
-                    driver.restore()?;
-                }
-                driver.pass_time(*times)
+        let acted = match &step.action {
+            Action::Records(records) if restores => {
+                records.chunks(1).try_for_each(|record| driver.restore().and_then(|()| driver.send(record)))
             }
+            Action::Records(records) => driver.send(records),
+            Action::Pass(times) if restores => driver.restore().and_then(|()| driver.pass_time(*times)),
+            Action::Pass(times) => driver.pass_time(*times),
         };
-        act().map_err(stopped(&step.location))?;
+        acted.map_err(stopped(&step.location))?;
         let (emitted, errors) = driver.take_output();
         let check = |location: &Location, difference: Option<String>| {
             difference.map_or(Ok(()), |message| Err(Failure(location.clone(), message)))

@@ -57,7 +57,7 @@ impl Manifest {
         let settings: Result<Vec<_>> = entries.into_iter().map(setting).collect();
         let pipeline =
             settings.and_then(|settings| Pipeline::load(&self.path, &settings, self.pipeline.registry));
-        Subject::new(&pipeline.map_err(|error| case.problem("config", error)).ok()?, id)
+        Subject::new(&case.report("config", pipeline)?, id)
     }
 
     fn choose(&self, case: &Table<'_>) -> Option<usize> {
@@ -72,14 +72,8 @@ impl Manifest {
             return Some(only);
         }
         let names: Vec<_> = options.iter().map(|(name, _)| name).collect();
-        let count = guests.len();
-        case.problem(
-            "operator",
-            format_args!(
-                "{count} operators have a component, so name the one to test{}",
-                alternatives("", &names)
-            ),
-        );
+        let why = format!("{} operators have a component, so name the one to test", guests.len());
+        case.problem("operator", why + &alternatives("", &names));
         None
     }
 }

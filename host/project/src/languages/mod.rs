@@ -9,6 +9,7 @@ mod rust;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use itertools::Itertools;
 use wasmill_core::message::alternatives;
 
 use crate::build::Build;
@@ -62,9 +63,8 @@ impl Language {
         let files: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
         let found = ALL.iter().find(|language| files.iter().any(|file| matches_any(file, language.markers)));
         found.with_context(|| {
-            let markers: Vec<_> = ALL.iter().flat_map(|language| language.markers).copied().collect();
+            let markers = ALL.iter().flat_map(|language| language.markers).join(", ");
             let folder = folder.display();
-            let markers = markers.join(", ");
             format!("{folder} is not an operator project: it has none of {markers}; `wasmill new` makes one")
         })
     }

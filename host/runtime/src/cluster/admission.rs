@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 use tracing::info;
+use wasmill_core::bail_usage;
 use wasmill_core::checkpoint::Saved;
-use wasmill_core::error::Mark;
 use wasmill_core::message::{counted, excerpt};
 use wasmill_core::retry::Failure;
 use wasmill_core::sink::{Start, WriteAheadLog};
@@ -37,10 +37,6 @@ fn identity(saved: &Saved) -> String {
     format!("{}-{}-{:016x}", checkpoint.run, checkpoint.barrier, checkpoint.operator_state.checksum)
 }
 
-fn refuse<T>(message: String) -> Result<T> {
-    Err(anyhow!(message)).usage()
-}
-
 impl Admission<'_> {
     /// The run that this host is to take part in, once its topics are there. `None` if it was to start
     /// from a job that had finished.
@@ -57,7 +53,7 @@ impl Admission<'_> {
         };
         if self.options.fresh || !old.as_deref().is_some_and(is_wanted) {
             let begun = self.begin(journal, from);
-            journal.catch_up().map_err(Failure::into_error)?;
+            journal.catch_up()?;
             // Whatever was in the way may have been another host that began the run first.
             if journal.state.run_spec == old {
                 begun?;
@@ -72,32 +68,24 @@ impl Admission<'_> {
         let Cluster { group, partitions, replication_factor, .. } = self.cluster;
         let conflicts = run_spec.conflicts(self.pipeline, *partitions);
         if !conflicts.is_empty() {
-            return refuse(format!(
+            bail_usage!(
                 "this host would misread the state of group `{group}`:\n  {}\n  Undo that, or run `wasmill stop \
                  --savepoint` with the old manifest and start the new one from that with `--from`.",
                 conflicts.join("\n  ")
-            ));
+            );
         }
         if !self.options.drop_state.is_empty() && self.options.from.is_none() {
-            return refuse(
+            bail_usage!(
                 "in a cluster `--drop-state` needs `--from`, since all partitions must drop it together"
-                    .into(),
             );
         }
         self.folder.enter(group, run_spec)?;
-        let start = Start {
-            run: &run_spec.run,
-            checkpoint: 0,
-            anew: true,
-            overwrite: false,
-            log: &WriteAheadLog::default(),
-        };
+        let log = &WriteAheadLog::default();
+        let start = Start { run: &run_spec.run, checkpoint: 0, anew: true, overwrite: false, log };
         self.pipeline.check_servers(|_| start)?;
         for (name, stage) in &run_spec.stages {
             let topic = topic_name(group, &run_spec.run, name);
-            self.group
-                .ensure_topic(&topic, stage.partitions, *replication_factor)
-                .map_err(Failure::into_error)?;
+            self.group.ensure_topic(&topic, stage.partitions, *replication_factor)?;
         }
         Ok(())
     }
@@ -118,7 +106,7 @@ impl Admission<'_> {
         self.folder.announce(&run_spec.run)?;
         let replaces = old.as_ref().map(|old| old.run.clone());
         let entry = Entry::Begin { replaces, run_spec: Box::new(run_spec.clone()) };
-        journal.append(&entry).map_err(Failure::into_error)?;
+        journal.append(&entry)?;
         let removed = match &old {
             _ if journal.state.run() != Some(&run_spec.run) => {
                 folder::empty(&*folder::start_of(root, &run_spec.run)?)
@@ -134,7 +122,7 @@ impl Admission<'_> {
         let topics: Vec<_> =
             old.stages.keys().map(|name| topic_name(&self.cluster.group, &old.run, name)).collect();
         self.folder.clear(old)?;
-        self.group.delete_topics(&topics).map_err(Failure::into_error)
+        Ok(self.group.delete_topics(&topics)?)
     }
 
     /// A group with no run starts empty only if the folder shows no earlier one.
@@ -148,25 +136,25 @@ impl Admission<'_> {
                  these the right `cluster.brokers`? {way_out}",
                 Journal::topic(self.cluster)
             )),
-            (Some(other), _) => refuse(format!(
+            (Some(other), _) => bail_usage!(
                 "{place} holds the state of group `{}`, not `{own}`. {way_out}",
                 excerpt(other.as_bytes())
-            )),
-            (None, Some(_)) => refuse(format!("{place} holds the checkpoints of a single host. {way_out}")),
+            ),
+            (None, Some(_)) => bail_usage!("{place} holds the checkpoints of a single host. {way_out}"),
             (None, None) => Ok(()),
         }
     }
 
     fn check_replaceable(&self, old: &RunSpec, from: Option<&Saved>) -> Result<()> {
         let Cluster { group, session_timeout, .. } = self.cluster;
-        let members = self.group.members().map_err(Failure::into_error)?;
+        let members = self.group.members()?;
         if members > 0 {
-            return refuse(format!(
+            bail_usage!(
                 "group `{group}` has {} at work, so its run cannot be replaced. Stop them first, or leave out `--fresh` \
                  and `--from` to join them. A host that was killed counts for {} s more",
                 counted(members as u64, "host"),
                 session_timeout.as_secs()
-            ));
+            );
         }
         let Some(saved) = from.filter(|_| !self.options.overwrite) else { return Ok(()) };
         let partitions = old.stages.iter().flat_map(|(name, stage)| {
@@ -180,11 +168,11 @@ impl Admission<'_> {
         match pointers {
             Err(Failure::Away(error)) => Err(error),
             Ok(pointers) if saved.checkpoint.run == old.run && !pointers.iter().any(has_gone_on) => Ok(()),
-            _ => refuse(format!(
+            _ => bail_usage!(
                 "the cluster may have gone on since {}, and would then write that output again. Start from a newer \
                  savepoint, or accept the repeats with `--overwrite`",
                 saved.place()
-            )),
+            ),
         }
     }
 
@@ -199,16 +187,16 @@ impl Admission<'_> {
         let mut splits = BTreeMap::new();
         for (id, node) in pipeline.plan.nodes.iter().enumerate() {
             if restore_point.versions[id].is_some() {
-                return refuse(format!(
+                bail_usage!(
                     "{node} runs a component that `wasmill upgrade` gave it; name that in the manifest, since a \
                      cluster runs no other"
-                ));
+                );
             }
             if !restore_point.logs[id].files.is_empty() {
-                return refuse(format!(
+                bail_usage!(
                     "{node} has records in that checkpoint that may not have been sent; resume it on one host, and \
                      move it with `wasmill stop --savepoint`"
-                ));
+                );
             }
             if let Part::Source(_) = pipeline.parts[id] {
                 splits.insert(node.name.clone(), restore_point.splits[id].clone());

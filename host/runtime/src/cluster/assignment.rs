@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 
 use anyhow::{Context, Result};
+use itertools::Itertools;
 use tracing::info;
 use wasmill_core::warn;
 use wasmill_kafka::group::TopicPartition;
@@ -12,7 +13,7 @@ use wasmill_kafka::group::TopicPartition;
 use super::partition::Partition;
 use super::shared::{Order, PartitionHandle, Shared};
 use super::stages::PartitionId;
-use crate::ownership::{OwnedPartition, Ownership, PartitionPhase};
+use crate::ownership::{OwnedPartition, Ownership};
 use crate::threads::{STACK_BYTES, guarded};
 
 struct AssignedPartition {
@@ -34,26 +35,17 @@ pub(super) struct Assignment {
 
 impl Assignment {
     pub fn new(shared: Arc<Shared>) -> Self {
-        Self {
-            shared,
-            assigned: BTreeMap::new(),
-            leftovers: BTreeMap::new(),
-            earlier_restarts: 0,
-            trimming: None,
-        }
+        let (assigned, leftovers) = Default::default();
+        Self { shared, assigned, leftovers, earlier_restarts: 0, trimming: None }
     }
 
     fn ids(&self, partitions: &[TopicPartition]) -> Vec<PartitionId> {
-        let mut ids: Vec<_> =
-            partitions.iter().filter_map(|partition| self.shared.stages.find(partition)).collect();
-        ids.sort();
-        ids
+        partitions.iter().filter_map(|partition| self.shared.stages.find(partition)).sorted().collect()
     }
 
     fn announce(&self, verb: &str, ids: &[PartitionId]) {
         if !ids.is_empty() {
-            let names: Vec<_> = ids.iter().map(|&id| self.shared.stages.name(id)).collect();
-            info!("{verb} {}", names.join(", "));
+            info!("{verb} {}", ids.iter().map(|&id| self.shared.stages.name(id)).join(", "));
         }
     }
 
@@ -62,14 +54,9 @@ impl Assignment {
         self.announce("taking over", &ids);
         for id in ids {
             let stages = &self.shared.stages;
-            let handle = Arc::new(PartitionHandle::new(OwnedPartition {
-                stage: stages.names[id.stage].clone(),
-                index: id.index,
-                phase: PartitionPhase::Restoring,
-                commits: 0,
-                state_bytes: 0,
-                waits_for: None,
-            }));
+            let stage = stages.names[id.stage].clone();
+            let status = OwnedPartition { stage, index: id.index, ..OwnedPartition::default() };
+            let handle = Arc::new(PartitionHandle::new(status));
             let shared = self.shared.clone();
             let own = handle.clone();
             let earlier = self.leftovers.remove(&id);
@@ -125,11 +112,9 @@ impl Assignment {
     /// Joins the threads that have ended, and fails if one of them has failed.
     pub fn reap(&mut self) -> Result<()> {
         self.leftovers.retain(|_, thread| !thread.is_finished());
-        let ended = self
-            .assigned
-            .values_mut()
-            .filter_map(|assigned| assigned.thread.take_if(|thread| thread.is_finished()));
-        ended.into_iter().try_for_each(|thread| thread.join().unwrap_or(Ok(())))
+        let threads = self.assigned.values_mut().map(|assigned| &mut assigned.thread);
+        let mut ended = threads.filter_map(|thread| thread.take_if(|thread| thread.is_finished()));
+        ended.try_for_each(|thread| thread.join().unwrap_or(Ok(())))
     }
 
     /// Brings the job's page up to date.

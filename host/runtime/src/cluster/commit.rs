@@ -48,20 +48,14 @@ impl Committer<'_> {
 
     /// After a failure the partition must be taken over anew.
     pub fn commit(&mut self, epoch: Epoch) -> Result<(), Failure> {
-        let Shared { job, clock, commits, stats, .. } = self.shared;
+        let Shared { job, clock, commits, .. } = self.shared;
         let history = &job.live().checkpoints;
         let number = commits.fetch_add(1, Relaxed) + 1;
         history.start(number, clock.elapsed());
         history.pause(number, epoch.pause);
         let committed = self.try_commit(&epoch, number);
-        history.end(
-            number,
-            clock.elapsed(),
-            committed.as_ref().err().map(|failure| format!("{:#}", failure.cause())),
-        );
-        let mut stats = stats.lock();
-        *if committed.is_ok() { &mut stats.completed } else { &mut stats.failed } += 1;
-        stats.longest_pause = stats.longest_pause.max(epoch.pause);
+        let error = committed.as_ref().err().map(|failure| format!("{:#}", failure.cause()));
+        history.end(number, clock.elapsed(), error);
         committed
     }
 

@@ -5,8 +5,8 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow};
-use wasmill_core::error::Mark;
+use anyhow::{Context, Result};
+use wasmill_core::bail_usage;
 use wasmill_core::message::excerpt;
 use wasmill_core::storage::Storage;
 
@@ -71,19 +71,17 @@ impl Folder {
     pub fn enter(&self, group: &str, run_spec: &RunSpec) -> Result<()> {
         let place = self.storage.locate("");
         if start_of(&*self.storage, &run_spec.run)?.open(BEACON)?.is_none() {
-            return Err(anyhow!(
+            bail_usage!(
                 "group `{group}` keeps its state somewhere else than {place}: every host needs the same \
                  `checkpoint.dir`, shared between them. If that state is gone, start from a savepoint with `--from`, \
                  or over with `--fresh`"
-            ))
-            .usage();
+            );
         }
         if self.newest_checkpoint() != run_spec.supersedes.as_ref() {
-            return Err(anyhow!(
+            bail_usage!(
                 "a single host has run the job in {place} since the cluster did. Go on from a savepoint of that with \
                  `--from`, or start over with `--fresh`"
-            ))
-            .usage();
+            );
         }
         wasmill_core::storage::close_to_others(&*self.storage, &|name| name.starts_with(&run_spec.run));
         let sign = format!("{SIGN}{group}");
@@ -107,13 +105,12 @@ impl Folder {
 pub fn admit_one_host(storage: &dyn Storage, options: &StartOptions) -> Result<Vec<String>> {
     let signs: Vec<_> = storage.list()?.into_iter().filter(|name| name.starts_with(SIGN)).collect();
     match signs.first().map(|sign| &sign[SIGN.len()..]) {
-        Some(group) if !options.fresh && options.from.is_none() => Err(anyhow!(
+        Some(group) if !options.fresh && options.from.is_none() => bail_usage!(
             "{} holds the state of the cluster `{}`. To move it to one host, run `wasmill stop --savepoint` on the \
              cluster and start from that with `--from`; `--fresh` starts over",
             storage.locate(""),
             excerpt(group.as_bytes())
-        ))
-        .usage(),
+        ),
         _ => Ok(signs),
     }
 }

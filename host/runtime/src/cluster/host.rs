@@ -31,7 +31,7 @@ const LOOK_FOR_END_EVERY: Duration = Duration::from_millis(250);
 const TRIM_EVERY: Duration = Duration::from_secs(10);
 
 /// Takes part in the job until it is finished, this host is told to stop, or a failure does not pass.
-pub fn run(job: &mut Job, cluster: &Cluster, options: &StartOptions) -> Result<Outcome> {
+pub fn run(job: &Job, cluster: &Cluster, options: &StartOptions) -> Result<Outcome> {
     let pipeline = &job.pipeline;
     let root = pipeline.settings.checkpoint.storage.clone().context("a cluster needs a `checkpoint.dir`")?;
     let folder = Folder::list(root.clone())?;
@@ -43,7 +43,7 @@ pub fn run(job: &mut Job, cluster: &Cluster, options: &StartOptions) -> Result<O
     let admission = Admission { pipeline, cluster, options, group: &group, folder: &folder };
     let Some(run_spec) = admission.enter(&mut journal)? else { return Ok(Outcome::AlreadyFinished) };
     let stages = run_spec.cut(&pipeline.plan, &cluster.group);
-    let all: Vec<_> = stages.all().map(|id| stages.in_kafka(id)).collect();
+    let all = stages.all_in_kafka();
     // A partition reports what is wrong with its pointer.
     if Pointer::fetch(&group, &all, Recency::SoFar).is_ok_and(|pointers| are_finished(&pointers)) {
         return Ok(Outcome::AlreadyFinished);
@@ -65,7 +65,6 @@ pub fn run(job: &mut Job, cluster: &Cluster, options: &StartOptions) -> Result<O
         directives: Mutex::new(Directives::of(&journal.state)),
         journal: Mutex::new(journal),
         commits: Default::default(),
-        stats: Default::default(),
     });
     let mut host = Host {
         assignment: Assignment::new(shared.clone()),
@@ -78,7 +77,6 @@ pub fn run(job: &mut Job, cluster: &Cluster, options: &StartOptions) -> Result<O
         trimmed_at: job.clock.elapsed(),
     };
     let outcome = host.serve(job);
-    job.checkpoints = *host.shared.stats.lock();
     host.leave(&outcome);
     outcome
 }
@@ -152,7 +150,7 @@ impl Host {
             }
             Request::Stop { drain: true, savepoint } => {
                 let drain = Entry::Drain { run: self.shared.run_spec.run.clone() };
-                self.shared.journal.lock().append(&drain).map_err(Failure::into_error)?;
+                self.shared.journal.lock().append(&drain)?;
                 savepoint.into_iter().for_each(|savepoint| self.savepoints.save(savepoint, false));
             }
             Request::Savepoint(savepoint) => self.savepoints.save(savepoint, false),
@@ -175,10 +173,8 @@ impl Host {
         let state = journal.state.clone();
         drop(journal);
         if state.run() != Some(&self.shared.run_spec.run) {
-            bail!(
-                "another host has begun a new run of group `{}`, so this one stops",
-                self.shared.cluster.group
-            );
+            let group = &self.shared.cluster.group;
+            bail!("another host has begun a new run of group `{group}`, so this one stops");
         }
         if state.stopped > self.stopped && self.leaving_since.is_none() {
             info!("stopping, as all hosts were told to");

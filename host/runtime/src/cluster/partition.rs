@@ -58,10 +58,8 @@ impl Partition<'_> {
                 failure => (failure.into_error(), None),
             };
             let Some(wait) = wait else { return Err(error.context(format!("partition {name}"))) };
-            let warning = format!(
-                "partition {name} goes back to its last commit in {}: {error:#}",
-                Millis(wait.as_millis() as i64)
-            );
+            let shown = Millis(wait.as_millis() as i64);
+            let warning = format!("partition {name} goes back to its last commit in {shown}: {error:#}");
             if warning != last_warning {
                 warn!("{}", &warning);
                 last_warning = warning;
@@ -77,9 +75,8 @@ impl Partition<'_> {
     }
 
     fn pointer(&self) -> Result<Option<Pointer>, Failure> {
-        Ok(Pointer::fetch(&self.shared.group, &[self.shared.stages.in_kafka(self.id)], Recency::Settled)?
-            .pop()
-            .flatten())
+        let own = [self.shared.stages.in_kafka(self.id)];
+        Ok(Pointer::fetch(&self.shared.group, &own, Recency::Settled)?.pop().flatten())
     }
 
     /// The smallest limit among the topics that it writes to.
@@ -177,18 +174,14 @@ impl Partition<'_> {
             None => (restore::at_start(self.shared)?, None, RestoredBytes::default()),
             Some(file) => {
                 let (snapshot, saved, restored_bytes) = committer.snapshot_store.restore(file)?;
-                (
-                    restore::at_snapshot(self.shared, self.id, saved)?,
-                    Some(snapshot.input_statuses),
-                    restored_bytes,
-                )
+                let restore_point = restore::at_snapshot(self.shared, self.id, saved)?;
+                (restore_point, Some(snapshot.input_statuses), restored_bytes)
             }
         };
         committer.schemas = restore_point.schemas(&self.shared.pipeline);
         let start = (&restore_point, pointer, input_statuses.as_deref());
-        Ok((
-            Worker::new((self.shared, self.id, self.handle), start, &committer.snapshot_store.prefix)?,
-            restored_bytes,
-        ))
+        let worker =
+            Worker::new((self.shared, self.id, self.handle), start, &committer.snapshot_store.prefix)?;
+        Ok((worker, restored_bytes))
     }
 }

@@ -46,16 +46,14 @@ pub(super) fn at_snapshot(shared: &Shared, id: PartitionId, saved: Saved) -> Res
 fn restore_point(shared: &Shared, loaded: Option<Loaded>, kept: Vec<Option<Kept>>) -> RestorePoint {
     let nodes = &shared.pipeline.plan.nodes;
     let run_spec = &shared.run_spec;
+    let splits = nodes.iter().map(|node| run_spec.splits.get(&node.name).cloned().unwrap_or_default());
     RestorePoint {
         loaded,
         run: run_spec.run.clone(),
         barrier: 0,
         key_groups: run_spec.key_groups,
         kept,
-        splits: nodes
-            .iter()
-            .map(|node| run_spec.splits.get(&node.name).cloned().unwrap_or_default())
-            .collect(),
+        splits: splits.collect(),
         own_splits: None,
         logs: vec![WriteAheadLog::default(); nodes.len()],
         versions: vec![None; nodes.len()],

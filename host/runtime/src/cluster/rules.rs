@@ -76,10 +76,8 @@ fn conflicts(cluster: &Cluster, node: &Node, part: Option<&Part>, time: Option<&
                 add(true, &format!("{why}. Write to a topic, and have a job on one host copy that to files"));
             }
             InCluster::Refused(why) => {
-                add(
-                    true,
-                    &format!("{why}. Write to a topic, or accept repeats with `delivery = \"immediate\"`"),
-                );
+                let fix = "Write to a topic, or accept repeats with `delivery = \"immediate\"`";
+                add(true, &format!("{why}. {fix}"));
             }
         },
         Some(Part::Operator(_)) | None => {}
@@ -98,12 +96,9 @@ fn conflicts(cluster: &Cluster, node: &Node, part: Option<&Part>, time: Option<&
     );
     for table in node.shape.schema.tables.iter().filter(|table| table.kind == "union-list") {
         let name = &table.name;
-        add(
-            true,
-            &format!(
-                "its partitions restore one by one, so none can be given all of the union list `{name}`"
-            ),
-        );
+        found.push(format!(
+            "its partitions restore one by one, so none can be given all of the union list `{name}`"
+        ));
     }
     found
 }

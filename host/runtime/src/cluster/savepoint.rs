@@ -44,7 +44,7 @@ impl Collector {
     fn halt(&self) -> Result<u64> {
         let mut journal = self.shared.journal.lock();
         let entry = Entry::Halt { run: self.shared.run_spec.run.clone(), by: self.name.clone() };
-        journal.append(&entry).map_err(Failure::into_error)?;
+        journal.append(&entry)?;
         let own = journal.state.halt.as_ref().filter(|halt| halt.by == self.name);
         own.map(|halt| halt.id).context("another host is taking a savepoint")
     }
@@ -53,7 +53,7 @@ impl Collector {
         let pointers = self.await_standstill(halt)?;
         // No partition had gone on when its pointer was read, so together they are one moment.
         let mut journal = self.shared.journal.lock();
-        journal.catch_up().map_err(Failure::into_error)?;
+        journal.catch_up()?;
         ensure!(journal.state.released < halt, "the other hosts lost touch with this one, and went on");
         drop(journal);
         Saved::check_savepoint_target(target)?;

@@ -60,11 +60,8 @@ impl SavepointQueue {
             }
             Some((Savepoint { target, done }, stop)) => {
                 let name = unique_name();
-                let collector = Collector {
-                    shared: self.shared.clone(),
-                    name: name.clone(),
-                    is_cancelled: self.is_cancelled.clone(),
-                };
+                let is_cancelled = self.is_cancelled.clone();
+                let collector = Collector { shared: self.shared.clone(), name: name.clone(), is_cancelled };
                 let collect = move || done(collector.save(&*target, stop));
                 self.current = Some((std::thread::spawn(collect), name, stop));
             }

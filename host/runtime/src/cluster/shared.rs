@@ -21,7 +21,7 @@ use super::stages::Stages;
 use crate::ownership::OwnedPartition;
 use crate::task::TaskHandle;
 use crate::threads::Alarm;
-use crate::{CheckpointStats, Handle, Pipeline};
+use crate::{Handle, Pipeline};
 
 pub(super) struct Shared {
     pub pipeline: Pipeline,
@@ -40,18 +40,13 @@ pub(super) struct Shared {
     pub directives: Mutex<Directives>,
     /// Numbers the commits of all its partitions, for monitoring.
     pub commits: AtomicU64,
-    pub stats: Mutex<CheckpointStats>,
 }
 
 impl Shared {
     /// Every partition's pointer, in the order of [`Stages::all`]. A commit that is under way is left out,
     /// which cannot hide a change in a partition that is finished or stands still.
     pub fn pointers(&self) -> Result<Vec<Option<Pointer>>, Failure> {
-        Pointer::fetch(
-            &self.group,
-            &self.stages.all().map(|id| self.stages.in_kafka(id)).collect::<Vec<_>>(),
-            Recency::SoFar,
-        )
+        Pointer::fetch(&self.group, &self.stages.all_in_kafka(), Recency::SoFar)
     }
 }
 
@@ -71,8 +66,9 @@ impl Directives {
 }
 
 /// What a host asks of one partition. It only ever moves down this list.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Order {
+    #[default]
     Work,
     /// Commit once more, and end.
     HandOver,
@@ -81,6 +77,7 @@ pub(super) enum Order {
 }
 
 /// The status that a partition reports to its host.
+#[derive(Default)]
 pub(super) struct PartitionReport {
     pub status: OwnedPartition,
     pub task_handle: Weak<TaskHandle>,
@@ -90,6 +87,7 @@ pub(super) struct PartitionReport {
 }
 
 /// Carries a host's orders to one of its partitions, and the partition's report back.
+#[derive(Default)]
 pub(super) struct PartitionHandle {
     order: Mutex<Order>,
     order_changed: Condvar,
@@ -99,13 +97,7 @@ pub(super) struct PartitionHandle {
 
 impl PartitionHandle {
     pub fn new(status: OwnedPartition) -> Self {
-        let report = PartitionReport { status, task_handle: Weak::new(), committed_offset: 0, restarts: 0 };
-        Self {
-            order: Mutex::new(Order::Work),
-            order_changed: Condvar::new(),
-            alarm: Arc::default(),
-            report: Mutex::new(report),
-        }
+        Self { report: Mutex::new(PartitionReport { status, ..Default::default() }), ..Self::default() }
     }
 
     pub fn order(&self) -> Order {

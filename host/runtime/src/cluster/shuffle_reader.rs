@@ -6,15 +6,16 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use wasmill_core::batch::Batch;
-use wasmill_core::plan::Plan;
 use wasmill_core::sink::Barrier;
 use wasmill_core::source::Places;
 use wasmill_core::time::END_OF_TIME;
 use wasmill_kafka::group::PartitionReader;
 
 use super::pointer::{ChannelStatus, SendState};
-use super::stages::{PartitionId, Stages};
+use super::shared::Shared;
+use super::stages::PartitionId;
 use super::wire::{ChannelId, Decoder, Received};
+use crate::Pipeline;
 use crate::task::{Channel, Message};
 
 struct RemoteInputChannel {
@@ -39,12 +40,8 @@ fn find(inputs: &[RemoteInputChannel], id: ChannelId) -> Option<usize> {
 }
 
 impl ShuffleReader {
-    pub fn new(
-        (plan, stages): (&Plan, &Stages),
-        own: PartitionId,
-        (reader, decoder): (PartitionReader, Decoder),
-        places: Arc<Places>,
-    ) -> Self {
+    pub fn new(shared: &Shared, own: PartitionId, reader: PartitionReader, places: Arc<Places>) -> Self {
+        let Shared { pipeline: Pipeline { plan, settings, .. }, stages, .. } = shared;
         let mut inputs = Vec::new();
         for (place, link) in stages.links_into(own.stage).enumerate() {
             let senders = 0..stages.layout.chains[link.from].instances;
@@ -59,7 +56,7 @@ impl ShuffleReader {
                 status: ChannelStatus::default(),
             }));
         }
-        Self { reader, decoder, places, inputs }
+        Self { reader, decoder: Decoder::new(settings.batch_size), places, inputs }
     }
 
     /// The channels for the task's gate, each with whether it is of a broadcast.
@@ -88,13 +85,12 @@ impl ShuffleReader {
             let Received { channel_id, after, batches } = decoder.decode(message, places, blank)?;
             let input =
                 find(inputs, channel_id).context("it is from a partition that the job does not have")?;
+            let input = &mut inputs[input];
             let count = batches.len();
             for (number, batch) in (1..).zip(batches) {
-                inputs[input]
-                    .channel
-                    .send(Message::Rows { batch, is_idle: after.is_idle && number == count });
+                input.channel.send(Message::Rows { batch, is_idle: after.is_idle && number == count });
             }
-            inputs[input].status = after;
+            input.status = after;
             Ok(())
         };
         Ok(reader.poll(Duration::ZERO, deliver)?.is_some())
@@ -133,9 +129,7 @@ impl ShuffleReader {
         let active =
             timed.clone().filter(|input| !input.status.is_idle && input.status.watermark != END_OF_TIME);
         let slowest = active.min_by_key(|input| input.status.watermark)?;
-        timed
-            .into_iter()
-            .any(|input| input.status.watermark > slowest.status.watermark)
-            .then_some(slowest.from)
+        let is_behind = timed.clone().any(|input| input.status.watermark > slowest.status.watermark);
+        is_behind.then_some(slowest.from)
     }
 }

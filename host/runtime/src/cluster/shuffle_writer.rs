@@ -5,13 +5,13 @@ use std::task::Waker;
 
 use anyhow::Result;
 use wasmill_core::batch::{Batch, Header, Row};
-use wasmill_core::plan::Plan;
 use wasmill_core::source::Places;
 use wasmill_core::time::END_OF_TIME;
 use wasmill_kafka::group::TopicPartition;
 
 use super::pointer::{ChannelStatus, SendState};
-use super::stages::{PartitionId, Stages};
+use super::shared::Shared;
+use super::stages::PartitionId;
 use super::wire::{ChannelId, Draft};
 use crate::task::{Channel, Message};
 
@@ -85,18 +85,16 @@ impl RemoteOutputChannel {
 
 impl ShuffleWriter {
     /// Also returns the channels for the task.
-    pub fn new(
-        (plan, stages): (&Plan, &Stages),
-        own: PartitionId,
-        places: Arc<Places>,
-    ) -> (Self, Vec<LinkEnds>) {
+    pub fn new(shared: &Shared, own: PartitionId, places: Arc<Places>) -> (Self, Vec<LinkEnds>) {
+        let Shared { pipeline, stages, .. } = shared;
         let mut outputs = Vec::new();
         let mut links = Vec::new();
         for (place, link) in stages.layout.links.iter().enumerate().filter(|(_, link)| link.from == own.stage)
         {
             let earlier = stages.links_into(link.to).take_while(|other| *other != link).count();
             let first = outputs.len();
-            outputs.extend(stages.layout.receivers(plan, link, own.index).map(|index| RemoteOutputChannel {
+            let receivers = stages.layout.receivers(&pipeline.plan, link, own.index);
+            outputs.extend(receivers.map(|index| RemoteOutputChannel {
                 id: ChannelId { link: earlier, sender: own.index },
                 to: stages.in_kafka(PartitionId { stage: link.to, index }),
                 // One thread fills and empties it, so nobody needs waking.

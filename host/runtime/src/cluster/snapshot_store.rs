@@ -72,11 +72,8 @@ impl SnapshotStore {
             self.files.insert(file.name.clone(), file.clone());
         }
         self.present.insert(file.name.clone());
-        let saved = Saved {
-            storage: self.local.clone(),
-            name: file.name.clone(),
-            checkpoint: snapshot.checkpoint.clone(),
-        };
+        let checkpoint = snapshot.checkpoint.clone();
+        let saved = Saved { storage: self.local.clone(), name: file.name.clone(), checkpoint };
         Ok((snapshot, saved, restored_bytes))
     }
 

@@ -67,6 +67,10 @@ impl Stages {
         TopicPartition { topic: self.topics[id.stage].clone(), index: id.index }
     }
 
+    pub fn all_in_kafka(&self) -> Vec<TopicPartition> {
+        self.all().map(|id| self.in_kafka(id)).collect()
+    }
+
     /// `None` for a partition that someone has added to a topic.
     pub fn find(&self, partition: &TopicPartition) -> Option<PartitionId> {
         let stage = self.topics.iter().position(|topic| *topic == partition.topic)?;

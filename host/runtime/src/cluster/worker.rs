@@ -20,7 +20,6 @@ use super::shared::{Order, PartitionHandle, Shared};
 use super::shuffle_reader::ShuffleReader;
 use super::shuffle_writer::ShuffleWriter;
 use super::stages::PartitionId;
-use super::wire::Decoder;
 use crate::Part;
 use crate::assemble::{Assembly, Ends};
 use crate::ownership::PartitionPhase;
@@ -89,19 +88,17 @@ impl<'a> Worker<'a> {
         file_prefix: &str,
     ) -> Result<Self> {
         let Shared { pipeline, stages, group, metrics, clock, job, .. } = shared;
-        let graph = (&pipeline.plan, stages);
         let chain = &stages.layout.chains[id.stage];
         let places = Arc::new(Places::default());
         let buffered = Arc::default();
         let mut shuffle_reader = None;
         if !matches!(pipeline.parts[chain.nodes[0]], Part::Source(_)) {
             let reader = group.read(&stages.in_kafka(id), pointer.offset, handle.waker())?;
-            let decoder = Decoder::new(pipeline.settings.batch_size);
             let shuffle_reader =
-                shuffle_reader.insert(ShuffleReader::new(graph, id, (reader, decoder), places.clone()));
+                shuffle_reader.insert(ShuffleReader::new(shared, id, reader, places.clone()));
             input_statuses.into_iter().try_for_each(|statuses| shuffle_reader.restore(statuses))?;
         }
-        let (shuffle_writer, outgoing) = ShuffleWriter::new(graph, id, places.clone());
+        let (shuffle_writer, outgoing) = ShuffleWriter::new(shared, id, places.clone());
         let assembly = Assembly {
             pipeline,
             restore_point,

@@ -23,12 +23,8 @@ fn stopped(number: u64) -> (Installed, Objects, String) {
     World::new(number).enter();
     let settings = "parallelism = 2\ncheckpoint = { interval = '4ms', retain = 1 }\n".to_owned();
     let requests = vec![(150, Request::Stop { drain: false, savepoint: None })];
-    installed
-        .run(Life { settings, is_paced: true, requests, ..Life::default() })
-        .unwrap()
-        .outcome
-        .unwrap()
-        .unwrap();
+    let life = Life { settings, is_paced: true, requests, ..Life::default() };
+    installed.run(life).unwrap().outcome.unwrap().unwrap();
     let objects = World::leave().objects;
     let metadata = objects.keys().rfind(|name| name.starts_with("checkpoint-")).unwrap().clone();
     (installed, objects, metadata)
@@ -53,15 +49,8 @@ fn mutate_tree(value: &mut Value, rng: &mut Rng) {
         }
         Value::Bool(flag) => *flag = !*flag,
         _ => {
-            let others = [
-                json!(null),
-                json!([]),
-                json!("rocksdb"),
-                json!("source"),
-                json!("state-.."),
-                json!(u64::MAX),
-            ];
-            *value = rng.choice(others).unwrap();
+            let others = json!([null, [], "rocksdb", "source", "state-..", u64::MAX]);
+            *value = rng.choice(others.as_array().unwrap()).unwrap().clone();
         }
     }
 }
@@ -83,12 +72,9 @@ fn reseal_file(value: &mut Value, name: &str, bytes: &[u8]) {
 fn recovers(installed: &mut Installed, objects: Objects, rng: &mut Rng) -> bool {
     World::new(0).enter();
     world(|world| world.objects = objects);
-    let mut life = Life {
-        settings: format!("parallelism = {}\nrestart.attempts = 0\n", rng.u8(1..4)),
-        ..Life::default()
-    };
-    life.faults = Faults { kill_after: Some((0, Moment::Step)), ..Faults::default() };
-    let ended = installed.run(life).unwrap();
+    let settings = format!("parallelism = {}\nrestart.attempts = 0\n", rng.u8(1..4));
+    let faults = Faults { kill_after: Some((0, Moment::Step)), ..Faults::default() };
+    let ended = installed.run(Life { settings, faults, ..Life::default() }).unwrap();
     World::leave();
     ended.has_recovered || matches!(ended.outcome, Some(Ok(_)))
 }

@@ -34,8 +34,7 @@ fn sweep(seeds: Range<u64>, backends: &'static [&'static str]) -> Tally {
     let tally = Mutex::new(Tally::new());
     let failures = Mutex::new(Vec::new());
     let work = || {
-        let mut simulator = Simulator::default();
-        simulator.backends = backends;
+        let mut simulator = Simulator { backends, ..Simulator::default() };
         let firsts = std::iter::repeat_with(|| next.fetch_add(SEEDS_IN_A_SCENARIO, Relaxed));
         for seed in firsts
             .flat_map(|first| first..first + SEEDS_IN_A_SCENARIO)
@@ -72,10 +71,7 @@ fn sweep(seeds: Range<u64>, backends: &'static [&'static str]) -> Tally {
 fn schedules_keep_the_guarantee() {
     let backends: &[&str] = if variable("ROCKSDB").is_some() { &["memory", "rocksdb"] } else { &["memory"] };
     if let Some(seed) = variable("SEED") {
-        let mut simulator = Simulator::default();
-        simulator.traces = true;
-        simulator.backends = backends;
-        let outcome = simulator.run(seed);
+        let outcome = Simulator { traces: true, backends, ..Simulator::default() }.run(seed);
         println!("{}", outcome.trace);
         return outcome.result.unwrap();
     }
@@ -111,8 +107,7 @@ fn state_moves_between_the_backends() {
 #[test]
 fn a_seed_always_gives_the_same_schedule() {
     fn traces(seeds: impl Iterator<Item = u64>) -> Vec<String> {
-        let mut simulator = Simulator::default();
-        simulator.traces = true;
+        let mut simulator = Simulator { traces: true, ..Simulator::default() };
         seeds.map(|seed| simulator.run(seed).trace).collect()
     }
     let seeds = (0..300).step_by(4);
@@ -141,8 +136,7 @@ fn every_planted_bug_is_caught() {
         Bug::Offset(-1),
         Bug::SharedFileDeleted,
     ] {
-        let mut simulator = Simulator::default();
-        simulator.bug = Some(bug);
+        let mut simulator = Simulator { bug: Some(bug), ..Simulator::default() };
         let caught = (0..2000).find_map(|seed| Some((seed, simulator.run(seed).result.err()?)));
         let (seed, error) = caught.unwrap_or_else(|| panic!("{bug:?} was not caught"));
         println!(

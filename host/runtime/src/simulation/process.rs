@@ -141,20 +141,17 @@ impl Installed {
             Err(cause) if cause.is::<Killed>() => None,
             Err(panic) => resume_unwind(panic),
         };
+        let checkpoints = job.live().checkpoints.read();
         let has_recovered = scheduler.attempts > 0;
         world(|world| {
             world.set_faults(Faults::default());
-            world.note(format_args!(
-                "end with {:?}",
-                outcome.as_ref().map(|outcome| outcome.as_ref().map_err(|error| format!("{error:#}")))
-            ));
-            world.count("checkpoints completed", job.checkpoints.completed);
-            world.count("checkpoints failed", job.checkpoints.failed);
+            let shown = outcome.as_ref().map(|it| it.as_ref().map_err(|error| format!("{error:#}")));
+            world.note(format_args!("end with {shown:?}"));
+            world.count("checkpoints completed", checkpoints.completed);
+            world.count("checkpoints failed", checkpoints.failed);
             world.count("restarts within a process", scheduler.attempts.saturating_sub(1));
-            world.count(
-                if has_recovered { "kills" } else { "kills during recovery" },
-                outcome.is_none().into(),
-            );
+            let kills = if has_recovered { "kills" } else { "kills during recovery" };
+            world.count(kills, outcome.is_none().into());
         });
         self.pipeline = Some(job.pipeline);
         Ok(Ended { outcome, has_recovered })

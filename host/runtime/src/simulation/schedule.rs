@@ -26,7 +26,7 @@ pub struct Simulator {
     pub backends: &'static [&'static str],
     pub traces: bool,
     /// The last scenario by its number, with the output of its undisturbed run.
-    loaded: Option<(u64, Installed, Results)>,
+    pub loaded: Option<(u64, Installed, Results)>,
 }
 
 pub struct ScheduleResult {
@@ -99,14 +99,12 @@ impl Simulator {
         };
         tally.insert("rows compared", rows);
         tally.insert("schedules with guests", scenario.graph.contains("'wasm'").into());
-        tally.insert(
-            match scenario.guarantee {
-                Guarantee::ExactlyOnce => "schedules under exactly-once",
-                Guarantee::AtLeastOnce => "schedules under at-least-once",
-                Guarantee::AtMostOnce => "schedules under at-most-once",
-            },
-            1,
-        );
+        let schedules = match scenario.guarantee {
+            Guarantee::ExactlyOnce => "schedules under exactly-once",
+            Guarantee::AtLeastOnce => "schedules under at-least-once",
+            Guarantee::AtMostOnce => "schedules under at-most-once",
+        };
+        tally.insert(schedules, 1);
         Ok(())
     }
 }
@@ -154,15 +152,8 @@ fn is_whole(place: &str) -> bool {
 impl<'a> User<'a> {
     fn new(installed: &'a mut Installed, backends: &'a [&'a str]) -> Self {
         let (options, seen) = Default::default();
-        Self {
-            installed,
-            backends,
-            options,
-            saved: mpsc::channel(),
-            has_gone_back: false,
-            has_drained: false,
-            seen,
-        }
+        let saved = mpsc::channel();
+        Self { installed, backends, options, saved, has_gone_back: false, has_drained: false, seen }
     }
 
     /// Returns the input that the finished job has read.
@@ -193,12 +184,8 @@ impl<'a> User<'a> {
         // An earlier checkpoint is cleaned away only once the job has gone back to it.
         self.options.from.take_if(|from| from.starts_with(CHECKPOINTS) && !is_whole(from));
         self.options.overwrite = self.options.fresh || self.options.from.is_some();
-        let life = Life {
-            options: self.options.clone(),
-            requests,
-            faults,
-            ..world(|world| Life::any(world, self.backends))
-        };
+        let any = world(|world| Life::any(world, self.backends));
+        let life = Life { options: self.options.clone(), requests, faults, ..any };
         let Ended { outcome, has_recovered } = self.installed.run(life)?;
         if has_recovered || matches!(outcome, Some(Ok(_))) {
             self.options = StartOptions::default();
@@ -214,12 +201,9 @@ impl<'a> User<'a> {
             let place = format!("/simulated/saved/{:x}", fastrand::u64(..));
             let saved = self.saved.0.clone();
             let target = Arc::new(FolderStorage::new(&place));
-            Savepoint {
-                target,
-                done: Box::new(move |result| {
-                    result.into_iter().for_each(|()| saved.send(place.clone()).unwrap())
-                }),
-            }
+            let done =
+                move |result: Result<()>| result.iter().for_each(|()| saved.send(place.clone()).unwrap());
+            Savepoint { target, done: Box::new(done) }
         };
         let (choice, step) = world(|world| (world.rng.u8(..40), world.rng.u32(..300)));
         let request = match choice {

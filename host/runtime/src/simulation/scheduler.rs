@@ -57,11 +57,8 @@ struct Readiness {
 
 impl Readiness {
     fn new() -> Self {
-        Self {
-            due: Duration::ZERO,
-            stalled_until: Duration::ZERO,
-            weight: world(|world| world.pick(&[1, 8, 8, 8, 30])),
-        }
+        let weight = world(|world| world.pick(&[1, 8, 8, 8, 30]));
+        Self { due: Duration::ZERO, stalled_until: Duration::ZERO, weight }
     }
 
     /// When it can step, and its weight.
@@ -250,10 +247,8 @@ impl Scheduler for Simulated {
         inbox: &Inbox,
     ) -> Result<Outcome> {
         self.attempts += 1;
-        let running = tasks
-            .into_iter()
-            .zip(self.wake_flags.drain(..))
-            .map(|(task, wake_flag)| (task, wake_flag, Readiness::new()));
+        let flagged = tasks.into_iter().zip(self.wake_flags.drain(..));
+        let running = flagged.map(|(task, wake_flag)| (task, wake_flag, Readiness::new()));
         let tasks = Rc::new(RefCell::new(Tasks { running: running.collect(), events: inbox.handle() }));
         let mut writing = Writing { writer: Some(writer), queue: VecDeque::new(), events: inbox.handle() };
         let mut next_event = None;

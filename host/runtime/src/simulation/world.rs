@@ -49,6 +49,7 @@ pub struct Faults {
     pub jumps: f64,
 }
 
+#[derive(Default)]
 pub struct World {
     pub rng: Rng,
     pub faults: Faults,
@@ -97,21 +98,7 @@ pub fn world<T>(work: impl FnOnce(&mut World) -> T) -> T {
 
 impl World {
     pub fn new(seed: u64) -> Self {
-        Self {
-            rng: Rng::with_seed(seed),
-            faults: Faults::default(),
-            bug: None,
-            files: Files::default(),
-            objects: BTreeMap::new(),
-            printed: BTreeMap::new(),
-            elapsed: Duration::ZERO,
-            tally: Tally::new(),
-            trace: None,
-            is_dead: false,
-            wall_offset_ms: 1_800_000_000_000,
-            outage: 0,
-            log: None,
-        }
+        Self { rng: Rng::with_seed(seed), wall_offset_ms: 1_800_000_000_000, ..Self::default() }
     }
 
     /// Makes it this thread's, in place of the machine's disk, log and random numbers.

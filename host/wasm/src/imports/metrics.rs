@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use wasmill_core::metrics::{Counter, Gauge, NodeMetrics};
+use wasmill_core::metrics::{Counter, Gauge};
 use wasmtime::{Result, bail, ensure};
 
 use super::setup::check_name;
@@ -46,13 +46,10 @@ impl Host {
         let name = new.name.clone();
         let is_gauge = new.is_gauge;
         specs.push(new);
-        let metrics: &NodeMetrics = &self.reports.metrics;
-        let figure = if is_gauge {
-            Figure::Gauge(metrics.gauge(&name), None)
-        } else {
-            Figure::Counter(metrics.counter(&name), None)
-        };
-        self.figures.0.push(figure);
+        self.figures.0.push(match is_gauge {
+            true => Figure::Gauge(self.reports.metrics.gauge(&name), None),
+            false => Figure::Counter(self.reports.metrics.counter(&name), None),
+        });
         Ok(self.figures.0.len() as u32 - 1)
     }
 }

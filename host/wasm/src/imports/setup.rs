@@ -25,10 +25,8 @@ pub fn check_name(what: &str, name: &str, count: usize) -> Result<()> {
 
 impl Host {
     fn declared_state(&mut self, id: u32) -> Result<&mut StateSpec> {
-        self.declaring()?
-            .states
-            .get_mut(id as usize)
-            .ok_or_else(|| format_err!("it named the unknown state {id}"))
+        let spec = self.declaring()?.states.get_mut(id as usize);
+        spec.ok_or_else(|| format_err!("it named the unknown state {id}"))
     }
 }
 

@@ -49,11 +49,8 @@ impl Recorder {
         let _turn = self.turn.lock();
         let stop = |error| {
             self.has_stopped.store(true, Relaxed);
-            warn!(
-                "no more failures of `{}` are saved in {}: {error:#}",
-                self.operator,
-                self.folder.display()
-            );
+            let folder = self.folder.display();
+            warn!("no more failures of `{}` are saved in {folder}: {error:#}", self.operator);
         };
         self.has_room().then(|| self.write(program, call))?.map_err(stop).ok()
     }

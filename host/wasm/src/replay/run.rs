@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use serde_json::{Value, json};
+use wasmill_core::bail_usage;
 use wasmill_core::batch::{Batch, Header, Origin, Row, RowKind};
 use wasmill_core::error::{ErrorClass, Mark};
 use wasmill_core::json::{Scanner, as_json};
@@ -35,16 +36,14 @@ pub fn replay(file: &Path, component: Option<PathBuf>) -> Result<Vec<Value>> {
         read(file).with_context(|| format!("cannot read the replay file {}", file.display())).usage()?;
     let beside = file.parent().unwrap_or(Path::new("")).join(&saved.component);
     if component.is_none() && !beside.exists() {
-        let missing =
-            anyhow!("{} is missing; copy it there, or name a component with --component", beside.display());
-        return Err(missing).usage();
+        bail_usage!("{} is missing; copy it there, or name a component with --component", beside.display());
     }
     let component = component.unwrap_or(beside);
     let settings =
         Settings { component, config: saved.config.clone(), limits: saved.limits, grants: Grants::default() };
     let program = Program::load(settings).usage()?;
     if program.declared.role != Some(Role::Operator) {
-        return Err(anyhow!("the component works inside a window, and the failure is an operator's")).usage();
+        bail_usage!("the component works inside a window, and the failure is an operator's");
     }
     if !saved.state_is_whole {
         warn!("the state was large, so the file holds only what the guest read and the start of the rest");
@@ -55,11 +54,8 @@ pub fn replay(file: &Path, component: Option<PathBuf>) -> Result<Vec<Value>> {
 
 fn read(file: &Path) -> Result<Saved> {
     let value: Value = serde_json::from_slice(&std::fs::read(file)?)?;
-    ensure!(
-        value["format"] == FORMAT,
-        "its `format` is {}, and this wasmill reads {FORMAT}",
-        value["format"]
-    );
+    let format = &value["format"];
+    ensure!(*format == FORMAT, "its `format` is {format}, and this wasmill reads {FORMAT}");
     Ok(serde_json::from_value(value)?)
 }
 
@@ -81,16 +77,11 @@ fn run(saved: &Saved, program: Arc<Program>) -> Result<Vec<Value>> {
     let mut unused: Box<dyn State> = Box::<MemoryState>::default();
     let mut out = Output::new(usize::MAX, metrics);
     let due_by = if event.kind == EventKind::ProcessingTimer { event.time } else { NO_TIME };
-    operator.call_once(
-        &mut Cursor { batch: &batch, row: 0, due_by },
-        &mut Context { state: &mut unused, out: &mut out, now },
-    )?;
+    let mut cursor = Cursor { batch: &batch, row: 0, due_by };
+    operator.call_once(&mut cursor, &mut Context { state: &mut unused, out: &mut out, now })?;
     if let Some(bad) = out.batch.bad.first() {
-        bail!(
-            "`{}` fails again: {}",
-            excerpt(saved.operator.as_bytes()),
-            cause_and_record(&bad.cause, &bad.raw)
-        );
+        let name = excerpt(saved.operator.as_bytes());
+        bail!("`{name}` fails again: {}", cause_and_record(&bad.cause, &bad.raw));
     }
     let mut effects: Vec<_> = out.batch.rows().map(|row| show_row(row, &declared)).collect();
     show_state(operator.cells(), &owner, &mut effects)?;

@@ -1,11 +1,10 @@
 //! The one error of the public API.
 
-use std::fmt;
-
 use wasmill_core::error::ErrorClass;
 
 /// Why a pipeline could not be loaded or run. It shows as the message that the command would print.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
 pub struct Error {
     kind: ErrorKind,
     message: String,
@@ -33,11 +32,3 @@ impl Error {
         self.kind
     }
 }
-
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
-    }
-}
-
-impl std::error::Error for Error {}

@@ -1,6 +1,7 @@
 //! `wasmill check`.
 
 use anyhow::{Context, Result};
+use itertools::Itertools;
 use tracing::info;
 use wasmill_core::message::excerpt;
 use wasmill_core::plan::{Edge, Plan, Role, Routing};
@@ -10,13 +11,7 @@ use wasmill_runtime::{Pipeline, Watermarking};
 use super::manifest::ManifestArgs;
 use super::output::{aligned, print_lines};
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(flatten)]
-    manifest: ManifestArgs,
-}
-
-pub fn run(Args { manifest }: Args) -> Result<()> {
+pub fn run(manifest: ManifestArgs) -> Result<()> {
     let pipeline = manifest.load()?;
     let plan = &pipeline.plan;
     print_lines(&graph(&pipeline))?;
@@ -51,13 +46,10 @@ fn graph(pipeline: &Pipeline) -> Vec<String> {
             },
             None => "ingestion time".to_owned(),
         });
-        let details: Vec<_> = [Some(node.shape.summary.clone()), time]
-            .into_iter()
-            .flatten()
-            .filter(|text| !text.is_empty())
-            .collect();
+        let details = [node.shape.summary.clone()].into_iter().chain(time);
+        let details = details.filter(|text| !text.is_empty()).join("; ");
         let reads = if inputs.is_empty() { String::new() } else { format!("<- {}", inputs.join(", ")) };
-        [node.role.to_string(), node.name.clone(), node.kind.clone(), reads, details.join("; ")]
+        [node.role.to_string(), node.name.clone(), node.kind.clone(), reads, details]
             .map(|cell| excerpt(cell.as_bytes()))
     };
     aligned(&plan.order.iter().map(row).collect::<Vec<_>>(), 0)

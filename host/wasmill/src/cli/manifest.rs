@@ -61,13 +61,9 @@ impl JobArgs {
 
 /// A path or URL in a form that means the same to a job with another working folder.
 pub fn absolute(location: &str) -> Result<String> {
-    Ok(if location.contains("://") {
-        location.to_owned()
-    } else {
-        std::path::absolute(location)
-            .context("expected the path of a folder, or a URL")
-            .usage()?
-            .display()
-            .to_string()
-    })
+    if location.contains("://") {
+        return Ok(location.to_owned());
+    }
+    let path = std::path::absolute(location).context("expected the path of a folder, or a URL").usage()?;
+    Ok(path.display().to_string())
 }

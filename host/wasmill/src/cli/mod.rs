@@ -32,7 +32,7 @@ enum Command {
     Run(run::Args),
     /// Validate a pipeline and its components, and print its graph
     #[command(after_help = examples::CHECK)]
-    Check(check::Args),
+    Check(manifest::ManifestArgs),
     /// Create an operator project
     #[command(after_help = examples::NEW)]
     New(new::Args),
@@ -55,8 +55,8 @@ enum Command {
     #[command(after_help = examples::UPGRADE)]
     Upgrade(upgrade::Args),
     /// Read the state in a checkpoint or savepoint, or one key's in a running job
-    #[command(after_help = examples::STATE)]
-    State(state::Args),
+    #[command(subcommand, after_help = examples::STATE)]
+    State(state::Command),
     /// Print the manifest's JSON Schema, for editors
     #[command(after_help = examples::SCHEMA)]
     Schema,

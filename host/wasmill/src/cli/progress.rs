@@ -118,10 +118,7 @@ impl Figures {
             checkpoint: last.as_ref().map(|last| last.id),
             checkpoint_age_ms: last.as_ref().map(|last| status.now - last.started - last.duration_ms as i64),
             percent: status.completion.map(|it| (it.share * 100.0) as u8),
-            seconds_left: status
-                .completion
-                .and_then(|it| it.seconds_left)
-                .map(|seconds| seconds.ceil() as u64),
+            seconds_left: status.completion.and_then(|it| Some(it.seconds_left?.ceil() as u64)),
         }
     }
 

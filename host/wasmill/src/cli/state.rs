@@ -16,13 +16,7 @@ use super::output::{aligned, print_lines, printed};
 use crate::registry::REGISTRY;
 
 #[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    command: Command,
-}
-
-#[derive(clap::Args)]
-struct Place {
+pub struct Place {
     /// A checkpoint folder or URL, one checkpoint's metadata file, a savepoint, or a manifest or its folder
     path: String,
 }
@@ -31,7 +25,7 @@ impl Place {
     /// A folder stands for its manifest only if it holds no checkpoint or savepoint itself.
     fn open(&self) -> Result<Inspector> {
         let path = Path::new(&self.path);
-        let manifest = resolve(Path::new(&self.path));
+        let manifest = resolve(path);
         match Inspector::open(&self.path, &REGISTRY) {
             Err(error)
                 if ErrorClass::of(&error) == ErrorClass::Usage && path.is_dir() && manifest.is_file() =>
@@ -44,7 +38,7 @@ impl Place {
 }
 
 #[derive(clap::Subcommand)]
-enum Command {
+pub enum Command {
     /// List each node's states, with their sizes
     #[command(after_help = examples::STATE_LS)]
     Ls {
@@ -87,7 +81,7 @@ fn holds_nothing(name: &str, key: &str) -> String {
     format!("`{name}` holds nothing for the key {}", excerpt(key.as_bytes()))
 }
 
-pub fn run(Args { command }: Args) -> Result<()> {
+pub fn run(command: Command) -> Result<()> {
     if let Command::Get { place, name, key, checkpoint: false, pid } = &command
         && let manifest = resolve(Path::new(&place.path))
         && (pid.is_some() || control::is_running(&manifest))

@@ -8,10 +8,11 @@ use std::path::PathBuf;
 use std::process::{Child, Command};
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::info;
+use wasmill_core::bail_usage;
 use wasmill_core::checkpoint::Saved;
 use wasmill_core::error::Mark;
 use wasmill_core::message::excerpt;
@@ -141,8 +142,7 @@ impl Watcher<'_> {
         {
             let place = storage.locate("");
             let fix = "add `--fresh --overwrite` to give up those and their output";
-            return Err(anyhow!("`--watch` starts over at every change, and {place} has checkpoints; {fix}"))
-                .usage();
+            bail_usage!("`--watch` starts over at every change, and {place} has checkpoints; {fix}");
         }
         for (id, sink) in pipeline.sinks() {
             let node = &pipeline.plan.nodes[id];

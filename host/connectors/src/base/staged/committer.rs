@@ -4,17 +4,17 @@ use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use wasmill_core::error::ErrorClass;
 use wasmill_core::message::grouped;
 use wasmill_core::retry::Failure;
-use wasmill_core::sink::split_records;
-use wasmill_core::sink::{LogFile, Start, WriteAheadLog};
+use wasmill_core::sink::{LogFile, Start, WriteAheadLog, split_records};
 use wasmill_core::storage::Storage;
 
 use super::records::FILE_BYTES;
 use super::sending::{Run, Sender, Setup};
 use super::{Chunk, Connection, LogName};
+use crate::base::link::unusable;
 
 /// Checkpoints are written by the thread that delivers, which starts no chunk after this long.
 const TURN: Duration = Duration::from_millis(500);
@@ -61,11 +61,8 @@ struct Restored {
 
 impl Restored {
     fn new(start: Start<'_>) -> Self {
-        Self {
-            possible: start.log.delivered..=start.log.end(),
-            is_new: start.anew,
-            overwrite: start.overwrite,
-        }
+        let possible = start.log.delivered..=start.log.end();
+        Self { possible, is_new: start.anew, overwrite: start.overwrite }
     }
 
     /// Why going on from `marker` could repeat or lose records.
@@ -73,6 +70,7 @@ impl Restored {
         let delivered = *self.possible.start();
         let end = *self.possible.end();
         let target = setup.target.describe();
+        let before = (delivered > 0).then(|| format!(", or the {} before them", grouped(delivered)));
         let why = match marker {
             Some(marker) if marker > end => format!(
                 "{target} has {} records that were sent after this checkpoint, and going on would send them again. \
@@ -95,11 +93,7 @@ impl Restored {
                  staged in the checkpoint{}. Point the sink back at its server, or send what is staged with \
                  `--overwrite`",
                 grouped(end - delivered),
-                if delivered > 0 {
-                    format!(", or the {} before them", grouped(delivered))
-                } else {
-                    String::new()
-                }
+                before.unwrap_or_default()
             ),
             _ => return None,
         };
@@ -115,12 +109,12 @@ fn log_name(setup: &Setup, start: Start<'_>) -> LogName {
 pub(super) fn check(setup: &Setup, start: Start<'_>) -> Result<()> {
     let has_log = !setup.settings.is_immediate() || !start.log.files.is_empty();
     let name = has_log.then(|| log_name(setup, start));
-    let connection = setup.target.connect(name.as_ref()).map_err(Failure::into_error);
-    let mut connection = connection.with_context(|| format!("cannot use {}", setup.target.describe()))?;
+    let mut connection =
+        setup.target.connect(name.as_ref()).map_err(|failure| unusable(failure, &setup.target.describe()))?;
     if !has_log || start.anew {
         return Ok(());
     }
-    let ahead = connection.marker().map_err(Failure::into_error)?.filter(|&marker| marker > start.log.end());
+    let ahead = connection.marker()?.filter(|&marker| marker > start.log.end());
     ahead.and_then(|marker| Restored::new(start).objection(Some(marker), setup)).map_or(Ok(()), Err)
 }
 

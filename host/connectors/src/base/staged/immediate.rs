@@ -5,8 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use wasmill_core::batch::{BadRecord, Batch};
 use wasmill_core::retry::Failure;
-use wasmill_core::sink::split_records;
-use wasmill_core::sink::{Barrier, Prepared, Sink};
+use wasmill_core::sink::{Barrier, Prepared, Sink, split_records};
 
 use super::Connection;
 use super::records::{FILE_BYTES, Records};

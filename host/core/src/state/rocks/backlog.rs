@@ -111,14 +111,10 @@ impl Backlog {
 
     /// Returns once the database has every write to `range`.
     pub fn wait_for(&self, range: &Range<&[u8]>) -> Result<()> {
-        let due = {
-            let queue = self.queue.lock();
-            queue
-                .writes
-                .iter()
-                .rposition(|writes| writes.touches(range))
-                .map_or(0, |at| queue.written + at + 1)
-        };
+        let queue = self.queue.lock();
+        let last = queue.writes.iter().rposition(|writes| writes.touches(range));
+        let due = last.map_or(0, |at| queue.written + at + 1);
+        drop(queue);
         self.wait_while(|queue| queue.written < due)
     }
 

@@ -47,10 +47,8 @@ impl Database {
 
     /// Opens the database in `folder` for [`Database::walk`] alone, with no compaction.
     pub fn open_to_read(folder: &Path, options: &Options) -> Result<Self> {
-        Ok(Self::new(
-            DB::open_for_read_only(options, folder, false).map_err(|error| failure(folder, error))?,
-            0,
-        ))
+        let db = DB::open_for_read_only(options, folder, false).map_err(|error| failure(folder, error))?;
+        Ok(Self::new(db, 0))
     }
 
     fn new(db: DB, most_queued: usize) -> Self {

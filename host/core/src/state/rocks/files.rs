@@ -156,10 +156,8 @@ pub fn walk_entries(db: &Database, restore: &Restore<'_>, visit: VisitEntry<'_>)
         let _ = db.walk(&prefix[..]..&codec::after_prefix(&prefix), |address, _| {
             let timer = codec::timer_at(domain, address).context(UNREADABLE)?;
             let sub = timer.sub();
-            offer(Entry {
-                cell: Table::timers(domain).cell(timer.key(), &sub),
-                stored: Some(Stored::plain(&[])),
-            })
+            let cell = Table::timers(domain).cell(timer.key(), &sub);
+            offer(Entry { cell, stored: Some(Stored::plain(&[])) })
         })?;
     }
     Ok(())

@@ -132,10 +132,9 @@ fn texts_at<'a>(value: &'a Value, key: &[&str]) -> Vec<&'a str> {
 fn plain(path: &Path) -> PathBuf {
     let mut plain = PathBuf::new();
     for part in path.components() {
-        if part == Component::ParentDir {
-            plain.pop();
-        } else {
-            plain.push(part);
+        match part {
+            Component::ParentDir => _ = plain.pop(),
+            _ => plain.push(part),
         }
     }
     plain

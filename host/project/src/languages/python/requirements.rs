@@ -6,6 +6,7 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result};
+use itertools::Itertools;
 use serde_json::Value;
 use tracing::info;
 use wasmill_core::warn;
@@ -109,8 +110,7 @@ fn normalised(name: &str) -> String {
 impl Installed {
     fn report(&self) {
         if !self.versions.is_empty() {
-            let listed: Vec<_> = self.versions.iter().map(|(name, it)| format!("{name} {it}")).collect();
-            info!("packages: {}", listed.join(", "));
+            info!("packages: {}", self.versions.iter().map(|(name, it)| format!("{name} {it}")).join(", "));
         }
         for (name, version) in &self.versions {
             let is_newer = |other: &&String| alphanumeric_sort::compare_str(other, version).is_gt();
