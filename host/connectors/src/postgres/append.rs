@@ -14,25 +14,19 @@ use super::blame::blame;
 use super::catalog::quoted;
 use super::mapping::{Destination, Mapping, Values};
 use super::server::Session;
-use crate::staged::{Chunk, Connection, LogName, Target};
+use crate::base::staged::{Chunk, Connection, LogName, Target};
 
 /// Any number will do that other users of the database are unlikely to lock.
 const CREATION_LOCK: i64 = 0x0077_6173_6d69_6c6c;
 
 pub struct Append {
-    destination: Destination,
-    marker_table: String,
-}
-
-impl Append {
-    pub fn new(destination: Destination, marker_table: String) -> Self {
-        Self { destination, marker_table }
-    }
+    pub destination: Destination,
+    pub marker_table: String,
 }
 
 impl Target for Append {
     fn describe(&self) -> String {
-        self.destination.place().describe()
+        self.destination.place.describe()
     }
 
     fn expect(&self, upstream: &Upstream) {
@@ -138,7 +132,7 @@ impl Inserter {
     /// Inserts rows in order. A statement ends only where rows differ in the defaults that they need.
     fn insert(&self, rows: &[Values<'_>]) -> Result<(), Failure> {
         let mapping = &self.mapping;
-        let columns = &self.mapping.relation.columns;
+        let columns = &mapping.relation.columns;
         let takes_default =
             |row: &Values<'_>, number: usize| row[number].is_none() && columns[number].has_default;
         let are_alike = |a: &Values<'_>, b: &Values<'_>| {
@@ -168,16 +162,15 @@ impl Connection for Inserter {
     fn send(&mut self, chunk: &Chunk<'_>) -> Result<(), Failure> {
         let rows: Vec<_> =
             chunk.records.iter().map(|record| self.mapping.read(record)).collect::<Result<_, _>>()?;
-        self.session
-            .transaction(|| {
-                if let Some((marker, records)) = self.marker.as_ref().zip(chunk.marker) {
-                    marker.set(&self.session, records)?;
-                }
-                self.insert(&rows)
-            })
-            .map_err(|failure| match chunk.records {
-                [record] => blame(&self.session, &self.mapping, record, failure),
-                _ => failure,
-            })
+        let sent = self.session.transaction(|| {
+            if let Some((marker, records)) = self.marker.as_ref().zip(chunk.marker) {
+                marker.set(&self.session, records)?;
+            }
+            self.insert(&rows)
+        });
+        sent.map_err(|failure| match chunk.records {
+            [record] => blame(&self.session, &self.mapping, record, failure),
+            _ => failure,
+        })
     }
 }

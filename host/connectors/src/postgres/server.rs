@@ -1,23 +1,41 @@
 //! Connects to PostgreSQL, and classifies its errors.
 
-use std::fmt;
-
 use anyhow::anyhow;
 use futures::future::{OptionFuture, join_all};
+use itertools::Itertools;
 use tokio::task::AbortHandle;
 use tokio_postgres::config::Host;
 use tokio_postgres::error::DbError;
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, Config, Error, Row};
-use wasmill_core::manifest::Table;
+use wasmill_core::manifest::{Setting, Table};
 use wasmill_core::message::excerpt;
 use wasmill_core::retry::Failure;
 
 use super::parameters;
 use super::tls::Trust;
-use crate::remote::Timeout;
+use crate::base::remote::Timeout;
 
-/// The keys `url`, `password` and `timeout`.
+#[derive(Setting)]
+pub struct EndpointSettings {
+    /// Replaces the one in `url`, and needs no percent-encoding.
+    password: Option<String>,
+    #[setting(flatten)]
+    timeout: Timeout,
+    /// postgres://USER:PASSWORD@HOST:PORT/DATABASE
+    #[setting(required)]
+    url: Option<String>,
+}
+
+impl EndpointSettings {
+    pub fn check(self, table: &Table<'_>) -> Option<Endpoint> {
+        let (config, trust) =
+            table.report("url", parameters::read(&self.url?, self.password, table.folder()))?;
+        Some(Endpoint { config, trust, timeout: self.timeout })
+    }
+}
+
+/// How to reach a server.
 pub struct Endpoint {
     config: Config,
     trust: Trust,
@@ -25,14 +43,6 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    pub fn from_manifest(table: &Table<'_>) -> Option<Self> {
-        let password = table.optional::<String>("password");
-        let timeout = Timeout::from_manifest(table);
-        let read = parameters::read(&table.required::<String>("url")?, password, table.folder());
-        let (config, trust) = read.map_err(|error| table.problem("url", error)).ok()?;
-        Some(Self { config, trust, timeout })
-    }
-
     /// The first host and its port.
     pub fn address(&self) -> String {
         let host = match &self.config.get_hosts()[0] {
@@ -43,7 +53,7 @@ impl Endpoint {
     }
 
     pub fn connect(&self) -> Result<Session, Failure> {
-        let tls = self.trust.connector().map_err(Failure::Fatal)?;
+        let tls = self.trust.connector()?;
         self.timeout.wait(async {
             let (client, wire) = self.config.connect(tls).await.map_err(|error| classify(error, None))?;
             Ok(Session { client, wire: tokio::spawn(wire).abort_handle(), timeout: self.timeout })
@@ -52,21 +62,14 @@ impl Endpoint {
 }
 
 /// The cause in a [`Failure::Refused`] that the server gave.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{text}")]
 pub struct Refusal {
     text: String,
     pub answer: DbError,
     /// The statement, if its only parameter was the rows.
     pub statement: Option<String>,
 }
-
-impl fmt::Display for Refusal {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.text)
-    }
-}
-
-impl std::error::Error for Refusal {}
 
 fn classify(error: Error, statement: Option<&str>) -> Failure {
     let Some(answer) = error.as_db_error() else {
@@ -77,7 +80,7 @@ fn classify(error: Error, statement: Option<&str>) -> Failure {
     let code = answer.code().code();
     // The detail of a failed `NOT NULL` or `CHECK` is the whole row, which a log must not hold.
     let detail = answer.detail().filter(|_| !matches!(code, "23502" | "23514" | "44000"));
-    let text = [Some(answer.message()), detail].into_iter().flatten().collect::<Vec<_>>().join(": ");
+    let text = [Some(answer.message()), detail].into_iter().flatten().join(": ");
     let cause = |hint: &str| anyhow!("{}{hint}", excerpt(text.as_bytes()));
     let routine = answer.routine().unwrap_or_default();
     match (code.get(..2).unwrap_or_default(), code) {

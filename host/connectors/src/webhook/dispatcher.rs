@@ -18,8 +18,8 @@ use super::concurrency::ConcurrencyLimit;
 use super::endpoint::Endpoint;
 use super::queue::Queue;
 use super::request::Request;
-use crate::outage::Outage;
-use crate::staged::Settings;
+use crate::base::outage::Outage;
+use crate::base::staged::Settings;
 
 /// A server counts as away once requests have failed for this long.
 const AWAY_AFTER: Duration = Duration::from_secs(1);
@@ -70,11 +70,11 @@ impl State {
     }
 
     /// Whether the server would get through the queue in a fraction of a second.
-    fn has_room(&self, most_bytes: u64) -> bool {
+    fn has_room(&self, most_bytes: usize) -> bool {
         let rounds = self.concurrency.rounds();
         self.queue.len() < self.concurrency.limit() * rounds
             && self.queue.longest_key() < rounds
-            && (self.queue.bytes() as u64) < most_bytes
+            && self.queue.bytes() < most_bytes
     }
 }
 
@@ -90,7 +90,6 @@ pub struct Dispatcher(Arc<Shared>);
 
 impl Dispatcher {
     pub fn new(setup: Setup) -> Result<Self> {
-        let Setup { cx, endpoint, .. } = &setup;
         let state = State {
             queue: Queue::default(),
             final_answers: Vec::new(),
@@ -98,7 +97,7 @@ impl Dispatcher {
             failure: None,
             is_closed: false,
             concurrency: ConcurrencyLimit::new(setup.max_in_flight),
-            outage: Outage::new(format!("sink `{}`", cx.name), endpoint.describe(), cx.metrics.clone()),
+            outage: Outage::new("sink", setup.cx.clone(), setup.endpoint.describe()),
             failing: BTreeSet::new(),
             failing_since: Instant::now(),
             backed_off_at: None,
@@ -136,21 +135,16 @@ impl Dispatcher {
         if !state.wakers.iter().any(|known| known.will_wake(waker)) {
             state.wakers.push(waker.clone());
         }
-        state.has_room(self.0.setup.settings.max_staged_bytes)
+        state.has_room(self.0.setup.settings.max_staged)
     }
 
     /// Fails if the queue will never be empty, or if the job is ending and would have to wait out an outage.
     pub fn check(&self) -> Result<()> {
-        let Setup { cx, endpoint, .. } = &self.0.setup;
         let state = self.0.state.lock();
         if let Some(failure) = &state.failure {
             bail!("{failure}");
         }
-        ensure!(
-            !state.is_away() || cx.job.wait(Duration::ZERO),
-            "the job ends while {} is away, so the next run resumes from the last checkpoint",
-            endpoint.describe()
-        );
+        ensure!(!state.is_away() || self.0.setup.cx.job.wait(Duration::ZERO), state.outage.ending());
         Ok(())
     }
 }
@@ -200,7 +194,7 @@ impl Shared {
             }
         };
         state.in_flight -= 1;
-        if has_failed || state.has_room(self.setup.settings.max_staged_bytes) {
+        if has_failed || state.has_room(self.setup.settings.max_staged) {
             state.wakers.drain(..).for_each(Waker::wake);
         }
         self.send_ready(state);
@@ -226,7 +220,7 @@ impl Shared {
         if is_in_doubt || state.first_conflict_at.get_or_insert_with(Instant::now).elapsed() < patience {
             return Err(Failure::Away(conflict));
         }
-        if settings.skips_refused {
+        if settings.skips_refused() {
             return Err(Failure::Refused(conflict));
         }
         Err(Failure::Fatal(anyhow!(

@@ -1,5 +1,6 @@
 //! The stored form of checkpoints and savepoints, and the folder that holds a job's checkpoints.
 
+mod builder;
 mod metadata;
 mod saved;
 mod split;
@@ -8,6 +9,7 @@ mod store;
 mod tests;
 mod upgrade;
 
+pub use builder::CheckpointBuilder;
 pub use metadata::{Checkpoint, FILE_PREFIX, NodeOperatorState, NodeRecord, Upgraded, is_state_file};
 pub use saved::Saved;
 pub use split::{SplitState, SplitStatus, StoredTime};
@@ -23,6 +25,7 @@ use crate::watermark::Generator;
 pub const IN_FLIGHT: &str = "(in flight)";
 
 /// What one instance of a node hands over at a barrier.
+#[derive(Default)]
 pub struct InstanceSnapshot {
     /// Its keyed state, if it has a key.
     pub keyed: Option<Snapshot>,
@@ -44,12 +47,6 @@ impl InstanceSnapshot {
 
     /// The snapshot of an instance that has only a watermark.
     pub fn new(watermark: Timestamp) -> Self {
-        Self {
-            keyed: None,
-            operator_state: Vec::new(),
-            watermark,
-            generator: None,
-            prepared: Prepared::default(),
-        }
+        Self { watermark, ..Self::default() }
     }
 }

@@ -31,7 +31,7 @@ const LOOK_FOR_END_EVERY: Duration = Duration::from_millis(250);
 const TRIM_EVERY: Duration = Duration::from_secs(10);
 
 /// Takes part in the job until it is finished, this host is told to stop, or a failure does not pass.
-pub fn run(job: &mut Job, cluster: &Cluster, options: &StartOptions) -> Result<Outcome> {
+pub fn run(job: &Job, cluster: &Cluster, options: &StartOptions) -> Result<Outcome> {
     let pipeline = &job.pipeline;
     let root = pipeline.settings.checkpoint.storage.clone().context("a cluster needs a `checkpoint.dir`")?;
     let folder = Folder::list(root.clone())?;
@@ -43,12 +43,13 @@ pub fn run(job: &mut Job, cluster: &Cluster, options: &StartOptions) -> Result<O
     let admission = Admission { pipeline, cluster, options, group: &group, folder: &folder };
     let Some(run_spec) = admission.enter(&mut journal)? else { return Ok(Outcome::AlreadyFinished) };
     let stages = run_spec.cut(&pipeline.plan, &cluster.group);
-    let all: Vec<_> = stages.all().map(|id| stages.in_kafka(id)).collect();
+    let all = stages.all_in_kafka();
     // A partition reports what is wrong with its pointer.
     if Pointer::fetch(&group, &all, Recency::SoFar).is_ok_and(|pointers| are_finished(&pointers)) {
         return Ok(Outcome::AlreadyFinished);
     }
     info!("joining group `{}`, whose run {} has {} partitions", cluster.group, run_spec.run, all.len());
+    let stopped = journal.state.stopped;
     let shared = Arc::new(Shared {
         pipeline: pipeline.clone(),
         cluster: cluster.clone(),
@@ -62,16 +63,13 @@ pub fn run(job: &mut Job, cluster: &Cluster, options: &StartOptions) -> Result<O
         clock: job.clock.clone(),
         job: job.inbox.handle(),
         directives: Mutex::new(Directives::of(&journal.state)),
+        journal: Mutex::new(journal),
         commits: Default::default(),
-        stats: Default::default(),
     });
-    let stopped = journal.state.stopped;
-    let journal = Arc::new(Mutex::new(journal));
     let mut host = Host {
         assignment: Assignment::new(shared.clone()),
-        savepoints: SavepointQueue::new(shared.clone(), journal.clone()),
+        savepoints: SavepointQueue::new(shared.clone()),
         shared,
-        journal,
         stopped,
         unconfirmed: None,
         leaving_since: None,
@@ -79,7 +77,6 @@ pub fn run(job: &mut Job, cluster: &Cluster, options: &StartOptions) -> Result<O
         trimmed_at: job.clock.elapsed(),
     };
     let outcome = host.serve(job);
-    job.checkpoints = *host.shared.stats.lock();
     host.leave(&outcome);
     outcome
 }
@@ -98,7 +95,6 @@ fn unless_away<T>(result: Result<T, Failure>) -> Result<Option<T>> {
 
 struct Host {
     shared: Arc<Shared>,
-    journal: Arc<Mutex<Journal>>,
     assignment: Assignment,
     savepoints: SavepointQueue,
     /// The last halt that had stopped all hosts before this one came.
@@ -154,7 +150,7 @@ impl Host {
             }
             Request::Stop { drain: true, savepoint } => {
                 let drain = Entry::Drain { run: self.shared.run_spec.run.clone() };
-                self.journal.lock().append(&drain).map_err(Failure::into_error)?;
+                self.shared.journal.lock().append(&drain)?;
                 savepoint.into_iter().for_each(|savepoint| self.savepoints.save(savepoint, false));
             }
             Request::Savepoint(savepoint) => self.savepoints.save(savepoint, false),
@@ -172,15 +168,13 @@ impl Host {
     }
 
     fn follow_journal(&mut self) -> Result<()> {
-        let Some(mut journal) = self.journal.try_lock() else { return Ok(()) };
+        let Some(mut journal) = self.shared.journal.try_lock() else { return Ok(()) };
         journal.poll()?;
         let state = journal.state.clone();
         drop(journal);
         if state.run() != Some(&self.shared.run_spec.run) {
-            bail!(
-                "another host has begun a new run of group `{}`, so this one stops",
-                self.shared.cluster.group
-            );
+            let group = &self.shared.cluster.group;
+            bail!("another host has begun a new run of group `{group}`, so this one stops");
         }
         if state.stopped > self.stopped && self.leaving_since.is_none() {
             info!("stopping, as all hosts were told to");

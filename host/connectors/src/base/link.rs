@@ -3,16 +3,12 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use wasmill_core::retry::Failure;
 use wasmill_core::sink::SinkContext;
 
-use crate::outage::Outage;
-
-/// How soon a link that waits for a server notices that it has been closed.
-const CLOSING_TIME: Duration = Duration::from_millis(100);
+use super::outage::Outage;
 
 /// A server that answers requests.
 pub trait Server: Send + Sync + 'static {
@@ -26,26 +22,29 @@ pub trait Server: Send + Sync + 'static {
 
     /// Connects once and never retries, so that a wrong address shows when the job starts.
     fn check(&self) -> Result<()> {
-        let connection = self.connect().map_err(Failure::into_error);
-        connection.map(drop).with_context(|| format!("cannot use {}", self.describe()))
+        self.connect().map(drop).map_err(|failure| unusable(failure, &self.describe()))
     }
+}
+
+/// The error of a job that `server` has failed.
+pub fn unusable(failure: Failure, server: &str) -> anyhow::Error {
+    failure.into_error().context(format!("cannot use {server}"))
 }
 
 /// One task's way to a server.
 pub struct Link<S: Server> {
-    server: Arc<S>,
+    pub server: Arc<S>,
     connection: Option<S::Connection>,
-    cx: Arc<SinkContext>,
     outage: Outage,
     /// Once another thread sets this, no further request is made.
     pub is_closed: Arc<AtomicBool>,
 }
 
 impl<S: Server> Link<S> {
-    /// `node` names the sink or operator in messages.
-    pub fn new(server: Arc<S>, node: String, cx: Arc<SinkContext>) -> Self {
-        let outage = Outage::new(node, server.describe(), cx.metrics.clone());
-        Self { server, connection: None, cx, outage, is_closed: Arc::default() }
+    /// `role` is as for [`Outage::new`].
+    pub fn new(server: Arc<S>, role: &str, cx: Arc<SinkContext>) -> Self {
+        let outage = Outage::new(role, cx, server.describe());
+        Self { server, connection: None, outage, is_closed: Arc::default() }
     }
 
     /// Makes one request for all `items`. Those that the server refuses are found by halving, in
@@ -73,17 +72,6 @@ impl<S: Server> Link<S> {
         Ok(())
     }
 
-    /// Returns `false`, at once, if the job is ending.
-    fn sleep(&self, time: Duration) -> bool {
-        let end = Instant::now() + time;
-        while !self.is_closed.load(Relaxed) && Instant::now() < end {
-            if !self.cx.job.wait(end.saturating_duration_since(Instant::now()).min(CLOSING_TIME)) {
-                return false;
-            }
-        }
-        true
-    }
-
     /// Repeats `request` until the server answers. Returns the cause if the answer is a refusal.
     fn persist(
         &mut self,
@@ -100,20 +88,10 @@ impl<S: Server> Link<S> {
                 Err(Failure::Refused(cause)) if self.connection.is_some() => Some(cause),
                 Err(Failure::Away(error)) => {
                     self.connection = None;
-                    let wait = self.outage.back_off(&error);
-                    if self.sleep(wait) {
-                        continue;
-                    }
-                    return Err(error.context(format!(
-                        "the job ends while {} is away, so the next run resumes from the last checkpoint",
-                        self.server.describe()
-                    )));
+                    self.outage.wait_out(error, || self.is_closed.load(Relaxed))?;
+                    continue;
                 }
-                Err(failure) => {
-                    return Err(failure
-                        .into_error()
-                        .context(format!("cannot use {}", self.server.describe())));
-                }
+                Err(failure) => return Err(unusable(failure, &self.server.describe())),
             };
             self.outage.note_answer();
             return Ok(refusal);
