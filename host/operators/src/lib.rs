@@ -8,12 +8,14 @@ mod buffer;
 pub mod dedupe;
 mod expr;
 pub mod filter;
-#[cfg(test)]
-mod harness;
+
 pub mod join;
+mod key_state;
 pub mod map;
 pub mod rolling;
 pub mod sort;
+#[cfg(test)]
+mod testing;
 #[cfg(test)]
 mod tests;
 pub mod window;
@@ -21,14 +23,6 @@ pub mod window;
 use anyhow::Result;
 
 use wasmill_core::operator::{Instance, Operator, OperatorFactory, RowByRow, RowOperator};
-use wasmill_core::state::{Expiry, Stamp, Stored};
-use wasmill_core::time::{TimeDomain, Timestamp};
-
-/// A value that is gone once the watermark reaches `time`.
-#[inline]
-pub(crate) fn until(time: Timestamp, value: &[u8]) -> Stored<'_> {
-    Stored { value, stamp: Stamp { version: 0, expiry: Some(Expiry { domain: TimeDomain::Event, time }) } }
-}
 
 /// The factory whose instances `make` gives.
 pub(crate) fn factory<O: RowOperator + 'static>(

@@ -6,8 +6,10 @@ use anyhow::Result;
 
 use super::memory::{self, MemoryState};
 use super::rocks::{Rocks, Workspace};
-use super::{Entry, Format, Restore, State};
+use super::{Entry, Format, Restore, Snapshot, State, VisitEntry};
+use crate::key::KeyGroups;
 use crate::manifest::{Bytes, Setting, Table};
+use crate::storage::MemoryStorage;
 
 const LEAST_MEMORY: usize = 1_000_000;
 /// Enough to pass once through a database.
@@ -97,11 +99,10 @@ impl Backend {
     }
 
     /// Replays what `restore` wants of its snapshots, whatever their format.
-    pub fn read_entries(
-        &self,
-        restore: &Restore<'_>,
-        visit: &mut dyn FnMut(Entry<'_>) -> Result<()>,
-    ) -> Result<()> {
+    pub fn read_entries(&self, restore: &Restore<'_>, visit: VisitEntry<'_>) -> Result<()> {
+        let visit = &mut |entry: Entry<'_>| {
+            if restore.dropped.contains(&entry.cell.table) { Ok(()) } else { visit(entry) }
+        };
         restore.snapshots.iter().try_for_each(|snapshot| match (snapshot.format, self) {
             (Format::Log, _) => memory::read_entries(snapshot, restore, visit),
             (Format::RocksDb, Self::RocksDb(rocks)) => rocks.read_entries(snapshot, restore, visit),
@@ -109,5 +110,17 @@ impl Backend {
                 Rocks::new(READING_MEMORY, std::env::temp_dir()).read_entries(snapshot, restore, visit)
             }
         })
+    }
+}
+
+impl Snapshot {
+    /// Writes the files to memory, and replays all their entries. Its state has the default key groups.
+    pub fn read_entries(&self, visit: VisitEntry<'_>) -> Result<()> {
+        let storage = &MemoryStorage::default();
+        let key_groups = KeyGroups::DEFAULT;
+        let stored = self.store(storage, 0..key_groups.0)?;
+        let groups = stored.groups.clone();
+        let restore = Restore { storage, snapshots: vec![&stored], key_groups, groups, dropped: &[] };
+        Backend::Memory.read_entries(&restore, visit)
     }
 }

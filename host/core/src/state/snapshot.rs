@@ -8,7 +8,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
-use super::Table;
+use super::{Entry, Table};
 use crate::key::KeyGroups;
 use crate::storage::{Content, Storage};
 
@@ -43,6 +43,14 @@ impl Snapshot {
     /// The files. This may wait for the disk, so it is not for a task's thread.
     pub fn files(&self) -> Result<&[SnapshotFile]> {
         self.files.as_deref().map_err(|error| anyhow!("{error:#}"))
+    }
+
+    /// Stores the files, as the snapshot of an instance that owns `groups`.
+    pub fn store(&self, storage: &dyn Storage, groups: Range<u16>) -> Result<StoredSnapshot> {
+        let store =
+            |file: &SnapshotFile| StoredFile::store(storage, &file.name, &mut |out| (file.write)(out));
+        let files = self.files()?.iter().map(store).collect::<Result<_>>()?;
+        Ok(StoredSnapshot { format: self.format, groups, files })
     }
 }
 
@@ -94,6 +102,9 @@ pub struct Restore<'a> {
     /// Tables to leave behind.
     pub dropped: &'a [Table],
 }
+
+/// Is given each entry of a snapshot.
+pub type VisitEntry<'a> = &'a mut dyn FnMut(Entry<'_>) -> Result<()>;
 
 /// Counts and hashes what passes through to a writer.
 struct Measured<'a> {

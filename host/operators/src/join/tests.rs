@@ -5,14 +5,14 @@ use serde_json::{Value, json};
 use wasmill_core::time::{Timestamp, rfc3339};
 
 use super::*;
-use crate::harness::{Emitted, Event, Harness, random_events};
+use crate::testing::{Emitted, Event, Subject, random_events};
 
 /// Each `kind`, and by side whether it gives a result for a record that has no match.
 const KINDS: [(&str, [bool; 2]); 3] =
     [("inner", [false, false]), ("left", [true, false]), ("full", [true, true])];
 
-fn join(settings: &str) -> Result<Harness, String> {
-    Harness::define::<super::Settings>(&format!("left = 'a'\nright = 'b'\n{settings}"))
+fn join(settings: &str) -> Result<Subject, String> {
+    Subject::define::<super::Settings>(&format!("left = 'a'\nright = 'b'\n{settings}"))
 }
 
 /// The results that a model expects, with their times, and the late records.

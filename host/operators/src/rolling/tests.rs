@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 
 use super::*;
-use crate::harness::{Event, Harness, random_events};
+use crate::testing::{Event, Subject, random_events};
 
 /// Each aggregate, and what it makes of the values that are not null, in order of time and arrival.
 type Model = (&'static str, fn(&[i64]) -> Value);
@@ -22,8 +22,8 @@ const MODELS: [Model; 8] = [
     }),
 ];
 
-fn rolling(bucket: &str, figures: &str) -> Result<Harness, String> {
-    Harness::define::<super::Settings>(&format!(
+fn rolling(bucket: &str, figures: &str) -> Result<Subject, String> {
+    Subject::define::<super::Settings>(&format!(
         "input = 'in'\nkey = 'k'\nbucket = '{bucket}'\n[aggregate]\n{figures}"
     ))
 }

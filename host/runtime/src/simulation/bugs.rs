@@ -8,9 +8,8 @@ use anyhow::Result;
 use wasmill_core::checkpoint::{InstanceSnapshot, SplitState};
 use wasmill_core::key::KeyGroups;
 use wasmill_core::sink::SinkFactory;
-use wasmill_core::state::memory::{MemoryState, read_entries};
-use wasmill_core::state::{Restore, Snapshot, State, StoredFile, StoredSnapshot};
-use wasmill_core::storage::MemoryStorage;
+use wasmill_core::state::memory::MemoryState;
+use wasmill_core::state::{Snapshot, State};
 
 use super::ends::offset;
 use super::scenario::{CHECKPOINTS, OUTPUT};
@@ -84,21 +83,9 @@ fn commit_now(snapshot: &mut InstanceSnapshot, sink: &Arc<dyn SinkFactory>) -> R
 }
 
 fn without_timers(snapshot: Snapshot) -> Result<Snapshot> {
-    let storage = &MemoryStorage::default();
     let key_groups = KeyGroups::DEFAULT;
-    let files = snapshot
-        .files()?
-        .iter()
-        .map(|file| StoredFile::store(storage, &file.name, &mut |out| (file.write)(out)));
-    let stored = StoredSnapshot {
-        format: snapshot.format,
-        groups: 0..key_groups.0,
-        files: files.collect::<Result<_>>()?,
-    };
-    let restore =
-        Restore { storage, snapshots: Vec::new(), key_groups, groups: 0..key_groups.0, dropped: &[] };
     let state: &mut dyn State = &mut MemoryState::new(key_groups, format!("state-{:x}-", fastrand::u64(..)));
-    read_entries(&stored, &restore, &mut |entry| {
+    snapshot.read_entries(&mut |entry| {
         if entry.cell.table.timer_domain().is_some() { Ok(()) } else { state.load(entry) }
     })?;
     state.snapshot()

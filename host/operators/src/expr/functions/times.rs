@@ -9,7 +9,7 @@ use jiff::tz::{Offset, TimeZone};
 use wasmill_core::manifest::{Document, Keys};
 use wasmill_core::message::alternatives;
 use wasmill_core::plan::TimeForms;
-use wasmill_core::timestamp::TimeFormat;
+use wasmill_core::timestamp::{TimeFormat, parse_zone};
 
 use super::{Function, Prepared, plain, prepared};
 use crate::expr::fraction::Rounding;
@@ -118,7 +118,7 @@ fn zone_of(name: &Value<'_>) -> Result<TimeZone, Fault> {
         return Ok(TimeZone::UTC);
     }
     let name = name.text()?;
-    time::parse_zone(name)
+    parse_zone(name)
         .ok_or_else(|| format!("{name:?} is no time zone such as \"Europe/Berlin\" or \"+05:30\"").into())
 }
 
