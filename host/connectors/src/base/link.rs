@@ -87,10 +87,8 @@ impl<S: Server> Link<S> {
                     self.outage.wait_out(error, || self.is_closed.load(Relaxed))?;
                     continue;
                 }
-                Err(failure) => {
-                    return Err(failure
-                        .into_error()
-                        .context(format!("cannot use {}", self.server.describe())));
+                Err(Failure::Refused(error) | Failure::Fatal(error)) => {
+                    return Err(error.context(format!("cannot use {}", self.server.describe())));
                 }
             };
             self.outage.note_answer();

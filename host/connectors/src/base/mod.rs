@@ -1,4 +1,4 @@
-//! What the connectors share. Every other module of this crate is one type of node, or one system's.
+//! What the connectors share. Every other module of this crate is a connector, or the `lookup` operator.
 //!
 //! A sink that must not repeat a record builds on [`staged`], and one that may write a record again on
 //! [`idempotent`]. That one and a [`lookup`] reach their servers through a [`link`], on a [`worker`]'s thread.

@@ -18,6 +18,7 @@ use super::concurrency::ConcurrencyLimit;
 use super::endpoint::Endpoint;
 use super::queue::Queue;
 use super::request::Request;
+use crate::base::link::Server;
 use crate::base::outage::Outage;
 use crate::base::staged::Settings;
 

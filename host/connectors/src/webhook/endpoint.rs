@@ -11,6 +11,7 @@ use wasmill_core::net;
 use wasmill_core::retry::Failure;
 
 use super::answer::{self, Answer};
+use crate::base::link::Server;
 use crate::base::remote::Timeout;
 
 const IDEMPOTENCY_KEY: &str = "idempotency-key";
@@ -100,14 +101,17 @@ pub struct Endpoint {
     client: OnceLock<(Client, Secrets)>,
 }
 
-impl Endpoint {
-    pub fn describe(&self) -> String {
+impl Server for Endpoint {
+    /// The HTTP client keeps the connections.
+    type Connection = ();
+
+    fn describe(&self) -> String {
         format!("the webhook at {}", self.url.origin().ascii_serialization())
     }
 
     /// Sees that something listens at the address. It makes no request, since any
     /// request may have an effect.
-    pub fn reach(&self) -> Result<(), Failure> {
+    fn connect(&self) -> Result<(), Failure> {
         let is_set = |name: &String| std::env::var_os(name).is_some_and(|value| !value.is_empty());
         let proxies = [self.url.scheme(), "all"].map(|scheme| format!("{scheme}_proxy"));
         if net::is_local(&self.url)
@@ -121,7 +125,9 @@ impl Endpoint {
         }
         self.client().map(drop)
     }
+}
 
+impl Endpoint {
     fn client(&self) -> Result<&(Client, Secrets), Failure> {
         if let Some(client) = self.client.get() {
             return Ok(client);

@@ -20,7 +20,6 @@ use parking_lot::Mutex;
 use wasmill_core::manifest::{Bytes, Positive, Setting, Table};
 use wasmill_core::plan::{Shape, Upstream};
 use wasmill_core::registry::Define;
-use wasmill_core::retry::Failure;
 use wasmill_core::sink::{Requests, Sink, SinkContext, SinkFactory, Start, WriteAheadLog};
 use wasmill_core::storage::Storage;
 
@@ -29,6 +28,7 @@ use self::dispatcher::{Dispatcher, Setup};
 use self::endpoint::{Endpoint, EndpointSettings};
 use self::immediate::{Immediate, SharedDispatcher};
 use self::request::{Encoder, Keys, Order};
+use crate::base::link::Server;
 use crate::base::staged::{self, Backlog, Writer};
 
 /// Sends an HTTP request for each record.
@@ -61,7 +61,7 @@ struct Webhook {
     /// From `key`, or else from the plan. Without one, records are sent in any order.
     order: OnceLock<Arc<Order>>,
     cx: OnceLock<Arc<SinkContext>>,
-    /// Those of the attempt, unless delivery is immediate and no earlier run has left anything staged.
+    /// Those of the attempt, if it uses the log.
     staged: Mutex<Option<(Committer, Arc<Backlog>)>>,
     /// What the attempt's writers share, if delivery is immediate.
     shared_dispatcher: Mutex<Option<Arc<SharedDispatcher>>>,
@@ -121,15 +121,14 @@ impl SinkFactory for Webhook {
     }
 
     fn check(&self, _: Start<'_>) -> Result<()> {
-        let reached = self.endpoint.reach().map_err(Failure::into_error);
-        reached.with_context(|| format!("cannot use {}", self.endpoint.describe()))
+        self.endpoint.check()
     }
 
     fn clean(&self, start: Start<'_>) -> Result<()> {
         *self.shared_dispatcher.lock() = None;
         let mut staged = self.staged.lock();
         *staged = None;
-        if !self.settings.is_immediate() || !start.log.files.is_empty() {
+        if self.settings.uses_log(start) {
             let committer = Committer::new(self.dispatcher(true)?, self.keys()?, self.batch_size, start);
             *staged = Some((committer, Arc::new(Backlog::new(self.cx()?, self.settings, start.log))));
         }

@@ -113,7 +113,7 @@ fn log_name(setup: &Setup, start: Start<'_>) -> LogName {
 
 /// Fails if the server cannot be reached, or has records from after the checkpoint. It changes nothing.
 pub(super) fn check(setup: &Setup, start: Start<'_>) -> Result<()> {
-    let has_log = !setup.settings.is_immediate() || !start.log.files.is_empty();
+    let has_log = setup.settings.uses_log(start);
     let name = has_log.then(|| log_name(setup, start));
     let connection = setup.target.connect(name.as_ref()).map_err(Failure::into_error);
     let mut connection = connection.with_context(|| format!("cannot use {}", setup.target.describe()))?;

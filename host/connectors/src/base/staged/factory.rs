@@ -19,7 +19,7 @@ pub(super) struct Staged {
     target: Arc<dyn Target>,
     settings: Settings,
     setup: OnceLock<Arc<Setup>>,
-    /// Those of the attempt, unless delivery is immediate and no earlier run has left anything staged.
+    /// Those of the attempt, if it uses the log.
     delivery: Mutex<Option<(Committer, Arc<Backlog>)>>,
 }
 
@@ -52,7 +52,7 @@ impl SinkFactory for Staged {
         let setup = self.setup()?;
         let mut delivery = self.delivery.lock();
         *delivery = None;
-        if !self.settings.is_immediate() || !start.log.files.is_empty() {
+        if self.settings.uses_log(start) {
             let backlog = Arc::new(Backlog::new(setup.cx.clone(), self.settings, start.log));
             *delivery = Some((Committer::start(setup.clone(), start)?, backlog));
         }

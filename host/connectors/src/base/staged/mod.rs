@@ -41,7 +41,7 @@ use wasmill_core::batch::Row;
 use wasmill_core::manifest::{Bytes, Positive, Setting};
 use wasmill_core::plan::Upstream;
 use wasmill_core::retry::Failure;
-use wasmill_core::sink::{SinkContext, SinkFactory, Topic};
+use wasmill_core::sink::{SinkContext, SinkFactory, Start, Topic};
 
 /// A server that rows are sent to.
 pub trait Target: Send + Sync {
@@ -135,6 +135,11 @@ impl Settings {
     /// Whether rows are sent at once, and so at least once.
     pub fn is_immediate(&self) -> bool {
         self.delivery == Delivery::Immediate
+    }
+
+    /// Whether an attempt has a log to deliver. Even immediate delivery sends what an earlier run has left staged.
+    pub fn uses_log(&self, start: Start<'_>) -> bool {
+        !self.is_immediate() || !start.log.files.is_empty()
     }
 
     /// Whether a record that the server refuses is passed over.
