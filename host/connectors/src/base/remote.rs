@@ -8,6 +8,18 @@ use wasmill_core::net;
 use wasmill_core::retry::Failure;
 use wasmill_core::time::Millis;
 
+/// The keys that lead to a database.
+#[derive(Setting)]
+pub struct Login {
+    /// Replaces the one in `url`, and needs no percent-encoding.
+    pub password: Option<String>,
+    #[setting(flatten)]
+    pub timeout: Timeout,
+    /// `postgres://` or `redis://`, and then `USER:PASSWORD@HOST:PORT/DATABASE`.
+    #[setting(required)]
+    pub url: Option<String>,
+}
+
 /// How long a server may take over one request: the key `timeout`.
 #[derive(Clone, Copy, Setting)]
 pub struct Timeout(

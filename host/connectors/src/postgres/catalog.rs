@@ -5,8 +5,9 @@ use wasmill_core::manifest::{Json, Named, Setting, Table, ValueOr, schema};
 use wasmill_core::message::{alternatives, excerpt, suggestion};
 use wasmill_core::retry::Failure;
 
-use super::server::{Endpoint, EndpointSettings, Session};
+use super::server::{Endpoint, Session};
 use super::values::Kind;
+use crate::base::remote::Login;
 
 /// `name` as an SQL identifier, whatever it holds.
 pub fn quoted(name: &str) -> String {
@@ -84,8 +85,8 @@ impl Relation {
 
 #[derive(Setting)]
 pub struct PlaceSettings {
-    #[setting(flatten, check = EndpointSettings)]
-    endpoint: Option<Endpoint>,
+    #[setting(flatten)]
+    login: Login,
     /// With this, `table` is taken whole, dots and all.
     schema: Option<String>,
     /// A table of PostgreSQL, such as `orders` or `sales.orders`. It must exist.
@@ -95,6 +96,7 @@ pub struct PlaceSettings {
 
 impl PlaceSettings {
     pub fn check(self, table: &Table<'_>) -> Option<Place> {
+        let endpoint = Endpoint::new(self.login, table);
         let name = self.table?;
         let (schema, name) = match name.split_once('.').filter(|_| self.schema.is_none()) {
             Some((schema, name)) => (Some(schema.to_owned()), name.to_owned()),
@@ -103,7 +105,7 @@ impl PlaceSettings {
         if schema.iter().chain([&name]).any(|name| name.is_empty() || name.contains('\0')) {
             table.problem("table", "expected a name such as \"orders\" or \"sales.orders\"");
         }
-        Some(Place { endpoint: self.endpoint?, schema, table: name })
+        Some(Place { endpoint: endpoint?, schema, table: name })
     }
 }
 

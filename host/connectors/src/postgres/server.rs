@@ -9,32 +9,13 @@ use tokio_postgres::config::Host;
 use tokio_postgres::error::DbError;
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, Config, Error, Row};
-use wasmill_core::manifest::{Setting, Table};
+use wasmill_core::manifest::Table;
 use wasmill_core::message::excerpt;
 use wasmill_core::retry::Failure;
 
 use super::parameters;
 use super::tls::Trust;
-use crate::base::remote::Timeout;
-
-#[derive(Setting)]
-pub struct EndpointSettings {
-    /// Replaces the one in `url`, and needs no percent-encoding.
-    password: Option<String>,
-    #[setting(flatten)]
-    timeout: Timeout,
-    /// postgres://USER:PASSWORD@HOST:PORT/DATABASE
-    #[setting(required)]
-    url: Option<String>,
-}
-
-impl EndpointSettings {
-    pub fn check(self, table: &Table<'_>) -> Option<Endpoint> {
-        let (config, trust) =
-            table.report("url", parameters::read(&self.url?, self.password, table.folder()))?;
-        Some(Endpoint { config, trust, timeout: self.timeout })
-    }
-}
+use crate::base::remote::{Login, Timeout};
 
 /// How to reach a server.
 pub struct Endpoint {
@@ -44,6 +25,11 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
+    pub fn new(Login { password, timeout, url }: Login, table: &Table<'_>) -> Option<Self> {
+        let (config, trust) = table.report("url", parameters::read(&url?, password, table.folder()))?;
+        Some(Self { config, trust, timeout })
+    }
+
     /// The first host and its port.
     pub fn address(&self) -> String {
         let host = match &self.config.get_hosts()[0] {

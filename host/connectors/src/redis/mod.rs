@@ -9,9 +9,10 @@ use wasmill_core::manifest::{Setting, Table};
 use wasmill_core::plan::Input;
 use wasmill_core::retry::Failure;
 
-use self::server::{Connection, Dialect, Endpoint, EndpointSettings};
+use self::server::{Connection, Dialect, Endpoint};
 use self::template::Template;
 use crate::base::link::Server;
+use crate::base::remote::Login;
 
 pub use sink::Settings;
 
@@ -35,8 +36,8 @@ pub(crate) struct Keyspace {
 
 #[derive(Setting)]
 pub(crate) struct KeyspaceSettings {
-    #[setting(flatten, check = EndpointSettings)]
-    endpoint: Option<Endpoint>,
+    #[setting(flatten)]
+    login: Login,
     /// Whether a value in Redis is JSON, bare text or a hash.
     #[setting(default = "json")]
     format: Format,
@@ -48,8 +49,9 @@ pub(crate) struct KeyspaceSettings {
 impl KeyspaceSettings {
     /// Has `input` give the key's fields.
     pub fn open(self, table: &Table<'_>, input: &mut Input) -> Option<Keyspace> {
+        let endpoint = Endpoint::new(self.login, table);
         let template = table.report("key", Template::parse(&self.key?, input))?;
-        Some(Keyspace { endpoint: self.endpoint?, template, format: self.format })
+        Some(Keyspace { endpoint: endpoint?, template, format: self.format })
     }
 }
 

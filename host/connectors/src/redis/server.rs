@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use anyhow::anyhow;
 use redis::{Client, Cmd, ErrorKind, IntoConnectionInfo, ProtocolVersion, RedisError, Value, cmd};
-use wasmill_core::manifest::{Setting, Table};
+use wasmill_core::manifest::Table;
 use wasmill_core::message::{Secrets, excerpt};
 use wasmill_core::retry::Failure;
 
-use crate::base::remote::{Timeout, check_credentials};
+use crate::base::remote::{Login, Timeout, check_credentials};
 
 /// How to reach a server.
 #[derive(Clone)]
@@ -16,26 +16,6 @@ pub struct Endpoint {
     client: Client,
     timeout: Timeout,
     secrets: Arc<Secrets>,
-}
-
-#[derive(Setting)]
-pub struct EndpointSettings {
-    /// Replaces the one in `url`, and needs no percent-encoding.
-    password: Option<String>,
-    #[setting(flatten)]
-    timeout: Timeout,
-    /// redis://USER:PASSWORD@HOST:PORT/NUMBER
-    #[setting(required)]
-    url: Option<String>,
-}
-
-impl EndpointSettings {
-    pub fn check(self, table: &Table<'_>) -> Option<Endpoint> {
-        let client = table.report("url", client(&self.url?, self.password))?;
-        let mut secrets = Secrets::default();
-        secrets.add(client.get_connection_info().redis_settings().password().unwrap_or_default());
-        Some(Endpoint { client, timeout: self.timeout, secrets: Arc::new(secrets) })
-    }
 }
 
 fn client(url: &str, password: Option<String>) -> Result<Client, &'static str> {
@@ -53,6 +33,13 @@ fn client(url: &str, password: Option<String>) -> Result<Client, &'static str> {
 }
 
 impl Endpoint {
+    pub fn new(Login { password, timeout, url }: Login, table: &Table<'_>) -> Option<Self> {
+        let client = table.report("url", client(&url?, password))?;
+        let mut secrets = Secrets::default();
+        secrets.add(client.get_connection_info().redis_settings().password().unwrap_or_default());
+        Some(Self { client, timeout, secrets: Arc::new(secrets) })
+    }
+
     pub fn describe(&self) -> String {
         format!("Redis at {}", excerpt(self.client.get_connection_info().addr().to_string().as_bytes()))
     }
