@@ -28,7 +28,7 @@ use self::dispatcher::{Dispatcher, Setup};
 use self::endpoint::{Endpoint, EndpointSettings};
 use self::immediate::{Immediate, SharedDispatcher};
 use self::request::{Encoder, Keys, Order};
-use crate::base::link::unusable;
+use crate::base::link::Server;
 use crate::base::staged::{self, Backlog, Writer};
 
 /// Sends an HTTP request for each record.
@@ -61,7 +61,7 @@ struct Webhook {
     /// From `key`, or else from the plan. Without one, records are sent in any order.
     order: OnceLock<Arc<Order>>,
     cx: OnceLock<Arc<SinkContext>>,
-    /// Those of the attempt, unless delivery is immediate and no earlier run has left anything staged.
+    /// Those of the attempt, if it uses the log.
     staged: Mutex<Option<(Committer, Arc<Backlog>)>>,
     /// What the attempt's writers share, if delivery is immediate.
     shared_dispatcher: Mutex<Option<Arc<SharedDispatcher>>>,
@@ -116,14 +116,14 @@ impl SinkFactory for Webhook {
     }
 
     fn check(&self, _: Start<'_>) -> Result<()> {
-        self.endpoint.reach().map_err(|failure| unusable(failure, &self.endpoint.describe()))
+        self.endpoint.check()
     }
 
     fn clean(&self, start: Start<'_>) -> Result<()> {
         *self.shared_dispatcher.lock() = None;
         let mut staged = self.staged.lock();
         *staged = None;
-        if !self.settings.is_immediate() || !start.log.files.is_empty() {
+        if self.settings.uses_log(start) {
             let committer = Committer::new(self.dispatcher(true)?, self.keys()?, self.batch_size, start);
             *staged = Some((committer, Arc::new(Backlog::new(self.cx()?, self.settings, start.log))));
         }

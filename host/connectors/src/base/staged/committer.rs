@@ -107,7 +107,7 @@ fn log_name(setup: &Setup, start: Start<'_>) -> LogName {
 
 /// Fails if the server cannot be reached, or has records from after the checkpoint. It changes nothing.
 pub(super) fn check(setup: &Setup, start: Start<'_>) -> Result<()> {
-    let has_log = !setup.settings.is_immediate() || !start.log.files.is_empty();
+    let has_log = setup.settings.uses_log(start);
     let name = has_log.then(|| log_name(setup, start));
     let mut connection =
         setup.target.connect(name.as_ref()).map_err(|failure| unusable(failure, &setup.target.describe()))?;
