@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use memchr::memmem::Finder;
 
 use crate::batch::{Row, RowKind};
-use crate::json::{Scanner, members, write_label};
+use crate::json::{Scanner, members, write_name};
 
 /// The field that is `true` in the record of a tombstone, which deletes its key.
 pub const TOMBSTONE: &str = "_tombstone";
@@ -59,8 +59,7 @@ pub fn take_mark(record: &[u8], scanner: &mut Scanner, rest: &mut Vec<u8>) -> Op
         (FIELD, b"true" | b"\"true\"") => mark = Some(Mark::Set),
         (FIELD, b"null") => mark = Some(Mark::Empty),
         _ => {
-            rest.extend((rest.len() > 1).then_some(b','));
-            write_label(&name, rest);
+            write_name(&name, rest);
             rest.extend_from_slice(value);
         }
     };

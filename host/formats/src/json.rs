@@ -1,16 +1,70 @@
-//! Finds where JSON records start and end. Whether they are valid is left to the one scan that
-//! also finds their fields.
+//! JSON: lines of it, an array of records, or indented records one after another.
+//!
+//! The decoder only finds where records start and end. Whether they are valid is left to the one scan that also
+//! finds their fields.
 
+use std::borrow::Cow;
+
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use wasmill_core::batch::Origin;
-use wasmill_core::json::{Quirks, Scanner, null_non_finite};
+use wasmill_core::batch::{Origin, Row, RowKind};
+use wasmill_core::json::{Quirks, ScanError, Scanner, null_non_finite};
 use wasmill_core::limits::MAX_RECORD_BYTES;
+use wasmill_core::retraction;
 
-use super::cursor::{Cursor, MARK};
+use crate::format::{ANY_FRAMING, Content, DecodingFormat, EncodingFormat, Format};
+use crate::read::cursor::{Cursor, MARK};
+use crate::read::{Decoder, Emit, Layout, Message, Sample, Settings};
+use crate::write::Encoder;
+
+pub static JSON: Format = Format { names: &["jsonl", "json"], read: Some(&READ), write: Some(&WRITE), limits: "" };
+
+pub static READ: DecodingFormat = DecodingFormat {
+    content: Content::Json,
+    framings: ANY_FRAMING,
+    endings: &["jsonl", "ndjson", "json"],
+    decoder: |_| Box::<JsonDecoder>::default(),
+};
+
+pub static WRITE: EncodingFormat = EncodingFormat {
+    content: Content::Json,
+    extension: "jsonl",
+    framings: ANY_FRAMING,
+    encoder: |_, _| Box::<JsonLines>::default(),
+};
+
+#[derive(Default)]
+struct JsonDecoder {
+    /// What the buffered text may hold that is not JSON, so that no record of it has to be searched.
+    quirks: Quirks,
+}
+
+impl Decoder for JsonDecoder {
+    fn detect(&self, _: &Settings, sample: &Sample<'_>) -> Result<Option<Layout>> {
+        let layout = |spans| if spans { Layout::JsonValues(Values::default()) } else { Layout::JsonLines };
+        Ok(spans_lines(sample.text, sample.is_whole).map(layout))
+    }
+
+    fn decode_stream(&mut self, _: &Settings, layout: &mut Layout, cursor: &mut Cursor<'_>, record: &mut Vec<u8>) -> Result<()> {
+        if cursor.has_grown {
+            self.quirks = Quirks::of(cursor.text);
+        }
+        match layout {
+            Layout::JsonValues(values) => values.decode(cursor, self.quirks, record),
+            _ => decode_lines(cursor, self.quirks, record),
+        }
+        Ok(())
+    }
+
+    fn decode_message(&mut self, _: &Settings, message: Message<'_>, record: &mut Vec<u8>, emit: Emit<'_>) -> Result<(), String> {
+        let json = message.bytes;
+        emit(if Quirks::of(json).non_finite { null_non_finite(json, record) } else { json })
+    }
+}
 
 /// Whether `sample` is an array of records or indented records, and not one record a line.
 /// `None` while more text is needed to tell.
-pub fn spans_lines(sample: &[u8], is_whole: bool) -> Option<bool> {
+fn spans_lines(sample: &[u8], is_whole: bool) -> Option<bool> {
     let undecided = is_whole.then_some(false);
     match sample.trim_ascii_start() {
         [b'[', rest @ ..] => match rest.iter().find(|byte| !matches!(byte, b' ' | b'\t')) {
@@ -34,7 +88,7 @@ pub fn spans_lines(sample: &[u8], is_whole: bool) -> Option<bool> {
     }
 }
 
-fn check(text: &[u8]) -> Result<(), wasmill_core::json::ScanError> {
+fn check(text: &[u8]) -> Result<(), ScanError> {
     Scanner::new::<&str>(&[]).scan(text).map(drop)
 }
 
@@ -86,8 +140,8 @@ fn emit(
     cursor.emit_json(json, raw, origin);
 }
 
-/// Decodes JSON Lines, whose text has these `quirks`. With `is_dry` the input has nothing more for now.
-pub fn decode_lines(cursor: &mut Cursor<'_>, quirks: Quirks, is_dry: bool, record: &mut Vec<u8>) {
+/// Decodes JSON Lines, whose text has these `quirks`.
+fn decode_lines(cursor: &mut Cursor<'_>, quirks: Quirks, record: &mut Vec<u8>) {
     if quirks == Quirks::default() {
         cursor.emit_object_lines();
     }
@@ -109,7 +163,7 @@ pub fn decode_lines(cursor: &mut Cursor<'_>, quirks: Quirks, is_dry: bool, recor
         }
     }
     // Nothing can be added to a closed object, so it need not wait for a newline that may never come.
-    if is_dry
+    if cursor.is_dry
         && cursor.has_room()
         && !cursor.skipping
         && is_whole_object(null_non_finite(cursor.text, record))
@@ -167,7 +221,7 @@ impl Nesting {
 
 impl Values {
     /// Decodes the whole records at the cursor.
-    pub fn decode(&mut self, cursor: &mut Cursor<'_>, quirks: Quirks, record: &mut Vec<u8>) {
+    fn decode(&mut self, cursor: &mut Cursor<'_>, quirks: Quirks, record: &mut Vec<u8>) {
         let mut spare = Vec::new();
         while cursor.has_room() && self.find_start(cursor) {
             let origin = cursor.origin;
@@ -236,5 +290,84 @@ fn compact(raw: &[u8], out: &mut Vec<u8>) {
             out.push(b' ');
         }
         out.push(byte);
+    }
+}
+
+/// Writes records as lines of JSON. A guest may emit any bytes, so each is checked.
+pub struct JsonLines(Scanner);
+
+impl Default for JsonLines {
+    fn default() -> Self {
+        Self(Scanner::new::<&str>(&[]))
+    }
+}
+
+impl JsonLines {
+    /// Appends `row` and a newline, or says why it is not JSON. A retraction gains `"_retract":true`.
+    #[inline]
+    pub fn write(&mut self, row: Row<'_>, out: &mut Vec<u8>) -> Result<(), String> {
+        self.0.scan(row.value).map_err(|error| error.to_string())?;
+        let start = out.len();
+        let record = row.value.trim_ascii();
+        if row.header.kind == RowKind::Retract {
+            retraction::write_marked(record, out)?;
+        } else {
+            out.extend_from_slice(record);
+        }
+        // In valid JSON a line break can only be space between two tokens.
+        if memchr::memchr2(b'\n', b'\r', record).is_some() {
+            out[start..]
+                .iter_mut()
+                .filter(|byte| matches!(byte, b'\n' | b'\r'))
+                .for_each(|byte| *byte = b' ');
+        }
+        out.push(b'\n');
+        Ok(())
+    }
+}
+
+impl Encoder for JsonLines {
+    /// The record's text is kept, line breaks and all. The sink's input has checked that it is JSON.
+    fn encode_message<'a>(&mut self, row: Row<'a>) -> Result<Cow<'a, [u8]>, String> {
+        if row.header.kind != RowKind::Retract {
+            return Ok(row.value.into());
+        }
+        let mut marked = Vec::new();
+        retraction::write_marked(row.value, &mut marked)?;
+        Ok(marked.into())
+    }
+
+    fn stage(&mut self, row: Row<'_>, staged: &mut Vec<u8>) -> Result<(), String> {
+        self.write(row, staged)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use wasmill_core::batch::{Batch, Header};
+
+    use super::*;
+
+    fn line(kind: RowKind, value: &[u8]) -> Result<String, String> {
+        let mut batch = Batch::default();
+        let mut out = Vec::new();
+        batch.push(Header { kind, ..Header::new(Origin::NONE) }, value);
+        let written = JsonLines::default().write(batch.row(0), &mut out);
+        assert_eq!(written.is_err(), out.is_empty());
+        written.map(|()| String::from_utf8(out).unwrap())
+    }
+
+    #[test]
+    fn a_record_is_one_line_of_json_or_nothing() {
+        assert_eq!(line(RowKind::Insert, b"{\r\n\"a\":\"\\n\"}\n").unwrap(), "{  \"a\":\"\\n\"}\n");
+        for value in [&b"{\"a\":\"\n\"}"[..], b"{}\n{}", b"", b"\xff", b"plain text"] {
+            assert!(line(RowKind::Insert, value).is_err());
+        }
+    }
+
+    #[test]
+    fn a_retraction_is_marked() {
+        assert_eq!(line(RowKind::Retract, b"{\"a\":1}").unwrap(), "{\"_retract\":true,\"a\":1}\n");
+        assert_eq!(line(RowKind::Retract, b"{ }").unwrap(), "{\"_retract\":true}\n");
     }
 }

@@ -1,8 +1,27 @@
-//! The forms in which records are read and written, apart from where the bytes come from or go.
+//! The formats of records, apart from where their bytes come from or go.
 //!
-//! [`read`] turns bytes into records, and [`write`](mod@write) turns records into bytes.
+//! A format is one module and one line of `FORMATS`. It is read by a `Decoder` of [`read`] and written by an
+//! `Encoder` of [`write`](mod@write), which also hold what all formats share. A connector only says how its
+//! transport frames the bytes: as [`FILES`], [`STREAMS`] or [`MESSAGES`].
 
+mod avro;
+mod csv;
+mod format;
 #[cfg(test)]
 mod fuzz;
+mod json;
+mod lines;
+mod parquet;
+mod pattern;
 pub mod read;
 pub mod write;
+
+pub use self::avro::WriterSchema;
+pub use self::format::{Content, DecodingFormat, EncodingFormat, FILES, Framing, MESSAGES, STREAMS};
+pub use self::json::JsonLines;
+pub use self::lines::TEXT;
+pub use self::parquet::{SharedSchema, read_schema};
+
+/// Every format that `format` can name.
+static FORMATS: &[&format::Format] =
+    &[&json::JSON, &csv::CSV, &csv::TSV, &lines::LINES, &lines::RAW, &avro::AVRO, &parquet::PARQUET];

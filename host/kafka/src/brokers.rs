@@ -10,7 +10,7 @@ use rdkafka::error::KafkaError;
 use wasmill_core::manifest::{FromManifest, Item, Table, Value};
 use wasmill_core::message::Secrets;
 
-use crate::client::Observer;
+use crate::client::{Consumer, Observer};
 
 /// Properties that the guarantees rest on, and what to do instead.
 const RESERVED: &[(&[&str], &str)] = &[
@@ -68,6 +68,11 @@ impl Brokers {
     /// The value that the user gave to a property.
     pub fn property(&self, name: &str) -> Option<&str> {
         self.properties.iter().find(|(known, _)| known == name).map(|(_, value)| value.as_str())
+    }
+
+    /// A consumer in `group` that commits no offset unasked.
+    pub fn consumer(&self, group: &str, defaults: &[(&str, &str)]) -> Result<Consumer> {
+        self.client(&[&[("group.id", group), ("enable.auto.commit", "false")], defaults].concat())
     }
 
     /// A client with these properties, unless the user has given others.

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use wasmill_core::storage::RENAME_NOTE;
+use wasmill_formats::EncodingFormat;
 
 /// The form of pending work.
 const VERSION: u8 = 1;
@@ -54,8 +55,8 @@ impl Part {
 fn is_id(id: &str) -> bool {
     matches!(
         id.split(['-', '.']).collect::<Vec<_>>()[..],
-        [_, writer, serial, "jsonl" | "csv" | "parquet"]
-            if writer.parse::<usize>().is_ok() && serial.len() >= 13 && u64::from_str_radix(serial, 16).is_ok()
+        [_, writer, serial, extension]
+            if EncodingFormat::is_extension(extension) && writer.parse::<usize>().is_ok() && serial.len() >= 13 && u64::from_str_radix(serial, 16).is_ok()
     )
 }
 

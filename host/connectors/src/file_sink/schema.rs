@@ -4,7 +4,8 @@ use anyhow::{Context, Result, anyhow};
 use wasmill_core::error::Mark;
 use wasmill_core::message::excerpt;
 use wasmill_core::warn;
-use wasmill_formats::write::{Schema, read_schema};
+use wasmill_formats::read_schema;
+use wasmill_formats::write::Schema;
 
 use super::Spec;
 use super::commit::Committer;
@@ -12,7 +13,7 @@ use super::commit::Committer;
 /// The schema of the files that the sink has committed to its folder, if there were any. A checkpoint
 /// has it, since consumers may take the files. One of 0.1.0, or from before the folder moved, does not.
 pub fn earlier(spec: &Spec, committer: &Committer) -> Result<Option<Schema>> {
-    let files = || committer.committed(spec.settings.extension());
+    let files = || committer.committed(spec.settings.format.extension);
     let schema = match committer.schema() {
         Some(stored) => Some(serde_json::from_slice(&stored).context("the checkpoint's schema is damaged")?),
         None => schema_of(spec, &files()?)?,

@@ -9,7 +9,8 @@ use parking_lot::Mutex;
 use wasmill_core::batch::{BadRecord, Batch};
 use wasmill_core::disk::disk;
 use wasmill_core::sink::{AsyncPhase, Barrier, Prepared, Sink};
-use wasmill_formats::write::{Encoder, SharedSchema, Stager};
+use wasmill_formats::SharedSchema;
+use wasmill_formats::write::{Encoder, FileEncoder};
 
 use super::Spec;
 use super::layout::Scratch;
@@ -38,7 +39,7 @@ struct Bucket {
 
 struct OpenFile {
     part: Part,
-    encoder: Box<dyn Encoder>,
+    encoder: Box<dyn FileEncoder>,
     /// The version of the columns that it has.
     version: usize,
     length: u64,
@@ -58,7 +59,7 @@ struct Files {
     spec: Arc<Spec>,
     run: String,
     index: usize,
-    stager: Stager,
+    encoder: Box<dyn Encoder>,
     schema: Option<Arc<SharedSchema>>,
     /// It starts from the clock, so that no name comes twice even after a restore.
     serial: Arc<Mutex<u64>>,
@@ -76,7 +77,7 @@ impl Files {
         if bucket.staged.is_empty() {
             return Ok(());
         }
-        self.close_if(bucket, |file, files| file.version != files.stager.version())?;
+        self.close_if(bucket, |file, files| file.version != files.encoder.version())?;
         let file = match &mut bucket.file {
             Some(file) => file,
             none => none.insert(self.start(subfolder)?),
@@ -101,11 +102,11 @@ impl Files {
                 &self.run,
                 self.index,
                 *serial,
-                self.spec.settings.extension(),
+                self.spec.settings.format.extension,
                 subfolder.to_owned(),
             ),
-            encoder: self.stager.encoder()?,
-            version: self.stager.version(),
+            encoder: self.encoder.start_file()?,
+            version: self.encoder.version(),
             length: 0,
             synced_length: 0,
             started: Instant::now(),
@@ -130,12 +131,11 @@ impl Files {
 
 impl Writer {
     pub fn new(spec: Arc<Spec>, schema: Option<Arc<SharedSchema>>, run: &str, index: usize) -> Self {
-        let stager = Stager::new(&spec.settings, spec.upstream(), schema.clone());
         let files = Files {
+            encoder: spec.settings.encoder(schema.clone()),
             spec,
             run: run.to_owned(),
             index,
-            stager,
             schema,
             serial: Arc::default(),
             closed: Vec::new(),
@@ -217,7 +217,7 @@ impl Sink for Writer {
             let mut refuse =
                 |cause| bad.push(BadRecord { raw: row.value.to_vec(), origin: row.header.origin, cause });
             let Ok(subfolder) =
-                spec.layout.subfolder(row, spec.upstream(), &mut self.scratch).map_err(&mut refuse)
+                spec.layout.subfolder(row, spec.settings.upstream(), &mut self.scratch).map_err(&mut refuse)
             else {
                 continue;
             };
@@ -228,7 +228,7 @@ impl Sink for Writer {
                     self.buckets.entry(subfolder.to_owned()).or_default()
                 }
             };
-            self.files.stager.stage(row, &mut bucket.staged).unwrap_or_else(refuse);
+            self.files.encoder.stage(row, &mut bucket.staged).unwrap_or_else(refuse);
             self.staged_bytes += row.value.len() + 1;
             let size = bucket.file.as_ref().map_or(0, |file| file.length) + bucket.staged.len() as u64;
             if spec.roll.is_some_and(|roll| size >= roll.size) {

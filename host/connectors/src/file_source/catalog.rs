@@ -72,7 +72,7 @@ impl Catalog {
         scan(&files, &mut entries, true)?;
         let stored_as: HashMap<_, _> = stored.iter().map(|split| (&*split.name, split)).collect();
         sort(&files, &mut entries);
-        files.settle_columns(entries.iter().map(|entry| &*entry.name))?;
+        files.settle_columns(entries.iter().map(|entry| &*entry.name));
         let before: Vec<_> = entries.iter_mut().map(|entry| entry.split.take()).collect();
         assign(&files, &mut entries);
         let mut forebears: HashMap<_, Vec<_>> = HashMap::new();

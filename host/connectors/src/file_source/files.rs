@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use wasmill_core::message::excerpt;
-use wasmill_formats::read::{Bytes, Format, RecordReader, Settings};
+use wasmill_formats::read::{Bytes, RecordReader, Settings};
+use wasmill_formats::{DecodingFormat, TEXT};
 
 use super::entry::Entry;
 use super::listing::{Paths, metadata};
@@ -23,8 +24,8 @@ pub struct Files {
 }
 
 impl Files {
-    pub fn format_of(&self, name: &str) -> Result<Format> {
-        self.settings.format.or_else(|| Format::of_file(name)).with_context(|| {
+    pub fn format_of(&self, name: &str) -> Result<&'static DecodingFormat> {
+        self.settings.format.or_else(|| DecodingFormat::of_file(name)).with_context(|| {
             format!(
                 "the name of {} does not give its format; set `format` to \"jsonl\", \"csv\" or \"lines\", or leave \
                  the file out of `path`",
@@ -44,18 +45,18 @@ impl Files {
         }
     }
 
-    fn reader(&self, format: Format, bytes: Bytes) -> RecordReader {
+    fn reader(&self, format: &'static DecodingFormat, bytes: Bytes) -> RecordReader {
         RecordReader::new(bytes, format, self.settings.clone())
     }
 
     /// Settles the types of the columns from a sample of these files, unless they were restored.
-    pub fn settle_columns<'a>(&self, names: impl Iterator<Item = &'a str>) -> Result<()> {
+    pub fn settle_columns<'a>(&self, names: impl Iterator<Item = &'a str>) {
         // A file that cannot be opened is reported when its turn comes.
-        let open = |name: &str| {
+        let open = |name: &'a str| {
             let bytes = self.handle(name, self.follow).ok()??.bytes(0).ok()?;
-            Some(Ok((name.to_owned(), self.format_of(name).ok()?, bytes)))
+            Some((name, self.format_of(name).ok()?, bytes))
         };
-        self.settings.settle(names.filter_map(open))
+        self.settings.settle(names.filter_map(open));
     }
 
     /// Opens the file `name` where `entry` stopped, if it is there and holds what was read.
@@ -70,7 +71,7 @@ impl Files {
 
     /// A reader of the text of the file `name`, for telling it from others. A file that cannot be read has none.
     pub fn text(&self, name: &str) -> Option<RecordReader> {
-        Some(self.reader(Format::Lines, self.handle(name, false).ok()??.bytes(0).ok()?))
+        Some(self.reader(&TEXT, self.handle(name, false).ok()??.bytes(0).ok()?))
     }
 
     /// The start of that text. It is empty if compressed data breaks off before it is whole.

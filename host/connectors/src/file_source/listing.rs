@@ -66,9 +66,7 @@ impl Paths {
 
     /// Its files, each once, in no order.
     pub fn list(&self) -> Result<Vec<(String, Stamp)>> {
-        let mut found = Vec::new();
-        self.patterns.iter().try_for_each(|pattern| pattern.find(&mut found))?;
-        Ok(without_links(found))
+        list(&self.patterns)
     }
 
     /// The names of everything in the folder of the file `name`.
@@ -77,21 +75,22 @@ impl Paths {
     }
 }
 
-struct Found<Name> {
-    name: Name,
-    stamp: Stamp,
-    is_link: bool,
+/// The files of `patterns`, each under one name: the first that is no symbolic link, or else the first.
+pub fn list(patterns: &[Pattern]) -> Result<Vec<(String, Stamp)>> {
+    let mut found = Vec::new();
+    for pattern in patterns {
+        found.extend(pattern.find()?.into_iter().map(|file| (pattern, file)));
+    }
+    found.sort_by_key(|(_, file)| file.is_link);
+    let mut inodes = HashSet::new();
+    found.retain(|(_, file)| inodes.insert(file.stamp.inode()));
+    found.into_iter().map(|(pattern, file)| Ok((pattern.name(&file.path)?, file.stamp))).collect()
 }
 
-/// Keeps one name of each file: the first that is no symbolic link, or else the first.
-fn without_links(mut found: Vec<Found<String>>) -> Vec<(String, Stamp)> {
-    found.sort_by_key(|file| file.is_link);
-    let mut inodes = HashSet::new();
-    found
-        .into_iter()
-        .filter(|file| inodes.insert(file.stamp.inode()))
-        .map(|file| (file.name, file.stamp))
-        .collect()
+struct Found {
+    path: PathBuf,
+    stamp: Stamp,
+    is_link: bool,
 }
 
 fn neighbours(folder: &Path, name: &str) -> Vec<String> {
@@ -158,14 +157,7 @@ impl Pattern {
         }
     }
 
-    /// Its files, each once, in no order.
-    pub fn list(&self) -> Result<Vec<(String, Stamp)>> {
-        let mut found = Vec::new();
-        self.find(&mut found)?;
-        Ok(without_links(found))
-    }
-
-    fn find(&self, named: &mut Vec<Found<String>>) -> Result<()> {
+    fn find(&self) -> Result<Vec<Found>> {
         let mut found = Vec::new();
         let mut folders = HashSet::new();
         match &self.glob {
@@ -187,10 +179,7 @@ impl Pattern {
                 _ => walk(self.path(&self.text).components().collect(), &mut found, &mut folders)?,
             },
         }
-        for Found { name, stamp, is_link } in found {
-            named.push(Found { name: self.name(&name)?, stamp, is_link });
-        }
-        Ok(())
+        Ok(found)
     }
 
     /// The name of the file at the absolute `path`.
@@ -230,11 +219,11 @@ fn is_data(name: &[u8]) -> bool {
 }
 
 /// Adds the file at `path`, or those under it.
-fn walk(path: PathBuf, found: &mut Vec<Found<PathBuf>>, folders: &mut HashSet<(u64, u64)>) -> Result<()> {
+fn walk(path: PathBuf, found: &mut Vec<Found>, folders: &mut HashSet<(u64, u64)>) -> Result<()> {
     let own = fs::symlink_metadata(&path).ok().filter(|kind| !kind.is_symlink());
     let is_link = own.is_none();
     match own.map_or_else(|| metadata(&path), |kind| Ok(Some(kind)))? {
-        Some(kind) if kind.is_file() => found.push(Found { name: path, stamp: Stamp::of(&kind), is_link }),
+        Some(kind) if kind.is_file() => found.push(Found { path, stamp: Stamp::of(&kind), is_link }),
         // Links may lead to one folder twice, or in a circle.
         Some(kind) if kind.is_dir() && folders.insert((kind.dev(), kind.ino())) => {
             let entries = match fs::read_dir(&path).and_then(Iterator::collect::<Result<Vec<_>, _>>) {

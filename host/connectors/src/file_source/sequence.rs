@@ -12,7 +12,8 @@ use wasmill_core::message::excerpt;
 use wasmill_core::source::{Extent, Places, Remaining, Split, SplitContext};
 use wasmill_core::time::{NO_TIME, Timestamp};
 use wasmill_core::watermark::RecordTimes;
-use wasmill_formats::read::{Format, Step};
+use wasmill_formats::Content;
+use wasmill_formats::read::Step;
 
 use super::catalog::{Catalog, Group};
 use super::entry::{Entry, FileStatus, Waiting};
@@ -157,7 +158,7 @@ impl Sequence {
         let place = self.place(entry);
         // JSON shows by itself whether it is complete.
         let is_superseded = entry.rotated_from.is_some()
-            || (!is_last && files.format_of(entry.first_name())? != Format::Json);
+            || (!is_last && files.format_of(entry.first_name())?.content != Content::Json);
         let Some((handle, reader)) = entry.open.as_deref_mut() else { return Ok(None) };
         reader.set_name(&entry.name, place);
         // A followed file that runs dry in this read has given all that it holds now.

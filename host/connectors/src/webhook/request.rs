@@ -7,7 +7,7 @@ use wasmill_core::batch::Row;
 use wasmill_core::json::{Scanner, write_canonical};
 use wasmill_core::message::grouped;
 use wasmill_core::warn;
-use wasmill_formats::write::JsonLines;
+use wasmill_formats::JsonLines;
 use xxhash_rust::xxh3::xxh3_64;
 
 /// Writes rows as they are sent and staged.

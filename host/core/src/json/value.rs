@@ -108,6 +108,12 @@ pub fn write_label(name: &str, out: &mut Vec<u8>) {
     out.push(b':');
 }
 
+/// Starts a member of the object that is open at the end of `out`.
+pub fn write_name(name: &str, out: &mut Vec<u8>) {
+    out.extend((out.last() != Some(&b'{')).then_some(b','));
+    write_label(name, out);
+}
+
 /// What [`write_label`] appends, for a name that many rows have.
 pub fn label(name: &str) -> Vec<u8> {
     let mut label = Vec::new();

@@ -1,4 +1,6 @@
-//! Avro as JSON.
+//! Avro datums, read as JSON.
+
+mod leniency;
 
 use std::collections::BTreeMap;
 use std::io::Write;
@@ -11,16 +13,37 @@ use apache_avro::types::Value;
 use base64::Engine;
 use jiff::SignedDuration;
 use jiff::civil::DateTime;
-use wasmill_core::json::write_string;
+use wasmill_core::json::{write_name, write_string};
 use wasmill_core::limits::{MAX_DEPTH, MAX_RECORD_BYTES};
+use wasmill_core::message::excerpt;
 
-use super::decode::write_name;
-use super::leniency::{allow_any_name, simplify};
+use self::leniency::{allow_any_name, simplify};
+use crate::format::{Content, DecodingFormat, Format, MESSAGES};
+use crate::read::{Decoder, Emit, Message, Settings};
+
+pub static AVRO: Format = Format {
+    names: &["avro"],
+    read: Some(&DecodingFormat { content: Content::Typed, framings: MESSAGES, endings: &[], decoder: |_| Box::new(Datums) }),
+    write: None,
+    limits: "Avro needs a schema registry, and only a `kafka` source reads it; no sink writes it",
+};
 
 const NANOS_A_DAY: i128 = 86_400 * 1_000_000_000;
 
-/// A writer's schema.
-pub(super) struct AvroSchema {
+struct Datums;
+
+impl Decoder for Datums {
+    fn decode_message(&mut self, _: &Settings, message: Message<'_>, record: &mut Vec<u8>, emit: Emit<'_>) -> Result<(), String> {
+        record.clear();
+        message.schema.ok_or("the message names no schema")?.write_json(message.bytes, record)?;
+        emit(record)
+    }
+}
+
+/// The schema that messages were written with, as a schema registry has it.
+pub struct WriterSchema {
+    /// Its id in the registry, for messages.
+    id: String,
     root: &'static Schema,
     names: NamesRef<'static>,
     reader: GenericDatumReader<'static>,
@@ -28,9 +51,10 @@ pub(super) struct AvroSchema {
     is_bytes: bool,
 }
 
-impl AvroSchema {
-    /// Each of `references` comes after those that it refers to.
-    pub fn parse(text: &str, references: &[String]) -> Result<Self> {
+impl WriterSchema {
+    /// `kind` is the registry's `schemaType`. Each of `references` comes after those that it refers to.
+    pub fn parse(id: String, kind: &str, text: &str, references: &[String]) -> Result<Self> {
+        ensure!(kind == "AVRO", "it is {}, not Avro", excerpt(kind.as_bytes()));
         // A damaged length must not be believed.
         apache_avro::util::max_allocation_bytes(4 * MAX_RECORD_BYTES);
         apache_avro::util::max_decode_recursion_depth(MAX_DEPTH);
@@ -49,6 +73,7 @@ impl AvroSchema {
         let resolved = ResolvedSchema::new_with_schemata(others.iter().chain([root]).collect())?;
         let names = resolved.get_names().clone();
         Ok(Self {
+            id,
             root,
             names,
             is_bytes: json == "bytes" || json["type"] == "bytes",
@@ -56,7 +81,12 @@ impl AvroSchema {
         })
     }
 
-    pub fn write_json(&self, datum: &[u8], out: &mut Vec<u8>) -> Result<()> {
+    /// Appends the JSON of `datum`, or says why that does not fit.
+    pub fn write_json(&self, datum: &[u8], out: &mut Vec<u8>) -> Result<(), String> {
+        self.read(datum, out).map_err(|error| format!("the Avro does not fit schema {}: {error:#}", self.id))
+    }
+
+    fn read(&self, datum: &[u8], out: &mut Vec<u8>) -> Result<()> {
         let mut prefixed = Vec::new();
         if self.is_bytes {
             // Avro's zigzag form of a length is the varint of its double.

@@ -11,24 +11,12 @@ use super::Dialect;
 use super::header::{comes_again, letters};
 use super::split::{Found, Splitter};
 use crate::read::columns::{Marks, NULLS, Number, Role, is_time};
-use crate::read::{Format, Settings};
+use crate::read::{Layout, Sample, Settings};
 
 /// When two fit equally well the earlier wins, since commas also turn up in text and numbers.
 const DELIMITERS: [u8; 4] = *b"\t;,|";
 const SAMPLE_ROWS: usize = 200;
 const TITLE_ROWS: usize = 50;
-
-/// The start of an input.
-pub struct Sample<'a> {
-    pub text: &'a [u8],
-    pub newline: u8,
-    /// Whether waiting would not make it longer.
-    pub is_whole: bool,
-    /// Whether it is all of the input.
-    pub is_all: bool,
-    /// What messages call the input.
-    pub name: &'a str,
-}
 
 struct Row {
     line: u64,
@@ -61,9 +49,9 @@ fn is_figure(cell: &str) -> bool {
             || matches!(cell.parse(), Ok(1900..=2100)))
 }
 
-/// The dialect of the table and whether its quotes are plain text, or `None` while too little of it
-/// has been written to tell.
-pub fn detect(sample: &Sample<'_>, format: Format, all: &Settings) -> Result<Option<(Dialect, bool)>> {
+/// The layout of a table whose format has the delimiter `usual`, or `None` while too little of it has been
+/// written to tell.
+pub fn detect(sample: &Sample<'_>, usual: u8, all: &Settings) -> Result<Option<Layout>> {
     let settings = &all.csv;
     let is_told = settings.header.is_some() || settings.header_line.is_some();
     let mut start = sample.text.iter().filter(|byte| !byte.is_ascii_whitespace()).copied();
@@ -81,8 +69,7 @@ pub fn detect(sample: &Sample<'_>, format: Format, all: &Settings) -> Result<Opt
         let quotes = settings.quotes(delimiter, false);
         split_rows(sample, Splitter { delimiter, newline: sample.newline, quotes }, first_line)
     };
-    let usual = if format == Format::Tsv { b'\t' } else { b',' };
-    let expected = (format == Format::Tsv && sample.text.contains(&b'\t')).then_some(b'\t');
+    let expected = (usual == b'\t' && sample.text.contains(&b'\t')).then_some(b'\t');
     let known = settings.delimiter.or(announced).or(expected);
     let best = || DELIMITERS.into_iter().rev().max_by_key(|&delimiter| usual_width(&rows_with(delimiter)).0);
     let mut delimiter = known.or_else(best).unwrap_or(usual);
@@ -106,9 +93,10 @@ pub fn detect(sample: &Sample<'_>, format: Format, all: &Settings) -> Result<Opt
     }
     let data = rows.iter().filter(|row| row.line > header_line);
     let cells = data.clone().flat_map(|row| &row.cells);
-    let marks = all.columns.decimal.map_or_else(|| find_marks(cells, delimiter), Marks::grouped);
+    let marks = find_marks(cells, delimiter, all);
     let has_bare_quotes = delimiter == b'\t' && data.clone().any(|row| row.has_bare_quote);
-    Ok(Some((Dialect { delimiter, marks, header_line, header: None }, has_bare_quotes)))
+    let dialect = Dialect { delimiter, marks, header_line, header: None };
+    Ok(Some(if has_bare_quotes { Layout::UnquotedCsv(dialect) } else { Layout::Csv(dialect) }))
 }
 
 /// The sample's rows from `first_line` on, but for those that are empty or broken.
@@ -247,9 +235,12 @@ fn find_header<'a>(rows: &'a [Row], untitled: usize, all: &Settings, name: &str)
     Ok(header)
 }
 
-/// The decimal mark is a comma only in a table with semicolons. Cells that can be read in just one
-/// way settle how the others are read.
-fn find_marks<'a>(cells: impl Iterator<Item = &'a String> + Clone, delimiter: u8) -> Marks {
+/// Unless `decimal` is given, the decimal mark is a comma only in a table with semicolons. Cells that can be
+/// read in just one way settle how the others are read.
+pub fn find_marks<'a>(cells: impl Iterator<Item = &'a String> + Clone, delimiter: u8, all: &Settings) -> Marks {
+    if let Some(decimal) = all.columns.decimal {
+        return Marks::grouped(decimal);
+    }
     let shapes = |marks: Marks, decimal: char| {
         let marked = cells
             .clone()

@@ -4,18 +4,39 @@ mod detect;
 mod header;
 mod rows;
 mod split;
+mod write;
 
 use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
-pub use detect::{Sample, detect};
-pub use rows::Rows;
-pub use split::Quotes;
 
 use wasmill_core::manifest::{Positive, Table, Value};
 
-use super::columns::Marks;
+use self::rows::Rows;
+use self::split::Quotes;
+use self::write::Writer;
+use crate::format::{ANY_FRAMING, Content, DecodingFormat, EncodingFormat, Format};
+use crate::read::columns::Marks;
+
+pub static CSV: Format = Format { names: &["csv"], read: Some(&READ), write: Some(&WRITE), limits: "" };
+pub static TSV: Format = Format { names: &["tsv"], read: Some(&READ_TABS), write: Some(&WRITE_TABS), limits: "" };
+
+pub static READ: DecodingFormat = DecodingFormat {
+    content: Content::Cells,
+    framings: ANY_FRAMING,
+    endings: &["csv", "psv"],
+    decoder: |_| Box::new(Rows::new(b',')),
+};
+pub static READ_TABS: DecodingFormat = DecodingFormat { endings: &["tsv", "tab"], decoder: |_| Box::new(Rows::new(b'\t')), ..READ };
+
+static WRITE: EncodingFormat = EncodingFormat {
+    content: Content::Cells,
+    extension: "csv",
+    framings: ANY_FRAMING,
+    encoder: |settings, _| Box::new(Writer::new(settings, b',')),
+};
+static WRITE_TABS: EncodingFormat = EncodingFormat { extension: "tsv", encoder: |settings, _| Box::new(Writer::new(settings, b'\t')), ..WRITE };
 
 /// The keys of a source that concern CSV alone.
 pub const KEYS: [&str; 4] = ["delimiter", "quoted", "header", "header_line"];
@@ -63,7 +84,7 @@ impl Settings {
     }
 
     /// What quotes mean in a table with this delimiter. `are_text` is what its first rows show.
-    pub fn quotes(&self, delimiter: u8, are_text: bool) -> Quotes {
+    fn quotes(&self, delimiter: u8, are_text: bool) -> Quotes {
         match self.quoted {
             Some(true) => Quotes::Enclose,
             Some(false) => Quotes::Text,

@@ -1,20 +1,22 @@
 //! Turns the rows under a header into JSON objects.
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use wasmill_core::limits::MAX_RECORD_BYTES;
 
+use super::detect::{detect, find_marks};
 use super::split::{Cell, Found, Splitter};
 use super::{Dialect, header};
-use crate::read::Settings;
-use crate::read::columns::{Fault, Field, MAX_COLUMNS, TypeInference};
+use crate::read::columns::{Fault, Field, MAX_COLUMNS, RecordBuilder, Type};
 use crate::read::cursor::{Cursor, oversized, unpadded, utf8};
+use crate::read::{Decoder, Emit, Layout, Message, Sample, Settings};
 
 const STRAY_QUOTE: &str = "a quoted cell does not end where it should; if quotes are plain text in this input, set \
                            `quoted = false`";
 
-/// Decodes one input's table.
-#[derive(Default)]
+/// Decodes the table of one input, or the messages of one partition.
 pub struct Rows {
+    /// The delimiter that the format's name stands for.
+    usual: u8,
     /// Empty until the first row under a header.
     fields: Vec<Field>,
     /// Which of the fields have no name in the header. Those are left out where they are empty.
@@ -22,15 +24,14 @@ pub struct Rows {
     cells: Vec<Cell>,
 }
 
-impl Rows {
-    /// Decodes the whole rows at the cursor. With `has_bare_quotes`, no cell is taken as quoted.
-    pub fn decode(
-        &mut self,
-        settings: &Settings,
-        (dialect, has_bare_quotes): (&mut Dialect, bool),
-        cursor: &mut Cursor<'_>,
-        record: &mut Vec<u8>,
-    ) -> Result<()> {
+impl Decoder for Rows {
+    fn detect(&self, settings: &Settings, sample: &Sample<'_>) -> Result<Option<Layout>> {
+        detect(sample, self.usual, settings)
+    }
+
+    fn decode_stream(&mut self, settings: &Settings, layout: &mut Layout, cursor: &mut Cursor<'_>, record: &mut Vec<u8>) -> Result<()> {
+        let has_bare_quotes = matches!(layout, Layout::UnquotedCsv(_));
+        let (Layout::Csv(dialect) | Layout::UnquotedCsv(dialect)) = layout else { bail!("it is not a table") };
         let quotes = settings.csv.quotes(dialect.delimiter, has_bare_quotes);
         let splitter = Splitter { delimiter: dialect.delimiter, newline: cursor.newline, quotes };
         while cursor.has_room() && cursor.finish_skipping() && !cursor.text.is_empty() {
@@ -85,21 +86,54 @@ impl Rows {
                 }
                 continue;
             }
-            if self.fields.is_empty() {
-                let names = settings.csv.header.as_deref().or(dialect.header.as_deref()).unwrap_or_default();
-                self.fields = header::fields(names, &settings.columns)?;
-                self.unnamed = names.iter().map(|name| name.trim().is_empty()).collect();
-            }
+            self.name_fields(settings.csv.header.as_ref().or(dialect.header.as_ref()), settings)?;
             let raw = text[..length].strip_suffix(&[cursor.newline]).unwrap_or(&text[..length]);
             let raw = raw.strip_suffix(b"\r").unwrap_or(raw);
-            let inference = cursor.inference.as_deref_mut();
-            let written =
-                row.map_err(Fault::Bad).and_then(|row| self.write(row, settings, dialect, inference, record));
+            let builder = RecordBuilder::new(&settings.columns, dialect.marks, cursor.inference.as_deref_mut(), record);
+            let written = row.map_err(Fault::Bad).and_then(|row| self.write(row, dialect.delimiter, builder));
             cursor.conclude(written, record, raw, (start, origin));
         }
 
         if let Some(line) = settings.csv.header_line.filter(|_| cursor.ended && cursor.text.is_empty()) {
             ensure!(cursor.origin.position >= line, "it ends before `header_line`, which is {line}");
+        }
+        Ok(())
+    }
+
+    /// A message is one row under the names of `header`, and nothing is detected.
+    fn decode_message(&mut self, settings: &Settings, message: Message<'_>, record: &mut Vec<u8>, emit: Emit<'_>) -> Result<(), String> {
+        let row = utf8(unpadded(message.bytes))?;
+        let delimiter = settings.csv.delimiter.unwrap_or(self.usual);
+        let splitter = Splitter { delimiter, newline: b'\n', quotes: settings.csv.quotes(delimiter, false) };
+        match splitter.split(row.as_bytes(), true, &mut self.cells) {
+            Found::Row(length) if row[length..].trim_ascii().is_empty() => {}
+            Found::Row(_) => return Err("the message has more than one row".to_owned()),
+            Found::Part | Found::StrayQuote => return Err(STRAY_QUOTE.to_owned()),
+        }
+        self.name_fields(settings.csv.header.as_ref(), settings).map_err(|error| error.to_string())?;
+        let marks = find_marks([].iter(), delimiter, settings);
+        self.write(row, delimiter, RecordBuilder::new(&settings.columns, marks, None, record))?;
+        emit(record)
+    }
+
+    fn columns(&self, settings: &Settings) -> Result<Vec<(String, Option<Type>)>> {
+        let Some(names) = settings.csv.header.as_ref().filter(|_| settings.columns.has_no_sample) else {
+            return Ok(Vec::new());
+        };
+        Ok(header::fields(names, &settings.columns)?.iter().map(|it| (it.name.clone(), it.given())).collect())
+    }
+}
+
+impl Rows {
+    pub fn new(usual: u8) -> Self {
+        Self { usual, fields: Vec::new(), unnamed: Vec::new(), cells: Vec::new() }
+    }
+
+    #[inline]
+    fn name_fields(&mut self, names: Option<&Vec<String>>, settings: &Settings) -> Result<()> {
+        if let Some(names) = names.filter(|_| self.fields.is_empty()) {
+            self.fields = header::fields(names, &settings.columns)?;
+            self.unnamed = names.iter().map(|name| name.trim().is_empty()).collect();
         }
         Ok(())
     }
@@ -118,14 +152,7 @@ impl Rows {
         header::comes_again(names, &self.cells.iter().map(|cell| cell.text(row)).collect::<Vec<_>>(), line)
     }
 
-    fn write(
-        &mut self,
-        row: &str,
-        settings: &Settings,
-        dialect: &Dialect,
-        mut inference: Option<&mut TypeInference>,
-        out: &mut Vec<u8>,
-    ) -> Result<(), Fault> {
+    fn write(&mut self, row: &str, delimiter: u8, mut record: RecordBuilder<'_>) -> Result<(), Fault> {
         let shared = self.fields.len().min(self.cells.len());
         // A delimiter at the end of a line, on either side, adds no column.
         if self.unnamed[shared..].contains(&false)
@@ -137,17 +164,15 @@ impl Rows {
                  `quoted` or `header_line`",
                 self.cells.len(),
                 self.fields.len(),
-                char::from(dialect.delimiter)
+                char::from(delimiter)
             )));
         }
-        out.clear();
         for ((field, &is_unnamed), cell) in self.fields.iter_mut().zip(&self.unnamed).zip(&self.cells) {
             if !(is_unnamed && cell.is_empty()) {
-                let reading = (&settings.columns, dialect.marks);
-                field.write(Some(&cell.text(row)), reading, inference.as_deref_mut(), out)?;
+                field.write(Some(&cell.text(row)), &mut record)?;
             }
         }
-        out.push(b'}');
+        record.finish();
         Ok(())
     }
 }

@@ -1,6 +1,6 @@
 //! Cuts a row into cells.
 //!
-//! CSV libraries read on past a quote that is out of place, and so take later rows into a cell in
+//! `csv-core` and `simd-csv` read on past a quote that is out of place, and so take later rows into a cell in
 //! silence. This reports it, and lets the caller go on with the next line.
 
 use std::borrow::Cow;

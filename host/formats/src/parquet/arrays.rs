@@ -72,11 +72,11 @@ fn array(kind: &DataType, values: &[Value<'_>]) -> Result<ArrayRef> {
             Arc::new(ListArray::try_new(field.into(), OffsetBuffer::new(offsets.into()), all, nulls())?)
         }
         DataType::Struct(fields) => {
-            let mut columns = vec![vec![None; values.len()]; fields.len()];
+            let mut columns = vec![vec![None; values.len()]; fields.0.len()];
             for (row, object) in values.iter().enumerate() {
                 let Some(object) = object else { continue };
                 members(object, |name, text| {
-                    fields.number(&name).into_iter().for_each(|number| columns[number][row] = present(text));
+                    fields.0.get_index_of(&*name).into_iter().for_each(|number| columns[number][row] = present(text));
                 })?;
             }
             Arc::new(structs(fields, &columns, nulls())?)
@@ -92,7 +92,7 @@ pub fn structs(
 ) -> Result<StructArray> {
     let mut described = Vec::new();
     let mut arrays = Vec::new();
-    for ((name, kind), values) in fields.iter().zip(columns) {
+    for ((name, kind), values) in fields.0.iter().zip(columns) {
         let array = array(kind, values).with_context(|| format!("column `{name}`"))?;
         described.push(Field::new(name, array.data_type().clone(), true));
         arrays.push(array);

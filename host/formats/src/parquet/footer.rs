@@ -33,7 +33,7 @@ fn mark_json(node: &TypePtr, leaves: Leaves<'_>) -> Result<TypePtr> {
 
 /// The Parquet form of `schema`, whose arrays have the types in `arrow`.
 pub fn describe(schema: &Schema, arrow: &arrow_schema::Schema) -> Result<SchemaDescriptor> {
-    let mut leaves = schema.iter().flat_map(|(_, kind)| kind.leaves()).map(|leaf| *leaf == DataType::Json);
+    let mut leaves = schema.0.values().flat_map(DataType::leaves).map(|leaf| *leaf == DataType::Json);
     let plain = ArrowSchemaConverter::new().schema_root("record").convert(arrow)?;
     Ok(SchemaDescriptor::new(mark_json(&plain.root_schema_ptr(), &mut leaves)?))
 }
@@ -50,7 +50,7 @@ pub fn read_schema(file: &mut dyn Read) -> Result<Schema> {
 
 fn fields_of(fields: &arrow_schema::Fields, leaves: Leaves<'_>) -> Result<Schema> {
     let typed = fields.iter().map(|field| Ok((field.name().clone(), type_of(field.data_type(), leaves)?)));
-    Ok(typed.collect::<Result<Vec<_>>>()?.into())
+    typed.collect::<Result<_>>().map(Schema)
 }
 
 fn type_of(arrow: &Arrow, leaves: Leaves<'_>) -> Result<DataType> {

@@ -5,9 +5,9 @@ use std::ops::RangeInclusive;
 use wasmill_core::column::{ColumnType, MAX_PRECISION};
 use wasmill_core::message::excerpt;
 
-use super::number::{DOUBLE_DIGITS, Number, double, integer, nearest_double};
-use super::schema::{DataType, Fields, Misfit, Schema, try_elements, try_members};
-use super::times::{nanos, timestamp};
+use crate::write::number::{DOUBLE_DIGITS, Number, double, integer, nearest_double};
+use crate::write::schema::{DataType, Fields, Misfit, Schema, entry, try_elements, try_members};
+use crate::write::times::{nanos, timestamp};
 
 /// The scale of a decimal whose later values are not known. It leaves room for any 64-bit integer.
 const USUAL_SCALE: i64 = 18;
@@ -178,7 +178,7 @@ impl Seen {
             }
             (Self::Lists(element), b'[') => try_elements(value, |value| element.add(value, depth + 1))?,
             (Self::Objects(fields), b'{') => {
-                try_members(value, |name, value| fields.entry(name, Self::default).add(value, depth + 1))?;
+                try_members(value, |name, value| entry(fields, name, Self::default).add(value, depth + 1))?;
             }
             (Self::Lists(_) | Self::Objects(_) | Self::Json, _) | (_, b'[' | b'{') => *self = Self::Json,
             _ => *self = Self::Text,
@@ -194,7 +194,7 @@ impl Seen {
             Self::Numbers(numbers) => numbers.data_type(is_whole).unwrap_or(DataType::Text),
             Self::Times([fits_micros, _]) => DataType::Timestamp(TIME_DIGITS[usize::from(!fits_micros)]),
             Self::Lists(element) => DataType::List(Box::new(element.data_type(is_whole))),
-            Self::Objects(fields) => Some(DataType::Struct(fields.schema(is_whole)))
+            Self::Objects(fields) => Some(DataType::Struct(schema(fields, is_whole)))
                 .filter(|kind| STRUCT_LEAVES.contains(&kind.leaves().len()))
                 .unwrap_or(DataType::Json),
             Self::Text => DataType::Text,
@@ -203,9 +203,7 @@ impl Seen {
     }
 }
 
-impl Fields<Seen> {
-    /// The types that hold all that was seen. If that `is_whole`, no room is left for more.
-    pub fn schema(&self, is_whole: bool) -> Schema {
-        Vec::from_iter(self.iter().map(|(name, seen)| (name.clone(), seen.data_type(is_whole)))).into()
-    }
+/// The types that hold all that was seen. If that `is_whole`, no room is left for more.
+pub fn schema(sample: &Fields<Seen>, is_whole: bool) -> Schema {
+    Schema(sample.iter().map(|(name, seen)| (name.clone(), seen.data_type(is_whole))).collect())
 }

@@ -5,14 +5,13 @@
 use std::sync::{Arc, Once, OnceLock};
 
 use parking_lot::Mutex;
-use wasmill_core::column::{Column, ColumnType};
-use wasmill_core::plan::Upstream;
+use wasmill_core::column::{Column, ColumnType, ColumnTypes};
 use wasmill_core::{retraction, warn};
 
-use super::Settings;
-use super::cells::{Cells, check_width};
-use super::sample::Seen;
-use super::schema::{DataType, Fields, Misfit, Schema, try_members};
+use super::sample::{self, Seen};
+use crate::write::Settings;
+use crate::write::cells::{Cells, check_width};
+use crate::write::schema::{DataType, Fields, Misfit, Schema, entry, try_members};
 
 /// The schema of a sink's files, which its writers settle together.
 pub struct SharedSchema {
@@ -23,24 +22,22 @@ pub struct SharedSchema {
     computed: Fields<ColumnType>,
     /// Whether a column must be added for the mark of retractions, which come only later.
     needs_mark: bool,
-    source_types: Option<Arc<dyn wasmill_core::column::ColumnTypes>>,
+    source_types: Option<Arc<dyn ColumnTypes>>,
     warning: Once,
 }
 
 impl SharedSchema {
     /// `earlier` is the schema of the files that the sink has written, as [`Settings::continued`] gives it.
-    pub fn new(settings: &Settings, upstream: &Upstream, earlier: Option<Schema>) -> Self {
+    pub fn new(settings: &Settings, earlier: Option<Schema>) -> Self {
+        let upstream = settings.upstream();
         let computed = upstream.fields.iter().filter(|field| settings.infers(&field.name));
-        let computed = Fields::from(Vec::from_iter(computed.map(|field| (field.name.clone(), field.kind))));
+        let computed: Fields<_> = computed.map(|field| (field.name.clone(), field.kind)).collect();
         let seen = |Column { name, kind }: &Column| {
-            (
-                name.clone(),
-                computed.named(name).map_or_else(|| Seen::declared(*kind), |&kind| Seen::computed(kind)),
-            )
+            (name.clone(), computed.get(name).map_or_else(|| Seen::declared(*kind), |&kind| Seen::computed(kind)))
         };
         Self {
             sink: settings.sink.clone(),
-            sample: Mutex::new(Vec::from_iter(settings.columns.iter().map(seen)).into()),
+            sample: Mutex::new(settings.columns.iter().map(seen).collect()),
             settled: earlier.map(Arc::new).map_or_else(OnceLock::new, OnceLock::from),
             computed,
             needs_mark: upstream.has_retractions && settings.columns.is_empty(),
@@ -59,20 +56,20 @@ impl SharedSchema {
     pub fn settle(&self, are_all: bool) -> &Arc<Schema> {
         let mut sample = self.sample.lock();
         self.settled.get_or_init(|| {
-            // A source may have seen values further on in a column that has had only nulls here.
-            let empty = sample.iter().filter(|(_, seen)| matches!(seen, Seen::Nothing(_)));
-            let known =
-                |(name, _): &(String, _)| Some((name.clone(), self.source_types.as_ref()?.plain_type(name)?));
-            for (name, kind) in Vec::from_iter(empty.filter_map(known)) {
-                *sample.entry(&name, Seen::default) = Seen::declared(kind);
+            for (name, seen) in sample.iter_mut() {
+                // A source may have seen values further on in a column that has had only nulls here.
+                if let (Seen::Nothing(_), Some(source)) = (&*seen, &self.source_types)
+                    && let Some(kind) = source.plain_type(name)
+                {
+                    *seen = Seen::declared(kind);
+                }
+                if seen.is_rounded() {
+                    self.warn_of_rounding(name);
+                }
             }
-            sample
-                .iter()
-                .filter(|(_, seen)| seen.is_rounded())
-                .for_each(|(name, _)| self.warn_of_rounding(name));
-            let mut schema = sample.schema(are_all);
+            let mut schema = sample::schema(&sample, are_all);
             if self.needs_mark {
-                schema.entry(retraction::FIELD, || DataType::Boolean);
+                entry(&mut schema.0, retraction::FIELD, || DataType::Boolean);
             }
             Arc::new(schema)
         })
@@ -92,7 +89,7 @@ impl SharedSchema {
         let check = |name: &str, value: &[u8]| {
             schema.check(name, value).or_else(|misfit| {
                 // Exact arithmetic on doubles, and division, give digits without end.
-                let kind = self.computed.named(name).and(schema.named(name));
+                let kind = self.computed.get(name).and(schema.0.get(name));
                 kind.filter(|kind| kind.approximates(value))
                     .map(|_| self.warn_of_rounding(name))
                     .ok_or(misfit)
@@ -111,8 +108,8 @@ impl SharedSchema {
     ) -> Result<(), String> {
         let known = sample.len();
         let first =
-            |name: &str| self.computed.named(name).map_or_else(Seen::default, |&kind| Seen::computed(kind));
-        each_value(record, declared, |name, value| sample.entry(name, || first(name)).add(value, 0))
+            |name: &str| self.computed.get(name).map_or_else(Seen::default, |&kind| Seen::computed(kind));
+        each_value(record, declared, |name, value| entry(sample, name, || first(name)).add(value, 0))
             .map_err(Misfit::with_advice)
             .and_then(|()| if sample.len() > known { check_width(sample.len()) } else { Ok(()) })
             .inspect_err(|_| sample.truncate(known))

@@ -7,7 +7,7 @@ use crate::read::columns::{Fault, Type, TypeInference};
 
 /// A layout that `pattern` can name.
 #[derive(Debug)]
-pub struct Layout {
+pub struct LogLayout {
     pub name: &'static str,
     /// A line is read by the first that matches.
     pub forms: &'static [&'static str],
@@ -46,10 +46,10 @@ const fn text(name: &'static str) -> LayoutField {
     field(name, Type::Text, Recipe::Plain)
 }
 
-pub static LAYOUTS: [Layout; 2] = [COMBINED, SYSLOG];
+pub static LAYOUTS: [LogLayout; 2] = [COMBINED, SYSLOG];
 
 /// The access logs of Apache and nginx. A request that is not HTTP has no method, path or protocol.
-const COMBINED: Layout = Layout {
+const COMBINED: LogLayout = LogLayout {
     name: "combined",
     forms: &[concat!(
         r"^(?<client>\S+) (?<ident>\S+) (?<user>-|[^-\[][^\[]*) ",
@@ -76,7 +76,7 @@ const COMBINED: Layout = Layout {
 };
 
 /// RFC 5424, whose files may lack the priority, and then RFC 3164 with either kind of time.
-const SYSLOG: Layout = Layout {
+const SYSLOG: LogLayout = LogLayout {
     name: "syslog",
     forms: &[
         concat!(

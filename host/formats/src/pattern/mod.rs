@@ -6,7 +6,9 @@ mod year;
 
 use std::borrow::Cow;
 use std::collections::HashMap;
+use std::sync::Arc;
 
+use anyhow::Result;
 use regex::{CaptureLocations, Regex};
 
 pub use year::{Dates, Newest};
@@ -15,10 +17,11 @@ use wasmill_core::manifest::Table;
 use wasmill_core::message::alternatives;
 use wasmill_core::re2::compile;
 
-use self::layouts::{LAYOUTS, Layout};
+use self::layouts::{LAYOUTS, LogLayout};
 use self::year::Calendar;
-use super::columns::{Columns, Fault, Field, MAX_COLUMNS, Marks, Type, TypeInference};
-use super::cursor::{Cursor, utf8};
+use crate::read::columns::{Columns, Fault, Field, MAX_COLUMNS, Marks, RecordBuilder, Type, TypeInference};
+use crate::read::cursor::{Cursor, utf8};
+use crate::read::{Decoder, Emit, Layout, Message, Sample, Settings};
 
 /// The value of `pattern`.
 #[derive(Debug)]
@@ -28,7 +31,7 @@ pub enum Pattern {
         forms: Vec<Form>,
         /// Each field, and its type unless a sample settles that.
         columns: Vec<(String, Option<Type>)>,
-        layout: Option<&'static Layout>,
+        layout: Option<&'static LogLayout>,
     },
     Logfmt,
 }
@@ -91,72 +94,76 @@ impl Pattern {
     }
 
     /// The fields that every record has, each with its type if that needs no sample.
-    pub fn types(&self, declared: &Columns) -> Vec<(String, Option<Type>)> {
+    fn types(&self, declared: &Columns) -> Vec<(String, Option<Type>)> {
         let Self::Groups { columns, .. } = self else { return Vec::new() };
         columns.iter().map(|(name, kind)| (name.clone(), declared.declared_type(name).or(*kind))).collect()
     }
 }
 
-/// Decodes one input's lines.
-#[derive(Default)]
+/// Decodes the lines of one input, or the messages of one partition.
 pub struct Entries {
-    /// Those of a pattern with groups, with a place for the groups of each form.
+    pattern: Arc<Pattern>,
+    /// Those of a pattern with groups.
     fields: Vec<Field>,
+    /// A place for the groups of each form.
     found: Vec<CaptureLocations>,
     /// Those of logfmt, by their keys.
     keyed: HashMap<String, Field>,
 }
 
-/// What a line's cells are written with.
-struct Writing<'a> {
-    reading: (&'a Columns, Marks),
-    inference: Option<&'a mut TypeInference>,
-    out: &'a mut Vec<u8>,
-}
+impl Decoder for Entries {
+    fn detect(&self, _: &Settings, sample: &Sample<'_>) -> Result<Option<Layout>> {
+        Ok(sample.shows_line_ends().then_some(Layout::Log(None)))
+    }
 
-impl Writing<'_> {
-    fn write(&mut self, field: &mut Field, cell: Option<&str>) -> Result<(), Fault> {
-        field.write(cell, self.reading, self.inference.as_deref_mut(), self.out)
+    fn decode_stream(&mut self, settings: &Settings, layout: &mut Layout, cursor: &mut Cursor<'_>, record: &mut Vec<u8>) -> Result<()> {
+        // A job may be resumed with a `pattern` that it did not have.
+        let mut newest = if let Layout::Log(newest) = layout { *newest } else { None };
+        let mut calendar = Calendar::new(settings.columns.horizon(), &mut newest);
+        while let Some(line) = cursor.next_line() {
+            let inference = cursor.inference.as_deref_mut();
+            let written = self.write(line.text, &settings.columns, &mut calendar, inference, record);
+            cursor.conclude(written, record, line.text, (line.start, line.origin));
+        }
+        *layout = Layout::Log(newest);
+        Ok(())
+    }
+
+    fn decode_message(&mut self, settings: &Settings, message: Message<'_>, record: &mut Vec<u8>, emit: Emit<'_>) -> Result<(), String> {
+        let line = message.bytes.strip_suffix(b"\n").unwrap_or(message.bytes);
+        let line = line.strip_suffix(b"\r").unwrap_or(line);
+        self.write(line, &settings.columns, &mut Calendar::new(Some(i64::MAX), &mut None), None, record)?;
+        emit(record)
+    }
+
+    fn columns(&self, settings: &Settings) -> Result<Vec<(String, Option<Type>)>> {
+        Ok(self.pattern.types(&settings.columns))
     }
 }
 
 impl Entries {
-    /// Decodes the whole lines at the cursor.
-    pub fn decode(
-        &mut self,
-        (pattern, columns): (&Pattern, &Columns),
-        newest: &mut Newest,
-        cursor: &mut Cursor<'_>,
-        record: &mut Vec<u8>,
-    ) {
-        if let (Pattern::Groups { forms, .. }, true) = (pattern, self.fields.is_empty()) {
-            self.fields =
-                pattern.types(columns).into_iter().map(|(name, kind)| Field::new(name, kind)).collect();
-            self.found = forms.iter().map(|form| form.regex.capture_locations()).collect();
-        }
-        let reading = (columns, columns.decimal.map_or(Marks::PLAIN, Marks::grouped));
-        let mut calendar = Calendar::new(columns.horizon(), newest);
-        while let Some(line) = cursor.next_line() {
-            record.clear();
-            let mut writing = Writing { reading, inference: cursor.inference.as_deref_mut(), out: record };
-            let written = utf8(line.text).map_err(Fault::Bad).and_then(|text| match pattern {
-                Pattern::Groups { forms, layout, .. } => {
-                    self.write_groups(text, (forms, *layout), &mut calendar, &mut writing)
-                }
-                Pattern::Logfmt => self.write_pairs(text, &mut writing),
-            });
-            record.push(b'}');
-            cursor.conclude(written, record, line.text, (line.start, line.origin));
-        }
+    pub fn new(pattern: Arc<Pattern>, columns: &Columns) -> Self {
+        let fields = pattern.types(columns).into_iter().map(|(name, kind)| Field::new(name, kind)).collect();
+        Self { pattern, fields, found: Vec::new(), keyed: HashMap::new() }
     }
 
-    fn write_groups(
+    fn write(
         &mut self,
-        line: &str,
-        (forms, layout): (&[Form], Option<&Layout>),
+        line: &[u8],
+        columns: &Columns,
         calendar: &mut Calendar<'_>,
-        writing: &mut Writing<'_>,
+        inference: Option<&mut TypeInference>,
+        record: &mut Vec<u8>,
     ) -> Result<(), Fault> {
+        let line = utf8(line).map_err(Fault::Bad)?;
+        let marks = columns.decimal.map_or(Marks::PLAIN, Marks::grouped);
+        let mut record = RecordBuilder::new(columns, marks, inference, record);
+        let Pattern::Groups { forms, layout, .. } = &*self.pattern else {
+            return self.write_pairs(line, record);
+        };
+        if self.found.is_empty() {
+            self.found = forms.iter().map(|form| form.regex.capture_locations()).collect();
+        }
         let mut tried = forms.iter().zip(&mut self.found);
         let matched =
             tried.find_map(|(form, found)| form.regex.captures_read(found, line).map(|_| (form, &*found)));
@@ -164,17 +171,16 @@ impl Entries {
         for (at, (field, group)) in self.fields.iter_mut().zip(&form.groups).enumerate() {
             let text = group.and_then(|group| found.get(group)).map(|(start, end)| &line[start..end]);
             let cell = match (text, layout) {
-                (Some(text), Some(layout)) => {
-                    layout.fields[at].cell(text, calendar, writing.inference.as_deref_mut())?
-                }
+                (Some(text), Some(layout)) => layout.fields[at].cell(text, calendar, record.inference.as_deref_mut())?,
                 _ => text.map(Cow::from),
             };
-            writing.write(field, cell.as_deref())?;
+            field.write(cell.as_deref(), &mut record)?;
         }
+        record.finish();
         Ok(())
     }
 
-    fn write_pairs(&mut self, line: &str, writing: &mut Writing<'_>) -> Result<(), Fault> {
+    fn write_pairs(&mut self, line: &str, mut record: RecordBuilder<'_>) -> Result<(), Fault> {
         let pairs = logfmt::pairs(line).ok_or_else(|| mismatch(Some("logfmt")))?;
         if self.keyed.len() > MAX_COLUMNS {
             self.keyed.clear();
@@ -183,12 +189,13 @@ impl Entries {
             let field = match self.keyed.get_mut(*key) {
                 Some(field) => field,
                 None => {
-                    let given = writing.reading.0.declared_type(key).or_else(|| logfmt::type_of(key));
+                    let given = record.columns.declared_type(key).or_else(|| logfmt::type_of(key));
                     self.keyed.entry((*key).to_owned()).or_insert(Field::new((*key).to_owned(), given))
                 }
             };
-            writing.write(field, Some(value))?;
+            field.write(Some(value), &mut record)?;
         }
+        record.finish();
         Ok(())
     }
 }

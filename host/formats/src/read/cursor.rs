@@ -16,6 +16,10 @@ pub struct Cursor<'a> {
     pub text: &'a [u8],
     /// Whether nothing follows `text`.
     pub ended: bool,
+    /// Whether the input has nothing more for now.
+    pub is_dry: bool,
+    /// Whether `text` has any bytes that the decoder's last cursor lacked.
+    pub has_grown: bool,
     /// Whether all of `text` is known to be UTF-8.
     pub is_utf8: bool,
     /// Where `text` starts.

@@ -1,14 +1,12 @@
-//! Turns a stream of bytes into JSON records, and can resume between any two records.
+//! Turns bytes into JSON records.
 //!
-//! Bytes are unpacked into UTF-8 text, the text's first lines decide its layout, and a decoder for
-//! that layout cuts it into records. An input says that it has nothing yet with `WouldBlock`.
+//! A [`RecordReader`] reads a file or a stream, and can resume between any two records. Its bytes are unpacked into
+//! UTF-8 text, the text's first lines decide its layout, and the format's decoder cuts it into records. An input says
+//! that it has nothing yet with `WouldBlock`. A [`MessageReader`] hands the same decoder one message at a time.
 
-mod columns;
-mod csv;
-mod cursor;
-mod json;
-mod lines;
-mod pattern;
+pub(crate) mod columns;
+pub(crate) mod cursor;
+mod decoder;
 mod progress;
 mod reader;
 mod settings;
@@ -16,7 +14,11 @@ mod settings;
 mod tests;
 mod unpack;
 
-pub use progress::Progress;
-pub use reader::{LOOK_AHEAD, RecordReader, Step};
-pub use settings::{Format, Settings};
-pub use unpack::Bytes;
+pub use self::cursor::oversized;
+pub(crate) use self::decoder::{Decoder, Emit, Sample};
+pub use self::decoder::{Message, MessageReader};
+pub(crate) use self::progress::Layout;
+pub use self::progress::Progress;
+pub use self::reader::{LOOK_AHEAD, RecordReader, Step};
+pub use self::settings::{FormatSettings, Settings};
+pub use self::unpack::Bytes;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{csv, json, pattern};
+use crate::{DecodingFormat, csv, json, lines, pattern};
 
 /// The start of the text has a checksum of its own, which tells inputs apart without reading them.
 const HEAD: u64 = 4 << 10;
@@ -26,7 +26,7 @@ pub struct Progress {
 
 /// How an input's text is cut into records. The stored form counts the variants, so a new one goes last.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) enum Layout {
+pub enum Layout {
     Lines,
     JsonLines,
     JsonValues(json::Values),
@@ -35,6 +35,19 @@ pub(super) enum Layout {
     UnquotedCsv(csv::Dialect),
     /// Lines that a `pattern` cuts into fields.
     Log(pattern::Newest),
+    Raw,
+}
+
+impl Layout {
+    /// The format that reads on in it. An input that was begun keeps its layout even if `format` is changed.
+    pub(super) fn format(&self) -> &'static DecodingFormat {
+        match self {
+            Self::Lines | Self::Log(_) => &lines::TEXT,
+            Self::JsonLines | Self::JsonValues(_) => &json::READ,
+            Self::Csv(_) | Self::UnquotedCsv(_) => &csv::READ,
+            Self::Raw => &lines::BYTES,
+        }
+    }
 }
 
 impl Progress {

@@ -1,4 +1,4 @@
-//! Buffers an input's text, passes it to the right decoder, and tracks how much has been consumed.
+//! Buffers an input's text, passes it to its format's decoder, and tracks how much has been consumed.
 
 use std::io::{self, ErrorKind, Read};
 use std::sync::Arc;
@@ -6,13 +6,13 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use wasmill_core::batch::{Batch, Origin};
 use wasmill_core::error::ErrorClass;
-use wasmill_core::json::Quirks;
 
 use super::columns::TypeInference;
 use super::cursor::{Cursor, MARK, zeros};
 use super::progress::{Layout, Progress};
 use super::unpack::{Bytes, Text};
-use super::{Format, Settings, csv, json, lines, pattern};
+use super::{Decoder, Sample, Settings};
+use crate::{Content, DecodingFormat};
 
 /// How much is read at a time.
 const CHUNK: usize = 128 << 10;
@@ -37,13 +37,12 @@ pub enum Step {
 /// Reads the records of one input.
 pub struct RecordReader {
     input: Text,
-    format: Format,
+    format: &'static DecodingFormat,
+    decoder: Box<dyn Decoder>,
     settings: Arc<Settings>,
     name: String,
     place: u32,
     progress: Progress,
-    rows: csv::Rows,
-    entries: pattern::Entries,
     /// Where cells are counted, while it reads a sample.
     inference: Option<TypeInference>,
     /// `buffer[start..end]` was read and not yet taken.
@@ -54,8 +53,8 @@ pub struct RecordReader {
     has_records: bool,
     /// Whether the buffer is known to be UTF-8, so that no record of it has to be checked.
     is_utf8: bool,
-    /// What the buffer may hold that is not JSON, so that no record of it has to be searched.
-    quirks: Quirks,
+    /// Whether the buffer has been filled since the decoder saw it.
+    has_grown: bool,
     /// How much text was taken since the last record.
     barren_bytes: u64,
     ended: bool,
@@ -66,23 +65,22 @@ pub struct RecordReader {
 
 impl RecordReader {
     /// Reads `bytes` from their start.
-    pub fn new(bytes: Bytes, format: Format, settings: Arc<Settings>) -> Self {
+    pub fn new(bytes: Bytes, format: &'static DecodingFormat, settings: Arc<Settings>) -> Self {
         Self {
             input: Text::new(bytes, settings.encoding),
             format,
+            decoder: (format.decoder)(&settings),
             settings,
             name: String::new(),
             place: 0,
             progress: Progress::default(),
-            rows: csv::Rows::default(),
-            entries: pattern::Entries::default(),
             inference: None,
             buffer: Vec::new(),
             start: 0,
             end: 0,
             has_records: false,
             is_utf8: false,
-            quirks: Quirks::default(),
+            has_grown: false,
             barren_bytes: 0,
             ended: false,
             failure: None,
@@ -133,14 +131,17 @@ impl RecordReader {
     /// Brings a new reader to `earlier` by going through the text before it, unless that differs.
     pub fn replay(mut self, earlier: &Progress) -> Result<Option<Self>> {
         let is_same = self.skip_to(earlier.offset)? && self.progress.crc == earlier.crc;
-        self.progress = earlier.clone();
-        self.has_records = true;
-        Ok(is_same.then_some(self))
+        Ok(is_same.then(|| Self { has_records: true, ..self.resumed(earlier) }))
     }
 
     /// Puts a new reader at `earlier`, given plain bytes that start at its offset.
     pub fn jump(self, rest: Bytes, earlier: &Progress) -> Self {
-        Self { input: Text::plain(rest), progress: earlier.clone(), start: 0, end: 0, ended: false, ..self }
+        Self { input: Text::plain(rest), start: 0, end: 0, ended: false, ..self.resumed(earlier) }
+    }
+
+    fn resumed(self, earlier: &Progress) -> Self {
+        let format = earlier.layout.as_ref().map_or(self.format, Layout::format);
+        Self { format, decoder: (format.decoder)(&self.settings), progress: earlier.clone(), ..self }
     }
 
     fn skip_to(&mut self, offset: u64) -> Result<bool> {
@@ -249,9 +250,7 @@ impl RecordReader {
             }
         }
         self.is_utf8 = simdutf8::basic::from_utf8(self.unread()).is_ok();
-        if self.format == Format::Json {
-            self.quirks = Quirks::of(self.unread());
-        }
+        self.has_grown = true;
         Ok(is_dry)
     }
 
@@ -272,23 +271,11 @@ impl RecordReader {
         let sample = &text[..text.len().min(SAMPLE)];
         let is_all = ended && sample.len() == text.len();
         let sample = sample.strip_prefix(MARK).unwrap_or(sample);
-        let has_newline = sample.contains(&b'\n');
         // A return at the very end may be half of a CRLF.
-        let returns =
-            !has_newline && sample[..sample.len().saturating_sub(usize::from(!is_all))].contains(&b'\r');
+        let returns = !sample.contains(&b'\n') && sample[..sample.len().saturating_sub(usize::from(!is_all))].contains(&b'\r');
         let newline = if returns { b'\r' } else { b'\n' };
-        self.progress.layout = match self.format {
-            Format::Lines => (has_newline || is_whole).then_some(Layout::Lines),
-            Format::Json => json::spans_lines(sample, is_whole).map(|spans| {
-                if spans { Layout::JsonValues(json::Values::default()) } else { Layout::JsonLines }
-            }),
-            Format::Csv | Format::Tsv => {
-                let sample = csv::Sample { text: sample, newline, is_whole, is_all, name: &self.name };
-                csv::detect(&sample, self.format, &self.settings)?.map(|(dialect, has_bare_quotes)| {
-                    if has_bare_quotes { Layout::UnquotedCsv(dialect) } else { Layout::Csv(dialect) }
-                })
-            }
-        };
+        let sample = Sample { text: sample, newline, is_whole, is_all, name: &self.name };
+        self.progress.layout = self.decoder.detect(&self.settings, &sample)?;
         self.progress.returns = returns;
         Ok(())
     }
@@ -299,19 +286,19 @@ impl RecordReader {
         let text = &self.buffer[self.start..self.end];
         let newline = if progress.returns { b'\r' } else { b'\n' };
         let origin = Origin { place: self.place, position: progress.line() };
-        let skipping = progress.skipping;
-        let is_utf8 = self.is_utf8;
-        let inference = self.inference.as_mut();
+        let Some(layout) = &mut progress.layout else { return Ok(false) };
         let mut cursor = Cursor {
             text,
             ended,
-            is_utf8,
+            is_dry,
+            has_grown: std::mem::take(&mut self.has_grown),
+            is_utf8: self.is_utf8,
             origin,
             newline,
-            skipping,
+            skipping: progress.skipping,
             batch,
             max_rows,
-            inference,
+            inference: self.inference.as_mut(),
             needs_sample: false,
         };
         if progress.unterminated && !text.starts_with(b"\n") && !text.starts_with(b"\r") {
@@ -322,30 +309,10 @@ impl RecordReader {
             }
             cursor.max_rows = if cursor.text.len() == text.len() { 0 } else { max_rows };
         }
-        let settings = &*self.settings;
-        let record = &mut self.record;
-        // A job may be resumed with a `pattern` that it did not have.
-        if settings.pattern.is_some() && matches!(progress.layout, Some(Layout::Lines)) {
-            progress.layout = Some(Layout::Log(None));
-        }
-        match (&mut progress.layout, &settings.pattern) {
-            (None, _) => return Ok(false),
-            (Some(Layout::Log(newest)), Some(pattern)) => {
-                self.entries.decode((pattern, &settings.columns), newest, &mut cursor, record);
-            }
-            (Some(Layout::Lines | Layout::Log(_)), _) => lines::decode(&mut cursor, record),
-            (Some(Layout::JsonLines), _) => json::decode_lines(&mut cursor, self.quirks, is_dry, record),
-            (Some(Layout::JsonValues(values)), _) => values.decode(&mut cursor, self.quirks, record),
-            (Some(Layout::Csv(dialect)), _) => {
-                self.rows.decode(settings, (dialect, false), &mut cursor, record)?
-            }
-            (Some(Layout::UnquotedCsv(dialect)), _) => {
-                self.rows.decode(settings, (dialect, true), &mut cursor, record)?;
-            }
-        }
+        self.decoder.decode_stream(&self.settings, layout, &mut cursor, &mut self.record)?;
         let taken = &text[..text.len() - cursor.text.len()];
         if let Some(&last) = taken.last() {
-            let by_line = !matches!(progress.layout, Some(Layout::JsonLines | Layout::JsonValues(_)));
+            let by_line = self.format.content != Content::Json;
             progress.unterminated = by_line && last != newline && !cursor.skipping && cursor.text.is_empty();
         }
         progress.newlines = cursor.origin.position - 1;

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use wasmill_core::column::{Column, ColumnType};
 use wasmill_core::json::{elements, members};
@@ -29,68 +30,27 @@ pub enum DataType {
     /// With 3, 6 or 9 digits after the second.
     Timestamp(u8),
     List(Box<DataType>),
-    Struct(Fields<DataType>),
+    Struct(Schema),
 }
 
-/// The columns of every file of a sink.
-pub type Schema = Fields<DataType>;
+/// The columns of every file of a sink, or the fields of a struct.
+#[derive(Clone, Debug, Eq, Serialize, Deserialize)]
+pub struct Schema(#[serde(with = "indexmap::map::serde_seq")] pub(crate) Fields<DataType>);
+
+impl PartialEq for Schema {
+    /// The order of the columns counts too.
+    fn eq(&self, other: &Self) -> bool {
+        self.0.iter().eq(&other.0)
+    }
+}
 
 /// Values by name, in the order in which they were added.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(from = "Vec<(String, T)>", into = "Vec<(String, T)>")]
-pub struct Fields<T: Clone> {
-    list: Vec<(String, T)>,
-    numbers: foldhash::HashMap<String, usize>,
-}
+pub type Fields<T> = IndexMap<String, T, foldhash::fast::RandomState>;
 
-impl<T: Clone> Default for Fields<T> {
-    fn default() -> Self {
-        Vec::new().into()
-    }
-}
-
-impl<T: Clone> From<Vec<(String, T)>> for Fields<T> {
-    fn from(list: Vec<(String, T)>) -> Self {
-        Self { numbers: list.iter().map(|(name, _)| name.clone()).zip(0..).collect(), list }
-    }
-}
-
-impl<T: Clone> From<Fields<T>> for Vec<(String, T)> {
-    fn from(fields: Fields<T>) -> Self {
-        fields.list
-    }
-}
-
-impl<T: Clone> std::ops::Deref for Fields<T> {
-    type Target = [(String, T)];
-
-    fn deref(&self) -> &Self::Target {
-        &self.list
-    }
-}
-
-impl<T: Clone> Fields<T> {
-    pub fn number(&self, name: &str) -> Option<usize> {
-        self.numbers.get(name).copied()
-    }
-
-    pub fn named(&self, name: &str) -> Option<&T> {
-        self.number(name).map(|number| &self.list[number].1)
-    }
-
-    /// The value of `name`, which `make` gives if the name is new.
-    pub fn entry(&mut self, name: &str, make: impl FnOnce() -> T) -> &mut T {
-        let number = self.number(name).unwrap_or_else(|| {
-            self.numbers.insert(name.to_owned(), self.list.len());
-            self.list.push((name.to_owned(), make()));
-            self.list.len() - 1
-        });
-        &mut self.list[number].1
-    }
-
-    pub fn truncate(&mut self, length: usize) {
-        self.list.drain(length..).for_each(|(name, _)| _ = self.numbers.remove(&name));
-    }
+/// The value of `name`, which `make` gives if the name is new. A known name is not copied.
+pub fn entry<'a, T>(fields: &'a mut Fields<T>, name: &str, make: impl FnOnce() -> T) -> &'a mut T {
+    let number = fields.get_index_of(name).unwrap_or_else(|| fields.insert_full(name.to_owned(), make()).0);
+    &mut fields[number]
 }
 
 /// Why a value cannot be written.
@@ -162,7 +122,7 @@ impl DataType {
     pub fn leaves(&self) -> Vec<&Self> {
         match self {
             Self::List(element) => element.leaves(),
-            Self::Struct(fields) => fields.iter().flat_map(|(_, kind)| kind.leaves()).collect(),
+            Self::Struct(fields) => fields.0.values().flat_map(Self::leaves).collect(),
             leaf => vec![leaf],
         }
     }
@@ -223,8 +183,8 @@ impl fmt::Display for DataType {
 
 impl Schema {
     /// Checks the value of the field `name`. One that has no column may only be null.
-    pub fn check(&self, name: &str, value: &[u8]) -> Result<(), Misfit> {
-        match self.named(name) {
+    pub(crate) fn check(&self, name: &str, value: &[u8]) -> Result<(), Misfit> {
+        match self.0.get(name) {
             Some(kind) => kind.check(value),
             None if value == b"null" => Ok(()),
             None => Err(Misfit::new("does not exist, since the first records had no such field".to_owned())),
@@ -232,30 +192,28 @@ impl Schema {
     }
 
     /// The type of the column or nested field at `path`.
-    pub fn type_at(&self, path: &str) -> Option<&DataType> {
-        self.named(path).or_else(|| {
+    pub(crate) fn type_at(&self, path: &str) -> Option<&DataType> {
+        self.0.get(path).or_else(|| {
             let (name, rest) = path.split_once('.')?;
-            if let DataType::Struct(fields) = self.named(name)? { fields.type_at(rest) } else { None }
+            if let DataType::Struct(fields) = self.0.get(name)? { fields.type_at(rest) } else { None }
         })
     }
 
     /// The same columns as `declared` would have them written, or how the two differ.
-    pub fn under(&self, declared: &[Column]) -> Result<Self, String> {
+    pub(crate) fn under(&self, declared: &[Column]) -> Result<Self, String> {
         let mut schema = self.clone();
-        if let Some((name, _)) =
-            self.iter().find(|(name, _)| declared.iter().all(|column| column.name != *name))
+        if let Some(name) =
+            self.0.keys().find(|name| declared.iter().all(|column| column.name != **name))
         {
             return Err(format!("they have a column `{}`", excerpt(name.as_bytes())));
         }
         for Column { name, kind } in declared {
-            let stored = self.named(name).ok_or_else(|| format!("they have no column `{name}`"))?;
+            let stored = self.0.get(name).ok_or_else(|| format!("they have no column `{name}`"))?;
             match (kind, stored) {
                 (ColumnType::Any, _)
                 | (ColumnType::Decimal(None), DataType::Decimal(..))
                 | (ColumnType::Time, DataType::Timestamp(_)) => {}
-                (ColumnType::Text, DataType::Unknown) => {
-                    *schema.entry(name, || DataType::Text) = DataType::Text
-                }
+                (ColumnType::Text, DataType::Unknown) => schema.0[name] = DataType::Text,
                 _ if DataType::declared(*kind).as_ref() == Some(stored) => {}
                 _ => return Err(format!("their column `{name}` is {stored} and cannot change")),
             }

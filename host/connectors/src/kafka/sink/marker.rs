@@ -31,15 +31,13 @@ pub(super) struct MarkerReader<'a> {
 impl<'a> MarkerReader<'a> {
     /// `None` if there is no marker topic. Unlike a producer, it never makes one by asking.
     pub fn open(spec: &'a Spec) -> Result<Option<Self>, Failure> {
-        let consumer = spec.brokers.client::<Consumer>(&[
-            ("group.id", NO_GROUP),
-            ("enable.auto.commit", "false"),
+        let properties = [
             ("enable.partition.eof", "true"),
             ("isolation.level", "read_committed"),
             ("auto.offset.reset", "earliest"),
             ("fetch.wait.max.ms", "10"),
-        ]);
-        let consumer = consumer.map_err(Failure::Fatal)?;
+        ];
+        let consumer = spec.brokers.consumer(NO_GROUP, &properties)?;
         let topic = &spec.marker_topic;
         Ok(consumer.partitions(topic)?.map(|_| Self { consumer, topic }))
     }

@@ -5,7 +5,7 @@ use rdkafka::Offset;
 use rdkafka::consumer::{CommitMode, Consumer as _};
 use wasmill_core::message::excerpt;
 use wasmill_core::warn;
-use wasmill_kafka::client::{Consumer, Probe};
+use wasmill_kafka::client::Probe;
 
 use super::Spec;
 use super::offsets::{self, Offsets, PartitionId};
@@ -15,8 +15,7 @@ pub(super) struct Committer(Worker<(PartitionId, i64)>);
 
 impl Committer {
     pub fn start(spec: &Spec, group: &str) -> Result<Self> {
-        let member: Consumer =
-            spec.brokers.client(&[("group.id", group), ("enable.auto.commit", "false")])?;
+        let member = spec.brokers.consumer(group, &[])?;
         let failed = format!("source `{}` cannot commit to group `{}`", spec.name, excerpt(group.as_bytes()));
         let worker = Worker::spawn("kafka-group", move |inbox| {
             let mut is_failing = false;

@@ -1,12 +1,10 @@
 //! The `kafka` source. Each partition is a split, and its offset is in the checkpoint.
 
-mod avro;
 mod decode;
 mod group;
 mod headers;
 mod identity;
 mod lease;
-mod leniency;
 pub(super) mod offsets;
 mod partition;
 mod registry;
@@ -124,9 +122,7 @@ impl KafkaSource {
         if let Some(fetcher) = shared.upgrade() {
             return Ok(fetcher);
         }
-        let fetcher = Arc::new(spec.brokers.client(&[
-            ("group.id", spec.group.as_deref().unwrap_or(NO_GROUP)),
-            ("enable.auto.commit", "false"),
+        let properties = [
             ("enable.partition.eof", "true"),
             ("isolation.level", "read_committed"),
             ("auto.offset.reset", if spec.skips_lost { "earliest" } else { "error" }),
@@ -135,7 +131,8 @@ impl KafkaSource {
             ("queued.min.messages", "50000"),
             ("fetch.queue.backoff.ms", "10"),
             ("fetch.wait.max.ms", "100"),
-        ])?);
+        ];
+        let fetcher = Arc::new(spec.brokers.consumer(spec.group.as_deref().unwrap_or(NO_GROUP), &properties)?);
         *shared = Arc::downgrade(&fetcher);
         Ok(fetcher)
     }

@@ -210,8 +210,7 @@ impl InitialOffsets {
                 (self.ends(), insist(|| look_up(&probe, self.ends.keys(), Offset::Offset(time)))?)
             }
             Start::Group => {
-                let group = ("group.id", spec.group.as_deref().unwrap_or_default());
-                let member: Consumer = spec.brokers.client(&[group, ("enable.auto.commit", "false")])?;
+                let member = spec.brokers.consumer(spec.group.as_deref().unwrap_or_default(), &[])?;
                 let ask = || {
                     let all = list(self.ends.keys().map(|id| (id, Offset::Invalid)))?;
                     offsets_in(&member.committed_offsets(all, PATIENCE)?)

@@ -11,9 +11,8 @@ use rdkafka::consumer::base_consumer::PartitionQueue;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::message::OwnedMessage;
 use rdkafka::{Message, Offset};
-use wasmill_core::batch::{BadRecord, Batch, Header, Origin};
+use wasmill_core::batch::{BadRecord, Batch, Origin};
 use wasmill_core::error::ErrorClass;
-use wasmill_core::key::Key;
 use wasmill_core::metrics::NodeMetrics;
 use wasmill_core::retry::Failure;
 use wasmill_core::source::{Remaining, Split, SplitContext};
@@ -21,9 +20,10 @@ use wasmill_core::warn;
 use wasmill_kafka::client::{Consumer, Observer};
 
 use super::Spec;
-use super::decode::{Decoded, Scratch};
+use super::decode::Decoder;
 use super::lease::Leases;
 use super::offsets::{self, PartitionId, Position};
+use super::registry::DecodeError;
 use super::watch::View;
 
 /// Records wake the task. This only serves the consumer's own reports.
@@ -54,7 +54,7 @@ struct Cursor {
     place: u32,
     metrics: Arc<NodeMetrics>,
     waker: Waker,
-    scratch: Scratch,
+    decoder: Decoder,
 }
 
 impl Cursor {
@@ -64,22 +64,14 @@ impl Cursor {
             return Ok(Poll::Ready(()));
         }
         let origin = Origin { place: self.place, position: message.offset() as u64 };
-        match self.spec.decoder.decode(message, &mut self.scratch, &self.waker)? {
-            Decoded::Record { kind, envelope, value } => {
-                let key = Key { bytes: envelope, ..Key::NONE };
-                batch.push_with(Header { kind, ..Header::new(origin) }, key, [], |bytes| {
-                    bytes.extend_from_slice(value)
-                });
+        match self.decoder.decode(message, origin, batch, &self.waker) {
+            Ok(true) => {}
+            Ok(false) => self.metrics.counter("tombstones").add(1),
+            Err(DecodeError::Bad(cause)) => {
+                batch.bad.push(BadRecord { raw: message.payload().unwrap_or_default().to_vec(), origin, cause });
             }
-            Decoded::Tombstone => self.metrics.counter("tombstones").add(1),
-            Decoded::Bad(cause) => {
-                batch.bad.push(BadRecord {
-                    raw: message.payload().unwrap_or_default().to_vec(),
-                    origin,
-                    cause,
-                });
-            }
-            Decoded::Pending => return Ok(Poll::Pending),
+            Err(DecodeError::Pending) => return Ok(Poll::Pending),
+            Err(DecodeError::Fatal(cause)) => return Err(anyhow!(cause)),
         }
         self.advance(message.offset() + 1);
         Ok(Poll::Ready(()))
@@ -119,13 +111,13 @@ impl Partition {
         let cursor = Cursor {
             place: cx.places.add_partition(&id.to_string()),
             has_ended: position.end.is_some() && position.next == position.end,
+            decoder: Decoder::new(spec.decoding.clone()),
             spec,
             view,
             id,
             position,
             metrics: cx.metrics.clone(),
             waker: cx.waker.clone(),
-            scratch: Scratch::default(),
         };
         Ok(Self {
             queue,

@@ -10,18 +10,17 @@ use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
-use apache_avro::Uuid;
 use parking_lot::RwLock;
 use reqwest::StatusCode;
 use serde::Deserialize;
 use url::Url;
+use uuid::Uuid;
 use wasmill_core::manifest::Table;
-use wasmill_core::message::excerpt;
 use wasmill_core::retry::Failure;
 use wasmill_core::{net, warn};
+use wasmill_formats::WriterSchema;
 use wasmill_kafka::client::PATIENCE;
 
-use super::avro::AvroSchema;
 use super::worker::Worker;
 use crate::remote::{Timeout, check_credentials};
 
@@ -36,14 +35,14 @@ const GRACE_EVERY: Duration = Duration::from_secs(30);
 
 /// How a message names its schema.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum SchemaId {
+enum SchemaId {
     Number(u32),
     Guid(Uuid),
 }
 
 impl SchemaId {
     /// Takes the id off the start of `bytes`: a zero and four bytes, or a one and sixteen.
-    pub fn split(bytes: &[u8]) -> Option<(Self, &[u8])> {
+    fn split(bytes: &[u8]) -> Option<(Self, &[u8])> {
         match bytes.split_first()? {
             (0, rest) => {
                 rest.split_first_chunk().map(|(id, rest)| (Self::Number(u32::from_be_bytes(*id)), rest))
@@ -63,21 +62,27 @@ impl fmt::Display for SchemaId {
     }
 }
 
-/// What is known of a schema's id.
+/// Why a message makes no record yet, or at all.
 #[derive(Clone)]
-pub(super) enum Lookup {
-    Found(Arc<AvroSchema>),
-    /// Why the records that name it are bad.
-    Unusable(String),
+pub(super) enum DecodeError {
+    /// Its schema is on its way, and the waker is woken when that has come.
     Pending,
+    Bad(String),
+    /// It ends the job.
+    Fatal(String),
+}
+
+impl From<String> for DecodeError {
+    fn from(cause: String) -> Self {
+        Self::Bad(cause)
+    }
 }
 
 enum Entry {
     Awaited(Vec<Waker>),
     /// The registry did not know it. That holds for one record, since the schema may be registered before the next.
     Unknown,
-    /// An error ends the job.
-    Settled(Result<Lookup, String>),
+    Settled(Result<Arc<WriterSchema>, DecodeError>),
 }
 
 #[derive(Deserialize)]
@@ -125,15 +130,26 @@ impl Registry {
         Some(Self { server: Arc::new(server), worker: OnceLock::new() })
     }
 
-    /// If the schema is pending, `waker` is woken once it is not.
-    pub fn look_up(&self, id: SchemaId, waker: &Waker) -> Result<Lookup> {
+    /// The schema of a key or value, and its bytes without the schema's id. That is in `header`, or else before them.
+    pub fn resolve<'a>(
+        &self,
+        bytes: &'a [u8],
+        header: Option<&[u8]>,
+        waker: &Waker,
+    ) -> Result<(Arc<WriterSchema>, &'a [u8]), DecodeError> {
+        let framed = header.map_or_else(|| SchemaId::split(bytes), |header| Some((SchemaId::split(header)?.0, bytes)));
+        let (id, datum) = framed.ok_or_else(|| "not Avro in the schema registry's wire format; check `format`".to_owned())?;
+        Ok((self.look_up(id, waker)?, datum))
+    }
+
+    fn look_up(&self, id: SchemaId, waker: &Waker) -> Result<Arc<WriterSchema>, DecodeError> {
         if let Some(Entry::Settled(settled)) = self.server.schemas.read().get(&id) {
-            return settled.clone().map_err(anyhow::Error::msg);
+            return settled.clone();
         }
         let server = self.server.clone();
         let worker =
             self.worker.get_or_init(|| Worker::spawn("kafka-registry", move |ids| server.serve(&ids)));
-        let worker = worker.as_ref().map_err(|error| anyhow!("{error:#}"))?;
+        let worker = worker.as_ref().map_err(|error| DecodeError::Fatal(format!("{error:#}")))?;
         let mut schemas = self.server.schemas.write();
         let ask = || {
             worker.send(id);
@@ -144,14 +160,11 @@ impl Registry {
             Entry::Awaited(wakers) => wakers.push(waker.clone()),
             Entry::Unknown => {
                 schemas.remove(&id);
-                return Ok(Lookup::Unusable(format!(
-                    "cannot use schema {id}: {} does not know it",
-                    self.server.shown
-                )));
+                return Err(format!("cannot use schema {id}: {} does not know it", self.server.shown).into());
             }
             Entry::Settled(_) => waker.wake_by_ref(),
         }
-        Ok(Lookup::Pending)
+        Err(DecodeError::Pending)
     }
 }
 
@@ -177,10 +190,10 @@ impl Server {
                 }
             }
             let entry = match fetched {
-                Ok(Some(schema)) => Entry::Settled(Ok(Lookup::Found(Arc::new(schema)))),
+                Ok(Some(schema)) => Entry::Settled(Ok(Arc::new(schema))),
                 Ok(None) => Entry::Unknown,
                 Err(Failure::Refused(error)) => {
-                    Entry::Settled(Ok(Lookup::Unusable(format!("cannot use schema {id}: {error:#}"))))
+                    Entry::Settled(Err(format!("cannot use schema {id}: {error:#}").into()))
                 }
                 // One that has never answered is more likely a wrong address.
                 Err(Failure::Away(error)) if self.has_answered.load(Relaxed) => {
@@ -194,11 +207,11 @@ impl Server {
                     }
                     continue;
                 }
-                Err(failure) => Entry::Settled(Err(format!(
+                Err(failure) => Entry::Settled(Err(DecodeError::Fatal(format!(
                     "cannot fetch schema {id} from the `schema_registry` at {}: {:#}",
                     self.shown,
                     failure.into_error()
-                ))),
+                )))),
             };
             wait = Duration::ZERO;
             if let Some(Entry::Awaited(wakers)) = self.schemas.write().insert(id, entry) {
@@ -208,16 +221,13 @@ impl Server {
     }
 
     /// `None` if the registry does not know it.
-    fn fetch(&self, client: &reqwest::Client, id: SchemaId) -> Result<Option<AvroSchema>, Failure> {
+    fn fetch(&self, client: &reqwest::Client, id: SchemaId) -> Result<Option<WriterSchema>, Failure> {
         let get = |path: &[&str], query| Timeout(2 * PATIENCE).wait(self.get(client, path, query));
         let folder = if let SchemaId::Guid(_) = id { "guids" } else { "ids" };
         let Some(Registered { schema, kind, references }) = get(&["schemas", folder, &id.to_string()], None)?
         else {
             return Ok(None);
         };
-        if let Some(kind) = kind.filter(|kind| kind != "AVRO") {
-            return Err(Failure::Refused(anyhow!("it is {}, not Avro", excerpt(kind.as_bytes()))));
-        }
         let mut texts = Vec::new();
         // A version that was deleted softly still serves the schemas that refer to it.
         let get_version = |path: &[&str]| {
@@ -225,7 +235,7 @@ impl Server {
                 .ok_or_else(|| Failure::Fatal(anyhow!("it lacks a schema that this one refers to")))
         };
         gather(references, &get_version, &mut Vec::new(), &mut texts)?;
-        AvroSchema::parse(&schema, &texts).map(Some).map_err(Failure::Refused)
+        WriterSchema::parse(id.to_string(), kind.as_deref().unwrap_or("AVRO"), &schema, &texts).map(Some).map_err(Failure::Refused)
     }
 
     async fn get(

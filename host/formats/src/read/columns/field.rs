@@ -17,6 +17,37 @@ pub enum Fault {
     Bad(String),
 }
 
+impl From<Fault> for String {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::Unsettled => "the type of one of its columns is not known".to_owned(),
+            Fault::Bad(cause) => cause,
+        }
+    }
+}
+
+/// The JSON object that the cells of one row are added to.
+pub struct RecordBuilder<'a> {
+    pub columns: &'a Columns,
+    marks: Marks,
+    /// Where the cells are counted instead, if they are read as a sample.
+    pub inference: Option<&'a mut TypeInference>,
+    out: &'a mut Vec<u8>,
+}
+
+impl<'a> RecordBuilder<'a> {
+    #[inline]
+    pub fn new(columns: &'a Columns, marks: Marks, inference: Option<&'a mut TypeInference>, out: &'a mut Vec<u8>) -> Self {
+        out.clear();
+        Self { columns, marks, inference, out }
+    }
+
+    #[inline]
+    pub fn finish(self) {
+        self.out.push(b'}');
+    }
+}
+
 /// One column, as one reader sees it.
 pub struct Field {
     pub name: String,
@@ -35,16 +66,10 @@ impl Field {
         Self { label: label(&name), name, typing, is_given: given.is_some(), tally: None }
     }
 
-    /// Adds the member for `cell` to the object that is open in `out`, or opens one. During `inference`
-    /// the cell is only counted.
+    /// Adds the member for `cell` to `record`.
     #[inline]
-    pub fn write(
-        &mut self,
-        cell: Option<&str>,
-        (columns, marks): (&Columns, Marks),
-        inference: Option<&mut TypeInference>,
-        out: &mut Vec<u8>,
-    ) -> Result<(), Fault> {
+    pub fn write(&mut self, cell: Option<&str>, record: &mut RecordBuilder<'_>) -> Result<(), Fault> {
+        let RecordBuilder { columns, marks, ref mut inference, ref mut out } = *record;
         let cell = cell.filter(|cell| !self.is_null(cell, columns));
         if let Some(inference) = inference {
             let given = self.typing.filter(|_| self.is_given);
@@ -69,6 +94,11 @@ impl Field {
             return Ok(());
         }
         self.write_value(cell, typing, marks, out).map_err(|cause| self.fault(&cause, columns))
+    }
+
+    /// Its type, unless that is left to a sample or to how the pipeline uses it.
+    pub fn given(&self) -> Option<Type> {
+        self.typing.filter(|_| self.is_given).map(|(kind, _)| kind)
     }
 
     #[cold]
@@ -167,9 +197,9 @@ mod tests {
         let mut out = Vec::new();
         columns.want(wanted);
         let mut field = Field::new("a".to_owned(), given);
-        field.write(Some(cell), (&columns, marks), Some(&mut inference), &mut out)?;
+        field.write(Some(cell), &mut RecordBuilder::new(&columns, marks, Some(&mut inference), &mut out))?;
         columns.settle(&inference);
-        field.write(Some(cell), (&columns, marks), None, &mut out)?;
+        field.write(Some(cell), &mut RecordBuilder::new(&columns, marks, None, &mut out))?;
         Ok(String::from_utf8(out.split_off(5)).unwrap())
     }
 

@@ -2,19 +2,19 @@
 
 use std::collections::HashMap;
 
+use indexmap::IndexMap;
 use wasmill_core::json::write_canonical;
 use wasmill_core::message::excerpt;
 use wasmill_core::warn;
 
 use super::number::{Marks, Number, Spelling};
 use super::{Columns, MAX_COLUMNS, NULLS, Type, Typing};
-use crate::read::pattern::Dates;
+use crate::pattern::Dates;
 
 /// What the cells of a sample look like.
 #[derive(Default)]
 pub struct TypeInference {
-    tallies: Vec<Tally>,
-    places: HashMap<String, usize>,
+    tallies: IndexMap<String, Tally>,
     /// Those of syslog lines that have no year.
     pub dates: Dates,
 }
@@ -22,7 +22,6 @@ pub struct TypeInference {
 /// The cells of one column.
 #[derive(Default)]
 struct Tally {
-    name: String,
     given: Option<Typing>,
     /// Whether the pipeline takes it for numbers, so that a word does not make it text.
     is_computed: bool,
@@ -65,26 +64,19 @@ pub fn is_time(cell: &str) -> bool {
 impl TypeInference {
     /// The number by which [`TypeInference::count`] knows a column.
     pub(super) fn place(&mut self, name: &str, given: Option<Typing>, columns: &Columns) -> usize {
-        if !self.places.contains_key(name) && self.tallies.len() < MAX_COLUMNS {
+        if !self.tallies.contains_key(name) && self.tallies.len() < MAX_COLUMNS {
             let wanted = columns.wanted();
             let is_computed = wanted.ranked.contains(name) || wanted.numbers.contains(name);
             let spellings = (is_computed && wanted.keys.contains(name)).then(HashMap::new);
-            self.places.insert(name.to_owned(), self.tallies.len());
-            self.tallies.push(Tally {
-                name: name.to_owned(),
-                given,
-                is_computed,
-                spellings,
-                ..Tally::default()
-            });
+            self.tallies.insert(name.to_owned(), Tally { given, is_computed, spellings, ..Tally::default() });
         }
-        self.places.get(name).copied().unwrap_or(MAX_COLUMNS)
+        self.tallies.get_index_of(name).unwrap_or(MAX_COLUMNS)
     }
 
     /// Counts a cell that is not empty. With `null_words`, `NA` and the like may stand for no value.
     #[inline]
     pub(super) fn count(&mut self, place: usize, cell: &str, marks: Marks, null_words: bool) {
-        let Some(tally) = self.tallies.get_mut(place) else { return };
+        let Some((_, tally)) = self.tallies.get_index_mut(place) else { return };
         if tally.words > 0 && !tally.is_computed {
             return;
         }
@@ -123,19 +115,19 @@ impl TypeInference {
 
     /// Each column, with a type if it has had a value.
     pub(super) fn typings(&self, columns: &Columns) -> impl Iterator<Item = (&str, Option<Typing>)> {
-        self.tallies.iter().map(move |tally| (tally.name.as_str(), tally.typing(columns)))
+        self.tallies.iter().map(move |(name, tally)| (name.as_str(), tally.typing(name, columns)))
     }
 }
 
 impl Tally {
-    fn typing(&self, columns: &Columns) -> Option<Typing> {
+    fn typing(&self, name: &str, columns: &Columns) -> Option<Typing> {
         let figures = self.numbers + self.commas;
         let values = figures + self.booleans + self.times + self.words;
         if values == 0 && !self.has_null_words {
             return self.given;
         }
         let by_cells = if self.is_computed || self.has_quantity { Spelling::Signed } else { Spelling::Plain };
-        let loosest = columns.spelling_by_use(&self.name).unwrap_or(by_cells);
+        let loosest = columns.spelling_by_use(name).unwrap_or(by_cells);
         let is_numeric = match (self.is_computed, values) {
             (is_computed, 0) => is_computed,
             // A column with no number at all is one that a `map` turns into numbers.
@@ -146,10 +138,10 @@ impl Tally {
         let is_all = |count| count > 0 && count == values;
         // Padded numbers of several lengths sort wrongly as text. As numbers the padded ones are bad records.
         let is_spelt_so =
-            self.loosest <= loosest || (self.lengths_differ && columns.wanted().ranked.contains(&self.name));
+            self.loosest <= loosest || (self.lengths_differ && columns.wanted().ranked.contains(name));
         let kind = if is_numeric && is_spelt_so && !self.has_two_spellings {
             Type::Number
-        } else if is_all(self.times) || columns.wanted().times.contains(&self.name) {
+        } else if is_all(self.times) || columns.wanted().times.contains(name) {
             Type::Time
         } else if is_all(self.booleans) {
             Type::Boolean
@@ -160,7 +152,7 @@ impl Tally {
             columns.warned_of_commas.get_or_init(|| {
                 warn!("column `{}` is read as text, for the commas between its digits; if it holds numbers, set \
                      `decimal` to \",\" or \".\", whichever the input uses",
-                    excerpt(self.name.as_bytes()));
+                    excerpt(name.as_bytes()));
             });
         }
         Some((kind, by_cells))

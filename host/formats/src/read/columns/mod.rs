@@ -1,20 +1,21 @@
 //! Gives each column of a source one type, and writes cells as values of it.
 //!
 //! A column is a column of a table, a group of a `pattern` or a key of logfmt, and is known by its
-//! name. Its type is declared in `columns`, or else settled once from a sample of its cells.
+//! name. Its type is declared in `columns`, or else settled once from a sample of its cells. Messages give no
+//! sample that all hosts and runs would agree on, so there it follows from how the pipeline uses the column.
 
 mod field;
 mod inference;
 mod number;
 
-use std::collections::HashMap;
 use std::sync::OnceLock;
 
 use anyhow::{Context, Result};
+use indexmap::IndexMap;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-pub use field::{Fault, Field, NULLS};
+pub use field::{Fault, Field, NULLS, RecordBuilder};
 pub use inference::{TypeInference, is_time};
 pub use number::{Marks, Number, Role};
 
@@ -79,23 +80,18 @@ type Typing = (Type, Spelling);
 #[derive(Debug, Default, Serialize, Deserialize)]
 struct Settled {
     /// In the order in which they were met. A column that has had no value has no type.
-    columns: Vec<(String, Option<Typing>)>,
-    /// See [`super::pattern::Dates::horizon`].
+    columns: IndexMap<String, Option<Typing>>,
+    /// See [`crate::pattern::Dates::horizon`].
     horizon: Option<i64>,
-    #[serde(skip)]
-    places: HashMap<String, usize>,
     #[serde(skip)]
     stored: Vec<u8>,
 }
 
 impl Settled {
     fn add(&mut self, name: &str, typing: Option<Typing>) {
-        if let Some(&place) = self.places.get(name) {
-            let known = &mut self.columns[place].1;
+        if self.columns.len() < MAX_COLUMNS || self.columns.contains_key(name) {
+            let known = self.columns.entry(name.to_owned()).or_default();
             *known = known.or(typing);
-        } else if self.columns.len() < MAX_COLUMNS {
-            self.places.insert(name.to_owned(), self.columns.len());
-            self.columns.push((name.to_owned(), typing));
         }
         self.stored.clear();
     }
@@ -145,11 +141,21 @@ impl Columns {
     /// The settled type of a column, with the spellings that this pipeline can take for numbers.
     fn typing(&self, name: &str) -> Option<Typing> {
         let settled = self.settled.lock();
-        let (kind, spelling) = match settled.places.get(name) {
+        let (kind, spelling) = match settled.columns.get(name) {
+            None if self.has_no_sample => (self.type_by_use(name), Spelling::Signed),
             None if settled.columns.len() == MAX_COLUMNS => (Type::Text, Spelling::Any),
-            place => settled.columns[*place?].1?,
+            typing => (*typing?)?,
         };
         Some((kind, self.spelling_by_use(name).unwrap_or(spelling)))
+    }
+
+    fn type_by_use(&self, name: &str) -> Type {
+        let Wanted { times, numbers, ranked, .. } = self.wanted();
+        match (times.contains(name), numbers.contains(name) || ranked.contains(name)) {
+            (true, _) => Type::Time,
+            (_, true) => Type::Number,
+            _ => Type::Text,
+        }
     }
 
     /// Anything that is summed is a number, but for a key with leading zeros. A value that is only told from
@@ -200,12 +206,17 @@ impl Columns {
         Ok(())
     }
 
-    /// The name and type of each column that was sampled or declared.
-    pub fn types(&self) -> Vec<(String, Option<Type>)> {
+    /// The type of each column that was sampled, is declared, or is among the `known` of its format.
+    pub fn types(&self, known: Vec<(String, Option<Type>)>) -> IndexMap<String, Option<Type>> {
         let settled = self.settled.lock();
-        let sampled = settled.columns.iter().map(|(name, typing)| (name, typing.map(|(kind, _)| kind)));
-        let unseen = self.declared.iter().filter(|column| !settled.places.contains_key(&column.name));
-        let all = sampled.chain(unseen.map(|column| (&column.name, None)));
-        all.map(|(name, kind)| (name.clone(), self.declared_type(name).or(kind))).collect()
+        let sampled = settled.columns.iter().map(|(name, typing)| (name.clone(), typing.map(|(kind, _)| kind)));
+        let mut types: IndexMap<_, _> = sampled.collect();
+        for (name, kind) in self.declared.iter().map(|column| (column.name.clone(), None)).chain(known) {
+            types.entry(name).or_insert(kind);
+        }
+        for (name, kind) in &mut types {
+            *kind = self.declared_type(name).or(*kind).or(self.has_no_sample.then(|| self.type_by_use(name)));
+        }
+        types
     }
 }
