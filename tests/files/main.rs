@@ -11,6 +11,7 @@ mod limits;
 mod live;
 mod logs;
 mod merging;
+mod pairings;
 mod parquet;
 mod sinks;
 mod sources;

@@ -1,31 +1,55 @@
 //! The `stdout` sink. It never waits for a checkpoint, so rows may repeat after a restart.
 
 use std::io::{ErrorKind, Write};
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result};
+use parking_lot::Mutex;
 use wasmill_core::batch::{BadRecord, Batch};
 use wasmill_core::error::ErrorClass;
-use wasmill_core::manifest::Table;
-use wasmill_core::plan::{Retractions, Shape};
+use wasmill_core::manifest::{Setting, Table};
+use wasmill_core::plan::{Shape, Upstream};
+use wasmill_core::registry::Define;
 use wasmill_core::sink::{Barrier, Prepared, Sink, SinkFactory};
-use wasmill_formats::write::JsonLines;
+use wasmill_formats::write::{self, Encoder, FileEncoder, FormatSettings};
+use wasmill_formats::{Content, STREAMS};
 
 const BUFFER_BYTES: usize = 64 << 10;
 
-/// Reads a `stdout` sink's table.
-pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn SinkFactory>> {
-    let raw = table.choice("format", &[("jsonl", false), ("raw", true)]).unwrap_or(false);
-    shape.retractions = if raw { Retractions::Refuses } else { Retractions::Passes };
-    Some(Box::new(Stdout { raw }))
+/// Prints each record at once.
+#[derive(Setting)]
+pub struct Settings(#[setting(flatten)] FormatSettings<STREAMS>);
+
+impl Define for Settings {
+    type Factory = dyn SinkFactory;
+
+    fn define(self, table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn SinkFactory>> {
+        Some(Box::new(Stdout { settings: self.0.define(table, shape), table: OnceLock::new() }))
+    }
 }
 
 struct Stdout {
-    raw: bool,
+    settings: write::Settings,
+    /// The rows of all writers go under one header.
+    table: OnceLock<Arc<Mutex<Buffer>>>,
 }
 
 impl SinkFactory for Stdout {
+    fn expect(&self, upstream: &Upstream) {
+        self.settings.expect(upstream);
+    }
+
     fn open(&self, _: &str, _: usize) -> Result<Box<dyn Sink>> {
-        Ok(Box::new(Writer { json: (!self.raw).then(JsonLines::default), lines: Vec::new() }))
+        let content = self.settings.format.content;
+        let new = || {
+            Arc::new(Mutex::new(Buffer {
+                encoder: self.settings.encoder(None),
+                file: None,
+                lines: Vec::new(),
+            }))
+        };
+        let buffer = if content == Content::Cells { self.table.get_or_init(new).clone() } else { new() };
+        Ok(Box::new(Writer { buffer, is_json: content == Content::Json }))
     }
 
     fn is_transactional(&self) -> bool {
@@ -33,35 +57,55 @@ impl SinkFactory for Stdout {
     }
 }
 
-struct Writer {
-    json: Option<JsonLines>,
+struct Buffer {
+    encoder: Box<dyn Encoder>,
+    /// What has printed the last header, and the version of the columns that it has.
+    file: Option<(Box<dyn FileEncoder>, usize)>,
     lines: Vec<u8>,
+}
+
+struct Writer {
+    buffer: Arc<Mutex<Buffer>>,
+    is_json: bool,
 }
 
 impl Sink for Writer {
     fn write(&mut self, batch: &Batch, bad: &mut Vec<BadRecord>) -> Result<()> {
+        let mut buffer = self.buffer.lock();
+        let Buffer { encoder, lines, .. } = &mut *buffer;
+        let advice =
+            if self.is_json { "; to print records that are not JSON, set `format = \"raw\"`" } else { "" };
         for row in batch.rows() {
-            let written = match &mut self.json {
-                Some(json) => json.write(row, &mut self.lines).map_err(|cause| {
-                    format!("{cause}; to print records that are not JSON, set `format = \"raw\"`")
-                }),
-                None if row.value.contains(&b'\n') => Err("the record has a line break in it".to_owned()),
-                None => {
-                    self.lines.extend(row.value.iter().chain(b"\n"));
-                    Ok(())
-                }
-            };
-            if let Err(cause) = written {
-                bad.push(BadRecord { raw: row.value.to_vec(), origin: row.header.origin, cause });
+            if let Err(cause) = encoder.stage(row, lines) {
+                bad.push(BadRecord {
+                    raw: row.value.to_vec(),
+                    origin: row.header.origin,
+                    cause: cause + advice,
+                });
             }
         }
-        if self.lines.len() >= BUFFER_BYTES { self.flush() } else { Ok(()) }
+        if lines.len() >= BUFFER_BYTES { buffer.print() } else { Ok(()) }
     }
 
     fn flush(&mut self) -> Result<()> {
+        self.buffer.lock().print()
+    }
+
+    fn prepare(&mut self, _: Barrier) -> Result<Prepared> {
+        self.flush().map(|()| Prepared::default())
+    }
+}
+
+impl Buffer {
+    fn print(&mut self) -> Result<()> {
         if self.lines.is_empty() {
             return Ok(());
         }
+        let (file, _) = match &mut self.file {
+            Some(file) if file.1 == self.encoder.version() => file,
+            outdated => outdated.insert((self.encoder.start_file()?, self.encoder.version())),
+        };
+        file.encode(&mut self.lines)?;
         let _hidden = wasmill_core::log::hide_progress();
         // Whole lines are written under the lock, so writers do not cut into each other's.
         let mut out = std::io::stdout().lock();
@@ -71,9 +115,5 @@ impl Sink for Writer {
             Err(error) if error.kind() == ErrorKind::BrokenPipe => Err(ErrorClass::OutputClosed.mark(error)),
             other => other.context("cannot write to standard output"),
         }
-    }
-
-    fn prepare(&mut self, _: Barrier) -> Result<Prepared> {
-        self.flush().map(|()| Prepared::default())
     }
 }

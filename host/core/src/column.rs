@@ -1,6 +1,11 @@
 //! The columns of a table, as the manifest's `columns` declares them.
 
-use crate::manifest::{Table, Value};
+use std::path::Path;
+
+use serde_json::json;
+
+use crate::manifest::schema::{any_of, any_table, matching, words};
+use crate::manifest::{FromManifest, Item, Json, Setting, Table, Value, choose};
 
 /// The most digits that readers of Parquet take in a decimal.
 pub const MAX_PRECISION: u8 = 38;
@@ -45,25 +50,23 @@ impl ColumnType {
     pub fn name(self) -> &'static str {
         TYPES.iter().find(|(_, kind)| *kind == self).map_or("decimal", |(name, _)| name)
     }
+}
 
-    /// Reads the type of the column `name`.
-    fn read(columns: &Table<'_>, name: &str) -> Option<Self> {
-        let digits = match &columns.item(name)?.value {
-            Value::Text(text) => text.strip_prefix("decimal("),
-            _ => None,
-        };
-        let Some(digits) = digits else { return columns.choice(name, &TYPES) };
+impl FromManifest for ColumnType {
+    fn schema() -> Json {
+        let decimal = matching(r"decimal\( *[0-9]+ *, *[0-9]+ *\)", &["decimal(12, 2)"]);
+        any_of([words(&TYPES.map(|(name, _)| name)), decimal])
+    }
+
+    fn from_manifest(item: &Item, folder: &Path) -> Result<Self, String> {
+        let text = String::from_manifest(item, folder)?;
+        let Some(digits) = text.strip_prefix("decimal(") else { return choose(item, TYPES) };
         let digits = digits.strip_suffix(')').and_then(|digits| digits.split_once(','));
-        let digits = digits
+        digits
             .and_then(|(precision, scale)| precision.trim().parse().ok().zip(scale.trim().parse().ok()))
-            .filter(|(precision, scale)| (1..=MAX_PRECISION).contains(precision) && scale <= precision);
-        if digits.is_none() {
-            columns.problem(
-                name,
-                format!("write it like \"decimal(12, 2)\": up to {MAX_PRECISION} digits in all, and how many of them follow the point"),
-            );
-        }
-        Some(Self::Decimal(Some(digits?)))
+            .filter(|(precision, scale)| (1..=MAX_PRECISION).contains(precision) && scale <= precision)
+            .map(|digits| Self::Decimal(Some(digits)))
+            .ok_or_else(|| format!("write it like \"decimal(12, 2)\": up to {MAX_PRECISION} digits in all, and how many of them follow the point"))
     }
 }
 
@@ -81,20 +84,36 @@ impl Column {
     pub fn covers(&self, path: &str) -> bool {
         path.strip_prefix(&self.name).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
     }
+}
 
-    /// Reads `columns`: a list of names, or a table of names and their types.
-    pub fn declared(table: &Table<'_>) -> Vec<Self> {
-        if matches!(table.item("columns").map(|item| &item.value), Some(Value::List(_))) {
-            let names: Vec<String> = table.optional("columns").unwrap_or_default();
+/// The value of `columns`: a list of names, or a table of names and their types.
+pub struct DeclaredColumns(Vec<Column>);
+
+impl Setting for DeclaredColumns {
+    fn schema() -> Json {
+        let names = json!({ "type": "array", "items": { "type": "string" }, "minItems": 1 });
+        any_of([names, any_table(<ColumnType as Setting>::schema())])
+    }
+
+    fn read(table: &Table<'_>, key: &str) -> Option<Self> {
+        if let Value::List(_) = table.item(key)?.value {
+            let names: Vec<String> = table.optional(key)?;
             if let Some((_, name)) = names.iter().enumerate().find(|(at, name)| names[..*at].contains(name)) {
-                table.problem("columns", format!("`{name}` is listed twice"));
+                table.problem(key, format!("`{name}` is listed twice"));
             }
-            return names.into_iter().map(|name| Self { name, kind: ColumnType::Any }).collect();
+            return Some(Self(
+                names.into_iter().map(|name| Column { name, kind: ColumnType::Any }).collect(),
+            ));
         }
-        let Some(columns) = table.table("columns") else { return Vec::new() };
-        let column =
-            |name: &str| Some(Self { name: name.to_owned(), kind: ColumnType::read(&columns, name)? });
-        columns.keys().filter_map(column).collect()
+        let columns = table.table(key)?;
+        let column = |name: &str| Some(Column { name: name.to_owned(), kind: columns.optional(name)? });
+        Some(Self(columns.keys().filter_map(column).collect()))
+    }
+}
+
+impl From<DeclaredColumns> for Vec<Column> {
+    fn from(DeclaredColumns(columns): DeclaredColumns) -> Self {
+        columns
     }
 }
 

@@ -1,6 +1,9 @@
 //! What the table of formats says of each.
 
+use std::path::Path;
 use std::sync::Arc;
+
+use wasmill_core::manifest::{FromManifest, Item, Json, Value, choose, schema};
 
 use crate::read::{self, Decoder};
 use crate::write::{self, Encoder};
@@ -42,6 +45,7 @@ pub struct Format {
 }
 
 /// How a format is read.
+#[derive(Debug)]
 pub struct DecodingFormat {
     /// What its bytes hold.
     pub content: Content,
@@ -78,16 +82,59 @@ impl EncodingFormat {
     }
 }
 
+/// A [`DecodingFormat`] or an [`EncodingFormat`].
+pub trait Direction: 'static {
+    /// That of `format`, if it has one for this framing.
+    fn of(format: &Format, framing: Framing) -> Option<&'static Self>;
+}
+
+impl Direction for DecodingFormat {
+    fn of(format: &Format, framing: Framing) -> Option<&'static Self> {
+        format.read.filter(|it| it.framings & framing != 0)
+    }
+}
+
+impl Direction for EncodingFormat {
+    fn of(format: &Format, framing: Framing) -> Option<&'static Self> {
+        format.write.filter(|it| it.framings & framing != 0)
+    }
+}
+
+/// The value of `format`, for a transport with this framing.
+pub struct Chosen<D: Direction, const FRAMING: Framing>(pub &'static D);
+
+impl<D: Direction, const FRAMING: Framing> Chosen<D, FRAMING> {
+    fn options() -> impl Iterator<Item = (&'static str, &'static D)> {
+        FORMATS
+            .iter()
+            .flat_map(|format| format.names.iter().filter_map(|&name| Some((name, D::of(format, FRAMING)?))))
+    }
+}
+
+impl<D: Direction, const FRAMING: Framing> FromManifest for Chosen<D, FRAMING> {
+    fn schema() -> Json {
+        schema::words(&Vec::from_iter(Self::options().map(|(name, _)| name)))
+    }
+
+    fn from_manifest(item: &Item, _: &Path) -> Result<Self, String> {
+        let is_named =
+            |it: &&&Format| matches!(&item.value, Value::Text(name) if it.names.contains(&name.as_str()));
+        let refusal =
+            |unknown| FORMATS.iter().find(is_named).map_or(unknown, |format| format.limits.to_owned());
+        choose(item, Self::options()).map(Self).map_err(refusal)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn the_last_known_ending_gives_the_format() {
-        let content = |name| DecodingFormat::of_file(name).map(|format| format.content);
-        assert_eq!(content("in/A.CSV.gz"), Some(Content::Cells));
-        assert_eq!(content("app.log.2.zst"), Some(Content::Text));
-        assert_eq!(content("app.log.jsonl-20240101"), Some(Content::Json));
-        assert_eq!(content("x.csv/log"), None);
+        let format = |name| DecodingFormat::of_file(name).map(|format| format.endings[0]);
+        assert_eq!(format("in/A.CSV.gz"), Some("csv"));
+        assert_eq!(format("app.log.2.zst"), Some("txt"));
+        assert_eq!(format("app.log.jsonl-20240101"), Some("jsonl"));
+        assert_eq!(format("x.csv/log"), None);
     }
 }

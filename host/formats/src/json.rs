@@ -17,7 +17,8 @@ use crate::read::cursor::{Cursor, MARK};
 use crate::read::{Decoder, Emit, Layout, Message, Sample, Settings};
 use crate::write::Encoder;
 
-pub static JSON: Format = Format { names: &["jsonl", "json"], read: Some(&READ), write: Some(&WRITE), limits: "" };
+pub static JSON: Format =
+    Format { names: &["jsonl", "json"], read: Some(&READ), write: Some(&WRITE), limits: "" };
 
 pub static READ: DecodingFormat = DecodingFormat {
     content: Content::Json,
@@ -45,7 +46,13 @@ impl Decoder for JsonDecoder {
         Ok(spans_lines(sample.text, sample.is_whole).map(layout))
     }
 
-    fn decode_stream(&mut self, _: &Settings, layout: &mut Layout, cursor: &mut Cursor<'_>, record: &mut Vec<u8>) -> Result<()> {
+    fn decode_stream(
+        &mut self,
+        _: &Settings,
+        layout: &mut Layout,
+        cursor: &mut Cursor<'_>,
+        record: &mut Vec<u8>,
+    ) -> Result<()> {
         if cursor.has_grown {
             self.quirks = Quirks::of(cursor.text);
         }
@@ -56,7 +63,13 @@ impl Decoder for JsonDecoder {
         Ok(())
     }
 
-    fn decode_message(&mut self, _: &Settings, message: Message<'_>, record: &mut Vec<u8>, emit: Emit<'_>) -> Result<(), String> {
+    fn decode_message(
+        &mut self,
+        _: &Settings,
+        message: Message<'_>,
+        record: &mut Vec<u8>,
+        emit: Emit<'_>,
+    ) -> Result<(), String> {
         let json = message.bytes;
         emit(if Quirks::of(json).non_finite { null_non_finite(json, record) } else { json })
     }

@@ -47,8 +47,12 @@ pub static RAW: Format = Format {
     limits: "",
 };
 
-pub static BYTES: DecodingFormat =
-    DecodingFormat { content: Content::Bytes, framings: ANY_FRAMING, endings: &[], decoder: |_| Box::new(Raw) };
+pub static BYTES: DecodingFormat = DecodingFormat {
+    content: Content::Bytes,
+    framings: ANY_FRAMING,
+    endings: &[],
+    decoder: |_| Box::new(Raw),
+};
 
 struct Lines;
 
@@ -65,7 +69,13 @@ impl Decoder for Lines {
         Ok(sample.shows_line_ends().then_some(Layout::Lines))
     }
 
-    fn decode_stream(&mut self, _: &Settings, _: &mut Layout, cursor: &mut Cursor<'_>, record: &mut Vec<u8>) -> Result<()> {
+    fn decode_stream(
+        &mut self,
+        _: &Settings,
+        _: &mut Layout,
+        cursor: &mut Cursor<'_>,
+        record: &mut Vec<u8>,
+    ) -> Result<()> {
         while let Some(line) = cursor.next_line() {
             match utf8(line.text) {
                 Ok(text) => cursor.emit(wrap(text, record), line.text, line.origin),
@@ -75,7 +85,13 @@ impl Decoder for Lines {
         Ok(())
     }
 
-    fn decode_message(&mut self, _: &Settings, message: Message<'_>, record: &mut Vec<u8>, emit: Emit<'_>) -> Result<(), String> {
+    fn decode_message(
+        &mut self,
+        _: &Settings,
+        message: Message<'_>,
+        record: &mut Vec<u8>,
+        emit: Emit<'_>,
+    ) -> Result<(), String> {
         let not_text = |_| "the value is not UTF-8 text; `format = \"raw\"` passes any bytes";
         emit(wrap(str::from_utf8(message.bytes).map_err(not_text)?, record))
     }
@@ -100,14 +116,26 @@ impl Decoder for Raw {
         Ok(sample.shows_line_ends().then_some(Layout::Raw))
     }
 
-    fn decode_stream(&mut self, _: &Settings, _: &mut Layout, cursor: &mut Cursor<'_>, _: &mut Vec<u8>) -> Result<()> {
+    fn decode_stream(
+        &mut self,
+        _: &Settings,
+        _: &mut Layout,
+        cursor: &mut Cursor<'_>,
+        _: &mut Vec<u8>,
+    ) -> Result<()> {
         while let Some(line) = cursor.next_line() {
             cursor.emit(line.text, line.text, line.origin);
         }
         Ok(())
     }
 
-    fn decode_message(&mut self, _: &Settings, message: Message<'_>, _: &mut Vec<u8>, emit: Emit<'_>) -> Result<(), String> {
+    fn decode_message(
+        &mut self,
+        _: &Settings,
+        message: Message<'_>,
+        _: &mut Vec<u8>,
+        emit: Emit<'_>,
+    ) -> Result<(), String> {
         emit(message.bytes)
     }
 }

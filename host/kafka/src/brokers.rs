@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow};
 use rdkafka::ClientConfig;
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::error::KafkaError;
-use wasmill_core::manifest::{FromManifest, Item, Table, Value};
+use wasmill_core::manifest::{FromManifest, Item, Json, Setting, Table, Value, schema};
 use wasmill_core::message::Secrets;
 
 use crate::client::{Consumer, Observer};
@@ -42,6 +42,47 @@ impl FromManifest for TopicName {
     }
 }
 
+/// The keys that say how to reach the brokers.
+#[derive(Setting)]
+pub struct BrokerSettings {
+    /// `HOST:PORT`, several with commas, or a list.
+    #[setting(required)]
+    brokers: Option<Vec<String>>,
+    /// librdkafka's properties, as for TLS and SASL.
+    properties: Properties,
+}
+
+impl BrokerSettings {
+    /// Reports what is wrong with them.
+    pub fn check(self, table: &Table<'_>) -> Option<Brokers> {
+        let addresses = self.brokers?.join(",").replace(' ', "");
+        if addresses.split(',').any(|broker| broker.is_empty() || broker.contains('@')) {
+            let form =
+                "expected addresses such as \"localhost:9092\"; a user and password go in `properties`";
+            table.problem("brokers", form);
+            return None;
+        }
+        let Properties(properties) = self.properties;
+        Some(Brokers { addresses, secrets: Arc::new(secrets_in(&properties)), properties })
+    }
+}
+
+#[derive(Default)]
+struct Properties(Vec<(String, String)>);
+
+impl Setting for Properties {
+    fn schema() -> Json {
+        let of_type = |name| schema::with(Json::Null, "type", name);
+        schema::any_table(schema::any_of(["string", "number", "boolean", "object"].map(of_type)))
+    }
+
+    fn read(table: &Table<'_>, key: &str) -> Option<Self> {
+        let mut properties = Vec::new();
+        read_properties(&table.table(key)?, "", &mut properties);
+        Some(Self(properties))
+    }
+}
+
 /// How to make clients of one Kafka cluster.
 pub struct Brokers {
     /// With commas between them.
@@ -51,20 +92,6 @@ pub struct Brokers {
 }
 
 impl Brokers {
-    /// Reads `brokers` and `properties`.
-    pub fn from_manifest(table: &Table<'_>) -> Option<Self> {
-        let mut properties = Vec::new();
-        table.table("properties").inspect(|own| read_properties(own, "", &mut properties));
-        let brokers = table.required::<Vec<String>>("brokers")?.join(",").replace(' ', "");
-        if brokers.split(',').any(|broker| broker.is_empty() || broker.contains('@')) {
-            let form =
-                "expected addresses such as \"localhost:9092\"; a user and password go in `properties`";
-            table.problem("brokers", form);
-            return None;
-        }
-        Some(Self { addresses: brokers, secrets: Arc::new(secrets_in(&properties)), properties })
-    }
-
     /// The value that the user gave to a property.
     pub fn property(&self, name: &str) -> Option<&str> {
         self.properties.iter().find(|(known, _)| known == name).map(|(_, value)| value.as_str())
@@ -144,25 +171,5 @@ fn read_properties(table: &Table<'_>, prefix: &str, properties: &mut Vec<(String
             table.problem(key, secrets.hide(&reason(error)));
         }
         properties.push((name, value));
-    }
-}
-
-/// The keys that name the brokers.
-pub struct BrokerSettings(Option<Brokers>);
-
-impl wasmill_core::manifest::Keys for BrokerSettings {
-    fn keys() -> Vec<wasmill_core::manifest::Key> {
-        Vec::new()
-    }
-
-    fn from_table(table: &Table<'_>) -> Self {
-        Self(Brokers::from_manifest(table))
-    }
-}
-
-impl BrokerSettings {
-    /// Reports what is wrong with them.
-    pub fn check(self, _: &Table<'_>) -> Option<Brokers> {
-        self.0
     }
 }

@@ -7,10 +7,10 @@ use wasmill_wasm as wasm;
 
 pub static REGISTRY: Registry = Registry {
     sources: &[
-        NodeType::unconverted("file", connectors::file_source::define),
-        NodeType::unconverted("kafka", connectors::kafka::define_source),
-        NodeType::unconverted("stdin", connectors::live::define_stdin),
-        NodeType::unconverted("socket", connectors::live::define_socket),
+        NodeType::of::<connectors::file_source::Settings>("file"),
+        NodeType::of::<connectors::kafka::source::Settings>("kafka"),
+        NodeType::of::<connectors::live::Stdin>("stdin"),
+        NodeType::of::<connectors::live::Socket>("socket"),
     ],
     operators: &[
         NodeType::of::<wasm::Wasm>("wasm"),
@@ -24,9 +24,9 @@ pub static REGISTRY: Registry = Registry {
         NodeType::unconverted("lookup", connectors::define_lookup),
     ],
     sinks: &[
-        NodeType::unconverted("file", connectors::file_sink::define),
-        NodeType::unconverted("stdout", connectors::stdout::define),
-        NodeType::unconverted("kafka", connectors::kafka::define_sink),
+        NodeType::of::<connectors::file_sink::Settings>("file"),
+        NodeType::of::<connectors::stdout::Settings>("stdout"),
+        NodeType::of::<connectors::kafka::sink::Settings>("kafka"),
         NodeType::unconverted("postgres", connectors::postgres::define),
         NodeType::unconverted("redis", connectors::redis::define),
         NodeType::unconverted("webhook", connectors::webhook::define),

@@ -6,7 +6,7 @@ use jiff::fmt::strtime::BrokenDownTime;
 use jiff::tz::{Offset, TimeZone};
 use wasmill_core::batch::Row;
 use wasmill_core::json::{Json, members, missing_field};
-use wasmill_core::manifest::Table;
+use wasmill_core::manifest::{Setting, Table};
 use wasmill_core::operator::WindowStart;
 use wasmill_core::plan::{Shape, TimeUse, Upstream};
 use wasmill_core::time::{Timestamp, rfc3339};
@@ -22,11 +22,17 @@ enum Piece {
     Field(String, usize),
 }
 
-/// The value of `folders`, such as `day=%Y-%m-%d/{origin}`. With no pieces there are no subfolders.
+/// How rows are put in subfolders.
+#[derive(Setting)]
 pub struct Layout {
-    pieces: Vec<Piece>,
-    /// The sink's own `timezone`.
+    /// Subfolders, from strftime directives and `{field}`.
+    folders: Option<String>,
+    /// The zone for `folders`. Default that of the window or the source, or UTC.
+    #[setting(name = "timezone")]
     zone: Option<TimeZone>,
+    /// Those of `folders`. With none there are no subfolders.
+    #[setting(skip)]
+    pieces: Vec<Piece>,
 }
 
 /// What one writer keeps between rows.
@@ -39,12 +45,11 @@ pub struct Scratch {
 }
 
 impl Layout {
-    /// Reads `folders` and `timezone`.
-    pub fn from_manifest(table: &Table<'_>, shape: &mut Shape) -> Self {
-        let zone = table.optional("timezone");
-        let template = table.optional::<String>("folders");
-        let pieces = template.as_deref().map_or(Ok(Vec::new()), |template| parse(template, shape));
-        Self { pieces: pieces.map_err(|error| table.problem("folders", error)).unwrap_or_default(), zone }
+    /// Parses `folders`, and asks in `shape` for what that needs.
+    pub fn define(self, table: &Table<'_>, shape: &mut Shape) -> Self {
+        let pieces =
+            self.folders.as_ref().and_then(|template| table.report("folders", parse(template, shape)));
+        Self { pieces: pieces.unwrap_or_default(), ..self }
     }
 
     /// A subfolder as it could be, but for the fields' values.

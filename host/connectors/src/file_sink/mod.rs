@@ -10,17 +10,19 @@ mod schema;
 mod spool;
 mod writer;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use parking_lot::Mutex;
-use wasmill_core::manifest::{Bytes, Positive, Table};
-use wasmill_core::plan::{Retractions, Shape, Upstream};
+use wasmill_core::manifest::{Bytes, Positive, Setting, Table};
+use wasmill_core::plan::{Shape, Upstream};
+use wasmill_core::registry::Define;
 use wasmill_core::sink::{Sink, SinkFactory, Start};
 use wasmill_core::storage::{Access, Place};
 use wasmill_core::time::Millis;
-use wasmill_formats::write::{Settings, SharedSchema};
+use wasmill_formats::write::{self, FormatSettings};
+use wasmill_formats::{FILES, SharedSchema};
 
 use self::commit::Committer;
 use self::folder::Folder;
@@ -29,44 +31,52 @@ use self::local::LocalFolder;
 use self::remote::RemoteFolder;
 use self::writer::Writer;
 
-/// Reads a `file` sink's table.
-pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn SinkFactory>> {
-    let path = table.required::<String>("path");
-    let access = Access::from_manifest(table, format!("sinks.{}", table.name()));
-    let settings = Settings::from_manifest(table);
-    for input in &mut shape.inputs {
-        settings.fields().for_each(|path| _ = input.field(path));
+/// Writes files to a folder, S3 or HDFS.
+#[derive(Setting)]
+pub struct Settings {
+    /// A local folder, `s3://BUCKET/PREFIX` or `hdfs://HOST:PORT/FOLDER`.
+    #[setting(required)]
+    path: Option<String>,
+    #[setting(flatten)]
+    format: FormatSettings<FILES>,
+    #[setting(flatten)]
+    layout: Layout,
+    /// Keeps a local text file open across checkpoints.
+    roll: Option<Roll>,
+}
+
+impl Define for Settings {
+    type Factory = dyn SinkFactory;
+
+    fn define(self, table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn SinkFactory>> {
+        let Self { path, format, layout, roll } = self;
+        let access = Access::from_manifest(table, format!("sinks.{}", table.name()));
+        let settings = format.define(table, shape);
+        let layout = layout.define(table, shape);
+        let refuse_roll = |why: &str| {
+            table.problem(
+                "roll",
+                format!("{why} stay open across checkpoints; raise `checkpoint.interval` instead"),
+            );
+        };
+        if roll.is_some() && !settings.is_text() {
+            refuse_roll("a Parquet file cannot");
+        }
+        let place = table.report("path", access.find(path.as_ref()?, table.folder()))?;
+        // It is shown only now, since a URL that is refused may hold a password.
+        shape.summary = path?;
+        let is_remote = matches!(place, Place::Remote(_));
+        if is_remote && roll.is_some() {
+            refuse_roll("only a local file can");
+        }
+        if shape.summary.starts_with("hdfs://") && layout.sample().contains(':') {
+            table.problem("folders", "HDFS allows no `:` in a name");
+        }
+        let folder = table.report("path", open_folder(place))?;
+        let committer = Committer::new(folder.clone(), access, layout.depth());
+        let spec = Arc::new(Spec { folder, is_remote, settings, layout, roll });
+        Some(Box::new(FileSink { spec, committer, schema: Mutex::default() }))
     }
-    let layout = Layout::from_manifest(table, shape);
-    let roll = table.table("roll").map(|roll| Roll {
-        size: roll.optional("size").map_or(128 << 20, |Positive(Bytes(size))| size as u64),
-        age: roll.optional("age").map_or(Duration::from_secs(3600), |Positive::<Millis>(age)| age.to_std()),
-    });
-    if roll.is_some() && !settings.is_text() {
-        table.problem(
-            "roll",
-            "a Parquet file cannot stay open across checkpoints; raise `checkpoint.interval` instead",
-        );
-    }
-    shape.retractions = Retractions::Passes;
-    let place =
-        access.find(path.as_ref()?, table.folder()).map_err(|error| table.problem("path", error)).ok()?;
-    // It is shown only now, since a URL that is refused may hold a password.
-    shape.summary = path?;
-    let is_remote = matches!(place, Place::Remote(_));
-    if is_remote && roll.is_some() {
-        table.problem(
-            "roll",
-            "only a local file can stay open across checkpoints; raise `checkpoint.interval` instead",
-        );
-    }
-    if shape.summary.starts_with("hdfs://") && layout.sample().contains(':') {
-        table.problem("folders", "HDFS allows no `:` in a name");
-    }
-    let folder = open_folder(place).map_err(|error| table.problem("path", error)).ok()?;
-    let committer = Committer::new(folder.clone(), access, layout.depth());
-    let spec = Spec { folder, is_remote, settings, layout, roll, upstream: OnceLock::new() };
-    Some(Box::new(FileSink { spec: Arc::new(spec), committer, schema: Mutex::default() }))
 }
 
 fn open_folder(place: Place) -> Result<Arc<dyn Folder>> {
@@ -77,9 +87,13 @@ fn open_folder(place: Place) -> Result<Arc<dyn Folder>> {
 }
 
 /// When a file that may stay open across checkpoints is closed.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Setting)]
 struct Roll {
-    size: u64,
+    /// The size at which a file is closed.
+    #[setting(default = "128MiB", via = Positive<Bytes>)]
+    size: usize,
+    /// The age at which a file is closed.
+    #[setting(default = "1h", via = Positive<Millis>)]
     age: Duration,
 }
 
@@ -87,16 +101,9 @@ struct Roll {
 struct Spec {
     folder: Arc<dyn Folder>,
     is_remote: bool,
-    settings: Settings,
+    settings: write::Settings,
     layout: Layout,
     roll: Option<Roll>,
-    upstream: OnceLock<Upstream>,
-}
-
-impl Spec {
-    fn upstream(&self) -> &Upstream {
-        self.upstream.get_or_init(Upstream::default)
-    }
 }
 
 struct FileSink {
@@ -108,7 +115,7 @@ struct FileSink {
 
 impl SinkFactory for FileSink {
     fn expect(&self, upstream: &Upstream) {
-        self.spec.upstream.get_or_init(|| upstream.clone());
+        self.spec.settings.expect(upstream);
     }
 
     fn check(&self, start: Start<'_>) -> Result<()> {
@@ -127,8 +134,7 @@ impl SinkFactory for FileSink {
         self.committer.clean(start)?;
         if !self.spec.settings.is_text() {
             let earlier = schema::earlier(&self.spec, &self.committer)?;
-            *self.schema.lock() =
-                Some(Arc::new(SharedSchema::new(&self.spec.settings, self.spec.upstream(), earlier)));
+            *self.schema.lock() = Some(Arc::new(SharedSchema::new(&self.spec.settings, earlier)));
         }
         Ok(())
     }

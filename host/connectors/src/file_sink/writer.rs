@@ -90,7 +90,9 @@ impl Files {
         if !subfolder.is_empty() {
             bucket.staged.shrink_to_fit();
         }
-        self.close_if(bucket, |file, files| files.spec.roll.is_some_and(|roll| file.length >= roll.size))
+        self.close_if(bucket, |file, files| {
+            files.spec.roll.is_some_and(|roll| file.length >= roll.size as u64)
+        })
     }
 
     fn start(&mut self, subfolder: &str) -> Result<OpenFile> {
@@ -231,7 +233,7 @@ impl Sink for Writer {
             self.files.encoder.stage(row, &mut bucket.staged).unwrap_or_else(refuse);
             self.staged_bytes += row.value.len() + 1;
             let size = bucket.file.as_ref().map_or(0, |file| file.length) + bucket.staged.len() as u64;
-            if spec.roll.is_some_and(|roll| size >= roll.size) {
+            if spec.roll.is_some_and(|roll| size >= roll.size as u64) {
                 self.files.write(subfolder, bucket)?;
             }
             if self.staged_bytes

@@ -21,10 +21,13 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use parking_lot::Mutex;
 use wasmill_core::checkpoint::{SplitState, SplitStatus};
-use wasmill_core::manifest::Table;
+use wasmill_core::column::ColumnTypes;
+use wasmill_core::manifest::{Setting, Table};
 use wasmill_core::plan::{Shape, Wanted};
+use wasmill_core::registry::Define;
 use wasmill_core::source::{SourceFactory, Split, SplitContext};
-use wasmill_formats::read::{Format, Settings};
+use wasmill_formats::read::StreamFormat;
+use wasmill_formats::{Content, DecodingFormat, FILES};
 
 use self::catalog::Catalog;
 use self::entry::Entry;
@@ -33,28 +36,53 @@ use self::listing::Paths;
 use self::open::OpenFiles;
 use self::sequence::Sequence;
 
-/// Reads a `file` source's table.
-pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn SourceFactory>> {
-    let texts = table.required::<Vec<String>>("path");
-    let follow = table.optional("follow").unwrap_or(false);
-    let any_order = table.choice("order", &[("name", false), ("any", true)]).unwrap_or(false);
-    let mut formats = texts.iter().flatten().map(|text| Format::of_file(text));
-    let implied = formats.next().flatten().filter(|&first| formats.all(|other| other == Some(first)));
-    let settings = Arc::new(Settings::from_manifest(table, implied));
-    let paths = Paths::new(table.folder(), texts?).map_err(|error| table.problem("path", error)).ok()?;
-    // Only a glob's own ending holds for all the files that it matches.
-    let format = settings.format.or(implied.filter(|_| paths.patterns().iter().all(|it| it.fixes_ending())));
-    shape.validates_json = format.is_none_or(|format| format == Format::Json);
-    shape.summary = paths.text().to_owned();
-    let files = Arc::new(Files { paths, follow, any_order, settings, open: OpenFiles::default() });
-    check(&files, table.has("format")).map_err(|error| table.problem("path", error)).ok()?;
-    let catalog = Mutex::new(Arc::new(Catalog::new(files.clone(), Vec::new())));
-    Some(Box::new(FileSource { files, catalog }))
+/// Reads a file, a folder or a glob.
+#[derive(Setting)]
+pub struct Settings {
+    /// A local file, folder or glob, or a list of them.
+    #[setting(required)]
+    path: Option<Vec<String>>,
+    /// Keeps reading as files grow, appear and are rotated.
+    follow: bool,
+    /// `name` merges files by time or reads them in turn, and `any` in parallel.
+    #[setting(default = "name")]
+    order: Order,
+    #[setting(flatten)]
+    format: StreamFormat<FILES>,
+}
+
+#[derive(PartialEq, Setting)]
+enum Order {
+    Name,
+    Any,
+}
+
+impl Define for Settings {
+    type Factory = dyn SourceFactory;
+
+    fn define(self, table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn SourceFactory>> {
+        let Self { path, follow, order, format } = self;
+        let mut contents = path.iter().flatten().map(|text| Some(DecodingFormat::of_file(text)?.content));
+        let implied = contents.next().flatten().filter(|&first| contents.all(|other| other == Some(first)));
+        let settings = format.define(implied, table, shape);
+        let paths = table.report("path", Paths::new(table.folder(), path?))?;
+        // Only a glob's own ending holds for all the files that it matches.
+        let implied = implied.filter(|_| paths.patterns().iter().all(|it| it.fixes_ending()));
+        shape.validates_json =
+            settings.format.map(|it| it.content).or(implied).is_none_or(|it| it == Content::Json);
+        shape.summary = paths.text().to_owned();
+        let any_order = order == Order::Any;
+        let files = Arc::new(Files { paths, follow, any_order, settings, open: OpenFiles::default() });
+        table.report("path", check(&files, table.has("format")))?;
+        let catalog = Mutex::new(Arc::new(Catalog::new(files.clone(), Vec::new())));
+        Some(Box::new(FileSource { files, catalog }))
+    }
 }
 
 fn check(files: &Files, has_format: bool) -> Result<()> {
     for pattern in files.paths.patterns() {
-        let mut names: Vec<_> = pattern.list()?.into_iter().map(|(name, _)| name).collect();
+        let mut names: Vec<_> =
+            listing::list(std::slice::from_ref(pattern))?.into_iter().map(|(name, _)| name).collect();
         if names.is_empty() {
             ensure!(files.follow, "{}", pattern.why_empty());
             names.extend(pattern.fixes_ending().then(|| pattern.text().to_owned()));
@@ -81,13 +109,13 @@ impl SourceFactory for FileSource {
         self.files.settings.want(wanted);
     }
 
-    fn column_types(&self) -> Option<Arc<dyn wasmill_core::column::ColumnTypes>> {
+    fn column_types(&self) -> Option<Arc<dyn ColumnTypes>> {
         Some(self.files.settings.clone())
     }
 
     fn columns(&self) -> Result<Vec<String>> {
         Catalog::resume(self.files.clone(), "", &[])?;
-        Ok(self.files.settings.describe())
+        self.files.settings.describe()
     }
 
     fn splits(&self) -> Result<Vec<String>> {

@@ -2,8 +2,5 @@
 
 #[cfg(test)]
 mod formats;
-mod sink;
-mod source;
-
-pub use sink::define as define_sink;
-pub use source::define as define_source;
+pub mod sink;
+pub mod source;

@@ -14,46 +14,52 @@ use anyhow::{Context, Result, ensure};
 use parking_lot::Mutex;
 use wasmill_core::batch::{BadRecord, Batch, Origin};
 use wasmill_core::error::ErrorClass;
-use wasmill_core::manifest::Table;
+use wasmill_core::manifest::{Setting, Table};
 use wasmill_core::plan::{Shape, Wanted};
+use wasmill_core::registry::Define;
 use wasmill_core::source::{Remaining, SourceFactory, Split, SplitContext};
 use wasmill_core::warn;
-use wasmill_formats::read::{Format, RecordReader, Settings, Step};
+use wasmill_formats::read::{RecordReader, Settings, Step, StreamFormat};
+use wasmill_formats::{Content, STREAMS};
 
 use self::pipe::Inbox;
-use self::socket::Endpoint;
+use self::socket::{Endpoint, EndpointSettings};
 
-/// Reads a `stdin` source's table.
-pub fn define_stdin(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn SourceFactory>> {
-    Some(define(table, shape, None))
+/// Reads standard input.
+#[derive(Setting)]
+pub struct Stdin(#[setting(flatten)] StreamFormat<STREAMS>);
+
+impl Define for Stdin {
+    type Factory = dyn SourceFactory;
+
+    fn define(self, table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn SourceFactory>> {
+        Some(Live::factory(None, self.0.define(Some(Content::Json), table, shape)))
+    }
 }
 
-/// Reads a `socket` source's table.
-pub fn define_socket(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn SourceFactory>> {
-    let endpoint = Endpoint::from_manifest(table);
-    let is_valid = endpoint.is_some();
-    Some(define(table, shape, endpoint)).filter(|_| is_valid)
+/// Reads a TCP socket, as a client or a server.
+#[derive(Setting)]
+pub struct Socket {
+    #[setting(flatten, check = EndpointSettings)]
+    endpoint: Option<Endpoint>,
+    #[setting(flatten)]
+    format: StreamFormat<STREAMS>,
 }
 
-fn define(table: &Table<'_>, shape: &mut Shape, endpoint: Option<Endpoint>) -> Box<dyn SourceFactory> {
-    let settings = Arc::new(Settings::from_manifest(table, Some(Format::Json)));
-    let format = settings.format.unwrap_or(Format::Json);
-    shape.validates_json = format == Format::Json;
-    shape.summary = endpoint.as_ref().map(Endpoint::address).unwrap_or_default().to_owned();
-    Box::new(Live {
-        endpoint: Arc::new(endpoint),
-        format,
-        settings,
-        inbox: Arc::default(),
-        readers: Arc::default(),
-    })
+impl Define for Socket {
+    type Factory = dyn SourceFactory;
+
+    fn define(self, table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn SourceFactory>> {
+        let settings = self.format.define(Some(Content::Json), table, shape);
+        shape.summary = self.endpoint.as_ref()?.address().to_owned();
+        Some(Live::factory(self.endpoint, settings))
+    }
 }
 
 #[derive(Clone)]
 struct Live {
     /// `None` for standard input.
-    endpoint: Arc<Option<Endpoint>>,
-    format: Format,
+    endpoint: Option<Arc<Endpoint>>,
     settings: Arc<Settings>,
     /// `None` until the first split is opened.
     inbox: Arc<Mutex<Option<Arc<Inbox>>>>,
@@ -62,14 +68,23 @@ struct Live {
 }
 
 impl Live {
+    fn factory(endpoint: Option<Endpoint>, settings: Arc<Settings>) -> Box<dyn SourceFactory> {
+        Box::new(Self {
+            endpoint: endpoint.map(Arc::new),
+            settings,
+            inbox: Arc::default(),
+            readers: Arc::default(),
+        })
+    }
+
     fn name(&self) -> &str {
-        (*self.endpoint).as_ref().map_or("standard input", Endpoint::address)
+        self.endpoint.as_deref().map_or("standard input", Endpoint::address)
     }
 
     fn start(&self) -> Result<Arc<Inbox>> {
         static STDIN_TAKEN: AtomicBool = AtomicBool::new(false);
-        let inbox = Arc::new(Inbox::new(self.settings.has_columns(self.format)));
-        match &*self.endpoint {
+        let inbox = Arc::new(Inbox::new(self.settings.has_columns(self.settings.format_or_json())));
+        match &self.endpoint {
             Some(endpoint) => endpoint.start(&inbox)?,
             None => {
                 ensure!(!STDIN_TAKEN.swap(true, Relaxed), "only one source can read standard input");
@@ -86,7 +101,7 @@ impl SourceFactory for Live {
     }
 
     fn columns(&self) -> Result<Vec<String>> {
-        Ok(self.settings.describe())
+        self.settings.describe()
     }
 
     fn splits(&self) -> Result<Vec<String>> {
@@ -122,10 +137,11 @@ struct Connections {
 impl Split for Connections {
     fn read(&mut self, batch: &mut Batch, max_rows: usize) -> Result<Remaining> {
         let source = &self.source;
-        let has_one_connection = (*source.endpoint).as_ref().is_none_or(Endpoint::has_one_connection);
+        let has_one_connection = source.endpoint.as_deref().is_none_or(Endpoint::has_one_connection);
         let mut readers = source.readers.lock();
         for bytes in self.inbox.arrivals() {
-            let mut reader = RecordReader::new(bytes, source.format, source.settings.clone());
+            let mut reader =
+                RecordReader::new(bytes, source.settings.format_or_json(), source.settings.clone());
             reader.set_name(source.name(), self.place);
             readers.push_back(reader);
         }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use tracing::info;
-use wasmill_core::manifest::Table;
+use wasmill_core::manifest::{Setting, Table};
 use wasmill_core::warn;
 
 use super::pipe::{Inbox, spawn};
@@ -24,10 +24,19 @@ pub enum Endpoint {
     Listen { address: String },
 }
 
-impl Endpoint {
-    /// Reads `connect`, `listen` and `follow`.
-    pub fn from_manifest(table: &Table<'_>) -> Option<Self> {
-        let follow = table.optional("follow").unwrap_or(false);
+#[derive(Setting)]
+pub struct EndpointSettings {
+    /// The `HOST:PORT` of a server to read from.
+    connect: Option<String>,
+    /// With `connect`: connects again whenever the connection ends.
+    follow: bool,
+    /// The `HOST:PORT` at which to take clients.
+    listen: Option<String>,
+}
+
+impl EndpointSettings {
+    pub fn check(self, table: &Table<'_>) -> Option<Endpoint> {
+        let Self { connect, follow, listen } = self;
         let listens = table.has("listen");
         if table.has("connect") == listens {
             table.problem(
@@ -37,7 +46,7 @@ impl Endpoint {
             return None;
         }
         let key = if listens { "listen" } else { "connect" };
-        let address: String = table.optional(key)?;
+        let address = listen.or(connect)?;
         if !address
             .rsplit_once(':')
             .is_some_and(|(host, port)| !host.is_empty() && port.parse::<u16>().is_ok())
@@ -45,9 +54,11 @@ impl Endpoint {
             table.problem(key, "expected a host and a port, such as \"127.0.0.1:9000\"");
             return None;
         }
-        Some(if listens { Self::Listen { address } } else { Self::Connect { address, follow } })
+        Some(if listens { Endpoint::Listen { address } } else { Endpoint::Connect { address, follow } })
     }
+}
 
+impl Endpoint {
     pub fn address(&self) -> &str {
         let (Self::Connect { address, .. } | Self::Listen { address }) = self;
         address

@@ -6,7 +6,6 @@
 use std::sync::Arc;
 
 use anyhow::anyhow;
-use wasmill_core::batch::Row;
 use wasmill_core::plan::Upstream;
 use wasmill_core::retry::Failure;
 
@@ -14,7 +13,7 @@ use super::blame::blame;
 use super::catalog::quoted;
 use super::mapping::{Destination, Mapping, Values};
 use super::server::Session;
-use crate::staged::{Chunk, Connection, LogName, Target};
+use crate::staged::{Chunk, Connection, LogName, RowEncoder, Target};
 
 /// Any number will do that other users of the database are unlikely to lock.
 const CREATION_LOCK: i64 = 0x0077_6173_6d69_6c6c;
@@ -40,8 +39,10 @@ impl Target for Append {
     }
 
     /// The whole record is staged, so that it can be sent after the table or `columns` is mended.
-    fn encode(&self, row: Row<'_>, out: &mut Vec<u8>) -> Result<(), String> {
-        self.destination.check_record(row).map(|()| out.extend_from_slice(row.value))
+    fn encoder(self: Arc<Self>) -> RowEncoder {
+        Box::new(move |row, out| {
+            self.destination.check_record(row).map(|()| out.extend_from_slice(row.value))
+        })
     }
 
     fn connect(&self, log: Option<&LogName>) -> Result<Box<dyn Connection>, Failure> {

@@ -70,8 +70,7 @@ impl SinkFactory for Staged {
         }
         let delivery = self.delivery.lock();
         let (_, backlog) = delivery.as_ref().context("the sink is opened before it is recovered")?;
-        let target = self.target.clone();
-        Ok(Box::new(Writer::new(backlog.clone(), None, move |row, out| target.encode(row, out))))
+        Ok(Box::new(Writer::new(backlog.clone(), None, self.target.clone().encoder())))
     }
 
     fn is_transactional(&self) -> bool {
@@ -86,9 +85,10 @@ impl SinkFactory for Staged {
                 "a partition's transaction commits whole, so `on_refusal` cannot skip one record of it"
                     .to_owned(),
             ),
-            Some(topic) => {
-                InCluster::Topic(topic, Box::new(move |size| Box::new(Buffered::new(target.clone(), size))))
-            }
+            Some(topic) => InCluster::Topic(
+                topic,
+                Box::new(move |size| Box::new(Buffered::new(target.clone().encoder(), size))),
+            ),
             None => InCluster::unless_transactional(true),
         }
     }

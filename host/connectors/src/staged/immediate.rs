@@ -8,11 +8,12 @@ use wasmill_core::retry::Failure;
 use wasmill_core::sink::split_records;
 use wasmill_core::sink::{Barrier, Prepared, Sink};
 
-use super::Connection;
 use super::records::{FILE_BYTES, Records};
 use super::sending::{Run, Sender, Setup};
+use super::{Connection, RowEncoder};
 
 pub(super) struct Immediate {
+    encode: RowEncoder,
     sender: Sender,
     connection: Option<Box<dyn Connection>>,
     unsent: Records,
@@ -20,7 +21,8 @@ pub(super) struct Immediate {
 
 impl Immediate {
     pub fn new(setup: Arc<Setup>) -> Self {
-        Self { sender: Sender::new(setup, 0), connection: None, unsent: Records::default() }
+        let encode = setup.target.clone().encoder();
+        Self { encode, sender: Sender::new(setup, 0), connection: None, unsent: Records::default() }
     }
 
     fn send(&mut self, records: &[&[u8]], first: u64) -> Result<(), Failure> {
@@ -35,7 +37,7 @@ impl Immediate {
 impl Sink for Immediate {
     fn write(&mut self, batch: &Batch, bad: &mut Vec<BadRecord>) -> Result<()> {
         for row in batch.rows() {
-            self.unsent.push(|row, out| self.sender.setup.target.encode(row, out), row, bad);
+            self.unsent.push(&mut self.encode, row, bad);
         }
         if self.unsent.bytes.len() >= FILE_BYTES { self.flush() } else { Ok(()) }
     }

@@ -43,6 +43,10 @@ use wasmill_core::plan::Upstream;
 use wasmill_core::retry::Failure;
 use wasmill_core::sink::{SinkContext, SinkFactory, Topic};
 
+/// Appends what [`Connection::send`] needs of a row, in a form that later releases can read.
+/// An error makes the row a bad record, and should name the setting that would let it pass.
+pub type RowEncoder = Box<dyn FnMut(Row<'_>, &mut Vec<u8>) -> Result<(), String> + Send>;
+
 /// A server that rows are sent to.
 pub trait Target: Send + Sync {
     /// Names it in messages, with no secret: "topic `alerts` at 127.0.0.1:9092".
@@ -51,9 +55,8 @@ pub trait Target: Send + Sync {
     /// See [`SinkFactory::expect`].
     fn expect(&self, _upstream: &Upstream) {}
 
-    /// Appends what [`Connection::send`] needs of a row, in a form that later releases can read.
-    /// An error makes the row a bad record, and should name the setting that would let it pass.
-    fn encode(&self, row: Row<'_>, out: &mut Vec<u8>) -> Result<(), String>;
+    /// Encodes the rows of one writer.
+    fn encoder(self: Arc<Self>) -> RowEncoder;
 
     /// Connects, and checks what can be checked: address, password, table. It must not disturb a job
     /// that is running. `log` names the marker, and is `None` for immediate delivery.
@@ -99,7 +102,7 @@ pub struct LogName {
 /// Records that are sent together.
 #[derive(Clone, Copy, Debug)]
 pub struct Chunk<'a> {
-    /// As [`Target::encode`] wrote them. There are none when only the marker moves, in either direction.
+    /// As a [`RowEncoder`] wrote them. There are none when only the marker moves, in either direction.
     pub records: &'a [&'a [u8]],
     /// What the log's marker becomes. `None` on a connection that has no log.
     pub marker: Option<u64>,

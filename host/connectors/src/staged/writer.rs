@@ -25,7 +25,7 @@ pub struct Writer<E> {
 }
 
 impl<E: FnMut(Row<'_>, &mut Vec<u8>) -> Result<(), String>> Writer<E> {
-    /// Each file gets `requests`. `encode` is like [`Target::encode`](super::Target::encode).
+    /// Each file gets `requests`. `encode` is like a [`RowEncoder`](super::RowEncoder).
     pub fn new(backlog: Arc<Backlog>, requests: Option<Requests>, encode: E) -> Self {
         let (since_barrier, open, closed) = Default::default();
         Self { backlog, requests, encode, since_barrier, open, closed, spill: None, spilled_bytes: 0 }

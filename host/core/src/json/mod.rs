@@ -16,4 +16,6 @@ pub use key::{NullKey, is_key, key_parts, write_canonical, write_key};
 pub use opaque::{as_json, opaque};
 pub use quirks::{Quirks, null_non_finite};
 pub use scan::{Scanner, readings};
-pub use value::{Json, is_inside_null, label, missing_field, parse_int, write_label, write_name, write_string};
+pub use value::{
+    Json, is_inside_null, label, missing_field, parse_int, write_label, write_name, write_string,
+};

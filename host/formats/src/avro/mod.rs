@@ -23,7 +23,12 @@ use crate::read::{Decoder, Emit, Message, Settings};
 
 pub static AVRO: Format = Format {
     names: &["avro"],
-    read: Some(&DecodingFormat { content: Content::Typed, framings: MESSAGES, endings: &[], decoder: |_| Box::new(Datums) }),
+    read: Some(&DecodingFormat {
+        content: Content::Typed,
+        framings: MESSAGES,
+        endings: &[],
+        decoder: |_| Box::new(Datums),
+    }),
     write: None,
     limits: "Avro needs a schema registry, and only a `kafka` source reads it; no sink writes it",
 };
@@ -33,7 +38,13 @@ const NANOS_A_DAY: i128 = 86_400 * 1_000_000_000;
 struct Datums;
 
 impl Decoder for Datums {
-    fn decode_message(&mut self, _: &Settings, message: Message<'_>, record: &mut Vec<u8>, emit: Emit<'_>) -> Result<(), String> {
+    fn decode_message(
+        &mut self,
+        _: &Settings,
+        message: Message<'_>,
+        record: &mut Vec<u8>,
+        emit: Emit<'_>,
+    ) -> Result<(), String> {
         record.clear();
         message.schema.ok_or("the message names no schema")?.write_json(message.bytes, record)?;
         emit(record)

@@ -70,7 +70,7 @@ pub fn detect(sample: &Sample<'_>, usual: u8, all: &Settings) -> Result<Option<L
         split_rows(sample, Splitter { delimiter, newline: sample.newline, quotes }, first_line)
     };
     let expected = (usual == b'\t' && sample.text.contains(&b'\t')).then_some(b'\t');
-    let known = settings.delimiter.or(announced).or(expected);
+    let known = settings.delimiter.map(|given| given.0).or(announced).or(expected);
     let best = || DELIMITERS.into_iter().rev().max_by_key(|&delimiter| usual_width(&rows_with(delimiter)).0);
     let mut delimiter = known.or_else(best).unwrap_or(usual);
     let rows = rows_with(delimiter);
@@ -87,7 +87,7 @@ pub fn detect(sample: &Sample<'_>, usual: u8, all: &Settings) -> Result<Option<L
         header = Some(found);
         header_line = found.line;
     }
-    let names = settings.header.as_ref().or(header.map(|row| &row.cells));
+    let names = settings.names().or(header.map(|row| &row.cells));
     if known.is_none() && (width == 1 || names.is_some_and(|names| names.len() == 1)) {
         delimiter = usual;
     }
@@ -237,9 +237,13 @@ fn find_header<'a>(rows: &'a [Row], untitled: usize, all: &Settings, name: &str)
 
 /// Unless `decimal` is given, the decimal mark is a comma only in a table with semicolons. Cells that can be
 /// read in just one way settle how the others are read.
-pub fn find_marks<'a>(cells: impl Iterator<Item = &'a String> + Clone, delimiter: u8, all: &Settings) -> Marks {
-    if let Some(decimal) = all.columns.decimal {
-        return Marks::grouped(decimal);
+pub fn find_marks<'a>(
+    cells: impl Iterator<Item = &'a String> + Clone,
+    delimiter: u8,
+    all: &Settings,
+) -> Marks {
+    if let Some(marks) = all.columns.marks() {
+        return marks;
     }
     let shapes = |marks: Marks, decimal: char| {
         let marked = cells

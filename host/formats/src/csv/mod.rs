@@ -6,12 +6,13 @@ mod rows;
 mod split;
 mod write;
 
+use std::path::Path;
 use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
-
-use wasmill_core::manifest::{Positive, Table, Value};
+use serde_json::json;
+use wasmill_core::manifest::{FromManifest, Item, Json, Setting, Value};
 
 use self::rows::Rows;
 use self::split::Quotes;
@@ -20,7 +21,8 @@ use crate::format::{ANY_FRAMING, Content, DecodingFormat, EncodingFormat, Format
 use crate::read::columns::Marks;
 
 pub static CSV: Format = Format { names: &["csv"], read: Some(&READ), write: Some(&WRITE), limits: "" };
-pub static TSV: Format = Format { names: &["tsv"], read: Some(&READ_TABS), write: Some(&WRITE_TABS), limits: "" };
+pub static TSV: Format =
+    Format { names: &["tsv"], read: Some(&READ_TABS), write: Some(&WRITE_TABS), limits: "" };
 
 pub static READ: DecodingFormat = DecodingFormat {
     content: Content::Cells,
@@ -28,7 +30,8 @@ pub static READ: DecodingFormat = DecodingFormat {
     endings: &["csv", "psv"],
     decoder: |_| Box::new(Rows::new(b',')),
 };
-pub static READ_TABS: DecodingFormat = DecodingFormat { endings: &["tsv", "tab"], decoder: |_| Box::new(Rows::new(b'\t')), ..READ };
+pub static READ_TABS: DecodingFormat =
+    DecodingFormat { endings: &["tsv", "tab"], decoder: |_| Box::new(Rows::new(b'\t')), ..READ };
 
 static WRITE: EncodingFormat = EncodingFormat {
     content: Content::Cells,
@@ -36,51 +39,66 @@ static WRITE: EncodingFormat = EncodingFormat {
     framings: ANY_FRAMING,
     encoder: |settings, _| Box::new(Writer::new(settings, b',')),
 };
-static WRITE_TABS: EncodingFormat = EncodingFormat { extension: "tsv", encoder: |settings, _| Box::new(Writer::new(settings, b'\t')), ..WRITE };
+static WRITE_TABS: EncodingFormat = EncodingFormat {
+    extension: "tsv",
+    encoder: |settings, _| Box::new(Writer::new(settings, b'\t')),
+    ..WRITE
+};
 
 /// The keys of a source that concern CSV alone.
-pub const KEYS: [&str; 4] = ["delimiter", "quoted", "header", "header_line"];
+pub const KEYS: [&str; 3] = ["delimiter", "quoted", "header"];
 
 /// What the manifest says of a table. What it leaves out is detected.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Setting)]
 pub struct Settings {
-    delimiter: Option<u8>,
+    /// CSV: the character between cells. Left out, it is detected, or in a message is that of the format.
+    delimiter: Option<Delimiter>,
+    /// CSV: whether a cell in quotes may hold delimiters. Default true, unless tab-separated rows show otherwise.
     quoted: Option<bool>,
-    /// The columns' names, in place of any in the input.
-    header: Option<Vec<String>>,
-    header_line: Option<u64>,
+    /// CSV: the columns' names, for a file that has none and for messages.
+    header: Option<Names>,
+    #[setting(skip)]
+    pub header_line: Option<u64>,
     /// A source may have thousands of files that are all alike.
+    #[setting(skip)]
     told_of_title: OnceLock<()>,
+    #[setting(skip)]
     warned_of_header: OnceLock<()>,
 }
 
-impl Settings {
-    pub fn from_manifest(table: &Table<'_>) -> Self {
-        let delimiter = table.optional::<String>("delimiter").and_then(|text| match text.as_bytes() {
-            b"\\t" | b"tab" => Some(b'\t'),
-            [byte] if !b"\"\r\n".contains(byte) => Some(*byte),
-            _ => {
-                table.problem("delimiter", "expected one ASCII character, such as \";\" or \"\\t\"");
-                None
-            }
-        });
-        let header = match table.item("header").map(|item| &item.value) {
-            None | Some(Value::List(_)) => table.optional("header"),
-            Some(_) => {
-                table.problem(
-                    "header",
-                    "expected the names for a table that has none, such as [\"id\", \"price\"]",
-                );
-                None
-            }
-        };
-        Self {
-            delimiter,
-            quoted: table.optional("quoted"),
-            header,
-            header_line: table.optional("header_line").map(|Positive::<usize>(line)| line as u64),
-            ..Self::default()
+#[derive(Clone, Copy, Debug)]
+struct Delimiter(u8);
+
+impl FromManifest for Delimiter {
+    fn from_manifest(item: &Item, folder: &Path) -> Result<Self, String> {
+        match String::from_manifest(item, folder)?.as_bytes() {
+            b"\\t" | b"tab" => Ok(Self(b'\t')),
+            [byte] if !b"\"\r\n".contains(byte) => Ok(Self(*byte)),
+            _ => Err("expected one ASCII character, such as \";\" or \"\\t\"".to_owned()),
         }
+    }
+}
+
+#[derive(Debug)]
+struct Names(Vec<String>);
+
+impl FromManifest for Names {
+    fn schema() -> Json {
+        json!({ "type": "array", "items": { "type": "string" }, "minItems": 1 })
+    }
+
+    fn from_manifest(item: &Item, folder: &Path) -> Result<Self, String> {
+        match item.value {
+            Value::List(_) => Vec::from_manifest(item, folder).map(Self),
+            _ => Err("expected the names for a table that has none, such as [\"id\", \"price\"]".to_owned()),
+        }
+    }
+}
+
+impl Settings {
+    /// The columns' names, in place of any in the input.
+    fn names(&self) -> Option<&Vec<String>> {
+        self.header.as_ref().map(|Names(names)| names)
     }
 
     /// What quotes mean in a table with this delimiter. `are_text` is what its first rows show.

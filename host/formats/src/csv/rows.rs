@@ -29,9 +29,17 @@ impl Decoder for Rows {
         detect(sample, self.usual, settings)
     }
 
-    fn decode_stream(&mut self, settings: &Settings, layout: &mut Layout, cursor: &mut Cursor<'_>, record: &mut Vec<u8>) -> Result<()> {
+    fn decode_stream(
+        &mut self,
+        settings: &Settings,
+        layout: &mut Layout,
+        cursor: &mut Cursor<'_>,
+        record: &mut Vec<u8>,
+    ) -> Result<()> {
         let has_bare_quotes = matches!(layout, Layout::UnquotedCsv(_));
-        let (Layout::Csv(dialect) | Layout::UnquotedCsv(dialect)) = layout else { bail!("it is not a table") };
+        let (Layout::Csv(dialect) | Layout::UnquotedCsv(dialect)) = layout else {
+            bail!("it is not a table")
+        };
         let quotes = settings.csv.quotes(dialect.delimiter, has_bare_quotes);
         let splitter = Splitter { delimiter: dialect.delimiter, newline: cursor.newline, quotes };
         while cursor.has_room() && cursor.finish_skipping() && !cursor.text.is_empty() {
@@ -86,10 +94,11 @@ impl Decoder for Rows {
                 }
                 continue;
             }
-            self.name_fields(settings.csv.header.as_ref().or(dialect.header.as_ref()), settings)?;
+            self.name_fields(settings.csv.names().or(dialect.header.as_ref()), settings)?;
             let raw = text[..length].strip_suffix(&[cursor.newline]).unwrap_or(&text[..length]);
             let raw = raw.strip_suffix(b"\r").unwrap_or(raw);
-            let builder = RecordBuilder::new(&settings.columns, dialect.marks, cursor.inference.as_deref_mut(), record);
+            let builder =
+                RecordBuilder::new(&settings.columns, dialect.marks, cursor.inference.as_deref_mut(), record);
             let written = row.map_err(Fault::Bad).and_then(|row| self.write(row, dialect.delimiter, builder));
             cursor.conclude(written, record, raw, (start, origin));
         }
@@ -101,23 +110,29 @@ impl Decoder for Rows {
     }
 
     /// A message is one row under the names of `header`, and nothing is detected.
-    fn decode_message(&mut self, settings: &Settings, message: Message<'_>, record: &mut Vec<u8>, emit: Emit<'_>) -> Result<(), String> {
+    fn decode_message(
+        &mut self,
+        settings: &Settings,
+        message: Message<'_>,
+        record: &mut Vec<u8>,
+        emit: Emit<'_>,
+    ) -> Result<(), String> {
         let row = utf8(unpadded(message.bytes))?;
-        let delimiter = settings.csv.delimiter.unwrap_or(self.usual);
+        let delimiter = settings.csv.delimiter.map_or(self.usual, |given| given.0);
         let splitter = Splitter { delimiter, newline: b'\n', quotes: settings.csv.quotes(delimiter, false) };
         match splitter.split(row.as_bytes(), true, &mut self.cells) {
             Found::Row(length) if row[length..].trim_ascii().is_empty() => {}
             Found::Row(_) => return Err("the message has more than one row".to_owned()),
             Found::Part | Found::StrayQuote => return Err(STRAY_QUOTE.to_owned()),
         }
-        self.name_fields(settings.csv.header.as_ref(), settings).map_err(|error| error.to_string())?;
+        self.name_fields(settings.csv.names(), settings).map_err(|error| error.to_string())?;
         let marks = find_marks([].iter(), delimiter, settings);
         self.write(row, delimiter, RecordBuilder::new(&settings.columns, marks, None, record))?;
         emit(record)
     }
 
     fn columns(&self, settings: &Settings) -> Result<Vec<(String, Option<Type>)>> {
-        let Some(names) = settings.csv.header.as_ref().filter(|_| settings.columns.has_no_sample) else {
+        let Some(names) = settings.csv.names().filter(|_| settings.columns.has_no_sample) else {
             return Ok(Vec::new());
         };
         Ok(header::fields(names, &settings.columns)?.iter().map(|it| (it.name.clone(), it.given())).collect())

@@ -76,7 +76,9 @@ impl Encoder for Writer {
         let Self { delimiter, escapes_formulas, ref sink, .. } = *self;
         let width = self.columns.len();
         if *self.first_width.get_or_insert(width) != width && !std::mem::replace(&mut self.has_warned, true) {
-            warn!("sink `{sink}`: later records needed other columns than the first, so its files differ; `columns` fixes them");
+            warn!(
+                "sink `{sink}`: later records needed other columns than the first, so its files differ; `columns` fixes them"
+            );
         }
         let mut out = Vec::new();
         for (number, name) in self.columns.keys().enumerate() {

@@ -76,7 +76,11 @@ fn array(kind: &DataType, values: &[Value<'_>]) -> Result<ArrayRef> {
             for (row, object) in values.iter().enumerate() {
                 let Some(object) = object else { continue };
                 members(object, |name, text| {
-                    fields.0.get_index_of(&*name).into_iter().for_each(|number| columns[number][row] = present(text));
+                    fields
+                        .0
+                        .get_index_of(&*name)
+                        .into_iter()
+                        .for_each(|number| columns[number][row] = present(text));
                 })?;
             }
             Arc::new(structs(fields, &columns, nulls())?)

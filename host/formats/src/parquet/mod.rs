@@ -52,9 +52,14 @@ impl Writer {
         let is_timestamp = |Column { name, kind }: &&Column| {
             *kind == ColumnType::Time
                 && settings.infers(name)
-                && schema.get().is_none_or(|schema| matches!(schema.type_at(name), Some(DataType::Timestamp(_))))
+                && schema
+                    .get()
+                    .is_none_or(|schema| matches!(schema.type_at(name), Some(DataType::Timestamp(_))))
         };
-        Self { rows: RowStager::new(settings, settings.upstream().fields.iter().filter(is_timestamp)), schema }
+        Self {
+            rows: RowStager::new(settings, settings.upstream().fields.iter().filter(is_timestamp)),
+            schema,
+        }
     }
 }
 

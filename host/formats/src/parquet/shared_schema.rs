@@ -33,7 +33,10 @@ impl SharedSchema {
         let computed = upstream.fields.iter().filter(|field| settings.infers(&field.name));
         let computed: Fields<_> = computed.map(|field| (field.name.clone(), field.kind)).collect();
         let seen = |Column { name, kind }: &Column| {
-            (name.clone(), computed.get(name).map_or_else(|| Seen::declared(*kind), |&kind| Seen::computed(kind)))
+            (
+                name.clone(),
+                computed.get(name).map_or_else(|| Seen::declared(*kind), |&kind| Seen::computed(kind)),
+            )
         };
         Self {
             sink: settings.sink.clone(),

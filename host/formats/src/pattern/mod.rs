@@ -6,6 +6,7 @@ mod year;
 
 use std::borrow::Cow;
 use std::collections::HashMap;
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -13,7 +14,7 @@ use regex::{CaptureLocations, Regex};
 
 pub use year::{Dates, Newest};
 
-use wasmill_core::manifest::Table;
+use wasmill_core::manifest::{FromManifest, Item, Table};
 use wasmill_core::message::alternatives;
 use wasmill_core::re2::compile;
 
@@ -51,25 +52,9 @@ impl Form {
     }
 }
 
-impl Pattern {
-    pub fn from_manifest(table: &Table<'_>, columns: &Columns) -> Option<Self> {
-        let text: String = table.optional("pattern")?;
-        let pattern = Self::parse(&text).map_err(|cause| table.problem("pattern", cause)).ok()?;
-        if let Self::Groups { columns: fields, .. } = &pattern {
-            let names: Vec<_> = fields.iter().map(|(name, _)| name).collect();
-            for name in
-                columns.declared.iter().map(|column| &column.name).filter(|name| !names.contains(name))
-            {
-                table.problem(
-                    "columns",
-                    format!("`pattern` has no field `{name}`{}", alternatives(name, &names)),
-                );
-            }
-        }
-        Some(pattern)
-    }
-
-    fn parse(text: &str) -> Result<Self, String> {
+impl FromManifest for Pattern {
+    fn from_manifest(item: &Item, folder: &Path) -> Result<Self, String> {
+        let text = &String::from_manifest(item, folder)?;
         if text == "logfmt" {
             return Ok(Self::Logfmt);
         }
@@ -91,6 +76,18 @@ impl Pattern {
         }
         let columns = names.iter().map(|&name| (name.to_owned(), None)).collect();
         Ok(Self::Groups { forms: vec![Form::new(regex.clone(), &names)], columns, layout: None })
+    }
+}
+
+impl Pattern {
+    /// Reports the declared columns that it has no field for.
+    pub fn check(&self, columns: &Columns, table: &Table<'_>) {
+        let Self::Groups { columns: fields, .. } = self else { return };
+        let names: Vec<_> = fields.iter().map(|(name, _)| name).collect();
+        for name in columns.declared.iter().map(|column| &column.name).filter(|name| !names.contains(name)) {
+            table
+                .problem("columns", format!("`pattern` has no field `{name}`{}", alternatives(name, &names)));
+        }
     }
 
     /// The fields that every record has, each with its type if that needs no sample.
@@ -116,7 +113,13 @@ impl Decoder for Entries {
         Ok(sample.shows_line_ends().then_some(Layout::Log(None)))
     }
 
-    fn decode_stream(&mut self, settings: &Settings, layout: &mut Layout, cursor: &mut Cursor<'_>, record: &mut Vec<u8>) -> Result<()> {
+    fn decode_stream(
+        &mut self,
+        settings: &Settings,
+        layout: &mut Layout,
+        cursor: &mut Cursor<'_>,
+        record: &mut Vec<u8>,
+    ) -> Result<()> {
         // A job may be resumed with a `pattern` that it did not have.
         let mut newest = if let Layout::Log(newest) = layout { *newest } else { None };
         let mut calendar = Calendar::new(settings.columns.horizon(), &mut newest);
@@ -129,7 +132,13 @@ impl Decoder for Entries {
         Ok(())
     }
 
-    fn decode_message(&mut self, settings: &Settings, message: Message<'_>, record: &mut Vec<u8>, emit: Emit<'_>) -> Result<(), String> {
+    fn decode_message(
+        &mut self,
+        settings: &Settings,
+        message: Message<'_>,
+        record: &mut Vec<u8>,
+        emit: Emit<'_>,
+    ) -> Result<(), String> {
         let line = message.bytes.strip_suffix(b"\n").unwrap_or(message.bytes);
         let line = line.strip_suffix(b"\r").unwrap_or(line);
         self.write(line, &settings.columns, &mut Calendar::new(Some(i64::MAX), &mut None), None, record)?;
@@ -156,7 +165,7 @@ impl Entries {
         record: &mut Vec<u8>,
     ) -> Result<(), Fault> {
         let line = utf8(line).map_err(Fault::Bad)?;
-        let marks = columns.decimal.map_or(Marks::PLAIN, Marks::grouped);
+        let marks = columns.marks().unwrap_or(Marks::PLAIN);
         let mut record = RecordBuilder::new(columns, marks, inference, record);
         let Pattern::Groups { forms, layout, .. } = &*self.pattern else {
             return self.write_pairs(line, record);
@@ -171,7 +180,9 @@ impl Entries {
         for (at, (field, group)) in self.fields.iter_mut().zip(&form.groups).enumerate() {
             let text = group.and_then(|group| found.get(group)).map(|(start, end)| &line[start..end]);
             let cell = match (text, layout) {
-                (Some(text), Some(layout)) => layout.fields[at].cell(text, calendar, record.inference.as_deref_mut())?,
+                (Some(text), Some(layout)) => {
+                    layout.fields[at].cell(text, calendar, record.inference.as_deref_mut())?
+                }
                 _ => text.map(Cow::from),
             };
             field.write(cell.as_deref(), &mut record)?;

@@ -94,7 +94,8 @@ impl MessageReader {
             return decoder.decode_message(settings, message, record, emit);
         };
         let text = encoding.decode_without_bom_handling_and_without_replacement(message.bytes);
-        let text = text.ok_or_else(|| format!("the value is not {} text; check `encoding`", encoding.name()))?;
+        let text =
+            text.ok_or_else(|| format!("the value is not {} text; check `encoding`", encoding.name()))?;
         decoder.decode_message(settings, Message { bytes: text.as_bytes(), ..message }, record, emit)
     }
 }

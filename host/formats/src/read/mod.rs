@@ -20,5 +20,5 @@ pub use self::decoder::{Message, MessageReader};
 pub(crate) use self::progress::Layout;
 pub use self::progress::Progress;
 pub use self::reader::{LOOK_AHEAD, RecordReader, Step};
-pub use self::settings::{FormatSettings, Settings};
+pub use self::settings::{MessageFormat, Settings, StreamFormat};
 pub use self::unpack::Bytes;

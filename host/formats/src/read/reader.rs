@@ -272,7 +272,8 @@ impl RecordReader {
         let is_all = ended && sample.len() == text.len();
         let sample = sample.strip_prefix(MARK).unwrap_or(sample);
         // A return at the very end may be half of a CRLF.
-        let returns = !sample.contains(&b'\n') && sample[..sample.len().saturating_sub(usize::from(!is_all))].contains(&b'\r');
+        let returns = !sample.contains(&b'\n')
+            && sample[..sample.len().saturating_sub(usize::from(!is_all))].contains(&b'\r');
         let newline = if returns { b'\r' } else { b'\n' };
         let sample = Sample { text: sample, newline, is_whole, is_all, name: &self.name };
         self.progress.layout = self.decoder.detect(&self.settings, &sample)?;

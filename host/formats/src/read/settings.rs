@@ -1,5 +1,6 @@
 //! The manifest keys that describe a source's format, and the column types that its readers share.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -7,106 +8,132 @@ use std::sync::atomic::Ordering::Relaxed;
 use anyhow::Result;
 use encoding_rs::Encoding;
 use wasmill_core::column::{ColumnType, ColumnTypes};
-use wasmill_core::manifest::Table;
-use wasmill_core::plan::Wanted;
+use wasmill_core::manifest::{FromManifest, Item, Positive, Setting, Table};
+use wasmill_core::plan::{Marks, Shape, Wanted};
 
 use super::columns::{self, Columns, TypeInference};
-use super::pattern::Pattern;
-use super::{Bytes, RecordReader, csv};
+use super::{Bytes, RecordReader};
+use crate::format::Chosen;
+use crate::pattern::Pattern;
+use crate::{Content, DecodingFormat, Framing, MESSAGES, csv, json, lines};
 
 /// The sample of a source's files: each gives half of what is left of this, and at least one read.
 const SAMPLE_BYTES: u64 = 32 << 20;
 /// Sampling stops at this much text, or at this many files.
 const MOST_SAMPLED: (u64, usize) = (64 << 20, 2000);
 
-/// How records are written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Format {
-    /// JSON Lines, an array of records, or indented records one after another.
-    Json,
-    /// A table whose delimiter is detected.
-    Csv,
-    /// A table whose delimiter is expected to be a tab.
-    Tsv,
-    /// Plain text.
-    Lines,
+/// The format of a source whose files or streams have this framing.
+#[derive(Setting)]
+pub struct StreamFormat<const FRAMING: Framing> {
+    /// Default: by the ending of a file's name, and else `jsonl`.
+    format: Option<Chosen<DecodingFormat, FRAMING>>,
+    /// CSV: the line of the header. Left out, it is detected.
+    header_line: Option<Positive<usize>>,
+    #[setting(flatten)]
+    settings: Settings,
 }
 
-const NAMES: [(&str, Format); 5] = [
-    ("jsonl", Format::Json),
-    ("json", Format::Json),
-    ("csv", Format::Csv),
-    ("tsv", Format::Tsv),
-    ("lines", Format::Lines),
-];
+impl<const FRAMING: Framing> StreamFormat<FRAMING> {
+    /// Reports the keys that do not go together, and fills in `shape`. `implied` is the format when none is given.
+    pub fn define(mut self, implied: Option<Content>, table: &Table<'_>, shape: &mut Shape) -> Arc<Settings> {
+        self.settings.csv.header_line = self.header_line.map(|Positive(line)| line as u64);
+        self.settings.choose(self.format.map(|Chosen(format)| format), implied, &["header_line"], table);
+        self.settings.fill_shape(table, shape);
+        Arc::new(self.settings)
+    }
+}
 
-impl Format {
-    /// The format that a file's name implies. Endings such as `.gz`, `.1` and `-20240101` are looked past.
-    pub fn of_file(name: &str) -> Option<Self> {
-        let name = name.rsplit('/').next()?.to_ascii_lowercase();
-        let (_, endings) = name.split_once('.')?;
-        endings.rsplit(['.', '-', '_']).find_map(|ending| match ending {
-            "jsonl" | "ndjson" | "json" => Some(Self::Json),
-            "csv" | "psv" => Some(Self::Csv),
-            "tsv" | "tab" => Some(Self::Tsv),
-            "txt" | "log" => Some(Self::Lines),
-            _ => None,
-        })
+/// The format of a source of messages.
+#[derive(Setting)]
+pub struct MessageFormat {
+    /// The form of values. Default `json`.
+    format: Option<Chosen<DecodingFormat, MESSAGES>>,
+    #[setting(flatten)]
+    settings: Settings,
+}
+
+impl MessageFormat {
+    /// Reports the keys that do not go together.
+    pub fn check(self, table: &Table<'_>) -> Option<Arc<Settings>> {
+        let Self { format, mut settings } = self;
+        settings.columns.has_no_sample = true;
+        settings.choose(format.map(|Chosen(format)| format), Some(Content::Json), &[], table);
+        match settings.format_or_json().content {
+            Content::Cells if !table.has("header") => {
+                table.problem("format", "a message has no header, so name its cells with `header = [\"…\"]`");
+            }
+            Content::Typed if table.has("encoding") => table.problem("encoding", "it applies only to text"),
+            _ => {}
+        }
+        Some(Arc::new(settings))
     }
 }
 
 /// How a source's input is read. All readers of the source share it.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Setting)]
 pub struct Settings {
     /// The format that `format` or `pattern` gives.
-    pub format: Option<Format>,
+    #[setting(skip)]
+    pub format: Option<&'static DecodingFormat>,
+    /// For text logs: a regular expression with named groups, or `combined`, `syslog` or `logfmt`.
+    #[setting(via = Pattern)]
+    pub(crate) pattern: Option<Arc<Pattern>>,
+    /// A WHATWG name such as `windows-1252`. Default UTF-8.
+    #[setting(via = Label)]
     pub(super) encoding: Option<&'static Encoding>,
-    pub(super) csv: csv::Settings,
-    pub(super) pattern: Option<Pattern>,
-    pub(super) columns: Columns,
+    #[setting(flatten)]
+    pub(crate) csv: csv::Settings,
+    #[setting(flatten)]
+    pub(crate) columns: Columns,
     /// Whether files were sampled, in this run or in the one that was restored.
+    #[setting(skip)]
     is_sampled: AtomicBool,
 }
 
-impl ColumnTypes for Settings {
-    fn plain_type(&self, name: &str) -> Option<ColumnType> {
-        match self.columns.types().into_iter().find(|(known, _)| known == name)?.1? {
-            columns::Type::Integer => Some(ColumnType::Integer),
-            columns::Type::Number => Some(ColumnType::Decimal(None)),
-            columns::Type::Boolean => Some(ColumnType::Boolean),
-            _ => None,
-        }
-    }
-}
-
 impl Settings {
-    /// Reads `format`, `encoding`, `pattern` and the keys for CSV. `implied` is the format when none is given.
-    pub fn from_manifest(table: &Table<'_>, implied: Option<Format>) -> Self {
-        let mut format = table.choice("format", &NAMES);
+    /// Sets the format, and reports the keys that do not apply to it. Only a table has `more_csv_keys`.
+    fn choose(
+        &mut self,
+        format: Option<&'static DecodingFormat>,
+        implied: Option<Content>,
+        more_csv_keys: &[&str],
+        table: &Table<'_>,
+    ) {
+        self.format = format;
         let has_pattern = table.has("pattern");
-        if has_pattern && format.replace(Format::Lines).is_some_and(|given| given != Format::Lines) {
+        if has_pattern
+            && self.format.replace(&lines::TEXT).is_some_and(|given| given.content != Content::Text)
+        {
             table.problem("format", "a `pattern` reads lines of text; leave `format` out");
         }
-        let encoding = table.optional::<String>("encoding").and_then(|label| {
-            let known = encoding_named(&label);
-            if known.is_none() {
-                let examples = "windows-1252, latin1, shift_jis, gbk or utf-16le";
-                table.problem("encoding", format!("unknown encoding {label:?}; name one such as {examples}"));
-            }
-            known
-        });
-        if matches!(format.or(implied), Some(Format::Json | Format::Lines)) {
-            for key in csv::KEYS.iter().filter(|key| table.has(key)) {
+        if self.format.map(|format| format.content).or(implied).is_some_and(|it| it != Content::Cells) {
+            for key in csv::KEYS.iter().chain(more_csv_keys).filter(|key| table.has(key)) {
                 table.problem(key, "it applies only to `format = \"csv\"`");
             }
             for key in columns::KEYS.iter().filter(|key| table.has(key) && !has_pattern) {
                 table.problem(key, "it applies only to `format = \"csv\"` or to a `pattern`");
             }
         }
-        let csv = csv::Settings::from_manifest(table);
-        let columns = Columns::from_manifest(table);
-        let pattern = Pattern::from_manifest(table, &columns);
-        Self { format, encoding, csv, pattern, columns, is_sampled: AtomicBool::new(false) }
+        self.pattern.iter().for_each(|pattern| pattern.check(&self.columns, table));
+    }
+
+    /// Says in `shape` what kind of records the format gives.
+    pub fn fill_shape(&self, table: &Table<'_>, shape: &mut Shape) {
+        let content = self.format_or_json().content;
+        shape.validates_json = content == Content::Json;
+        match (content, &shape.marks) {
+            (Content::Bytes, Marks::Retractions) => {
+                table.problem("changelog", "a raw value has no field to mark it; choose another `format`");
+            }
+            (Content::Bytes, _) => shape.marks = Marks::Data,
+            _ => {}
+        }
+    }
+
+    /// The format of an input that has no name to imply one.
+    #[inline]
+    pub fn format_or_json(&self) -> &'static DecodingFormat {
+        self.format.unwrap_or(&json::READ)
     }
 
     /// Says what the pipeline does with the fields. It is called once, before any read.
@@ -115,26 +142,25 @@ impl Settings {
     }
 
     /// Whether an input in `format` has columns, whose types a sample settles.
-    pub fn has_columns(&self, format: Format) -> bool {
-        matches!(format, Format::Csv | Format::Tsv) || self.pattern.is_some()
+    pub fn has_columns(&self, format: &DecodingFormat) -> bool {
+        format.content == Content::Cells || self.pattern.is_some()
     }
 
     /// Settles the columns' types from the start of each input, unless that was done or they were
     /// restored. An input that cannot be read is passed over, and left for its reader to report.
-    pub fn settle(
+    pub fn settle<'a>(
         self: &Arc<Self>,
-        inputs: impl Iterator<Item = Result<(String, Format, Bytes)>>,
-    ) -> Result<()> {
+        inputs: impl Iterator<Item = (&'a str, &'static DecodingFormat, Bytes)>,
+    ) {
         if self.is_sampled.load(Relaxed) || self.format.is_some_and(|format| !self.has_columns(format)) {
-            return Ok(());
+            return;
         }
         let mut inference = TypeInference::default();
         let mut sampled = 0;
-        for input in inputs.take(MOST_SAMPLED.1) {
-            let (name, format, bytes) = input?;
+        for (name, format, bytes) in inputs.take(MOST_SAMPLED.1) {
             if self.has_columns(format) {
                 let mut reader = RecordReader::new(bytes, format, self.clone());
-                reader.set_name(&name, 0);
+                reader.set_name(name, 0);
                 sampled += reader.sample(&mut inference, (SAMPLE_BYTES.saturating_sub(sampled) / 2).max(1));
             }
             if sampled >= MOST_SAMPLED.0 {
@@ -143,7 +169,6 @@ impl Settings {
         }
         self.columns.settle(&inference);
         self.is_sampled.store(true, Relaxed);
-        Ok(())
     }
 
     /// The settled types, for a checkpoint. It is empty if there are none.
@@ -161,16 +186,42 @@ impl Settings {
     }
 
     /// `NAME: TYPE` for each column that is known so far.
-    pub fn describe(&self) -> Vec<String> {
-        let of_pattern = self.pattern.iter().flat_map(|pattern| pattern.types(&self.columns));
-        let mut types = self.columns.types();
-        let unseen: Vec<_> =
-            of_pattern.filter(|(name, _)| types.iter().all(|(seen, _)| seen != name)).collect();
-        types.extend(unseen);
+    pub fn describe(&self) -> Result<Vec<String>> {
+        let types = self.columns.types((self.format_or_json().decoder)(self).columns(self)?);
         let line = |(name, kind): (String, Option<columns::Type>)| {
             format!("{name}: {}", kind.map_or("settled by its first values", columns::Type::name))
         };
-        types.into_iter().map(line).collect()
+        Ok(types.into_iter().map(line).collect())
+    }
+}
+
+impl ColumnTypes for Settings {
+    fn plain_type(&self, name: &str) -> Option<ColumnType> {
+        match self.columns.types(Vec::new()).swap_remove(name)?? {
+            columns::Type::Integer => Some(ColumnType::Integer),
+            columns::Type::Number => Some(ColumnType::Decimal(None)),
+            columns::Type::Boolean => Some(ColumnType::Boolean),
+            _ => None,
+        }
+    }
+}
+
+/// The value of `encoding`.
+struct Label(&'static Encoding);
+
+impl FromManifest for Label {
+    fn from_manifest(item: &Item, folder: &Path) -> Result<Self, String> {
+        let label = String::from_manifest(item, folder)?;
+        let examples = "windows-1252, latin1, shift_jis, gbk or utf-16le";
+        encoding_named(&label)
+            .map(Self)
+            .ok_or_else(|| format!("unknown encoding {label:?}; name one such as {examples}"))
+    }
+}
+
+impl From<Label> for &'static Encoding {
+    fn from(Label(encoding): Label) -> Self {
+        encoding
     }
 }
 
@@ -194,14 +245,6 @@ fn encoding_named(label: &str) -> Option<&'static Encoding> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn the_last_known_ending_gives_the_format() {
-        assert_eq!(Format::of_file("in/A.CSV.gz"), Some(Format::Csv));
-        assert_eq!(Format::of_file("app.log.2.zst"), Some(Format::Lines));
-        assert_eq!(Format::of_file("app.log.jsonl-20240101"), Some(Format::Json));
-        assert_eq!(Format::of_file("x.csv/log"), None);
-    }
 
     #[test]
     fn encodings_are_known_by_their_usual_names() {

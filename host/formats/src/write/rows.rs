@@ -30,7 +30,8 @@ impl RowStager {
     pub fn new<'a>(settings: &'a Settings, other_times: impl Iterator<Item = &'a Column>) -> Self {
         let names: Vec<_> = settings.columns.iter().map(|column| column.name.clone()).collect();
         let used = names.iter().flat_map(|name| [Some(name.as_str()), name.split('.').next()]);
-        let times = settings.columns.iter().filter(|it| matches!(it.kind, ColumnType::Time | ColumnType::Date));
+        let times =
+            settings.columns.iter().filter(|it| matches!(it.kind, ColumnType::Time | ColumnType::Date));
         Self {
             sink: settings.sink.clone(),
             json: JsonLines::default(),
@@ -69,14 +70,18 @@ impl RowStager {
         if !record.starts_with(b"{") || record[1..].trim_ascii_start().starts_with(b"}") {
             return Err("a row of a table must be a JSON object with at least one field".to_owned());
         }
-        if self.declared.is_some() && retraction::is_marked(record) && !self.used.contains(retraction::FIELD) {
+        if self.declared.is_some() && retraction::is_marked(record) && !self.used.contains(retraction::FIELD)
+        {
             return Err(format!("it is a retraction, which needs `{}` in `columns`", retraction::FIELD));
         }
         if self.declared.is_some() && !self.has_warned {
             _ = members(record, |name, _| {
                 if !self.used.contains(&*name) && !std::mem::replace(&mut self.has_warned, true) {
                     let name = excerpt(name.as_bytes());
-                    warn!("sink `{}`: fields that `columns` lacks, such as `{name}`, are not written", self.sink);
+                    warn!(
+                        "sink `{}`: fields that `columns` lacks, such as `{name}`, are not written",
+                        self.sink
+                    );
                 }
             });
         }

@@ -202,9 +202,7 @@ impl Schema {
     /// The same columns as `declared` would have them written, or how the two differ.
     pub(crate) fn under(&self, declared: &[Column]) -> Result<Self, String> {
         let mut schema = self.clone();
-        if let Some(name) =
-            self.0.keys().find(|name| declared.iter().all(|column| column.name != **name))
-        {
+        if let Some(name) = self.0.keys().find(|name| declared.iter().all(|column| column.name != **name)) {
             return Err(format!("they have a column `{}`", excerpt(name.as_bytes())));
         }
         for Column { name, kind } in declared {

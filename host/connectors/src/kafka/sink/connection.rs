@@ -33,7 +33,7 @@ fn producer(spec: &Spec, more: &[(&str, &str)]) -> Result<Producer, Failure> {
     // The end of the marker topic must include the transactions that are open.
     let mut more = [&[("isolation.level", "read_uncommitted")], more].concat();
     // A retraction must follow its row, so the messages of a changelog that have no key share one partition.
-    more.extend(spec.encoder.writes_changelog().then_some(("partitioner", "murmur2")));
+    more.extend(spec.messages.writes_changelog().then_some(("partitioner", "murmur2")));
     let producer = produce::producer(&spec.brokers, (largest, limit), &more)?;
     // A broker that makes topics on first use needs a moment for it.
     for wait_ms in [0, 20, 50, 100, 200, 400, 800, 1600] {
@@ -52,7 +52,7 @@ impl KafkaConnection {
         let plain = producer(&spec, &[])?;
         if spec.rules.get().is_none() {
             let rules = admin::topic_rules(&spec)?;
-            if rules.is_compacted && !spec.encoder.has_key() {
+            if rules.is_compacted && !spec.messages.has_key() {
                 return Err(Failure::Fatal(anyhow!("the topic is compacted, so the sink needs a `key`")));
             }
             spec.rules.get_or_init(|| rules);

@@ -7,10 +7,12 @@ use base64::Engine;
 use serde::Deserialize;
 use wasmill_core::batch::{Row, RowKind};
 use wasmill_core::json::{self, Json, missing_field, write_canonical, write_key};
-use wasmill_core::manifest::Table;
+use wasmill_core::manifest::{Setting, Table};
 use wasmill_core::message::grouped;
 use wasmill_core::plan::{Deletes, GraphContext, Retractions, Shape, TimeUse};
 use wasmill_core::retraction;
+use wasmill_formats::Content;
+use wasmill_formats::write::Encoder;
 use wasmill_kafka::produce::Outgoing;
 
 use super::admin::TopicRules;
@@ -28,8 +30,28 @@ fn size_of(message: &Outgoing<'_>) -> usize {
     RECORD_OVERHEAD + length(message.key) + length(message.value) + headers.sum::<usize>()
 }
 
+/// The keys that say what a message has besides its value.
+#[derive(Setting)]
+pub(super) struct MessageSettings {
+    /// The field path of a message's key, or a list of them.
+    key: Vec<String>,
+    /// The path of an object whose members become headers.
+    headers: Option<String>,
+    /// The time that a message gets.
+    #[setting(default = "send")]
+    timestamp: MessageTime,
+    /// Sends a retraction as a key with no value.
+    tombstones: bool,
+}
+
+#[derive(PartialEq, Setting)]
+enum MessageTime {
+    Send,
+    Event,
+}
+
 /// Fields are named by their numbers in the sink's input.
-pub(super) struct Encoder {
+pub(super) struct MessageBuilder {
     key: Vec<(String, usize)>,
     headers: Option<usize>,
     /// The field `_tombstone`, if tombstones are written.
@@ -38,14 +60,13 @@ pub(super) struct Encoder {
     graph_context: Arc<OnceLock<GraphContext>>,
 }
 
-impl Encoder {
-    pub fn from_manifest(table: &Table<'_>, shape: &mut Shape) -> Self {
+impl MessageBuilder {
+    /// `content` is that of the values' format.
+    pub fn new(settings: MessageSettings, content: Content, table: &Table<'_>, shape: &mut Shape) -> Self {
         let input = &mut shape.inputs[0];
-        let paths = table.optional::<Vec<String>>("key").unwrap_or_default();
-        let key: Vec<_> = paths.iter().map(|path| (path.clone(), input.field(path))).collect();
-        let headers = table.optional::<String>("headers").map(|path| input.field(&path));
-        let tombstone =
-            (table.optional("tombstones") == Some(true)).then(|| input.probe(retraction::TOMBSTONE));
+        let key: Vec<_> = settings.key.iter().map(|path| (path.clone(), input.field(path))).collect();
+        let headers = settings.headers.map(|path| input.field(&path));
+        let tombstone = settings.tombstones.then(|| input.probe(retraction::TOMBSTONE));
         if tombstone.is_some() && key.is_empty() {
             table.problem("tombstones", "needs `key`, since a tombstone is only a key");
         }
@@ -55,12 +76,13 @@ impl Encoder {
             (None, true) => Deletes::ByEnvelope,
             (None, false) => Deletes::No,
         };
-        if table.choice("format", &[("json", false), ("raw", true)]) == Some(true) {
-            shape.retractions = if tombstone.is_some() { Retractions::Passes } else { Retractions::Refuses };
-        } else {
+        if content != Content::Bytes {
             input.require_json();
         }
-        let uses_event_time = table.choice("timestamp", &[("send", false), ("event", true)]) == Some(true);
+        if tombstone.is_some() {
+            shape.retractions = Retractions::Passes;
+        }
+        let uses_event_time = settings.timestamp == MessageTime::Event;
         shape.time = if uses_event_time { TimeUse::Needs } else { shape.time };
         Self { key, headers, tombstone, uses_event_time, graph_context: shape.graph_context.clone() }
     }
@@ -73,14 +95,20 @@ impl Encoder {
         self.graph_context.get().is_some_and(|it| it.has_retractions)
     }
 
-    pub fn encode(&self, row: Row<'_>, rules: TopicRules, out: &mut Vec<u8>) -> Result<(), String> {
+    pub fn encode(
+        &self,
+        row: Row<'_>,
+        values: &mut dyn Encoder,
+        rules: TopicRules,
+        out: &mut Vec<u8>,
+    ) -> Result<(), String> {
         let envelope = Some(row.key.bytes).filter(|bytes| !bytes.is_empty()).map(Outgoing::decode);
         let envelope = envelope.transpose().map_err(|error| error.to_string())?;
         let copied = envelope.as_ref().filter(|_| self.key.is_empty());
         let (key, value) = match copied {
             Some(Outgoing { key, value: None, .. }) => (key.map(Cow::from), None),
-            Some(Outgoing { key, .. }) => (key.map(Cow::from), self.value(row)?),
-            None => (self.key(row)?, self.value(row)?),
+            Some(Outgoing { key, .. }) => (key.map(Cow::from), self.value(row, values)?),
+            None => (self.key(row)?, self.value(row, values)?),
         };
         if key.is_none() && (rules.is_compacted || (value.is_none() && copied.is_none())) {
             return Err(
@@ -134,17 +162,9 @@ impl Encoder {
         }
     }
 
-    fn value<'a>(&self, row: Row<'a>) -> Result<Option<Bytes<'a>>, String> {
-        let is_retraction = row.header.kind == RowKind::Retract;
-        if self.tombstone.is_some_and(|field| is_retraction || row.field(field) == Some(b"true")) {
-            return Ok(None);
-        }
-        if !is_retraction {
-            return Ok(Some(row.value.into()));
-        }
-        let mut marked = Vec::new();
-        retraction::write_marked(row.value, &mut marked)?;
-        Ok(Some(marked.into()))
+    fn value<'a>(&self, row: Row<'a>, values: &mut dyn Encoder) -> Result<Option<Bytes<'a>>, String> {
+        let is_tombstone = |field| row.header.kind == RowKind::Retract || row.field(field) == Some(b"true");
+        if self.tombstone.is_some_and(is_tombstone) { Ok(None) } else { values.encode_message(row).map(Some) }
     }
 
     fn headers<'a>(&self, row: Row<'a>) -> Result<Vec<Header<'a>>, String> {

@@ -10,18 +10,20 @@ mod message;
 
 use std::sync::{Arc, OnceLock};
 
-use wasmill_core::batch::Row;
-use wasmill_core::manifest::Table;
-use wasmill_core::plan::Shape;
+use wasmill_core::manifest::{Setting, Table};
+use wasmill_core::plan::{Shape, Upstream};
+use wasmill_core::registry::Define;
 use wasmill_core::retry::Failure;
 use wasmill_core::sink::{SinkFactory, Topic};
+use wasmill_formats::MESSAGES;
+use wasmill_formats::write::{self, FormatSettings};
 use wasmill_kafka::produce::Outgoing;
-use wasmill_kafka::{Brokers, TopicName};
+use wasmill_kafka::{BrokerSettings, Brokers, TopicName};
 
 use self::admin::TopicRules;
 use self::connection::KafkaConnection;
-use self::message::Encoder;
-use crate::staged::{self, Connection, LogName, Settings, Target};
+use self::message::{MessageBuilder, MessageSettings};
+use crate::staged::{self, Connection, LogName, RowEncoder, Target};
 
 /// What the manifest says, and what the cluster said of the topic.
 struct Spec {
@@ -29,28 +31,51 @@ struct Spec {
     topic: String,
     marker_topic: String,
     transaction_prefix: String,
-    encoder: Encoder,
+    format: write::Settings,
+    messages: MessageBuilder,
     /// Set by the first connection.
     rules: OnceLock<TopicRules>,
 }
 
-/// Reads a `kafka` sink's table.
-pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn SinkFactory>> {
-    let brokers = Brokers::from_manifest(table);
-    let settings = Settings::from_manifest(table);
-    let encoder = Encoder::from_manifest(table, shape);
-    let marker_topic = table.optional("marker_topic");
-    let transaction_prefix = table.optional("transaction_prefix").unwrap_or_else(|| "wasmill".to_owned());
-    let TopicName(topic) = table.required("topic")?;
-    let marker_topic =
-        marker_topic.map_or_else(|| format!("{topic:.233}-wasmill-markers"), |TopicName(name)| name);
-    if marker_topic == topic {
-        table.problem("marker_topic", "markers need a topic of their own");
+/// Writes to a Kafka topic.
+#[derive(Setting)]
+pub struct Settings {
+    #[setting(flatten, check = BrokerSettings)]
+    brokers: Option<Brokers>,
+    /// The topic to write.
+    #[setting(required)]
+    topic: Option<TopicName>,
+    #[setting(flatten)]
+    format: FormatSettings<MESSAGES>,
+    #[setting(flatten)]
+    messages: MessageSettings,
+    /// Where the sink notes its progress. Default `TOPIC-wasmill-markers`.
+    marker_topic: Option<TopicName>,
+    /// Starts the transactional id.
+    #[setting(default = "wasmill")]
+    transaction_prefix: String,
+}
+
+impl Define for Settings {
+    type Factory = dyn SinkFactory;
+
+    fn define(self, table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn SinkFactory>> {
+        let delivery = staged::Settings::from_manifest(table);
+        let Self { brokers, topic, format, messages, marker_topic, transaction_prefix } = self;
+        let format = format.define(table, shape);
+        let messages = MessageBuilder::new(messages, format.format.content, table, shape);
+        let TopicName(topic) = topic?;
+        let marker_topic =
+            marker_topic.map_or_else(|| format!("{topic:.233}-wasmill-markers"), |TopicName(name)| name);
+        if marker_topic == topic {
+            table.problem("marker_topic", "markers need a topic of their own");
+        }
+        shape.summary.clone_from(&topic);
+        let rules = OnceLock::new();
+        let spec =
+            Spec { brokers: brokers?, topic, marker_topic, transaction_prefix, format, messages, rules };
+        Some(staged::sink(Arc::new(spec), delivery))
     }
-    shape.summary.clone_from(&topic);
-    let spec =
-        Spec { brokers: brokers?, topic, marker_topic, transaction_prefix, encoder, rules: OnceLock::new() };
-    Some(staged::sink(Arc::new(spec), settings))
 }
 
 impl Target for Arc<Spec> {
@@ -58,8 +83,15 @@ impl Target for Arc<Spec> {
         format!("topic `{}` at {}", self.topic, self.brokers.addresses)
     }
 
-    fn encode(&self, row: Row<'_>, out: &mut Vec<u8>) -> Result<(), String> {
-        self.encoder.encode(row, self.rules.get().copied().unwrap_or_default(), out)
+    fn expect(&self, upstream: &Upstream) {
+        self.format.expect(upstream);
+    }
+
+    fn encoder(self: Arc<Self>) -> RowEncoder {
+        let mut values = self.format.encoder(None);
+        Box::new(move |row, out| {
+            self.messages.encode(row, &mut *values, self.rules.get().copied().unwrap_or_default(), out)
+        })
     }
 
     fn connect(&self, log: Option<&LogName>) -> Result<Box<dyn Connection>, Failure> {

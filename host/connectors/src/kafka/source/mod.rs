@@ -2,13 +2,12 @@
 
 mod decode;
 mod group;
-mod headers;
 mod identity;
 mod lease;
+mod metadata;
 pub(super) mod offsets;
 mod partition;
 mod registry;
-mod tombstones;
 mod watch;
 mod worker;
 
@@ -20,14 +19,15 @@ use parking_lot::Mutex;
 use wasmill_core::batch::Batch;
 use wasmill_core::checkpoint::SplitState;
 use wasmill_core::error::Mark;
-use wasmill_core::manifest::Table;
-use wasmill_core::plan::{Resuming, Shape};
+use wasmill_core::manifest::{Setting, Table};
+use wasmill_core::plan::{Resuming, Shape, Wanted};
+use wasmill_core::registry::Define;
 use wasmill_core::source::{self, Remaining, SourceFactory, Split, SplitContext};
 use wasmill_core::warn;
 use wasmill_kafka::client::{Consumer, NO_GROUP};
-use wasmill_kafka::{Brokers, TopicName};
+use wasmill_kafka::{BrokerSettings, Brokers, TopicName};
 
-use self::decode::Decoder;
+use self::decode::Decoding;
 use self::group::Committer;
 use self::lease::Leases;
 use self::offsets::{InitialOffsets, PartitionId, Position, Start};
@@ -43,41 +43,80 @@ struct Spec {
     is_bounded: bool,
     group: Option<String>,
     skips_lost: bool,
-    decoder: Decoder,
+    decoding: Arc<Decoding>,
 }
 
-/// Reads a `kafka` source's table.
-pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn SourceFactory>> {
-    let brokers = Brokers::from_manifest(table);
-    let decoder = Decoder::from_manifest(table, shape);
-    let topics = table.required::<Vec<TopicName>>("topic").unwrap_or_default();
-    let mut topics: Vec<_> = topics.into_iter().map(|TopicName(name)| name).collect();
-    topics.sort();
-    topics.dedup();
-    shape.summary = topics.join(", ");
-    let start = table.optional("start").unwrap_or(Start::Earliest);
-    let group = table.optional::<String>("group");
-    if group.as_deref() == Some("") {
-        table.problem("group", "the name is empty");
-    } else if start == Start::Group && group.is_none() {
-        table.problem("start", "needs `group`, whose offsets it starts at");
+/// Reads Kafka topics.
+#[derive(Setting)]
+pub struct Settings {
+    #[setting(flatten, check = BrokerSettings)]
+    brokers: Option<Brokers>,
+    /// One topic, or a list. It must exist.
+    #[setting(required)]
+    topic: Vec<TopicName>,
+    /// Where a new job starts: a word, or an RFC 3339 time.
+    #[setting(default = "earliest")]
+    start: Start,
+    /// `latest` ends at what was there when the job first started.
+    stop: Option<Stop>,
+    /// Gets the offsets of each complete checkpoint, for lag monitors.
+    group: Option<String>,
+    #[setting(flatten)]
+    decoding: Decoding,
+    /// When unread records are gone, or the topic was made anew.
+    on_lost_offsets: Option<OnLostOffsets>,
+    /// `false` says that a job with no `checkpoint.dir` is meant to start anew each time.
+    resume: Option<bool>,
+}
+
+#[derive(PartialEq, Setting)]
+enum Stop {
+    Never,
+    Latest,
+}
+
+#[derive(PartialEq, Setting)]
+enum OnLostOffsets {
+    Stop,
+    Skip,
+}
+
+impl Define for Settings {
+    type Factory = dyn SourceFactory;
+
+    fn define(self, table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn SourceFactory>> {
+        let Self { brokers, topic, start, stop, group, decoding, on_lost_offsets, resume } = self;
+        let mut topics: Vec<_> = topic.into_iter().map(|TopicName(name)| name).collect();
+        topics.sort();
+        topics.dedup();
+        shape.summary = topics.join(", ");
+        if group.as_deref() == Some("") {
+            table.problem("group", "the name is empty");
+        } else if start == Start::Group && group.is_none() {
+            table.problem("start", "needs `group`, whose offsets it starts at");
+        }
+        shape.resuming = Some(match resume {
+            Some(false) => Resuming::Waived,
+            None if group.is_none() => Resuming::Expected,
+            _ => Resuming::Required,
+        });
+        let spec = Arc::new(Spec {
+            decoding: Arc::new(decoding.define(table, shape)?),
+            name: table.name().to_owned(),
+            brokers: brokers?,
+            topics,
+            start,
+            is_bounded: stop == Some(Stop::Latest),
+            group,
+            skips_lost: on_lost_offsets == Some(OnLostOffsets::Skip),
+        });
+        Some(Box::new(KafkaSource {
+            spec,
+            running: Mutex::default(),
+            starting: Mutex::default(),
+            fetcher: Mutex::default(),
+        }))
     }
-    let is_bounded = table.choice("stop", &[("never", false), ("latest", true)]) == Some(true);
-    let skips_lost = table.choice("on_lost_offsets", &[("stop", false), ("skip", true)]) == Some(true);
-    shape.resuming = Some(match table.optional("resume") {
-        Some(false) => Resuming::Waived,
-        None if group.is_none() => Resuming::Expected,
-        _ => Resuming::Required,
-    });
-    let name = table.name().to_owned();
-    let spec =
-        Spec { name, brokers: brokers?, topics, start, is_bounded, group, skips_lost, decoder: decoder? };
-    Some(Box::new(KafkaSource {
-        spec: Arc::new(spec),
-        running: Mutex::default(),
-        starting: Mutex::default(),
-        fetcher: Mutex::default(),
-    }))
 }
 
 /// What a source has once it has reached its cluster. It lasts through restarts within the process, until a
@@ -132,13 +171,22 @@ impl KafkaSource {
             ("fetch.queue.backoff.ms", "10"),
             ("fetch.wait.max.ms", "100"),
         ];
-        let fetcher = Arc::new(spec.brokers.consumer(spec.group.as_deref().unwrap_or(NO_GROUP), &properties)?);
+        let fetcher =
+            Arc::new(spec.brokers.consumer(spec.group.as_deref().unwrap_or(NO_GROUP), &properties)?);
         *shared = Arc::downgrade(&fetcher);
         Ok(fetcher)
     }
 }
 
 impl SourceFactory for KafkaSource {
+    fn want(&self, wanted: Wanted) {
+        self.spec.decoding.format.want(wanted);
+    }
+
+    fn columns(&self) -> Result<Vec<String>> {
+        self.spec.decoding.format.describe()
+    }
+
     fn splits(&self) -> Result<Vec<String>> {
         // A task asks, so a topic that was made anew is left for its splits to report.
         let known = self.running.lock().clone();

@@ -12,7 +12,7 @@ use rdkafka::consumer::Consumer as _;
 use rdkafka::error::KafkaResult;
 use rdkafka::{Offset, TopicPartitionList};
 use serde::{Deserialize, Serialize};
-use wasmill_core::manifest::{FromManifest, Item};
+use wasmill_core::manifest::{FromManifest, Item, Json, schema};
 use wasmill_core::message::suggestion;
 use wasmill_core::retry::Failure;
 use wasmill_core::time::Timestamp;
@@ -79,6 +79,10 @@ pub(super) enum Start {
 }
 
 impl FromManifest for Start {
+    fn schema() -> Json {
+        schema::any_of([schema::words(&["earliest", "latest", "group"]), schema::matching("[-+0-9].+", &[])])
+    }
+
     fn from_manifest(item: &Item, folder: &Path) -> Result<Self, String> {
         let text = String::from_manifest(item, folder)?;
         match (text.as_str(), text.parse::<jiff::Timestamp>()) {

@@ -68,7 +68,11 @@ impl Cursor {
             Ok(true) => {}
             Ok(false) => self.metrics.counter("tombstones").add(1),
             Err(DecodeError::Bad(cause)) => {
-                batch.bad.push(BadRecord { raw: message.payload().unwrap_or_default().to_vec(), origin, cause });
+                batch.bad.push(BadRecord {
+                    raw: message.payload().unwrap_or_default().to_vec(),
+                    origin,
+                    cause,
+                });
             }
             Err(DecodeError::Pending) => return Ok(Poll::Pending),
             Err(DecodeError::Fatal(cause)) => return Err(anyhow!(cause)),

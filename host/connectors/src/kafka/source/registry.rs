@@ -15,7 +15,6 @@ use reqwest::StatusCode;
 use serde::Deserialize;
 use url::Url;
 use uuid::Uuid;
-use wasmill_core::manifest::Table;
 use wasmill_core::retry::Failure;
 use wasmill_core::{net, warn};
 use wasmill_formats::WriterSchema;
@@ -114,20 +113,13 @@ struct Server {
 }
 
 impl Registry {
-    pub fn from_manifest(table: &Table<'_>) -> Option<Self> {
-        let url = table.required::<String>("schema_registry")?;
-        if check_credentials(&url).is_err() {
-            table.problem("schema_registry", "percent-encode each `@`, `/`, `?` and `#` in the password");
-            return None;
-        }
-        let url = Url::parse(&url).ok();
-        let Some(url) = url.filter(|url| ["http", "https"].contains(&url.scheme())) else {
-            table.problem("schema_registry", "expected a URL such as \"http://localhost:8081\"");
-            return None;
-        };
+    pub fn new(url: &str) -> Result<Self, &'static str> {
+        check_credentials(url).map_err(|_| "percent-encode each `@`, `/`, `?` and `#` in the password")?;
+        let url = Url::parse(url).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
+        let url = url.ok_or("expected a URL such as \"http://localhost:8081\"")?;
         let shown = format!("{}{}", url.origin().ascii_serialization(), url.path().trim_end_matches('/'));
         let server = Server { url, shown, has_answered: AtomicBool::new(false), schemas: RwLock::default() };
-        Some(Self { server: Arc::new(server), worker: OnceLock::new() })
+        Ok(Self { server: Arc::new(server), worker: OnceLock::new() })
     }
 
     /// The schema of a key or value, and its bytes without the schema's id. That is in `header`, or else before them.
@@ -137,8 +129,10 @@ impl Registry {
         header: Option<&[u8]>,
         waker: &Waker,
     ) -> Result<(Arc<WriterSchema>, &'a [u8]), DecodeError> {
-        let framed = header.map_or_else(|| SchemaId::split(bytes), |header| Some((SchemaId::split(header)?.0, bytes)));
-        let (id, datum) = framed.ok_or_else(|| "not Avro in the schema registry's wire format; check `format`".to_owned())?;
+        let framed =
+            header.map_or_else(|| SchemaId::split(bytes), |header| Some((SchemaId::split(header)?.0, bytes)));
+        let (id, datum) = framed
+            .ok_or_else(|| "not Avro in the schema registry's wire format; check `format`".to_owned())?;
         Ok((self.look_up(id, waker)?, datum))
     }
 
@@ -235,7 +229,9 @@ impl Server {
                 .ok_or_else(|| Failure::Fatal(anyhow!("it lacks a schema that this one refers to")))
         };
         gather(references, &get_version, &mut Vec::new(), &mut texts)?;
-        WriterSchema::parse(id.to_string(), kind.as_deref().unwrap_or("AVRO"), &schema, &texts).map(Some).map_err(Failure::Refused)
+        WriterSchema::parse(id.to_string(), kind.as_deref().unwrap_or("AVRO"), &schema, &texts)
+            .map(Some)
+            .map_err(Failure::Refused)
     }
 
     async fn get(

@@ -37,7 +37,12 @@ pub struct RecordBuilder<'a> {
 
 impl<'a> RecordBuilder<'a> {
     #[inline]
-    pub fn new(columns: &'a Columns, marks: Marks, inference: Option<&'a mut TypeInference>, out: &'a mut Vec<u8>) -> Self {
+    pub fn new(
+        columns: &'a Columns,
+        marks: Marks,
+        inference: Option<&'a mut TypeInference>,
+        out: &'a mut Vec<u8>,
+    ) -> Self {
         out.clear();
         Self { columns, marks, inference, out }
     }
@@ -114,7 +119,7 @@ impl Field {
     fn is_null(&self, cell: &str, columns: &Columns) -> bool {
         let Some(nulls) = &columns.null else { return cell.is_empty() };
         let keeps_empty = self.is_given && matches!(self.typing, Some((Type::Text, _)));
-        nulls.iter().any(|null| null == cell) || (cell.is_empty() && !keeps_empty)
+        nulls.0.iter().any(|null| null == cell) || (cell.is_empty() && !keeps_empty)
     }
 
     #[inline]

@@ -19,8 +19,8 @@ pub use field::{Fault, Field, NULLS, RecordBuilder};
 pub use inference::{TypeInference, is_time};
 pub use number::{Marks, Number, Role};
 
-use wasmill_core::column::{Column, ColumnType};
-use wasmill_core::manifest::{Table, Value};
+use wasmill_core::column::{Column, ColumnType, DeclaredColumns};
+use wasmill_core::manifest::{MaybeEmpty, Setting};
 use wasmill_core::plan::Wanted;
 
 use self::number::Spelling;
@@ -97,27 +97,39 @@ impl Settled {
     }
 }
 
+#[derive(Clone, Copy, Debug, Setting)]
+enum DecimalMark {
+    #[setting(name = ".")]
+    Point,
+    #[setting(name = ",")]
+    Comma,
+}
+
 /// The columns of one source, which all its readers share.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Setting)]
 pub struct Columns {
+    /// CSV and `pattern`: the decimal mark. Left out, it is detected.
+    decimal: Option<DecimalMark>,
+    /// CSV and `pattern`: the cells that stand for null.
+    null: Option<MaybeEmpty<String>>,
+    /// CSV and `pattern`: the names that a guest reads, or a table of names and their types.
+    #[setting(name = "columns", via = DeclaredColumns)]
     pub declared: Vec<Column>,
-    pub decimal: Option<u8>,
-    null: Option<Vec<String>>,
+    /// Whether they are those of messages.
+    #[setting(skip)]
+    pub has_no_sample: bool,
+    #[setting(skip)]
     wanted: OnceLock<Wanted>,
+    #[setting(skip)]
     settled: Mutex<Settled>,
+    #[setting(skip)]
     warned_of_commas: OnceLock<()>,
 }
 
 impl Columns {
-    pub fn from_manifest(table: &Table<'_>) -> Self {
-        let no_nulls =
-            matches!(table.item("null").map(|item| &item.value), Some(Value::List(list)) if list.is_empty());
-        Self {
-            decimal: table.choice("decimal", &[(".", b'.'), (",", b',')]),
-            null: if no_nulls { Some(Vec::new()) } else { table.optional("null") },
-            declared: Column::declared(table),
-            ..Self::default()
-        }
+    /// The marks that `decimal` gives.
+    pub fn marks(&self) -> Option<Marks> {
+        self.decimal.map(|mark| Marks::grouped(if let DecimalMark::Point = mark { b'.' } else { b',' }))
     }
 
     pub fn want(&self, wanted: Wanted) {
@@ -209,7 +221,8 @@ impl Columns {
     /// The type of each column that was sampled, is declared, or is among the `known` of its format.
     pub fn types(&self, known: Vec<(String, Option<Type>)>) -> IndexMap<String, Option<Type>> {
         let settled = self.settled.lock();
-        let sampled = settled.columns.iter().map(|(name, typing)| (name.clone(), typing.map(|(kind, _)| kind)));
+        let sampled =
+            settled.columns.iter().map(|(name, typing)| (name.clone(), typing.map(|(kind, _)| kind)));
         let mut types: IndexMap<_, _> = sampled.collect();
         for (name, kind) in self.declared.iter().map(|column| (column.name.clone(), None)).chain(known) {
             types.entry(name).or_insert(kind);

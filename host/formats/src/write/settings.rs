@@ -1,0 +1,102 @@
+//! The keys of a sink that describe its format.
+
+use std::sync::{Arc, OnceLock};
+
+use wasmill_core::column::{Column, ColumnType, DeclaredColumns};
+use wasmill_core::manifest::{Setting, Table};
+use wasmill_core::plan::{Retractions, Shape, Upstream};
+use wasmill_core::retraction;
+
+use super::{Encoder, Schema};
+use crate::format::Chosen;
+use crate::{Content, EncodingFormat, FILES, Framing, MESSAGES, SharedSchema, json};
+
+/// The format of a sink whose transport has this framing.
+#[derive(Setting)]
+pub struct FormatSettings<const FRAMING: Framing> {
+    /// How records are written. `raw` writes the bytes that a guest emitted. Default JSON.
+    format: Option<Chosen<EncodingFormat, FRAMING>>,
+    /// For a table: field paths, or a table of paths and their types.
+    #[setting(via = DeclaredColumns)]
+    columns: Vec<Column>,
+    /// For CSV: puts `'` before text that a spreadsheet would run. Default true, but false for messages.
+    escape_formulas: Option<bool>,
+}
+
+impl<const FRAMING: Framing> FormatSettings<FRAMING> {
+    /// Reports the keys that do not go together, and says in `shape` what the format needs of its input.
+    pub fn define(self, table: &Table<'_>, shape: &mut Shape) -> Settings {
+        let Self { format, columns, escape_formulas } = self;
+        let is_known = format.is_some() || !table.has("format");
+        let format = format.map_or(&json::WRITE, |Chosen(format)| format);
+        if is_known && !columns.is_empty() && !matches!(format.content, Content::Cells | Content::Typed) {
+            let others = if FRAMING == FILES { " and `format = \"parquet\"`" } else { "" };
+            table.problem("columns", format!("it applies only to `format = \"csv\"`{others}"));
+        }
+        if is_known && escape_formulas.is_some() && format.content != Content::Cells {
+            table.problem("escape_formulas", "it applies only to `format = \"csv\"`");
+        }
+        if FRAMING == MESSAGES && format.content == Content::Cells && !table.has("columns") {
+            table.problem(
+                "format",
+                "a message has no header, so give the order of its cells with `columns = [\"…\"]`",
+            );
+        }
+        for column in columns.iter().filter(|column| column.name != retraction::FIELD) {
+            shape.inputs[0].field(&column.name);
+        }
+        if matches!(format.content, Content::Text | Content::Bytes) {
+            shape.retractions = Retractions::Refuses;
+        }
+        let escapes_formulas = escape_formulas.unwrap_or(FRAMING != MESSAGES);
+        Settings {
+            format,
+            sink: table.name().to_owned(),
+            columns,
+            escapes_formulas,
+            upstream: OnceLock::new(),
+        }
+    }
+}
+
+/// How a sink's records are written. All its writers share it.
+pub struct Settings {
+    /// The format that `format` gives.
+    pub format: &'static EncodingFormat,
+    pub(crate) sink: String,
+    pub(crate) columns: Vec<Column>,
+    pub(crate) escapes_formulas: bool,
+    upstream: OnceLock<Upstream>,
+}
+
+impl Settings {
+    /// Says what the plan knows of the records. It is called once, before any encoder is made.
+    pub fn expect(&self, upstream: &Upstream) {
+        self.upstream.get_or_init(|| upstream.clone());
+    }
+
+    /// What the plan knows of the records.
+    pub fn upstream(&self) -> &Upstream {
+        self.upstream.get_or_init(Upstream::default)
+    }
+
+    /// An encoder for one writer. The writers of a format that is not text share a `schema`.
+    pub fn encoder(&self, schema: Option<Arc<SharedSchema>>) -> Box<dyn Encoder> {
+        (self.format.encoder)(self, schema)
+    }
+
+    /// Whether a file is complete wherever a run of records ends. Other files have a schema.
+    pub fn is_text(&self) -> bool {
+        self.format.content != Content::Typed
+    }
+
+    /// The schema with which to go on after files that have `earlier`, or how `columns` differs from it.
+    pub fn continued(&self, earlier: Schema) -> Result<Schema, String> {
+        if self.columns.is_empty() { Ok(earlier) } else { earlier.under(&self.columns) }
+    }
+
+    /// Whether `columns` leaves the type of the field at `path` open.
+    pub(crate) fn infers(&self, path: &str) -> bool {
+        self.columns.iter().filter(|column| column.covers(path)).all(|column| column.kind == ColumnType::Any)
+    }
+}
