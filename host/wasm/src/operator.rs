@@ -4,7 +4,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context as _, Result, anyhow, bail, ensure};
+use anyhow::{Context as _, Result, bail, ensure};
 use serde_json::json;
 use wasmill_core::batch::Batch;
 use wasmill_core::json::as_json;
@@ -18,6 +18,7 @@ use wasmill_core::state::OperatorStateEntry;
 use wasmill_core::time::{Timestamp, rfc3339};
 use wasmtime::Store;
 
+use super::imports::wit::types::TimeDomain;
 use crate::call_sizer::{CallSizer, MOST_EVENTS};
 use crate::console::GuestLog;
 use crate::declared::Role;
@@ -90,17 +91,14 @@ impl Factory {
         let reports = Reports { log: self.log.clone(), metrics: instance.metrics.clone() };
         let guest = || Guest::new(self.program.clone(), reports.clone());
         let mut transaction = Box::new(Transaction::new(declared.clone(), limits, Some(guest())));
+        let takes_batches = declared.has_batch_interface && !declared.keeps_memory;
         Ok(GuestOperator {
             factory: self.clone(),
             guest: guest(),
             memory: operator_state::restore(&mut transaction.cells, instance.operator_state)?,
             transaction,
             planner: Planner::new(self.wiring, declared),
-            call_sizer: CallSizer::new(if declared.has_batch_interface && !declared.keeps_memory {
-                most_events
-            } else {
-                1
-            }),
+            call_sizer: CallSizer::new(if takes_batches { most_events } else { 1 }),
             timer_loop: TimerLoop::default(),
             paused_at: None,
             uncounted: 0,
@@ -226,10 +224,7 @@ impl GuestOperator {
         let failure = match self.call(&plan, moment) {
             Ok((handled, commands)) => {
                 self.advance(&plan, handled, cursor, cx)?;
-                self.transaction.commit(&commands, cx.out).map_err(|reject| match reject {
-                    Reject::Bad(cause) => anyhow!(cause),
-                    Reject::Failed(error) => error,
-                })?;
+                self.transaction.commit(&commands, cx.out).map_err(Reject::into_error)?;
                 self.call_sizer.handled(handled, offered);
                 self.call_sizer.took(ticks_so_far() - started, handled, plan.timers_among(handled));
                 self.note_timers(&plan, handled);
@@ -337,7 +332,7 @@ impl GuestOperator {
         if self.guest.reports.metrics.is_first_pass {
             return cause;
         }
-        match recorder.save(program, plan, cursor, &mut self.transaction.cells, &cause) {
+        match recorder.save(program, (plan, cursor, &mut self.transaction.cells, &cause)) {
             Some(file) => format!("{cause}\n  to run it again: wasmill replay {}", file.display()),
             None => cause,
         }
@@ -363,20 +358,25 @@ fn call_record_interface(
 ) -> wasmtime::Result<Answer<(usize, Vec<u8>)>> {
     let event = &plan.events[0];
     let key = std::str::from_utf8(plan.owner(event.slot).key.bytes)?;
-    let answer = match event.kind.domain() {
-        Some(domain) => exports.on_timer.call(store, (key, domain.into(), event.time))?,
-        None if event.kind == EventKind::Broadcast => exports.on_broadcast.call(store, (&plan.values,))?,
-        None => exports.on_record.call(store, (key, &plan.values, event.time, event.input.into()))?,
+    let answer = match event.kind {
+        EventKind::EventTimer => exports.on_timer.call(store, (key, TimeDomain::Event, event.time))?,
+        EventKind::ProcessingTimer => {
+            exports.on_timer.call(store, (key, TimeDomain::Processing, event.time))?
+        }
+        EventKind::Broadcast => exports.on_broadcast.call(store, (&plan.values,))?,
+        EventKind::Record => {
+            exports.on_record.call(store, (key, &plan.values, event.time, event.input.into()))?
+        }
     };
     Ok(answer.map(|()| (1, Vec::new())))
 }
 
 /// The plan's first event as `NAME.errors` shows it.
 fn raw_event(plan: &Plan, cursor: &Cursor<'_>) -> Vec<u8> {
-    let event = &plan.events[0];
-    if event.kind.domain().is_none() {
-        return cursor.batch.row(cursor.row).value.to_vec();
+    if let Some(record) = plan.first_record(cursor) {
+        return record.to_vec();
     }
+    let event = &plan.events[0];
     let timer = if event.kind == EventKind::EventTimer { "event" } else { "processing" };
     json!({ "timer": timer, "key": as_json(plan.owner(event.slot).key.bytes), "time": rfc3339(event.time) })
         .to_string()

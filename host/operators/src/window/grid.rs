@@ -9,10 +9,10 @@ use wasmill_core::batch::Origin;
 use wasmill_core::manifest::{
     Document, FromManifest, Item, Json, Keys, Positive, Setting, Table, Value, schema,
 };
-use wasmill_core::message::suggestion;
 use wasmill_core::operator::WindowStart;
 use wasmill_core::state::Schema;
-use wasmill_core::time::{Millis, Timestamp};
+use wasmill_core::time::{Millis, Timestamp, write_rfc3339};
+use wasmill_core::timestamp::{nearest_zone, parse_zone};
 
 use super::calendar::{self, Alignment, DAY, HOUR, MONTH};
 
@@ -31,6 +31,15 @@ pub struct Bounds {
 }
 
 impl Bounds {
+    /// Appends them as the members `window_start` and `window_end`, with no comma at either end.
+    pub fn write(self, out: &mut Vec<u8>) {
+        for (label, time) in [("\"window_start\":\"", self.start), (",\"window_end\":\"", self.end)] {
+            out.extend_from_slice(label.as_bytes());
+            write_rfc3339(time, out);
+            out.push(b'"');
+        }
+    }
+
     /// The origin of the results of this window of `grid`, or of this session.
     #[inline]
     pub fn origin(self, grid: Option<&Grid>) -> Origin {
@@ -168,7 +177,7 @@ impl Grid {
     /// The grid that [`Grid::fix`] has recorded.
     pub(super) fn fixed_in(schema: &Schema) -> Option<Self> {
         let grid = Self::parse(schema.settings.get("window")?)?;
-        let zone = schema.settings.get(ZONE_SETTING).and_then(|name| TimeZone::get(name).ok());
+        let zone = schema.settings.get(ZONE_SETTING).and_then(|name| parse_zone(name));
         Some(Self { alignment: zone.map(|zone| Alignment::new(zone, grid.slide)), ..grid })
     }
 
@@ -269,12 +278,6 @@ impl Grid {
         self.last_reaching(time, self.size) + 1
     }
 
-    /// The windows that hold `time`, the earliest first.
-    #[cfg(test)]
-    pub fn windows(&self, time: Timestamp) -> impl Iterator<Item = Bounds> {
-        (self.first_ending_after(time)..=self.last_reaching(time, 0)).map(|number| self.bounds(number))
-    }
-
     /// The pane that holds `time`.
     pub fn pane(&self, time: Timestamp) -> Pane {
         let (first, last) = (self.first_ending_after(time), self.last_reaching(time, 0));
@@ -335,10 +338,11 @@ impl Locator {
     }
 }
 
+/// A fixed offset is refused, since a window has its own `offset`.
 fn read_zone(window: &Table<'_>, name: &str) -> Option<TimeZone> {
-    let zone = TimeZone::get(name).ok().filter(|zone| zone.iana_name().is_some());
+    let zone = parse_zone(name).filter(|_| !name.starts_with(['+', '-']));
     if zone.is_none() {
-        let nearest = suggestion(name, jiff::tz::db().available().map(|known| known.to_string()));
+        let nearest = nearest_zone(name);
         window.problem("timezone", format!("{name:?} is not a time zone such as \"Europe/Berlin\"{nearest}"));
     }
     zone.filter(|zone| zone.iana_name() != Some("UTC"))

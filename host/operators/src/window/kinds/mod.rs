@@ -15,15 +15,15 @@ pub use sliding::SlidingWindows;
 pub use whole::{Whole, WholeWindows};
 
 use wasmill_core::batch::Row;
-use wasmill_core::metrics::NodeMetrics;
+use wasmill_core::metrics::{NodeMetrics, Tally};
 use wasmill_core::operator::{AT_ONCE, Context, Reject};
 use wasmill_core::time::Timestamp;
 
-use super::cache::Tally;
 use super::contents::Contents;
 use super::results::{Results, Window};
 use super::settings::Settings;
 use super::timing::{Early, EarlyTrigger, Owner, Purpose, Timing};
+use crate::key_state::KeyState;
 
 /// What every kind of window does with its parts.
 pub struct Core<C> {
@@ -55,7 +55,7 @@ impl<C: Contents> Core<C> {
         cx: &mut Context<'_>,
     ) -> Result<(), Reject> {
         self.adds.pending += 1;
-        self.contents.add(part, row, overflow, &mut **cx.state)
+        self.contents.add(part, row, overflow, &mut KeyState::new(cx.state, row.key))
     }
 
     /// Emits a window's result. If there can be none, the window is a bad record.
@@ -86,30 +86,47 @@ impl<C: Contents> Core<C> {
         cx.state.set_timer(self.timing.domain, owner.timer(purpose, AT_ONCE)).map(|()| true)
     }
 
-    /// Whether a record at `time`, in a window with this `end`, brings an early result.
-    #[inline]
+    /// Notes a record at `time` in a window that has not reached its `end`. Returns whether an early result is due now.
+    #[inline(always)]
     fn is_early_due(
         &self,
         trigger: &mut EarlyTrigger,
         owner: Owner<'_>,
-        time_and_end: (Timestamp, Timestamp),
+        (time, end): (Timestamp, Timestamp),
         cx: &mut Context<'_>,
     ) -> Result<bool> {
-        self.early.map_or(Ok(false), |early| early.on_record(trigger, owner, time_and_end, self.timing, cx))
+        match self.early {
+            Some(Early::Records(every)) => {
+                trigger.records = if trigger.records + 1 >= every { 0 } else { trigger.records + 1 };
+                return Ok(trigger.records == 0);
+            }
+            Some(Early::Interval(every, domain)) if trigger.timer.is_none() => {
+                let clock = Timing { domain, lateness: 0 };
+                let time = if domain == self.timing.domain { time } else { Timestamp::MIN };
+                let next = (time.max(clock.watermark(cx) + 1).div_euclid(every) + 1) * every;
+                if domain != self.timing.domain || next < end {
+                    trigger.timer = Some(clock.firing(next));
+                    cx.state.set_timer(domain, owner.timer(Purpose::Early, clock.firing(next)))?;
+                }
+            }
+            _ => {}
+        }
+        Ok(false)
     }
 
-    fn reset_trigger(
-        &self,
-        trigger: &mut EarlyTrigger,
-        owner: Owner<'_>,
-        cx: &mut Context<'_>,
-    ) -> Result<()> {
-        self.early.map_or(Ok(()), |early| early.reset(trigger, owner, cx))
+    /// Resets a window's early trigger, and drops the timer that it may have.
+    fn reset_early(&self, trigger: &mut EarlyTrigger, owner: Owner<'_>, cx: &mut Context<'_>) -> Result<()> {
+        match (self.early, std::mem::take(trigger).timer) {
+            (Some(Early::Interval(_, domain)), Some(time)) => {
+                cx.state.delete_timer(domain, &owner.timer(Purpose::Early, time))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Deletes what a window has beside its parts.
     fn discard(&mut self, window: &Window<'_>, cx: &mut Context<'_>) -> Result<()> {
         self.results.forget(window, cx)?;
-        self.contents.discard(window.key, window.overflows.clone(), &mut **cx.state)
+        self.contents.discard(window.overflows.clone(), &mut KeyState::new(cx.state, window.key))
     }
 }
