@@ -34,94 +34,68 @@ pub enum Content {
     Typed,
 }
 
+type NewDecoder = fn(&read::Settings) -> Box<dyn Decoder>;
+type NewEncoder = fn(&write::Settings, Option<Arc<SharedSchema>>) -> Box<dyn Encoder>;
+
 /// A line of the table of formats.
+#[derive(Debug)]
 pub struct Format {
     /// The words for it in a manifest.
-    pub names: &'static [&'static str],
-    pub read: Option<&'static DecodingFormat>,
-    pub write: Option<&'static EncodingFormat>,
-    /// Why it is refused wherever it is neither read nor written.
-    pub limits: &'static str,
-}
-
-/// How a format is read.
-#[derive(Debug)]
-pub struct DecodingFormat {
-    /// What its bytes hold.
-    pub content: Content,
-    pub(crate) framings: Framing,
-    /// The endings of the files that are taken to have it.
+    pub(crate) names: &'static [&'static str],
+    /// The endings of the files that a source takes to have it.
     pub(crate) endings: &'static [&'static str],
-    pub(crate) decoder: fn(&read::Settings) -> Box<dyn Decoder>,
-}
-
-/// How a format is written.
-pub struct EncodingFormat {
-    /// What its bytes hold.
-    pub content: Content,
     /// The ending of a sink's files.
     pub extension: &'static str,
-    pub(crate) framings: Framing,
-    pub(crate) encoder: fn(&write::Settings, Option<Arc<SharedSchema>>) -> Box<dyn Encoder>,
+    /// What its bytes hold.
+    pub content: Content,
+    /// Where it is read, and by what.
+    pub(crate) read: Option<(Framing, NewDecoder)>,
+    /// Where it is written, and by what.
+    pub(crate) write: Option<(Framing, NewEncoder)>,
+    /// Why it is refused anywhere else.
+    pub(crate) limits: &'static str,
 }
 
-impl DecodingFormat {
+impl Format {
     /// The format that a file's name implies. Endings such as `.gz`, `.1` and `-20240101` are looked past.
     pub fn of_file(name: &str) -> Option<&'static Self> {
         let name = name.rsplit('/').next()?.to_ascii_lowercase();
         let (_, endings) = name.split_once('.')?;
-        let has = |ending| FORMATS.iter().find_map(|it| it.read.filter(|it| it.endings.contains(&ending)));
-        endings.rsplit(['.', '-', '_']).find_map(has)
+        let with = |ending| FORMATS.iter().copied().find(|format| format.endings.contains(&ending));
+        endings.rsplit(['.', '-', '_']).find_map(with)
     }
-}
 
-impl EncodingFormat {
     /// Whether a sink may give its files this ending.
     pub fn is_extension(ending: &str) -> bool {
-        FORMATS.iter().filter_map(|it| it.write).any(|it| it.extension == ending)
+        FORMATS.iter().any(|format| format.write.is_some() && format.extension == ending)
+    }
+
+    pub(crate) fn decoder(&self, settings: &read::Settings) -> Box<dyn Decoder> {
+        self.read.expect("a source can name only a format that is read").1(settings)
     }
 }
 
-/// A [`DecodingFormat`] or an [`EncodingFormat`].
-pub trait Direction: 'static {
-    /// That of `format`, if it has one for this framing.
-    fn of(format: &Format, framing: Framing) -> Option<&'static Self>;
-}
+/// The value of `format`, for a source that `READS` this framing or a sink that `WRITES` it.
+pub struct Chosen<const READS: Framing, const WRITES: Framing>(pub &'static Format);
 
-impl Direction for DecodingFormat {
-    fn of(format: &Format, framing: Framing) -> Option<&'static Self> {
-        format.read.filter(|it| it.framings & framing != 0)
+impl<const READS: Framing, const WRITES: Framing> Chosen<READS, WRITES> {
+    fn options() -> impl Iterator<Item = (&'static str, &'static Format)> {
+        let fits = |it: &&Format| {
+            it.read.is_some_and(|it| it.0 & READS != 0) || it.write.is_some_and(|it| it.0 & WRITES != 0)
+        };
+        FORMATS.iter().copied().filter(fits).flat_map(|it| it.names.iter().map(move |&name| (name, it)))
     }
 }
 
-impl Direction for EncodingFormat {
-    fn of(format: &Format, framing: Framing) -> Option<&'static Self> {
-        format.write.filter(|it| it.framings & framing != 0)
-    }
-}
-
-/// The value of `format`, for a transport with this framing.
-pub struct Chosen<D: Direction, const FRAMING: Framing>(pub &'static D);
-
-impl<D: Direction, const FRAMING: Framing> Chosen<D, FRAMING> {
-    fn options() -> impl Iterator<Item = (&'static str, &'static D)> {
-        FORMATS
-            .iter()
-            .flat_map(|format| format.names.iter().filter_map(|&name| Some((name, D::of(format, FRAMING)?))))
-    }
-}
-
-impl<D: Direction, const FRAMING: Framing> FromManifest for Chosen<D, FRAMING> {
+impl<const READS: Framing, const WRITES: Framing> FromManifest for Chosen<READS, WRITES> {
     fn schema() -> Json {
         schema::words(&Vec::from_iter(Self::options().map(|(name, _)| name)))
     }
 
     fn from_manifest(item: &Item, _: &Path) -> Result<Self, String> {
-        let is_named =
-            |it: &&&Format| matches!(&item.value, Value::Text(name) if it.names.contains(&name.as_str()));
-        let refusal =
-            |unknown| FORMATS.iter().find(is_named).map_or(unknown, |format| format.limits.to_owned());
-        choose(item, Self::options()).map(Self).map_err(refusal)
+        let name = if let Value::Text(name) = &item.value { name.as_str() } else { "" };
+        let known = FORMATS.iter().find(|format| format.names.contains(&name));
+        choose(item, Self::options()).map(Self).map_err(|error| known.map_or(error, |it| it.limits.into()))
     }
 }
 
@@ -131,9 +105,9 @@ mod tests {
 
     #[test]
     fn the_last_known_ending_gives_the_format() {
-        let format = |name| DecodingFormat::of_file(name).map(|format| format.endings[0]);
+        let format = |name| Format::of_file(name).map(|format| format.names[0]);
         assert_eq!(format("in/A.CSV.gz"), Some("csv"));
-        assert_eq!(format("app.log.2.zst"), Some("txt"));
+        assert_eq!(format("app.log.2.zst"), Some("lines"));
         assert_eq!(format("app.log.jsonl-20240101"), Some("jsonl"));
         assert_eq!(format("x.csv/log"), None);
     }

@@ -12,26 +12,19 @@ use wasmill_core::json::{Quirks, ScanError, Scanner, null_non_finite};
 use wasmill_core::limits::MAX_RECORD_BYTES;
 use wasmill_core::retraction;
 
-use crate::format::{ANY_FRAMING, Content, DecodingFormat, EncodingFormat, Format};
+use crate::format::{ANY_FRAMING, Content, Format};
 use crate::read::cursor::{Cursor, MARK};
-use crate::read::{Decoder, Emit, Layout, Message, Sample, Settings};
+use crate::read::{Decoder, Emit, Layout, Message, Sample};
 use crate::write::Encoder;
 
-pub static JSON: Format =
-    Format { names: &["jsonl", "json"], read: Some(&READ), write: Some(&WRITE), limits: "" };
-
-pub static READ: DecodingFormat = DecodingFormat {
-    content: Content::Json,
-    framings: ANY_FRAMING,
+pub static JSON: Format = Format {
+    names: &["jsonl", "json"],
     endings: &["jsonl", "ndjson", "json"],
-    decoder: |_| Box::<JsonDecoder>::default(),
-};
-
-pub static WRITE: EncodingFormat = EncodingFormat {
-    content: Content::Json,
     extension: "jsonl",
-    framings: ANY_FRAMING,
-    encoder: |_, _| Box::<JsonLines>::default(),
+    content: Content::Json,
+    read: Some((ANY_FRAMING, |_| Box::<JsonDecoder>::default())),
+    write: Some((ANY_FRAMING, |_, _| Box::<JsonLines>::default())),
+    limits: "",
 };
 
 #[derive(Default)]
@@ -41,18 +34,13 @@ struct JsonDecoder {
 }
 
 impl Decoder for JsonDecoder {
-    fn detect(&self, _: &Settings, sample: &Sample<'_>) -> Result<Option<Layout>> {
+    fn detect(&self, sample: &Sample<'_>) -> Result<Option<Layout>> {
         let layout = |spans| if spans { Layout::JsonValues(Values::default()) } else { Layout::JsonLines };
         Ok(spans_lines(sample.text, sample.is_whole).map(layout))
     }
 
-    fn decode_stream(
-        &mut self,
-        _: &Settings,
-        layout: &mut Layout,
-        cursor: &mut Cursor<'_>,
-        record: &mut Vec<u8>,
-    ) -> Result<()> {
+    fn decode_stream(&mut self, layout: &mut Layout, cursor: &mut Cursor<'_>) -> Result<()> {
+        let record = &mut Vec::new();
         if cursor.has_grown {
             self.quirks = Quirks::of(cursor.text);
         }
@@ -63,14 +51,8 @@ impl Decoder for JsonDecoder {
         Ok(())
     }
 
-    fn decode_message(
-        &mut self,
-        _: &Settings,
-        message: Message<'_>,
-        record: &mut Vec<u8>,
-        emit: Emit<'_>,
-    ) -> Result<(), String> {
-        let json = message.bytes;
+    fn decode_message(&mut self, message: Message<'_>, emit: Emit<'_>) -> Result<(), String> {
+        let Message { bytes: json, record, .. } = message;
         emit(if Quirks::of(json).non_finite { null_non_finite(json, record) } else { json })
     }
 }

@@ -17,11 +17,11 @@ pub mod read;
 pub mod write;
 
 pub use self::avro::WriterSchema;
-pub use self::format::{Content, DecodingFormat, EncodingFormat, FILES, Framing, MESSAGES, STREAMS};
+pub use self::format::{Content, FILES, Format, Framing, MESSAGES, STREAMS};
 pub use self::json::JsonLines;
-pub use self::lines::TEXT;
+pub use self::lines::LINES;
 pub use self::parquet::{SharedSchema, read_schema};
 
 /// Every format that `format` can name.
-static FORMATS: &[&format::Format] =
+static FORMATS: &[&Format] =
     &[&json::JSON, &csv::CSV, &csv::TSV, &lines::LINES, &lines::RAW, &avro::AVRO, &parquet::PARQUET];

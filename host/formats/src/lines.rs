@@ -6,52 +6,34 @@ use anyhow::Result;
 use wasmill_core::batch::Row;
 use wasmill_core::json::{Json, Scanner, write_string};
 
-use crate::format::{ANY_FRAMING, Content, DecodingFormat, EncodingFormat, Format};
+use crate::format::{ANY_FRAMING, Content, Format};
 use crate::pattern::Entries;
 use crate::read::cursor::{Cursor, utf8};
-use crate::read::{Decoder, Emit, Layout, Message, Sample, Settings};
+use crate::read::{Decoder, Emit, Layout, Message, Sample};
 use crate::write::Encoder;
 
+/// Lines of text. A source's `pattern` cuts them into fields.
 pub static LINES: Format = Format {
     names: &["lines", "text"],
-    read: Some(&TEXT),
-    write: Some(&EncodingFormat {
-        content: Content::Text,
-        extension: "txt",
-        framings: ANY_FRAMING,
-        encoder: |_, _| Box::new(LineField(Scanner::new(&["line"]))),
-    }),
-    limits: "",
-};
-
-/// Reads lines of text, and cuts them into fields if the source has a `pattern`.
-pub static TEXT: DecodingFormat = DecodingFormat {
-    content: Content::Text,
-    framings: ANY_FRAMING,
     endings: &["txt", "log"],
-    decoder: |settings| match &settings.pattern {
+    extension: "txt",
+    content: Content::Text,
+    read: Some((ANY_FRAMING, |settings| match &settings.pattern {
         Some(pattern) => Box::new(Entries::new(pattern.clone(), &settings.columns)),
         None => Box::new(Lines),
-    },
+    })),
+    write: Some((ANY_FRAMING, |_, _| Box::new(LineField(Scanner::new(&["line"]))))),
+    limits: "",
 };
 
 pub static RAW: Format = Format {
     names: &["raw"],
-    read: Some(&BYTES),
-    write: Some(&EncodingFormat {
-        content: Content::Bytes,
-        extension: "raw",
-        framings: ANY_FRAMING,
-        encoder: |_, _| Box::new(Raw),
-    }),
-    limits: "",
-};
-
-pub static BYTES: DecodingFormat = DecodingFormat {
-    content: Content::Bytes,
-    framings: ANY_FRAMING,
     endings: &[],
-    decoder: |_| Box::new(Raw),
+    extension: "raw",
+    content: Content::Bytes,
+    read: Some((ANY_FRAMING, |_| Box::new(Raw))),
+    write: Some((ANY_FRAMING, |_, _| Box::new(Raw))),
+    limits: "",
 };
 
 struct Lines;
@@ -65,17 +47,8 @@ fn wrap<'a>(line: &str, record: &'a mut Vec<u8>) -> &'a [u8] {
 }
 
 impl Decoder for Lines {
-    fn detect(&self, _: &Settings, sample: &Sample<'_>) -> Result<Option<Layout>> {
-        Ok(sample.shows_line_ends().then_some(Layout::Lines))
-    }
-
-    fn decode_stream(
-        &mut self,
-        _: &Settings,
-        _: &mut Layout,
-        cursor: &mut Cursor<'_>,
-        record: &mut Vec<u8>,
-    ) -> Result<()> {
+    fn decode_stream(&mut self, _: &mut Layout, cursor: &mut Cursor<'_>) -> Result<()> {
+        let record = &mut Vec::new();
         while let Some(line) = cursor.next_line() {
             match utf8(line.text) {
                 Ok(text) => cursor.emit(wrap(text, record), line.text, line.origin),
@@ -85,15 +58,9 @@ impl Decoder for Lines {
         Ok(())
     }
 
-    fn decode_message(
-        &mut self,
-        _: &Settings,
-        message: Message<'_>,
-        record: &mut Vec<u8>,
-        emit: Emit<'_>,
-    ) -> Result<(), String> {
+    fn decode_message(&mut self, message: Message<'_>, emit: Emit<'_>) -> Result<(), String> {
         let not_text = |_| "the value is not UTF-8 text; `format = \"raw\"` passes any bytes";
-        emit(wrap(str::from_utf8(message.bytes).map_err(not_text)?, record))
+        emit(wrap(str::from_utf8(message.bytes).map_err(not_text)?, message.record))
     }
 }
 
@@ -112,30 +79,18 @@ impl Encoder for LineField {
 struct Raw;
 
 impl Decoder for Raw {
-    fn detect(&self, _: &Settings, sample: &Sample<'_>) -> Result<Option<Layout>> {
-        Ok(sample.shows_line_ends().then_some(Layout::Raw))
+    fn detect(&self, sample: &Sample<'_>) -> Result<Option<Layout>> {
+        Ok(Lines.detect(sample)?.map(|_| Layout::Raw))
     }
 
-    fn decode_stream(
-        &mut self,
-        _: &Settings,
-        _: &mut Layout,
-        cursor: &mut Cursor<'_>,
-        _: &mut Vec<u8>,
-    ) -> Result<()> {
+    fn decode_stream(&mut self, _: &mut Layout, cursor: &mut Cursor<'_>) -> Result<()> {
         while let Some(line) = cursor.next_line() {
             cursor.emit(line.text, line.text, line.origin);
         }
         Ok(())
     }
 
-    fn decode_message(
-        &mut self,
-        _: &Settings,
-        message: Message<'_>,
-        _: &mut Vec<u8>,
-        emit: Emit<'_>,
-    ) -> Result<(), String> {
+    fn decode_message(&mut self, message: Message<'_>, emit: Emit<'_>) -> Result<(), String> {
         emit(message.bytes)
     }
 }

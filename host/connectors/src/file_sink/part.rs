@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use wasmill_core::storage::RENAME_NOTE;
-use wasmill_formats::EncodingFormat;
+use wasmill_formats::Format;
 
 /// The form of pending work.
 const VERSION: u8 = 1;
@@ -56,7 +56,7 @@ fn is_id(id: &str) -> bool {
     matches!(
         id.split(['-', '.']).collect::<Vec<_>>()[..],
         [_, writer, serial, extension]
-            if EncodingFormat::is_extension(extension) && writer.parse::<usize>().is_ok() && serial.len() >= 13 && u64::from_str_radix(serial, 16).is_ok()
+            if Format::is_extension(extension) && writer.parse::<usize>().is_ok() && serial.len() >= 13 && u64::from_str_radix(serial, 16).is_ok()
     )
 }
 

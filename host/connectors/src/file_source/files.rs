@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use wasmill_core::message::excerpt;
 use wasmill_formats::read::{Bytes, RecordReader, Settings};
-use wasmill_formats::{DecodingFormat, TEXT};
+use wasmill_formats::{Format, LINES};
 
 use super::entry::Entry;
 use super::listing::{Paths, metadata};
@@ -24,8 +24,8 @@ pub struct Files {
 }
 
 impl Files {
-    pub fn format_of(&self, name: &str) -> Result<&'static DecodingFormat> {
-        self.settings.format.or_else(|| DecodingFormat::of_file(name)).with_context(|| {
+    pub fn format_of(&self, name: &str) -> Result<&'static Format> {
+        self.settings.format.or_else(|| Format::of_file(name)).with_context(|| {
             format!(
                 "the name of {} does not give its format; set `format` to \"jsonl\", \"csv\" or \"lines\", or leave \
                  the file out of `path`",
@@ -45,7 +45,7 @@ impl Files {
         }
     }
 
-    fn reader(&self, format: &'static DecodingFormat, bytes: Bytes) -> RecordReader {
+    fn reader(&self, format: &'static Format, bytes: Bytes) -> RecordReader {
         RecordReader::new(bytes, format, self.settings.clone())
     }
 
@@ -71,7 +71,7 @@ impl Files {
 
     /// A reader of the text of the file `name`, for telling it from others. A file that cannot be read has none.
     pub fn text(&self, name: &str) -> Option<RecordReader> {
-        Some(self.reader(&TEXT, self.handle(name, false).ok()??.bytes(0).ok()?))
+        Some(self.reader(&LINES, self.handle(name, false).ok()??.bytes(0).ok()?))
     }
 
     /// The start of that text. It is empty if compressed data breaks off before it is whole.

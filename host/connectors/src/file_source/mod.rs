@@ -27,7 +27,7 @@ use wasmill_core::plan::{Shape, Wanted};
 use wasmill_core::registry::Define;
 use wasmill_core::source::{SourceFactory, Split, SplitContext};
 use wasmill_formats::read::StreamFormat;
-use wasmill_formats::{Content, DecodingFormat, FILES};
+use wasmill_formats::{Content, FILES, Format};
 
 use self::catalog::Catalog;
 use self::entry::Entry;
@@ -62,7 +62,7 @@ impl Define for Settings {
 
     fn define(self, table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn SourceFactory>> {
         let Self { path, follow, order, format } = self;
-        let mut contents = path.iter().flatten().map(|text| Some(DecodingFormat::of_file(text)?.content));
+        let mut contents = path.iter().flatten().map(|text| Some(Format::of_file(text)?.content));
         let implied = contents.next().flatten().filter(|&first| contents.all(|other| other == Some(first)));
         let settings = format.define(implied, table, shape);
         let paths = table.report("path", Paths::new(table.folder(), path?))?;

@@ -5,7 +5,7 @@ mod leniency;
 use std::collections::BTreeMap;
 use std::io::Write;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use apache_avro::Schema;
 use apache_avro::reader::datum::GenericDatumReader;
 use apache_avro::schema::{NamesRef, RecordSchema, ResolvedSchema};
@@ -18,17 +18,16 @@ use wasmill_core::limits::{MAX_DEPTH, MAX_RECORD_BYTES};
 use wasmill_core::message::excerpt;
 
 use self::leniency::{allow_any_name, simplify};
-use crate::format::{Content, DecodingFormat, Format, MESSAGES};
-use crate::read::{Decoder, Emit, Message, Settings};
+use crate::format::{Content, Format, MESSAGES};
+use crate::read::cursor::Cursor;
+use crate::read::{Decoder, Emit, Layout, Message};
 
 pub static AVRO: Format = Format {
     names: &["avro"],
-    read: Some(&DecodingFormat {
-        content: Content::Typed,
-        framings: MESSAGES,
-        endings: &[],
-        decoder: |_| Box::new(Datums),
-    }),
+    endings: &[],
+    extension: "avro",
+    content: Content::Typed,
+    read: Some((MESSAGES, |_| Box::new(Datums))),
     write: None,
     limits: "Avro needs a schema registry, and only a `kafka` source reads it; no sink writes it",
 };
@@ -38,15 +37,14 @@ const NANOS_A_DAY: i128 = 86_400 * 1_000_000_000;
 struct Datums;
 
 impl Decoder for Datums {
-    fn decode_message(
-        &mut self,
-        _: &Settings,
-        message: Message<'_>,
-        record: &mut Vec<u8>,
-        emit: Emit<'_>,
-    ) -> Result<(), String> {
+    fn decode_stream(&mut self, _: &mut Layout, _: &mut Cursor<'_>) -> Result<()> {
+        bail!(AVRO.limits)
+    }
+
+    fn decode_message(&mut self, message: Message<'_>, emit: Emit<'_>) -> Result<(), String> {
+        let Message { bytes, schema, record, .. } = message;
         record.clear();
-        message.schema.ok_or("the message names no schema")?.write_json(message.bytes, record)?;
+        schema.ok_or("the message names no schema")?.write_json(bytes, record)?;
         emit(record)
     }
 }

@@ -51,7 +51,8 @@ fn is_figure(cell: &str) -> bool {
 
 /// The layout of a table whose format has the delimiter `usual`, or `None` while too little of it has been
 /// written to tell.
-pub fn detect(sample: &Sample<'_>, usual: u8, all: &Settings) -> Result<Option<Layout>> {
+pub fn detect(sample: &Sample<'_>, usual: u8) -> Result<Option<Layout>> {
+    let all = sample.settings;
     let settings = &all.csv;
     let is_told = settings.header.is_some() || settings.header_line.is_some();
     let mut start = sample.text.iter().filter(|byte| !byte.is_ascii_whitespace()).copied();

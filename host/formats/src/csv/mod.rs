@@ -17,32 +17,26 @@ use wasmill_core::manifest::{FromManifest, Item, Json, Setting, Value};
 use self::rows::Rows;
 use self::split::Quotes;
 use self::write::Writer;
-use crate::format::{ANY_FRAMING, Content, DecodingFormat, EncodingFormat, Format};
+use crate::format::{ANY_FRAMING, Content, Format};
 use crate::read::columns::Marks;
 
-pub static CSV: Format = Format { names: &["csv"], read: Some(&READ), write: Some(&WRITE), limits: "" };
-pub static TSV: Format =
-    Format { names: &["tsv"], read: Some(&READ_TABS), write: Some(&WRITE_TABS), limits: "" };
-
-pub static READ: DecodingFormat = DecodingFormat {
-    content: Content::Cells,
-    framings: ANY_FRAMING,
+pub static CSV: Format = Format {
+    names: &["csv"],
     endings: &["csv", "psv"],
-    decoder: |_| Box::new(Rows::new(b',')),
-};
-pub static READ_TABS: DecodingFormat =
-    DecodingFormat { endings: &["tsv", "tab"], decoder: |_| Box::new(Rows::new(b'\t')), ..READ };
-
-static WRITE: EncodingFormat = EncodingFormat {
-    content: Content::Cells,
     extension: "csv",
-    framings: ANY_FRAMING,
-    encoder: |settings, _| Box::new(Writer::new(settings, b',')),
+    content: Content::Cells,
+    read: Some((ANY_FRAMING, |_| Box::new(Rows::new(b',')))),
+    write: Some((ANY_FRAMING, |settings, _| Box::new(Writer::new(settings, b',')))),
+    limits: "",
 };
-static WRITE_TABS: EncodingFormat = EncodingFormat {
+
+pub static TSV: Format = Format {
+    names: &["tsv"],
+    endings: &["tsv", "tab"],
     extension: "tsv",
-    encoder: |settings, _| Box::new(Writer::new(settings, b'\t')),
-    ..WRITE
+    read: Some((ANY_FRAMING, |_| Box::new(Rows::new(b'\t')))),
+    write: Some((ANY_FRAMING, |settings, _| Box::new(Writer::new(settings, b'\t')))),
+    ..CSV
 };
 
 /// The keys of a source that concern CSV alone.

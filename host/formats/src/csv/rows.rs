@@ -25,17 +25,13 @@ pub struct Rows {
 }
 
 impl Decoder for Rows {
-    fn detect(&self, settings: &Settings, sample: &Sample<'_>) -> Result<Option<Layout>> {
-        detect(sample, self.usual, settings)
+    fn detect(&self, sample: &Sample<'_>) -> Result<Option<Layout>> {
+        detect(sample, self.usual)
     }
 
-    fn decode_stream(
-        &mut self,
-        settings: &Settings,
-        layout: &mut Layout,
-        cursor: &mut Cursor<'_>,
-        record: &mut Vec<u8>,
-    ) -> Result<()> {
+    fn decode_stream(&mut self, layout: &mut Layout, cursor: &mut Cursor<'_>) -> Result<()> {
+        let settings = cursor.settings;
+        let record = &mut Vec::new();
         let has_bare_quotes = matches!(layout, Layout::UnquotedCsv(_));
         let (Layout::Csv(dialect) | Layout::UnquotedCsv(dialect)) = layout else {
             bail!("it is not a table")
@@ -110,14 +106,9 @@ impl Decoder for Rows {
     }
 
     /// A message is one row under the names of `header`, and nothing is detected.
-    fn decode_message(
-        &mut self,
-        settings: &Settings,
-        message: Message<'_>,
-        record: &mut Vec<u8>,
-        emit: Emit<'_>,
-    ) -> Result<(), String> {
-        let row = utf8(unpadded(message.bytes))?;
+    fn decode_message(&mut self, message: Message<'_>, emit: Emit<'_>) -> Result<(), String> {
+        let Message { settings, bytes, record, .. } = message;
+        let row = utf8(unpadded(bytes))?;
         let delimiter = settings.csv.delimiter.map_or(self.usual, |given| given.0);
         let splitter = Splitter { delimiter, newline: b'\n', quotes: settings.csv.quotes(delimiter, false) };
         match splitter.split(row.as_bytes(), true, &mut self.cells) {

@@ -19,7 +19,7 @@ use wasmill_core::column::{Column, ColumnType};
 
 pub use self::footer::read_schema;
 pub use self::shared_schema::SharedSchema;
-use crate::format::{Content, EncodingFormat, FILES, Format};
+use crate::format::{Content, FILES, Format};
 use crate::write::cells::Cells;
 use crate::write::rows::RowStager;
 use crate::write::schema::{DataType, Schema};
@@ -27,13 +27,11 @@ use crate::write::{Encoder, FileEncoder, Settings, lines};
 
 pub static PARQUET: Format = Format {
     names: &["parquet"],
+    endings: &[],
+    extension: "parquet",
+    content: Content::Typed,
     read: None,
-    write: Some(&EncodingFormat {
-        content: Content::Typed,
-        extension: "parquet",
-        framings: FILES,
-        encoder: |settings, schema| Box::new(Writer::new(settings, schema)),
-    }),
+    write: Some((FILES, |settings, schema| Box::new(Writer::new(settings, schema)))),
     limits: "Parquet is a format of whole files, and only a `file` sink writes it; no source reads it",
 };
 

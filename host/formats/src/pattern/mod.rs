@@ -22,7 +22,7 @@ use self::layouts::{LAYOUTS, LogLayout};
 use self::year::Calendar;
 use crate::read::columns::{Columns, Fault, Field, MAX_COLUMNS, Marks, RecordBuilder, Type, TypeInference};
 use crate::read::cursor::{Cursor, utf8};
-use crate::read::{Decoder, Emit, Layout, Message, Sample, Settings};
+use crate::read::{Decoder, Emit, Layout, Message, Settings};
 
 /// The value of `pattern`.
 #[derive(Debug)]
@@ -109,17 +109,9 @@ pub struct Entries {
 }
 
 impl Decoder for Entries {
-    fn detect(&self, _: &Settings, sample: &Sample<'_>) -> Result<Option<Layout>> {
-        Ok(sample.shows_line_ends().then_some(Layout::Log(None)))
-    }
-
-    fn decode_stream(
-        &mut self,
-        settings: &Settings,
-        layout: &mut Layout,
-        cursor: &mut Cursor<'_>,
-        record: &mut Vec<u8>,
-    ) -> Result<()> {
+    fn decode_stream(&mut self, layout: &mut Layout, cursor: &mut Cursor<'_>) -> Result<()> {
+        let settings = cursor.settings;
+        let record = &mut Vec::new();
         // A job may be resumed with a `pattern` that it did not have.
         let mut newest = if let Layout::Log(newest) = layout { *newest } else { None };
         let mut calendar = Calendar::new(settings.columns.horizon(), &mut newest);
@@ -132,14 +124,9 @@ impl Decoder for Entries {
         Ok(())
     }
 
-    fn decode_message(
-        &mut self,
-        settings: &Settings,
-        message: Message<'_>,
-        record: &mut Vec<u8>,
-        emit: Emit<'_>,
-    ) -> Result<(), String> {
-        let line = message.bytes.strip_suffix(b"\n").unwrap_or(message.bytes);
+    fn decode_message(&mut self, message: Message<'_>, emit: Emit<'_>) -> Result<(), String> {
+        let Message { settings, bytes, record, .. } = message;
+        let line = bytes.strip_suffix(b"\n").unwrap_or(bytes);
         let line = line.strip_suffix(b"\r").unwrap_or(line);
         self.write(line, &settings.columns, &mut Calendar::new(Some(i64::MAX), &mut None), None, record)?;
         emit(record)

@@ -3,6 +3,7 @@
 use wasmill_core::batch::{BadRecord, Batch, Header, Origin};
 use wasmill_core::limits::{BATCH_BYTES, MAX_RECORD_BYTES};
 
+use super::Settings;
 use super::columns::{Fault, TypeInference};
 
 /// The byte-order mark. Files that were joined with `cat` have it in the middle too.
@@ -12,6 +13,7 @@ const KEPT_BYTES: usize = 1 << 10;
 
 /// Text that starts between two records, and may stop in the middle of one.
 pub struct Cursor<'a> {
+    pub settings: &'a Settings,
     /// What has not been taken.
     pub text: &'a [u8],
     /// Whether nothing follows `text`.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
 use super::columns::Type;
 use super::cursor::Cursor;
@@ -12,32 +12,18 @@ use crate::WriterSchema;
 /// Takes a record, or says why the message that it came from is bad.
 pub type Emit<'a> = &'a mut dyn FnMut(&[u8]) -> Result<(), String>;
 
-/// Decodes one file, stream or partition. `record` is a buffer to build records in.
+/// Decodes one file, stream or partition.
 pub trait Decoder: Send {
-    /// The layout of a file or stream, or `None` while too little of it has come to tell. It is asked for once.
-    fn detect(&self, _settings: &Settings, _sample: &Sample<'_>) -> Result<Option<Layout>> {
-        bail!("its format is read only from messages")
+    /// The layout of a file or stream, or `None` while too little of it has come to tell. By default it is lines.
+    fn detect(&self, sample: &Sample<'_>) -> Result<Option<Layout>> {
+        Ok((sample.is_whole || sample.text.contains(&b'\n')).then_some(Layout::Lines))
     }
 
     /// Decodes the whole records at the cursor. Whatever a reader that resumes there needs to know goes in `layout`.
-    fn decode_stream(
-        &mut self,
-        _settings: &Settings,
-        _layout: &mut Layout,
-        _cursor: &mut Cursor<'_>,
-        _record: &mut Vec<u8>,
-    ) -> Result<()> {
-        Ok(())
-    }
+    fn decode_stream(&mut self, layout: &mut Layout, cursor: &mut Cursor<'_>) -> Result<()>;
 
     /// Hands the record of a message to `emit`, or says why the message is bad.
-    fn decode_message(
-        &mut self,
-        settings: &Settings,
-        message: Message<'_>,
-        record: &mut Vec<u8>,
-        emit: Emit<'_>,
-    ) -> Result<(), String>;
+    fn decode_message(&mut self, message: Message<'_>, emit: Emit<'_>) -> Result<(), String>;
 
     /// The columns that are known before any input, each with its type if that is given.
     fn columns(&self, _settings: &Settings) -> Result<Vec<(String, Option<Type>)>> {
@@ -47,6 +33,7 @@ pub trait Decoder: Send {
 
 /// The start of a file or stream.
 pub struct Sample<'a> {
+    pub settings: &'a Settings,
     pub text: &'a [u8],
     pub newline: u8,
     /// Whether waiting would not make it longer.
@@ -57,20 +44,13 @@ pub struct Sample<'a> {
     pub name: &'a str,
 }
 
-impl Sample<'_> {
-    /// Whether `newline` can be relied on.
-    pub fn shows_line_ends(&self) -> bool {
-        self.is_whole || self.text.contains(&b'\n')
-    }
-}
-
 /// The value of one message.
-#[derive(Clone, Copy)]
 pub struct Message<'a> {
-    /// Its bytes, without any id of a schema before them.
+    pub settings: &'a Settings,
     pub bytes: &'a [u8],
-    /// The schema that it names, if its format has [`Content::Typed`](crate::Content::Typed).
     pub schema: Option<&'a WriterSchema>,
+    /// A buffer to build its record in.
+    pub record: &'a mut Vec<u8>,
 }
 
 /// Reads the messages of one partition. No message depends on another, so it has nothing to store.
@@ -83,19 +63,24 @@ pub struct MessageReader {
 impl MessageReader {
     /// Reads messages in the format of `settings`.
     pub fn new(settings: Arc<Settings>) -> Self {
-        Self { decoder: (settings.format_or_json().decoder)(&settings), settings, record: Vec::new() }
+        Self { decoder: settings.format_or_json().decoder(&settings), settings, record: Vec::new() }
     }
 
-    /// Hands the record of `message` to `emit`, or says why the message is bad.
+    /// Hands the record in a message's `bytes` to `emit`, or says why the message is bad. A format with
+    /// [`Content::Typed`](crate::Content::Typed) needs the `schema` that the message names.
     #[inline]
-    pub fn read(&mut self, message: Message<'_>, emit: Emit<'_>) -> Result<(), String> {
+    pub fn read(
+        &mut self,
+        bytes: &[u8],
+        schema: Option<&WriterSchema>,
+        emit: Emit<'_>,
+    ) -> Result<(), String> {
         let Self { settings, decoder, record } = self;
-        let Some(encoding) = settings.encoding else {
-            return decoder.decode_message(settings, message, record, emit);
-        };
-        let text = encoding.decode_without_bom_handling_and_without_replacement(message.bytes);
-        let text =
-            text.ok_or_else(|| format!("the value is not {} text; check `encoding`", encoding.name()))?;
-        decoder.decode_message(settings, Message { bytes: text.as_bytes(), ..message }, record, emit)
+        let text = settings.encoding.map(|it| it.decode_without_bom_handling_and_without_replacement(bytes));
+        let text = text
+            .map(|text| text.ok_or("the value has bytes that its `encoding` does not allow"))
+            .transpose()?;
+        let bytes = text.as_deref().map_or(bytes, str::as_bytes);
+        decoder.decode_message(Message { settings, bytes, schema, record }, emit)
     }
 }

@@ -15,8 +15,8 @@ mod tests;
 mod unpack;
 
 pub use self::cursor::oversized;
-pub(crate) use self::decoder::{Decoder, Emit, Sample};
-pub use self::decoder::{Message, MessageReader};
+pub use self::decoder::MessageReader;
+pub(crate) use self::decoder::{Decoder, Emit, Message, Sample};
 pub(crate) use self::progress::Layout;
 pub use self::progress::Progress;
 pub use self::reader::{LOOK_AHEAD, RecordReader, Step};

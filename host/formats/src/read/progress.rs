@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{DecodingFormat, csv, json, lines, pattern};
+use crate::{Format, csv, json, lines, pattern};
 
 /// The start of the text has a checksum of its own, which tells inputs apart without reading them.
 const HEAD: u64 = 4 << 10;
@@ -40,12 +40,12 @@ pub enum Layout {
 
 impl Layout {
     /// The format that reads on in it. An input that was begun keeps its layout even if `format` is changed.
-    pub(super) fn format(&self) -> &'static DecodingFormat {
+    pub(super) fn format(&self) -> &'static Format {
         match self {
-            Self::Lines | Self::Log(_) => &lines::TEXT,
-            Self::JsonLines | Self::JsonValues(_) => &json::READ,
-            Self::Csv(_) | Self::UnquotedCsv(_) => &csv::READ,
-            Self::Raw => &lines::BYTES,
+            Self::Lines | Self::Log(_) => &lines::LINES,
+            Self::JsonLines | Self::JsonValues(_) => &json::JSON,
+            Self::Csv(_) | Self::UnquotedCsv(_) => &csv::CSV,
+            Self::Raw => &lines::RAW,
         }
     }
 }

@@ -12,7 +12,7 @@ use super::cursor::{Cursor, MARK, zeros};
 use super::progress::{Layout, Progress};
 use super::unpack::{Bytes, Text};
 use super::{Decoder, Sample, Settings};
-use crate::{Content, DecodingFormat};
+use crate::{Content, Format};
 
 /// How much is read at a time.
 const CHUNK: usize = 128 << 10;
@@ -37,7 +37,7 @@ pub enum Step {
 /// Reads the records of one input.
 pub struct RecordReader {
     input: Text,
-    format: &'static DecodingFormat,
+    format: &'static Format,
     decoder: Box<dyn Decoder>,
     settings: Arc<Settings>,
     name: String,
@@ -60,16 +60,15 @@ pub struct RecordReader {
     ended: bool,
     /// Why the input broke off. It is reported once the whole records before it are out.
     failure: Option<io::Error>,
-    record: Vec<u8>,
 }
 
 impl RecordReader {
     /// Reads `bytes` from their start.
-    pub fn new(bytes: Bytes, format: &'static DecodingFormat, settings: Arc<Settings>) -> Self {
+    pub fn new(bytes: Bytes, format: &'static Format, settings: Arc<Settings>) -> Self {
         Self {
             input: Text::new(bytes, settings.encoding),
             format,
-            decoder: (format.decoder)(&settings),
+            decoder: format.decoder(&settings),
             settings,
             name: String::new(),
             place: 0,
@@ -84,7 +83,6 @@ impl RecordReader {
             barren_bytes: 0,
             ended: false,
             failure: None,
-            record: Vec::new(),
         }
     }
 
@@ -141,7 +139,7 @@ impl RecordReader {
 
     fn resumed(self, earlier: &Progress) -> Self {
         let format = earlier.layout.as_ref().map_or(self.format, Layout::format);
-        Self { format, decoder: (format.decoder)(&self.settings), progress: earlier.clone(), ..self }
+        Self { format, decoder: format.decoder(&self.settings), progress: earlier.clone(), ..self }
     }
 
     fn skip_to(&mut self, offset: u64) -> Result<bool> {
@@ -189,7 +187,6 @@ impl RecordReader {
         self.buffer.shrink_to(2 * self.buffer.len());
         self.start = 0;
         self.end = self.buffer.len();
-        self.record = Vec::new();
         Ok(if self.ended { Step::End } else { Step::Dry })
     }
 
@@ -275,8 +272,9 @@ impl RecordReader {
         let returns = !sample.contains(&b'\n')
             && sample[..sample.len().saturating_sub(usize::from(!is_all))].contains(&b'\r');
         let newline = if returns { b'\r' } else { b'\n' };
-        let sample = Sample { text: sample, newline, is_whole, is_all, name: &self.name };
-        self.progress.layout = self.decoder.detect(&self.settings, &sample)?;
+        let sample =
+            Sample { settings: &self.settings, text: sample, newline, is_whole, is_all, name: &self.name };
+        self.progress.layout = self.decoder.detect(&sample)?;
         self.progress.returns = returns;
         Ok(())
     }
@@ -289,6 +287,7 @@ impl RecordReader {
         let origin = Origin { place: self.place, position: progress.line() };
         let Some(layout) = &mut progress.layout else { return Ok(false) };
         let mut cursor = Cursor {
+            settings: &self.settings,
             text,
             ended,
             is_dry,
@@ -310,7 +309,7 @@ impl RecordReader {
             }
             cursor.max_rows = if cursor.text.len() == text.len() { 0 } else { max_rows };
         }
-        self.decoder.decode_stream(&self.settings, layout, &mut cursor, &mut self.record)?;
+        self.decoder.decode_stream(layout, &mut cursor)?;
         let taken = &text[..text.len() - cursor.text.len()];
         if let Some(&last) = taken.last() {
             let by_line = self.format.content != Content::Json;

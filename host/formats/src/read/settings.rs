@@ -15,7 +15,7 @@ use super::columns::{self, Columns, TypeInference};
 use super::{Bytes, RecordReader};
 use crate::format::Chosen;
 use crate::pattern::Pattern;
-use crate::{Content, DecodingFormat, Framing, MESSAGES, csv, json, lines};
+use crate::{Content, Format, Framing, MESSAGES, csv, json, lines};
 
 /// The sample of a source's files: each gives half of what is left of this, and at least one read.
 const SAMPLE_BYTES: u64 = 32 << 20;
@@ -26,7 +26,7 @@ const MOST_SAMPLED: (u64, usize) = (64 << 20, 2000);
 #[derive(Setting)]
 pub struct StreamFormat<const FRAMING: Framing> {
     /// Default: by the ending of a file's name, and else `jsonl`.
-    format: Option<Chosen<DecodingFormat, FRAMING>>,
+    format: Option<Chosen<FRAMING, 0>>,
     /// CSV: the line of the header. Left out, it is detected.
     header_line: Option<Positive<usize>>,
     #[setting(flatten)]
@@ -47,7 +47,7 @@ impl<const FRAMING: Framing> StreamFormat<FRAMING> {
 #[derive(Setting)]
 pub struct MessageFormat {
     /// The form of values. Default `json`.
-    format: Option<Chosen<DecodingFormat, MESSAGES>>,
+    format: Option<Chosen<MESSAGES, 0>>,
     #[setting(flatten)]
     settings: Settings,
 }
@@ -74,7 +74,7 @@ impl MessageFormat {
 pub struct Settings {
     /// The format that `format` or `pattern` gives.
     #[setting(skip)]
-    pub format: Option<&'static DecodingFormat>,
+    pub format: Option<&'static Format>,
     /// For text logs: a regular expression with named groups, or `combined`, `syslog` or `logfmt`.
     #[setting(via = Pattern)]
     pub(crate) pattern: Option<Arc<Pattern>>,
@@ -94,7 +94,7 @@ impl Settings {
     /// Sets the format, and reports the keys that do not apply to it. Only a table has `more_csv_keys`.
     fn choose(
         &mut self,
-        format: Option<&'static DecodingFormat>,
+        format: Option<&'static Format>,
         implied: Option<Content>,
         more_csv_keys: &[&str],
         table: &Table<'_>,
@@ -102,7 +102,7 @@ impl Settings {
         self.format = format;
         let has_pattern = table.has("pattern");
         if has_pattern
-            && self.format.replace(&lines::TEXT).is_some_and(|given| given.content != Content::Text)
+            && self.format.replace(&lines::LINES).is_some_and(|given| given.content != Content::Text)
         {
             table.problem("format", "a `pattern` reads lines of text; leave `format` out");
         }
@@ -132,8 +132,8 @@ impl Settings {
 
     /// The format of an input that has no name to imply one.
     #[inline]
-    pub fn format_or_json(&self) -> &'static DecodingFormat {
-        self.format.unwrap_or(&json::READ)
+    pub fn format_or_json(&self) -> &'static Format {
+        self.format.unwrap_or(&json::JSON)
     }
 
     /// Says what the pipeline does with the fields. It is called once, before any read.
@@ -142,16 +142,13 @@ impl Settings {
     }
 
     /// Whether an input in `format` has columns, whose types a sample settles.
-    pub fn has_columns(&self, format: &DecodingFormat) -> bool {
+    pub fn has_columns(&self, format: &Format) -> bool {
         format.content == Content::Cells || self.pattern.is_some()
     }
 
     /// Settles the columns' types from the start of each input, unless that was done or they were
     /// restored. An input that cannot be read is passed over, and left for its reader to report.
-    pub fn settle<'a>(
-        self: &Arc<Self>,
-        inputs: impl Iterator<Item = (&'a str, &'static DecodingFormat, Bytes)>,
-    ) {
+    pub fn settle<'a>(self: &Arc<Self>, inputs: impl Iterator<Item = (&'a str, &'static Format, Bytes)>) {
         if self.is_sampled.load(Relaxed) || self.format.is_some_and(|format| !self.has_columns(format)) {
             return;
         }
@@ -187,7 +184,7 @@ impl Settings {
 
     /// `NAME: TYPE` for each column that is known so far.
     pub fn describe(&self) -> Result<Vec<String>> {
-        let types = self.columns.types((self.format_or_json().decoder)(self).columns(self)?);
+        let types = self.columns.types(self.format_or_json().decoder(self).columns(self)?);
         let line = |(name, kind): (String, Option<columns::Type>)| {
             format!("{name}: {}", kind.map_or("settled by its first values", columns::Type::name))
         };

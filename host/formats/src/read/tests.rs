@@ -8,9 +8,7 @@ use wasmill_core::batch::Batch;
 use wasmill_core::limits::MAX_RECORD_BYTES;
 
 use super::{Progress, RecordReader, Settings, Step};
-use crate::{DecodingFormat, csv, json, lines};
-
-type Format = &'static DecodingFormat;
+use crate::{Format, csv, json, lines};
 
 /// Gives its bytes in pieces of up to `longest`, and with `stalls` has nothing between them.
 struct Trickle {
@@ -30,7 +28,7 @@ impl Read for Trickle {
     }
 }
 
-fn reader(bytes: impl Read + Send + 'static, format: Format) -> RecordReader {
+fn reader(bytes: impl Read + Send + 'static, format: &'static Format) -> RecordReader {
     RecordReader::new(Box::new(bytes), format, Arc::default())
 }
 
@@ -58,7 +56,7 @@ fn read_all(mut reader: RecordReader, max_rows: usize) -> Vec<String> {
 }
 
 /// Reads with a new reader after each step, from the stored form of the old one's progress.
-fn read_with_restarts(bytes: &[u8], format: Format, rng: &mut Rng) -> Vec<String> {
+fn read_with_restarts(bytes: &[u8], format: &'static Format, rng: &mut Rng) -> Vec<String> {
     let mut seen = Vec::new();
     let mut progress = Progress::default();
     let mut types = Vec::new();
@@ -93,37 +91,37 @@ fn packings(text: &str) -> [Vec<u8>; 5] {
     [text.into(), [gzip(front), gzip(back)].concat(), two_frames, gzip(&utf16), utf16]
 }
 
-static SAMPLES: [(Format, &str, &[&str]); 10] = [
-    (&lines::TEXT, "one\n\0\0two\n\0", &[r#"1 {"line":"one"}"#, r#"2 {"line":"two"}"#]),
+static SAMPLES: [(&Format, &str, &[&str]); 10] = [
+    (&lines::LINES, "one\n\0\0two\n\0", &[r#"1 {"line":"one"}"#, r#"2 {"line":"two"}"#]),
     (
-        &json::READ,
+        &json::JSON,
         "{\"a\":NaN}{\"a\":\"}{\"} {}\n\n{}{\"a\":[-Infinity]}",
         &[r#"1 {"a":"}{"}"#, r#"1 {"a":null}"#, "1 {}", r#"3 {"a":[null]}"#, "3 {}"],
     ),
     (
-        &csv::READ_TABS,
+        &csv::TSV,
         "a\tb\n1\t\"x\n2\ty\"\nb\ta\n\"z\" z\t3\n",
         &[r#"2 {"a":1,"b":"\"x"}"#, r#"3 {"a":2,"b":"y\""}"#, r#"5 {"b":"\"z\" z","a":3}"#],
     ),
     (
-        &lines::TEXT,
+        &lines::LINES,
         "a \"b\"\r\n\r\n é😀\nlast",
         &[r#"1 {"line":"a \"b\""}"#, r#"3 {"line":" é😀"}"#, r#"4 {"line":"last"}"#],
     ),
-    (&lines::TEXT, "one\rtwo\r", &[r#"1 {"line":"one"}"#, r#"2 {"line":"two"}"#]),
+    (&lines::LINES, "one\rtwo\r", &[r#"1 {"line":"one"}"#, r#"2 {"line":"two"}"#]),
     (
-        &json::READ,
+        &json::JSON,
         "{\"a\":1}\n \n{\"a\":{\"b\":\"}\"}} \r\n[1]\n{}",
         &[r#"1 {"a":1}"#, r#"3 {"a":{"b":"}"}}"#, "4 [1]", "5 {}"],
     ),
     (
-        &json::READ,
+        &json::JSON,
         "[\n  {\n    \"a\": \"] \\\" ,\\\\\"\n  }, {\"a\": [1, {}]},\n  7,\"x\"\n]\n",
         &[r#"2 {"a":"] \" ,\\"}"#, r#"4 {"a":[1,{}]}"#, r#"5 "x""#, "5 7"],
     ),
-    (&json::READ, "{\n  \"a\": 1 2\n}\n{\n  \"a\": 3\n}", &[r#"1 {"a":1 2}"#, r#"4 {"a":3}"#]),
+    (&json::JSON, "{\n  \"a\": 1 2\n}\n{\n  \"a\": 3\n}", &[r#"1 {"a":1 2}"#, r#"4 {"a":3}"#]),
     (
-        &csv::READ,
+        &csv::CSV,
         "Sales\n\nid;note;price\r\n007;\"a;\"\"b\"\"\nc\";1,5\r\n;;\r\n8; é ;NA\r\nid;note;price\r\n9;x;2",
         &[
             r#"4 {"id":"007","note":"a;\"b\"\nc","price":1.5}"#,
@@ -132,7 +130,7 @@ static SAMPLES: [(Format, &str, &[&str]); 10] = [
         ],
     ),
     (
-        &csv::READ,
+        &csv::CSV,
         "a,b\n1,2\n3,\"open\n5,6\n7,\"8\"\n",
         &[
             r#"2 {"a":1,"b":2}"#,
@@ -189,9 +187,9 @@ fn damaged_text_reads_the_same_however_it_is_cut() {
 fn a_record_over_the_limit_costs_only_itself() {
     let long = "x".repeat(MAX_RECORD_BYTES + 100_000);
     for (format, text, after) in [
-        (&lines::TEXT, format!("a\n{long}\nb\n"), r#"3 {"line":"b"}"#),
-        (&csv::READ, format!("a,b\n1,{long}\n2,3\n"), r#"3 {"a":2,"b":3}"#),
-        (&json::READ, format!("[{{}},\n{{\"a\":[\"{long}\"]}},\n{{\"a\":2}}]"), r#"3 {"a":2}"#),
+        (&lines::LINES, format!("a\n{long}\nb\n"), r#"3 {"line":"b"}"#),
+        (&csv::CSV, format!("a,b\n1,{long}\n2,3\n"), r#"3 {"a":2,"b":3}"#),
+        (&json::JSON, format!("[{{}},\n{{\"a\":[\"{long}\"]}},\n{{\"a\":2}}]"), r#"3 {"a":2}"#),
     ] {
         let seen = sorted(read_with_restarts(text.as_bytes(), format, &mut Rng::with_seed(3)));
         assert_eq!(seen[seen.len() - 2..], ["2! the record is over the limit of 16 MiB", after]);
@@ -206,7 +204,7 @@ fn an_input_that_breaks_off_gives_its_whole_records_and_no_half_one() {
             Err(io::ErrorKind::ConnectionReset.into())
         }
     }
-    let mut reader = reader(b"a,b\n1,2\n3,4".chain(Reset), &csv::READ);
+    let mut reader = reader(b"a,b\n1,2\n3,4".chain(Reset), &csv::CSV);
     let mut seen = Vec::new();
     assert_eq!(step(&mut reader, 10, &mut seen), Step::More);
     assert_eq!(seen, [r#"2 {"a":1,"b":2}"#]);
@@ -217,7 +215,7 @@ fn an_input_that_breaks_off_gives_its_whole_records_and_no_half_one() {
 #[test]
 fn other_text_is_not_taken_for_what_was_read() {
     let text = "line\n".repeat(2000);
-    let open = |text: &str| reader(io::Cursor::new(text.as_bytes().to_vec()), &lines::TEXT);
+    let open = |text: &str| reader(io::Cursor::new(text.as_bytes().to_vec()), &lines::LINES);
     let mut first = open(&text);
     step(&mut first, 1500, &mut Vec::new());
     let edited = format!("{}L{}", &text[..5000], &text[5001..]);
@@ -231,7 +229,7 @@ fn other_text_is_not_taken_for_what_was_read() {
 fn bytes_that_an_encoding_does_not_allow_cost_only_their_line() {
     let units = "\u{feff}a\n".encode_utf16().chain([0xd800]).chain("\nb\n".encode_utf16());
     let bytes: Vec<_> = units.flat_map(u16::to_le_bytes).chain([b'c']).collect();
-    let seen = sorted(read_with_restarts(&bytes, &lines::TEXT, &mut Rng::with_seed(4)));
+    let seen = sorted(read_with_restarts(&bytes, &lines::LINES, &mut Rng::with_seed(4)));
     let seen: Vec<_> = seen.iter().map(|line| line.split(" at ").next().unwrap()).collect();
     assert_eq!(seen, [r#"1 {"line":"a"}"#, "2! invalid UTF-8", r#"3 {"line":"b"}"#, "4! invalid UTF-8"]);
 }

@@ -9,13 +9,13 @@ use wasmill_core::retraction;
 
 use super::{Encoder, Schema};
 use crate::format::Chosen;
-use crate::{Content, EncodingFormat, FILES, Framing, MESSAGES, SharedSchema, json};
+use crate::{Content, FILES, Format, Framing, MESSAGES, SharedSchema, json};
 
 /// The format of a sink whose transport has this framing.
 #[derive(Setting)]
 pub struct FormatSettings<const FRAMING: Framing> {
     /// How records are written. `raw` writes the bytes that a guest emitted. Default JSON.
-    format: Option<Chosen<EncodingFormat, FRAMING>>,
+    format: Option<Chosen<0, FRAMING>>,
     /// For a table: field paths, or a table of paths and their types.
     #[setting(via = DeclaredColumns)]
     columns: Vec<Column>,
@@ -28,7 +28,7 @@ impl<const FRAMING: Framing> FormatSettings<FRAMING> {
     pub fn define(self, table: &Table<'_>, shape: &mut Shape) -> Settings {
         let Self { format, columns, escape_formulas } = self;
         let is_known = format.is_some() || !table.has("format");
-        let format = format.map_or(&json::WRITE, |Chosen(format)| format);
+        let format = format.map_or(&json::JSON, |Chosen(format)| format);
         if is_known && !columns.is_empty() && !matches!(format.content, Content::Cells | Content::Typed) {
             let others = if FRAMING == FILES { " and `format = \"parquet\"`" } else { "" };
             table.problem("columns", format!("it applies only to `format = \"csv\"`{others}"));
@@ -62,7 +62,7 @@ impl<const FRAMING: Framing> FormatSettings<FRAMING> {
 /// How a sink's records are written. All its writers share it.
 pub struct Settings {
     /// The format that `format` gives.
-    pub format: &'static EncodingFormat,
+    pub format: &'static Format,
     pub(crate) sink: String,
     pub(crate) columns: Vec<Column>,
     pub(crate) escapes_formulas: bool,
@@ -82,7 +82,7 @@ impl Settings {
 
     /// An encoder for one writer. The writers of a format that is not text share a `schema`.
     pub fn encoder(&self, schema: Option<Arc<SharedSchema>>) -> Box<dyn Encoder> {
-        (self.format.encoder)(self, schema)
+        self.format.write.expect("a sink can name only a format that is written").1(self, schema)
     }
 
     /// Whether a file is complete wherever a run of records ends. Other files have a schema.

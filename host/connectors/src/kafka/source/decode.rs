@@ -208,7 +208,7 @@ impl Decoder {
             Ok(())
         };
         match datum.or(payload) {
-            Some(bytes) => values.read(read::Message { bytes, schema: schema.as_deref() }, &mut emit)?,
+            Some(bytes) => values.read(bytes, schema.as_deref(), &mut emit)?,
             None => emit(b"{\"_tombstone\":true}")?,
         }
         Ok(true)
