@@ -33,7 +33,7 @@ fn a_message_is_a_row_whose_types_are_declared_or_follow_from_their_use() {
         "rows",
         "stop = 'latest'\nformat = 'csv'\nheader = ['zip', 'n', 'Unit Price', 'note']\ncolumns = { n = 'integer' }
          metadata = { offset = 'o' }
-         [operators.doubled]\ntype = 'map'\ninput = 'in'\nset = { twice = 'unit_price == null ? 0 : unit_price * 2' }",
+         [operators.doubled]\ntype = 'map'\ninput = 'in'\nfields = { twice = 'unit_price == null ? 0 : unit_price * 2' }",
     );
     let columns = "  n: integer\n  zip: text\n  unit_price: number\n  note: text\n";
     assert!(project.check().succeeds().stdout.contains(columns), "{:?}", project.check());

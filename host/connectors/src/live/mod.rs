@@ -56,23 +56,31 @@ impl Define for Socket {
     }
 }
 
+/// The source, and also its one split.
 #[derive(Clone)]
 struct Live {
     /// `None` for standard input.
     endpoint: Option<Arc<Endpoint>>,
     settings: Arc<Settings>,
-    /// `None` until the first split is opened.
-    inbox: Arc<Mutex<Option<Arc<Inbox>>>>,
+    inbox: Arc<Inbox>,
+    /// Whether input is being read into the inbox.
+    is_started: Arc<AtomicBool>,
+    /// The number of its name in origins.
+    place: u32,
     /// One for each connection, in the order of their turns.
     readers: Arc<Mutex<std::collections::VecDeque<RecordReader>>>,
 }
 
 impl Live {
     fn factory(endpoint: Option<Endpoint>, settings: Arc<Settings>) -> Box<dyn SourceFactory> {
+        let inbox = Arc::new(Inbox::new(settings.has_columns(settings.format_or_json())));
+        let endpoint = endpoint.map(Arc::new);
         Box::new(Self {
-            endpoint: endpoint.map(Arc::new),
+            endpoint,
             settings,
-            inbox: Arc::default(),
+            inbox,
+            is_started: Arc::default(),
+            place: 0,
             readers: Arc::default(),
         })
     }
@@ -81,17 +89,13 @@ impl Live {
         self.endpoint.as_deref().map_or("standard input", Endpoint::address)
     }
 
-    fn start(&self) -> Result<Arc<Inbox>> {
+    fn start(&self) -> Result<()> {
         static STDIN_TAKEN: AtomicBool = AtomicBool::new(false);
-        let inbox = Arc::new(Inbox::new(self.settings.has_columns(self.settings.format_or_json())));
-        match &self.endpoint {
-            Some(endpoint) => endpoint.start(&inbox)?,
-            None => {
-                ensure!(!STDIN_TAKEN.swap(true, Relaxed), "only one source can read standard input");
-                inbox.pump_in_thread(std::io::stdin())?;
-            }
+        if let Some(endpoint) = &self.endpoint {
+            return endpoint.start(&self.inbox);
         }
-        Ok(inbox)
+        ensure!(!STDIN_TAKEN.swap(true, Relaxed), "only one source can read standard input");
+        self.inbox.pump_in_thread(std::io::stdin())
     }
 }
 
@@ -110,13 +114,13 @@ impl SourceFactory for Live {
 
     fn open(&self, _: &str, position: Option<&[u8]>, cx: &SplitContext) -> Result<Box<dyn Split>> {
         self.settings.restore(position.unwrap_or_default())?;
-        let mut started = self.inbox.lock();
-        let inbox = started.clone().map_or_else(|| self.start(), Ok)?;
-        *started = Some(inbox.clone());
-        inbox.wake(cx.waker.clone());
+        if !self.is_started.swap(true, Relaxed) {
+            self.start().inspect_err(|_| self.is_started.store(false, Relaxed))?;
+        }
+        self.inbox.wake(cx.waker.clone());
         let place = cx.places.add(self.name());
         self.readers.lock().iter_mut().for_each(|reader| reader.set_name(self.name(), place));
-        Ok(Box::new(Connections { source: self.clone(), inbox, place }))
+        Ok(Box::new(Self { place, ..self.clone() }))
     }
 
     fn caveat(&self) -> Option<String> {
@@ -128,21 +132,13 @@ impl SourceFactory for Live {
     }
 }
 
-struct Connections {
-    source: Live,
-    inbox: Arc<Inbox>,
-    place: u32,
-}
-
-impl Split for Connections {
+impl Split for Live {
     fn read(&mut self, batch: &mut Batch, max_rows: usize) -> Result<Remaining> {
-        let source = &self.source;
-        let has_one_connection = source.endpoint.as_deref().is_none_or(Endpoint::has_one_connection);
-        let mut readers = source.readers.lock();
+        let has_one_connection = self.endpoint.as_deref().is_none_or(Endpoint::has_one_connection);
+        let mut readers = self.readers.lock();
         for bytes in self.inbox.arrivals() {
-            let mut reader =
-                RecordReader::new(bytes, source.settings.format_or_json(), source.settings.clone());
-            reader.set_name(source.name(), self.place);
+            let mut reader = RecordReader::new(bytes, self.settings.format_or_json(), self.settings.clone());
+            reader.set_name(self.name(), self.place);
             readers.push_back(reader);
         }
         let mut remaining = Remaining::Later(None);
@@ -156,10 +152,10 @@ impl Split for Connections {
                 }
                 Err(error) if has_one_connection => {
                     return Err(ErrorClass::Fatal.mark(error))
-                        .with_context(|| format!("cannot read {}", source.name()));
+                        .with_context(|| format!("cannot read {}", self.name()));
                 }
                 Err(error) if ErrorClass::of(&error) == ErrorClass::Retryable && !reader.is_in_record() => {
-                    warn!("a connection to {} broke: {error:#}", source.name());
+                    warn!("a connection to {} broke: {error:#}", self.name());
                 }
                 // One client's fault need not stop the others.
                 Err(error) => batch.bad.push(BadRecord {
@@ -177,6 +173,6 @@ impl Split for Connections {
 
     /// There is no place to go back to, so this holds only the columns' types.
     fn position(&self) -> Result<Vec<u8>> {
-        Ok(self.source.settings.stored())
+        Ok(self.settings.stored())
     }
 }

@@ -11,30 +11,24 @@ use super::Spec;
 use super::offsets::{self, Offsets, PartitionId};
 use super::worker::Worker;
 
-pub(super) struct Committer(Worker<(PartitionId, i64)>);
+/// Takes each partition with the offset to read next.
+pub(super) type Committer = Worker<(PartitionId, i64)>;
 
-impl Committer {
-    pub fn start(spec: &Spec, group: &str) -> Result<Self> {
-        let member = spec.brokers.consumer(group, &[])?;
-        let failed = format!("source `{}` cannot commit to group `{}`", spec.name, excerpt(group.as_bytes()));
-        let worker = Worker::spawn("kafka-group", move |inbox| {
-            let mut is_failing = false;
-            while let Ok(first) = inbox.recv() {
-                let newest: Offsets = std::iter::once(first).chain(inbox.try_iter()).collect();
-                let list = offsets::list(newest.iter().map(|(id, &next)| (id, Offset::Offset(next))));
-                let committed = list.and_then(|list| member.commit(&list, CommitMode::Sync));
-                let committed = committed.map_err(|error| member.classify(&error).into_error());
-                if let (Err(error), false) = (&committed, is_failing) {
-                    warn!("{failed}, so lag monitors see old offsets; nothing is lost: {error:#}");
-                }
-                is_failing = committed.is_err();
-                member.serve();
+pub(super) fn committer(spec: &Spec, group: &str) -> Result<Committer> {
+    let member = spec.brokers.consumer(group, &[])?;
+    let failed = format!("source `{}` cannot commit to group `{}`", spec.name, excerpt(group.as_bytes()));
+    Worker::spawn("kafka-group", move |inbox| {
+        let mut is_failing = false;
+        while let Ok(first) = inbox.recv() {
+            let newest: Offsets = std::iter::once(first).chain(inbox.try_iter()).collect();
+            let list = offsets::list(newest.iter().map(|(id, &next)| (id, Offset::Offset(next))));
+            let committed = list.and_then(|list| member.commit(&list, CommitMode::Sync));
+            let committed = committed.map_err(|error| member.classify(&error).into_error());
+            if let (Err(error), false) = (&committed, is_failing) {
+                warn!("{failed}, so lag monitors see old offsets; nothing is lost: {error:#}");
             }
-        });
-        worker.map(Self)
-    }
-
-    pub fn commit(&self, partition: PartitionId, next: i64) {
-        self.0.send((partition, next));
-    }
+            is_failing = committed.is_err();
+            member.serve();
+        }
+    })
 }

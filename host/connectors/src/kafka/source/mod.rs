@@ -32,7 +32,8 @@ use self::group::Committer;
 use self::lease::Leases;
 use self::offsets::{InitialOffsets, PartitionId, Position, Start};
 use self::partition::Partition;
-use self::watch::Watch;
+use self::watch::View;
+use self::worker::Worker;
 
 /// What the manifest says.
 struct Spec {
@@ -123,7 +124,8 @@ impl Define for Settings {
 /// topic is made anew.
 struct Running {
     initial_offsets: InitialOffsets,
-    watch: Watch,
+    view: Arc<View>,
+    _watcher: Worker<()>,
     leases: Arc<Leases>,
     committer: Option<Committer>,
 }
@@ -147,10 +149,11 @@ impl KafkaSource {
         let probe = Arc::new(spec.brokers.client(&[])?);
         let initial_offsets = InitialOffsets::take(spec, &probe)
             .with_context(|| format!("cannot read from Kafka at {}", spec.brokers.addresses))?;
-        let committer = spec.group.as_ref().map(|group| Committer::start(spec, group)).transpose()?;
+        let committer = spec.group.as_ref().map(|group| group::committer(spec, group)).transpose()?;
         let leases = Arc::new(Leases::start(spec.clone(), probe.clone(), &initial_offsets.identities)?);
-        let watch = Watch::start(spec.clone(), probe, initial_offsets.ends())?;
-        let running = Arc::new(Running { initial_offsets, watch, leases, committer });
+        let view = Arc::<View>::default();
+        let _watcher = view.clone().watch(spec.clone(), probe, initial_offsets.ends())?;
+        let running = Arc::new(Running { initial_offsets, view, _watcher, leases, committer });
         let _outdated = self.running.lock().replace(running.clone());
         Ok(running)
     }
@@ -194,7 +197,7 @@ impl SourceFactory for KafkaSource {
         let known = if self.spec.is_bounded {
             running.initial_offsets.ends().into_keys().collect()
         } else {
-            running.watch.partitions()
+            running.view.partitions()
         };
         Ok(known.iter().map(PartitionId::to_string).collect())
     }
@@ -239,12 +242,12 @@ impl SourceFactory for KafkaSource {
             stored = None;
         }
         let position = running.initial_offsets.resume(&id, stored, self.spec.is_bounded);
-        let view = running.watch.view(cx.metrics.gauge("lag"));
+        running.view.report_lag(cx.metrics.gauge("lag"));
         Ok(Box::new(Partition::open(
             self.spec.clone(),
             self.fetcher()?,
             running.leases.clone(),
-            view,
+            running.view.clone(),
             id,
             position,
             cx,
@@ -257,7 +260,7 @@ impl SourceFactory for KafkaSource {
             && let (Ok(id), Ok(Position { next: Some(next), .. })) =
                 (split.parse(), Position::decode(position))
         {
-            committer.commit(id, next);
+            committer.send((id, next));
         }
     }
 }

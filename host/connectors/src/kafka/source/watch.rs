@@ -62,6 +62,31 @@ impl View {
         self.progress.lock().change(id, |progress| progress.positions.remove(id));
     }
 
+    /// Every partition that was ever seen.
+    pub fn partitions(&self) -> Vec<PartitionId> {
+        self.progress.lock().ends.keys().cloned().collect()
+    }
+
+    /// Keeps the lag in `gauge` from now on.
+    pub fn report_lag(&self, gauge: Arc<Gauge>) {
+        self.progress.lock().gauge = gauge;
+    }
+
+    /// Starts from these `ends`, and keeps itself up to date until the worker is dropped.
+    pub fn watch(
+        self: Arc<Self>,
+        spec: Arc<Spec>,
+        probe: Arc<Consumer>,
+        ends: Offsets,
+    ) -> Result<Worker<()>> {
+        self.progress.lock().ends = ends;
+        Worker::spawn("kafka-watch", move |inbox| {
+            while inbox.recv_timeout(LOOK_EVERY) == Err(RecvTimeoutError::Timeout) {
+                self.look(&spec, &probe);
+            }
+        })
+    }
+
     fn look(&self, spec: &Spec, probe: &Consumer) {
         let name = &spec.name;
         let brokers = &spec.brokers.addresses;
@@ -83,37 +108,5 @@ impl View {
                 }
             }
         }
-    }
-}
-
-pub(super) struct Watch {
-    view: Arc<View>,
-    _worker: Worker<()>,
-}
-
-impl Watch {
-    pub fn start(spec: Arc<Spec>, probe: Arc<Consumer>, ends: Offsets) -> Result<Self> {
-        let view = Arc::new(View {
-            progress: Mutex::new(Progress { ends, ..Progress::default() }),
-            ..View::default()
-        });
-        let own = view.clone();
-        let worker = Worker::spawn("kafka-watch", move |inbox| {
-            while inbox.recv_timeout(LOOK_EVERY) == Err(RecvTimeoutError::Timeout) {
-                own.look(&spec, &probe);
-            }
-        });
-        Ok(Self { view, _worker: worker? })
-    }
-
-    /// Every partition that was ever seen.
-    pub fn partitions(&self) -> Vec<PartitionId> {
-        self.view.progress.lock().ends.keys().cloned().collect()
-    }
-
-    /// The view, which keeps the lag in `gauge` from now on.
-    pub fn view(&self, gauge: Arc<Gauge>) -> Arc<View> {
-        self.view.progress.lock().gauge = gauge;
-        self.view.clone()
     }
 }
