@@ -21,14 +21,14 @@ pub static REGISTRY: Registry = Registry {
         NodeType::of::<operators::map::Settings>("map"),
         NodeType::of::<operators::sort::Settings>("sort"),
         NodeType::of::<operators::dedupe::Settings>("dedupe"),
-        NodeType::unconverted("lookup", connectors::define_lookup),
+        NodeType::of::<connectors::lookup::Settings>("lookup"),
     ],
     sinks: &[
         NodeType::of::<connectors::file_sink::Settings>("file"),
         NodeType::of::<connectors::stdout::Settings>("stdout"),
         NodeType::of::<connectors::kafka::sink::Settings>("kafka"),
-        NodeType::unconverted("postgres", connectors::postgres::define),
-        NodeType::unconverted("redis", connectors::redis::define),
-        NodeType::unconverted("webhook", connectors::webhook::define),
+        NodeType::of::<connectors::postgres::Settings>("postgres"),
+        NodeType::of::<connectors::redis::Settings>("redis"),
+        NodeType::of::<connectors::webhook::Settings>("webhook"),
     ],
 };

@@ -43,14 +43,16 @@ pub struct Settings {
     layout: Layout,
     /// Keeps a local text file open across checkpoints.
     roll: Option<Roll>,
+    #[setting(flatten)]
+    access: Access,
 }
 
 impl Define for Settings {
     type Factory = dyn SinkFactory;
 
     fn define(self, table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn SinkFactory>> {
-        let Self { path, format, layout, roll } = self;
-        let access = Access::from_manifest(table, format!("sinks.{}", table.name()));
+        let Self { path, format, layout, roll, access } = self;
+        let access = access.owned_by(&format!("sinks.{}", table.name()));
         let settings = format.define(table, shape);
         let layout = layout.define(table, shape);
         let refuse_roll = |why: &str| {

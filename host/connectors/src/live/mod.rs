@@ -56,31 +56,23 @@ impl Define for Socket {
     }
 }
 
-/// The source, and also its one split.
 #[derive(Clone)]
 struct Live {
     /// `None` for standard input.
     endpoint: Option<Arc<Endpoint>>,
     settings: Arc<Settings>,
-    inbox: Arc<Inbox>,
-    /// Whether input is being read into the inbox.
-    is_started: Arc<AtomicBool>,
-    /// The number of its name in origins.
-    place: u32,
+    /// `None` until the first split is opened.
+    inbox: Arc<Mutex<Option<Arc<Inbox>>>>,
     /// One for each connection, in the order of their turns.
     readers: Arc<Mutex<std::collections::VecDeque<RecordReader>>>,
 }
 
 impl Live {
     fn factory(endpoint: Option<Endpoint>, settings: Arc<Settings>) -> Box<dyn SourceFactory> {
-        let inbox = Arc::new(Inbox::new(settings.has_columns(settings.format_or_json())));
-        let endpoint = endpoint.map(Arc::new);
         Box::new(Self {
-            endpoint,
+            endpoint: endpoint.map(Arc::new),
             settings,
-            inbox,
-            is_started: Arc::default(),
-            place: 0,
+            inbox: Arc::default(),
             readers: Arc::default(),
         })
     }
@@ -89,13 +81,17 @@ impl Live {
         self.endpoint.as_deref().map_or("standard input", Endpoint::address)
     }
 
-    fn start(&self) -> Result<()> {
+    fn start(&self) -> Result<Arc<Inbox>> {
         static STDIN_TAKEN: AtomicBool = AtomicBool::new(false);
-        if let Some(endpoint) = &self.endpoint {
-            return endpoint.start(&self.inbox);
+        let inbox = Arc::new(Inbox::new(self.settings.has_columns(self.settings.format_or_json())));
+        match &self.endpoint {
+            Some(endpoint) => endpoint.start(&inbox)?,
+            None => {
+                ensure!(!STDIN_TAKEN.swap(true, Relaxed), "only one source can read standard input");
+                inbox.pump_in_thread(std::io::stdin())?;
+            }
         }
-        ensure!(!STDIN_TAKEN.swap(true, Relaxed), "only one source can read standard input");
-        self.inbox.pump_in_thread(std::io::stdin())
+        Ok(inbox)
     }
 }
 
@@ -114,13 +110,13 @@ impl SourceFactory for Live {
 
     fn open(&self, _: &str, position: Option<&[u8]>, cx: &SplitContext) -> Result<Box<dyn Split>> {
         self.settings.restore(position.unwrap_or_default())?;
-        if !self.is_started.swap(true, Relaxed) {
-            self.start().inspect_err(|_| self.is_started.store(false, Relaxed))?;
-        }
-        self.inbox.wake(cx.waker.clone());
+        let mut started = self.inbox.lock();
+        let inbox = started.clone().map_or_else(|| self.start(), Ok)?;
+        *started = Some(inbox.clone());
+        inbox.wake(cx.waker.clone());
         let place = cx.places.add(self.name());
         self.readers.lock().iter_mut().for_each(|reader| reader.set_name(self.name(), place));
-        Ok(Box::new(Self { place, ..self.clone() }))
+        Ok(Box::new(Connections { source: self.clone(), inbox, place }))
     }
 
     fn caveat(&self) -> Option<String> {
@@ -132,13 +128,21 @@ impl SourceFactory for Live {
     }
 }
 
-impl Split for Live {
+struct Connections {
+    source: Live,
+    inbox: Arc<Inbox>,
+    place: u32,
+}
+
+impl Split for Connections {
     fn read(&mut self, batch: &mut Batch, max_rows: usize) -> Result<Remaining> {
-        let has_one_connection = self.endpoint.as_deref().is_none_or(Endpoint::has_one_connection);
-        let mut readers = self.readers.lock();
+        let source = &self.source;
+        let has_one_connection = source.endpoint.as_deref().is_none_or(Endpoint::has_one_connection);
+        let mut readers = source.readers.lock();
         for bytes in self.inbox.arrivals() {
-            let mut reader = RecordReader::new(bytes, self.settings.format_or_json(), self.settings.clone());
-            reader.set_name(self.name(), self.place);
+            let mut reader =
+                RecordReader::new(bytes, source.settings.format_or_json(), source.settings.clone());
+            reader.set_name(source.name(), self.place);
             readers.push_back(reader);
         }
         let mut remaining = Remaining::Later(None);
@@ -152,10 +156,10 @@ impl Split for Live {
                 }
                 Err(error) if has_one_connection => {
                     return Err(ErrorClass::Fatal.mark(error))
-                        .with_context(|| format!("cannot read {}", self.name()));
+                        .with_context(|| format!("cannot read {}", source.name()));
                 }
                 Err(error) if ErrorClass::of(&error) == ErrorClass::Retryable && !reader.is_in_record() => {
-                    warn!("a connection to {} broke: {error:#}", self.name());
+                    warn!("a connection to {} broke: {error:#}", source.name());
                 }
                 // One client's fault need not stop the others.
                 Err(error) => batch.bad.push(BadRecord {
@@ -173,6 +177,6 @@ impl Split for Live {
 
     /// There is no place to go back to, so this holds only the columns' types.
     fn position(&self) -> Result<Vec<u8>> {
-        Ok(self.settings.stored())
+        Ok(self.source.settings.stored())
     }
 }

@@ -1,21 +1,20 @@
 //! Storage in an HDFS folder, through the native protocol and without a JVM.
 
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{self, Read};
+use std::path::Path;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use bytes::Bytes;
 use hdfs_native::client::FileStatus;
-use hdfs_native::file::FileWriter;
 use hdfs_native::{Client, ClientBuilder, HdfsError, WriteOptions};
 use tokio::runtime::Runtime;
 
-use super::remote::{Download, PART_BYTES};
+use super::remote::{Download, upload};
 use super::{Content, Remote, Storage};
 use crate::error::ErrorClass;
-use crate::manifest::{Positive, Table, Value};
+use crate::manifest::{FromManifest, Item, Json, Named, Positive, Setting, Value, schema};
 use crate::message::excerpt;
 use crate::time::Millis;
 
@@ -37,30 +36,35 @@ const REFUSALS: [&str; 5] =
     ["AccessControl", "Authorization", "ParentNotDirectory", "InvalidPath", "QuotaExceeded"];
 
 /// What the manifest says. The client adds the files in `HADOOP_CONF_DIR`.
-#[derive(Default)]
+#[derive(Setting)]
 pub struct Settings {
+    /// Hadoop properties.
+    config: Named<Property>,
+    /// Whom the job acts as. Default: `HADOOP_USER_NAME`, or your own name.
     user: Option<String>,
+    /// Bounds one request. Default `30s`.
+    #[setting(via = Positive<Millis>)]
     timeout: Option<Duration>,
-    properties: Vec<(String, String)>,
+}
+
+/// The value of a Hadoop property, which may be written without quotes.
+struct Property(String);
+
+impl FromManifest for Property {
+    fn schema() -> Json {
+        schema::any_of(["string", "integer", "boolean"].map(|name| serde_json::json!({ "type": name })))
+    }
+
+    fn from_manifest(item: &Item, folder: &Path) -> Result<Self, String> {
+        match item.value {
+            Value::Int(number) => Ok(Self(number.to_string())),
+            Value::Bool(flag) => Ok(Self(flag.to_string())),
+            _ => String::from_manifest(item, folder).map(Self),
+        }
+    }
 }
 
 impl Settings {
-    pub fn from_manifest(table: &Table<'_>) -> Self {
-        let property = |config: &Table<'_>, key: &str| match config.item(key)?.value {
-            Value::Int(number) => Some((key.to_owned(), number.to_string())),
-            Value::Bool(flag) => Some((key.to_owned(), flag.to_string())),
-            _ => Some((key.to_owned(), config.optional(key)?)),
-        };
-        let properties = table
-            .table("config")
-            .map(|config| config.keys().filter_map(|key| property(&config, key)).collect());
-        Self {
-            user: table.optional("user"),
-            timeout: table.optional("timeout").map(|Positive::<Millis>(timeout)| timeout.to_std()),
-            properties: properties.unwrap_or_default(),
-        }
-    }
-
     /// The store at `AUTHORITY/PATH`. `owner` is the table that has these settings. No request is made yet.
     pub fn open(&self, place: &str, owner: &str) -> Result<HdfsStorage> {
         let (authority, path) = place.trim_end_matches('/').split_once('/').unwrap_or((place, ""));
@@ -70,14 +74,10 @@ impl Settings {
             "expected hdfs://HOST:PORT/FOLDER, with no user in it, and no `:` or `..` in the folder"
         );
         let runtime = crate::net::runtime()?;
+        let properties = self.config.0.iter().filter_map(|(key, value)| Some((&**key, &*value.as_ref()?.0)));
         let mut builder = ClientBuilder::new()
             .with_url(format!("hdfs://{authority}/"))
-            .with_config(
-                RETRIES
-                    .map(|(key, value)| (key.to_owned(), value.to_owned()))
-                    .into_iter()
-                    .chain(self.properties.iter().cloned()),
-            )
+            .with_config(RETRIES.into_iter().chain(properties))
             .with_io_runtime(runtime.handle().clone());
         if let Some(user) = &self.user {
             builder = builder.with_user(user);
@@ -131,9 +131,8 @@ impl HdfsStorage {
             Err(io::Error::new(io::ErrorKind::TimedOut, silence).into())
         });
         self.has_answered.fetch_or(answer.is_ok(), Relaxed);
-        answer
-            .map_err(|error| self.describe(error))
-            .with_context(|| format!("cannot {verb} {}", self.locate(name)))
+        let answer = answer.map_err(|error| self.describe(error));
+        answer.with_context(|| format!("cannot {verb} {}", self.locate(name)))
     }
 
     /// The cause of a failure in one line, marked as retryable unless the server refused.
@@ -188,32 +187,11 @@ fn if_found<T>(result: Result<T, HdfsError>) -> Result<Option<T>, HdfsError> {
     }
 }
 
-/// A file on its way out.
-struct Upload<'a> {
-    storage: &'a HdfsStorage,
-    name: &'a str,
-    file: FileWriter,
-}
-
-impl Write for Upload<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let part = Bytes::copy_from_slice(&bytes[..bytes.len().min(PART_BYTES)]);
-        self.storage.wait("write", self.name, self.file.write_bytes(part)).map_err(io::Error::other)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
 impl Storage for HdfsStorage {
     fn put(&self, name: &str, content: Content<'_>) -> Result<()> {
         let options = WriteOptions::default().overwrite(true).permission(PRIVATE_FILE);
-        let file = self.wait("write", name, self.client.create(&self.path(name), options))?;
-        let mut out = BufWriter::with_capacity(256 << 10, Upload { storage: self, name, file });
-        let written = content(&mut out).and_then(|()| Ok(out.flush()?));
-        let (Upload { mut file, .. }, _) = out.into_parts();
-        written?;
+        let mut file = self.wait("write", name, self.client.create(&self.path(name), options))?;
+        upload(content, |piece| self.wait("write", name, file.write_bytes(piece)).map(drop))?;
         self.wait("write", name, async {
             // Closing alone leaves the data in the DataNodes' caches.
             match file.hsync().await {
@@ -263,10 +241,8 @@ impl Storage for HdfsStorage {
 
     fn lock(&self) -> Result<bool> {
         // A job that still needs its draft fails one checkpoint, and is about to be fenced out anyway.
-        self.list()?
-            .iter()
-            .filter(|name| name.starts_with(DRAFT_PREFIX))
-            .try_for_each(|name| self.delete(name))?;
+        let names = self.list()?;
+        names.iter().filter(|name| name.starts_with(DRAFT_PREFIX)).try_for_each(|name| self.delete(name))?;
         // A folder that exists stays as it is. Those above it may lead to output too, so they are not private.
         if let Some((parent, _)) = self.folder.rsplit_once('/').filter(|(parent, _)| !parent.is_empty()) {
             self.wait("create", "", self.client.mkdirs(parent, PUBLIC_FOLDER, true))?;

@@ -23,7 +23,7 @@ use wasmill_kafka::{BrokerSettings, Brokers, TopicName};
 use self::admin::TopicRules;
 use self::connection::KafkaConnection;
 use self::message::{MessageBuilder, MessageSettings};
-use crate::staged::{self, Connection, LogName, RowEncoder, Target};
+use crate::base::staged::{self, Connection, LogName, RowEncoder, Target};
 
 /// What the manifest says, and what the cluster said of the topic.
 struct Spec {
@@ -54,14 +54,15 @@ pub struct Settings {
     /// Starts the transactional id.
     #[setting(default = "wasmill")]
     transaction_prefix: String,
+    #[setting(flatten)]
+    delivery: staged::Settings,
 }
 
 impl Define for Settings {
     type Factory = dyn SinkFactory;
 
     fn define(self, table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn SinkFactory>> {
-        let delivery = staged::Settings::from_manifest(table);
-        let Self { brokers, topic, format, messages, marker_topic, transaction_prefix } = self;
+        let Self { brokers, topic, format, messages, marker_topic, transaction_prefix, delivery } = self;
         let format = format.define(table, shape);
         let messages = MessageBuilder::new(messages, format.format.content, table, shape);
         let TopicName(topic) = topic?;
