@@ -17,4 +17,6 @@ pub use opaque::{as_json, opaque};
 pub use quirks::{Quirks, null_non_finite};
 pub use scan::Scanner;
 pub(crate) use scan::readings;
-pub use value::{Json, is_inside_null, label, missing_field, parse_int, write_label, write_string};
+pub use value::{
+    Json, is_inside_null, label, missing_field, parse_int, write_label, write_name, write_string,
+};

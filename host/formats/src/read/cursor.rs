@@ -3,6 +3,7 @@
 use wasmill_core::batch::{BadRecord, Batch, Header, Origin};
 use wasmill_core::limits::{BATCH_BYTES, MAX_RECORD_BYTES};
 
+use super::Settings;
 use super::columns::{Fault, TypeInference};
 
 /// The byte-order mark. Files that were joined with `cat` have it in the middle too.
@@ -12,10 +13,15 @@ const KEPT_BYTES: usize = 1 << 10;
 
 /// Text that starts between two records, and may stop in the middle of one.
 pub struct Cursor<'a> {
+    pub settings: &'a Settings,
     /// What has not been taken.
     pub text: &'a [u8],
     /// Whether nothing follows `text`.
     pub ended: bool,
+    /// Whether the input has nothing more for now.
+    pub is_dry: bool,
+    /// Whether `text` has any bytes that the decoder's last cursor lacked.
+    pub has_grown: bool,
     /// Whether all of `text` is known to be UTF-8.
     pub is_utf8: bool,
     /// Where `text` starts.

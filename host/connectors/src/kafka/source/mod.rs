@@ -1,16 +1,13 @@
 //! The `kafka` source. Each partition is a split, and its offset is in the checkpoint.
 
-mod avro;
 mod decode;
 mod group;
-mod headers;
 mod identity;
 mod lease;
-mod leniency;
+mod metadata;
 pub(super) mod offsets;
 mod partition;
 mod registry;
-mod tombstones;
 mod watch;
 mod worker;
 
@@ -22,19 +19,21 @@ use parking_lot::Mutex;
 use wasmill_core::batch::Batch;
 use wasmill_core::checkpoint::SplitState;
 use wasmill_core::error::Mark;
-use wasmill_core::manifest::Table;
-use wasmill_core::plan::{Resuming, Shape};
+use wasmill_core::manifest::{Setting, Table};
+use wasmill_core::plan::{Resuming, Shape, Wanted};
+use wasmill_core::registry::Define;
 use wasmill_core::source::{self, Remaining, SourceFactory, Split, SplitContext};
 use wasmill_core::warn;
 use wasmill_kafka::client::{Consumer, NO_GROUP};
-use wasmill_kafka::{Brokers, TopicName};
+use wasmill_kafka::{BrokerSettings, Brokers, TopicName};
 
-use self::decode::Decoder;
+use self::decode::Decoding;
 use self::group::Committer;
 use self::lease::Leases;
 use self::offsets::{InitialOffsets, PartitionId, Position, Start};
 use self::partition::Partition;
-use self::watch::Watch;
+use self::watch::View;
+use self::worker::Worker;
 
 /// What the manifest says.
 struct Spec {
@@ -45,48 +44,88 @@ struct Spec {
     is_bounded: bool,
     group: Option<String>,
     skips_lost: bool,
-    decoder: Decoder,
+    decoding: Arc<Decoding>,
 }
 
-/// Reads a `kafka` source's table.
-pub fn define(table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn SourceFactory>> {
-    let brokers = Brokers::from_manifest(table);
-    let decoder = Decoder::from_manifest(table, shape);
-    let topics = table.required::<Vec<TopicName>>("topic").unwrap_or_default();
-    let mut topics: Vec<_> = topics.into_iter().map(|TopicName(name)| name).collect();
-    topics.sort();
-    topics.dedup();
-    shape.summary = topics.join(", ");
-    let start = table.optional("start").unwrap_or(Start::Earliest);
-    let group = table.optional::<String>("group");
-    if group.as_deref() == Some("") {
-        table.problem("group", "the name is empty");
-    } else if start == Start::Group && group.is_none() {
-        table.problem("start", "needs `group`, whose offsets it starts at");
+/// Reads Kafka topics.
+#[derive(Setting)]
+pub struct Settings {
+    #[setting(flatten, check = BrokerSettings)]
+    brokers: Option<Brokers>,
+    /// One topic, or a list. It must exist.
+    #[setting(required)]
+    topic: Vec<TopicName>,
+    /// Where a new job starts: a word, or an RFC 3339 time.
+    #[setting(default = "earliest")]
+    start: Start,
+    /// `latest` ends at what was there when the job first started.
+    stop: Option<Stop>,
+    /// Gets the offsets of each complete checkpoint, for lag monitors.
+    group: Option<String>,
+    #[setting(flatten)]
+    decoding: Decoding,
+    /// When unread records are gone, or the topic was made anew.
+    on_lost_offsets: Option<OnLostOffsets>,
+    /// `false` says that a job with no `checkpoint.dir` is meant to start anew each time.
+    resume: Option<bool>,
+}
+
+#[derive(PartialEq, Setting)]
+enum Stop {
+    Never,
+    Latest,
+}
+
+#[derive(PartialEq, Setting)]
+enum OnLostOffsets {
+    Stop,
+    Skip,
+}
+
+impl Define for Settings {
+    type Factory = dyn SourceFactory;
+
+    fn define(self, table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn SourceFactory>> {
+        let Self { brokers, topic, start, stop, group, decoding, on_lost_offsets, resume } = self;
+        let mut topics: Vec<_> = topic.into_iter().map(|TopicName(name)| name).collect();
+        topics.sort();
+        topics.dedup();
+        shape.summary = topics.join(", ");
+        if group.as_deref() == Some("") {
+            table.problem("group", "the name is empty");
+        } else if start == Start::Group && group.is_none() {
+            table.problem("start", "needs `group`, whose offsets it starts at");
+        }
+        shape.resuming = Some(match resume {
+            Some(false) => Resuming::Waived,
+            None if group.is_none() => Resuming::Expected,
+            _ => Resuming::Required,
+        });
+        let spec = Arc::new(Spec {
+            decoding: Arc::new(decoding.define(table, shape)?),
+            name: table.name().to_owned(),
+            brokers: brokers?,
+            topics,
+            start,
+            is_bounded: stop == Some(Stop::Latest),
+            group,
+            skips_lost: on_lost_offsets == Some(OnLostOffsets::Skip),
+        });
+        Some(Box::new(KafkaSource {
+            spec,
+            running: Mutex::default(),
+            starting: Mutex::default(),
+            fetcher: Mutex::default(),
+        }))
     }
-    let is_bounded = table.choice("stop", &[("never", false), ("latest", true)]) == Some(true);
-    let skips_lost = table.choice("on_lost_offsets", &[("stop", false), ("skip", true)]) == Some(true);
-    shape.resuming = Some(match table.optional("resume") {
-        Some(false) => Resuming::Waived,
-        None if group.is_none() => Resuming::Expected,
-        _ => Resuming::Required,
-    });
-    let name = table.name().to_owned();
-    let spec =
-        Spec { name, brokers: brokers?, topics, start, is_bounded, group, skips_lost, decoder: decoder? };
-    Some(Box::new(KafkaSource {
-        spec: Arc::new(spec),
-        running: Mutex::default(),
-        starting: Mutex::default(),
-        fetcher: Mutex::default(),
-    }))
 }
 
 /// What a source has once it has reached its cluster. It lasts through restarts within the process, until a
 /// topic is made anew.
 struct Running {
     initial_offsets: InitialOffsets,
-    watch: Watch,
+    view: Arc<View>,
+    _watcher: Worker<()>,
     leases: Arc<Leases>,
     committer: Option<Committer>,
 }
@@ -110,10 +149,11 @@ impl KafkaSource {
         let probe = Arc::new(spec.brokers.client(&[])?);
         let initial_offsets = InitialOffsets::take(spec, &probe)
             .with_context(|| format!("cannot read from Kafka at {}", spec.brokers.addresses))?;
-        let committer = spec.group.as_ref().map(|group| Committer::start(spec, group)).transpose()?;
+        let committer = spec.group.as_ref().map(|group| group::committer(spec, group)).transpose()?;
         let leases = Arc::new(Leases::start(spec.clone(), probe.clone(), &initial_offsets.identities)?);
-        let watch = Watch::start(spec.clone(), probe, initial_offsets.ends())?;
-        let running = Arc::new(Running { initial_offsets, watch, leases, committer });
+        let view = Arc::<View>::default();
+        let _watcher = view.clone().watch(spec.clone(), probe, initial_offsets.ends())?;
+        let running = Arc::new(Running { initial_offsets, view, _watcher, leases, committer });
         let _outdated = self.running.lock().replace(running.clone());
         Ok(running)
     }
@@ -124,9 +164,7 @@ impl KafkaSource {
         if let Some(fetcher) = shared.upgrade() {
             return Ok(fetcher);
         }
-        let fetcher = Arc::new(spec.brokers.client(&[
-            ("group.id", spec.group.as_deref().unwrap_or(NO_GROUP)),
-            ("enable.auto.commit", "false"),
+        let properties = [
             ("enable.partition.eof", "true"),
             ("isolation.level", "read_committed"),
             ("auto.offset.reset", if spec.skips_lost { "earliest" } else { "error" }),
@@ -135,13 +173,23 @@ impl KafkaSource {
             ("queued.min.messages", "50000"),
             ("fetch.queue.backoff.ms", "10"),
             ("fetch.wait.max.ms", "100"),
-        ])?);
+        ];
+        let fetcher =
+            Arc::new(spec.brokers.consumer(spec.group.as_deref().unwrap_or(NO_GROUP), &properties)?);
         *shared = Arc::downgrade(&fetcher);
         Ok(fetcher)
     }
 }
 
 impl SourceFactory for KafkaSource {
+    fn want(&self, wanted: Wanted) {
+        self.spec.decoding.format.want(wanted);
+    }
+
+    fn columns(&self) -> Result<Vec<String>> {
+        self.spec.decoding.format.describe()
+    }
+
     fn splits(&self) -> Result<Vec<String>> {
         // A task asks, so a topic that was made anew is left for its splits to report.
         let known = self.running.lock().clone();
@@ -149,7 +197,7 @@ impl SourceFactory for KafkaSource {
         let known = if self.spec.is_bounded {
             running.initial_offsets.ends().into_keys().collect()
         } else {
-            running.watch.partitions()
+            running.view.partitions()
         };
         Ok(known.iter().map(PartitionId::to_string).collect())
     }
@@ -194,12 +242,12 @@ impl SourceFactory for KafkaSource {
             stored = None;
         }
         let position = running.initial_offsets.resume(&id, stored, self.spec.is_bounded);
-        let view = running.watch.view(cx.metrics.gauge("lag"));
+        running.view.report_lag(cx.metrics.gauge("lag"));
         Ok(Box::new(Partition::open(
             self.spec.clone(),
             self.fetcher()?,
             running.leases.clone(),
-            view,
+            running.view.clone(),
             id,
             position,
             cx,
@@ -212,7 +260,7 @@ impl SourceFactory for KafkaSource {
             && let (Ok(id), Ok(Position { next: Some(next), .. })) =
                 (split.parse(), Position::decode(position))
         {
-            committer.commit(id, next);
+            committer.send((id, next));
         }
     }
 }

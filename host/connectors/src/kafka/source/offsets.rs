@@ -11,7 +11,7 @@ use rdkafka::consumer::Consumer as _;
 use rdkafka::error::KafkaResult;
 use rdkafka::{Offset, TopicPartitionList};
 use serde::{Deserialize, Serialize};
-use wasmill_core::manifest::{FromManifest, Item};
+use wasmill_core::manifest::{FromManifest, Item, Json, schema};
 use wasmill_core::message::suggestion;
 use wasmill_core::retry::{self, Failure};
 use wasmill_core::time::Timestamp;
@@ -78,6 +78,10 @@ pub(super) enum Start {
 }
 
 impl FromManifest for Start {
+    fn schema() -> Json {
+        schema::any_of([schema::words(&["earliest", "latest", "group"]), schema::matching("[-+0-9].+", &[])])
+    }
+
     fn from_manifest(item: &Item, folder: &Path) -> Result<Self, String> {
         let text = String::from_manifest(item, folder)?;
         match (text.as_str(), text.parse::<jiff::Timestamp>()) {
@@ -204,8 +208,7 @@ impl InitialOffsets {
                 (self.ends(), insist(|| look_up(&probe, self.ends.keys(), Offset::Offset(time)))?)
             }
             Start::Group => {
-                let group = ("group.id", spec.group.as_deref().unwrap_or_default());
-                let member: Consumer = spec.brokers.client(&[group, ("enable.auto.commit", "false")])?;
+                let member = spec.brokers.consumer(spec.group.as_deref().unwrap_or_default(), &[])?;
                 let ask = || {
                     let all = list(self.ends.keys().map(|id| (id, Offset::Invalid)))?;
                     offsets_in(&member.committed_offsets(all, PATIENCE)?)
