@@ -89,14 +89,6 @@ impl<F: ?Sized> NodeType<F> {
         }
     }
 
-    /// A type that has no settings struct yet.
-    pub const fn unconverted(
-        name: &'static str,
-        define: fn(&Table<'_>, &mut Shape) -> Option<Box<F>>,
-    ) -> Self {
-        Self { name, about: "", keys: Vec::new, define, describe_cell: |_| None, describe_entry: |_, _| None }
-    }
-
     /// The one among `types` that the table's `type` names.
     pub fn named<'a>(types: &'a [Self], table: &Table<'_>) -> Option<&'a Self> {
         table.kind(types.iter().map(|it| (it.name, it)))
