@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use tracing::info;
-use wasmill_core::manifest::Table;
+use wasmill_core::manifest::{Setting, Table};
+use wasmill_core::retry::{Backoff, FIRST_WAIT};
 use wasmill_core::warn;
 
 use super::pipe::{Inbox, spawn};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LONGEST_RETRY: Duration = Duration::from_secs(5);
 /// Clients past this number wait until one leaves.
 const MAX_CLIENTS: usize = 256;
@@ -24,10 +24,19 @@ pub enum Endpoint {
     Listen { address: String },
 }
 
-impl Endpoint {
-    /// Reads `connect`, `listen` and `follow`.
-    pub fn from_manifest(table: &Table<'_>) -> Option<Self> {
-        let follow = table.optional("follow").unwrap_or(false);
+#[derive(Setting)]
+pub struct EndpointSettings {
+    /// The `HOST:PORT` of a server to read from.
+    connect: Option<String>,
+    /// With `connect`: connects again whenever the connection ends.
+    follow: bool,
+    /// The `HOST:PORT` at which to take clients.
+    listen: Option<String>,
+}
+
+impl EndpointSettings {
+    pub fn check(self, table: &Table<'_>) -> Option<Endpoint> {
+        let Self { connect, follow, listen } = self;
         let listens = table.has("listen");
         if table.has("connect") == listens {
             table.problem(
@@ -37,7 +46,7 @@ impl Endpoint {
             return None;
         }
         let key = if listens { "listen" } else { "connect" };
-        let address: String = table.optional(key)?;
+        let address = listen.or(connect)?;
         if !address
             .rsplit_once(':')
             .is_some_and(|(host, port)| !host.is_empty() && port.parse::<u16>().is_ok())
@@ -45,9 +54,11 @@ impl Endpoint {
             table.problem(key, "expected a host and a port, such as \"127.0.0.1:9000\"");
             return None;
         }
-        Some(if listens { Self::Listen { address } } else { Self::Connect { address, follow } })
+        Some(if listens { Endpoint::Listen { address } } else { Endpoint::Connect { address, follow } })
     }
+}
 
+impl Endpoint {
     pub fn address(&self) -> &str {
         let (Self::Connect { address, .. } | Self::Listen { address }) = self;
         address
@@ -89,28 +100,28 @@ fn connect(address: &str) -> io::Result<TcpStream> {
 }
 
 fn keep_connected(address: &str, inbox: &Inbox) {
-    let mut wait = FIRST_RETRY;
+    let mut backoff = Backoff::new(FIRST_WAIT, LONGEST_RETRY);
     loop {
         match connect(address) {
             Ok(stream) => {
                 inbox.pump(stream, inbox.connect());
-                wait = FIRST_RETRY;
+                backoff.reset();
+                std::thread::sleep(FIRST_WAIT);
             }
             Err(error) => {
-                if wait == FIRST_RETRY {
+                if backoff.failures() == 0 {
                     warn!("cannot connect to {address}, and will keep trying: {error}");
                 }
-                wait = LONGEST_RETRY.min(wait * 2);
+                std::thread::sleep(backoff.next_wait());
             }
         }
-        std::thread::sleep(wait);
     }
 }
 
 fn accept(listener: &TcpListener, inbox: &Arc<Inbox>) {
     loop {
         while inbox.connections() >= MAX_CLIENTS {
-            std::thread::sleep(FIRST_RETRY);
+            std::thread::sleep(FIRST_WAIT);
         }
         let client = listener.accept().map(|(stream, _)| stream);
         if let Err(error) = client.map_err(Into::into).and_then(|client| inbox.pump_in_thread(client)) {

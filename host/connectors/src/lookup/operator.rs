@@ -15,9 +15,10 @@ use wasmill_core::plan::MAIN;
 use wasmill_core::time::Timestamp;
 
 use super::cache::Cache;
-use super::{Answer, LookupSource, OnMiss, Settings};
-use crate::link::Link;
-use crate::worker::Worker;
+use super::{OnMiss, Spec};
+use crate::base::link::Link;
+use crate::base::lookup::{Answer, LookupSource};
+use crate::base::worker::Worker;
 
 const KEYS_IN_A_REQUEST: usize = 1024;
 
@@ -35,31 +36,25 @@ enum Slot {
 }
 
 /// Answers each request. It runs on the worker's thread.
-fn fetch<D: LookupSource>(
-    source: &D,
-    link: &mut Link<D>,
-    requests: &[Arc<Request>],
-    task: &AtomicWaker,
-) -> Result<()> {
+fn fetch<D: LookupSource>(link: &mut Link<D>, requests: &[Arc<Request>], task: &AtomicWaker) -> Result<()> {
+    let source = link.server.clone();
     let settle = |request: &Request, answer| {
         request.answer.get_or_init(|| answer);
         task.wake();
     };
-    link.request(
-        requests,
-        &mut |connection, requests| {
-            let open: Vec<_> = requests.iter().filter(|request| request.answer.get().is_none()).collect();
-            let keys: Vec<_> = open.iter().map(|request| &*request.key).collect();
-            source.fetch(connection, &keys, |number, answer| settle(open[number], answer))
-        },
-        &mut |request, cause| settle(request, Err(cause)),
-    )
+    let mut ask = |connection: &mut _, requests: &[Arc<Request>]| {
+        let keys: Vec<_> = requests.iter().map(|request| &*request.key).collect();
+        let answers = source.fetch(connection, &keys)?;
+        requests.iter().zip(answers).for_each(|(request, answer)| settle(request, answer));
+        Ok(())
+    };
+    link.request(requests, &mut ask, &mut |request, cause| settle(request, Err(cause)))
 }
 
 pub struct Lookup<D: LookupSource> {
     source: Arc<D>,
     worker: Worker<Arc<Request>>,
-    settings: Arc<Settings>,
+    spec: Arc<Spec>,
     cache: Cache,
     /// One for each row that it has seen and not yet emitted.
     slots: VecDeque<Slot>,
@@ -69,21 +64,16 @@ pub struct Lookup<D: LookupSource> {
 }
 
 impl<D: LookupSource> Lookup<D> {
-    pub fn new(
-        source: Arc<D>,
-        link: Link<D>,
-        settings: Arc<Settings>,
-        metrics: &NodeMetrics,
-    ) -> Result<Self> {
-        let store = source.clone();
+    pub fn new(link: Link<D>, spec: Arc<Spec>, metrics: &NodeMetrics) -> Result<Self> {
+        let source = link.server.clone();
         let worker = Worker::start(link, move |link, requests, task| {
-            requests.chunks(KEYS_IN_A_REQUEST).try_for_each(|requests| fetch(&*store, link, requests, task))
+            requests.chunks(KEYS_IN_A_REQUEST).try_for_each(|requests| fetch(link, requests, task))
         })?;
         Ok(Self {
             source,
             worker,
-            cache: Cache::new(settings.cache),
-            settings,
+            cache: Cache::new(spec.cache),
+            spec,
             slots: VecDeque::new(),
             is_waiting: false,
             fetched: metrics.counter("keys_fetched"),
@@ -140,14 +130,14 @@ impl<D: LookupSource> Lookup<D> {
         let found = answer.map_err(Reject::Bad)?;
         if found.is_none() {
             self.misses.add(1);
-            match self.settings.on_miss {
+            match self.spec.on_miss {
                 OnMiss::Null => {}
                 OnMiss::Drop => return Ok(()),
                 OnMiss::Error => return Err(Reject::Bad(self.describe_miss(row))),
             }
         }
-        let is_untouched = row.field(self.settings.target).is_none();
-        self.settings.editor.emit(row, is_untouched, cx.out, &mut |_, out| {
+        let is_untouched = row.field(self.spec.target).is_none();
+        self.spec.editor.emit(row, is_untouched, cx.out, &mut |_, out| {
             out.extend_from_slice(found.as_deref().unwrap_or(b"null"));
             Ok(())
         })

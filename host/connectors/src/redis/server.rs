@@ -8,9 +8,9 @@ use wasmill_core::manifest::Table;
 use wasmill_core::message::{Secrets, excerpt};
 use wasmill_core::retry::Failure;
 
-use crate::remote::{Timeout, check_credentials};
+use crate::base::remote::{Login, Timeout, check_credentials};
 
-/// The keys `url`, `password` and `timeout`.
+/// How to reach a server.
 #[derive(Clone)]
 pub struct Endpoint {
     client: Client,
@@ -33,11 +33,8 @@ fn client(url: &str, password: Option<String>) -> Result<Client, &'static str> {
 }
 
 impl Endpoint {
-    pub fn from_manifest(table: &Table<'_>) -> Option<Self> {
-        let password = table.optional("password");
-        let timeout = Timeout::from_manifest(table);
-        let client = client(&table.required::<String>("url")?, password);
-        let client = client.map_err(|error| table.problem("url", error)).ok()?;
+    pub fn new(Login { password, timeout, url }: Login, table: &Table<'_>) -> Option<Self> {
+        let client = table.report("url", client(&url?, password))?;
         let mut secrets = Secrets::default();
         secrets.add(client.get_connection_info().redis_settings().password().unwrap_or_default());
         Some(Self { client, timeout, secrets: Arc::new(secrets) })

@@ -7,7 +7,7 @@ use wasmill_core::batch::Row;
 use wasmill_core::json::{Scanner, write_canonical};
 use wasmill_core::message::grouped;
 use wasmill_core::warn;
-use wasmill_formats::write::JsonLines;
+use wasmill_formats::JsonLines;
 use xxhash_rust::xxh3::xxh3_64;
 
 /// Writes rows as they are sent and staged.
@@ -87,6 +87,7 @@ impl Keys {
 }
 
 /// Consecutive records that are sent together.
+#[derive(Default)]
 pub struct Request {
     /// Starts the idempotency key. With the records' numbers it names no other records, ever.
     pub name: Arc<str>,

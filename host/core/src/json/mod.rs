@@ -21,4 +21,4 @@ pub use opaque::{as_json, opaque};
 pub use quirks::{Quirks, null_non_finite};
 pub use scan::Scanner;
 pub(crate) use scan::readings;
-pub use value::{Json, is_inside_null, label, missing_field, write_label, write_string};
+pub use value::{Json, is_inside_null, label, missing_field, write_label, write_name, write_string};

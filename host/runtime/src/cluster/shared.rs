@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 use std::task::Waker;
 use std::time::Duration;
 
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex};
 use wasmill_core::clock::Clock;
 use wasmill_core::metrics::NodeMetrics;
 use wasmill_core::retry::Failure;
@@ -13,7 +13,7 @@ use wasmill_core::storage::Storage;
 use wasmill_kafka::group::{Group, Member, Recency};
 
 use super::Cluster;
-use super::journal::JournalState;
+use super::journal::{Journal, JournalState};
 use super::mirror::Mirror;
 use super::pointer::Pointer;
 use super::run_spec::RunSpec;
@@ -21,7 +21,7 @@ use super::stages::Stages;
 use crate::ownership::OwnedPartition;
 use crate::task::TaskHandle;
 use crate::threads::Alarm;
-use crate::{CheckpointStats, Handle, Pipeline};
+use crate::{Handle, Pipeline};
 
 pub(super) struct Shared {
     pub pipeline: Pipeline,
@@ -30,6 +30,7 @@ pub(super) struct Shared {
     pub stages: Stages,
     pub group: Arc<Group>,
     pub member: Member,
+    pub journal: Mutex<Journal>,
     /// `checkpoint.dir`.
     pub root: Arc<dyn Storage>,
     pub mirror: Mirror,
@@ -39,18 +40,13 @@ pub(super) struct Shared {
     pub directives: Mutex<Directives>,
     /// Numbers the commits of all its partitions, for monitoring.
     pub commits: AtomicU64,
-    pub stats: Mutex<CheckpointStats>,
 }
 
 impl Shared {
     /// Every partition's pointer, in the order of [`Stages::all`]. A commit that is under way is left out,
     /// which cannot hide a change in a partition that is finished or stands still.
     pub fn pointers(&self) -> Result<Vec<Option<Pointer>>, Failure> {
-        Pointer::fetch(
-            &self.group,
-            &self.stages.all().map(|id| self.stages.in_kafka(id)).collect::<Vec<_>>(),
-            Recency::SoFar,
-        )
+        Pointer::fetch(&self.group, &self.stages.all_in_kafka(), Recency::SoFar)
     }
 }
 
@@ -70,8 +66,9 @@ impl Directives {
 }
 
 /// What a host asks of one partition. It only ever moves down this list.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Order {
+    #[default]
     Work,
     /// Commit once more, and end.
     HandOver,
@@ -80,6 +77,7 @@ pub(super) enum Order {
 }
 
 /// The status that a partition reports to its host.
+#[derive(Default)]
 pub(super) struct PartitionReport {
     pub status: OwnedPartition,
     pub task_handle: Weak<TaskHandle>,
@@ -89,16 +87,17 @@ pub(super) struct PartitionReport {
 }
 
 /// Carries a host's orders to one of its partitions, and the partition's report back.
+#[derive(Default)]
 pub(super) struct PartitionHandle {
     order: Mutex<Order>,
+    order_changed: Condvar,
     pub alarm: Arc<Alarm>,
     pub report: Mutex<PartitionReport>,
 }
 
 impl PartitionHandle {
     pub fn new(status: OwnedPartition) -> Self {
-        let report = PartitionReport { status, task_handle: Weak::new(), committed_offset: 0, restarts: 0 };
-        Self { order: Mutex::new(Order::Work), alarm: Arc::default(), report: Mutex::new(report) }
+        Self { report: Mutex::new(PartitionReport { status, ..Default::default() }), ..Self::default() }
     }
 
     pub fn order(&self) -> Order {
@@ -108,6 +107,7 @@ impl PartitionHandle {
     pub fn give(&self, order: Order) {
         let mut own = self.order.lock();
         *own = order.max(*own);
+        self.order_changed.notify_all();
         self.waker().wake();
     }
 
@@ -118,10 +118,8 @@ impl PartitionHandle {
 
     /// Sleeps, and returns `false` as soon as the order is `last` or beyond it.
     pub fn rest(&self, time: Duration, last: Order) -> bool {
-        const NAP: Duration = Duration::from_millis(20);
-        (0..time.as_millis().div_ceil(NAP.as_millis()))
-            .take_while(|_| self.order() < last)
-            .for_each(|_| std::thread::sleep(NAP));
-        self.order() < last
+        let mut order = self.order.lock();
+        self.order_changed.wait_while_for(&mut order, |order| *order < last, time);
+        *order < last
     }
 }

@@ -1,0 +1,184 @@
+//! Turns the rows under a header into JSON objects.
+
+use anyhow::{Result, anyhow, bail, ensure};
+use wasmill_core::limits::MAX_RECORD_BYTES;
+
+use super::detect::{detect, find_marks};
+use super::split::{Cell, Found, Splitter};
+use super::{Dialect, header};
+use crate::read::columns::{Fault, Field, MAX_COLUMNS, RecordBuilder, Type};
+use crate::read::cursor::{Cursor, oversized, unpadded, utf8};
+use crate::read::{Decoder, Emit, Layout, Message, Sample, Settings};
+
+const STRAY_QUOTE: &str = "a quoted cell does not end where it should; if quotes are plain text in this input, set \
+                           `quoted = false`";
+
+/// Decodes the table of one input, or the messages of one partition.
+pub struct Rows {
+    /// The delimiter that the format's name stands for.
+    usual: u8,
+    /// Empty until the first row under a header.
+    fields: Vec<Field>,
+    /// Which of the fields have no name in the header. Those are left out where they are empty.
+    unnamed: Vec<bool>,
+    cells: Vec<Cell>,
+}
+
+impl Decoder for Rows {
+    fn detect(&self, sample: &Sample<'_>) -> Result<Option<Layout>> {
+        detect(sample, self.usual)
+    }
+
+    fn decode_stream(&mut self, layout: &mut Layout, cursor: &mut Cursor<'_>) -> Result<()> {
+        let settings = cursor.settings;
+        let record = &mut Vec::new();
+        let has_bare_quotes = matches!(layout, Layout::UnquotedCsv(_));
+        let (Layout::Csv(dialect) | Layout::UnquotedCsv(dialect)) = layout else {
+            bail!("it is not a table")
+        };
+        let quotes = settings.csv.quotes(dialect.delimiter, has_bare_quotes);
+        let splitter = Splitter { delimiter: dialect.delimiter, newline: cursor.newline, quotes };
+        while cursor.has_room() && cursor.finish_skipping() && !cursor.text.is_empty() {
+            let origin = cursor.origin;
+            let start = cursor.text;
+            let text = unpadded(cursor.text);
+            let is_named = settings.csv.header.is_some();
+            if origin.position < dialect.header_line + u64::from(is_named) {
+                let end = memchr::memchr(cursor.newline, cursor.text);
+                cursor.take(end.map_or(0, |end| end + 1));
+                cursor.skipping = end.is_none();
+                continue;
+            }
+            let has_header = is_named || dialect.header.is_some();
+            let bounded = &text[..text.len().min(MAX_RECORD_BYTES + 1)];
+            let length =
+                match splitter.split(bounded, cursor.ended && bounded.len() == text.len(), &mut self.cells) {
+                    Found::Row(length) => length,
+                    Found::Part if start.len() <= MAX_RECORD_BYTES => break,
+                    // Only the first line is given up, since the rows after a stray quote are sound.
+                    Found::Part | Found::StrayQuote => match memchr::memchr(cursor.newline, bounded) {
+                        None if start.len() > MAX_RECORD_BYTES => {
+                            ensure!(has_header, "the header on line {}: {}", origin.position, oversized());
+                            cursor.refuse_oversized(text, origin);
+                            cursor.skipping = true;
+                            continue;
+                        }
+                        None if !cursor.ended => break,
+                        end => {
+                            ensure!(has_header, "line {}: {STRAY_QUOTE}", origin.position);
+                            let end = end.map_or(text.len(), |end| end + 1);
+                            cursor.take(cursor.text.len() - text.len() + end);
+                            cursor.refuse(text[..end].trim_ascii_end(), origin, STRAY_QUOTE);
+                            continue;
+                        }
+                    },
+                };
+            cursor.take(cursor.text.len() - text.len() + length);
+            if self.cells.iter().all(|cell| cell.is_empty()) {
+                continue;
+            }
+            let row = utf8(&text[..length]);
+            if !has_header
+                || row.as_ref().map_or(Ok(false), |row| self.is_header(row, dialect, origin.position))?
+            {
+                let row = row.map_err(|cause| anyhow!("the header on line {}: {cause}", origin.position))?;
+                ensure!(self.cells.len() <= MAX_COLUMNS, "the header has more than {MAX_COLUMNS} columns");
+                let names = Some(self.cells.iter().map(|cell| cell.text(row).into_owned()).collect());
+                if dialect.header != names {
+                    dialect.header = names;
+                    self.fields.clear();
+                }
+                continue;
+            }
+            self.name_fields(settings.csv.names().or(dialect.header.as_ref()), settings)?;
+            let raw = text[..length].strip_suffix(&[cursor.newline]).unwrap_or(&text[..length]);
+            let raw = raw.strip_suffix(b"\r").unwrap_or(raw);
+            let builder =
+                RecordBuilder::new(&settings.columns, dialect.marks, cursor.inference.as_deref_mut(), record);
+            let written = row.map_err(Fault::Bad).and_then(|row| self.write(row, dialect.delimiter, builder));
+            cursor.conclude(written, record, raw, (start, origin));
+        }
+
+        if let Some(line) = settings.csv.header_line.filter(|_| cursor.ended && cursor.text.is_empty()) {
+            ensure!(cursor.origin.position >= line, "it ends before `header_line`, which is {line}");
+        }
+        Ok(())
+    }
+
+    /// A message is one row under the names of `header`, and nothing is detected.
+    fn decode_message(&mut self, message: Message<'_>, emit: Emit<'_>) -> Result<(), String> {
+        let Message { settings, bytes, record, .. } = message;
+        let row = utf8(unpadded(bytes))?;
+        let delimiter = settings.csv.delimiter.map_or(self.usual, |given| given.0);
+        let splitter = Splitter { delimiter, newline: b'\n', quotes: settings.csv.quotes(delimiter, false) };
+        match splitter.split(row.as_bytes(), true, &mut self.cells) {
+            Found::Row(length) if row[length..].trim_ascii().is_empty() => {}
+            Found::Row(_) => return Err("the message has more than one row".to_owned()),
+            Found::Part | Found::StrayQuote => return Err(STRAY_QUOTE.to_owned()),
+        }
+        self.name_fields(settings.csv.names(), settings).map_err(|error| error.to_string())?;
+        let marks = find_marks([].iter(), delimiter, settings);
+        self.write(row, delimiter, RecordBuilder::new(&settings.columns, marks, None, record))?;
+        emit(record)
+    }
+
+    fn columns(&self, settings: &Settings) -> Result<Vec<(String, Option<Type>)>> {
+        let Some(names) = settings.csv.names().filter(|_| settings.columns.has_no_sample) else {
+            return Ok(Vec::new());
+        };
+        Ok(header::fields(names, &settings.columns)?.iter().map(|it| (it.name.clone(), it.given())).collect())
+    }
+}
+
+impl Rows {
+    pub fn new(usual: u8) -> Self {
+        Self { usual, fields: Vec::new(), unnamed: Vec::new(), cells: Vec::new() }
+    }
+
+    #[inline]
+    fn name_fields(&mut self, names: Option<&Vec<String>>, settings: &Settings) -> Result<()> {
+        if let Some(names) = names.filter(|_| self.fields.is_empty()) {
+            self.fields = header::fields(names, &settings.columns)?;
+            self.unnamed = names.iter().map(|name| name.trim().is_empty()).collect();
+        }
+        Ok(())
+    }
+
+    /// Exports that were joined end to end have a header at each seam.
+    #[inline]
+    fn is_header(&self, row: &str, dialect: &Dialect, line: u64) -> Result<bool> {
+        let Some(names @ [first, second, ..]) = dialect.header.as_deref() else { return Ok(false) };
+        let has = |name: &String| {
+            let is_name = |cell: &Cell| cell.bytes(row.as_bytes()).eq_ignore_ascii_case(name.as_bytes());
+            !name.is_empty() && self.cells.iter().any(is_name)
+        };
+        if !(has(first) || has(second)) {
+            return Ok(false);
+        }
+        header::comes_again(names, &self.cells.iter().map(|cell| cell.text(row)).collect::<Vec<_>>(), line)
+    }
+
+    fn write(&mut self, row: &str, delimiter: u8, mut record: RecordBuilder<'_>) -> Result<(), Fault> {
+        let shared = self.fields.len().min(self.cells.len());
+        // A delimiter at the end of a line, on either side, adds no column.
+        if self.unnamed[shared..].contains(&false)
+            || self.cells[shared..].iter().any(|cell| !cell.is_empty())
+            || self.cells.len() > MAX_COLUMNS
+        {
+            return Err(Fault::Bad(format!(
+                "the number of cells is {}, but the header has {}; if the table is misread, set `delimiter` (now {:?}), \
+                 `quoted` or `header_line`",
+                self.cells.len(),
+                self.fields.len(),
+                char::from(delimiter)
+            )));
+        }
+        for ((field, &is_unnamed), cell) in self.fields.iter_mut().zip(&self.unnamed).zip(&self.cells) {
+            if !(is_unnamed && cell.is_empty()) {
+                field.write(Some(&cell.text(row)), &mut record)?;
+            }
+        }
+        record.finish();
+        Ok(())
+    }
+}
