@@ -69,6 +69,7 @@ pub fn take_mark(record: &[u8], scanner: &mut Scanner, rest: &mut Vec<u8>) -> Op
 }
 
 /// Whether `row` is a tombstone on its way to delete its key. It lacks all other fields of the row that it deletes.
+#[inline]
 pub fn is_tombstone(row: Row<'_>) -> bool {
     let mut is_set = false;
     row.header.kind == RowKind::Retract

@@ -22,6 +22,7 @@ const LEAST_CAPACITY: usize = 256;
 
 /// What travels between tasks.
 #[derive(Clone)]
+#[expect(clippy::large_enum_variant, reason = "nearly all messages are rows")]
 pub enum Message {
     /// Rows and the watermark after them.
     Rows {

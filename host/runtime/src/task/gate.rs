@@ -23,6 +23,7 @@ struct InputChannel {
 }
 
 /// What a gate lets through.
+#[expect(clippy::large_enum_variant, reason = "nearly all arrivals are rows")]
 pub(super) enum Arrival {
     /// Rows whose watermarks are those of the whole gate, and the input channel that they came by, if any.
     Rows(Batch, Option<usize>),
