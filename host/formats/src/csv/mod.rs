@@ -10,7 +10,6 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
-
 use serde_json::json;
 use wasmill_core::manifest::{FromManifest, Item, Json, Setting, Value};
 

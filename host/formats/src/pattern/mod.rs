@@ -11,15 +11,13 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use regex::{CaptureLocations, Regex};
-
-pub use year::{Dates, Newest};
-
 use wasmill_core::manifest::{FromManifest, Item, Table};
 use wasmill_core::message::alternatives;
 use wasmill_core::re2::compile;
 
 use self::layouts::{LAYOUTS, LogLayout};
 use self::year::Calendar;
+pub use self::year::{Dates, Newest};
 use crate::read::columns::{Columns, Fault, Field, MAX_COLUMNS, Marks, RecordBuilder, Type, TypeInference};
 use crate::read::cursor::{Cursor, utf8};
 use crate::read::{Decoder, Emit, Layout, Message, Settings};

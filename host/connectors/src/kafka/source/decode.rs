@@ -1,5 +1,6 @@
 //! Makes a record of a Kafka message: of its value by the source's format, and of its key and metadata.
 
+use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
 use std::task::Waker;
 
@@ -116,27 +117,29 @@ impl Decoding {
     }
 
     /// The JSON of a message's key, unless that is read as text, or not at all.
-    fn key(
+    fn key<'a>(
         &self,
-        message: &impl Message,
+        message: &'a impl Message,
         scanner: &mut Scanner,
         waker: &Waker,
-    ) -> Result<Option<Vec<u8>>, DecodeError> {
-        let Some(key) = message.key().filter(|_| !self.metadata.is_empty()) else { return Ok(None) };
-        let mut json = Vec::new();
-        let read = match (self.key_format, &self.registry) {
-            (KeyFormat::Json, _) => scanner
-                .scan(key)
-                .map(|_| json.extend(key.trim_ascii()))
-                .map_err(|error| error.to_string().into()),
-            (KeyFormat::Avro, Some(registry)) if self.metadata.has_key() => registry
-                .resolve(key, last_header(message, KEY_SCHEMA), waker)
-                .and_then(|(schema, datum)| Ok(schema.write_json(datum, &mut json)?)),
+    ) -> Result<Option<Cow<'a, [u8]>>, DecodeError> {
+        let Some(key) = (!self.metadata.is_empty()).then(|| message.key()).flatten() else { return Ok(None) };
+        let json = match (self.key_format, &self.registry) {
+            (KeyFormat::Json, _) => {
+                scanner.scan(key).map(|_| key.trim_ascii().into()).map_err(|error| error.to_string().into())
+            }
+            (KeyFormat::Avro, Some(registry)) if self.metadata.has_key() => {
+                registry.resolve(key, last_header(message, KEY_SCHEMA), waker).and_then(|(schema, datum)| {
+                    let mut json = Vec::new();
+                    schema.write_json(datum, &mut json)?;
+                    Ok(json.into())
+                })
+            }
             _ => return Ok(None),
         };
-        match read {
+        match json {
             Err(DecodeError::Bad(cause)) => Err(format!("in its key: {cause}").into()),
-            other => other.map(|()| Some(json)),
+            other => other.map(Some),
         }
     }
 }
