@@ -5,8 +5,8 @@ use std::ops::RangeInclusive;
 use anyhow::Result;
 use serde_json::{Value, json};
 use wasmill_core::operator::{Context, Output};
-use wasmill_core::state::{Table, TableInfo, Timer};
-use wasmill_core::time::{TimeDomain, Timestamp, rfc3339};
+use wasmill_core::state::{Stored, Table, TableInfo, Timer, Times};
+use wasmill_core::time::{NO_TIME, TimeDomain, Timestamp, rfc3339};
 
 use crate::key_state::{KeyState, sortable};
 
@@ -63,14 +63,30 @@ pub fn describe(sub: &[u8], record: &[u8]) -> Value {
 
 /// An ordered table of records.
 #[derive(Clone, Copy)]
-pub struct Buffer(pub Table);
+pub struct Buffer {
+    table: Table,
+    now: Times,
+}
 
 impl Buffer {
+    /// One whose records do not expire.
+    pub fn new(table: Table) -> Self {
+        Self::at(table, Times { event: NO_TIME, processing: NO_TIME })
+    }
+
+    /// One that lacks the records which have expired by `now`.
+    pub fn at(table: Table, now: Times) -> Self {
+        Self { table, now }
+    }
+
     /// Adds a record after any others of its time, and returns its place.
-    pub fn add(self, state: &mut KeyState<'_>, time: Timestamp, value: &[u8]) -> Result<Place> {
+    pub fn add(self, state: &mut KeyState<'_>, time: Timestamp, record: Stored<'_>) -> Result<Place> {
         // Records of one time leave together, so their numbers have no gaps and the first free one
         // can be found by doubling and halving.
-        let mut is_taken = |number| state.get(self.0, &Place::new(time, number).0).map(|it| it.is_some());
+        let mut is_taken = |number| {
+            let stored = state.state.get(self.table.cell(state.key, &Place::new(time, number).0));
+            stored.map(|it| it.is_some_and(|it| !self.now.has_expired(it.stamp)))
+        };
         let mut low = 0;
         let mut free = 0;
         while is_taken(free)? {
@@ -83,7 +99,7 @@ impl Buffer {
             if is_taken(middle)? { low = middle + 1 } else { free = middle }
         }
         let place = Place::new(time, free);
-        state.put(self.0, place.bytes(), value).map(|()| place)
+        state.state.put(self.table.cell(state.key, place.bytes()), record).map(|()| place)
     }
 
     /// Visits the records from the place `from` to the time `last`, for as long as `visit` returns true.
@@ -94,8 +110,9 @@ impl Buffer {
         last: Timestamp,
         mut visit: impl FnMut(Place, &[u8]) -> bool,
     ) -> Result<()> {
-        state.state.scan_while(self.0.cell(state.key, from.bytes()), |sub, stored| {
-            Ok(Place::from_bytes(sub).is_some_and(|place| place.time() <= last && visit(place, stored.value)))
+        state.state.scan_while(self.table.cell(state.key, from.bytes()), |sub, stored| {
+            let place = Place::from_bytes(sub).filter(|place| place.time() <= last);
+            Ok(place.is_some_and(|place| self.now.has_expired(stored.stamp) || visit(place, stored.value)))
         })
     }
 
@@ -109,7 +126,7 @@ impl Buffer {
         mut emit: impl FnMut(&[u8], &mut Output),
     ) -> Result<()> {
         let mut is_full = false;
-        cx.state.delete_while(self.0.cell(timer.key(), &sortable(*times.start())), |sub, value| {
+        cx.state.delete_while(self.table.cell(timer.key(), &sortable(*times.start())), |sub, value| {
             let is_due = !is_full && Place::from_bytes(sub).is_some_and(|place| place.time() <= *times.end());
             if is_due {
                 emit(value, cx.out);

@@ -5,7 +5,7 @@
 
 use anyhow::Result;
 use serde_json::json;
-use wasmill_core::batch::Row;
+use wasmill_core::batch::{Batch, Row};
 use wasmill_core::json::NullKey;
 use wasmill_core::manifest::{Positive, Setting, Table};
 use wasmill_core::metrics::Tally;
@@ -74,6 +74,15 @@ struct Dedupe {
     duplicates: Tally,
 }
 
+impl Dedupe {
+    /// The `sub` of the slot that has `time`, and those of the slots beside it.
+    #[inline]
+    fn slots(&self, time: Timestamp) -> [[u8; 8]; 3] {
+        let slot = time.div_euclid(self.within_ms);
+        [slot, slot.wrapping_sub(1), slot.wrapping_add(1)].map(i64::to_be_bytes)
+    }
+}
+
 impl RowOperator for Dedupe {
     fn on_row(&mut self, row: Row<'_>, cx: &mut Context<'_>) -> Result<(), Reject> {
         let time = wasmill_core::time::usable(row.header.time).map_err(Reject::Bad)?;
@@ -85,10 +94,10 @@ impl RowOperator for Dedupe {
             cx.out.late(row);
             return Ok(());
         }
-        let slot = time.div_euclid(self.within_ms);
+        let slots = self.slots(time);
         let state = &mut KeyState::new(cx.state, row.key);
-        for near in [slot, slot - 1, slot + 1] {
-            let kept = state.get(self.kept, &near.to_be_bytes())?.and_then(time_in);
+        for near in &slots {
+            let kept = state.get(self.kept, near)?.and_then(time_in);
             if kept.is_some_and(|kept| (kept - time).abs() < self.within_ms) {
                 self.duplicates.pending += 1;
                 return Ok(());
@@ -96,9 +105,15 @@ impl RowOperator for Dedupe {
         }
         // By then every record that it could make a duplicate is late, so reads need not test for expiry.
         let expiry = time + 2 * self.within_ms;
-        state.put_until(expiry, self.kept, &slot.to_be_bytes(), &time.to_be_bytes())?;
+        state.put_until(expiry, self.kept, &slots[0], &time.to_be_bytes())?;
         cx.out.emit(MAIN, row.value);
         Ok(())
+    }
+
+    fn begin(&mut self, batch: &Batch, cx: &mut Context<'_>) -> Result<()> {
+        let slots: Vec<_> = batch.headers().iter().map(|header| self.slots(header.time)).collect();
+        let subs = slots.as_flattened().iter().enumerate();
+        cx.state.prefetch(&mut subs.map(|(index, sub)| self.kept.cell(batch.key(index / 3), sub)))
     }
 
     fn flush(&mut self, _cx: &mut Context<'_>) -> Result<()> {

@@ -36,6 +36,12 @@ pub fn split(sub: &[u8]) -> Result<(i64, &[u8])> {
     Ok((i64::from_be_bytes(*number) ^ i64::MIN, rest))
 }
 
+/// A value that is gone once the watermark reaches `time`.
+#[inline]
+pub fn until(time: Timestamp, value: &[u8]) -> Stored<'_> {
+    Stored { value, stamp: Stamp { version: 0, expiry: Some(Expiry { domain: TimeDomain::Event, time }) } }
+}
+
 impl<'a> KeyState<'a> {
     #[inline]
     pub fn new(state: &'a mut Box<dyn State>, key: Key<'a>) -> Self {
@@ -56,8 +62,7 @@ impl<'a> KeyState<'a> {
     /// Sets a value that is gone once the watermark reaches `time`.
     #[inline]
     pub fn put_until(&mut self, time: Timestamp, table: Table, sub: &[u8], value: &[u8]) -> Result<()> {
-        let stamp = Stamp { version: 0, expiry: Some(Expiry { domain: TimeDomain::Event, time }) };
-        self.state.put(table.cell(self.key, sub), Stored { value, stamp })
+        self.state.put(table.cell(self.key, sub), until(time, value))
     }
 
     #[inline]

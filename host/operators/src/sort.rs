@@ -1,20 +1,29 @@
 //! Holds each record until the watermark reaches it, which restores event-time order.
+//!
+//! Most records leave before the next checkpoint, so they wait in a heap, and only those that a checkpoint or the
+//! heap's limit catches go to the state. There a record has a cell, and a timer for its key and time.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 
 use anyhow::Result;
-use wasmill_core::batch::Row;
+use smallvec::SmallVec;
+use wasmill_core::batch::{Batch, Row};
 use wasmill_core::json::NullKey;
+use wasmill_core::key::Key;
 use wasmill_core::manifest::{Setting, Table};
-use wasmill_core::operator::{Context, OperatorFactory, Reject, RowOperator};
+use wasmill_core::operator::{Context, Instance, Operator, OperatorFactory, Progress};
 use wasmill_core::plan::{Input, MAIN, Routing, Shape, TimeUse};
 use wasmill_core::registry::{Define, Described, StoredCell};
-use wasmill_core::state::{self, Timer};
-use wasmill_core::time::TimeDomain;
+use wasmill_core::state::{self, State, Stored, Timer};
+use wasmill_core::time::{TimeDomain, Timestamp};
 
 use crate::buffer::{self, Buffer};
-use crate::factory;
 use crate::key_state::KeyState;
 
 const TABLE: &str = "waiting";
+/// The memory that an instance keeps for records outside its state, between calls.
+const MOST_HELD_BYTES: usize = 4 << 20;
 
 /// Restores event-time order.
 #[derive(Setting)]
@@ -37,7 +46,7 @@ impl Define for Settings {
         shape.has_late = true;
         shape.time = TimeUse::Needs;
         shape.schema.tables.push(buffer::declare(TABLE));
-        Some(factory(|_| Sort(state::Table::ordered(TABLE))))
+        Some(Box::new(Factory))
     }
 
     fn describe_cell(cell: StoredCell<'_>) -> Option<Described> {
@@ -45,20 +54,126 @@ impl Define for Settings {
     }
 }
 
-struct Sort(state::Table);
+struct Factory;
 
-impl RowOperator for Sort {
-    fn on_row(&mut self, row: Row<'_>, cx: &mut Context<'_>) -> Result<(), Reject> {
-        let time = row.header.time;
-        if time <= cx.now.event {
-            cx.out.late(row);
-            return Ok(());
-        }
-        Buffer(self.0).add(&mut KeyState::new(cx.state, row.key), time, row.value)?;
-        Ok(cx.state.set_timer(TimeDomain::Event, Timer::new(time, row.key, &[]))?)
+impl OperatorFactory for Factory {
+    fn open(&self, _: Instance) -> Result<Box<dyn Operator>> {
+        let stored = Buffer::new(state::Table::ordered(TABLE));
+        Ok(Box::new(Sort { stored, held: BinaryHeap::new(), spare: Vec::new(), weight: 0, arrivals: 0 }))
+    }
+}
+
+/// A record that is not in the state. Those of one time leave in the order of this type.
+#[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Held {
+    key: SmallVec<[u8; 24]>,
+    arrival: u64,
+    record: Vec<u8>,
+}
+
+impl Held {
+    fn weight(&self) -> usize {
+        2 * size_of::<Self>() + self.key.capacity() + self.record.capacity()
+    }
+}
+
+struct Sort {
+    stored: Buffer,
+    /// Each arrived after all that the state has of its time.
+    held: BinaryHeap<Reverse<(Timestamp, Box<Held>)>>,
+    /// Those that have left, for their memory.
+    #[expect(clippy::vec_box, reason = "they move to and from the heap, which sifts small items faster")]
+    spare: Vec<Box<Held>>,
+    /// The memory of both.
+    weight: usize,
+    arrivals: u64,
+}
+
+impl Sort {
+    fn first_held(&self) -> Option<Timestamp> {
+        self.held.peek().map(|Reverse((time, _))| *time)
     }
 
-    fn on_timer(&mut self, _: TimeDomain, timer: &Timer, cx: &mut Context<'_>) -> Result<()> {
-        Buffer(self.0).drain(timer, timer.time..=timer.time, cx, |record, out| out.emit(MAIN, record))
+    fn hold(&mut self, row: Row<'_>) {
+        let mut held = self.spare.pop().inspect(|spare| self.weight -= spare.weight()).unwrap_or_default();
+        held.key = SmallVec::from_slice(row.key.bytes);
+        held.arrival = self.arrivals;
+        row.value.clone_into(&mut held.record);
+        self.arrivals += 1;
+        self.weight += held.weight();
+        self.held.push(Reverse((row.header.time, held)));
+    }
+
+    /// Moves the held records up to the time `last` to the state.
+    fn store(&mut self, last: Timestamp, state: &mut dyn State) -> Result<()> {
+        while self.first_held().is_some_and(|time| time <= last)
+            && let Some(Reverse((time, held))) = self.held.pop()
+        {
+            let key = Key::new(&held.key);
+            self.stored.add(&mut KeyState { state, key }, time, Stored::plain(&held.record))?;
+            state.set_timer(TimeDomain::Event, Timer::new(time, key, &[]))?;
+            self.weight -= held.weight();
+        }
+        Ok(())
+    }
+
+    /// Raises the watermark, unless the output fills up on the way.
+    fn advance(&mut self, watermark: Timestamp, cx: &mut Context<'_>) -> Result<bool> {
+        while !cx.out.is_full() {
+            let stored = cx.state.next_timer(TimeDomain::Event);
+            let first = stored.into_iter().chain(self.first_held()).min();
+            let Some(time) = first.filter(|&time| time <= watermark) else {
+                cx.now.event = watermark;
+                return Ok(true);
+            };
+            cx.now.event = cx.out.caused_by_timer(TimeDomain::Event, time, cx.now.event);
+            if stored == Some(time) {
+                self.store(time, &mut **cx.state)?;
+                if let Some(timer) = cx.state.pop_timer(TimeDomain::Event)? {
+                    self.stored.drain(&timer, time..=time, cx, |record, out| out.emit(MAIN, record))?;
+                }
+            } else if let Some(Reverse((_, held))) = self.held.pop() {
+                cx.out.emit(MAIN, &held.record);
+                self.spare.push(held);
+            }
+        }
+        Ok(false)
+    }
+
+    fn run(&mut self, batch: &Batch, from: usize, cx: &mut Context<'_>) -> Result<Progress> {
+        for index in from..batch.len() {
+            let row = batch.row(index);
+            if !self.advance(row.header.watermark, cx)? {
+                return Ok(Progress::Paused(index));
+            } else if row.header.time <= cx.now.event {
+                cx.out.late(row);
+            } else {
+                self.hold(row);
+            }
+        }
+        Ok(if self.advance(batch.watermark, cx)? { Progress::Done } else { Progress::Paused(batch.len()) })
+    }
+}
+
+impl Operator for Sort {
+    fn process(&mut self, batch: &Batch, from: usize, cx: &mut Context<'_>) -> Result<Progress> {
+        let progress = self.run(batch, from, cx)?;
+        let state = &mut **cx.state;
+        if self.weight > MOST_HELD_BYTES {
+            self.settle(state)?;
+        } else if let Some(first) = self.first_held()
+            && state.next_timer(TimeDomain::Event).is_none_or(|stored| first < stored)
+        {
+            // The monitor shows the first timer.
+            self.store(first, state)?;
+        }
+        Ok(progress)
+    }
+
+    fn settle(&mut self, state: &mut dyn State) -> Result<()> {
+        self.store(Timestamp::MAX, state)?;
+        self.spare.clear();
+        self.weight = 0;
+        Ok(())
     }
 }

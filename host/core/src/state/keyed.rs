@@ -61,6 +61,11 @@ pub trait State: Send {
         Ok(())
     }
 
+    /// Like [`State::prefetch`], for scans that will read the first few cells of these keys in ordered tables.
+    fn prefetch_scans(&mut self, cells: &mut dyn Iterator<Item = Cell<'_>>) -> Result<()> {
+        self.prefetch(cells)
+    }
+
     /// A hint that the timers up to `until` are about to fire, each reading its key's one cell of `table`.
     fn prefetch_timers(&mut self, _domain: TimeDomain, _until: Timestamp, _table: Table) {}
 

@@ -1,4 +1,4 @@
-//! A sorted list in runs, for the cells that one key has in an ordered table.
+//! A sorted list in runs, such as that of the cells that one key has in an ordered table.
 //!
 //! A B-tree takes up to three times the memory, and far more for a key with one cell.
 
@@ -17,6 +17,16 @@ const TAIL: usize = 4;
 pub struct Spot {
     run: usize,
     at: usize,
+}
+
+impl Spot {
+    pub const FIRST: Self = Self { run: 0, at: 0 };
+
+    /// The item before this place, where a search found none.
+    #[inline]
+    pub fn before(self) -> Option<Self> {
+        Some(Self { at: self.at.checked_sub(1)?, ..self })
+    }
 }
 
 /// No run is empty.
@@ -39,10 +49,16 @@ impl<T> Runs<T> {
         self.0.last().map_or(&[], |last| &last[last.len().saturating_sub(TAIL)..])
     }
 
+    /// The last run, which for most lists is the only one.
+    #[inline]
+    pub fn last_run(&self) -> &[T] {
+        self.0.last().map_or(&[], |last| last)
+    }
+
     /// Finds an item, or its place. `compare` says how an item stands to the wanted one.
     #[inline]
     pub fn search(&self, compare: impl Fn(&T) -> Ordering) -> Result<Spot, Spot> {
-        let Some((last, earlier)) = self.0.split_last() else { return Err(Spot { run: 0, at: 0 }) };
+        let Some((last, earlier)) = self.0.split_last() else { return Err(Spot::FIRST) };
         for (at, item) in last.iter().enumerate().rev().take(TAIL) {
             match compare(item) {
                 Ordering::Less => return Err(Spot { run: earlier.len(), at: at + 1 }),
@@ -89,6 +105,10 @@ impl<T> Runs<T> {
             items.retain_mut(&mut keeps);
             tidy(items)
         });
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        self.0.iter().flatten()
     }
 
     pub fn iter_mut(&mut self) -> impl DoubleEndedIterator<Item = &mut T> {

@@ -1,19 +1,21 @@
 //! Pairs each left record with the right ones from `lower` to `upper` after it, as they arrive.
 //!
+//! A record of an outer side has a timer that ends its life. Any other just expires, since nothing happens then.
+//!
 //! A record whose pairs fill the output sets a timer that goes on with them. Its namespace is the record's side,
 //! its place, and that of its next match. That of a timer which ends records' lives is only their side.
 
 use anyhow::{Context as _, Result};
-use wasmill_core::batch::{Header, Origin, Row};
+use wasmill_core::batch::{Batch, Header, Origin, Row};
 use wasmill_core::key::Key;
 use wasmill_core::operator::{AT_ONCE, Context, Reject, RowOperator};
-use wasmill_core::state::Timer;
+use wasmill_core::state::{Stored, Timer};
 use wasmill_core::time::{Millis, TimeDomain, Timestamp};
 
 use super::Sides;
 use super::result::write_pair;
 use crate::buffer::{Buffer, Place};
-use crate::key_state::KeyState;
+use crate::key_state::{KeyState, until};
 
 /// A cell's value is a byte and then the record. The byte is this while the record, whose side is
 /// an outer one, has matched nothing, and 0 otherwise.
@@ -27,6 +29,8 @@ pub struct IntervalJoin {
     first_matches: Vec<Place>,
     /// Where the record whose pairs last filled the output was read.
     origin: Origin,
+    /// The timer of the last to expire of this call's records. It is set, so that a join with records has a timer.
+    last_timer: Option<Timer>,
 }
 
 impl IntervalJoin {
@@ -37,6 +41,7 @@ impl IntervalJoin {
             value: Vec::new(),
             first_matches: Vec::new(),
             origin: Origin::NONE,
+            last_timer: None,
         }
     }
 
@@ -65,7 +70,7 @@ impl IntervalJoin {
         let state = &mut KeyState::new(cx.state, key);
         let mut has_matched = false;
         let mut next = None;
-        Buffer(others).scan(state, from, time + self.reach_ms[side].1, |place, value| {
+        Buffer::at(others, cx.now).scan(state, from, time + self.reach_ms[side].1, |place, value| {
             if has_matched && cx.out.is_full() {
                 next = Some(place);
                 return false;
@@ -127,14 +132,21 @@ impl RowOperator for IntervalJoin {
         let from = Place::first_at(time + self.reach_ms[side].0);
         let (has_matched, next) = self.pair((side, row.key), (time, row.value), from, cx)?;
         self.fill(if self.sides.is_outer[side] && !has_matched { UNMATCHED } else { 0 }, row.value);
-        let state = &mut KeyState::new(cx.state, row.key);
-        let own = Buffer(self.sides.tables[side]).add(state, time, &self.value)?;
-        if let Some(next) = next {
-            self.pair_later((side, row.key), [own, next], cx)?;
-        }
         // As in Flink, a record that arrives already due stays until the watermark next rises.
         let due = (time + self.life_ms(side)).max(cx.now.event + 1);
-        Ok(cx.state.set_timer(TimeDomain::Event, Timer::new(due, row.key, &[side as u8]))?)
+        let timer = || Timer::new(due, row.key, &[side as u8]);
+        let record = if self.sides.is_outer[side] {
+            cx.state.set_timer(TimeDomain::Event, timer())?;
+            Stored::plain(&self.value)
+        } else {
+            if self.last_timer.as_ref().is_none_or(|last| last.time < due) {
+                self.last_timer = Some(timer());
+            }
+            until(due, &self.value)
+        };
+        let state = &mut KeyState::new(cx.state, row.key);
+        let own = Buffer::at(self.sides.tables[side], cx.now).add(state, time, record)?;
+        Ok(next.map_or(Ok(()), |next| self.pair_later((side, row.key), [own, next], cx))?)
     }
 
     /// An unmatched record leaves with the timer's time, so it is never late downstream.
@@ -146,10 +158,20 @@ impl RowOperator for IntervalJoin {
             return self.resume((side, timer.key()), places, cx);
         }
         let last = timer.time - self.life_ms(side);
-        Buffer(self.sides.tables[side]).drain(timer, last - 1..=last, cx, |value, out| {
+        Buffer::at(self.sides.tables[side], cx.now).drain(timer, last - 1..=last, cx, |value, out| {
             if let [UNMATCHED, record @ ..] = value {
                 out.emit_with(out.cause, |out| write_pair(side, record, None, b"", out));
             }
         })
+    }
+
+    fn begin(&mut self, batch: &Batch, cx: &mut Context<'_>) -> Result<()> {
+        cx.state.prefetch(&mut self.sides.cells(batch, 0))?;
+        cx.state.prefetch_scans(&mut self.sides.cells(batch, 1))
+    }
+
+    fn flush(&mut self, cx: &mut Context<'_>) -> Result<()> {
+        let timer = self.last_timer.take().filter(|timer| timer.time > cx.now.event);
+        timer.map_or(Ok(()), |timer| cx.state.set_timer(TimeDomain::Event, timer))
     }
 }

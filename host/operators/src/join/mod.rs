@@ -10,7 +10,7 @@ mod windowed;
 use std::sync::Arc;
 
 use anyhow::Result;
-use wasmill_core::batch::Row;
+use wasmill_core::batch::{Batch, Row};
 use wasmill_core::json::NullKey;
 use wasmill_core::manifest::{Setting, Table};
 use wasmill_core::operator::{Instance, Operator, OperatorFactory, Reject, RowByRow};
@@ -49,6 +49,12 @@ impl Sides {
             self.key_types.check(row).map_err(Reject::Bad)?;
         }
         Ok(is_null)
+    }
+
+    /// A cell of each row's key in the table of its own side, or with a `flip` of 1 in that of the other.
+    fn cells<'a>(&self, batch: &'a Batch, flip: u16) -> impl Iterator<Item = state::Cell<'a>> {
+        let sides = batch.headers().iter().map(move |header| usize::from(header.port ^ flip));
+        sides.enumerate().map(|(index, side)| self.tables[side].cell(batch.key(index), &[]))
     }
 }
 

@@ -7,11 +7,11 @@ use std::fmt;
 use std::ops::Range;
 
 use anyhow::{Context as _, Result};
-use wasmill_core::batch::{Header, Row};
+use wasmill_core::batch::{Batch, Header, Row};
 use wasmill_core::key::Key;
 use wasmill_core::manifest::{Positive, Setting, Table};
 use wasmill_core::operator::{Context, Reject, RowOperator};
-use wasmill_core::state::Timer;
+use wasmill_core::state::{Stored, Timer};
 use wasmill_core::time::{Millis, NO_TIME, TimeDomain, Timestamp};
 
 use super::Sides;
@@ -179,7 +179,7 @@ impl WindowJoin {
         let [mut outer, mut inner] = cursor.unwrap_or([start; 2]);
         loop {
             let mut found = None;
-            Buffer(self.sides.tables[side]).scan(state, outer, last, |place, record| {
+            Buffer::new(self.sides.tables[side]).scan(state, outer, last, |place, record| {
                 record.clone_into(&mut self.record);
                 found = Some(place);
                 false
@@ -197,7 +197,8 @@ impl WindowJoin {
                 true
             };
             if has_matches {
-                Buffer(self.sides.tables[1]).scan(state, inner, last, |at, other| pair(at, Some(other)))?;
+                Buffer::new(self.sides.tables[1])
+                    .scan(state, inner, last, |at, other| pair(at, Some(other)))?;
             } else {
                 pair(start, None);
             }
@@ -234,8 +235,8 @@ impl RowOperator for WindowJoin {
         if is_null && let Windows::Session(Millis(gap)) = self.windows {
             self.emit_alone(row, Bounds { start: row.header.time, end: row.header.time + gap }, cx);
         } else if self.admit(row, cx)? {
-            let buffer = Buffer(self.sides.tables[usize::from(row.header.port)]);
-            buffer.add(&mut KeyState::new(cx.state, row.key), row.header.time, row.value)?;
+            let buffer = Buffer::new(self.sides.tables[usize::from(row.header.port)]);
+            buffer.add(&mut KeyState::new(cx.state, row.key), row.header.time, Stored::plain(row.value))?;
         } else if row.header.time <= cx.now.event {
             cx.out.late(row);
         }
@@ -264,5 +265,9 @@ impl RowOperator for WindowJoin {
             }
             _ => Ok(()),
         }
+    }
+
+    fn begin(&mut self, batch: &Batch, cx: &mut Context<'_>) -> Result<()> {
+        cx.state.prefetch(&mut self.sides.cells(batch, 0))
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Error, Result};
-use wasmill_core::batch::Row;
+use wasmill_core::batch::{Batch, Row};
 use wasmill_core::metrics::{Counter, NodeMetrics, Tally};
 use wasmill_core::operator::{Context, Reject, RowOperator};
 use wasmill_core::state::{Table, Times};
@@ -26,7 +26,10 @@ pub struct Rolling {
     reader: ArgumentReader,
     /// For each set, what takes its value out of a record, and that value's cell.
     sets: Vec<(ArgumentReader, Occurrences)>,
+    /// The bucket that is being changed.
     bucket: Bucket,
+    /// The bucket that a pass has got to.
+    earlier: Bucket,
     /// The totals that the present key has stored.
     running: Totals,
     /// The totals that a pass over the buckets gave.
@@ -45,6 +48,7 @@ impl Rolling {
             reader: figures.plain.reader(),
             sets: figures.sets.iter().map(|set| (set.reader(), Occurrences::default())).collect(),
             bucket: Bucket::new(&figures),
+            earlier: Bucket::new(&figures),
             running: Totals::new(&figures),
             gathered: Totals::new(&figures),
             encoded: Vec::new(),
@@ -77,9 +81,10 @@ impl Rolling {
     }
 
     /// Adds up the buckets from `oldest` to `last` that figures cover, and returns how many there are.
+    /// It loads the bucket `last` on the way.
     fn gather(&mut self, last: i64, oldest: i64, state: &mut KeyState<'_>) -> Result<usize> {
         let mut count = 0;
-
+        self.bucket.clear();
         self.gathered.begin(last, oldest);
         state.state.scan_while::<Error>(
             self.buckets_table.cell(state.key, &sub_of(last)),
@@ -87,8 +92,9 @@ impl Rolling {
                 let number = bucket_of(sub)?;
                 let is_covered = self.gathered.reaches(number);
                 if is_covered {
-                    self.bucket.decode(stored.value)?;
-                    self.gathered.include(number, &self.bucket);
+                    let bucket = if number == last { &mut self.bucket } else { &mut self.earlier };
+                    bucket.decode(stored.value)?;
+                    self.gathered.include(number, bucket);
                     count += 1;
                 }
                 Ok(is_covered)
@@ -115,10 +121,9 @@ impl Rolling {
         state.put_until(self.figures.expiry(number), self.buckets_table, &sub_of(number), &self.encoded)
     }
 
-    /// Adds the record to bucket `number`, and its distinct values to their cells.
+    /// Adds the record to bucket `number`, which is loaded, and its distinct values to their cells.
     fn remember(&mut self, number: i64, oldest: i64, state: &mut KeyState<'_>) -> Result<()> {
         let mut moved = smallvec::SmallVec::<[_; 4]>::new();
-        self.load_bucket(number, state)?;
         self.bucket.accumulators.add(&self.reader);
         for (index, (_, occurrences)) in self.sets.iter_mut().enumerate() {
             if let Some(recount) = occurrences.store(state, self.seen_table, &self.figures, number, oldest)? {
@@ -150,7 +155,11 @@ impl RowOperator for Rolling {
         self.read(row, number, state)?;
         let running_last = self.load_running(cx.now, state)?;
         let is_running = running_last == Some(number);
-        let buckets = if is_running { 0 } else { self.gather(number, oldest, state)? };
+        let buckets = if is_running {
+            self.load_bucket(number, state).map(|()| 0)?
+        } else {
+            self.gather(number, oldest, state)?
+        };
 
         let occurrences = self.sets.iter().map(|(_, occurrences)| occurrences.new);
         let totals = if is_running { &mut self.running } else { &mut self.gathered };
@@ -179,6 +188,12 @@ impl RowOperator for Rolling {
             state.put_until(figures.last_moment(totals.last), self.running_table, &[], &self.encoded)?;
         }
         Ok(self.remember(number, oldest, state)?)
+    }
+
+    fn begin(&mut self, batch: &Batch, cx: &mut Context<'_>) -> Result<()> {
+        let cells = |table: Table| (0..batch.len()).map(move |index| table.cell(batch.key(index), &[]));
+        cx.state.prefetch(&mut cells(self.running_table))?;
+        cx.state.prefetch_scans(&mut cells(self.buckets_table))
     }
 
     fn flush(&mut self, _cx: &mut Context<'_>) -> Result<()> {

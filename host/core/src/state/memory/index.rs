@@ -1,10 +1,14 @@
 //! Finds the newest record of each cell in the log.
 
+use std::hint::black_box;
+
+use anyhow::Result;
 use hashbrown::HashTable;
+use hashbrown::hash_table::Entry;
 use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::log::{Log, Place};
+use super::log::{Log, Place, Write};
 use super::sorted::Sorted;
 use crate::state::{Cell, Table};
 
@@ -65,6 +69,24 @@ fn is_point<'a>(log: &'a Log, cell: Cell<'a>, tag: u32) -> impl Fn(&Point) -> bo
     move |point| point.tag == tag && log.record(point.place).is_of(cell)
 }
 
+/// Brings into the processor's cache what finding these tags in these tables will read, and returns what most of
+/// them will find.
+///
+/// Cache misses overlap only in a loop that does not branch on what it loads, so each load has a loop of its own.
+fn warm<'a, T>(wanted: &[(&'a HashTable<T>, u32)], tag_of: impl Fn(&T) -> u32) -> Vec<&'a T> {
+    // This is where hashbrown starts to probe. Were it not, only time would be lost.
+    let is_taken = |&&(table, tag): &&(&HashTable<T>, u32)| {
+        table.get_bucket(spread(tag) as usize & (table.num_buckets() - 1)).is_some()
+    };
+    black_box(wanted.iter().filter(is_taken).count());
+    let mut likely = Vec::with_capacity(wanted.len());
+    for &(table, tag) in wanted {
+        likely.extend(table.find(spread(tag), |_| true).map(|item| (item, tag)));
+    }
+    black_box(likely.iter().fold(0, |sum, (item, _)| sum ^ tag_of(item)));
+    likely.into_iter().filter(|&(item, tag)| tag_of(item) == tag).map(|(item, _)| item).collect()
+}
+
 impl Default for Index {
     fn default() -> Self {
         Self(Box::new(std::array::from_fn(|_| Shard::default())))
@@ -83,28 +105,31 @@ impl Index {
         }
     }
 
-    /// Brings what finding `cells` will read into the processor's cache. Each pass has no step that
-    /// waits for the one before, so its misses overlap.
-    pub fn warm<'a>(&self, log: &Log, cells: impl Iterator<Item = Cell<'a>>) {
+    /// Brings what finding `cells` will read into the processor's cache, and in an ordered table also the first
+    /// `scanned` records of each key.
+    pub fn warm<'a>(&self, log: &Log, cells: impl Iterator<Item = Cell<'a>>, scanned: usize) {
         let mut points = Vec::with_capacity(cells.size_hint().0);
-        let mut ordered = Vec::new();
+        let mut ordered = Vec::with_capacity(cells.size_hint().0);
         for cell in cells {
-            if cell.table.is_ordered() { &mut ordered } else { &mut points }.push(locate(cell));
+            let (shard, tag) = locate(cell);
+            match cell.table.is_ordered() {
+                true => ordered.push((&self.0[shard].ordered, tag)),
+                false => points.push((&self.0[shard].points, tag)),
+            }
         }
-        let mut places = Vec::with_capacity(points.len());
-        places.extend(points.into_iter().filter_map(|(shard, tag)| {
-            self.0[shard].points.find(spread(tag), |point| point.tag == tag).map(|point| point.place)
-        }));
-        let mut lists = Vec::with_capacity(ordered.len());
-        lists.extend(ordered.into_iter().filter_map(|(shard, tag)| {
-            self.0[shard].ordered.find(spread(tag), |ordered| ordered.tag == tag)
-        }));
-        std::hint::black_box(places.into_iter().fold(0, |sum, place| sum ^ log.touch(place)));
-        std::hint::black_box(lists.into_iter().fold(0, |sum, ordered| sum ^ ordered.cells.touch()));
+        log.touch(warm(&points, |point| point.tag).into_iter().map(|point| point.place));
+        let lists = warm(&ordered, |ordered| ordered.tag);
+        black_box(lists.iter().fold(0, |sum, ordered| sum ^ ordered.cells.touch()));
+        if scanned > 0 {
+            let mut places = Vec::with_capacity(scanned * lists.len());
+            lists.iter().for_each(|ordered| places.extend(ordered.cells.places(log).take(scanned)));
+            log.touch(places.into_iter());
+        }
     }
 
-    /// Points `cell` to `new`. `old` is what [`Index::find`] gave.
-    pub fn set(&mut self, log: &Log, cell: Cell<'_>, old: Option<Place>, new: Place) {
+    /// Points `cell` to the place that `write` gives for its present one.
+    #[inline]
+    pub fn update(&mut self, log: &mut Log, cell: Cell<'_>, write: impl Write) -> Result<()> {
         let (shard, tag) = locate(cell);
         let shard = &mut self.0[shard];
         if cell.table.is_ordered() {
@@ -119,14 +144,12 @@ impl Index {
                 key: SmallVec::from_slice(cell.key.bytes),
                 cells: Sorted::default(),
             };
-            entry.or_insert_with(empty).get_mut().cells.set(cell.sub, new, log);
-        } else if let Some(point) =
-            old.and_then(|old| shard.points.find_mut(spread(tag), |point| { point.place } == old))
-        {
-            point.place = new;
-        } else {
-            shard.points.insert_unique(spread(tag), Point { place: new, tag }, |point| spread(point.tag));
+            return entry.or_insert_with(empty).get_mut().cells.update(cell.sub, log, write);
         }
+        let entry = shard.points.entry(spread(tag), is_point(log, cell, tag), |point| spread(point.tag));
+        let old = if let Entry::Occupied(point) = &entry { Some(point.get().place) } else { None };
+        entry.insert(Point { place: write(log, old)?, tag });
+        Ok(())
     }
 
     pub fn remove(&mut self, log: &Log, cell: Cell<'_>) -> Option<Place> {
@@ -155,7 +178,7 @@ impl Index {
     /// The place of every cell, in no order.
     pub fn places<'a>(&'a self, log: &'a Log) -> impl Iterator<Item = Place> {
         self.0.iter().flat_map(move |shard| {
-            let ordered = shard.ordered.iter().flat_map(move |ordered| ordered.cells.from(&[], log));
+            let ordered = shard.ordered.iter().flat_map(move |ordered| ordered.cells.places(log));
             shard.points.iter().map(|point| point.place).chain(ordered)
         })
     }

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::record::{self, Draft, Record};
-use crate::state::Stored;
+use crate::state::{Expiry, Stamp, Stored, Times};
+use crate::time::Timestamp;
 
 const OFFSET_BITS: u32 = 20;
 /// These bits of a place tell it from every other in the log: 256 TiB of them.
@@ -40,6 +41,11 @@ impl Place {
     }
 }
 
+/// Writes a cell's new record, given the place of its present one, and returns where that is.
+pub trait Write: FnOnce(&mut Log, Option<Place>) -> Result<Place> {}
+
+impl<F: FnOnce(&mut Log, Option<Place>) -> Result<Place>> Write for F {}
+
 enum Bytes {
     Young(Vec<u8>),
     Frozen(Arc<Vec<u8>>),
@@ -51,12 +57,19 @@ struct Segment {
     live: usize,
     /// A bit for each record that it no longer points to, which spares the upkeep a lookup for each.
     released: Vec<u64>,
+    /// By domain, a time before which none of its live records expires.
+    expiries: [Timestamp; 2],
 }
 
 /// The word and the bit in [`Segment::released`]. No two records start within 16 bytes.
 #[inline]
 fn mark_of(place: Place) -> (usize, u64) {
     (place.offset() / 16 / 64, 1 << (place.offset() / 16 % 64))
+}
+
+#[inline]
+fn lower(expiries: &mut [Timestamp; 2], Expiry { domain, time }: Expiry) {
+    expiries[domain as usize] = time.min(expiries[domain as usize]);
 }
 
 impl Segment {
@@ -68,11 +81,24 @@ impl Segment {
         }
     }
 
+    #[inline]
+    fn note_expiry(&mut self, stamp: Stamp) {
+        if let Some(expiry) = stamp.expiry {
+            lower(&mut self.expiries, expiry);
+        }
+    }
+
+    #[inline]
+    fn is_released(&self, place: Place) -> bool {
+        let (word, bit) = mark_of(place);
+        self.released.get(word).is_some_and(|word| word & bit != 0)
+    }
+
     fn freeze(&mut self) -> Arc<Vec<u8>> {
         let frozen = match &mut self.bytes {
             Bytes::Frozen(bytes) => return bytes.clone(),
             Bytes::Young(bytes) => {
-                bytes.shrink_to_fit();
+                bytes.shrink_to(if bytes.len() < SEGMENT_BYTES { 0 } else { 1 << OFFSET_BITS });
                 Arc::new(std::mem::take(bytes))
             }
         };
@@ -86,6 +112,8 @@ impl Segment {
 pub struct Log {
     segments: VecDeque<Segment>,
     first: u64,
+    /// The memory of a removed segment, which unlike new memory costs no page faults.
+    spare: Option<Vec<u8>>,
     /// The size of all records.
     pub total: usize,
     /// The size of the records that the index points to.
@@ -122,44 +150,86 @@ impl Log {
         Record::at(&self.segment(place.segment())[place.offset()..])
     }
 
-    /// Reads a byte at each end of a record of the usual size.
+    /// Brings the records at `places` into the processor's cache, as far as they are of the usual size.
     #[inline]
-    pub fn touch(&self, place: Place) -> u8 {
-        let bytes = &self.segment(place.segment())[place.offset()..];
-        bytes[0] ^ bytes[(bytes.len() - 1).min(48)]
+    pub fn touch(&self, places: impl Iterator<Item = Place>) {
+        std::hint::black_box(places.fold(0, |sum, place| {
+            let bytes = &self.segment(place.segment())[place.offset()..];
+            sum ^ bytes[0] ^ bytes[(bytes.len() - 1).min(56)]
+        }));
     }
 
     /// Appends a record. Unless it is a tombstone, the caller points the index to it.
     pub fn append(&mut self, draft: &Draft<'_>) -> Result<Place> {
         loop {
             let number = self.numbers().end.wrapping_sub(1);
-            if let Some(Segment { bytes: Bytes::Young(bytes), live, .. }) = self.segments.back_mut()
+            if let Some(last) = self.segments.back_mut()
+                && let Bytes::Young(bytes) = &mut last.bytes
                 && bytes.len() < SEGMENT_BYTES
             {
                 let place = Place::new(number, bytes.len());
                 let size = draft.write(bytes)?;
                 self.total += size;
                 self.appended += size;
-                if draft.entry.stored.is_some() {
-                    *live += size;
+                if let Some(stored) = draft.entry.stored {
+                    last.note_expiry(stored.stamp);
+                    last.live += size;
                     self.live += size;
                 }
                 return Ok(place);
             }
-            // A log that has filled one segment since its last snapshot is likely to fill the next.
-            let is_busy = self.segments.back().is_some_and(|last| matches!(last.bytes, Bytes::Young(_)));
-            let bytes = Vec::with_capacity(if is_busy { 1 << OFFSET_BITS } else { 4096 });
-            self.segments.push_back(Segment { bytes: Bytes::Young(bytes), live: 0, released: Vec::new() });
+            self.add_segment();
         }
+    }
+
+    #[cold]
+    fn add_segment(&mut self) {
+        // A log that has filled one segment since its last snapshot is likely to fill the next.
+        let is_busy = self.segments.back().is_some_and(|last| matches!(last.bytes, Bytes::Young(_)));
+        let new = || Vec::with_capacity(if is_busy { 1 << OFFSET_BITS } else { 4096 });
+        let mut bytes = self.spare.take().unwrap_or_else(new);
+        bytes.clear();
+        let bytes = Bytes::Young(bytes);
+        self.segments.push_back(Segment {
+            bytes,
+            live: 0,
+            released: Vec::new(),
+            expiries: [Timestamp::MAX; 2],
+        });
     }
 
     /// Changes a record's value in place, if it is young and the value fits.
     #[inline]
     pub fn overwrite(&mut self, place: Place, stored: Stored<'_>) -> bool {
-        match &mut self.segment_mut(place.segment()).bytes {
-            Bytes::Young(bytes) => record::overwrite(&mut bytes[place.offset()..], stored),
-            Bytes::Frozen(_) => false,
+        let segment = self.segment_mut(place.segment());
+        let Bytes::Young(bytes) = &mut segment.bytes else { return false };
+        let fits = record::overwrite(&mut bytes[place.offset()..], stored);
+        segment.note_expiry(stored.stamp);
+        fits
+    }
+
+    /// Whether a live record of a segment may have expired by `now`.
+    pub fn may_have_expired(&self, number: u64, now: Times) -> bool {
+        let Segment { live, expiries: [event, processing], .. } =
+            self.segments[(number - self.first) as usize];
+        live > 0 && (event <= now.event || processing <= now.processing)
+    }
+
+    /// The live records of a segment that have expired by `now`. The caller releases them.
+    pub fn take_expired(&mut self, number: u64, now: Times) -> Vec<Place> {
+        let segment = self.segment_mut(number);
+        let mut expired = Vec::new();
+        let mut expiries = [Timestamp::MAX; 2];
+        for (offset, record) in Record::all(segment.bytes()) {
+            let place = Place::new(number, offset);
+            match record.stored().stamp.expiry.filter(|_| !segment.is_released(place)) {
+                Some(expiry) if expiry.time <= now.of(expiry.domain) => expired.push(place),
+                Some(expiry) => lower(&mut expiries, expiry),
+                None => {}
+            }
         }
+        segment.expiries = expiries;
+        expired
     }
 
     /// Notes that the index no longer points to a record, which files still take as it is.
@@ -180,8 +250,7 @@ impl Log {
     #[inline]
     pub fn is_live(&self, place: Place) -> bool {
         let segment = &self.segments[(place.segment() - self.first) as usize];
-        let (word, bit) = mark_of(place);
-        segment.released.get(word).is_none_or(|word| word & bit == 0) && self.record(place).has_value()
+        !segment.is_released(place) && self.record(place).has_value()
     }
 
     /// Notes that a record is replaced or deleted. Returns whether a checkpoint may hold a version of
@@ -214,6 +283,11 @@ impl Log {
             debug_assert_eq!(oldest.live, 0);
             self.first += 1;
             self.total -= oldest.bytes().len();
+            let bytes = match oldest.bytes {
+                Bytes::Young(bytes) => Some(bytes),
+                Bytes::Frozen(bytes) => Arc::into_inner(bytes),
+            };
+            self.spare = bytes.filter(|bytes| bytes.capacity() == 1 << OFFSET_BITS).or(self.spare.take());
         }
     }
 }

@@ -29,12 +29,16 @@ use crate::time::{TimeDomain, Timestamp};
 const TOLERATED_GARBAGE: usize = 32 << 10;
 /// The bytes that one round of upkeep looks through even if nothing was written.
 const LEAST_UPKEEP: usize = 4 << 10;
+/// Passing over a segment in which nothing has expired counts as looking through this many bytes.
+const SKIPPING_COST: usize = 64;
 
 /// A log of this size stays in the processor's cache by itself.
 const CACHED_BYTES: usize = 128 << 10;
 /// Fetching for more timers than this would push the first out of that cache again.
 const MOST_PREFETCHED_TIMERS: usize = 2048;
-/// How many records' places in the index are fetched at once when a segment is cleaned.
+/// So many of a key's records are fetched for a scan.
+const PREFETCHED_IN_A_SCAN: usize = 10;
+/// How many records' places in the index are fetched at once when a segment is cleaned or swept.
 const MOVED_TOGETHER: usize = 256;
 
 /// State in memory.
@@ -45,8 +49,10 @@ pub struct MemoryState {
     files: Files,
     /// By domain. They are records of the log too, but are not in the index.
     timers: [Timers; 2],
-    /// Where the search for expired values goes on, once there may be any.
-    sweep: Option<Place>,
+    /// The segment with which the search for expired values goes on.
+    next_swept: u64,
+    /// By how many bytes that search is ahead of its budget.
+    swept_ahead: usize,
     appended_at_upkeep: usize,
 }
 
@@ -65,29 +71,16 @@ impl MemoryState {
             index: Index::default(),
             files: Files::new(file_prefix),
             timers: Default::default(),
-            sweep: None,
+            next_swept: 0,
+            swept_ahead: 0,
             appended_at_upkeep: 0,
         }
     }
 
     /// Every cell and timer, in no order.
     pub fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
-        let timers = self.timers.iter().flat_map(Timers::iter).map(|(_, place)| place);
+        let timers = self.timers.iter().flat_map(|timers| timers.due(Timestamp::MAX, &self.log));
         self.index.places(&self.log).chain(timers).map(|place| self.log.record(place).entry())
-    }
-
-    fn append(&mut self, cell: Cell<'_>, stored: Stored<'_>, old: Option<Place>) -> Result<()> {
-        // A value that grew is likely to grow again.
-        let grew = old.is_some_and(|old| self.log.record(old).stored().value.len() < stored.value.len());
-        let spare = if grew { u8::try_from(2 + stored.value.len() / 8).unwrap_or(u8::MAX) } else { 0 };
-        let shadows = old.is_some_and(|old| self.log.retire(old));
-        let entry = Entry { cell, stored: Some(stored) };
-        let place = self.log.append(&Draft { entry, group: self.key_groups.of(cell.key), shadows, spare })?;
-        self.index.set(&self.log, cell, old, place);
-        if stored.stamp.expiry.is_some() {
-            self.sweep.get_or_insert(place);
-        }
-        Ok(())
     }
 
     /// Moves the oldest segment's live records to the end and drops it. Returns the work done.
@@ -100,7 +93,7 @@ impl MemoryState {
             let records = Record::all(&bytes).map(|(offset, record)| (Place::new(oldest, offset), record));
             let live: Vec<_> = records.filter(|&(place, _)| self.log.is_live(place)).collect();
             for together in live.chunks(MOVED_TOGETHER) {
-                self.index.warm(&self.log, together.iter().map(|(_, record)| record.cell()));
+                self.index.warm(&self.log, together.iter().map(|(_, record)| record.cell()), 0);
                 together.iter().try_for_each(|&(place, record)| self.move_to_end(place, record))?;
             }
         }
@@ -112,7 +105,8 @@ impl MemoryState {
     fn move_to_end(&mut self, old: Place, record: Record<'_>) -> Result<()> {
         let cell = record.cell();
         let Some((domain, timer)) = Timer::from_cell(cell) else {
-            return self.append(cell, record.stored(), Some(old));
+            // Its segment is frozen, so this makes a new record.
+            return self.put(cell, record.stored());
         };
         let entry = record.entry();
         let group = record.group();
@@ -122,29 +116,29 @@ impl MemoryState {
         Ok(())
     }
 
-    /// Takes the expired values among the next `budget` bytes out of the index. They need no
-    /// tombstone, since they are as expired in a checkpoint as here.
-    fn sweep_expired(&mut self, mut from: Place, now: Times, mut budget: usize) {
-        budget = budget.min(self.log.total);
-        while budget > 0 {
-            let numbers = self.log.numbers();
-            if !numbers.contains(&from.segment()) {
-                from = Place::new(numbers.start, 0);
+    /// Takes expired values out of the index, a segment at a time, and on average looks through `budget` bytes.
+    /// They need no tombstone, since they are as expired in a checkpoint as here.
+    fn sweep_expired(&mut self, now: Times, budget: usize) {
+        let numbers = self.log.numbers();
+        for _ in numbers.clone() {
+            if self.swept_ahead >= budget {
+                break;
             }
-            let record = self.log.record(from);
-            let place = from;
-            let size = record.size();
-            budget = budget.saturating_sub(size);
-            from = match place.offset() + size {
-                next if next < self.log.segment(place.segment()).len() => Place::new(place.segment(), next),
-                _ => Place::new(place.segment() + 1, 0),
-            };
-            if now.has_expired(record.stored().stamp) && self.log.is_live(place) {
-                self.index.remove(&self.log, record.cell());
-                self.log.release(place);
+            let number = if numbers.contains(&self.next_swept) { self.next_swept } else { numbers.start };
+            self.next_swept = number + 1;
+            if !self.log.may_have_expired(number, now) {
+                self.swept_ahead += SKIPPING_COST;
+                continue;
+            }
+            self.swept_ahead += self.log.segment(number).len();
+            for places in self.log.take_expired(number, now).chunks(MOVED_TOGETHER) {
+                let cells: Vec<_> = places.iter().map(|&place| self.log.record(place).cell()).collect();
+                self.index.warm(&self.log, cells.iter().copied(), 0);
+                cells.into_iter().for_each(|cell| _ = self.index.remove(&self.log, cell));
+                places.iter().for_each(|&place| self.log.release(place));
             }
         }
-        self.sweep = Some(from);
+        self.swept_ahead = self.swept_ahead.saturating_sub(budget);
     }
 
     fn append_tombstone(&mut self, cell: Cell<'_>) -> Result<()> {
@@ -169,12 +163,17 @@ impl State for MemoryState {
     }
 
     fn put(&mut self, cell: Cell<'_>, stored: Stored<'_>) -> Result<()> {
-        let old = self.index.find(&self.log, cell);
-        if old.is_some_and(|old| self.log.overwrite(old, stored)) {
-            Ok(())
-        } else {
-            self.append(cell, stored, old)
-        }
+        self.index.update(&mut self.log, cell, |log: &mut Log, old: Option<Place>| {
+            if let Some(old) = old.filter(|&old| log.overwrite(old, stored)) {
+                return Ok(old);
+            }
+            // A value that grew is likely to grow again.
+            let grew = old.is_some_and(|old| log.record(old).stored().value.len() < stored.value.len());
+            let spare = if grew { u8::try_from(2 + stored.value.len() / 8).unwrap_or(u8::MAX) } else { 0 };
+            let shadows = old.is_some_and(|old| log.retire(old));
+            let group = self.key_groups.of(cell.key);
+            log.append(&Draft { entry: Entry { cell, stored: Some(stored) }, group, shadows, spare })
+        })
     }
 
     fn delete(&mut self, cell: Cell<'_>) -> Result<()> {
@@ -192,24 +191,31 @@ impl State for MemoryState {
 
     fn prefetch(&mut self, cells: &mut dyn Iterator<Item = Cell<'_>>) -> Result<()> {
         if self.log.total > CACHED_BYTES {
-            self.index.warm(&self.log, cells);
+            self.index.warm(&self.log, cells, 0);
+        }
+        Ok(())
+    }
+
+    fn prefetch_scans(&mut self, cells: &mut dyn Iterator<Item = Cell<'_>>) -> Result<()> {
+        if self.log.total > CACHED_BYTES {
+            self.index.warm(&self.log, cells, PREFETCHED_IN_A_SCAN);
         }
         Ok(())
     }
 
     fn prefetch_timers(&mut self, domain: TimeDomain, until: Timestamp, table: Table) {
         if self.log.total > CACHED_BYTES {
-            let due = self.timers[domain as usize].iter().take_while(|&(time, _)| time <= until);
-            let places: Vec<_> = due.take(MOST_PREFETCHED_TIMERS).map(|(_, place)| place).collect();
-            std::hint::black_box(places.iter().fold(0, |sum, &place| sum ^ self.log.touch(place)));
+            let due = self.timers[domain as usize].due(until, &self.log);
+            let places: Vec<_> = due.take(MOST_PREFETCHED_TIMERS).collect();
+            self.log.touch(places.iter().copied());
             let cells = places.iter().map(|&place| table.cell(self.log.record(place).cell().key, &[]));
-            self.index.warm(&self.log, cells);
+            self.index.warm(&self.log, cells, 0);
         }
     }
 
     fn set_timer(&mut self, domain: TimeDomain, timer: Timer) -> Result<()> {
-        self.timers[domain as usize].insert(&timer, &mut self.log, |log| {
-            let key = timer.key();
+        let key = timer.key();
+        self.timers[domain as usize].insert((&timer, key), &mut self.log, |log| {
             let sub = timer.sub();
             let entry =
                 Entry { cell: Table::timers(domain).cell(key, &sub), stored: Some(Stored::plain(&[])) };
@@ -227,7 +233,7 @@ impl State for MemoryState {
     }
 
     fn pop_timer(&mut self, domain: TimeDomain) -> Result<Option<Timer>> {
-        let Some(place) = self.timers[domain as usize].pop() else { return Ok(None) };
+        let Some(place) = self.timers[domain as usize].pop(&self.log) else { return Ok(None) };
         let timer = self.log.record(place).timer();
         self.forget_timer(domain, &timer, place)?;
         Ok(Some(timer))
@@ -235,10 +241,9 @@ impl State for MemoryState {
 
     fn maintain(&mut self, now: Times) -> Result<()> {
         // Looking through a few times what was written keeps up with any rate of writing.
-        let mut budget = LEAST_UPKEEP + 4 * (self.log.appended - self.appended_at_upkeep);
-        if let Some(from) = self.sweep {
-            self.sweep_expired(from, now, budget);
-        }
+        let written = self.log.appended - self.appended_at_upkeep;
+        self.sweep_expired(now, LEAST_UPKEEP + 2 * written);
+        let mut budget = LEAST_UPKEEP + 4 * written;
         let oldest = self.log.numbers().start;
         while budget > 0 && self.log.total > 2 * self.log.live + TOLERATED_GARBAGE {
             budget = budget.saturating_sub(self.clean_oldest()?);

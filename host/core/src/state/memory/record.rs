@@ -87,7 +87,9 @@ impl Draft<'_> {
                 out.extend_from_slice(part);
             }
         }
-        out.resize(out.len() + usize::from(self.spare), 0);
+        if self.spare > 0 {
+            out.resize(out.len() + usize::from(self.spare), 0);
+        }
         Ok(out.len() - start)
     }
 }
@@ -163,11 +165,11 @@ impl<'a> Record<'a> {
     /// Whether it is a record of `cell`.
     #[inline]
     pub fn is_of(self, cell: Cell<'_>) -> bool {
-        let [key, sub, value, _] = self.bounds();
-        let same = |a: &[u8], b: &[u8]| a.len() == b.len() && (a.is_empty() || a == b);
+        let [key, sub] = self.key_and_sub();
         self.u32_at(4) == cell.table.0
-            && cell.key.has_bytes(&self.body[key..sub])
-            && same(&self.body[sub..value], cell.sub)
+            && cell.key.has_bytes(key)
+            && sub.len() == cell.sub.len()
+            && (sub.is_empty() || sub == cell.sub)
     }
 
     #[inline]
@@ -176,14 +178,20 @@ impl<'a> Record<'a> {
         &self.body[sub..value]
     }
 
+    /// Records of timers that have one time sort as these do.
+    #[inline]
+    pub fn key_and_sub(self) -> [&'a [u8]; 2] {
+        let [key, sub, value, _] = self.bounds();
+        [&self.body[key..sub], &self.body[sub..value]]
+    }
+
     /// The timer that it is, given that it is one.
     #[inline]
     pub fn timer(self) -> Timer {
-        let [key, sub, value, _] = self.bounds();
-        let Some((&time, namespace)) = self.body[sub..value].split_first_chunk() else {
+        let [key, sub] = self.key_and_sub();
+        let Some((&time, namespace)) = sub.split_first_chunk() else {
             unreachable!("a timer's sub starts with its time")
         };
-        let [key, namespace] = [&self.body[key..sub], namespace];
         Timer {
             time: i64::from_be_bytes(time),
             key: SmallVec::from_slice(key),
@@ -194,8 +202,8 @@ impl<'a> Record<'a> {
     /// Its address. This hashes the key.
     #[inline]
     pub fn cell(self) -> Cell<'a> {
-        let [key, sub, value, _] = self.bounds();
-        Table(self.u32_at(4)).cell(Key::new(&self.body[key..sub]), &self.body[sub..value])
+        let [key, sub] = self.key_and_sub();
+        Table(self.u32_at(4)).cell(Key::new(key), sub)
     }
 
     #[inline]

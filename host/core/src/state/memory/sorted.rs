@@ -2,7 +2,9 @@
 
 use std::cmp::Ordering;
 
-use super::log::{Log, PLACE_BITS, Place};
+use anyhow::Result;
+
+use super::log::{Log, PLACE_BITS, Place, Write};
 use crate::state::runs::{Runs, Spot};
 
 /// This much of a sub is in its entry, which is all of an integer map key.
@@ -33,12 +35,17 @@ impl Entry {
         log.place_from_low_bits(self.0 as u64)
     }
 
-    #[inline]
+    #[inline(always)]
     fn compare(self, rank: u128, sub: &[u8], log: &Log) -> Ordering {
         match (self.0 >> PLACE_BITS).cmp(&rank) {
-            Ordering::Equal if sub.len() > PREFIX_BYTES => log.record(self.place(log)).sub().cmp(sub),
+            Ordering::Equal if sub.len() > PREFIX_BYTES => self.compare_in_log(sub, log),
             order => order,
         }
+    }
+
+    #[inline(never)]
+    fn compare_in_log(self, sub: &[u8], log: &Log) -> Ordering {
+        log.record(self.place(log)).sub().cmp(sub)
     }
 }
 
@@ -50,11 +57,18 @@ impl Sorted {
         self.0.is_empty()
     }
 
-    /// Reads both ends of what a search tries first.
+    /// Reads entries from all over the last run, with no branch that depends on its length.
     #[inline]
     pub fn touch(&self) -> u8 {
-        let tail = self.0.tail();
-        tail.first().zip(tail.last()).map_or(0, |(first, last)| (first.0 ^ last.0) as u8)
+        let run = self.0.last_run();
+        let Some(last) = run.len().checked_sub(1) else { return 0 };
+        (0..=8).fold(0, |sum, eighth| sum ^ run[last * eighth / 8].0 as u8)
+    }
+
+    /// The places of all cells, in order.
+    #[inline]
+    pub fn places<'a>(&'a self, log: &'a Log) -> impl Iterator<Item = Place> {
+        self.0.iter().map(|entry| entry.place(log))
     }
 
     #[inline]
@@ -68,12 +82,17 @@ impl Sorted {
         Some(self.0[self.search(sub, log).ok()?].place(log))
     }
 
-    pub fn set(&mut self, sub: &[u8], place: Place, log: &Log) {
-        let entry = Entry(Entry::rank_of(sub) << PLACE_BITS | u128::from(place.low_bits()));
-        match self.search(sub, log) {
+    /// Points `sub` to the place that `write` gives for its present one.
+    #[inline]
+    pub fn update(&mut self, sub: &[u8], log: &mut Log, write: impl Write) -> Result<()> {
+        let found = self.search(sub, log);
+        let old = found.ok().map(|spot| self.0[spot].place(log));
+        let entry = Entry(Entry::rank_of(sub) << PLACE_BITS | u128::from(write(log, old)?.low_bits()));
+        match found {
             Ok(spot) => self.0[spot] = entry,
             Err(spot) => _ = self.0.insert(spot, entry),
         }
+        Ok(())
     }
 
     pub fn remove(&mut self, sub: &[u8], log: &Log) -> Option<Place> {
@@ -119,7 +138,7 @@ mod tests {
             let cell = Table::ordered("t").cell(Key::NONE, &sub);
             let entry = state::Entry { cell, stored: Some(Stored::plain(&[])) };
             let place = log.append(&Draft { entry, group: 0, shadows: false, spare: 0 }).unwrap();
-            sorted.set(&sub, place, &log);
+            sorted.update(&sub, &mut log, |_: &mut Log, _| Ok(place)).unwrap();
             tree.insert(sub, place);
         }
         assert!(tree.len() > 4 * 128, "it takes several runs");

@@ -143,6 +143,7 @@ impl Trial {
                 let mut names: Vec<_> = (0..self.rng.u8(..80)).map(|_| self.name()).collect();
                 names.retain(|other| self.owner(&other.1) == self.owner(&name.1));
                 self.state(&name.1).prefetch(&mut names.iter().map(cell)).unwrap();
+                self.state(&name.1).prefetch_scans(&mut names.iter().map(cell)).unwrap();
             }
             ..17 if name.0.is_ordered() => {
                 let most = [1, 3, 200][self.rng.usize(..3)];
