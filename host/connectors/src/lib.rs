@@ -1,4 +1,7 @@
-//! Sources and sinks.
+//! The sources, sinks and lookups, each in a file or folder of its name.
+//!
+//! `stdout` is the shortest, and `redis` the shortest that talks to a server. `base` has what they share, such as
+//! the sinks that stage their records in a checkpoint and send them once it is complete.
 
 mod base;
 pub mod file_sink;

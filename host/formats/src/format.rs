@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use wasmill_core::manifest::{FromManifest, Item, Json, Value, choose, schema};
+use wasmill_core::plan::Emits;
 
 use crate::read::{self, Decoder};
 use crate::write::{self, Encoder};
@@ -32,6 +33,17 @@ pub enum Content {
     Bytes,
     /// Binary values, which need the schema that they were written with.
     Typed,
+}
+
+impl Content {
+    /// The form of the records that a source reads in such a format.
+    pub fn emits(self) -> Emits {
+        match self {
+            Self::Json => Emits::UncheckedJson,
+            Self::Cells | Self::Text | Self::Typed => Emits::Json,
+            Self::Bytes => Emits::Bytes,
+        }
+    }
 }
 
 type NewDecoder = fn(&read::Settings) -> Box<dyn Decoder>;

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use wasmill_core::batch::{Origin, Row, RowKind};
 use wasmill_core::json::{Quirks, ScanError, Scanner, null_non_finite};
 use wasmill_core::limits::MAX_RECORD_BYTES;
+use wasmill_core::plan::Upstream;
 use wasmill_core::retraction;
 
 use crate::format::{ANY_FRAMING, Content, Format};
@@ -23,7 +24,7 @@ pub static JSON: Format = Format {
     extension: "jsonl",
     content: Content::Json,
     read: Some((ANY_FRAMING, |_| Box::<JsonDecoder>::default())),
-    write: Some((ANY_FRAMING, |_, _| Box::<JsonLines>::default())),
+    write: Some((ANY_FRAMING, |settings, _| Box::new(JsonLines::of(settings.upstream())))),
     limits: "",
 };
 
@@ -288,20 +289,31 @@ fn compact(raw: &[u8], out: &mut Vec<u8>) {
     }
 }
 
-/// Writes records as lines of JSON. A guest may emit any bytes, so each is checked.
-pub struct JsonLines(Scanner);
+/// Writes records as lines of JSON. A guest may emit any bytes, so by default each is checked.
+pub struct JsonLines(Option<Scanner>);
 
 impl Default for JsonLines {
     fn default() -> Self {
-        Self(Scanner::new::<&str>(&[]))
+        Self(Some(Scanner::new::<&str>(&[])))
     }
 }
 
 impl JsonLines {
+    /// It checks only records that `upstream` does not vouch for.
+    pub(crate) fn of(upstream: &Upstream) -> Self {
+        if upstream.are_json { Self(None) } else { Self::default() }
+    }
+
+    /// Says why `record` is not JSON, if it is not.
+    #[inline]
+    pub(crate) fn check(&mut self, record: &[u8]) -> Result<(), String> {
+        self.0.as_mut().map_or(Ok(()), |it| it.scan(record).map(drop).map_err(|error| error.to_string()))
+    }
+
     /// Appends `row` and a newline, or says why it is not JSON. A retraction gains `"_retract":true`.
     #[inline]
     pub fn write(&mut self, row: Row<'_>, out: &mut Vec<u8>) -> Result<(), String> {
-        self.0.scan(row.value).map_err(|error| error.to_string())?;
+        self.check(row.value)?;
         let start = out.len();
         let record = row.value.trim_ascii();
         if row.header.kind == RowKind::Retract {

@@ -10,7 +10,7 @@ use wasmill_core::json::NullKey;
 use wasmill_core::manifest::{Positive, Setting, Table};
 use wasmill_core::metrics::Tally;
 use wasmill_core::operator::{Context, OperatorFactory, Reject, RowOperator};
-use wasmill_core::plan::{Input, MAIN, Routing, Shape, TimeUse};
+use wasmill_core::plan::{Emits, Input, MAIN, Routing, Shape, TimeUse};
 use wasmill_core::registry::{Define, Described, StoredCell};
 use wasmill_core::state::{self, TableInfo};
 use wasmill_core::time::{Millis, Timestamp, rfc3339};
@@ -42,6 +42,7 @@ impl Define for Settings {
         let nulls = vec!["null"; key.len()].join(",");
         let unknown = if key.len() == 1 { nulls } else { format!("[{nulls}]") };
         shape.inputs.push(Input { routing: Routing::Keyed(key), null_key: NullKey::Grouped, ..input });
+        shape.emits = Emits::AsInput;
         shape.has_late = true;
         shape.time = TimeUse::Needs;
         let kept = state::Table::point(TABLE);

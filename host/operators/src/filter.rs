@@ -4,7 +4,7 @@ use anyhow::Result;
 use wasmill_core::batch::{BadRecord, Batch, Projection};
 use wasmill_core::manifest::{Setting, Table};
 use wasmill_core::operator::{Context, Instance, Operator, OperatorFactory, Progress};
-use wasmill_core::plan::{Input, MAIN, Retractions, Shape};
+use wasmill_core::plan::{Emits, Input, MAIN, Retractions, Shape};
 use wasmill_core::registry::Define;
 use wasmill_core::retraction::is_tombstone;
 
@@ -28,6 +28,7 @@ impl Define for Settings {
         let condition =
             condition.and_then(|text| table.report("where", Expression::compile(&text, &mut input)));
         shape.inputs.push(input);
+        shape.emits = Emits::AsInput;
         shape.retractions = Retractions::Passes;
         shape.keeps_envelopes = true;
         let condition = condition?;

@@ -5,7 +5,7 @@ use wasmill_core::column::ColumnType;
 use wasmill_core::manifest::{Json, MaybeEmpty, Named, Setting, Table, ValueOr, schema};
 use wasmill_core::operator::edit::Editor;
 use wasmill_core::operator::{Context, OperatorFactory, Reject, RowOperator};
-use wasmill_core::plan::{Input, Retractions, Shape, Use};
+use wasmill_core::plan::{Emits, Input, Retractions, Shape, Use};
 use wasmill_core::registry::Define;
 use wasmill_core::retraction::is_tombstone;
 
@@ -16,8 +16,6 @@ use crate::factory;
 struct Map {
     editor: Editor,
     values: Vec<Expression>,
-    /// The numbers of the fields that the editor may change.
-    touched: Vec<usize>,
 }
 
 /// Sets, keeps and drops fields.
@@ -68,8 +66,9 @@ impl Define for Settings {
             input.field(path);
         }
         fields.0.iter().for_each(|(name, _)| shape.results.set(name, ColumnType::Any));
-        map.touched = map.editor.names().map(|name| input.probe(name)).collect();
+        map.editor.watch(&mut input);
         shape.inputs.push(input);
+        shape.emits = Emits::Json;
         shape.retractions = Retractions::Passes;
         is_valid.then(|| factory(move |_| map.clone()))
     }
@@ -109,8 +108,7 @@ impl Map {
 
 impl RowOperator for Map {
     fn on_row(&mut self, row: Row<'_>, cx: &mut Context<'_>) -> Result<(), Reject> {
-        let is_untouched = self.touched.iter().all(|&field| row.field(field).is_none());
-        self.editor.emit(row, is_untouched, cx.out, &mut |number, out| {
+        self.editor.emit(row, cx.out, &mut |number, out| {
             let start = out.len();
             match self.values[number].write(row, out) {
                 Err(_) if is_tombstone(row) => {

@@ -13,7 +13,7 @@ use wasmill_core::json::NullKey;
 use wasmill_core::key::Key;
 use wasmill_core::manifest::{Setting, Table};
 use wasmill_core::operator::{Context, Instance, Operator, OperatorFactory, Progress};
-use wasmill_core::plan::{Input, MAIN, Routing, Shape, TimeUse};
+use wasmill_core::plan::{Emits, Input, MAIN, Routing, Shape, TimeUse};
 use wasmill_core::registry::{Define, Described, StoredCell};
 use wasmill_core::state::{self, State, Stored, Timer};
 use wasmill_core::time::{TimeDomain, Timestamp};
@@ -43,6 +43,7 @@ impl Define for Settings {
             null_key: NullKey::Grouped,
             ..self.input
         });
+        shape.emits = Emits::AsInput;
         shape.has_late = true;
         shape.time = TimeUse::Needs;
         shape.schema.tables.push(buffer::declare(TABLE));

@@ -270,9 +270,7 @@ impl Assembly<'_> {
             && source.rate.is_none()
             && source.factory.rediscover_every().is_none()
             && self.pipeline.settings.batch_size >= LEAST_SHARED_BATCH;
-        // The tasks past a shuffle need their half.
-        let cores = self.cores.min(self.pipeline.settings.parallelism)
-            / if self.layout.links.is_empty() { 1 } else { 2 };
+        let cores = self.cores.min(self.pipeline.settings.parallelism);
         if is_suited { (cores / splits.max(1)).saturating_sub(1).min(MOST) } else { 0 }
     }
 

@@ -68,8 +68,7 @@ impl Define for Settings {
         let paths = table.report("path", Paths::new(table.folder(), path?))?;
         // Only a glob's own ending holds for all the files that it matches.
         let implied = implied.filter(|_| paths.patterns().iter().all(|it| it.fixes_ending()));
-        shape.validates_json =
-            settings.format.map(|it| it.content).or(implied).is_none_or(|it| it == Content::Json);
+        shape.emits = settings.format.map(|it| it.content).or(implied).unwrap_or(Content::Json).emits();
         shape.summary = paths.text().to_owned();
         let any_order = order == Order::Any;
         let files = Arc::new(Files { paths, follow, any_order, settings, open: OpenFiles::default() });

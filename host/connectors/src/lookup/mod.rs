@@ -87,11 +87,9 @@ impl Define for Settings {
         }
         let mut editor = Editor::default();
         editor.set(&names, 0);
-        let spec = |input: &mut Input| Spec {
-            editor,
-            target: input.probe(names[0]),
-            on_miss: self.on_miss,
-            cache: self.cache,
+        let spec = |input: &mut Input| {
+            editor.watch(input);
+            Spec { editor, on_miss: self.on_miss, cache: self.cache }
         };
         Some(match self.store {
             Store::Postgres(rows) => factory(rows.open(input)?, spec(input), shape),
@@ -104,8 +102,6 @@ impl Define for Settings {
 /// What a lookup does whatever its store.
 struct Spec {
     editor: Editor,
-    /// The number of the top-level field that the editor sets, or sets a field in.
-    target: usize,
     on_miss: OnMiss,
     cache: cache::Settings,
 }

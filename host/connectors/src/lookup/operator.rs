@@ -136,8 +136,7 @@ impl<D: LookupSource> Lookup<D> {
                 OnMiss::Error => return Err(Reject::Bad(self.describe_miss(row))),
             }
         }
-        let is_untouched = row.field(self.spec.target).is_none();
-        self.spec.editor.emit(row, is_untouched, cx.out, &mut |_, out| {
+        self.spec.editor.emit(row, cx.out, &mut |_, out| {
             out.extend_from_slice(found.as_deref().unwrap_or(b"null"));
             Ok(())
         })

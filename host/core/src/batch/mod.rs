@@ -8,6 +8,7 @@ mod keys;
 mod row;
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use self::buffers::Buffers;
 pub use self::field::Field;
@@ -33,6 +34,18 @@ struct View {
     first_field: u32,
 }
 
+/// The names of a table's columns, of which no two are the same.
+pub type Columns = Arc<[String]>;
+
+/// What a decoder has found out about the records that it made, and a scan need not find out again.
+#[derive(Clone, Debug)]
+pub enum Checked {
+    /// They are UTF-8.
+    Utf8,
+    /// They are JSON objects with no objects inside, and have a field for each of these columns.
+    Table(Columns),
+}
+
 /// Rows in order, and the watermark that follows them.
 #[derive(Clone, Debug)]
 pub struct Batch {
@@ -45,6 +58,8 @@ pub struct Batch {
     /// The size of the records.
     bytes: usize,
     is_scanned: bool,
+    /// What holds for so many of its first rows.
+    checked: (Checked, usize),
     /// Records that were meant for the receiver but have no usable form, time or key.
     pub bad: Vec<BadRecord>,
     /// The watermark after the last row.
@@ -72,7 +87,8 @@ impl Batch {
     /// A batch that has only a watermark so far.
     pub fn at(watermark: Timestamp) -> Self {
         let (headers, views, buffers, keys, fields, bad) = Default::default();
-        Self { headers, views, buffers, keys, fields, bytes: 0, is_scanned: false, bad, watermark }
+        let checked = (Checked::Utf8, 0);
+        Self { headers, views, buffers, keys, fields, bytes: 0, is_scanned: false, checked, bad, watermark }
     }
 
     /// A copy of the rows from number `from` on, and of the watermark.
@@ -246,6 +262,40 @@ impl Batch {
         self.buffers.own.extend_from_slice(&text[..end]);
     }
 
+    /// Notes what holds for its last `rows` rows.
+    #[inline]
+    pub fn note_checked(&mut self, rows: usize, checked: &Checked) {
+        let is_same = match (&self.checked.0, checked) {
+            (Checked::Table(known), Checked::Table(columns)) => Arc::ptr_eq(known, columns),
+            pair => matches!(pair, (Checked::Utf8, Checked::Utf8)),
+        };
+        if rows == self.len() {
+            self.checked = (checked.clone(), rows);
+        } else if is_same && self.checked.1 + rows == self.len() {
+            self.checked.1 += rows;
+        }
+    }
+
+    /// What holds for all its rows, until they are scanned.
+    pub(crate) fn checked(&self) -> Option<&Checked> {
+        (self.checked.1 == self.len() && !self.is_empty()).then_some(&self.checked.0)
+    }
+
+    /// Scans the rows of a [`Checked::Table`]: they keep the fields of these numbers, where `None` is a missing one.
+    pub(crate) fn select_fields(&mut self, numbers: &[Option<usize>]) {
+        self.share();
+        self.is_scanned = true;
+        self.checked.1 = 0;
+        let all = self.fields.len();
+        for view in &mut self.views {
+            let first = std::mem::replace(&mut view.first_field, (self.fields.len() - all) as u32) as usize;
+            for number in numbers {
+                self.fields.push(number.map_or(Field::default(), |number| self.fields[first + number]));
+            }
+        }
+        self.fields.drain(..all);
+    }
+
     /// Lets other batches share its records.
     pub fn share(&mut self) {
         if self.bytes * SPARSE < self.buffers.shared.iter().map(|buffer| buffer.len() - PADDING).sum() {
@@ -276,7 +326,7 @@ impl Batch {
         let views = &mut self.views[first..];
         let buffers = &mut self.buffers;
         if from.buffers.own.is_empty() {
-            let is_last = |own| from.buffers.shared.last().is_some_and(|it| std::sync::Arc::ptr_eq(it, own));
+            let is_last = |own| from.buffers.shared.last().is_some_and(|it| Arc::ptr_eq(it, own));
             buffers.freeze();
             if from.buffers.shared.len() != 1 || !buffers.shared.last().is_some_and(is_last) {
                 buffers.shared.extend(from.buffers.shared.iter().cloned());
@@ -322,6 +372,7 @@ impl Batch {
     ) -> (impl Iterator<Item = (&[u8], u32)>, &mut [Field]) {
         self.share();
         self.is_scanned = true;
+        self.checked.1 = 0;
         let mut next = 0;
         for (view, header) in self.views.iter_mut().zip(&self.headers) {
             view.first_field = next as u32;
@@ -358,6 +409,7 @@ impl Batch {
                 }
             }
             self.headers.truncate(len);
+            self.checked.1 = self.checked.1.min(len);
             self.keys.truncate(len);
         }
     }
@@ -371,6 +423,7 @@ impl Batch {
         self.fields.clear();
         self.bytes = 0;
         self.is_scanned = false;
+        self.checked.1 = 0;
         self.bad.clear();
     }
 }

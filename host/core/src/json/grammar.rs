@@ -25,13 +25,36 @@ pub(super) fn fail<T>(problem: &'static str, offset: usize) -> Result<T, ScanErr
 
 /// Calls `visit` with the name and the JSON text of each member, if `record` is an object.
 pub fn members<'a>(record: &'a [u8], mut visit: impl FnMut(Cow<'a, str>, &'a [u8])) -> Result<(), ScanError> {
+    spelt_members(record, |name, _, value| visit(unescape(name), value))
+}
+
+/// Like [`members`] of an object that is known to be valid, with each name as bytes. It ends at the first error.
+#[inline]
+pub fn try_members<'a, E>(
+    record: &'a [u8],
+    mut visit: impl FnMut(&[u8], &'a [u8]) -> Result<(), E>,
+) -> Result<(), E> {
+    let mut outcome = Ok(());
+    _ = spelt_members(record, |name, is_escaped, value| {
+        if outcome.is_ok() {
+            outcome = if is_escaped { visit(unescape(name).as_bytes(), value) } else { visit(name, value) };
+        }
+    });
+    outcome
+}
+
+#[inline(always)]
+fn spelt_members<'a>(
+    record: &'a [u8],
+    mut visit: impl FnMut(&'a [u8], bool, &'a [u8]),
+) -> Result<(), ScanError> {
     let start = skip_space(record, 0);
     if record.get(start) != Some(&b'{') {
         return fail("expected an object", start);
     }
-    object(record, start, 1, |name, _, at| {
+    object(record, start, 1, |name, is_escaped, at| {
         let end = value(record, at, 1)?;
-        visit(unescape(name), &record[at..end]);
+        visit(name, is_escaped, &record[at..end]);
         Ok(end)
     })
     .map(drop)

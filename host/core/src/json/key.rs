@@ -6,6 +6,7 @@
 //! Only a number whose exponent is beyond 32 bits is kept as it was written.
 
 use super::grammar::elements;
+use super::plain::append_start;
 use super::value::{is_inside_null, missing_field, unescape, write_string};
 use crate::limits::MAX_KEY_BYTES;
 
@@ -74,6 +75,24 @@ pub fn write_key<'a>(
     out: &mut Vec<u8>,
 ) -> Result<(), String> {
     NullKey::Refused.write_key(fields, record, out)
+}
+
+/// Makes `out` the key of several fields, with padding after it, and returns its length. Each field is the start of
+/// some bytes, or `None` if [`is_key`] does not hold for it.
+#[inline]
+pub fn write_canonical_key<'a>(
+    fields: impl Iterator<Item = Option<(&'a [u8], usize)>>,
+    out: &mut Vec<u8>,
+) -> Option<usize> {
+    out.clear();
+    for field in fields {
+        let (text, len) = field?;
+        out.push(if out.is_empty() { b'[' } else { b',' });
+        append_start(text, len, out);
+    }
+    let len = out.len() + 1;
+    out.extend([b']'; 32]);
+    (len <= MAX_KEY_BYTES).then_some(len)
 }
 
 /// The JSON text of each field of a key that has `count` of them.

@@ -1,5 +1,7 @@
 //! Reads the digits of valid JSON numbers, eight at a time.
 
+use std::cmp::Ordering;
+
 use super::grammar::ONES;
 
 /// An exact number as it was written: `1.50` has 150 units at scale 2. It has at most 17 digits.
@@ -12,6 +14,15 @@ pub struct Fixed {
 }
 
 const MOST_DIGITS: usize = 17;
+const POWERS_OF_TEN: [i64; MOST_DIGITS + 2] = {
+    let mut powers = [1; MOST_DIGITS + 2];
+    let mut exponent = 1;
+    while exponent < powers.len() {
+        powers[exponent] = powers[exponent - 1] * 10;
+        exponent += 1;
+    }
+    powers
+};
 
 impl Fixed {
     /// The value of valid JSON text, if that is a number of up to 17 digits with no exponent, and not minus zero.
@@ -27,6 +38,22 @@ impl Fixed {
             [b'0'..=b'9' | b'-', ..] => Self::parse_other(text),
             _ => None,
         }
+    }
+
+    /// The order of their values, in which `1` and `1.0` tie.
+    #[inline(always)]
+    pub fn order(self, other: Self) -> Ordering {
+        if self.scale == other.scale {
+            return self.units.cmp(&other.units);
+        }
+        let widened = |a: Self, b: Self| i128::from(a.units) * i128::from(b.divisor());
+        widened(self, other).cmp(&widened(other, self))
+    }
+
+    /// Ten to the power of its scale.
+    #[inline(always)]
+    pub fn divisor(self) -> i64 {
+        POWERS_OF_TEN[usize::from(self.scale)]
     }
 
     fn parse_other(text: &[u8]) -> Option<Self> {

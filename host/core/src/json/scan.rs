@@ -2,13 +2,16 @@
 //!
 //! Of two members with the same name it takes the last.
 
+use std::sync::Arc;
+
 use smallvec::SmallVec;
 
 use super::grammar::{ScanError, Scanned, fail, object, skip_space, value};
 use super::simd::{Instructions, Lanes, Work};
 use super::template::{Cursor, Template};
 use super::value::unescape;
-use crate::batch::{BadRecord, Batch, Field, PADDING, Row};
+use crate::batch::{BadRecord, Batch, Checked, Columns, Field, PADDING, Row};
+use crate::plan::MAIN;
 
 /// Records with optional members follow one of a few templates.
 const MOST_TEMPLATES: usize = 4;
@@ -72,6 +75,9 @@ pub fn readings(path: &str) -> Vec<Vec<&str>> {
 #[derive(Clone, Debug)]
 pub struct Scanner {
     wanted: Vec<Wanted>,
+    names: Vec<String>,
+    /// The columns of the last table that it was given, and the number of each path among them.
+    table: (Columns, Vec<Option<usize>>),
     /// The fields of the record that was scanned alone.
     found: Vec<Field>,
     /// One for each path, then one for each member that has wanted members inside.
@@ -101,6 +107,8 @@ impl Scanner {
         track_parents(&mut wanted, &mut columns);
         Self {
             wanted,
+            names: paths.iter().map(|path| path.as_ref().to_owned()).collect(),
+            table: (Columns::default(), vec![None; paths.len().max(1)]),
             found: vec![Field::default(); paths.len()],
             columns,
             paths: paths.len(),
@@ -124,7 +132,7 @@ impl Scanner {
             record.clone_into(&mut padded);
             padded.extend([0; PADDING]);
             let cursor = Cursor { text: &padded, length: record.len() as u32, ..Cursor::default() };
-            self.scan_tile(&mut [cursor], &mut found, |_, error| outcome = Err(error));
+            self.scan_tile(&mut [cursor], false, &mut found, |_, error| outcome = Err(error));
             self.padded = padded;
         }
         self.found = found;
@@ -135,6 +143,17 @@ impl Scanner {
     pub fn scan_batch(&mut self, batch: &mut Batch, port: u16) {
         // Where no field is wanted, one still tells a valid record from an invalid one.
         let width = self.paths.max(1);
+        let are_utf8 = match batch.checked() {
+            Some(Checked::Table(columns)) if port == MAIN => {
+                if !Arc::ptr_eq(columns, &self.table.0) {
+                    let number =
+                        |path: usize| columns.iter().position(|name| Some(name) == self.names.get(path));
+                    self.table = (columns.clone(), (0..width).map(number).collect());
+                }
+                return batch.select_fields(&self.table.1);
+            }
+            checked => checked.is_some(),
+        };
         let (mut records, fields) = batch.start_scan(port, width);
         let mut tile = [Cursor::default(); TILE];
         for fields in fields.chunks_mut(TILE * width) {
@@ -144,7 +163,7 @@ impl Scanner {
             {
                 *cursor = Cursor { text, length, at: 0, first_field };
             }
-            self.scan_tile(tile, fields, |own, _| own[..width].fill(Field::INVALID));
+            self.scan_tile(tile, are_utf8, fields, |own, _| own[..width].fill(Field::INVALID));
         }
     }
 
@@ -160,12 +179,13 @@ impl Scanner {
     fn scan_tile(
         &mut self,
         mut cursors: &mut [Cursor<'_>],
+        are_utf8: bool,
         fields: &mut [Field],
         mut refuse: impl FnMut(&mut [Field], ScanError),
     ) {
         let mut most_followed = 0;
         for number in 0..self.templates.len() {
-            self.instructions.run(Following { template: &self.templates[number], cursors, fields });
+            self.instructions.run(Following { template: &self.templates[number], cursors, are_utf8, fields });
             let mut left = 0;
             for index in 0..cursors.len() {
                 if cursors[index].at != cursors[index].length {
@@ -240,6 +260,7 @@ impl Scanner {
 struct Following<'a, 'text> {
     template: &'a Template,
     cursors: &'a mut [Cursor<'text>],
+    are_utf8: bool,
     fields: &'a mut [Field],
 }
 
@@ -248,7 +269,7 @@ impl Work for Following<'_, '_> {
 
     #[inline(always)]
     fn run(self, lanes: &impl Lanes) {
-        self.template.follow(self.cursors, self.fields, lanes);
+        self.template.follow(self.cursors, self.are_utf8, self.fields, lanes);
     }
 }
 
@@ -374,6 +395,9 @@ mod tests {
                 &text,
                 [(header, 0..record.len()), (header, record.len()..text.len())].into_iter(),
             );
+            if str::from_utf8(&record).is_ok() && rng.bool() {
+                batch.note_checked(2, &Checked::Utf8);
+            }
             batch.headers_mut()[1].port = 1;
             scanner.scan_batch(&mut batch, 0);
             match (

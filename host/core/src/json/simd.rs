@@ -10,25 +10,43 @@ pub(super) type Block = [u8; LANES];
 /// Tests that give a bit for each byte of a block.
 pub(super) trait Lanes {
     fn equal(&self, a: &Block, b: &Block) -> u32;
+    /// The bytes that are less than `bound`, which is ASCII, and those that are not ASCII.
+    fn below(&self, block: &Block, bound: u8) -> u32;
     /// Quotes, backslashes, and bytes that are control characters or not ASCII.
     fn text_stops(&self, block: &Block) -> u32;
     fn non_digits(&self, block: &Block) -> u32;
+
+    #[inline(always)]
+    fn non_ascii(&self, block: &Block) -> u32 {
+        self.below(block, 0)
+    }
 }
 
-impl<E: Fn(&Block, &Block) -> u32, T: Fn(&Block) -> u32, D: Fn(&Block) -> u32> Lanes for (E, T, D) {
+impl<E, B, T, D> Lanes for (E, B, T, D)
+where
+    E: Fn(&Block, &Block) -> u32,
+    B: Fn(&Block, u8) -> u32,
+    T: Fn(&Block) -> u32,
+    D: Fn(&Block) -> u32,
+{
     #[inline(always)]
     fn equal(&self, a: &Block, b: &Block) -> u32 {
         self.0(a, b)
     }
 
     #[inline(always)]
+    fn below(&self, block: &Block, bound: u8) -> u32 {
+        self.1(block, bound)
+    }
+
+    #[inline(always)]
     fn text_stops(&self, block: &Block) -> u32 {
-        self.1(block)
+        self.2(block)
     }
 
     #[inline(always)]
     fn non_digits(&self, block: &Block) -> u32 {
-        self.2(block)
+        self.3(block)
     }
 }
 
@@ -79,16 +97,29 @@ impl Instructions {
 
 #[inline(never)]
 fn in_baseline<W: Work>(work: W) -> W::Outcome {
-    let load = |block: &Block| cast::<_, i8x32>(*block);
-    let all = |byte: u8| i8x32::splat(byte.cast_signed());
-    work.run(&(
+    work.run(&baseline())
+}
+
+/// The tests in the instructions that every processor has, for work that is too short to pay for a call.
+#[inline(always)]
+pub(super) fn baseline() -> impl Lanes {
+    #[inline(always)]
+    fn load(block: &Block) -> i8x32 {
+        cast(*block)
+    }
+    #[inline(always)]
+    fn all(byte: u8) -> i8x32 {
+        i8x32::splat(byte.cast_signed())
+    }
+    (
         |a: &Block, b: &Block| load(a).simd_eq(load(b)).to_bitmask(),
+        |block: &Block, bound: u8| load(block).simd_lt(all(bound)).to_bitmask(),
         |block: &Block| {
             let bytes = load(block);
             (bytes.simd_eq(all(b'"')) | bytes.simd_eq(all(b'\\')) | bytes.simd_lt(all(b' '))).to_bitmask()
         },
         |block: &Block| (load(block).simd_lt(all(b'0')) | load(block).simd_gt(all(b'9'))).to_bitmask(),
-    ))
+    )
 }
 
 #[cfg(target_arch = "x86_64")]
@@ -103,6 +134,7 @@ fn in_avx2<W: Work>(work: W) -> W::Outcome {
     let bits = |lanes| _mm256_movemask_epi8(lanes).cast_unsigned();
     work.run(&(
         |a: &Block, b: &Block| bits(equal(load(a), load(b))),
+        |block: &Block, bound: u8| bits(above(all(bound), load(block))),
         |block: &Block| {
             let bytes = load(block);
             bits(or(or(equal(bytes, all(b'"')), equal(bytes, all(b'\\'))), above(all(b' '), bytes)))

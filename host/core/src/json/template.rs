@@ -13,7 +13,6 @@ use super::simd::{Block, LANES, Lanes};
 use crate::batch::{Field, PADDING};
 
 const _: () = assert!(PADDING == 2 * LANES);
-const POWERS_OF_TEN: [i64; 9] = [1, 10, 100, 1000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000];
 
 /// Less than a block of the text between two values, and what comes after it.
 #[derive(Clone, Debug)]
@@ -119,7 +118,14 @@ impl Template {
     /// Sets the fields of each record that is valid and differs from the template only in its values, and leaves its
     /// cursor at its end. The fields that the template lacks are left alone.
     #[inline(always)]
-    pub fn follow(&self, cursors: &mut [Cursor<'_>], fields: &mut [Field], lanes: &impl Lanes) {
+    pub fn follow(
+        &self,
+        cursors: &mut [Cursor<'_>],
+        are_utf8: bool,
+        fields: &mut [Field],
+        lanes: &impl Lanes,
+    ) {
+        let checked = if are_utf8 { u32::MAX } else { 0 };
         for step in &self.steps {
             match step.then {
                 Then::Text => step.take(
@@ -133,7 +139,7 @@ impl Template {
                     lanes,
                     #[inline(always)]
                     |cursor, at, block| {
-                        let end = text_end(cursor, at, block, lanes)
+                        let end = text_end(cursor, at, block, checked, lanes)
                             .or_else(|| Some(at + number_at(block, lanes)?.1));
                         end.or_else(|| Some(step.any_value(cursor, at)?.end as usize))
                     },
@@ -144,7 +150,7 @@ impl Template {
                     #[inline(always)]
                     |cursor, at, block| {
                         let field = fields.get_mut(cursor.first_field + column as usize)?;
-                        if let Some(end) = text_end(cursor, at, block, lanes) {
+                        if let Some(end) = text_end(cursor, at, block, checked, lanes) {
                             *field = Field::plain_text(at as u32, end as u32);
                             Some(end)
                         } else if let Some((whole, len)) = number_at(block, lanes) {
@@ -241,22 +247,24 @@ impl Step {
     }
 }
 
-/// The end of the value at `at`, which `block` starts with, if that is ASCII text with no escapes.
+/// The end of the value at `at`, which `block` starts with, if that is text with no escapes. It must be ASCII unless
+/// all bits of `checked` are set.
 #[inline(always)]
 fn text_end<'a>(
     cursor: &Cursor<'a>,
     mut at: usize,
     mut block: &'a Block,
+    checked: u32,
     lanes: &impl Lanes,
 ) -> Option<usize> {
     if block[0] != b'"' {
         return None;
     }
-    let mut stops = lanes.text_stops(block) & !1;
+    let mut stops = lanes.text_stops(block) & !(lanes.non_ascii(block) & checked | 1);
     while stops == 0 {
         at += LANES;
         block = cursor.text.get(at..)?.first_chunk()?;
-        stops = lanes.text_stops(block);
+        stops = lanes.text_stops(block) & !(lanes.non_ascii(block) & checked);
     }
     let stop = stops.trailing_zeros() as usize;
     (block[stop] == b'"').then_some(at + stop + 1)
@@ -265,7 +273,7 @@ fn text_end<'a>(
 /// How many digits come before the point, and the whole length, if `block` starts with a short number with no
 /// sign and no exponent.
 #[inline(always)]
-fn number_at(block: &Block, lanes: &impl Lanes) -> Option<(usize, usize)> {
+pub(super) fn number_at(block: &Block, lanes: &impl Lanes) -> Option<(usize, usize)> {
     let non_digits = lanes.non_digits(block);
     let whole = non_digits.trailing_zeros() as usize;
     if !(1..=16).contains(&whole) || (block[0] == b'0' && whole > 1) {
@@ -281,13 +289,13 @@ fn number_at(block: &Block, lanes: &impl Lanes) -> Option<(usize, usize)> {
 
 /// The value of what [`number_at`] has found.
 #[inline(always)]
-fn number(block: &Block, whole: usize, len: usize) -> Fixed {
+pub(super) fn number(block: &Block, whole: usize, len: usize) -> Fixed {
     let units = digits_at(block, 0, whole);
     match (len - whole).checked_sub(1) {
         None => Fixed { units, scale: 0 },
-        Some(scale) => Fixed {
-            units: units * POWERS_OF_TEN[scale % 9] + digits_at(block, whole + 1, scale),
-            scale: scale as u8,
-        },
+        Some(scale) => {
+            let fraction = Fixed { units: digits_at(block, whole + 1, scale), scale: scale as u8 % 16 };
+            Fixed { units: units * fraction.divisor() + fraction.units, ..fraction }
+        }
     }
 }

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use super::number::parse_int;
+use super::plain::plain_length;
 use crate::message::{excerpt, suggestion};
 
 /// A field's value, with containers left as text.
@@ -52,7 +53,13 @@ pub(super) fn unescape(inner: &[u8]) -> Cow<'_, str> {
 }
 
 /// Appends `text` as a JSON string.
+#[inline]
 pub fn write_string(text: &str, out: &mut Vec<u8>) {
+    if plain_length(text.as_bytes(), b'"') == text.len() {
+        out.push(b'"');
+        out.extend_from_slice(text.as_bytes());
+        return out.push(b'"');
+    }
     // Writing a string to a vector cannot fail.
     let _ = serde_json::to_writer(out, text);
 }

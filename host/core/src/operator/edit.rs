@@ -2,11 +2,12 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use crate::batch::Row;
-use crate::json::{self, members};
+use crate::batch::{Field, Row};
+use crate::json::{self, try_members};
 use crate::limits::MAX_RECORD_BYTES;
 use crate::message::excerpt;
 use crate::operator::{Output, Reject};
+use crate::plan::Input;
 
 /// The changes to make to each record.
 #[derive(Clone, Default)]
@@ -14,6 +15,8 @@ pub struct Editor {
     rules: Vec<Rule>,
     /// Whether the listed members are the only ones to keep, and not the ones to drop.
     pub keeps_listed: bool,
+    /// For each rule, the number of the field with its name, if the scan finds those.
+    fields: Option<Vec<usize>>,
 }
 
 /// What happens to one member.
@@ -62,20 +65,30 @@ impl Editor {
         }
     }
 
-    /// The top-level members that it may change.
-    pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.rules.iter().map(|rule| rule.name.as_str())
+    /// Asks `input` for the members that it may change, which mostly saves going through all the others.
+    pub fn watch(&mut self, input: &mut Input) {
+        self.fields = Some(self.rules.iter().map(|rule| input.probe(&rule.name)).collect());
     }
 
-    /// Emits the edited record, which must be valid JSON. If the caller knows that it has none of
-    /// [`Editor::names`], `is_untouched` saves going through its members.
-    pub fn emit(
-        &self,
-        row: Row<'_>,
-        is_untouched: bool,
-        out: &mut Output,
-        values: WriteValue<'_>,
-    ) -> Result<(), Reject> {
+    /// The members of `row` that have rules, in its own order and each with its rule's number, if the scan shows them.
+    #[inline]
+    fn found_in(&self, row: Row<'_>) -> Option<SmallVec<[(Field, usize); 8]>> {
+        let mut found = SmallVec::<[(Field, usize); 8]>::new();
+        for (index, (&number, rule)) in self.fields.as_ref()?.iter().zip(&self.rules).enumerate() {
+            let field = row.fields[number];
+            if field.is_missing() {
+                continue;
+            } else if !self.keeps_listed || !row.value[..field.start as usize].ends_with(&rule.label) {
+                return None;
+            }
+            found.push((field, index));
+        }
+        found.sort_unstable_by_key(|(field, _)| field.start);
+        Some(found)
+    }
+
+    /// Emits the edited record, which must be valid JSON.
+    pub fn emit(&self, row: Row<'_>, out: &mut Output, values: WriteValue<'_>) -> Result<(), Reject> {
         let record = row.value.trim_ascii();
         if !record.starts_with(b"{") {
             return Err(Reject::Bad("the record is not a JSON object".to_owned()));
@@ -85,11 +98,13 @@ impl Editor {
         out.emit_with(out.cause, |bytes| {
             let start = bytes.len();
             let mut writer = Writer { keeps_listed: self.keeps_listed, values, out: bytes };
-            outcome = if is_untouched && !self.keeps_listed {
-                writer.out.extend_from_slice(record[..record.len() - 1].trim_ascii_end());
-                writer.close(self.rules.iter())
-            } else {
-                writer.object(&self.rules, record, !self.keeps_listed)
+            outcome = match &self.found_in(row) {
+                Some(found) if self.keeps_listed => writer.only(&self.rules, found, row.value),
+                Some(_) => {
+                    writer.out.extend_from_slice(record[..record.len() - 1].trim_ascii_end());
+                    writer.close(self.rules.iter())
+                }
+                None => writer.object(&self.rules, record, !self.keeps_listed),
             };
             if bytes.len() - start > MAX_RECORD_BYTES {
                 outcome = Err(format!("the result is over the limit of {} MiB", MAX_RECORD_BYTES >> 20));
@@ -106,29 +121,38 @@ struct Writer<'a> {
 }
 
 impl Writer<'_> {
+    /// Writes an object of the members that were `found` in `record`, and of the new ones.
+    fn only(&mut self, rules: &[Rule], found: &[(Field, usize)], record: &[u8]) -> Result<(), String> {
+        let mut seen: SmallVec<[bool; 64]> = smallvec![false; rules.len()];
+        self.out.push(b'{');
+        for &(field, index) in found {
+            seen[index] = true;
+            self.member(&rules[index], &rules[index].label, field.of(record).unwrap_or_default(), false)?;
+        }
+        self.close(rules.iter().zip(seen).filter(|(_, seen)| !seen).map(|(rule, _)| rule))
+    }
+
     fn object(&mut self, rules: &[Rule], text: &[u8], keeps_rest: bool) -> Result<(), String> {
         let mut seen: SmallVec<[bool; 64]> = smallvec![false; rules.len()];
         let mut start = 1;
-        let mut outcome = Ok(());
         self.out.push(b'{');
-        members(text, |name, value| {
+        try_members(text, |name, value| {
             let value_start = value.as_ptr().addr() - text.as_ptr().addr();
             let label = text[start..value_start].trim_ascii_start();
             let label = label.strip_prefix(b",").unwrap_or(label).trim_ascii_start();
             start = value_start + value.len();
-            match rules.iter().position(|rule| rule.name == name) {
-                Some(index) if outcome.is_ok() => {
+            match rules.iter().position(|rule| rule.name.as_bytes() == name) {
+                Some(index) => {
                     let is_repeat = std::mem::replace(&mut seen[index], true);
                     if !(is_repeat && rules[index].value.is_some()) {
-                        outcome = self.member(&rules[index], label, value, keeps_rest);
+                        return self.member(&rules[index], label, value, keeps_rest);
                     }
                 }
-                None if keeps_rest => self.copy(label, value),
-                _ => {}
+                None if keeps_rest => self.copy(&text[value_start - label.len()..start], b""),
+                None => {}
             }
-        })
-        .map_err(|error| error.to_string())?;
-        outcome?;
+            Ok(())
+        })?;
         self.close(rules.iter().zip(seen).filter(|(_, seen)| !seen).map(|(rule, _)| rule))
     }
 

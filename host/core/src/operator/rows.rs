@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::{Context, Operator, Progress, Reject};
 use crate::batch::{Batch, Header, Row};
 use crate::plan::MAIN;
-use crate::state::{State, Timer};
+use crate::state::{State, Timer, Times};
 use crate::time::{END_OF_TIME, TimeDomain, Timestamp};
 
 /// The time of a timer that goes on with a row whose output was full. It fires before any other row or timer
@@ -41,6 +41,9 @@ pub trait RowOperator: Send {
     fn begin(&mut self, _batch: &Batch, _cx: &mut Context<'_>) -> Result<()> {
         Ok(())
     }
+
+    /// Called at the start of each call, to prefetch the state of the next timers that are due by `until`.
+    fn expect_timers(&mut self, _until: Times, _state: &mut dyn State) {}
 
     /// Called before each return to the task, to write what was cached to the state.
     fn flush(&mut self, _cx: &mut Context<'_>) -> Result<()> {
@@ -123,6 +126,7 @@ impl<O: RowOperator + 'static> Operator for RowByRow<O> {
         if !self.paused {
             self.operator.begin(batch, cx)?;
         }
+        self.operator.expect_timers(Times { event: batch.watermark, ..cx.now }, &mut **cx.state);
         self.timers_left = TIMERS_IN_A_TURN;
         cx.out.start_turn(self.operator.calls_guest());
         let progress = self.run(batch, from, cx)?;

@@ -11,7 +11,7 @@ mod wanted;
 pub use graph::{Edge, Node, Plan, Role, Stream};
 pub use layout::{Layout, Link, Timeline};
 pub use shape::{
-    Deletes, ERRORS, FIRST_SIDE_OUTPUT, GraphContext, Input, LATE, MAIN, Marks, Resuming, Retractions,
+    Deletes, ERRORS, Emits, FIRST_SIDE_OUTPUT, GraphContext, Input, LATE, MAIN, Marks, Resuming, Retractions,
     Routing, Shape, StandIn, Streams, TimeUse, Use,
 };
 pub use upstream::{Results, TimeForms, Upstream};

@@ -209,6 +209,20 @@ pub enum Retractions {
     Emits,
 }
 
+/// The form of the records in a node's main output.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Emits {
+    /// Any bytes.
+    #[default]
+    Bytes,
+    /// Text that must be JSON, and is to be checked whoever reads it.
+    UncheckedJson,
+    /// Valid JSON.
+    Json,
+    /// Valid JSON if its input is.
+    AsInput,
+}
+
 /// A node as the plan sees it. Its definition fills this in as it reads the manifest, even when it
 /// finds mistakes there, so that those in the graph are reported along with them.
 #[derive(Clone, Debug, Default)]
@@ -231,8 +245,8 @@ pub struct Shape {
     pub graph_context: Arc<OnceLock<GraphContext>>,
     /// For a source whose input outlasts the job.
     pub resuming: Option<Resuming>,
-    /// Whether its main output is unchecked text that must be JSON, whoever reads it.
-    pub validates_json: bool,
+    /// The form of its main output.
+    pub emits: Emits,
     /// How its results follow from its input.
     pub results: Results,
     /// What its state means. The plan adds its `type` and the keys of its inputs.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 
-use super::{ERRORS, LATE, MAIN, Node, Plan, Retractions, Use};
+use super::{ERRORS, Emits, LATE, MAIN, Node, Plan, Retractions, Use};
 use crate::column::{Column, ColumnType, ColumnTypes};
 use crate::timestamp::TimeFormat;
 
@@ -21,6 +21,8 @@ pub struct Upstream {
     pub zone: Option<TimeZone>,
     /// Whether any are the results of windows that have bounds.
     pub has_windows: bool,
+    /// Whether all are valid JSON.
+    pub are_json: bool,
     /// Whether any are retractions.
     pub has_retractions: bool,
     /// What knows the types of their source's columns, if they all come from one.
@@ -101,11 +103,18 @@ pub(super) fn output(
 ) -> Upstream {
     let mut known = input.clone();
     let results = &node.shape.results;
+    // A record that is not JSON does not reach a node that reads fields.
+    known.are_json |= node.shape.inputs.iter().all(|input| !input.fields.is_empty());
     match port {
-        ERRORS => return Upstream::default(),
+        ERRORS => return Upstream { are_json: true, ..Upstream::default() },
         LATE => return known,
         _ => {}
     }
+    known.are_json = match node.shape.emits {
+        Emits::Bytes => false,
+        Emits::UncheckedJson | Emits::Json => true,
+        Emits::AsInput => known.are_json,
+    };
     // A guest may emit anything.
     let are_new = results.are_new || node.shape.schema.code.is_some();
     let is_kept = |path: &str| !are_new && !results.fields.iter().any(|set| set.covers(path));
@@ -158,6 +167,7 @@ fn union(mut one: Upstream, other: Upstream) -> Upstream {
         (Some(key), Some(other)) => Some(key.into_iter().filter(|path| other.contains(path)).collect()),
         (key, other) => key.or(other),
     };
+    one.are_json &= other.are_json;
     one.has_windows |= other.has_windows;
     one.has_retractions |= other.has_retractions;
     one

@@ -66,8 +66,9 @@ pub trait State: Send {
         self.prefetch(cells)
     }
 
-    /// A hint that the timers up to `until` are about to fire, each reading its key's one cell of `table`.
-    fn prefetch_timers(&mut self, _domain: TimeDomain, _until: Timestamp, _table: Table) {}
+    /// A hint that the timers up to `until` are about to fire, each reading its key's cell of `table` whose `sub` is
+    /// the first `sub_len` bytes of the timer's namespace. In an ordered table it reads the first few cells.
+    fn prefetch_timers(&mut self, _domain: TimeDomain, _until: Timestamp, _table: Table, _sub_len: usize) {}
 
     /// Adds a timer, unless it exists.
     fn set_timer(&mut self, domain: TimeDomain, timer: Timer) -> Result<()>;

@@ -14,7 +14,8 @@ use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 use rust_decimal::Decimal;
 
 pub use self::local_times::LocalTimes;
-use self::year_first::{Scan, utc_millis};
+use self::year_first::Scan;
+pub use self::year_first::utc_millis;
 use crate::batch::Field;
 use crate::json::{Json, parse_int};
 use crate::manifest::{self, FromManifest, Item, Setting, Table};

@@ -1,13 +1,13 @@
 //! Avro datums, read as JSON.
 
 mod leniency;
+mod steps;
 
 use std::collections::BTreeMap;
 use std::io::Write;
 
 use anyhow::{Context, Result, bail, ensure};
 use apache_avro::Schema;
-use apache_avro::reader::datum::GenericDatumReader;
 use apache_avro::schema::{NamesRef, RecordSchema, ResolvedSchema};
 use apache_avro::types::Value;
 use base64::Engine;
@@ -18,6 +18,7 @@ use wasmill_core::limits::{MAX_DEPTH, MAX_RECORD_BYTES};
 use wasmill_core::message::excerpt;
 
 use self::leniency::{allow_any_name, simplify};
+use self::steps::Steps;
 use crate::format::{Content, Format, MESSAGES};
 use crate::read::cursor::Cursor;
 use crate::read::{Decoder, Emit, Layout, Message};
@@ -53,9 +54,8 @@ impl Decoder for Datums {
 pub struct WriterSchema {
     /// Its id in the registry, for messages.
     id: String,
-    root: &'static Schema,
     names: NamesRef<'static>,
-    reader: GenericDatumReader<'static>,
+    steps: Steps,
     /// Whether a datum is `bytes`, which Confluent's serializer writes with no length.
     is_bytes: bool,
 }
@@ -83,10 +83,9 @@ impl WriterSchema {
         let names = resolved.get_names().clone();
         Ok(Self {
             id,
-            root,
             names,
             is_bytes: json == "bytes" || json["type"] == "bytes",
-            reader: GenericDatumReader::builder(root).resolved_writer_schemata(resolved).build()?,
+            steps: Steps::new(root, &resolved)?,
         })
     }
 
@@ -103,9 +102,9 @@ impl WriterSchema {
             prefixed.extend_from_slice(datum);
         }
         let mut input = Whole(if self.is_bytes { &prefixed } else { datum });
-        let value = self.reader.read_value(&mut input)?;
+        self.steps.read(&mut input, out, &|value, schema, out| self.write(value, schema, out))?;
         ensure!(input.0.is_empty(), "{} bytes are left over", input.0.len());
-        self.write(&value, self.root, out)
+        Ok(())
     }
 
     fn resolve<'a>(&'a self, schema: &'a Schema) -> &'a Schema {
@@ -209,6 +208,9 @@ fn write_scalar(value: &Value, out: &mut Vec<u8>) -> Result<()> {
         )
     };
     match value {
+        Value::Null => out.extend_from_slice(b"null"),
+        Value::Int(number) => serde_json::to_writer(out, number)?,
+        Value::Long(number) => serde_json::to_writer(out, number)?,
         Value::Float(number) => serde_json::to_writer(out, number)?,
         Value::Double(number) => serde_json::to_writer(out, number)?,
         Value::String(text) | Value::Enum(_, text) => write_string(text, out),

@@ -1,6 +1,8 @@
 //! Turns the rows under a header into JSON objects.
 
 use anyhow::{Result, anyhow, bail, ensure};
+use wasmill_core::batch::{self, Checked, Header};
+use wasmill_core::key::Key;
 use wasmill_core::limits::MAX_RECORD_BYTES;
 
 use super::detect::{detect, find_marks};
@@ -22,6 +24,10 @@ pub struct Rows {
     /// Which of the fields have no name in the header. Those are left out where they are empty.
     unnamed: Vec<bool>,
     cells: Vec<Cell>,
+    /// Where the last record has the value of each field.
+    values: Vec<batch::Field>,
+    /// What spares the records a scan, unless a path may lead into a cell.
+    checked: Option<Checked>,
 }
 
 impl Decoder for Rows {
@@ -77,7 +83,7 @@ impl Decoder for Rows {
             if self.cells.iter().all(|cell| cell.is_empty()) {
                 continue;
             }
-            let row = utf8(&text[..length]);
+            let row = if cursor.is_utf8 { Ok(text) } else { utf8(&text[..length]).map(|_| text) };
             if !has_header
                 || row.as_ref().map_or(Ok(false), |row| self.is_header(row, dialect, origin.position))?
             {
@@ -96,7 +102,18 @@ impl Decoder for Rows {
             let builder =
                 RecordBuilder::new(&settings.columns, dialect.marks, cursor.inference.as_deref_mut(), record);
             let written = row.map_err(Fault::Bad).and_then(|row| self.write(row, dialect.delimiter, builder));
-            cursor.conclude(written, record, raw, (start, origin));
+            match &self.checked {
+                Some(checked)
+                    if written.is_ok() && cursor.inference.is_none() && record.len() <= MAX_RECORD_BYTES =>
+                {
+                    let values = self.values.iter().copied();
+                    cursor.batch.push_with(Header::new(origin), Key::NONE, values, |out| {
+                        out.extend_from_slice(record)
+                    });
+                    cursor.batch.note_checked(1, checked);
+                }
+                _ => cursor.conclude(written, record, raw, (start, origin)),
+            }
         }
 
         if let Some(line) = settings.csv.header_line.filter(|_| cursor.ended && cursor.text.is_empty()) {
@@ -118,7 +135,7 @@ impl Decoder for Rows {
         }
         self.name_fields(settings.csv.names(), settings).map_err(|error| error.to_string())?;
         let marks = find_marks([].iter(), delimiter, settings);
-        self.write(row, delimiter, RecordBuilder::new(&settings.columns, marks, None, record))?;
+        self.write(row.as_bytes(), delimiter, RecordBuilder::new(&settings.columns, marks, None, record))?;
         emit(record)
     }
 
@@ -132,7 +149,14 @@ impl Decoder for Rows {
 
 impl Rows {
     pub fn new(usual: u8) -> Self {
-        Self { usual, fields: Vec::new(), unnamed: Vec::new(), cells: Vec::new() }
+        Self {
+            usual,
+            fields: Vec::new(),
+            unnamed: Vec::new(),
+            cells: Vec::new(),
+            values: Vec::new(),
+            checked: None,
+        }
     }
 
     #[inline]
@@ -140,25 +164,29 @@ impl Rows {
         if let Some(names) = names.filter(|_| self.fields.is_empty()) {
             self.fields = header::fields(names, &settings.columns)?;
             self.unnamed = names.iter().map(|name| name.trim().is_empty()).collect();
+            let columns = self.fields.iter().map(|field| field.name.clone());
+            self.checked =
+                (!self.fields.iter().any(Field::is_nested)).then(|| Checked::Table(columns.collect()));
         }
         Ok(())
     }
 
     /// Exports that were joined end to end have a header at each seam.
     #[inline]
-    fn is_header(&self, row: &str, dialect: &Dialect, line: u64) -> Result<bool> {
+    fn is_header(&self, row: &[u8], dialect: &Dialect, line: u64) -> Result<bool> {
         let Some(names @ [first, second, ..]) = dialect.header.as_deref() else { return Ok(false) };
-        let has = |name: &String| {
-            let is_name = |cell: &Cell| cell.bytes(row.as_bytes()).eq_ignore_ascii_case(name.as_bytes());
-            !name.is_empty() && self.cells.iter().any(is_name)
+        let is_name = |cell: &Cell| {
+            let text = cell.bytes(row);
+            !text.is_empty() && [first, second].iter().any(|name| text.eq_ignore_ascii_case(name.as_bytes()))
         };
-        if !(has(first) || has(second)) {
+        if !self.cells.iter().any(is_name) {
             return Ok(false);
         }
         header::comes_again(names, &self.cells.iter().map(|cell| cell.text(row)).collect::<Vec<_>>(), line)
     }
 
-    fn write(&mut self, row: &str, delimiter: u8, mut record: RecordBuilder<'_>) -> Result<(), Fault> {
+    /// `row` starts with the row of the cells, which is UTF-8.
+    fn write(&mut self, row: &[u8], delimiter: u8, mut record: RecordBuilder<'_>) -> Result<(), Fault> {
         let shared = self.fields.len().min(self.cells.len());
         // A delimiter at the end of a line, on either side, adds no column.
         if self.unnamed[shared..].contains(&false)
@@ -173,11 +201,15 @@ impl Rows {
                 char::from(delimiter)
             )));
         }
+        self.values.clear();
         for ((field, &is_unnamed), cell) in self.fields.iter_mut().zip(&self.unnamed).zip(&self.cells) {
-            if !(is_unnamed && cell.is_empty()) {
-                field.write(Some(&cell.text(row)), &mut record)?;
-            }
+            self.values.push(match cell.plain(row).and_then(|plain| field.copy(plain, &mut record)) {
+                Some(value) => value,
+                None if is_unnamed && cell.is_empty() => batch::Field::default(),
+                None => field.write(Some(&cell.text(row)), &mut record)?,
+            });
         }
+        self.values.resize(self.fields.len(), batch::Field::default());
         record.finish();
         Ok(())
     }

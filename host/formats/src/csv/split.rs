@@ -5,6 +5,8 @@
 
 use std::borrow::Cow;
 
+use wasmill_core::json::plain_length;
+
 use crate::read::columns::MAX_COLUMNS;
 
 /// Where a cell's text lies in its row, without its quotes or the spaces around it.
@@ -14,6 +16,8 @@ pub struct Cell {
     end: usize,
     /// Whether it has quotes inside, each written twice.
     doubled: bool,
+    /// Whether it has nothing that a JSON string must escape.
+    is_plain: bool,
 }
 
 impl Cell {
@@ -21,10 +25,17 @@ impl Cell {
         self.start == self.end
     }
 
+    /// Its text in a `row` that is UTF-8.
     #[inline]
-    pub fn text(self, row: &str) -> Cow<'_, str> {
-        let text = &row[self.start..self.end];
+    pub fn text(self, row: &[u8]) -> Cow<'_, str> {
+        let text = str::from_utf8(self.bytes(row)).unwrap_or_default();
         if self.doubled { text.replace("\"\"", "\"").into() } else { text.into() }
+    }
+
+    /// All of `text` from the cell on, and the cell's length, if a JSON string can hold it as it stands.
+    #[inline]
+    pub fn plain(self, text: &[u8]) -> Option<(&[u8], usize)> {
+        self.is_plain.then(|| (&text[self.start..], self.end - self.start))
     }
 
     /// Whether it starts with a quote that does not enclose it.
@@ -78,6 +89,16 @@ impl Splitter {
         cells.clear();
         let mut at = 0;
         loop {
+            // Most cells are plain text with no space around it, up to a delimiter.
+            while let end = at + plain_length(&text[at..], self.delimiter)
+                && let Some(piece @ ([_] | [b'!'..=u8::MAX, _] | [b'!'..=u8::MAX, .., b'!'..=u8::MAX, _])) =
+                    text.get(at..=end)
+                && piece.last() == Some(&self.delimiter)
+                && cells.len() <= MAX_COLUMNS
+            {
+                cells.push(Cell { start: at, end, doubled: false, is_plain: true });
+                at = end + 1;
+            }
             let start = skip_space(at);
             let mut quoted = None;
             if text.get(start) == Some(&b'"') && self.quotes != Quotes::Text {
@@ -98,12 +119,10 @@ impl Splitter {
                 at = skip_space(cell.end + 1);
                 cell
             } else {
-                at = start + text[start..].iter().take_while(|byte| !is_stop(**byte)).count();
-                Cell {
-                    start,
-                    end: at - text[start..at].iter().rev().take_while(is_space).count(),
-                    doubled: false,
-                }
+                let plain_end = start + plain_length(&text[start..], self.delimiter);
+                at = plain_end + text[plain_end..].iter().take_while(|byte| !is_stop(**byte)).count();
+                let end = at - text[start..at].iter().rev().take_while(is_space).count();
+                Cell { start, end, doubled: false, is_plain: end <= plain_end }
             };
             // Cells past the limit are left out, and the row then fits no header.
             if cells.len() <= MAX_COLUMNS {
@@ -121,12 +140,15 @@ impl Splitter {
 }
 
 fn quoted_cell(text: &[u8], start: usize) -> Option<Cell> {
-    let mut at = start;
+    let plain_end = start + plain_length(&text[start..], b'"');
+    let mut at = plain_end;
+    let mut doubled = false;
     loop {
-        let end = at + memchr::memchr(b'"', &text[at..])?;
+        let end = if text.get(at) == Some(&b'"') { at } else { at + memchr::memchr(b'"', &text[at..])? };
         if text.get(end + 1) != Some(&b'"') {
-            return Some(Cell { start, end, doubled: at > start });
+            return Some(Cell { start, end, doubled, is_plain: end == plain_end });
         }
+        doubled = true;
         at = end + 2;
     }
 }

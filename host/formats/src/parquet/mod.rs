@@ -8,7 +8,7 @@ mod shared_schema;
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use arrow_array::RecordBatch;
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
@@ -21,9 +21,10 @@ pub use self::footer::read_schema;
 pub use self::shared_schema::SharedSchema;
 use crate::format::{Content, FILES, Format};
 use crate::write::cells::Cells;
+use crate::write::packed::{push_entry, take_entry};
 use crate::write::rows::RowStager;
-use crate::write::schema::{DataType, Schema};
-use crate::write::{Encoder, FileEncoder, Settings, lines};
+use crate::write::schema::{DataType, Digits, Misfit, Schema};
+use crate::write::{Encoder, FileEncoder, Settings};
 
 pub static PARQUET: Format = Format {
     names: &["parquet"],
@@ -38,8 +39,12 @@ pub static PARQUET: Format = Format {
 /// How many records become Arrow arrays at once, which bounds the memory that sparse columns take.
 const BATCH_ROWS: usize = 1024;
 
+/// It stages a row that fits the schema as it is in its [packed](crate::write::packed) form, and any other as a line
+/// of JSON.
 struct Writer {
     rows: RowStager,
+    /// Whether rows may be packed at once. It is known once the schema is.
+    packs: Option<bool>,
     schema: Arc<SharedSchema>,
 }
 
@@ -56,6 +61,7 @@ impl Writer {
         };
         Self {
             rows: RowStager::new(settings, settings.upstream().fields.iter().filter(is_timestamp)),
+            packs: None,
             schema,
         }
     }
@@ -67,13 +73,24 @@ impl Encoder for Writer {
     }
 
     fn stage(&mut self, row: Row<'_>, staged: &mut Vec<u8>) -> Result<(), String> {
+        if let Some(schema) = self.schema.get()
+            && *self.packs.get_or_insert_with(|| self.rows.is_idle_under(schema))
+            && self.rows.is_object(row)
+        {
+            let start = staged.len();
+            match push_entry(0, staged, |out| schema.pack(row.value, Digits::All, out).map(|()| true)) {
+                Ok(()) => return Ok(()),
+                Err(_) => staged.truncate(start),
+            }
+        }
         self.rows.stage(row, staged, true, |record, declared| self.schema.admit(record, declared))
     }
 
     fn start_file(&mut self) -> Result<Box<dyn FileEncoder>> {
         let schema = self.schema.settle(false).clone();
-        let mut cells = Cells::new(schema.0.keys().cloned().collect(), self.rows.declared.is_some());
-        let arrow = batch(&schema, &mut cells, &[])?.schema();
+        let cells =
+            self.rows.declared.is_some().then(|| Cells::new(schema.0.keys().cloned().collect(), true));
+        let arrow = batch(&schema, &[])?.schema();
         let options = ArrowWriterOptions::new()
             .with_properties(WriterProperties::builder().set_compression(Compression::SNAPPY).build())
             .with_parquet_schema(footer::describe(&schema, &arrow)?)
@@ -85,26 +102,55 @@ impl Encoder for Writer {
 
 struct File {
     schema: Arc<Schema>,
-    cells: Cells,
+    /// Finds the columns, if the manifest lists them.
+    cells: Option<Cells>,
     writer: ArrowWriter<Vec<u8>>,
 }
 
-fn batch(schema: &Schema, cells: &mut Cells, records: &[&[u8]]) -> Result<RecordBatch> {
-    let mut columns: Vec<_> = schema.0.iter().map(|_| Vec::with_capacity(records.len())).collect();
-    for record in records {
-        columns.iter_mut().zip(cells.split(record)).for_each(|(column, (_, value))| column.push(value));
+fn batch(schema: &Schema, rows: &[Option<&[u8]>]) -> Result<RecordBatch> {
+    Ok(arrays::structs(schema, rows, None)?.into())
+}
+
+impl File {
+    /// Packs a line of JSON that was admitted.
+    fn pack(&mut self, line: &[u8]) -> Result<Vec<u8>, Misfit> {
+        let mut packed = Vec::with_capacity(line.len());
+        let Some(cells) = &mut self.cells else {
+            return self.schema.pack(line, Digits::First, &mut packed).map(|()| packed);
+        };
+        for (number, ((name, value), kind)) in cells.split(line).zip(self.schema.0.values()).enumerate() {
+            let pack = |out: &mut _| value.map_or(Ok(false), |value| kind.pack(value, Digits::First, out));
+            push_entry(number, &mut packed, pack).map_err(|misfit| misfit.within(name))?;
+        }
+        Ok(packed)
     }
-    Ok(arrays::structs(schema, &columns, None)?.into())
+
+    /// Takes the row that `staged` starts with, in its packed form.
+    fn take_row<'a>(&mut self, staged: &mut &'a [u8]) -> Result<Cow<'a, [u8]>> {
+        if !staged.starts_with(b"{") {
+            return Ok(take_entry(staged).and_then(|(_, row)| row).unwrap_or_default().into());
+        }
+        let line;
+        (line, *staged) = staged.split_at(memchr::memchr(b'\n', staged).map_or(staged.len(), |end| end + 1));
+        self.pack(line).map(Cow::Owned).map_err(|misfit| anyhow!("{misfit}"))
+    }
 }
 
 impl FileEncoder for File {
     fn encode(&mut self, staged: &mut Vec<u8>) -> Result<()> {
-        for records in Vec::from_iter(lines(staged)).chunks(BATCH_ROWS) {
-            self.writer.write(&batch(&self.schema, &mut self.cells, records)?)?;
+        let mut rest = &staged[..];
+        while !rest.is_empty() {
+            let mut rows = Vec::with_capacity(BATCH_ROWS);
+            while !rest.is_empty() && rows.len() < BATCH_ROWS {
+                rows.push(self.take_row(&mut rest)?);
+            }
+            self.writer.write(&batch(&self.schema, &Vec::from_iter(rows.iter().map(|row| Some(&**row))))?)?;
         }
         self.writer.flush()?;
         self.writer.sync()?;
-        *staged = std::mem::take(self.writer.inner_mut());
+        // `staged` keeps its memory for the next rows.
+        staged.clear();
+        staged.append(&mut std::mem::take(self.writer.inner_mut()));
         Ok(())
     }
 

@@ -1,6 +1,6 @@
 //! A decoder's position in the input text, and the batch that it writes records to.
 
-use wasmill_core::batch::{BadRecord, Batch, Header, Origin};
+use wasmill_core::batch::{BadRecord, Batch, Checked, Header, Origin};
 use wasmill_core::limits::{BATCH_BYTES, MAX_RECORD_BYTES};
 
 use super::Settings;
@@ -121,7 +121,9 @@ impl<'a> Cursor<'a> {
                 std::mem::replace(&mut start, end + 1)..end,
             ))
         });
+        let before = self.batch.len();
         self.batch.push_parts(text, lines);
+        self.batch.note_checked(self.batch.len() - before, &Checked::Utf8);
         self.text = &text[start..];
         self.origin = origin;
     }

@@ -120,7 +120,7 @@ impl Settings {
     /// Says in `shape` what kind of records the format gives.
     pub fn fill_shape(&self, table: &Table<'_>, shape: &mut Shape) {
         let content = self.format_or_json().content;
-        shape.validates_json = content == Content::Json;
+        shape.emits = content.emits();
         match (content, &shape.marks) {
             (Content::Bytes, Marks::Retractions) => {
                 table.problem("changelog", "a raw value has no field to mark it; choose another `format`");

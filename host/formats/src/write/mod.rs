@@ -1,10 +1,11 @@
 //! Turns records into the bytes of files, streams and messages, and knows nothing of where those go.
 //!
-//! For a file or a stream, an [`Encoder`] first stages each record as a line, which is when a misfit is refused. A
-//! [`FileEncoder`] later turns the staged lines into the format, a run at a time. A message is encoded at once.
+//! For a file or a stream, an [`Encoder`] first stages each record, mostly as a line, which is when a misfit is refused. A
+//! [`FileEncoder`] later turns what is staged into the format, a run at a time. A message is encoded at once.
 
 pub(crate) mod cells;
 pub(crate) mod number;
+pub(crate) mod packed;
 pub(crate) mod rows;
 pub(crate) mod schema;
 mod settings;
@@ -25,7 +26,7 @@ pub trait Encoder: Send {
     /// The value of a message that holds `row`.
     fn encode_message<'a>(&mut self, row: Row<'a>) -> Result<Cow<'a, [u8]>, String>;
 
-    /// Appends `row` to `staged` as one line. An error appends nothing.
+    /// Appends `row` to `staged`. An error appends nothing.
     fn stage(&mut self, row: Row<'_>, staged: &mut Vec<u8>) -> Result<(), String> {
         let line = self.encode_message(row)?;
         if line.contains(&b'\n') {
@@ -48,7 +49,7 @@ pub trait Encoder: Send {
 
 /// Makes the bytes of one file.
 pub trait FileEncoder: Send {
-    /// Replaces staged lines with the file's next bytes.
+    /// Replaces staged records with the file's next bytes.
     fn encode(&mut self, staged: &mut Vec<u8>) -> Result<()>;
 
     /// The file's last bytes.

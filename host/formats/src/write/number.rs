@@ -2,6 +2,7 @@
 
 use bigdecimal::{BigDecimal, RoundingMode};
 use wasmill_core::column::MAX_PRECISION;
+use wasmill_core::json::Fixed;
 
 /// A double tells apart all numbers of this many digits, and is written with at most two more.
 pub const DOUBLE_DIGITS: i64 = 15;
@@ -88,13 +89,26 @@ impl Number {
 
 /// The value of JSON text, if it is exactly a 64-bit integer.
 pub fn integer(text: &[u8]) -> Option<i64> {
-    Number::parse(text)?.scaled(MAX_PRECISION, 0)?.try_into().ok()
+    decimal(text, MAX_PRECISION, 0)?.try_into().ok()
+}
+
+/// The value of JSON text times `10^scale`, if that is a whole number of at most `precision` digits.
+#[inline]
+pub fn decimal(text: &[u8], precision: u8, scale: u8) -> Option<i128> {
+    if let Some(Fixed { units, scale: own }) = Fixed::parse(text)
+        && let Some(shift) = scale.checked_sub(own)
+        && let Some(room) = precision.checked_sub(shift)
+    {
+        let [limit, factor] = [room, shift].map(|exponent| POWERS_OF_TEN[usize::from(exponent)]);
+        return (i128::from(units).abs() < limit).then(|| i128::from(units) * factor);
+    }
+    Number::parse(text)?.scaled(precision, scale)
 }
 
 /// The value of JSON text times `10^scale`, if a decimal holds it, or at least its first digits.
 pub fn nearest_decimal(text: &[u8], precision: u8, scale: u8) -> Option<i128> {
-    let number = Number::parse(text)?;
-    number.scaled(precision, scale).or_else(|| {
+    decimal(text, precision, scale).or_else(|| {
+        let number = Number::parse(text)?;
         let kept = number.digits + number.exponent + i64::from(scale);
         let exact =
             (FEWEST_KEPT..=precision.into()).contains(&kept).then(|| BigDecimal::parse_bytes(text, 10))??;
@@ -140,11 +154,7 @@ mod tests {
             ("1e99999999999999999999", None),
             ("\"1\"", None),
         ] {
-            assert_eq!(
-                Number::parse(text.as_bytes()).and_then(|number| number.scaled(5, 2)),
-                expected,
-                "{text}"
-            );
+            assert_eq!(decimal(text.as_bytes(), 5, 2), expected, "{text}");
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use wasmill_core::batch::Row;
+use wasmill_core::batch::{Row, RowKind};
 use wasmill_core::column::{Column, ColumnType};
 use wasmill_core::json::members;
 use wasmill_core::message::excerpt;
@@ -10,6 +10,7 @@ use wasmill_core::{retraction, warn};
 
 use super::Settings;
 use super::cells::Cells;
+use super::schema::{DataType, Schema};
 use super::times::Times;
 use crate::JsonLines;
 
@@ -34,7 +35,7 @@ impl RowStager {
             settings.columns.iter().filter(|it| matches!(it.kind, ColumnType::Time | ColumnType::Date));
         Self {
             sink: settings.sink.clone(),
-            json: JsonLines::default(),
+            json: JsonLines::of(settings.upstream()),
             times: Times::new(times.chain(other_times).cloned().collect(), settings.upstream()),
             used: used.flatten().map(str::to_owned).collect(),
             declared: (!names.is_empty()).then(|| Cells::new(names, true)),
@@ -62,6 +63,21 @@ impl RowStager {
             admit(normalised.unwrap_or(&staged[start..]), self.declared.as_mut())
         });
         admitted.inspect_err(|_| staged.truncate(start))
+    }
+
+    /// Whether a row that fits `schema` exactly needs nothing else from [`RowStager::stage`], given that it is an
+    /// [object](RowStager::is_object).
+    pub fn is_idle_under(&self, schema: &Schema) -> bool {
+        let is_time = |path| matches!(schema.type_at(path), Some(DataType::Timestamp(_)));
+        self.declared.is_none() && self.times.paths().all(is_time)
+    }
+
+    /// Whether `row` is a record that starts with a member, and is valid.
+    #[inline]
+    pub fn is_object(&mut self, row: Row<'_>) -> bool {
+        row.header.kind != RowKind::Retract
+            && row.value.starts_with(b"{\"")
+            && self.json.check(row.value).is_ok()
     }
 
     /// Refuses what is no row, and a retraction that would lose its mark. It warns of the first other field that

@@ -5,10 +5,11 @@ use std::fmt;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use wasmill_core::column::{Column, ColumnType};
-use wasmill_core::json::{elements, members};
+use wasmill_core::json::{self, Json, elements};
 use wasmill_core::message::excerpt;
 
-use super::number::{Number, double, integer, nearest_decimal, nearest_double};
+use super::number::{decimal, double, integer, nearest_decimal, nearest_double};
+use super::packed::push_entry;
 use super::times::{date, timestamp};
 
 /// The type of a column, or of a part of one. Checkpoints store it as JSON.
@@ -31,6 +32,14 @@ pub enum DataType {
     Timestamp(u8),
     List(Box<DataType>),
     Struct(Schema),
+}
+
+/// Which of a number's digits its type must keep.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Digits {
+    All,
+    /// As many as it can.
+    First,
 }
 
 /// The columns of every file of a sink, or the fields of a struct.
@@ -89,11 +98,10 @@ pub fn try_members(
     object: &[u8],
     mut visit: impl FnMut(&str, &[u8]) -> Result<(), Misfit>,
 ) -> Result<(), Misfit> {
-    let mut misfit = None;
-    _ = members(object, |name, value| {
-        misfit = misfit.take().or_else(|| Some(visit(&name, value).err()?.within(&name)));
-    });
-    misfit.map_or(Ok(()), Err)
+    json::try_members(object, |name, value| {
+        let name = String::from_utf8_lossy(name);
+        visit(&name, value).map_err(|misfit| misfit.within(&name))
+    })
 }
 
 /// Calls `visit` on each element of an array until one is a misfit.
@@ -138,25 +146,54 @@ impl DataType {
 
     /// Says why it cannot hold a JSON value exactly, if it cannot.
     pub fn check(&self, value: &[u8]) -> Result<(), Misfit> {
-        let fits = match (self, value[0]) {
-            (_, b'n')
-            | (Self::Text | Self::Json, _)
-            | (Self::Unknown, b'"')
-            | (Self::Boolean, b't' | b'f') => true,
-            (Self::Integer, _) => integer(value).is_some(),
+        match self {
+            Self::Text | Self::Json => Ok(()),
+            _ => self.pack(value, Digits::All, &mut Vec::new()).map(drop),
+        }
+    }
+
+    /// Appends a JSON value in its [packed](super::packed) form and returns whether it is other than null, or says
+    /// why it cannot hold the value.
+    #[inline]
+    pub fn pack(&self, value: &[u8], digits: Digits, out: &mut Vec<u8>) -> Result<bool, Misfit> {
+        let is_exact = digits == Digits::All;
+        let packed = match (self, value) {
+            (_, [b'n', ..]) => return Ok(false),
+            (Self::Text | Self::Unknown, [b'"', inner @ .., _]) => {
+                match inner.contains(&b'\\').then(|| Json::parse(value)) {
+                    Some(Json::Text(text)) => out.extend_from_slice(text.as_bytes()),
+                    _ => out.extend_from_slice(inner),
+                }
+                return Ok(true);
+            }
+            (Self::Text | Self::Json, _) => Some(value).map(|text| out.extend_from_slice(text)),
+            (Self::Boolean, [first @ (b't' | b'f'), ..]) => {
+                Some(*first == b't').map(|flag| out.push(flag.into()))
+            }
+            (Self::Integer, _) => integer(value).map(|it| out.extend(it.to_le_bytes())),
             (&Self::Decimal(precision, scale), _) => {
-                Number::parse(value).and_then(|number| number.scaled(precision, scale)).is_some()
+                let read = if is_exact { decimal } else { nearest_decimal };
+                read(value, precision, scale).map(|it| out.extend(it.to_le_bytes()))
             }
-            (Self::Double, _) => double(value).is_some(),
-            (Self::Date, _) => date(value).is_some(),
-            (&Self::Timestamp(digits), _) => timestamp(value, digits).is_some(),
-            (Self::List(element), b'[') => return try_elements(value, |value| element.check(value)),
-            (Self::Struct(fields), b'{') => {
-                return try_members(value, |name, value| fields.check(name, value));
+            (Self::Double, _) => {
+                let nearest = || str::from_utf8(value).ok()?.parse().ok();
+                if is_exact { double(value) } else { nearest() }.map(|it| out.extend(it.to_le_bytes()))
             }
-            _ => false,
+            (Self::Date, _) => date(value).map(|it| out.extend(it.to_le_bytes())),
+            (&Self::Timestamp(digits), _) => timestamp(value, digits).map(|it| out.extend(it.to_le_bytes())),
+            (Self::List(element), [b'[', ..]) => {
+                let pack = |value: &[u8]| push_entry(0, out, |out| element.pack(value, digits, out));
+                return try_elements(value, pack).map(|()| true);
+            }
+            (Self::Struct(fields), [b'{', ..]) => return fields.pack(value, digits, out).map(|()| true),
+            _ => None,
         };
-        if fits { Ok(()) } else { Err(Misfit::new(format!("is {self} and cannot hold {}", excerpt(value)))) }
+        packed.map(|()| true).ok_or_else(|| self.misfit(value))
+    }
+
+    #[cold]
+    fn misfit(&self, value: &[u8]) -> Misfit {
+        Misfit::new(format!("is {self} and cannot hold {}", excerpt(value)))
     }
 }
 
@@ -189,6 +226,26 @@ impl Schema {
             None if value == b"null" => Ok(()),
             None => Err(Misfit::new("does not exist, since the first records had no such field".to_owned())),
         }
+    }
+
+    /// Appends the members of a JSON object in their [packed](super::packed) form, or says why it cannot hold them.
+    pub(crate) fn pack(&self, object: &[u8], digits: Digits, out: &mut Vec<u8>) -> Result<(), Misfit> {
+        let mut next = 0;
+        json::try_members(object, |name, value| {
+            // Members mostly come in the order of the columns.
+            let expected = self.0.get_index(next).filter(|(expected, _)| expected.as_bytes() == name);
+            let found = expected.map(|(_, kind)| (next, kind)).or_else(|| {
+                self.0.get_full(&*String::from_utf8_lossy(name)).map(|(number, _, kind)| (number, kind))
+            });
+            match found {
+                Some((number, kind)) => {
+                    next = number + 1;
+                    push_entry(number, out, |out| kind.pack(value, digits, out))
+                }
+                None => self.check(&String::from_utf8_lossy(name), value),
+            }
+            .map_err(|misfit| misfit.within(&String::from_utf8_lossy(name)))
+        })
     }
 
     /// The type of the column or nested field at `path`.

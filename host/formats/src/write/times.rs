@@ -8,7 +8,7 @@ use wasmill_core::json::Scanner;
 use wasmill_core::message::excerpt;
 use wasmill_core::plan::Upstream;
 use wasmill_core::time::{Timestamp, write_rfc3339};
-use wasmill_core::timestamp::{TimeFormat, below_milli, instant, is_in_calendar};
+use wasmill_core::timestamp::{TimeFormat, below_milli, instant, is_in_calendar, utc_millis};
 
 use super::number::Number;
 
@@ -27,6 +27,9 @@ fn leading_digits(text: &[u8]) -> &[u8] {
 
 /// The nanoseconds since 1970 of a JSON value, if it is RFC 3339 text with its offset.
 pub fn nanos(value: &[u8]) -> Option<i128> {
+    if let Some(millis) = utc_millis(value) {
+        return Some(i128::from(millis) * NANOS_PER_MILLI);
+    }
     let (start, rest) = value.split_at_checked(20)?;
     let fraction = rest.strip_prefix(b".").map(leading_digits);
     let offset = &rest[fraction.map_or(0, |digits| digits.len() + 1)..];
@@ -40,6 +43,9 @@ pub fn nanos(value: &[u8]) -> Option<i128> {
 
 /// The same in the unit with this many `digits` after the second, if 64 bits hold it exactly.
 pub fn timestamp(value: &[u8], digits: u8) -> Option<i64> {
+    if let Some(millis) = utc_millis(value) {
+        return millis.checked_mul(10_i64.pow(u32::from(digits) - 3));
+    }
     let unit = 10_i128.pow(9 - u32::from(digits));
     nanos(value).filter(|nanos| nanos % unit == 0).and_then(|nanos| (nanos / unit).try_into().ok())
 }
@@ -96,6 +102,11 @@ impl Times {
         };
         let scanner = Scanner::new(&Vec::from_iter(columns.iter().map(|column| &column.name)));
         Self { columns, scanner, reader, found: Vec::new(), record: Vec::new() }
+    }
+
+    /// The paths that it rewrites.
+    pub fn paths(&self) -> impl Iterator<Item = &str> {
+        self.columns.iter().map(|column| column.name.as_str())
     }
 
     /// `record` with its times in RFC 3339 and its dates as `2024-03-01`, or `None` if no column has

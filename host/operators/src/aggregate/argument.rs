@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 use wasmill_core::batch::Row;
+use wasmill_core::json::Fixed;
 use wasmill_core::plan::{Input, StandIn};
 
 use crate::expr::Expression;
@@ -74,6 +75,12 @@ impl Argument {
     pub fn note_sources(&self, paths: &mut Vec<String>) {
         paths.extend(self.field.map(|_| self.text.clone()));
         self.expression.iter().for_each(|expression| expression.note_sources(paths));
+    }
+
+    /// Its value for `row`, if it is a field that the scan has typed as a number.
+    #[inline(always)]
+    pub fn number(&self, row: Row<'_>) -> Option<Fixed> {
+        row.fields[self.field?].number()
     }
 
     /// Its JSON text for `row`, unless that is null or missing, or why the record is bad.

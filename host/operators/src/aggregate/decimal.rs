@@ -1,7 +1,7 @@
 //! Exact sums of decimal numbers, for money.
 
 use anyhow::Result;
-use wasmill_core::json::Json;
+use wasmill_core::json::{Fixed, Json};
 
 use super::codec::{Decoder, damaged, put_i128};
 use crate::expr::Number;
@@ -21,12 +21,21 @@ pub struct DecimalSum {
     fraction: i128,
 }
 
+impl From<Fixed> for DecimalSum {
+    #[inline]
+    fn from(number: Fixed) -> Self {
+        let Fixed { units, scale } = number;
+        let fraction = units % number.divisor() * Fixed { scale: MOST_PLACES as u8 - scale, units }.divisor();
+        Self { places: Some(scale), whole: (units / number.divisor()).into(), fraction: fraction.into() }
+    }
+}
+
 impl DecimalSum {
     /// Reads the digits of a JSON number or string, or says what it should have been.
     pub fn parse(text: &[u8]) -> Result<Self, &'static str> {
         let number = match Json::parse(text) {
             Json::Text(digits) => Number::parse(digits.trim().as_bytes()),
-            _ => Number::parse(text),
+            _ => Number::of_json(text),
         };
         number
             .ok()
@@ -35,6 +44,9 @@ impl DecimalSum {
     }
 
     fn of(number: Number) -> Option<Self> {
+        if let Some(fixed) = number.fixed() {
+            return Some(fixed.into());
+        }
         let Number::Small { units, scale: places @ ..=MOST_PLACES, .. } = number else { return None };
         let units = units.checked_mul(10_i128.pow(MOST_PLACES - places))?;
         let term = Self { places: Some(places as u8), whole: units / ONE, fraction: units % ONE };

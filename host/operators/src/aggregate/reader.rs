@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use wasmill_core::batch::Row;
-use wasmill_core::json::{Json, parse_int, write_canonical};
+use wasmill_core::json::{Fixed, Json, parse_int, write_canonical};
 use wasmill_core::message::excerpt;
 use wasmill_core::time::{NO_TIME, Timestamp};
 
@@ -67,6 +67,11 @@ impl ArgumentReader {
             let value = match &slot.argument {
                 _ if mask == 0 => Value::Nothing,
                 None => Value::Present,
+                Some(argument)
+                    if let Some(value) = argument.number(row).and_then(|it| of_number(slot, it)) =>
+                {
+                    value
+                }
                 Some(argument) => match argument.read(row, &mut self.buffer)? {
                     None => Value::Nothing,
                     Some(text) => value_of(slot, text, mask, &mut self.bytes).map_err(|wanted| {
@@ -101,6 +106,21 @@ impl ArgumentReader {
     }
 }
 
+/// What [`value_of`] gives for the text of `number`, unless that text is needed.
+#[inline(always)]
+fn of_number(slot: &Slot, number: Fixed) -> Option<Value> {
+    Some(match slot.function {
+        Function::Count => Value::Present,
+        Function::Sum | Function::Avg if number.scale == 0 => Value::Int(number.units),
+        Function::Sum | Function::Avg => Value::Number(number.into()),
+        Function::SumDecimal => Value::Decimal(number.into()),
+        Function::Min | Function::Max | Function::Top(_) if slot.has_had_numbers.load(Relaxed) => {
+            Value::Number(number.into())
+        }
+        _ => return None,
+    })
+}
+
 /// The value of an argument that is not null, or what it should have been.
 #[inline]
 fn value_of(slot: &Slot, text: &[u8], mask: u64, bytes: &mut Vec<u8>) -> Result<Value, &'static str> {
@@ -109,7 +129,7 @@ fn value_of(slot: &Slot, text: &[u8], mask: u64, bytes: &mut Vec<u8>) -> Result<
         Function::Count => Value::Present,
         Function::Sum | Function::Avg => match parse_int(text) {
             Some(int) => Value::Int(int),
-            None => Value::Number(Number::parse(text)?),
+            None => Value::Number(Number::of_json(text)?),
         },
         Function::ApproxPercentile(_) => match Json::parse(text) {
             Json::Int(int) => Value::Float(int as f64),
@@ -124,7 +144,7 @@ fn value_of(slot: &Slot, text: &[u8], mask: u64, bytes: &mut Vec<u8>) -> Result<
                     if !has_had_numbers {
                         slot.has_had_numbers.store(true, Relaxed);
                     }
-                    Value::Number(parse_int(text).map_or_else(|| Number::parse(text), |int| Ok(int.into()))?)
+                    Value::Number(Number::of_json(text)?)
                 }
                 (_, true) => return Err("a number, as in other records"),
                 (_, false) => {

@@ -28,15 +28,21 @@ impl Sum {
         self.integers += i128::from(int);
     }
 
+    #[inline]
     pub fn add(&mut self, number: &Number) {
         self.count += 1;
         self.include(number);
     }
 
+    #[inline]
     fn include(&mut self, number: &Number) {
-        self.decimals = Some(self.decimals.as_ref().map_or_else(|| number.clone(), |sum| sum.plus(number)));
+        match &mut self.decimals {
+            Some(sum) => *sum = sum.plus(number),
+            none => *none = Some(number.clone()),
+        }
     }
 
+    #[inline]
     pub fn merge(&mut self, other: &Self) {
         self.count += other.count;
         self.integers += other.integers;

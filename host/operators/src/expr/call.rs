@@ -50,6 +50,7 @@ impl Call {
         match &*self.args {
             [a] => self.apply(&[a.value(scope)?]),
             [a, b] => self.apply(&[a.value(scope)?, b.value(scope)?]),
+            [a, b, c] => self.apply(&[a.value(scope)?, b.value(scope)?, c.value(scope)?]),
             args => self.apply(&args.iter().map(|arg| arg.value(scope)).collect::<Result<Vec<_>, _>>()?),
         }
     }

@@ -232,8 +232,15 @@ fn is_known(name: &str) -> bool {
     known_names().any(|known| known == name)
 }
 
-/// Lets the commonest comparisons of a field with a constant work on the field's text.
+/// Lets the commonest calls with a field and constants work on the field as the scan found it.
 fn with_shortcut(call: Call) -> Node {
+    if let ("[]", [Node::Call(split), Node::Constant(Value::Int(number @ 0..))]) = (call.name(), &*call.args)
+        && let (".split", [Node::Field(field), Node::Constant(Value::Text(separator))]) =
+            (split.name(), &*split.args)
+        && let [separator] = *separator.as_bytes()
+    {
+        return Node::Part(field.clone(), separator, *number as usize, Box::new(Node::Call(call)));
+    }
     let answers = match call.name() {
         "<" => [true, false, false],
         "<=" => [true, true, false],
@@ -244,8 +251,10 @@ fn with_shortcut(call: Call) -> Node {
         _ => return Node::Call(call),
     };
     match &call.args[..] {
-        [Node::Field(field), Node::Constant(Value::Int(bound))] => {
-            Node::Against(field.index, *bound, answers, Box::new(Node::Call(call)))
+        [Node::Field(field), Node::Constant(bound)]
+            if let Some(bound) = bound.number().ok().and_then(|it| it.fixed()) =>
+        {
+            Node::Against(field.index, bound, answers, Box::new(Node::Call(call)))
         }
         [Node::Field(field), Node::Constant(Value::Text(text))]
         | [Node::Constant(Value::Text(text)), Node::Field(field)]

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use wasmill_core::batch::Row;
-use wasmill_core::json::{is_inside_null, parse_int, write_label};
+use wasmill_core::json::{Fixed, is_inside_null, write_label};
 
 use super::call::Call;
 use super::macros::Macro;
@@ -22,9 +22,12 @@ pub enum Node {
     /// A field beside a string: its JSON text, which has no escapes, the answer if the field has the
     /// same, and the comparison that decides for a field that is no plain string.
     IsText(usize, Vec<u8>, bool, Box<Node>),
-    /// A field beside an integer: the answers for a lesser, an equal and a greater integer in the field,
+    /// A field beside a number: the answers for a lesser, an equal and a greater short number in the field,
     /// and the comparison that decides for any other value.
-    Against(usize, i64, [bool; 3], Box<Node>),
+    Against(usize, Fixed, [bool; 3], Box<Node>),
+    /// One part of a field that is split at an ASCII character: the field, the character and the part's number, and
+    /// the call that decides where there is no such part.
+    Part(Arc<Field>, u8, usize, Box<Node>),
     Not(Box<Node>),
     /// `||` if the flag is true, else `&&`.
     Logic(bool, Box<[Node; 2]>),
@@ -88,9 +91,9 @@ impl Node {
     #[inline(always)]
     pub fn test<'a>(&'a self, scope: &Scope<'_, 'a>) -> Truth {
         if let Self::Against(field, bound, answers, _) = self
-            && let Some(found) = scope.row.field(*field).and_then(parse_int)
+            && let Some(found) = scope.row.number(*field)
         {
-            return Ok(Some(answers[(found.cmp(bound) as i8 + 1) as usize]));
+            return Ok(Some(answers[(found.order(*bound) as i8 + 1) as usize]));
         }
         self.test_in_general(scope)
     }
@@ -99,7 +102,11 @@ impl Node {
         match self {
             Self::IsText(field, wanted, if_equal, general) => match scope.row.field(*field) {
                 // Only an escape can spell the same string differently, and it takes more bytes.
-                Some(text @ [b'"', ..]) if text.len() <= wanted.len() || !text.contains(&b'\\') => {
+                Some(text @ [b'"', ..])
+                    if scope.row.fields[*field].is_plain_text()
+                        || text.len() <= wanted.len()
+                        || !text.contains(&b'\\') =>
+                {
                     Ok(Some((text == wanted) == *if_equal))
                 }
                 _ => general.test(scope),
@@ -120,7 +127,7 @@ impl Node {
     pub fn value<'a>(&'a self, scope: &Scope<'_, 'a>) -> Outcome<'a> {
         match self {
             Self::Constant(value) => Ok(value.borrowed()),
-            Self::Field(field) => field_text(field, scope.row).map(Value::parse),
+            Self::Field(field) => field_value(field, scope.row),
             _ => self.compute(scope),
         }
     }
@@ -128,6 +135,14 @@ impl Node {
     fn compute<'a>(&'a self, scope: &Scope<'_, 'a>) -> Outcome<'a> {
         match self {
             Self::Call(call) => call.value(scope),
+            Self::Part(field, separator, number, general) => {
+                if let Ok(whole @ Value::Text(text)) = &field_value(field, scope.row)
+                    && let Some(part) = nth_part(text, *separator, *number)
+                {
+                    return Ok(whole.piece(part));
+                }
+                general.value(scope)
+            }
             Self::Conditional(parts) => branch(parts, scope)?.value(scope),
             Self::Macro(kind, parts) => kind.value(parts, scope),
             Self::Variable(depth) => Ok(scope.variable(*depth)),
@@ -166,6 +181,27 @@ impl Node {
 
 fn branch<'a>([condition, then, otherwise]: &'a [Node; 3], scope: &Scope<'_, 'a>) -> Result<&'a Node, Fault> {
     Ok(if condition.test(scope)? == Some(true) { then } else { otherwise })
+}
+
+#[inline]
+fn nth_part(text: &str, separator: u8, number: usize) -> Option<&str> {
+    let part = text.as_bytes().split(|&byte| byte == separator).nth(number)?;
+    text.get(part.as_ptr().addr() - text.as_ptr().addr()..)?.get(..part.len())
+}
+
+#[inline(always)]
+fn field_value<'a>(field: &Arc<Field>, row: &Row<'a>) -> Outcome<'a> {
+    let found = row.fields[field.index];
+    if let Some(int) = found.int() {
+        return Ok(Value::Int(int));
+    }
+    Ok(match field_text(field, row)? {
+        text if found.number().is_some() => Value::Digits(text),
+        [_, inner @ .., _] if found.is_plain_text() => {
+            Value::Text(str::from_utf8(inner).unwrap_or_default().into())
+        }
+        text => Value::parse(text),
+    })
 }
 
 #[inline]

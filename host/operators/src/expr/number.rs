@@ -6,6 +6,8 @@ use std::cmp::Ordering;
 use bigdecimal::num_bigint::BigInt;
 use bigdecimal::num_traits::{One, Signed, ToPrimitive};
 
+use wasmill_core::json::Fixed;
+
 use super::fraction::{Fraction, Rounding};
 
 /// The most digits that a number may have before its point, and after it.
@@ -33,7 +35,27 @@ impl From<i64> for Number {
     }
 }
 
+impl From<Fixed> for Number {
+    #[inline]
+    fn from(Fixed { units, scale }: Fixed) -> Self {
+        Self::Small { units: units.into(), divisor: 1, scale: scale.into() }
+    }
+}
+
 impl Number {
+    /// Like [`Number::parse`], for valid JSON text.
+    #[inline]
+    pub fn of_json(text: &[u8]) -> Result<Self, &'static str> {
+        Fixed::parse(text).map_or_else(|| Self::parse(text), |fixed| Ok(fixed.into()))
+    }
+
+    /// Its units and scale, if it is a decimal so short that two such can be aligned or multiplied in 128 bits.
+    #[inline(always)]
+    pub fn fixed(&self) -> Option<Fixed> {
+        let &Self::Small { units, divisor: 1, scale: scale @ ..=18 } = self else { return None };
+        Some(Fixed { units: units.try_into().ok()?, scale: scale as u8 })
+    }
+
     /// `units / 10^scale`.
     #[inline]
     pub fn decimal(units: i128, scale: u32) -> Self {
@@ -118,7 +140,7 @@ impl Number {
         }
     }
 
-    #[inline(always)]
+    #[inline(never)]
     fn apply(&self, other: &Self, small: Operation<i128>, big: Operation<BigInt>) -> Self {
         let quick = self.small().zip(other.small()).and_then(|(a, b)| Self::of_small(small(&a, &b)?));
         quick.unwrap_or_else(|| Self::of_big(unbounded(big(&self.big(), &other.big()))))
@@ -127,6 +149,10 @@ impl Number {
     /// The order of their values, in which `1` and `1.0` tie.
     #[inline]
     pub fn order(&self, other: &Self) -> Ordering {
+        self.fixed().zip(other.fixed()).map_or_else(|| self.order_in_general(other), |(a, b)| a.order(b))
+    }
+
+    fn order_in_general(&self, other: &Self) -> Ordering {
         let quick = self.small().zip(other.small()).and_then(|(a, b)| a.order(&b));
         quick.unwrap_or_else(|| unbounded(self.big().order(&other.big())))
     }
@@ -134,13 +160,26 @@ impl Number {
     /// The sum, with the places of the term that has more.
     #[inline]
     pub fn plus(&self, other: &Self) -> Self {
-        self.apply(other, Fraction::plus, Fraction::plus)
+        let Some((a, b)) = self.fixed().zip(other.fixed()) else {
+            return self.apply(other, Fraction::plus, Fraction::plus);
+        };
+        let scale = a.scale.max(b.scale);
+        let aligned =
+            |it: Fixed| i128::from(it.units) * i128::from(Fixed { scale: scale - it.scale, ..it }.divisor());
+        Self::Small { units: aligned(a) + aligned(b), divisor: 1, scale: scale.into() }
     }
 
     /// The product, with the places of both factors.
     #[inline]
     pub fn times(&self, other: &Self) -> Self {
-        self.apply(other, Fraction::times, Fraction::times)
+        let Some((a, b)) = self.fixed().zip(other.fixed()) else {
+            return self.apply(other, Fraction::times, Fraction::times);
+        };
+        Self::Small {
+            units: i128::from(a.units) * i128::from(b.units),
+            divisor: 1,
+            scale: (a.scale + b.scale).into(),
+        }
     }
 
     /// The quotient, unless `other` is zero.
@@ -232,6 +271,9 @@ impl Number {
     /// a float would have no room for its fraction.
     pub fn write(&self, out: &mut Vec<u8>) {
         match (self, self.places()) {
+            (_, Some(places)) if let Some(Fixed { units, .. }) = self.fixed() => {
+                write_decimal(itoa::Buffer::new().format(units), places as usize, out);
+            }
             (Self::Small { units, .. }, Some(places)) => {
                 write_decimal(itoa::Buffer::new().format(*units), places as usize, out);
             }
@@ -264,7 +306,7 @@ fn split_digits(text: &[u8]) -> (&[u8], &[u8]) {
 
 /// Appends the integer `units` with a point before its last `places` digits.
 fn write_decimal(units: &str, places: usize, out: &mut Vec<u8>) {
-    let digits = units.trim_start_matches('-');
+    let digits = units.strip_prefix('-').unwrap_or(units);
     let significant = if places == 0 { units.trim_end_matches('0') } else { units };
     let leading = places.saturating_sub(digits.len());
     let trailing = units.len() - significant.len();

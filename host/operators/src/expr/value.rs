@@ -114,6 +114,17 @@ impl<'a> Value<'a> {
         Self::Text(Cow::Owned(text.into()))
     }
 
+    /// Text of `part`, which is a piece of its own text. It is copied only if the whole is not the record's.
+    #[inline]
+    pub fn piece(&self, part: &str) -> Self {
+        match self {
+            Self::Text(Cow::Borrowed(whole)) if !part.is_empty() => Self::Text(Cow::Borrowed(
+                &whole[part.as_ptr().addr() - whole.as_ptr().addr()..][..part.len()],
+            )),
+            _ => Self::of_text(part),
+        }
+    }
+
     /// The same value, with no copy of its text.
     #[inline]
     pub fn borrowed(&self) -> Value<'_> {
@@ -160,7 +171,7 @@ impl<'a> Value<'a> {
     pub fn number(&self) -> Result<Number, Fault> {
         match self {
             Self::Int(int) => Ok((*int).into()),
-            Self::Digits(text) => Number::parse(text)
+            Self::Digits(text) => Number::of_json(text)
                 .map_err(|wanted| format!("{} is not {wanted}", String::from_utf8_lossy(text)).into()),
             Self::Number(number) => Ok(number.clone()),
             _ => Err(Fault::Mismatch),
@@ -168,7 +179,11 @@ impl<'a> Value<'a> {
     }
 
     /// The value of a whole number, such as an index.
+    #[inline]
     pub fn integer(&self) -> Result<i128, Fault> {
+        if let Self::Int(int) = *self {
+            return Ok(int.into());
+        }
         let number = self.number()?;
         let whole =
             number.to_i128(Rounding::Floor).filter(|&floor| number.to_i128(Rounding::Ceiling) == Some(floor));

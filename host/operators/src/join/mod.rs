@@ -14,7 +14,7 @@ use wasmill_core::batch::{Batch, Row};
 use wasmill_core::json::NullKey;
 use wasmill_core::manifest::{Setting, Table};
 use wasmill_core::operator::{Instance, Operator, OperatorFactory, Reject, RowByRow};
-use wasmill_core::plan::{Input, Results, Routing, Shape, Streams, TimeUse};
+use wasmill_core::plan::{Emits, Input, Results, Routing, Shape, Streams, TimeUse};
 use wasmill_core::registry::{Define, Described, StoredCell};
 use wasmill_core::state;
 use wasmill_core::time::Millis;
@@ -151,6 +151,7 @@ impl Define for Settings {
             let input = Input::of(streams, Routing::Keyed(keys[side].clone()));
             shape.inputs.push(Input { null_key: NullKey::Becomes(NULL_KEYS[side]), ..input });
         }
+        shape.emits = Emits::AsInput;
         shape.has_late = true;
         shape.time = TimeUse::Needs;
         shape.schema.tables.extend(SIDES.map(buffer::declare));

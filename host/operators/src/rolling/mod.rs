@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 use wasmill_core::json::NullKey;
 use wasmill_core::manifest::{Named, Positive, Setting, Table};
 use wasmill_core::operator::OperatorFactory;
-use wasmill_core::plan::{Input, Routing, Shape, TimeUse};
+use wasmill_core::plan::{Emits, Input, Routing, Shape, TimeUse};
 use wasmill_core::registry::{Define, Described, StoredCell};
 use wasmill_core::state::{self, Schema, TableInfo};
 use wasmill_core::time::{Millis, rfc3339};
@@ -60,6 +60,7 @@ impl Define for Settings {
         let figures =
             self.aggregate.and_then(|figures| Figures::compile(figures, self.bucket, table, &mut input));
         shape.inputs.push(input);
+        shape.emits = Emits::Json;
         shape.has_late = true;
         shape.time = TimeUse::Needs;
         shape.schema.tables.extend([

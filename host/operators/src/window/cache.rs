@@ -12,12 +12,14 @@ use wasmill_core::state::{State, Stored, Table};
 
 use super::cells::Named;
 use crate::aggregate::codec::Decoder;
-use crate::key_state::sortable;
+use crate::key_state::{KeyState, sortable};
 
 /// A call that touches more cells than this writes them back in between.
 const MOST_SLOTS: usize = 16_384;
 /// No more than this stay between calls, which keeps them in the processor's cache.
 const MOST_KEPT: usize = 2048;
+/// Nor do they stay if they hold more than this for other cells, which bounds the memory and a checkpoint's pause.
+const MOST_HELD: usize = 128 << 10;
 
 /// A value with a stored form, which keeps its memory from one use to the next.
 pub trait Storable: Clone + Send + 'static {
@@ -29,6 +31,18 @@ pub trait Storable: Clone + Send + 'static {
 
     /// Makes it what was stored.
     fn decode(&mut self, stored: &mut Decoder<'_>) -> Result<()>;
+
+    /// How many items it holds that belong in other cells.
+    #[inline]
+    fn held(&mut self) -> usize {
+        0
+    }
+
+    /// Writes those items, since it is about to be stored.
+    #[inline]
+    fn spill(&mut self, _state: &mut KeyState<'_>) -> Result<()> {
+        Ok(())
+    }
 
     /// Its stored form, made in `buffer`.
     #[inline]
@@ -84,6 +98,10 @@ pub struct Cache<V> {
     /// How often the present call has found a cell here, and how often not.
     hits: usize,
     misses: usize,
+    /// Whether the last call had to read many cells, so that fetching the next one's together is worth it.
+    pub is_missing_often: bool,
+    /// Whether [`Storable::held`] may be more than zero.
+    pub may_hold: bool,
     reads: Tally,
     writes: Tally,
 }
@@ -100,7 +118,20 @@ impl<V: Storable> Cache<V> {
         let reads = Tally::new(metrics, "state_reads");
         let writes = Tally::new(metrics, "state_writes");
         let (index, slots, keys, encoded) = Default::default();
-        Self { table: named.table(), blank, index, slots, keys, encoded, hits: 0, misses: 0, reads, writes }
+        Self {
+            table: named.table(),
+            blank,
+            index,
+            slots,
+            keys,
+            encoded,
+            hits: 0,
+            misses: 0,
+            is_missing_often: false,
+            may_hold: false,
+            reads,
+            writes,
+        }
     }
 
     /// The key's cell of this number, or its only one.
@@ -163,7 +194,13 @@ impl<V: Storable> Cache<V> {
         let hits = std::mem::take(&mut self.hits);
         let misses = std::mem::take(&mut self.misses);
         self.reads.publish();
-        if 2 * hits < misses || self.index.len() > MOST_KEPT { self.flush(state) } else { Ok(()) }
+        self.is_missing_often = 4 * misses > hits;
+        let mut held =
+            || self.slots[..self.index.len()].iter_mut().map(|slot| slot.value.held()).sum::<usize>();
+        if 2 * hits < misses || self.index.len() > MOST_KEPT || (self.may_hold && held() > MOST_HELD) {
+            self.flush(state)?;
+        }
+        Ok(())
     }
 
     /// Writes every change to the state, and forgets all cells.
@@ -171,11 +208,12 @@ impl<V: Storable> Cache<V> {
         if self.index.is_empty() {
             return Ok(());
         }
-        for slot in self.slots[..self.index.len()].iter().filter(|slot| slot.is_changed) {
+        for slot in self.slots[..self.index.len()].iter_mut().filter(|slot| slot.is_changed) {
             let key = Key { bytes: &self.keys[slot.key.clone()], hash: slot.key_hash };
             let sub = slot.number.map(sortable);
             let cell = self.table.cell(key, sub.as_ref().map_or(&[], |sub| sub));
             if slot.exists {
+                slot.value.spill(&mut KeyState { state, key })?;
                 state.put(cell, Stored::plain(slot.value.encoded(&mut self.encoded)))?;
             } else if slot.is_stored {
                 state.delete(cell)?;

@@ -11,7 +11,7 @@ use wasmill_core::operator::{
     WindowGuest, WindowGuestFactory,
 };
 use wasmill_core::plan::Shape;
-use wasmill_core::state::{State, Timer};
+use wasmill_core::state::{State, Timer, Times};
 use wasmill_core::time::TimeDomain;
 
 use super::combiner::{Global, Local};
@@ -73,7 +73,12 @@ impl OperatorFactory for Factory {
         let metrics = &instance.metrics;
         Ok(match &self.computation {
             Computation::Aggregates(aggregates) => {
-                self.windows_of(Builtin::new(aggregates, metrics), metrics)
+                let is_read_once = matches!(
+                    self.settings,
+                    Settings { kind: Kind::Grid(_), early: None, optimize: true, .. }
+                ) && self.settings.timing.lateness == 0
+                    && !self.settings.uses_panes();
+                self.windows_of(Builtin::new(aggregates, is_read_once, metrics), metrics)
             }
             Computation::Guest(guest) => match guest.open(&instance)? {
                 WindowGuest::Fold(guest) => {
@@ -85,7 +90,8 @@ impl OperatorFactory for Factory {
     }
 
     fn combiner(&self, metrics: &NodeMetrics) -> Option<Box<dyn Combiner>> {
-        let (grid, aggregates) = self.combinable()?;
+        // A set is no smaller for being sent in one row.
+        let (grid, aggregates) = self.combinable().filter(|(_, aggregates)| !aggregates.have_sets())?;
         Some(Box::new(Local::new(grid, aggregates, metrics)))
     }
 
@@ -136,6 +142,10 @@ impl<O: RowOperator> RowOperator for Front<O> {
 
     fn begin(&mut self, batch: &Batch, cx: &mut Context<'_>) -> Result<()> {
         self.windows.begin(batch, cx)
+    }
+
+    fn expect_timers(&mut self, until: Times, state: &mut dyn State) {
+        self.windows.expect_timers(until, state);
     }
 
     fn flush(&mut self, cx: &mut Context<'_>) -> Result<()> {

@@ -23,7 +23,7 @@ pub(crate) use grid::{Bounds, Grid, Sliding, Tumbling};
 use wasmill_core::json::NullKey;
 use wasmill_core::manifest::{self, Setting, Table, ValueOr};
 use wasmill_core::operator::{LoadWindowGuest, OperatorFactory, WindowRole};
-use wasmill_core::plan::{Input, Results, Retractions, Routing, Shape, TimeUse};
+use wasmill_core::plan::{Emits, Input, Results, Retractions, Routing, Shape, TimeUse};
 use wasmill_core::registry::{Define, Described, StoredCell};
 use wasmill_core::time::TimeDomain;
 
@@ -92,6 +92,7 @@ impl<G: LoadWindowGuest> Define for Window<G> {
         let mut tables = tables_of(&settings);
         match &computation {
             Computation::Aggregates(aggregates) => {
+                shape.emits = Emits::Json;
                 refuse_clashes(table, &settings, aggregates);
                 for aggregate in aggregates.list() {
                     shape.schema.fix(&format!("aggregate.{}", aggregate.name), aggregate);

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use wasmill_core::batch::{BadRecord, Batch, Header, Keys, Projection, Row, RowKind};
-use wasmill_core::json::{NullKey, Scanner, is_key};
+use wasmill_core::json::{NullKey, Scanner, is_key, write_canonical_key};
 use wasmill_core::key::Key;
 use wasmill_core::limits::MAX_KEY_BYTES;
 use wasmill_core::metrics::NodeMetrics;
-use wasmill_core::plan::{Deletes, Input, MAIN, Routing, Shape, StandIn};
+use wasmill_core::plan::{Deletes, Emits, Input, MAIN, Routing, Shape, StandIn};
 use wasmill_core::retraction::TOMBSTONE;
 use wasmill_core::watermark::Stamper;
 
@@ -51,16 +51,25 @@ impl OutputEdge {
             #[inline(always)]
             |&index| {
                 let index = index as usize;
-                if let [only] = *columns {
-                    let field = batch.field(index, only);
+                // The bytes from a field on and its length, if that is a key as it stands.
+                let canonical = |column: usize| {
+                    let field = batch.field(index, column);
                     let text = batch.bytes_from(index).get(field.start as usize..).unwrap_or_default();
                     let own = &text[..(field.end - field.start) as usize];
-                    let is_canonical =
+                    let is_typed =
                         field.is_plain_text() && own.len() <= MAX_KEY_BYTES || field.int().is_some();
-                    if is_canonical || !own.is_empty() && is_key(own) {
-                        keys.set(index, Key::new(own), text);
+                    (is_typed || !own.is_empty() && is_key(own)).then_some((text, own.len()))
+                };
+                if let [only] = *columns {
+                    if let Some((text, len)) = canonical(only) {
+                        keys.set(index, Key::new(&text[..len]), text);
                         return true;
                     }
+                } else if let Some(len) =
+                    write_canonical_key(columns.iter().map(|&it| canonical(it)), &mut written)
+                {
+                    keys.set(index, Key::new(&written[..len]), &written);
+                    return true;
                 }
                 let row = batch.row(index);
                 let fields = columns.iter().map(|&column| (&*paths[column], row.field(column)));
@@ -159,7 +168,7 @@ pub(super) struct Router {
 impl Router {
     /// `stamp_fields` are the paths that the stamping of the main output reads.
     pub fn new(shape: &Shape, stamp_fields: Vec<String>) -> Self {
-        let demands_json = shape.validates_json || !stamp_fields.is_empty();
+        let demands_json = shape.emits == Emits::UncheckedJson || !stamp_fields.is_empty();
         let mut main = OutputStream {
             paths: stamp_fields,
             demands_json,

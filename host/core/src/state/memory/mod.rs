@@ -35,7 +35,7 @@ const SKIPPING_COST: usize = 64;
 /// A log of this size stays in the processor's cache by itself.
 const CACHED_BYTES: usize = 128 << 10;
 /// Fetching for more timers than this would push the first out of that cache again.
-const MOST_PREFETCHED_TIMERS: usize = 2048;
+const MOST_PREFETCHED_TIMERS: usize = 1280;
 /// So many of a key's records are fetched for a scan.
 const PREFETCHED_IN_A_SCAN: usize = 10;
 /// How many records' places in the index are fetched at once when a segment is cleaned or swept.
@@ -203,13 +203,23 @@ impl State for MemoryState {
         Ok(())
     }
 
-    fn prefetch_timers(&mut self, domain: TimeDomain, until: Timestamp, table: Table) {
+    fn prefetch_timers(&mut self, domain: TimeDomain, until: Timestamp, table: Table, sub_len: usize) {
         if self.log.total > CACHED_BYTES {
             let due = self.timers[domain as usize].due(until, &self.log);
             let places: Vec<_> = due.take(MOST_PREFETCHED_TIMERS).collect();
             self.log.touch(places.iter().copied());
-            let cells = places.iter().map(|&place| table.cell(self.log.record(place).cell().key, &[]));
-            self.index.warm(&self.log, cells, 0);
+            let cells = places.iter().map(|&place| {
+                let timer = self.log.record(place).cell();
+                table.cell(
+                    timer.key,
+                    timer
+                        .sub
+                        .get(size_of::<Timestamp>()..)
+                        .and_then(|it| it.get(..sub_len))
+                        .unwrap_or_default(),
+                )
+            });
+            self.index.warm(&self.log, cells, if table.is_ordered() { PREFETCHED_IN_A_SCAN } else { 0 });
         }
     }
 

@@ -1,9 +1,10 @@
 //! Turns a cell's text into a member of a JSON object.
 
-use wasmill_core::json::{Scanner, label, write_string};
+use wasmill_core::batch;
+use wasmill_core::json::{Scanner, append_start, label, plain_number, write_string};
 use wasmill_core::message::excerpt;
 
-use super::number::{Marks, Number, Spelling};
+use super::number::{Marks, Number, Role, Spelling};
 use super::{Columns, Type, TypeInference, Typing};
 
 /// What spreadsheets, R, pandas and databases write for a missing value. In text they are words.
@@ -56,8 +57,10 @@ impl<'a> RecordBuilder<'a> {
 /// One column, as one reader sees it.
 pub struct Field {
     pub name: String,
-    /// The name as JSON, and a colon.
+    /// The name as JSON, a colon and a quote, with padding after them.
     label: Vec<u8>,
+    /// The length of the name and the colon.
+    label_len: usize,
     typing: Option<Typing>,
     /// Whether its type is given, and not settled by a sample.
     is_given: bool,
@@ -68,12 +71,59 @@ pub struct Field {
 impl Field {
     pub fn new(name: String, given: Option<Type>) -> Self {
         let typing = given.map(|kind| (kind, Spelling::Any));
-        Self { label: label(&name), name, typing, is_given: given.is_some(), tally: None }
+        let mut label = label(&name);
+        let label_len = label.len();
+        label.extend([b'"'; batch::PADDING]);
+        Self { label, label_len, name, typing, is_given: given.is_some(), tally: None }
     }
 
-    /// Adds the member for `cell` to `record`.
+    /// Does what [`Field::write`] would for a cell that needs no escapes, provided that its text can be copied as it
+    /// is. The cell is the first `len` bytes of `text`.
+    #[inline(always)]
+    pub fn copy(&self, (text, len): (&[u8], usize), record: &mut RecordBuilder<'_>) -> Option<batch::Field> {
+        const LONGEST_NULL: usize = 4;
+        let RecordBuilder { columns: Columns { null: None, .. }, marks, inference: None, out } = record
+        else {
+            return None;
+        };
+        let number = match self.typing? {
+            (Type::Text, _) if len > 0 => None,
+            (Type::Time, _) if len > LONGEST_NULL => None,
+            (kind @ (Type::Number | Type::Integer), loosest) => {
+                let (number, _) = plain_number(text).filter(|&(_, found)| found == len)?;
+                let takes_point = kind == Type::Number
+                    && marks.point == Role::Decimal
+                    && (loosest >= Spelling::Plain || text[len - 1] != b'0');
+                Some((number.scale == 0 || takes_point).then_some(number)?)
+            }
+            _ => return None,
+        };
+        out.push(if out.is_empty() { b'{' } else { b',' });
+        let start = (out.len() + self.label_len) as u32;
+        append_start(&self.label, self.label_len + usize::from(number.is_none()), out);
+        append_start(text, len, out);
+        Some(match number {
+            Some(_) => batch::Field::of_number(start, out.len() as u32, number),
+            None => {
+                out.push(b'"');
+                batch::Field::plain_text(start, out.len() as u32)
+            }
+        })
+    }
+
+    /// Adds the member for `cell` to `record`, and returns where its value is.
     #[inline]
-    pub fn write(&mut self, cell: Option<&str>, record: &mut RecordBuilder<'_>) -> Result<(), Fault> {
+    pub fn write(
+        &mut self,
+        cell: Option<&str>,
+        record: &mut RecordBuilder<'_>,
+    ) -> Result<batch::Field, Fault> {
+        let start = record.out.len() + 1 + self.label_len;
+        self.write_member(cell, record).map(|()| batch::Field::new(start as u32, record.out.len() as u32))
+    }
+
+    #[inline]
+    fn write_member(&mut self, cell: Option<&str>, record: &mut RecordBuilder<'_>) -> Result<(), Fault> {
         let RecordBuilder { columns, marks, ref mut inference, ref mut out } = *record;
         let cell = cell.filter(|cell| !self.is_null(cell, columns));
         if let Some(inference) = inference {
@@ -85,7 +135,7 @@ impl Field {
             return Ok(());
         }
         out.push(if out.is_empty() { b'{' } else { b',' });
-        out.extend_from_slice(&self.label);
+        out.extend_from_slice(&self.label[..self.label_len]);
         let Some(cell) = cell else {
             out.extend_from_slice(b"null");
             return Ok(());
@@ -99,6 +149,11 @@ impl Field {
             return Ok(());
         }
         self.write_value(cell, typing, marks, out).map_err(|cause| self.fault(&cause, columns))
+    }
+
+    /// Whether its values may be objects.
+    pub fn is_nested(&self) -> bool {
+        self.given() == Some(Type::Json)
     }
 
     /// Its type, unless that is left to a sample or to how the pipeline uses it.
@@ -190,7 +245,6 @@ impl Field {
 mod tests {
     use wasmill_core::plan::Wanted;
 
-    use super::super::number::Role;
     use super::*;
 
     const SEMICOLON: Marks = Marks { point: Role::Unsure, comma: Role::Decimal };
@@ -270,6 +324,31 @@ mod tests {
                 Err(fault) => assert_ne!(fault, Fault::Unsettled),
             }
         }
+    }
+
+    #[test]
+    fn a_cell_that_is_copied_gives_what_it_would_otherwise() {
+        let mut rng = fastrand::Rng::with_seed(3);
+        let mut copied = 0;
+        for _ in 0..30_000 {
+            let cell = random_cell(&mut rng, "00011123..-e, NA");
+            let marks = [Marks::PLAIN, SEMICOLON, Marks::grouped(b','), Marks::grouped(b'.')][rng.usize(..4)];
+            let kind = [Type::Number, Type::Integer, Type::Text, Type::Time][rng.usize(..4)];
+            let loosest = [Spelling::Shortest, Spelling::Plain, Spelling::Any][rng.usize(..3)];
+            let mut field = Field { typing: Some((kind, loosest)), ..Field::new("a".to_owned(), None) };
+            let columns = Columns::default();
+            let [mut quick, mut general] = [Vec::new(), Vec::new()];
+            let text = format!("{cell};{:40}", "");
+            let record = &mut RecordBuilder::new(&columns, marks, None, &mut quick);
+            if let Some(found) = field.copy((text.as_bytes(), cell.len()), record) {
+                let written =
+                    field.write(Some(&cell), &mut RecordBuilder::new(&columns, marks, None, &mut general));
+                assert_eq!(written.map(|it| (it.start, it.end)), Ok((found.start, found.end)), "{cell}");
+                assert_eq!(quick, general, "{cell}");
+                copied += usize::from(found.number().is_some());
+            }
+        }
+        assert!(copied > 1000, "{copied}");
     }
 
     #[test]

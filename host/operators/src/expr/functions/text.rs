@@ -10,7 +10,7 @@ pub const FUNCTIONS: &[Function] = &[
     plain(".contains", 2..=2, |args| Ok(Bool(args[0].text()?.contains(args[1].text()?)))),
     plain(".lowerAscii", 1..=1, |args| recase(&args[0], u8::is_ascii_uppercase, str::to_ascii_lowercase)),
     plain(".upperAscii", 1..=1, |args| recase(&args[0], u8::is_ascii_lowercase, str::to_ascii_uppercase)),
-    plain(".trim", 1..=1, |args| Ok(Value::of_text(args[0].text()?.trim()))),
+    plain(".trim", 1..=1, |args| Ok(args[0].piece(args[0].text()?.trim()))),
     plain(".charAt", 2..=2, char_at),
     plain(".substring", 2..=3, substring),
     plain(".indexOf", 2..=3, index_of),
@@ -27,6 +27,9 @@ fn recase<'a>(value: &Value<'a>, changes: fn(&u8) -> bool, change: fn(&str) -> S
 
 /// The byte at which code point number `index` starts, or the end.
 fn offset(text: &str, index: usize) -> usize {
+    if text.as_bytes().get(..index).is_some_and(<[u8]>::is_ascii) {
+        return index;
+    }
     text.char_indices().nth(index).map_or(text.len(), |(at, _)| at)
 }
 
@@ -51,7 +54,7 @@ fn char_at<'a>(args: &[Value<'a>]) -> Outcome<'a> {
 fn substring<'a>(args: &[Value<'a>]) -> Outcome<'a> {
     let text = args[0].text()?;
     let part = range(&args[1], args.get(2), text.chars().count())?;
-    Ok(Value::of_text(&text[offset(text, part.start)..offset(text, part.end)]))
+    Ok(args[0].piece(&text[offset(text, part.start)..offset(text, part.end)]))
 }
 
 fn index_of<'a>(args: &[Value<'a>]) -> Outcome<'a> {
@@ -84,9 +87,9 @@ fn split<'a>(args: &[Value<'a>]) -> Outcome<'a> {
     Ok(List(match separator {
         "" => {
             let parts = text.splitn(most.saturating_add(1), "").skip(1);
-            parts.filter(|part| !part.is_empty()).map(Value::of_text).collect()
+            parts.filter(|part| !part.is_empty()).map(|part| args[0].piece(part)).collect()
         }
-        _ => text.splitn(most, separator).map(Value::of_text).collect(),
+        _ => text.splitn(most, separator).map(|part| args[0].piece(part)).collect(),
     }))
 }
 

@@ -38,11 +38,42 @@ pub(super) enum Moved {
 pub struct Totals {
     pub accumulators: Accumulators,
     pub(super) moved: Moved,
+    /// The overflow area that its members are due to move to, and the count of those that have.
+    due: Option<(i64, Arc<Counter>)>,
 }
 
 impl Totals {
     pub fn new(aggregates: &Aggregates) -> Self {
-        Self { accumulators: aggregates.accumulators(), moved: Moved::Nowhere }
+        Self { accumulators: aggregates.accumulators(), moved: Moved::Nowhere, due: None }
+    }
+
+    /// Moves its members to its overflow area, which is number `overflow` if it has none yet.
+    fn move_out(
+        &mut self,
+        table: Table,
+        overflow: i64,
+        cells: &Counter,
+        state: &mut KeyState<'_>,
+    ) -> Result<()> {
+        if self.moved == Moved::Nowhere {
+            self.moved = Moved::To(overflow);
+        }
+        let overflow = if let Moved::To(earlier) = self.moved { earlier } else { overflow };
+        let mut encoded = Vec::new();
+        for (index, set) in self.accumulators.sets().enumerate() {
+            for (member, mask) in in_order(set.members.drain()) {
+                let sub = sub_of(overflow, index, member);
+                let known = mask_of(state.get(table, &sub)?)?;
+                if mask & !known != 0 {
+                    set.count_moved(mask & !known);
+                    encoded.clear();
+                    put_u64(mask | known, &mut encoded);
+                    state.put(table, &sub, &encoded)?;
+                    cells.add(u64::from(known == 0));
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Makes it a summary.
@@ -57,6 +88,17 @@ impl Storable for Totals {
     fn clear(&mut self) {
         self.accumulators.clear();
         self.moved = Moved::Nowhere;
+        self.due = None;
+    }
+
+    fn held(&mut self) -> usize {
+        if self.due.is_some() { self.accumulators.sets().map(|set| set.members.len()).sum() } else { 0 }
+    }
+
+    #[inline]
+    fn spill(&mut self, state: &mut KeyState<'_>) -> Result<()> {
+        let Some((overflow, cells)) = self.due.take() else { return Ok(()) };
+        self.move_out(MEMBERS.table(), overflow, &cells, state)
     }
 
     #[inline]
@@ -74,6 +116,7 @@ impl Storable for Totals {
 
     #[inline]
     fn decode(&mut self, stored: &mut Decoder<'_>) -> Result<()> {
+        self.due = None;
         self.moved = match stored.array()? {
             [0] => Moved::Nowhere,
             [1] => Moved::To(stored.i64()?),
@@ -94,18 +137,19 @@ pub struct Builtin {
     members: Option<(Table, Arc<Counter>)>,
     /// Present if there are distinct sets.
     sliding_distinct: Option<SlidingDistinct>,
-    mask: Vec<u8>,
+    holds_back: bool,
 }
 
 impl Builtin {
-    pub fn new(aggregates: &Aggregates, metrics: &NodeMetrics) -> Self {
+    /// If a part `is_read_once`, and never merged, its members need not move out before it is stored.
+    pub fn new(aggregates: &Aggregates, is_read_once: bool, metrics: &NodeMetrics) -> Self {
         Self {
             aggregates: aggregates.clone(),
             reader: aggregates.reader(),
             partial: aggregates.accumulators(),
             members: aggregates.have_sets().then(|| (MEMBERS.table(), metrics.counter("set_cells"))),
             sliding_distinct: aggregates.have_sets().then(|| SlidingDistinct::new(aggregates)),
-            mask: Vec::new(),
+            holds_back: is_read_once && aggregates.have_sets(),
         }
     }
 
@@ -119,34 +163,13 @@ impl Builtin {
         }
         Ok(())
     }
+}
 
-    /// Moves a part's members to its overflow area, once there are many.
-    fn move_out(&mut self, part: &mut Totals, overflow: i64, state: &mut KeyState<'_>) -> Result<()> {
-        let Some((table, cells)) = &self.members else { return Ok(()) };
-        if part.moved == Moved::Nowhere {
-            if part.accumulators.sets().all(|set| set.members.len() <= MOST_INLINE) {
-                return Ok(());
-            }
-            part.moved = Moved::To(overflow);
-        }
-        let overflow = if let Moved::To(earlier) = part.moved { earlier } else { overflow };
-        for (index, set) in part.accumulators.sets().enumerate() {
-            let mut members = std::mem::take(&mut set.members);
-            for (member, mask) in members.drain() {
-                let sub = sub_of(overflow, index, member);
-                let known = mask_of(state.get(*table, &sub)?)?;
-                if mask & !known != 0 {
-                    set.count_moved(mask & !known);
-                    self.mask.clear();
-                    put_u64(mask | known, &mut self.mask);
-                    state.put(*table, &sub, &self.mask)?;
-                    cells.add(u64::from(known == 0));
-                }
-            }
-            set.members = members;
-        }
-        Ok(())
-    }
+/// In the order of their cells, in which those are quickest to find.
+fn in_order<T>(members: impl Iterator<Item = (Member, T)>) -> SmallVec<[(Member, T); 2]> {
+    let mut members: SmallVec<_> = members.collect();
+    members.sort_unstable_by_key(|(member, _): &(Member, T)| u128::from_be_bytes(member.0));
+    members
 }
 
 pub(super) fn sub_of(overflow: i64, set: usize, member: Member) -> SmallVec<[u8; 32]> {
@@ -171,7 +194,7 @@ fn reconcile(part: &mut Totals, table: Table, window: &Window<'_>, state: &mut K
         Moved::Nowhere => {}
         Moved::To(overflow) => {
             for (index, set) in part.accumulators.sets().enumerate() {
-                for (&member, mask) in &mut set.members {
+                for (member, mask) in in_order(set.members.iter_mut().map(|(&member, mask)| (member, mask))) {
                     *mask &= !mask_of(state.get(table, &sub_of(overflow, index, member))?)?;
                 }
             }
@@ -204,6 +227,10 @@ impl Contents for Builtin {
 
     fn part(&self) -> Totals {
         Totals::new(&self.aggregates)
+    }
+
+    fn holds_back(&self) -> bool {
+        self.holds_back
     }
 
     fn decode_summary(&self, summary: &mut Totals, pane: &[u8]) -> Result<()> {
@@ -257,8 +284,15 @@ impl Contents for Builtin {
         state: &mut KeyState<'_>,
     ) -> Result<(), Reject> {
         self.accumulate(&mut part.accumulators, row)?;
-        if self.members.is_some() {
-            self.move_out(part, overflow, state)?;
+        if let Some((table, cells)) = self.members.as_ref().filter(|_| part.due.is_none())
+            && (part.moved != Moved::Nowhere
+                || part.accumulators.sets().any(|set| set.members.len() > MOST_INLINE))
+        {
+            if self.holds_back {
+                part.due = Some((overflow, cells.clone()));
+            } else {
+                part.move_out(*table, overflow, cells, state)?;
+            }
         }
         Ok(())
     }
@@ -281,6 +315,10 @@ impl Contents for Builtin {
     ) -> Result<(), Reject> {
         if let Some((table, _)) = self.members {
             reconcile(part, table, window, &mut KeyState::new(cx.state, window.key))?;
+        }
+        if let Some((_, cells)) = &part.due {
+            let masks = part.accumulators.sets().flat_map(|set| set.members.values());
+            cells.add(masks.filter(|&&mask| mask != 0).count() as u64);
         }
         self.aggregates.write_fields(&part.accumulators, results.fields()).map_err(Reject::Bad)?;
         Ok(results.emit(window, cx)?)

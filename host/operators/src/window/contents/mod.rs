@@ -36,6 +36,11 @@ pub trait Contents: Send + 'static {
     /// A part with no records.
     fn part(&self) -> Self::Part;
 
+    /// Whether its parts may hold back what belongs in an overflow area; see [`Storable::held`].
+    fn holds_back(&self) -> bool {
+        false
+    }
+
     /// Whether a result can be made of summaries, and so without reading every pane.
     fn has_summaries(&self) -> bool {
         true

@@ -320,10 +320,12 @@ impl<C: Contents> RowOperator for SessionWindows<C> {
     }
 
     fn begin(&mut self, batch: &Batch, cx: &mut Context<'_>) -> Result<()> {
-        let domain = self.core.timing.domain;
-        let until = Times { event: batch.watermark, ..cx.now }.of(domain);
-        cx.state.prefetch_timers(domain, until, self.latest.table);
         self.latest.prefetch(batch, &mut **cx.state)
+    }
+
+    fn expect_timers(&mut self, until: Times, state: &mut dyn State) {
+        let domain = self.core.timing.domain;
+        state.prefetch_timers(domain, until.of(domain), self.latest.table, 0);
     }
 
     fn flush(&mut self, cx: &mut Context<'_>) -> Result<()> {

@@ -3,10 +3,10 @@
 //! A new pane sets the timer of its first window, and each firing sets that of the next.
 
 use anyhow::Result;
-use wasmill_core::batch::Row;
+use wasmill_core::batch::{Batch, Row};
 use wasmill_core::metrics::NodeMetrics;
 use wasmill_core::operator::{Context, Reject, RowOperator};
-use wasmill_core::state::{State, Timer};
+use wasmill_core::state::{State, Timer, Times};
 use wasmill_core::time::TimeDomain;
 
 use super::Core;
@@ -118,6 +118,15 @@ impl<C: Contents> RowOperator for SlidingWindows<C> {
             self.core.discard(&Window { key, bounds: Some(bounds), overflows: spent }, cx)?;
         }
         Ok(())
+    }
+
+    fn begin(&mut self, batch: &Batch, cx: &mut Context<'_>) -> Result<()> {
+        if self.cache.is_missing_often { self.cache.prefetch(batch, &mut **cx.state) } else { Ok(()) }
+    }
+
+    fn expect_timers(&mut self, until: Times, state: &mut dyn State) {
+        let domain = self.core.timing.domain;
+        state.prefetch_timers(domain, until.of(domain), self.cache.table, 0);
     }
 
     fn flush(&mut self, cx: &mut Context<'_>) -> Result<()> {

@@ -1,15 +1,15 @@
 //! Windows that each have a cell of their own: tumbling ones, and sliding ones without panes.
 
 use anyhow::Result;
-use wasmill_core::batch::Row;
+use wasmill_core::batch::{Batch, Row};
 use wasmill_core::metrics::NodeMetrics;
 use wasmill_core::operator::{Context, Reject, RowOperator};
-use wasmill_core::state::{State, Timer};
+use wasmill_core::state::{State, Timer, Times};
 use wasmill_core::time::{TimeDomain, Timestamp};
 
 use super::Core;
 use crate::aggregate::codec::Decoder;
-use crate::key_state::KeyState;
+use crate::key_state::{KeyState, sortable};
 use crate::window::cache::{Cache, Storable};
 use crate::window::cells::WINDOWS;
 use crate::window::contents::Contents;
@@ -45,6 +45,14 @@ impl<P: Storable> Storable for Whole<P> {
         self.trigger.decode(stored)?;
         self.part.decode(stored)
     }
+
+    fn held(&mut self) -> usize {
+        self.part.held()
+    }
+
+    fn spill(&mut self, state: &mut KeyState<'_>) -> Result<()> {
+        self.part.spill(state)
+    }
 }
 
 pub struct WholeWindows<C: Contents> {
@@ -59,7 +67,8 @@ fn window(Owner(key, number): Owner<'_>, bounds: Bounds) -> Window<'_> {
 
 impl<C: Contents> WholeWindows<C> {
     pub fn new(core: Core<C>, grid: &Grid, metrics: &NodeMetrics) -> Self {
-        let cache = Cache::new(WINDOWS, Whole::new(core.contents.part()), metrics);
+        let mut cache = Cache::new(WINDOWS, Whole::new(core.contents.part()), metrics);
+        cache.may_hold = core.contents.holds_back();
         Self { core, locator: Locator::new(grid), cache }
     }
 
@@ -143,6 +152,22 @@ impl<C: Contents> RowOperator for WholeWindows<C> {
                 core.discard(&window, cx)
             }
         }
+    }
+
+    fn begin(&mut self, batch: &Batch, cx: &mut Context<'_>) -> Result<()> {
+        if !self.cache.is_missing_often {
+            return Ok(());
+        }
+        let times = (0..batch.len()).map(|index| (index, self.core.timing.time_of(batch.row(index), cx)));
+        let usable = times.filter_map(|(index, time)| Some((index, time.ok()?)));
+        let subs: Vec<_> =
+            usable.map(|(index, time)| (index, sortable(self.locator.locate(time).last))).collect();
+        cx.state.prefetch(&mut subs.iter().map(|(index, sub)| self.cache.table.cell(batch.key(*index), sub)))
+    }
+
+    fn expect_timers(&mut self, until: Times, state: &mut dyn State) {
+        let domain = self.core.timing.domain;
+        state.prefetch_timers(domain, until.of(domain), self.cache.table, size_of::<i64>());
     }
 
     fn flush(&mut self, cx: &mut Context<'_>) -> Result<()> {
