@@ -28,6 +28,8 @@ impl<'a> Key<'a> {
         let own = self.bytes;
         own.len() == other.len()
             && match own.len() {
+                // With no bytes to point to, `memcmp` takes hundreds of cycles on some processors.
+                0 => true,
                 4..8 => {
                     own.first_chunk::<4>() == other.first_chunk()
                         && own.last_chunk::<4>() == other.last_chunk()

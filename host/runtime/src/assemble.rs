@@ -320,7 +320,7 @@ impl Assembly<'_> {
                         metrics: chain_setup.metrics[id].clone(),
                         operator_state,
                     })?;
-                    Work::Operator { operator, state: self.state(id, index)? }
+                    Work::Operator { operator, state: factory.cached(self.state(id, index)?) }
                 }
                 Part::Sink(factory) => Work::Sink(match (self.buffered, factory.in_cluster()) {
                     (Some(buffered), InCluster::Topic(_, open)) => open(buffered.clone()),

@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use parking_lot::Mutex;
 use wasmill_core::batch::{Batch, Header, Origin, Row};
 use wasmill_core::message::excerpt;
+use wasmill_core::plan::MAIN;
 use wasmill_core::source::{Extent, Places, Remaining, Split, SplitContext};
 use wasmill_core::time::{NO_TIME, Timestamp};
 use wasmill_core::watermark::RecordTimes;
@@ -95,18 +96,23 @@ impl Sequence {
     /// Moves an entry's waiting records to `batch`, for as long as `is_next` holds for their times.
     #[inline]
     fn hand_on(
-        &self,
+        &mut self,
         entry: &mut Entry,
         batch: &mut Batch,
         max_rows: usize,
         is_next: impl Fn(Timestamp) -> bool,
     ) {
         let place = self.place(entry);
+        // A checkpoint keeps only the text of records that wait.
+        if let Some(times) = self.times.as_mut().filter(|_| !entry.waiting.batch.is_scanned()) {
+            times.scanner.scan_batch(&mut entry.waiting.batch, MAIN);
+        }
+        let push = if self.times.is_some() { Batch::push_scanned } else { Batch::push_row };
         while let Some(row) =
             entry.waiting.first().filter(|row| is_next(row.header.time) && !batch.is_full(max_rows))
         {
             let header = Header { origin: Origin { place, ..row.header.origin }, ..*row.header };
-            batch.push_scanned(Row { header: &header, ..row });
+            push(batch, Row { header: &header, ..row });
             entry.waiting.next += 1;
         }
         if entry.is_finished() {

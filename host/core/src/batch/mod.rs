@@ -191,6 +191,22 @@ impl Batch {
         &self.buffers.get(view.buffer)[view.start as usize..]
     }
 
+    /// Brings the text of the fields that are not numbers into the processor's cache. No read waits for the one
+    /// before, so the misses of a batch that another core has made overlap.
+    pub fn prefetch_fields(&self) {
+        if self.is_empty() || self.fields(0).iter().all(|field| field.number().is_some()) {
+            return;
+        }
+        let mut sum = 0;
+        for index in 0..self.len() {
+            let record = self.bytes_from(index);
+            for field in self.fields(index) {
+                sum ^= record.get(field.start as usize).copied().unwrap_or(0);
+            }
+        }
+        std::hint::black_box(sum);
+    }
+
     /// Text in which all its records lie, with other bytes among them.
     pub fn buffers(&self) -> impl Iterator<Item = &[u8]> {
         self.buffers.all()

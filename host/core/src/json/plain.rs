@@ -1,16 +1,37 @@
 //! Finds and copies text that is JSON as it stands, a block at a time.
 
 use super::number::Fixed;
-use super::simd::{LANES, Lanes, baseline};
+use super::simd::{Block, LANES, Lanes, baseline};
 use super::template::{number, number_at};
+
+/// A bit for each byte that is `stop`, or that a JSON string must escape.
+#[inline(always)]
+fn stops_in(block: &Block, stop: u8) -> u32 {
+    let lanes = baseline();
+    lanes.text_stops(block) & !lanes.non_ascii(block) | lanes.equal(block, &[stop; LANES])
+}
+
+/// Calls `visit` with the offset of each such byte, until that returns false or fewer than 64 bytes are left.
+#[inline(always)]
+pub fn each_stop(text: &[u8], stop: u8, mut visit: impl FnMut(usize) -> bool) {
+    let (blocks, _) = text.as_chunks::<LANES>();
+    for (start, [low, high]) in (0..).step_by(2 * LANES).zip(blocks.as_chunks::<2>().0) {
+        let mut stops = u64::from(stops_in(low, stop)) | u64::from(stops_in(high, stop)) << LANES;
+        while stops != 0 {
+            if !visit(start + stops.trailing_zeros() as usize) {
+                return;
+            }
+            stops &= stops - 1;
+        }
+    }
+}
 
 /// The offset of the first byte that is `stop`, or that a JSON string must escape. Without one it is the length.
 #[inline(always)]
 pub fn plain_length(text: &[u8], stop: u8) -> usize {
-    let lanes = baseline();
     let mut at = 0;
     while let Some(block) = text[at..].first_chunk() {
-        let stops = lanes.text_stops(block) & !lanes.non_ascii(block) | lanes.equal(block, &[stop; LANES]);
+        let stops = stops_in(block, stop);
         if stops != 0 {
             return at + stops.trailing_zeros() as usize;
         }

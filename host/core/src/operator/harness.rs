@@ -40,7 +40,7 @@ impl Harness {
         now: Times,
     ) -> Result<Self> {
         let instance = Instance { name: name.to_owned(), metrics: Arc::default(), operator_state };
-        Ok(Self::new(factory.open(instance)?, Box::new(keyed), now))
+        Ok(Self::new(factory.open(instance)?, factory.cached(Box::new(keyed)), now))
     }
 
     /// Calls the operator once, with the rows from number `from` on.

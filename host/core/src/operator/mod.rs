@@ -50,6 +50,11 @@ pub trait OperatorFactory: Send + Sync {
         None
     }
 
+    /// The state that an instance is to work with, given that of the backend.
+    fn cached(&self, state: Box<dyn State>) -> Box<dyn State> {
+        state
+    }
+
     /// The file of its component, if it has one.
     fn component(&self) -> Option<&Path> {
         None

@@ -124,6 +124,7 @@ impl<O: RowOperator + 'static> RowByRow<O> {
 impl<O: RowOperator + 'static> Operator for RowByRow<O> {
     fn process(&mut self, batch: &Batch, from: usize, cx: &mut Context<'_>) -> Result<Progress> {
         if !self.paused {
+            batch.prefetch_fields();
             self.operator.begin(batch, cx)?;
         }
         self.operator.expect_timers(Times { event: batch.watermark, ..cx.now }, &mut **cx.state);

@@ -59,6 +59,16 @@ pub struct Cell<'a> {
     pub sub: &'a [u8],
 }
 
+impl Cell<'_> {
+    /// Whether both are the same cell. It is quicker than `==` for short keys and for no `sub`.
+    #[inline(always)]
+    pub(super) fn is(self, other: Cell<'_>) -> bool {
+        (self.table, self.key.hash) == (other.table, other.key.hash)
+            && self.key.has_bytes(other.key.bytes)
+            && Key { bytes: self.sub, ..Key::NONE }.has_bytes(other.sub)
+    }
+}
+
 /// The moment from which a value is gone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Expiry {
@@ -148,8 +158,16 @@ impl Timer {
 /// The first 16 bytes, padded with zeros. Byte strings whose ranks differ sort as their ranks do.
 #[inline]
 pub(super) fn rank(bytes: &[u8]) -> u128 {
-    let mut start = [0; 16];
-    let known = bytes.len().min(16);
-    start[..known].copy_from_slice(&bytes[..known]);
-    u128::from_be_bytes(start)
+    // Two loads that may overlap are quicker than a copy of unknown length.
+    let join =
+        |head: u128, tail: u128, width: usize| head << (128 - 8 * width) | tail << (128 - 8 * bytes.len());
+    if let Some(&start) = bytes.first_chunk() {
+        u128::from_be_bytes(start)
+    } else if let (Some(&head), Some(&tail)) = (bytes.first_chunk(), bytes.last_chunk()) {
+        join(u64::from_be_bytes(head).into(), u64::from_be_bytes(tail).into(), 8)
+    } else if let (Some(&head), Some(&tail)) = (bytes.first_chunk(), bytes.last_chunk()) {
+        join(u32::from_be_bytes(head).into(), u32::from_be_bytes(tail).into(), 4)
+    } else {
+        (1..).zip(bytes).fold(0, |rank, (place, &byte)| rank | u128::from(byte) << (128 - 8 * place))
+    }
 }

@@ -5,6 +5,7 @@
 
 mod backend;
 mod cell;
+mod held_timers;
 mod keyed;
 pub mod memory;
 mod operator_state;
@@ -17,6 +18,7 @@ mod tests;
 
 pub use backend::{Backend, StateSettings, WorkingState};
 pub use cell::{Cell, Entry, Expiry, Stamp, Stored, Table, Timer};
+pub use held_timers::HeldTimers;
 pub use keyed::{State, Times, Visit, merge_scan};
 pub use operator_state::{OperatorStateEntry, Redistribution, redistribute};
 pub use schema::{Schema, TableInfo};

@@ -79,7 +79,15 @@ impl Decoder for Rows {
                         }
                     },
                 };
-            cursor.take(cursor.text.len() - text.len() + length);
+            let is_one_line = text[..length].last() == Some(&cursor.newline)
+                && self.cells.len() <= MAX_COLUMNS
+                && !self.cells.iter().any(|cell| cell.may_span_lines());
+            if is_one_line {
+                cursor.text = &text[length..];
+                cursor.origin.position += 1;
+            } else {
+                cursor.take(cursor.text.len() - text.len() + length);
+            }
             if self.cells.iter().all(|cell| cell.is_empty()) {
                 continue;
             }

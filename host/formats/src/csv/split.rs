@@ -5,7 +5,7 @@
 
 use std::borrow::Cow;
 
-use wasmill_core::json::plain_length;
+use wasmill_core::json::{each_stop, plain_length};
 
 use crate::read::columns::MAX_COLUMNS;
 
@@ -30,6 +30,12 @@ impl Cell {
     pub fn text(self, row: &[u8]) -> Cow<'_, str> {
         let text = str::from_utf8(self.bytes(row)).unwrap_or_default();
         if self.doubled { text.replace("\"\"", "\"").into() } else { text.into() }
+    }
+
+    /// Whether it may have a line's end inside.
+    #[inline]
+    pub fn may_span_lines(self) -> bool {
+        !self.is_plain
     }
 
     /// All of `text` from the cell on, and the cell's length, if a JSON string can hold it as it stands.
@@ -90,15 +96,17 @@ impl Splitter {
         let mut at = 0;
         loop {
             // Most cells are plain text with no space around it, up to a delimiter.
-            while let end = at + plain_length(&text[at..], self.delimiter)
-                && let Some(piece @ ([_] | [b'!'..=u8::MAX, _] | [b'!'..=u8::MAX, .., b'!'..=u8::MAX, _])) =
-                    text.get(at..=end)
-                && piece.last() == Some(&self.delimiter)
-                && cells.len() <= MAX_COLUMNS
-            {
-                cells.push(Cell { start: at, end, doubled: false, is_plain: true });
-                at = end + 1;
-            }
+            let rest = at;
+            each_stop(&text[rest..], self.delimiter, |offset| {
+                let end = rest + offset;
+                let is_bare = at == end || (text[at] != b' ' && text[end - 1] != b' ');
+                let is_plain = is_bare && text[end] == self.delimiter && cells.len() <= MAX_COLUMNS;
+                if is_plain {
+                    cells.push(Cell { start: at, end, doubled: false, is_plain });
+                    at = end + 1;
+                }
+                is_plain
+            });
             let start = skip_space(at);
             let mut quoted = None;
             if text.get(start) == Some(&b'"') && self.quotes != Quotes::Text {

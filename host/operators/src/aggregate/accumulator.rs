@@ -19,7 +19,7 @@ use super::sum::Sum;
 
 /// The accumulators of one window, pane or bucket. They keep their memory when cleared or decoded into.
 #[derive(Clone, Debug)]
-pub struct Accumulators(pub(super) Vec<Accumulator>);
+pub struct Accumulators(pub(super) SmallVec<[Accumulator; 2]>);
 
 #[derive(Clone, Debug)]
 pub(super) enum Accumulator {
@@ -29,8 +29,8 @@ pub(super) enum Accumulator {
     Ranking(Ranking),
     Pick(Pick),
     /// The least or the greatest value, and what goes with it.
-    By(Ranking, Pick),
-    Set(Set),
+    By(Ranking, Box<Pick>),
+    Set(Box<Set>),
     Cardinality(Cardinality),
     Quantiles(Quantiles),
 }
@@ -65,6 +65,10 @@ impl Pick {
         }
     }
 
+    fn write(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(if self.text.is_empty() { b"null" } else { &self.text });
+    }
+
     fn encode(&self, out: &mut Vec<u8>) {
         put_i64(if self.text.is_empty() { 0 } else { self.time }, out);
         put_bytes(&self.text, out);
@@ -78,28 +82,42 @@ impl Pick {
 
 impl Accumulators {
     /// Adds the row that `row` has just read.
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, row: &ArgumentReader) {
-        use Accumulator as A;
-        for (slot, pair) in self.0.iter_mut().zip(&row.values).enumerate() {
-            match pair {
+        for (slot, (accumulator, value)) in self.0.iter_mut().zip(&row.values).enumerate() {
+            match (accumulator, value) {
                 (_, Value::Nothing) => {}
-                (A::Count(count), _) => *count += 1,
-                (A::Sum(sum), Value::Int(int)) => sum.add_int(*int),
-                (A::Sum(sum), Value::Number(number)) => sum.add(number),
-                (A::Decimal(sum), Value::Decimal(decimal)) => sum.merge(decimal),
-                (A::Ranking(ranking), value) => ranking.add(row.rank(value)),
-                (A::By(ranking, pick), value) => {
-                    pick.offer_by(ranking, row.rank(value), row.time, &row.picked[slot]);
-                    ranking.add(row.rank(value));
-                }
-                (A::Pick(pick), Value::Bytes(text)) => pick.offer(row.time, &row.bytes[text.clone()]),
-                (A::Set(set), Value::Member(member, mask)) => set.add(*member, *mask),
-                (A::Cardinality(sketch), Value::Member(member, _)) => sketch.add(*member),
-                (A::Quantiles(sketch), Value::Float(float)) => sketch.add(*float),
-                _ => unreachable!("the reader is of other aggregates"),
+                (Accumulator::Count(count), _) => *count += 1,
+                (Accumulator::Sum(sum), &Value::Fixed(number)) => sum.add_fixed(number),
+                (accumulator, value) => Self::add_other(accumulator, value, slot, row),
             }
         }
+    }
+
+    #[inline(never)]
+    fn add_other(accumulator: &mut Accumulator, value: &Value, slot: usize, row: &ArgumentReader) {
+        use Accumulator as A;
+        match (accumulator, value) {
+            (A::Sum(sum), Value::Int(int)) => sum.add_int(*int),
+            (A::Sum(sum), Value::Number(number)) => sum.add(number),
+            (A::Decimal(sum), Value::Decimal(decimal)) => sum.merge(decimal),
+            (A::Ranking(ranking), value) => ranking.add(row.rank(value)),
+            (A::By(ranking, pick), value) => {
+                pick.offer_by(ranking, row.rank(value), row.time, &row.picked[slot]);
+                ranking.add(row.rank(value));
+            }
+            (A::Pick(pick), Value::Bytes(text)) => pick.offer(row.time, &row.bytes[text.clone()]),
+            (A::Set(set), Value::Member(member, mask)) => set.add(*member, *mask),
+            (A::Cardinality(sketch), Value::Member(member, _)) => sketch.add(*member),
+            (A::Quantiles(sketch), Value::Float(float)) => sketch.add(*float),
+            _ => unreachable!("the reader is of other aggregates"),
+        }
+    }
+
+    /// Reads a little of each, which brings them into the processor's cache.
+    #[inline]
+    pub fn touch(&self) -> u64 {
+        self.0.iter().map(|it| u64::from(matches!(it, Accumulator::Count(0)))).sum()
     }
 
     /// Adds the rows of `later`. Where their times tie with those here, they count as arriving later.
@@ -194,7 +212,7 @@ impl Accumulators {
     /// The sets of the exact distinct counts, always in the same order.
     pub fn sets(&mut self) -> impl Iterator<Item = &mut Set> {
         self.0.iter_mut().filter_map(|accumulator| match accumulator {
-            Accumulator::Set(set) => Some(set),
+            Accumulator::Set(set) => Some(&mut **set),
             _ => None,
         })
     }
@@ -206,14 +224,14 @@ impl Accumulator {
             Function::Count => Self::Count(0),
             Function::Sum | Function::Avg => Self::Sum(Sum::default()),
             Function::SumDecimal => Self::Decimal(DecimalSum::default()),
-            Function::Min if slot.picked.is_some() => Self::By(Ranking::least(), Pick::default()),
-            Function::Max if slot.picked.is_some() => Self::By(Ranking::greatest(1), Pick::default()),
+            Function::Min if slot.picked.is_some() => Self::By(Ranking::least(), Box::default()),
+            Function::Max if slot.picked.is_some() => Self::By(Ranking::greatest(1), Box::default()),
             Function::Min => Self::Ranking(Ranking::least()),
             Function::Max => Self::Ranking(Ranking::greatest(1)),
             Function::Top(count) => Self::Ranking(Ranking::greatest(count)),
             Function::First => Self::Pick(Pick::default()),
             Function::Last => Self::Pick(Pick { wants_last: true, ..Pick::default() }),
-            Function::CountDistinct => Self::Set(Set::new(slot.conditions.len())),
+            Function::CountDistinct => Self::Set(Box::new(Set::new(slot.conditions.len()))),
             Function::ApproxDistinct => Self::Cardinality(Cardinality::default()),
             Function::ApproxPercentile(_) => Self::Quantiles(Quantiles::default()),
         }
@@ -239,11 +257,10 @@ impl Accumulator {
             }
             (Self::Ranking(ranking), Function::Top(_)) => ranking.write_all(out),
             (Self::Ranking(ranking), _) => ranking.write_best(out),
-            (Self::Pick(pick) | Self::By(_, pick), _) if !pick.text.is_empty() => {
-                out.extend_from_slice(&pick.text)
-            }
+            (Self::Pick(pick), _) => pick.write(out),
+            (Self::By(_, pick), _) => pick.write(out),
             (Self::Quantiles(sketch), Function::ApproxPercentile(rank)) => sketch.write(rank, out),
-            (Self::Pick(_) | Self::By(..) | Self::Quantiles(_), _) => out.extend_from_slice(b"null"),
+            (Self::Quantiles(_), _) => out.extend_from_slice(b"null"),
         }
         Ok(())
     }

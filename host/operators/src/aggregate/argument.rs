@@ -21,7 +21,7 @@ pub struct Argument {
     /// As it was written.
     pub text: String,
     /// The number for `Row::field` of the field that it may name.
-    field: Option<usize>,
+    pub field: Option<usize>,
     expression: Option<Expression>,
 }
 

@@ -125,6 +125,21 @@ impl Aggregates {
         self.0.slots.iter().any(|slot| slot.function == Function::CountDistinct)
     }
 
+    /// Whether all of them do.
+    pub fn are_all_sets(&self) -> bool {
+        self.0.slots.iter().all(|slot| slot.function == Function::CountDistinct)
+    }
+
+    /// Whether the accumulators are few, and each keeps no more than a number or two.
+    pub fn are_small(&self) -> bool {
+        use Function::{Count, Max, Min, Sum, SumDecimal};
+        let is_small = |slot: &Slot| match slot.function {
+            Min | Max => slot.picked.is_none(),
+            function => matches!(function, Count | Sum | SumDecimal),
+        };
+        self.0.slots.len() <= 8 && self.0.slots.iter().all(is_small)
+    }
+
     /// Makes what takes the values out of rows, for one thread.
     pub fn reader(&self) -> ArgumentReader {
         ArgumentReader::new(self.0.clone())

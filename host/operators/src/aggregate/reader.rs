@@ -22,6 +22,7 @@ pub(super) enum Value {
     Nothing,
     Present,
     Int(i64),
+    Fixed(Fixed),
     Float(f64),
     Number(Number),
     Decimal(DecimalSum),
@@ -33,6 +34,11 @@ pub(super) enum Value {
 /// The values of the row that it read last.
 pub struct ArgumentReader {
     layout: Arc<Layout>,
+    /// The slot and the field of each sum, if all others count rows and none has a condition. Only those values then
+    /// differ from row to row.
+    summed: Option<Vec<(usize, usize)>>,
+    /// Whether the last row was read to its end.
+    has_values: bool,
     met: Vec<bool>,
     /// Holds an expression's value.
     buffer: Vec<u8>,
@@ -47,13 +53,39 @@ impl ArgumentReader {
     pub(super) fn new(layout: Arc<Layout>) -> Self {
         let (met, buffer, values, bytes) = Default::default();
         let picked = vec![Vec::new(); layout.slots.len()];
-        Self { layout, met, buffer, values, picked, bytes, time: NO_TIME }
+        let sums = layout.slots.iter().enumerate().filter(|(_, slot)| slot.argument.is_some());
+        let field = |slot: &Slot| slot.argument.as_ref().filter(|_| slot.function == Function::Sum)?.field;
+        let summed: Option<_> = sums.map(|(number, slot)| Some((number, field(slot)?))).collect();
+        let summed = summed.filter(|_| layout.conditions.is_empty());
+        Self { layout, summed, has_values: false, met, buffer, values, picked, bytes, time: NO_TIME }
     }
 
     /// Reads a row of the input that the aggregates were defined on, or says why it is a bad record.
     /// After an error its values must not be added.
-    #[inline]
+    #[inline(always)]
     pub fn read(&mut self, row: Row<'_>) -> Result<(), String> {
+        if let Some(summed) = &self.summed
+            && self.has_values
+            && summed.iter().all(|&(slot, field)| {
+                match (&mut self.values[slot], row.fields[field].number()) {
+                    (Value::Fixed(value), Some(number)) => {
+                        *value = number;
+                        true
+                    }
+                    _ => false,
+                }
+            })
+        {
+            return Ok(());
+        }
+        self.has_values = false;
+        self.read_in_general(row)?;
+        self.has_values = true;
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn read_in_general(&mut self, row: Row<'_>) -> Result<(), String> {
         self.time = row.header.time;
         self.met.clear();
         self.values.clear();
@@ -111,8 +143,7 @@ impl ArgumentReader {
 fn of_number(slot: &Slot, number: Fixed) -> Option<Value> {
     Some(match slot.function {
         Function::Count => Value::Present,
-        Function::Sum | Function::Avg if number.scale == 0 => Value::Int(number.units),
-        Function::Sum | Function::Avg => Value::Number(number.into()),
+        Function::Sum | Function::Avg => Value::Fixed(number),
         Function::SumDecimal => Value::Decimal(number.into()),
         Function::Min | Function::Max | Function::Top(_) if slot.has_had_numbers.load(Relaxed) => {
             Value::Number(number.into())

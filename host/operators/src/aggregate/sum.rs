@@ -1,6 +1,7 @@
 //! Exact sums and means.
 
 use anyhow::Result;
+use wasmill_core::json::Fixed;
 
 use super::codec::{Decoder, damaged, put_i128, put_number, put_u64};
 use crate::expr::Number;
@@ -28,7 +29,20 @@ impl Sum {
         self.integers += i128::from(int);
     }
 
-    #[inline]
+    #[inline(always)]
+    pub fn add_fixed(&mut self, number: Fixed) {
+        match &mut self.decimals {
+            _ if number.scale == 0 => self.add_int(number.units),
+            Some(Number::Small { units, divisor: 1, scale })
+                if *scale == u32::from(number.scale) && units.abs() < 1 << 126 =>
+            {
+                self.count += 1;
+                *units += i128::from(number.units);
+            }
+            _ => self.add(&number.into()),
+        }
+    }
+
     pub fn add(&mut self, number: &Number) {
         self.count += 1;
         self.include(number);

@@ -1,10 +1,11 @@
-//! Mini-batching: within a call, a cell is read once and written once, however many rows it takes.
-//! A few cells that rows keep coming back to stay for the next call too.
+//! A write-back cache of decoded cells. Within a call, a cell is read once and written once, however many rows it
+//! takes, and cells that rows keep coming back to stay until the next checkpoint.
 
-use std::ops::Range;
+use std::hint::black_box;
 
 use anyhow::Result;
 use hashbrown::HashTable;
+use smallvec::SmallVec;
 use wasmill_core::batch::Batch;
 use wasmill_core::key::Key;
 use wasmill_core::metrics::{NodeMetrics, Tally};
@@ -14,11 +15,15 @@ use super::cells::Named;
 use crate::aggregate::codec::Decoder;
 use crate::key_state::{KeyState, sortable};
 
-/// A call that touches more cells than this writes them back in between.
-const MOST_SLOTS: usize = 16_384;
-/// No more than this stay between calls, which keeps them in the processor's cache.
-const MOST_KEPT: usize = 2048;
-/// Nor do they stay if they hold more than this for other cells, which bounds the memory and a checkpoint's pause.
+/// A call that adds more cells than this to those that may stay writes them back in between.
+const MOST_ADDED: usize = 16_384;
+/// So many cells fit the processor's cache. No more stay between calls, unless they are small.
+const FEW: usize = 2048;
+/// The most small cells that stay, which bounds the memory and a checkpoint's pause.
+const MANY: usize = 96 << 10;
+/// If keeping that many has not paid, only a few are kept for this many calls.
+const REST: u32 = 8192;
+/// Nor do cells stay if they hold more than this for other cells.
 const MOST_HELD: usize = 128 << 10;
 
 /// A value with a stored form, which keeps its memory from one use to the next.
@@ -31,6 +36,12 @@ pub trait Storable: Clone + Send + 'static {
 
     /// Makes it what was stored.
     fn decode(&mut self, stored: &mut Decoder<'_>) -> Result<()>;
+
+    /// Reads a little from all over it, which brings it into the processor's cache.
+    #[inline]
+    fn touch(&self) -> u64 {
+        0
+    }
 
     /// How many items it holds that belong in other cells.
     #[inline]
@@ -54,14 +65,15 @@ pub trait Storable: Clone + Send + 'static {
 }
 
 /// One cell, decoded.
+#[repr(C, align(64))]
 pub struct Slot<V> {
-    pub value: V,
+    key_hash: u64,
+    number: Option<i64>,
+    key: SmallVec<[u8; 24]>,
     exists: bool,
     is_stored: bool,
     is_changed: bool,
-    key: Range<usize>,
-    key_hash: u64,
-    number: Option<i64>,
+    pub value: V,
 }
 
 impl<V: Storable> Slot<V> {
@@ -86,22 +98,38 @@ impl<V: Storable> Slot<V> {
     }
 }
 
+/// What is known of a cache's values.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Values {
+    /// They have a small size that is fixed, and nothing else reads their cells.
+    Small,
+    /// [`Storable::held`] may be more than zero.
+    Holding,
+    Any,
+}
+
 /// The cells of one table that are in use.
 pub struct Cache<V> {
     pub table: Table,
+    values: Values,
     blank: V,
-    /// The places of the slots in use, which are the first ones.
+    /// The places of the slots in use.
     index: HashTable<u32>,
+    /// The first `used` have been in use since the last flush, and the `free` among them no longer are.
     slots: Vec<Slot<V>>,
-    keys: Vec<u8>,
+    used: usize,
+    free: Vec<u32>,
+    /// The place of the slot that was opened last.
+    last: u32,
     encoded: Vec<u8>,
-    /// How often the present call has found a cell here, and how often not.
-    hits: usize,
+    /// How often a cell was found here since the last flush, and before the present call.
+    hits: (usize, usize),
+    /// How many cells the present call has read.
     misses: usize,
-    /// Whether the last call had to read many cells, so that fetching the next one's together is worth it.
-    pub is_missing_often: bool,
-    /// Whether [`Storable::held`] may be more than zero.
-    pub may_hold: bool,
+    /// Whether the last call read many cells, so that fetching the next one's together is worth it.
+    is_missing_often: bool,
+    /// For how many more calls it keeps only a few cells.
+    resting: u32,
     reads: Tally,
     writes: Tally,
 }
@@ -113,115 +141,190 @@ pub fn hash_of(key_hash: u64, number: i64) -> u64 {
     product as u64 ^ (product >> 64) as u64
 }
 
+impl<V> Slot<V> {
+    #[inline]
+    fn hash(&self) -> u64 {
+        hash_of(self.key_hash, self.number.unwrap_or(0))
+    }
+}
+
 impl<V: Storable> Cache<V> {
-    pub fn new(named: Named, blank: V, metrics: &NodeMetrics) -> Self {
-        let reads = Tally::new(metrics, "state_reads");
-        let writes = Tally::new(metrics, "state_writes");
-        let (index, slots, keys, encoded) = Default::default();
+    pub fn new(named: Named, blank: V, values: Values, metrics: &NodeMetrics) -> Self {
         Self {
             table: named.table(),
+            values,
             blank,
-            index,
-            slots,
-            keys,
-            encoded,
-            hits: 0,
+            index: HashTable::new(),
+            slots: Vec::new(),
+            used: 0,
+            free: Vec::new(),
+            last: 0,
+            encoded: Vec::new(),
+            hits: (0, 0),
             misses: 0,
             is_missing_often: false,
-            may_hold: false,
-            reads,
-            writes,
+            resting: 0,
+            reads: Tally::new(metrics, "state_reads"),
+            writes: Tally::new(metrics, "state_writes"),
         }
+    }
+
+    /// Whether most cells that are in use are here.
+    pub fn keeps_many(&self) -> bool {
+        self.values == Values::Small && self.resting == 0
+    }
+
+    fn most_kept(&self) -> usize {
+        if self.keeps_many() { MANY } else { FEW }
     }
 
     /// The key's cell of this number, or its only one.
-    #[inline]
+    #[inline(always)]
     pub fn open(&mut self, key: Key<'_>, number: Option<i64>, state: &mut dyn State) -> Result<&mut Slot<V>> {
-        let is_it = |&place: &u32| {
-            let slot = &self.slots[place as usize];
-            (slot.key_hash, slot.number) == (key.hash, number) && key.has_bytes(&self.keys[slot.key.clone()])
-        };
-        match self.index.find(hash_of(key.hash, number.unwrap_or(0)), is_it) {
-            Some(&place) => {
-                self.hits += 1;
-                Ok(&mut self.slots[place as usize])
+        let is_it =
+            |slot: &Slot<V>| (slot.key_hash, slot.number) == (key.hash, number) && key.has_bytes(&slot.key);
+        for &place in self.index.iter_hash(hash_of(key.hash, number.unwrap_or(0))) {
+            if is_it(&self.slots[place as usize]) {
+                self.hits.0 += 1;
+                self.last = place;
+                return Ok(&mut self.slots[place as usize]);
             }
-            None => self.load(key, number, state),
         }
+        self.load(key, number, state)
     }
 
+    #[inline(never)]
     fn load(&mut self, key: Key<'_>, number: Option<i64>, state: &mut dyn State) -> Result<&mut Slot<V>> {
-        if self.index.len() == MOST_SLOTS {
+        if self.index.len() >= self.most_kept() + MOST_ADDED {
             self.flush(state)?;
         }
-        let place = self.index.len();
-        if place == self.slots.len() {
-            let (exists, is_stored, is_changed, key, key_hash, number) = Default::default();
-            let value = self.blank.clone();
-            self.slots.push(Slot { value, exists, is_stored, is_changed, key, key_hash, number });
-        }
-        let slot = &mut self.slots[place];
         let sub = number.map(sortable);
         let stored = state.get(self.table.cell(key, sub.as_ref().map_or(&[], |sub| sub)))?;
         self.reads.pending += 1;
         self.misses += 1;
+        self.last = self.free.pop().unwrap_or(self.used as u32);
+        let place = self.last as usize;
+        self.used = self.used.max(place + 1);
+        if place == self.slots.len() {
+            let (exists, is_stored, is_changed, key, key_hash, number) = Default::default();
+            self.slots.push(Slot {
+                value: self.blank.clone(),
+                exists,
+                is_stored,
+                is_changed,
+                key,
+                key_hash,
+                number,
+            });
+        }
+        let slot = &mut self.slots[place];
+        slot.is_changed = false;
         match stored {
             Some(stored) => slot.value.decode(&mut Decoder(stored.value))?,
             None => slot.value.clear(),
         }
         slot.exists = stored.is_some();
         slot.is_stored = stored.is_some();
-        slot.is_changed = false;
         slot.key_hash = key.hash;
         slot.number = number;
-        slot.key = self.keys.len()..self.keys.len() + key.bytes.len();
-        self.keys.extend_from_slice(key.bytes);
-        let hash = |&place: &u32| {
-            let slot = &self.slots[place as usize];
-            hash_of(slot.key_hash, slot.number.unwrap_or(0))
-        };
-        self.index.insert_unique(hash(&(place as u32)), place as u32, hash);
+        slot.key = SmallVec::from_slice(key.bytes);
+        self.index.insert_unique(slot.hash(), self.last, |&place| self.slots[place as usize].hash());
         Ok(&mut self.slots[place])
     }
 
-    /// Announces that the only cell of each row's key is about to be opened.
-    pub fn prefetch(&self, batch: &Batch, state: &mut dyn State) -> Result<()> {
-        state.prefetch(&mut batch.rows().map(|row| self.table.cell(row.key, &[])))
+    /// Deletes the cell that was opened last, and lets another have its slot.
+    pub fn delete_last(&mut self, state: &mut dyn State) -> Result<()> {
+        let slot = &mut self.slots[self.last as usize];
+        if let Ok(entry) = self.index.find_entry(slot.hash(), |&place| place == self.last) {
+            entry.remove();
+            self.free.push(self.last);
+        }
+        slot.delete();
+        self.write_back(self.last as usize, state)
+    }
+
+    /// Announces that a cell of each row's key is about to be opened. `number` says which, given the row's place.
+    pub fn prefetch(
+        &self,
+        batch: &Batch,
+        mut number: impl FnMut(usize) -> Option<i64>,
+        state: &mut dyn State,
+    ) -> Result<()> {
+        if self.index.len() <= FEW && !self.is_missing_often {
+            return Ok(());
+        }
+        let mut found = Vec::with_capacity(batch.len());
+        let mut missing = Vec::with_capacity(batch.len());
+        for index in 0..batch.len() {
+            let number = number(index);
+            match self.index.iter_hash(hash_of(batch.key(index).hash, number.unwrap_or(0))).next() {
+                Some(&place) => found.push(place),
+                None => missing.push((index, number.map(sortable))),
+            }
+        }
+        // No step of this loop waits for the one before, so their cache misses overlap.
+        let slots = found.iter().map(|&place| &self.slots[place as usize]);
+        black_box(slots.fold(0, |sum, slot| sum ^ slot.key_hash ^ slot.value.touch()));
+        let sub = |sub| Option::as_ref(sub).map_or(&[][..], <[u8; 8]>::as_slice);
+        state.prefetch(
+            &mut missing.iter().map(|(index, number)| self.table.cell(batch.key(*index), sub(number))),
+        )
     }
 
     /// Flushes, unless the next call is likely to use the same cells.
     pub fn end_call(&mut self, state: &mut dyn State) -> Result<()> {
-        let hits = std::mem::take(&mut self.hits);
+        let hits = self.hits.0 - std::mem::replace(&mut self.hits.1, self.hits.0);
         let misses = std::mem::take(&mut self.misses);
         self.reads.publish();
         self.is_missing_often = 4 * misses > hits;
-        let mut held =
-            || self.slots[..self.index.len()].iter_mut().map(|slot| slot.value.held()).sum::<usize>();
-        if 2 * hits < misses || self.index.len() > MOST_KEPT || (self.may_hold && held() > MOST_HELD) {
+        let is_full = self.index.len() > self.most_kept();
+        if self.keeps_many() {
+            if is_full && self.hits.0 < MANY {
+                self.resting = REST;
+                self.flush(state)?;
+                self.slots = Vec::new();
+                self.index = HashTable::new();
+            }
+            return if is_full { self.flush(state) } else { Ok(()) };
+        }
+        self.resting = self.resting.saturating_sub(1);
+        let mut held = || self.slots[..self.used].iter_mut().map(|slot| slot.value.held()).sum::<usize>();
+        if is_full || 2 * hits < misses || (self.values == Values::Holding && held() > MOST_HELD) {
             self.flush(state)?;
         }
         Ok(())
     }
 
-    /// Writes every change to the state, and forgets all cells.
-    pub fn flush(&mut self, state: &mut dyn State) -> Result<()> {
-        if self.index.is_empty() {
+    #[inline]
+    fn write_back(&mut self, place: usize, state: &mut dyn State) -> Result<()> {
+        let slot = &mut self.slots[place];
+        if !std::mem::take(&mut slot.is_changed) {
             return Ok(());
         }
-        for slot in self.slots[..self.index.len()].iter_mut().filter(|slot| slot.is_changed) {
-            let key = Key { bytes: &self.keys[slot.key.clone()], hash: slot.key_hash };
-            let sub = slot.number.map(sortable);
-            let cell = self.table.cell(key, sub.as_ref().map_or(&[], |sub| sub));
-            if slot.exists {
-                slot.value.spill(&mut KeyState { state, key })?;
-                state.put(cell, Stored::plain(slot.value.encoded(&mut self.encoded)))?;
-            } else if slot.is_stored {
-                state.delete(cell)?;
-            }
-            self.writes.pending += u64::from(slot.exists || slot.is_stored);
+        let key = Key { bytes: &slot.key, hash: slot.key_hash };
+        let sub = slot.number.map(sortable);
+        let cell = self.table.cell(key, sub.as_ref().map_or(&[], |sub| sub));
+        self.writes.pending += u64::from(slot.exists || slot.is_stored);
+        if slot.exists {
+            slot.value.spill(&mut KeyState { state, key })?;
+            state.put(cell, Stored::plain(slot.value.encoded(&mut self.encoded)))
+        } else if slot.is_stored {
+            state.delete(cell)
+        } else {
+            Ok(())
         }
+    }
+
+    /// Writes every change to the state, and forgets all cells.
+    pub fn flush(&mut self, state: &mut dyn State) -> Result<()> {
+        if self.used == 0 {
+            return Ok(());
+        }
+        (0..self.used).try_for_each(|place| self.write_back(place, state))?;
         self.index.clear();
-        self.keys.clear();
+        self.used = 0;
+        self.free.clear();
+        self.hits = (0, 0);
         self.reads.publish();
         self.writes.publish();
         Ok(())

@@ -11,7 +11,7 @@ use wasmill_core::operator::{
     WindowGuest, WindowGuestFactory,
 };
 use wasmill_core::plan::Shape;
-use wasmill_core::state::{State, Timer, Times};
+use wasmill_core::state::{HeldTimers, State, Timer, Times};
 use wasmill_core::time::TimeDomain;
 
 use super::combiner::{Global, Local};
@@ -91,8 +91,14 @@ impl OperatorFactory for Factory {
 
     fn combiner(&self, metrics: &NodeMetrics) -> Option<Box<dyn Combiner>> {
         // A set is no smaller for being sent in one row.
-        let (grid, aggregates) = self.combinable().filter(|(_, aggregates)| !aggregates.have_sets())?;
+        let (grid, aggregates) = self.combinable().filter(|(_, aggregates)| !aggregates.are_all_sets())?;
         Some(Box::new(Local::new(grid, aggregates, metrics)))
+    }
+
+    fn cached(&self, state: Box<dyn State>) -> Box<dyn State> {
+        // A count window's timer comes due only at the end of input.
+        let holds_timers = self.settings.optimize && !matches!(self.settings.kind, Kind::Count { .. });
+        if holds_timers { HeldTimers::before(state) } else { state }
     }
 
     fn component(&self) -> Option<&Path> {
@@ -116,7 +122,7 @@ struct Front<O> {
 }
 
 impl<O: RowOperator> RowOperator for Front<O> {
-    #[inline]
+    #[inline(always)]
     fn on_row(&mut self, row: Row<'_>, cx: &mut Context<'_>) -> Result<(), Reject> {
         if !self.mini_batch {
             self.windows.settle(&mut **cx.state)?;

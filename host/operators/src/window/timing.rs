@@ -4,7 +4,7 @@ use anyhow::Result;
 use wasmill_core::batch::Row;
 use wasmill_core::key::Key;
 use wasmill_core::operator::Context;
-use wasmill_core::state::Timer;
+use wasmill_core::state::{Timer, Times};
 use wasmill_core::time::{self, TimeDomain, Timestamp};
 
 use super::cache::Storable;
@@ -65,9 +65,15 @@ impl Timing {
     /// The time that decides a row's windows.
     #[inline]
     pub fn time_of(self, row: Row<'_>, cx: &Context<'_>) -> Result<Timestamp, String> {
+        self.time_at(row.header.time, cx.now)
+    }
+
+    /// The same for a row of this event time.
+    #[inline]
+    pub fn time_at(self, event_time: Timestamp, now: Times) -> Result<Timestamp, String> {
         match self.domain {
-            TimeDomain::Event => time::usable(row.header.time),
-            TimeDomain::Processing => Ok(cx.now.processing),
+            TimeDomain::Event => time::usable(event_time),
+            TimeDomain::Processing => Ok(now.processing),
         }
     }
 

@@ -168,8 +168,7 @@ impl<'a> Record<'a> {
         let [key, sub] = self.key_and_sub();
         self.u32_at(4) == cell.table.0
             && cell.key.has_bytes(key)
-            && sub.len() == cell.sub.len()
-            && (sub.is_empty() || sub == cell.sub)
+            && Key { bytes: sub, ..Key::NONE }.has_bytes(cell.sub)
     }
 
     #[inline]

@@ -209,7 +209,7 @@ impl Shard {
         if cell.table.is_ordered() {
             return self.collection(cell, create, size)?.slot(cell, create, size);
         }
-        let entry = self.points.entry(hash(cell), |point| point.cell() == cell, |point| hash(point.cell()));
+        let entry = self.points.entry(hash(cell), |point| point.cell().is(cell), |point| hash(point.cell()));
         let point = match entry {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(_) if self.complete && !create => return None,
@@ -232,7 +232,7 @@ impl Shard {
     /// The collection that `cell` belongs to, made on the terms of [`Shard::slot`].
     pub fn collection(&mut self, cell: Cell<'_>, create: bool, size: &mut usize) -> Option<&mut Collection> {
         let start = Cell { sub: &[], ..cell };
-        let entry = self.collections.entry(hash(cell), |it| it.start() == start, |it| hash(it.start()));
+        let entry = self.collections.entry(hash(cell), |it| it.start().is(start), |it| hash(it.start()));
         if self.complete && !create && matches!(entry, Entry::Vacant(_)) {
             return None;
         }
@@ -274,7 +274,7 @@ impl Shard {
                 _ => return self.mark_absent(cell, size),
             }
         } else if self.complete {
-            let entry = self.points.find_entry(hash(cell), |point| point.cell() == cell);
+            let entry = self.points.find_entry(hash(cell), |point| point.cell().is(cell));
             entry.ok().map(|entry| entry.remove().0.slot)
         } else {
             return self.mark_absent(cell, size);
@@ -287,7 +287,7 @@ impl Shard {
 
     fn remove_empty_collection(&mut self, cell: Cell<'_>, size: &mut usize) {
         let start = Cell { sub: &[], ..cell };
-        if let Ok(entry) = self.collections.find_entry(hash(cell), |it| it.start() == start) {
+        if let Ok(entry) = self.collections.find_entry(hash(cell), |it| it.start().is(start)) {
             entry.remove();
             *size -= COLLECTION_WEIGHT + cell.key.bytes.len();
         }

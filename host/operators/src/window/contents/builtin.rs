@@ -16,7 +16,7 @@ use super::sliding_distinct::SlidingDistinct;
 use crate::aggregate::codec::{Decoder, damaged, put_i64, put_u64};
 use crate::aggregate::{Accumulators, Aggregates, ArgumentReader, Member};
 use crate::key_state::{KeyState, join};
-use crate::window::cache::Storable;
+use crate::window::cache::{Storable, Values};
 use crate::window::cells::MEMBERS;
 use crate::window::results::{Results, Window};
 
@@ -48,6 +48,7 @@ impl Totals {
     }
 
     /// Moves its members to its overflow area, which is number `overflow` if it has none yet.
+    #[inline(never)]
     fn move_out(
         &mut self,
         table: Table,
@@ -89,6 +90,11 @@ impl Storable for Totals {
         self.accumulators.clear();
         self.moved = Moved::Nowhere;
         self.due = None;
+    }
+
+    #[inline]
+    fn touch(&self) -> u64 {
+        self.accumulators.touch()
     }
 
     fn held(&mut self) -> usize {
@@ -153,15 +159,18 @@ impl Builtin {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn accumulate(&mut self, accumulators: &mut Accumulators, row: Row<'_>) -> Result<()> {
         if row.header.kind == RowKind::Partial {
-            self.partial.decode(&mut Decoder(row.value))?;
-            accumulators.merge(&self.partial);
-        } else {
-            accumulators.add(&self.reader);
+            return self.merge_partial(accumulators, row);
         }
+        accumulators.add(&self.reader);
         Ok(())
+    }
+
+    #[inline(never)]
+    fn merge_partial(&mut self, accumulators: &mut Accumulators, row: Row<'_>) -> Result<()> {
+        self.partial.decode(&mut Decoder(row.value)).map(|()| accumulators.merge(&self.partial))
     }
 }
 
@@ -229,8 +238,12 @@ impl Contents for Builtin {
         Totals::new(&self.aggregates)
     }
 
-    fn holds_back(&self) -> bool {
-        self.holds_back
+    fn values(&self) -> Values {
+        match self.aggregates.are_small() {
+            true => Values::Small,
+            false if self.holds_back => Values::Holding,
+            false => Values::Any,
+        }
     }
 
     fn decode_summary(&self, summary: &mut Totals, pane: &[u8]) -> Result<()> {
@@ -270,12 +283,12 @@ impl Contents for Builtin {
         self.sliding_distinct.as_mut().map_or(Ok(()), |counts| counts.release(until, state))
     }
 
-    #[inline]
+    #[inline(always)]
     fn read(&mut self, row: Row<'_>) -> Result<(), String> {
         if row.header.kind == RowKind::Partial { Ok(()) } else { self.reader.read(row) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn add(
         &mut self,
         part: &mut Totals,

@@ -20,7 +20,7 @@ pub use guest::{Folding, Recording};
 use wasmill_core::batch::Row;
 use wasmill_core::operator::{Context, Reject};
 
-use super::cache::Storable;
+use super::cache::{Storable, Values};
 use super::results::{Results, Window};
 use crate::aggregate::codec::Decoder;
 use crate::key_state::KeyState;
@@ -36,9 +36,9 @@ pub trait Contents: Send + 'static {
     /// A part with no records.
     fn part(&self) -> Self::Part;
 
-    /// Whether its parts may hold back what belongs in an overflow area; see [`Storable::held`].
-    fn holds_back(&self) -> bool {
-        false
+    /// What a cache may take its parts to be.
+    fn values(&self) -> Values {
+        Values::Any
     }
 
     /// Whether a result can be made of summaries, and so without reading every pane.

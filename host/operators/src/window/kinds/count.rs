@@ -11,7 +11,7 @@ use super::Core;
 use super::panes::Panes;
 use crate::aggregate::codec::{Decoder, put_i64};
 use crate::key_state::KeyState;
-use crate::window::cache::{Cache, Storable};
+use crate::window::cache::{Cache, Storable, Values};
 use crate::window::cells::{ALL, COUNTS};
 use crate::window::contents::Contents;
 use crate::window::grid::Grid;
@@ -53,7 +53,8 @@ pub struct CountWindows<C: Contents> {
 impl<C: Contents> CountWindows<C> {
     pub fn new(core: Core<C>, size: i64, slide: i64, metrics: &NodeMetrics) -> Self {
         let grid = Grid::counting(size, slide);
-        let cache = Cache::new(COUNTS, Counted { records: 0, part: core.contents.part() }, metrics);
+        let cache =
+            Cache::new(COUNTS, Counted { records: 0, part: core.contents.part() }, Values::Any, metrics);
         Self { panes: Panes::new(&core.contents, grid.overlap()), core, grid, cache }
     }
 }
@@ -115,7 +116,7 @@ impl<C: Contents> RowOperator for CountWindows<C> {
     }
 
     fn begin(&mut self, batch: &Batch, cx: &mut Context<'_>) -> Result<()> {
-        self.cache.prefetch(batch, &mut **cx.state)
+        self.cache.prefetch(batch, |_| None, &mut **cx.state)
     }
 
     fn flush(&mut self, cx: &mut Context<'_>) -> Result<()> {

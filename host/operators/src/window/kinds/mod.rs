@@ -41,12 +41,12 @@ impl<C: Contents> Core<C> {
     }
 
     /// Checks a row, and returns the time that decides its windows.
-    #[inline]
+    #[inline(always)]
     fn read(&mut self, row: Row<'_>, cx: &Context<'_>) -> Result<Timestamp, Reject> {
         self.contents.read(row).and_then(|()| self.timing.time_of(row, cx)).map_err(Reject::Bad)
     }
 
-    #[inline]
+    #[inline(always)]
     fn add(
         &mut self,
         part: &mut C::Part,
@@ -59,6 +59,7 @@ impl<C: Contents> Core<C> {
     }
 
     /// Emits a window's result. If there can be none, the window is a bad record.
+    #[inline(never)]
     fn fire(
         &mut self,
         part: Result<&mut C::Part, Reject>,

@@ -71,6 +71,11 @@ impl<P: Storable> Storable for Session<P> {
         self.part.clear();
     }
 
+    #[inline]
+    fn touch(&self) -> u64 {
+        self.anchor as u64 ^ self.part.touch()
+    }
+
     fn encode(&self, out: &mut Vec<u8>) {
         put_i64(self.bounds.start, out);
         for time in [self.bounds.end, self.anchor, self.timer] {
@@ -148,7 +153,8 @@ impl<C: Contents> SessionWindows<C> {
     pub fn new(core: Core<C>, gap: &Gap, metrics: &NodeMetrics) -> Self {
         let draft = Session::new(core.contents.part());
         let earlier = Earlier { table: EARLIER_SESSIONS.table(), blank: draft.clone(), encoded: Vec::new() };
-        Self { core, gap: gap.clone(), latest: Cache::new(SESSIONS, draft.clone(), metrics), earlier, draft }
+        let latest = Cache::new(SESSIONS, draft.clone(), core.contents.values(), metrics);
+        Self { core, gap: gap.clone(), latest, earlier, draft }
     }
 
     /// Handles a row that does not fall within its key's latest session. `own` is the row's window.
@@ -288,7 +294,15 @@ impl<C: Contents> RowOperator for SessionWindows<C> {
         let end = time + self.gap.after(row).map_err(Reject::Bad)?;
         let latest = self.latest.open(row.key, None, &mut **cx.state)?;
         let Session { bounds, anchor, .. } = latest.value;
-        if !latest.exists() || !(bounds.start..=bounds.end).contains(&time) {
+        if !latest.exists() && !self.core.timing.has_expired(end, cx) {
+            let session = &mut latest.value;
+            self.core.add(&mut session.part, row, time, cx)?;
+            session.bounds = Bounds { start: time, end };
+            session.anchor = time;
+            session.set_timer(row.key, self.core.next_deadline(end, cx), self.core.timing.domain, cx)?;
+            latest.save();
+            return Ok(self.core.after_record(&mut latest.value, row.key, time, cx)?);
+        } else if !latest.exists() || !(bounds.start..=bounds.end).contains(&time) {
             return self.start_or_merge(row, Bounds { start: time, end }, cx);
         }
         self.core.add(&mut latest.value.part, row, anchor, cx)?;
@@ -301,11 +315,10 @@ impl<C: Contents> RowOperator for SessionWindows<C> {
         let (Owner(key, anchor), _) = Owner::of(timer)?;
         let latest = self.latest.open(key, None, &mut **cx.state)?;
         if latest.exists() && latest.value.anchor == anchor {
-            if self.core.on_session_timer(&mut latest.value, timer, cx)? {
-                latest.save();
-            } else {
-                latest.delete();
+            if !self.core.on_session_timer(&mut latest.value, timer, cx)? {
+                return self.latest.delete_last(&mut **cx.state);
             }
+            latest.save();
             return Ok(());
         }
         let found = self
@@ -320,12 +333,14 @@ impl<C: Contents> RowOperator for SessionWindows<C> {
     }
 
     fn begin(&mut self, batch: &Batch, cx: &mut Context<'_>) -> Result<()> {
-        self.latest.prefetch(batch, &mut **cx.state)
+        self.latest.prefetch(batch, |_| None, &mut **cx.state)
     }
 
     fn expect_timers(&mut self, until: Times, state: &mut dyn State) {
         let domain = self.core.timing.domain;
-        state.prefetch_timers(domain, until.of(domain), self.latest.table, 0);
+        if !self.latest.keeps_many() {
+            state.prefetch_timers(domain, until.of(domain), self.latest.table, 0);
+        }
     }
 
     fn flush(&mut self, cx: &mut Context<'_>) -> Result<()> {

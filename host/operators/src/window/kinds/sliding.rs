@@ -12,7 +12,7 @@ use wasmill_core::time::TimeDomain;
 use super::Core;
 use super::panes::Panes;
 use crate::key_state::KeyState;
-use crate::window::cache::Cache;
+use crate::window::cache::{Cache, Values};
 use crate::window::cells::PANES;
 use crate::window::contents::Contents;
 use crate::window::grid::{Grid, Locator};
@@ -28,7 +28,7 @@ pub struct SlidingWindows<C: Contents> {
 
 impl<C: Contents> SlidingWindows<C> {
     pub fn new(core: Core<C>, grid: &Grid, metrics: &NodeMetrics) -> Self {
-        let cache = Cache::new(PANES, core.contents.part(), metrics);
+        let cache = Cache::new(PANES, core.contents.part(), Values::Any, metrics);
         let panes = Panes::new(&core.contents, grid.overlap());
         Self { core, locator: Locator::new(grid), cache, panes }
     }
@@ -121,7 +121,11 @@ impl<C: Contents> RowOperator for SlidingWindows<C> {
     }
 
     fn begin(&mut self, batch: &Batch, cx: &mut Context<'_>) -> Result<()> {
-        if self.cache.is_missing_often { self.cache.prefetch(batch, &mut **cx.state) } else { Ok(()) }
+        let now = cx.now;
+        let pane = |index: usize| {
+            Some(self.locator.locate(self.core.timing.time_at(batch.headers()[index].time, now).ok()?).pane)
+        };
+        self.cache.prefetch(batch, pane, &mut **cx.state)
     }
 
     fn expect_timers(&mut self, until: Times, state: &mut dyn State) {

@@ -9,11 +9,11 @@ use wasmill_core::time::{TimeDomain, Timestamp};
 
 use super::Core;
 use crate::aggregate::codec::Decoder;
-use crate::key_state::{KeyState, sortable};
+use crate::key_state::KeyState;
 use crate::window::cache::{Cache, Storable};
 use crate::window::cells::WINDOWS;
 use crate::window::contents::Contents;
-use crate::window::grid::{Bounds, Grid, Locator};
+use crate::window::grid::{Bounds, Grid, Locator, Place};
 use crate::window::results::Window;
 use crate::window::timing::{EarlyTrigger, Owner, Purpose};
 
@@ -46,6 +46,11 @@ impl<P: Storable> Storable for Whole<P> {
         self.part.decode(stored)
     }
 
+    #[inline]
+    fn touch(&self) -> u64 {
+        self.trigger.records ^ self.part.touch()
+    }
+
     fn held(&mut self) -> usize {
         self.part.held()
     }
@@ -67,12 +72,11 @@ fn window(Owner(key, number): Owner<'_>, bounds: Bounds) -> Window<'_> {
 
 impl<C: Contents> WholeWindows<C> {
     pub fn new(core: Core<C>, grid: &Grid, metrics: &NodeMetrics) -> Self {
-        let mut cache = Cache::new(WINDOWS, Whole::new(core.contents.part()), metrics);
-        cache.may_hold = core.contents.holds_back();
+        let cache = Cache::new(WINDOWS, Whole::new(core.contents.part()), core.contents.values(), metrics);
         Self { core, locator: Locator::new(grid), cache }
     }
 
-    #[inline]
+    #[inline(always)]
     fn add(
         &mut self,
         row: Row<'_>,
@@ -98,10 +102,29 @@ impl<C: Contents> WholeWindows<C> {
         }
         Ok(())
     }
+
+    #[inline(never)]
+    fn add_to_several(
+        &mut self,
+        row: Row<'_>,
+        time: Timestamp,
+        place: Place,
+        cx: &mut Context<'_>,
+    ) -> Result<(), Reject> {
+        let timing = self.core.timing;
+        let kept =
+            self.locator.first_open(place, timing.watermark(cx).saturating_sub(timing.lateness))..=place.last;
+        // A record joins all its windows or none, so a guest is first asked on copies.
+        for number in kept.clone().skip(1).take_while(|_| C::MAY_REFUSE) {
+            let mut copy = self.cache.open(row.key, Some(number), &mut **cx.state)?.value.part.clone();
+            self.core.contents.add(&mut copy, row, number, &mut KeyState::new(cx.state, row.key))?;
+        }
+        kept.into_iter().try_for_each(|number| self.add(row, time, number, self.locator.grid.end(number), cx))
+    }
 }
 
 impl<C: Contents> RowOperator for WholeWindows<C> {
-    #[inline]
+    #[inline(always)]
     fn on_row(&mut self, row: Row<'_>, cx: &mut Context<'_>) -> Result<(), Reject> {
         let time = self.core.read(row, cx)?;
         let place = self.locator.locate(time);
@@ -113,14 +136,7 @@ impl<C: Contents> RowOperator for WholeWindows<C> {
         if place.first == place.last {
             return self.add(row, time, place.first, place.first_end, cx);
         }
-        let kept =
-            self.locator.first_open(place, timing.watermark(cx).saturating_sub(timing.lateness))..=place.last;
-        // A record joins all its windows or none, so a guest is first asked on copies.
-        for number in kept.clone().skip(1).take_while(|_| C::MAY_REFUSE) {
-            let mut copy = self.cache.open(row.key, Some(number), &mut **cx.state)?.value.part.clone();
-            self.core.contents.add(&mut copy, row, number, &mut KeyState::new(cx.state, row.key))?;
-        }
-        kept.into_iter().try_for_each(|number| self.add(row, time, number, self.locator.grid.end(number), cx))
+        self.add_to_several(row, time, place, cx)
     }
 
     fn on_timer(&mut self, _: TimeDomain, timer: &Timer, cx: &mut Context<'_>) -> Result<()> {
@@ -148,21 +164,18 @@ impl<C: Contents> RowOperator for WholeWindows<C> {
                 core.timing.set(owner, Purpose::Cleanup, bounds.end, cx)
             }
             Purpose::End | Purpose::Cleanup => {
-                slot.delete();
+                self.cache.delete_last(&mut **cx.state)?;
                 core.discard(&window, cx)
             }
         }
     }
 
     fn begin(&mut self, batch: &Batch, cx: &mut Context<'_>) -> Result<()> {
-        if !self.cache.is_missing_often {
-            return Ok(());
-        }
-        let times = (0..batch.len()).map(|index| (index, self.core.timing.time_of(batch.row(index), cx)));
-        let usable = times.filter_map(|(index, time)| Some((index, time.ok()?)));
-        let subs: Vec<_> =
-            usable.map(|(index, time)| (index, sortable(self.locator.locate(time).last))).collect();
-        cx.state.prefetch(&mut subs.iter().map(|(index, sub)| self.cache.table.cell(batch.key(*index), sub)))
+        let now = cx.now;
+        let last = |index: usize| {
+            Some(self.locator.locate(self.core.timing.time_at(batch.headers()[index].time, now).ok()?).last)
+        };
+        self.cache.prefetch(batch, last, &mut **cx.state)
     }
 
     fn expect_timers(&mut self, until: Times, state: &mut dyn State) {
