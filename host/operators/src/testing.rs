@@ -232,7 +232,7 @@ impl Subject {
 
     /// Stands for the shuffle: its sender's combiner, and the watermarks that the gate gives.
     fn combine(&self, mut sent: Batch) -> Batch {
-        let Some(mut combiner) = self.factory.combiner(&NodeMetrics::default()) else { return sent };
+        let Some(mut combiner) = self.factory.combiner(2, &NodeMetrics::default()) else { return sent };
         let mut combined = Batch::at(sent.watermark);
         let mut floor = sent.row(0).header.watermark;
         sent.headers_mut()

@@ -404,7 +404,9 @@ impl Assembly<'_> {
             if is_keyed { Partitioner::ByKey(self.restore_point.key_groups) } else { Partitioner::All };
         let feeds_first_input = link.edges.iter().all(|&edge| chain_setup.plan.edges[edge].input == 0);
         let combiner = match &self.pipeline.parts[head] {
-            Part::Operator(factory) if is_keyed && feeds_first_input => factory.combiner(&self.metrics[head]),
+            Part::Operator(factory) if is_keyed && feeds_first_input => {
+                factory.combiner(self.layout.chains[link.from].instances, &self.metrics[head])
+            }
             _ => None,
         };
         // A cluster's tasks send in epochs, so there nothing is gained by holding rows back.

@@ -359,18 +359,12 @@ impl Batch {
         }
         self.bytes += views.iter().map(|view| view.len as usize).sum::<usize>();
         if let Some(numbers) = projection.fields {
-            let start = self.fields.len();
-            self.fields.resize(start + rows.len() * numbers.len(), Field::default());
-            for (place, &number) in numbers.iter().enumerate() {
-                let column = self.fields[start + place..].iter_mut().step_by(numbers.len());
-                column
-                    .zip(&*views)
-                    .for_each(|(field, view)| *field = from.fields[view.first_field as usize + number]);
+            self.fields.reserve(rows.len() * numbers.len());
+            for view in views {
+                let own = &from.fields
+                    [std::mem::replace(&mut view.first_field, self.fields.len() as u32) as usize..];
+                self.fields.extend(numbers.iter().map(|&number| own[number]));
             }
-            views
-                .iter_mut()
-                .enumerate()
-                .for_each(|(at, view)| view.first_field = (start + at * numbers.len()) as u32);
         } else {
             for (view, &row) in views.iter_mut().zip(rows) {
                 view.first_field = self.fields.len() as u32;

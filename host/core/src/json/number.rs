@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use super::grammar::ONES;
 
-/// An exact number as it was written: `1.50` has 150 units at scale 2. It has at most 17 digits.
+/// An exact number as it was written: `1.50` has 150 units at scale 2. Its scale is at most 18.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fixed {
     /// Its digits, with its sign.

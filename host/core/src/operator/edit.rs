@@ -2,7 +2,7 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use crate::batch::{Field, Row};
+use crate::batch::Row;
 use crate::json::{self, try_members};
 use crate::limits::MAX_RECORD_BYTES;
 use crate::message::excerpt;
@@ -42,6 +42,9 @@ fn rule<'a>(rules: &'a mut Vec<Rule>, name: &str) -> &'a mut Rule {
     &mut rules[index]
 }
 
+/// Where the values of some members start and end, each with the number of its rule.
+type Found = SmallVec<[(u32, u32, usize); 8]>;
+
 /// Appends the value of this number.
 type WriteValue<'a> = &'a mut dyn FnMut(usize, &mut Vec<u8>) -> Result<(), String>;
 
@@ -70,21 +73,21 @@ impl Editor {
         self.fields = Some(self.rules.iter().map(|rule| input.probe(&rule.name)).collect());
     }
 
-    /// The members of `row` that have rules, in its own order and each with its rule's number, if the scan shows them.
-    #[inline]
-    fn found_in(&self, row: Row<'_>) -> Option<SmallVec<[(Field, usize); 8]>> {
-        let mut found = SmallVec::<[(Field, usize); 8]>::new();
-        for (index, (&number, rule)) in self.fields.as_ref()?.iter().zip(&self.rules).enumerate() {
+    /// Lists the members of `row` that have rules, in its own order, unless the scan does not show them all.
+    #[inline(always)]
+    fn find_in(&self, row: Row<'_>, found: &mut Found) -> bool {
+        let Some(fields) = &self.fields else { return false };
+        for (index, (&number, rule)) in fields.iter().zip(&self.rules).enumerate() {
             let field = row.fields[number];
             if field.is_missing() {
                 continue;
             } else if !self.keeps_listed || !row.value[..field.start as usize].ends_with(&rule.label) {
-                return None;
+                return false;
             }
-            found.push((field, index));
+            found.push((field.start, field.end, index));
         }
-        found.sort_unstable_by_key(|(field, _)| field.start);
-        Some(found)
+        found.sort_unstable_by_key(|&(start, ..)| start);
+        true
     }
 
     /// Emits the edited record, which must be valid JSON.
@@ -98,13 +101,14 @@ impl Editor {
         out.emit_with(out.cause, |bytes| {
             let start = bytes.len();
             let mut writer = Writer { keeps_listed: self.keeps_listed, values, out: bytes };
-            outcome = match &self.found_in(row) {
-                Some(found) if self.keeps_listed => writer.only(&self.rules, found, row.value),
-                Some(_) => {
+            let mut found = Found::new();
+            outcome = match self.find_in(row, &mut found) {
+                true if self.keeps_listed => writer.only(&self.rules, &found, row.value),
+                true => {
                     writer.out.extend_from_slice(record[..record.len() - 1].trim_ascii_end());
                     writer.close(self.rules.iter())
                 }
-                None => writer.object(&self.rules, record, !self.keeps_listed),
+                false => writer.object(&self.rules, record, !self.keeps_listed),
             };
             if bytes.len() - start > MAX_RECORD_BYTES {
                 outcome = Err(format!("the result is over the limit of {} MiB", MAX_RECORD_BYTES >> 20));
@@ -122,14 +126,24 @@ struct Writer<'a> {
 
 impl Writer<'_> {
     /// Writes an object of the members that were `found` in `record`, and of the new ones.
-    fn only(&mut self, rules: &[Rule], found: &[(Field, usize)], record: &[u8]) -> Result<(), String> {
-        let mut seen: SmallVec<[bool; 64]> = smallvec![false; rules.len()];
+    fn only(&mut self, rules: &[Rule], found: &Found, record: &[u8]) -> Result<(), String> {
         self.out.push(b'{');
-        for &(field, index) in found {
-            seen[index] = true;
-            self.member(&rules[index], &rules[index].label, field.of(record).unwrap_or_default(), false)?;
+        for &(start, end, index) in found {
+            let rule = &rules[index];
+            if rule.is_listed && !rule.is_made && rule.inner.is_empty() {
+                self.copy(&record[start as usize - rule.label.len()..end as usize]);
+            } else {
+                self.member(rule, &rule.label, &record[start as usize..end as usize], false)?;
+            }
         }
-        self.close(rules.iter().zip(seen).filter(|(_, seen)| !seen).map(|(rule, _)| rule))
+        let is_absent = |index| found.iter().all(|&(.., own)| own != index);
+        self.close(
+            rules
+                .iter()
+                .enumerate()
+                .filter(|&(index, rule)| rule.is_made && is_absent(index))
+                .map(|(_, rule)| rule),
+        )
     }
 
     fn object(&mut self, rules: &[Rule], text: &[u8], keeps_rest: bool) -> Result<(), String> {
@@ -148,7 +162,7 @@ impl Writer<'_> {
                         return self.member(&rules[index], label, value, keeps_rest);
                     }
                 }
-                None if keeps_rest => self.copy(&text[value_start - label.len()..start], b""),
+                None if keeps_rest => self.copy(&text[value_start - label.len()..start]),
                 None => {}
             }
             Ok(())
@@ -168,7 +182,7 @@ impl Writer<'_> {
     fn member(&mut self, rule: &Rule, label: &[u8], value: &[u8], keeps_rest: bool) -> Result<(), String> {
         let is_kept = if rule.is_listed { self.keeps_listed } else { keeps_rest };
         if let Some(number) = rule.value {
-            self.copy(label, b"");
+            self.copy(label);
             return (self.values)(number, self.out);
         }
         let is_dropped = rule.is_listed && !is_kept && !rule.is_made;
@@ -183,20 +197,22 @@ impl Writer<'_> {
             }
             _ => {
                 if is_kept {
-                    self.copy(label, value);
+                    self.copy(label);
+                    self.out.extend_from_slice(value);
                 }
                 return Ok(());
             }
         };
-        self.copy(label, b"");
+        self.copy(label);
         self.object(&rule.inner, object, is_kept)
     }
 
-    fn copy(&mut self, label: &[u8], value: &[u8]) {
-        if !self.out.ends_with(b"{") {
+    /// Appends text that starts a member.
+    #[inline(always)]
+    fn copy(&mut self, text: &[u8]) {
+        if self.out.last() != Some(&b'{') {
             self.out.push(b',');
         }
-        self.out.extend_from_slice(label);
-        self.out.extend_from_slice(value);
+        self.out.extend_from_slice(text);
     }
 }

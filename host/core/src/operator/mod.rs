@@ -45,8 +45,9 @@ pub trait OperatorFactory: Send + Sync {
     /// Makes one instance.
     fn open(&self, instance: Instance) -> Result<Box<dyn Operator>>;
 
-    /// What runs on the sending side of the shuffle into this operator's first input, if anything.
-    fn combiner(&self, _metrics: &NodeMetrics) -> Option<Box<dyn Combiner>> {
+    /// What runs on the sending side of the shuffle into this operator's first input, if anything. That
+    /// side has so many `senders`.
+    fn combiner(&self, _senders: usize, _metrics: &NodeMetrics) -> Option<Box<dyn Combiner>> {
         None
     }
 

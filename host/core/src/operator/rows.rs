@@ -43,7 +43,9 @@ pub trait RowOperator: Send {
     }
 
     /// Called at the start of each call, to prefetch the state of the next timers that are due by `until`.
-    fn expect_timers(&mut self, _until: Times, _state: &mut dyn State) {}
+    fn expect_timers(&mut self, _until: Times, _state: &mut dyn State) -> Result<()> {
+        Ok(())
+    }
 
     /// Called before each return to the task, to write what was cached to the state.
     fn flush(&mut self, _cx: &mut Context<'_>) -> Result<()> {
@@ -127,7 +129,7 @@ impl<O: RowOperator + 'static> Operator for RowByRow<O> {
             batch.prefetch_fields();
             self.operator.begin(batch, cx)?;
         }
-        self.operator.expect_timers(Times { event: batch.watermark, ..cx.now }, &mut **cx.state);
+        self.operator.expect_timers(Times { event: batch.watermark, ..cx.now }, &mut **cx.state)?;
         self.timers_left = TIMERS_IN_A_TURN;
         cx.out.start_turn(self.operator.calls_guest());
         let progress = self.run(batch, from, cx)?;

@@ -114,7 +114,7 @@ pub struct Entry<'a> {
 }
 
 /// A timer. Timers fire in the order of this type.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Timer {
     /// When it is due.
     pub time: Timestamp,

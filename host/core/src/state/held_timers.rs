@@ -8,7 +8,8 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 use super::cell::rank;
-use super::{Cell, Snapshot, State, Stored, Table, Timer, Times, Visit};
+use super::keyed::MOST_PEEKED;
+use super::{Cell, Snapshot, State, Stored, Timer, Times, Visit};
 use crate::time::TimeDomain::{self, Event};
 use crate::time::Timestamp;
 
@@ -18,8 +19,6 @@ const SLOT_BITS: u32 = 6;
 const MOST_HELD: usize = 128 << 10;
 /// A slot with more timers than this is not searched for one that is deleted, but written back.
 const MOST_SEARCHED: usize = 256;
-/// The cells of so many timers are prefetched at once.
-const PREFETCHED: usize = 1280;
 
 /// Timers that are not sorted, and may repeat.
 struct Slot {
@@ -42,8 +41,13 @@ pub struct HeldTimers {
 
 /// Sorts them with the first last, and each once.
 fn sort(timers: &mut Vec<Timer>) {
-    let start = |timer: &Timer| (timer.time, rank(&timer.key));
-    timers.sort_unstable_by(|a, b| start(b).cmp(&start(a)).then_with(|| b.cmp(a)));
+    // Small items sort faster, and these seldom tie.
+    let mut order: Vec<_> =
+        timers.iter().zip(0_u32..).map(|(it, place)| ((it.time, rank(&it.key)), place)).collect();
+    order.sort_unstable_by(|(a, one), (b, other)| {
+        b.cmp(a).then_with(|| timers[*other as usize].cmp(&timers[*one as usize]))
+    });
+    *timers = order.iter().map(|&(_, place)| std::mem::take(&mut timers[place as usize])).collect();
     timers.dedup();
 }
 
@@ -131,15 +135,20 @@ impl State for HeldTimers {
         self.backend.prefetch_scans(cells)
     }
 
-    fn prefetch_timers(&mut self, domain: TimeDomain, until: Timestamp, table: Table, sub_len: usize) {
-        self.backend.prefetch_timers(domain, until, table, sub_len);
+    fn peek_timers(&mut self, domain: TimeDomain, until: Timestamp, timers: &mut Vec<Timer>) {
+        self.backend.peek_timers(domain, until, timers);
         if domain == Event {
             self.fill_front(until);
-            let due = self.front.iter().rev().take(PREFETCHED).take_while(|timer| timer.time <= until);
-            let mut cells =
-                due.map(|it| table.cell(it.key(), it.namespace.get(..sub_len).unwrap_or_default()));
-            // The read that follows reports any failure.
-            _ = self.backend.prefetch_scans(&mut cells);
+            let later =
+                self.later.values().take_while(|slot| slot.first <= until).flat_map(|slot| &slot.timers);
+            let first = self
+                .front
+                .iter()
+                .rev()
+                .take_while(|timer| timer.time <= until)
+                .chain(later)
+                .take(MOST_PEEKED);
+            timers.extend(first.filter(|timer| timer.time <= until).cloned());
         }
     }
 
@@ -247,7 +256,7 @@ mod tests {
                         state.delete_timer(Event, &timer).unwrap();
                         model.remove(&timer);
                     }
-                    5..20 => state.prefetch_timers(Event, timer.time, Table::point("t"), 1),
+                    5..20 => state.peek_timers(Event, timer.time, &mut Vec::new()),
                     roll if roll < 20 + 9 * round as u32 => {
                         assert_eq!(state.pop_timer(Event).unwrap(), model.pop_first());
                     }

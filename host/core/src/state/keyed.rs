@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use anyhow::{Error, Result};
 use smallvec::SmallVec;
 
-use super::{Cell, Entry, Snapshot, Stamp, Stored, Table, Timer};
+use super::{Cell, Entry, Snapshot, Stamp, Stored, Timer};
 use crate::time::{TimeDomain, Timestamp};
 
 /// What both clocks read.
@@ -33,6 +33,9 @@ impl Times {
         stamp.expiry.is_some_and(|expiry| expiry.time <= self.of(expiry.domain))
     }
 }
+
+/// The most timers that [`State::peek_timers`] gives. The cells of more would push the first out of the cache again.
+pub(super) const MOST_PEEKED: usize = 1280;
 
 /// Is given the `sub` and value of each cell of a scan.
 pub type Visit<'a> = &'a mut dyn FnMut(&[u8], Stored<'_>) -> ControlFlow<()>;
@@ -66,9 +69,8 @@ pub trait State: Send {
         self.prefetch(cells)
     }
 
-    /// A hint that the timers up to `until` are about to fire, each reading its key's cell of `table` whose `sub` is
-    /// the first `sub_len` bytes of the timer's namespace. In an ordered table it reads the first few cells.
-    fn prefetch_timers(&mut self, _domain: TimeDomain, _until: Timestamp, _table: Table, _sub_len: usize) {}
+    /// Adds to `timers` some of the first that are due by `until`, so that their cells can be prefetched.
+    fn peek_timers(&mut self, _domain: TimeDomain, _until: Timestamp, _timers: &mut Vec<Timer>) {}
 
     /// Adds a timer, unless it exists.
     fn set_timer(&mut self, domain: TimeDomain, timer: Timer) -> Result<()>;

@@ -79,9 +79,13 @@ pub fn utc_millis(quoted: &[u8]) -> Option<i64> {
         _ => return None,
     };
     let pair = |at: usize| i32::from(text[at] & 15) * 10 + i32::from(text[at + 1] & 15);
-    let fits = |(&byte, &form): (&u8, &u8)| if form == b'0' { byte.is_ascii_digit() } else { byte == form };
-    let is_usual = text.iter().zip(b"\"0000-00-00T00:00:00").fold(true, |all, pair| all & fits(pair));
-    if !is_usual
+    // The high bits of the bytes of a word that differ from the form's, in which 0 stands for any digit.
+    let misfits = |at: usize, form: &[u8; 8]| {
+        let room = u64::from_le_bytes(form.map(|byte| if byte == b'0' { 0x76 } else { 0x7f }));
+        let off = u64::from_le_bytes(std::array::from_fn(|byte| text[at + byte])) ^ u64::from_le_bytes(*form);
+        (off.wrapping_add(room) | off) & u64::from_le_bytes([0x80; 8])
+    };
+    if misfits(0, b"\"0000-00") | misfits(8, b"-00T00:0") | misfits(12, b"00:00:00") != 0
         || !fraction.iter().all(u8::is_ascii_digit)
         || pair(1) < 10
         || pair(12) > 23

@@ -38,6 +38,8 @@ pub static PARQUET: Format = Format {
 
 /// How many records become Arrow arrays at once, which bounds the memory that sparse columns take.
 const BATCH_ROWS: usize = 1024;
+/// A column whose dictionary outgrows this in a row group has too few repeats to be worth looking each value up.
+const DICTIONARY_BYTES: usize = 32 << 10;
 
 /// It stages a row that fits the schema as it is in its [packed](crate::write::packed) form, and any other as a line
 /// of JSON.
@@ -91,8 +93,11 @@ impl Encoder for Writer {
         let cells =
             self.rows.declared.is_some().then(|| Cells::new(schema.0.keys().cloned().collect(), true));
         let arrow = batch(&schema, &[])?.schema();
+        let properties = WriterProperties::builder()
+            .set_compression(Compression::SNAPPY)
+            .set_dictionary_page_size_limit(DICTIONARY_BYTES);
         let options = ArrowWriterOptions::new()
-            .with_properties(WriterProperties::builder().set_compression(Compression::SNAPPY).build())
+            .with_properties(properties.build())
             .with_parquet_schema(footer::describe(&schema, &arrow)?)
             .with_skip_arrow_metadata(true);
         let writer = ArrowWriter::try_new_with_options(Vec::new(), arrow, options)?;

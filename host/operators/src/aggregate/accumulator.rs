@@ -117,7 +117,7 @@ impl Accumulators {
     /// Reads a little of each, which brings them into the processor's cache.
     #[inline]
     pub fn touch(&self) -> u64 {
-        self.0.iter().map(|it| u64::from(matches!(it, Accumulator::Count(0)))).sum()
+        self.0.iter().map(|it| u64::from(matches!(it, Accumulator::Count(_)))).sum()
     }
 
     /// Adds the rows of `later`. Where their times tie with those here, they count as arriving later.

@@ -77,10 +77,13 @@ impl Argument {
         self.expression.iter().for_each(|expression| expression.note_sources(paths));
     }
 
-    /// Its value for `row`, if it is a field that the scan has typed as a number.
+    /// Its value for `row`, if that is a short number.
     #[inline(always)]
     pub fn number(&self, row: Row<'_>) -> Option<Fixed> {
-        row.fields[self.field?].number()
+        match self.field.filter(|&field| !row.fields[field].is_missing()) {
+            Some(field) => row.number(field),
+            None => self.expression.as_ref()?.number(row),
+        }
     }
 
     /// Its JSON text for `row`, unless that is null or missing, or why the record is bad.

@@ -2,6 +2,7 @@
 
 use super::functions::{Body, Function, Prepared};
 use super::node::{Node, Scope};
+use super::typed::Typed;
 use super::value::{Fault, Outcome, Value};
 
 /// A function with its arguments.
@@ -10,12 +11,14 @@ pub struct Call {
     /// What [`Body::Prepare`] gave for a constant.
     prepared: Option<Prepared>,
     pub args: Box<[Node]>,
+    pub typed: Option<Typed>,
 }
 
 impl Call {
     /// An error says what is wrong with a constant, such as a pattern.
     pub fn new(function: &'static Function, args: Vec<Node>) -> Result<Self, String> {
-        let mut call = Self { function, prepared: None, args: args.into() };
+        let mut call =
+            Self { function, prepared: None, typed: Typed::of(function.name, &args), args: args.into() };
         if let Body::Prepare(prepare) = function.body
             && let Some(setting) = call.args.get(1).map_or(Some(&Value::Null), Node::constant)
         {

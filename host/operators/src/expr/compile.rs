@@ -12,6 +12,7 @@ use super::macros::{MACROS, Macro};
 use super::node::Node;
 use super::number::Number;
 use super::syntax::digits_in;
+use super::typed::Typed;
 use super::value::{Field, Value};
 use super::{functions, numeric, time};
 
@@ -232,30 +233,10 @@ fn is_known(name: &str) -> bool {
     known_names().any(|known| known == name)
 }
 
-/// Lets the commonest calls with a field and constants work on the field as the scan found it.
+/// Lets a test for a field's being equal to a string work on the field's text.
 fn with_shortcut(call: Call) -> Node {
-    if let ("[]", [Node::Call(split), Node::Constant(Value::Int(number @ 0..))]) = (call.name(), &*call.args)
-        && let (".split", [Node::Field(field), Node::Constant(Value::Text(separator))]) =
-            (split.name(), &*split.args)
-        && let [separator] = *separator.as_bytes()
-    {
-        return Node::Part(field.clone(), separator, *number as usize, Box::new(Node::Call(call)));
-    }
-    let answers = match call.name() {
-        "<" => [true, false, false],
-        "<=" => [true, true, false],
-        "==" => [false, true, false],
-        "!=" => [true, false, true],
-        ">=" => [false, true, true],
-        ">" => [false, false, true],
-        _ => return Node::Call(call),
-    };
+    let Some(Typed::Compare(answers)) = call.typed else { return Node::Call(call) };
     match &call.args[..] {
-        [Node::Field(field), Node::Constant(bound)]
-            if let Some(bound) = bound.number().ok().and_then(|it| it.fixed()) =>
-        {
-            Node::Against(field.index, bound, answers, Box::new(Node::Call(call)))
-        }
         [Node::Field(field), Node::Constant(Value::Text(text))]
         | [Node::Constant(Value::Text(text)), Node::Field(field)]
             if answers[0] == answers[2] && time::instant(text.as_bytes()).is_none() =>

@@ -15,6 +15,7 @@ mod syntax;
 #[cfg(test)]
 mod tests;
 mod time;
+mod typed;
 mod value;
 
 use std::sync::Arc;
@@ -23,7 +24,7 @@ use self::node::{Node, Scope};
 pub use self::number::Number;
 pub use self::time::{is_year_last, text_order};
 use wasmill_core::batch::Row;
-use wasmill_core::json::missing_field;
+use wasmill_core::json::{Fixed, missing_field};
 use wasmill_core::message::excerpt;
 use wasmill_core::plan::Input;
 
@@ -65,6 +66,12 @@ impl Expression {
     #[inline]
     pub fn write(&self, row: Row<'_>, out: &mut Vec<u8>) -> Result<(), String> {
         self.root.write(&Scope::of(&row), out).map_err(|fault| self.explain(fault, row))
+    }
+
+    /// Its value for `row`, if that is a short number which is quick to work out.
+    #[inline]
+    pub fn number(&self, row: Row<'_>) -> Option<Fixed> {
+        typed::number(&self.root, &row)
     }
 
     /// Its value for `row` as JSON, made in `buffer`. It has none if it needs a field that is missing.

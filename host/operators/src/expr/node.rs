@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use wasmill_core::batch::Row;
-use wasmill_core::json::{Fixed, is_inside_null, write_label};
+use wasmill_core::json::{is_inside_null, write_label};
 
 use super::call::Call;
 use super::macros::Macro;
+use super::number::Number;
+use super::typed;
 use super::value::{Fault, Field, Outcome, Value};
 
 /// An operation whose fields and functions have been looked up.
@@ -22,12 +24,6 @@ pub enum Node {
     /// A field beside a string: its JSON text, which has no escapes, the answer if the field has the
     /// same, and the comparison that decides for a field that is no plain string.
     IsText(usize, Vec<u8>, bool, Box<Node>),
-    /// A field beside a number: the answers for a lesser, an equal and a greater short number in the field,
-    /// and the comparison that decides for any other value.
-    Against(usize, Fixed, [bool; 3], Box<Node>),
-    /// One part of a field that is split at an ASCII character: the field, the character and the part's number, and
-    /// the call that decides where there is no such part.
-    Part(Arc<Field>, u8, usize, Box<Node>),
     Not(Box<Node>),
     /// `||` if the flag is true, else `&&`.
     Logic(bool, Box<[Node; 2]>),
@@ -90,12 +86,8 @@ impl Node {
     /// Its value, which must be true, false or null.
     #[inline(always)]
     pub fn test<'a>(&'a self, scope: &Scope<'_, 'a>) -> Truth {
-        if let Self::Against(field, bound, answers, _) = self
-            && let Some(found) = scope.row.number(*field)
-        {
-            return Ok(Some(answers[(found.order(*bound) as i8 + 1) as usize]));
-        }
-        self.test_in_general(scope)
+        typed::comparison(self, scope.row)
+            .map_or_else(|| self.test_in_general(scope), |holds| Ok(Some(holds)))
     }
 
     fn test_in_general<'a>(&'a self, scope: &Scope<'_, 'a>) -> Truth {
@@ -111,7 +103,6 @@ impl Node {
                 }
                 _ => general.test(scope),
             },
-            Self::Against(.., general) => general.test(scope),
             Self::Not(inner) => Ok(inner.test(scope)?.map(|holds| !holds)),
             Self::Logic(decisive, sides) => decide(*decisive, sides.iter().map(|side| side.test(scope))),
             _ => match self.value(scope)? {
@@ -135,14 +126,6 @@ impl Node {
     fn compute<'a>(&'a self, scope: &Scope<'_, 'a>) -> Outcome<'a> {
         match self {
             Self::Call(call) => call.value(scope),
-            Self::Part(field, separator, number, general) => {
-                if let Ok(whole @ Value::Text(text)) = &field_value(field, scope.row)
-                    && let Some(part) = nth_part(text, *separator, *number)
-                {
-                    return Ok(whole.piece(part));
-                }
-                general.value(scope)
-            }
             Self::Conditional(parts) => branch(parts, scope)?.value(scope),
             Self::Macro(kind, parts) => kind.value(parts, scope),
             Self::Variable(depth) => Ok(scope.variable(*depth)),
@@ -153,7 +136,7 @@ impl Node {
                 members.collect::<Result<_, _>>().map(Value::Object)
             }
             Self::Constant(_) | Self::Field(_) => self.value(scope),
-            Self::IsText(..) | Self::Against(..) | Self::Not(_) | Self::Logic(..) => {
+            Self::IsText(..) | Self::Not(_) | Self::Logic(..) => {
                 Ok(self.test(scope)?.map_or(Value::Null, Value::Bool))
             }
         }
@@ -173,7 +156,19 @@ impl Node {
                 }
                 out.push(b'}');
             }
-            _ => self.value(scope)?.write(out),
+            Self::Call(_) if let Some(number) = typed::number(self, scope.row) => {
+                Number::from(number).write(out)
+            }
+            _ => {
+                let start = out.len();
+                out.push(b'"');
+                if typed::write_text(self, scope.row, out).is_some() {
+                    out.push(b'"');
+                } else {
+                    out.truncate(start);
+                    self.value(scope)?.write(out);
+                }
+            }
         }
         Ok(())
     }
@@ -181,12 +176,6 @@ impl Node {
 
 fn branch<'a>([condition, then, otherwise]: &'a [Node; 3], scope: &Scope<'_, 'a>) -> Result<&'a Node, Fault> {
     Ok(if condition.test(scope)? == Some(true) { then } else { otherwise })
-}
-
-#[inline]
-fn nth_part(text: &str, separator: u8, number: usize) -> Option<&str> {
-    let part = text.as_bytes().split(|&byte| byte == separator).nth(number)?;
-    text.get(part.as_ptr().addr() - text.as_ptr().addr()..)?.get(..part.len())
 }
 
 #[inline(always)]

@@ -158,7 +158,7 @@ impl Number {
     }
 
     /// The sum, with the places of the term that has more.
-    #[inline]
+    #[inline(always)]
     pub fn plus(&self, other: &Self) -> Self {
         let Some((a, b)) = self.fixed().zip(other.fixed()) else {
             return self.apply(other, Fraction::plus, Fraction::plus);
@@ -170,7 +170,7 @@ impl Number {
     }
 
     /// The product, with the places of both factors.
-    #[inline]
+    #[inline(always)]
     pub fn times(&self, other: &Self) -> Self {
         let Some((a, b)) = self.fixed().zip(other.fixed()) else {
             return self.apply(other, Fraction::times, Fraction::times);

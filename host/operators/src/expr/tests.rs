@@ -15,12 +15,16 @@ fn run(text: &str) -> Result<String, String> {
     let mut input = Input::default();
     let expression = Expression::compile(text, &mut input)?;
     let mut scanner = Scanner::new(&input.fields);
-    let spans = scanner.scan(RECORD.as_bytes()).unwrap();
-    let row =
-        Row { header: &Header::new(Origin::NONE), key: Key::NONE, value: RECORD.as_bytes(), fields: spans };
-    let mut out = Vec::new();
-    expression.write(row, &mut out)?;
-    Ok(String::from_utf8(out).unwrap())
+    let mut evaluate = || {
+        let fields = scanner.scan(RECORD.as_bytes()).unwrap();
+        let row = Row { header: &Header::new(Origin::NONE), key: Key::NONE, value: RECORD.as_bytes(), fields };
+        let mut out = Vec::new();
+        expression.write(row, &mut out).map(|()| String::from_utf8(out).unwrap())
+    };
+    // The scanner types the fields once it has seen a few such records.
+    let untyped = evaluate();
+    (0..6).for_each(|_| assert_eq!(evaluate(), untyped, "{text}"));
+    untyped
 }
 
 #[track_caller]
@@ -36,6 +40,20 @@ fn fails(cases: &[(&str, &str)]) {
         let outcome = run(text);
         assert!(outcome.as_ref().is_err_and(|message| message.contains(cause)), "{text}: {outcome:?}");
     }
+}
+
+#[test]
+fn typed_fields_give_what_any_others_do() {
+    gives(&[
+        ("n * x - 0.125 + n", "24.375"),
+        ("big * big", "81129638414606699710187514626049"),
+        ("x * 0", "0.00"),
+        ("n * x >= 17.5 && x < n", "true"),
+        (r#"t.upperAscii() + "-" + user["e-mail"].split("@")[1]"#, r#""LEFT-b""#),
+        (r#"t + "\"" + s.lowerAscii()"#, r#""left\"hé there""#),
+        (r#"t.split("t")[1]"#, r#""""#),
+    ]);
+    fails(&[(r#"t.split("e")[2]"#, "has no element 2"), ("t + n", "does not apply")]);
 }
 
 #[test]

@@ -49,6 +49,8 @@ pub type Member<'a> = (Cow<'a, str>, Value<'a>);
 
 /// A JSON value, a timestamp or a duration. What comes from the record stays text until it is needed.
 #[derive(Clone, Debug)]
+// A tag of a whole word keeps moves aligned with the stores before them.
+#[repr(u64)]
 pub enum Value<'a> {
     Null,
     Bool(bool),

@@ -6,7 +6,6 @@ use std::hint::black_box;
 use anyhow::Result;
 use hashbrown::HashTable;
 use smallvec::SmallVec;
-use wasmill_core::batch::Batch;
 use wasmill_core::key::Key;
 use wasmill_core::metrics::{NodeMetrics, Tally};
 use wasmill_core::state::{State, Stored, Table};
@@ -17,7 +16,9 @@ use crate::key_state::{KeyState, sortable};
 
 /// A call that adds more cells than this to those that may stay writes them back in between.
 const MOST_ADDED: usize = 16_384;
-/// So many cells fit the processor's cache. No more stay between calls, unless they are small.
+/// So many cells stay in the processor's cache with no prefetching.
+const NEAR: usize = 128;
+/// No more cells than this stay between calls, unless they are small.
 const FEW: usize = 2048;
 /// The most small cells that stay, which bounds the memory and a checkpoint's pause.
 const MANY: usize = 96 << 10;
@@ -170,7 +171,7 @@ impl<V: Storable> Cache<V> {
     }
 
     /// Whether most cells that are in use are here.
-    pub fn keeps_many(&self) -> bool {
+    fn keeps_many(&self) -> bool {
         self.values == Values::Small && self.resting == 0
     }
 
@@ -243,31 +244,29 @@ impl<V: Storable> Cache<V> {
         self.write_back(self.last as usize, state)
     }
 
-    /// Announces that a cell of each row's key is about to be opened. `number` says which, given the row's place.
-    pub fn prefetch(
+    /// Announces that these cells are about to be opened.
+    pub fn prefetch<'a>(
         &self,
-        batch: &Batch,
-        mut number: impl FnMut(usize) -> Option<i64>,
+        cells: impl Iterator<Item = (Key<'a>, Option<i64>)>,
         state: &mut dyn State,
     ) -> Result<()> {
-        if self.index.len() <= FEW && !self.is_missing_often {
+        if self.index.len() <= NEAR && !self.is_missing_often {
             return Ok(());
         }
-        let mut found = Vec::with_capacity(batch.len());
-        let mut missing = Vec::with_capacity(batch.len());
-        for index in 0..batch.len() {
-            let number = number(index);
-            match self.index.iter_hash(hash_of(batch.key(index).hash, number.unwrap_or(0))).next() {
-                Some(&place) => found.push(place),
-                None => missing.push((index, number.map(sortable))),
+        let mut found = Vec::with_capacity(cells.size_hint().1.unwrap_or(0));
+        let mut missing = Vec::new();
+        for (key, number) in cells {
+            match self.index.iter_hash(hash_of(key.hash, number.unwrap_or(0))).next() {
+                Some(place) => found.push(place),
+                None => missing.push((key, number.map(sortable))),
             }
         }
-        // No step of this loop waits for the one before, so their cache misses overlap.
-        let slots = found.iter().map(|&place| &self.slots[place as usize]);
+        // No step of these loops waits for the one before, so their cache misses overlap.
+        black_box(found.iter().fold(0, |sum, &&place| sum ^ place));
+        let slots = found.iter().map(|&&place| &self.slots[place as usize]);
         black_box(slots.fold(0, |sum, slot| sum ^ slot.key_hash ^ slot.value.touch()));
-        let sub = |sub| Option::as_ref(sub).map_or(&[][..], <[u8; 8]>::as_slice);
         state.prefetch(
-            &mut missing.iter().map(|(index, number)| self.table.cell(batch.key(*index), sub(number))),
+            &mut missing.iter().map(|(key, sub)| self.table.cell(*key, sub.as_ref().map_or(&[], |sub| sub))),
         )
     }
 

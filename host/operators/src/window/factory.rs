@@ -89,10 +89,11 @@ impl OperatorFactory for Factory {
         })
     }
 
-    fn combiner(&self, metrics: &NodeMetrics) -> Option<Box<dyn Combiner>> {
-        // A set is no smaller for being sent in one row.
-        let (grid, aggregates) = self.combinable().filter(|(_, aggregates)| !aggregates.are_all_sets())?;
-        Some(Box::new(Local::new(grid, aggregates, metrics)))
+    fn combiner(&self, senders: usize, metrics: &NodeMetrics) -> Option<Box<dyn Combiner>> {
+        let (grid, aggregates) = self.combinable()?;
+        let local = Local::new(grid, aggregates, metrics);
+        // Adding to a few numbers or sets is quicker than sending, so one task keeps up with any one sender.
+        (senders > 1 || !(aggregates.are_small() || aggregates.are_all_sets())).then(|| Box::new(local) as _)
     }
 
     fn cached(&self, state: Box<dyn State>) -> Box<dyn State> {
@@ -150,8 +151,8 @@ impl<O: RowOperator> RowOperator for Front<O> {
         self.windows.begin(batch, cx)
     }
 
-    fn expect_timers(&mut self, until: Times, state: &mut dyn State) {
-        self.windows.expect_timers(until, state);
+    fn expect_timers(&mut self, until: Times, state: &mut dyn State) -> Result<()> {
+        self.windows.expect_timers(until, state)
     }
 
     fn flush(&mut self, cx: &mut Context<'_>) -> Result<()> {

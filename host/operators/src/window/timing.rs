@@ -4,7 +4,7 @@ use anyhow::Result;
 use wasmill_core::batch::Row;
 use wasmill_core::key::Key;
 use wasmill_core::operator::Context;
-use wasmill_core::state::{Timer, Times};
+use wasmill_core::state::{State, Timer, Times};
 use wasmill_core::time::{self, TimeDomain, Timestamp};
 
 use super::cache::Storable;
@@ -116,6 +116,13 @@ impl Timing {
     pub fn set(self, owner: Owner<'_>, purpose: Purpose, end: Timestamp, cx: &mut Context<'_>) -> Result<()> {
         let time = if purpose == Purpose::End { self.firing(end) } else { self.cleanup(end) };
         cx.state.set_timer(self.domain, owner.timer(purpose, time))
+    }
+
+    /// Some of the first timers that are due by `until`.
+    pub fn due(self, until: Times, state: &mut dyn State) -> Vec<Timer> {
+        let mut timers = Vec::new();
+        state.peek_timers(self.domain, until.of(self.domain), &mut timers);
+        timers
     }
 
     /// Whether a row is to be turned away, whose first and last windows have these ends.

@@ -123,7 +123,7 @@ fn stage_specs(pipeline: &Pipeline, stages: &Stages) -> BTreeMap<String, StageSp
         let links: Vec<_> = stages.links_into(stage).map(|link| describe_link(plan, stages, link)).collect();
         let reads = match &pipeline.parts[chain.nodes[0]] {
             Part::Source(_) => format!("the topics {}", plan.nodes[chain.nodes[0]].shape.summary),
-            Part::Operator(head) if head.combiner(&NodeMetrics::default()).is_some() => {
+            Part::Operator(head) if head.combiner(usize::MAX, &NodeMetrics::default()).is_some() => {
                 format!("{}, combined before the shuffle", links.join(" and "))
             }
             _ => links.join(" and "),

@@ -21,6 +21,7 @@ use self::index::Index;
 use self::log::{Log, Place};
 use self::record::{Draft, Record};
 use self::timers::Timers;
+use super::keyed::MOST_PEEKED;
 use super::{Cell, Entry, Snapshot, State, Stored, Table, Timer, Times, Visit};
 use crate::key::KeyGroups;
 use crate::time::{TimeDomain, Timestamp};
@@ -34,8 +35,6 @@ const SKIPPING_COST: usize = 64;
 
 /// A log of this size stays in the processor's cache by itself.
 const CACHED_BYTES: usize = 128 << 10;
-/// Fetching for more timers than this would push the first out of that cache again.
-const MOST_PREFETCHED_TIMERS: usize = 1280;
 /// So many of a key's records are fetched for a scan.
 const PREFETCHED_IN_A_SCAN: usize = 10;
 /// How many records' places in the index are fetched at once when a segment is cleaned or swept.
@@ -203,23 +202,12 @@ impl State for MemoryState {
         Ok(())
     }
 
-    fn prefetch_timers(&mut self, domain: TimeDomain, until: Timestamp, table: Table, sub_len: usize) {
+    fn peek_timers(&mut self, domain: TimeDomain, until: Timestamp, timers: &mut Vec<Timer>) {
         if self.log.total > CACHED_BYTES {
-            let due = self.timers[domain as usize].due(until, &self.log);
-            let places: Vec<_> = due.take(MOST_PREFETCHED_TIMERS).collect();
+            let places: Vec<_> =
+                self.timers[domain as usize].due(until, &self.log).take(MOST_PEEKED).collect();
             self.log.touch(places.iter().copied());
-            let cells = places.iter().map(|&place| {
-                let timer = self.log.record(place).cell();
-                table.cell(
-                    timer.key,
-                    timer
-                        .sub
-                        .get(size_of::<Timestamp>()..)
-                        .and_then(|it| it.get(..sub_len))
-                        .unwrap_or_default(),
-                )
-            });
-            self.index.warm(&self.log, cells, if table.is_ordered() { PREFETCHED_IN_A_SCAN } else { 0 });
+            timers.extend(places.iter().map(|&place| self.log.record(place).timer()));
         }
     }
 

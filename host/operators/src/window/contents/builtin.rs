@@ -94,7 +94,7 @@ impl Storable for Totals {
 
     #[inline]
     fn touch(&self) -> u64 {
-        self.accumulators.touch()
+        self.accumulators.touch() ^ u64::from(self.due.is_some())
     }
 
     fn held(&mut self) -> usize {

@@ -116,7 +116,7 @@ impl<C: Contents> RowOperator for CountWindows<C> {
     }
 
     fn begin(&mut self, batch: &Batch, cx: &mut Context<'_>) -> Result<()> {
-        self.cache.prefetch(batch, |_| None, &mut **cx.state)
+        self.cache.prefetch((0..batch.len()).map(|index| (batch.key(index), None)), &mut **cx.state)
     }
 
     fn flush(&mut self, cx: &mut Context<'_>) -> Result<()> {

@@ -73,7 +73,7 @@ impl<P: Storable> Storable for Session<P> {
 
     #[inline]
     fn touch(&self) -> u64 {
-        self.anchor as u64 ^ self.part.touch()
+        self.anchor as u64 ^ self.trigger.records ^ self.part.touch()
     }
 
     fn encode(&self, out: &mut Vec<u8>) {
@@ -333,14 +333,12 @@ impl<C: Contents> RowOperator for SessionWindows<C> {
     }
 
     fn begin(&mut self, batch: &Batch, cx: &mut Context<'_>) -> Result<()> {
-        self.latest.prefetch(batch, |_| None, &mut **cx.state)
+        self.latest.prefetch((0..batch.len()).map(|index| (batch.key(index), None)), &mut **cx.state)
     }
 
-    fn expect_timers(&mut self, until: Times, state: &mut dyn State) {
-        let domain = self.core.timing.domain;
-        if !self.latest.keeps_many() {
-            state.prefetch_timers(domain, until.of(domain), self.latest.table, 0);
-        }
+    fn expect_timers(&mut self, until: Times, state: &mut dyn State) -> Result<()> {
+        let timers = self.core.timing.due(until, state);
+        self.latest.prefetch(timers.iter().map(|timer| (timer.key(), None)), state)
     }
 
     fn flush(&mut self, cx: &mut Context<'_>) -> Result<()> {

@@ -122,15 +122,16 @@ impl<C: Contents> RowOperator for SlidingWindows<C> {
 
     fn begin(&mut self, batch: &Batch, cx: &mut Context<'_>) -> Result<()> {
         let now = cx.now;
-        let pane = |index: usize| {
-            Some(self.locator.locate(self.core.timing.time_at(batch.headers()[index].time, now).ok()?).pane)
-        };
-        self.cache.prefetch(batch, pane, &mut **cx.state)
+        let cells = batch.headers().iter().enumerate().filter_map(|(index, header)| {
+            let time = self.core.timing.time_at(header.time, now).ok()?;
+            Some((batch.key(index), Some(self.locator.locate(time).pane)))
+        });
+        self.cache.prefetch(cells, &mut **cx.state)
     }
 
-    fn expect_timers(&mut self, until: Times, state: &mut dyn State) {
-        let domain = self.core.timing.domain;
-        state.prefetch_timers(domain, until.of(domain), self.cache.table, 0);
+    fn expect_timers(&mut self, until: Times, state: &mut dyn State) -> Result<()> {
+        let timers = self.core.timing.due(until, state);
+        state.prefetch_scans(&mut timers.iter().map(|timer| self.cache.table.cell(timer.key(), &[])))
     }
 
     fn flush(&mut self, cx: &mut Context<'_>) -> Result<()> {

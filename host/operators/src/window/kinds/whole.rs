@@ -172,15 +172,17 @@ impl<C: Contents> RowOperator for WholeWindows<C> {
 
     fn begin(&mut self, batch: &Batch, cx: &mut Context<'_>) -> Result<()> {
         let now = cx.now;
-        let last = |index: usize| {
-            Some(self.locator.locate(self.core.timing.time_at(batch.headers()[index].time, now).ok()?).last)
-        };
-        self.cache.prefetch(batch, last, &mut **cx.state)
+        let cells = batch.headers().iter().enumerate().filter_map(|(index, header)| {
+            let time = self.core.timing.time_at(header.time, now).ok()?;
+            Some((batch.key(index), Some(self.locator.locate(time).last)))
+        });
+        self.cache.prefetch(cells, &mut **cx.state)
     }
 
-    fn expect_timers(&mut self, until: Times, state: &mut dyn State) {
-        let domain = self.core.timing.domain;
-        state.prefetch_timers(domain, until.of(domain), self.cache.table, size_of::<i64>());
+    fn expect_timers(&mut self, until: Times, state: &mut dyn State) -> Result<()> {
+        let timers = self.core.timing.due(until, state);
+        let owners = timers.iter().filter_map(|timer| Owner::of(timer).ok());
+        self.cache.prefetch(owners.map(|(Owner(key, number), _)| (key, Some(number))), state)
     }
 
     fn flush(&mut self, cx: &mut Context<'_>) -> Result<()> {
