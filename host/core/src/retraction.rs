@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use memchr::memmem::Finder;
 
-use crate::batch::{Row, RowKind};
+use crate::batch::{Batch, Checked, Row, RowKind};
 use crate::json::{Scanner, members, write_name};
 
 /// The field that is `true` in the record of a tombstone, which deletes its key.
@@ -39,8 +39,16 @@ pub enum Mark {
     Empty,
 }
 
-/// Whether any record in `text` may have the mark's field. Only `false` is certain.
-pub fn may_hold_mark(text: &[u8]) -> bool {
+/// Whether any record of `batch` may have the mark's field. Only `false` is certain.
+pub fn may_be_marked(batch: &Batch) -> bool {
+    match batch.checked() {
+        Some(Checked::Utf8) => false,
+        Some(Checked::Table(columns)) => columns.iter().any(|name| name == FIELD),
+        None => batch.buffers().any(may_hold_mark),
+    }
+}
+
+fn may_hold_mark(text: &[u8]) -> bool {
     static NAME: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(FIELD));
     NAME.find(text).is_some()
 }

@@ -270,7 +270,11 @@ impl Assembly<'_> {
             && source.rate.is_none()
             && source.factory.rediscover_every().is_none()
             && self.pipeline.settings.batch_size >= LEAST_SHARED_BATCH;
-        let cores = self.cores.min(self.pipeline.settings.parallelism);
+        let cores = if std::env::var_os("NOHELP").is_some() {
+            1
+        } else {
+            self.cores.min(self.pipeline.settings.parallelism)
+        };
         if is_suited { (cores / splits.max(1)).saturating_sub(1).min(MOST) } else { 0 }
     }
 

@@ -13,7 +13,7 @@ pub(super) fn wanted_from(plan: &Plan, times: &[Option<TimeSpec>], source: usize
             wanted.times.extend(time.field.iter().map(|(path, _)| path.clone()));
         }
         for input in &plan.nodes[id].shape.inputs {
-            wanted.fields.extend(input.fields.iter().cloned());
+            wanted.fields.extend(input.fields[..input.fields.len() - input.only_set].iter().cloned());
             wanted.numbers.extend(input.numbers.iter().cloned());
             for (path, what) in &input.uses {
                 let (paths, call) = match what {

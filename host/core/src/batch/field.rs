@@ -46,6 +46,12 @@ impl Field {
         self.start == self.end
     }
 
+    /// Whether it was given a type.
+    #[inline(always)]
+    pub(super) fn is_typed(self) -> bool {
+        self.typed != 0
+    }
+
     /// Its JSON text, unless it is missing.
     #[inline(always)]
     pub fn of(self, record: &[u8]) -> Option<&[u8]> {

@@ -40,7 +40,7 @@ pub type Columns = Arc<[String]>;
 /// What a decoder has found out about the records that it made, and a scan need not find out again.
 #[derive(Clone, Debug)]
 pub enum Checked {
-    /// They are UTF-8.
+    /// They are UTF-8, and none has the mark of a retraction.
     Utf8,
     /// They are JSON objects with no objects inside, and have a field for each of these columns.
     Table(Columns),
@@ -208,7 +208,7 @@ impl Batch {
     }
 
     /// Text in which all its records lie, with other bytes among them.
-    pub fn buffers(&self) -> impl Iterator<Item = &[u8]> {
+    pub(crate) fn buffers(&self) -> impl Iterator<Item = &[u8]> {
         self.buffers.all()
     }
 
@@ -292,7 +292,7 @@ impl Batch {
         }
     }
 
-    /// What holds for all its rows, until they are scanned.
+    /// What holds for all its rows. A scan leaves them only the fields that it was asked for.
     pub(crate) fn checked(&self) -> Option<&Checked> {
         (self.checked.1 == self.len() && !self.is_empty()).then_some(&self.checked.0)
     }
@@ -301,7 +301,6 @@ impl Batch {
     pub(crate) fn select_fields(&mut self, numbers: &[Option<usize>]) {
         self.share();
         self.is_scanned = true;
-        self.checked.1 = 0;
         let all = self.fields.len();
         for view in &mut self.views {
             let first = std::mem::replace(&mut view.first_field, (self.fields.len() - all) as u32) as usize;
@@ -382,7 +381,6 @@ impl Batch {
     ) -> (impl Iterator<Item = (&[u8], u32)>, &mut [Field]) {
         self.share();
         self.is_scanned = true;
-        self.checked.1 = 0;
         let mut next = 0;
         for (view, header) in self.views.iter_mut().zip(&self.headers) {
             view.first_field = next as u32;

@@ -100,6 +100,12 @@ impl<'a> Row<'a> {
     /// What [`Fixed::parse`] makes of that field. It reads the record only if the field has no type.
     #[inline(always)]
     pub fn number(&self, index: usize) -> Option<Fixed> {
-        self.fields[index].number().or_else(|| Fixed::parse(self.field(index)?))
+        let field = self.fields[index];
+        if field.is_typed() { field.number() } else { self.untyped_number(field) }
+    }
+
+    #[inline(never)]
+    fn untyped_number(&self, field: Field) -> Option<Fixed> {
+        Fixed::parse(field.of(self.value)?)
     }
 }

@@ -4,7 +4,9 @@
 
 use std::borrow::Cow;
 
+use super::number::Fixed;
 use super::value::unescape;
+use crate::batch::Field;
 use crate::limits::MAX_DEPTH;
 
 /// Why a record is not JSON.
@@ -126,6 +128,16 @@ pub(super) fn value(text: &[u8], at: usize, depth: usize) -> Scanned {
         Some(b'0'..=b'9' | b'-') => number(text, at),
         _ => other_value(text, at, depth),
     }
+}
+
+/// Scans the value at `at`, and gives it a type if it has one.
+#[inline(always)]
+pub(super) fn typed_value(text: &[u8], at: usize, depth: usize) -> Result<Field, ScanError> {
+    if text.get(at) == Some(&b'"') {
+        let (end, is_escaped) = string(text, at)?;
+        return Ok(if is_escaped { Field::new } else { Field::plain_text }(at as u32, end as u32));
+    }
+    value(text, at, depth).map(|end| Field::of_number(at as u32, end as u32, Fixed::parse(&text[at..end])))
 }
 
 fn other_value(text: &[u8], at: usize, depth: usize) -> Scanned {

@@ -12,6 +12,8 @@ pub struct Quirks {
     pub non_finite: bool,
     /// An object right after another, on one line.
     pub joined: bool,
+    /// The mark of a retraction. It is valid JSON, but is quickest to look for in the same pass.
+    pub marked: bool,
 }
 
 impl Quirks {
@@ -20,31 +22,31 @@ impl Quirks {
         let mut start = [0; 2 * WINDOW];
         let length = text.len().min(WINDOW);
         start[WINDOW..][..length].copy_from_slice(&text[..length]);
-        let [head, rest] = [&start[..], text].map(|text| Instructions::widest().run(Search(text)));
-        Self { non_finite: head.non_finite | rest.non_finite, joined: head.joined | rest.joined }
+        let bits = Instructions::widest().run(Search(&start)) | Instructions::widest().run(Search(text));
+        Self { non_finite: bits & 1 != 0, joined: bits & 2 != 0, marked: bits & 4 != 0 }
     }
 }
 
-/// Finds the quirks that end after the first bytes of a text.
+/// Finds the quirks that end after the first bytes of a text, as a bit each.
 struct Search<'a>(&'a [u8]);
 
 impl Work for Search<'_> {
-    type Outcome = Quirks;
+    type Outcome = u8;
 
     #[inline(always)]
-    fn run(self, _: &impl Lanes) -> Quirks {
+    fn run(self, _: &impl Lanes) -> u8 {
         let from = |skipped: usize| self.0.get(skipped..).unwrap_or_default();
-        let mut non_finite = false;
-        let mut joined = false;
+        let starts = self.0.iter().zip(from(1));
+        let ends = from(WINDOW - 3).iter().zip(from(WINDOW - 2)).zip(from(WINDOW - 1));
         // With no branch in it, the compiler turns this loop into vector instructions.
-        for (((&first, &a), &b), &c) in
-            self.0.iter().zip(from(WINDOW - 3)).zip(from(WINDOW - 2)).zip(from(WINDOW - 1))
-        {
-            non_finite |= (a == b'N') & (b == b'a') & (c == b'N') | (first == b'I') & (c == b'y');
+        starts.zip(ends).fold(0, |bits, ((&first, &second), ((&a, &b), &c))| {
+            let non_finite = (a == b'N') & (b == b'a') & (c == b'N') | (first == b'I') & (c == b'y');
             let is_gap = (b == b'\t') | (b == b' ') & ((a == b'}') | (a == b' '));
-            joined |= (c == b'{') & ((b == b'}') | is_gap);
-        }
-        Quirks { non_finite, joined }
+            let joined = (c == b'{') & ((b == b'}') | is_gap);
+            let marked = (first == b'_') & (second == b'r') & (b == b'c') & (c == b't');
+            let bit = |holds: bool, bit: u8| if holds { bit } else { 0 };
+            bits | bit(non_finite, 1) | bit(joined, 2) | bit(marked, 4)
+        })
     }
 }
 
@@ -86,6 +88,7 @@ mod tests {
                 Quirks::of(["1".repeat(before), text.into(), "1".repeat(after)].concat().as_bytes())
             };
             assert!(of("NaN").non_finite && of("Infinity").non_finite);
+            assert!(of(crate::retraction::FIELD).marked);
             assert!(["}{", "} {", "}\t{", "}   {"].iter().all(|text| of(text).joined));
             assert_eq!(of("{\"Name\": {\"Info\": [{}, {}] } }\n{}"), Quirks::default());
         }

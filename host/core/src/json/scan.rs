@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::grammar::{ScanError, Scanned, fail, object, skip_space, value};
+use super::grammar::{ScanError, Scanned, fail, object, skip_space, typed_value, value};
 use super::simd::{Instructions, Lanes, Work};
 use super::template::{Cursor, Template};
 use super::value::unescape;
@@ -19,6 +19,8 @@ const MOST_TEMPLATES: usize = 4;
 const PATIENCE: [u32; 2] = [4, 1024];
 /// So many records are read side by side, which keeps them in the nearest cache.
 const TILE: usize = 64;
+/// So many tiles are read with no template after one in which few records followed any.
+const REST: u32 = 15;
 /// A longer record makes no template, which bounds a scanner's memory.
 const LONGEST_TEMPLATE: usize = 64 << 10;
 
@@ -88,6 +90,8 @@ pub struct Scanner {
     /// How many records have followed none since the last was made, and at how many the next is.
     misses: u32,
     patience: u32,
+    /// For how many more tiles no template is tried, since hardly any record followed one.
+    resting: u32,
     instructions: Instructions,
     /// A copy of that record, with padding after it.
     padded: Vec<u8>,
@@ -115,6 +119,7 @@ impl Scanner {
             templates: Vec::new(),
             misses: 0,
             patience: PATIENCE[0],
+            resting: 0,
             instructions: Instructions::widest(),
             padded: Vec::new(),
         }
@@ -144,7 +149,7 @@ impl Scanner {
         // Where no field is wanted, one still tells a valid record from an invalid one.
         let width = self.paths.max(1);
         let are_utf8 = match batch.checked() {
-            Some(Checked::Table(columns)) if port == MAIN => {
+            Some(Checked::Table(columns)) if port == MAIN && !batch.is_scanned() => {
                 if !Arc::ptr_eq(columns, &self.table.0) {
                     let number =
                         |path: usize| columns.iter().position(|name| Some(name) == self.names.get(path));
@@ -184,7 +189,9 @@ impl Scanner {
         mut refuse: impl FnMut(&mut [Field], ScanError),
     ) {
         let mut most_followed = 0;
-        for number in 0..self.templates.len() {
+        let is_resting = self.resting > 0;
+        self.resting -= u32::from(is_resting);
+        for number in 0..if is_resting { 0 } else { self.templates.len() } {
             self.instructions.run(Following { template: &self.templates[number], cursors, are_utf8, fields });
             let mut left = 0;
             for index in 0..cursors.len() {
@@ -203,6 +210,9 @@ impl Scanner {
             if left == 0 {
                 return;
             }
+        }
+        if !is_resting && self.patience == PATIENCE[1] && cursors.len() > TILE * 3 / 4 {
+            self.resting = REST;
         }
         // One template at most is made at a time, since the others may be of the same shape.
         self.misses = self.misses.saturating_add(cursors.len() as u32);
@@ -306,14 +316,14 @@ fn wanted_object(text: &[u8], at: usize, depth: usize, wanted: &[Wanted], spans:
 
 #[inline]
 fn wanted_value(text: &[u8], start: usize, depth: usize, wanted: &Wanted, spans: &mut [Field]) -> Scanned {
-    let end = match wanted.inner.is_empty() {
-        true => value(text, start, depth)?,
-        false => nested(text, start, depth, wanted, spans)?,
+    let field = match wanted.inner.is_empty() {
+        true => typed_value(text, start, depth)?,
+        false => Field::new(start as u32, nested(text, start, depth, wanted, spans)? as u32),
     };
     for &column in &wanted.columns {
-        spans[column] = Field::new(start as u32, end as u32);
+        spans[column] = field;
     }
-    Ok(end)
+    Ok(field.end as usize)
 }
 
 #[cold]
@@ -444,7 +454,10 @@ mod tests {
     fn a_field_is_found_inside_a_member_that_was_null_in_the_template() {
         let mut scanner = Scanner::new(&["n.x"]);
         (0..50).for_each(|_| assert!(scanner.scan(br#"{"n":null}"#).unwrap()[0].is_missing()));
-        assert_eq!(scanner.scan(br#"{"n":{"x":1}}"#).unwrap()[0], Field::new(10, 11));
+        assert_eq!(
+            scanner.scan(br#"{"n":{"x":1}}"#).unwrap()[0],
+            Field::of_number(10, 11, Fixed::parse(b"1"))
+        );
     }
 
     #[test]

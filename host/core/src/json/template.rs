@@ -7,7 +7,7 @@
 //! A block may reach past the record. What is found there does no harm, since a record follows a template only if
 //! both end at the same byte.
 
-use super::grammar::{Scanned, object, string, value};
+use super::grammar::{Scanned, object, typed_value, value};
 use super::number::{Fixed, digits_at};
 use super::simd::{Block, LANES, Lanes};
 use crate::batch::{Field, PADDING};
@@ -234,16 +234,8 @@ impl Step {
     #[inline(never)]
     fn any_value(&self, cursor: &Cursor<'_>, start: usize) -> Option<Field> {
         let record = cursor.record();
-        let field =
-            |end: usize| Field::of_number(start as u32, end as u32, Fixed::parse(&record[start..end]));
-        match record.get(start)? {
-            b'"' => match string(record, start).ok()? {
-                (end, false) => Some(Field::plain_text(start as u32, end as u32)),
-                (end, true) => Some(Field::new(start as u32, end as u32)),
-            },
-            b'{' if !self.may_be_object => None,
-            _ => value(record, start, self.depth.into()).ok().map(field),
-        }
+        let is_refused = *record.get(start)? == b'{' && !self.may_be_object;
+        (!is_refused).then(|| typed_value(record, start, self.depth.into()).ok())?
     }
 }
 

@@ -60,6 +60,8 @@ pub struct Input {
     pub fields: Vec<String>,
     /// The numbers of the fields that are no cause for a warning if no record has them.
     pub probes: Vec<usize>,
+    /// How many of the last fields it only looks for in order to set them, so that they spell no CSV column.
+    pub only_set: usize,
     /// Further fields that are no cause for a warning.
     pub stand_ins: Vec<StandIn>,
     /// The paths that the node can only take as numbers, so that a CSV source reads `+5` and `08` there as such.

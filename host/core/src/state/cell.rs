@@ -157,7 +157,7 @@ impl Timer {
 
 /// The first 16 bytes, padded with zeros. Byte strings whose ranks differ sort as their ranks do.
 #[inline]
-pub(super) fn rank(bytes: &[u8]) -> u128 {
+pub fn rank(bytes: &[u8]) -> u128 {
     // Two loads that may overlap are quicker than a copy of unknown length.
     let join =
         |head: u128, tail: u128, width: usize| head << (128 - 8 * width) | tail << (128 - 8 * bytes.len());

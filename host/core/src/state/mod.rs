@@ -17,7 +17,7 @@ mod snapshot;
 mod tests;
 
 pub use backend::{Backend, StateSettings, WorkingState};
-pub use cell::{Cell, Entry, Expiry, Stamp, Stored, Table, Timer};
+pub use cell::{Cell, Entry, Expiry, Stamp, Stored, Table, Timer, rank};
 pub use held_timers::HeldTimers;
 pub use keyed::{State, Times, Visit, merge_scan};
 pub use operator_state::{OperatorStateEntry, Redistribution, redistribute};

@@ -101,7 +101,7 @@ impl<'a> Cursor<'a> {
         None
     }
 
-    /// Adds lines for as long as each is an object with nothing around it, which needs no other care.
+    /// Adds lines for as long as each is an object with nothing around it. The text must have no quirks.
     pub fn emit_object_lines(&mut self) {
         if self.skipping || !self.is_utf8 {
             return;

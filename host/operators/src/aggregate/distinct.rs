@@ -3,6 +3,7 @@
 use anyhow::Result;
 use hashbrown::HashMap;
 use smallvec::{SmallVec, smallvec};
+use wasmill_core::state::rank;
 
 use super::codec::{Decoder, damaged, put_bytes, put_u64};
 
@@ -14,13 +15,12 @@ pub struct Member(pub [u8; 16]);
 impl Member {
     #[inline]
     pub(super) fn of(canonical: &[u8]) -> Self {
-        let mut bytes = [0; 16];
-        if canonical.len() < bytes.len() {
-            bytes[..canonical.len()].copy_from_slice(canonical);
-        } else {
-            bytes.copy_from_slice(&blake3::hash(canonical).as_bytes()[..16]);
-            bytes[15] |= 1;
+        if canonical.len() < size_of::<Self>() {
+            return Self(rank(canonical).to_be_bytes());
         }
+        let mut bytes = [0; 16];
+        bytes.copy_from_slice(&blake3::hash(canonical).as_bytes()[..16]);
+        bytes[15] |= 1;
         Self(bytes)
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use wasmill_core::batch::Row;
-use wasmill_core::json::{Fixed, Json, parse_int, write_canonical};
+use wasmill_core::json::{Fixed, Json, is_key, parse_int, write_canonical};
 use wasmill_core::message::excerpt;
 use wasmill_core::time::{NO_TIME, Timestamp};
 
@@ -195,6 +195,9 @@ fn value_of(slot: &Slot, text: &[u8], mask: u64, bytes: &mut Vec<u8>) -> Result<
         Function::CountDistinct | Function::ApproxDistinct => {
             if matches!(text, [b'{' | b'[', ..]) {
                 return Err("a number, text, true or false");
+            }
+            if is_key(text) {
+                return Ok(Value::Member(Member::of(text), mask));
             }
             write_canonical(text, bytes);
             Value::Member(Member::of(&bytes[start..]), mask)

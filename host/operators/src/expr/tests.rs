@@ -17,7 +17,8 @@ fn run(text: &str) -> Result<String, String> {
     let mut scanner = Scanner::new(&input.fields);
     let mut evaluate = || {
         let fields = scanner.scan(RECORD.as_bytes()).unwrap();
-        let row = Row { header: &Header::new(Origin::NONE), key: Key::NONE, value: RECORD.as_bytes(), fields };
+        let row =
+            Row { header: &Header::new(Origin::NONE), key: Key::NONE, value: RECORD.as_bytes(), fields };
         let mut out = Vec::new();
         expression.write(row, &mut out).map(|()| String::from_utf8(out).unwrap())
     };

@@ -65,7 +65,11 @@ impl Figures {
             );
             return None;
         }
-        Some(Self::new(width?, list.into_iter().collect::<Option<_>>()?))
+        let mut figures = Self::new(width?, list.into_iter().collect::<Option<_>>()?);
+        let read = input.fields.len();
+        figures.editor.watch(input);
+        input.only_set = input.fields.len() - read;
+        Some(figures)
     }
 
     fn new(Millis(width_ms): Millis, wanted: Vec<(Aggregate, Millis)>) -> Self {

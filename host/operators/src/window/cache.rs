@@ -1,5 +1,5 @@
 //! A write-back cache of decoded cells. Within a call, a cell is read once and written once, however many rows it
-//! takes, and cells that rows keep coming back to stay until the next checkpoint.
+//! takes, and cells that rows keep coming back to stay for later calls.
 
 use std::hint::black_box;
 
@@ -8,7 +8,7 @@ use hashbrown::HashTable;
 use smallvec::SmallVec;
 use wasmill_core::key::Key;
 use wasmill_core::metrics::{NodeMetrics, Tally};
-use wasmill_core::state::{State, Stored, Table};
+use wasmill_core::state::{Cell, State, Stored, Table};
 
 use super::cells::Named;
 use crate::aggregate::codec::Decoder;
@@ -17,13 +17,15 @@ use crate::key_state::{KeyState, sortable};
 /// A call that adds more cells than this to those that may stay writes them back in between.
 const MOST_ADDED: usize = 16_384;
 /// So many cells stay in the processor's cache with no prefetching.
-const NEAR: usize = 128;
+const NEAR: usize = 4096;
 /// No more cells than this stay between calls, unless they are small.
 const FEW: usize = 2048;
 /// The most small cells that stay, which bounds the memory and a checkpoint's pause.
-const MANY: usize = 96 << 10;
+const MANY: usize = 384 << 10;
 /// If keeping that many has not paid, only a few are kept for this many calls.
 const REST: u32 = 8192;
+/// The places of so many cells are prefetched before they are written.
+const WRITTEN_TOGETHER: usize = 512;
 /// Nor do cells stay if they hold more than this for other cells.
 const MOST_HELD: usize = 128 << 10;
 
@@ -200,7 +202,7 @@ impl<V: Storable> Cache<V> {
             self.flush(state)?;
         }
         let sub = number.map(sortable);
-        let stored = state.get(self.table.cell(key, sub.as_ref().map_or(&[], |sub| sub)))?;
+        let stored = state.get(cell_of(self.table, key, &sub))?;
         self.reads.pending += 1;
         self.misses += 1;
         self.last = self.free.pop().unwrap_or(self.used as u32);
@@ -265,9 +267,7 @@ impl<V: Storable> Cache<V> {
         black_box(found.iter().fold(0, |sum, &&place| sum ^ place));
         let slots = found.iter().map(|&&place| &self.slots[place as usize]);
         black_box(slots.fold(0, |sum, slot| sum ^ slot.key_hash ^ slot.value.touch()));
-        state.prefetch(
-            &mut missing.iter().map(|(key, sub)| self.table.cell(*key, sub.as_ref().map_or(&[], |sub| sub))),
-        )
+        state.prefetch(&mut missing.iter().map(|(key, sub)| cell_of(self.table, *key, sub)))
     }
 
     /// Flushes, unless the next call is likely to use the same cells.
@@ -278,7 +278,7 @@ impl<V: Storable> Cache<V> {
         self.is_missing_often = 4 * misses > hits;
         let is_full = self.index.len() > self.most_kept();
         if self.keeps_many() {
-            if is_full && self.hits.0 < MANY {
+            if is_full && self.hits.0 < 2 * MANY {
                 self.resting = REST;
                 self.flush(state)?;
                 self.slots = Vec::new();
@@ -302,16 +302,38 @@ impl<V: Storable> Cache<V> {
         }
         let key = Key { bytes: &slot.key, hash: slot.key_hash };
         let sub = slot.number.map(sortable);
-        let cell = self.table.cell(key, sub.as_ref().map_or(&[], |sub| sub));
-        self.writes.pending += u64::from(slot.exists || slot.is_stored);
+        let cell = cell_of(self.table, key, &sub);
+        let was_stored = std::mem::replace(&mut slot.is_stored, slot.exists);
+        self.writes.pending += u64::from(slot.exists || was_stored);
         if slot.exists {
             slot.value.spill(&mut KeyState { state, key })?;
             state.put(cell, Stored::plain(slot.value.encoded(&mut self.encoded)))
-        } else if slot.is_stored {
+        } else if was_stored {
             state.delete(cell)
         } else {
             Ok(())
         }
+    }
+
+    /// Writes every change to the state.
+    pub fn settle(&mut self, state: &mut dyn State) -> Result<()> {
+        if self.keeps_many() { self.write_all_back(state) } else { self.flush(state) }
+    }
+
+    fn write_all_back(&mut self, state: &mut dyn State) -> Result<()> {
+        for start in (0..self.used).step_by(WRITTEN_TOGETHER) {
+            let places = start..self.used.min(start + WRITTEN_TOGETHER);
+            if self.used > FEW {
+                let changed = self.slots[places.clone()].iter().filter(|slot| slot.is_changed);
+                let cells: Vec<_> = changed
+                    .map(|slot| (Key { bytes: &slot.key, hash: slot.key_hash }, slot.number.map(sortable)))
+                    .collect();
+                state.prefetch(&mut cells.iter().map(|(key, sub)| cell_of(self.table, *key, sub)))?;
+            }
+            places.into_iter().try_for_each(|place| self.write_back(place, state))?;
+        }
+        self.writes.publish();
+        Ok(())
     }
 
     /// Writes every change to the state, and forgets all cells.
@@ -319,13 +341,17 @@ impl<V: Storable> Cache<V> {
         if self.used == 0 {
             return Ok(());
         }
-        (0..self.used).try_for_each(|place| self.write_back(place, state))?;
+        self.write_all_back(state)?;
         self.index.clear();
         self.used = 0;
         self.free.clear();
         self.hits = (0, 0);
         self.reads.publish();
-        self.writes.publish();
         Ok(())
     }
+}
+
+#[inline]
+fn cell_of<'a>(table: Table, key: Key<'a>, sub: &'a Option<[u8; 8]>) -> Cell<'a> {
+    table.cell(key, sub.as_ref().map_or(&[], |sub| sub))
 }

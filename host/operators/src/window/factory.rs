@@ -73,12 +73,7 @@ impl OperatorFactory for Factory {
         let metrics = &instance.metrics;
         Ok(match &self.computation {
             Computation::Aggregates(aggregates) => {
-                let is_read_once = matches!(
-                    self.settings,
-                    Settings { kind: Kind::Grid(_), early: None, optimize: true, .. }
-                ) && self.settings.timing.lateness == 0
-                    && !self.settings.uses_panes();
-                self.windows_of(Builtin::new(aggregates, is_read_once, metrics), metrics)
+                self.windows_of(Builtin::new(aggregates, &self.settings, metrics), metrics)
             }
             Computation::Guest(guest) => match guest.open(&instance)? {
                 WindowGuest::Fold(guest) => {

@@ -14,7 +14,7 @@ use super::bad;
 /// it could be set aside, and what it withdraws would stand.
 pub(super) fn read_marks(batch: &mut Batch, node: &Node, places: &Places) -> Result<()> {
     // One search of the whole batch spares ordinary records a look each.
-    if node.shape.marks == Marks::Data || !batch.buffers().any(retraction::may_hold_mark) {
+    if node.shape.marks == Marks::Data || !retraction::may_be_marked(batch) {
         return Ok(());
     }
     let mut read = Batch::at(batch.watermark);

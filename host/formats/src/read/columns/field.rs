@@ -1,7 +1,7 @@
 //! Turns a cell's text into a member of a JSON object.
 
 use wasmill_core::batch;
-use wasmill_core::json::{Scanner, append_start, label, plain_number, write_string};
+use wasmill_core::json::{Scanner, label, plain_number, write_string};
 use wasmill_core::message::excerpt;
 
 use super::number::{Marks, Number, Role, Spelling};
@@ -9,6 +9,9 @@ use super::{Columns, Type, TypeInference, Typing};
 
 /// What spreadsheets, R, pandas and databases write for a missing value. In text they are words.
 pub const NULLS: [&str; 9] = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "\\N"];
+
+/// A name and a cell that are shorter than this are copied in blocks.
+const BLOCK: usize = 32;
 
 /// Why a row makes no record.
 #[derive(Debug, PartialEq, Eq)]
@@ -50,6 +53,11 @@ impl<'a> RecordBuilder<'a> {
 
     #[inline]
     pub fn finish(self) {
+        // Each member starts with a comma.
+        match self.out.first_mut() {
+            Some(first) => *first = b'{',
+            None => self.out.push(b'{'),
+        }
         self.out.push(b'}');
     }
 }
@@ -57,9 +65,9 @@ impl<'a> RecordBuilder<'a> {
 /// One column, as one reader sees it.
 pub struct Field {
     pub name: String,
-    /// The name as JSON, a colon and a quote, with padding after them.
+    /// A comma, the name as JSON and a colon, with quotes after them as padding.
     label: Vec<u8>,
-    /// The length of the name and the colon.
+    /// Its length without the padding.
     label_len: usize,
     typing: Option<Typing>,
     /// Whether its type is given, and not settled by a sample.
@@ -71,9 +79,9 @@ pub struct Field {
 impl Field {
     pub fn new(name: String, given: Option<Type>) -> Self {
         let typing = given.map(|kind| (kind, Spelling::Any));
-        let mut label = label(&name);
+        let mut label = [&b","[..], &label(&name)].concat();
         let label_len = label.len();
-        label.extend([b'"'; batch::PADDING]);
+        label.extend([b'"'; 2 * BLOCK]);
         Self { label, label_len, name, typing, is_given: given.is_some(), tally: None }
     }
 
@@ -98,16 +106,27 @@ impl Field {
             }
             _ => return None,
         };
-        out.push(if out.is_empty() { b'{' } else { b',' });
-        let start = (out.len() + self.label_len) as u32;
-        append_start(&self.label, self.label_len + usize::from(number.is_none()), out);
-        append_start(text, len, out);
+        let quotes = usize::from(number.is_none());
+        let start = out.len() + self.label_len;
+        let end = start + len + 2 * quotes;
+        // Copies of a fixed length need no call.
+        if let (Some(label), Some(block)) =
+            (self.label.first_chunk::<{ 2 * BLOCK }>(), text.first_chunk::<BLOCK>())
+            && self.label_len.max(len) < BLOCK - 1
+        {
+            out.extend_from_slice(label);
+            let value = &mut out[start + quotes..][..BLOCK];
+            value.copy_from_slice(block);
+            value[len] = b'"';
+        } else {
+            out.extend_from_slice(&self.label[..self.label_len + quotes]);
+            out.extend_from_slice(&text[..len]);
+            out.push(b'"');
+        }
+        out.truncate(end);
         Some(match number {
-            Some(_) => batch::Field::of_number(start, out.len() as u32, number),
-            None => {
-                out.push(b'"');
-                batch::Field::plain_text(start, out.len() as u32)
-            }
+            Some(_) => batch::Field::of_number(start as u32, end as u32, number),
+            None => batch::Field::plain_text(start as u32, end as u32),
         })
     }
 
@@ -118,7 +137,7 @@ impl Field {
         cell: Option<&str>,
         record: &mut RecordBuilder<'_>,
     ) -> Result<batch::Field, Fault> {
-        let start = record.out.len() + 1 + self.label_len;
+        let start = record.out.len() + self.label_len;
         self.write_member(cell, record).map(|()| batch::Field::new(start as u32, record.out.len() as u32))
     }
 
@@ -134,7 +153,6 @@ impl Field {
             }
             return Ok(());
         }
-        out.push(if out.is_empty() { b'{' } else { b',' });
         out.extend_from_slice(&self.label[..self.label_len]);
         let Some(cell) = cell else {
             out.extend_from_slice(b"null");

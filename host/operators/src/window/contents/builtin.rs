@@ -19,6 +19,7 @@ use crate::key_state::{KeyState, join};
 use crate::window::cache::{Storable, Values};
 use crate::window::cells::MEMBERS;
 use crate::window::results::{Results, Window};
+use crate::window::settings::{Kind, Settings};
 
 /// The members that a part holds before they move out.
 const MOST_INLINE: usize = 32;
@@ -143,19 +144,27 @@ pub struct Builtin {
     members: Option<(Table, Arc<Counter>)>,
     /// Present if there are distinct sets.
     sliding_distinct: Option<SlidingDistinct>,
-    holds_back: bool,
+    values: Values,
 }
 
 impl Builtin {
-    /// If a part `is_read_once`, and never merged, its members need not move out before it is stored.
-    pub fn new(aggregates: &Aggregates, is_read_once: bool, metrics: &NodeMetrics) -> Self {
+    pub fn new(aggregates: &Aggregates, settings: &Settings, metrics: &NodeMetrics) -> Self {
+        // The members of a part that is read once, and never merged, need not move out before it is stored.
+        let is_read_once = matches!(settings, Settings { kind: Kind::Grid(_), early: None, .. })
+            && settings.timing.lateness == 0
+            && !settings.uses_panes();
+        let values = match settings.optimize {
+            true if aggregates.are_small() => Values::Small,
+            true if is_read_once && aggregates.have_sets() => Values::Holding,
+            _ => Values::Any,
+        };
         Self {
             aggregates: aggregates.clone(),
             reader: aggregates.reader(),
             partial: aggregates.accumulators(),
             members: aggregates.have_sets().then(|| (MEMBERS.table(), metrics.counter("set_cells"))),
             sliding_distinct: aggregates.have_sets().then(|| SlidingDistinct::new(aggregates)),
-            holds_back: is_read_once && aggregates.have_sets(),
+            values,
         }
     }
 
@@ -239,11 +248,7 @@ impl Contents for Builtin {
     }
 
     fn values(&self) -> Values {
-        match self.aggregates.are_small() {
-            true => Values::Small,
-            false if self.holds_back => Values::Holding,
-            false => Values::Any,
-        }
+        self.values
     }
 
     fn decode_summary(&self, summary: &mut Totals, pane: &[u8]) -> Result<()> {
@@ -301,7 +306,7 @@ impl Contents for Builtin {
             && (part.moved != Moved::Nowhere
                 || part.accumulators.sets().any(|set| set.members.len() > MOST_INLINE))
         {
-            if self.holds_back {
+            if self.values == Values::Holding {
                 part.due = Some((overflow, cells.clone()));
             } else {
                 part.move_out(*table, overflow, cells, state)?;

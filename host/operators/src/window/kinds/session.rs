@@ -347,6 +347,6 @@ impl<C: Contents> RowOperator for SessionWindows<C> {
     }
 
     fn settle(&mut self, state: &mut dyn State) -> Result<()> {
-        self.latest.flush(state)
+        self.latest.settle(state)
     }
 }

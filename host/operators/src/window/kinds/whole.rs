@@ -191,6 +191,6 @@ impl<C: Contents> RowOperator for WholeWindows<C> {
     }
 
     fn settle(&mut self, state: &mut dyn State) -> Result<()> {
-        self.cache.flush(state)
+        self.cache.settle(state)
     }
 }
