@@ -3,6 +3,8 @@
 //! Time is cut into slots of that length, so a slot holds at most one kept record of a key, and only
 //! three slots can hold the one that makes a record a duplicate.
 
+use std::ops::Range;
+
 use anyhow::Result;
 use serde_json::json;
 use wasmill_core::batch::{Batch, Row};
@@ -111,10 +113,12 @@ impl RowOperator for Dedupe {
         Ok(())
     }
 
-    fn begin(&mut self, batch: &Batch, cx: &mut Context<'_>) -> Result<()> {
-        let slots: Vec<_> = batch.headers().iter().map(|header| self.slots(header.time)).collect();
+    fn expect_rows(&mut self, batch: &Batch, rows: Range<usize>, cx: &mut Context<'_>) -> Result<()> {
+        let slots: Vec<_> =
+            batch.headers()[rows.clone()].iter().map(|header| self.slots(header.time)).collect();
         let subs = slots.as_flattened().iter().enumerate();
-        cx.state.prefetch(&mut subs.map(|(index, sub)| self.kept.cell(batch.key(index / 3), sub)))
+        cx.state
+            .prefetch(&mut subs.map(|(index, sub)| self.kept.cell(batch.key(rows.start + index / 3), sub)))
     }
 
     fn flush(&mut self, _cx: &mut Context<'_>) -> Result<()> {

@@ -25,7 +25,7 @@ use crate::event_time::Watermarking;
 use crate::node::{Part, SourcePart};
 use crate::restore_point::RestorePoint;
 use crate::task::{
-    Chain, ChainSetup, Channel, Command, Exchange, FirstPass, Gate, Head, Latch, Pacer, Partitioner,
+    Chain, ChainSetup, Channel, Command, Exchange, FirstPass, Gate, Head, Helpers, Latch, Pacer, Partitioner,
     SourceReader, SourceSetup, SourceWatermarks, Task, Work, restore_in_flight,
 };
 use crate::{Guarantee, Pipeline};
@@ -262,7 +262,7 @@ impl Assembly<'_> {
     }
 
     /// The cores that a source's splits leave unused help to read them.
-    fn helpers(&self, source: &SourcePart, splits: usize) -> usize {
+    fn helpers(&self, source: &SourcePart, splits: usize) -> Helpers {
         // Past this many the task cannot keep up, since it still takes every row in turn.
         const MOST: usize = 3;
         // What was read ahead is dropped at a stop, so the source must be able to read it again.
@@ -270,12 +270,11 @@ impl Assembly<'_> {
             && source.rate.is_none()
             && source.factory.rediscover_every().is_none()
             && self.pipeline.settings.batch_size >= LEAST_SHARED_BATCH;
-        let cores = if std::env::var_os("NOHELP").is_some() {
-            1
-        } else {
-            self.cores.min(self.pipeline.settings.parallelism)
-        };
-        if is_suited { (cores / splits.max(1)).saturating_sub(1).min(MOST) } else { 0 }
+        let cores = self.cores.min(self.pipeline.settings.parallelism);
+        Helpers {
+            count: if is_suited { (cores / splits.max(1)).saturating_sub(1).min(MOST) } else { 0 },
+            shared_cores: (!self.layout.links.is_empty()).then_some(cores),
+        }
     }
 
     /// The restored operator state of each instance of a node.

@@ -191,14 +191,14 @@ impl Batch {
         &self.buffers.get(view.buffer)[view.start as usize..]
     }
 
-    /// Brings the text of the fields that are not numbers into the processor's cache. No read waits for the one
+    /// Brings the fields of these `rows`, unless they are numbers, into the processor's cache. No read waits for the one
     /// before, so the misses of a batch that another core has made overlap.
-    pub fn prefetch_fields(&self) {
-        if self.is_empty() || self.fields(0).iter().all(|field| field.number().is_some()) {
+    pub(crate) fn prefetch_fields(&self, rows: Range<usize>) {
+        if self.fields(rows.start).iter().all(|field| field.number().is_some()) {
             return;
         }
         let mut sum = 0;
-        for index in 0..self.len() {
+        for index in rows {
             let record = self.bytes_from(index);
             for field in self.fields(index) {
                 sum ^= record.get(field.start as usize).copied().unwrap_or(0);

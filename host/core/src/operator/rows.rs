@@ -1,5 +1,7 @@
 //! Interleaves rows and timers for operators that take them one at a time.
 
+use std::ops::Range;
+
 use anyhow::Result;
 
 use super::{Context, Operator, Progress, Reject};
@@ -11,6 +13,8 @@ use crate::time::{END_OF_TIME, TimeDomain, Timestamp};
 /// The time of a timer that goes on with a row whose output was full. It fires before any other row or timer
 /// of its domain, and since it is in the state, a snapshot may come first.
 pub const AT_ONCE: Timestamp = Timestamp::MIN;
+/// The state of so many rows is prefetched at once. That of more would push the first out of the cache again.
+const TILE: usize = 256;
 /// After this many timers the task gets a turn, even if nothing was emitted.
 const TIMERS_IN_A_TURN: usize = 16_384;
 
@@ -37,12 +41,12 @@ pub trait RowOperator: Send {
         false
     }
 
-    /// Called once before a batch's rows, to prefetch their state.
-    fn begin(&mut self, _batch: &Batch, _cx: &mut Context<'_>) -> Result<()> {
+    /// Called before these `rows` of a batch, to prefetch their state.
+    fn expect_rows(&mut self, _batch: &Batch, _rows: Range<usize>, _cx: &mut Context<'_>) -> Result<()> {
         Ok(())
     }
 
-    /// Called at the start of each call, to prefetch the state of the next timers that are due by `until`.
+    /// Called now and then, to prefetch the state of the next timers that are due by `until`.
     fn expect_timers(&mut self, _until: Times, _state: &mut dyn State) -> Result<()> {
         Ok(())
     }
@@ -61,8 +65,8 @@ pub trait RowOperator: Send {
 /// Makes an [`Operator`] of a [`RowOperator`].
 pub struct RowByRow<O> {
     operator: O,
-    /// Whether the last call paused, so that this one goes on with the same batch.
-    paused: bool,
+    /// The row of the present batch up to which the state has been prefetched.
+    prefetched: usize,
     /// How many more timers this call may fire.
     timers_left: usize,
 }
@@ -70,14 +74,21 @@ pub struct RowByRow<O> {
 impl<O: RowOperator + 'static> RowByRow<O> {
     /// Wraps `operator`.
     pub fn boxed(operator: O) -> Box<dyn Operator> {
-        Box::new(Self { operator, paused: false, timers_left: 0 })
+        Box::new(Self { operator, prefetched: 0, timers_left: 0 })
     }
 
     fn run(&mut self, batch: &Batch, from: usize, cx: &mut Context<'_>) -> Result<Progress> {
         if !self.fire(TimeDomain::Processing, cx.now.processing, cx)? {
             return Ok(Progress::Paused(from));
         }
+        self.expect_timers(batch, cx)?;
         for index in from..batch.len() {
+            if index >= self.prefetched {
+                self.prefetched = batch.len().min(index + TILE);
+                batch.prefetch_fields(index..self.prefetched);
+                self.operator.expect_rows(batch, index..self.prefetched, cx)?;
+                self.expect_timers(batch, cx)?;
+            }
             let row = batch.row(index);
             if !self.advance(row.header.watermark, cx)? || cx.out.is_full() {
                 return Ok(Progress::Paused(index));
@@ -96,6 +107,12 @@ impl<O: RowOperator + 'static> RowByRow<O> {
         let due_by = if is_last { END_OF_TIME } else { cx.now.processing };
         let done = self.fire(TimeDomain::Processing, due_by, cx)? && self.advance(batch.watermark, cx)?;
         Ok(if done { Progress::Done } else { Progress::Paused(batch.len()) })
+    }
+
+    /// Announces the timers that come before the first row that has not been prefetched.
+    fn expect_timers(&mut self, batch: &Batch, cx: &mut Context<'_>) -> Result<()> {
+        let event = batch.headers().get(self.prefetched).map_or(batch.watermark, |next| next.watermark);
+        self.operator.expect_timers(Times { event, ..cx.now }, &mut **cx.state)
     }
 
     /// Raises the watermark, unless the output fills up on the way.
@@ -125,15 +142,12 @@ impl<O: RowOperator + 'static> RowByRow<O> {
 
 impl<O: RowOperator + 'static> Operator for RowByRow<O> {
     fn process(&mut self, batch: &Batch, from: usize, cx: &mut Context<'_>) -> Result<Progress> {
-        if !self.paused {
-            batch.prefetch_fields();
-            self.operator.begin(batch, cx)?;
-        }
-        self.operator.expect_timers(Times { event: batch.watermark, ..cx.now }, &mut **cx.state)?;
         self.timers_left = TIMERS_IN_A_TURN;
         cx.out.start_turn(self.operator.calls_guest());
         let progress = self.run(batch, from, cx)?;
-        self.paused = progress != Progress::Done;
+        if progress == Progress::Done {
+            self.prefetched = 0;
+        }
         self.operator.flush(cx)?;
         Ok(progress)
     }

@@ -15,8 +15,8 @@ use crate::time::Timestamp;
 
 /// A slot of the wheel covers two to the power of this many milliseconds.
 const SLOT_BITS: u32 = 6;
-/// No more timers than this are held, which bounds their memory and the pause of a snapshot.
-const MOST_HELD: usize = 128 << 10;
+/// One timer is held for so many of the [`State::cache_bytes`], which makes them about an eighth of that.
+const BYTES_PER_TIMER: usize = 768;
 /// A slot with more timers than this is not searched for one that is deleted, but written back.
 const MOST_SEARCHED: usize = 256;
 
@@ -37,6 +37,7 @@ pub struct HeldTimers {
     /// The time of the first of all these.
     first: Option<Timestamp>,
     count: usize,
+    most: usize,
 }
 
 /// Sorts them with the first last, and each once.
@@ -54,7 +55,9 @@ fn sort(timers: &mut Vec<Timer>) {
 impl HeldTimers {
     /// Puts it in front of `backend`.
     pub fn before(backend: Box<dyn State>) -> Box<dyn State> {
+        let most = backend.cache_bytes() / BYTES_PER_TIMER;
         Box::new(Self {
+            most,
             backend,
             front: Vec::new(),
             later: BTreeMap::new(),
@@ -152,6 +155,10 @@ impl State for HeldTimers {
         }
     }
 
+    fn cache_bytes(&self) -> usize {
+        self.backend.cache_bytes()
+    }
+
     fn set_timer(&mut self, domain: TimeDomain, timer: Timer) -> Result<()> {
         let number = timer.time >> SLOT_BITS;
         let is_sorted = self.front.last().is_some_and(|first| number <= first.time >> SLOT_BITS);
@@ -165,7 +172,7 @@ impl State for HeldTimers {
         let slot = self.later.entry(number).or_insert(Slot { first: timer.time, timers: Vec::new() });
         slot.first = slot.first.min(timer.time);
         slot.timers.push(timer);
-        if self.count > MOST_HELD { self.write_all_back() } else { Ok(()) }
+        if self.count > self.most { self.write_all_back() } else { Ok(()) }
     }
 
     fn delete_timer(&mut self, domain: TimeDomain, timer: &Timer) -> Result<()> {

@@ -34,6 +34,8 @@ impl Times {
     }
 }
 
+/// The most that [`State::cache_bytes`] gives, which bounds a checkpoint's pause.
+pub(super) const CACHE_BYTES: usize = 96 << 20;
 /// The most timers that [`State::peek_timers`] gives. The cells of more would push the first out of the cache again.
 pub(super) const MOST_PEEKED: usize = 1280;
 
@@ -71,6 +73,11 @@ pub trait State: Send {
 
     /// Adds to `timers` some of the first that are due by `until`, so that their cells can be prefetched.
     fn peek_timers(&mut self, _domain: TimeDomain, _until: Timestamp, _timers: &mut Vec<Timer>) {}
+
+    /// The bytes that an operator may spend on a cache in front of it.
+    fn cache_bytes(&self) -> usize {
+        CACHE_BYTES
+    }
 
     /// Adds a timer, unless it exists.
     fn set_timer(&mut self, domain: TimeDomain, timer: Timer) -> Result<()>;

@@ -183,13 +183,11 @@ impl Rows {
     #[inline]
     fn is_header(&self, row: &[u8], dialect: &Dialect, line: u64) -> Result<bool> {
         let Some(names @ [first, second, ..]) = dialect.header.as_deref() else { return Ok(false) };
-        let has = |name: &String| {
-            let Some(initial) = name.bytes().next() else { return false };
-            // This pass has no branch that depends on the cells, and rules out nearly every row.
-            self.cells.iter().fold(false, |any, cell| any | cell.resembles(row, name.len(), initial))
-                && self.cells.iter().any(|cell| cell.bytes(row).eq_ignore_ascii_case(name.as_bytes()))
+        let is_name = |cell: &Cell| {
+            let text = cell.bytes(row);
+            !text.is_empty() && [first, second].iter().any(|name| text.eq_ignore_ascii_case(name.as_bytes()))
         };
-        if !(has(first) || has(second)) {
+        if !self.cells.iter().any(is_name) {
             return Ok(false);
         }
         header::comes_again(names, &self.cells.iter().map(|cell| cell.text(row)).collect::<Vec<_>>(), line)

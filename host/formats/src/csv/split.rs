@@ -32,12 +32,6 @@ impl Cell {
         if self.doubled { text.replace("\"\"", "\"").into() } else { text.into() }
     }
 
-    /// Whether it has this length and this first byte, in either case. Only `false` is certain.
-    #[inline(always)]
-    pub fn resembles(self, row: &[u8], len: usize, initial: u8) -> bool {
-        (self.end - self.start == len) & (row.get(self.start).map_or(0, |byte| byte | 0x20) == initial | 0x20)
-    }
-
     /// Whether it may have a line's end inside.
     #[inline]
     pub fn may_span_lines(self) -> bool {

@@ -114,6 +114,12 @@ impl Accumulators {
         }
     }
 
+    /// About how much memory they take outside themselves, if they are [small](super::Aggregates::are_small).
+    pub fn heap_bytes(&self) -> usize {
+        let rankings = self.0.iter().filter(|it| matches!(it, Accumulator::Ranking(_))).count();
+        size_of::<Accumulator>() * (3 * rankings + if self.0.spilled() { self.0.capacity() } else { 0 })
+    }
+
     /// Reads a little of each, which brings them into the processor's cache.
     #[inline]
     pub fn touch(&self) -> u64 {

@@ -5,6 +5,8 @@
 //! A record whose pairs fill the output sets a timer that goes on with them. Its namespace is the record's side,
 //! its place, and that of its next match. That of a timer which ends records' lives is only their side.
 
+use std::ops::Range;
+
 use anyhow::{Context as _, Result};
 use wasmill_core::batch::{Batch, Header, Origin, Row};
 use wasmill_core::key::Key;
@@ -165,9 +167,9 @@ impl RowOperator for IntervalJoin {
         })
     }
 
-    fn begin(&mut self, batch: &Batch, cx: &mut Context<'_>) -> Result<()> {
-        cx.state.prefetch(&mut self.sides.cells(batch, 0))?;
-        cx.state.prefetch_scans(&mut self.sides.cells(batch, 1))
+    fn expect_rows(&mut self, batch: &Batch, rows: Range<usize>, cx: &mut Context<'_>) -> Result<()> {
+        cx.state.prefetch(&mut self.sides.cells(batch, rows.clone(), 0))?;
+        cx.state.prefetch_scans(&mut self.sides.cells(batch, rows, 1))
     }
 
     fn flush(&mut self, cx: &mut Context<'_>) -> Result<()> {

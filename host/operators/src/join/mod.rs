@@ -7,6 +7,7 @@ mod result;
 mod tests;
 mod windowed;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -52,9 +53,15 @@ impl Sides {
     }
 
     /// A cell of each row's key in the table of its own side, or with a `flip` of 1 in that of the other.
-    fn cells<'a>(&self, batch: &'a Batch, flip: u16) -> impl Iterator<Item = state::Cell<'a>> {
-        let sides = batch.headers().iter().map(move |header| usize::from(header.port ^ flip));
-        sides.enumerate().map(|(index, side)| self.tables[side].cell(batch.key(index), &[]))
+    fn cells<'a>(
+        &self,
+        batch: &'a Batch,
+        rows: Range<usize>,
+        flip: u16,
+    ) -> impl Iterator<Item = state::Cell<'a>> {
+        rows.map(move |index| {
+            self.tables[usize::from(batch.headers()[index].port ^ flip)].cell(batch.key(index), &[])
+        })
     }
 }
 

@@ -267,7 +267,7 @@ impl RowOperator for WindowJoin {
         }
     }
 
-    fn begin(&mut self, batch: &Batch, cx: &mut Context<'_>) -> Result<()> {
-        cx.state.prefetch(&mut self.sides.cells(batch, 0))
+    fn expect_rows(&mut self, batch: &Batch, rows: Range<usize>, cx: &mut Context<'_>) -> Result<()> {
+        cx.state.prefetch(&mut self.sides.cells(batch, rows, 0))
     }
 }

@@ -1,5 +1,6 @@
 //! Computes a record's figures, and changes the state only once the record has been emitted.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::{Error, Result};
@@ -190,8 +191,8 @@ impl RowOperator for Rolling {
         Ok(self.remember(number, oldest, state)?)
     }
 
-    fn begin(&mut self, batch: &Batch, cx: &mut Context<'_>) -> Result<()> {
-        let cells = |table: Table| (0..batch.len()).map(move |index| table.cell(batch.key(index), &[]));
+    fn expect_rows(&mut self, batch: &Batch, rows: Range<usize>, cx: &mut Context<'_>) -> Result<()> {
+        let cells = |table: Table| rows.clone().map(move |index| table.cell(batch.key(index), &[]));
         cx.state.prefetch(&mut cells(self.running_table))?;
         cx.state.prefetch_scans(&mut cells(self.buckets_table))
     }

@@ -20,9 +20,7 @@ const MOST_ADDED: usize = 16_384;
 const NEAR: usize = 4096;
 /// No more cells than this stay between calls, unless they are small.
 const FEW: usize = 2048;
-/// The most small cells that stay, which bounds the memory and a checkpoint's pause.
-const MANY: usize = 384 << 10;
-/// If keeping that many has not paid, only a few are kept for this many calls.
+/// If keeping many has not paid, only a few are kept for this many calls.
 const REST: u32 = 8192;
 /// The places of so many cells are prefetched before they are written.
 const WRITTEN_TOGETHER: usize = 512;
@@ -68,7 +66,7 @@ pub trait Storable: Clone + Send + 'static {
 }
 
 /// One cell, decoded.
-#[repr(C, align(64))]
+#[repr(C)]
 pub struct Slot<V> {
     key_hash: u64,
     number: Option<i64>,
@@ -104,8 +102,8 @@ impl<V: Storable> Slot<V> {
 /// What is known of a cache's values.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Values {
-    /// They have a small size that is fixed, and nothing else reads their cells.
-    Small,
+    /// They take about so many bytes outside their slots, and nothing else reads their cells.
+    Small(usize),
     /// [`Storable::held`] may be more than zero.
     Holding,
     Any,
@@ -131,6 +129,8 @@ pub struct Cache<V> {
     misses: usize,
     /// Whether the last call read many cells, so that fetching the next one's together is worth it.
     is_missing_often: bool,
+    /// The most small cells that stay.
+    many: usize,
     /// For how many more calls it keeps only a few cells.
     resting: u32,
     reads: Tally,
@@ -166,6 +166,7 @@ impl<V: Storable> Cache<V> {
             hits: (0, 0),
             misses: 0,
             is_missing_often: false,
+            many: FEW,
             resting: 0,
             reads: Tally::new(metrics, "state_reads"),
             writes: Tally::new(metrics, "state_writes"),
@@ -174,11 +175,11 @@ impl<V: Storable> Cache<V> {
 
     /// Whether most cells that are in use are here.
     fn keeps_many(&self) -> bool {
-        self.values == Values::Small && self.resting == 0
+        matches!(self.values, Values::Small(_)) && self.resting == 0
     }
 
     fn most_kept(&self) -> usize {
-        if self.keeps_many() { MANY } else { FEW }
+        if self.keeps_many() { self.many } else { FEW }
     }
 
     /// The key's cell of this number, or its only one.
@@ -276,9 +277,12 @@ impl<V: Storable> Cache<V> {
         let misses = std::mem::take(&mut self.misses);
         self.reads.publish();
         self.is_missing_often = 4 * misses > hits;
+        if let Values::Small(outside) = self.values {
+            self.many = FEW.max(state.cache_bytes() / (size_of::<Slot<V>>() + outside));
+        }
         let is_full = self.index.len() > self.most_kept();
         if self.keeps_many() {
-            if is_full && self.hits.0 < 2 * MANY {
+            if is_full && self.hits.0 < 2 * self.many {
                 self.resting = REST;
                 self.flush(state)?;
                 self.slots = Vec::new();

@@ -1,5 +1,6 @@
 //! Makes the instances of a window operator.
 
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -142,8 +143,8 @@ impl<O: RowOperator> RowOperator for Front<O> {
         self.calls_guest
     }
 
-    fn begin(&mut self, batch: &Batch, cx: &mut Context<'_>) -> Result<()> {
-        self.windows.begin(batch, cx)
+    fn expect_rows(&mut self, batch: &Batch, rows: Range<usize>, cx: &mut Context<'_>) -> Result<()> {
+        self.windows.expect_rows(batch, rows, cx)
     }
 
     fn expect_timers(&mut self, until: Times, state: &mut dyn State) -> Result<()> {

@@ -44,6 +44,7 @@ pub use self::handle::{SplitProgress, StateScope, TaskHandle, TaskProgress, Task
 use self::in_flight::InFlight;
 pub use self::in_flight::restore as restore_in_flight;
 pub use self::pacer::Pacer;
+pub use self::prefetch::Helpers;
 use self::round_size::RoundSize;
 pub use self::source_coordination::{Latch, SourceWatermarks};
 pub use self::source_reader::{SourceReader, SourceSetup};

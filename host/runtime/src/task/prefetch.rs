@@ -1,14 +1,16 @@
 //! Reads and scans one split's batches on spare threads, and hands them to its task in order.
 //!
 //! Reading is serial and scanning is not. Whoever is free takes the next batch, the task included, so
-//! the work balances itself. The helpers sleep unless the split has a backlog.
+//! the work balances itself. The helpers sleep unless the split has a backlog, and the job leaves them a core.
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 use parking_lot::{Condvar, Mutex, MutexGuard};
+use rustix::time::{ClockId, clock_gettime};
 use wasmill_core::batch::Batch;
 use wasmill_core::json::Scanner;
 use wasmill_core::limits::BATCH_BYTES;
@@ -19,6 +21,29 @@ use wasmill_core::source::{Extent, Remaining, Split};
 const DEPTH: usize = 8;
 /// A position of up to this many bytes is worth taking after any batch.
 const CHEAP_POSITION: usize = 4 << 10;
+
+/// A helper that shares its cores rests for the first time to see how busy they are, and may then help for the second.
+const WATCH: [Duration; 2] = [Duration::from_millis(20), Duration::from_millis(500)];
+/// With less of a core to spare than this, moving batches between cores costs more than a helper gains.
+const LEAST_SPARE: f64 = 0.6;
+
+/// The threads that read ahead in a split.
+#[derive(Clone, Copy)]
+pub struct Helpers {
+    /// How many they are.
+    pub count: usize,
+    /// The job's cores, if tasks past a shuffle may need those too.
+    pub shared_cores: Option<usize>,
+}
+
+/// Rests, and returns whether the process left enough of so many `cores` unused meanwhile.
+fn finds_spare(cores: usize) -> bool {
+    let used = || Duration::try_from(clock_gettime(ClockId::ProcessCPUTime)).unwrap_or_default();
+    let used_before = used();
+    let start = Instant::now();
+    std::thread::sleep(WATCH[0]);
+    used().saturating_sub(used_before).div_duration_f64(start.elapsed()) + LEAST_SPARE < cores as f64
+}
 
 /// What one read gave.
 struct Chunk {
@@ -111,10 +136,17 @@ impl Shared {
         self.has_changed.notify_one();
     }
 
-    fn help(&self, mut scanner: Option<Scanner>) {
+    fn help(&self, mut scanner: Option<Scanner>, shared_cores: Option<usize>) {
+        let mut helps_until = Instant::now();
         let mut queue = self.queue.lock();
         while !queue.is_closed {
-            if queue.can_read_ahead() {
+            if let Some(cores) =
+                shared_cores.filter(|_| queue.can_read_ahead() && Instant::now() >= helps_until)
+            {
+                if MutexGuard::unlocked(&mut queue, || finds_spare(cores)) {
+                    helps_until = Instant::now() + WATCH[1];
+                }
+            } else if queue.can_read_ahead() {
                 self.produce(&mut queue, &mut scanner);
             } else {
                 self.has_room.wait(&mut queue);
@@ -131,7 +163,7 @@ fn unlocked<T>(queue: &mut MutexGuard<'_, Queue>, work: impl FnOnce() -> Result<
 
 impl Prefetcher {
     /// A read of it gives as many rows as were asked for when they were read ahead.
-    pub fn new(split: Box<dyn Split>, helpers: usize, scanner: Option<Scanner>) -> Result<Self> {
+    pub fn new(split: Box<dyn Split>, helpers: Helpers, scanner: Option<Scanner>) -> Result<Self> {
         let (chunks, spent) = Default::default();
         let queue = Queue {
             split: Some(split),
@@ -146,11 +178,13 @@ impl Prefetcher {
         let (has_room, has_changed) = Default::default();
         let shared = Arc::new(Shared { queue: Mutex::new(queue), has_room, has_changed });
         let ahead = Self { shared, scanner, position: None, extent: None };
-        for _ in 0..helpers {
+        for _ in 0..helpers.count {
             let shared = ahead.shared.clone();
             let scanner = ahead.scanner.clone();
             let helper = std::thread::Builder::new().name("read-ahead".into());
-            helper.spawn(move || shared.help(scanner)).context("cannot start a thread")?;
+            helper
+                .spawn(move || shared.help(scanner, helpers.shared_cores))
+                .context("cannot start a thread")?;
         }
         Ok(ahead)
     }
@@ -226,7 +260,12 @@ mod tests {
 
     #[test]
     fn rows_positions_and_errors_come_in_the_order_of_the_split() {
-        let mut ahead = Prefetcher::new(Box::new(Counting(0)), 3, Some(Scanner::new(&["n"]))).unwrap();
+        let mut ahead = Prefetcher::new(
+            Box::new(Counting(0)),
+            Helpers { count: 3, shared_cores: None },
+            Some(Scanner::new(&["n"])),
+        )
+        .unwrap();
         let mut batch = Batch::default();
         let mut seen = 0u64;
         while let Ok(remaining) = ahead.read(&mut batch, 10) {

@@ -17,7 +17,7 @@ use super::chain::Chain;
 use super::first_pass::FirstPass;
 use super::handle::SplitProgress;
 use super::pacer::Pacer;
-use super::prefetch::Prefetcher;
+use super::prefetch::{Helpers, Prefetcher};
 use super::source_coordination::{Latch, SourceWatermarks};
 use super::split::TrackedSplit;
 use super::split_queue::SplitQueue;
@@ -43,8 +43,8 @@ pub struct SourceSetup {
     pub pacer: Option<Pacer>,
     /// How many tasks read it.
     pub instances: usize,
-    /// How many threads read ahead in each split. It is 0 where a `rate` sets the size of each read.
-    pub helpers: usize,
+    /// The threads that read ahead in each split. There are none where a `rate` sets the size of each read.
+    pub helpers: Helpers,
     /// The splits that were assigned at the start, each with the number of its task.
     pub assigned: HashMap<String, usize>,
     /// It is not read before these are open.
@@ -314,9 +314,9 @@ impl SourceReader {
         let open = |state: &SplitState| -> Result<Box<dyn Split>> {
             let (cx, scanner) = opening.context("the split is open")?;
             let split = setup.factory.open(&state.name, state.position.as_deref(), &cx)?;
-            Ok(match setup.helpers {
+            Ok(match setup.helpers.count {
                 0 => split,
-                helpers => Box::new(Prefetcher::new(split, helpers, scanner)?),
+                _ => Box::new(Prefetcher::new(split, setup.helpers, scanner)?),
             })
         };
         let batch = chain.source_batch();

@@ -78,7 +78,15 @@ impl Rocks {
         ];
         let files =
             Arc::new(Mutex::new(Files::new(file_prefix, from.map(|(snapshot, _)| snapshot), workspace)));
-        Ok(Box::new(RocksState { db, cells, timers, now, reclaimer: Reclaimer::default(), files }))
+        Ok(Box::new(RocksState {
+            db,
+            cells,
+            timers,
+            now,
+            reclaimer: Reclaimer::default(),
+            files,
+            cache_bytes: instance_budget.windows,
+        }))
     }
 
     /// Replays the key groups of `restore` from a copy of a snapshot in the RocksDB format.
@@ -108,6 +116,7 @@ struct RocksState {
     /// Compactions drop what has expired by this time.
     now: Arc<RwLock<Times>>,
     reclaimer: Reclaimer,
+    cache_bytes: usize,
     /// It holds the folder, so it is dropped after the database.
     files: Arc<Mutex<Files>>,
 }
@@ -139,6 +148,10 @@ impl State for RocksState {
 
     fn prefetch(&mut self, cells: &mut dyn Iterator<Item = Cell<'_>>) -> Result<()> {
         self.cells.prefetch(&mut self.db, cells)
+    }
+
+    fn cache_bytes(&self) -> usize {
+        self.cache_bytes
     }
 
     fn set_timer(&mut self, domain: TimeDomain, timer: Timer) -> Result<()> {

@@ -12,6 +12,7 @@ use rocksdb::{
 use super::codec;
 use crate::limits::open_files;
 use crate::state::Times;
+use crate::state::keyed::CACHE_BYTES;
 
 /// The files that are left to the rest of the process at the least.
 const OTHER_FILES: usize = 64;
@@ -26,6 +27,8 @@ pub struct InstanceBudget {
     pub cells: usize,
     /// Bytes of cached timers, for each domain.
     pub timers: usize,
+    /// Bytes that a window operator may cache, on top of the budget.
+    pub windows: usize,
     /// Bytes of each of RocksDB's two write buffers.
     write_buffer: usize,
     open_files: usize,
@@ -57,6 +60,7 @@ impl InstanceBudget {
         Self {
             cells: 38 * percent,
             timers: 6 * percent,
+            windows: (15 * percent).min(CACHE_BYTES),
             write_buffer: 10 * percent,
             open_files: ((open_files() / 2).min(MOST_FILES) / instances.max(1)).max(20),
             blocks,

@@ -154,7 +154,7 @@ impl Builtin {
             && settings.timing.lateness == 0
             && !settings.uses_panes();
         let values = match settings.optimize {
-            true if aggregates.are_small() => Values::Small,
+            true if aggregates.are_small() => Values::Small(aggregates.accumulators().heap_bytes()),
             true if is_read_once && aggregates.have_sets() => Values::Holding,
             _ => Values::Any,
         };

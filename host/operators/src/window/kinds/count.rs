@@ -1,5 +1,7 @@
 //! Count windows, which lie on a grid over the numbers of a key's records.
 
+use std::ops::Range;
+
 use anyhow::Result;
 use wasmill_core::batch::{Batch, Row};
 use wasmill_core::metrics::NodeMetrics;
@@ -115,8 +117,8 @@ impl<C: Contents> RowOperator for CountWindows<C> {
         self.core.discard(&Window { key, bounds: None, overflows: ALL }, cx)
     }
 
-    fn begin(&mut self, batch: &Batch, cx: &mut Context<'_>) -> Result<()> {
-        self.cache.prefetch((0..batch.len()).map(|index| (batch.key(index), None)), &mut **cx.state)
+    fn expect_rows(&mut self, batch: &Batch, rows: Range<usize>, cx: &mut Context<'_>) -> Result<()> {
+        self.cache.prefetch(rows.map(|index| (batch.key(index), None)), &mut **cx.state)
     }
 
     fn flush(&mut self, cx: &mut Context<'_>) -> Result<()> {

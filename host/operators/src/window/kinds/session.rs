@@ -4,6 +4,8 @@
 //! a scan. A session has one timer, which stays put while the session grows: when it comes up too
 //! soon, it is set again.
 
+use std::ops::Range;
+
 use anyhow::{Error, Result};
 use wasmill_core::batch::{Batch, Row};
 use wasmill_core::key::Key;
@@ -332,8 +334,8 @@ impl<C: Contents> RowOperator for SessionWindows<C> {
         }
     }
 
-    fn begin(&mut self, batch: &Batch, cx: &mut Context<'_>) -> Result<()> {
-        self.latest.prefetch((0..batch.len()).map(|index| (batch.key(index), None)), &mut **cx.state)
+    fn expect_rows(&mut self, batch: &Batch, rows: Range<usize>, cx: &mut Context<'_>) -> Result<()> {
+        self.latest.prefetch(rows.map(|index| (batch.key(index), None)), &mut **cx.state)
     }
 
     fn expect_timers(&mut self, until: Times, state: &mut dyn State) -> Result<()> {

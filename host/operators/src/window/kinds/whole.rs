@@ -1,5 +1,7 @@
 //! Windows that each have a cell of their own: tumbling ones, and sliding ones without panes.
 
+use std::ops::Range;
+
 use anyhow::Result;
 use wasmill_core::batch::{Batch, Row};
 use wasmill_core::metrics::NodeMetrics;
@@ -170,10 +172,10 @@ impl<C: Contents> RowOperator for WholeWindows<C> {
         }
     }
 
-    fn begin(&mut self, batch: &Batch, cx: &mut Context<'_>) -> Result<()> {
+    fn expect_rows(&mut self, batch: &Batch, rows: Range<usize>, cx: &mut Context<'_>) -> Result<()> {
         let now = cx.now;
-        let cells = batch.headers().iter().enumerate().filter_map(|(index, header)| {
-            let time = self.core.timing.time_at(header.time, now).ok()?;
+        let cells = rows.filter_map(|index| {
+            let time = self.core.timing.time_at(batch.headers()[index].time, now).ok()?;
             Some((batch.key(index), Some(self.locator.locate(time).last)))
         });
         self.cache.prefetch(cells, &mut **cx.state)
