@@ -96,6 +96,17 @@ fn lists_structs_and_times_are_written_as_such() {
 }
 
 #[test]
+fn large_row_groups_keep_every_row_in_order() {
+    let project = job("");
+    let row =
+        |n: usize| json!({ "id": format!("n{n}"), "tags": ["a\"b", null], "text": "é".repeat(1000 + n % 7) });
+    let expected: Vec<_> = (0..13_000).map(row).collect();
+    let lines: Vec<_> = expected.iter().map(Value::to_string).collect();
+    feed(&project, &lines.join("\n"), &["parallelism=1"]).succeeds();
+    assert!(read_parquet(&project, "out").1 == expected);
+}
+
+#[test]
 fn an_object_whose_names_are_data_is_json() {
     let visits =
         |user: usize| json!({ format!("user{}", user % 20): { format!("page{user}"): 1 } }).to_string();

@@ -1,6 +1,7 @@
 //! Parquet, with one row group for each run of records.
 
 mod arrays;
+mod file;
 mod footer;
 mod sample;
 mod shared_schema;
@@ -8,22 +9,18 @@ mod shared_schema;
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
-use arrow_array::RecordBatch;
-use parquet::arrow::ArrowWriter;
-use parquet::arrow::arrow_writer::ArrowWriterOptions;
-use parquet::basic::Compression;
-use parquet::file::properties::WriterProperties;
+use anyhow::Result;
 use wasmill_core::batch::Row;
 use wasmill_core::column::{Column, ColumnType};
 
+use self::file::File;
 pub use self::footer::read_schema;
 pub use self::shared_schema::SharedSchema;
 use crate::format::{Content, FILES, Format};
 use crate::write::cells::Cells;
-use crate::write::packed::{push_entry, take_entry};
+use crate::write::packed::push_entry;
 use crate::write::rows::RowStager;
-use crate::write::schema::{DataType, Digits, Misfit, Schema};
+use crate::write::schema::{DataType, Digits};
 use crate::write::{Encoder, FileEncoder, Settings};
 
 pub static PARQUET: Format = Format {
@@ -35,11 +32,6 @@ pub static PARQUET: Format = Format {
     write: Some((FILES, |settings, schema| Box::new(Writer::new(settings, schema)))),
     limits: "Parquet is a format of whole files, and only a `file` sink writes it; no source reads it",
 };
-
-/// How many records become Arrow arrays at once, which bounds the memory that sparse columns take.
-const BATCH_ROWS: usize = 1024;
-/// A column whose dictionary outgrows this in a row group has too few repeats to be worth looking each value up.
-const DICTIONARY_BYTES: usize = 32 << 10;
 
 /// It stages a row that fits the schema as it is in its [packed](crate::write::packed) form, and any other as a line
 /// of JSON.
@@ -92,74 +84,6 @@ impl Encoder for Writer {
         let schema = self.schema.settle(false).clone();
         let cells =
             self.rows.declared.is_some().then(|| Cells::new(schema.0.keys().cloned().collect(), true));
-        let arrow = batch(&schema, &[])?.schema();
-        let properties = WriterProperties::builder()
-            .set_compression(Compression::SNAPPY)
-            .set_dictionary_page_size_limit(DICTIONARY_BYTES);
-        let options = ArrowWriterOptions::new()
-            .with_properties(properties.build())
-            .with_parquet_schema(footer::describe(&schema, &arrow)?)
-            .with_skip_arrow_metadata(true);
-        let writer = ArrowWriter::try_new_with_options(Vec::new(), arrow, options)?;
-        Ok(Box::new(File { schema, cells, writer }))
-    }
-}
-
-struct File {
-    schema: Arc<Schema>,
-    /// Finds the columns, if the manifest lists them.
-    cells: Option<Cells>,
-    writer: ArrowWriter<Vec<u8>>,
-}
-
-fn batch(schema: &Schema, rows: &[Option<&[u8]>]) -> Result<RecordBatch> {
-    Ok(arrays::structs(schema, rows, None)?.into())
-}
-
-impl File {
-    /// Packs a line of JSON that was admitted.
-    fn pack(&mut self, line: &[u8]) -> Result<Vec<u8>, Misfit> {
-        let mut packed = Vec::with_capacity(line.len());
-        let Some(cells) = &mut self.cells else {
-            return self.schema.pack(line, Digits::First, &mut packed).map(|()| packed);
-        };
-        for (number, ((name, value), kind)) in cells.split(line).zip(self.schema.0.values()).enumerate() {
-            let pack = |out: &mut _| value.map_or(Ok(false), |value| kind.pack(value, Digits::First, out));
-            push_entry(number, &mut packed, pack).map_err(|misfit| misfit.within(name))?;
-        }
-        Ok(packed)
-    }
-
-    /// Takes the row that `staged` starts with, in its packed form.
-    fn take_row<'a>(&mut self, staged: &mut &'a [u8]) -> Result<Cow<'a, [u8]>> {
-        if !staged.starts_with(b"{") {
-            return Ok(take_entry(staged).and_then(|(_, row)| row).unwrap_or_default().into());
-        }
-        let line;
-        (line, *staged) = staged.split_at(memchr::memchr(b'\n', staged).map_or(staged.len(), |end| end + 1));
-        self.pack(line).map(Cow::Owned).map_err(|misfit| anyhow!("{misfit}"))
-    }
-}
-
-impl FileEncoder for File {
-    fn encode(&mut self, staged: &mut Vec<u8>) -> Result<()> {
-        let mut rest = &staged[..];
-        while !rest.is_empty() {
-            let mut rows = Vec::with_capacity(BATCH_ROWS);
-            while !rest.is_empty() && rows.len() < BATCH_ROWS {
-                rows.push(self.take_row(&mut rest)?);
-            }
-            self.writer.write(&batch(&self.schema, &Vec::from_iter(rows.iter().map(|row| Some(&**row))))?)?;
-        }
-        self.writer.flush()?;
-        self.writer.sync()?;
-        // `staged` keeps its memory for the next rows.
-        staged.clear();
-        staged.append(&mut std::mem::take(self.writer.inner_mut()));
-        Ok(())
-    }
-
-    fn finish(self: Box<Self>) -> Result<Vec<u8>> {
-        Ok(self.writer.into_inner()?)
+        Ok(Box::new(File::new(schema, cells)?))
     }
 }
