@@ -58,16 +58,15 @@ fn main() {
     std::fs::write(scratch.path("avro"), avro).unwrap();
 
     println!("| format | host, µs a record | wall s | peak MiB |\n|---|---|---|---|");
-    for (format, more) in
-        [("json", String::new()), ("avro", format!(", schema_registry = {:?}", start_registry()))]
-    {
+    let registry = format!(", schema_registry = {:?}", start_registry());
+    for (format, out, more) in [("json", "json-out", ""), ("avro", "avro-out", &registry)] {
         let load = broker::project(&format!(
             r#"
             sources.bids = {{ type = "file", path = {:?}, format = "raw" }}
             sinks.out = {{ type = "kafka", input = "bids", brokers = BROKERS, topic = "{format}", format = "raw" }}"#,
             scratch.path(format)
         ));
-        let _topics = [format, &format!("{format}-out")].map(|name| broker::Topic::create(name, 2));
+        let _topics = [format, out].map(|name| broker::Topic::create(name, 2));
         load.run(&[]).succeeds();
         let project = broker::project(&format!(
             r#"
@@ -75,7 +74,7 @@ fn main() {
             checkpoint = {{ dir = "checkpoints", interval = "1s" }}
             sources.bids = {{ type = "kafka", brokers = BROKERS, topic = "{format}", stop = "latest", format = "{format}"{more} }}
             operators.paid = {{ type = "filter", input = "bids", where = "price > 0" }}
-            sinks.out = {{ type = "kafka", input = "paid", brokers = BROKERS, topic = "{format}-out", key = "auction" }}"#
+            sinks.out = {{ type = "kafka", input = "paid", brokers = BROKERS, topic = "{out}", key = "auction" }}"#
         ));
         let cost = Cost::of(project.command(&["run", "pipeline.toml"]));
         let written = cost.stderr.lines().find(|line| line.trim_start().starts_with("out")).unwrap();
