@@ -78,7 +78,7 @@ fn main() {
         ));
         let cost = Cost::of(project.command(&["run", "pipeline.toml"]));
         let written = cost.stderr.lines().find(|line| line.trim_start().starts_with("out")).unwrap();
-        assert!(written.replace(',', "").contains(&format!(" {records} in")), "{written}");
+        assert!(written.replace(',', "").contains(&format!(" {records} written")), "{written}");
         let micros = cost.cpu.as_secs_f64() * 1e6 / records as f64;
         println!("| {format} | {micros:.2} | {:.1} | {} |", cost.wall.as_secs_f64(), cost.peak_bytes >> 20);
     }
