@@ -14,8 +14,8 @@ use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 use rust_decimal::Decimal;
 
 pub use self::local_times::LocalTimes;
-use self::year_first::Scan;
 pub use self::year_first::utc_millis;
+use self::year_first::{Scan, unquoted_utc_millis};
 use crate::batch::Field;
 use crate::json::{Json, parse_int};
 use crate::manifest::{self, FromManifest, Item, Setting, Table};
@@ -383,6 +383,8 @@ fn compact_form(number: i128) -> Option<&'static str> {
 pub fn instant(text: &[u8]) -> Option<i128> {
     if text.len() < 20 || text[4] != b'-' || text[13] != b':' {
         return None;
+    } else if let Some(millis) = unquoted_utc_millis(text) {
+        return Some(i128::from(millis) * i128::from(NANOS_PER_MILLI));
     }
     let pieces = Pieces::parse(text).ok()?;
     let civil =

@@ -69,13 +69,20 @@ impl Scan<'_> {
     }
 }
 
-/// The time in a JSON string such as `"2024-03-01T09:00:00Z"` or `"2024-03-01T09:00:00.250Z"`, in the years 1000 to 9999.
+/// The time in a JSON string that has one of the forms `2024-03-01T09:00:00Z` and `2024-03-01T09:00:00.250Z`.
 #[inline]
 pub fn utc_millis(quoted: &[u8]) -> Option<i64> {
-    let (text, rest) = quoted.split_first_chunk::<20>()?;
+    let [b'"', text @ .., b'"'] = quoted else { return None };
+    unquoted_utc_millis(text)
+}
+
+/// The same without the quotes. Both take the years 1000 to 9999.
+#[inline]
+pub(super) fn unquoted_utc_millis(text: &[u8]) -> Option<i64> {
+    let (text, rest) = text.split_first_chunk::<19>()?;
     let fraction = match rest {
-        b"Z\"" => *b"000",
-        &[b'.', a, b, c, b'Z', b'"'] => [a, b, c],
+        b"Z" => *b"000",
+        &[b'.', a, b, c, b'Z'] => [a, b, c],
         _ => return None,
     };
     let pair = |at: usize| i32::from(text[at] & 15) * 10 + i32::from(text[at + 1] & 15);
@@ -85,17 +92,17 @@ pub fn utc_millis(quoted: &[u8]) -> Option<i64> {
         let off = u64::from_le_bytes(std::array::from_fn(|byte| text[at + byte])) ^ u64::from_le_bytes(*form);
         (off.wrapping_add(room) | off) & u64::from_le_bytes([0x80; 8])
     };
-    if misfits(0, b"\"0000-00") | misfits(8, b"-00T00:0") | misfits(12, b"00:00:00") != 0
+    if misfits(0, b"0000-00-") | misfits(8, b"00T00:00") | misfits(11, b"00:00:00") != 0
         || !fraction.iter().all(u8::is_ascii_digit)
-        || pair(1) < 10
-        || pair(12) > 23
-        || pair(15).max(pair(18)) > 59
+        || pair(0) < 10
+        || pair(11) > 23
+        || pair(14).max(pair(17)) > 59
     {
         return None;
     }
-    let date = Date::new((pair(1) * 100 + pair(3)) as i16, pair(6) as i8, pair(9) as i8).ok()?;
+    let date = Date::new((pair(0) * 100 + pair(2)) as i16, pair(5) as i8, pair(8) as i8).ok()?;
     let seconds = date.duration_since(Date::constant(1970, 1, 1)).as_secs()
-        + i64::from(pair(12) * 3600 + pair(15) * 60 + pair(18));
+        + i64::from(pair(11) * 3600 + pair(14) * 60 + pair(17));
     Some(fraction.iter().fold(seconds, |millis, digit| millis * 10 + i64::from(digit & 15)))
 }
 

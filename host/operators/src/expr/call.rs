@@ -19,8 +19,8 @@ impl Call {
     pub fn new(function: &'static Function, args: Vec<Node>) -> Result<Self, String> {
         let mut call =
             Self { function, prepared: None, typed: Typed::of(function.name, &args), args: args.into() };
-        if let Body::Prepare(prepare) = function.body
-            && let Some(setting) = call.args.get(1).map_or(Some(&Value::Null), Node::constant)
+        if let Body::Prepare(index, prepare) = function.body
+            && let Some(setting) = call.args.get(index).map_or(Some(&Value::Null), Node::constant)
         {
             call.prepared = Some(prepare(setting).map_err(|fault| match fault {
                 Fault::Other(cause) => cause,
@@ -65,7 +65,9 @@ impl Call {
             _ if values.iter().any(Value::is_null) => Ok(Value::Null),
             (Body::Plain(function), _) => function(values),
             (_, Some(function)) => function(values),
-            (Body::Prepare(prepare), None) => prepare(&values[1]).and_then(|function| function(values)),
+            (Body::Prepare(index, prepare), None) => {
+                prepare(&values[index]).and_then(|function| function(values))
+            }
         };
         outcome.map_err(|fault| self.explain(fault, values))
     }

@@ -6,6 +6,7 @@ use std::cmp::Ordering;
 use jiff::SignedDuration;
 use jiff::civil::DateTime;
 use jiff::tz::{Offset, TimeZone};
+use wasmill_core::time::write_rfc3339;
 use wasmill_core::timestamp::{TimeFormat, below_milli};
 pub use wasmill_core::timestamp::{instant, is_in_calendar};
 
@@ -148,11 +149,21 @@ pub fn civil(time: i128, offset: Offset) -> Option<DateTime> {
     EPOCH.checked_add(SignedDuration::try_from_nanos_i128(time + i128::from(offset.seconds()) * SECOND)?).ok()
 }
 
-/// RFC 3339 in UTC, with 0, 3, 6 or 9 places, so that a whole millisecond reads as a window's bound does.
-pub fn timestamp_text(time: i128) -> String {
-    let places = [(SECOND, 0), (MILLISECOND, 3), (1000, 6)].into_iter().find(|(step, _)| time % step == 0);
+/// Appends RFC 3339 in UTC, with 0, 3, 6 or 9 places, so that a whole millisecond reads as a window's bound does.
+pub fn write_timestamp(time: i128, out: &mut Vec<u8>) {
+    let millis = time.div_euclid(MILLISECOND);
+    if millis * MILLISECOND == time {
+        return write_rfc3339(millis as i64, out);
+    }
     let civil = civil(time, Offset::UTC).unwrap_or(DateTime::MAX);
-    format!("{civil:.*}Z", places.map_or(9, |(_, places)| places))
+    out.extend(format!("{civil:.*}Z", if time % 1000 == 0 { 6 } else { 9 }).bytes());
+}
+
+/// What [`write_timestamp`] writes.
+pub fn timestamp_text(time: i128) -> String {
+    let mut text = Vec::with_capacity(32);
+    write_timestamp(time, &mut text);
+    String::from_utf8(text).unwrap_or_default()
 }
 
 /// Seconds and an `s`, as CEL writes a duration.

@@ -259,7 +259,11 @@ impl<'a> Value<'a> {
             Self::Digits(text) | Self::Nested(text) => out.extend_from_slice(text),
             Self::Number(number) => number.write(out),
             Self::Text(text) => json::write_string(text, out),
-            Self::Timestamp(nanos) => json::write_string(&time::timestamp_text(*nanos), out),
+            Self::Timestamp(nanos) => {
+                out.push(b'"');
+                time::write_timestamp(*nanos, out);
+                out.push(b'"');
+            }
             Self::Duration(nanos) => json::write_string(&time::duration_text(*nanos), out),
             Self::List(elements) => {
                 out.push(b'[');

@@ -52,6 +52,7 @@ pub fn to_text<'a>(value: &Value<'a>) -> Result<Cow<'a, str>, Fault> {
         Text(text) => text.clone(),
         Null => "null".into(),
         Bool(flag) => flag.to_string().into(),
+        Int(int) => itoa::Buffer::new().format(*int).to_owned().into(),
         Digits(digits) => String::from_utf8_lossy(digits),
         Timestamp(nanos) => timestamp_text(*nanos).into(),
         Duration(nanos) => duration_text(*nanos).into(),

@@ -2,25 +2,27 @@
 
 use super::arithmetic::MOST_PLACES;
 use super::convert::to_text;
-use super::{Function, plain, times};
+use super::{Body, Function, Prepared, times};
 use crate::expr::fraction::Rounding;
+use crate::expr::value::Fault;
 use crate::expr::value::Value::{self, Bool, Text, Timestamp};
-use crate::expr::value::{Fault, Outcome};
 
-pub const FUNCTIONS: &[Function] = &[plain(".format", 2..=3, format)];
+pub const FUNCTIONS: &[Function] =
+    &[Function { name: ".format", arguments: 2..=3, body: Body::Prepare(2, format) }];
 
-fn format<'a>(args: &[Value<'a>]) -> Outcome<'a> {
-    match args {
-        [Timestamp(time), pattern, zone @ ..] => times::format(*time, pattern.text()?, zone.first()),
+fn format(zone: &Value<'_>) -> Result<Prepared, Fault> {
+    let zone = times::zone_of(zone)?;
+    Ok(Box::new(move |args| match args {
+        [Timestamp(time), pattern, ..] => times::format(*time, pattern.text()?, &zone),
         [Text(template), values] => fill(template, &values.elements()?).map(Value::of_text),
         _ => Err(Fault::Mismatch),
-    }
+    }))
 }
 
 fn fill(template: &str, values: &[Value<'_>]) -> Result<String, Fault> {
     let mut rest = template;
     let mut values = values.iter();
-    let mut out = String::new();
+    let mut out = String::with_capacity(template.len() + 16 * values.len());
     while let Some((before, clause)) = rest.split_once('%') {
         out += before;
         let invalid = || format!("{template:?} has a clause that is not like %s, %d, %.2f, %e, %x, %o or %b");

@@ -17,7 +17,7 @@ pub use times::timestamp_of_field;
 use super::value::{Fault, Outcome, Value};
 
 type Plain = for<'a> fn(&[Value<'a>]) -> Outcome<'a>;
-/// A function whose second argument has been prepared.
+/// A function of which one argument has been prepared.
 pub type Prepared = Box<dyn for<'a> Fn(&[Value<'a>]) -> Outcome<'a> + Send + Sync>;
 type Prepare = fn(&Value<'_>) -> Result<Prepared, Fault>;
 
@@ -27,9 +27,9 @@ pub enum Body {
     Plain(Plain),
     /// Is called with nulls too.
     OnNull(Plain),
-    /// Like `Plain`, but first prepares its second argument, such as a pattern. That is null if left
+    /// Like `Plain`, but first prepares the argument of this index, such as a pattern. That is null if left
     /// out, and a constant is prepared only once.
-    Prepare(Prepare),
+    Prepare(usize, Prepare),
 }
 
 /// An operator, a function or a method, whose target counts as its first argument.
@@ -51,7 +51,7 @@ const fn on_null(name: &'static str, arguments: RangeInclusive<usize>, body: Pla
 }
 
 const fn prepared(name: &'static str, arguments: RangeInclusive<usize>, prepare: Prepare) -> Function {
-    Function { name, arguments, body: Body::Prepare(prepare) }
+    Function { name, arguments, body: Body::Prepare(1, prepare) }
 }
 
 /// Every function.

@@ -29,8 +29,8 @@ fn matches(pattern: &Value<'_>) -> Result<Prepared, Fault> {
     Ok(Box::new(move |args| Ok(Bool(regex.is_match(args[0].text()?)))))
 }
 
-fn text_of<'a>(found: Option<Match<'_>>) -> Value<'a> {
-    found.map_or(Null, |found| Value::of_text(found.as_str()))
+fn text_of<'a>(found: Option<Match<'_>>, whole: &Value<'a>) -> Value<'a> {
+    found.map_or(Null, |found| whole.piece(found.as_str()))
 }
 
 /// A pattern and the number of its one group, which is 0 for the whole match if it has none.
@@ -46,13 +46,21 @@ fn with_one_group(pattern: &Value<'_>) -> Result<(Regex, usize), Fault> {
 
 fn extract(pattern: &Value<'_>) -> Result<Prepared, Fault> {
     let (regex, group) = with_one_group(pattern)?;
-    Ok(Box::new(move |args| Ok(text_of(regex.captures(args[0].text()?).and_then(|found| found.get(group))))))
+    Ok(Box::new(move |args| {
+        let text = args[0].text()?;
+        // A search for groups takes several times as long.
+        let found =
+            if group == 0 { regex.find(text) } else { regex.captures(text).and_then(|all| all.get(group)) };
+        Ok(text_of(found, &args[0]))
+    }))
 }
 
 fn extract_all(pattern: &Value<'_>) -> Result<Prepared, Fault> {
     let (regex, group) = with_one_group(pattern)?;
     Ok(Box::new(move |args| {
-        Ok(List(regex.captures_iter(args[0].text()?).map(|found| text_of(found.get(group))).collect()))
+        Ok(List(
+            regex.captures_iter(args[0].text()?).map(|found| text_of(found.get(group), &args[0])).collect(),
+        ))
     }))
 }
 
@@ -62,7 +70,10 @@ fn captures(pattern: &Value<'_>) -> Result<Prepared, Fault> {
     Ok(Box::new(move |args| {
         let Some(found) = regex.captures(args[0].text()?) else { return Ok(Null) };
         let members = regex.capture_names().enumerate().skip(1).map(|(number, name)| {
-            (name.map_or_else(|| number.to_string(), str::to_owned).into(), text_of(found.get(number)))
+            (
+                name.map_or_else(|| number.to_string(), str::to_owned).into(),
+                text_of(found.get(number), &args[0]),
+            )
         });
         Ok(Object(members.collect()))
     }))
@@ -74,12 +85,21 @@ fn replace(pattern: &Value<'_>) -> Result<Prepared, Fault> {
 }
 
 fn replace_all<'a>(regex: &Regex, text: &str, replacement: &str) -> Outcome<'a> {
-    let mut out = String::new();
+    let mut out = String::with_capacity(text.len() + replacement.len());
     let mut copied = 0;
-    for found in regex.captures_iter(text) {
-        out += &text[copied..found.get_match().start()];
-        expand(replacement, &found, &mut out)?;
-        copied = found.get_match().end();
+    let mut replace = |found: Match<'_>, groups: Option<&Captures<'_>>| {
+        out += &text[copied..found.start()];
+        copied = found.end();
+        match groups {
+            Some(groups) => expand(replacement, groups, &mut out)?,
+            None => out += replacement,
+        }
+        check_length(out.len())
+    };
+    if replacement.contains('\\') {
+        regex.captures_iter(text).try_for_each(|groups| replace(groups.get_match(), Some(&groups)))?;
+    } else {
+        regex.find_iter(text).try_for_each(|found| replace(found, None))?;
     }
     Ok(Value::of_text(out + &text[copied..]))
 }
@@ -104,5 +124,5 @@ fn expand(replacement: &str, found: &Captures<'_>, out: &mut String) -> Result<(
         rest = &escaped[1..];
     }
     *out += rest;
-    check_length(out.len())
+    Ok(())
 }

@@ -113,7 +113,8 @@ fn duration<'a>(args: &[Value<'a>]) -> Outcome<'a> {
     Value::of_duration(Some(time::parse_duration(text).ok_or_else(invalid)?))
 }
 
-fn zone_of(name: &Value<'_>) -> Result<TimeZone, Fault> {
+/// The zone that text names. Null stands for UTC.
+pub fn zone_of(name: &Value<'_>) -> Result<TimeZone, Fault> {
     if name.is_null() {
         return Ok(TimeZone::UTC);
     }
@@ -142,8 +143,8 @@ fn part(
 }
 
 /// A timestamp as text, by a pattern such as `%Y-%m-%d`.
-pub fn format<'a>(time: i128, pattern: &str, zone: Option<&Value<'_>>) -> Outcome<'a> {
-    let (civil, offset) = on_clocks(time, &zone_of(zone.unwrap_or(&Null))?)?;
+pub fn format<'a>(time: i128, pattern: &str, zone: &TimeZone) -> Outcome<'a> {
+    let (civil, offset) = on_clocks(time, zone)?;
     let mut parts = BrokenDownTime::from(civil);
     parts.set_offset(Some(offset));
     Ok(Value::of_text(parts.to_string(pattern).map_err(|error| format!("the pattern {pattern:?}: {error}"))?))
