@@ -3,6 +3,7 @@
 //! It needs `taskset`, two idle cores, and pip, which fetches DuckDB. `RECORDS` in the environment sets
 //! the size. An argument such as `join` or `window` keeps the jobs that have that word in their name.
 
+#[path = "../clicks.rs"]
 mod clicks;
 mod jobs;
 
