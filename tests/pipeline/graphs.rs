@@ -48,6 +48,44 @@ fn branches_that_meet_again_keep_the_order_of_their_source() {
     assert_eq!(project.write("in.jsonl", to_lines(rows.clone())).run(&[]).succeeds().rows(), rows);
 }
 
+/// With a second core, another thread runs the filter and the maps before the records have their times.
+#[test]
+fn a_second_core_changes_no_result_and_no_order() {
+    let project = Project::new(
+        r#"
+        sources.events = { type = "file", path = "in.jsonl", time = { field = "ts", unit = "ms", max_delay = "1s" } }
+        [operators]
+        most = { type = "filter", input = "events", where = "n % 10 != 3" }
+        wide = { type = "map", input = "most", fields = { n = "n + 1", text = "text + text + text + text" } }
+        slim = { type = "map", input = "wide", keep = ["n"], fields = { size = "size(text)", half = "2 / (n % 5003)" } }
+        sums = { type = "window", input = "slim", window = { type = "tumbling", size = "1s" }, aggregate = { n = "sum(n)" } }
+        [sinks]
+        rows = { type = "file", input = "slim", path = "rows" }
+        totals = { type = "file", input = "sums", path = "totals" }
+        late = { type = "file", input = "sums.late", path = "late" }
+        bad = { type = "file", input = ["events.errors", "most.errors", "slim.errors"], path = "bad" }
+        "#,
+    );
+    let line = |n: i64| match n % 20_000 {
+        1 => "{\n".to_owned(),
+        4001 => to_lines([json!({"n": n, "ts": "never", "text": ""})]),
+        8001 => to_lines([json!({"n": "text", "ts": n, "text": ""})]),
+        12_001 => to_lines([json!({"n": n, "ts": n - 5000, "text": ""})]),
+        // So many long results fill the output of `wide` within a batch.
+        16_000..17_500 => to_lines([json!({"n": n, "ts": n, "text": "x".repeat(600)})]),
+        _ => to_lines([json!({"n": n, "ts": n, "text": "x"})]),
+    };
+    project.write("in.jsonl", (0..300_000).map(line).collect::<String>());
+    let [alone, helped] = ["parallelism=1", "parallelism=2"].map(|cores| {
+        project.run(&[cores, "--overwrite"]).succeeds();
+        ["rows", "totals", "late", "bad"].map(|folder| project.rows(folder))
+    });
+    // Three kinds of record are bad 15 times each, and 53 records divide by zero.
+    assert_eq!(alone.each_ref().map(Vec::len), [270_000 - 98, 300, 15, 98]);
+    assert!(alone[0] == helped[0], "the rows differ");
+    alone[1..].iter().zip(&helped[1..]).for_each(|(alone, helped)| assert_same_rows(helped, alone));
+}
+
 const COUNTS: &str = r#"
     sources.events = { type = "file", path = "in.jsonl", time = { field = "ts", unit = "ms" } }
     sinks.out = { type = "stdout", input = "counts" }

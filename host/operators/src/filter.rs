@@ -1,9 +1,10 @@
 //! Keeps the records for which an expression holds.
 
-use anyhow::Result;
+use std::sync::Arc;
+
 use wasmill_core::batch::{BadRecord, Batch, Projection};
 use wasmill_core::manifest::{Setting, Table};
-use wasmill_core::operator::{Context, Instance, Operator, OperatorFactory, Progress};
+use wasmill_core::operator::{OperatorFactory, Output, Progress, Stateless};
 use wasmill_core::plan::{Emits, Input, MAIN, Retractions, Shape};
 use wasmill_core::registry::Define;
 use wasmill_core::retraction::is_tombstone;
@@ -33,22 +34,14 @@ impl Define for Settings {
         shape.keeps_envelopes = true;
         let condition = condition?;
         shape.summary = wasmill_core::message::excerpt(condition.text().as_bytes());
-        Some(Box::new(Filter(condition)))
+        Some(Box::new(Arc::new(Filter(condition)) as Arc<dyn Stateless>))
     }
 }
 
-#[derive(Clone)]
 struct Filter(Expression);
 
-impl OperatorFactory for Filter {
-    fn open(&self, _: Instance) -> Result<Box<dyn Operator>> {
-        Ok(Box::new(self.clone()))
-    }
-}
-
-/// It has no timers and emits no more than it takes, so it skips what `RowByRow` does for each row.
-impl Operator for Filter {
-    fn process(&mut self, batch: &Batch, from: usize, cx: &mut Context<'_>) -> Result<Progress> {
+impl Stateless for Filter {
+    fn apply(&self, batch: &Batch, from: usize, out: &mut Output) -> Progress {
         let mut passed = Vec::with_capacity(batch.len());
         for index in from..batch.len() {
             let row = batch.row(index);
@@ -56,11 +49,10 @@ impl Operator for Filter {
             match if is_tombstone(row) { Ok(true) } else { self.0.test(row) } {
                 Ok(false) => {}
                 Ok(true) => passed.push(index as u32),
-                Err(cause) => cx.out.batch.bad.push(BadRecord::of(row, cause)),
+                Err(cause) => out.batch.bad.push(BadRecord::of(row, cause)),
             }
         }
-        cx.out.batch.extend(batch, &passed, Projection { fields: Some(&[]), port: Some(MAIN), keys: None });
-        cx.now.event = batch.watermark;
-        Ok(Progress::Done)
+        out.batch.extend(batch, &passed, Projection { fields: Some(&[]), port: Some(MAIN), keys: None });
+        Progress::Done
     }
 }

@@ -1,18 +1,19 @@
 //! Sets fields to the values of expressions, and keeps or drops the others.
 
-use wasmill_core::batch::Row;
+use std::sync::Arc;
+
+use wasmill_core::batch::{Batch, Header};
 use wasmill_core::column::ColumnType;
 use wasmill_core::manifest::{Json, MaybeEmpty, Named, Setting, Table, ValueOr, schema};
 use wasmill_core::operator::edit::Editor;
-use wasmill_core::operator::{Context, OperatorFactory, Reject, RowOperator};
-use wasmill_core::plan::{Emits, Input, Retractions, Shape, Use};
+use wasmill_core::operator::{OperatorFactory, Output, Progress, Stateless};
+use wasmill_core::plan::{Emits, Input, MAIN, Retractions, Shape, Use};
 use wasmill_core::registry::Define;
 use wasmill_core::retraction::is_tombstone;
 
 use crate::expr::Expression;
-use crate::factory;
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 struct Map {
     editor: Editor,
     values: Vec<Expression>,
@@ -70,7 +71,7 @@ impl Define for Settings {
         shape.inputs.push(input);
         shape.emits = Emits::Json;
         shape.retractions = Retractions::Passes;
-        is_valid.then(|| factory(move |_| map.clone()))
+        is_valid.then(|| Box::new(Arc::new(map) as Arc<dyn Stateless>) as _)
     }
 }
 
@@ -106,18 +107,29 @@ impl Map {
     }
 }
 
-impl RowOperator for Map {
-    fn on_row(&mut self, row: Row<'_>, cx: &mut Context<'_>) -> Result<(), Reject> {
-        self.editor.emit(row, cx.out, &mut |number, out| {
-            let start = out.len();
-            match self.values[number].write(row, out) {
-                Err(_) if is_tombstone(row) => {
-                    out.truncate(start);
-                    out.extend_from_slice(b"null");
-                    Ok(())
-                }
-                written => written,
+impl Stateless for Map {
+    fn apply(&self, batch: &Batch, from: usize, out: &mut Output) -> Progress {
+        for index in from..batch.len() {
+            if out.is_full() {
+                return Progress::Paused(index);
             }
-        })
+            let row = batch.row(index);
+            out.cause = Header { port: MAIN, ..*row.header };
+            let emitted = self.editor.emit(row, out, &mut |number, out| {
+                let start = out.len();
+                match self.values[number].write(row, out) {
+                    Err(_) if is_tombstone(row) => {
+                        out.truncate(start);
+                        out.extend_from_slice(b"null");
+                        Ok(())
+                    }
+                    written => written,
+                }
+            });
+            if let Err(cause) = emitted {
+                out.bad(row.value, cause);
+            }
+        }
+        Progress::Done
     }
 }

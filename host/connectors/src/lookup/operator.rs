@@ -136,10 +136,13 @@ impl<D: LookupSource> Lookup<D> {
                 OnMiss::Error => return Err(Reject::Bad(self.describe_miss(row))),
             }
         }
-        self.spec.editor.emit(row, cx.out, &mut |_, out| {
-            out.extend_from_slice(found.as_deref().unwrap_or(b"null"));
-            Ok(())
-        })
+        self.spec
+            .editor
+            .emit(row, cx.out, &mut |_, out| {
+                out.extend_from_slice(found.as_deref().unwrap_or(b"null"));
+                Ok(())
+            })
+            .map_err(Reject::Bad)
     }
 }
 

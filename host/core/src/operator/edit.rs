@@ -6,7 +6,7 @@ use crate::batch::Row;
 use crate::json::{self, try_members};
 use crate::limits::MAX_RECORD_BYTES;
 use crate::message::excerpt;
-use crate::operator::{Output, Reject};
+use crate::operator::Output;
 use crate::plan::Input;
 
 /// The changes to make to each record.
@@ -90,11 +90,11 @@ impl Editor {
         true
     }
 
-    /// Emits the edited record, which must be valid JSON.
-    pub fn emit(&self, row: Row<'_>, out: &mut Output, values: WriteValue<'_>) -> Result<(), Reject> {
+    /// Emits the edited record, which must be valid JSON, or says why it is bad.
+    pub fn emit(&self, row: Row<'_>, out: &mut Output, values: WriteValue<'_>) -> Result<(), String> {
         let record = row.value.trim_ascii();
         if !record.starts_with(b"{") {
-            return Err(Reject::Bad("the record is not a JSON object".to_owned()));
+            return Err("the record is not a JSON object".to_owned());
         }
         let rows_before = out.batch.len();
         let mut outcome = Ok(());
@@ -114,7 +114,7 @@ impl Editor {
                 outcome = Err(format!("the result is over the limit of {} MiB", MAX_RECORD_BYTES >> 20));
             }
         });
-        outcome.inspect_err(|_| out.batch.truncate(rows_before)).map_err(Reject::Bad)
+        outcome.inspect_err(|_| out.batch.truncate(rows_before))
     }
 }
 

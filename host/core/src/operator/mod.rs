@@ -5,6 +5,7 @@ pub mod edit;
 mod harness;
 mod output;
 mod rows;
+mod stateless;
 mod turn;
 mod window_guest;
 mod window_start;
@@ -18,6 +19,7 @@ pub use adapted::{Adapted, Component, hash_of};
 pub use harness::Harness;
 pub use output::{Output, Reject};
 pub use rows::{AT_ONCE, RowByRow, RowOperator};
+pub use stateless::Stateless;
 pub use turn::{TICK, TURN_TICKS, count_tick, stop_ticks, ticks_so_far};
 pub use window_guest::{
     Fold, LoadWindowGuest, Pages, WindowFunction, WindowGuest, WindowGuestFactory, WindowRole,
@@ -113,6 +115,15 @@ impl Context<'_> {
         self.now.event = before.max(reached);
         self.state.maintain(self.now).map(|()| progress)
     }
+
+    /// Raises the watermark to where a [`Stateless`] operator has got in `batch`.
+    pub fn reach(&mut self, batch: &Batch, progress: Progress) -> Progress {
+        self.now.event = self.now.event.max(match progress {
+            Progress::Done => batch.watermark,
+            Progress::Paused(next) => batch.headers()[next].watermark.min(END_OF_TIME - 1),
+        });
+        progress
+    }
 }
 
 /// How far [`Operator::process`] got.
@@ -129,6 +140,11 @@ pub trait Operator: Send {
     /// Handles the rows from number `from` on, and fires each timer before the first row whose
     /// watermark has reached it. It is also called with no rows, to pass time.
     fn process(&mut self, batch: &Batch, from: usize, cx: &mut Context<'_>) -> Result<Progress>;
+
+    /// Its work, if other threads may do that ahead of it.
+    fn stateless(&self) -> Option<Arc<dyn Stateless>> {
+        None
+    }
 
     /// Whether its last pause was inside a row or a timer. After any other pause a snapshot may be taken, and a
     /// new instance that has the snapshot may be given the rest of the batch.

@@ -168,7 +168,8 @@ impl RowOperator for Rolling {
         let figures = &*self.figures;
         figures
             .editor
-            .emit(row, cx.out, &mut |index, out| totals.write(figures, &figures.list[index], out))?;
+            .emit(row, cx.out, &mut |index, out| totals.write(figures, &figures.list[index], out))
+            .map_err(Reject::Bad)?;
 
         // Once the watermark has passed a bucket, the oldest that its figures cover has expired.
         let is_complete = figures.last_moment(number) > cx.now.event;

@@ -22,6 +22,7 @@ use wasmill_core::time::{END_OF_TIME, Timestamp};
 use wasmill_core::watermark::Stamping;
 
 use super::exchange::Exchange;
+use super::precompute::{Precomputed, Precomputer, Step};
 use super::router::Router;
 use super::stage::{Stage, Work};
 use super::targets::{Target, Targets};
@@ -87,6 +88,8 @@ pub struct Chain {
     targets: Targets,
     merged: Batch,
     combined: Batch,
+    /// By stage, what was worked out ahead for the present round.
+    precomputed: Vec<Precomputed>,
     /// In a suspended round, the stage that waits and the number of its next row in `merged`.
     suspended: Option<(usize, usize)>,
     /// Whether the head's input was idle at the last round.
@@ -190,9 +193,29 @@ impl Chain {
         &mut self.stages
     }
 
-    /// The batch that a source at the head reads into.
-    pub(super) fn source_batch(&mut self) -> &mut Batch {
-        &mut self.stages[0].out.batch
+    /// The batch that a source at the head reads into, and the place for what was worked out from it.
+    pub(super) fn source_batch(&mut self) -> (&mut Batch, &mut Vec<Precomputed>) {
+        (&mut self.stages[0].out.batch, &mut self.precomputed)
+    }
+
+    /// A copy of the stateless stages that only the source at the head, or another of them, feeds.
+    pub(super) fn precomputer(&self) -> Precomputer {
+        let mut found: Vec<(usize, usize, _)> = Vec::new();
+        for (index, (stage, feed)) in self.stages.iter().zip(&self.stage_feeds).enumerate() {
+            let mut feeders = found.iter().map(|&(stage, ..)| stage).chain([0]);
+            if let (Work::Operator { operator, .. }, &[buffer]) = (&stage.work, &feed.buffers[..])
+                && feeders.any(|feeder| self.stages[feeder].router.feeds(Target::Buffer(buffer)))
+            {
+                found.extend(operator.stateless().map(|operator| (index, buffer, operator)));
+            }
+        }
+        let targets = Vec::from_iter(found.iter().map(|&(_, buffer, _)| Target::Buffer(buffer)));
+        let router = |stage: usize| self.stages[stage].router.only_to(&targets);
+        let steps = found.into_iter().map(|(stage, buffer, operator)| {
+            let out = Output::new(usize::MAX, self.stages[stage].metrics.clone());
+            Step { stage, buffer, operator, out, router: router(stage) }
+        });
+        Precomputer::new(router(0), steps.collect())
     }
 
     /// What the rows of a source at the head are scanned with, if anything.
@@ -230,7 +253,7 @@ impl Chain {
     ) -> Result<Progress> {
         let head = &mut self.stages[0];
         let progress =
-            head.process(batch, from, now, &mut self.targets).with_context(|| head.node.to_string())?;
+            head.process(batch, from, None, now, &mut self.targets).with_context(|| head.node.to_string())?;
         self.finish_round(is_idle && progress == Progress::Done, now)?;
         Ok(progress)
     }
@@ -262,7 +285,7 @@ impl Chain {
             let stage = &mut self.stages[index];
             let mut from = next_row.take().unwrap_or(0);
             while let Progress::Paused(next) = stage
-                .process(&mut self.merged, from, now, &mut self.targets)
+                .process(&mut self.merged, from, self.precomputed.get_mut(index), now, &mut self.targets)
                 .with_context(|| stage.node.to_string())?
             {
                 if stage.is_waiting() {

@@ -64,8 +64,8 @@ impl FirstPass {
         let chain = &mut self.chain;
         let round = match self.suspended.take() {
             Some(read) => chain.resume(now).map(|()| read),
-            None => split.read(chain.source_batch(), self.round_size.rows()).and_then(|remaining| {
-                let rows = chain.source_batch().len();
+            None => split.read(chain.source_batch().0, self.round_size.rows()).and_then(|remaining| {
+                let rows = chain.source_batch().0.len();
                 chain.take_from_source(now)?;
                 chain.finish_source_round(false, now)?;
                 Ok((rows, remaining))
@@ -85,7 +85,7 @@ impl FirstPass {
             Ok(Remaining::More) => return Ok(Step::Busy),
             Err(error) if ErrorClass::of(&error) == ErrorClass::Retryable => return Err(error),
             // The job itself will meet the fault, after the records that come before it.
-            Ok(_) | Err(_) => chain.source_batch().clear(),
+            Ok(_) | Err(_) => chain.source_batch().0.clear(),
         }
         for &node in &self.nodes {
             found(*slot, node, std::mem::take(&mut chain.stamping(node).input.disorder).measured());

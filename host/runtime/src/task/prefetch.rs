@@ -1,6 +1,6 @@
 //! Reads and scans one split's batches on spare threads, and hands them to its task in order.
 //!
-//! Reading is serial and scanning is not. Whoever is free takes the next batch, the task included, so
+//! Reading is serial, and scanning and [precomputing](super::precompute) are not. Whoever is free takes the next batch, the task included, so
 //! the work balances itself. The helpers sleep unless the split has a backlog, and the job leaves them a core.
 
 use std::collections::VecDeque;
@@ -16,6 +16,8 @@ use wasmill_core::json::Scanner;
 use wasmill_core::limits::BATCH_BYTES;
 use wasmill_core::plan::MAIN;
 use wasmill_core::source::{Extent, Remaining, Split};
+
+use super::precompute::{Precomputed, Precomputer};
 
 /// The most batches that are read and not yet handed over.
 const DEPTH: usize = 8;
@@ -48,6 +50,7 @@ fn finds_spare(cores: usize) -> bool {
 /// What one read gave.
 struct Chunk {
     batch: Batch,
+    precomputed: Vec<Precomputed>,
     remaining: Result<Remaining>,
     /// The split's position after it, if the next read may start before this one is handed over.
     position: Option<Vec<u8>>,
@@ -67,7 +70,7 @@ struct Queue {
     max_rows: usize,
     /// The size of the last position that was taken.
     position_len: usize,
-    spent: Vec<Batch>,
+    spent: Vec<(Batch, Vec<Precomputed>)>,
     is_closed: bool,
 }
 
@@ -83,6 +86,8 @@ struct Shared {
 pub(super) struct Prefetcher {
     shared: Arc<Shared>,
     scanner: Option<Scanner>,
+    /// What was worked out from the last batch that was handed over.
+    pub precomputed: Vec<Precomputed>,
     /// The position after the last batch that was handed over, unless the split is still there.
     position: Option<Vec<u8>>,
     extent: Option<Extent>,
@@ -95,10 +100,15 @@ impl Queue {
 }
 
 impl Shared {
-    /// Reads and scans the next batch, with the lock released meanwhile.
-    fn produce(&self, queue: &mut MutexGuard<'_, Queue>, scanner: &mut Option<Scanner>) {
+    /// Reads and scans the next batch, with the lock released meanwhile. Only a helper has a `precomputer`.
+    fn produce(
+        &self,
+        queue: &mut MutexGuard<'_, Queue>,
+        scanner: &mut Option<Scanner>,
+        precomputer: Option<&mut Precomputer>,
+    ) {
         let Some(mut split) = queue.split.take() else { return };
-        let mut batch = queue.spent.pop().unwrap_or_default();
+        let (mut batch, mut precomputed) = queue.spent.pop().unwrap_or_default();
         let number = queue.taken + queue.chunks.len();
         queue.chunks.push_back(None);
         let mut position = None;
@@ -127,16 +137,19 @@ impl Shared {
                 if !batch.is_scanned() {
                     scanner.scan_batch(&mut batch, MAIN);
                 }
+                if let Some(precomputer) = precomputer {
+                    precomputer.run(&mut batch, &mut precomputed);
+                }
                 Ok(())
             });
             remaining = scanned.and(remaining);
         }
         let place = number - queue.taken;
-        queue.chunks[place] = Some(Chunk { batch, remaining, position, extent });
+        queue.chunks[place] = Some(Chunk { batch, precomputed, remaining, position, extent });
         self.has_changed.notify_one();
     }
 
-    fn help(&self, mut scanner: Option<Scanner>, shared_cores: Option<usize>) {
+    fn help(&self, mut scanner: Option<Scanner>, mut precomputer: Precomputer, shared_cores: Option<usize>) {
         let mut helps_until = Instant::now();
         let mut queue = self.queue.lock();
         while !queue.is_closed {
@@ -147,7 +160,7 @@ impl Shared {
                     helps_until = Instant::now() + WATCH[1];
                 }
             } else if queue.can_read_ahead() {
-                self.produce(&mut queue, &mut scanner);
+                self.produce(&mut queue, &mut scanner, Some(&mut precomputer));
             } else {
                 self.has_room.wait(&mut queue);
             }
@@ -162,8 +175,13 @@ fn unlocked<T>(queue: &mut MutexGuard<'_, Queue>, work: impl FnOnce() -> Result<
 }
 
 impl Prefetcher {
-    /// A read of it gives as many rows as were asked for when they were read ahead.
-    pub fn new(split: Box<dyn Split>, helpers: Helpers, scanner: Option<Scanner>) -> Result<Self> {
+    /// Starts a helper for each of the `precomputers`. A read gives as many rows as were asked for when they were read ahead.
+    pub fn new(
+        split: Box<dyn Split>,
+        shared_cores: Option<usize>,
+        scanner: Option<Scanner>,
+        precomputers: Vec<Precomputer>,
+    ) -> Result<Self> {
         let (chunks, spent) = Default::default();
         let queue = Queue {
             split: Some(split),
@@ -177,13 +195,13 @@ impl Prefetcher {
         };
         let (has_room, has_changed) = Default::default();
         let shared = Arc::new(Shared { queue: Mutex::new(queue), has_room, has_changed });
-        let ahead = Self { shared, scanner, position: None, extent: None };
-        for _ in 0..helpers.count {
+        let ahead = Self { shared, scanner, precomputed: Vec::new(), position: None, extent: None };
+        for precomputer in precomputers {
             let shared = ahead.shared.clone();
             let scanner = ahead.scanner.clone();
             let helper = std::thread::Builder::new().name("read-ahead".into());
             helper
-                .spawn(move || shared.help(scanner, helpers.shared_cores))
+                .spawn(move || shared.help(scanner, precomputer, shared_cores))
                 .context("cannot start a thread")?;
         }
         Ok(ahead)
@@ -198,14 +216,15 @@ impl Split for Prefetcher {
             if let Some(chunk) = queue.chunks.pop_front_if(|first| first.is_some()).flatten() {
                 break chunk;
             } else if queue.chunks.is_empty() || queue.can_read_ahead() {
-                self.shared.produce(&mut queue, &mut self.scanner);
+                self.shared.produce(&mut queue, &mut self.scanner, None);
             } else {
                 self.shared.has_changed.wait(&mut queue);
             }
         };
         queue.taken += 1;
         std::mem::swap(batch, &mut chunk.batch);
-        queue.spent.push(chunk.batch);
+        let spent = std::mem::replace(&mut self.precomputed, chunk.precomputed);
+        queue.spent.push((chunk.batch, spent));
         self.position = chunk.position;
         self.extent = chunk.extent;
         // Waking a helper for every batch would cost more than it gains.
@@ -235,8 +254,10 @@ impl Drop for Prefetcher {
 #[cfg(test)]
 mod tests {
     use wasmill_core::batch::{Header, Origin};
+    use wasmill_core::plan::Shape;
 
     use super::*;
+    use crate::task::router::Router;
 
     /// Counts up, runs dry now and then, and fails at 5,000.
     struct Counting(u64);
@@ -262,8 +283,11 @@ mod tests {
     fn rows_positions_and_errors_come_in_the_order_of_the_split() {
         let mut ahead = Prefetcher::new(
             Box::new(Counting(0)),
-            Helpers { count: 3, shared_cores: None },
+            None,
             Some(Scanner::new(&["n"])),
+            (0..3)
+                .map(|_| Precomputer::new(Router::new(&Shape::default(), Vec::new()), Vec::new()))
+                .collect(),
         )
         .unwrap();
         let mut batch = Batch::default();

@@ -14,6 +14,7 @@ use wasmill_core::watermark::Stamper;
 use super::targets::{Target, Targets};
 
 /// One edge out of a stream. Columns are indexes into [`OutputStream::paths`].
+#[derive(Clone)]
 struct OutputEdge {
     target: Target,
     input: u16,
@@ -129,7 +130,7 @@ impl OutputEdge {
 }
 
 /// One stream of a node.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct OutputStream {
     /// The fields that stamping reads come first.
     paths: Vec<String>,
@@ -220,6 +221,19 @@ impl Router {
     /// A scanner for the main output, whose findings [`Router::route`] takes from a batch that has them.
     pub fn main_scanner(&self) -> Option<&Scanner> {
         self.streams[usize::from(MAIN)].scanner.as_ref()
+    }
+
+    /// Whether an edge of the main output leads to `target`.
+    pub fn feeds(&self, target: Target) -> bool {
+        self.streams[usize::from(MAIN)].edges.iter().any(|edge| edge.target == target)
+    }
+
+    /// A copy with only those edges of the main output that lead to `targets`. It reports no missing fields.
+    pub fn only_to(&self, targets: &[Target]) -> Self {
+        let mut main = self.streams[usize::from(MAIN)].clone();
+        main.edges.retain(|edge| targets.contains(&edge.target));
+        main.edges.iter_mut().for_each(|edge| edge.unseen.clear());
+        Self { streams: vec![main], rows: Vec::new(), edge_rows: Vec::new(), keys: Keys::default() }
     }
 
     /// Points the edges whose target is `old` at `new`.

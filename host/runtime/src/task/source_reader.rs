@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use wasmill_core::checkpoint::{SplitState, SplitStatus};
 use wasmill_core::clock::Clock;
 use wasmill_core::key::Key;
-use wasmill_core::source::{Remaining, SourceFactory, Split, SplitContext};
+use wasmill_core::source::{Remaining, SourceFactory, SplitContext};
 use wasmill_core::state::OperatorStateEntry;
 use wasmill_core::time::{END_OF_TIME, NO_TIME, Timestamp};
 use wasmill_core::watermark::RecordTimes;
@@ -19,7 +19,7 @@ use super::handle::SplitProgress;
 use super::pacer::Pacer;
 use super::prefetch::{Helpers, Prefetcher};
 use super::source_coordination::{Latch, SourceWatermarks};
-use super::split::TrackedSplit;
+use super::split::{OpenSplit, TrackedSplit};
 use super::split_queue::SplitQueue;
 use super::split_watermarks::{SplitWatermarks, TimedNode};
 use super::{Moment, Step};
@@ -310,17 +310,22 @@ impl SourceReader {
             return Ok(0);
         }
         let busy = chain.stages()[0].metrics.busy.start();
-        let opening = (!split.is_open()).then(|| (context(chain), chain.source_scanner().cloned()));
-        let open = |state: &SplitState| -> Result<Box<dyn Split>> {
-            let (cx, scanner) = opening.context("the split is open")?;
+        let opening = (!split.is_open()).then(|| {
+            let precomputers = Vec::from_iter((0..setup.helpers.count).map(|_| chain.precomputer()));
+            (context(chain), chain.source_scanner().cloned(), precomputers)
+        });
+        let open = |state: &SplitState| {
+            let (cx, scanner, precomputers) = opening.context("the split is open")?;
             let split = setup.factory.open(&state.name, state.position.as_deref(), &cx)?;
-            Ok(match setup.helpers.count {
-                0 => split,
-                _ => Box::new(Prefetcher::new(split, setup.helpers, scanner)?),
-            })
+            if precomputers.is_empty() {
+                return Ok(OpenSplit::Alone(split));
+            }
+            let helped = Prefetcher::new(split, setup.helpers.shared_cores, scanner, precomputers)?;
+            Ok(OpenSplit::Helped(Box::new(helped)))
         };
-        let batch = chain.source_batch();
-        let remaining = split.read(open, batch, max_rows, at.elapsed).with_context(|| self.label())?;
+        let (batch, precomputed) = chain.source_batch();
+        let remaining =
+            split.read(open, (batch, precomputed), max_rows, at.elapsed).with_context(|| self.label())?;
         let rows = batch.len();
         let bad = batch.bad.len();
         self.lend(Some(slot), chain, at.elapsed);

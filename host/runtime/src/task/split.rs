@@ -7,11 +7,29 @@ use wasmill_core::batch::Batch;
 use wasmill_core::checkpoint::{SplitState, SplitStatus};
 use wasmill_core::source::{Extent, Remaining, Split};
 
+use super::precompute::Precomputed;
+use super::prefetch::Prefetcher;
+
+/// A split that is being read.
+pub(super) enum OpenSplit {
+    Alone(Box<dyn Split>),
+    Helped(Box<Prefetcher>),
+}
+
+impl OpenSplit {
+    fn get(&self) -> &dyn Split {
+        match self {
+            Self::Alone(split) => &**split,
+            Self::Helped(split) => &**split,
+        }
+    }
+}
+
 pub(super) struct TrackedSplit {
     /// Without its event time, which the task keeps apart.
     pub state: SplitState,
     /// It is opened when it is first read, and closed at its end.
-    split: Option<Box<dyn Split>>,
+    split: Option<OpenSplit>,
     /// Since when every read has found nothing.
     pub empty_since: Option<Duration>,
     /// Whether it is still to have a first pass.
@@ -40,8 +58,8 @@ impl TrackedSplit {
     /// Reads into `batch`. The first read calls `open`.
     pub fn read(
         &mut self,
-        open: impl FnOnce(&SplitState) -> Result<Box<dyn Split>>,
-        batch: &mut Batch,
+        open: impl FnOnce(&SplitState) -> Result<OpenSplit>,
+        (batch, precomputed): (&mut Batch, &mut Vec<Precomputed>),
         max_rows: usize,
         elapsed: Duration,
     ) -> Result<Remaining> {
@@ -49,7 +67,14 @@ impl TrackedSplit {
             Some(split) => split,
             closed => closed.insert(open(&self.state)?),
         };
-        let remaining = split.read(batch, max_rows)?;
+        let remaining = match split {
+            OpenSplit::Alone(split) => split.read(batch, max_rows)?,
+            OpenSplit::Helped(split) => {
+                let remaining = split.read(batch, max_rows)?;
+                std::mem::swap(precomputed, &mut split.precomputed);
+                remaining
+            }
+        };
         if !batch.is_empty() || !batch.bad.is_empty() || matches!(remaining, Remaining::Delayed(_)) {
             self.empty_since = None;
         }
@@ -62,18 +87,18 @@ impl TrackedSplit {
     /// Closes it for good, or until a later run if `status` is [`SplitStatus::Held`].
     pub fn close(&mut self, status: SplitStatus) -> Result<()> {
         self.state = SplitState { status, ..self.snapshot()? };
-        self.extent = self.split.take().and_then(|split| split.extent());
+        self.extent = self.split.take().and_then(|split| split.get().extent());
         Ok(())
     }
 
     pub fn extent(&self) -> Option<Extent> {
-        self.split.as_ref().map_or(self.extent, |split| split.extent())
+        self.split.as_ref().map_or(self.extent, |split| split.get().extent())
     }
 
     pub fn snapshot(&self) -> Result<SplitState> {
         let mut state = self.state.clone();
         if let Some(split) = &self.split {
-            state.position = Some(split.position()?);
+            state.position = Some(split.get().position()?);
         }
         Ok(state)
     }

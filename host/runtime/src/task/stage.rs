@@ -18,6 +18,7 @@ use wasmill_core::time::{END_OF_TIME, TimeDomain, Timestamp};
 use wasmill_core::watermark::{Stamper, Stamping};
 
 use super::capture::Capture;
+use super::precompute::Precomputed;
 use super::router::Router;
 use super::targets::Targets;
 use super::{bad, late};
@@ -72,6 +73,7 @@ impl Stage {
         &mut self,
         batch: &mut Batch,
         from: usize,
+        precomputed: Option<&mut Precomputed>,
         now: Timestamp,
         targets: &mut Targets,
     ) -> Result<Progress> {
@@ -82,8 +84,12 @@ impl Stage {
             Work::Operator { operator, state } => {
                 let now = Times { event: self.watermark, processing: now };
                 let unusable = self.out.batch.bad.len();
+                let taken = precomputed.and_then(|it| it.take(batch, &mut self.out.batch));
                 let mut cx = Context { state, out: &mut self.out, now };
-                let progress = cx.call(&mut **operator, batch, from)?;
+                let progress = match taken {
+                    Some(progress) => cx.reach(batch, progress),
+                    None => cx.call(&mut **operator, batch, from)?,
+                };
                 self.watermark = cx.now.event;
                 if let Some(capture) = self.capture.upgrade() {
                     let output = &self.out.batch;
