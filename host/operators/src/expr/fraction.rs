@@ -1,4 +1,4 @@
-//! Exact arithmetic, written once for 128-bit integers and for integers of any size.
+//! Exact arithmetic, written once for integers of 64 bits, of 128 and of any size.
 
 use std::cmp::Ordering;
 

@@ -65,7 +65,7 @@ impl Number {
 
     /// The shortest decimal that reads back as `float`, if that is finite.
     pub fn from_f64(float: f64) -> Option<Self> {
-        Self::parse(format!("{float:?}").as_bytes()).ok()
+        Self::parse(&serde_json::to_vec(&float).ok()?).ok()
     }
 
     /// Reads digits with an optional sign, point and exponent, or says what they should have been.
@@ -131,6 +131,19 @@ impl Number {
         Some(Fraction { units, divisor: divisor.into(), scale })
     }
 
+    /// Its parts in 64 bits, in which a division needs no call.
+    #[inline]
+    fn short(&self) -> Option<Fraction<i64>> {
+        let &Self::Small { units, divisor, scale } = self else { return None };
+        let units = units.try_into().ok().filter(|&units| units != i64::MIN)?;
+        Some(Fraction { units, divisor: divisor.try_into().ok()?, scale })
+    }
+
+    #[inline]
+    fn of_short(Fraction { units, divisor, scale }: Fraction<i64>) -> Self {
+        Self::Small { units: units.into(), divisor: divisor.unsigned_abs(), scale }
+    }
+
     fn big(&self) -> Cow<'_, Fraction<BigInt>> {
         match self {
             &Self::Small { units, divisor, scale } => {
@@ -184,7 +197,10 @@ impl Number {
 
     /// The quotient, unless `other` is zero.
     pub fn over(&self, other: &Self) -> Option<Self> {
-        (other.sign() != 0).then(|| self.apply(other, Fraction::over, Fraction::over))
+        (other.sign() != 0).then(|| {
+            let quick = self.short().zip(other.short()).and_then(|(a, b)| a.over(&b));
+            quick.map_or_else(|| self.apply(other, Fraction::over, Fraction::over), Self::of_short)
+        })
     }
 
     /// The remainder, which has the sign of `self`, unless `other` is zero.
@@ -203,6 +219,9 @@ impl Number {
 
     /// The decimal of exactly this many places.
     pub fn rounded(&self, places: u32, rounding: Rounding) -> Self {
+        if let Some(short) = self.short().and_then(|short| short.rounded(places, rounding)) {
+            return Self::of_short(short);
+        }
         let quick = self.small().and_then(|small| Self::of_small(small.rounded(places, rounding)?));
         quick.unwrap_or_else(|| Self::of_big(unbounded(self.big().rounded(places, rounding))))
     }

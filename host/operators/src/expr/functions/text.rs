@@ -89,6 +89,10 @@ fn split<'a>(args: &[Value<'a>]) -> Outcome<'a> {
             let parts = text.splitn(most.saturating_add(1), "").skip(1);
             parts.filter(|part| !part.is_empty()).map(|part| args[0].piece(part)).collect()
         }
+        // A search for text first has to prepare it.
+        _ if let Ok(character) = separator.parse::<char>() => {
+            text.splitn(most, character).map(|part| args[0].piece(part)).collect()
+        }
         _ => text.splitn(most, separator).map(|part| args[0].piece(part)).collect(),
     }))
 }
