@@ -187,7 +187,8 @@ impl Rows {
             let text = cell.bytes(row);
             !text.is_empty() && [first, second].iter().any(|name| text.eq_ignore_ascii_case(name.as_bytes()))
         };
-        if !self.cells.iter().any(is_name) {
+        let may_be = |found, cell: &Cell| found | cell.resembles(row, first) | cell.resembles(row, second);
+        if !self.cells.iter().fold(false, may_be) || !self.cells.iter().any(is_name) {
             return Ok(false);
         }
         header::comes_again(names, &self.cells.iter().map(|cell| cell.text(row)).collect::<Vec<_>>(), line)

@@ -49,6 +49,13 @@ impl Cell {
         !self.doubled && self.bytes(row).starts_with(b"\"")
     }
 
+    /// Whether it has the length and, but for its case, the first byte of `name`. It takes no branch.
+    #[inline]
+    pub fn resembles(self, row: &[u8], name: &str) -> bool {
+        let initial = |text: &[u8]| text.first().map_or(0, |first| first | 0x20);
+        (self.end - self.start == name.len()) & (initial(&row[self.start..]) == initial(name.as_bytes()))
+    }
+
     #[inline]
     pub fn bytes(self, row: &[u8]) -> &[u8] {
         &row[self.start..self.end]
@@ -95,18 +102,23 @@ impl Splitter {
         cells.clear();
         let mut at = 0;
         loop {
-            // Most cells are plain text with no space around it, up to a delimiter.
+            // Most cells are plain text with no space around it, up to a delimiter or the line's end.
             let rest = at;
+            let mut is_whole = false;
             each_stop(&text[rest..], self.delimiter, |offset| {
                 let end = rest + offset;
                 let is_bare = at == end || (text[at] != b' ' && text[end - 1] != b' ');
-                let is_plain = is_bare && text[end] == self.delimiter && cells.len() <= MAX_COLUMNS;
+                let is_plain = is_bare && is_stop(text[end]) && cells.len() <= MAX_COLUMNS;
                 if is_plain {
                     cells.push(Cell { start: at, end, doubled: false, is_plain });
                     at = end + 1;
+                    is_whole = text[end] == self.newline;
                 }
-                is_plain
+                is_plain && !is_whole
             });
+            if is_whole {
+                return Found::Row(at);
+            }
             let start = skip_space(at);
             let mut quoted = None;
             if text.get(start) == Some(&b'"') && self.quotes != Quotes::Text {
