@@ -193,8 +193,8 @@ impl Batch {
 
     /// Brings the fields of these `rows`, unless they are numbers, into the processor's cache. No read waits for the one
     /// before, so the misses of a batch that another core has made overlap.
-    pub(crate) fn prefetch_fields(&self, rows: Range<usize>) {
-        if self.fields(rows.start).iter().all(|field| field.number().is_some()) {
+    pub fn prefetch_fields(&self, rows: Range<usize>) {
+        if rows.is_empty() || self.fields(rows.start).iter().all(|field| field.number().is_some()) {
             return;
         }
         let mut sum = 0;

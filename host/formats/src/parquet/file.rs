@@ -81,14 +81,13 @@ impl RowGroups {
     }
 }
 
-/// The encoder, and the bytes of the row group that it has just made.
+/// The encoder, and the memory of the rows that it has written.
 type Encoded = (RowGroups, Vec<u8>);
 
 /// A large row group is encoded while the next is staged, so its bytes come with the next call.
 pub(super) struct File {
     /// It is lent to the thread while there is one.
     groups: Option<RowGroups>,
-    /// Gives that back, with the memory of the rows that it has written.
     thread: Option<JoinHandle<Result<Encoded>>>,
 }
 

@@ -51,6 +51,7 @@ fn finds_spare(cores: usize) -> bool {
 struct Chunk {
     batch: Batch,
     precomputed: Vec<Precomputed>,
+    is_from_helper: bool,
     remaining: Result<Remaining>,
     /// The split's position after it, if the next read may start before this one is handed over.
     position: Option<Vec<u8>>,
@@ -111,6 +112,7 @@ impl Shared {
         let (mut batch, mut precomputed) = queue.spent.pop().unwrap_or_default();
         let number = queue.taken + queue.chunks.len();
         queue.chunks.push_back(None);
+        let is_from_helper = precomputer.is_some();
         let mut position = None;
         let position_len = queue.position_len;
         let max_rows = queue.max_rows;
@@ -145,7 +147,7 @@ impl Shared {
             remaining = scanned.and(remaining);
         }
         let place = number - queue.taken;
-        queue.chunks[place] = Some(Chunk { batch, precomputed, remaining, position, extent });
+        queue.chunks[place] = Some(Chunk { batch, precomputed, is_from_helper, remaining, position, extent });
         self.has_changed.notify_one();
     }
 
@@ -230,6 +232,10 @@ impl Split for Prefetcher {
         // Waking a helper for every batch would cost more than it gains.
         if queue.can_read_ahead() && queue.chunks.len() <= DEPTH / 2 {
             self.shared.has_room.notify_one();
+        }
+        drop(queue);
+        if chunk.is_from_helper {
+            batch.prefetch_fields(0..batch.len());
         }
         chunk.remaining
     }

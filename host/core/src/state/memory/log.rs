@@ -220,6 +220,8 @@ impl Log {
         let segment = self.segment_mut(number);
         let mut expired = Vec::new();
         let mut expiries = [Timestamp::MAX; 2];
+        // Each record's start follows from the one before, so the walk alone would wait for every cache miss in turn.
+        std::hint::black_box(segment.bytes().iter().step_by(64).fold(0, |sum, byte| sum ^ byte));
         for (offset, record) in Record::all(segment.bytes()) {
             let place = Place::new(number, offset);
             match record.stored().stamp.expiry.filter(|_| !segment.is_released(place)) {
