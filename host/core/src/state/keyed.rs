@@ -35,7 +35,7 @@ impl Times {
 }
 
 /// The most that [`State::cache_bytes`] gives, which bounds a checkpoint's pause.
-pub(super) const CACHE_BYTES: usize = 96 << 20;
+pub(super) const CACHE_BYTES: usize = 40 << 20;
 /// The most timers that [`State::peek_timers`] gives. The cells of more would push the first out of the cache again.
 pub(super) const MOST_PEEKED: usize = 1280;
 
