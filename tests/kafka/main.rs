@@ -4,6 +4,7 @@ mod avro;
 mod cluster;
 mod deletes;
 mod exactly_once;
+mod exit;
 mod formats;
 mod identity;
 mod mistakes;

@@ -104,6 +104,8 @@ impl Brokers {
 
     /// A client with these properties, unless the user has given others.
     pub fn client<C: FromClientConfigAndContext<Observer>>(&self, defaults: &[(&str, &str)]) -> Result<C> {
+        // Left to start itself, OpenSSL frees its state at exit, under any client that is still closing.
+        openssl_sys::init();
         let common = [
             ("bootstrap.servers", self.addresses.as_str()),
             ("client.id", "wasmill"),
