@@ -169,7 +169,10 @@ impl Store {
         for file in saved.checkpoint.files() {
             let known = self.files.insert(file.name.clone(), None);
             match known.map(|_| file.copy_to(&*self.storage, &mut std::io::sink())) {
-                Some(Ok(())) => continue,
+                Some(Ok(())) => {
+                    self.storage.sync_object(&file.name)?;
+                    continue;
+                }
                 Some(Err(error)) if !is_damage(&error) => return Err(error),
                 // This may be the very file that is damaged, so it is checked before it is written to.
                 Some(Err(_)) => file.copy_to(&*saved.storage, &mut std::io::sink())?,

@@ -89,6 +89,14 @@ impl Storage for FolderStorage {
         sync_folder(&self.folder)
     }
 
+    fn sync_object(&self, name: &str) -> Result<()> {
+        match disk().write(&self.folder.join(name), Opening::Append).and_then(|mut file| file.sync()) {
+            // No `put` has left a file that cannot be written.
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => Ok(()),
+            synced => synced.with_context(|| format!("cannot sync {}", self.locate(name))),
+        }
+    }
+
     fn lock(&self) -> Result<bool> {
         create_private_folder(&self.folder)?;
         let path = self.folder.join(LOCK_FILE);

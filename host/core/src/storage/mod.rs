@@ -56,6 +56,11 @@ pub trait Storage: Send + Sync {
         Ok(())
     }
 
+    /// Makes durable an object that reads as whole, though its writer may have died before the end of its `put`.
+    fn sync_object(&self, _name: &str) -> Result<()> {
+        Ok(())
+    }
+
     /// Keeps other jobs out until this store is dropped, and fails if one is in. Returns `false`
     /// where there are no locks, and a new job must fence the old one out instead.
     fn lock(&self) -> Result<bool>;
