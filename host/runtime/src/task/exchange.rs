@@ -11,9 +11,10 @@ use wasmill_core::time::{END_OF_TIME, NO_TIME, Timestamp};
 use super::channel::{Channel, Message};
 
 /// Each channel of a link adds this much to the least time between two flushes, so that the messages of a link
-/// do not grow with the square of the parallelism. Less than the least linger counts as none.
-const LINGER_PER_CHANNEL: Duration = Duration::from_micros(8);
-const LEAST_LINGER: Duration = Duration::from_millis(1);
+/// do not grow with the square of the parallelism. It must be well above what a message costs, or flushes take
+/// all the time. Less than the least linger counts as none.
+const LINGER_PER_CHANNEL: Duration = Duration::from_micros(32);
+const LEAST_LINGER: Duration = Duration::from_millis(4);
 
 /// Which channels a row goes to.
 #[derive(Clone, Copy, Debug)]
