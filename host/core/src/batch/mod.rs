@@ -22,6 +22,9 @@ use crate::time::{NO_TIME, Timestamp};
 pub const PADDING: usize = 64;
 /// A batch that keeps this many buffers alive is full.
 const MOST_BUFFERS: usize = 32;
+/// Rows with fewer bytes than this for each buffer that they would keep alive are copied. Otherwise a wide shuffle, which
+/// takes a few rows from each batch, would fill its batches with buffers and send them nearly empty.
+const LEAST_SHARED_BYTES: usize = 1024;
 /// Records are copied out of their buffers once they are less than one part in this many of them.
 const SPARSE: usize = 4;
 
@@ -326,7 +329,7 @@ impl Batch {
         self.buffers.freeze();
     }
 
-    /// Adds these `rows` of `from`. Their records are copied only if [`Batch::share`] was not called on it.
+    /// Adds these `rows` of `from`. Their records are copied if they are few, or [`Batch::share`] was not called on it.
     pub fn extend(&mut self, from: &Self, rows: &[u32], projection: Projection<'_>) {
         if rows.is_empty() {
             return;
@@ -340,7 +343,8 @@ impl Batch {
         self.views.extend(rows.iter().map(|&row| from.views[row as usize]));
         let views = &mut self.views[first..];
         let buffers = &mut self.buffers;
-        if from.buffers.own.is_empty() {
+        let bytes: usize = views.iter().map(|view| view.len as usize).sum();
+        if from.buffers.own.is_empty() && bytes >= LEAST_SHARED_BYTES * from.buffers.shared.len() {
             let is_last = |own| from.buffers.shared.last().is_some_and(|it| Arc::ptr_eq(it, own));
             buffers.freeze();
             if from.buffers.shared.len() != 1 || !buffers.shared.last().is_some_and(is_last) {
@@ -356,7 +360,7 @@ impl Batch {
                 buffers.own.extend_from_slice(record);
             }
         }
-        self.bytes += views.iter().map(|view| view.len as usize).sum::<usize>();
+        self.bytes += bytes;
         if let Some(numbers) = projection.fields {
             self.fields.reserve(rows.len() * numbers.len());
             for view in views {

@@ -34,7 +34,9 @@ fn batches_that_share_records_hold_what_lists_of_rows_would() {
                     }));
                 }
                 _ => {
-                    let [key, value] = [40, 6].map(|most| vec![rng.u8(..); rng.usize(..most)]);
+                    // Small records are copied, and large ones shared.
+                    let longest = if seed % 2 == 0 { 6 } else { 4 * LEAST_SHARED_BYTES };
+                    let [key, value] = [40, longest].map(|most| vec![rng.u8(..); rng.usize(..most)]);
                     let fields = vec![Field::new(step.into(), rng.u32(..)); rng.usize(2..5)];
                     let header = &Header::new(Origin { place: 1, position: step.into() });
                     let row = Row { header, key: Key::new(&key), value: &value, fields: &fields };
@@ -62,4 +64,16 @@ fn a_few_records_do_not_keep_a_large_buffer_alive() {
         kept.buffers().map(<[u8]>::len).sum::<usize>()
     };
     assert_eq!((kept(&[3, 70]), kept(&Vec::from_iter(0..50))), (200 + PADDING, 10_000 + PADDING));
+}
+
+#[test]
+fn a_row_from_each_of_many_batches_does_not_fill_one() {
+    let mut gathered = Batch::default();
+    for _ in 0..10 * MOST_BUFFERS {
+        let mut read = Batch::default();
+        (0..100).for_each(|_| read.push(Header::new(Origin::NONE), &[b'x'; 100]));
+        read.share();
+        gathered.extend(&read, &[7], Projection::default());
+        assert!(!gathered.is_full(1024), "after {} rows", gathered.len());
+    }
 }
