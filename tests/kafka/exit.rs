@@ -23,6 +23,7 @@ const SPY: &str = r#"
 fn openssl_is_not_torn_down_at_exit() {
     let _broker = broker::steady();
     let _topic = Topic::create("exit", 1);
+    // Checking a property calls librdkafka before any client is made.
     let project = reader("exit", "stop = 'latest'\nproperties = { 'client.id' = 'exit' }");
     project.write("spy.c", SPY);
     let mut compile = Command::new("cc");
