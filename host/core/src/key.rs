@@ -22,25 +22,26 @@ impl<'a> Key<'a> {
         Self { bytes, hash: xxhash_rust::xxh3::xxh3_64(bytes) }
     }
 
-    /// Whether it has these bytes. Most keys are so short that calling `memcmp` would be the main cost.
+    /// Whether it has these bytes.
     #[inline(always)]
     pub fn has_bytes(self, other: &[u8]) -> bool {
-        let own = self.bytes;
-        own.len() == other.len()
-            && match own.len() {
-                // With no bytes to point to, `memcmp` takes hundreds of cycles on some processors.
-                0 => true,
-                4..8 => {
-                    own.first_chunk::<4>() == other.first_chunk()
-                        && own.last_chunk::<4>() == other.last_chunk()
-                }
-                8..=16 => {
-                    own.first_chunk::<8>() == other.first_chunk()
-                        && own.last_chunk::<8>() == other.last_chunk()
-                }
-                _ => own == other,
-            }
+        are_same(self.bytes, other)
     }
+}
+
+/// Whether two keys or names are equal. Most are so short that calling `memcmp` would be the main cost.
+#[inline(always)]
+pub fn are_same(a: &[u8], b: &[u8]) -> bool {
+    a.len() == b.len()
+        && match a.len() {
+            // With no bytes to point to, `memcmp` takes hundreds of cycles on some processors.
+            0 => true,
+            len @ 1..4 => [0, len / 2, len - 1].into_iter().all(|at| a[at] == b[at]),
+            4..8 => a.first_chunk::<4>() == b.first_chunk() && a.last_chunk::<4>() == b.last_chunk(),
+            8..=16 => a.first_chunk::<8>() == b.first_chunk() && a.last_chunk::<8>() == b.last_chunk(),
+            len @ 17..=32 => a[..16] == b[..16] && a[len - 16..][..16] == b[len - 16..][..16],
+            _ => a == b,
+        }
 }
 
 /// How many key groups a job has. It bounds the parallelism, and is stored with the state.
@@ -54,7 +55,13 @@ impl KeyGroups {
     /// The group that `key` belongs to.
     #[inline]
     pub fn of(self, key: Key<'_>) -> u16 {
-        (((key.hash >> 32) * u64::from(self.0)) >> 32) as u16
+        self.of_hash(key.hash)
+    }
+
+    /// The group of the keys that have this hash.
+    #[inline]
+    pub fn of_hash(self, hash: u64) -> u16 {
+        (((hash >> 32) * u64::from(self.0)) >> 32) as u16
     }
 
     /// The groups that instance `index` of `instances` owns.
@@ -72,6 +79,19 @@ impl KeyGroups {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_difference_is_found_at_every_place() {
+        for len in 0..40 {
+            let text = vec![b'a'; len];
+            assert!(are_same(&text, &text.clone()) && !are_same(&text, &vec![b'a'; len + 1]));
+            for at in 0..len {
+                let mut other = text.clone();
+                other[at] = b'b';
+                assert!(!are_same(&text, &other), "{at} of {len}");
+            }
+        }
+    }
 
     #[test]
     fn no_key_is_the_empty_key() {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use wasmill_core::batch::{BadRecord, Batch, Projection};
+use wasmill_core::batch::{BadRecord, Batch, Projection, Row, RowKind};
 use wasmill_core::manifest::{Setting, Table};
 use wasmill_core::operator::{OperatorFactory, Output, Progress, Stateless};
 use wasmill_core::plan::{Emits, Input, MAIN, Retractions, Shape};
@@ -40,18 +40,30 @@ impl Define for Settings {
 
 struct Filter(Expression);
 
+impl Filter {
+    #[inline(never)]
+    fn passes(&self, row: Row<'_>, out: &mut Output) -> bool {
+        // The row that a tombstone deletes may have passed.
+        is_tombstone(row)
+            || self.0.test(row).unwrap_or_else(|cause| {
+                out.batch.bad.push(BadRecord::of(row, cause));
+                false
+            })
+    }
+}
+
 impl Stateless for Filter {
     fn apply(&self, batch: &Batch, from: usize, out: &mut Output) -> Progress {
-        let mut passed = Vec::with_capacity(batch.len());
-        for index in from..batch.len() {
-            let row = batch.row(index);
-            // The row that a tombstone deletes may have passed.
-            match if is_tombstone(row) { Ok(true) } else { self.0.test(row) } {
-                Ok(false) => {}
-                Ok(true) => passed.push(index as u32),
-                Err(cause) => out.batch.bad.push(BadRecord::of(row, cause)),
-            }
+        let mut passed = vec![0; batch.len()];
+        let mut count = 0;
+        let rows = (from..).zip(&batch.headers()[from..]);
+        for ((index, header), known) in rows.zip(self.0.test_columns(batch, from)) {
+            let known = known.filter(|_| header.kind != RowKind::Retract);
+            // Which rows pass cannot be foreseen, so each is noted with no branch.
+            passed[count] = index as u32;
+            count += usize::from(known.unwrap_or_else(|| self.passes(batch.row(index), out)));
         }
+        passed.truncate(count);
         out.batch.extend(batch, &passed, Projection { fields: Some(&[]), port: Some(MAIN), keys: None });
         Progress::Done
     }

@@ -40,6 +40,12 @@ impl Field {
         Self { start, end, typed: number.map_or(0, |it| it.units << TYPE_BITS | i64::from(it.scale + 1)) }
     }
 
+    /// The same field of a record that has `offset` more bytes before it.
+    #[inline(always)]
+    pub fn moved_by(self, offset: u32) -> Self {
+        Self { start: self.start + offset, end: self.end + offset, ..self }
+    }
+
     /// Whether the record lacks it.
     #[inline(always)]
     pub fn is_missing(self) -> bool {

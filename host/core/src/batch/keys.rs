@@ -34,6 +34,12 @@ impl Keys {
         }
     }
 
+    /// The hash of that key.
+    #[inline(always)]
+    pub fn hash(&self, row: usize) -> u64 {
+        self.slots.get(row).unwrap_or(&NONE).hash
+    }
+
     #[inline]
     fn long(&self, slot: &Slot) -> &[u8] {
         let [start, len] =
@@ -48,15 +54,18 @@ impl Keys {
         if self.slots.len() < row {
             self.slots.resize(row, NONE);
         }
-        let slot = match text.first_chunk() {
+        match text.first_chunk() {
             Some(&bytes) if key.bytes.len() <= INLINE => {
-                Slot { hash: key.hash, bytes, len: key.bytes.len() as u8 }
+                self.slots.push(Slot { hash: key.hash, bytes, len: key.bytes.len() as u8 });
             }
-            _ => self.slot_for(key),
-        };
-        self.slots.push(slot);
+            _ => {
+                let slot = self.slot_for(key);
+                self.slots.push(slot);
+            }
+        }
     }
 
+    #[inline(never)]
     fn slot_for(&mut self, key: Key<'_>) -> Slot {
         let mut slot = Slot { hash: key.hash, len: key.bytes.len() as u8, ..NONE };
         if let Some(inline) = slot.bytes.get_mut(..key.bytes.len()) {
@@ -76,8 +85,15 @@ impl Keys {
             return;
         }
         self.slots.resize(first, NONE);
-        self.slots.extend(rows.iter().map(|&row| *from.slots.get(row as usize).unwrap_or(&NONE)));
-        for index in (first..self.slots.len()).filter(|_| !from.long.is_empty()) {
+        super::gather(
+            &mut self.slots,
+            &from.slots,
+            &rows[..rows.partition_point(|&row| (row as usize) < from.slots.len())],
+        );
+        if from.long.is_empty() {
+            return;
+        }
+        for index in first..self.slots.len() {
             if let slot @ Slot { len: LONG, hash, .. } = self.slots[index] {
                 self.slots[index] = self.slot_for(Key { bytes: from.long(&slot), hash });
             }

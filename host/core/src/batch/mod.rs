@@ -3,6 +3,7 @@
 //! A record is a view into a buffer that batches share, so an edge moves a selection of rows and copies no record.
 
 mod buffers;
+mod column;
 mod field;
 mod keys;
 mod row;
@@ -11,6 +12,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use self::buffers::Buffers;
+pub use self::column::FieldColumn;
 pub use self::field::Field;
 pub use self::keys::Keys;
 pub use self::row::{BadRecord, Header, Origin, Row, RowKind};
@@ -329,18 +331,20 @@ impl Batch {
         self.buffers.freeze();
     }
 
-    /// Adds these `rows` of `from`. Their records are copied if they are few, or [`Batch::share`] was not called on it.
+    /// Adds these `rows` of `from`, whose numbers rise. Their records are copied if they are few, or [`Batch::share`] was
+    /// not called on it.
     pub fn extend(&mut self, from: &Self, rows: &[u32], projection: Projection<'_>) {
         if rows.is_empty() {
             return;
         }
+        debug_assert!(rows.is_sorted_by(|a, b| a < b));
         let first = self.len();
         self.keys.gather(first, projection.keys.unwrap_or(&from.keys), rows);
-        self.headers.extend(rows.iter().map(|&row| {
-            let header = from.headers[row as usize];
-            Header { port: projection.port.unwrap_or(header.port), ..header }
-        }));
-        self.views.extend(rows.iter().map(|&row| from.views[row as usize]));
+        gather(&mut self.headers, &from.headers, rows);
+        if let Some(port) = projection.port {
+            self.headers[first..].iter_mut().for_each(|header| header.port = port);
+        }
+        gather(&mut self.views, &from.views, rows);
         let views = &mut self.views[first..];
         let buffers = &mut self.buffers;
         let bytes: usize = views.iter().map(|view| view.len as usize).sum();
@@ -362,11 +366,16 @@ impl Batch {
         }
         self.bytes += bytes;
         if let Some(numbers) = projection.fields {
-            self.fields.reserve(rows.len() * numbers.len());
-            for view in views {
-                let own = &from.fields
-                    [std::mem::replace(&mut view.first_field, self.fields.len() as u32) as usize..];
-                self.fields.extend(numbers.iter().map(|&number| own[number]));
+            let start = self.fields.len();
+            self.fields.resize(start + rows.len() * numbers.len(), Field::default());
+            for (place, &number) in numbers.iter().enumerate() {
+                let column = &from.fields[number..];
+                for (own, view) in self.fields[start..].chunks_exact_mut(numbers.len()).zip(&*views) {
+                    own[place] = column[view.first_field as usize];
+                }
+            }
+            for (index, view) in views.iter_mut().enumerate() {
+                view.first_field = (start + index * numbers.len()) as u32;
             }
         } else {
             for (view, &row) in views.iter_mut().zip(rows) {
@@ -404,6 +413,12 @@ impl Batch {
         self.is_scanned
     }
 
+    /// Whether any row that was scanned is not JSON.
+    #[inline(never)]
+    pub fn has_invalid(&self) -> bool {
+        self.fields.iter().fold(0, |most, field| most.max(field.start)) == Field::INVALID.start
+    }
+
     /// Whether a row that was scanned is JSON.
     #[inline(always)]
     pub fn is_valid(&self, index: usize) -> bool {
@@ -437,6 +452,17 @@ impl Batch {
         self.is_scanned = false;
         self.checked.1 = 0;
         self.bad.clear();
+    }
+}
+
+/// Appends these `rows` of `from`, whose numbers rise.
+#[inline]
+fn gather<T: Copy>(column: &mut Vec<T>, from: &[T], rows: &[u32]) {
+    match *rows {
+        [first, .., last] if (last - first) as usize + 1 == rows.len() => {
+            column.extend_from_slice(&from[first as usize..=last as usize]);
+        }
+        _ => column.extend(rows.iter().map(|&row| from[row as usize])),
     }
 }
 

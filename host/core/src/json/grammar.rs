@@ -5,6 +5,7 @@
 use std::borrow::Cow;
 
 use super::number::Fixed;
+use super::simd::{LANES, Lanes, baseline};
 use super::value::unescape;
 use crate::batch::Field;
 use crate::limits::MAX_DEPTH;
@@ -27,36 +28,45 @@ pub(super) fn fail<T>(problem: &'static str, offset: usize) -> Result<T, ScanErr
 
 /// Calls `visit` with the name and the JSON text of each member, if `record` is an object.
 pub fn members<'a>(record: &'a [u8], mut visit: impl FnMut(Cow<'a, str>, &'a [u8])) -> Result<(), ScanError> {
-    spelt_members(record, |name, _, value| visit(unescape(name), value))
+    spelt_members(record, |name, _, value, _| visit(unescape(name), value))
 }
 
-/// Like [`members`] of an object that is known to be valid, with each name as bytes. It ends at the first error.
+/// Like [`members`] of an object that is known to be valid, with each name as bytes, and whether its value is text
+/// with no escapes. It ends at the first error.
 #[inline]
 pub fn try_members<'a, E>(
     record: &'a [u8],
-    mut visit: impl FnMut(&[u8], &'a [u8]) -> Result<(), E>,
+    mut visit: impl FnMut(&[u8], &'a [u8], bool) -> Result<(), E>,
 ) -> Result<(), E> {
     let mut outcome = Ok(());
-    _ = spelt_members(record, |name, is_escaped, value| {
-        if outcome.is_ok() {
-            outcome = if is_escaped { visit(unescape(name).as_bytes(), value) } else { visit(name, value) };
-        }
-    });
+    _ = spelt_members(
+        record,
+        #[inline(always)]
+        |name, is_escaped, value, is_plain| {
+            if outcome.is_ok() {
+                let unescaped = is_escaped.then(|| unescape(name));
+                outcome = visit(unescaped.as_deref().map_or(name, str::as_bytes), value, is_plain);
+            }
+        },
+    );
     outcome
 }
 
 #[inline(always)]
 fn spelt_members<'a>(
     record: &'a [u8],
-    mut visit: impl FnMut(&'a [u8], bool, &'a [u8]),
+    mut visit: impl FnMut(&'a [u8], bool, &'a [u8], bool),
 ) -> Result<(), ScanError> {
     let start = skip_space(record, 0);
     if record.get(start) != Some(&b'{') {
         return fail("expected an object", start);
     }
     object(record, start, 1, |name, is_escaped, at| {
-        let end = value(record, at, 1)?;
-        visit(name, is_escaped, &record[at..end]);
+        let (end, is_other) = match record.get(at) {
+            Some(b'"') => string(record, at)?,
+            _ => (value(record, at, 1)?, true),
+        };
+        visit(name, is_escaped, &record[at..end], !is_other);
         Ok(end)
     })
     .map(drop)
@@ -219,7 +229,14 @@ fn number(text: &[u8], at: usize) -> Scanned {
 
 /// The first quote, backslash, control or non-ASCII byte from `at` on.
 #[inline(always)]
-fn skip_plain_text(text: &[u8], at: usize) -> usize {
+fn skip_plain_text(text: &[u8], mut at: usize) -> usize {
+    while let Some(block) = text[at..].first_chunk() {
+        let stops = baseline().text_stops(block);
+        if stops != 0 {
+            return at + stops.trailing_zeros() as usize;
+        }
+        at += LANES;
+    }
     skip_words(text, at, |word| {
         let equal = |byte: u8| (word ^ (ONES * u64::from(byte))).wrapping_sub(ONES);
         equal(b'"') | equal(b'\\') | word.wrapping_sub(ONES * 0x20) | word

@@ -50,6 +50,17 @@ impl Fixed {
         widened(self, other).cmp(&widened(other, self))
     }
 
+    /// Their sum at the greater scale, unless that overflows.
+    #[inline(always)]
+    pub fn checked_add(self, other: Self) -> Option<Self> {
+        if self.scale == other.scale {
+            return Some(Self { units: self.units.checked_add(other.units)?, ..self });
+        }
+        let scale = self.scale.max(other.scale);
+        let aligned = |it: Self| it.units.checked_mul(POWERS_OF_TEN[usize::from(scale - it.scale)]);
+        Some(Self { units: aligned(self)?.checked_add(aligned(other)?)?, scale })
+    }
+
     /// Ten to the power of its scale.
     #[inline(always)]
     pub fn divisor(self) -> i64 {

@@ -11,21 +11,6 @@ fn stops_in(block: &Block, stop: u8) -> u32 {
     lanes.text_stops(block) & !lanes.non_ascii(block) | lanes.equal(block, &[stop; LANES])
 }
 
-/// Calls `visit` with the offset of each such byte, until that returns false or fewer than 64 bytes are left.
-#[inline(always)]
-pub fn each_stop(text: &[u8], stop: u8, mut visit: impl FnMut(usize) -> bool) {
-    let (blocks, _) = text.as_chunks::<LANES>();
-    for (start, [low, high]) in (0..).step_by(2 * LANES).zip(blocks.as_chunks::<2>().0) {
-        let mut stops = u64::from(stops_in(low, stop)) | u64::from(stops_in(high, stop)) << LANES;
-        while stops != 0 {
-            if !visit(start + stops.trailing_zeros() as usize) {
-                return;
-            }
-            stops &= stops - 1;
-        }
-    }
-}
-
 /// The offset of the first byte that is `stop`, or that a JSON string must escape. Without one it is the length.
 #[inline(always)]
 pub fn plain_length(text: &[u8], stop: u8) -> usize {

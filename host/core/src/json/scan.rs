@@ -11,6 +11,7 @@ use super::simd::{Instructions, Lanes, Work};
 use super::template::{Cursor, Template};
 use super::value::unescape;
 use crate::batch::{BadRecord, Batch, Checked, Columns, Field, PADDING, Row};
+use crate::key::are_same;
 use crate::plan::MAIN;
 
 /// Records with optional members follow one of a few templates.
@@ -302,9 +303,7 @@ fn wanted_object(text: &[u8], at: usize, depth: usize, wanted: &[Wanted], spans:
             let found = if escaped {
                 find_escaped(wanted, name)
             } else {
-                wanted
-                    .iter()
-                    .find(|w| w.name.len() == name.len() && w.name.iter().zip(name).all(|(a, b)| a == b))
+                wanted.iter().find(|wanted| are_same(&wanted.name, name))
             };
             match found {
                 Some(found) => wanted_value(text, start, depth, found, spans),
@@ -368,7 +367,7 @@ mod tests {
 
     #[test]
     fn mutated_records_get_the_answers_of_serde_json() {
-        for instructions in [Instructions::BASELINE, Instructions::widest()] {
+        for instructions in Instructions::all() {
             hold_to_serde_json(&PATHS, instructions);
             hold_to_serde_json(&PATHS[..2], instructions);
         }

@@ -150,7 +150,7 @@ impl Writer<'_> {
         let mut seen: SmallVec<[bool; 64]> = smallvec![false; rules.len()];
         let mut start = 1;
         self.out.push(b'{');
-        try_members(text, |name, value| {
+        try_members(text, |name, value, _| {
             let value_start = value.as_ptr().addr() - text.as_ptr().addr();
             let label = text[start..value_start].trim_ascii_start();
             let label = label.strip_prefix(b",").unwrap_or(label).trim_ascii_start();

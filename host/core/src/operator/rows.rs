@@ -1,4 +1,4 @@
-//! Interleaves rows and timers for operators that take them one at a time.
+//! Cuts a batch where a timer comes due, and gives an operator the runs of rows and the timers in order.
 
 use std::ops::Range;
 
@@ -18,8 +18,30 @@ const TILE: usize = 256;
 /// After this many timers the task gets a turn, even if nothing was emitted.
 const TIMERS_IN_A_TURN: usize = 16_384;
 
-/// An operator that is given each row and each due timer in turn.
+/// Rows among which no timer is due.
+pub struct Run<'a> {
+    /// Their batch.
+    pub batch: &'a Batch,
+    /// Their numbers in it.
+    pub rows: Range<usize>,
+    /// The watermark that the last of them meets.
+    pub watermark: Timestamp,
+}
+
+/// An operator that is given its rows and its due timers in order.
 pub trait RowOperator: Send {
+    /// Whether it has an `on_run`.
+    #[inline]
+    fn takes_runs(&self) -> bool {
+        false
+    }
+
+    /// Handles a run a column at a time, and returns how many of its rows. It stops before one that would emit
+    /// anything, or set a timer that is due within the run. That one goes to `on_row`.
+    fn on_run(&mut self, _run: Run<'_>, _state: &mut dyn State) -> Result<usize> {
+        Ok(0)
+    }
+
     /// Handles a row. `cx.now.event` is the watermark that it meets.
     fn on_row(&mut self, row: Row<'_>, cx: &mut Context<'_>) -> Result<(), Reject>;
 
@@ -82,12 +104,20 @@ impl<O: RowOperator + 'static> RowByRow<O> {
             return Ok(Progress::Paused(from));
         }
         self.expect_timers(batch, cx)?;
-        for index in from..batch.len() {
+        let mut index = from;
+        while index < batch.len() {
             if index >= self.prefetched {
                 self.prefetched = batch.len().min(index + TILE);
                 batch.prefetch_fields(index..self.prefetched);
                 self.operator.expect_rows(batch, index..self.prefetched, cx)?;
                 self.expect_timers(batch, cx)?;
+            }
+            if self.operator.takes_runs() && !self.operator.is_mid_row() {
+                let end = self.prefetched.min(batch.len());
+                index += self.take_run(batch, index..end, cx)?;
+                if index == end {
+                    continue;
+                }
             }
             let row = batch.row(index);
             if !self.advance(row.header.watermark, cx)? || cx.out.is_full() {
@@ -102,11 +132,25 @@ impl<O: RowOperator + 'static> RowByRow<O> {
             if self.operator.is_mid_row() {
                 return Ok(Progress::Paused(index));
             }
+            index += 1;
         }
         let is_last = batch.watermark == END_OF_TIME;
         let due_by = if is_last { END_OF_TIME } else { cx.now.processing };
         let done = self.fire(TimeDomain::Processing, due_by, cx)? && self.advance(batch.watermark, cx)?;
         Ok(if done { Progress::Done } else { Progress::Paused(batch.len()) })
+    }
+
+    /// Offers the operator those of `rows` that come before the next timer, and returns how many it has taken.
+    fn take_run(&mut self, batch: &Batch, rows: Range<usize>, cx: &mut Context<'_>) -> Result<usize> {
+        let mut headers = &batch.headers()[rows.clone()];
+        if let Some(next) = cx.state.next_timer(TimeDomain::Event) {
+            headers = &headers[..headers.partition_point(|header| header.watermark < next)];
+        }
+        let Some(last) = headers.last() else { return Ok(0) };
+        let run = Run { batch, rows: rows.start..rows.start + headers.len(), watermark: last.watermark };
+        let taken = self.operator.on_run(run, &mut **cx.state)?;
+        cx.now.event = headers[..taken].last().map_or(cx.now.event, |last| last.watermark);
+        Ok(taken)
     }
 
     /// Announces the timers that come before the first row that has not been prefetched.

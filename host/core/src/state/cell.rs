@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use crate::key::Key;
+use crate::key::{Key, are_same};
 use crate::time::{TimeDomain, Timestamp};
 
 /// One named state of an operator. The id comes from the name, so it is the same in every run.
@@ -65,7 +65,7 @@ impl Cell<'_> {
     pub(super) fn is(self, other: Cell<'_>) -> bool {
         (self.table, self.key.hash) == (other.table, other.key.hash)
             && self.key.has_bytes(other.key.bytes)
-            && Key { bytes: self.sub, ..Key::NONE }.has_bytes(other.sub)
+            && are_same(self.sub, other.sub)
     }
 }
 

@@ -29,16 +29,16 @@ impl Spot {
     }
 }
 
-/// No run is empty.
-pub struct Runs<T>(SmallVec<[Vec<T>; 1]>);
+/// No run is empty. Up to `INLINE` items need no allocation.
+pub struct Runs<T, const INLINE: usize = 0>(SmallVec<[SmallVec<[T; INLINE]>; 1]>);
 
-impl<T> Default for Runs<T> {
+impl<T, const INLINE: usize> Default for Runs<T, INLINE> {
     fn default() -> Self {
         Self(SmallVec::new())
     }
 }
 
-impl<T> Runs<T> {
+impl<T, const INLINE: usize> Runs<T, INLINE> {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -73,11 +73,11 @@ impl<T> Runs<T> {
     #[inline]
     pub fn insert(&mut self, Spot { mut run, mut at }: Spot, item: T) -> &mut T {
         if self.0.is_empty() {
-            self.0.push(Vec::new());
+            self.0.push(SmallVec::new());
         } else if self.0[run].len() == LONGEST_RUN {
             let is_at_end = (run + 1, at) == (self.0.len(), LONGEST_RUN);
             let middle = if is_at_end { LONGEST_RUN } else { LONGEST_RUN / 2 };
-            let upper = self.0[run].split_off(middle);
+            let upper = self.0[run].drain(middle..).collect();
             self.0[run].shrink_to_fit();
             self.0.insert(run + 1, upper);
             if at >= middle {
@@ -89,7 +89,8 @@ impl<T> Runs<T> {
         if items.len() == items.capacity() {
             items.reserve_exact((2 + items.len() / 4).min(LONGEST_RUN - items.len()));
         }
-        items.insert_mut(at, item)
+        items.insert(at, item);
+        &mut items[at]
     }
 
     pub fn remove(&mut self, Spot { run, at }: Spot) -> T {
@@ -124,14 +125,14 @@ impl<T> Runs<T> {
 }
 
 /// Gives back the memory of a run that has shrunk, and says whether it has items left.
-fn tidy<T>(items: &mut Vec<T>) -> bool {
-    if items.capacity() > 4 + 2 * items.len() {
-        items.shrink_to(items.len() + items.len() / 4);
+fn tidy<T, const INLINE: usize>(items: &mut SmallVec<[T; INLINE]>) -> bool {
+    if items.spilled() && items.capacity() > 4 + 2 * items.len() {
+        items.grow(items.len() + items.len() / 4);
     }
     !items.is_empty()
 }
 
-impl<T> Index<Spot> for Runs<T> {
+impl<T, const INLINE: usize> Index<Spot> for Runs<T, INLINE> {
     type Output = T;
 
     #[inline]
@@ -140,7 +141,7 @@ impl<T> Index<Spot> for Runs<T> {
     }
 }
 
-impl<T> IndexMut<Spot> for Runs<T> {
+impl<T, const INLINE: usize> IndexMut<Spot> for Runs<T, INLINE> {
     #[inline]
     fn index_mut(&mut self, Spot { run, at }: Spot) -> &mut T {
         &mut self.0[run][at]

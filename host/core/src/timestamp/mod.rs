@@ -15,8 +15,8 @@ use rust_decimal::Decimal;
 
 pub use self::local_times::LocalTimes;
 pub use self::year_first::utc_millis;
-use self::year_first::{Scan, unquoted_utc_millis};
-use crate::batch::Field;
+use self::year_first::{LastDay, Scan, unquoted_utc_millis};
+use crate::batch::FieldColumn;
 use crate::json::{Json, parse_int};
 use crate::manifest::{self, FromManifest, Item, Setting, Table};
 use crate::message::{excerpt, suggestion};
@@ -86,15 +86,20 @@ pub struct TimeFormat {
 pub struct Usual {
     millis: bool,
     utc_text: bool,
+    last_day: LastDay,
 }
 
 impl Usual {
-    /// What [`TimeFormat::parse`] gives for a typed field of `record`, if it has one of these forms.
+    /// What [`TimeFormat::parse`] gives for a row's field, if that is typed and has one of these forms.
     #[inline(always)]
-    pub fn parse<'r>(self, field: Field, record: impl Fn() -> &'r [u8]) -> Option<Timestamp> {
+    pub fn parse(&mut self, column: FieldColumn<'_>, row: usize) -> Option<Timestamp> {
+        let field = column.get(row);
         match field.int() {
             Some(time) => (self.millis && LIKELY_MILLIS.contains(&time)).then_some(time),
-            None if self.utc_text && field.is_plain_text() => utc_millis(field.of(record())?),
+            None if self.utc_text && field.is_plain_text() => {
+                let [_, text @ .., _] = column.text(row) else { return None };
+                unquoted_utc_millis(text, &mut self.last_day)
+            }
             None => None,
         }
     }
@@ -195,6 +200,7 @@ impl TimeFormat {
     pub fn usual_forms(&self) -> Usual {
         let utc_text = self.pattern.is_none() && self.zone.is_none();
         Usual {
+            last_day: LastDay::default(),
             utc_text,
             millis: utc_text && self.nanos_per_unit.is_none_or(|nanos| nanos == NANOS_PER_MILLI),
         }
@@ -383,7 +389,7 @@ fn compact_form(number: i128) -> Option<&'static str> {
 pub fn instant(text: &[u8]) -> Option<i128> {
     if text.len() < 20 || text[4] != b'-' || text[13] != b':' {
         return None;
-    } else if let Some(millis) = unquoted_utc_millis(text) {
+    } else if let Some(millis) = unquoted_utc_millis(text, &mut LastDay::default()) {
         return Some(i128::from(millis) * i128::from(NANOS_PER_MILLI));
     }
     let pieces = Pieces::parse(text).ok()?;

@@ -73,12 +73,22 @@ impl Scan<'_> {
 #[inline]
 pub fn utc_millis(quoted: &[u8]) -> Option<i64> {
     let [b'"', text @ .., b'"'] = quoted else { return None };
-    unquoted_utc_millis(text)
+    unquoted_utc_millis(text, &mut LastDay::default())
+}
+
+/// The text of the last date that was read, and its first second.
+#[derive(Clone, Copy)]
+pub(super) struct LastDay([u8; 10], i64);
+
+impl Default for LastDay {
+    fn default() -> Self {
+        Self(*b"1970-01-01", 0)
+    }
 }
 
 /// The same without the quotes. Both take the years 1000 to 9999.
-#[inline]
-pub(super) fn unquoted_utc_millis(text: &[u8]) -> Option<i64> {
+#[inline(always)]
+pub(super) fn unquoted_utc_millis(text: &[u8], last: &mut LastDay) -> Option<i64> {
     let (text, rest) = text.split_first_chunk::<19>()?;
     let fraction = match rest {
         b"Z" => *b"000",
@@ -92,17 +102,22 @@ pub(super) fn unquoted_utc_millis(text: &[u8]) -> Option<i64> {
         let off = u64::from_le_bytes(std::array::from_fn(|byte| text[at + byte])) ^ u64::from_le_bytes(*form);
         (off.wrapping_add(room) | off) & u64::from_le_bytes([0x80; 8])
     };
-    if misfits(0, b"0000-00-") | misfits(8, b"00T00:00") | misfits(11, b"00:00:00") != 0
+    if misfits(11, b"00:00:00") != 0
+        || text[10] != b'T'
         || !fraction.iter().all(u8::is_ascii_digit)
-        || pair(0) < 10
         || pair(11) > 23
         || pair(14).max(pair(17)) > 59
     {
         return None;
     }
-    let date = Date::new((pair(0) * 100 + pair(2)) as i16, pair(5) as i8, pair(8) as i8).ok()?;
-    let seconds = date.duration_since(Date::constant(1970, 1, 1)).as_secs()
-        + i64::from(pair(11) * 3600 + pair(14) * 60 + pair(17));
+    if text[..10] != last.0 {
+        if misfits(0, b"0000-00-") | misfits(2, b"00-00-00") != 0 || pair(0) < 10 {
+            return None;
+        }
+        let date = Date::new((pair(0) * 100 + pair(2)) as i16, pair(5) as i8, pair(8) as i8).ok()?;
+        *last = LastDay(*text.first_chunk()?, date.duration_since(Date::constant(1970, 1, 1)).as_secs());
+    }
+    let seconds = last.1 + i64::from(pair(11) * 3600 + pair(14) * 60 + pair(17));
     Some(fraction.iter().fold(seconds, |millis, digit| millis * 10 + i64::from(digit & 15)))
 }
 
@@ -115,6 +130,7 @@ mod tests {
     fn the_usual_form_gives_what_any_form_does() {
         let mut rng = fastrand::Rng::with_seed(1);
         let mut read = 0;
+        let mut last = LastDay::default();
         for round in 0..20_000 {
             let mut text =
                 [&b"\"2024-02-29T23:50:59Z\""[..], b"\"1969-12-31T09:00:00.250Z\""][round % 2].to_vec();
@@ -122,6 +138,7 @@ mod tests {
                 let at = rng.usize(1..text.len() - 1);
                 text[at] = *rng.choice(b"0123456789:Z").unwrap();
             }
+            assert_eq!(unquoted_utc_millis(&text[1..text.len() - 1], &mut last), utc_millis(&text));
             if let Some(time) = utc_millis(&text) {
                 assert_eq!(TimeFormat::default().parse(&text), Ok(time), "{}", text.escape_ascii());
                 read += 1;

@@ -35,6 +35,11 @@ impl Disorder {
         Self { limits: self.limits, ..Self::default() }
     }
 
+    /// Whether the rest of the input is known to need no limits.
+    pub(super) fn is_none(&self) -> bool {
+        self.limits.is_empty() && !self.is_measuring
+    }
+
     /// The highest watermark that leaves no later record late.
     #[inline]
     pub fn limit(&self) -> Timestamp {

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Emit, TimeSpec};
+use crate::batch::{Header, RowKind};
 use crate::time::{END_OF_TIME, Millis, NO_TIME, Timestamp};
 
 /// How often a watermark that follows the wall clock is raised while no records come.
@@ -26,6 +27,12 @@ impl Default for Generator {
     }
 }
 
+/// The watermark that a record of this time allows.
+#[inline(always)]
+fn earned_by(time: Timestamp, delay: Millis) -> Timestamp {
+    time - delay.0 - 1
+}
+
 impl Generator {
     /// Raises the watermark, short of the end of input.
     #[inline]
@@ -47,19 +54,48 @@ impl Generator {
         time: Timestamp,
         marker: impl Fn() -> Option<&'a [u8]>,
     ) {
-        let earned = time - spec.delay().0 - 1;
+        let earned = earned_by(time, spec.delay());
         match spec.emit {
-            Emit::Records(every) => {
-                self.earned = self.earned.max(earned);
-                self.records_since += 1;
-                if self.records_since >= every {
-                    self.records_since = 0;
-                    self.catch_up();
-                }
-            }
+            Emit::Records(every) => self.count(earned, every),
             Emit::Interval(_) => self.earned = self.earned.max(earned),
             Emit::Marker(_) if !matches!(marker(), None | Some(b"false" | b"null")) => self.raise(earned),
             Emit::Marker(_) | Emit::Guest => {}
+        }
+    }
+
+    /// Where the watermark follows every record, it is a running maximum. Gives these `rows` the one that they meet,
+    /// within these bounds, and takes their times. Returns the rows from the first that is no record on.
+    #[inline(never)]
+    pub(super) fn take_each<'r>(
+        &mut self,
+        spec: &TimeSpec,
+        headers: &mut [Header],
+        rows: &'r [u32],
+        (floor, ceiling): (Timestamp, Timestamp),
+    ) -> &'r [u32] {
+        let mut own = *self;
+        let delay = spec.delay();
+        let mut taken = 0;
+        while let Some(&index) = rows.get(taken)
+            && let header = &mut headers[index as usize]
+            && header.kind != RowKind::Watermark
+        {
+            header.watermark = own.watermark.min(ceiling).max(floor);
+            own.count(earned_by(header.time, delay), 1);
+            taken += 1;
+        }
+        *self = own;
+        &rows[taken..]
+    }
+
+    /// Takes what a record has `earned`, and gives the watermark after `every` records.
+    #[inline(always)]
+    fn count(&mut self, earned: Timestamp, every: u64) {
+        self.earned = self.earned.max(earned);
+        self.records_since += 1;
+        if self.records_since >= every {
+            self.records_since = 0;
+            self.catch_up();
         }
     }
 
@@ -71,7 +107,7 @@ impl Generator {
 
     /// Raises the watermark as a record of this moment would. Returns when to do so again.
     pub fn follow_clock(&mut self, spec: &TimeSpec, now: Timestamp) -> Timestamp {
-        self.raise(now - spec.delay().0 - 1);
+        self.raise(earned_by(now, spec.delay()));
         now + CLOCK_TICK.0
     }
 

@@ -1,7 +1,7 @@
 //! Gives records their times, and the watermarks that they meet.
 
 use super::{Disorder, Emit, Generator, TimeSpec};
-use crate::batch::{Batch, Header, Row, RowKind};
+use crate::batch::{Batch, Row, RowKind};
 use crate::json::{Scanner, missing_field};
 use crate::message::excerpt;
 use crate::plan::MAIN;
@@ -78,31 +78,37 @@ impl Stamper<'_> {
         let Stamping { spec, input, floor, ceiling, has_stamped, .. } = &mut *self.stamping;
         if spec.field.is_some() {
             let mut reader = TimeReader::new(spec, &mut input.local_times, self.now);
-            let mut kept = 0;
-            for at in 0..rows.len() {
-                let index = rows[at] as usize;
-                let Header { time, kind, .. } = batch.headers()[index];
-                if self.keeps_times && time != NO_TIME {
-                    reader.local_times.note(time);
-                } else if kind != RowKind::Watermark {
-                    match reader.read(batch, index) {
-                        Ok(time) => batch.headers_mut()[index].time = time,
+            reader.keeps_times = self.keeps_times;
+            let mut refused = Vec::new();
+            let mut rest = &rows[..];
+            while let [index, later @ ..] = reader.read_usual(batch, rest) {
+                rest = later;
+                let row = batch.row(*index as usize);
+                if self.keeps_times && row.header.time != NO_TIME {
+                    reader.local_times.note(row.header.time);
+                } else if row.header.kind != RowKind::Watermark {
+                    match reader.read(batch, *index as usize) {
+                        Ok(time) => batch.headers_mut()[*index as usize].time = time,
                         Err(cause) => {
-                            refuse(batch.row(index), cause);
-                            continue;
+                            refuse(row, cause);
+                            refused.push(*index);
                         }
                     }
                 }
-                rows[kept] = index as u32;
-                kept += 1;
             }
-            rows.truncate(kept);
+            if !refused.is_empty() {
+                rows.retain(|index| refused.binary_search(index).is_err());
+            }
         }
         // A copy can stay in registers.
         let mut generator = input.generator;
         let marker_column = spec.fields().count().saturating_sub(1);
         let mut guests = 0;
-        for &index in &*rows {
+        let mut rest = &rows[..];
+        if spec.field.is_some() && spec.emit == Emit::Records(1) && input.disorder.is_none() {
+            rest = generator.take_each(spec, batch.headers_mut(), rest, (*floor, *ceiling));
+        }
+        for &index in rest {
             let index = index as usize;
             let header = &mut batch.headers_mut()[index];
             if header.kind == RowKind::Watermark {
@@ -156,22 +162,39 @@ struct TimeReader<'a> {
     now: Timestamp,
     usual: Usual,
     latest: Timestamp,
+    /// See [`Stamper::keeps_times`].
+    keeps_times: bool,
 }
 
 impl<'a> TimeReader<'a> {
     fn new(spec: &'a mut TimeSpec, local_times: &'a mut LocalTimes, now: Timestamp) -> Self {
         let usual = spec.field.as_ref().map(|(_, format)| format.usual_forms()).unwrap_or_default();
         let latest = spec.max_ahead.map_or(END_OF_TIME, |bound| now + bound.0);
-        Self { spec, local_times, now, usual, latest }
+        Self { spec, local_times, now, usual, latest, keeps_times: false }
     }
 
-    #[inline(always)]
+    /// Sets the times of these `rows` for as long as they are records whose time has a usual form. Returns the rest.
+    #[inline(never)]
+    fn read_usual<'r>(&mut self, batch: &mut Batch, rows: &'r [u32]) -> &'r [u32] {
+        let Self { mut usual, latest, keeps_times, .. } = *self;
+        let (column, headers) = batch.column_and_headers(0);
+        let mut read = 0;
+        while let Some(&index) = rows.get(read)
+            && let header = &mut headers[index as usize]
+            && header.kind != RowKind::Watermark
+            && !(keeps_times && header.time != NO_TIME)
+            && let Some(time) = usual.parse(column, index as usize).filter(|&time| time <= latest)
+        {
+            header.time = time;
+            read += 1;
+        }
+        self.usual = usual;
+        &rows[read..]
+    }
+
+    #[inline]
     fn read(&mut self, batch: &Batch, index: usize) -> Result<Timestamp, String> {
-        match self.usual.parse(
-            batch.field(index, 0),
-            #[inline(always)]
-            || batch.bytes_from(index),
-        ) {
+        match self.usual.parse(batch.column(0), index) {
             Some(time) if time <= self.latest => Ok(time),
             _ => time_of(self.spec, self.local_times, batch.row(index), self.now),
         }

@@ -1,5 +1,6 @@
 //! Tables in delimited text, where a row is a record whose fields the header names.
 
+mod copy;
 mod detect;
 mod header;
 mod rows;

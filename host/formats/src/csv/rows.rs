@@ -5,10 +5,11 @@ use wasmill_core::batch::{self, Checked, Header};
 use wasmill_core::key::Key;
 use wasmill_core::limits::MAX_RECORD_BYTES;
 
+use super::copy::Copier;
 use super::detect::{detect, find_marks};
 use super::split::{Cell, Found, Splitter};
 use super::{Dialect, header};
-use crate::read::columns::{Fault, Field, MAX_COLUMNS, RecordBuilder, Type};
+use crate::read::columns::{Fault, Field, MAX_COLUMNS, Marks, RecordBuilder, Type};
 use crate::read::cursor::{Cursor, oversized, unpadded, utf8};
 use crate::read::{Decoder, Emit, Layout, Message, Sample, Settings};
 
@@ -28,6 +29,8 @@ pub struct Rows {
     values: Vec<batch::Field>,
     /// What spares the records a scan, unless a path may lead into a cell.
     checked: Option<Checked>,
+    /// Takes the usual rows. It is kept with the number of fields that had a type when it was made.
+    copier: Option<(Copier, usize)>,
 }
 
 impl Decoder for Rows {
@@ -45,6 +48,9 @@ impl Decoder for Rows {
         let quotes = settings.csv.quotes(dialect.delimiter, has_bare_quotes);
         let splitter = Splitter { delimiter: dialect.delimiter, newline: cursor.newline, quotes };
         while cursor.has_room() && cursor.finish_skipping() && !cursor.text.is_empty() {
+            if self.copy_rows(cursor, splitter, dialect.marks) {
+                continue;
+            }
             let origin = cursor.origin;
             let start = cursor.text;
             let text = unpadded(cursor.text);
@@ -81,7 +87,7 @@ impl Decoder for Rows {
                 };
             let is_one_line = text[..length].last() == Some(&cursor.newline)
                 && self.cells.len() <= MAX_COLUMNS
-                && !self.cells.iter().any(|cell| cell.may_span_lines());
+                && self.cells.iter().all(|cell| cell.is_plain());
             if is_one_line {
                 cursor.text = &text[length..];
                 cursor.origin.position += 1;
@@ -101,6 +107,7 @@ impl Decoder for Rows {
                 if dialect.header != names {
                     dialect.header = names;
                     self.fields.clear();
+                    self.copier = None;
                 }
                 continue;
             }
@@ -119,6 +126,7 @@ impl Decoder for Rows {
                         out.extend_from_slice(record)
                     });
                     cursor.batch.note_checked(1, checked);
+                    self.copier_for(dialect, settings).make_room(record.len());
                 }
                 _ => cursor.conclude(written, record, raw, (start, origin)),
             }
@@ -164,6 +172,7 @@ impl Rows {
             cells: Vec::new(),
             values: Vec::new(),
             checked: None,
+            copier: None,
         }
     }
 
@@ -179,6 +188,37 @@ impl Rows {
         Ok(())
     }
 
+    /// The copier for the rows after a sound one, which may have given a field its type.
+    fn copier_for(&mut self, dialect: &Dialect, settings: &Settings) -> &mut Copier {
+        let typed = self.fields.iter().filter(|field| field.is_typed()).count();
+        self.copier.take_if(|(_, known)| typed > *known);
+        let header = dialect.header.as_deref().unwrap_or_default();
+        let new = || Copier::new(&self.fields, &self.unnamed, header, (&settings.columns, dialect.marks));
+        &mut self.copier.get_or_insert_with(|| (new(), typed)).0
+    }
+
+    /// Takes rows for as long as the copier can, and returns whether there were any.
+    fn copy_rows(&mut self, cursor: &mut Cursor<'_>, splitter: Splitter, marks: Marks) -> bool {
+        let Self { copier: Some((copier, _)), checked: Some(checked), fields, .. } = self else {
+            return false;
+        };
+        let before = cursor.batch.len();
+        while cursor.is_utf8
+            && cursor.has_room()
+            && unpadded(cursor.text).len() == cursor.text.len()
+            && let Some((length, record, values)) =
+                copier.copy(cursor.text, splitter, (fields, &cursor.settings.columns, marks))
+        {
+            let write = |out: &mut Vec<u8>| out.extend_from_slice(record);
+            cursor.batch.push_with(Header::new(cursor.origin), Key::NONE, values.iter().copied(), write);
+            cursor.text = &cursor.text[length..];
+            cursor.origin.position += 1;
+        }
+        let copied = cursor.batch.len() - before;
+        cursor.batch.note_checked(copied, checked);
+        copied > 0
+    }
+
     /// Exports that were joined end to end have a header at each seam.
     #[inline]
     fn is_header(&self, row: &[u8], dialect: &Dialect, line: u64) -> Result<bool> {
@@ -187,8 +227,7 @@ impl Rows {
             let text = cell.bytes(row);
             !text.is_empty() && [first, second].iter().any(|name| text.eq_ignore_ascii_case(name.as_bytes()))
         };
-        let may_be = |found, cell: &Cell| found | cell.resembles(row, first) | cell.resembles(row, second);
-        if !self.cells.iter().fold(false, may_be) || !self.cells.iter().any(is_name) {
+        if !self.cells.iter().any(is_name) {
             return Ok(false);
         }
         header::comes_again(names, &self.cells.iter().map(|cell| cell.text(row)).collect::<Vec<_>>(), line)
@@ -212,10 +251,9 @@ impl Rows {
         }
         self.values.clear();
         for ((field, &is_unnamed), cell) in self.fields.iter_mut().zip(&self.unnamed).zip(&self.cells) {
-            self.values.push(match cell.plain(row).and_then(|plain| field.copy(plain, &mut record)) {
-                Some(value) => value,
-                None if is_unnamed && cell.is_empty() => batch::Field::default(),
-                None => field.write(Some(&cell.text(row)), &mut record)?,
+            self.values.push(match is_unnamed && cell.is_empty() {
+                true => batch::Field::default(),
+                false => field.write(Some(&cell.text(row)), &mut record)?,
             });
         }
         self.values.resize(self.fields.len(), batch::Field::default());

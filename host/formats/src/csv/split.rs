@@ -5,7 +5,7 @@
 
 use std::borrow::Cow;
 
-use wasmill_core::json::{each_stop, plain_length};
+use wasmill_core::json::plain_length;
 
 use crate::read::columns::MAX_COLUMNS;
 
@@ -32,28 +32,21 @@ impl Cell {
         if self.doubled { text.replace("\"\"", "\"").into() } else { text.into() }
     }
 
-    /// Whether it may have a line's end inside.
-    #[inline]
-    pub fn may_span_lines(self) -> bool {
-        !self.is_plain
+    /// Whether a JSON string can hold it as it stands.
+    #[inline(always)]
+    pub fn is_plain(self) -> bool {
+        self.is_plain
     }
 
-    /// All of `text` from the cell on, and the cell's length, if a JSON string can hold it as it stands.
-    #[inline]
-    pub fn plain(self, text: &[u8]) -> Option<(&[u8], usize)> {
-        self.is_plain.then(|| (&text[self.start..], self.end - self.start))
+    /// All of `text` from the cell on, and the cell's length.
+    #[inline(always)]
+    pub fn bytes_from(self, text: &[u8]) -> (&[u8], usize) {
+        (&text[self.start..], self.end - self.start)
     }
 
     /// Whether it starts with a quote that does not enclose it.
     pub fn has_bare_quote(self, row: &[u8]) -> bool {
         !self.doubled && self.bytes(row).starts_with(b"\"")
-    }
-
-    /// Whether it has the length and, but for its case, the first byte of `name`. It takes no branch.
-    #[inline]
-    pub fn resembles(self, row: &[u8], name: &str) -> bool {
-        let initial = |text: &[u8]| text.first().map_or(0, |first| first | 0x20);
-        (self.end - self.start == name.len()) & (initial(&row[self.start..]) == initial(name.as_bytes()))
     }
 
     #[inline]
@@ -96,66 +89,68 @@ pub struct Splitter {
 impl Splitter {
     /// Puts the cells of the first row of `text` in `cells`. With `ended`, nothing follows `text`.
     pub fn split(self, text: &[u8], ended: bool, cells: &mut Vec<Cell>) -> Found {
-        let is_stop = |byte: u8| byte == self.delimiter || byte == self.newline;
-        let is_space = |byte: &&u8| matches!(byte, b' ' | b'\t' | b'\r') && !is_stop(**byte);
-        let skip_space = |at: usize| at + text[at..].iter().take_while(is_space).count();
         cells.clear();
         let mut at = 0;
         loop {
-            // Most cells are plain text with no space around it, up to a delimiter or the line's end.
-            let rest = at;
-            let mut is_whole = false;
-            each_stop(&text[rest..], self.delimiter, |offset| {
-                let end = rest + offset;
-                let is_bare = at == end || (text[at] != b' ' && text[end - 1] != b' ');
-                let is_plain = is_bare && is_stop(text[end]) && cells.len() <= MAX_COLUMNS;
-                if is_plain {
-                    cells.push(Cell { start: at, end, doubled: false, is_plain });
-                    at = end + 1;
-                    is_whole = text[end] == self.newline;
-                }
-                is_plain && !is_whole
-            });
-            if is_whole {
-                return Found::Row(at);
-            }
-            let start = skip_space(at);
-            let mut quoted = None;
-            if text.get(start) == Some(&b'"') && self.quotes != Quotes::Text {
-                quoted = quoted_cell(text, start + 1);
-                let inside = &text[start..quoted.map_or(text.len(), |cell| cell.end)];
-                let closes =
-                    |cell: Cell| text.get(skip_space(cell.end + 1)).is_none_or(|&byte| is_stop(byte));
-                let has = |byte| memchr::memchr(byte, inside).is_some();
-                if self.quotes == Quotes::Either
-                    && (!quoted.map_or(!ended, closes) || (has(self.newline) && has(self.delimiter)))
-                {
-                    quoted = None;
-                } else if quoted.is_none() {
-                    return if ended { Found::StrayQuote } else { Found::Part };
-                }
-            }
-            let cell = if let Some(cell) = quoted {
-                at = skip_space(cell.end + 1);
-                cell
-            } else {
-                let plain_end = start + plain_length(&text[start..], self.delimiter);
-                at = plain_end + text[plain_end..].iter().take_while(|byte| !is_stop(**byte)).count();
-                let end = at - text[start..at].iter().rev().take_while(is_space).count();
-                Cell { start, end, doubled: false, is_plain: end <= plain_end }
+            let (cell, end) = match self.cell(text, at, ended) {
+                Ok(found) => found,
+                Err(found) => return found,
             };
             // Cells past the limit are left out, and the row then fits no header.
             if cells.len() <= MAX_COLUMNS {
                 cells.push(cell);
             }
-            match text.get(at) {
-                Some(&byte) if byte == self.delimiter => at += 1,
-                Some(&byte) if byte == self.newline => return Found::Row(at + 1),
+            match text.get(end) {
+                Some(&byte) if byte == self.delimiter => at = end + 1,
+                Some(&byte) if byte == self.newline => return Found::Row(end + 1),
                 Some(_) => return Found::StrayQuote,
-                None if ended => return Found::Row(at),
+                None if ended => return Found::Row(end),
                 None => return Found::Part,
             }
         }
+    }
+
+    /// The cell at `at`, and where the delimiter or the line's end should follow it.
+    #[inline(always)]
+    pub fn cell(self, text: &[u8], at: usize, ended: bool) -> Result<(Cell, usize), Found> {
+        // Most cells are plain text with no space around it.
+        let rest = &text[at..];
+        let len = plain_length(rest, self.delimiter);
+        if rest.get(len).is_some_and(|&byte| self.is_stop(byte))
+            && (len == 0 || (rest[0] != b' ') & (rest[len - 1] != b' '))
+        {
+            return Ok((Cell { start: at, end: at + len, doubled: false, is_plain: true }, at + len));
+        }
+        self.any_cell(text, at, ended)
+    }
+
+    #[inline(always)]
+    fn is_stop(self, byte: u8) -> bool {
+        (byte == self.delimiter) | (byte == self.newline)
+    }
+
+    #[inline(never)]
+    fn any_cell(self, text: &[u8], at: usize, ended: bool) -> Result<(Cell, usize), Found> {
+        let is_space = |byte: &&u8| matches!(byte, b' ' | b'\t' | b'\r') && !self.is_stop(**byte);
+        let skip_space = |at: usize| at + text[at..].iter().take_while(is_space).count();
+        let start = skip_space(at);
+        if text.get(start) == Some(&b'"') && self.quotes != Quotes::Text {
+            let quoted = quoted_cell(text, start + 1);
+            let inside = &text[start..quoted.map_or(text.len(), |cell| cell.end)];
+            let closes = |cell: Cell| text.get(skip_space(cell.end + 1)).is_none_or(|&it| self.is_stop(it));
+            let has = |byte| memchr::memchr(byte, inside).is_some();
+            let is_text = self.quotes == Quotes::Either
+                && (!quoted.map_or(!ended, closes) || (has(self.newline) && has(self.delimiter)));
+            match quoted {
+                _ if is_text => {}
+                Some(cell) => return Ok((cell, skip_space(cell.end + 1))),
+                None => return Err(if ended { Found::StrayQuote } else { Found::Part }),
+            }
+        }
+        let plain_end = start + plain_length(&text[start..], self.delimiter);
+        let stop = plain_end + text[plain_end..].iter().take_while(|byte| !self.is_stop(**byte)).count();
+        let end = stop - text[start..stop].iter().rev().take_while(is_space).count();
+        Ok((Cell { start, end, doubled: false, is_plain: end <= plain_end }, stop))
     }
 }
 

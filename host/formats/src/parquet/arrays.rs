@@ -7,7 +7,7 @@ use arrow_array::types::{
     ArrowPrimitiveType, ArrowTimestampType, Date32Type, Decimal128Type, Float64Type, Int64Type,
     TimestampMicrosecondType, TimestampMillisecondType, TimestampNanosecondType,
 };
-use arrow_array::{ArrayRef, BooleanArray, ListArray, NullArray, PrimitiveArray, StringArray, StructArray};
+use arrow_array::{ArrayRef, BinaryArray, BooleanArray, ListArray, NullArray, PrimitiveArray, StructArray};
 use arrow_buffer::{NullBuffer, OffsetBuffer};
 use arrow_schema::Field;
 
@@ -33,11 +33,12 @@ fn timestamps<T: ArrowTimestampType>(values: &[Value<'_>]) -> ArrayRef {
     Arc::new(numbers::<T, 8>(values, i64::from_le_bytes).with_timezone("UTC"))
 }
 
-fn texts(values: &[Value<'_>]) -> Result<StringArray> {
+/// Records are valid JSON, so the bytes are UTF-8. The footer says so, which spares Arrow a second check.
+fn texts(values: &[Value<'_>]) -> Result<BinaryArray> {
     let offsets = OffsetBuffer::try_from_lengths(values.iter().map(|value| value.map_or(0, <[u8]>::len)))?;
     let mut bytes = Vec::with_capacity(offsets[values.len()] as usize);
     values.iter().flatten().for_each(|text| bytes.extend_from_slice(text));
-    Ok(StringArray::try_new(offsets, bytes.into(), nulls(values))?)
+    Ok(BinaryArray::try_new(offsets, bytes.into(), nulls(values))?)
 }
 
 fn array(kind: &DataType, values: &[Value<'_>]) -> Result<ArrayRef> {

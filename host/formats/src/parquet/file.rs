@@ -1,6 +1,7 @@
 //! Encodes staged rows as the row groups of one file.
 
 use std::borrow::Cow;
+use std::hint::black_box;
 use std::panic::resume_unwind;
 use std::sync::Arc;
 use std::thread::{Builder, JoinHandle};
@@ -63,11 +64,16 @@ impl RowGroups {
     /// Writes `staged` as one row group, and empties it.
     fn write(&mut self, staged: &mut Vec<u8>) -> Result<()> {
         let mut rest = &staged[..];
+        let mut last_size = 0;
         while !rest.is_empty() {
             let mut rows = Vec::with_capacity(BATCH_ROWS);
+            // Each row's start follows from the one before, so the walk alone would wait for every cache miss in turn.
+            black_box(rest.iter().take(last_size).step_by(64).fold(0, |sum, byte| sum ^ byte));
+            let before = rest.len();
             while !rest.is_empty() && rows.len() < BATCH_ROWS {
                 rows.push(self.take_row(&mut rest)?);
             }
+            last_size = before - rest.len();
             self.writer.write(&batch(&self.schema, &Vec::from_iter(rows.iter().map(|row| Some(&**row))))?)?;
         }
         staged.clear();

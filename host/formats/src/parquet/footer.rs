@@ -1,4 +1,4 @@
-//! A schema as a file's footer has it. Arrow has no type for JSON, so that mark is set and read here.
+//! A schema as a file's footer has it. Text and JSON are bytes in the arrays, so their marks are set and read here.
 
 use std::io::Read;
 use std::sync::Arc;
@@ -15,16 +15,18 @@ use crate::write::schema::{DataType, Schema};
 /// For each leaf of a schema in turn, whether it is JSON.
 type Leaves<'a> = &'a mut dyn Iterator<Item = bool>;
 
-fn mark_json(node: &TypePtr, leaves: Leaves<'_>) -> Result<TypePtr> {
+fn mark_texts(node: &TypePtr, leaves: Leaves<'_>) -> Result<TypePtr> {
     let info = node.get_basic_info();
     let marked = if node.is_group() {
-        let fields = node.get_fields().iter().map(|field| mark_json(field, leaves)).collect::<Result<_>>()?;
+        let fields =
+            node.get_fields().iter().map(|field| mark_texts(field, leaves)).collect::<Result<_>>()?;
         let group = Type::group_type_builder(node.name()).with_fields(fields);
         let group = if info.has_repetition() { group.with_repetition(info.repetition()) } else { group };
         group.with_logical_type(info.logical_type_ref().cloned()).build()?
-    } else if leaves.next() == Some(true) {
+    } else if let (Some(is_json), Physical::BYTE_ARRAY) = (leaves.next(), node.get_physical_type()) {
+        let mark = if is_json { LogicalType::Json } else { LogicalType::String };
         let leaf = Type::primitive_type_builder(node.name(), Physical::BYTE_ARRAY);
-        leaf.with_repetition(Repetition::OPTIONAL).with_logical_type(Some(LogicalType::Json)).build()?
+        leaf.with_repetition(Repetition::OPTIONAL).with_logical_type(Some(mark)).build()?
     } else {
         return Ok(node.clone());
     };
@@ -35,7 +37,7 @@ fn mark_json(node: &TypePtr, leaves: Leaves<'_>) -> Result<TypePtr> {
 pub fn describe(schema: &Schema, arrow: &arrow_schema::Schema) -> Result<SchemaDescriptor> {
     let mut leaves = schema.0.values().flat_map(DataType::leaves).map(|leaf| *leaf == DataType::Json);
     let plain = ArrowSchemaConverter::new().schema_root("record").convert(arrow)?;
-    Ok(SchemaDescriptor::new(mark_json(&plain.root_schema_ptr(), &mut leaves)?))
+    Ok(SchemaDescriptor::new(mark_texts(&plain.root_schema_ptr(), &mut leaves)?))
 }
 
 /// The schema of a file that a sink has written.

@@ -22,7 +22,7 @@ pub struct Cursor<'a> {
     pub is_dry: bool,
     /// Whether `text` has any bytes that the decoder's last cursor lacked.
     pub has_grown: bool,
-    /// Whether all of `text` is known to be UTF-8.
+    /// Whether all whole records in `text` are known to be UTF-8.
     pub is_utf8: bool,
     /// Where `text` starts.
     pub origin: Origin,

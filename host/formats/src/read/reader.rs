@@ -51,7 +51,8 @@ pub struct RecordReader {
     end: usize,
     /// Whether the buffer may hold another whole record.
     has_records: bool,
-    /// Whether the buffer is known to be UTF-8, so that no record of it has to be checked.
+    /// Whether the buffer is known to be UTF-8 up to its last ASCII byte, so that no record which ends in it has to be
+    /// checked. What follows may be part of a character.
     is_utf8: bool,
     /// Whether the buffer has been filled since the decoder saw it.
     has_grown: bool,
@@ -246,7 +247,8 @@ impl RecordReader {
                 Err(error) => (is_dry, self.failure) = (true, Some(error)),
             }
         }
-        self.is_utf8 = simdutf8::basic::from_utf8(self.unread()).is_ok();
+        let whole = self.unread().iter().rposition(u8::is_ascii).map_or(0, |last| last + 1);
+        self.is_utf8 = simdutf8::basic::from_utf8(&self.unread()[..whole]).is_ok();
         self.has_grown = true;
         Ok(is_dry)
     }
@@ -292,7 +294,7 @@ impl RecordReader {
             ended,
             is_dry,
             has_grown: std::mem::take(&mut self.has_grown),
-            is_utf8: self.is_utf8,
+            is_utf8: self.is_utf8 && (!ended || text.last().is_none_or(u8::is_ascii)),
             origin,
             newline,
             skipping: progress.skipping,

@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use wasmill_core::column::{Column, ColumnType};
 use wasmill_core::json::{self, Json, elements};
+use wasmill_core::key::are_same;
 use wasmill_core::message::excerpt;
 
 use super::number::{decimal, double, integer, nearest_decimal, nearest_double};
@@ -98,7 +99,7 @@ pub fn try_members(
     object: &[u8],
     mut visit: impl FnMut(&str, &[u8]) -> Result<(), Misfit>,
 ) -> Result<(), Misfit> {
-    json::try_members(object, |name, value| {
+    json::try_members(object, |name, value, _| {
         let name = String::from_utf8_lossy(name);
         visit(&name, value).map_err(|misfit| misfit.within(&name))
     })
@@ -231,16 +232,22 @@ impl Schema {
     /// Appends the members of a JSON object in their [packed](super::packed) form, or says why it cannot hold them.
     pub(crate) fn pack(&self, object: &[u8], digits: Digits, out: &mut Vec<u8>) -> Result<(), Misfit> {
         let mut next = 0;
-        json::try_members(object, |name, value| {
+        json::try_members(object, |name, value, is_plain_text| {
             // Members mostly come in the order of the columns.
-            let expected = self.0.get_index(next).filter(|(expected, _)| expected.as_bytes() == name);
+            let expected = self.0.get_index(next).filter(|(expected, _)| are_same(expected.as_bytes(), name));
             let found = expected.map(|(_, kind)| (next, kind)).or_else(|| {
                 self.0.get_full(&*String::from_utf8_lossy(name)).map(|(number, _, kind)| (number, kind))
             });
             match found {
                 Some((number, kind)) => {
                     next = number + 1;
-                    push_entry(number, out, |out| kind.pack(value, digits, out))
+                    push_entry(number, out, |out| match (kind, value) {
+                        (DataType::Text, [_, text @ .., _]) if is_plain_text => {
+                            out.extend_from_slice(text);
+                            Ok(true)
+                        }
+                        _ => kind.pack(value, digits, out),
+                    })
                 }
                 None => self.check(&String::from_utf8_lossy(name), value),
             }

@@ -21,19 +21,22 @@ use super::sum::Sum;
 #[derive(Clone, Debug)]
 pub struct Accumulators(pub(super) SmallVec<[Accumulator; 2]>);
 
+/// The commonest take three words, so that the accumulators of many keys fit the processor's cache.
 #[derive(Clone, Debug)]
 pub(super) enum Accumulator {
     Count(u64),
     Sum(Sum),
-    Decimal(DecimalSum),
-    Ranking(Ranking),
-    Pick(Pick),
+    Decimal(Box<DecimalSum>),
+    Ranking(Box<Ranking>),
+    Pick(Box<Pick>),
     /// The least or the greatest value, and what goes with it.
-    By(Ranking, Box<Pick>),
+    By(Box<Ranking>, Box<Pick>),
     Set(Box<Set>),
-    Cardinality(Cardinality),
-    Quantiles(Quantiles),
+    Cardinality(Box<Cardinality>),
+    Quantiles(Box<Quantiles>),
 }
+
+const _: () = assert!(size_of::<Accumulator>() == 24);
 
 /// The JSON text of the earliest or latest value, which is empty until there is one.
 #[derive(Clone, Debug, Default)]
@@ -98,7 +101,6 @@ impl Accumulators {
     fn add_other(accumulator: &mut Accumulator, value: &Value, slot: usize, row: &ArgumentReader) {
         use Accumulator as A;
         match (accumulator, value) {
-            (A::Sum(sum), Value::Int(int)) => sum.add_int(*int),
             (A::Sum(sum), Value::Number(number)) => sum.add(number),
             (A::Decimal(sum), Value::Decimal(decimal)) => sum.merge(decimal),
             (A::Ranking(ranking), value) => ranking.add(row.rank(value)),
@@ -116,8 +118,12 @@ impl Accumulators {
 
     /// About how much memory they take outside themselves, if they are [small](super::Aggregates::are_small).
     pub fn heap_bytes(&self) -> usize {
-        let rankings = self.0.iter().filter(|it| matches!(it, Accumulator::Ranking(_))).count();
-        size_of::<Accumulator>() * (3 * rankings + if self.0.spilled() { self.0.capacity() } else { 0 })
+        let boxed = self.0.iter().map(|accumulator| match accumulator {
+            Accumulator::Decimal(_) => 2 * size_of::<DecimalSum>(),
+            Accumulator::Ranking(_) => 6 * size_of::<Ranking>(),
+            _ => 0,
+        });
+        boxed.sum::<usize>() + if self.0.spilled() { self.0.capacity() * size_of::<Accumulator>() } else { 0 }
     }
 
     /// Reads a little of each, which brings them into the processor's cache.
@@ -157,8 +163,8 @@ impl Accumulators {
         for accumulator in &mut self.0 {
             match accumulator {
                 Accumulator::Count(count) => *count = 0,
-                Accumulator::Sum(sum) => sum.clear(),
-                Accumulator::Decimal(sum) => *sum = DecimalSum::default(),
+                Accumulator::Sum(sum) => *sum = Sum::default(),
+                Accumulator::Decimal(sum) => **sum = DecimalSum::default(),
                 Accumulator::Ranking(ranking) => ranking.clear(),
                 Accumulator::Pick(pick) => pick.text.clear(),
                 Accumulator::By(ranking, pick) => {
@@ -200,7 +206,7 @@ impl Accumulators {
             match accumulator {
                 Accumulator::Count(count) => *count = stored.u64()?,
                 Accumulator::Sum(sum) => sum.decode(stored)?,
-                Accumulator::Decimal(sum) => *sum = DecimalSum::decode(stored)?,
+                Accumulator::Decimal(sum) => **sum = DecimalSum::decode(stored)?,
                 Accumulator::Ranking(ranking) => ranking.decode(stored)?,
                 Accumulator::Pick(pick) => pick.decode(stored)?,
                 Accumulator::By(ranking, pick) => {
@@ -229,17 +235,17 @@ impl Accumulator {
         match slot.function {
             Function::Count => Self::Count(0),
             Function::Sum | Function::Avg => Self::Sum(Sum::default()),
-            Function::SumDecimal => Self::Decimal(DecimalSum::default()),
-            Function::Min if slot.picked.is_some() => Self::By(Ranking::least(), Box::default()),
-            Function::Max if slot.picked.is_some() => Self::By(Ranking::greatest(1), Box::default()),
-            Function::Min => Self::Ranking(Ranking::least()),
-            Function::Max => Self::Ranking(Ranking::greatest(1)),
-            Function::Top(count) => Self::Ranking(Ranking::greatest(count)),
-            Function::First => Self::Pick(Pick::default()),
-            Function::Last => Self::Pick(Pick { wants_last: true, ..Pick::default() }),
+            Function::SumDecimal => Self::Decimal(Box::default()),
+            Function::Min if slot.picked.is_some() => Self::By(Ranking::least().into(), Box::default()),
+            Function::Max if slot.picked.is_some() => Self::By(Ranking::greatest(1).into(), Box::default()),
+            Function::Min => Self::Ranking(Ranking::least().into()),
+            Function::Max => Self::Ranking(Ranking::greatest(1).into()),
+            Function::Top(count) => Self::Ranking(Ranking::greatest(count).into()),
+            Function::First => Self::Pick(Box::default()),
+            Function::Last => Self::Pick(Pick { wants_last: true, ..Pick::default() }.into()),
             Function::CountDistinct => Self::Set(Box::new(Set::new(slot.conditions.len()))),
-            Function::ApproxDistinct => Self::Cardinality(Cardinality::default()),
-            Function::ApproxPercentile(_) => Self::Quantiles(Quantiles::default()),
+            Function::ApproxDistinct => Self::Cardinality(Box::default()),
+            Function::ApproxPercentile(_) => Self::Quantiles(Box::default()),
         }
     }
 

@@ -26,7 +26,7 @@ pub fn put_i64(number: i64, out: &mut Vec<u8>) {
 }
 
 /// Appends a number as its low half and what that leaves, which is mostly zero.
-#[inline]
+#[inline(always)]
 pub fn put_i128(number: i128, out: &mut Vec<u8>) {
     let low = number as i64;
     put_i64(low, out);
@@ -41,7 +41,7 @@ pub fn put_bytes(bytes: &[u8], out: &mut Vec<u8>) {
 }
 
 /// Appends a decimal of any size.
-#[inline]
+#[inline(always)]
 pub fn put_number(number: &Number, out: &mut Vec<u8>) {
     match *number {
         Number::Small { units, divisor: 1, scale } => {
@@ -69,8 +69,12 @@ pub struct Decoder<'a>(pub &'a [u8]);
 
 impl<'a> Decoder<'a> {
     /// Reads what [`put_u64`] wrote.
-    #[inline]
+    #[inline(always)]
     pub fn u64(&mut self) -> Result<u64> {
+        if let [byte @ ..0x80, rest @ ..] = self.0 {
+            self.0 = rest;
+            return Ok((*byte).into());
+        }
         let mut number = 0;
         for (index, &byte) in self.0.iter().take(10).enumerate() {
             number |= u64::from(byte & 0x7f) << (7 * index);
@@ -83,13 +87,13 @@ impl<'a> Decoder<'a> {
     }
 
     /// Reads what [`put_i64`] wrote.
-    #[inline]
+    #[inline(always)]
     pub fn i64(&mut self) -> Result<i64> {
         self.u64().map(|number| (number >> 1) as i64 ^ -((number & 1) as i64))
     }
 
     /// Reads what [`put_i128`] wrote.
-    #[inline]
+    #[inline(always)]
     pub fn i128(&mut self) -> Result<i128> {
         Ok(i128::from(self.i64()?).wrapping_add(i128::from(self.i64()?) << 64))
     }
@@ -102,7 +106,7 @@ impl<'a> Decoder<'a> {
     }
 
     /// Reads what [`put_number`] wrote.
-    #[inline]
+    #[inline(always)]
     pub fn number(&mut self) -> Result<Number> {
         match self.array()? {
             [INTEGER] => Ok(Number::decimal(self.i128()?, 0)),

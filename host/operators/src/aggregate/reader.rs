@@ -4,11 +4,12 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use wasmill_core::batch::Row;
+use wasmill_core::batch::{Batch, Row, RowKind};
 use wasmill_core::json::{Fixed, Json, is_key, parse_int, write_canonical};
 use wasmill_core::message::excerpt;
 use wasmill_core::time::{NO_TIME, Timestamp};
 
+use super::accumulator::{Accumulator, Accumulators};
 use super::decimal::DecimalSum;
 use super::distinct::Member;
 use super::layout::{Layout, Slot};
@@ -21,7 +22,6 @@ pub(super) enum Value {
     /// The argument is null or missing, or the row fails the condition.
     Nothing,
     Present,
-    Int(i64),
     Fixed(Fixed),
     Float(f64),
     Number(Number),
@@ -82,6 +82,47 @@ impl ArgumentReader {
         self.read_in_general(row)?;
         self.has_values = true;
         Ok(())
+    }
+
+    /// Whether there is an [`ArgumentReader::add_columns`] for its aggregates.
+    pub fn has_columns(&self) -> bool {
+        self.summed.is_some()
+    }
+
+    /// How many of `rows`, from the first on, are records that have a typed number for each sum.
+    #[inline]
+    pub fn typed_rows(&self, batch: &Batch, rows: Range<usize>) -> usize {
+        let records =
+            batch.headers()[rows.clone()].iter().take_while(|it| it.kind != RowKind::Partial).count();
+        self.summed.iter().flatten().fold(records, |count, &(_, field)| {
+            let column = batch.column(field);
+            rows.clone().take(count).take_while(|&row| column.get(row).number().is_some()).count()
+        })
+    }
+
+    /// Adds [typed](ArgumentReader::typed_rows) rows from number `first` on, an aggregate at a time. `places` says for
+    /// each row which of `owners` has its accumulators.
+    #[inline]
+    pub fn add_columns<T>(
+        &self,
+        (batch, first): (&Batch, usize),
+        places: &[u32],
+        owners: &mut [T],
+        accumulators_of: impl Fn(&mut T) -> &mut Accumulators,
+    ) {
+        for slot in 0..self.layout.slots.len() {
+            let field = self.summed.iter().flatten().find(|&&(summed, _)| summed == slot);
+            let column = field.map(|&(_, field)| batch.column(field));
+            for (row, &place) in (first..).zip(places) {
+                match (&mut accumulators_of(&mut owners[place as usize]).0[slot], column) {
+                    (Accumulator::Count(count), _) => *count += 1,
+                    (Accumulator::Sum(sum), Some(column)) if let Some(number) = column.get(row).number() => {
+                        sum.add_fixed(number);
+                    }
+                    _ => unreachable!("the rows are typed"),
+                }
+            }
+        }
     }
 
     #[inline(never)]
@@ -159,7 +200,7 @@ fn value_of(slot: &Slot, text: &[u8], mask: u64, bytes: &mut Vec<u8>) -> Result<
     Ok(match slot.function {
         Function::Count => Value::Present,
         Function::Sum | Function::Avg => match parse_int(text) {
-            Some(int) => Value::Int(int),
+            Some(units) => Value::Fixed(Fixed { units, scale: 0 }),
             None => Value::Number(Number::of_json(text)?),
         },
         Function::ApproxPercentile(_) => match Json::parse(text) {

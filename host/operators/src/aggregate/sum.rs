@@ -1,5 +1,7 @@
 //! Exact sums and means.
 
+use std::borrow::Cow;
+
 use anyhow::Result;
 use wasmill_core::json::Fixed;
 
@@ -14,76 +16,125 @@ const UNIT_LIMB: u8 = 34;
 const LIMBS: u8 = 72;
 
 /// The sum of numbers as they were written.
-#[derive(Clone, Debug, Default)]
-pub struct Sum {
+#[derive(Clone, Debug)]
+pub enum Sum {
+    /// Most sums fit 64 bits at the scale of the term with most places.
+    Short {
+        count: u64,
+        units: i64,
+        scale: u8,
+    },
+    Long(Box<Long>),
+}
+
+/// Any sum, in the parts of the stored form.
+#[derive(Clone, Debug)]
+pub struct Long {
     count: u64,
     integers: i128,
     /// The sum of the other terms, if there are any.
     decimals: Option<Number>,
 }
 
-impl Sum {
+impl Default for Sum {
     #[inline]
-    pub fn add_int(&mut self, int: i64) {
-        self.count += 1;
-        self.integers += i128::from(int);
+    fn default() -> Self {
+        Self::Short { count: 0, units: 0, scale: 0 }
+    }
+}
+
+impl Long {
+    fn merge(&mut self, other: &Self) {
+        self.count += other.count;
+        self.integers += other.integers;
+        if let Some(number) = &other.decimals {
+            self.decimals =
+                Some(self.decimals.as_ref().map_or_else(|| number.clone(), |sum| sum.plus(number)));
+        }
     }
 
+    fn total(&self) -> Option<Number> {
+        let integers = Number::decimal(self.integers, 0);
+        (self.count > 0).then(|| self.decimals.iter().fold(integers, |sum, decimals| sum.plus(decimals)))
+    }
+}
+
+impl Sum {
     #[inline(always)]
     pub fn add_fixed(&mut self, number: Fixed) {
-        match &mut self.decimals {
-            _ if number.scale == 0 => self.add_int(number.units),
-            Some(Number::Small { units, divisor: 1, scale })
-                if *scale == u32::from(number.scale) && units.abs() < 1 << 126 =>
-            {
-                self.count += 1;
-                *units += i128::from(number.units);
-            }
-            _ => self.add(&number.into()),
+        self.add_short(1, number);
+    }
+
+    /// Adds the sum of so many `terms`.
+    #[inline(always)]
+    fn add_short(&mut self, terms: u64, number: Fixed) {
+        if let Self::Short { count, units, scale } = self
+            && let Some(sum) = (Fixed { units: *units, scale: *scale }).checked_add(number)
+        {
+            (*count, *units, *scale) = (*count + terms, sum.units, sum.scale);
+        } else {
+            self.merge_long(&Self::Short { count: terms, units: number.units, scale: number.scale });
         }
     }
 
     pub fn add(&mut self, number: &Number) {
-        self.count += 1;
-        self.include(number);
-    }
-
-    #[inline]
-    fn include(&mut self, number: &Number) {
-        match &mut self.decimals {
-            Some(sum) => *sum = sum.plus(number),
-            none => *none = Some(number.clone()),
+        match number.fixed().filter(|fixed| fixed.scale > 0) {
+            Some(fixed) => self.add_fixed(fixed),
+            None => self.lengthen().merge(&Long { count: 1, integers: 0, decimals: Some(number.clone()) }),
         }
     }
 
     #[inline]
     pub fn merge(&mut self, other: &Self) {
-        self.count += other.count;
-        self.integers += other.integers;
-        other.decimals.iter().for_each(|decimals| self.include(decimals));
+        match *other {
+            Self::Short { count, units, scale } => self.add_short(count, Fixed { units, scale }),
+            Self::Long(_) => self.merge_long(other),
+        }
     }
 
-    #[inline]
-    pub fn clear(&mut self) {
-        *self = Self::default();
+    #[inline(never)]
+    fn merge_long(&mut self, other: &Self) {
+        self.lengthen().merge(&other.parts());
+    }
+
+    #[inline(always)]
+    fn parts(&self) -> Cow<'_, Long> {
+        match *self {
+            Self::Short { count, units, scale: 0 } => {
+                Cow::Owned(Long { count, integers: units.into(), decimals: None })
+            }
+            Self::Short { count, units, scale } => {
+                Cow::Owned(Long { count, integers: 0, decimals: Some(Fixed { units, scale }.into()) })
+            }
+            Self::Long(ref long) => Cow::Borrowed(long),
+        }
+    }
+
+    fn lengthen(&mut self) -> &mut Long {
+        if let Self::Short { .. } = self {
+            *self = Self::Long(Box::new(self.parts().into_owned()));
+        }
+        let Self::Long(long) = self else { unreachable!("it was just made long") };
+        long
     }
 
     #[inline]
     pub fn encode(&self, out: &mut Vec<u8>) {
-        put_u64(self.count, out);
-        put_i128(self.integers, out);
-        out.push(self.decimals.is_some().into());
-        if let Some(decimals) = &self.decimals {
+        let Long { count, integers, decimals } = &*self.parts();
+        put_u64(*count, out);
+        put_i128(*integers, out);
+        out.push(decimals.is_some().into());
+        if let Some(decimals) = decimals {
             out.push(DECIMALS);
             put_number(decimals, out);
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn decode(&mut self, stored: &mut Decoder<'_>) -> Result<()> {
-        self.count = stored.u64()?;
-        self.integers = stored.i128()?;
-        self.decimals = match (stored.u64()?, stored.0) {
+        let count = stored.u64()?;
+        let integers = stored.i128()?;
+        let decimals = match (stored.u64()?, stored.0) {
             (0, _) => None,
             (1, [DECIMALS, rest @ ..]) => {
                 stored.0 = rest;
@@ -91,37 +142,38 @@ impl Sum {
             }
             (limbs, _) => Some(decode_binary_sum(limbs, stored)?),
         };
+        let short = match &decimals {
+            None => integers.try_into().ok().map(|units| Fixed { units, scale: 0 }),
+            Some(decimals) => decimals.fixed().filter(|fixed| fixed.scale > 0 && integers == 0),
+        };
+        *self = match short {
+            Some(Fixed { units, scale }) => Self::Short { count, units, scale },
+            None => Self::Long(Box::new(Long { count, integers, decimals })),
+        };
         Ok(())
-    }
-
-    /// The sum, if it is of integers and a float holds it exactly, as most are.
-    #[inline]
-    fn small_total(&self) -> Option<i64> {
-        let is_small = self.count > 0 && self.decimals.is_none() && self.integers.unsigned_abs() < 1 << 49;
-        is_small.then_some(self.integers as i64)
-    }
-
-    fn total(&self) -> Option<Number> {
-        let integers = Number::decimal(self.integers, 0);
-        (self.count > 0).then(|| self.decimals.iter().fold(integers, |sum, decimals| sum.plus(decimals)))
     }
 
     /// Appends the sum, which has the places of the term with most.
     #[inline]
     pub fn write_total(&self, out: &mut Vec<u8>) {
-        match self.small_total() {
-            Some(total) => out.extend_from_slice(itoa::Buffer::new().format(total).as_bytes()),
-            None => write(self.total(), out),
+        match *self {
+            Self::Short { count: 1.., units, scale: 0 } => {
+                out.extend_from_slice(itoa::Buffer::new().format(units).as_bytes());
+            }
+            Self::Short { count: 1.., units, scale } => Number::from(Fixed { units, scale }).write(out),
+            _ => write(self.parts().total(), out),
         }
     }
 
     pub fn write_mean(&self, out: &mut Vec<u8>) {
-        if let Some(total) = self.small_total() {
+        let parts = self.parts();
+        // A float holds most sums of integers exactly.
+        if parts.count > 0 && parts.decimals.is_none() && parts.integers.unsigned_abs() < 1 << 49 {
             // Writing to a vector cannot fail.
-            return drop(serde_json::to_writer(out, &(total as f64 / self.count as f64)));
+            return drop(serde_json::to_writer(out, &(parts.integers as i64 as f64 / parts.count as f64)));
         }
-        let count = Number::decimal(self.count.into(), 0);
-        write(self.total().and_then(|total| total.with_point().over(&count)), out);
+        let count = Number::decimal(parts.count.into(), 0);
+        write(parts.total().and_then(|total| total.with_point().over(&count)), out);
     }
 }
 

@@ -4,6 +4,7 @@
 //! the scan has found and build no tree of the record. Numbers are exact, and null is as in SQL.
 
 mod call;
+mod columns;
 mod compile;
 mod fraction;
 mod functions;
@@ -23,7 +24,7 @@ use std::sync::Arc;
 use self::node::{Node, Scope};
 pub use self::number::Number;
 pub use self::time::{is_year_last, text_order};
-use wasmill_core::batch::Row;
+use wasmill_core::batch::{Batch, Row};
 use wasmill_core::json::{Fixed, missing_field};
 use wasmill_core::message::excerpt;
 use wasmill_core::plan::Input;
@@ -60,6 +61,11 @@ impl Expression {
             .test(&Scope::of(&row))
             .map(|truth| truth == Some(true))
             .map_err(|fault| self.explain(fault, row))
+    }
+
+    /// For each row from number `from` on, what [`Expression::test`] would give, where its columns show that at once.
+    pub fn test_columns(&self, batch: &Batch, from: usize) -> Vec<Option<bool>> {
+        columns::test(&self.root, batch, from..batch.len())
     }
 
     /// Appends its value for `row` as JSON, or says why the record is bad.

@@ -55,9 +55,17 @@ impl Typed {
 pub fn number(node: &Node, row: &Row<'_>) -> Option<Fixed> {
     match node {
         Node::Field(field) => row.number(field.index),
-        Node::Constant(Value::Int(units)) => Some(Fixed { units: *units, scale: 0 }),
-        Node::Constant(Value::Number(number)) => number.fixed(),
         Node::Call(call) => arithmetic(call.typed?, &call.args, row),
+        _ => constant(node),
+    }
+}
+
+/// The same for a node that is a constant.
+#[inline(always)]
+pub fn constant(node: &Node) -> Option<Fixed> {
+    match node.constant()? {
+        Value::Int(units) => Some(Fixed { units: *units, scale: 0 }),
+        Value::Number(number) => number.fixed(),
         _ => None,
     }
 }

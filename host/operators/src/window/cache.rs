@@ -65,12 +65,13 @@ pub trait Storable: Clone + Send + 'static {
     }
 }
 
-/// One cell, decoded.
-#[repr(C)]
+/// One cell, decoded. That of a window with two counts or sums fills two lines of the processor's cache.
+#[repr(C, align(64))]
 pub struct Slot<V> {
-    key_hash: u64,
-    number: Option<i64>,
     key: SmallVec<[u8; 24]>,
+    /// It is 0 in a table that has one cell for each key.
+    number: i64,
+    is_numbered: bool,
     exists: bool,
     is_stored: bool,
     is_changed: bool,
@@ -147,7 +148,13 @@ pub fn hash_of(key_hash: u64, number: i64) -> u64 {
 impl<V> Slot<V> {
     #[inline]
     fn hash(&self) -> u64 {
-        hash_of(self.key_hash, self.number.unwrap_or(0))
+        hash_of(Key::new(&self.key).hash, self.number)
+    }
+
+    /// Its key and its `sub`.
+    #[inline]
+    fn address(&self) -> (Key<'_>, Option<[u8; 8]>) {
+        (Key::new(&self.key), self.is_numbered.then(|| sortable(self.number)))
     }
 }
 
@@ -185,41 +192,55 @@ impl<V: Storable> Cache<V> {
     /// The key's cell of this number, or its only one.
     #[inline(always)]
     pub fn open(&mut self, key: Key<'_>, number: Option<i64>, state: &mut dyn State) -> Result<&mut Slot<V>> {
-        let is_it =
-            |slot: &Slot<V>| (slot.key_hash, slot.number) == (key.hash, number) && key.has_bytes(&slot.key);
-        for &place in self.index.iter_hash(hash_of(key.hash, number.unwrap_or(0))) {
-            if is_it(&self.slots[place as usize]) {
-                self.hits.0 += 1;
-                self.last = place;
-                return Ok(&mut self.slots[place as usize]);
-            }
-        }
-        self.load(key, number, state)
+        self.last = match self.cached(key, number) {
+            Some(place) => place,
+            None => self.make_room(state).and_then(|()| self.load(key, number, state))?,
+        };
+        Ok(&mut self.slots[self.last as usize])
+    }
+
+    /// The place of that cell among [`Cache::slots`]. It stays there until the cache flushes, which this never does.
+    #[inline(always)]
+    pub fn find(&mut self, key: Key<'_>, number: Option<i64>, state: &mut dyn State) -> Result<u32> {
+        self.cached(key, number).map_or_else(|| self.load(key, number, state), Ok)
+    }
+
+    #[inline(always)]
+    pub fn slots(&mut self) -> &mut [Slot<V>] {
+        &mut self.slots
+    }
+
+    /// Flushes if it has grown too far within one call.
+    #[inline]
+    pub fn make_room(&mut self, state: &mut dyn State) -> Result<()> {
+        if self.index.len() >= self.most_kept() + MOST_ADDED { self.flush(state) } else { Ok(()) }
+    }
+
+    #[inline(always)]
+    fn cached(&mut self, key: Key<'_>, number: Option<i64>) -> Option<u32> {
+        let number = number.unwrap_or(0);
+        let slots = &self.slots[..];
+        let place = *self.index.find(
+            hash_of(key.hash, number),
+            #[inline(always)]
+            |&place| slots[place as usize].number == number && key.has_bytes(&slots[place as usize].key),
+        )?;
+        self.hits.0 += 1;
+        Some(place)
     }
 
     #[inline(never)]
-    fn load(&mut self, key: Key<'_>, number: Option<i64>, state: &mut dyn State) -> Result<&mut Slot<V>> {
-        if self.index.len() >= self.most_kept() + MOST_ADDED {
-            self.flush(state)?;
-        }
+    fn load(&mut self, key: Key<'_>, number: Option<i64>, state: &mut dyn State) -> Result<u32> {
         let sub = number.map(sortable);
         let stored = state.get(cell_of(self.table, key, &sub))?;
         self.reads.pending += 1;
         self.misses += 1;
-        self.last = self.free.pop().unwrap_or(self.used as u32);
-        let place = self.last as usize;
+        let place = self.free.pop().map_or(self.used, |free| free as usize);
         self.used = self.used.max(place + 1);
         if place == self.slots.len() {
-            let (exists, is_stored, is_changed, key, key_hash, number) = Default::default();
-            self.slots.push(Slot {
-                value: self.blank.clone(),
-                exists,
-                is_stored,
-                is_changed,
-                key,
-                key_hash,
-                number,
-            });
+            let (key, number, is_numbered, exists, is_stored, is_changed) = Default::default();
+            let value = self.blank.clone();
+            self.slots.push(Slot { key, number, is_numbered, exists, is_stored, is_changed, value });
         }
         let slot = &mut self.slots[place];
         slot.is_changed = false;
@@ -229,11 +250,12 @@ impl<V: Storable> Cache<V> {
         }
         slot.exists = stored.is_some();
         slot.is_stored = stored.is_some();
-        slot.key_hash = key.hash;
-        slot.number = number;
+        slot.number = number.unwrap_or(0);
+        slot.is_numbered = number.is_some();
         slot.key = SmallVec::from_slice(key.bytes);
-        self.index.insert_unique(slot.hash(), self.last, |&place| self.slots[place as usize].hash());
-        Ok(&mut self.slots[place])
+        let hash = hash_of(key.hash, slot.number);
+        self.index.insert_unique(hash, place as u32, |&place| self.slots[place as usize].hash());
+        Ok(place as u32)
     }
 
     /// Deletes the cell that was opened last, and lets another have its slot.
@@ -259,7 +281,7 @@ impl<V: Storable> Cache<V> {
         let mut found = Vec::with_capacity(cells.size_hint().1.unwrap_or(0));
         let mut missing = Vec::new();
         for (key, number) in cells {
-            match self.index.iter_hash(hash_of(key.hash, number.unwrap_or(0))).next() {
+            match self.index.find(hash_of(key.hash, number.unwrap_or(0)), |_| true) {
                 Some(place) => found.push(place),
                 None => missing.push((key, number.map(sortable))),
             }
@@ -267,7 +289,7 @@ impl<V: Storable> Cache<V> {
         // No step of these loops waits for the one before, so their cache misses overlap.
         black_box(found.iter().fold(0, |sum, &&place| sum ^ place));
         let slots = found.iter().map(|&&place| &self.slots[place as usize]);
-        black_box(slots.fold(0, |sum, slot| sum ^ slot.key_hash ^ slot.value.touch()));
+        black_box(slots.fold(0, |sum, slot| sum ^ slot.number as u64 ^ slot.value.touch()));
         state.prefetch(&mut missing.iter().map(|(key, sub)| cell_of(self.table, *key, sub)))
     }
 
@@ -304,8 +326,8 @@ impl<V: Storable> Cache<V> {
         if !std::mem::take(&mut slot.is_changed) {
             return Ok(());
         }
-        let key = Key { bytes: &slot.key, hash: slot.key_hash };
-        let sub = slot.number.map(sortable);
+        let key = Key::new(&slot.key);
+        let sub = slot.is_numbered.then(|| sortable(slot.number));
         let cell = cell_of(self.table, key, &sub);
         let was_stored = std::mem::replace(&mut slot.is_stored, slot.exists);
         self.writes.pending += u64::from(slot.exists || was_stored);
@@ -329,9 +351,7 @@ impl<V: Storable> Cache<V> {
             let places = start..self.used.min(start + WRITTEN_TOGETHER);
             if self.used > FEW {
                 let changed = self.slots[places.clone()].iter().filter(|slot| slot.is_changed);
-                let cells: Vec<_> = changed
-                    .map(|slot| (Key { bytes: &slot.key, hash: slot.key_hash }, slot.number.map(sortable)))
-                    .collect();
+                let cells: Vec<_> = changed.map(Slot::address).collect();
                 state.prefetch(&mut cells.iter().map(|(key, sub)| cell_of(self.table, *key, sub)))?;
             }
             places.into_iter().try_for_each(|place| self.write_back(place, state))?;

@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 use wasmill_core::batch::{Batch, Row, RowKind};
 use wasmill_core::metrics::NodeMetrics;
 use wasmill_core::operator::{
-    Combiner, Component, Context, Instance, Operator, OperatorFactory, Reject, RowByRow, RowOperator,
+    Combiner, Component, Context, Instance, Operator, OperatorFactory, Reject, RowByRow, RowOperator, Run,
     WindowGuest, WindowGuestFactory,
 };
 use wasmill_core::plan::Shape;
@@ -119,6 +119,15 @@ struct Front<O> {
 }
 
 impl<O: RowOperator> RowOperator for Front<O> {
+    #[inline]
+    fn takes_runs(&self) -> bool {
+        self.mini_batch && self.windows.takes_runs()
+    }
+
+    fn on_run(&mut self, run: Run<'_>, state: &mut dyn State) -> Result<usize> {
+        self.windows.on_run(run, state)
+    }
+
     #[inline(always)]
     fn on_row(&mut self, row: Row<'_>, cx: &mut Context<'_>) -> Result<(), Reject> {
         if !self.mini_batch {

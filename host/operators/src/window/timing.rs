@@ -5,7 +5,7 @@ use wasmill_core::batch::Row;
 use wasmill_core::key::Key;
 use wasmill_core::operator::Context;
 use wasmill_core::state::{State, Timer, Times};
-use wasmill_core::time::{self, TimeDomain, Timestamp};
+use wasmill_core::time::{self, NO_TIME, TimeDomain, Timestamp};
 
 use super::cache::Storable;
 use crate::aggregate::codec::{Decoder, damaged, put_i64, put_u64};
@@ -113,9 +113,15 @@ impl Timing {
     }
 
     /// Sets a window's timer for [`Purpose::End`] or [`Purpose::Cleanup`].
-    pub fn set(self, owner: Owner<'_>, purpose: Purpose, end: Timestamp, cx: &mut Context<'_>) -> Result<()> {
+    pub fn set(
+        self,
+        owner: Owner<'_>,
+        purpose: Purpose,
+        end: Timestamp,
+        state: &mut dyn State,
+    ) -> Result<()> {
         let time = if purpose == Purpose::End { self.firing(end) } else { self.cleanup(end) };
-        cx.state.set_timer(self.domain, owner.timer(purpose, time))
+        state.set_timer(self.domain, owner.timer(purpose, time))
     }
 
     /// Some of the first timers that are due by `until`.
@@ -148,10 +154,29 @@ pub enum Early {
 }
 
 /// How far a window is on the way to its next early result.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub struct EarlyTrigger {
     pub records: u64,
-    pub timer: Option<Timestamp>,
+    /// `NO_TIME` if it has none, which saves a word in each window.
+    timer: Timestamp,
+}
+
+impl Default for EarlyTrigger {
+    fn default() -> Self {
+        Self { records: 0, timer: NO_TIME }
+    }
+}
+
+impl EarlyTrigger {
+    /// The time of its timer, if it has one.
+    #[inline]
+    pub fn timer(self) -> Option<Timestamp> {
+        (self.timer != NO_TIME).then_some(self.timer)
+    }
+
+    pub fn set_timer(&mut self, time: Timestamp) {
+        self.timer = time;
+    }
 }
 
 impl Storable for EarlyTrigger {
@@ -161,14 +186,14 @@ impl Storable for EarlyTrigger {
 
     #[inline]
     fn encode(&self, out: &mut Vec<u8>) {
-        put_u64(self.records << 1 | u64::from(self.timer.is_some()), out);
-        self.timer.iter().for_each(|&time| put_i64(time, out));
+        put_u64(self.records << 1 | u64::from(self.timer().is_some()), out);
+        self.timer().iter().for_each(|&time| put_i64(time, out));
     }
 
     #[inline]
     fn decode(&mut self, stored: &mut Decoder<'_>) -> Result<()> {
         let head = stored.u64()?;
-        *self = Self { records: head >> 1, timer: (head & 1 == 1).then(|| stored.i64()).transpose()? };
+        *self = Self { records: head >> 1, timer: if head & 1 == 1 { stored.i64()? } else { NO_TIME } };
         Ok(())
     }
 }

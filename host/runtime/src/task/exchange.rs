@@ -88,7 +88,8 @@ impl Exchange {
         };
         let keys = projection.keys.unwrap_or(batch.keys());
         for &row in rows {
-            self.selections[usize::from(owners[usize::from(groups.of(keys.get(row as usize)))])].push(row);
+            self.selections[usize::from(owners[usize::from(groups.of_hash(keys.hash(row as usize)))])]
+                .push(row);
         }
         for (output, own) in self.outputs.iter_mut().zip(&mut self.selections) {
             output.extend(batch, own, projection, (self.max_rows, self.watermark));

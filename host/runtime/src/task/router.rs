@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use wasmill_core::batch::{BadRecord, Batch, Header, Keys, Projection, Row, RowKind};
+use wasmill_core::batch::{BadRecord, Batch, FieldColumn, Header, Keys, Projection, Row, RowKind};
 use wasmill_core::json::{NullKey, Scanner, is_key, write_canonical_key};
 use wasmill_core::key::Key;
 use wasmill_core::limits::MAX_KEY_BYTES;
@@ -48,43 +48,27 @@ impl OutputEdge {
     ) {
         let Some(columns) = self.key_columns.as_deref().filter(|columns| !columns.is_empty()) else { return };
         let mut written = Vec::new();
-        rows.retain(
-            #[inline(always)]
-            |&index| {
-                let index = index as usize;
-                // The bytes from a field on and its length, if that is a key as it stands.
-                let canonical = |column: usize| {
-                    let field = batch.field(index, column);
-                    let text = batch.bytes_from(index).get(field.start as usize..).unwrap_or_default();
-                    let own = &text[..(field.end - field.start) as usize];
-                    let is_typed =
-                        field.is_plain_text() && own.len() <= MAX_KEY_BYTES || field.int().is_some();
-                    (is_typed || !own.is_empty() && is_key(own)).then_some((text, own.len()))
-                };
-                if let [only] = *columns {
-                    if let Some((text, len)) = canonical(only) {
-                        keys.set(index, Key::new(&text[..len]), text);
-                        return true;
-                    }
-                } else if let Some(len) =
-                    write_canonical_key(columns.iter().map(|&it| canonical(it)), &mut written)
-                {
-                    keys.set(index, Key::new(&written[..len]), &written);
-                    return true;
+        let mut dropped = Vec::new();
+        let mut rest = &rows[..];
+        while let [index, later @ ..] = match *columns {
+            [only] => set_plain_keys(batch.column(only), rest, keys),
+            _ => set_plain_compound_keys(batch, columns, rest, keys, &mut written),
+        } {
+            rest = later;
+            let row = batch.row(*index as usize);
+            let fields = columns.iter().map(|&column| (&*paths[column], row.field(column)));
+            written.clear();
+            match self.null_key.write_key(fields, row.value, &mut written) {
+                Ok(()) => keys.set(*index as usize, Key::new(&written), &written),
+                Err(cause) => {
+                    targets.push_bad(self.target, row, cause);
+                    dropped.push(*index);
                 }
-                let row = batch.row(index);
-                let fields = columns.iter().map(|&column| (&*paths[column], row.field(column)));
-                written.clear();
-                match self.null_key.write_key(fields, row.value, &mut written) {
-                    Ok(()) => keys.set(index, Key::new(&written), &written),
-                    Err(cause) => {
-                        targets.push_bad(self.target, row, cause);
-                        return false;
-                    }
-                }
-                true
-            },
-        );
+            }
+        }
+        if !dropped.is_empty() {
+            rows.retain(|index| dropped.binary_search(index).is_err());
+        }
     }
 
     /// Hands these `rows` to the target. `keys` are theirs if the edge is keyed, and otherwise empty.
@@ -96,8 +80,9 @@ impl OutputEdge {
                 .is_some_and(|column| batch.row(index as usize).field(column) == Some(b"true"))
         };
         // Only this edge takes a tombstone for a retraction.
+        let suspects = if self.tombstone_column.is_some() { rows } else { &[] };
         let mut kinds: Vec<_> =
-            rows.iter().filter(is_tombstone).map(|&index| (index, RowKind::Retract)).collect();
+            suspects.iter().filter(is_tombstone).map(|&index| (index, RowKind::Retract)).collect();
         let mut swap_kinds = |batch: &mut Batch| {
             for (index, kind) in &mut kinds {
                 std::mem::swap(&mut batch.headers_mut()[*index as usize].kind, kind);
@@ -127,6 +112,42 @@ impl OutputEdge {
             is_missing
         });
     }
+}
+
+/// The bytes from a row's field on and its length, if that is a key as it stands.
+#[inline(always)]
+fn plain_key(column: FieldColumn<'_>, row: usize) -> Option<(&[u8], usize)> {
+    let field = column.get(row);
+    let (text, len) = column.bytes_from(row);
+    let is_typed = field.is_plain_text() && len <= MAX_KEY_BYTES || field.int().is_some();
+    (is_typed || len > 0 && is_key(&text[..len])).then_some((text, len))
+}
+
+/// Gives `rows` their keys for as long as those need no rewriting, and returns the rest.
+#[inline(never)]
+fn set_plain_keys<'r>(column: FieldColumn<'_>, rows: &'r [u32], keys: &mut Keys) -> &'r [u32] {
+    for (at, &row) in rows.iter().enumerate() {
+        let Some((text, len)) = plain_key(column, row as usize) else { return &rows[at..] };
+        keys.set(row as usize, Key::new(&text[..len]), text);
+    }
+    &[]
+}
+
+/// The same for keys of several `columns`, which are put together in `written`.
+#[inline(never)]
+fn set_plain_compound_keys<'r>(
+    batch: &Batch,
+    columns: &[usize],
+    rows: &'r [u32],
+    keys: &mut Keys,
+    written: &mut Vec<u8>,
+) -> &'r [u32] {
+    for (at, &row) in rows.iter().enumerate() {
+        let parts = columns.iter().map(|&column| plain_key(batch.column(column), row as usize));
+        let Some(len) = write_canonical_key(parts, written) else { return &rows[at..] };
+        keys.set(row as usize, Key::new(&written[..len]), written);
+    }
+    &[]
 }
 
 /// One stream of a node.
@@ -268,9 +289,10 @@ impl Router {
                 header.port == port && (header.kind != RowKind::Watermark || stamper.is_some())
             };
             rows.clear();
-            rows.extend(
-                (0..).zip(batch.headers()).filter(|(_, header)| is_own(header)).map(|(index, _)| index),
-            );
+            rows.extend(0..batch.len() as u32);
+            if !batch.headers().iter().fold(true, |all, header| all & is_own(header)) {
+                rows.retain(|&index| is_own(&batch.headers()[index as usize]));
+            }
             if rows.is_empty() {
                 continue;
             }
@@ -279,8 +301,9 @@ impl Router {
                 if !was_scanned {
                     scanner.scan_batch(batch, port);
                 }
+                let suspects = if batch.has_invalid() { &rows[..] } else { &[] };
                 let invalid =
-                    rows.iter().map(|&index| index as usize).filter(|&index| !batch.is_valid(index));
+                    suspects.iter().map(|&index| index as usize).filter(|&index| !batch.is_valid(index));
                 let records = invalid.filter(|&index| batch.headers()[index].kind != RowKind::Watermark);
                 errors.extend(
                     records.filter_map(|index| Some((index, scanner.scan(batch.row(index).value).err()?))),

@@ -24,14 +24,16 @@ struct Point {
     tag: u32,
 }
 
-/// The cells that one key has in an ordered table. It fills one line of the processor's cache.
-#[repr(align(64))]
+/// The cells that one key has in an ordered table. It fills two lines of the processor's cache.
+#[repr(C, align(64))]
 struct Ordered {
     tag: u32,
     table: Table,
     key: SmallVec<[u8; 16]>,
     cells: Sorted,
 }
+
+const _: () = assert!(size_of::<Ordered>() == 128);
 
 impl Ordered {
     #[inline]
@@ -119,6 +121,7 @@ impl Index {
         }
         log.touch(warm(&points, |point| point.tag).into_iter().map(|point| point.place));
         let lists = warm(&ordered, |ordered| ordered.tag);
+        black_box(lists.iter().filter(|ordered| ordered.cells.is_empty()).count());
         black_box(lists.iter().fold(0, |sum, ordered| sum ^ ordered.cells.touch()));
         if scanned > 0 {
             let mut places = Vec::with_capacity(scanned * lists.len());

@@ -16,7 +16,7 @@
 use anyhow::{Context, Result};
 use smallvec::SmallVec;
 
-use crate::key::Key;
+use crate::key::{Key, are_same};
 use crate::state::{Cell, Entry, Expiry, Stamp, Stored, Table, Timer};
 use crate::time::TimeDomain;
 
@@ -166,9 +166,7 @@ impl<'a> Record<'a> {
     #[inline]
     pub fn is_of(self, cell: Cell<'_>) -> bool {
         let [key, sub] = self.key_and_sub();
-        self.u32_at(4) == cell.table.0
-            && cell.key.has_bytes(key)
-            && Key { bytes: sub, ..Key::NONE }.has_bytes(cell.sub)
+        self.u32_at(4) == cell.table.0 && cell.key.has_bytes(key) && are_same(sub, cell.sub)
     }
 
     #[inline]

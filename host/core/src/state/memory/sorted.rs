@@ -9,10 +9,13 @@ use crate::state::runs::{Runs, Spot};
 
 /// This much of a sub is in its entry, which is all of an integer map key.
 const PREFIX_BYTES: usize = 9;
+/// So many entries lie beside their key. Most keys of a join, a sort or a sliding window have no more.
+const INLINE: usize = 5;
 
 /// From the top: the start of the sub, padded with zeros; its length, or one more than the prefix's if
 /// the rest is only in the log; and its place.
 #[derive(Clone, Copy)]
+#[repr(Rust, packed(8))]
 struct Entry(u128);
 
 impl Entry {
@@ -50,7 +53,7 @@ impl Entry {
 }
 
 #[derive(Default)]
-pub struct Sorted(Runs<Entry>);
+pub struct Sorted(Runs<Entry, INLINE>);
 
 impl Sorted {
     pub fn is_empty(&self) -> bool {

@@ -1,17 +1,14 @@
 //! Turns a cell's text into a member of a JSON object.
 
 use wasmill_core::batch;
-use wasmill_core::json::{Scanner, label, plain_number, write_string};
+use wasmill_core::json::{Scanner, label, write_string};
 use wasmill_core::message::excerpt;
 
-use super::number::{Marks, Number, Role, Spelling};
-use super::{Columns, Type, TypeInference, Typing};
+use super::number::{Marks, Number, Spelling};
+use super::{Columns, Copied, Type, TypeInference, Typing};
 
 /// What spreadsheets, R, pandas and databases write for a missing value. In text they are words.
 pub const NULLS: [&str; 9] = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "\\N"];
-
-/// A name and a cell that are shorter than this are copied in blocks.
-const BLOCK: usize = 32;
 
 /// Why a row makes no record.
 #[derive(Debug, PartialEq, Eq)]
@@ -65,10 +62,8 @@ impl<'a> RecordBuilder<'a> {
 /// One column, as one reader sees it.
 pub struct Field {
     pub name: String,
-    /// A comma, the name as JSON and a colon, with quotes after them as padding.
+    /// A comma, the name as JSON and a colon.
     label: Vec<u8>,
-    /// Its length without the padding.
-    label_len: usize,
     typing: Option<Typing>,
     /// Whether its type is given, and not settled by a sample.
     is_given: bool,
@@ -79,55 +74,18 @@ pub struct Field {
 impl Field {
     pub fn new(name: String, given: Option<Type>) -> Self {
         let typing = given.map(|kind| (kind, Spelling::Any));
-        let mut label = [&b","[..], &label(&name)].concat();
-        let label_len = label.len();
-        label.extend([b'"'; 2 * BLOCK]);
-        Self { label, label_len, name, typing, is_given: given.is_some(), tally: None }
+        let label = [&b","[..], &label(&name)].concat();
+        Self { label, name, typing, is_given: given.is_some(), tally: None }
     }
 
-    /// Does what [`Field::write`] would for a cell that needs no escapes, provided that its text can be copied as it
-    /// is. The cell is the first `len` bytes of `text`.
-    #[inline(always)]
-    pub fn copy(&self, (text, len): (&[u8], usize), record: &mut RecordBuilder<'_>) -> Option<batch::Field> {
-        const LONGEST_NULL: usize = 4;
-        let RecordBuilder { columns: Columns { null: None, .. }, marks, inference: None, out } = record
-        else {
-            return None;
-        };
-        let number = match self.typing? {
-            (Type::Text, _) if len > 0 => None,
-            (Type::Time, _) if len > LONGEST_NULL => None,
-            (kind @ (Type::Number | Type::Integer), loosest) => {
-                let (number, _) = plain_number(text).filter(|&(_, found)| found == len)?;
-                let takes_point = kind == Type::Number
-                    && marks.point == Role::Decimal
-                    && (loosest >= Spelling::Plain || text[len - 1] != b'0');
-                Some((number.scale == 0 || takes_point).then_some(number)?)
-            }
-            _ => return None,
-        };
-        let quotes = usize::from(number.is_none());
-        let start = out.len() + self.label_len;
-        let end = start + len + 2 * quotes;
-        // Copies of a fixed length need no call.
-        if let (Some(label), Some(block)) =
-            (self.label.first_chunk::<{ 2 * BLOCK }>(), text.first_chunk::<BLOCK>())
-            && self.label_len.max(len) < BLOCK - 1
-        {
-            out.extend_from_slice(label);
-            let value = &mut out[start + quotes..][..BLOCK];
-            value.copy_from_slice(block);
-            value[len] = b'"';
-        } else {
-            out.extend_from_slice(&self.label[..self.label_len + quotes]);
-            out.extend_from_slice(&text[..len]);
-            out.push(b'"');
-        }
-        out.truncate(end);
-        Some(match number {
-            Some(_) => batch::Field::of_number(start as u32, end as u32, number),
-            None => batch::Field::plain_text(start as u32, end as u32),
-        })
+    /// Which of its cells can be copied, given its type so far.
+    pub fn copied(&self, columns: &Columns, marks: Marks) -> Copied {
+        Copied::new(&self.label, self.typing.filter(|_| columns.null.is_none()), marks)
+    }
+
+    /// Whether it has a type.
+    pub fn is_typed(&self) -> bool {
+        self.typing.is_some()
     }
 
     /// Adds the member for `cell` to `record`, and returns where its value is.
@@ -137,7 +95,7 @@ impl Field {
         cell: Option<&str>,
         record: &mut RecordBuilder<'_>,
     ) -> Result<batch::Field, Fault> {
-        let start = record.out.len() + self.label_len;
+        let start = record.out.len() + self.label.len();
         self.write_member(cell, record).map(|()| batch::Field::new(start as u32, record.out.len() as u32))
     }
 
@@ -153,7 +111,7 @@ impl Field {
             }
             return Ok(());
         }
-        out.extend_from_slice(&self.label[..self.label_len]);
+        out.extend_from_slice(&self.label);
         let Some(cell) = cell else {
             out.extend_from_slice(b"null");
             return Ok(());
@@ -264,6 +222,7 @@ mod tests {
     use wasmill_core::plan::Wanted;
 
     use super::*;
+    use crate::read::columns::{ROOM, Role};
 
     const SEMICOLON: Marks = Marks { point: Role::Unsure, comma: Role::Decimal };
 
@@ -355,14 +314,15 @@ mod tests {
             let loosest = [Spelling::Shortest, Spelling::Plain, Spelling::Any][rng.usize(..3)];
             let mut field = Field { typing: Some((kind, loosest)), ..Field::new("a".to_owned(), None) };
             let columns = Columns::default();
-            let [mut quick, mut general] = [Vec::new(), Vec::new()];
-            let text = format!("{cell};{:40}", "");
-            let record = &mut RecordBuilder::new(&columns, marks, None, &mut quick);
-            if let Some(found) = field.copy((text.as_bytes(), cell.len()), record) {
+            let (mut quick, mut general) = ([0; ROOM], Vec::new());
+            let text = format!("{cell};{:80}", "");
+            if let Some(found) =
+                field.copied(&columns, marks).copy((text.as_bytes(), cell.len()), &mut quick, 0)
+            {
                 let written =
                     field.write(Some(&cell), &mut RecordBuilder::new(&columns, marks, None, &mut general));
                 assert_eq!(written.map(|it| (it.start, it.end)), Ok((found.start, found.end)), "{cell}");
-                assert_eq!(quick, general, "{cell}");
+                assert_eq!(quick[..found.end as usize], general, "{cell}");
                 copied += usize::from(found.number().is_some());
             }
         }

@@ -4,6 +4,7 @@
 //! name. Its type is declared in `columns`, or else settled once from a sample of its cells. Messages give no
 //! sample that all hosts and runs would agree on, so there it follows from how the pipeline uses the column.
 
+mod copied;
 mod field;
 mod inference;
 mod number;
@@ -15,6 +16,7 @@ use indexmap::IndexMap;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+pub use copied::{Copied, ROOM};
 pub use field::{Fault, Field, NULLS, RecordBuilder};
 pub use inference::{TypeInference, is_time};
 pub use number::{Marks, Number, Role};

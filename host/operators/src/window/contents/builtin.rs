@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use smallvec::SmallVec;
-use wasmill_core::batch::{Row, RowKind};
+use wasmill_core::batch::{Batch, Row, RowKind};
 use wasmill_core::metrics::{Counter, NodeMetrics};
 use wasmill_core::operator::{Context, Reject};
 use wasmill_core::state::Table;
@@ -25,8 +25,9 @@ use crate::window::settings::{Kind, Settings};
 const MOST_INLINE: usize = 32;
 
 /// Where the members are that have moved out of a part.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum Moved {
+    #[default]
     Nowhere,
     /// In this overflow area, and the sets have counted them.
     To(i64),
@@ -38,14 +39,37 @@ pub(super) enum Moved {
 #[derive(Clone, Debug)]
 pub struct Totals {
     pub accumulators: Accumulators,
-    pub(super) moved: Moved,
-    /// The overflow area that its members are due to move to, and the count of those that have.
+    /// Only parts with large sets have it.
+    overflow: Option<Box<Overflow>>,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Overflow {
+    moved: Moved,
+    /// The overflow area that the members are due to move to, and the count of those that have.
     due: Option<(i64, Arc<Counter>)>,
 }
 
 impl Totals {
     pub fn new(aggregates: &Aggregates) -> Self {
-        Self { accumulators: aggregates.accumulators(), moved: Moved::Nowhere, due: None }
+        Self { accumulators: aggregates.accumulators(), overflow: None }
+    }
+
+    #[inline]
+    pub(super) fn moved(&self) -> Moved {
+        self.overflow.as_ref().map_or(Moved::Nowhere, |overflow| overflow.moved)
+    }
+
+    #[inline]
+    fn set_moved(&mut self, moved: Moved) {
+        if moved != self.moved() {
+            self.overflow.get_or_insert_default().moved = moved;
+        }
+    }
+
+    #[inline]
+    fn due(&self) -> Option<&(i64, Arc<Counter>)> {
+        self.overflow.as_ref()?.due.as_ref()
     }
 
     /// Moves its members to its overflow area, which is number `overflow` if it has none yet.
@@ -57,10 +81,10 @@ impl Totals {
         cells: &Counter,
         state: &mut KeyState<'_>,
     ) -> Result<()> {
-        if self.moved == Moved::Nowhere {
-            self.moved = Moved::To(overflow);
+        if self.moved() == Moved::Nowhere {
+            self.set_moved(Moved::To(overflow));
         }
-        let overflow = if let Moved::To(earlier) = self.moved { earlier } else { overflow };
+        let overflow = if let Moved::To(earlier) = self.moved() { earlier } else { overflow };
         let mut encoded = Vec::new();
         for (index, set) in self.accumulators.sets().enumerate() {
             for (member, mask) in in_order(set.members.drain()) {
@@ -81,7 +105,7 @@ impl Totals {
     /// Makes it a summary.
     fn drop_sets(&mut self) {
         self.accumulators.sets().for_each(|set| set.clear());
-        self.moved = Moved::Nowhere;
+        self.set_moved(Moved::Nowhere);
     }
 }
 
@@ -89,28 +113,29 @@ impl Storable for Totals {
     #[inline]
     fn clear(&mut self) {
         self.accumulators.clear();
-        self.moved = Moved::Nowhere;
-        self.due = None;
+        self.overflow = None;
     }
 
     #[inline]
     fn touch(&self) -> u64 {
-        self.accumulators.touch() ^ u64::from(self.due.is_some())
+        self.accumulators.touch() ^ u64::from(self.overflow.is_some())
     }
 
     fn held(&mut self) -> usize {
-        if self.due.is_some() { self.accumulators.sets().map(|set| set.members.len()).sum() } else { 0 }
+        if self.due().is_some() { self.accumulators.sets().map(|set| set.members.len()).sum() } else { 0 }
     }
 
     #[inline]
     fn spill(&mut self, state: &mut KeyState<'_>) -> Result<()> {
-        let Some((overflow, cells)) = self.due.take() else { return Ok(()) };
+        let Some((overflow, cells)) = self.overflow.as_mut().and_then(|it| it.due.take()) else {
+            return Ok(());
+        };
         self.move_out(MEMBERS.table(), overflow, &cells, state)
     }
 
     #[inline]
     fn encode(&self, out: &mut Vec<u8>) {
-        match self.moved {
+        match self.moved() {
             Moved::Nowhere => out.push(0),
             Moved::To(overflow) => {
                 out.push(1);
@@ -123,13 +148,14 @@ impl Storable for Totals {
 
     #[inline]
     fn decode(&mut self, stored: &mut Decoder<'_>) -> Result<()> {
-        self.due = None;
-        self.moved = match stored.array()? {
+        self.overflow = None;
+        let moved = match stored.array()? {
             [0] => Moved::Nowhere,
             [1] => Moved::To(stored.i64()?),
             [2] => Moved::Scattered,
             _ => return Err(damaged()),
         };
+        self.set_moved(moved);
         self.accumulators.decode(stored)
     }
 }
@@ -208,7 +234,7 @@ pub(super) fn mask_of(stored: Option<&[u8]>) -> Result<u64> {
 
 /// Sees to it that each member of a merged part counts once, be it in the part, in overflow areas or in both.
 fn reconcile(part: &mut Totals, table: Table, window: &Window<'_>, state: &mut KeyState<'_>) -> Result<()> {
-    match part.moved {
+    match part.moved() {
         Moved::Nowhere => {}
         Moved::To(overflow) => {
             for (index, set) in part.accumulators.sets().enumerate() {
@@ -302,12 +328,12 @@ impl Contents for Builtin {
         state: &mut KeyState<'_>,
     ) -> Result<(), Reject> {
         self.accumulate(&mut part.accumulators, row)?;
-        if let Some((table, cells)) = self.members.as_ref().filter(|_| part.due.is_none())
-            && (part.moved != Moved::Nowhere
+        if let Some((table, cells)) = self.members.as_ref().filter(|_| part.due().is_none())
+            && (part.moved() != Moved::Nowhere
                 || part.accumulators.sets().any(|set| set.members.len() > MOST_INLINE))
         {
             if self.values == Values::Holding {
-                part.due = Some((overflow, cells.clone()));
+                part.overflow.get_or_insert_default().due = Some((overflow, cells.clone()));
             } else {
                 part.move_out(*table, overflow, cells, state)?;
             }
@@ -315,12 +341,32 @@ impl Contents for Builtin {
         Ok(())
     }
 
+    fn has_columns(&self) -> bool {
+        self.reader.has_columns()
+    }
+
+    #[inline]
+    fn typed_rows(&self, batch: &Batch, rows: Range<usize>) -> usize {
+        self.reader.typed_rows(batch, rows)
+    }
+
+    #[inline]
+    fn add_columns<T>(
+        &self,
+        rows: (&Batch, usize),
+        places: &[u32],
+        owners: &mut [T],
+        part_of: impl Fn(&mut T) -> &mut Totals,
+    ) {
+        self.reader.add_columns(rows, places, owners, |owner| &mut part_of(owner).accumulators);
+    }
+
     fn merge(&mut self, part: &mut Totals, later: &Totals) -> Result<(), Reject> {
         part.accumulators.merge(&later.accumulators);
-        part.moved = match (part.moved, later.moved) {
+        part.set_moved(match (part.moved(), later.moved()) {
             (only, Moved::Nowhere) | (Moved::Nowhere, only) => only,
             _ => Moved::Scattered,
-        };
+        });
         Ok(())
     }
 
@@ -334,7 +380,7 @@ impl Contents for Builtin {
         if let Some((table, _)) = self.members {
             reconcile(part, table, window, &mut KeyState::new(cx.state, window.key))?;
         }
-        if let Some((_, cells)) = &part.due {
+        if let Some((_, cells)) = part.due().cloned() {
             let masks = part.accumulators.sets().flat_map(|set| set.members.values());
             cells.add(masks.filter(|&&mask| mask != 0).count() as u64);
         }

@@ -17,7 +17,7 @@ use anyhow::Result;
 pub use builtin::{Builtin, Totals};
 pub use guest::{Folding, Recording};
 
-use wasmill_core::batch::Row;
+use wasmill_core::batch::{Batch, Row};
 use wasmill_core::operator::{Context, Reject};
 
 use super::cache::{Storable, Values};
@@ -99,6 +99,26 @@ pub trait Contents: Send + 'static {
         overflow: i64,
         state: &mut KeyState<'_>,
     ) -> Result<(), Reject>;
+
+    /// Whether it can add some rows a column at a time.
+    fn has_columns(&self) -> bool {
+        false
+    }
+
+    /// How many of `rows`, from the first on, can be added so. None of them is bad.
+    fn typed_rows(&self, _batch: &Batch, _rows: Range<usize>) -> usize {
+        0
+    }
+
+    /// Adds such rows of a batch, from the given number on. `places` says for each which of `owners` has its part.
+    fn add_columns<T>(
+        &self,
+        _rows: (&Batch, usize),
+        _places: &[u32],
+        _owners: &mut [T],
+        _part_of: impl Fn(&mut T) -> &mut Self::Part,
+    ) {
+    }
 
     /// Adds a later part of the same window. The overflow areas stay where they are.
     fn merge(&mut self, part: &mut Self::Part, later: &Self::Part) -> Result<(), Reject>;

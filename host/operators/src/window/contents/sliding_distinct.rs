@@ -76,9 +76,10 @@ impl SlidingDistinct {
         if !self.range.contains(&start) {
             return Ok(());
         }
+        let moved = pane.moved();
         for (index, (set, added)) in pane.accumulators.sets().zip(added.sets()).enumerate() {
             for (&member, mask) in &added.members {
-                let known = match pane.moved {
+                let known = match moved {
                     Moved::To(overflow) => {
                         mask_of(state.get(self.overflows, &sub_of(overflow, index, member))?)?
                     }
@@ -116,7 +117,7 @@ impl SlidingDistinct {
                 inline.extend(set.members.iter().map(|(&member, &mask)| ((index, member), mask)));
             }
             inline.into_iter().try_for_each(|(at, mask)| self.count_member(at, mask, step, state))?;
-            if let Moved::To(overflow) = self.pane.moved {
+            if let Moved::To(overflow) = self.pane.moved() {
                 let mut cells = Merged::open(self.overflows, overflow..overflow + 1, state)?;
                 while let Some((sub, mask)) = cells.next(state)? {
                     self.count_member(address_of(&sub)?, Decoder(&mask).u64()?, step, state)?;

@@ -3,6 +3,7 @@
 mod blocks;
 mod count;
 mod panes;
+mod run;
 mod session;
 mod sliding;
 mod whole;
@@ -32,12 +33,15 @@ pub struct Core<C> {
     timing: Timing,
     early: Option<Early>,
     adds: Tally,
+    /// For each row of a run, the place of its cell in the cache.
+    places: Vec<u32>,
 }
 
 impl<C: Contents> Core<C> {
     pub fn new(contents: C, settings: &Settings, metrics: &NodeMetrics) -> Self {
         let Settings { timing, early, .. } = *settings;
-        Self { contents, results: Results::new(settings), timing, early, adds: Tally::new(metrics, "adds") }
+        let adds = Tally::new(metrics, "adds");
+        Self { contents, results: Results::new(settings), timing, early, adds, places: Vec::new() }
     }
 
     /// Checks a row, and returns the time that decides its windows.
@@ -101,12 +105,12 @@ impl<C: Contents> Core<C> {
                 trigger.records = if trigger.records + 1 >= every { 0 } else { trigger.records + 1 };
                 return Ok(trigger.records == 0);
             }
-            Some(Early::Interval(every, domain)) if trigger.timer.is_none() => {
+            Some(Early::Interval(every, domain)) if trigger.timer().is_none() => {
                 let clock = Timing { domain, lateness: 0 };
                 let time = if domain == self.timing.domain { time } else { Timestamp::MIN };
                 let next = (time.max(clock.watermark(cx) + 1).div_euclid(every) + 1) * every;
                 if domain != self.timing.domain || next < end {
-                    trigger.timer = Some(clock.firing(next));
+                    trigger.set_timer(clock.firing(next));
                     cx.state.set_timer(domain, owner.timer(Purpose::Early, clock.firing(next)))?;
                 }
             }
@@ -117,7 +121,7 @@ impl<C: Contents> Core<C> {
 
     /// Resets a window's early trigger, and drops the timer that it may have.
     fn reset_early(&self, trigger: &mut EarlyTrigger, owner: Owner<'_>, cx: &mut Context<'_>) -> Result<()> {
-        match (self.early, std::mem::take(trigger).timer) {
+        match (self.early, std::mem::take(trigger).timer()) {
             (Some(Early::Interval(_, domain)), Some(time)) => {
                 cx.state.delete_timer(domain, &owner.timer(Purpose::Early, time))
             }

@@ -7,7 +7,7 @@ use std::ops::Range;
 use anyhow::Result;
 use wasmill_core::batch::{Batch, Row};
 use wasmill_core::metrics::NodeMetrics;
-use wasmill_core::operator::{Context, Reject, RowOperator};
+use wasmill_core::operator::{Context, Reject, RowOperator, Run};
 use wasmill_core::state::{State, Timer, Times};
 use wasmill_core::time::TimeDomain;
 
@@ -17,7 +17,7 @@ use crate::key_state::KeyState;
 use crate::window::cache::{Cache, Values};
 use crate::window::cells::PANES;
 use crate::window::contents::Contents;
-use crate::window::grid::{Grid, Locator};
+use crate::window::grid::{Grid, Locator, Place};
 use crate::window::results::Window;
 use crate::window::timing::{Owner, Purpose};
 
@@ -49,7 +49,7 @@ impl<C: Contents> SlidingWindows<C> {
         let part = merge(&mut self.panes, &mut core.contents, bounds.start..bounds.end, state);
         core.fire(part, &window, false, cx)?;
         if core.timing.lateness > 0 {
-            core.timing.set(owner, Purpose::Cleanup, bounds.end, cx)
+            core.timing.set(owner, Purpose::Cleanup, bounds.end, &mut **cx.state)
         } else {
             Ok(())
         }
@@ -57,6 +57,16 @@ impl<C: Contents> SlidingWindows<C> {
 }
 
 impl<C: Contents> RowOperator for SlidingWindows<C> {
+    fn takes_runs(&self) -> bool {
+        self.core.takes_runs()
+    }
+
+    #[inline(never)]
+    fn on_run(&mut self, run: Run<'_>, state: &mut dyn State) -> Result<usize> {
+        let number_of = |place: &Place| (place.first <= place.last).then_some(place.pane);
+        self.core.add_run(run, (&mut self.locator, number_of), (&mut self.cache, |pane| pane), state)
+    }
+
     #[inline]
     fn on_row(&mut self, row: Row<'_>, cx: &mut Context<'_>) -> Result<(), Reject> {
         let time = self.core.read(row, cx)?;
@@ -77,7 +87,12 @@ impl<C: Contents> RowOperator for SlidingWindows<C> {
         }
         self.core.add(&mut slot.value, row, place.pane, cx)?;
         if slot.save() && pending <= place.last {
-            timing.set(Owner(row.key, pending), Purpose::End, self.locator.grid.end(pending), cx)?;
+            timing.set(
+                Owner(row.key, pending),
+                Purpose::End,
+                self.locator.grid.end(pending),
+                &mut **cx.state,
+            )?;
         }
         if is_behind {
             let window = self.locator.grid.start(place.first)..place.first_end;
@@ -109,7 +124,7 @@ impl<C: Contents> RowOperator for SlidingWindows<C> {
             self.fire(owner, false, cx)?;
             let state = &mut KeyState::new(cx.state, key);
             if self.panes.move_on(&mut self.core.contents, spent.clone(), next.start..next.end, state)? {
-                self.core.timing.set(Owner(key, number + 1), Purpose::End, next.end, cx)?;
+                self.core.timing.set(Owner(key, number + 1), Purpose::End, next.end, &mut **cx.state)?;
             } else {
                 self.panes.forget_pivot(state)?;
             }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use anyhow::Result;
 use wasmill_core::batch::{Batch, Row};
 use wasmill_core::metrics::NodeMetrics;
-use wasmill_core::operator::{Context, Reject, RowOperator};
+use wasmill_core::operator::{Context, Reject, RowOperator, Run};
 use wasmill_core::state::{State, Timer, Times};
 use wasmill_core::time::{TimeDomain, Timestamp};
 
@@ -93,7 +93,12 @@ impl<C: Contents> WholeWindows<C> {
         core.add(&mut slot.value.part, row, number, cx)?;
         let has_ended = core.timing.has_ended(end, cx);
         if slot.save() {
-            core.timing.set(owner, if has_ended { Purpose::Cleanup } else { Purpose::End }, end, cx)?;
+            core.timing.set(
+                owner,
+                if has_ended { Purpose::Cleanup } else { Purpose::End },
+                end,
+                &mut **cx.state,
+            )?;
         }
         if has_ended || core.is_early_due(&mut slot.value.trigger, owner, (time, end), cx)? {
             let purpose = if has_ended { Purpose::DeferredLate } else { Purpose::DeferredEarly };
@@ -126,6 +131,21 @@ impl<C: Contents> WholeWindows<C> {
 }
 
 impl<C: Contents> RowOperator for WholeWindows<C> {
+    fn takes_runs(&self) -> bool {
+        self.core.takes_runs()
+    }
+
+    #[inline(never)]
+    fn on_run(&mut self, run: Run<'_>, state: &mut dyn State) -> Result<usize> {
+        let number_of = |place: &Place| (place.first == place.last).then_some(place.first);
+        self.core.add_run(
+            run,
+            (&mut self.locator, number_of),
+            (&mut self.cache, |whole| &mut whole.part),
+            state,
+        )
+    }
+
     #[inline(always)]
     fn on_row(&mut self, row: Row<'_>, cx: &mut Context<'_>) -> Result<(), Reject> {
         let time = self.core.read(row, cx)?;
@@ -163,7 +183,7 @@ impl<C: Contents> RowOperator for WholeWindows<C> {
             }
             // A window with other bounds than the grid's makes way for the grid's own.
             Purpose::End if core.timing.lateness > 0 && bounds.end == grid.end(number) => {
-                core.timing.set(owner, Purpose::Cleanup, bounds.end, cx)
+                core.timing.set(owner, Purpose::Cleanup, bounds.end, &mut **cx.state)
             }
             Purpose::End | Purpose::Cleanup => {
                 self.cache.delete_last(&mut **cx.state)?;
