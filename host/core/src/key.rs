@@ -32,16 +32,30 @@ impl<'a> Key<'a> {
 /// Whether two keys or names are equal. Most are so short that calling `memcmp` would be the main cost.
 #[inline(always)]
 pub fn are_same(a: &[u8], b: &[u8]) -> bool {
-    a.len() == b.len()
-        && match a.len() {
-            // With no bytes to point to, `memcmp` takes hundreds of cycles on some processors.
-            0 => true,
-            len @ 1..4 => [0, len / 2, len - 1].into_iter().all(|at| a[at] == b[at]),
-            4..8 => a.first_chunk::<4>() == b.first_chunk() && a.last_chunk::<4>() == b.last_chunk(),
-            8..=16 => a.first_chunk::<8>() == b.first_chunk() && a.last_chunk::<8>() == b.last_chunk(),
-            len @ 17..=32 => a[..16] == b[..16] && a[len - 16..][..16] == b[len - 16..][..16],
-            _ => a == b,
+    let len = a.len();
+    if len != b.len() || !(4..=16).contains(&len) {
+        return len == b.len() && (len == 0 || are_same_at_any_length(a, b));
+    }
+    // Four words that may overlap cover all these lengths with no branch.
+    let inner = if len < 8 { 0 } else { 4 };
+    let same = |a: Option<&[u8; 4]>, b: Option<&[u8; 4]>| a == b;
+    same(a.first_chunk(), b.first_chunk())
+        & same(a.last_chunk(), b.last_chunk())
+        & same(a[inner..].first_chunk(), b[inner..].first_chunk())
+        & same(a[..len - inner].last_chunk(), b[..len - inner].last_chunk())
+}
+
+/// They are not empty. With no bytes to point to, `memcmp` takes hundreds of cycles on some processors.
+#[inline(never)]
+fn are_same_at_any_length(a: &[u8], b: &[u8]) -> bool {
+    match (a, b) {
+        ([a], [b]) => a == b,
+        _ if a.len() <= 4 => a.first_chunk::<2>() == b.first_chunk() && a.last_chunk::<2>() == b.last_chunk(),
+        _ if (16..=32).contains(&a.len()) => {
+            a.first_chunk::<16>() == b.first_chunk() && a.last_chunk::<16>() == b.last_chunk()
         }
+        _ => a == b,
+    }
 }
 
 /// How many key groups a job has. It bounds the parallelism, and is stored with the state.

@@ -24,6 +24,7 @@ pub mod metrics;
 pub mod net;
 pub mod operator;
 pub mod plan;
+pub mod prefetch;
 pub mod re2;
 pub mod registry;
 pub mod retraction;

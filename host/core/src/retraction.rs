@@ -48,7 +48,8 @@ pub fn may_be_marked(batch: &Batch) -> bool {
     }
 }
 
-fn may_hold_mark(text: &[u8]) -> bool {
+/// Whether the mark's field may be anywhere in `text`.
+pub fn may_hold_mark(text: &[u8]) -> bool {
     static NAME: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(FIELD));
     NAME.find(text).is_some()
 }

@@ -12,6 +12,7 @@ use crate::batch::{Batch, Origin};
 use crate::checkpoint::{SplitState, SplitStatus};
 use crate::column::ColumnTypes;
 use crate::error::ErrorClass;
+use crate::json::Scanner;
 use crate::message::excerpt;
 use crate::metrics::NodeMetrics;
 use crate::plan::Wanted;
@@ -132,12 +133,56 @@ pub trait Split: Send {
     /// What cannot be decoded goes to `batch.bad`. It never waits for input, so that barriers flow.
     fn read(&mut self, batch: &mut Batch, max_rows: usize) -> Result<Remaining>;
 
+    /// Like [`Split::read`], but it may leave `batch` empty and return the text to fill it from. Any thread can then
+    /// decode that while the split is read on. It has up to `max_rows` lines, of which one may hold several records.
+    fn read_undecoded(
+        &mut self,
+        batch: &mut Batch,
+        max_rows: usize,
+    ) -> Result<(Remaining, Option<Undecoded>)> {
+        Ok((self.read(batch, max_rows)?, None))
+    }
+
     /// Where the next read will start. Later releases must be able to read it.
     fn position(&self) -> Result<Vec<u8>>;
 
     /// How much of it has been read, if it has a known end. It must not wait.
     fn extent(&self) -> Option<Extent> {
         None
+    }
+}
+
+impl dyn Split + '_ {
+    /// Reads and decodes on this thread. The rows may have been scanned by `scanner`, which saves the decoder work.
+    pub fn read_for(
+        &mut self,
+        scanner: Option<&mut Scanner>,
+        batch: &mut Batch,
+        max_rows: usize,
+    ) -> Result<Remaining> {
+        let (remaining, undecoded) = self.read_undecoded(batch, max_rows)?;
+        if let Some(undecoded) = undecoded {
+            undecoded.decode(batch, scanner);
+        }
+        Ok(remaining)
+    }
+}
+
+/// Turns text into the rows of an empty batch, and may scan them.
+pub type Decode = Box<dyn FnOnce(Vec<u8>, &mut Batch, Option<&mut Scanner>) + Send>;
+
+/// Whole records that were read and are not yet rows.
+pub struct Undecoded {
+    /// Their text.
+    pub text: Vec<u8>,
+    /// What knows their format and their origin.
+    pub decode: Decode,
+}
+
+impl Undecoded {
+    /// Fills the `batch` that it was read for. `scanner` is that of the source's output.
+    pub fn decode(self, batch: &mut Batch, scanner: Option<&mut Scanner>) {
+        (self.decode)(self.text, batch, scanner);
     }
 }
 

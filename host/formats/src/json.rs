@@ -7,13 +7,14 @@ use std::borrow::Cow;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use wasmill_core::batch::{Origin, Row, RowKind};
+use wasmill_core::batch::{Checked, Origin, Row, RowKind};
 use wasmill_core::json::{Quirks, ScanError, Scanner, null_non_finite};
 use wasmill_core::limits::MAX_RECORD_BYTES;
 use wasmill_core::plan::Upstream;
 use wasmill_core::retraction;
 
 use crate::format::{ANY_FRAMING, Content, Format};
+use crate::json_lines::{object_lines, rows_of};
 use crate::read::cursor::{Cursor, MARK};
 use crate::read::{Decoder, Emit, Layout, Message, Sample};
 use crate::write::Encoder;
@@ -136,10 +137,23 @@ fn emit(
     cursor.emit_json(json, raw, origin);
 }
 
+/// Adds lines for as long as each is an object with nothing around it. The text must have no quirks.
+fn emit_object_lines(cursor: &mut Cursor<'_>) {
+    if cursor.skipping || !cursor.is_utf8 {
+        return;
+    }
+    let room = cursor.max_rows.saturating_sub(cursor.batch.len() + cursor.batch.bad.len());
+    let (objects, length) = object_lines(cursor.text, cursor.newline, room);
+    cursor.batch.push_parts(cursor.text, rows_of(&objects, cursor.origin));
+    cursor.batch.note_checked(objects.len(), &Checked::Utf8);
+    cursor.text = &cursor.text[length..];
+    cursor.origin.position += objects.len() as u64;
+}
+
 /// Decodes JSON Lines, whose text has these `quirks`.
-fn decode_lines(cursor: &mut Cursor<'_>, quirks: Quirks, record: &mut Vec<u8>) {
+pub(crate) fn decode_lines(cursor: &mut Cursor<'_>, quirks: Quirks, record: &mut Vec<u8>) {
     if quirks == Quirks::default() {
-        cursor.emit_object_lines();
+        emit_object_lines(cursor);
     }
     loop {
         while quirks.joined

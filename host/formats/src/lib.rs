@@ -10,6 +10,7 @@ mod format;
 #[cfg(test)]
 mod fuzz;
 mod json;
+mod json_lines;
 mod lines;
 mod parquet;
 mod pattern;

@@ -114,6 +114,7 @@ impl RowOperator for Dedupe {
     }
 
     fn expect_rows(&mut self, batch: &Batch, rows: Range<usize>, cx: &mut Context<'_>) -> Result<()> {
+        batch.prefetch_records(rows.clone());
         let slots: Vec<_> =
             batch.headers()[rows.clone()].iter().map(|header| self.slots(header.time)).collect();
         let subs = slots.as_flattened().iter().enumerate();

@@ -64,6 +64,9 @@ impl OperatorFactory for Factory {
     }
 }
 
+/// So many records are prefetched at once.
+const TILE: usize = 128;
+
 /// A record that is not in the state. Those of one time leave in the order of this type.
 #[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Held {
@@ -143,6 +146,9 @@ impl Sort {
 
     fn run(&mut self, batch: &Batch, from: usize, cx: &mut Context<'_>) -> Result<Progress> {
         for index in from..batch.len() {
+            if index == from || index.is_multiple_of(TILE) {
+                batch.prefetch_records(index..batch.len().min((index + 1).next_multiple_of(TILE)));
+            }
             let row = batch.row(index);
             if !self.advance(row.header.watermark, cx)? {
                 return Ok(Progress::Paused(index));

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use wasmill_core::batch::{Batch, Header, Origin, Row};
 use wasmill_core::message::excerpt;
 use wasmill_core::plan::MAIN;
-use wasmill_core::source::{Extent, Places, Remaining, Split, SplitContext};
+use wasmill_core::source::{Extent, Places, Remaining, Split, SplitContext, Undecoded};
 use wasmill_core::time::{NO_TIME, Timestamp};
 use wasmill_core::watermark::RecordTimes;
 use wasmill_formats::Content;
@@ -37,6 +37,9 @@ pub struct Sequence {
     /// has been read, and where there is no merge.
     queue: BinaryHeap<Reverse<(Timestamp, usize)>>,
     extent: Extent,
+    /// Whether the read at hand may leave its text undecoded, and that text.
+    defers: bool,
+    undecoded: Option<Undecoded>,
 }
 
 impl Sequence {
@@ -48,6 +51,8 @@ impl Sequence {
             times: cx.times.clone(),
             queue: BinaryHeap::new(),
             extent: Extent::default(),
+            defers: false,
+            undecoded: None,
         }
     }
 
@@ -79,7 +84,7 @@ impl Sequence {
                 reads = MOST_READS;
                 // Rows that were scanned and rows that were not go in separate batches.
                 if batch.is_empty() {
-                    self.read_file(entries, index, batch, max_rows)?
+                    self.read_file(entries, index, (batch, max_rows), self.defers)?
                 } else {
                     Some(Step::More)
                 }
@@ -127,7 +132,7 @@ impl Sequence {
         let rows = if is_first { FIRST_ROWS } else { share.clamp(ROWS_PER_FILE.0, ROWS_PER_FILE.1) };
         let mut ahead = std::mem::take(&mut entries[index].waiting).batch;
         ahead.clear();
-        let step = self.read_file(entries, index, &mut ahead, rows)?;
+        let step = self.read_file(entries, index, (&mut ahead, rows), false)?;
         let entry = &mut entries[index];
         if let Some(times) = &mut self.times {
             times.read(&mut ahead, &mut entry.local_times, jiff::Timestamp::now().as_millisecond());
@@ -152,8 +157,8 @@ impl Sequence {
         &mut self,
         entries: &mut [Entry],
         index: usize,
-        batch: &mut Batch,
-        max_rows: usize,
+        (batch, max_rows): (&mut Batch, usize),
+        defers: bool,
     ) -> Result<Option<Step>> {
         let files = &*self.catalog.files;
         let is_last = index + 1 == entries.len();
@@ -170,7 +175,11 @@ impl Sequence {
         // A followed file that runs dry in this read has given all that it holds now.
         let stamp = if files.follow { handle.stamp()? } else { entry.stamp };
         let cannot = || format!("cannot read {}", excerpt(entry.name.as_bytes()));
-        let mut step = reader.read(batch, max_rows, false).with_context(cannot)?;
+        let mut step;
+        (step, self.undecoded) = match defers {
+            true => reader.read_undecoded(batch, max_rows).with_context(cannot)?,
+            false => (reader.read(batch, max_rows, false).with_context(cannot)?, None),
+        };
         if step == Step::Dry
             && reader.is_in_record()
             && is_superseded
@@ -234,6 +243,17 @@ impl Split for Sequence {
             self.catalog.rescan()?;
         }
         Ok(Remaining::More)
+    }
+
+    fn read_undecoded(
+        &mut self,
+        batch: &mut Batch,
+        max_rows: usize,
+    ) -> Result<(Remaining, Option<Undecoded>)> {
+        self.defers = true;
+        let remaining = self.read(batch, max_rows);
+        self.defers = false;
+        Ok((remaining?, self.undecoded.take()))
     }
 
     fn extent(&self) -> Option<Extent> {

@@ -1,6 +1,9 @@
 //! The keys of a batch's rows.
 
+use std::ops::Range;
+
 use crate::key::Key;
+use crate::prefetch::prefetch;
 
 /// The longest key that lies in its slot.
 const INLINE: usize = 23;
@@ -98,6 +101,11 @@ impl Keys {
                 self.slots[index] = self.slot_for(Key { bytes: from.long(&slot), hash });
             }
         }
+    }
+
+    /// Prefetches the keys of these `rows`.
+    pub(super) fn prefetch(&self, rows: Range<usize>) {
+        prefetch(self.slots.get(rows).unwrap_or_default());
     }
 
     /// The size of the keys that do not fit their slots.

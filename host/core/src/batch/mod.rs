@@ -18,6 +18,7 @@ pub use self::keys::Keys;
 pub use self::row::{BadRecord, Header, Origin, Row, RowKind};
 use crate::key::Key;
 use crate::limits::BATCH_BYTES;
+use crate::prefetch::{prefetch, prefetch_start};
 use crate::time::{NO_TIME, Timestamp};
 
 /// So many bytes follow the last record of a shared buffer, for reading in blocks.
@@ -63,6 +64,8 @@ pub struct Batch {
     /// The size of the records.
     bytes: usize,
     is_scanned: bool,
+    /// Whether a row that was scanned may not be JSON.
+    pub(crate) may_have_invalid: bool,
     /// What holds for so many of its first rows.
     checked: (Checked, usize),
     /// Records that were meant for the receiver but have no usable form, time or key.
@@ -93,7 +96,19 @@ impl Batch {
     pub fn at(watermark: Timestamp) -> Self {
         let (headers, views, buffers, keys, fields, bad) = Default::default();
         let checked = (Checked::Utf8, 0);
-        Self { headers, views, buffers, keys, fields, bytes: 0, is_scanned: false, checked, bad, watermark }
+        Self {
+            headers,
+            views,
+            buffers,
+            keys,
+            fields,
+            bytes: 0,
+            is_scanned: false,
+            may_have_invalid: false,
+            checked,
+            bad,
+            watermark,
+        }
     }
 
     /// A copy of the rows from number `from` on, and of the watermark.
@@ -196,20 +211,34 @@ impl Batch {
         &self.buffers.get(view.buffer)[view.start as usize..]
     }
 
-    /// Brings the fields of these `rows`, unless they are numbers, into the processor's cache. No read waits for the one
-    /// before, so the misses of a batch that another core has made overlap.
+    /// Prefetches the columns of these `rows`, which another core may have made.
+    pub fn prefetch_columns(&self, rows: Range<usize>) {
+        prefetch(&self.headers[rows.clone()]);
+        prefetch(&self.views[rows.clone()]);
+        self.keys.prefetch(rows.clone());
+        // Rows nearly always have as many fields each, and this need not wait for the views.
+        let width = self.fields.len() / self.len().max(1);
+        prefetch(&self.fields[rows.start * width..rows.end * width]);
+    }
+
+    /// Prefetches the text of the fields of these `rows`, unless they are numbers.
     pub fn prefetch_fields(&self, rows: Range<usize>) {
         if rows.is_empty() || self.fields(rows.start).iter().all(|field| field.number().is_some()) {
             return;
         }
-        let mut sum = 0;
         for index in rows {
             let record = self.bytes_from(index);
             for field in self.fields(index) {
-                sum ^= record.get(field.start as usize).copied().unwrap_or(0);
+                prefetch_start(record.get(field.start as usize..).unwrap_or(record));
             }
         }
-        std::hint::black_box(sum);
+    }
+
+    /// Prefetches the records of these `rows`, up to a usual size.
+    pub fn prefetch_records(&self, rows: Range<usize>) {
+        for view in &self.views[rows] {
+            prefetch(&self.buffers.get(view.buffer)[view.start as usize..][..view.len.min(1024) as usize]);
+        }
     }
 
     /// Text in which all its records lie, with other bytes among them.
@@ -235,6 +264,7 @@ impl Batch {
     #[inline]
     pub fn push_scanned(&mut self, row: Row<'_>) {
         self.is_scanned = true;
+        self.may_have_invalid |= row.fields.first() == Some(&Field::INVALID);
         self.push_row(row);
     }
 
@@ -281,6 +311,28 @@ impl Batch {
             self.push_view(header, base + part.start..base + part.end);
         }
         self.buffers.own.extend_from_slice(&text[..end]);
+    }
+
+    /// Takes the memory for the records of an empty batch, to fill it and give it to [`Batch::adopt`].
+    pub fn take_memory(&mut self) -> Vec<u8> {
+        debug_assert!(self.buffers.own.is_empty());
+        std::mem::take(&mut self.buffers.own)
+    }
+
+    /// Like [`Batch::push_parts`] for an empty batch, which takes the text with no copy.
+    #[inline]
+    pub fn adopt(&mut self, text: Vec<u8>, parts: impl Iterator<Item = (Header, Range<usize>)> + Clone) {
+        assert!(self.is_empty() && self.buffers.shared.is_empty() && text.len() < 1 << 30);
+        self.buffers.own = text;
+        self.headers.extend(parts.clone().map(|(header, _)| header));
+        let view = |part: Range<usize>| View {
+            buffer: 0,
+            start: part.start as u32,
+            len: part.len() as u32,
+            first_field: 0,
+        };
+        self.views.extend(parts.map(|(_, part)| view(part)));
+        self.bytes = self.views.iter().map(|view| view.len as usize).sum();
     }
 
     /// Notes what holds for its last `rows` rows.
@@ -413,10 +465,9 @@ impl Batch {
         self.is_scanned
     }
 
-    /// Whether any row that was scanned is not JSON.
-    #[inline(never)]
-    pub fn has_invalid(&self) -> bool {
-        self.fields.iter().fold(0, |most, field| most.max(field.start)) == Field::INVALID.start
+    /// Whether any row that was scanned may not be JSON. Only `false` is certain.
+    pub fn may_have_invalid(&self) -> bool {
+        self.may_have_invalid
     }
 
     /// Whether a row that was scanned is JSON.
@@ -450,6 +501,7 @@ impl Batch {
         self.fields.clear();
         self.bytes = 0;
         self.is_scanned = false;
+        self.may_have_invalid = false;
         self.checked.1 = 0;
         self.bad.clear();
     }

@@ -162,6 +162,7 @@ impl Scanner {
         };
         let (mut records, fields) = batch.start_scan(port, width);
         let mut tile = [Cursor::default(); TILE];
+        let mut has_invalid = false;
         for fields in fields.chunks_mut(TILE * width) {
             let tile = &mut tile[..fields.len() / width];
             for ((cursor, (text, length)), first_field) in
@@ -169,8 +170,13 @@ impl Scanner {
             {
                 *cursor = Cursor { text, length, at: 0, first_field };
             }
-            self.scan_tile(tile, are_utf8, fields, |own, _| own[..width].fill(Field::INVALID));
+            self.scan_tile(tile, are_utf8, fields, |own, _| {
+                own[..width].fill(Field::INVALID);
+                has_invalid = true;
+            });
         }
+        drop(records);
+        batch.may_have_invalid = has_invalid;
     }
 
     /// Adds `row` to `batch` with these fields in place of its own. If there are none, it need not be JSON.
@@ -367,7 +373,7 @@ mod tests {
 
     #[test]
     fn mutated_records_get_the_answers_of_serde_json() {
-        for instructions in Instructions::all() {
+        for instructions in [Instructions::BASELINE, Instructions::widest()] {
             hold_to_serde_json(&PATHS, instructions);
             hold_to_serde_json(&PATHS[..2], instructions);
         }

@@ -62,45 +62,22 @@ pub(super) trait Work {
 pub(super) struct Instructions {
     #[cfg(target_arch = "x86_64")]
     has_avx2: bool,
-    /// Only processors that keep their speed with it count, which are those that have VBMI2.
-    #[cfg(target_arch = "x86_64")]
-    has_avx512: bool,
 }
 
 impl Instructions {
     /// Those that every processor of the build's target has, such as SSE2 or NEON.
     #[cfg(test)]
-    const BASELINE: Self = Self {
+    pub const BASELINE: Self = Self {
         #[cfg(target_arch = "x86_64")]
         has_avx2: false,
-        #[cfg(target_arch = "x86_64")]
-        has_avx512: false,
     };
 
-    /// Each set that this processor has.
-    #[cfg(test)]
-    pub fn all() -> [Self; 3] {
-        let narrower = Self {
-            #[cfg(target_arch = "x86_64")]
-            has_avx512: false,
-            ..Self::widest()
-        };
-        [Self::BASELINE, narrower, Self::widest()]
-    }
-
     pub fn widest() -> Self {
-        #[cfg(target_arch = "x86_64")]
-        let has_avx2 = is_x86_feature_detected!("avx2")
-            && is_x86_feature_detected!("bmi1")
-            && is_x86_feature_detected!("bmi2");
         Self {
             #[cfg(target_arch = "x86_64")]
-            has_avx2,
-            #[cfg(target_arch = "x86_64")]
-            has_avx512: has_avx2
-                && is_x86_feature_detected!("avx512bw")
-                && is_x86_feature_detected!("avx512vl")
-                && is_x86_feature_detected!("avx512vbmi2"),
+            has_avx2: is_x86_feature_detected!("avx2")
+                && is_x86_feature_detected!("bmi1")
+                && is_x86_feature_detected!("bmi2"),
         }
     }
 
@@ -109,8 +86,8 @@ impl Instructions {
         #[cfg(target_arch = "x86_64")]
         if self.has_avx2 {
             #[expect(unsafe_code, reason = "no safe call leads into code for a feature found at run time")]
-            // SAFETY: only `widest` sets the flags, having found the features that each function enables.
-            return unsafe { if self.has_avx512 { in_avx512(work) } else { in_avx2(work) } };
+            // SAFETY: only `widest` sets the flag, having found the features that the function enables.
+            return unsafe { in_avx2(work) };
         }
         in_baseline(work)
     }
@@ -148,20 +125,6 @@ pub(super) fn baseline() -> impl Lanes {
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2,bmi1,bmi2")]
 fn in_avx2<W: Work>(work: W) -> W::Outcome {
-    work.run(&avx2())
-}
-
-/// The tests are those of AVX2, but loops that the compiler vectorises take 64 bytes at a time.
-#[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx2,bmi1,bmi2,avx512bw,avx512vl")]
-fn in_avx512<W: Work>(work: W) -> W::Outcome {
-    work.run(&avx2())
-}
-
-#[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx2")]
-#[inline]
-fn avx2() -> impl Lanes {
     use std::arch::x86_64::{
         __m256i, _mm256_cmpeq_epi8 as equal, _mm256_cmpgt_epi8 as above, _mm256_movemask_epi8,
         _mm256_or_si256 as or, _mm256_set1_epi8,
@@ -169,13 +132,13 @@ fn avx2() -> impl Lanes {
     let load = |block: &Block| cast::<_, __m256i>(*block);
     let all = |byte: u8| _mm256_set1_epi8(byte as i8);
     let bits = |lanes| _mm256_movemask_epi8(lanes).cast_unsigned();
-    (
-        move |a: &Block, b: &Block| bits(equal(load(a), load(b))),
-        move |block: &Block, bound: u8| bits(above(all(bound), load(block))),
-        move |block: &Block| {
+    work.run(&(
+        |a: &Block, b: &Block| bits(equal(load(a), load(b))),
+        |block: &Block, bound: u8| bits(above(all(bound), load(block))),
+        |block: &Block| {
             let bytes = load(block);
             bits(or(or(equal(bytes, all(b'"')), equal(bytes, all(b'\\'))), above(all(b' '), bytes)))
         },
-        move |block: &Block| bits(or(above(all(b'0'), load(block)), above(load(block), all(b'9')))),
-    )
+        |block: &Block| bits(or(above(all(b'0'), load(block)), above(load(block), all(b'9')))),
+    ))
 }

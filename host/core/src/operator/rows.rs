@@ -103,11 +103,15 @@ impl<O: RowOperator + 'static> RowByRow<O> {
         if !self.fire(TimeDomain::Processing, cx.now.processing, cx)? {
             return Ok(Progress::Paused(from));
         }
+        if from == 0 {
+            batch.prefetch_columns(0..batch.len().min(TILE));
+        }
         self.expect_timers(batch, cx)?;
         let mut index = from;
         while index < batch.len() {
             if index >= self.prefetched {
                 self.prefetched = batch.len().min(index + TILE);
+                batch.prefetch_columns(self.prefetched..batch.len().min(self.prefetched + TILE));
                 batch.prefetch_fields(index..self.prefetched);
                 self.operator.expect_rows(batch, index..self.prefetched, cx)?;
                 self.expect_timers(batch, cx)?;

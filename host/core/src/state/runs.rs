@@ -49,6 +49,12 @@ impl<T, const INLINE: usize> Runs<T, INLINE> {
         self.0.last().map_or(&[], |last| &last[last.len().saturating_sub(TAIL)..])
     }
 
+    /// The first run.
+    #[inline]
+    pub fn first_run(&self) -> &[T] {
+        self.0.first().map_or(&[], |first| first)
+    }
+
     /// The last run, which for most lists is the only one.
     #[inline]
     pub fn last_run(&self) -> &[T] {

@@ -1,7 +1,6 @@
 //! Encodes staged rows as the row groups of one file.
 
 use std::borrow::Cow;
-use std::hint::black_box;
 use std::panic::resume_unwind;
 use std::sync::Arc;
 use std::thread::{Builder, JoinHandle};
@@ -12,6 +11,7 @@ use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
+use wasmill_core::prefetch::prefetch;
 
 use super::{arrays, footer};
 use crate::write::FileEncoder;
@@ -25,6 +25,8 @@ const BATCH_ROWS: usize = 1024;
 const DICTIONARY_BYTES: usize = 32 << 10;
 /// From this size on, staged rows are worth a thread.
 const LARGE_GROUP_BYTES: usize = 4 << 20;
+/// Staged rows are prefetched this many bytes ahead.
+const READ_AHEAD: usize = 4096;
 
 struct RowGroups {
     schema: Arc<Schema>,
@@ -64,16 +66,16 @@ impl RowGroups {
     /// Writes `staged` as one row group, and empties it.
     fn write(&mut self, staged: &mut Vec<u8>) -> Result<()> {
         let mut rest = &staged[..];
-        let mut last_size = 0;
         while !rest.is_empty() {
             let mut rows = Vec::with_capacity(BATCH_ROWS);
-            // Each row's start follows from the one before, so the walk alone would wait for every cache miss in turn.
-            black_box(rest.iter().take(last_size).step_by(64).fold(0, |sum, byte| sum ^ byte));
-            let before = rest.len();
             while !rest.is_empty() && rows.len() < BATCH_ROWS {
+                let before = rest;
                 rows.push(self.take_row(&mut rest)?);
+                // Each row's start follows from the one before, so the walk alone would wait for every cache miss.
+                prefetch(
+                    before.get(READ_AHEAD..READ_AHEAD + before.len() - rest.len()).unwrap_or(&before[..1]),
+                );
             }
-            last_size = before - rest.len();
             self.writer.write(&batch(&self.schema, &Vec::from_iter(rows.iter().map(|row| Some(&**row))))?)?;
         }
         staged.clear();

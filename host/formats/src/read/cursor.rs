@@ -1,7 +1,7 @@
 //! A decoder's position in the input text, and the batch that it writes records to.
 
-use wasmill_core::batch::{BadRecord, Batch, Checked, Header, Origin};
-use wasmill_core::limits::{BATCH_BYTES, MAX_RECORD_BYTES};
+use wasmill_core::batch::{BadRecord, Batch, Header, Origin};
+use wasmill_core::limits::MAX_RECORD_BYTES;
 
 use super::Settings;
 use super::columns::{Fault, TypeInference};
@@ -99,33 +99,6 @@ impl<'a> Cursor<'a> {
             }
         }
         None
-    }
-
-    /// Adds lines for as long as each is an object with nothing around it. The text must have no quirks.
-    pub fn emit_object_lines(&mut self) {
-        if self.skipping || !self.is_utf8 {
-            return;
-        }
-        let text = self.text;
-        let mut origin = self.origin;
-        let mut start = 0;
-        let room = self.max_rows.saturating_sub(self.batch.len() + self.batch.bad.len());
-        let mut ends = Vec::new();
-        wasmill_core::json::line_ends(&text[..text.len().min(BATCH_BYTES)], self.newline, room, &mut ends);
-        let lines = ends.iter().take(room).map_while(|&end| {
-            let end = end as usize;
-            let [b'{', .., b'}'] = &text[start..end] else { return None };
-            origin.position += 1;
-            Some((
-                Header::new(Origin { position: origin.position - 1, ..origin }),
-                std::mem::replace(&mut start, end + 1)..end,
-            ))
-        });
-        let before = self.batch.len();
-        self.batch.push_parts(text, lines);
-        self.batch.note_checked(self.batch.len() - before, &Checked::Utf8);
-        self.text = &text[start..];
-        self.origin = origin;
     }
 
     /// Adds the record that was made of `raw`.

@@ -4,14 +4,16 @@ use std::io::{self, ErrorKind, Read};
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use wasmill_core::batch::{Batch, Origin};
+use wasmill_core::batch::{Batch, Origin, PADDING};
 use wasmill_core::error::ErrorClass;
+use wasmill_core::source::Undecoded;
 
 use super::columns::TypeInference;
 use super::cursor::{Cursor, MARK, zeros};
 use super::progress::{Layout, Progress};
 use super::unpack::{Bytes, Text};
 use super::{Decoder, Sample, Settings};
+use crate::json_lines::{Lines, first_lines};
 use crate::{Content, Format};
 
 /// How much is read at a time.
@@ -20,6 +22,8 @@ const CHUNK: usize = 128 << 10;
 const SAMPLE: usize = 256 << 10;
 /// A column that a reader finds without a type gets it from this much text at most.
 pub const LOOK_AHEAD: usize = 4 << 20;
+/// Fewer rows than this are decoded at once. They are asked for by a task that must not be given more.
+const LEAST_UNDECODED: usize = 256;
 /// A few megabytes can expand to more text than is worth looking through for the next record.
 const MAX_BARREN_BYTES: u64 = 4 << 30;
 
@@ -160,6 +164,53 @@ impl RecordReader {
     /// no end is taken as whole, though the input may yet grow.
     pub fn read(&mut self, batch: &mut Batch, max_rows: usize, settled: bool) -> Result<Step> {
         let is_dry = !self.has_records && self.fill()?;
+        self.read_buffered(batch, max_rows, is_dry, settled)
+    }
+
+    /// Like [`RecordReader::read`] of an input that has not settled. In the midst of JSON Lines it takes whole lines, and
+    /// leaves it to the caller to fill the empty `batch` from them.
+    pub fn read_undecoded(
+        &mut self,
+        batch: &mut Batch,
+        max_rows: usize,
+    ) -> Result<(Step, Option<Undecoded>)> {
+        let is_dry = !self.has_records && self.fill()?;
+        let Progress { layout, skipping, unterminated, returns, .. } = &self.progress;
+        let is_usual = matches!(layout, Some(Layout::JsonLines))
+            && !(is_dry || self.ended || *skipping || *unterminated || self.failure.is_some())
+            && self.unread().starts_with(b"{");
+        let newline = if *returns { b'\r' } else { b'\n' };
+        let may_defer = is_usual && max_rows >= LEAST_UNDECODED && batch.is_empty() && batch.bad.is_empty();
+        let (length @ 1.., count) =
+            first_lines(if may_defer { self.unread() } else { &[] }, newline, max_rows)
+        else {
+            return Ok((self.read_buffered(batch, max_rows, is_dry, false)?, None));
+        };
+        let origin = Origin { place: self.place, position: self.progress.line() };
+        let lines = Lines { settings: self.settings.clone(), origin, newline, count };
+        let taken = &self.buffer[self.start..][..length];
+        let mut text = batch.take_memory();
+        text.reserve(length + PADDING);
+        text.extend_from_slice(taken);
+        self.progress.advance(taken);
+        self.progress.newlines += count as u64;
+        self.progress.plain = self.input.is_plain();
+        self.start += length;
+        self.barren_bytes = 0;
+        // A short rest waits for the next fill.
+        self.has_records = self.unread().len() >= length;
+        let decode =
+            move |text, batch: &mut Batch, scanner: Option<&mut _>| lines.decode(text, batch, scanner);
+        Ok((Step::More, Some(Undecoded { text, decode: Box::new(decode) })))
+    }
+
+    fn read_buffered(
+        &mut self,
+        batch: &mut Batch,
+        max_rows: usize,
+        is_dry: bool,
+        settled: bool,
+    ) -> Result<Step> {
         let ended = self.ended || (is_dry && settled && self.failure.is_none());
         let offset = self.progress.offset;
         let rows = batch.len();
@@ -247,8 +298,6 @@ impl RecordReader {
                 Err(error) => (is_dry, self.failure) = (true, Some(error)),
             }
         }
-        let whole = self.unread().iter().rposition(u8::is_ascii).map_or(0, |last| last + 1);
-        self.is_utf8 = simdutf8::basic::from_utf8(&self.unread()[..whole]).is_ok();
         self.has_grown = true;
         Ok(is_dry)
     }
@@ -288,6 +337,10 @@ impl RecordReader {
         let newline = if progress.returns { b'\r' } else { b'\n' };
         let origin = Origin { place: self.place, position: progress.line() };
         let Some(layout) = &mut progress.layout else { return Ok(false) };
+        if self.has_grown {
+            let whole = text.iter().rposition(u8::is_ascii).map_or(0, |last| last + 1);
+            self.is_utf8 = simdutf8::basic::from_utf8(&text[..whole]).is_ok();
+        }
         let mut cursor = Cursor {
             settings: &self.settings,
             text,

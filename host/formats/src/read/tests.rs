@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use wasmill_core::batch::Batch;
+use wasmill_core::json::Scanner;
 use wasmill_core::limits::MAX_RECORD_BYTES;
+use wasmill_core::retraction::may_be_marked;
 
 use super::{Progress, RecordReader, Settings, Step};
 use crate::{Format, csv, json, lines};
@@ -37,11 +39,15 @@ fn step(reader: &mut RecordReader, max_rows: usize, seen: &mut Vec<String>) -> S
     let mut batch = Batch::default();
     let step = reader.read(&mut batch, max_rows, false).unwrap();
     assert!(batch.len() + batch.bad.len() <= max_rows);
+    note(&batch, seen);
+    step
+}
+
+fn note(batch: &Batch, seen: &mut Vec<String>) {
     let rows = batch
         .rows()
         .map(|row| format!("{} {}", row.header.origin.position, String::from_utf8_lossy(row.value)));
     seen.extend(rows.chain(batch.bad.iter().map(|bad| format!("{}! {}", bad.origin.position, bad.cause))));
-    step
 }
 
 fn sorted(mut seen: Vec<String>) -> Vec<String> {
@@ -232,4 +238,118 @@ fn bytes_that_an_encoding_does_not_allow_cost_only_their_line() {
     let seen = sorted(read_with_restarts(&bytes, &lines::LINES, &mut Rng::with_seed(4)));
     let seen: Vec<_> = seen.iter().map(|line| line.split(" at ").next().unwrap()).collect();
     assert_eq!(seen, [r#"1 {"line":"a"}"#, "2! invalid UTF-8", r#"3 {"line":"b"}"#, "4! invalid UTF-8"]);
+}
+
+/// Each record and refusal, and the progress at the end. With `defers`, text is decoded apart from the reader.
+fn read_for(mut scanner: Option<Scanner>, text: &[u8], defers: bool) -> (Vec<String>, String, usize) {
+    let mut reader = reader(io::Cursor::new(text.to_vec()), &json::JSON);
+    let mut seen = Vec::new();
+    let mut deferred = 0;
+    loop {
+        let mut batch = Batch::default();
+        let (step, undecoded) = match defers {
+            true => reader.read_undecoded(&mut batch, 300).unwrap(),
+            false => (reader.read(&mut batch, 300, false).unwrap(), None),
+        };
+        if let Some(undecoded) = undecoded {
+            assert!(memchr::memchr_iter(b'\n', &undecoded.text).count() <= 300);
+            undecoded.decode(&mut batch, scanner.as_mut());
+            deferred += 1;
+        }
+        let is_marked = batch.rows().any(|row| row.value.starts_with(b"{\"_retract"));
+        assert!(!is_marked || may_be_marked(&batch));
+        note(&batch, &mut seen);
+        if step == Step::End {
+            return (sorted(seen), format!("{:?}", reader.progress()), deferred);
+        }
+    }
+}
+
+#[test]
+fn lines_that_are_decoded_apart_give_the_same_records() {
+    let odd: [&[u8]; 10] = [
+        b"{\"a\":NaN}",
+        b"{\"a\":1}{\"a\":2} {}",
+        b"{\"a\":\"}{ NaN\"}",
+        b"{\"a\":}",
+        b"{\"a\":\"\xff\"}",
+        b"{\"_retract\":true,\"a\":1}",
+        b"",
+        b" {\"a\":1}",
+        b"no JSON",
+        b"{\"a\":1}\r",
+    ];
+    let mut rng = Rng::with_seed(4);
+    for end in ["\n", "\r\n"] {
+        let mut text = Vec::new();
+        for number in 0..40_000 {
+            match number > 0 && rng.u32(..500) == 0 {
+                true => text.extend(odd[rng.usize(..odd.len())]),
+                false => write!(text, "{{\"a\":{number},\"b\":\"日本語\"}}").unwrap(),
+            }
+            text.extend(end.bytes());
+        }
+        let (expected, progress, _) = read_for(None, &text, false);
+        for scanner in [None, Some(Scanner::new(&["a"]))] {
+            let (records, reached, deferred) = read_for(scanner, &text, true);
+            assert!(records == expected && deferred > 100, "{deferred} reads were deferred");
+            assert_eq!(reached, progress);
+        }
+    }
+}
+
+#[test]
+fn a_character_that_the_input_cuts_short_is_refused() {
+    let seen = read_all(reader(&b"{\"a\":1}\n{\"a\":\"\xe6\x97"[..], &json::JSON), 10);
+    assert!(seen[1].starts_with("2! invalid UTF-8"), "{seen:?}");
+}
+
+#[test]
+fn rows_that_are_copied_in_one_pass_give_the_records_of_any_others() {
+    let long = "x".repeat(3000);
+    let odd = [
+        "",
+        " 7 ",
+        "\"q\"",
+        "\"a,\"\"b\"",
+        "\"x\ny\"",
+        "NA",
+        "007",
+        "1.50",
+        "-3",
+        "a\\b",
+        "é",
+        "\"",
+        "Word",
+        &long,
+    ];
+    let mut rng = Rng::with_seed(5);
+    for (round, end) in (0..40).zip(["\n", "\r\n"].iter().cycle()) {
+        let mut text = format!("word,n,,time,late{end}");
+        for number in 0..400 {
+            let late = if number > 200 { "true" } else { "" };
+            let usual = ["text", &number.to_string(), "", "2024-03-01T09:00:00Z", late].map(str::to_owned);
+            let mut cells = usual.to_vec();
+            match if number < 30 { 9 } else { rng.u8(..20) } {
+                0..6 => cells[rng.usize(..5)] = odd[rng.usize(..odd.len())].to_owned(),
+                6 => cells.resize(rng.usize(..8), String::new()),
+                7 if round % 4 == 0 => cells = ["N", "word", "", "time", "late"].map(str::to_owned).to_vec(),
+                _ => {}
+            }
+            text += &(cells.join(",") + end);
+        }
+        // Rows are copied only from text that is all UTF-8.
+        let [copied, split] = [&b"x\n"[..], b"\xff\n"].map(|last| {
+            let mut reader = reader(io::Cursor::new([text.as_bytes(), last].concat()), &csv::CSV);
+            let mut seen = Vec::new();
+            let mut batch = Batch::default();
+            let outcome = reader.read(&mut batch, 1000, false).map_err(|error| error.to_string());
+            batch.bad.pop();
+            note(&batch, &mut seen);
+            let fields = batch.rows().flat_map(|row| row.fields.iter().map(move |field| field.of(row.value)));
+            (seen, outcome, fields.map(|text| text.map(<[u8]>::to_vec)).collect::<Vec<_>>())
+        });
+        assert!(copied.0.len() > 25, "{:?}", copied.1);
+        assert_eq!(copied, split);
+    }
 }

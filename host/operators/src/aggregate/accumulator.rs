@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 
 use anyhow::Result;
 use smallvec::SmallVec;
+use wasmill_core::prefetch::prefetch;
 use wasmill_core::time::Timestamp;
 
 use super::cardinality::Cardinality;
@@ -126,10 +127,19 @@ impl Accumulators {
         boxed.sum::<usize>() + if self.0.spilled() { self.0.capacity() * size_of::<Accumulator>() } else { 0 }
     }
 
-    /// Reads a little of each, which brings them into the processor's cache.
+    /// Prefetches those that lie outside it.
     #[inline]
-    pub fn touch(&self) -> u64 {
-        self.0.iter().map(|it| u64::from(matches!(it, Accumulator::Count(_)))).sum()
+    pub fn prefetch(&self) {
+        if self.0.spilled() {
+            return prefetch(&self.0[..]);
+        }
+        for accumulator in &self.0 {
+            match accumulator {
+                Accumulator::Decimal(sum) => prefetch(&**sum),
+                Accumulator::Ranking(ranking) => prefetch(&**ranking),
+                _ => {}
+            }
+        }
     }
 
     /// Adds the rows of `later`. Where their times tie with those here, they count as arriving later.

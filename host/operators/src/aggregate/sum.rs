@@ -201,3 +201,35 @@ fn decode_binary_sum(limbs: u64, stored: &mut Decoder<'_>) -> Result<Number> {
     let is_near = (short - float).abs() <= float.abs() * f64::EPSILON;
     Ok(Number::from_f64(if is_near { short } else { float }).unwrap_or(exact))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sum_is_exact_in_either_form_and_through_its_stored_one() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut short = 0;
+        for _ in 0..3000 {
+            let mut parts = [Sum::default(), Sum::default()];
+            let mut exact = Number::from(0_i64);
+            for _ in 0..rng.usize(1..6) {
+                let units = rng.i64(..) >> [0, 1, 50, 50][rng.usize(..4)];
+                let term = Fixed { units, scale: [0, 0, 1, 2, 18][rng.usize(..5)] };
+                exact = exact.plus(&term.into());
+                let part = &mut parts[rng.usize(..2)];
+                part.add_fixed(term);
+                let mut stored = Vec::new();
+                part.encode(&mut stored);
+                part.decode(&mut Decoder(&stored)).unwrap();
+            }
+            let [mut sum, other] = parts;
+            sum.merge(&other);
+            let mut total = Vec::new();
+            sum.write_total(&mut total);
+            assert_eq!(String::from_utf8(total).unwrap(), exact.to_string());
+            short += usize::from(matches!(sum, Sum::Short { .. }));
+        }
+        assert!((500..2500).contains(&short), "{short}");
+    }
+}

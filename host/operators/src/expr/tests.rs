@@ -44,6 +44,33 @@ fn fails(cases: &[(&str, &str)]) {
 }
 
 #[test]
+fn a_column_decides_only_what_each_row_would() {
+    let values =
+        ["1", "2", "2.0", "2.50", "-3", "1e0", "null", "true", r#""x""#, r#""\u0078""#, r#""y""#, r#""2""#];
+    let mut batch = Batch::default();
+    for a in values {
+        batch.push(Header::new(Origin::NONE), format!(r#"{{"a":{a}}}"#).as_bytes());
+        for b in values {
+            batch.push(Header::new(Origin::NONE), format!(r#"{{"a":{a},"b":{b}}}"#).as_bytes());
+        }
+    }
+    let simple = ["a < 2", "2.5 <= b", "a == 2", "b != 2", "a * 2 > b", "a == 'x'", "'x' != b", "has(b)"];
+    let joined =
+        simple.iter().flat_map(|a| simple.map(|b| [format!("{a} && {b}"), format!("!({a}) || {b}")]));
+    for text in joined.flatten().chain(["a < 2 || b".to_owned()]) {
+        let mut input = Input::default();
+        let expression = Expression::compile(&text, &mut input).unwrap();
+        let mut batch = batch.clone();
+        Scanner::new(&input.fields).scan_batch(&mut batch, 0);
+        let known = expression.test_columns(&batch, 1);
+        assert!(known.iter().any(Option::is_some), "{text}");
+        for (row, known) in batch.rows().skip(1).zip(known).filter(|(_, known)| known.is_some()) {
+            assert_eq!(expression.test(row).ok(), known, "{text} of {}", row.value.escape_ascii());
+        }
+    }
+}
+
+#[test]
 fn typed_fields_give_what_any_others_do() {
     gives(&[
         ("n * x - 0.125 + n", "24.375"),

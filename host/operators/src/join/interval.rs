@@ -168,6 +168,7 @@ impl RowOperator for IntervalJoin {
     }
 
     fn expect_rows(&mut self, batch: &Batch, rows: Range<usize>, cx: &mut Context<'_>) -> Result<()> {
+        batch.prefetch_records(rows.clone());
         cx.state.prefetch(&mut self.sides.cells(batch, rows.clone(), 0))?;
         cx.state.prefetch_scans(&mut self.sides.cells(batch, rows, 1))
     }

@@ -193,6 +193,7 @@ impl RowOperator for Rolling {
     }
 
     fn expect_rows(&mut self, batch: &Batch, rows: Range<usize>, cx: &mut Context<'_>) -> Result<()> {
+        batch.prefetch_records(rows.clone());
         let cells = |table: Table| rows.clone().map(move |index| table.cell(batch.key(index), &[]));
         cx.state.prefetch(&mut cells(self.running_table))?;
         cx.state.prefetch_scans(&mut cells(self.buckets_table))

@@ -1,13 +1,12 @@
 //! A write-back cache of decoded cells. Within a call, a cell is read once and written once, however many rows it
 //! takes, and cells that rows keep coming back to stay for later calls.
 
-use std::hint::black_box;
-
 use anyhow::Result;
 use hashbrown::HashTable;
 use smallvec::SmallVec;
 use wasmill_core::key::Key;
 use wasmill_core::metrics::{NodeMetrics, Tally};
+use wasmill_core::prefetch::{Probe, prefetch};
 use wasmill_core::state::{Cell, State, Stored, Table};
 
 use super::cells::Named;
@@ -38,11 +37,9 @@ pub trait Storable: Clone + Send + 'static {
     /// Makes it what was stored.
     fn decode(&mut self, stored: &mut Decoder<'_>) -> Result<()>;
 
-    /// Reads a little from all over it, which brings it into the processor's cache.
+    /// Prefetches what it points to.
     #[inline]
-    fn touch(&self) -> u64 {
-        0
-    }
+    fn prefetch(&self) {}
 
     /// How many items it holds that belong in other cells.
     #[inline]
@@ -117,6 +114,7 @@ pub struct Cache<V> {
     blank: V,
     /// The places of the slots in use.
     index: HashTable<u32>,
+    probe: Probe,
     /// The first `used` have been in use since the last flush, and the `free` among them no longer are.
     slots: Vec<Slot<V>>,
     used: usize,
@@ -146,6 +144,11 @@ pub fn hash_of(key_hash: u64, number: i64) -> u64 {
 }
 
 impl<V> Slot<V> {
+    #[inline(always)]
+    fn is(&self, key: Key<'_>, number: i64) -> bool {
+        self.number == number && key.has_bytes(&self.key)
+    }
+
     #[inline]
     fn hash(&self) -> u64 {
         hash_of(Key::new(&self.key).hash, self.number)
@@ -165,6 +168,7 @@ impl<V: Storable> Cache<V> {
             values,
             blank,
             index: HashTable::new(),
+            probe: Probe::default(),
             slots: Vec::new(),
             used: 0,
             free: Vec::new(),
@@ -219,14 +223,19 @@ impl<V: Storable> Cache<V> {
     #[inline(always)]
     fn cached(&mut self, key: Key<'_>, number: Option<i64>) -> Option<u32> {
         let number = number.unwrap_or(0);
-        let slots = &self.slots[..];
-        let place = *self.index.find(
-            hash_of(key.hash, number),
-            #[inline(always)]
-            |&place| slots[place as usize].number == number && key.has_bytes(&slots[place as usize].key),
-        )?;
+        let hash = hash_of(key.hash, number);
+        // The first candidate is nearly always the one, and a search with so short a test is inlined.
+        let mut place = *self.index.find(hash, |_| true)?;
+        if !self.slots[place as usize].is(key, number) {
+            place = self.search(hash, key, number)?;
+        }
         self.hits.0 += 1;
         Some(place)
+    }
+
+    #[inline(never)]
+    fn search(&self, hash: u64, key: Key<'_>, number: i64) -> Option<u32> {
+        self.index.find(hash, |&place| self.slots[place as usize].is(key, number)).copied()
     }
 
     #[inline(never)]
@@ -278,18 +287,22 @@ impl<V: Storable> Cache<V> {
         if self.index.len() <= NEAR && !self.is_missing_often {
             return Ok(());
         }
-        let mut found = Vec::with_capacity(cells.size_hint().1.unwrap_or(0));
+        let hash = |&(key, number): &(Key<'_>, Option<i64>)| hash_of(key.hash, number.unwrap_or(0));
+        let mut all = Vec::with_capacity(cells.size_hint().1.unwrap_or(0));
+        all.extend(cells.inspect(|cell| self.probe.expect(&self.index, hash(cell))));
+        let mut found = Vec::with_capacity(all.len());
         let mut missing = Vec::new();
-        for (key, number) in cells {
-            match self.index.find(hash_of(key.hash, number.unwrap_or(0)), |_| true) {
-                Some(place) => found.push(place),
-                None => missing.push((key, number.map(sortable))),
+        for cell in &all {
+            match self.index.find(hash(cell), |_| true) {
+                Some(&place) => prefetch(*found.push_mut(&self.slots[place as usize])),
+                None => missing.push((cell.0, cell.1.map(sortable))),
             }
         }
-        // No step of these loops waits for the one before, so their cache misses overlap.
-        black_box(found.iter().fold(0, |sum, &&place| sum ^ place));
-        let slots = found.iter().map(|&&place| &self.slots[place as usize]);
-        black_box(slots.fold(0, |sum, slot| sum ^ slot.number as u64 ^ slot.value.touch()));
+        if self.values != Values::Small(0) {
+            found.iter().for_each(|slot| slot.value.prefetch());
+        }
+        // New cells take the slots that were freed last.
+        self.free.iter().rev().take(missing.len()).for_each(|&place| prefetch(&self.slots[place as usize]));
         state.prefetch(&mut missing.iter().map(|(key, sub)| cell_of(self.table, *key, sub)))
     }
 

@@ -313,11 +313,16 @@ impl Locator {
         Self { grid: grid.clone(), recent: Default::default() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn locate(&mut self, time: Timestamp) -> Place {
         if let Some(place) = self.recent.iter().find(|place| (place.pane..place.pane_end).contains(&time)) {
             return *place;
         }
+        self.locate_afresh(time)
+    }
+
+    #[inline(never)]
+    fn locate_afresh(&mut self, time: Timestamp) -> Place {
         let Pane { bounds, windows } = self.grid.pane(time);
         let (first, last) = windows.into_inner();
         let first_end = self.grid.end(first);

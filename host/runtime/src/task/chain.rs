@@ -64,6 +64,15 @@ impl LinkFeed {
     }
 }
 
+/// The start of a source's round.
+pub(super) struct Intake<'a> {
+    pub batch: &'a mut Batch,
+    /// What its rows are scanned with, if anything.
+    pub scanner: Option<&'a mut Scanner>,
+    /// The place for what was worked out from them.
+    pub precomputed: &'a mut Vec<Precomputed>,
+}
+
 /// What every chain of a job is built from.
 pub struct ChainSetup<'a> {
     /// The graph.
@@ -193,9 +202,14 @@ impl Chain {
         &mut self.stages
     }
 
-    /// The batch that a source at the head reads into, and the place for what was worked out from it.
-    pub(super) fn source_batch(&mut self) -> (&mut Batch, &mut Vec<Precomputed>) {
-        (&mut self.stages[0].out.batch, &mut self.precomputed)
+    /// What a source at the head reads into.
+    pub(super) fn intake(&mut self) -> Intake<'_> {
+        let Stage { out, router, .. } = &mut self.stages[0];
+        Intake {
+            batch: &mut out.batch,
+            scanner: router.main_scanner_mut(),
+            precomputed: &mut self.precomputed,
+        }
     }
 
     /// A copy of the stateless stages that only the source at the head, or another of them, feeds.
@@ -229,7 +243,7 @@ impl Chain {
         stage.and_then(|stage| stage.stamping.as_deref_mut()).expect("the node has a `time` in this chain")
     }
 
-    /// Starts a round with what was read into [`Chain::source_batch`].
+    /// Starts a round with what was read into [`Chain::intake`].
     pub(super) fn take_from_source(&mut self, now: Timestamp) -> Result<()> {
         let head = &mut self.stages[0];
         head.hand_on(now, &mut self.targets).with_context(|| head.node.to_string())

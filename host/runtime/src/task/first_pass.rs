@@ -8,7 +8,7 @@ use wasmill_core::error::ErrorClass;
 use wasmill_core::source::{Remaining, Split};
 use wasmill_core::watermark::{Disorder, InputTime};
 
-use super::chain::Chain;
+use super::chain::{Chain, Intake};
 use super::round_size::RoundSize;
 use super::{Moment, Step};
 
@@ -64,12 +64,15 @@ impl FirstPass {
         let chain = &mut self.chain;
         let round = match self.suspended.take() {
             Some(read) => chain.resume(now).map(|()| read),
-            None => split.read(chain.source_batch().0, self.round_size.rows()).and_then(|remaining| {
-                let rows = chain.source_batch().0.len();
-                chain.take_from_source(now)?;
-                chain.finish_source_round(false, now)?;
-                Ok((rows, remaining))
-            }),
+            None => {
+                let Intake { batch, scanner, .. } = chain.intake();
+                split.read_for(scanner, batch, self.round_size.rows()).and_then(|remaining| {
+                    let rows = chain.intake().batch.len();
+                    chain.take_from_source(now)?;
+                    chain.finish_source_round(false, now)?;
+                    Ok((rows, remaining))
+                })
+            }
         };
         if chain.is_suspended() {
             self.suspended = round.ok();
@@ -85,7 +88,7 @@ impl FirstPass {
             Ok(Remaining::More) => return Ok(Step::Busy),
             Err(error) if ErrorClass::of(&error) == ErrorClass::Retryable => return Err(error),
             // The job itself will meet the fault, after the records that come before it.
-            Ok(_) | Err(_) => chain.source_batch().0.clear(),
+            Ok(_) | Err(_) => chain.intake().batch.clear(),
         }
         for &node in &self.nodes {
             found(*slot, node, std::mem::take(&mut chain.stamping(node).input.disorder).measured());

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use wasmill_core::batch::Batch;
+use wasmill_core::prefetch::prefetch;
 use wasmill_core::sink::Barrier;
 use wasmill_core::time::{END_OF_TIME, NO_TIME, Timestamp};
 use wasmill_core::watermark::Minimum;
@@ -201,6 +202,7 @@ impl Gate {
     }
 
     fn merge_watermarks(&mut self, input: usize, batch: &mut Batch, is_idle: bool) {
+        prefetch(batch.headers());
         let limit = self.limit();
         let input = &mut self.inputs[input];
         let ceiling = input.slot.map_or(NO_TIME, |slot| self.watermarks.ceiling_for(slot));

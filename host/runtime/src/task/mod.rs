@@ -15,6 +15,7 @@ mod handle;
 mod in_flight;
 mod late;
 mod pacer;
+mod plain_keys;
 mod precompute;
 mod prefetch;
 mod round_size;

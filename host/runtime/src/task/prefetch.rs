@@ -1,6 +1,6 @@
 //! Reads and scans one split's batches on spare threads, and hands them to its task in order.
 //!
-//! Reading is serial, and scanning and [precomputing](super::precompute) are not. Whoever is free takes the next batch, the task included, so
+//! Reading is serial, and the decoding of JSON Lines, scanning and [precomputing](super::precompute) are not. Whoever is free takes the next batch, the task included, so
 //! the work balances itself. The helpers sleep unless the split has a backlog, and the job leaves them a core.
 
 use std::collections::VecDeque;
@@ -71,7 +71,8 @@ struct Queue {
     max_rows: usize,
     /// The size of the last position that was taken.
     position_len: usize,
-    spent: Vec<(Batch, Vec<Precomputed>)>,
+    /// Those that the task made, and those that helpers did. Memory is quickest to write for the core that wrote it last.
+    spent: [Vec<(Batch, Vec<Precomputed>)>; 2],
     is_closed: bool,
 }
 
@@ -89,6 +90,8 @@ pub(super) struct Prefetcher {
     scanner: Option<Scanner>,
     /// What was worked out from the last batch that was handed over.
     pub precomputed: Vec<Precomputed>,
+    /// Whether a helper made that batch.
+    is_from_helper: bool,
     /// The position after the last batch that was handed over, unless the split is still there.
     position: Option<Vec<u8>>,
     extent: Option<Extent>,
@@ -109,19 +112,22 @@ impl Shared {
         precomputer: Option<&mut Precomputer>,
     ) {
         let Some(mut split) = queue.split.take() else { return };
-        let (mut batch, mut precomputed) = queue.spent.pop().unwrap_or_default();
+        let is_from_helper = precomputer.is_some();
+        let (mut batch, mut precomputed) = queue.spent[usize::from(is_from_helper)].pop().unwrap_or_default();
         let number = queue.taken + queue.chunks.len();
         queue.chunks.push_back(None);
-        let is_from_helper = precomputer.is_some();
         let mut position = None;
         let position_len = queue.position_len;
         let max_rows = queue.max_rows;
+        let mut undecoded = None;
         let mut remaining = unlocked(queue, || {
-            let remaining = split.read(&mut batch, max_rows)?;
+            let remaining;
+            (remaining, undecoded) = split.read_undecoded(&mut batch, max_rows)?;
+            let bytes = batch.byte_len() + undecoded.as_ref().map_or(0, |it| it.text.len());
             // Huge records are taken one at a time, which bounds the memory.
-            let is_huge = batch.byte_len() >= 2 * BATCH_BYTES;
+            let is_huge = bytes >= 2 * BATCH_BYTES;
             // The position of thousands of files would cost more than reading ahead gains.
-            let is_cheap = position_len <= batch.byte_len().max(CHEAP_POSITION);
+            let is_cheap = position_len <= bytes.max(CHEAP_POSITION);
             if remaining == Remaining::More && !is_huge && is_cheap {
                 position = Some(split.position()?);
             }
@@ -134,18 +140,21 @@ impl Shared {
         if queue.can_read_ahead() && !self.has_changed.notify_one() {
             self.has_room.notify_one();
         }
-        if let Some(scanner) = scanner {
-            let scanned = unlocked(queue, || {
+        let scanned = unlocked(queue, || {
+            if let Some(undecoded) = undecoded {
+                undecoded.decode(&mut batch, scanner.as_mut());
+            }
+            if let Some(scanner) = scanner {
                 if !batch.is_scanned() {
                     scanner.scan_batch(&mut batch, MAIN);
                 }
                 if let Some(precomputer) = precomputer {
                     precomputer.run(&mut batch, &mut precomputed);
                 }
-                Ok(())
-            });
-            remaining = scanned.and(remaining);
-        }
+            }
+            Ok(())
+        });
+        remaining = scanned.and(remaining);
         let place = number - queue.taken;
         queue.chunks[place] = Some(Chunk { batch, precomputed, is_from_helper, remaining, position, extent });
         self.has_changed.notify_one();
@@ -197,7 +206,14 @@ impl Prefetcher {
         };
         let (has_room, has_changed) = Default::default();
         let shared = Arc::new(Shared { queue: Mutex::new(queue), has_room, has_changed });
-        let ahead = Self { shared, scanner, precomputed: Vec::new(), position: None, extent: None };
+        let ahead = Self {
+            shared,
+            scanner,
+            precomputed: Vec::new(),
+            is_from_helper: false,
+            position: None,
+            extent: None,
+        };
         for precomputer in precomputers {
             let shared = ahead.shared.clone();
             let scanner = ahead.scanner.clone();
@@ -226,7 +242,8 @@ impl Split for Prefetcher {
         queue.taken += 1;
         std::mem::swap(batch, &mut chunk.batch);
         let spent = std::mem::replace(&mut self.precomputed, chunk.precomputed);
-        queue.spent.push((chunk.batch, spent));
+        let was_from_helper = std::mem::replace(&mut self.is_from_helper, chunk.is_from_helper);
+        queue.spent[usize::from(was_from_helper)].push((chunk.batch, spent));
         self.position = chunk.position;
         self.extent = chunk.extent;
         // Waking a helper for every batch would cost more than it gains.
@@ -235,6 +252,7 @@ impl Split for Prefetcher {
         }
         drop(queue);
         if chunk.is_from_helper {
+            batch.prefetch_columns(0..batch.len());
             batch.prefetch_fields(0..batch.len());
         }
         chunk.remaining

@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use wasmill_core::batch::{BadRecord, Batch, FieldColumn, Header, Keys, Projection, Row, RowKind};
-use wasmill_core::json::{NullKey, Scanner, is_key, write_canonical_key};
+use wasmill_core::batch::{BadRecord, Batch, Header, Keys, Projection, Row, RowKind};
+use wasmill_core::json::{NullKey, Scanner};
 use wasmill_core::key::Key;
-use wasmill_core::limits::MAX_KEY_BYTES;
 use wasmill_core::metrics::NodeMetrics;
 use wasmill_core::plan::{Deletes, Emits, Input, MAIN, Routing, Shape, StandIn};
 use wasmill_core::retraction::TOMBSTONE;
 use wasmill_core::watermark::Stamper;
 
+use super::plain_keys::{set_plain_compound_keys, set_plain_keys};
 use super::targets::{Target, Targets};
 
 /// One edge out of a stream. Columns are indexes into [`OutputStream::paths`].
@@ -114,42 +114,6 @@ impl OutputEdge {
     }
 }
 
-/// The bytes from a row's field on and its length, if that is a key as it stands.
-#[inline(always)]
-fn plain_key(column: FieldColumn<'_>, row: usize) -> Option<(&[u8], usize)> {
-    let field = column.get(row);
-    let (text, len) = column.bytes_from(row);
-    let is_typed = field.is_plain_text() && len <= MAX_KEY_BYTES || field.int().is_some();
-    (is_typed || len > 0 && is_key(&text[..len])).then_some((text, len))
-}
-
-/// Gives `rows` their keys for as long as those need no rewriting, and returns the rest.
-#[inline(never)]
-fn set_plain_keys<'r>(column: FieldColumn<'_>, rows: &'r [u32], keys: &mut Keys) -> &'r [u32] {
-    for (at, &row) in rows.iter().enumerate() {
-        let Some((text, len)) = plain_key(column, row as usize) else { return &rows[at..] };
-        keys.set(row as usize, Key::new(&text[..len]), text);
-    }
-    &[]
-}
-
-/// The same for keys of several `columns`, which are put together in `written`.
-#[inline(never)]
-fn set_plain_compound_keys<'r>(
-    batch: &Batch,
-    columns: &[usize],
-    rows: &'r [u32],
-    keys: &mut Keys,
-    written: &mut Vec<u8>,
-) -> &'r [u32] {
-    for (at, &row) in rows.iter().enumerate() {
-        let parts = columns.iter().map(|&column| plain_key(batch.column(column), row as usize));
-        let Some(len) = write_canonical_key(parts, written) else { return &rows[at..] };
-        keys.set(row as usize, Key::new(&written[..len]), written);
-    }
-    &[]
-}
-
 /// One stream of a node.
 #[derive(Clone, Default)]
 struct OutputStream {
@@ -244,6 +208,11 @@ impl Router {
         self.streams[usize::from(MAIN)].scanner.as_ref()
     }
 
+    /// The same, to scan with.
+    pub fn main_scanner_mut(&mut self) -> Option<&mut Scanner> {
+        self.streams[usize::from(MAIN)].scanner.as_mut()
+    }
+
     /// Whether an edge of the main output leads to `target`.
     pub fn feeds(&self, target: Target) -> bool {
         self.streams[usize::from(MAIN)].edges.iter().any(|edge| edge.target == target)
@@ -301,7 +270,7 @@ impl Router {
                 if !was_scanned {
                     scanner.scan_batch(batch, port);
                 }
-                let suspects = if batch.has_invalid() { &rows[..] } else { &[] };
+                let suspects = if batch.may_have_invalid() { &rows[..] } else { &[] };
                 let invalid =
                     suspects.iter().map(|&index| index as usize).filter(|&index| !batch.is_valid(index));
                 let records = invalid.filter(|&index| batch.headers()[index].kind != RowKind::Watermark);

@@ -317,15 +317,17 @@ impl SourceReader {
         let open = |state: &SplitState| {
             let (cx, scanner, precomputers) = opening.context("the split is open")?;
             let split = setup.factory.open(&state.name, state.position.as_deref(), &cx)?;
-            if precomputers.is_empty() {
+            if setup.pacer.is_some() {
+                return Ok(OpenSplit::Paced(split));
+            } else if precomputers.is_empty() {
                 return Ok(OpenSplit::Alone(split));
             }
             let helped = Prefetcher::new(split, setup.helpers.shared_cores, scanner, precomputers)?;
             Ok(OpenSplit::Helped(Box::new(helped)))
         };
-        let (batch, precomputed) = chain.source_batch();
         let remaining =
-            split.read(open, (batch, precomputed), max_rows, at.elapsed).with_context(|| self.label())?;
+            split.read(open, chain.intake(), max_rows, at.elapsed).with_context(|| self.label())?;
+        let batch = chain.intake().batch;
         let rows = batch.len();
         let bad = batch.bad.len();
         self.lend(Some(slot), chain, at.elapsed);

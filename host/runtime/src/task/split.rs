@@ -3,15 +3,16 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use wasmill_core::batch::Batch;
 use wasmill_core::checkpoint::{SplitState, SplitStatus};
 use wasmill_core::source::{Extent, Remaining, Split};
 
-use super::precompute::Precomputed;
+use super::chain::Intake;
 use super::prefetch::Prefetcher;
 
 /// A split that is being read.
 pub(super) enum OpenSplit {
+    /// Its source has a `rate`, so a read must give no more records than were asked for.
+    Paced(Box<dyn Split>),
     Alone(Box<dyn Split>),
     Helped(Box<Prefetcher>),
 }
@@ -19,7 +20,7 @@ pub(super) enum OpenSplit {
 impl OpenSplit {
     fn get(&self) -> &dyn Split {
         match self {
-            Self::Alone(split) => &**split,
+            Self::Paced(split) | Self::Alone(split) => &**split,
             Self::Helped(split) => &**split,
         }
     }
@@ -59,7 +60,7 @@ impl TrackedSplit {
     pub fn read(
         &mut self,
         open: impl FnOnce(&SplitState) -> Result<OpenSplit>,
-        (batch, precomputed): (&mut Batch, &mut Vec<Precomputed>),
+        Intake { batch, scanner, precomputed }: Intake<'_>,
         max_rows: usize,
         elapsed: Duration,
     ) -> Result<Remaining> {
@@ -68,7 +69,8 @@ impl TrackedSplit {
             closed => closed.insert(open(&self.state)?),
         };
         let remaining = match split {
-            OpenSplit::Alone(split) => split.read(batch, max_rows)?,
+            OpenSplit::Paced(split) => split.read(batch, max_rows)?,
+            OpenSplit::Alone(split) => split.read_for(scanner, batch, max_rows)?,
             OpenSplit::Helped(split) => {
                 let remaining = split.read(batch, max_rows)?;
                 std::mem::swap(precomputed, &mut split.precomputed);

@@ -1,7 +1,5 @@
 //! Finds the newest record of each cell in the log.
 
-use std::hint::black_box;
-
 use anyhow::Result;
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
@@ -10,6 +8,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::log::{Log, Place, Write};
 use super::sorted::Sorted;
+use crate::prefetch::{Probe, prefetch};
 use crate::state::{Cell, Table};
 
 /// Each shard grows by itself, so that no one record waits for millions to be moved.
@@ -36,7 +35,7 @@ struct Ordered {
 const _: () = assert!(size_of::<Ordered>() == 128);
 
 impl Ordered {
-    #[inline]
+    #[inline(always)]
     fn holds(&self, cell: Cell<'_>) -> bool {
         self.table == cell.table && cell.key.has_bytes(&self.key)
     }
@@ -46,6 +45,7 @@ impl Ordered {
 struct Shard {
     points: HashTable<Point>,
     ordered: HashTable<Ordered>,
+    probes: (Probe, Probe),
 }
 
 pub struct Index(Box<[Shard; SHARDS]>);
@@ -66,27 +66,10 @@ fn spread(tag: u32) -> u64 {
     u64::from(tag).wrapping_mul(MIXER)
 }
 
-#[inline]
+#[inline(always)]
 fn is_point<'a>(log: &'a Log, cell: Cell<'a>, tag: u32) -> impl Fn(&Point) -> bool + 'a {
+    #[inline(always)]
     move |point| point.tag == tag && log.record(point.place).is_of(cell)
-}
-
-/// Brings into the processor's cache what finding these tags in these tables will read, and returns what most of
-/// them will find.
-///
-/// Cache misses overlap only in a loop that does not branch on what it loads, so each load has a loop of its own.
-fn warm<'a, T>(wanted: &[(&'a HashTable<T>, u32)], tag_of: impl Fn(&T) -> u32) -> Vec<&'a T> {
-    // This is where hashbrown starts to probe. Were it not, only time would be lost.
-    let is_taken = |&&(table, tag): &&(&HashTable<T>, u32)| {
-        table.get_bucket(spread(tag) as usize & (table.num_buckets() - 1)).is_some()
-    };
-    black_box(wanted.iter().filter(is_taken).count());
-    let mut likely = Vec::with_capacity(wanted.len());
-    for &(table, tag) in wanted {
-        likely.extend(table.find(spread(tag), |_| true).map(|item| (item, tag)));
-    }
-    black_box(likely.iter().fold(0, |sum, (item, _)| sum ^ tag_of(item)));
-    likely.into_iter().filter(|&(item, tag)| tag_of(item) == tag).map(|(item, _)| item).collect()
 }
 
 impl Default for Index {
@@ -114,19 +97,22 @@ impl Index {
         let mut ordered = Vec::with_capacity(cells.size_hint().0);
         for cell in cells {
             let (shard, tag) = locate(cell);
-            match cell.table.is_ordered() {
-                true => ordered.push((&self.0[shard].ordered, tag)),
-                false => points.push((&self.0[shard].points, tag)),
+            let shard = &self.0[shard];
+            if cell.table.is_ordered() {
+                shard.probes.1.expect(&shard.ordered, spread(tag));
+                ordered.push((&shard.ordered, tag));
+            } else {
+                shard.probes.0.expect(&shard.points, spread(tag));
+                points.push((&shard.points, tag));
             }
         }
-        log.touch(warm(&points, |point| point.tag).into_iter().map(|point| point.place));
-        let lists = warm(&ordered, |ordered| ordered.tag);
-        black_box(lists.iter().filter(|ordered| ordered.cells.is_empty()).count());
-        black_box(lists.iter().fold(0, |sum, ordered| sum ^ ordered.cells.touch()));
+        let found = points.iter().filter_map(|&(table, tag)| table.find(spread(tag), |it| it.tag == tag));
+        log.prefetch(found.map(|point| point.place));
+        let likely = ordered.iter().filter_map(|&(table, tag)| table.find(spread(tag), |_| true));
+        let lists: Vec<_> = likely.inspect(|&list| prefetch(list)).collect();
+        lists.iter().for_each(|list| list.cells.prefetch());
         if scanned > 0 {
-            let mut places = Vec::with_capacity(scanned * lists.len());
-            lists.iter().for_each(|ordered| places.extend(ordered.cells.places(log).take(scanned)));
-            log.touch(places.into_iter());
+            lists.iter().for_each(|list| log.prefetch(list.cells.first_places(scanned, log)));
         }
     }
 
@@ -188,7 +174,7 @@ impl Index {
 
     /// Gives back the memory of shards that are mostly empty.
     pub fn shrink(&mut self) {
-        for Shard { points, ordered } in self.0.iter_mut() {
+        for Shard { points, ordered, .. } in self.0.iter_mut() {
             if points.capacity() > 1024 + 8 * points.len() {
                 points.shrink_to(2 * points.len(), |point| spread(point.tag));
             }

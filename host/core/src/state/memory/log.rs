@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::record::{self, Draft, Record};
+use crate::prefetch::{prefetch, prefetch_start};
 use crate::state::{Expiry, Stamp, Stored, Times};
 use crate::time::Timestamp;
 
@@ -15,6 +16,10 @@ pub const PLACE_BITS: u32 = 48;
 const PLACE_MASK: u64 = (1 << PLACE_BITS) - 1;
 /// No record starts beyond this offset. The margin keeps a usual record from growing the buffer.
 const SEGMENT_BYTES: usize = (1 << OFFSET_BITS) - 4096;
+/// Most records end within this many bytes.
+const USUAL_BYTES: usize = 56;
+/// Appending prefetches the memory that it will write this many bytes later.
+const WRITE_AHEAD: usize = 1024;
 
 /// Where a record starts: a segment's number, and an offset in it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -150,13 +155,14 @@ impl Log {
         Record::at(&self.segment(place.segment())[place.offset()..])
     }
 
-    /// Brings the records at `places` into the processor's cache, as far as they are of the usual size.
-    #[inline]
-    pub fn touch(&self, places: impl Iterator<Item = Place>) {
-        std::hint::black_box(places.fold(0, |sum, place| {
+    /// Prefetches the records at `places`, as far as they are of the usual size.
+    #[inline(always)]
+    pub fn prefetch(&self, places: impl Iterator<Item = Place>) {
+        for place in places {
             let bytes = &self.segment(place.segment())[place.offset()..];
-            sum ^ bytes[0] ^ bytes[(bytes.len() - 1).min(56)]
-        }));
+            prefetch_start(bytes);
+            prefetch_start(bytes.get(USUAL_BYTES..).unwrap_or(bytes));
+        }
     }
 
     /// Appends a record. Unless it is a tombstone, the caller points the index to it.
@@ -169,6 +175,7 @@ impl Log {
             {
                 let place = Place::new(number, bytes.len());
                 let size = draft.write(bytes)?;
+                prefetch(bytes.spare_capacity_mut().get(WRITE_AHEAD..WRITE_AHEAD + size).unwrap_or_default());
                 self.total += size;
                 self.appended += size;
                 if let Some(stored) = draft.entry.stored {
@@ -220,8 +227,6 @@ impl Log {
         let segment = self.segment_mut(number);
         let mut expired = Vec::new();
         let mut expiries = [Timestamp::MAX; 2];
-        // Each record's start follows from the one before, so the walk alone would wait for every cache miss in turn.
-        std::hint::black_box(segment.bytes().iter().step_by(64).fold(0, |sum, byte| sum ^ byte));
         for (offset, record) in Record::all(segment.bytes()) {
             let place = Place::new(number, offset);
             match record.stored().stamp.expiry.filter(|_| !segment.is_released(place)) {

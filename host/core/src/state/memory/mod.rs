@@ -206,7 +206,7 @@ impl State for MemoryState {
         if self.log.total > CACHED_BYTES {
             let places: Vec<_> =
                 self.timers[domain as usize].due(until, &self.log).take(MOST_PEEKED).collect();
-            self.log.touch(places.iter().copied());
+            self.log.prefetch(places.iter().copied());
             timers.extend(places.iter().map(|&place| self.log.record(place).timer()));
         }
     }

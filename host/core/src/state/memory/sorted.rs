@@ -5,12 +5,15 @@ use std::cmp::Ordering;
 use anyhow::Result;
 
 use super::log::{Log, PLACE_BITS, Place, Write};
+use crate::prefetch::prefetch;
 use crate::state::runs::{Runs, Spot};
 
 /// This much of a sub is in its entry, which is all of an integer map key.
 const PREFIX_BYTES: usize = 9;
 /// So many entries lie beside their key. Most keys of a join, a sort or a sliding window have no more.
 const INLINE: usize = 5;
+/// So many entries are prefetched for a search.
+const PREFETCHED: usize = 32;
 
 /// From the top: the start of the sub, padded with zeros; its length, or one more than the prefix's if
 /// the rest is only in the log; and its place.
@@ -60,12 +63,19 @@ impl Sorted {
         self.0.is_empty()
     }
 
-    /// Reads entries from all over the last run, with no branch that depends on its length.
+    /// Prefetches the last run, or as much of its end as most searches need.
     #[inline]
-    pub fn touch(&self) -> u8 {
+    pub fn prefetch(&self) {
         let run = self.0.last_run();
-        let Some(last) = run.len().checked_sub(1) else { return 0 };
-        (0..=8).fold(0, |sum, eighth| sum ^ run[last * eighth / 8].0 as u8)
+        if run.len() > INLINE {
+            prefetch(&run[run.len().saturating_sub(PREFETCHED)..]);
+        }
+    }
+
+    /// The places of up to `most` of the first cells.
+    #[inline]
+    pub fn first_places<'a>(&'a self, most: usize, log: &'a Log) -> impl Iterator<Item = Place> {
+        self.0.first_run().iter().take(most).map(|entry| entry.place(log))
     }
 
     /// The places of all cells, in order.

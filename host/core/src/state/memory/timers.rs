@@ -198,7 +198,7 @@ impl Timers {
         let place = self.first.entries.remove(at).place(log);
         if self.first.entries.is_empty() && !self.later.is_empty() {
             self.first = self.later.remove(Spot::FIRST).run.1;
-            log.touch(self.first.entries.iter().map(|entry| entry.place(log)));
+            log.prefetch(self.first.entries.iter().map(|entry| entry.place(log)));
             self.first.sort(log);
         }
         place

@@ -103,6 +103,8 @@ impl Cells {
         let full = self.size + self.budget / 4;
         let mut wanted = std::mem::take(&mut self.wanted);
         let mut ordered = Vec::new();
+        let cells: Vec<_> = cells.inspect(|&cell| self.shards[shard_of(cell)].expect(cell)).collect();
+        let mut cells = cells.into_iter();
         while self.size < full
             && let Some(cell) = cells.next()
         {
@@ -115,10 +117,8 @@ impl Cells {
                 wanted.push(codec::cell_address(self.key_groups, cell)?);
             }
         }
-        // In each of these passes no step waits for the one before, so their cache misses overlap.
-        let cached: Vec<_> =
-            ordered.iter().filter_map(|&cell| self.shards[shard_of(cell)].peek(cell)).collect();
-        std::hint::black_box(cached.iter().fold(0, |sum, collection| sum ^ collection.touch()));
+        let cached = ordered.iter().filter_map(|&cell| self.shards[shard_of(cell)].peek(cell));
+        cached.for_each(|collection| collection.prefetch());
         wanted.sort_unstable();
         wanted.dedup();
         for addresses in wanted.chunks(READ_TOGETHER) {

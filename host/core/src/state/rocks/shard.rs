@@ -10,6 +10,7 @@ use super::codec;
 use super::evicted::Evicted;
 use super::value::Value;
 use crate::key::Key;
+use crate::prefetch::{Probe, prefetch};
 use crate::state::runs::{Runs, Spot};
 use crate::state::{Cell, Stored, Table, Times};
 
@@ -148,10 +149,10 @@ impl Collection {
         self.slots.from(spot).map(|(sub, slot)| (&sub[..], slot))
     }
 
-    /// Reads a byte of each slot that a search tries first.
+    /// Prefetches the slots that a search tries first.
     #[inline]
-    pub fn touch(&self) -> usize {
-        self.slots.tail().iter().fold(0, |sum, (sub, slot)| sum ^ sub.len() ^ slot.status as usize)
+    pub fn prefetch(&self) {
+        prefetch(self.slots.tail());
     }
 
     /// As [`Shard::slot`].
@@ -175,6 +176,7 @@ pub type Stage<'a> = &'a mut dyn FnMut(Cell<'_>, Option<Value>) -> Result<()>;
 pub struct Shard {
     points: HashTable<Point>,
     collections: HashTable<Collection>,
+    probes: (Probe, Probe),
     /// Whether every cell of its range is cached, so that the database need never be read.
     complete: bool,
     /// Whether it was ever given a value that expires. Until then a sweep need not look for those.
@@ -184,8 +186,8 @@ pub struct Shard {
 
 impl Shard {
     pub fn new(complete: bool) -> Self {
-        let (points, collections) = Default::default();
-        Self { points, collections, complete, may_expire: false, has_dirty: false }
+        let (points, collections, probes) = Default::default();
+        Self { points, collections, probes, complete, may_expire: false, has_dirty: false }
     }
 
     #[inline]
@@ -251,6 +253,15 @@ impl Shard {
         let collection = entry.into_mut();
         collection.used = true;
         Some(collection)
+    }
+
+    /// Prefetches where a search for `cell` starts.
+    #[inline]
+    pub fn expect(&self, cell: Cell<'_>) {
+        match cell.table.is_ordered() {
+            true => self.probes.1.expect(&self.collections, hash(cell)),
+            false => self.probes.0.expect(&self.points, hash(cell)),
+        }
     }
 
     /// Most likely the cached collection that `cell` belongs to.

@@ -117,8 +117,8 @@ impl Storable for Totals {
     }
 
     #[inline]
-    fn touch(&self) -> u64 {
-        self.accumulators.touch() ^ u64::from(self.overflow.is_some())
+    fn prefetch(&self) {
+        self.accumulators.prefetch();
     }
 
     fn held(&mut self) -> usize {

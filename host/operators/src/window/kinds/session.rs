@@ -74,8 +74,8 @@ impl<P: Storable> Storable for Session<P> {
     }
 
     #[inline]
-    fn touch(&self) -> u64 {
-        self.anchor as u64 ^ self.trigger.records ^ self.part.touch()
+    fn prefetch(&self) {
+        self.part.prefetch();
     }
 
     fn encode(&self, out: &mut Vec<u8>) {

@@ -49,8 +49,8 @@ impl<P: Storable> Storable for Whole<P> {
     }
 
     #[inline]
-    fn touch(&self) -> u64 {
-        self.trigger.records ^ self.part.touch()
+    fn prefetch(&self) {
+        self.part.prefetch();
     }
 
     fn held(&mut self) -> usize {
