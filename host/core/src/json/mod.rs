@@ -10,7 +10,7 @@ mod opaque;
 mod plain;
 mod quirks;
 mod scan;
-mod simd;
+pub mod simd;
 mod template;
 mod value;
 

@@ -1,22 +1,15 @@
 //! Finds and copies text that is JSON as it stands, a block at a time.
 
 use super::number::Fixed;
-use super::simd::{Block, LANES, Lanes, baseline};
+use super::simd::{LANES, Lanes, baseline};
 use super::template::{number, number_at};
-
-/// A bit for each byte that is `stop`, or that a JSON string must escape.
-#[inline(always)]
-fn stops_in(block: &Block, stop: u8) -> u32 {
-    let lanes = baseline();
-    lanes.text_stops(block) & !lanes.non_ascii(block) | lanes.equal(block, &[stop; LANES])
-}
 
 /// The offset of the first byte that is `stop`, or that a JSON string must escape. Without one it is the length.
 #[inline(always)]
 pub fn plain_length(text: &[u8], stop: u8) -> usize {
     let mut at = 0;
     while let Some(block) = text[at..].first_chunk() {
-        let stops = stops_in(block, stop);
+        let stops = baseline().stops(block, stop);
         if stops != 0 {
             return at + stops.trailing_zeros() as usize;
         }
@@ -28,10 +21,10 @@ pub fn plain_length(text: &[u8], stop: u8) -> usize {
 /// The value and the length of the number that `text` starts with, if it is short, has no exponent and is valid JSON.
 /// It finds none in the last 32 bytes.
 #[inline(always)]
-pub fn plain_number(text: &[u8]) -> Option<(Fixed, usize)> {
+pub fn plain_number(text: &[u8], lanes: &impl Lanes) -> Option<(Fixed, usize)> {
     let sign = usize::from(text.first() == Some(&b'-'));
     let block = text[sign..].first_chunk()?;
-    let (whole, len) = number_at(block, &baseline())?;
+    let (whole, len) = number_at(block, lanes)?;
     let Fixed { units, scale } = number(block, whole, len);
     (sign == 0 || units != 0)
         .then_some((Fixed { units: if sign == 0 { units } else { -units }, scale }, sign + len))
@@ -67,7 +60,7 @@ mod tests {
 
     #[test]
     fn a_plain_number_has_the_value_that_its_text_gives() {
-        let found = |text: &str| plain_number(format!("{text},{:40}", "").as_bytes());
+        let found = |text: &str| plain_number(format!("{text},{:40}", "").as_bytes(), &baseline());
         for text in ["0", "-7", "1.50", "-0.001", "1234567890123456"] {
             assert_eq!(found(text), Some((Fixed::parse(text.as_bytes()).unwrap(), text.len())));
         }

@@ -3,19 +3,30 @@
 use wide::bytemuck::cast;
 use wide::i8x32;
 
-pub(super) const LANES: usize = 32;
+/// The bytes that are compared at once.
+pub const LANES: usize = 32;
 
-pub(super) type Block = [u8; LANES];
+/// So many bytes.
+pub type Block = [u8; LANES];
 
 /// Tests that give a bit for each byte of a block.
-pub(super) trait Lanes {
+pub trait Lanes {
+    /// The bytes that are the same in both.
     fn equal(&self, a: &Block, b: &Block) -> u32;
     /// The bytes that are less than `bound`, which is ASCII, and those that are not ASCII.
     fn below(&self, block: &Block, bound: u8) -> u32;
     /// Quotes, backslashes, and bytes that are control characters or not ASCII.
     fn text_stops(&self, block: &Block) -> u32;
+    /// The bytes that are no digits.
     fn non_digits(&self, block: &Block) -> u32;
 
+    /// The bytes that are `stop`, or that a JSON string must escape.
+    #[inline(always)]
+    fn stops(&self, block: &Block, stop: u8) -> u32 {
+        self.text_stops(block) & !self.non_ascii(block) | self.equal(block, &[stop; LANES])
+    }
+
+    /// The bytes that are not ASCII.
     #[inline(always)]
     fn non_ascii(&self, block: &Block) -> u32 {
         self.below(block, 0)
@@ -51,15 +62,17 @@ where
 }
 
 /// Work that is compiled once for each set of instructions.
-pub(super) trait Work {
+pub trait Work {
+    /// What it gives.
     type Outcome;
 
+    /// Does it. To be compiled for the `lanes`, this and all that uses them must be inlined.
     fn run(self, lanes: &impl Lanes) -> Self::Outcome;
 }
 
 /// A set of instructions that this processor has.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Instructions {
+pub struct Instructions {
     #[cfg(target_arch = "x86_64")]
     has_avx2: bool,
 }
@@ -72,6 +85,7 @@ impl Instructions {
         has_avx2: false,
     };
 
+    /// The widest that this processor has.
     pub fn widest() -> Self {
         Self {
             #[cfg(target_arch = "x86_64")]
@@ -81,6 +95,7 @@ impl Instructions {
         }
     }
 
+    /// Does `work` with them.
     #[inline(always)]
     pub fn run<W: Work>(self, work: W) -> W::Outcome {
         #[cfg(target_arch = "x86_64")]
@@ -102,7 +117,7 @@ fn in_baseline<W: Work>(work: W) -> W::Outcome {
 
 /// The tests in the instructions that every processor has, for work that is too short to pay for a call.
 #[inline(always)]
-pub(super) fn baseline() -> impl Lanes {
+pub fn baseline() -> impl Lanes {
     #[inline(always)]
     fn load(block: &Block) -> i8x32 {
         cast(*block)

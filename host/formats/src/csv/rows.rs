@@ -48,7 +48,7 @@ impl Decoder for Rows {
         let quotes = settings.csv.quotes(dialect.delimiter, has_bare_quotes);
         let splitter = Splitter { delimiter: dialect.delimiter, newline: cursor.newline, quotes };
         while cursor.has_room() && cursor.finish_skipping() && !cursor.text.is_empty() {
-            if self.copy_rows(cursor, splitter, dialect.marks) {
+            if self.copy_rows(cursor, dialect.marks) {
                 continue;
             }
             let origin = cursor.origin;
@@ -126,7 +126,7 @@ impl Decoder for Rows {
                         out.extend_from_slice(record)
                     });
                     cursor.batch.note_checked(1, checked);
-                    self.copier_for(dialect, settings).make_room(record.len());
+                    self.copier_for(dialect, splitter, settings).make_room(record.len());
                 }
                 _ => cursor.conclude(written, record, raw, (start, origin)),
             }
@@ -189,16 +189,18 @@ impl Rows {
     }
 
     /// The copier for the rows after a sound one, which may have given a field its type.
-    fn copier_for(&mut self, dialect: &Dialect, settings: &Settings) -> &mut Copier {
+    fn copier_for(&mut self, dialect: &Dialect, splitter: Splitter, settings: &Settings) -> &mut Copier {
         let typed = self.fields.iter().filter(|field| field.is_typed()).count();
         self.copier.take_if(|(_, known)| typed > *known);
         let header = dialect.header.as_deref().unwrap_or_default();
-        let new = || Copier::new(&self.fields, &self.unnamed, header, (&settings.columns, dialect.marks));
+        let new = || {
+            Copier::new((&self.fields, &self.unnamed), header, splitter, (&settings.columns, dialect.marks))
+        };
         &mut self.copier.get_or_insert_with(|| (new(), typed)).0
     }
 
     /// Takes rows for as long as the copier can, and returns whether there were any.
-    fn copy_rows(&mut self, cursor: &mut Cursor<'_>, splitter: Splitter, marks: Marks) -> bool {
+    fn copy_rows(&mut self, cursor: &mut Cursor<'_>, marks: Marks) -> bool {
         let Self { copier: Some((copier, _)), checked: Some(checked), fields, .. } = self else {
             return false;
         };
@@ -207,7 +209,7 @@ impl Rows {
             && cursor.has_room()
             && unpadded(cursor.text).len() == cursor.text.len()
             && let Some((length, record, values)) =
-                copier.copy(cursor.text, splitter, (fields, &cursor.settings.columns, marks))
+                copier.copy(cursor.text, (fields, &cursor.settings.columns, marks))
         {
             let write = |out: &mut Vec<u8>| out.extend_from_slice(record);
             cursor.batch.push_with(Header::new(cursor.origin), Key::NONE, values.iter().copied(), write);

@@ -38,10 +38,10 @@ impl Cell {
         self.is_plain
     }
 
-    /// All of `text` from the cell on, and the cell's length.
-    #[inline(always)]
-    pub fn bytes_from(self, text: &[u8]) -> (&[u8], usize) {
-        (&text[self.start..], self.end - self.start)
+    /// All of `text` from the cell on.
+    #[inline]
+    pub fn bytes_from(self, text: &[u8]) -> &[u8] {
+        &text[self.start..]
     }
 
     /// Whether it starts with a quote that does not enclose it.
@@ -111,26 +111,7 @@ impl Splitter {
     }
 
     /// The cell at `at`, and where the delimiter or the line's end should follow it.
-    #[inline(always)]
     pub fn cell(self, text: &[u8], at: usize, ended: bool) -> Result<(Cell, usize), Found> {
-        // Most cells are plain text with no space around it.
-        let rest = &text[at..];
-        let len = plain_length(rest, self.delimiter);
-        if rest.get(len).is_some_and(|&byte| self.is_stop(byte))
-            && (len == 0 || (rest[0] != b' ') & (rest[len - 1] != b' '))
-        {
-            return Ok((Cell { start: at, end: at + len, doubled: false, is_plain: true }, at + len));
-        }
-        self.any_cell(text, at, ended)
-    }
-
-    #[inline(always)]
-    fn is_stop(self, byte: u8) -> bool {
-        (byte == self.delimiter) | (byte == self.newline)
-    }
-
-    #[inline(never)]
-    fn any_cell(self, text: &[u8], at: usize, ended: bool) -> Result<(Cell, usize), Found> {
         let is_space = |byte: &&u8| matches!(byte, b' ' | b'\t' | b'\r') && !self.is_stop(**byte);
         let skip_space = |at: usize| at + text[at..].iter().take_while(is_space).count();
         let start = skip_space(at);
@@ -151,6 +132,11 @@ impl Splitter {
         let stop = plain_end + text[plain_end..].iter().take_while(|byte| !self.is_stop(**byte)).count();
         let end = stop - text[start..stop].iter().rev().take_while(is_space).count();
         Ok((Cell { start, end, doubled: false, is_plain: end <= plain_end }, stop))
+    }
+
+    #[inline(always)]
+    fn is_stop(self, byte: u8) -> bool {
+        byte == self.delimiter || byte == self.newline
     }
 }
 

@@ -80,7 +80,7 @@ impl Field {
 
     /// Which of its cells can be copied, given its type so far.
     pub fn copied(&self, columns: &Columns, marks: Marks) -> Copied {
-        Copied::new(&self.label, self.typing.filter(|_| columns.null.is_none()), marks)
+        Copied::new(&self.label, self.typing, marks, columns.null.is_none())
     }
 
     /// Whether it has a type.
@@ -219,6 +219,7 @@ impl Field {
 
 #[cfg(test)]
 mod tests {
+    use wasmill_core::json::simd::baseline;
     use wasmill_core::plan::Wanted;
 
     use super::*;
@@ -316,9 +317,8 @@ mod tests {
             let columns = Columns::default();
             let (mut quick, mut general) = ([0; ROOM], Vec::new());
             let text = format!("{cell};{:80}", "");
-            if let Some(found) =
-                field.copied(&columns, marks).copy((text.as_bytes(), cell.len()), &mut quick, 0)
-            {
+            let text = (text.as_bytes().first_chunk().unwrap(), cell.len());
+            if let Some(found) = field.copied(&columns, marks).copy(text, (&mut quick, 0), &baseline()) {
                 let written =
                     field.write(Some(&cell), &mut RecordBuilder::new(&columns, marks, None, &mut general));
                 assert_eq!(written.map(|it| (it.start, it.end)), Ok((found.start, found.end)), "{cell}");

@@ -16,7 +16,7 @@ use indexmap::IndexMap;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-pub use copied::{Copied, ROOM};
+pub use copied::{Copied, ROOM, WINDOW};
 pub use field::{Fault, Field, NULLS, RecordBuilder};
 pub use inference::{TypeInference, is_time};
 pub use number::{Marks, Number, Role};
