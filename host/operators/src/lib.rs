@@ -22,7 +22,7 @@ pub mod window;
 
 use anyhow::Result;
 
-use wasmill_core::operator::{Instance, Operator, OperatorFactory, RowByRow, RowOperator};
+use wasmill_core::operator::{Instance, Operator, OperatorFactory, RowOperator, WithTimers};
 
 /// The factory whose instances `make` gives.
 pub(crate) fn factory<O: RowOperator + 'static>(
@@ -31,7 +31,7 @@ pub(crate) fn factory<O: RowOperator + 'static>(
     struct Factory<F>(F);
     impl<O: RowOperator + 'static, F: Fn(&Instance) -> O + Send + Sync> OperatorFactory for Factory<F> {
         fn open(&self, instance: Instance) -> Result<Box<dyn Operator>> {
-            Ok(RowByRow::boxed(self.0(&instance)))
+            Ok(WithTimers::boxed(self.0(&instance)))
         }
     }
     Box::new(Factory(make))

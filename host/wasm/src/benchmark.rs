@@ -9,7 +9,7 @@ use anyhow::{Context as _, Result, ensure};
 use wasmill_core::batch::{Batch, Header, Origin, Row};
 use wasmill_core::key::Key;
 use wasmill_core::manifest::Document;
-use wasmill_core::operator::{Context, Harness, OperatorFactory, Reject, RowByRow, RowOperator};
+use wasmill_core::operator::{Context, Harness, OperatorFactory, Reject, RowOperator, WithTimers};
 use wasmill_core::plan::{MAIN, Shape};
 use wasmill_core::registry::NodeType;
 use wasmill_core::state::memory::MemoryState;
@@ -92,7 +92,7 @@ fn guest_against_native() -> Result<()> {
     let mut best = [Duration::MAX; 2];
     for _ in 0..ROUNDS {
         let now = Times { event: NO_TIME, processing: 0 };
-        let native = RowByRow::boxed(NativeCounter(Table::point("count")));
+        let native = WithTimers::boxed(NativeCounter(Table::point("count")));
         let native = measure(Harness::new(native, Box::<MemoryState>::default(), now), batches)?;
         let guest = measure(Harness::open(&*factory, "counter", Default::default(), now)?, batches)?;
         ensure!(native.1 == guest.1, "the two operators emit different rows");

@@ -85,7 +85,7 @@ pub trait RowOperator: Send {
 }
 
 /// Makes an [`Operator`] of a [`RowOperator`].
-pub struct RowByRow<O> {
+pub struct WithTimers<O> {
     operator: O,
     /// The row of the present batch up to which the state has been prefetched.
     prefetched: usize,
@@ -93,7 +93,7 @@ pub struct RowByRow<O> {
     timers_left: usize,
 }
 
-impl<O: RowOperator + 'static> RowByRow<O> {
+impl<O: RowOperator + 'static> WithTimers<O> {
     /// Wraps `operator`.
     pub fn boxed(operator: O) -> Box<dyn Operator> {
         Box::new(Self { operator, prefetched: 0, timers_left: 0 })
@@ -188,7 +188,7 @@ impl<O: RowOperator + 'static> RowByRow<O> {
     }
 }
 
-impl<O: RowOperator + 'static> Operator for RowByRow<O> {
+impl<O: RowOperator + 'static> Operator for WithTimers<O> {
     fn process(&mut self, batch: &Batch, from: usize, cx: &mut Context<'_>) -> Result<Progress> {
         self.timers_left = TIMERS_IN_A_TURN;
         cx.out.start_turn(self.operator.calls_guest());

@@ -14,7 +14,7 @@ use anyhow::Result;
 use wasmill_core::batch::{Batch, Row};
 use wasmill_core::json::NullKey;
 use wasmill_core::manifest::{Setting, Table};
-use wasmill_core::operator::{Instance, Operator, OperatorFactory, Reject, RowByRow};
+use wasmill_core::operator::{Instance, Operator, OperatorFactory, Reject, WithTimers};
 use wasmill_core::plan::{Emits, Input, Results, Routing, Shape, Streams, TimeUse};
 use wasmill_core::registry::{Define, Described, StoredCell};
 use wasmill_core::state;
@@ -78,9 +78,9 @@ impl OperatorFactory for Factory {
         let Self(sides, matching) = self;
         let join = match matching {
             &Matching::Interval(lower, upper) => {
-                RowByRow::boxed(IntervalJoin::new(sides.clone(), lower, upper))
+                WithTimers::boxed(IntervalJoin::new(sides.clone(), lower, upper))
             }
-            Matching::Windows(windows) => RowByRow::boxed(WindowJoin::new(sides.clone(), windows.clone())),
+            Matching::Windows(windows) => WithTimers::boxed(WindowJoin::new(sides.clone(), windows.clone())),
         };
         sides.key_types.kept_by(join, &instance.operator_state)
     }

@@ -8,8 +8,8 @@ use anyhow::{Result, bail};
 use wasmill_core::batch::{Batch, Row, RowKind};
 use wasmill_core::metrics::NodeMetrics;
 use wasmill_core::operator::{
-    Combiner, Component, Context, Instance, Operator, OperatorFactory, Reject, RowByRow, RowOperator, Run,
-    WindowGuest, WindowGuestFactory,
+    Combiner, Component, Context, Instance, Operator, OperatorFactory, Reject, RowOperator, Run, WindowGuest,
+    WindowGuestFactory, WithTimers,
 };
 use wasmill_core::plan::Shape;
 use wasmill_core::state::{HeldTimers, State, Timer, Times};
@@ -65,7 +65,7 @@ impl Factory {
             .combinable()
             .map(|(grid, aggregates)| Global::new(grid, aggregates, &self.fields, metrics.clone()));
         let calls_guest = matches!(self.computation, Computation::Guest(_));
-        RowByRow::boxed(Front { windows, global, mini_batch: self.settings.optimize, calls_guest })
+        WithTimers::boxed(Front { windows, global, mini_batch: self.settings.optimize, calls_guest })
     }
 }
 
