@@ -1,7 +1,8 @@
 //! Decodes whole lines of JSON apart from their reader, so that several threads can.
 //!
 //! Nearly all text is one valid object on each line. So the lines are taken as they are and scanned at once, and the
-//! search for [`Quirks`] is left to those that fail. Text that has any goes through the format's decoder after all.
+//! search for [`Quirks`] is left to those that fail. If one of those has any, or a line is of another form
+//! or may be a retraction, the text goes through the format's decoder after all.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -18,6 +19,8 @@ use crate::read::cursor::Cursor;
 
 /// The records of so much text cannot fill a batch by their size.
 const MOST_BYTES: usize = BATCH_BYTES / 2;
+/// The format's decoder takes so many records at a time.
+const ROUND: usize = 256;
 /// Lines are counted in pieces of this size.
 const PIECE: usize = 4 << 10;
 
@@ -112,11 +115,20 @@ impl Lines {
             newline: self.newline,
             skipping: false,
             batch,
-            max_rows: usize::MAX,
+            max_rows: 0,
             inference: None,
             needs_sample: false,
         };
-        decode_lines(&mut cursor, Quirks::of(text), &mut Vec::new());
-        assert!(cursor.text.is_empty(), "whole lines are all decoded");
+        let quirks = Quirks::of(text);
+        let mut bad = Vec::new();
+        // The test for a full batch goes through its bad records, of which one line may hold thousands.
+        while !cursor.text.is_empty() {
+            let left = cursor.text.len();
+            cursor.max_rows = cursor.batch.len() + ROUND;
+            decode_lines(&mut cursor, quirks, &mut Vec::new());
+            bad.append(&mut cursor.batch.bad);
+            assert!(cursor.text.len() < left, "whole lines are all decoded");
+        }
+        cursor.batch.bad = bad;
     }
 }

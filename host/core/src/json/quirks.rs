@@ -41,7 +41,7 @@ impl Work for Search<'_> {
         // With no branch in it, the compiler turns this loop into vector instructions.
         starts.zip(ends).fold(0, |bits, ((&first, &second), ((&a, &b), &c))| {
             let non_finite = (a == b'N') & (b == b'a') & (c == b'N') | (first == b'I') & (c == b'y');
-            let is_gap = (b == b'\t') | (b == b' ') & ((a == b'}') | (a == b' '));
+            let is_gap = (b == b'\t') | (b == b' ') & ((a == b'}') | (a == b' ') | (a == b'\t'));
             let joined = (c == b'{') & ((b == b'}') | is_gap);
             let marked = (first == b'_') & (second == b'r') & (b == b'c') & (c == b't');
             let bit = |holds: bool, bit: u8| if holds { bit } else { 0 };
@@ -89,7 +89,7 @@ mod tests {
             };
             assert!(of("NaN").non_finite && of("Infinity").non_finite);
             assert!(of(crate::retraction::FIELD).marked);
-            assert!(["}{", "} {", "}\t{", "}   {"].iter().all(|text| of(text).joined));
+            assert!(["}{", "} {", "}\t{", "}   {", "}\t {"].iter().all(|text| of(text).joined));
             assert_eq!(of("{\"Name\": {\"Info\": [{}, {}] } }\n{}"), Quirks::default());
         }
     }

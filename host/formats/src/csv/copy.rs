@@ -99,8 +99,10 @@ impl Copier {
         // Each member starts with a comma.
         self.record[0] = b'{';
         *self.record.get_mut(place.written)? = b'}';
-        // A row with no values makes no record.
-        let has_value = |value: &batch::Field| value.of(&self.record).is_some_and(|text| text != b"null");
+        // A row of empty cells makes no record.
+        let has_value = |value: &batch::Field| {
+            value.of(&self.record).is_some_and(|text| !matches!(text, b"null" | b"\"\""))
+        };
         self.values
             .iter()
             .any(has_value)

@@ -1,12 +1,14 @@
 //! Records and their lines must not depend on how the bytes arrive, or on where reading stops.
 
 use std::io::{self, Read, Write};
+use std::path::Path;
 use std::sync::Arc;
 
 use fastrand::Rng;
 use wasmill_core::batch::Batch;
 use wasmill_core::json::Scanner;
 use wasmill_core::limits::MAX_RECORD_BYTES;
+use wasmill_core::manifest::{Document, Keys};
 use wasmill_core::retraction::may_be_marked;
 
 use super::{Progress, RecordReader, Settings, Step};
@@ -267,7 +269,9 @@ fn read_for(mut scanner: Option<Scanner>, text: &[u8], defers: bool) -> (Vec<Str
 
 #[test]
 fn lines_that_are_decoded_apart_give_the_same_records() {
-    let odd: [&[u8]; 10] = [
+    let odd: [&[u8]; 12] = [
+        b"{\"a\":1}\t {\"a\":2}",
+        &b"{\xe9}".repeat(700),
         b"{\"a\":NaN}",
         b"{\"a\":1}{\"a\":2} {}",
         b"{\"a\":\"}{ NaN\"}",
@@ -302,6 +306,19 @@ fn lines_that_are_decoded_apart_give_the_same_records() {
 fn a_character_that_the_input_cuts_short_is_refused() {
     let seen = read_all(reader(&b"{\"a\":1}\n{\"a\":\"\xe6\x97"[..], &json::JSON), 10);
     assert!(seen[1].starts_with("2! invalid UTF-8"), "{seen:?}");
+}
+
+#[test]
+fn a_row_of_empty_cells_is_no_record_even_where_empty_text_is_kept() {
+    let table = "null = ['-']\ncolumns = { a = 'text' }";
+    let settings =
+        Settings::from_table(&Document::parse(Path::new("pipeline.toml"), table, &[]).unwrap().root());
+    let text = &b"a,b\n,\nx,1\ny,2\n,\n,3\n\"\",\"\"\nw,4\n"[..];
+    let seen = read_all(RecordReader::new(Box::new(text), &csv::CSV, Arc::new(settings)), 100);
+    assert_eq!(
+        seen,
+        [r#"3 {"a":"x","b":1}"#, r#"4 {"a":"y","b":2}"#, r#"6 {"a":"","b":3}"#, r#"8 {"a":"w","b":4}"#]
+    );
 }
 
 #[test]

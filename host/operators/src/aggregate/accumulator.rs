@@ -117,7 +117,8 @@ impl Accumulators {
         }
     }
 
-    /// About how much memory they take outside themselves, if they are [small](super::Aggregates::are_small).
+    /// About how much memory they take outside themselves, if they are [small](super::Aggregates::are_small). Sums count as
+    /// short.
     pub fn heap_bytes(&self) -> usize {
         let boxed = self.0.iter().map(|accumulator| match accumulator {
             Accumulator::Decimal(_) => 2 * size_of::<DecimalSum>(),

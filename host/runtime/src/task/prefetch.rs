@@ -186,7 +186,7 @@ fn unlocked<T>(queue: &mut MutexGuard<'_, Queue>, work: impl FnOnce() -> Result<
 }
 
 impl Prefetcher {
-    /// Starts a helper for each of the `precomputers`. A read gives as many rows as were asked for when they were read ahead.
+    /// Starts a helper for each of the `precomputers`. A read has the size that was asked for when it was read ahead.
     pub fn new(
         split: Box<dyn Split>,
         shared_cores: Option<usize>,
