@@ -17,7 +17,7 @@ use wasmill_core::time::{NO_TIME, Timestamp};
 use self::model::{Early, Kind, Spec};
 use crate::testing::{Emitted, Event};
 
-const SEEDS: u64 = 120;
+const SEEDS: u64 = 160;
 
 const PLAIN: &str = r#"aggregate.n = "count()"
 aggregate.total = "sum(v)"
@@ -29,6 +29,13 @@ fn plain(records: &[&Event]) -> Value {
     values.sort_by(|a, b| b.cmp(a));
     let total = values.iter().copied().reduce(|a, b| a + b);
     json!({ "n": records.len(), "total": total, "lo": values.last(), "best": values[..values.len().min(2)] })
+}
+
+/// These are added a column at a time.
+const SUMMED: &str = r#"aggregate = { n = "count()", total = "sum(v)" }"#;
+
+fn summed(records: &[&Event]) -> Value {
+    json!({ "n": records.len(), "total": plain(records)["total"] })
 }
 
 const ORDERED: &str = r#"aggregate = { opener = "first(id)", closer = "last(id)", total = "sum(v)" }"#;
@@ -146,15 +153,17 @@ type Compute = fn(&[&Event]) -> Value;
 fn hold_to_model(random_kind: fn(&mut Rng) -> Kind, by_wall_clock: bool) {
     for seed in 0..SEEDS {
         let rng = &mut Rng::with_seed(seed);
-        let computations: [(_, Compute); 6] = [
+        let computations: [(_, Compute); 8] = [
             (PLAIN, plain),
+            (SUMMED, summed),
+            (SUMMED, summed),
             (ORDERED, ordered),
             (DISTINCT, distinct),
             (DISTINCT, distinct),
             ("component = 'fold'", ids),
             ("component = 'function'", ids),
         ];
-        let (computation, compute) = computations[seed as usize % 6];
+        let (computation, compute) = computations[seed as usize % computations.len()];
         let kind = random_kind(rng);
         let is_guest = computation.starts_with("component");
         let mut spec = Spec { kind, lateness: 0, early: None, changelog: false, is_guest, compute };
