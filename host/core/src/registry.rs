@@ -1,7 +1,10 @@
 //! The types of node that a manifest may name.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 
+use crate::function::Library;
 use crate::json::opaque;
 use crate::manifest::{Key, Keys, Table};
 use crate::operator::OperatorFactory;
@@ -43,6 +46,8 @@ pub struct StoredCell<'a> {
     pub sub: &'a [u8],
     /// Its bytes.
     pub value: &'a [u8],
+    /// See [`crate::state::Stamp::is_packed`].
+    pub is_packed: bool,
 }
 
 /// A piece of state as JSON.
@@ -95,6 +100,14 @@ impl<F: ?Sized> NodeType<F> {
     }
 }
 
+/// The settings of an operator's `functions`.
+pub struct LibraryType {
+    /// Their JSON Schema.
+    pub schema: fn() -> Value,
+    /// Loads what an operator's table names under a key. It returns `None` only after it has reported a problem.
+    pub load: fn(&Table<'_>, &str) -> Option<Arc<dyn Library>>,
+}
+
 /// Every type of node.
 pub struct Registry {
     /// The types under `sources`.
@@ -103,6 +116,8 @@ pub struct Registry {
     pub operators: &'static [NodeType<dyn OperatorFactory>],
     /// The types under `sinks`.
     pub sinks: &'static [NodeType<dyn SinkFactory>],
+    /// What reads an operator's `functions`.
+    pub functions: LibraryType,
 }
 
 impl Registry {

@@ -9,7 +9,7 @@ use wasmill_core::plan::{Emits, Input, MAIN, Retractions, Shape};
 use wasmill_core::registry::Define;
 use wasmill_core::retraction::is_tombstone;
 
-use crate::expr::Expression;
+use crate::expr::{Ahead, Expression};
 
 /// Passes the records for which an expression holds.
 #[derive(Setting)]
@@ -42,10 +42,10 @@ struct Filter(Expression);
 
 impl Filter {
     #[inline(never)]
-    fn passes(&self, row: Row<'_>, out: &mut Output) -> bool {
+    fn passes(&self, row: Row<'_>, ahead: &Ahead, out: &mut Output) -> bool {
         // The row that a tombstone deletes may have passed.
         is_tombstone(row)
-            || self.0.test(row).unwrap_or_else(|cause| {
+            || self.0.test(row, ahead).unwrap_or_else(|cause| {
                 out.batch.bad.push(BadRecord::of(row, cause));
                 false
             })
@@ -54,17 +54,19 @@ impl Filter {
 
 impl Stateless for Filter {
     fn apply(&self, batch: &Batch, from: usize, out: &mut Output) -> Progress {
-        let mut passed = vec![0; batch.len()];
+        let mut ahead = Ahead::default();
+        let end = ahead.fill([(&self.0, None)].into_iter(), batch, from..batch.len());
+        let mut passed = vec![0; end - from];
         let mut count = 0;
-        let rows = (from..).zip(&batch.headers()[from..]);
-        for ((index, header), known) in rows.zip(self.0.test_columns(batch, from)) {
+        let rows = (from..).zip(&batch.headers()[from..end]);
+        for ((index, header), known) in rows.zip(self.0.test_columns(batch, from..end)) {
             let known = known.filter(|_| header.kind != RowKind::Retract);
             // Which rows pass cannot be foreseen, so each is noted with no branch.
             passed[count] = index as u32;
-            count += usize::from(known.unwrap_or_else(|| self.passes(batch.row(index), out)));
+            count += usize::from(known.unwrap_or_else(|| self.passes(batch.row(index), &ahead, out)));
         }
         passed.truncate(count);
         out.batch.extend(batch, &passed, Projection { fields: Some(&[]), port: Some(MAIN), keys: None });
-        Progress::Done
+        if end < batch.len() { Progress::Paused(end) } else { Progress::Done }
     }
 }

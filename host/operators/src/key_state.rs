@@ -39,7 +39,10 @@ pub fn split(sub: &[u8]) -> Result<(i64, &[u8])> {
 /// A value that is gone once the watermark reaches `time`.
 #[inline]
 pub fn until(time: Timestamp, value: &[u8]) -> Stored<'_> {
-    Stored { value, stamp: Stamp { version: 0, expiry: Some(Expiry { domain: TimeDomain::Event, time }) } }
+    Stored {
+        value,
+        stamp: Stamp { expiry: Some(Expiry { domain: TimeDomain::Event, time }), ..Stamp::default() },
+    }
 }
 
 impl<'a> KeyState<'a> {

@@ -18,6 +18,7 @@ pub mod sort;
 mod testing;
 #[cfg(test)]
 mod tests;
+pub mod unnest;
 pub mod window;
 
 use anyhow::Result;

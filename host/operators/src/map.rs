@@ -11,7 +11,7 @@ use wasmill_core::plan::{Emits, Input, MAIN, Retractions, Shape, Use};
 use wasmill_core::registry::Define;
 use wasmill_core::retraction::is_tombstone;
 
-use crate::expr::Expression;
+use crate::expr::{Ahead, Expression};
 
 #[derive(Default)]
 struct Map {
@@ -109,7 +109,9 @@ impl Map {
 
 impl Stateless for Map {
     fn apply(&self, batch: &Batch, from: usize, out: &mut Output) -> Progress {
-        for index in from..batch.len() {
+        let mut ahead = Ahead::default();
+        let end = ahead.fill(self.values.iter().map(|value| (value, None)), batch, from..batch.len());
+        for index in from..end {
             if out.is_full() {
                 return Progress::Paused(index);
             }
@@ -117,7 +119,7 @@ impl Stateless for Map {
             out.cause = Header { port: MAIN, ..*row.header };
             let emitted = self.editor.emit(row, out, &mut |number, out| {
                 let start = out.len();
-                match self.values[number].write(row, out) {
+                match self.values[number].write(row, &ahead, out) {
                     Err(_) if is_tombstone(row) => {
                         out.truncate(start);
                         out.extend_from_slice(b"null");
@@ -130,6 +132,6 @@ impl Stateless for Map {
                 out.bad(row.value, cause);
             }
         }
-        Progress::Done
+        if end < batch.len() { Progress::Paused(end) } else { Progress::Done }
     }
 }

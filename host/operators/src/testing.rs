@@ -212,7 +212,8 @@ impl Subject {
         let (keyed, _) = harness.snapshot().unwrap();
         let cells = keyed.entries().filter(|entry| Some(entry.cell.table) == table.table);
         let cells = BTreeMap::from_iter(cells.map(|entry| (entry.cell.sub, entry.stored.unwrap().value)));
-        let describe = |(sub, value)| (self.describe_cell)(StoredCell { schema, table, sub, value });
+        let describe =
+            |(sub, value)| (self.describe_cell)(StoredCell { schema, table, sub, value, is_packed: false });
         cells.into_iter().map(|cell| describe(cell).unwrap().value).collect()
     }
 

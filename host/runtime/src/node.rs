@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use wasmill_core::function::{Functions, with_library};
 use wasmill_core::manifest::{Json, Key, Keys, Positive, Setting, Table, schema};
 use wasmill_core::operator::OperatorFactory;
 use wasmill_core::plan::{Input, Marks, Node, Retractions, Role, Routing, Shape};
@@ -11,6 +12,9 @@ use wasmill_core::source::SourceFactory;
 use wasmill_core::watermark::TimeSpec;
 
 use crate::Settings;
+
+/// The key under which an operator names a component of functions.
+pub const FUNCTIONS: &str = "functions";
 
 /// A source, with the settings that every type of source has.
 #[derive(Clone)]
@@ -56,13 +60,22 @@ enum OnEnd {
 ///
 /// What depends on other keys, on files or on the graph is left to `wasmill check`.
 pub fn manifest_schema(registry: &Registry) -> String {
-    fn nodes<F: ?Sized>(types: &[NodeType<F>], common: fn() -> Vec<Key>) -> Json {
+    fn nodes<F: ?Sized>(types: &[NodeType<F>], common: impl Fn() -> Vec<Key>) -> Json {
         let keys = |it: &NodeType<F>| (it.keys)().into_iter().chain(common()).collect();
         schema::any_table(schema::any_of(types.iter().map(|it| schema::typed(it.name, it.about, keys(it)))))
     }
     let sources =
         nodes(registry.sources, || EverySource::keys().into_iter().chain(TimeSpec::keys(true)).collect());
-    let operators = nodes(registry.operators, || TimeSpec::keys(false));
+    let functions = || {
+        Key::new(
+            FUNCTIONS,
+            (registry.functions.schema)(),
+            "A component whose functions its expressions may call.",
+            false,
+        )
+    };
+    let operators =
+        nodes(registry.operators, || TimeSpec::keys(false).into_iter().chain([functions()]).collect());
     let mut keys = Settings::keys();
     keys.extend([
         Key::new("sources", sources, "Where records come from, by name.", true),
@@ -71,6 +84,22 @@ pub fn manifest_schema(registry: &Registry) -> String {
     ]);
     let schema = schema::with(schema::table(keys), "$schema", "http://json-schema.org/draft-07/schema#");
     format!("{:#}\n", schema::with(schema, "title", "A wasmill pipeline"))
+}
+
+fn define_operator(
+    node_type: &'static NodeType<dyn OperatorFactory>,
+    table: &Table<'_>,
+    shape: &mut Shape,
+    registry: &Registry,
+) -> Option<Box<dyn OperatorFactory>> {
+    if !table.has(FUNCTIONS) {
+        return (node_type.define)(table, shape);
+    }
+    let Some(library) = (registry.functions.load)(table, FUNCTIONS) else {
+        table.offer(Functions::Unloaded);
+        return (node_type.define)(table, shape).and(None);
+    };
+    with_library(library, node_type, table, shape)
 }
 
 /// The node that `table` defines, and what makes its instances unless it has a mistake.
@@ -95,7 +124,7 @@ pub fn define(table: &Table<'_>, role: Role, registry: &Registry) -> (Node, Opti
                 shape.inputs.push(Input::from_table(table));
             }
             node_type
-                .and_then(|it| (it.define)(table, &mut shape))
+                .and_then(|it| define_operator(it, table, &mut shape, registry))
                 .map(|factory| Part::Operator(factory.into()))
         }
         Role::Sink => {

@@ -15,13 +15,17 @@ pub struct CallSizer {
     /// The size of the call that failed, and how many of its events have yet to be tried alone.
     failed: usize,
     suspects: usize,
+    /// How many events come before the only suspect, if the guest has named that.
+    sound: usize,
+    /// The size with which to go on after a culprit.
+    resumed: usize,
     /// How many events are known to fit in a turn, and how many timers, which may be much slower than records.
     timely_events: usize,
     timely_timers: usize,
 }
 
 /// Revises how many events are known to fit in a turn, after a call with `count` of them took `ticks`.
-fn revise(timely: &mut usize, count: usize, ticks: u64) {
+pub fn revise(timely: &mut usize, count: usize, ticks: u64) {
     if ticks > TURN_TICKS {
         *timely = (count * (TURN_TICKS as usize - 1) / ticks as usize).max(1);
     } else if 2 * ticks < TURN_TICKS {
@@ -31,12 +35,25 @@ fn revise(timely: &mut usize, count: usize, ticks: u64) {
 
 impl CallSizer {
     pub fn new(most: usize) -> Self {
-        Self { size: most, ceiling: most, most, failed: 0, suspects: 0, timely_events: 1, timely_timers: 1 }
+        Self {
+            size: most,
+            ceiling: most,
+            most,
+            failed: 0,
+            suspects: 0,
+            sound: 0,
+            resumed: 1,
+            timely_events: 1,
+            timely_timers: 1,
+        }
     }
 
     /// The most events that the next call is to get.
     pub fn next(&self) -> usize {
-        if self.suspects > 0 { 1 } else { self.size.min(self.timely_events) }
+        match (self.sound, self.suspects) {
+            (0, 0) => self.size.min(self.timely_events),
+            (sound, _) => sound.max(1),
+        }
     }
 
     /// The most timers among them.
@@ -55,7 +72,9 @@ impl CallSizer {
 
     /// A call succeeded.
     pub fn handled(&mut self, handled: usize, offered: usize) {
-        if self.suspects > 0 {
+        if self.sound > 0 {
+            self.sound = self.sound.saturating_sub(handled);
+        } else if self.suspects > 0 {
             self.suspects -= 1;
             if self.suspects == 0 {
                 self.ceiling = self.failed / 2;
@@ -67,16 +86,18 @@ impl CallSizer {
         }
     }
 
-    /// A call of several events failed.
-    pub fn failed(&mut self, offered: usize) {
+    /// A call of several events failed, perhaps at a `culprit` that the guest has named.
+    pub fn failed(&mut self, offered: usize, culprit: Option<usize>) {
         self.failed = offered;
-        self.suspects = offered;
+        self.suspects = if culprit.is_some() { 1 } else { offered };
+        self.sound = culprit.unwrap_or(0);
+        self.resumed = self.ceiling.min(2 * self.sound + 1);
     }
 
     /// An event failed alone.
     pub fn found_culprit(&mut self) {
-        self.size = 1;
-        self.suspects = 0;
+        self.size = std::mem::replace(&mut self.resumed, 1);
+        (self.suspects, self.sound) = (0, 0);
     }
 }
 
@@ -88,7 +109,7 @@ mod tests {
     fn it_grows_back_after_a_culprit() {
         let mut call_sizer = CallSizer::new(8);
         call_sizer.took(0, 8, 0);
-        call_sizer.failed(8);
+        call_sizer.failed(8, None);
         call_sizer.handled(1, 1);
         assert_eq!(call_sizer.next(), 1);
         call_sizer.found_culprit();
@@ -98,6 +119,18 @@ mod tests {
             size
         });
         assert_eq!(sizes, [1, 2, 4, 8, 8]);
+    }
+
+    #[test]
+    fn a_named_culprit_costs_two_calls() {
+        let mut call_sizer = CallSizer::new(100);
+        call_sizer.took(0, 100, 0);
+        call_sizer.failed(100, Some(30));
+        assert_eq!(call_sizer.next(), 30);
+        call_sizer.handled(30, 30);
+        assert_eq!(call_sizer.next(), 1);
+        call_sizer.found_culprit();
+        assert_eq!(call_sizer.next(), 61);
     }
 
     /// The sizes of the next calls, if each event takes this long.
@@ -124,7 +157,7 @@ mod tests {
     fn it_stays_below_a_size_that_failed_with_no_culprit() {
         let mut call_sizer = CallSizer::new(100);
         call_sizer.took(0, 100, 0);
-        call_sizer.failed(100);
+        call_sizer.failed(100, None);
         (0..100).for_each(|_| call_sizer.handled(1, 1));
         assert_eq!(call_sizer.next(), 50);
         call_sizer.handled(50, 50);

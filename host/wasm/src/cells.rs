@@ -17,9 +17,10 @@ use wasmill_core::state::memory::MemoryState;
 use wasmill_core::state::{Cell, Expiry, Stamp, Stored, Times, Visit};
 use wasmill_core::time::{NO_TIME, TimeDomain, Timestamp};
 
-use crate::declared::{Access, Declared, StateSpec};
+use crate::declared::{Access, Declared, Interface, StateSpec};
 use crate::guest::Guest;
 use crate::operator_state::Element;
+use crate::packed;
 use crate::undo::Undoable;
 use crate::wasi::Moment;
 
@@ -54,6 +55,31 @@ impl Owner<'_> {
     #[inline]
     pub fn cell<'a>(&'a self, spec: &StateSpec, sub: &'a [u8]) -> Cell<'a> {
         spec.table.cell(if spec.kind.is_keyed() { self.key } else { Key::NONE }, sub)
+    }
+}
+
+/// A stored value, at its state's present version.
+pub struct Value<'a> {
+    pub bytes: Cow<'a, [u8]>,
+    pub is_packed: bool,
+}
+
+impl<'a> Value<'a> {
+    /// A value as it is stored.
+    #[inline]
+    pub fn of(stored: Stored<'a>) -> Self {
+        Self { bytes: stored.value.into(), is_packed: stored.stamp.is_packed }
+    }
+
+    /// As JSON if it is packed, and otherwise as its writer gave it. So are bytes that were only said to be packed.
+    #[inline]
+    pub fn unpacked(self) -> Cow<'a, [u8]> {
+        let mut json = Vec::new();
+        if self.is_packed && packed::unpack(&self.bytes, &mut json).is_some() {
+            json.into()
+        } else {
+            self.bytes
+        }
     }
 }
 
@@ -98,24 +124,25 @@ impl ValueDecoder {
         spec: &StateSpec,
         sub: &[u8],
         stored: Stored<'a>,
-    ) -> Result<Cow<'a, [u8]>, Reject> {
+    ) -> Result<Value<'a>, Reject> {
         if let Some(noted) = self.noted.as_mut().filter(|noted| noted.len() < MOST_NOTED) {
             noted.insert((id, sub.to_vec()));
         }
         if stored.stamp.version == spec.version {
-            Ok(Cow::Borrowed(stored.value))
+            Ok(Value::of(stored))
         } else {
-            self.migrate(id, spec, stored).map(Cow::Owned)
+            self.migrate(id, spec, stored).map(|json| Value { bytes: json.into(), is_packed: false })
         }
     }
 
     #[cold]
     fn migrate(&mut self, id: usize, spec: &StateSpec, stored: Stored<'_>) -> Result<Vec<u8>, Reject> {
         let version = stored.stamp.version;
+        let old = Value::of(stored).unpacked();
         let migrated = match &mut self.migrator {
             Some(guest) if (spec.oldest..spec.version).contains(&version) => guest
                 .call_alone(Moment::default(), |store, exports| {
-                    exports.migrate.call(store, (id as u32, version.into(), stored.value))
+                    exports.migrate.call(store, (id as u32, version.into(), &old))
                 }),
             _ => Err(Reject::Bad("the guest has no migration for it".into())),
         };
@@ -149,11 +176,12 @@ impl Cells {
                 .find(|(_, spec)| spec.table == cell.table)
                 .filter(|(_, spec)| spec.kind.access() != Access::List || !cell.sub.is_empty())
                 .zip(Some(stored)),
-            Held::OperatorState(entry) => {
-                states.find(|(_, spec)| spec.name == entry.name).zip(Element::decode(&entry.value).map(
-                    |Element { version, value, .. }| Stored { value, stamp: Stamp { version, expiry: None } },
-                ))
-            }
+            Held::OperatorState(entry) => states.find(|(_, spec)| spec.name == entry.name).zip(
+                Element::decode(&entry.value).map(|Element { version, value, .. }| Stored {
+                    value,
+                    stamp: Stamp { version, ..Stamp::default() },
+                }),
+            ),
         };
         let Some(((id, spec), stored)) =
             found.filter(|((_, spec), stored)| spec.version != stored.stamp.version)
@@ -165,7 +193,7 @@ impl Cells {
 
     /// A value, or a map's entry.
     #[inline]
-    pub fn get(&mut self, id: usize, owner: &Owner<'_>, sub: &[u8]) -> Result<Option<Cow<'_, [u8]>>, Reject> {
+    pub fn get(&mut self, id: usize, owner: &Owner<'_>, sub: &[u8]) -> Result<Option<Value<'_>>, Reject> {
         let spec = &self.declared.states[id];
         let stored = self.stores.of(spec).get(owner.cell(spec, sub))?;
         let live = stored.filter(|stored| !owner.now.has_expired(stored.stamp));
@@ -176,22 +204,24 @@ impl Cells {
     #[inline]
     pub fn set(&mut self, id: usize, owner: &Owner<'_>, sub: &[u8], value: Option<&[u8]>) -> Result<()> {
         let spec = &self.declared.states[id];
-        let stored = value.map(|value| Stored { value, stamp: owner.stamp(spec) });
+        let stamp = Stamp { is_packed: self.declared.interface == Interface::Column, ..owner.stamp(spec) };
+        let stored = value.map(|value| Stored { value, stamp });
         self.stores.of(spec).write(owner.cell(spec, sub), stored)
     }
 
-    /// Adds to the end of a list. `version` is that of the value, if it is not the present one.
+    /// Adds to the end of a list. A value that comes with a `version` is from a checkpoint, and is not packed.
     pub fn append(&mut self, id: usize, owner: &Owner<'_>, value: &[u8], version: Option<u16>) -> Result<()> {
         let spec = &self.declared.states[id];
         let store = self.stores.of(spec);
         let counter = owner.cell(spec, &[]);
-        let stamp = Stamp { version: version.unwrap_or(spec.version), ..owner.stamp(spec) };
+        let is_packed = version.is_none() && self.declared.interface == Interface::Column;
+        let stamp = Stamp { version: version.unwrap_or(spec.version), is_packed, ..owner.stamp(spec) };
         let old = store.get(counter)?.filter(|old| !owner.now.has_expired(old.stamp));
         let index = old.and_then(|old| old.value.try_into().ok()).map_or(0, u64::from_be_bytes);
         // The counter has to outlive every element.
         let expiry = old.map_or(stamp.expiry, |old| later(old.stamp.expiry, stamp.expiry));
         let next = (index + 1).to_be_bytes();
-        store.write(counter, Some(Stored { value: &next, stamp: Stamp { version: 0, expiry } }))?;
+        store.write(counter, Some(Stored { value: &next, stamp: Stamp { expiry, ..Stamp::default() } }))?;
         store.write(owner.cell(spec, &index.to_be_bytes()), Some(Stored { value, stamp }))
     }
 
@@ -212,7 +242,7 @@ impl Cells {
         owner: &Owner<'_>,
         start: &[u8],
         limit: u32,
-        mut visit: impl FnMut(&[u8], &[u8]),
+        mut visit: impl FnMut(&[u8], Value<'_>) -> Result<(), Reject>,
     ) -> Result<bool, Reject> {
         let spec = &self.declared.states[id];
         let mut room = (limit as usize).clamp(1, PAGE_ITEMS);
@@ -226,18 +256,11 @@ impl Cells {
                 outcome = Ok(true);
                 return ControlFlow::Break(());
             }
-            match self.decoder.read(id, spec, sub, stored) {
-                Ok(value) => {
-                    room -= 1;
-                    bytes += sub.len() + value.len();
-                    visit(sub, &value);
-                    ControlFlow::Continue(())
-                }
-                Err(reject) => {
-                    outcome = Err(reject);
-                    ControlFlow::Break(())
-                }
-            }
+            room -= 1;
+            bytes += sub.len() + stored.value.len();
+            outcome =
+                self.decoder.read(id, spec, sub, stored).and_then(|value| visit(sub, value)).map(|()| false);
+            if outcome.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         })?;
         outcome
     }

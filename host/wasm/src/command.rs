@@ -3,9 +3,6 @@
 use wasmill_core::operator::Reject;
 use wasmill_core::time::{TimeDomain, Timestamp};
 
-/// The size of a command before its operands.
-const HEADER_BYTES: usize = 16;
-
 /// What a command does, by its number in the WIT.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Code {
@@ -18,6 +15,8 @@ pub enum Code {
     SetTimer,
     CancelTimer,
     EmitWatermark,
+    EmitPacked,
+    Fail,
 }
 
 /// One thing that a guest does. The record interface's imports make these too.
@@ -32,7 +31,7 @@ pub struct Command<'a> {
 }
 
 impl Code {
-    const ALL: [Self; 9] = [
+    const ALL: [Self; 11] = [
         Self::Emit,
         Self::SetValue,
         Self::Clear,
@@ -42,6 +41,8 @@ impl Code {
         Self::SetTimer,
         Self::CancelTimer,
         Self::EmitWatermark,
+        Self::EmitPacked,
+        Self::Fail,
     ];
 
     /// Whether later reads can see its effect.
@@ -63,27 +64,34 @@ impl<'a> Command<'a> {
         if buffer.is_empty() {
             return Ok(None);
         }
-        let (header, rest) = buffer.split_first_chunk::<HEADER_BYTES>().ok_or_else(cut_short)?;
-        let word =
-            |at: usize| u32::from_le_bytes([header[at], header[at + 1], header[at + 2], header[at + 3]]);
-        let number = word(0) & 0xffff;
-        let target = word(0) >> 16;
-        let code = *Code::ALL.get(number as usize).ok_or_else(|| unknown_code(number))?;
-        let (a, rest) = rest.split_at_checked(word(8) as usize).ok_or_else(cut_short)?;
-        let (b, rest) = rest.split_at_checked(word(12) as usize).ok_or_else(cut_short)?;
+        let (head, rest) = buffer.split_first_chunk().ok_or_else(cut_short)?;
+        let (&lengths, rest) = rest.split_first_chunk().ok_or_else(cut_short)?;
+        let lengths = u64::from_le_bytes(lengths);
+        let command = Self::of_head(*head)?;
+        let (a, rest) = rest.split_at_checked(lengths as u32 as usize).ok_or_else(cut_short)?;
+        let (b, rest) = rest.split_at_checked((lengths >> 32) as usize).ok_or_else(cut_short)?;
         *buffer = rest;
-        Ok(Some(Self { code, target, event: word(4), a, b }))
+        Ok(Some(Self { a, b, ..command }))
+    }
+
+    /// The command with no operands that has this code, target and event.
+    #[inline(always)]
+    pub fn of_head(head: [u8; 8]) -> Result<Self, Reject> {
+        let head = u64::from_le_bytes(head);
+        let code = *Code::ALL.get(usize::from(head as u16)).ok_or_else(|| unknown_code(head as u16))?;
+        Ok(Self { code, target: (head >> 16) as u16 as u32, event: (head >> 32) as u32, a: &[], b: &[] })
     }
 
     /// Appends it to a buffer. Its target must have been checked.
+    #[inline]
     pub fn write(&self, buffer: &mut Vec<u8>) {
-        for word in
-            [self.code as u32 | self.target << 16, self.event, self.a.len() as u32, self.b.len() as u32]
-        {
-            buffer.extend(word.to_le_bytes());
-        }
+        let words =
+            [self.code as u32 | self.target << 16, self.event, self.a.len() as u32, self.b.len() as u32];
+        buffer.extend_from_slice(words.map(u32::to_le_bytes).as_flattened());
         buffer.extend_from_slice(self.a);
-        buffer.extend_from_slice(self.b);
+        if !self.b.is_empty() {
+            buffer.extend_from_slice(self.b);
+        }
     }
 
     /// The operand of a timer or watermark command.
@@ -109,7 +117,7 @@ fn cut_short() -> Reject {
 }
 
 #[cold]
-fn unknown_code(number: u32) -> Reject {
+fn unknown_code(number: u16) -> Reject {
     Reject::Bad(format!("its command buffer holds the unknown code {number}"))
 }
 

@@ -1,5 +1,6 @@
 //! The states, metrics and other properties that a guest declares when it is opened.
 
+use wasmill_core::function::Signature;
 use wasmill_core::state::{Expiry, Stamp, Table, TableInfo};
 use wasmill_core::time::{TimeDomain, Timestamp};
 
@@ -20,8 +21,22 @@ pub struct Declared {
     pub fields: Option<Vec<String>>,
     pub role: Option<Role>,
     pub keeps_memory: bool,
-    pub has_batch_interface: bool,
+    pub interface: Interface,
+    /// Whether its state values cross in packed form.
+    pub uses_packed: bool,
     pub takes_broadcast: bool,
+    /// What a component that was started for its functions has, and then all else is empty.
+    pub functions: Vec<Signature>,
+}
+
+/// How an operator is called.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Interface {
+    #[default]
+    Record,
+    Batch,
+    /// Its state values are JSON data, so they are stored packed.
+    Column,
 }
 
 /// One of a guest's states.
@@ -92,7 +107,7 @@ impl StateSpec {
     #[inline]
     pub fn stamp(&self, now: impl Fn(TimeDomain) -> Timestamp) -> Stamp {
         let expiry = self.ttl.map(|(domain, ttl)| Expiry { domain, time: now(domain).saturating_add(ttl) });
-        Stamp { version: self.version, expiry }
+        Stamp { version: self.version, expiry, is_packed: false }
     }
 }
 

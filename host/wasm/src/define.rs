@@ -4,19 +4,22 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use wasmill_core::manifest::{Setting, Table};
+use wasmill_core::function::Library;
+use wasmill_core::manifest::{Setting, Table, ValueOr};
 use wasmill_core::operator::{LoadWindowGuest, OperatorFactory, WindowGuestFactory, WindowRole};
 use wasmill_core::plan::{Input, Routing, Shape, Streams, TimeUse};
-use wasmill_core::registry::{Define, Described, StoredCell};
+use wasmill_core::registry::{Define, Described, LibraryType, StoredCell};
 use wasmill_core::state::{OperatorStateEntry, TableInfo};
 use wasmill_core::warn;
 
+use crate::cells::Value;
 use crate::console::GuestLog;
 use crate::declared::{Declared, Role, StateKind};
+use crate::functions::Functions;
 use crate::plan::Wiring;
-use crate::program::Program;
+use crate::program::{Program, Purpose};
 use crate::replay::Recorder;
-use crate::settings::{Guest, Limits, OperatorLimits, Settings};
+use crate::settings::{Guest, Limits, OperatorLimits, Sandbox, Settings};
 use crate::{describe, operator, window};
 
 const SOURCE_EXTENSIONS: [&str; 8] = ["rs", "py", "js", "mjs", "ts", "go", "c", "h"];
@@ -78,8 +81,12 @@ impl Define for Wasm {
     }
 
     fn describe_cell(cell: StoredCell<'_>) -> Option<Described> {
-        describe::describe_cell(&cell.table.kind, cell.sub, cell.value)
-            .map(|(entry, value)| Described { entry, value })
+        describe::describe_cell(
+            &cell.table.kind,
+            cell.sub,
+            Value { bytes: cell.value.into(), is_packed: cell.is_packed },
+        )
+        .map(|(entry, value)| Described { entry, value })
     }
 
     fn describe_entry(table: &TableInfo, entry: &OperatorStateEntry) -> Option<Described> {
@@ -118,6 +125,31 @@ impl LoadWindowGuest for WindowGuest {
     }
 }
 
+/// An operator's `functions`, written as a table.
+#[derive(Setting)]
+struct FunctionsTable {
+    #[setting(flatten, check = Sandbox<Limits>)]
+    guest: Option<Settings>,
+    /// A folder in which to save failures, for `wasmill replay`.
+    replay_dir: Option<PathBuf>,
+}
+
+/// Reads an operator's `functions`.
+pub const FUNCTIONS: LibraryType =
+    LibraryType { schema: <ValueOr<PathBuf, FunctionsTable> as Setting>::schema, load: load_functions };
+
+fn load_functions(table: &Table<'_>, key: &str) -> Option<Arc<dyn Library>> {
+    let (settings, replay_dir) = match table.optional(key)? {
+        ValueOr::Value(component) => (Settings::of(component), None),
+        ValueOr::Table(FunctionsTable { guest, replay_dir }) => (guest?, replay_dir),
+    };
+    let program = table.report(key, Program::load(settings, Purpose::Functions))?;
+    warn_if_stale(&program.settings.component);
+    let recorder = replay_dir.map(|folder| Arc::new(Recorder::new(table.name(), folder)));
+    let log = Arc::new(GuestLog::new(table.name(), program.settings.limits.log_rate));
+    table.report(key, Functions::of(program, log, recorder))
+}
+
 /// How a guest takes part in a window, or why it cannot.
 pub fn window_role(declared: &Declared) -> Result<WindowRole, &'static str> {
     match declared.role {
@@ -131,7 +163,7 @@ pub fn window_role(declared: &Declared) -> Result<WindowRole, &'static str> {
 }
 
 fn load(table: &Table<'_>, settings: Settings, shape: &mut Shape) -> Option<Arc<Program>> {
-    let program = table.report("component", Program::load(settings))?;
+    let program = table.report("component", Program::load(settings, Purpose::Node))?;
     warn_if_stale(&program.settings.component);
     shape_guest(&program, shape);
     Some(program)

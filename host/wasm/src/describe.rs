@@ -6,19 +6,20 @@ use wasmill_core::state::{OperatorStateEntry, Redistribution};
 
 use crate::declared::MEMORY_KIND;
 use crate::operator_state::Element;
+use crate::{cells, map_key};
 
 /// A cell of a guest's state whose `TableInfo::kind` is `kind`: its map key, list index or null, and
 /// its value. `None` for a cell that only does the host's bookkeeping.
 ///
 /// List indexes give the order, and have gaps where elements expired. Bytes that are not JSON are
 /// shown as `{"base64": …}`.
-pub fn describe_cell(kind: &str, sub: &[u8], value: &[u8]) -> Option<(Value, Value)> {
+pub fn describe_cell(kind: &str, sub: &[u8], value: cells::Value<'_>) -> Option<(Value, Value)> {
     let place = match kind {
         "map" | "broadcast" => map_key(sub),
         "list" | "split-list" | "union-list" => u64::from_be_bytes(sub.try_into().ok()?).into(),
         _ => Value::Null,
     };
-    Some((place, as_json(value)))
+    Some((place, as_json(&value.unpacked())))
 }
 
 /// The same for operator state: the map key of a broadcast state, the key of a piece of the guest's memory
@@ -39,13 +40,14 @@ pub fn describe_state_entry(kind: &str, entry: &OperatorStateEntry) -> Option<(V
 
 /// Reads the SDKs' encoding of a map key.
 fn map_key(bytes: &[u8]) -> Value {
-    let known = match bytes {
-        [b'i', body @ ..] => body.try_into().ok().map(|body| (i64::from_be_bytes(body) ^ i64::MIN).into()),
-        [b's', body @ ..] => std::str::from_utf8(body).ok().map(Value::from),
-        [b'j', body @ ..] => serde_json::from_slice(body).ok(),
-        _ => None,
-    };
-    known.unwrap_or_else(|| opaque(bytes))
+    let mut json = Vec::new();
+    map_key::decode(bytes).map_or_else(
+        || opaque(bytes),
+        |key| {
+            key.write(&mut json);
+            as_json(&json)
+        },
+    )
 }
 
 #[cfg(test)]
@@ -56,6 +58,11 @@ mod tests {
 
     #[test]
     fn cells_of_each_kind_are_shown() {
+        let packed = cells::Value { bytes: b"\x91\x01".into(), is_packed: true };
+        assert_eq!(describe_cell("value", b"", packed), Some((json!(null), json!([1]))));
+        let describe_cell = |kind, sub: &[u8], bytes: &[u8]| {
+            describe_cell(kind, sub, cells::Value { bytes: bytes.into(), is_packed: false })
+        };
         assert_eq!(describe_cell("value", b"", b"[1]"), Some((json!(null), json!([1]))));
         assert_eq!(describe_cell("list", &7u64.to_be_bytes(), b"2"), Some((json!(7), json!(2))));
         assert_eq!(describe_cell("list", b"", &8u64.to_be_bytes()), None);

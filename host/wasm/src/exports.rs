@@ -5,9 +5,14 @@ use wasmill_core::message::excerpt;
 use wasmtime::Store;
 use wasmtime::component::{Component, ComponentNamedList, ComponentType, Instance, Lift, Lower, TypedFunc};
 
-use crate::declared::{Declared, Role};
+use crate::column::Lent;
+use crate::declared::{Declared, Interface, Role};
 use crate::host::Host;
+use crate::imports::wit::columns::Commands;
 use crate::imports::wit::types::TimeDomain;
+use crate::program::Purpose;
+use crate::returned::Given;
+use crate::signature::Signature;
 
 /// What a guest's function returns.
 pub type Answer<T> = Result<T, String>;
@@ -20,12 +25,21 @@ pub struct MemoryEntry {
     pub value: Vec<u8>,
 }
 
+/// `column-handler.failure`.
+#[derive(ComponentType, Lift)]
+#[component(record)]
+pub struct EventFailure {
+    pub event: Option<u32>,
+    pub message: String,
+}
+
 /// A function that may be missing.
 pub struct Export<Params, Returns>(Option<TypedFunc<Params, (Returns,)>>);
 
 type Bytes = &'static [u8];
 type Text = &'static str;
 type BatchParams<'a> = (&'a [u8], &'a [u8], &'a [u8], i64);
+type ColumnParams<'a> = (&'a [u8], Lent<'a>, &'a [Lent<'a>], &'a [u8], i64);
 type AddParams<'a> = (&'a [u8], &'a [&'a [u8]]);
 type WindowParams<'a> = (&'a str, Option<(i64, i64)>);
 
@@ -36,6 +50,10 @@ pub struct Exports {
     pub on_timer: Export<(Text, TimeDomain, i64), Answer<()>>,
     pub on_broadcast: Export<(Bytes,), Answer<()>>,
     pub on_batch: Export<BatchParams<'static>, Answer<(u32, Vec<u8>)>>,
+    pub on_columns: Export<ColumnParams<'static>, Result<(u32, Vec<Commands>), EventFailure>>,
+    pub signatures: Export<(), Answer<Vec<Signature>>>,
+    pub call: Export<(u32, u32, &'static [Lent<'static>]), Answer<Given>>,
+    pub merge_parts: Export<(u32, Text, bool), Answer<String>>,
     pub keeps_memory: Export<(), bool>,
     pub save: Export<(), Answer<Vec<MemoryEntry>>>,
     pub restore: Export<(&'static [MemoryEntry],), Answer<()>>,
@@ -76,14 +94,17 @@ impl<Params: ComponentNamedList + Lower, Returns: Lift> Export<Params, Returns> 
 
 impl Exports {
     /// Refuses a component that was not built for wasmill, before it is linked.
-    pub fn check(component: &Component) -> Result<()> {
-        let lifecycle = full_name("lifecycle");
-        if component.get_export_index(None, lifecycle.as_str()).is_none() {
+    pub fn check(component: &Component, purpose: Purpose) -> Result<()> {
+        let (needed, problem) = match purpose {
+            Purpose::Node => (full_name("lifecycle"), "it is not a wasmill operator"),
+            Purpose::Functions => (full_name("functions"), "it has no functions"),
+        };
+        if component.get_export_index(None, needed.as_str()).is_none() {
             let exports = component.component_type();
             let names: Vec<_> = exports.exports(component.engine()).map(|(name, _)| name).collect();
             let found =
                 if names.is_empty() { "nothing".to_owned() } else { excerpt(names.join(", ").as_bytes()) };
-            bail!("it is not a wasmill operator: it must export {lifecycle}, and exports {found}");
+            bail!("{problem}: it must export {needed}, and exports {found}");
         }
         Ok(())
     }
@@ -95,6 +116,10 @@ impl Exports {
             on_timer: Export::find(store, instance, "record-handler", "on-timer")?,
             on_broadcast: Export::find(store, instance, "broadcast-handler", "on-broadcast")?,
             on_batch: Export::find(store, instance, "batch-handler", "on-batch")?,
+            on_columns: Export::find(store, instance, "column-handler", "on-columns")?,
+            signatures: Export::find(store, instance, "functions", "signatures")?,
+            call: Export::find(store, instance, "functions", "call")?,
+            merge_parts: Export::find(store, instance, "functions", "merge")?,
             keeps_memory: Export::find(store, instance, "snapshot", "keeps-memory")?,
             save: Export::find(store, instance, "snapshot", "save")?,
             restore: Export::find(store, instance, "snapshot", "restore")?,
@@ -110,7 +135,7 @@ impl Exports {
     /// Adds to a guest's declarations what its exports say, and checks that they suffice.
     pub fn complete(&self, declared: &mut Declared) -> Result<()> {
         let roles = [
-            (Role::Operator, self.on_batch.exists() || self.on_record.exists()),
+            (Role::Operator, self.on_columns.exists() || self.on_batch.exists() || self.on_record.exists()),
             (Role::Aggregate, self.add.exists()),
             (Role::WindowFunction, self.on_window.exists()),
         ];
@@ -118,7 +143,7 @@ impl Exports {
             roles.into_iter().filter_map(|(role, exported)| exported.then_some(role)).collect();
         match (declared.role, roles.as_slice()) {
             (_, []) => bail!(
-                "it exports none of `record-handler`, `batch-handler`, `aggregate` and `window-function`"
+                "it exports none of `record-handler`, `batch-handler`, `column-handler`, `aggregate` and `window-function`"
             ),
             (Some(role), _) if roles.contains(&role) => {}
             (Some(_), _) => bail!("it declares a role whose interface it does not export"),
@@ -129,8 +154,12 @@ impl Exports {
         if let Some(state) = migrating.filter(|_| !self.migrate.exists()) {
             bail!("its state `{}` accepts older versions, but it does not export `migration`", state.name);
         }
-        declared.has_batch_interface = self.on_batch.exists();
-        declared.takes_broadcast = self.on_batch.exists() || self.on_broadcast.exists();
+        declared.interface = match (self.on_columns.exists(), self.on_batch.exists()) {
+            (true, _) => Interface::Column,
+            (_, true) => Interface::Batch,
+            _ => Interface::Record,
+        };
+        declared.takes_broadcast = declared.interface != Interface::Record || self.on_broadcast.exists();
         Ok(())
     }
 }

@@ -14,7 +14,7 @@ use crate::command::Command;
 use crate::declared::{Access, Declared, StateKind, StateSpec};
 use crate::plan::{Cursor, Planner, Wiring};
 use crate::settings::Limits;
-use crate::transaction::Transaction;
+use crate::transaction::{Transaction, When};
 
 const KINDS: [StateKind; 5] =
     [StateKind::Value, StateKind::Map, StateKind::List, StateKind::SplitList, StateKind::Broadcast];
@@ -85,6 +85,9 @@ fn read_wildly(transaction: &mut Transaction, rng: &mut Rng) {
     let cursor = u64::from(number()) * 0x1_0000_0001;
     let key = vec![0xff; (number() as usize).min(70_000)];
     assert_is_the_guests_fault(transaction.read_values(state, event));
+    assert_is_the_guests_fault(transaction.value_column(state, event));
+    assert_is_the_guests_fault(transaction.entry_columns(state, event, &key));
+    assert_is_the_guests_fault(transaction.page_columns(state, event, &key, limit));
     assert_is_the_guests_fault(transaction.get(state, Access::Map, event, &key));
     assert_is_the_guests_fault(transaction.map_page(state, event, &key, limit, |_, _| {}));
     assert_is_the_guests_fault(transaction.list_page(state, event, cursor, limit, |_| {}));
@@ -97,7 +100,7 @@ fn fuzz_command_buffers() {
         let transaction = &mut transaction(out);
         valid_commands(rng, buffer);
         transaction.begin();
-        transaction.check_result(4, buffer).and_then(|()| transaction.commit(buffer, out)).unwrap();
+        transaction.take_buffer(buffer, When::AtEnd).and_then(|()| transaction.commit(out)).unwrap();
         let before = contents(transaction);
 
         buffer.clear();
@@ -111,10 +114,10 @@ fn fuzz_command_buffers() {
         let given = (0..applied)
             .try_for_each(|_| Command::read(&mut rest)?.map_or(Ok(()), |it| transaction.give(it)));
         read_wildly(transaction, rng);
-        let is_accepted =
-            assert_is_the_guests_fault(given.and_then(|()| transaction.check_result(handled, rest)));
+        let taken = given.and_then(|()| transaction.take_buffer(rest, When::AtEnd));
+        let is_accepted = assert_is_the_guests_fault(taken.and_then(|()| transaction.check_handled(handled)));
         if is_accepted {
-            transaction.commit(rest, out).unwrap();
+            transaction.commit(out).unwrap();
             contents(transaction);
         } else {
             transaction.roll_back().unwrap();

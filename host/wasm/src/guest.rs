@@ -12,11 +12,11 @@ use crate::declared::Declared;
 use crate::exports::{Answer, Exports};
 use crate::host::{Host, Reports};
 use crate::imports::wit::log::Level;
-use crate::program::Program;
+use crate::program::{Program, Purpose};
 use crate::settings::Limits;
 use crate::trap::{self, Failure};
 use crate::wasi::Moment;
-use crate::{console, engine};
+use crate::{console, engine, signature};
 
 /// The least time that a guest has to start, or to save or restore its memory.
 const LEAST_SETUP_TIME: Millis = Millis(5_000);
@@ -68,28 +68,51 @@ impl Live {
     /// Makes an instance and opens it.
     pub fn open(program: &Program, reports: Reports, moment: Moment) -> Result<(Self, Declared)> {
         let limits = setup_limits(program.settings.limits);
-        let mut store = Store::new(&program.engine.wasmtime, Host::new(program.settings.clone(), reports)?);
+        let mut store = Store::new(
+            &program.engine.wasmtime,
+            Host::new(program.settings.clone(), program.attachment.clone(), reports)?,
+        );
         store.limiter(|host| &mut host.memory);
         let instance = supervise(&mut store, program, &limits, moment, |store| {
             program.linked.instantiate(store).map(Ok)
         });
         let exports =
             Exports::find(&mut store, instance.map_err(Failure::into_error).context("it cannot start")?)?;
-        let keeps_memory = supervise(&mut store, program, &limits, moment, |store| {
-            let opened = exports.open.call(store, ())?;
-            let keeps =
-                opened.is_ok() && exports.keeps_memory.exists() && exports.keeps_memory.call(store, ())?;
-            Ok(opened.map(|()| keeps))
-        });
+        let declared = match program.purpose {
+            Purpose::Node => Self::open_node(&mut store, program, &exports, moment)?,
+            Purpose::Functions => {
+                store.data_mut().opening = None;
+                let listed = supervise(&mut store, program, &limits, moment, |store| {
+                    exports.signatures.call(store, ())
+                });
+                let listed = listed.map_err(Failure::into_error).context("it cannot start")?;
+                Declared { functions: signature::checked(listed)?, ..Declared::default() }
+            }
+        };
+        let spent_at = limits.memory - (limits.memory - store.data().memory.used) / 4;
+        Ok((Self { store, exports, spent_at, is_fresh: true }, declared))
+    }
+
+    fn open_node(
+        store: &mut Store<Host>,
+        program: &Program,
+        exports: &Exports,
+        moment: Moment,
+    ) -> Result<Declared> {
+        let keeps_memory =
+            supervise(store, program, &setup_limits(program.settings.limits), moment, |store| {
+                let opened = exports.open.call(store, ())?;
+                let keeps = opened.is_ok()
+                    && exports.keeps_memory.exists()
+                    && exports.keeps_memory.call(store, ())?;
+                Ok(opened.map(|()| keeps))
+            });
         let keeps_memory = keeps_memory.map_err(|failure| match failure {
             Failure::Refused(message) => anyhow!("it refuses its `config`: {message}"),
             other => other.into_error().context("its `open` failed"),
         })?;
-        let host = store.data_mut();
-        let mut declared = Declared { keeps_memory, ..host.opening.take().unwrap_or_default() };
-        exports.complete(&mut declared)?;
-        let spent_at = limits.memory - (limits.memory - host.memory.used) / 4;
-        Ok((Self { store, exports, spent_at, is_fresh: true }, declared))
+        let mut declared = Declared { keeps_memory, ..store.data_mut().opening.take().unwrap_or_default() };
+        exports.complete(&mut declared).map(|()| declared)
     }
 }
 

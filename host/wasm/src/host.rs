@@ -28,9 +28,17 @@ pub struct Reports {
     pub metrics: Arc<NodeMetrics>,
 }
 
+impl Reports {
+    /// For an instance that is only tried.
+    pub fn silent() -> Self {
+        Self { log: Arc::new(GuestLog::new("", 0)), metrics: Arc::default() }
+    }
+}
+
 /// The data of one instance's store.
 pub struct Host {
     pub settings: Arc<Settings>,
+    pub attachment: Arc<[u8]>,
     pub reports: Reports,
     pub wasi: Wasi,
     pub memory: MemoryCap,
@@ -42,7 +50,7 @@ pub struct Host {
 }
 
 impl Host {
-    pub fn new(settings: Arc<Settings>, reports: Reports) -> Result<Self> {
+    pub fn new(settings: Arc<Settings>, attachment: Arc<[u8]>, reports: Reports) -> Result<Self> {
         Ok(Self {
             wasi: Wasi::new(&settings.grants)?,
             memory: MemoryCap { used: 0, cap: settings.limits.memory, metrics: reports.metrics.clone() },
@@ -50,6 +58,7 @@ impl Host {
             opening: Some(Declared::default()),
             transaction: Box::new(Transaction::new(Arc::default(), settings.limits, None)),
             settings,
+            attachment,
             reports,
         })
     }

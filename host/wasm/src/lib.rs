@@ -4,11 +4,13 @@
 //! The operator lays out the events of a call in a [`plan::Plan`], and what the guest does for them
 //! is collected in a [`transaction::Transaction`].
 
+mod attachment;
 #[cfg(test)]
 mod benchmark;
 mod cache;
 mod call_sizer;
 mod cells;
+mod column;
 mod command;
 mod console;
 mod declared;
@@ -17,24 +19,34 @@ mod describe;
 mod engine;
 mod exports;
 mod failures;
+mod functions;
 #[cfg(test)]
 mod fuzz;
 mod guest;
 mod host;
 mod imports;
+mod interface;
+mod map_key;
 mod operator;
 mod operator_state;
 mod overlay;
+mod packed;
 mod plan;
 mod program;
 mod read_ahead;
+mod reads;
 mod replay;
+mod returned;
 mod settings;
+mod signature;
+mod table;
 mod transaction;
 mod trap;
 mod undo;
 mod wasi;
 mod window;
 
-pub use define::{Wasm, WindowGuest};
+pub use attachment::attach;
+pub use define::{FUNCTIONS, Wasm, WindowGuest};
+pub use functions::{Exported, exported};
 pub use replay::replay;

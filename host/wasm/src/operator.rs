@@ -1,4 +1,4 @@
-//! An operator that is a guest: calls it through either interface, and finds the event at fault when a
+//! An operator that is a guest: calls it and finds the event at fault when a
 //! call fails.
 
 use std::path::Path;
@@ -16,24 +16,22 @@ use wasmill_core::operator::{
 use wasmill_core::plan::Shape;
 use wasmill_core::state::OperatorStateEntry;
 use wasmill_core::time::{Timestamp, rfc3339};
-use wasmtime::Store;
 
-use super::imports::wit::types::TimeDomain;
 use crate::call_sizer::{CallSizer, MOST_EVENTS};
 use crate::console::GuestLog;
-use crate::declared::Role;
+use crate::declared::{Interface, Role};
 use crate::define::{misfits, shape_guest, shape_operator};
-use crate::exports::{Answer, Exports, MemoryEntry};
+use crate::exports::MemoryEntry;
 use crate::failures::{Failures, TimerLoop};
 use crate::guest::Guest;
 use crate::host::{Host, Reports};
-use crate::operator_state;
 use crate::plan::{Cursor, EventKind, Plan, Planner, Wiring};
 use crate::program::Program;
 use crate::replay::Recorder;
 use crate::transaction::Transaction;
-use crate::trap::Failure;
+use crate::trap::{Failure, plain_lines};
 use crate::wasi::Moment;
+use crate::{interface, operator_state};
 
 /// After this many calls the task gets a turn, even if nothing was emitted.
 const CALLS_IN_A_TURN: usize = 4096;
@@ -74,7 +72,7 @@ enum Step {
     Handled,
     /// It failed, and its events are to be tried again.
     Undone,
-    /// Its only event is a bad one.
+    /// It has found a bad event.
     Rejected,
 }
 
@@ -91,7 +89,7 @@ impl Factory {
         let reports = Reports { log: self.log.clone(), metrics: instance.metrics.clone() };
         let guest = || Guest::new(self.program.clone(), reports.clone());
         let mut transaction = Box::new(Transaction::new(declared.clone(), limits, Some(guest())));
-        let takes_batches = declared.has_batch_interface && !declared.keeps_memory;
+        let takes_batches = declared.interface != Interface::Record && !declared.keeps_memory;
         Ok(GuestOperator {
             factory: self.clone(),
             guest: guest(),
@@ -220,15 +218,21 @@ impl GuestOperator {
         let was_fresh = self.guest.is_fresh();
         let moment = Moment { now: plan.now, seed: plan.fingerprint(cursor) };
         let started = ticks_so_far();
-        let failure = match self.call(&plan, moment) {
-            Ok((handled, commands)) => {
+        let mut culprit = None;
+        let failure = match self.call(&plan, moment, &mut culprit) {
+            Ok(handled) => {
+                let failed = std::mem::take(&mut self.transaction.failed);
+                self.uncounted += (handled - failed.len()) as u64;
+                let step = if failed.is_empty() { Step::Handled } else { Step::Rejected };
+                for (event, cause) in failed {
+                    self.set_aside(&plan, event as usize, cursor, plain_lines(cause.as_bytes()), cx)?;
+                }
                 self.advance(&plan, handled, cursor, cx)?;
-                self.transaction.commit(&commands, cx.out).map_err(Reject::into_error)?;
+                self.transaction.commit(cx.out).map_err(Reject::into_error)?;
                 self.call_sizer.handled(handled, offered);
                 self.call_sizer.took(ticks_so_far() - started, handled, plan.timers_among(handled));
                 self.note_timers(&plan, handled);
-                self.uncounted += handled as u64;
-                return Ok(Step::Handled);
+                return Ok(step);
             }
             Err(failure) => failure,
         };
@@ -239,7 +243,7 @@ impl GuestOperator {
                 if self.factory.program.declared.keeps_memory =>
             {
                 let mut report =
-                    cause_and_record(&self.record(&plan, cursor, cause), &raw_event(&plan, cursor));
+                    cause_and_record(&self.record(&plan, cursor, cause), &raw_event(&plan, 0, cursor));
                 let origin = plan.events[0].cause.origin;
                 if origin.place != 0 {
                     report += &format!("\n  at line or offset {} of its input", origin.position);
@@ -249,7 +253,7 @@ impl GuestOperator {
                 let fingerprint = if is_clocked { plan.owner(0).key.hash } else { moment.seed };
                 return Err(self.factory.failures.lost_memory(fingerprint, &report));
             }
-            _ if offered > 1 => self.call_sizer.failed(offered),
+            _ if offered > 1 => self.call_sizer.failed(offered, culprit),
             Failure::Trapped(_) if !was_fresh => {}
             Failure::Trapped(cause) | Failure::TimedOut(cause) | Failure::Refused(cause) => {
                 let cause = self.record(&plan, cursor, cause);
@@ -269,14 +273,23 @@ impl GuestOperator {
         }
     }
 
-    /// Returns how many events the guest handled, and the checked commands that remain.
-    fn call(&mut self, plan: &Plan, moment: Moment) -> Result<(usize, Vec<u8>), Failure> {
+    /// Returns how many events the guest handled. After a failure `culprit` may have the event at fault.
+    fn call(&mut self, plan: &Plan, moment: Moment, culprit: &mut Option<usize>) -> Result<usize, Failure> {
         self.calls.add(1);
         self.transaction.begin();
+        let is_recording = self.factory.recorder.as_deref().is_some_and(Recorder::has_room);
         self.guest.call(plan.events.len(), moment, |store, exports| {
-            let interface =
-                if exports.on_batch.exists() { call_batch_interface } else { call_record_interface };
-            Host::lend(store, &mut self.transaction, |store| interface(store, exports, plan))
+            let answer = Host::lend(store, &mut self.transaction, |store| {
+                interface::call(store, exports, plan, culprit)
+            })?;
+            // Saving a failure takes the state from just before its event, which only a call of its own has.
+            Ok(answer.and_then(|handled| match self.transaction.failed.first().filter(|_| is_recording) {
+                Some((event, cause)) => {
+                    *culprit = Some(*event as usize);
+                    Err(cause.clone())
+                }
+                None => Ok(handled),
+            }))
         })
     }
 
@@ -305,7 +318,25 @@ impl GuestOperator {
         Ok(())
     }
 
-    /// Sends the plan's first event to `NAME.errors`.
+    /// Sends an event to `NAME.errors`.
+    fn set_aside(
+        &mut self,
+        plan: &Plan,
+        event: usize,
+        cursor: &Cursor<'_>,
+        cause: String,
+        cx: &mut Context<'_>,
+    ) -> Result<()> {
+        self.factory.failures.count_good(std::mem::take(&mut self.uncounted));
+        let raw = raw_event(plan, event, cursor);
+        let report = || cause_and_record(&cause, &raw);
+        self.factory.failures.count_bad(self.factory.program.settings.limits.error_rate, report)?;
+        cx.out.cause = plan.events[event].cause;
+        cx.out.bad(&raw, cause);
+        Ok(())
+    }
+
+    /// Sets the plan's first event aside, and goes past it.
     fn reject(
         &mut self,
         plan: &Plan,
@@ -313,12 +344,7 @@ impl GuestOperator {
         cause: String,
         cx: &mut Context<'_>,
     ) -> Result<Step> {
-        self.factory.failures.count_good(std::mem::take(&mut self.uncounted));
-        let raw = raw_event(plan, cursor);
-        let report = || cause_and_record(&cause, &raw);
-        self.factory.failures.count_bad(self.factory.program.settings.limits.error_rate, report)?;
-        cx.out.cause = plan.events[0].cause;
-        cx.out.bad(&raw, cause);
+        self.set_aside(plan, 0, cursor, cause, cx)?;
         self.advance(plan, 1, cursor, cx)?;
         self.call_sizer.found_culprit();
         self.note_timers(plan, 1);
@@ -326,56 +352,22 @@ impl GuestOperator {
     }
 
     /// Saves the failure of the plan's only event if that is wanted, and adds where to `cause`.
-    fn record(&mut self, plan: &Plan, cursor: &Cursor<'_>, cause: String) -> String {
-        let Factory { program, recorder: Some(recorder), .. } = &self.factory else { return cause };
-        if self.guest.reports.metrics.is_first_pass {
-            return cause;
+    fn record(&mut self, plan: &Plan, cursor: &Cursor<'_>, mut cause: String) -> String {
+        if let Factory { program, recorder: Some(recorder), .. } = &self.factory
+            && !self.guest.reports.metrics.is_first_pass
+        {
+            recorder.save_event(program, (plan, cursor, &mut self.transaction.cells), &mut cause);
         }
-        match recorder.save(program, (plan, cursor, &mut self.transaction.cells, &cause)) {
-            Some(file) => format!("{cause}\n  to run it again: wasmill replay {}", file.display()),
-            None => cause,
-        }
+        cause
     }
 }
 
-fn call_batch_interface(
-    store: &mut Store<Host>,
-    exports: &Exports,
-    plan: &Plan,
-) -> wasmtime::Result<Answer<(usize, Vec<u8>)>> {
-    let answer = exports.on_batch.call(store, (&plan.encoded_events, &plan.keys, &plan.values, plan.now))?;
-    if let Ok((handled, commands)) = &answer {
-        store.data_mut().transaction.check_result(*handled, commands)?;
-    }
-    Ok(answer.map(|(handled, commands)| (handled as usize, commands)))
-}
-
-fn call_record_interface(
-    store: &mut Store<Host>,
-    exports: &Exports,
-    plan: &Plan,
-) -> wasmtime::Result<Answer<(usize, Vec<u8>)>> {
-    let event = &plan.events[0];
-    let key = std::str::from_utf8(plan.owner(event.slot).key.bytes)?;
-    let answer = match event.kind {
-        EventKind::EventTimer => exports.on_timer.call(store, (key, TimeDomain::Event, event.time))?,
-        EventKind::ProcessingTimer => {
-            exports.on_timer.call(store, (key, TimeDomain::Processing, event.time))?
-        }
-        EventKind::Broadcast => exports.on_broadcast.call(store, (&plan.values,))?,
-        EventKind::Record => {
-            exports.on_record.call(store, (key, &plan.values, event.time, event.input.into()))?
-        }
-    };
-    Ok(answer.map(|()| (1, Vec::new())))
-}
-
-/// The plan's first event as `NAME.errors` shows it.
-fn raw_event(plan: &Plan, cursor: &Cursor<'_>) -> Vec<u8> {
-    if let Some(record) = plan.first_record(cursor) {
+/// An event as `NAME.errors` shows it.
+fn raw_event(plan: &Plan, event: usize, cursor: &Cursor<'_>) -> Vec<u8> {
+    if let Some(record) = plan.record(event, cursor) {
         return record.to_vec();
     }
-    let event = &plan.events[0];
+    let event = &plan.events[event];
     let timer = if event.kind == EventKind::EventTimer { "event" } else { "processing" };
     json!({ "timer": timer, "key": as_json(plan.owner(event.slot).key.bytes), "time": rfc3339(event.time) })
         .to_string()

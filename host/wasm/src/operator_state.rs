@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use wasmill_core::state::{OperatorStateEntry, Redistribution, Stamp, Stored};
 
-use crate::cells::{Cells, Owner};
+use crate::cells::{Cells, Owner, Value};
 use crate::declared::{MEMORY_NAME, StateKind};
 use crate::exports::MemoryEntry;
 
@@ -40,11 +40,12 @@ pub fn save_states(cells: &mut Cells) -> Result<Vec<OperatorStateEntry>> {
             _ => continue,
         };
         let is_map = spec.kind == StateKind::Broadcast;
-        cells.visit_stored(id, &Owner::INSTANCE, &mut |sub, Stored { value, stamp }| {
+        cells.visit_stored(id, &Owner::INSTANCE, &mut |sub, stored| {
             // A list's counter is made anew by a restore.
             if is_map || !sub.is_empty() {
+                let value = &Value::of(stored).unpacked();
                 let element =
-                    Element { version: stamp.version, map_key: if is_map { sub } else { &[] }, value };
+                    Element { version: stored.stamp.version, map_key: if is_map { sub } else { &[] }, value };
                 operator_state.push(element.encode().map(|value| OperatorStateEntry {
                     name: spec.name.clone(),
                     redistribution: redistribution.clone(),
@@ -73,7 +74,7 @@ pub fn restore(cells: &mut Cells, operator_state: Vec<OperatorStateEntry>) -> Re
                 .with_context(|| format!("the stored state `{}` is damaged", entry.name))?;
             let spec = &declared.states[id];
             if spec.kind == StateKind::Broadcast {
-                let stored = Stored { value, stamp: Stamp { version, expiry: None } };
+                let stored = Stored { value, stamp: Stamp { version, ..Stamp::default() } };
                 cells.stores.instance.write(Owner::INSTANCE.cell(spec, map_key), Some(stored))?;
             } else {
                 cells.append(id, &Owner::INSTANCE, value, Some(version))?;

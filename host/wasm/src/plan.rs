@@ -1,5 +1,7 @@
 //! Lays out the events of one call: rows, with the timers that are due between them.
 
+use std::ops::Range;
+
 use anyhow::Result;
 use wasmill_core::batch::{Batch, Header, Row};
 use wasmill_core::json;
@@ -8,10 +10,11 @@ use wasmill_core::operator::Output;
 use wasmill_core::plan::MAIN;
 use wasmill_core::state::{State, Timer, Times};
 use wasmill_core::time::{END_OF_TIME, NO_TIME, TimeDomain, Timestamp};
+use wasmill_core::values::{Item, Kind, Values};
 
 use crate::cells::Owner;
 use crate::command::pack;
-use crate::declared::Declared;
+use crate::declared::{Declared, Interface};
 
 /// The slot of an event that has no key.
 pub const NO_SLOT: u32 = u32::MAX;
@@ -42,21 +45,27 @@ pub struct Event {
 #[derive(Clone, Copy)]
 struct Slot {
     hash: u64,
+    /// Where its text is in the column of keys.
     start: u32,
     len: u32,
     time: Timestamp,
     watermark: Timestamp,
 }
 
-/// The events of one call, and the buffers that the batch interface takes.
+/// The events of one call, and the buffers that the batch and column interfaces take.
 #[derive(Clone, Default)]
 pub struct Plan {
     pub events: Vec<Event>,
     /// The timers among the events, in order. They have been taken out of the state.
     pub timers: Vec<(TimeDomain, Timer)>,
     pub encoded_events: Vec<u8>,
-    pub keys: Vec<u8>,
+    /// The slots' keys, as JSON.
+    pub keys: Values,
     pub values: Vec<u8>,
+    /// On the column interface, each selected field of the records.
+    pub fields: Vec<Values>,
+    /// The number of their rows.
+    field_rows: u32,
     /// The wall clock.
     pub now: Timestamp,
     /// Whether its events are timers that the end of input fires. Those can set no others.
@@ -84,6 +93,8 @@ pub struct Planner {
     wiring: Wiring,
     /// For each selected field, the text before its value: `,"name":`.
     field_labels: Option<Vec<Vec<u8>>>,
+    /// On the column interface, the number of selected fields instead.
+    columns: Option<usize>,
     /// A guest holds one value for each slot, so all of a slot's events must agree on what expired.
     slot_has_one_time: bool,
     /// An open-addressed table of the plan's slots.
@@ -118,7 +129,7 @@ impl Plan {
 
     #[inline]
     fn key(&self, slot: &Slot) -> Key<'_> {
-        Key { bytes: &self.keys[slot.start as usize..][..slot.len as usize], hash: slot.hash }
+        Key { bytes: &self.keys.parts().text[slot.start as usize..][..slot.len as usize], hash: slot.hash }
     }
 
     /// The size of a slot's key.
@@ -142,15 +153,33 @@ impl Plan {
         self.events.push(Event { cause, time: cause.time, slot: NO_SLOT, input: 0, kind: EventKind::Record });
     }
 
-    /// The record of the first event, unless that is a timer.
-    pub fn first_record<'a>(&self, cursor: &Cursor<'a>) -> Option<&'a [u8]> {
-        self.events[0].kind.domain().is_none().then(|| cursor.batch.row(cursor.row).value)
+    /// The slots' keys as a packed list.
+    pub fn packed_keys(&self) -> Vec<u8> {
+        let mut list = Vec::with_capacity(self.keys.byte_len() + 4 * self.slots.len());
+        self.slots.iter().for_each(|slot| pack(Some(self.key(slot).bytes), &mut list));
+        list
+    }
+
+    /// A selected field of an event, if that is a record whose fields are in columns.
+    #[inline]
+    pub fn field(&self, event: usize, number: usize) -> Item<'_> {
+        let [_, _, _, _, _, row, ..] = self.encoded_events.as_chunks::<4>().0[8 * event..] else {
+            return Item::Missing;
+        };
+        let is_record = self.events[event].kind == EventKind::Record;
+        if is_record { self.fields[number].get(u32::from_le_bytes(row) as usize) } else { Item::Missing }
+    }
+
+    /// The record of an event, unless that is a timer.
+    pub fn record<'a>(&self, event: usize, cursor: &Cursor<'a>) -> Option<&'a [u8]> {
+        let row = cursor.row + event - self.timers_among(event);
+        self.events[event].kind.domain().is_none().then(|| cursor.batch.row(row).value)
     }
 
     /// A number that the first event decides, the same in every run.
     pub fn fingerprint(&self, cursor: &Cursor<'_>) -> u64 {
         let Some(first) = self.events.first() else { return 0 };
-        let bytes = self.first_record(cursor).unwrap_or_else(|| self.owner(0).key.bytes);
+        let bytes = self.record(0, cursor).unwrap_or_else(|| self.owner(0).key.bytes);
         // A record's time may be that of its arrival, so its place in the input is the better mark.
         let position = first.cause.origin.position;
         let place = if position == 0 { first.time.cast_unsigned() } else { position };
@@ -179,21 +208,23 @@ impl Plan {
         self.events.clear();
         self.timers.clear();
         self.encoded_events.clear();
-        self.keys.clear();
+        self.keys.reset(Kind::Json);
+        self.fields.iter_mut().for_each(|column| column.reset(Kind::Integer));
+        self.field_rows = 0;
         self.values.clear();
         self.values.shrink_to(2 * wasmill_core::limits::BATCH_BYTES);
         self.slots.clear();
     }
 
-    /// Adds an event, whose record is what `values` holds from `value_start` on.
+    /// Adds an event, with the start and the length of its record.
     #[inline(always)]
-    fn push(&mut self, event: Event, value_start: usize) {
+    fn push(&mut self, event: Event, start: usize, len: usize) {
         let mut bytes = [0; 32];
         bytes[..8].copy_from_slice(&event.time.to_le_bytes());
         bytes[8..16].copy_from_slice(&event.watermark().to_le_bytes());
         bytes[16..20].copy_from_slice(&event.slot.to_le_bytes());
-        bytes[20..24].copy_from_slice(&(value_start as u32).to_le_bytes());
-        bytes[24..28].copy_from_slice(&((self.values.len() - value_start) as u32).to_le_bytes());
+        bytes[20..24].copy_from_slice(&(start as u32).to_le_bytes());
+        bytes[24..28].copy_from_slice(&(len as u32).to_le_bytes());
         bytes[28..30].copy_from_slice(&(event.kind as u16).to_le_bytes());
         bytes[30..].copy_from_slice(&event.input.to_le_bytes());
         self.encoded_events.extend_from_slice(&bytes);
@@ -232,9 +263,11 @@ fn first_timers(state: &dyn State) -> [Option<Timestamp>; 2] {
 impl Planner {
     pub fn new(wiring: Wiring, declared: &Declared) -> Self {
         let label = |name: &String| [b",", &json::label(name)[..]].concat();
+        let columns =
+            declared.fields.as_ref().filter(|_| declared.interface == Interface::Column).map(Vec::len);
         let field_labels = declared.fields.as_ref().map(|names| names.iter().map(label).collect());
         let slot_has_one_time = declared.expires_in_event_time();
-        Self { wiring, field_labels, slot_has_one_time, slot_table: Vec::new() }
+        Self { wiring, field_labels, columns, slot_has_one_time, slot_table: Vec::new() }
     }
 
     /// Plans up to `most` events from `cursor` on, `most_timers` of them timers, and at least one unless the cursor is done.
@@ -253,6 +286,7 @@ impl Planner {
         self.slot_table.clear();
         self.slot_table.resize((4 * most).next_power_of_two(), NO_SLOT);
         let mut row = cursor.row;
+        cursor.batch.prefetch_columns(row.min(cursor.batch.len())..cursor.batch.len().min(row + most));
         let mut watermark = now.event;
         let mut first = first_timers(state);
         while plan.events.len() < most {
@@ -276,12 +310,29 @@ impl Planner {
             let Some(timer) = state.pop_timer(domain)? else { break };
             watermark = out.caused_by_timer(domain, timer.time, watermark);
             if !self.add_timer(plan, domain, &timer, out.cause) {
-                return state.set_timer(domain, timer);
+                state.set_timer(domain, timer)?;
+                break;
             }
             plan.timers.push((domain, timer));
             first = first_timers(state);
         }
+        self.gather_fields(plan, cursor.batch, cursor.row..row);
         Ok(())
+    }
+
+    /// Fills the columns with the fields of those `rows` that are not broadcast.
+    fn gather_fields(&self, plan: &mut Plan, batch: &Batch, rows: Range<usize>) {
+        plan.fields.resize_with(self.columns.unwrap_or(0), Values::default);
+        if !plan.fields.is_empty() && self.wiring.broadcast_port.is_none() {
+            batch.prefetch_fields(rows.clone());
+        }
+        let headers = batch.headers();
+        for (number, values) in plan.fields.iter_mut().enumerate() {
+            let column = batch.column(number);
+            for row in rows.clone().filter(|&row| Some(headers[row].port) != self.wiring.broadcast_port) {
+                values.push_field(column.get(row), || column.text(row));
+            }
+        }
     }
 
     /// Returns whether the timer can be part of this call.
@@ -296,7 +347,7 @@ impl Planner {
         if plan.is_ending && domain == TimeDomain::Processing && slot < known_slots {
             return false;
         }
-        plan.push(Event { cause, time: timer.time, slot, input: 0, kind }, plan.values.len());
+        plan.push(Event { cause, time: timer.time, slot, input: 0, kind }, plan.values.len(), 0);
         true
     }
 
@@ -319,10 +370,15 @@ impl Planner {
             event.slot = slot;
         }
         match &self.field_labels {
+            _ if self.columns.is_some() && event.kind == EventKind::Record => {
+                plan.push(event, plan.field_rows as usize, 0);
+                plan.field_rows += 1;
+                return true;
+            }
             Some(labels) if event.kind == EventKind::Record => write_fields(labels, row, &mut plan.values),
             _ => plan.values.extend_from_slice(row.value),
         }
-        plan.push(event, start);
+        plan.push(event, start, plan.values.len() - start);
         true
     }
 
@@ -339,8 +395,8 @@ impl Planner {
             at = (at + 1) & mask;
         }
         self.slot_table[at] = plan.slots.len() as u32;
-        pack(Some(key.bytes), &mut plan.keys);
-        let start = (plan.keys.len() - key.bytes.len()) as u32;
+        plan.keys.push(Item::Json(key.bytes));
+        let start = (plan.keys.byte_len() - key.bytes.len()) as u32;
         let len = key.bytes.len() as u32;
         plan.slots.push(Slot { hash: key.hash, start, len, time, watermark });
         Some(self.slot_table[at])

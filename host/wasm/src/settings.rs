@@ -70,14 +70,42 @@ pub struct Grants {
     pub variables: Vec<(String, String)>,
 }
 
+impl Settings {
+    /// A component with no config or grants, under the default limits.
+    pub fn of(component: PathBuf) -> Self {
+        Self {
+            component,
+            config: serde_json::json!({}),
+            limits: Limits::default(),
+            grants: Grants::default(),
+        }
+    }
+}
+
 /// The keys of a guest, whose `limits` are `L`.
 #[derive(Setting)]
 pub struct Guest<L: Keys + Setting> {
+    #[setting(flatten)]
+    sandbox: Sandbox<L>,
+    /// What the guest gets as its config.
+    config: Option<Named<Json>>,
+}
+
+impl<L: Keys + Setting + Into<Limits>> Guest<L> {
+    pub fn check(self, table: &Table<'_>) -> Option<Settings> {
+        let settings = self.sandbox.check(table);
+        let Named(config) = self.config.or_else(|| (!table.has("config")).then(Named::default))?;
+        let config = config.into_iter().map(|(name, value)| Some((name, value?))).collect::<Option<_>>()?;
+        Some(Settings { config, ..settings? })
+    }
+}
+
+/// The same without `config`.
+#[derive(Setting)]
+pub struct Sandbox<L: Keys + Setting> {
     /// The component's file.
     #[setting(required)]
     component: Option<PathBuf>,
-    /// What the guest gets as its config.
-    config: Option<Named<Json>>,
     /// What the guest may use.
     #[setting(table)]
     limits: L,
@@ -86,7 +114,7 @@ pub struct Guest<L: Keys + Setting> {
     allow: Option<Grants>,
 }
 
-impl<L: Keys + Setting + Into<Limits>> Guest<L> {
+impl<L: Keys + Setting + Into<Limits>> Sandbox<L> {
     pub fn check(self, table: &Table<'_>) -> Option<Settings> {
         let limits: Limits = self.limits.into();
         let own = table.at("limits");
@@ -96,9 +124,7 @@ impl<L: Keys + Setting + Into<Limits>> Guest<L> {
         if !(0.0..=1.0).contains(&limits.error_rate) {
             own.problem("error_rate", "must be from 0 to 1: the share of records that may fail");
         }
-        let Named(config) = self.config.or_else(|| (!table.has("config")).then(Named::default))?;
-        let config = config.into_iter().map(|(name, value)| Some((name, value?))).collect::<Option<_>>()?;
-        Some(Settings { component: self.component?, config, limits, grants: self.allow? })
+        Some(Settings { limits, grants: self.allow?, ..Settings::of(self.component?) })
     }
 }
 

@@ -1,8 +1,8 @@
 //! What a guest does in one call, which takes effect as a whole or not at all.
 //!
 //! Writes that the guest may read back go to the state at once, and are undone if the call fails.
-//! Output and timers wait for the commit. So does the buffer that a batch call returns, which is
-//! checked whole and then needs no undo log.
+//! Output and timers wait for the commit. So do the commands that a call returns, which are all
+//! checked first and then need no undo log.
 
 use std::sync::Arc;
 
@@ -11,15 +11,18 @@ use wasmill_core::limits::{BATCH_BYTES, MAX_KEY_BYTES};
 use wasmill_core::operator::{Output, Pages, Reject};
 use wasmill_core::plan::{FIRST_SIDE_OUTPUT, MAIN};
 use wasmill_core::state::Timer;
+use wasmill_core::values::Item;
 
 use crate::cells::Cells;
-use crate::command::{Code, Command, pack};
-use crate::declared::{Access, Declared, StateKind, StateSpec};
+use crate::command::{Code, Command};
+use crate::declared::{Access, Declared, Interface, StateKind, StateSpec};
 use crate::guest::Guest;
+use crate::imports::wit::columns::Commands;
 use crate::plan::{Event, EventKind, NO_SLOT, Plan};
 use crate::read_ahead::ReadAhead;
 use crate::settings::{Limits, shown_size};
-use crate::trap::too_much_output;
+use crate::table::{self, Table};
+use crate::trap::{too_large, too_much_output};
 
 /// What a command counts towards `limits.call_bytes` beside its operands and its key. The host needs
 /// about this much to keep even an empty row or cell.
@@ -28,13 +31,23 @@ const COMMAND_BYTES: usize = 64;
 /// Refuses what a guest asked for.
 macro_rules! misuse {
     ($($message:tt)*) => {
-        return Err(bad(format_args!($($message)*)))
+        return Err($crate::transaction::bad(format_args!($($message)*)))
     };
 }
+pub(crate) use misuse;
 
 #[cold]
-fn bad(message: std::fmt::Arguments<'_>) -> Reject {
+pub fn bad(message: std::fmt::Arguments<'_>) -> Reject {
     Reject::Bad(message.to_string())
+}
+
+/// When a guest gives commands.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum When {
+    /// Through an import, after which it may read what they wrote.
+    MidCall,
+    /// As the result of its call.
+    AtEnd,
 }
 
 /// The state of an instance of an operator, and the call that is under way.
@@ -52,13 +65,28 @@ pub struct Transaction {
     /// The last event that gave a command, and the last that emitted.
     last_active: u32,
     last_emitting: u32,
-    read_ahead: Vec<ReadAhead>,
+    /// The events that the guest has given the command `fail`, in order, and why.
+    pub failed: Vec<(u32, String)>,
+    /// By event, whether it has had any other command.
+    has_commands: Vec<bool>,
+    /// An operand whose form has been changed.
+    operand: Vec<u8>,
+    /// By state, the guesses for its values or for its maps as a whole, for single entries, and for pages.
+    pub(super) read_ahead: Vec<ReadAhead>,
+    pub(super) entries_ahead: Vec<ReadAhead>,
+    pub(super) pages_ahead: Vec<ReadAhead>,
 }
 
 impl Transaction {
     pub fn new(declared: Arc<Declared>, limits: Limits, migrator: Option<Guest>) -> Self {
+        let guesses = vec![ReadAhead::default(); declared.states.len()];
         Self {
-            read_ahead: vec![ReadAhead::default(); declared.states.len()],
+            read_ahead: guesses.clone(),
+            entries_ahead: guesses.clone(),
+            pages_ahead: guesses,
+            failed: Vec::new(),
+            has_commands: Vec::new(),
+            operand: Vec::new(),
             cells: Cells::new(declared, migrator),
             plan: Arc::default(),
             window: None,
@@ -77,7 +105,12 @@ impl Transaction {
         self.bytes = 0;
         self.last_active = 0;
         self.last_emitting = 0;
-        self.read_ahead.iter_mut().for_each(ReadAhead::begin_call);
+        self.failed.clear();
+        self.has_commands.clear();
+        self.has_commands.resize(self.plan.events.len(), false);
+        self.operand.shrink_to(BATCH_BYTES);
+        let guesses = [&mut self.read_ahead, &mut self.entries_ahead, &mut self.pages_ahead];
+        guesses.into_iter().flatten().for_each(ReadAhead::begin_call);
         for store in self.cells.stores.both() {
             store.remembers = true;
         }
@@ -97,7 +130,7 @@ impl Transaction {
 
     /// The state of this id, if an event with this slot may use it in this way.
     #[inline(always)]
-    fn state(&self, id: u32, access: Option<Access>, slot: u32) -> Result<&StateSpec, Reject> {
+    pub(super) fn state(&self, id: u32, access: Option<Access>, slot: u32) -> Result<&StateSpec, Reject> {
         let Some(spec) = self.cells.declared.states.get(id as usize) else {
             misuse!("it named the unknown state {id}")
         };
@@ -110,106 +143,79 @@ impl Transaction {
         Ok(spec)
     }
 
-    /// The slot of an event that is about to read a state at `sub`.
-    fn reader(&self, id: u32, access: Access, event: u32, sub: &[u8]) -> Result<u32, Reject> {
-        let slot = self.event(event)?.slot;
-        self.state(id, Some(access), slot)?;
-        // The start of a page may be a key with one byte added.
-        check_map_key(sub.get(1..).unwrap_or_default())?;
-        Ok(slot)
-    }
-
-    /// A value, or with a `sub` a map's entry.
-    pub fn get(
-        &mut self,
-        id: u32,
-        access: Access,
-        event: u32,
-        sub: &[u8],
-    ) -> Result<Option<Vec<u8>>, Reject> {
-        let slot = self.reader(id, access, event, sub)?;
-        if access == Access::Map {
-            self.prefetch_maps(id as usize, slot as usize)?;
-        }
-        Ok(self.cells.get(id as usize, &self.plan.owner(slot), sub)?.map(Into::into))
-    }
-
-    /// Announces the maps of `slot` and of some slots after it, unless that was done.
-    #[inline]
-    fn prefetch_maps(&mut self, id: usize, slot: usize) -> anyhow::Result<()> {
-        let spec = &self.cells.declared.states[id];
-        let plan = &*self.plan;
-        let ahead = &mut self.read_ahead[id];
-        if ahead.has_passed(slot) || plan.slot_count() < 2 || !spec.kind.is_keyed() {
-            return Ok(());
-        }
-        let slots = ahead.range(slot, plan.slot_count());
-        ahead.ended_at(slots.end);
-        let mut cells = slots.map(|slot| spec.table.cell(plan.owner(slot as u32).key, &[]));
-        self.cells.stores.keyed.state.prefetch(&mut cells)
-    }
-
-    /// Visits a page of a map.
-    pub fn map_page(
-        &mut self,
-        id: u32,
-        event: u32,
-        start: &[u8],
-        limit: u32,
-        visit: impl FnMut(&[u8], &[u8]),
-    ) -> Result<(), Reject> {
-        let owner = self.plan.owner(self.reader(id, Access::Map, event, start)?);
-        self.cells.page(id as usize, &owner, start, limit, visit).map(drop)
-    }
-
-    /// Visits a page of a list, and returns the next page's cursor if there is one.
-    pub fn list_page(
-        &mut self,
-        id: u32,
-        event: u32,
-        cursor: u64,
-        limit: u32,
-        mut visit: impl FnMut(&[u8]),
-    ) -> Result<Option<u64>, Reject> {
-        let owner = self.plan.owner(self.reader(id, Access::List, event, &[])?);
-        let mut next = None;
-        let has_more = self.cells.page(id as usize, &owner, &cursor.to_be_bytes(), limit, |sub, value| {
-            next = sub.try_into().ok().map(|index| u64::from_be_bytes(index) + 1);
-            visit(value);
-        })?;
-        Ok(next.filter(|_| has_more))
-    }
-
-    /// The values of `slot` and of some slots after it, as a packed list.
-    pub fn read_values(&mut self, id: u32, slot: u32) -> Result<Vec<u8>, Reject> {
-        self.event(0)?;
-        let table = self.state(id, Some(Access::Value), slot)?.table;
-        let plan = &*self.plan;
-        if slot as usize >= plan.slot_count() {
-            misuse!("it named key slot {slot} in a call of {}", plan.slot_count());
-        }
-        let ahead = &mut self.read_ahead[id as usize];
-        let slots = ahead.range(slot as usize, plan.slot_count());
-        let mut cells = slots.clone().map(|slot| table.cell(plan.owner(slot as u32).key, &[]));
-        self.cells.stores.keyed.state.prefetch(&mut cells)?;
-        let mut list = Vec::with_capacity(16 * slots.len());
-        for slot in slots {
-            pack(self.cells.get(id as usize, &plan.owner(slot as u32), &[])?.as_deref(), &mut list);
-            ahead.ended_at(slot + 1);
-            if list.len() >= BATCH_BYTES {
-                break;
-            }
-        }
-        Ok(list)
-    }
-
     /// Carries out a command in mid-call.
     pub fn give(&mut self, command: Command<'_>) -> Result<(), Reject> {
-        self.check(&command)?;
-        if command.code.writes_state() {
-            self.write_state(&command)?;
-        } else {
-            command.write(&mut self.deferred);
+        self.take(command, When::MidCall)
+    }
+
+    /// Takes the commands of a command buffer.
+    pub fn take_buffer(&mut self, mut buffer: &[u8], when: When) -> Result<(), Reject> {
+        while let Some(command) = Command::read(&mut buffer)? {
+            self.take(command, when)?;
+        }
+        Ok(())
+    }
+
+    /// Takes the commands of the column interface.
+    pub fn take_all(
+        &mut self,
+        Commands { buffer, heads, columns, names }: Commands,
+        when: When,
+    ) -> Result<(), Reject> {
+        if self.cells.declared.interface != Interface::Column {
+            misuse!("it used `column-state` and does not export `column-handler`");
+        }
+        self.take_buffer(&buffer, when)?;
+        Table::new(heads, columns, &names)?.for_each(|command| self.accept(&command, when))
+    }
+
+    /// Takes a command whose operands are bytes, in the form that the guest uses.
+    #[inline(always)]
+    fn take(&mut self, command: Command<'_>, when: When) -> Result<(), Reject> {
+        let declared = &self.cells.declared;
+        match command.code {
+            Code::EmitPacked => self.convert(command, when),
+            Code::SetValue | Code::Append | Code::MapSet
+                if declared.interface == Interface::Column && !declared.uses_packed =>
+            {
+                self.convert(command, when)
+            }
+            _ => self.accept(&command, when),
+        }
+    }
+
+    /// Takes a command whose record is to become JSON, or whose state value is to be packed.
+    #[inline(never)]
+    fn convert(&mut self, command: Command<'_>, when: When) -> Result<(), Reject> {
+        let mut operand = std::mem::take(&mut self.operand);
+        operand.clear();
+        let converted = match command.code {
+            Code::EmitPacked => {
+                table::write_json(Item::Bytes(command.a), &mut operand)?;
+                Command { code: Code::Emit, a: &operand, ..command }
+            }
+            Code::MapSet => {
+                table::pack(Item::Json(command.b), &mut operand)?;
+                Command { b: &operand, ..command }
+            }
+            _ => {
+                table::pack(Item::Json(command.a), &mut operand)?;
+                Command { a: &operand, ..command }
+            }
+        };
+        let accepted = self.accept(&converted, when);
+        self.operand = operand;
+        accepted
+    }
+
+    /// Checks a command whose operands are in their final form, and carries it out or keeps it for the commit.
+    #[inline(always)]
+    fn accept(&mut self, command: &Command<'_>, when: When) -> Result<(), Reject> {
+        self.check(command)?;
+        match command.code {
+            Code::Fail => self.failed.push((command.event, String::from_utf8_lossy(command.a).into())),
+            code if code.writes_state() && when == When::MidCall => self.write_state(command)?,
+            _ => command.write(&mut self.deferred),
         }
         Ok(())
     }
@@ -220,18 +226,18 @@ impl Transaction {
         self.give(Command::sole(Code::Clear, id, &[]))
     }
 
-    /// Checks what a batch call returned.
-    pub fn check_result(&mut self, handled: u32, mut commands: &[u8]) -> Result<(), Reject> {
+    /// Checks how many events a call has `handled`, once all its commands have been taken.
+    pub fn check_handled(&mut self, handled: u32) -> Result<usize, Reject> {
         if handled == 0 || handled as usize > self.plan.events.len() {
             misuse!("it claims to have handled {handled} events of {}", self.plan.events.len());
-        }
-        while let Some(command) = Command::read(&mut commands)? {
-            self.check(&command)?;
         }
         if self.last_active >= handled {
             misuse!("it gave a command for event {}, which it did not handle", self.last_active);
         }
-        Ok(())
+        if let Some((event, _)) = self.failed.iter().find(|(event, _)| self.has_commands[*event as usize]) {
+            misuse!("it gave other commands for event {event} beside `fail`");
+        }
+        Ok(handled as usize)
     }
 
     #[inline(always)]
@@ -242,8 +248,13 @@ impl Transaction {
         if self.bytes > self.limits.call_bytes {
             return Err(Reject::Bad(too_much_output(&self.limits)));
         }
+        self.has_commands[command.event as usize] |= command.code != Code::Fail;
         let (access, value) = match command.code {
-            Code::Emit | Code::EmitWatermark => return self.check_output(command),
+            Code::Fail if self.failed.last().is_some_and(|&(last, _)| last >= command.event) => {
+                misuse!("it gave `fail` for event {} twice, or after a later one", command.event)
+            }
+            Code::Fail => return Ok(()),
+            Code::Emit | Code::EmitPacked | Code::EmitWatermark => return self.check_output(command),
             Code::SetTimer | Code::CancelTimer if slot == NO_SLOT => {
                 misuse!("it used a timer for a record that has no key; timers need `key` in the manifest")
             }
@@ -281,8 +292,7 @@ impl Transaction {
     #[inline]
     pub fn check_size(&self, value: &[u8]) -> Result<(), Reject> {
         if value.len() > self.limits.value_bytes {
-            let most = shown_size(self.limits.value_bytes);
-            misuse!("it made a value of {} bytes, which is over {most} (`limits.value_bytes`)", value.len());
+            return Err(Reject::Bad(too_large(value, &self.limits)));
         }
         Ok(())
     }
@@ -300,14 +310,13 @@ impl Transaction {
         }
     }
 
-    /// Lets the call take effect, with the checked `commands` that it returned.
-    pub fn commit(&mut self, commands: &[u8], out: &mut Output) -> Result<(), Reject> {
+    /// Lets the call take effect.
+    pub fn commit(&mut self, out: &mut Output) -> Result<(), Reject> {
         self.cells.stores.both().into_iter().try_for_each(|store| store.keep())?;
         let deferred = std::mem::take(&mut self.deferred);
-        for mut buffer in [&deferred, commands] {
-            while let Some(command) = Command::read(&mut buffer)? {
-                self.perform(&command, out)?;
-            }
+        let mut buffer = &deferred[..];
+        while let Some(command) = Command::read(&mut buffer)? {
+            self.perform(&command, out)?;
         }
         self.deferred = deferred;
         Ok(())
@@ -343,7 +352,7 @@ impl Transaction {
 }
 
 #[inline]
-fn check_map_key(key: &[u8]) -> Result<(), Reject> {
+pub fn check_map_key(key: &[u8]) -> Result<(), Reject> {
     if key.len() > MAX_KEY_BYTES {
         misuse!("it used a map key of over {}", shown_size(MAX_KEY_BYTES));
     }

@@ -78,6 +78,12 @@ pub fn too_much_output(limits: &Limits) -> String {
     format!("it emitted and wrote more than {most} in one call (`limits.call_bytes`)")
 }
 
+/// The cause of a call that made a `value` past `limits.value_bytes`.
+pub fn too_large(value: &[u8], limits: &Limits) -> String {
+    let most = shown_size(limits.value_bytes);
+    format!("it made a value of {} bytes, which is over {most} (`limits.value_bytes`)", value.len())
+}
+
 /// The last lines of a guest's text. All but the first are indented, so that none can pass for a
 /// line of the host's.
 pub fn plain_lines(text: &[u8]) -> String {

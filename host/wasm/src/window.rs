@@ -120,6 +120,6 @@ impl WindowFunction for WindowCode {
         });
         std::mem::swap(cx.state, &mut transaction.cells.stores.keyed.state);
         outcome?;
-        transaction.commit(&[], cx.out)
+        transaction.commit(cx.out)
     }
 }

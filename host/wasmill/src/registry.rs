@@ -19,6 +19,7 @@ pub static REGISTRY: Registry = Registry {
         NodeType::of::<operators::join::Settings>("join"),
         NodeType::of::<operators::filter::Settings>("filter"),
         NodeType::of::<operators::map::Settings>("map"),
+        NodeType::of::<operators::unnest::Settings>("unnest"),
         NodeType::of::<operators::sort::Settings>("sort"),
         NodeType::of::<operators::dedupe::Settings>("dedupe"),
         NodeType::of::<connectors::lookup::Settings>("lookup"),
@@ -31,4 +32,5 @@ pub static REGISTRY: Registry = Registry {
         NodeType::of::<connectors::redis::Settings>("redis"),
         NodeType::of::<connectors::webhook::Settings>("webhook"),
     ],
+    functions: wasm::FUNCTIONS,
 };

@@ -8,7 +8,7 @@ use wasmill_core::checkpoint::SplitState;
 use wasmill_core::json::opaque;
 use wasmill_core::plan::Role;
 use wasmill_core::registry::{Described, StoredCell};
-use wasmill_core::state::{Cell, OperatorStateEntry, Redistribution, Stamp, Timer};
+use wasmill_core::state::{Cell, OperatorStateEntry, Redistribution, Stamp, Stored, Timer};
 use wasmill_core::time::{END_OF_TIME, NO_TIME, TimeDomain, Timestamp, rfc3339};
 
 use super::{Item, Piece};
@@ -45,13 +45,13 @@ impl Item<'_> {
     /// Whether only the host has a use for it, as for the length of a guest's list.
     pub(super) fn is_bookkeeping(&self) -> bool {
         let is_guests = self.record.kind == "wasm" && self.state.table.is_some();
-        matches!(self.piece, Piece::Cell(cell, _) if is_guests && self.cell(cell, b"0").is_none())
+        matches!(self.piece, Piece::Cell(cell, _) if is_guests && self.cell(cell, Stored::plain(b"0")).is_none())
     }
 
     /// Appends it as a line of JSON, unless it is bookkeeping.
     pub fn write(&self, out: &mut Vec<u8>) -> Result<()> {
         let (key, stamp, described) = match self.piece {
-            Piece::Cell(cell, stored) => (cell.key.bytes, stored.stamp, self.cell(cell, stored.value)),
+            Piece::Cell(cell, stored) => (cell.key.bytes, stored.stamp, self.cell(cell, stored)),
             Piece::OperatorState(entry) => {
                 let key = if let Redistribution::ByKey(key) = &entry.redistribution { &key[..] } else { &[] };
                 (key, Stamp::default(), Some(self.operator_state(entry)?))
@@ -73,11 +73,17 @@ impl Item<'_> {
         Ok(())
     }
 
-    fn cell(&self, cell: Cell<'_>, value: &[u8]) -> Option<(Value, Value)> {
+    fn cell(&self, cell: Cell<'_>, Stored { value, stamp }: Stored<'_>) -> Option<(Value, Value)> {
         if let Some((domain, timer)) = Timer::from_cell(cell) {
             return Some((Value::Null, moment(domain, timer.time)));
         }
-        let cell = StoredCell { schema: &self.record.schema, table: self.state, sub: cell.sub, value };
+        let cell = StoredCell {
+            schema: &self.record.schema,
+            table: self.state,
+            sub: cell.sub,
+            value,
+            is_packed: stamp.is_packed,
+        };
         let Some(node_type) = self.node_type else { return Some((opaque(cell.sub), opaque(value))) };
         (node_type.describe_cell)(cell).map(|Described { entry, value }| (entry, value))
     }

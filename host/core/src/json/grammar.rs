@@ -77,6 +77,20 @@ pub fn elements<'a>(text: &'a [u8], mut visit: impl FnMut(&'a [u8])) -> Result<(
     array(text, 0, 1, |start, end| visit(&text[start..end])).map(drop)
 }
 
+/// The length of the value that `text` starts with, and of the space around it. It may be of any depth.
+pub fn value_length(text: &[u8]) -> Option<usize> {
+    let end = value(text, skip_space(text, 0), 0).ok().or_else(|| {
+        let mut values = serde_json::Deserializer::from_slice(text).into_iter::<serde::de::IgnoredAny>();
+        values.next()?.ok().map(|_| values.byte_offset())
+    });
+    Some(skip_space(text, end?))
+}
+
+/// Whether `text` is one JSON value, of any depth.
+pub fn is_json(text: &[u8]) -> bool {
+    value_length(text) == Some(text.len()) && str::from_utf8(text).is_ok()
+}
+
 /// Scans the object at `at`. `member` gets each name without its quotes, whether that has escapes,
 /// and the offset of the value, which it scans.
 #[inline(always)]

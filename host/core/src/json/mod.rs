@@ -14,7 +14,7 @@ pub mod simd;
 mod template;
 mod value;
 
-pub use grammar::{ScanError, elements, members, try_members};
+pub use grammar::{ScanError, elements, is_json, members, try_members, value_length};
 pub use key::{NullKey, is_key, key_parts, write_canonical, write_canonical_key, write_key};
 pub use lines::line_ends;
 pub use number::{Fixed, parse_int};

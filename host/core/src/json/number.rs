@@ -67,6 +67,13 @@ impl Fixed {
         POWERS_OF_TEN[usize::from(self.scale)]
     }
 
+    /// The nearest float, if one division finds it.
+    #[inline(always)]
+    pub fn quick_f64(self) -> Option<f64> {
+        // Both operands are then exact, so the quotient is rounded once.
+        (self.units.unsigned_abs() < 1 << 53).then(|| self.units as f64 / self.divisor() as f64)
+    }
+
     fn parse_other(text: &[u8]) -> Option<Self> {
         let digits = text.strip_prefix(b"-").unwrap_or(text);
         let mut units: i64 = 0;

@@ -86,6 +86,11 @@ impl Document {
         Ok(Self { root, folder: path.parent().unwrap_or(Path::new("")).to_owned(), problems })
     }
 
+    /// The same manifest with no problems yet, whose top level is `root`.
+    pub(super) fn with_root(&self, root: Item) -> Self {
+        Self { root, folder: self.folder.clone(), problems: self.problems.emptied() }
+    }
+
     /// The top-level table.
     pub fn root(&self) -> Table<'_> {
         Table::new(self, &self.root, String::new())

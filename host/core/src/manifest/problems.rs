@@ -29,6 +29,11 @@ impl Problems {
         Self { file, text, found: RefCell::default(), unreadable: RefCell::default() }
     }
 
+    /// No mistakes so far, in the same text.
+    pub(super) fn emptied(&self) -> Self {
+        Self::new(self.file.clone(), self.text.clone())
+    }
+
     /// Adds a mistake.
     pub fn add(&self, location: &Location, message: impl std::fmt::Display) {
         let problem = (location.clone(), message.to_string());

@@ -1,10 +1,11 @@
 //! Typed access to one table of a manifest.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::fmt::Display;
 use std::path::Path;
 
 use super::{Document, Item, Keys, Location, Setting, Value, choose};
+use crate::function::Functions;
 use crate::message::alternatives;
 
 /// One table. Getters report a wrong value and return `None`, so that reading can go on.
@@ -18,12 +19,14 @@ pub struct Table<'a> {
     path: String,
     asked: RefCell<Vec<String>>,
     ignore_rest: Cell<bool>,
+    functions: OnceCell<Functions>,
 }
 
 impl<'a> Table<'a> {
     pub(super) fn new(document: &'a Document, item: &'a Item, path: String) -> Self {
         let items = if let Value::Table(items) = &item.value { &items[..] } else { &[] };
-        Self { document, item, items, path, asked: RefCell::default(), ignore_rest: Cell::new(false) }
+        let (asked, ignore_rest, functions) = Default::default();
+        Self { document, item, items, path, asked, ignore_rest, functions }
     }
 
     fn find(&self, key: &str) -> Option<&'a Item> {
@@ -42,6 +45,21 @@ impl<'a> Table<'a> {
     /// The folder that relative paths start from.
     pub fn folder(&self) -> &'a Path {
         self.document.folder()
+    }
+
+    /// Lets the expressions of this node call `functions`.
+    pub fn offer(&self, functions: Functions) {
+        _ = self.functions.set(functions);
+    }
+
+    /// What was offered.
+    pub fn functions(&self) -> Functions {
+        self.functions.get().cloned().unwrap_or_default()
+    }
+
+    /// A copy, as the top level of a manifest of its own, to read again later.
+    pub fn detached(&self) -> Document {
+        self.document.with_root(self.item.clone())
     }
 
     /// The untyped value under `key`, for a key that takes several forms.

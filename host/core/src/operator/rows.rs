@@ -193,7 +193,8 @@ impl<O: RowOperator + 'static> Operator for WithTimers<O> {
         self.timers_left = TIMERS_IN_A_TURN;
         cx.out.start_turn(self.operator.calls_guest());
         let progress = self.run(batch, from, cx)?;
-        if progress == Progress::Done {
+        // What a guest has worked out ahead does not outlast the call.
+        if progress == Progress::Done || self.operator.calls_guest() {
             self.prefetched = 0;
         }
         self.operator.flush(cx)?;

@@ -3,6 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use super::{Results, TimeForms};
+use crate::function::Functions;
 use crate::json::NullKey;
 use crate::manifest::{Key, Keys, Located, Setting, Table};
 use crate::state::Schema;
@@ -75,6 +76,8 @@ pub struct Input {
     pub takes_envelopes: bool,
     /// What a tombstone does there. A sink says so itself, and the plan does for the operators on the way.
     pub deletes: Deletes,
+    /// The functions that expressions over its records may call.
+    pub functions: Functions,
 }
 
 /// Whether a tombstone deletes its key. A later variant asks more of the tombstone.
@@ -153,7 +156,7 @@ impl Keys for Input {
     }
 
     fn from_table(table: &Table<'_>) -> Self {
-        Self::of(OneInput::from_table(table).input, Routing::Any)
+        Self { functions: table.functions(), ..Self::of(OneInput::from_table(table).input, Routing::Any) }
     }
 }
 

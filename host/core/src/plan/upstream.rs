@@ -57,7 +57,7 @@ impl Results {
 }
 
 /// How the records that reach a node write their times.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct TimeForms {
     /// The field that their event time was read from, with its form.
     pub event_time: Option<(String, TimeFormat)>,

@@ -85,6 +85,8 @@ pub struct Stamp {
     pub version: u16,
     /// When the value expires, if ever.
     pub expiry: Option<Expiry>,
+    /// Whether the host encoded the value, which a guest gave as JSON data. Other bytes are their writer's own.
+    pub is_packed: bool,
 }
 
 /// A value and its stamp.

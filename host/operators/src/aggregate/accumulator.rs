@@ -17,6 +17,7 @@ use super::ranking::{Rank, Ranking};
 use super::reader::{ArgumentReader, Value};
 use super::spec::Function;
 use super::sum::Sum;
+use super::user::Parts;
 
 /// The accumulators of one window, pane or bucket. They keep their memory when cleared or decoded into.
 #[derive(Clone, Debug)]
@@ -35,6 +36,7 @@ pub(super) enum Accumulator {
     Set(Box<Set>),
     Cardinality(Box<Cardinality>),
     Quantiles(Box<Quantiles>),
+    User(Box<Parts>),
 }
 
 const _: () = assert!(size_of::<Accumulator>() == 24);
@@ -113,6 +115,7 @@ impl Accumulators {
             (A::Set(set), Value::Member(member, mask)) => set.add(*member, *mask),
             (A::Cardinality(sketch), Value::Member(member, _)) => sketch.add(*member),
             (A::Quantiles(sketch), Value::Float(float)) => sketch.add(*float),
+            (A::User(parts), Value::Bytes(json)) => parts.add(&row.bytes[json.clone()]),
             _ => unreachable!("the reader is of other aggregates"),
         }
     }
@@ -163,6 +166,7 @@ impl Accumulators {
                 (A::Set(set), A::Set(later)) => set.merge(later),
                 (A::Cardinality(sketch), A::Cardinality(later)) => sketch.merge(later),
                 (A::Quantiles(sketch), A::Quantiles(later)) => sketch.merge(later),
+                (A::User(parts), A::User(later)) => parts.merge(later),
                 _ => unreachable!("the accumulators are of other aggregates"),
             }
         }
@@ -185,6 +189,7 @@ impl Accumulators {
                 Accumulator::Set(set) => set.clear(),
                 Accumulator::Cardinality(sketch) => sketch.clear(),
                 Accumulator::Quantiles(sketch) => sketch.clear(),
+                Accumulator::User(parts) => parts.clear(),
             }
         }
     }
@@ -206,6 +211,7 @@ impl Accumulators {
                 Accumulator::Set(set) => set.encode(out),
                 Accumulator::Cardinality(sketch) => sketch.encode(out),
                 Accumulator::Quantiles(sketch) => sketch.encode(out),
+                Accumulator::User(parts) => parts.encode(out),
             }
         }
     }
@@ -227,6 +233,7 @@ impl Accumulators {
                 Accumulator::Set(set) => set.decode(stored)?,
                 Accumulator::Cardinality(sketch) => sketch.decode(stored)?,
                 Accumulator::Quantiles(sketch) => sketch.decode(stored)?,
+                Accumulator::User(parts) => parts.decode(stored)?,
             }
         }
         Ok(())
@@ -257,12 +264,16 @@ impl Accumulator {
             Function::CountDistinct => Self::Set(Box::new(Set::new(slot.conditions.len()))),
             Function::ApproxDistinct => Self::Cardinality(Box::default()),
             Function::ApproxPercentile(_) => Self::Quantiles(Box::default()),
+            Function::User => match slot.argument.as_ref().and_then(|call| call.aggregate.clone()) {
+                Some(function) => Self::User(Parts::new(function).into()),
+                None => unreachable!("the argument of a user's aggregate is its call"),
+            },
         }
     }
 
     /// Appends what `function` gives. An error says why that is null.
     #[inline]
-    pub fn write(&self, function: Function, bit: usize, out: &mut Vec<u8>) -> Result<(), &'static str> {
+    pub fn write(&self, function: Function, bit: usize, out: &mut Vec<u8>) -> Result<(), String> {
         let mut write_count =
             |count: u64| out.extend_from_slice(itoa::Buffer::new().format(count).as_bytes());
         match (self, function) {
@@ -275,7 +286,8 @@ impl Accumulator {
             (Self::Ranking(ranking) | Self::By(ranking, _), _) if ranking.is_mixed => {
                 out.extend_from_slice(b"null");
                 return Err(
-                    "has met both numbers and text, which have no order; leave one kind out with `where`",
+                    "has met both numbers and text, which have no order; leave one kind out with `where`"
+                        .to_owned(),
                 );
             }
             (Self::Ranking(ranking), Function::Top(_)) => ranking.write_all(out),
@@ -283,6 +295,7 @@ impl Accumulator {
             (Self::Pick(pick), _) => pick.write(out),
             (Self::By(_, pick), _) => pick.write(out),
             (Self::Quantiles(sketch), Function::ApproxPercentile(rank)) => sketch.write(rank, out),
+            (Self::User(parts), _) => parts.write(out)?,
             (Self::Quantiles(_), _) => out.extend_from_slice(b"null"),
         }
         Ok(())

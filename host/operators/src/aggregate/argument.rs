@@ -2,27 +2,30 @@
 //!
 //! Text such as `end-start` may be either. It is the field if a record has one of that name.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use regex::Regex;
 use wasmill_core::batch::Row;
+use wasmill_core::function::Function;
 use wasmill_core::json::Fixed;
 use wasmill_core::plan::{Input, StandIn};
 
-use crate::expr::Expression;
+use crate::expr::{Ahead, Expression};
 
 /// Text with one of these is no field's name, so it has to be a valid expression.
 static NO_NAME: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r" [*+] |,|\.[a-z][A-Za-z_]*\(").expect("the pattern is valid"));
 
 /// One argument of an aggregate.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Argument {
     /// As it was written.
     pub text: String,
     /// The number for `Row::field` of the field that it may name.
     pub field: Option<usize>,
-    expression: Option<Expression>,
+    pub expression: Option<Expression>,
+    /// The user's aggregate, if the expression is its whole call.
+    pub aggregate: Option<Arc<dyn Function>>,
 }
 
 impl PartialEq for Argument {
@@ -34,7 +37,7 @@ impl PartialEq for Argument {
 impl Argument {
     /// Reads `text`, and asks `input` for the fields.
     pub fn parse(text: &str, input: &mut Input) -> Result<Self, String> {
-        let mut read = Input::default();
+        let mut read = Input { functions: input.functions.clone(), ..Input::default() };
         // The parser is slow to start, and most arguments are plain paths.
         let is_path = text.chars().all(|c| c.is_alphanumeric() || "_.".contains(c))
             && !matches!(text.split('.').next(), Some("this" | "true"))
@@ -49,7 +52,12 @@ impl Argument {
                 }
             };
         if !is_expression {
-            return Ok(Self { text: text.to_owned(), field: Some(input.field(text)), expression: None });
+            return Ok(Self {
+                text: text.to_owned(),
+                field: Some(input.field(text)),
+                expression: None,
+                aggregate: None,
+            });
         } else if NO_NAME.is_match(text) {
             return Self::expression(text, input);
         }
@@ -68,7 +76,23 @@ impl Argument {
 
     /// Reads text that is not taken for a field's name.
     pub fn expression(text: &str, input: &mut Input) -> Result<Self, String> {
-        Ok(Self { text: text.to_owned(), field: None, expression: Some(Expression::compile(text, input)?) })
+        Ok(Self {
+            text: text.to_owned(),
+            field: None,
+            expression: Some(Expression::compile(text, input)?),
+            aggregate: None,
+        })
+    }
+
+    /// The `call` of a user's aggregate, which gives a row's accumulator in a list.
+    pub fn of_aggregate(
+        call: &str,
+        function: Arc<dyn Function>,
+        arguments: &[&str],
+        input: &mut Input,
+    ) -> Result<Self, String> {
+        let expression = Some(Expression::of_aggregate(call, function.clone(), arguments, input)?);
+        Ok(Self { text: call.to_owned(), field: None, expression, aggregate: Some(function) })
     }
 
     /// Adds the paths of the fields whose type is that of its value.
@@ -88,9 +112,14 @@ impl Argument {
 
     /// Its JSON text for `row`, unless that is null or missing, or why the record is bad.
     #[inline(always)]
-    pub fn read<'a>(&self, row: Row<'a>, buffer: &'a mut Vec<u8>) -> Result<Option<&'a [u8]>, String> {
+    pub fn read<'a>(
+        &self,
+        row: Row<'a>,
+        ahead: &Ahead,
+        buffer: &'a mut Vec<u8>,
+    ) -> Result<Option<&'a [u8]>, String> {
         let text = match (self.field.and_then(|field| row.field(field)), &self.expression) {
-            (None, Some(expression)) => expression.value_if_any(row, buffer)?,
+            (None, Some(expression)) => expression.value_if_any(row, ahead, buffer)?,
             (text, _) => text,
         };
         Ok(text.filter(|text| !matches!(text, [b'n', ..])))

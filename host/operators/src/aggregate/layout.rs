@@ -43,6 +43,8 @@ pub(super) struct Layout {
     sources: Vec<Source>,
     pub slots: Vec<Slot>,
     pub conditions: Vec<Expression>,
+    /// The conditions and arguments that call users' functions, each with the condition under which it is read.
+    pub calling: Vec<(Expression, Option<Expression>)>,
 }
 
 /// The aggregates of one operator. Clones are cheap.
@@ -107,7 +109,17 @@ impl Aggregates {
             let label = json::label(&aggregate.name);
             sources[index] = Source { label, slot, bit };
         }
-        Self(Arc::new(Layout { list, sources, slots, conditions }))
+        let mut calling: Vec<_> = conditions.iter().map(|condition| (condition.clone(), None)).collect();
+        for slot in &slots {
+            let guard = match slot.conditions[..] {
+                [only] => only.map(|number| conditions[number].clone()),
+                _ => continue,
+            };
+            let arguments = slot.argument.iter().chain(&slot.picked).flat_map(|it| it.expression.clone());
+            calling.extend(arguments.map(|argument| (argument, guard.clone())));
+        }
+        calling.retain(|(expression, _)| expression.calls_user());
+        Self(Arc::new(Layout { list, sources, slots, conditions, calling }))
     }
 
     /// The aggregates, in the manifest's order.
@@ -117,7 +129,19 @@ impl Aggregates {
 
     /// Whether the order of rows with the same time can change a result.
     pub fn depend_on_order(&self) -> bool {
-        self.0.slots.iter().any(|slot| matches!(slot.function, Function::First | Function::Last))
+        self.0
+            .slots
+            .iter()
+            .any(|slot| matches!(slot.function, Function::First | Function::Last | Function::User))
+    }
+
+    /// Whether they call a user's function, which may take long.
+    pub fn call_user(&self) -> bool {
+        let arguments = self.0.slots.iter().flat_map(|slot| [&slot.argument, &slot.picked]).flatten();
+        arguments
+            .flat_map(|argument| &argument.expression)
+            .chain(&self.0.conditions)
+            .any(Expression::calls_user)
     }
 
     /// Whether an accumulator grows with the number of distinct values.

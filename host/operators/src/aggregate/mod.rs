@@ -18,6 +18,7 @@ mod spec;
 mod sum;
 #[cfg(test)]
 mod tests;
+mod user;
 
 pub use accumulator::Accumulators;
 pub use distinct::Member;

@@ -15,7 +15,7 @@ use super::distinct::Member;
 use super::layout::{Layout, Slot};
 use super::ranking::Rank;
 use super::spec::Function;
-use crate::expr::Number;
+use crate::expr::{Ahead, Number};
 
 /// What one row gives to one accumulator. A range is a part of the reader's `bytes`.
 pub(super) enum Value {
@@ -42,6 +42,7 @@ pub struct ArgumentReader {
     met: Vec<bool>,
     /// Holds an expression's value.
     buffer: Vec<u8>,
+    ahead: Ahead,
     pub(super) values: Vec<Value>,
     /// By slot of a `min_by` or `max_by`, the JSON text that goes with its value.
     pub(super) picked: Vec<Vec<u8>>,
@@ -51,13 +52,24 @@ pub struct ArgumentReader {
 
 impl ArgumentReader {
     pub(super) fn new(layout: Arc<Layout>) -> Self {
-        let (met, buffer, values, bytes) = Default::default();
+        let (met, buffer, ahead, values, bytes) = Default::default();
         let picked = vec![Vec::new(); layout.slots.len()];
         let sums = layout.slots.iter().enumerate().filter(|(_, slot)| slot.argument.is_some());
         let field = |slot: &Slot| slot.argument.as_ref().filter(|_| slot.function == Function::Sum)?.field;
         let summed: Option<_> = sums.map(|(number, slot)| Some((number, field(slot)?))).collect();
         let summed = summed.filter(|_| layout.conditions.is_empty());
-        Self { layout, summed, has_values: false, met, buffer, values, picked, bytes, time: NO_TIME }
+        Self { layout, summed, has_values: false, met, buffer, ahead, values, picked, bytes, time: NO_TIME }
+    }
+
+    /// Calls users' functions for the `rows` that are to be read next. [`ArgumentReader::forget`] must follow before a row
+    /// of another batch is read.
+    pub fn expect(&mut self, batch: &Batch, rows: Range<usize>) {
+        self.ahead.fill(self.layout.calling.iter().map(|(it, guard)| (it, guard.as_ref())), batch, rows);
+    }
+
+    /// Drops what those calls returned.
+    pub fn forget(&mut self) {
+        self.ahead.clear();
     }
 
     /// Reads a row of the input that the aggregates were defined on, or says why it is a bad record.
@@ -132,7 +144,7 @@ impl ArgumentReader {
         self.values.clear();
         self.bytes.clear();
         for condition in &self.layout.conditions {
-            self.met.push(condition.test(row)?);
+            self.met.push(condition.test(row, &self.ahead)?);
         }
         for slot in &self.layout.slots {
             let meets = |condition: &Option<usize>| u64::from(condition.is_none_or(|index| self.met[index]));
@@ -145,7 +157,7 @@ impl ArgumentReader {
                 {
                     value
                 }
-                Some(argument) => match argument.read(row, &mut self.buffer)? {
+                Some(argument) => match argument.read(row, &self.ahead, &mut self.buffer)? {
                     None => Value::Nothing,
                     Some(text) => value_of(slot, text, mask, &mut self.bytes).map_err(|wanted| {
                         format!("{} needs {wanted}, but `{}` is {}", slot.call, argument.text, excerpt(text))
@@ -155,7 +167,7 @@ impl ArgumentReader {
             if let Some(picked) = &slot.picked
                 && !matches!(value, Value::Nothing)
             {
-                let text = picked.read(row, &mut self.buffer)?.unwrap_or(b"null");
+                let text = picked.read(row, &self.ahead, &mut self.buffer)?.unwrap_or(b"null");
                 text.clone_into(&mut self.picked[self.values.len()]);
             }
             self.values.push(value);
@@ -231,6 +243,10 @@ fn value_of(slot: &Slot, text: &[u8], mask: u64, bytes: &mut Vec<u8>) -> Result<
         }
         Function::First | Function::Last => {
             bytes.extend_from_slice(text);
+            Value::Bytes(start..bytes.len())
+        }
+        Function::User => {
+            bytes.extend_from_slice(&text[1..text.len() - 1]);
             Value::Bytes(start..bytes.len())
         }
         Function::CountDistinct | Function::ApproxDistinct => {

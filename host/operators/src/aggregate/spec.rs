@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 use wasmill_core::column::ColumnType;
+use wasmill_core::function::FunctionKind;
 use wasmill_core::manifest::{Setting, Table};
 use wasmill_core::message::alternatives;
 use wasmill_core::plan::{Input, Use};
@@ -28,6 +29,8 @@ pub(super) enum Function {
     CountDistinct,
     ApproxDistinct,
     ApproxPercentile(f64),
+    /// A user's aggregate, whose call is the argument.
+    User,
 }
 
 impl Function {
@@ -39,7 +42,7 @@ impl Function {
             }
             Self::Min | Self::Max | Self::Top(_) => Some(Use::Ranks(call.to_owned())),
             Self::CountDistinct | Self::ApproxDistinct => Some(Use::Distinguishes),
-            Self::Count | Self::First | Self::Last => None,
+            Self::Count | Self::First | Self::Last | Self::User => None,
         }
     }
 }
@@ -106,13 +109,58 @@ impl Aggregate {
         let invalid = || format!("{text:?} is not an aggregate; write it like count() or sum(price)");
         let (called, rest) = text.split_once('(').ok_or_else(invalid)?;
         let (arguments, rest) = split_arguments(rest).ok_or_else(invalid)?;
-        let called = called.trim().to_lowercase();
+        let aggregate = match Self::of_user(name, called.trim(), &arguments, input)? {
+            Some(aggregate) => aggregate,
+            None => Self::built_in(name, &called.trim().to_lowercase(), &arguments, input)?,
+        };
+        match rest.trim() {
+            "" => Ok(aggregate),
+            rest => aggregate.only_where(rest.strip_prefix("where").ok_or_else(invalid)?, input),
+        }
+    }
+
+    /// The aggregate, if a user's function is `called` so.
+    fn of_user(
+        name: &str,
+        called: &str,
+        arguments: &[&str],
+        input: &mut Input,
+    ) -> Result<Option<Self>, String> {
+        let arguments = if arguments == [""] { &[] } else { arguments };
+        let is_built_in = FUNCTIONS.iter().any(|(known, ..)| known.eq_ignore_ascii_case(called));
+        let stand_in = || input.functions.stand_in(called, FunctionKind::Aggregate, arguments.len());
+        let function = match input.functions.named(called).or_else(|| stand_in().filter(|_| !is_built_in)) {
+            Some(function) if function.signature().kind == FunctionKind::Aggregate && is_built_in => {
+                return Err(format!(
+                    "`{called}` is a built-in aggregate, so the component's needs another name"
+                ));
+            }
+            Some(function) if function.signature().kind == FunctionKind::Aggregate => function,
+            Some(function) if !is_built_in => {
+                return Err(format!("the {} is no aggregate; put it inside one", function.signature()));
+            }
+            _ => return Ok(None),
+        };
+        let call = format!("{called}({})", arguments.join(", "));
+        let argument = Some(Argument::of_aggregate(&call, function, arguments, input)?);
+        Ok(Some(Self {
+            name: name.to_owned(),
+            call,
+            function: Function::User,
+            argument,
+            picked: None,
+            condition: None,
+        }))
+    }
+
+    fn built_in(name: &str, called: &str, arguments: &[&str], input: &mut Input) -> Result<Self, String> {
         let Some(&(_, function, usage)) = FUNCTIONS.iter().find(|(known, ..)| *known == called) else {
-            let names = FUNCTIONS.map(|(known, ..)| known);
-            return Err(format!("unknown aggregate `{called}`{}", alternatives(&called, &names)));
+            let names: Vec<_> =
+                FUNCTIONS.iter().map(|(known, ..)| *known).chain(input.functions.names()).collect();
+            return Err(format!("unknown aggregate `{called}`{}", alternatives(called, &names)));
         };
         let wrong = || format!("write it like {usage}");
-        let (function, picked, argument) = match (function, &arguments[..]) {
+        let (function, picked, argument) = match (function, arguments) {
             (Function::Count, ["" | "*"]) => (function, None, None),
             _ if arguments.contains(&"") => return Err(wrong()),
             (Function::Top(_), &[argument, count]) => {
@@ -150,11 +198,7 @@ impl Aggregate {
             argument.note_sources(&mut paths);
             input.uses.extend(paths.into_iter().map(|path| (path, what.clone())));
         }
-        let aggregate = Self { name: name.to_owned(), call, function, argument, picked, condition: None };
-        match rest.trim() {
-            "" => Ok(aggregate),
-            rest => aggregate.only_where(rest.strip_prefix("where").ok_or_else(invalid)?, input),
-        }
+        Ok(Self { name: name.to_owned(), call, function, argument, picked, condition: None })
     }
 
     /// The type of its results, as far as that does not depend on the values.

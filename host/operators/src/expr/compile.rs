@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use cel::common::ast::{CallExpr, EntryExpr, Expr, IdedExpr, LiteralValue, MapExpr, operators as op};
+use wasmill_core::function::{Function, FunctionKind, ValueType};
 use wasmill_core::json::write_string;
 use wasmill_core::message::suggestion;
 use wasmill_core::plan::Input;
@@ -13,6 +14,7 @@ use super::node::Node;
 use super::number::Number;
 use super::syntax::digits_in;
 use super::typed::Typed;
+use super::user_call::UserCall;
 use super::value::{Field, Value};
 use super::{functions, numeric, time};
 
@@ -22,19 +24,46 @@ const THIS: &str = "this";
 const NAMESPACES: [&str; 2] = ["math", "regex"];
 const NOT_JSON: &str = "bytes and messages are not JSON values";
 
-/// Compiles what `syntax::parse` gave, and asks `input` for the fields that it reads.
-pub fn compile(tree: &IdedExpr, input: &mut Input) -> Result<Node, String> {
-    Compiler { input, variables: Vec::new() }.node(tree)
-}
-
-struct Compiler<'a> {
+pub struct Compiler<'a> {
+    /// It is asked for the fields that are read.
     input: &'a mut Input,
     /// The names that the enclosing macros bind, the innermost last.
     variables: Vec<String>,
+    /// The users' functions that are called.
+    pub called: Vec<Arc<dyn Function>>,
 }
 
-impl Compiler<'_> {
-    fn node(&mut self, expr: &IdedExpr) -> Result<Node, String> {
+impl<'a> Compiler<'a> {
+    pub fn new(input: &'a mut Input) -> Self {
+        Self { input, variables: Vec::new(), called: Vec::new() }
+    }
+
+    /// Compiles a call of a user's function.
+    pub fn user_call(&mut self, function: Arc<dyn Function>, args: Vec<Node>) -> Result<Node, String> {
+        for (arg, parameter) in args.iter().zip(&function.signature().parameters) {
+            if matches!(parameter.value_type, ValueType::Integer | ValueType::Float) {
+                numeric::note(arg, &mut self.input.numbers);
+            }
+        }
+        self.called.push(function.clone());
+        UserCall::new(function, args).map(Node::User)
+    }
+
+    /// A call by a plain name. A user's function hides a built-in one, so that a new built-in changes no job.
+    fn named_call(&mut self, name: &str, args: &[IdedExpr]) -> Result<Node, String> {
+        let functions = &self.input.functions;
+        let stand_in =
+            || functions.stand_in(name, FunctionKind::Scalar, args.len()).filter(|_| !is_known(name));
+        let Some(function) = functions.named(name).or_else(stand_in) else { return self.call(name, args) };
+        if function.signature().kind == FunctionKind::Aggregate {
+            return Err(format!("`{name}` is an aggregate, so it goes under a window's `aggregate`"));
+        }
+        let args = args.iter().map(|arg| self.node(arg)).collect::<Result<_, _>>()?;
+        self.user_call(function, args)
+    }
+
+    /// Compiles what `syntax::parse` gave.
+    pub fn node(&mut self, expr: &IdedExpr) -> Result<Node, String> {
         if let Some(names) = self.path(expr) {
             return Ok(self.field(&names));
         }
@@ -122,7 +151,7 @@ impl Compiler<'_> {
             (None, _, args) if name.contains(|c: char| !c.is_ascii_alphanumeric() && c != '_') => {
                 self.call(name.trim_matches(['_', '@']), args)?
             }
-            (None, _, args) => self.call(name, args)?,
+            (None, _, args) => self.named_call(name, args)?,
             (Some(IdedExpr { expr: Expr::Ident(space), .. }), _, args)
                 if NAMESPACES.contains(&space.as_str())
                     && (space == "math"
@@ -185,7 +214,13 @@ impl Compiler<'_> {
 
     fn apply(&mut self, name: &str, args: Vec<Node>) -> Result<Node, String> {
         let Some(function) = functions::all().find(|function| function.name == name) else {
-            return Err(format!("unknown function `{name}`{}", suggestion(name, known_names())));
+            return Err(format!(
+                "unknown function `{name}`{}",
+                suggestion(
+                    name,
+                    known_names().map(|known| known as &str).chain(self.input.functions.names())
+                )
+            ));
         };
         if !function.arguments.contains(&args.len()) {
             let count = args.len() - usize::from(name.starts_with('.'));

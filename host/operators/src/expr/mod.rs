@@ -3,6 +3,7 @@
 //! The `cel` crate parses an expression. It is then compiled to [`Node`]s, which read the fields that
 //! the scan has found and build no tree of the record. Numbers are exact, and null is as in SQL.
 
+mod ahead;
 mod call;
 mod columns;
 mod compile;
@@ -17,14 +18,19 @@ mod syntax;
 mod tests;
 mod time;
 mod typed;
+mod user_call;
 mod value;
 
+use std::ops::Range;
 use std::sync::Arc;
 
+pub use self::ahead::Ahead;
+use self::compile::Compiler;
 use self::node::{Node, Scope};
 pub use self::number::Number;
 pub use self::time::{is_year_last, text_order};
 use wasmill_core::batch::{Batch, Row};
+use wasmill_core::function::Function;
 use wasmill_core::json::{Fixed, missing_field};
 use wasmill_core::message::excerpt;
 use wasmill_core::plan::Input;
@@ -36,12 +42,36 @@ use self::value::Fault;
 pub struct Expression {
     text: Arc<str>,
     root: Arc<Node>,
+    /// The users' functions that it calls.
+    functions: Arc<[Arc<dyn Function>]>,
 }
 
 impl Expression {
     /// Compiles `text`, and asks `input` for the fields that it reads.
     pub fn compile(text: &str, input: &mut Input) -> Result<Self, String> {
-        Ok(Self { text: text.into(), root: Arc::new(compile::compile(&syntax::parse(text)?, input)?) })
+        let mut compiler = Compiler::new(input);
+        let root = Arc::new(compiler.node(&syntax::parse(text)?)?);
+        Ok(Self { text: text.into(), root, functions: compiler.called.into() })
+    }
+
+    /// The call of a user's aggregate with these `arguments`, which is written as `text`. Its value is a list of the
+    /// accumulator of one row, or null if the row is left out.
+    pub fn of_aggregate(
+        text: &str,
+        function: Arc<dyn Function>,
+        arguments: &[&str],
+        input: &mut Input,
+    ) -> Result<Self, String> {
+        let mut compiler = Compiler::new(input);
+        let args =
+            arguments.iter().map(|text| compiler.node(&syntax::parse(text)?)).collect::<Result<_, _>>()?;
+        let root = Arc::new(compiler.user_call(function, args)?);
+        Ok(Self { text: text.into(), root, functions: compiler.called.into() })
+    }
+
+    /// Whether it calls a user's function, which may take long.
+    pub fn calls_user(&self) -> bool {
+        !self.functions.is_empty()
     }
 
     /// The expression as it was written.
@@ -56,22 +86,22 @@ impl Expression {
 
     /// Whether it holds for `row`, which null does not, or why the record is bad.
     #[inline(always)]
-    pub fn test(&self, row: Row<'_>) -> Result<bool, String> {
+    pub fn test(&self, row: Row<'_>, ahead: &Ahead) -> Result<bool, String> {
         self.root
-            .test(&Scope::of(&row))
+            .test(&Scope::of(&row, ahead))
             .map(|truth| truth == Some(true))
             .map_err(|fault| self.explain(fault, row))
     }
 
-    /// For each row from number `from` on, what [`Expression::test`] would give, where its columns show that at once.
-    pub fn test_columns(&self, batch: &Batch, from: usize) -> Vec<Option<bool>> {
-        columns::test(&self.root, batch, from..batch.len())
+    /// For each of `rows`, what [`Expression::test`] would give, where its columns show that at once.
+    pub fn test_columns(&self, batch: &Batch, rows: Range<usize>) -> Vec<Option<bool>> {
+        columns::test(&self.root, batch, rows)
     }
 
     /// Appends its value for `row` as JSON, or says why the record is bad.
     #[inline]
-    pub fn write(&self, row: Row<'_>, out: &mut Vec<u8>) -> Result<(), String> {
-        self.root.write(&Scope::of(&row), out).map_err(|fault| self.explain(fault, row))
+    pub fn write(&self, row: Row<'_>, ahead: &Ahead, out: &mut Vec<u8>) -> Result<(), String> {
+        self.root.write(&Scope::of(&row, ahead), out).map_err(|fault| self.explain(fault, row))
     }
 
     /// Its value for `row`, if that is a short number which is quick to work out.
@@ -84,10 +114,11 @@ impl Expression {
     pub fn value_if_any<'b>(
         &self,
         row: Row<'_>,
+        ahead: &Ahead,
         buffer: &'b mut Vec<u8>,
     ) -> Result<Option<&'b [u8]>, String> {
         buffer.clear();
-        match self.root.write(&Scope::of(&row), buffer) {
+        match self.root.write(&Scope::of(&row, ahead), buffer) {
             Ok(()) => Ok(Some(buffer)),
             Err(Fault::Missing(_)) => Ok(None),
             Err(fault) => Err(self.explain(fault, row)),
@@ -102,6 +133,7 @@ impl Expression {
                 missing_field(&field.path, row.value),
                 excerpt(field.spelling.as_bytes())
             ),
+            Fault::Guest(cause) => cause,
             Fault::Other(cause) => excerpt(cause.as_bytes()),
             Fault::Mismatch | Fault::NumberWithText => "a value is of the wrong type".to_owned(),
         };

@@ -3,12 +3,15 @@
 use std::sync::Arc;
 
 use wasmill_core::batch::Row;
+use wasmill_core::function::Returned;
 use wasmill_core::json::{is_inside_null, write_label};
 
+use super::ahead::Ahead;
 use super::call::Call;
 use super::macros::Macro;
 use super::number::Number;
 use super::typed;
+use super::user_call::UserCall;
 use super::value::{Fault, Field, Outcome, Value};
 
 /// An operation whose fields and functions have been looked up.
@@ -29,6 +32,7 @@ pub enum Node {
     Logic(bool, Box<[Node; 2]>),
     Conditional(Box<[Node; 3]>),
     Call(Call),
+    User(UserCall),
     Macro(Macro, Box<[Node]>),
     /// An object literal whose names are distinct constants.
     Object(Vec<(String, Node)>),
@@ -37,19 +41,26 @@ pub enum Node {
 /// What names stand for.
 pub struct Scope<'s, 'a> {
     row: &'s Row<'a>,
+    pub ahead: &'a Ahead,
     /// The element of the innermost macro, and the scope around that.
     variable: Option<(&'s Value<'a>, &'s Scope<'s, 'a>)>,
 }
 
 impl<'s, 'a> Scope<'s, 'a> {
     #[inline(always)]
-    pub fn of(row: &'s Row<'a>) -> Self {
-        Self { row, variable: None }
+    pub fn of(row: &'s Row<'a>, ahead: &'a Ahead) -> Self {
+        Self { row, ahead, variable: None }
+    }
+
+    /// What a call has returned ahead of time, and the row's place there.
+    #[inline]
+    pub fn result_of(&self, call: &UserCall) -> Option<(&'a Returned, usize)> {
+        self.ahead.result_of(call, self.row.header)
     }
 
     /// The scope inside a macro.
     pub fn with(&'s self, element: &'s Value<'a>) -> Self {
-        Self { row: self.row, variable: Some((element, self)) }
+        Self { variable: Some((element, self)), ..*self }
     }
 
     fn variable(&self, depth: usize) -> Value<'a> {
@@ -81,6 +92,25 @@ impl Node {
     /// Its value, if that is the same for every record.
     pub fn constant(&self) -> Option<&Value<'static>> {
         if let Self::Constant(value) = self { Some(value) } else { None }
+    }
+
+    /// The nodes that it is made of.
+    pub fn operands(&self) -> Vec<&Self> {
+        match self {
+            Self::Constant(_) | Self::Field(_) | Self::Has(_) | Self::This | Self::Variable(_) => Vec::new(),
+            Self::IsText(.., inner) | Self::Not(inner) => vec![inner],
+            Self::Logic(_, sides) => sides.iter().collect(),
+            Self::Conditional(parts) => parts.iter().collect(),
+            Self::Call(Call { args, .. }) | Self::User(UserCall { args, .. }) | Self::Macro(_, args) => {
+                args.iter().collect()
+            }
+            Self::Object(members) => members.iter().map(|(_, member)| member).collect(),
+        }
+    }
+
+    /// Whether it has a call of a user's function.
+    pub fn calls_user(&self) -> bool {
+        matches!(self, Self::User(_)) || self.operands().into_iter().any(Self::calls_user)
     }
 
     /// Its value, which must be true, false or null.
@@ -126,6 +156,7 @@ impl Node {
     fn compute<'a>(&'a self, scope: &Scope<'_, 'a>) -> Outcome<'a> {
         match self {
             Self::Call(call) => call.value(scope),
+            Self::User(call) => call.value(scope),
             Self::Conditional(parts) => branch(parts, scope)?.value(scope),
             Self::Macro(kind, parts) => kind.value(parts, scope),
             Self::Variable(depth) => Ok(scope.variable(*depth)),
@@ -147,6 +178,7 @@ impl Node {
         match self {
             Self::Field(field) => out.extend_from_slice(field_text(field, scope.row)?),
             Self::Conditional(parts) => branch(parts, scope)?.write(scope, out)?,
+            Self::User(call) => call.write(scope, out)?,
             Self::Object(members) => {
                 out.push(b'{');
                 for (index, (name, member)) in members.iter().enumerate() {

@@ -20,7 +20,7 @@ fn run(text: &str) -> Result<String, String> {
         let row =
             Row { header: &Header::new(Origin::NONE), key: Key::NONE, value: RECORD.as_bytes(), fields };
         let mut out = Vec::new();
-        expression.write(row, &mut out).map(|()| String::from_utf8(out).unwrap())
+        expression.write(row, &Ahead::default(), &mut out).map(|()| String::from_utf8(out).unwrap())
     };
     // The scanner types the fields once it has seen a few such records.
     let untyped = evaluate();
@@ -62,10 +62,15 @@ fn a_column_decides_only_what_each_row_would() {
         let expression = Expression::compile(&text, &mut input).unwrap();
         let mut batch = batch.clone();
         Scanner::new(&input.fields).scan_batch(&mut batch, 0);
-        let known = expression.test_columns(&batch, 1);
+        let known = expression.test_columns(&batch, 1..batch.len());
         assert!(known.iter().any(Option::is_some), "{text}");
         for (row, known) in batch.rows().skip(1).zip(known).filter(|(_, known)| known.is_some()) {
-            assert_eq!(expression.test(row).ok(), known, "{text} of {}", row.value.escape_ascii());
+            assert_eq!(
+                expression.test(row, &Ahead::default()).ok(),
+                known,
+                "{text} of {}",
+                row.value.escape_ascii()
+            );
         }
     }
 }

@@ -31,6 +31,8 @@ pub enum Fault {
     Mismatch,
     /// A function compared a number with text. The call puts that into words.
     NumberWithText,
+    /// A user's function failed. The cause may have several lines, which are fit to show.
+    Guest(String),
     /// Any other cause.
     Other(String),
 }

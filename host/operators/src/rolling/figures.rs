@@ -1,5 +1,6 @@
 //! The figures that a manifest asks for, and what they share.
 
+use wasmill_core::function::Functions;
 use wasmill_core::manifest::{Json, Named, Positive, Setting, Table, Value};
 use wasmill_core::operator::edit::Editor;
 use wasmill_core::plan::Input;
@@ -110,7 +111,11 @@ impl Figures {
             schema.settings.iter().filter_map(|(key, text)| Some((key.strip_prefix(SETTING)?, text)));
         let wanted = settings.map(|(name, text)| {
             let (of, over) = text.rsplit_once(" over ")?;
-            Some((Aggregate::parse(name, of, &mut Input::default()).ok()?, over.parse().ok()?))
+            Some((
+                Aggregate::parse(name, of, &mut Input { functions: Functions::Unloaded, ..Input::default() })
+                    .ok()?,
+                over.parse().ok()?,
+            ))
         });
         Some(Self::new(width, wanted.collect::<Option<_>>()?))
     }

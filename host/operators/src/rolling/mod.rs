@@ -82,7 +82,7 @@ impl Define for Settings {
             /// A dump asks for cell after cell of one operator, whose conditions are slow to compile.
             static LAST: RefCell<Option<(Schema, Option<Figures>)>> = const { RefCell::new(None) };
         }
-        let StoredCell { schema, table, sub, value } = cell;
+        let StoredCell { schema, table, sub, value, .. } = cell;
         let described = LAST.with_borrow_mut(|last| {
             last.take_if(|(known, _)| known != schema);
             let (_, figures) = last.get_or_insert_with(|| (schema.clone(), Figures::recorded_in(schema)));

@@ -13,7 +13,7 @@ use super::figures::Figures;
 use super::history::{Bucket, Totals, bucket_of, sub_of};
 use super::occurrences::Occurrences;
 use super::{BUCKETS, RUNNING, SEEN};
-use crate::aggregate::ArgumentReader;
+use crate::aggregate::{Aggregates, ArgumentReader};
 use crate::key_state::KeyState;
 
 /// A pass over fewer buckets than this costs less than storing its totals.
@@ -57,6 +57,10 @@ impl Rolling {
             incomplete: metrics.counter("incomplete"),
             figures,
         }
+    }
+
+    fn readers(&mut self) -> impl Iterator<Item = &mut ArgumentReader> {
+        self.sets.iter_mut().map(|(reader, _)| reader).chain([&mut self.reader])
     }
 
     /// Takes the values out of a record of bucket `number`, and looks up the distinct ones.
@@ -192,8 +196,13 @@ impl RowOperator for Rolling {
         Ok(self.remember(number, oldest, state)?)
     }
 
+    fn calls_guest(&self) -> bool {
+        self.figures.sets.iter().chain([&self.figures.plain]).any(Aggregates::call_user)
+    }
+
     fn expect_rows(&mut self, batch: &Batch, rows: Range<usize>, cx: &mut Context<'_>) -> Result<()> {
         batch.prefetch_records(rows.clone());
+        self.readers().for_each(|reader| reader.expect(batch, rows.clone()));
         let cells = |table: Table| rows.clone().map(move |index| table.cell(batch.key(index), &[]));
         cx.state.prefetch(&mut cells(self.running_table))?;
         cx.state.prefetch_scans(&mut cells(self.buckets_table))
@@ -201,6 +210,7 @@ impl RowOperator for Rolling {
 
     fn flush(&mut self, _cx: &mut Context<'_>) -> Result<()> {
         self.buckets_read.publish();
+        self.readers().for_each(ArgumentReader::forget);
         Ok(())
     }
 }

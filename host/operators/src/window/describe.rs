@@ -3,6 +3,7 @@
 use anyhow::{Context, Error, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
+use wasmill_core::function::Functions;
 use wasmill_core::json::as_json;
 use wasmill_core::plan::Input;
 use wasmill_core::state::Schema;
@@ -120,7 +121,7 @@ fn grid_of(schema: &Schema) -> Result<Grid> {
 }
 
 fn aggregates_of(schema: &Schema) -> Result<Aggregates> {
-    let mut input = Input::default();
+    let mut input = Input { functions: Functions::Unloaded, ..Input::default() };
     let named =
         schema.settings.iter().filter_map(|(key, text)| Some((key.strip_prefix("aggregate.")?, text)));
     let list = named.map(|(name, text)| Aggregate::parse(name, text, &mut input).map_err(Error::msg));

@@ -64,7 +64,7 @@ impl Factory {
         let global = self
             .combinable()
             .map(|(grid, aggregates)| Global::new(grid, aggregates, &self.fields, metrics.clone()));
-        let calls_guest = matches!(self.computation, Computation::Guest(_));
+        let calls_guest = !matches!(&self.computation, Computation::Aggregates(all) if !all.call_user());
         WithTimers::boxed(Front { windows, global, mini_batch: self.settings.optimize, calls_guest })
     }
 }

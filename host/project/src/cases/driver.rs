@@ -110,7 +110,7 @@ impl<'a> Driver<'a> {
                 continue;
             };
             let stored =
-                StoredCell { schema: &node.shape.schema, table: info, sub: cell.sub, value: live.value };
+                StoredCell { schema: &node.shape.schema, table: info, sub: cell.sub, value: live.value, is_packed: live.stamp.is_packed };
             if let Some(shown) = (node_type.describe_cell)(stored) {
                 keys.entry(cell.key.bytes).or_default().insert(cell.sub, shown);
             }

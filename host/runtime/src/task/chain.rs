@@ -142,6 +142,7 @@ impl Chain {
             shown_watermark: metrics.watermarks.join(watermark),
             capture: Weak::new(),
             successor: None,
+            is_replaced: false,
         });
     }
 

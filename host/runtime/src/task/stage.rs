@@ -65,6 +65,8 @@ pub(super) struct Stage {
     pub capture: Weak<Capture>,
     /// The barrier at which its operator is replaced, and the new version.
     pub successor: Option<(u64, Arc<dyn OperatorFactory>)>,
+    /// Whether that has happened, so that what other threads precompute is the old version's output.
+    pub is_replaced: bool,
 }
 
 impl Stage {
@@ -84,7 +86,9 @@ impl Stage {
             Work::Operator { operator, state } => {
                 let now = Times { event: self.watermark, processing: now };
                 let unusable = self.out.batch.bad.len();
-                let taken = precomputed.and_then(|it| it.take(batch, &mut self.out.batch));
+                let taken = precomputed
+                    .filter(|_| !self.is_replaced)
+                    .and_then(|it| it.take(batch, &mut self.out.batch));
                 let mut cx = Context { state, out: &mut self.out, now };
                 let progress = match taken {
                     Some(progress) => cx.reach(batch, progress),
@@ -224,6 +228,7 @@ impl Stage {
                         Instance { name, metrics, operator_state: snapshot.operator_state.clone() };
                     // The restart goes back to the last checkpoint, which has the old version.
                     *operator = factory.open(instance).retryable()?;
+                    self.is_replaced = true;
                 }
                 snapshot.generator = self.stamping.as_ref().map(|stamping| stamping.input.generator);
                 if self.node.key().is_some() {

@@ -3,9 +3,10 @@
 use wasmtime::Result;
 
 use super::wit::batch;
-use crate::command::{Command, pack};
+use crate::command::pack;
 use crate::declared::Access;
 use crate::host::Host;
+use crate::transaction::When;
 
 impl batch::Host for Host {
     fn read_values(&mut self, state: u32, slot: u32) -> Result<Vec<u8>> {
@@ -39,10 +40,6 @@ impl batch::Host for Host {
     }
 
     fn apply(&mut self, commands: Vec<u8>) -> Result<()> {
-        let mut rest = commands.as_slice();
-        while let Some(command) = Command::read(&mut rest)? {
-            self.transaction.give(command)?;
-        }
-        Ok(())
+        Ok(self.transaction.take_buffer(&commands, When::MidCall)?)
     }
 }

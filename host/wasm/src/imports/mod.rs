@@ -2,7 +2,9 @@
 //!
 //! An error from any of them traps the guest.
 
+mod attachment;
 mod batch;
+mod column_state;
 mod list_state;
 mod log;
 mod map_state;
@@ -26,7 +28,9 @@ mod bindings {
         inline: "
             package wasmill:host;
             world imports {
+                import wasmill:operator/attachment@0.1.0;
                 import wasmill:operator/batch@0.1.0;
+                import wasmill:operator/column-state@0.1.0;
                 import wasmill:operator/list-state@0.1.0;
                 import wasmill:operator/log@0.1.0;
                 import wasmill:operator/map-state@0.1.0;
@@ -49,3 +53,5 @@ pub fn link(linker: &mut Linker<Host>) -> wasmtime::Result<()> {
 }
 
 impl wit::types::Host for Host {}
+
+impl wit::columns::Host for Host {}

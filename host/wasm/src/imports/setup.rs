@@ -96,6 +96,11 @@ impl setup::Host for Host {
         Ok(())
     }
 
+    fn use_packed_values(&mut self) -> Result<()> {
+        self.declaring()?.uses_packed = true;
+        Ok(())
+    }
+
     fn declare_role(&mut self, role: Role) -> Result<()> {
         self.declaring()?.role = Some(role);
         Ok(())

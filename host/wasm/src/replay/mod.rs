@@ -1,5 +1,6 @@
 //! Saves a guest's failure to a file, and runs it again with no pipeline.
 
+mod call;
 mod record;
 mod run;
 
@@ -27,6 +28,26 @@ struct Saved {
     component: PathBuf,
     config: serde_json::Value,
     limits: Limits,
+    #[serde(flatten)]
+    failed: Failed,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(
+    untagged,
+    expecting = "it has neither a whole `event` with its `state`, nor a `function` with its `arguments`"
+)]
+enum Failed {
+    Event(FailedEvent),
+    /// The arguments are JSON texts.
+    Call {
+        function: String,
+        arguments: Vec<String>,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+struct FailedEvent {
     event: SavedEvent,
     state: Vec<SavedCell>,
     /// Whether `state` is all that the key and the instance had.

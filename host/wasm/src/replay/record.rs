@@ -8,10 +8,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Result, ensure};
 use wasmill_core::operator::hash_of;
+use wasmill_core::values::Item;
 use wasmill_core::warn;
 
-use super::{Blob, FORMAT, Saved, SavedCell, SavedEvent};
-use crate::cells::{Cells, Owner};
+use super::{Blob, FORMAT, Failed, FailedEvent, Saved, SavedCell, SavedEvent};
+use crate::cells::{Cells, Owner, Value};
 use crate::plan::{Cursor, NO_SLOT, Plan};
 use crate::program::Program;
 
@@ -22,8 +23,8 @@ const MOST_FILES: usize = 100;
 const UNREAD_CELLS: usize = 100;
 const UNREAD_BYTES: usize = 256 << 10;
 
-/// A call's plan, where that starts, the guest's states, and why it failed.
-type FailedCall<'a> = (&'a Plan, &'a Cursor<'a>, &'a mut Cells, &'a str);
+/// A call's plan, where that starts, and the guest's states.
+type FailedCall<'a> = (&'a Plan, &'a Cursor<'a>, &'a mut Cells);
 
 /// Saves one operator's failures.
 pub struct Recorder {
@@ -44,26 +45,72 @@ impl Recorder {
         !self.has_stopped.load(Relaxed)
     }
 
-    /// Saves the plan's only event, whose call has been undone. If it cannot, the job goes on.
-    pub fn save(&self, program: &Program, call: FailedCall<'_>) -> Option<PathBuf> {
-        let _turn = self.turn.lock();
-        let stop = |error| {
-            self.has_stopped.store(true, Relaxed);
-            let folder = self.folder.display();
-            warn!("no more failures of `{}` are saved in {folder}: {error:#}", self.operator);
-        };
-        self.has_room().then(|| self.write(program, call))?.map_err(stop).ok()
+    /// Saves the plan's only event, whose call has been undone, and adds where to its `cause`.
+    pub fn save_event(&self, program: &Program, (plan, cursor, cells): FailedCall<'_>, cause: &mut String) {
+        self.save(program, plan.fingerprint(cursor), cause, || {
+            let event = &plan.events[0];
+            let owner = plan.owner(event.slot);
+            let (state, state_is_whole) = gather_state(cells, &owner, event.slot != NO_SLOT)?;
+            let event = SavedEvent {
+                kind: event.kind,
+                key: (event.slot != NO_SLOT).then(|| String::from_utf8_lossy(owner.key.bytes).into_owned()),
+                record: Blob::new(plan.record(0, cursor).unwrap_or_default()),
+                input: event.input,
+                position: event.cause.origin.position,
+                time: event.time,
+                watermark: event.cause.watermark,
+                wall_clock: plan.now,
+            };
+            Ok(Failed::Event(FailedEvent { event, state, state_is_whole }))
+        });
     }
 
-    fn write(&self, program: &Program, (plan, cursor, cells, cause): FailedCall<'_>) -> Result<PathBuf> {
+    /// The same for one row of a call of a `function`.
+    pub fn save_call<'a>(
+        &self,
+        program: &Program,
+        function: &str,
+        arguments: impl Iterator<Item = Item<'a>>,
+        cause: &mut String,
+    ) {
+        let text = |item: Item<'_>| {
+            let mut json = Vec::new();
+            item.write(&mut json);
+            String::from_utf8_lossy(&json).into_owned()
+        };
+        let arguments: Vec<_> = arguments.map(text).collect();
+        let fingerprint = xxhash_rust::xxh3::xxh3_64(format!("{function}{arguments:?}").as_bytes());
+        self.save(program, fingerprint, cause, || {
+            Ok(Failed::Call { function: function.to_owned(), arguments })
+        });
+    }
+
+    /// If it cannot, the job goes on.
+    fn save(
+        &self,
+        program: &Program,
+        fingerprint: u64,
+        cause: &mut String,
+        failed: impl FnOnce() -> Result<Failed>,
+    ) {
+        let _turn = self.turn.lock();
+        match self.has_room().then(|| self.write(program, fingerprint, cause, failed()?)) {
+            Some(Ok(file)) => *cause += &format!("\n  to run it again: wasmill replay {}", file.display()),
+            Some(Err(error)) => {
+                self.has_stopped.store(true, Relaxed);
+                let folder = self.folder.display();
+                warn!("no more failures of `{}` are saved in {folder}: {error:#}", self.operator);
+            }
+            None => {}
+        }
+    }
+
+    fn write(&self, program: &Program, fingerprint: u64, cause: &str, failed: Failed) -> Result<PathBuf> {
         wasmill_core::disk::create_private_folder(&self.folder)?;
         let is_ours = |name: &str| name.rsplit_once('-').is_some_and(|(owner, _)| owner == self.operator);
         let files = std::fs::read_dir(&self.folder)?.flatten();
         let count = files.filter(|file| is_ours(&file.file_name().to_string_lossy())).count();
         ensure!(count < MOST_FILES, "it holds {MOST_FILES} of them");
-        let event = &plan.events[0];
-        let owner = plan.owner(plan.events[0].slot);
-        let (state, state_is_whole) = gather_state(cells, &owner, event.slot != NO_SLOT)?;
         let saved = Saved {
             format: FORMAT,
             operator: self.operator.clone(),
@@ -71,21 +118,10 @@ impl Recorder {
             component: self.copy_component(program)?,
             config: program.settings.config.clone(),
             limits: program.settings.limits,
-            event: SavedEvent {
-                kind: event.kind,
-                key: (event.slot != NO_SLOT).then(|| String::from_utf8_lossy(owner.key.bytes).into_owned()),
-                record: Blob::new(plan.first_record(cursor).unwrap_or_default()),
-                input: event.input,
-                position: event.cause.origin.position,
-                time: event.time,
-                watermark: event.cause.watermark,
-                wall_clock: plan.now,
-            },
-            state,
-            state_is_whole,
+            failed,
         };
         // A failure that comes again after a restart replaces its own file.
-        let name = format!("{}-{:016x}.json", self.operator, plan.fingerprint(cursor));
+        let name = format!("{}-{fingerprint:016x}.json", self.operator);
         self.put(Path::new(&name), &serde_json::to_vec_pretty(&saved)?)
     }
 
@@ -143,7 +179,7 @@ fn gather_state(cells: &mut Cells, owner: &Owner<'_>, has_key: bool) -> Result<(
             state: spec.name.clone(),
             kind: spec.kind.name().to_owned(),
             sub: Blob::new(&sub),
-            value: Blob::new(stored.value),
+            value: Blob::new(&Value::of(stored).unpacked()),
             version: stored.stamp.version,
         }));
     }

@@ -20,13 +20,13 @@ use wasmill_core::state::{Stamp, State, Stored, Timer, Times};
 use wasmill_core::time::{NO_TIME, TimeDomain, rfc3339};
 use wasmill_core::warn;
 
-use super::{FORMAT, Saved, SavedEvent};
-use crate::cells::{Cells, Owner};
+use super::{FORMAT, Failed, FailedEvent, Saved, SavedEvent};
+use crate::cells::{self, Cells, Owner};
 use crate::declared::{Declared, Role};
 use crate::describe::describe_cell;
 use crate::operator::Factory;
 use crate::plan::{Cursor, EventKind, Wiring};
-use crate::program::Program;
+use crate::program::{Program, Purpose};
 use crate::settings::{Grants, Settings};
 
 /// Runs a saved failure again, with the saved component or with `component`. Returns what the guest
@@ -41,15 +41,19 @@ pub fn replay(file: &Path, component: Option<PathBuf>) -> Result<Vec<Value>> {
     let component = component.unwrap_or(beside);
     let settings =
         Settings { component, config: saved.config.clone(), limits: saved.limits, grants: Grants::default() };
-    let program = Program::load(settings).usage()?;
+    let failed = match &saved.failed {
+        Failed::Event(failed) => failed,
+        Failed::Call { function, arguments } => return super::call::run(settings, function, arguments),
+    };
+    let program = Program::load(settings, Purpose::Node).usage()?;
     if program.declared.role != Some(Role::Operator) {
         bail_usage!("the component works inside a window, and the failure is an operator's");
     }
-    if !saved.state_is_whole {
+    if !failed.state_is_whole {
         warn!("the state was large, so the file holds only what the guest read and the start of the rest");
     }
     // Nothing is going to restart it.
-    run(&saved, program).map_err(|error| ErrorClass::Fatal.mark(error))
+    run(&saved, failed, program).map_err(|error| ErrorClass::Fatal.mark(error))
 }
 
 fn read(file: &Path) -> Result<Saved> {
@@ -59,8 +63,8 @@ fn read(file: &Path) -> Result<Saved> {
     Ok(serde_json::from_value(value)?)
 }
 
-fn run(saved: &Saved, program: Arc<Program>) -> Result<Vec<Value>> {
-    let event = &saved.event;
+fn run(saved: &Saved, failed: &FailedEvent, program: Arc<Program>) -> Result<Vec<Value>> {
+    let event = &failed.event;
     let declared = program.declared.clone();
     let key = event.key.as_ref().map_or(Key::NONE, |key| Key::new(key.as_bytes()));
     let now = Times { event: event.watermark, processing: event.wall_clock };
@@ -71,7 +75,7 @@ fn run(saved: &Saved, program: Arc<Program>) -> Result<Vec<Value>> {
     let instance =
         Instance { name: saved.operator.clone(), metrics: metrics.clone(), operator_state: Vec::new() };
     let mut operator = Factory::new(&saved.operator, program, wiring, None).instance(instance, 1)?;
-    load_state(saved, operator.cells(), &owner)?;
+    load_state(failed, operator.cells(), &owner)?;
     let batch = prepare_event(event, key, &declared, &mut *operator.cells().stores.keyed.state)?;
     // The operator's own stand-in for the task's state holds the cells, so this one stays empty.
     let mut unused: Box<dyn State> = Box::<MemoryState>::default();
@@ -88,9 +92,9 @@ fn run(saved: &Saved, program: Arc<Program>) -> Result<Vec<Value>> {
     Ok(effects)
 }
 
-fn load_state(saved: &Saved, cells: &mut Cells, owner: &Owner<'_>) -> Result<()> {
+fn load_state(failed: &FailedEvent, cells: &mut Cells, owner: &Owner<'_>) -> Result<()> {
     let declared = cells.declared.clone();
-    for cell in &saved.state {
+    for cell in &failed.state {
         // A mended guest may have dropped a state.
         let Some(spec) = declared.states.iter().find(|spec| spec.name == cell.state) else { continue };
         let name = &spec.name;
@@ -102,7 +106,7 @@ fn load_state(saved: &Saved, cells: &mut Cells, owner: &Owner<'_>) -> Result<()>
         );
         let sub = cell.sub.bytes()?;
         let value = cell.value.bytes()?;
-        let stored = Stored { value: &value, stamp: Stamp { version: cell.version, expiry: None } };
+        let stored = Stored { value: &value, stamp: Stamp { version: cell.version, ..Stamp::default() } };
         cells.stores.of(spec).write(owner.cell(spec, &sub), Some(stored))?;
     }
     Ok(())
@@ -143,10 +147,12 @@ fn show_row(row: Row<'_>, declared: &Declared) -> Value {
 fn show_state(cells: &mut Cells, owner: &Owner<'_>, effects: &mut Vec<Value>) -> Result<()> {
     for (id, spec) in cells.declared.clone().states.iter().enumerate() {
         cells.visit_stored(id, owner, &mut |sub, stored| {
-            effects.extend(describe_cell(spec.kind.name(), sub, stored.value).map(|(at, value)| match at {
-                Value::Null => json!({ "state": spec.name, "value": value }),
-                at => json!({ "state": spec.name, "at": at, "value": value }),
-            }));
+            effects.extend(describe_cell(spec.kind.name(), sub, cells::Value::of(stored)).map(
+                |(at, value)| match at {
+                    Value::Null => json!({ "state": spec.name, "value": value }),
+                    at => json!({ "state": spec.name, "at": at, "value": value }),
+                },
+            ));
             ControlFlow::Continue(())
         })?;
     }

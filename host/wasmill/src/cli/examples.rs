@@ -50,6 +50,13 @@ pub const TEST: &str = "Examples:
   # Run the cases of this folder that have `late` in their names
   wasmill test --case late";
 
+pub const FUNCTIONS: &str = "Examples:
+  # Those of the project in this folder, once it is built
+  wasmill functions
+
+  # Those of another component
+  wasmill functions text.wasm";
+
 pub const REPLAY: &str = "Examples:
   # See the failure again
   wasmill replay failures/fraud-9138d630ce844993.json

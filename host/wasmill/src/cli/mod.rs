@@ -4,6 +4,7 @@ mod build;
 mod check;
 mod completions;
 mod examples;
+mod functions;
 mod manifest;
 mod new;
 mod output;
@@ -42,6 +43,9 @@ enum Command {
     /// Run an operator project's test cases
     #[command(after_help = examples::TEST)]
     Test(test::Args),
+    /// List the functions that a component exports, with their types
+    #[command(after_help = examples::FUNCTIONS)]
+    Functions(functions::Args),
     /// Run a saved failure of a guest again
     #[command(after_help = examples::REPLAY)]
     Replay(replay::Args),
@@ -76,6 +80,7 @@ pub fn main() -> ExitCode {
         Command::New(args) => new::run(args),
         Command::Build(args) => build::run(args),
         Command::Test(args) => test::run(args),
+        Command::Functions(args) => functions::run(args),
         Command::Replay(args) => replay::run(args),
         Command::Savepoint(args) => savepoint::run(args),
         Command::Stop(args) => stop::run(args),

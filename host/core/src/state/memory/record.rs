@@ -34,6 +34,7 @@ const EXPIRES: u8 = EXPIRES_BY_EVENT | EXPIRES_BY_CLOCK;
 const SHADOWS: u8 = 8;
 /// It was replaced before any snapshot saw it, so no file needs it.
 const VOID: u8 = 16;
+const PACKED: u8 = 32;
 
 /// A view of the record at the start of some bytes.
 #[derive(Clone, Copy)]
@@ -67,6 +68,7 @@ impl Draft<'_> {
         let Stored { value, stamp } = stored.unwrap_or(Stored::plain(&[]));
         let mut header = [0; HEADER];
         header[0] = expiry_flags(stamp)
+            | if stamp.is_packed { PACKED } else { 0 }
             | if stored.is_none() { TOMBSTONE } else { 0 }
             | if self.shadows { SHADOWS } else { 0 };
         header[1] = self.spare;
@@ -218,7 +220,8 @@ impl<'a> Record<'a> {
         };
         let expiry = domain
             .and_then(|domain| Some(Expiry { domain, time: i64::from_le_bytes(*self.body.first_chunk()?) }));
-        Stored { value: &self.body[value..end], stamp: Stamp { version: self.u16_at(8), expiry } }
+        let stamp = Stamp { version: self.u16_at(8), expiry, is_packed: self.header[0] & PACKED != 0 };
+        Stored { value: &self.body[value..end], stamp }
     }
 
     pub fn entry(self) -> Entry<'a> {
@@ -241,6 +244,7 @@ pub fn overwrite(bytes: &mut [u8], Stored { value, stamp }: Stored<'_>) -> bool 
     let start = HEADER + record.bounds()[2];
     let spare = (record.size() - start).checked_sub(value.len()).and_then(|spare| u8::try_from(spare).ok());
     let Some(spare) = spare.filter(|_| bytes[0] & EXPIRES == expiry_flags(stamp)) else { return false };
+    bytes[0] = bytes[0] & !PACKED | if stamp.is_packed { PACKED } else { 0 };
     bytes[1] = spare;
     bytes[8..10].copy_from_slice(&stamp.version.to_le_bytes());
     bytes[14..HEADER].copy_from_slice(&(value.len() as u32).to_le_bytes());

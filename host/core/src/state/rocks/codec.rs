@@ -23,6 +23,7 @@ const CELL_HEAD: usize = 8;
 const VERSIONED: u8 = 1;
 const EXPIRES_BY_EVENT: u8 = 2;
 const EXPIRES_BY_CLOCK: u8 = 4;
+const PACKED: u8 = 8;
 
 /// A key of the database.
 pub type Address = SmallVec<[u8; 96]>;
@@ -105,6 +106,7 @@ pub fn timer_at(domain: TimeDomain, address: &[u8]) -> Option<Timer> {
 #[inline]
 pub fn write_value(Stored { value, stamp }: Stored<'_>, out: &mut Value) {
     let mut head = [0; 11];
+    head[0] = if stamp.is_packed { PACKED } else { 0 };
     let mut length = 1;
     if stamp.version != 0 {
         head[0] |= VERSIONED;
@@ -123,13 +125,13 @@ pub fn write_value(Stored { value, stamp }: Stored<'_>, out: &mut Value) {
 #[inline]
 pub fn read_value(bytes: &[u8]) -> Option<Stored<'_>> {
     let (flags, mut value) = bytes.split_first()?;
-    let mut stamp = Stamp::default();
+    let mut stamp = Stamp { is_packed: flags & PACKED != 0, ..Stamp::default() };
     if flags & VERSIONED != 0 {
         let (version, rest) = value.split_first_chunk()?;
         stamp.version = u16::from_be_bytes(*version);
         value = rest;
     }
-    let domain = match flags & !VERSIONED {
+    let domain = match flags & !(VERSIONED | PACKED) {
         0 => return Some(Stored { value, stamp }),
         EXPIRES_BY_EVENT => TimeDomain::Event,
         EXPIRES_BY_CLOCK => TimeDomain::Processing,
@@ -190,7 +192,11 @@ mod tests {
         assert_eq!(&address[..], b"\xff\xff\x01\x80\0\0\0\0\0\0\x05a\0\xff\0\0n");
         assert_eq!(timer_at(TimeDomain::Processing, &address), Some(timer));
 
-        let stamp = Stamp { version: 7, expiry: Some(Expiry { domain: TimeDomain::Event, time: 9 }) };
+        let stamp = Stamp {
+            version: 7,
+            expiry: Some(Expiry { domain: TimeDomain::Event, time: 9 }),
+            ..Stamp::default()
+        };
         let mut value = Value::EMPTY;
         write_value(Stored { value: b"v", stamp }, &mut value);
         assert_eq!(&value[..], b"\x03\0\x07\0\0\0\0\0\0\0\x09v");

@@ -128,7 +128,7 @@ fn snapshots_that_are_stored_later_hold_only_what_came_before_them() {
             state.get(cell_of(key.to_string().as_bytes())).unwrap().map(|stored| stored.stamp.version)
         };
         let snapshots = [1, 2, 3, 4].map(|round| {
-            fill(&mut *state, 0..600, Stamp { version: round, expiry: None });
+            fill(&mut *state, 0..600, Stamp { version: round, ..Stamp::default() });
             state.delete(cell_of(round.to_string().as_bytes())).unwrap();
             assert!(
                 (0..600).all(|key| version(&mut *state, key) == (key != u32::from(round)).then_some(round))

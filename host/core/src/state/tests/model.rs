@@ -90,7 +90,10 @@ impl Trial {
             .get(self.rng.usize(..6))
             .filter(|_| self.has_expiries)
             .map(|&domain| Expiry { domain, time: self.model.now.of(domain) + self.rng.i64(-10..3000) });
-        (noise(&mut self.rng, length), Stamp { version: [0, 0, 1, u16::MAX][self.rng.usize(..4)], expiry })
+        (
+            noise(&mut self.rng, length),
+            Stamp { version: [0, 0, 1, u16::MAX][self.rng.usize(..4)], expiry, is_packed: self.rng.bool() },
+        )
     }
 
     fn owner(&self, key: &[u8]) -> usize {

@@ -26,7 +26,11 @@ fn expired_cells_give_back_their_space_though_nothing_is_read_or_written() {
     for (domain, restored) in [(TimeDomain::Event, false), (TimeDomain::Processing, true)] {
         for backend in fixture.backends() {
             let mut state = fixture.open(&backend, &[]);
-            fill(&mut *state, 0..3000, Stamp { version: 0, expiry: Some(Expiry { domain, time: 50_000 }) });
+            fill(
+                &mut *state,
+                0..3000,
+                Stamp { expiry: Some(Expiry { domain, time: 50_000 }), ..Stamp::default() },
+            );
             fill(&mut *state, 5000..5001, Stamp::default());
             state.maintain(Times { event: 49_999, processing: 49_999 }).unwrap();
             let checkpoint = fixture.checkpoint(&mut *state);

@@ -314,6 +314,10 @@ impl Contents for Builtin {
         self.sliding_distinct.as_mut().map_or(Ok(()), |counts| counts.release(until, state))
     }
 
+    fn reader(&mut self) -> Option<&mut ArgumentReader> {
+        Some(&mut self.reader)
+    }
+
     #[inline(always)]
     fn read(&mut self, row: Row<'_>) -> Result<(), String> {
         if row.header.kind == RowKind::Partial { Ok(()) } else { self.reader.read(row) }

@@ -22,6 +22,7 @@ use wasmill_core::operator::{Context, Reject};
 
 use super::cache::{Storable, Values};
 use super::results::{Results, Window};
+use crate::aggregate::ArgumentReader;
 use crate::aggregate::codec::Decoder;
 use crate::key_state::KeyState;
 
@@ -84,6 +85,11 @@ pub trait Contents: Send + 'static {
     /// Called before the panes that start before `until`, which `complete` may have read, are deleted.
     fn before_deleting(&mut self, _until: i64, _state: &mut KeyState<'_>) -> Result<()> {
         Ok(())
+    }
+
+    /// What takes its values out of rows, if anything does.
+    fn reader(&mut self) -> Option<&mut ArgumentReader> {
+        None
     }
 
     /// Checks the row that is to be added next.

@@ -118,11 +118,12 @@ impl<C: Contents> RowOperator for CountWindows<C> {
     }
 
     fn expect_rows(&mut self, batch: &Batch, rows: Range<usize>, cx: &mut Context<'_>) -> Result<()> {
+        self.core.expect(batch, rows.clone());
         self.cache.prefetch(rows.map(|index| (batch.key(index), None)), &mut **cx.state)
     }
 
     fn flush(&mut self, cx: &mut Context<'_>) -> Result<()> {
-        self.core.adds.publish();
+        self.core.end_call();
         self.cache.end_call(&mut **cx.state)
     }
 

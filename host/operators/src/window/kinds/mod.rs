@@ -8,6 +8,8 @@ mod session;
 mod sliding;
 mod whole;
 
+use std::ops::Range;
+
 use anyhow::Result;
 
 pub use count::{CountWindows, Counted};
@@ -15,7 +17,7 @@ pub use session::{Session, SessionWindows};
 pub use sliding::SlidingWindows;
 pub use whole::{Whole, WholeWindows};
 
-use wasmill_core::batch::Row;
+use wasmill_core::batch::{Batch, Row};
 use wasmill_core::metrics::{NodeMetrics, Tally};
 use wasmill_core::operator::{AT_ONCE, Context, Reject};
 use wasmill_core::time::Timestamp;
@@ -42,6 +44,17 @@ impl<C: Contents> Core<C> {
         let Settings { timing, early, .. } = *settings;
         let adds = Tally::new(metrics, "adds");
         Self { contents, results: Results::new(settings), timing, early, adds, places: Vec::new() }
+    }
+
+    /// Called before these `rows` of a batch.
+    fn expect(&mut self, batch: &Batch, rows: Range<usize>) {
+        self.contents.reader().into_iter().for_each(|reader| reader.expect(batch, rows.clone()));
+    }
+
+    /// Called before each return to the task.
+    fn end_call(&mut self) {
+        self.adds.publish();
+        self.contents.reader().into_iter().for_each(|reader| reader.forget());
     }
 
     /// Checks a row, and returns the time that decides its windows.

@@ -335,6 +335,7 @@ impl<C: Contents> RowOperator for SessionWindows<C> {
     }
 
     fn expect_rows(&mut self, batch: &Batch, rows: Range<usize>, cx: &mut Context<'_>) -> Result<()> {
+        self.core.expect(batch, rows.clone());
         self.latest.prefetch(rows.map(|index| (batch.key(index), None)), &mut **cx.state)
     }
 
@@ -344,7 +345,7 @@ impl<C: Contents> RowOperator for SessionWindows<C> {
     }
 
     fn flush(&mut self, cx: &mut Context<'_>) -> Result<()> {
-        self.core.adds.publish();
+        self.core.end_call();
         self.latest.end_call(&mut **cx.state)
     }
 

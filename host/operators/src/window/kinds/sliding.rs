@@ -138,6 +138,7 @@ impl<C: Contents> RowOperator for SlidingWindows<C> {
     }
 
     fn expect_rows(&mut self, batch: &Batch, rows: Range<usize>, cx: &mut Context<'_>) -> Result<()> {
+        self.core.expect(batch, rows.clone());
         let now = cx.now;
         let cells = rows.filter_map(|index| {
             let time = self.core.timing.time_at(batch.headers()[index].time, now).ok()?;
@@ -152,7 +153,7 @@ impl<C: Contents> RowOperator for SlidingWindows<C> {
     }
 
     fn flush(&mut self, cx: &mut Context<'_>) -> Result<()> {
-        self.core.adds.publish();
+        self.core.end_call();
         self.cache.end_call(&mut **cx.state)
     }
 

@@ -1,0 +1,194 @@
+//! A component's plain functions. Any thread may call them, so their instances are kept in a pool.
+
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use parking_lot::Mutex;
+use wasmill_core::function::{Function, FunctionKind, Library, Returned, Signature};
+use wasmill_core::operator::{Component, Reject, ticks_so_far};
+use wasmill_core::values::{Item, Values};
+
+use crate::call_sizer::revise;
+use crate::column::lent;
+use crate::console::GuestLog;
+use crate::guest::{Guest, Live};
+use crate::host::Reports;
+use crate::program::{Program, Purpose};
+use crate::replay::Recorder;
+use crate::returned;
+use crate::settings::Settings;
+use crate::trap::Failure;
+use crate::wasi::Moment;
+
+/// The functions of one operator.
+pub struct Functions {
+    pool: Arc<Pool>,
+    functions: Vec<Arc<dyn Function>>,
+}
+
+struct Pool {
+    program: Arc<Program>,
+    reports: Reports,
+    recorder: Option<Arc<Recorder>>,
+    idle: Mutex<Vec<Guest>>,
+}
+
+struct GuestFunction {
+    pool: Arc<Pool>,
+    number: usize,
+    rows_in_a_turn: AtomicUsize,
+}
+
+/// What a component exports for expressions.
+pub struct Exported {
+    /// Its functions.
+    pub signatures: Vec<Signature>,
+    /// How long one instance took to start.
+    pub start_time: Duration,
+}
+
+/// Starts a component that was read from `path`, with no config, and asks for its functions.
+pub fn exported(path: &Path, wasm: &[u8]) -> Result<Exported> {
+    let program = Program::prepare(Settings::of(path.to_owned()), Purpose::Functions, path, wasm)?;
+    let start = Instant::now();
+    let signatures = Live::open(&program, Reports::silent(), Moment::default())?.1.functions;
+    Ok(Exported { signatures, start_time: start.elapsed() })
+}
+
+impl Functions {
+    pub fn of(
+        program: Arc<Program>,
+        log: Arc<GuestLog>,
+        recorder: Option<Arc<Recorder>>,
+    ) -> Result<Arc<dyn Library>> {
+        let count = program.declared.functions.len();
+        ensure!(count > 0, "{} exports no functions", program.settings.component.display());
+        let reports = Reports { log, metrics: Arc::default() };
+        let pool = Arc::new(Pool { program, reports, recorder, idle: Mutex::default() });
+        let function =
+            |number| Arc::new(GuestFunction { pool: pool.clone(), number, rows_in_a_turn: 1.into() }) as _;
+        Ok(Arc::new(Self { functions: (0..count).map(function).collect(), pool }))
+    }
+}
+
+impl Library for Functions {
+    fn functions(&self) -> &[Arc<dyn Function>] {
+        &self.functions
+    }
+
+    fn component(&self) -> &Path {
+        &self.pool.program.settings.component
+    }
+
+    fn hash(&self) -> &str {
+        &self.pool.program.hash
+    }
+
+    fn succeed(&self, component: &Component) -> Result<Arc<dyn Library>> {
+        let Pool { program, reports, recorder, .. } = &*self.pool;
+        Self::of(program.succeed(component)?, reports.log.clone(), recorder.clone())
+    }
+}
+
+impl Pool {
+    fn with_guest<T>(&self, work: impl FnOnce(&mut Guest) -> T) -> T {
+        let idle = self.idle.lock().pop();
+        let mut guest = idle.unwrap_or_else(|| Guest::new(self.program.clone(), self.reports.clone()));
+        let outcome = work(&mut guest);
+        self.idle.lock().push(guest);
+        outcome
+    }
+}
+
+impl GuestFunction {
+    /// Makes one call. A function depends on its arguments alone, so its clock stands at zero.
+    fn try_call(&self, guest: &mut Guest, rows: usize, arguments: &[Values]) -> Result<Returned, Failure> {
+        let limits = &self.pool.program.settings.limits;
+        guest.call(rows, Moment::default(), |store, exports| {
+            let columns = arguments.iter().map(lent).collect::<Result<Vec<_>, _>>()?;
+            Ok(match exports.call.call(store, (self.number as u32, rows as u32, &columns))? {
+                Ok(given) => Ok(returned::checked(given, self.signature(), rows, limits)?),
+                Err(message) => Err(message),
+            })
+        })
+    }
+
+    /// Calls it, and after a failure of the whole call for each half of the rows.
+    fn call_in_halves(&self, guest: &mut Guest, rows: usize, arguments: &[Values]) -> Returned {
+        let was_fresh = guest.is_fresh();
+        let started = ticks_so_far();
+        let failure = match self.try_call(guest, rows, arguments) {
+            Ok(returned) => {
+                let mut timely = self.rows_in_a_turn.load(Relaxed);
+                revise(&mut timely, rows, ticks_so_far() - started);
+                self.rows_in_a_turn.store(timely, Relaxed);
+                return returned;
+            }
+            Err(failure) => failure,
+        };
+        if rows > 1 {
+            let part =
+                |rows: Range<usize>| arguments.iter().map(|it| it.slice(rows.clone())).collect::<Vec<_>>();
+            let mut first = self.call_in_halves(guest, rows / 2, &part(0..rows / 2));
+            let second = self.call_in_halves(guest, rows - rows / 2, &part(rows / 2..rows));
+            returned::append(&mut first, rows / 2, second);
+            return first;
+        }
+        match failure {
+            Failure::Trapped(_) if !was_fresh => self.call_in_halves(guest, rows, arguments),
+            _ => self.failed(format!("{:#}", failure.into_error())),
+        }
+    }
+
+    /// What a call gives whose only row has failed.
+    fn failed(&self, cause: String) -> Returned {
+        let Signature { kind, results, .. } = self.signature();
+        let mut column = Values::default();
+        let is_table = *kind == FunctionKind::Table;
+        if !is_table {
+            column.push(Item::Null);
+        }
+        let ends = Vec::from_iter(is_table.then_some(0));
+        Returned { columns: vec![column; results.len()], ends, failures: vec![(0, cause)] }
+    }
+}
+
+impl Function for GuestFunction {
+    fn signature(&self) -> &Signature {
+        &self.pool.program.declared.functions[self.number]
+    }
+
+    fn rows_in_a_turn(&self) -> usize {
+        self.rows_in_a_turn.load(Relaxed)
+    }
+
+    fn call(&self, rows: usize, arguments: &[Values]) -> Returned {
+        let Pool { program, recorder, .. } = &*self.pool;
+        let mut returned = self.pool.with_guest(|guest| self.call_in_halves(guest, rows, arguments));
+        if let Some(recorder) = recorder {
+            for (row, cause) in &mut returned.failures {
+                let arguments = arguments.iter().map(|column| column.get(*row as usize));
+                recorder.save_call(program, &self.signature().name, arguments, cause);
+            }
+        }
+        returned
+    }
+
+    fn merge(&self, accumulators: &[u8], finish: bool) -> Result<Vec<u8>, String> {
+        let list = format!("[{}]", String::from_utf8_lossy(accumulators));
+        let merged = self.pool.with_guest(|guest| {
+            guest.call_alone(Moment::default(), |store, exports| {
+                exports.merge_parts.call(store, (self.number as u32, &list, finish))
+            })
+        });
+        let merged = merged.map_err(|reject| format!("{:#}", Reject::into_error(reject)))?;
+        let wanted = finish.then(|| &self.signature().results[0]);
+        let item = Item::Json(merged.trim_ascii().as_bytes());
+        returned::check_value(item, wanted, &self.pool.program.settings.limits)
+            .map(|()| merged.trim_ascii().into())
+    }
+}
