@@ -1,8 +1,9 @@
-//! File sinks on real S3 and HDFS servers, and checkpoints on HDFS.
+//! File sinks on real S3 and HDFS servers, checkpoints on HDFS, and components in stores and registries.
 
 #[path = "../files/arrow.rs"]
 mod arrow;
 mod checkpoints;
+mod components;
 mod sinks;
 mod stores;
 

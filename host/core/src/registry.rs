@@ -20,6 +20,9 @@ pub trait Define: Keys {
     /// `dyn SourceFactory`, `dyn OperatorFactory` or `dyn SinkFactory`.
     type Factory: ?Sized;
 
+    /// Whether it is an operator with expressions, and so takes the key `functions`.
+    const HAS_EXPRESSIONS: bool = false;
+
     /// Fills in the node's shape, as far as mistakes allow, and makes its factory. `table` takes the problems, and
     /// `None` is returned only after one has been reported.
     fn define(self, table: &Table<'_>, shape: &mut Shape) -> Option<Box<Self::Factory>>;
@@ -71,6 +74,8 @@ pub struct NodeType<F: ?Sized> {
     pub name: &'static str,
     /// [`Keys::ABOUT`].
     pub about: &'static str,
+    /// [`Define::HAS_EXPRESSIONS`].
+    pub has_expressions: bool,
     /// [`Keys::keys`].
     pub keys: fn() -> Vec<Key>,
     /// Reads its settings, and calls [`Define::define`].
@@ -87,6 +92,7 @@ impl<F: ?Sized> NodeType<F> {
         Self {
             name,
             about: S::ABOUT,
+            has_expressions: S::HAS_EXPRESSIONS,
             keys: S::keys,
             define: |table, shape| S::from_table(table).define(table, shape),
             describe_cell: S::describe_cell,

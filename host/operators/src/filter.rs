@@ -23,6 +23,7 @@ pub struct Settings {
 
 impl Define for Settings {
     type Factory = dyn OperatorFactory;
+    const HAS_EXPRESSIONS: bool = true;
 
     fn define(self, table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn OperatorFactory>> {
         let Self { mut input, condition } = self;

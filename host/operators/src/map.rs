@@ -47,6 +47,7 @@ impl Setting for Members {
 
 impl Define for Settings {
     type Factory = dyn OperatorFactory;
+    const HAS_EXPRESSIONS: bool = true;
 
     fn define(self, table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn OperatorFactory>> {
         let Self { mut input, fields, keep: MaybeEmpty(keep), drop: MaybeEmpty(drop) } = self;

@@ -40,6 +40,7 @@ struct Unnest {
 
 impl Define for Settings {
     type Factory = dyn OperatorFactory;
+    const HAS_EXPRESSIONS: bool = true;
 
     fn define(self, table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn OperatorFactory>> {
         let Self { mut input, of, into, drop: MaybeEmpty(drop) } = self;

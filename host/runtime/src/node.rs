@@ -14,7 +14,7 @@ use wasmill_core::watermark::TimeSpec;
 use crate::Settings;
 
 /// The key under which an operator names a component of functions.
-pub const FUNCTIONS: &str = "functions";
+const FUNCTIONS: &str = "functions";
 
 /// A source, with the settings that every type of source has.
 #[derive(Clone)]
@@ -60,12 +60,12 @@ enum OnEnd {
 ///
 /// What depends on other keys, on files or on the graph is left to `wasmill check`.
 pub fn manifest_schema(registry: &Registry) -> String {
-    fn nodes<F: ?Sized>(types: &[NodeType<F>], common: impl Fn() -> Vec<Key>) -> Json {
-        let keys = |it: &NodeType<F>| (it.keys)().into_iter().chain(common()).collect();
+    fn nodes<F: ?Sized>(types: &[NodeType<F>], common: impl Fn(&NodeType<F>) -> Vec<Key>) -> Json {
+        let keys = |it: &NodeType<F>| (it.keys)().into_iter().chain(common(it)).collect();
         schema::any_table(schema::any_of(types.iter().map(|it| schema::typed(it.name, it.about, keys(it)))))
     }
     let sources =
-        nodes(registry.sources, || EverySource::keys().into_iter().chain(TimeSpec::keys(true)).collect());
+        nodes(registry.sources, |_| EverySource::keys().into_iter().chain(TimeSpec::keys(true)).collect());
     let functions = || {
         Key::new(
             FUNCTIONS,
@@ -74,13 +74,12 @@ pub fn manifest_schema(registry: &Registry) -> String {
             false,
         )
     };
-    let operators =
-        nodes(registry.operators, || TimeSpec::keys(false).into_iter().chain([functions()]).collect());
+    let operators = nodes(registry.operators, |it| TimeSpec::keys(false).into_iter().chain(it.has_expressions.then(functions)).collect());
     let mut keys = Settings::keys();
     keys.extend([
         Key::new("sources", sources, "Where records come from, by name.", true),
         Key::new("operators", operators, "What is done to records, by name.", false),
-        Key::new("sinks", nodes(registry.sinks, Input::keys), "Where records go, by name.", true),
+        Key::new("sinks", nodes(registry.sinks, |_| Input::keys()), "Where records go, by name.", true),
     ]);
     let schema = schema::with(schema::table(keys), "$schema", "http://json-schema.org/draft-07/schema#");
     format!("{:#}\n", schema::with(schema, "title", "A wasmill pipeline"))
@@ -92,7 +91,7 @@ fn define_operator(
     shape: &mut Shape,
     registry: &Registry,
 ) -> Option<Box<dyn OperatorFactory>> {
-    if !table.has(FUNCTIONS) {
+    if !(node_type.has_expressions && table.has(FUNCTIONS)) {
         return (node_type.define)(table, shape);
     }
     let Some(library) = (registry.functions.load)(table, FUNCTIONS) else {

@@ -11,7 +11,7 @@ use wasmill_core::sink::{SinkFactory, Start};
 use wasmill_core::watermark::TimeSpec;
 
 use crate::event_time::sees_splits;
-use crate::node::{FUNCTIONS, Part, SourcePart, define};
+use crate::node::{Part, SourcePart, define};
 use crate::wanted::wanted_from;
 use crate::{Settings, cluster};
 
@@ -60,7 +60,7 @@ impl Pipeline {
             {
                 let (node, part) = define(&table, role, registry);
                 // A component that did not load is reported as that.
-                let has_guest = (node.shape.schema.code.is_some() && !table.has(FUNCTIONS)) || part.is_none();
+                let has_guest = (node.shape.schema.code.is_some() && table.keys().any(|key| key == "component")) || part.is_none();
                 let time = (role != Role::Sink)
                     .then(|| TimeSpec::from_manifest(&table, role == Role::Source, has_guest))
                     .flatten();

@@ -24,7 +24,7 @@ pub fn compile(engine: &Engine, path: &Path, wasm: &[u8], hash: &str) -> Result<
     let mut compiler = Xxh3::new();
     engine.precompile_compatibility_hash().hash(&mut compiler);
     let name = format!("{hash}-{:016x}", compiler.finish());
-    let folder = private_folder().map_err(unusable).ok();
+    let folder = private_folder("compiled").map_err(unusable).ok();
     if let Some(component) = folder.as_ref().and_then(|folder| read(engine, &folder.join(&name))) {
         return Ok(component);
     }
@@ -40,8 +40,9 @@ pub fn compile(engine: &Engine, path: &Path, wasm: &[u8], hash: &str) -> Result<
     Ok(component)
 }
 
-fn private_folder() -> Result<PathBuf> {
-    let folder = wasmill_core::cache::root()?.join("compiled");
+/// A folder of the cache that no other user can open.
+pub fn private_folder(name: &str) -> Result<PathBuf> {
+    let folder = wasmill_core::cache::root()?.join(name);
     let made = fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder);
     let metadata = made.and_then(|()| fs::metadata(&folder));
     let metadata = metadata.with_context(|| format!("cannot create {}", folder.display()))?;
@@ -67,9 +68,13 @@ fn read(engine: &Engine, path: &Path) -> Option<Component> {
 
 fn write(folder: &Path, name: &str, component: &Component) -> Result<()> {
     let code = component.serialize()?;
+    put(folder, name, &[&code, &xxh3_128(&code).to_le_bytes()])
+}
+
+/// Adds a file of these `parts` to a folder of the cache, whole or not at all.
+pub fn put(folder: &Path, name: &str, parts: &[&[u8]]) -> Result<()> {
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(&code)?;
-    file.write_all(&xxh3_128(&code).to_le_bytes())?;
+    parts.iter().try_for_each(|part| file.write_all(part))?;
     file.persist(folder.join(name))?;
     prune(folder, MOST_BYTES)
 }

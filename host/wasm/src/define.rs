@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use wasmill_core::function::Library;
-use wasmill_core::manifest::{Setting, Table, ValueOr};
+use wasmill_core::manifest::{Setting, Table, ValueOr, defaults};
 use wasmill_core::operator::{LoadWindowGuest, OperatorFactory, WindowGuestFactory, WindowRole};
 use wasmill_core::plan::{Input, Routing, Shape, Streams, TimeUse};
 use wasmill_core::registry::{Define, Described, LibraryType, StoredCell};
 use wasmill_core::state::{OperatorStateEntry, TableInfo};
+use wasmill_core::storage::Access;
 use wasmill_core::warn;
 
 use crate::cells::Value;
@@ -20,7 +21,7 @@ use crate::plan::Wiring;
 use crate::program::{Program, Purpose};
 use crate::replay::Recorder;
 use crate::settings::{Guest, Limits, OperatorLimits, Sandbox, Settings};
-use crate::{describe, operator, window};
+use crate::{describe, operator, shipping, window};
 
 const SOURCE_EXTENSIONS: [&str; 8] = ["rs", "py", "js", "mjs", "ts", "go", "c", "h"];
 /// Copying a project leaves its files' times this close, in any order.
@@ -136,11 +137,14 @@ struct FunctionsTable {
 
 /// Reads an operator's `functions`.
 pub const FUNCTIONS: LibraryType =
-    LibraryType { schema: <ValueOr<PathBuf, FunctionsTable> as Setting>::schema, load: load_functions };
+    LibraryType { schema: <ValueOr<String, FunctionsTable> as Setting>::schema, load: load_functions };
 
 fn load_functions(table: &Table<'_>, key: &str) -> Option<Arc<dyn Library>> {
     let (settings, replay_dir) = match table.optional(key)? {
-        ValueOr::Value(component) => (Settings::of(component), None),
+        ValueOr::<String, _>::Value(location) => {
+            let access = defaults::<Access>().owned_by(table.at(key).path());
+            (Settings::of(table.report(key, shipping::locate(&location, table.folder(), &access))?), None)
+        }
         ValueOr::Table(FunctionsTable { guest, replay_dir }) => (guest?, replay_dir),
     };
     let program = table.report(key, Program::load(settings, Purpose::Functions))?;

@@ -60,14 +60,7 @@ impl Program {
 
     /// Loads `wasm`, which was read from `path`.
     pub fn prepare(settings: Settings, purpose: Purpose, path: &Path, wasm: &[u8]) -> Result<Arc<Self>> {
-        match wasm {
-            [0, b'a', b's', b'm', _, _, 0, 0, ..] => bail!(
-                "it is a core Wasm module, not a component; build it with `wasmill build`, or for the \
-                 target wasm32-wasip2"
-            ),
-            [0, b'a', b's', b'm', ..] => {}
-            _ => bail!("it is not a Wasm file"),
-        }
+        check_preamble(wasm)?;
         let engine = Engine::get()?;
         let hash = hash_of(wasm);
         let (code, attachment) = attachment::split(wasm);
@@ -96,5 +89,16 @@ impl Program {
         let moment = Moment { now: SystemClock::default().now(), seed: 0 };
         program.declared = Arc::new(Live::open(&program, silent, moment)?.1);
         Ok(Arc::new(program))
+    }
+}
+
+/// Refuses bytes that do not start as a component does.
+pub fn check_preamble(wasm: &[u8]) -> Result<()> {
+    match wasm {
+        [0, b'a', b's', b'm', _, _, 0, 0, ..] => bail!(
+            "it is a core Wasm module, not a component; build it with `wasmill build`, or for the target wasm32-wasip2"
+        ),
+        [0, b'a', b's', b'm', ..] => Ok(()),
+        _ => bail!("it is not a Wasm file"),
     }
 }

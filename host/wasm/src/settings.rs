@@ -5,7 +5,10 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use wasmill_core::limits::MAX_RECORD_BYTES;
 use wasmill_core::manifest::{Bytes, Json, Keys, Named, Positive, Setting, Table, defaults};
+use wasmill_core::storage::Access;
 use wasmill_core::time::Millis;
+
+use crate::shipping;
 
 /// A component, its config and what it may use.
 #[derive(Clone)]
@@ -103,9 +106,11 @@ impl<L: Keys + Setting + Into<Limits>> Guest<L> {
 /// The same without `config`.
 #[derive(Setting)]
 pub struct Sandbox<L: Keys + Setting> {
-    /// The component's file.
+    /// The component's file, or its s3:// URL or oci:// reference.
     #[setting(required)]
-    component: Option<PathBuf>,
+    component: Option<String>,
+    #[setting(flatten)]
+    access: Access,
     /// What the guest may use.
     #[setting(table)]
     limits: L,
@@ -124,7 +129,10 @@ impl<L: Keys + Setting + Into<Limits>> Sandbox<L> {
         if !(0.0..=1.0).contains(&limits.error_rate) {
             own.problem("error_rate", "must be from 0 to 1: the share of records that may fail");
         }
-        Some(Settings { limits, grants: self.allow?, ..Settings::of(self.component?) })
+        let access = self.access.owned_by(table.path());
+        let component =
+            table.report("component", shipping::locate(&self.component?, table.folder(), &access));
+        Some(Settings { limits, grants: self.allow?, ..Settings::of(component?) })
     }
 }
 

@@ -42,6 +42,11 @@ impl<'a> Table<'a> {
         &self.item.key
     }
 
+    /// The keys that lead to it, such as `sinks.out`.
+    pub fn path(&self) -> &str {
+        &self.path
+    }
+
     /// The folder that relative paths start from.
     pub fn folder(&self) -> &'a Path {
         self.document.folder()

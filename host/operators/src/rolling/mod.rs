@@ -53,6 +53,7 @@ pub struct Settings {
 
 impl Define for Settings {
     type Factory = dyn OperatorFactory;
+    const HAS_EXPRESSIONS: bool = true;
 
     fn define(self, table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn OperatorFactory>> {
         let mut input = Input { routing: Routing::Keyed(self.key), null_key: NullKey::Grouped, ..self.input };

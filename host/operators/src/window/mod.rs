@@ -53,6 +53,7 @@ pub struct Window<G: LoadWindowGuest> {
 
 impl<G: LoadWindowGuest> Define for Window<G> {
     type Factory = dyn OperatorFactory;
+    const HAS_EXPRESSIONS: bool = true;
 
     fn define(self, table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn OperatorFactory>> {
         let Self { mut input, windowing, aggregate, guest } = self;

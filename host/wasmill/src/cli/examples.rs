@@ -57,6 +57,13 @@ pub const FUNCTIONS: &str = "Examples:
   # Those of another component
   wasmill functions text.wasm";
 
+pub const PUSH: &str = "Examples:
+  # The project in this folder, to a registry
+  wasmill push oci://registry.example.com/team/fraud:1.4
+
+  # Another component, to a bucket
+  wasmill push text.wasm s3://operators/text.wasm";
+
 pub const REPLAY: &str = "Examples:
   # See the failure again
   wasmill replay failures/fraud-9138d630ce844993.json

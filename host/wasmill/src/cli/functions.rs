@@ -10,14 +10,16 @@ use super::output::print;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The component's file
+    /// The component's file or URL
     #[arg(default_value = "operator.wasm")]
     component: PathBuf,
 }
 
 pub fn run(Args { component }: Args) -> Result<()> {
     let shown = component.display();
-    let wasm = std::fs::read(&component).with_context(|| format!("cannot read {shown}")).usage()?;
+    let wasm = std::fs::read(wasmill_wasm::fetch(&component).usage()?)
+        .with_context(|| format!("cannot read {shown}"))
+        .usage()?;
     let exported =
         wasmill_wasm::exported(&component, &wasm).with_context(|| format!("cannot use {shown}")).usage()?;
     if exported.signatures.is_empty() {

@@ -9,6 +9,7 @@ mod manifest;
 mod new;
 mod output;
 mod progress;
+mod push;
 mod replay;
 mod run;
 mod savepoint;
@@ -46,6 +47,9 @@ enum Command {
     /// List the functions that a component exports, with their types
     #[command(after_help = examples::FUNCTIONS)]
     Functions(functions::Args),
+    /// Publish a component, and print the reference that pins it
+    #[command(after_help = examples::PUSH)]
+    Push(push::Args),
     /// Run a saved failure of a guest again
     #[command(after_help = examples::REPLAY)]
     Replay(replay::Args),
@@ -81,6 +85,7 @@ pub fn main() -> ExitCode {
         Command::Build(args) => build::run(args),
         Command::Test(args) => test::run(args),
         Command::Functions(args) => functions::run(args),
+        Command::Push(args) => push::run(args),
         Command::Replay(args) => replay::run(args),
         Command::Savepoint(args) => savepoint::run(args),
         Command::Stop(args) => stop::run(args),

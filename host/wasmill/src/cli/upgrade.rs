@@ -22,7 +22,7 @@ pub struct Args {
     job: JobArgs,
     /// The operator's name in the manifest
     operator: String,
-    /// The new component
+    /// The new component: a file or a URL
     #[arg(value_name = "NEW.wasm")]
     component: PathBuf,
     /// Run it beside the old one on a copy of the state and input, and print how their outputs differ
@@ -53,7 +53,11 @@ pub fn run(Args { job, operator, component, dry_run, records, time, no_rehearsal
         time: time.unwrap_or(usual.time),
     };
     let mode = if dry_run { Mode::DryRun(limit) } else { Mode::Swap((!no_rehearsal).then_some(limit)) };
-    let reply = job.send(&Order::Upgrade { operator, component: std::path::absolute(component)?, mode })?;
+    let reply = job.send(&Order::Upgrade {
+        operator,
+        component: std::path::absolute(wasmill_wasm::fetch(&component)?)?,
+        mode,
+    })?;
     print_lines(&reply.lines)?;
     info!("{}", reply.summary);
     Ok(())

@@ -176,5 +176,10 @@ fn components(manifest: &ManifestArgs) -> Option<Vec<PathBuf>> {
     let document = manifest.document().ok()?;
     let root = document.root();
     let Some(operators) = root.table("operators") else { return Some(Vec::new()) };
-    Some(operators.keys().filter_map(|name| operators.table(name)?.optional("component")).collect())
+    let named = |name| {
+        let operator = operators.table(name)?;
+        let functions = || operator.optional("functions").or_else(|| operator.at("functions").optional("component"));
+        operator.optional("component").or_else(functions)
+    };
+    Some(operators.keys().filter_map(named).collect())
 }

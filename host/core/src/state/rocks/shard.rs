@@ -179,7 +179,7 @@ pub struct Shard {
     probes: (Probe, Probe),
     /// Whether every cell of its range is cached, so that the database need never be read.
     complete: bool,
-    /// Whether it was ever given a value that expires. Until then a sweep need not look for those.
+    /// Whether it was ever given a value that expires. Until then a snapshot need not look for those.
     may_expire: bool,
     pub has_dirty: bool,
 }
@@ -320,7 +320,10 @@ impl Shard {
         size: &mut usize,
         evicted: &mut Evicted,
     ) -> Result<()> {
-        let mut sweeper = Sweeper { sweep, now, stage, size, evicted, lost_cells: false, outcome: Ok(()) };
+        let may_expire = self.may_expire || sweep == Sweep::Evict;
+        let mut sweeper = Sweeper { sweep, now, may_expire, stage, size, evicted, lost_cells: false, outcome: Ok(()) };
+        // Staging a value counts a reference to it, which would wait for each cache miss in turn.
+        self.points.iter().filter(|point| point.slot.status == Status::Dirty).for_each(|point| point.slot.value.prefetch());
         self.points.retain(|point| {
             let evict = sweep.evicts(&mut point.used);
             let (bytes, sub) = point.name.split_at(point.key_length as usize);
@@ -372,6 +375,8 @@ impl Sweep {
 struct Sweeper<'a, 'b> {
     sweep: Sweep,
     now: Times,
+    /// Whether it looks for expired values, which takes a read of each.
+    may_expire: bool,
     stage: Stage<'a>,
     size: &'b mut usize,
     evicted: &'b mut Evicted,
@@ -390,7 +395,7 @@ impl Sweeper<'_, '_> {
     }
 
     fn keeps(&mut self, cell: Cell<'_>, slot: &mut Slot, evict: bool) -> bool {
-        let expired = slot.stored().is_some_and(|stored| self.now.has_expired(stored.stamp));
+        let expired = self.may_expire && slot.stored().is_some_and(|stored| self.now.has_expired(stored.stamp));
         if slot.status == Status::Dirty && (evict || expired || self.sweep == Sweep::WriteBack) {
             self.write(cell, slot, expired);
         }

@@ -28,6 +28,14 @@ impl Value {
         if let Self::Long(_, bytes) = self { bytes.len() + 32 } else { 0 }
     }
 
+    /// Prefetches the count of references to a long one.
+    #[inline]
+    pub fn prefetch(&self) {
+        if let Self::Long(_, bytes) = self {
+            crate::prefetch::prefetch_start(bytes);
+        }
+    }
+
     /// Makes it `head` and then `rest`.
     #[inline]
     pub fn set(&mut self, head: &[u8], rest: &[u8]) {
