@@ -19,6 +19,7 @@
 #ifndef WASMILL_H
 #define WASMILL_H
 
+#include "wasmill/functions.h"
 #include "wasmill/json.h"
 
 // Milliseconds since 1970-01-01T00:00:00Z.
@@ -36,8 +37,8 @@ typedef struct wm_context wm_context;
 
 // Opening
 
-// You define this. It reads the config, makes the same declarations each time, and calls one of
-// wm_run_operator, wm_run_aggregate and wm_run_window_function.
+// You define this, unless the component has only functions. It reads the config, makes the same declarations
+// each time, and calls one of the wm_run_ functions.
 void wm_open(wm_setup *setup);
 
 // The node's `config` table from the manifest.
@@ -143,9 +144,9 @@ typedef struct wm_cursor {
     wm_context *cx;
     struct wmi_state *state;
     struct wmi_held *page;
-    size_t offset;
-    uint64_t place;
-    bool is_last_page;
+    const char *at, *end;
+    size_t start_size;
+    uint16_t limit, stage;
 } wm_cursor;
 bool wm_next(wm_cursor *cursor);
 
@@ -175,6 +176,58 @@ wm_cursor wm_map_all(wm_context *cx, wm_map *state);
 // The entries from the first key that is not below `start`.
 wm_cursor wm_map_from(wm_context *cx, wm_map *state, wm_json start);
 void wm_map_clear(wm_context *cx, wm_map *state);
+
+// A batch at a time
+
+// Records that follow each other in one input. Their number is not fixed, so no result should depend on it.
+// The arrays that come with it last as JSON values do.
+typedef struct {
+    size_t rows;
+    // The number of distinct keys, and for each row the place of its key among them.
+    size_t key_count;
+    const uint32_t *key_index;
+} wm_batch;
+
+// `on_batch` is required, and takes the place of `on_record`. It cannot set or cancel timers. If it fails,
+// all that it did is undone, and it gets the records again in smaller batches until the bad one is alone.
+typedef struct {
+    void (*on_batch)(const wm_batch *batch);
+    void (*on_timer)(wm_context *cx, wm_domain domain, wm_timestamp time);
+    void (*on_broadcast)(wm_context *cx, wm_json record);
+} wm_batch_operator;
+void wm_run_batch_operator(wm_setup *setup, wm_batch_operator code);
+
+// A field of each row, which is quickest after WM_SELECT. These fail as wm_to_int and its like do.
+const wm_json *wm_batch_values(const wm_batch *batch, const char *field);
+const int64_t *wm_batch_ints(const wm_batch *batch, const char *field);
+const double *wm_batch_doubles(const wm_batch *batch, const char *field);
+const char *const *wm_batch_texts(const wm_batch *batch, const char *field);
+// wm_key and wm_time of each row.
+const wm_json *wm_batch_keys(const wm_batch *batch);
+const wm_timestamp *wm_batch_times(const wm_batch *batch);
+// The context of one row, for wm_emit, maps, lists and the like. Output leaves in the order of the rows.
+wm_context *wm_batch_row(const wm_batch *batch, size_t row);
+
+// A value state for each distinct key, as an array of `key_count`. Setting an absent value clears it.
+wm_json *wm_batch_get(const wm_batch *batch, wm_value *state);
+void wm_batch_set(const wm_batch *batch, wm_value *state, const wm_json *values);
+// The same for integers. What is null or absent reads as `fallback`.
+int64_t *wm_batch_get_ints(const wm_batch *batch, wm_value *state, int64_t fallback);
+void wm_batch_set_ints(const wm_batch *batch, wm_value *state, const int64_t *values);
+
+// A field of the output, with an item for each row in one of the arrays.
+typedef struct {
+    const char *name;
+    const wm_json *values;
+    const int64_t *ints;
+    const double *doubles;
+    const char *const *texts;
+} wm_column;
+
+// Emits an object for each row: WM_BATCH_EMIT(batch, {"user", .values = keys}, {"visits", .ints = counts})
+#define WM_BATCH_EMIT(batch, ...) \
+    wm_batch_emit_to(batch, (wm_output){0}, WMI_LIST_OF(const wm_column, __VA_ARGS__))
+void wm_batch_emit_to(const wm_batch *batch, wm_output output, const wm_column *columns, size_t count);
 
 // Code in a window. It has no state.
 

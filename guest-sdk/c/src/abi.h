@@ -3,9 +3,7 @@
 #ifndef WASMILL_ABI_H
 #define WASMILL_ABI_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "core/support.h"
 
 // Linters read this for another target.
 #ifdef __wasm__
@@ -18,22 +16,34 @@
 #endif
 #define EXPORT(interface, name) EXPORT_AS("wasmill:operator/" interface "@0.1.0#" name)
 
-// A list or a string.
-typedef struct {
-    char *data;
-    size_t size;
-} wmi_span;
-
 typedef struct {
     bool is_some;
     wmi_span bytes;
 } wmi_option;
 
+enum { COLUMN_INTEGER, COLUMN_FLOAT, COLUMN_TEXT, COLUMN_JSON, COLUMN_BINARY };
+enum { GAP_NONE, GAP_NULL, GAP_MISSING };
+
 typedef struct {
-    wmi_span elements;
-    bool has_next;
-    uint64_t next;
-} wmi_list_page;
+    uint8_t kind;
+    wmi_span gaps, data, text, ends;
+} wmi_column;
+
+// This SDK gives all its commands in `buffer`.
+typedef struct {
+    wmi_span buffer, heads, columns, names;
+} wmi_commands;
+
+// What `read-entries` gives.
+typedef struct {
+    wmi_column keys, values;
+} wmi_entries;
+
+typedef struct {
+    wmi_span groups;
+    wmi_entries entries;
+    wmi_option next;
+} wmi_page;
 
 // `snapshot.entry`.
 typedef struct {
@@ -46,10 +56,20 @@ typedef struct {
     bool is_error;
     union {
         wmi_span list;
+        // These two are of `on-columns`.
         struct {
-            uint32_t handled;
+            uint32_t count;
             wmi_span commands;
-        } batch;
+        } handled;
+        struct {
+            bool has_event;
+            uint32_t event;
+            wmi_span message;
+        } failure;
+        // This is of `functions.call`.
+        struct {
+            wmi_span counts, columns, failures;
+        } returned;
     };
 } wmi_answer;
 
@@ -75,6 +95,7 @@ IMPORT("setup", "set-version") void wmi_host_set_version(uint32_t state, uint32_
 IMPORT("setup", "declare-output") uint32_t wmi_host_declare_output(const char *name, size_t size);
 IMPORT("setup", "select-fields") void wmi_host_select_fields(const wmi_span *names, size_t count);
 IMPORT("setup", "declare-role") void wmi_host_declare_role(wmi_role role);
+IMPORT("setup", "use-packed-values") void wmi_host_use_packed_values(void);
 
 IMPORT("log", "write") void wmi_host_log(uint32_t level, const char *message, size_t size);
 IMPORT("metrics", "declare-counter") uint32_t wmi_host_declare_counter(const char *name, size_t size);
@@ -82,15 +103,15 @@ IMPORT("metrics", "declare-gauge") uint32_t wmi_host_declare_gauge(const char *n
 IMPORT("metrics", "add") void wmi_host_add(uint32_t counter, uint64_t amount);
 IMPORT("metrics", "set") void wmi_host_set(uint32_t gauge, double value);
 
-IMPORT("batch", "read-values") void wmi_host_read_values(uint32_t state, uint32_t slot, wmi_span *values);
-IMPORT("batch", "map-get")
-void wmi_host_map_get(uint32_t state, uint32_t event, const char *key, size_t size, wmi_option *value);
-IMPORT("batch", "map-page")
-void wmi_host_map_page(uint32_t state, uint32_t event, const char *start, size_t size, uint32_t limit,
-                       wmi_span *page);
-IMPORT("batch", "list-page")
-void wmi_host_list_page(uint32_t state, uint32_t event, uint64_t cursor, uint32_t limit, wmi_list_page *page);
-IMPORT("batch", "apply") void wmi_host_apply(const char *commands, size_t size);
+IMPORT("column-state", "read-values")
+void wmi_host_read_values(uint32_t state, uint32_t slot, wmi_column *values);
+IMPORT("column-state", "read-entries")
+void wmi_host_read_entries(uint32_t state, uint32_t event, const char *key, size_t size,
+                           wmi_entries *entries);
+IMPORT("column-state", "read-page")
+void wmi_host_read_page(uint32_t state, uint32_t event, const char *start, size_t size, uint32_t limit,
+                        wmi_page *page);
+IMPORT("column-state", "apply") void wmi_host_apply(const wmi_commands *commands, size_t count);
 
 // The page is a list of spans.
 IMPORT("window-records", "next-page") void wmi_host_next_page(wmi_span *page);

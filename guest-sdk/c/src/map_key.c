@@ -44,9 +44,14 @@ static bool read_whole_float(wm_json value, int64_t *number) {
 
 wm_json wmi_encode_key(wm_json key) {
     static wmi_buffer out;
+    out.size = 0;
+    if (wmi_is_quoted(key)) {
+        *wmi_reserve(&out, key.size) = 's';
+        if (wmi_put_plain(out.data + 1, key.text + 1, key.size - 2))
+            return (wm_json){out.data, key.size - 1, NULL};
+    }
     wm_json trimmed = wmi_trimmed(key);
     int64_t number;
-    out.size = 0;
     if (!trimmed.text) {
         wmi_fail_as(key, "JSON");
     } else if (wm_type_of(trimmed) == WM_TYPE_TEXT) {

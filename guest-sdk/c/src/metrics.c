@@ -5,14 +5,17 @@
 
 struct wm_counter {
     uint32_t id;
-    uint64_t added;
+    uint64_t added, stamp;
     wm_counter *older;
 };
 
 struct wm_gauge {
     uint32_t id;
-    bool is_set;
-    double value;
+    struct {
+        bool is_set;
+        double value;
+    } latest;
+    uint64_t stamp;
     wm_gauge *older;
 };
 
@@ -26,7 +29,10 @@ wm_counter *wm_declare_counter(wm_setup *setup, const char *name) {
     return newest_counter = counter;
 }
 
-void wm_counter_add(wm_counter *counter, uint64_t amount) { counter->added += amount; }
+void wm_counter_add(wm_counter *counter, uint64_t amount) {
+    if (wmi_is_first_change(&counter->stamp)) REMEMBER(counter->added);
+    counter->added += amount;
+}
 
 wm_gauge *wm_declare_gauge(wm_setup *setup, const char *name) {
     (void)setup;
@@ -41,8 +47,9 @@ wm_gauge *wm_declare_gauge(wm_setup *setup, const char *name) {
 }
 
 void wm_gauge_set(wm_gauge *gauge, double value) {
-    gauge->value = value;
-    gauge->is_set = true;
+    if (wmi_is_first_change(&gauge->stamp)) REMEMBER(gauge->latest);
+    gauge->latest.value = value;
+    gauge->latest.is_set = true;
 }
 
 void wmi_report_metrics(void) {
@@ -51,7 +58,7 @@ void wmi_report_metrics(void) {
         counter->added = 0;
     }
     for (wm_gauge *gauge = newest_gauge; gauge; gauge = gauge->older) {
-        if (gauge->is_set) wmi_host_set(gauge->id, gauge->value);
-        gauge->is_set = false;
+        if (gauge->latest.is_set) wmi_host_set(gauge->id, gauge->latest.value);
+        gauge->latest.is_set = false;
     }
 }

@@ -7,9 +7,15 @@
 
 wm_setup wmi_setup;
 
+// malloc's alignment suits every type of the ABI.
+EXPORT_AS("cabi_realloc") void *wmi_realloc(void *old, size_t old_size, size_t align, size_t size) {
+    (void)align;
+    return wmi_resize(old_size ? old : NULL, size);
+}
+
 wmi_answer *wmi_answer_with(void *items, size_t count) {
     static wmi_answer answer;
-    char *failure = wmi_take_failure();
+    char *failure = (char *)wm_take_failure();
     answer.is_error = failure != NULL;
     answer.list = failure ? (wmi_span){failure, strlen(failure)} : (wmi_span){items, count};
     wmi_report_metrics();
@@ -23,9 +29,18 @@ wmi_answer *wmi_answer_json(wm_json value) {
     return wmi_answer_with(result.data, result.size);
 }
 
+// The host takes what was printed at the end of each call.
+__attribute__((constructor)) static void print_by_line(void) { setvbuf(stdout, NULL, _IOLBF, 0); }
+
+// A program's own definition replaces this one.
+__attribute__((weak)) void wm_open(wm_setup *setup) {
+    (void)setup;
+    wm_fail(wmi_first_function ? "it defines no wm_open, so it has only functions: name it in an operator's "
+                                 "`functions`, not in `component`"
+                               : "it defines no wm_open");
+}
+
 EXPORT("lifecycle", "open") wmi_answer *wmi_open(void) {
-    // The host takes what was printed at the end of each call.
-    setvbuf(stdout, NULL, _IOLBF, 0);
     wmi_span config;
     wmi_host_config(&config);
     wmi_setup.config = wmi_copy(config.data, config.size, "config");
@@ -40,23 +55,28 @@ EXPORT("lifecycle", "open") wmi_answer *wmi_open(void) {
 
 wm_json wm_config(const wm_setup *setup) { return setup->config; }
 
-void wm_select(wm_setup *setup, const char *const *fields, size_t count) {
-    (void)setup;
-    wmi_span *names = wm_alloc(count * sizeof *names);
-    for (size_t i = 0; i < count; i++) names[i] = (wmi_span){(char *)fields[i], strlen(fields[i])};
-    wmi_host_select_fields(names, count);
-}
-
 static void play(wm_setup *setup, wmi_role role) {
     setup->has_code = true;
     wmi_host_declare_role(role);
 }
 
+static void run_handlers(wm_setup *setup, wm_operator code, void (*on_batch)(const wm_batch *batch)) {
+    setup->code = code;
+    setup->on_batch = on_batch;
+    play(setup, ROLE_OPERATOR);
+    wmi_host_use_packed_values();
+}
+
 void wm_run_operator(wm_setup *setup, wm_operator code) {
     if (!code.on_record) wm_fail("the operator has no `on_record`");
     if (!code.save != !code.restore) wm_fail("the operator needs both `save` and `restore`, or neither");
-    setup->code = code;
-    play(setup, ROLE_OPERATOR);
+    run_handlers(setup, code, NULL);
+}
+
+void wm_run_batch_operator(wm_setup *setup, wm_batch_operator code) {
+    if (!code.on_batch) wm_fail("the operator has no `on_batch`");
+    run_handlers(setup, (wm_operator){.on_timer = code.on_timer, .on_broadcast = code.on_broadcast},
+                 code.on_batch);
 }
 
 void wm_run_aggregate(wm_setup *setup, wm_aggregate code) {
@@ -75,13 +95,17 @@ wm_output wm_declare_output(wm_setup *setup, const char *name) {
     return (wm_output){wmi_host_declare_output(name, strlen(name))};
 }
 
+const char *wmi_keep_name(const char *name) {
+    return memcpy(wmi_resize(NULL, strlen(name) + 1), name, strlen(name) + 1);
+}
+
 void *wmi_declare(wm_setup *setup, size_t size, const char *name, wmi_kind kind,
                   const wm_state_options *options) {
     wm_state_options given = options ? *options : (wm_state_options){0};
     wmi_state *state = memset(wmi_resize(NULL, size), 0, size);
     state->id = wmi_host_declare_state(name, strlen(name), kind);
     state->kind = kind;
-    state->name = memcpy(wmi_resize(NULL, strlen(name) + 1), name, strlen(name) + 1);
+    state->name = wmi_keep_name(name);
     state->migrate = given.migrate;
     state->older = setup->newest_state;
     setup->newest_state = state;

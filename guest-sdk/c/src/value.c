@@ -1,10 +1,7 @@
 // One value for each key. Within a call it is fetched at most once and written at most once.
-#include <stdlib.h>
-
+#include "column.h"
+#include "core/packed.h"
 #include "guest.h"
-
-// A slot's buffer is reused by later calls unless it has grown past this.
-enum { MOST_KEPT_BYTES = 1024 };
 
 struct wm_value {
     wmi_state state;
@@ -16,84 +13,77 @@ struct wm_fold {
 };
 
 typedef struct {
-    enum { UNKNOWN, FETCHED, SET, CLEARED } status;
-    // Where its item is in the state's `fetched`.
-    size_t offset;
-    wmi_buffer own;
-    // The event that last wrote it, from whose time an expiry is counted.
-    uint32_t writer;
+    uint64_t stamp;
+    struct {
+        // In the call's memory, and empty if there is no value.
+        wmi_buffer packed;
+        enum { UNKNOWN, FETCHED, WRITTEN } status;
+        // The event that last wrote it, from whose time an expiry is counted.
+        uint32_t writer;
+    } now;
 } cached;
 
 wm_value *wm_declare_value(wm_setup *setup, const char *name, const wm_state_options *options) {
     return wmi_declare(setup, sizeof(wm_value), name, STATE_VALUE, options);
 }
 
-static cached *slot_of(const wm_context *cx, wm_value *value) {
-    cached *slot = wmi_slot_of(cx, (wmi_state *)value, sizeof *slot);
-    value->state.is_used |= slot != NULL;
-    return slot;
-}
-
-static void fetch(const wm_context *cx, wmi_state *state, cached *slot) {
-    wmi_span values;
-    wmi_host_read_values(state->id, cx->event->slot, &values);
-    size_t offset = state->fetched.size;
-    wmi_append(&state->fetched, values.data, values.size);
-    free(values.data);
-    for (; offset < state->fetched.size; slot++) {
-        if (slot->status == UNKNOWN) {
-            slot->status = FETCHED;
-            slot->offset = offset;
-        }
-        wmi_next_item(state->fetched.data, &offset);
+__attribute__((noinline)) static void fetch(const wm_context *cx, const wmi_state *state, cached *slot) {
+    wmi_column given;
+    wmi_host_read_values(state->id, cx->event->slot, &given);
+    const wmi_column values = wmi_kept_for_call(&given);
+    for (size_t row = 0; row < wmi_rows(&values); row++, slot++) {
+        if (slot->now.status != UNKNOWN) continue;
+        wmi_span packed = wmi_bytes_at(&values, row, 1);
+        slot->now.packed.data = packed.data;
+        slot->now.packed.size = packed.size;
+        slot->now.status = FETCHED;
     }
+    wmi_free_column(&given);
 }
 
 wm_json wm_value_get(wm_context *cx, wm_value *state) {
-    cached *slot = slot_of(cx, state);
+    cached *slot = wmi_slot_of(cx, (wmi_state *)state, sizeof *slot);
     if (!slot) return ABSENT;
-    if (slot->status == UNKNOWN) fetch(cx, &state->state, slot);
-    size_t offset = slot->offset;
-    wm_json value = slot->status == FETCHED ? wmi_next_item(state->state.fetched.data, &offset)
-                    : slot->status == SET   ? (wm_json){slot->own.data, slot->own.size, NULL}
-                                            : ABSENT;
-    const char *name = state->state.name;
-    return value.text ? wmi_copy(value.text, value.size, name) : (wm_json){.name = name};
+    if (slot->now.status == UNKNOWN) fetch(cx, &state->state, slot);
+    return wmi_unpack(slot->now.packed.data, slot->now.packed.size, state->state.name);
+}
+
+// Makes the value `size` bytes long, and returns them. NULL after a failure.
+INLINE char *replace(const wm_context *cx, wm_value *state, size_t size) {
+    cached *slot = wmi_slot_of(cx, (wmi_state *)state, sizeof *slot);
+    if (!slot) return NULL;
+    wmi_buffer *packed = &slot->now.packed;
+    // An event leaves the bytes of earlier ones alone, since it may yet fail.
+    if (wmi_is_first_change(&slot->stamp)) {
+        REMEMBER(slot->now);
+        packed->capacity = 0;
+    }
+    if (size > packed->capacity) {
+        packed->capacity += size;
+        packed->data = wmi_take(&wmi_call.memory, packed->capacity);
+    }
+    packed->size = size;
+    slot->now.status = WRITTEN;
+    slot->now.writer = cx->index;
+    return packed->data;
 }
 
 void wm_value_set(wm_context *cx, wm_value *state, wm_json value) {
-    cached *slot = slot_of(cx, state);
-    if (!slot) return;
-    wmi_assign(&slot->own, value);
-    slot->status = SET;
-    slot->writer = cx->index;
+    value = wmi_or_null(value);
+    char *packed = replace(cx, state, wmi_packed_size(value));
+    if (packed) wmi_pack(packed, value);
 }
 
-void wm_value_clear(wm_context *cx, wm_value *state) {
-    cached *slot = slot_of(cx, state);
-    if (!slot) return;
-    slot->status = CLEARED;
-    slot->writer = cx->index;
-}
+void wm_value_clear(wm_context *cx, wm_value *state) { replace(cx, state, 0); }
 
-static void write_slot(wm_context *cx, uint32_t state, cached *slot) {
-    wm_json value = {slot->own.data, slot->own.size, NULL};
-    if (slot->status == SET) wmi_command(cx, COMMAND_SET_VALUE, state, slot->writer, value, ABSENT);
-    if (slot->status == CLEARED) wmi_command(cx, COMMAND_CLEAR, state, slot->writer, ABSENT, ABSENT);
-    slot->status = UNKNOWN;
-    if (slot->own.capacity > MOST_KEPT_BYTES) {
-        free(slot->own.data);
-        slot->own = (wmi_buffer){0};
-    }
-}
-
-void wmi_write_values(wm_context *cx) {
-    for (wmi_state *state = wmi_setup.newest_state; state; state = state->older) {
-        if (!state->is_used) continue;
-        cached *slots = (void *)state->slots.data;
-        for (uint32_t i = 0; i < cx->slot_count; i++) write_slot(cx, state->id, &slots[i]);
-        state->fetched.size = 0;
-        state->is_used = false;
+void wmi_write_values(const wmi_state *state) {
+    const cached *slots = (void *)state->slots;
+    for (const cached *slot = slots; slot < slots + wmi_call.slot_count; slot++) {
+        if (slot->now.status != WRITTEN) continue;
+        size_t size = slot->now.packed.size;
+        wmi_code code = size > 0 ? COMMAND_SET_VALUE : COMMAND_CLEAR;
+        wmi_put(wmi_command(&wmi_other_writes, code, state->id, slot->now.writer, size, 0),
+                slot->now.packed.data, size);
     }
 }
 

@@ -1,4 +1,4 @@
-// Every behaviour but `script`.
+// The short behaviours, and the choice among all.
 #include <assert.h>
 #include <string.h>
 
@@ -91,6 +91,12 @@ void wm_open(wm_setup *setup) {
         open_script(setup);
     } else if (strcmp(name, "json") == 0) {
         open_json(setup);
+    } else if (strcmp(name, "echo") == 0) {
+        open_echo(setup);
+    } else if (strcmp(name, "columns") == 0) {
+        open_columns(setup);
+    } else if (strcmp(name, "rows") == 0) {
+        open_rows(setup);
     } else if (strcmp(name, "pair") == 0) {
         sums = wm_declare_value(setup, "sums", NULL);
         wm_run_operator(setup, (wm_operator){.on_record = add_to_pair, .on_timer = emit_pair});

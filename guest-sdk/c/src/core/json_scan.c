@@ -5,6 +5,8 @@
 
 enum { MOST_DEPTH = 128, SHOWN_BYTES = 60 };
 
+struct wmi_index wmi_index;
+
 // Each skip_ function returns the end of what starts at `at`, or NULL if that is not JSON.
 
 static const char *skip_space(const char *at, const char *end) {
@@ -147,8 +149,14 @@ wm_type wm_type_of(wm_json value) {
     }
 }
 
+__attribute__((noinline)) static bool is_null_text(wm_json value) {
+    return wm_type_of(value) == WM_TYPE_NULL && wmi_trimmed(value).text;
+}
+
 bool wm_is_null(wm_json value) {
-    return !value.text || (wm_type_of(value) == WM_TYPE_NULL && wmi_trimmed(value).text);
+    if (!value.text) return true;
+    if (value.size == 0 || (value.text[0] > ' ' && value.text[0] != 'n')) return false;
+    return is_null_text(value);
 }
 
 wm_json wm_or(wm_json value, wm_json fallback) { return wm_is_null(value) ? fallback : value; }
@@ -191,7 +199,7 @@ static bool may_have_name(const char *at, const char *end, const char *name, siz
     return false;
 }
 
-wm_json wm_field(wm_json object, const char *name) {
+__attribute__((noinline)) static wm_json search(wm_json object, const char *name) {
     wm_children cursor = children_as(object, wm_type_of(object) == WM_TYPE_OBJECT, "an object");
     wm_json found = ABSENT;
     for (size_t size = strlen(name); wm_next_child(&cursor);) {
@@ -200,6 +208,22 @@ wm_json wm_field(wm_json object, const char *name) {
         if (!may_have_name(cursor.next, object.text + object.size, name, size)) break;
     }
     return (wm_json){found.text, found.size, name};
+}
+
+INLINE bool is_same_name(const char *a, const char *b) {
+    while (*a && *a == *b) a++, b++;
+    return *a == *b;
+}
+
+wm_json wm_field(wm_json object, const char *name) {
+    if (!object.text || object.text != wmi_index.object.text || object.size != wmi_index.object.size) {
+        return search(object, name);
+    }
+    for (size_t i = 0; i < wmi_index.count; i++) {
+        const wm_member *member = &wmi_index.members[i];
+        if (is_same_name(name, member->name)) return (wm_json){member->value.text, member->value.size, name};
+    }
+    return (wm_json){.name = name};
 }
 
 wm_json wm_item(wm_json array, size_t index) {

@@ -17,26 +17,36 @@ bool wm_to_bool(wm_json value) {
     return value.text && value.text[0] == 't';
 }
 
-bool wmi_read_int(wm_json value, int64_t *number) {
-    value = wmi_trimmed(value);
-    if (!value.text) return false;
+// Reads an integer that has no space around it.
+INLINE bool read_digits(wm_json value, int64_t *number) {
+    if (!value.text || value.size == 0) return false;
     bool is_negative = value.text[0] == '-';
-    const size_t most_digits = 19;
-    if (value.size - is_negative > most_digits) return false;
+    const size_t most_digits = 19, digits = value.size - is_negative;
+    if (digits == 0 || digits > most_digits || (digits > 1 && value.text[is_negative] == '0')) return false;
     uint64_t magnitude = 0;
     for (size_t i = is_negative; i < value.size; i++) {
-        if (value.text[i] < '0' || value.text[i] > '9') return false;
-        magnitude = magnitude * 10 + (uint64_t)(value.text[i] - '0');
+        unsigned digit = (unsigned)(value.text[i] - '0');
+        if (digit > 9) return false;
+        magnitude = magnitude * 10 + digit;
     }
     if (magnitude > (uint64_t)INT64_MAX + is_negative) return false;
     *number = (int64_t)(is_negative ? 0 - magnitude : magnitude);
     return true;
 }
 
-int64_t wm_to_int(wm_json value) {
+bool wmi_read_int(wm_json value, int64_t *number) {
+    return read_digits(value, number) || read_digits(wmi_trimmed(value), number);
+}
+
+RARE static int64_t to_spaced_int(wm_json value) {
     int64_t number = 0;
     if (!wmi_read_int(value, &number)) wmi_fail_as(value, "a 64-bit integer");
     return number;
+}
+
+int64_t wm_to_int(wm_json value) {
+    int64_t number;
+    return read_digits(value, &number) ? number : to_spaced_int(value);
 }
 
 double wm_to_double(wm_json value) {
@@ -83,7 +93,22 @@ static bool read_escape(const char **at, uint32_t *code) {
     return true;
 }
 
+// The text of a string that is ASCII with no escape, or NULL for any other value.
+INLINE const char *to_plain_text(wm_json value) {
+    if (!wmi_is_quoted(value)) return NULL;
+    char *text = wmi_take(&wmi_values, value.size);
+    text[value.size - 2] = '\0';
+    if (wmi_put_plain(text, value.text + 1, value.size - 2)) return text;
+    wmi_give_back(text);
+    return NULL;
+}
+
 const char *wm_to_sized_text(wm_json value, size_t *size) {
+    const char *plain = to_plain_text(value);
+    if (plain) {
+        *size = value.size - 2;
+        return plain;
+    }
     *size = 0;
     value = expect(value, WM_TYPE_TEXT, "text");
     if (!value.text) return "";
@@ -104,12 +129,17 @@ const char *wm_to_sized_text(wm_json value, size_t *size) {
     return text;
 }
 
-const char *wm_to_text(wm_json value) {
+__attribute__((noinline)) static const char *to_any_text(wm_json value) {
     size_t size;
     const char *text = wm_to_sized_text(value, &size);
     if (strlen(text) == size) return text;
     wmi_fail_as(value, "text with no NUL");
     return "";
+}
+
+const char *wm_to_text(wm_json value) {
+    const char *plain = to_plain_text(value);
+    return plain ? plain : to_any_text(value);
 }
 
 // Passes over Unicode's white space.

@@ -4,13 +4,13 @@
 #include <string.h>
 #include <wasmill.h>
 
-#include "abi.h"
+#include "../abi.h"
 #include "support.h"
 
 enum { MESSAGE_BYTES = 2048 };
 
 static char failure[MESSAGE_BYTES];
-static bool has_failed;
+bool wmi_has_failed;
 
 size_t wmi_character_size(const char *text, size_t size) {
     static const uint32_t lowest_of_size[] = {0, 0, 0x80, 0x800, 0x10000};
@@ -27,6 +27,18 @@ size_t wmi_character_size(const char *text, size_t size) {
     return code >= lowest_of_size[length] && code <= 0x10FFFF && !is_surrogate ? length : 0;
 }
 
+size_t wmi_check_utf8(const char *text, size_t size) {
+    for (size_t i = 0; i < size;) {
+        size_t length = wmi_character_size(text + i, size - i);
+        if (length == 0) {
+            wm_fail("text must be UTF-8, and has the byte 0x%02x at offset %zu", (unsigned char)text[i], i);
+            return i;
+        }
+        i += length;
+    }
+    return size;
+}
+
 // The host traps on a string that is not UTF-8, as one that was cut short may be.
 static size_t format_message(char *message, const char *format, va_list arguments) {
     if (vsnprintf(message, MESSAGE_BYTES, format, arguments) < 0) message[0] = '\0';
@@ -40,26 +52,26 @@ static size_t format_message(char *message, const char *format, va_list argument
 }
 
 void wm_fail(const char *format, ...) {
-    if (has_failed) return;
+    if (wmi_has_failed) return;
     va_list arguments;
     va_start(arguments, format);
     format_message(failure, format, arguments);
     va_end(arguments);
-    has_failed = true;
+    wmi_has_failed = true;
 }
 
-bool wm_failed(void) { return has_failed; }
+bool wm_failed(void) { return wmi_has_failed; }
 
-char *wmi_take_failure(void) {
-    char *message = has_failed ? failure : NULL;
-    has_failed = false;
+const char *wm_take_failure(void) {
+    const char *message = wmi_has_failed ? failure : NULL;
+    wmi_has_failed = false;
     return message;
 }
 
 void wmi_panic_at(const char *file, int line, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    if (has_failed) fprintf(stderr, "%s\n", failure);
+    if (wmi_has_failed) fprintf(stderr, "%s\n", failure);
     fprintf(stderr, "panicked at %s:%d: ", file, line);
     vfprintf(stderr, format, arguments);
     va_end(arguments);
@@ -72,5 +84,10 @@ void wm_log(wm_level level, const char *format, ...) {
     va_start(arguments, format);
     size_t size = format_message(message, format, arguments);
     va_end(arguments);
+#ifdef __wasm__
     wmi_host_log(level, message, size);
+#else
+    (void)level;
+    fprintf(stderr, "%.*s\n", (int)size, message);
+#endif
 }
