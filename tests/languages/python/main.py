@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from functions import Spread, check, flip, half, label, repeat, wrap
 from probe import Probe
 from script import Script, Stats, no_stats, with_n
-from wasmill_sdk import Aggregate, Context, Operator, Setup, Timer, Window, WindowFunction, export
+from wasmill_sdk import Aggregate, Batch, Context, Operator, Setup, Timer, Window, WindowFunction, export
 
-__all__ = ["Probe", "Script"]
+__all__ = ["Probe", "Script", "Spread", "flip", "half", "label", "repeat", "wrap"]
 
 
 @export("pair")
@@ -63,6 +64,42 @@ class Reverse(Operator):
     def on_record(self, record: bytes, cx: Context) -> None:
         cx.emit_raw(record[::-1])
         cx.emit_watermark(cx.time - self.lag)
+
+
+@export("echo")
+class Echo(Operator):
+    fields = ("v", "s")
+
+    def __init__(self, setup: Setup) -> None:
+        self.last, self.all, self.seen = setup.value("last"), setup.list("all"), setup.map("seen")
+
+    def on_record(self, record: Any, cx: Context) -> None:
+        if "v" not in record:
+            raise ValueError("no v")
+        v, s, earlier = record["v"], record["s"], self.all.get(cx)
+        cx.emit({"v": v, "last": self.last.get(cx), "all": earlier, "seen": self.seen.get(cx, s)})
+        self.last.set(cx, v)
+        self.seen.set(cx, s, v)
+        if len(earlier) == 3:
+            self.all.clear(cx)
+        self.all.append(cx, v)
+
+
+@export("columns")
+class Columns(Operator):
+    fields = ("n", "s")
+
+    def __init__(self, setup: Setup) -> None:
+        self.total = setup.value("total")
+
+    def on_batch(self, batch: Batch) -> None:
+        totals, so_far = self.total.get_all(batch, 0), []
+        for slot, n in zip(batch.slots, batch["n"], strict=True):
+            check(n)
+            totals[slot] += n
+            so_far.append(totals[slot])
+        self.total.set_all(batch, totals)
+        batch.emit_columns({"key": batch.keys, "s": batch["s"], "total": so_far})
 
 
 @export("aggregate")

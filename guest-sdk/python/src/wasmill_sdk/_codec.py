@@ -7,6 +7,9 @@ from datetime import date, time
 from decimal import Decimal
 from typing import Any, NoReturn
 
+UNSET: Any = object()
+"""Stands for a value that is absent, as opposed to `None`."""
+
 _SIGN = 1 << 63
 # What JSON makes of a dict's key that is a number, a bool or `None`.
 _may_be_lossy = re.compile(rb'"(?:[-0-9][-+.0-9e]*|true|false|null)":').search
@@ -115,15 +118,53 @@ def decode(data: bytes, what: str) -> Any:
         raise ValueError(f"{what} is not JSON: {error}") from None
 
 
-def _hashable(value: Any) -> Any:
-    return tuple(map(_hashable, value)) if type(value) is list else value
+def decode_all(texts: str, what: str) -> list[Any]:
+    """Parses sound JSON values that have commas between them."""
+    try:
+        values: list[Any] = _scan(f"[{texts}]", 0)[0]
+    except ValueError as error:
+        raise ValueError(f"{what} is not JSON: {error}") from None
+    return values
+
+
+def split_all(texts: str) -> list[bytes]:
+    """The JSON of each of such values, if there is no white space between them."""
+    parts, start = [], 0
+    while start < len(texts):
+        end = _scan(texts, start)[1]
+        parts.append(texts[start:end].encode())
+        start = end + 1
+    return parts
+
+
+def hold(value: Any) -> Any:
+    """What a call keeps of a stored value: itself if JSON gives just that back, or its JSON in `bytes`."""
+    kind = type(value)
+    if kind is str:
+        # Surrogates are not printable, and JSON would join a pair of them.
+        is_plain = value.isascii() or value.isprintable()
+    elif kind is float:
+        is_plain = value - value == 0.0
+    else:
+        is_plain = kind is int or kind is bool or value is None
+    return value if is_plain else encode(value)
+
+
+def release(held: Any, what: str) -> Any:
+    """A new copy of a held value."""
+    return decode(held, what) if type(held) is bytes else held
+
+
+def hashable(value: Any) -> Any:
+    """A key with tuples for its arrays."""
+    return tuple(map(hashable, value)) if type(value) is list else value
 
 
 def decode_key(text: bytes) -> Any:
     """A record's key: `None` if there is none, and a tuple if it has several fields."""
     if text.startswith(b'"') and b"\\" not in text:
         return text[1:-1].decode()
-    return _hashable(decode(text, "the key")) if text else None
+    return hashable(decode(text, "the key")) if text else None
 
 
 def encode_map_key(key: Any) -> bytes:
@@ -140,6 +181,19 @@ def encode_map_key(key: Any) -> bytes:
     return b"j" + encode(key)
 
 
+def hold_map_key(key: Any) -> Any:
+    """One form for all that are the same key: a `str`, an `int`, or for any other its encoding."""
+    if type(key) is int and -_SIGN <= key < _SIGN:
+        return key
+    data = encode_map_key(key)
+    return data if data.startswith(b"j") else decode_map_key(data)
+
+
+def held_key_bytes(held: Any) -> bytes:
+    """The encoding of a held map key."""
+    return held if type(held) is bytes else encode_map_key(held)
+
+
 def decode_map_key(data: bytes) -> Any:
     tag, body = data[:1], data[1:]
     if tag == b"s":
@@ -147,5 +201,5 @@ def decode_map_key(data: bytes) -> Any:
     if tag == b"i" and len(body) == 8:
         return int.from_bytes(body, "big") - _SIGN
     if tag == b"j":
-        return _hashable(decode(body, "a map key"))
+        return hashable(decode(body, "a map key"))
     raise ValueError("a map key is not in the SDKs' encoding")

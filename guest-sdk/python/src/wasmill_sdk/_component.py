@@ -1,36 +1,46 @@
-"""The component's exports, in the world `sdk`. componentize-py imports this, and with it `main.py`."""
+"""The component's exports, in the world `sdk`. componentize-py imports this, and keeps a snapshot of that."""
 
-import importlib
 import logging
-import sys
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
 from componentize_py_types import Err
+from wit_world.exports import functions
+from wit_world.exports.column_handler import Failure
 from wit_world.exports.snapshot import Entry
-from wit_world.imports import batch, log, metrics, output, setup, types, window_records
+from wit_world.imports import (
+    attachment,
+    batch,
+    column_state,
+    columns,
+    log,
+    metrics,
+    output,
+    setup,
+    types,
+    window_records,
+)
 
-from . import _bundle as bundle
+from . import _project as project
 from . import _roles as roles
 from ._codec import decode
+from ._functions import Function
 from ._guest import Guest
+from ._signature import Field
 from ._stack import describe
+from ._wire import Column, Commands, Page
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
+_KINDS = list(columns.ColumnKind)
+
 # `main.py` may choose another level.
 logging.root.setLevel(logging.INFO)
-bundle.add_project()
-try:
-    _choices = roles.exported(vars(importlib.import_module("main")).values())
-except Exception as error:
-    # `wasmill build` shows what is between these lines, and not the tool's own stack.
-    print("-- wasmill --", describe(error), "-- wasmill --", sep="\n", file=sys.stderr, flush=True)
-    raise SystemExit from None
-bundle.add_library()
+_main = project.prepare()
 
 _guest: Guest
+_functions: list[Function] = []
 _counters: list[tuple[int, Callable[[], int]]] = []
 _gauges: list[tuple[int, Callable[[], float | None]]] = []
 
@@ -43,12 +53,59 @@ class _Log(logging.Handler):
         log.write(log.Level[level], message.encode(errors="backslashreplace").decode())
 
 
+def _from_host(column: Any) -> Column:
+    return Column(column.kind._value_, column.gaps, column.data, column.text, column.ends)
+
+
+def _to_host(column: Column) -> Any:
+    return columns.Column(_KINDS[column.kind], *column[1:])
+
+
+def _all_to_host(commands: list[Commands]) -> list[Any]:
+    return [
+        columns.Commands(buffer, heads, list(map(_to_host, operands)), list(names))
+        for buffer, heads, operands, names in commands
+    ]
+
+
+class _Host:
+    """The imports, with the SDK's own types."""
+
+    map_get = staticmethod(batch.map_get)
+
+    def read_values(self, state: int, slot: int) -> Column:
+        return _from_host(column_state.read_values(state, slot))
+
+    def read_entries(self, state: int, event: int, key: bytes) -> tuple[Column, Column]:
+        keys, values = column_state.read_entries(state, event, key)
+        return _from_host(keys), _from_host(values)
+
+    def read_page(self, state: int, event: int, start: bytes, limit: int) -> Page:
+        page = column_state.read_page(state, event, start, limit)
+        return Page(page.groups, _from_host(page.keys), _from_host(page.values), page.next)
+
+    def apply(self, commands: list[Commands]) -> None:
+        column_state.apply(_all_to_host(commands))
+
+
+def _start() -> project.Main:
+    """The project, which is imported now if it is in the attachment."""
+    global _main
+    if _main is None:
+        _main = project.import_attached(attachment.read())
+    # The handlers that `main.py` has set would print each line a second time.
+    logging.basicConfig(handlers=[_Log()], force=True)
+    return _main
+
+
 def _call(body: Callable[P, R]) -> Callable[P, R]:
     """Makes an exception the call's error, and reports its metrics. The host drops those of a failed call."""
 
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
         try:
             return body(*args, **kwargs)
+        except project.StartError as error:
+            message = str(error)
         except BaseException as error:
             message = describe(error)
         finally:
@@ -89,17 +146,58 @@ class Lifecycle:
     @_call
     def open(self) -> None:
         global _guest
-        # The handlers that `main.py` has set would print each line a second time.
-        logging.basicConfig(handlers=[_Log()], force=True)
+        choices = _start().choices
         config = decode(setup.config().encode(), "the config")
-        _guest = Guest(roles.choose(_choices, config), config)
+        _guest = Guest(roles.choose(choices, config), config)
         _declare(_guest)
 
 
-class BatchHandler:
+class ColumnHandler:
+    def on_columns(self, *arguments: Any) -> tuple[int, list[Any]]:
+        try:
+            return self._handle(*arguments)
+        except Err as error:
+            message = error.value
+        raise Err(Failure(_guest.dispatcher.culprit, message))
+
     @_call
-    def on_batch(self, events: bytes, keys: bytes, values: bytes, now: int) -> tuple[int, bytes]:
-        return _guest.on_batch(batch, events, keys, values, now)
+    def _handle(
+        self, events: bytes, keys: Any, fields: list[Any], records: bytes, now: int
+    ) -> tuple[int, list[Any]]:
+        handled, commands = _guest.dispatcher.on_columns(
+            _Host(), events, _from_host(keys), list(map(_from_host, fields)), records, now
+        )
+        return handled, _all_to_host(commands)
+
+
+def _fields_to_host(fields: list[Field]) -> list[Any]:
+    return [
+        functions.Field(it.name, functions.ValueType[it.value_type.upper()], it.nullable) for it in fields
+    ]
+
+
+class Functions:
+    @_call
+    def signatures(self) -> list[Any]:
+        _functions[:] = _start().functions
+        return [
+            functions.Signature(
+                it.name,
+                functions.FunctionKind[it.kind.upper()],
+                _fields_to_host(it.parameters),
+                _fields_to_host(it.results),
+            )
+            for it in _functions
+        ]
+
+    @_call
+    def call(self, function: int, rows: int, arguments: list[Any]) -> Any:
+        counts, results, failures = _functions[function].call(rows, list(map(_from_host, arguments)))
+        return functions.Returned(counts, list(map(_to_host, results)), failures)
+
+    @_call
+    def merge(self, function: int, accumulators: str, finish: bool) -> str:
+        return _functions[function].merge(accumulators, finish)
 
 
 class Snapshot:

@@ -1,14 +1,21 @@
-"""The record or timer that is being handled, and what its `on-batch` call has done so far."""
+"""The record or timer that is being handled, and what it emits."""
 
 from typing import Any
 
+from . import _columns as columns
 from . import _wire as wire
-from ._codec import decode_key, encode_record
+from ._call import Call
+from ._codec import encode_record
+from ._shapes import Shape, emitter, shape_of
 from ._time import Domain
-from ._wire import EMIT, HEADER, NO_SLOT, NO_TIME, TIME, Host
+from ._wire import EMIT, END_OF_TIME, NO_SLOT, NO_TIME, TIME
 
-_header = HEADER.pack
 _TARGETS = {"event": 0, "processing": 1}
+# Records of one shape in a row go to the host as columns. Such a run pays off from this length,
+# and a call gives runs up once so many have been shorter.
+_SHORTEST_RUN, _SPARE_RUNS = 16, 3
+# Code that makes up its field names must not make code without end.
+_MOST_SHAPES = 64
 
 
 class Output:
@@ -35,10 +42,14 @@ def no_key(user: str) -> RuntimeError:
     )
 
 
-def _packed_time(time: int) -> bytes:
+def _bounded(time: int) -> int:
     if not isinstance(time, int):
         raise TypeError(f"a time is an int of milliseconds, which {time!r} is not")
-    return TIME.pack(max(NO_TIME, min(time, wire.END_OF_TIME)))
+    return max(NO_TIME, min(int(time), END_OF_TIME))
+
+
+def no_time() -> RuntimeError:
+    return RuntimeError("the record has no time; give its source a `time` in the manifest")
 
 
 class Context:
@@ -47,107 +58,123 @@ class Context:
     It moves on to the next record, so it is good only until the method that got it returns.
     """
 
+    # Its subclasses can add none, since it changes its class.
+    __slots__ = ("_batch", "_call", "_index", "_output", "_rows", "_shape", "_slot", "_spare_runs", "key")
+
+    key: Any
+    """The key field's value, a tuple if there are several fields, or `None` if there is no key."""
     _index: int
     _slot: int
-    _kind: int
-    _time: int
-    _watermark: int
 
-    def __init__(self, host: Host, keys: bytes, now: int) -> None:
-        self._host = host
-        self._now = now
-        self._packed_keys = keys
-        self._key_texts: list[bytes] | None = None
-        self._commands = bytearray()
-        # The states and slots whose maps or lists have writes that the host has not seen.
-        self._unseen: set[tuple[int, int]] = set()
-        # Timer rule 1: the call ends before an event that meets this watermark.
-        self._stop_at = wire.END_OF_TIME + 1
-        # Timer rule 2: each as its slot, command target and time.
-        self._cancelled: set[tuple[int, int, int]] = set()
-
-    @property
-    def key(self) -> Any:
-        """The key field's value, a tuple if there are several fields, or `None` if there is no key."""
-        return decode_key(self._key_text())
+    def __init__(self, call: Call) -> None:
+        self._call = call
+        # The present run: its shape, its output, and for each record in turn its event and its values.
+        self._shape: Shape | None = None
+        self._output: Output | None = None
+        self._rows: list[Any] = []
+        self._spare_runs = _SPARE_RUNS if len(call.slots) >= _SHORTEST_RUN else 0
 
     @property
     def key_json(self) -> str:
         """The key's canonical JSON text, such as `"N14228"` with the quotes. Empty if there is no key."""
-        return self._key_text().decode()
+        return self._call.key_text(self._slot).decode()
 
     @property
     def time(self) -> int:
         """The time of the record or timer. It is an error if the record has none."""
-        if self._time == NO_TIME:
-            raise RuntimeError("the record has no time; give its source a `time` in the manifest")
-        return self._time
+        time = self._call.times[self._index]
+        if time == NO_TIME:
+            raise no_time()
+        return time
 
     @property
     def watermark(self) -> int | None:
         """The watermark that the record meets, if there is one yet. In an event-time timer, its time."""
-        return None if self._watermark == NO_TIME else self._watermark
+        watermark = self._call.watermarks[self._index]
+        return None if watermark == NO_TIME else watermark
 
     @property
     def now(self) -> int:
         """The host's wall clock."""
-        return self._now
+        return self._call.now
 
     def emit(self, record: Any, output: Output | None = None) -> None:
         """Emits a record as JSON. It carries the time of the current record or event-time timer.
 
         From a processing-time timer it has the earliest time that is not late.
         """
-        data, target = encode_record(record), 0 if output is None else output_id(output)
-        self._commands += _header(EMIT, target, self._index, len(data), 0) + data
+        self._send(EMIT, encode_record(record), 0 if output is None else output_id(output))
+        if self._spare_runs > 0:
+            self._start_run(shape_of(record), output)
 
     def emit_raw(self, record: bytes, output: Output | None = None) -> None:
         """Emits bytes as they are."""
-        self._command(EMIT, 0 if output is None else output_id(output), raw_bytes(record))
+        self._send(EMIT, raw_bytes(record), 0 if output is None else output_id(output))
 
     def emit_watermark(self, time: int) -> None:
         """Raises the main output's watermark, if the operator's `time` has `watermark = "guest"`."""
-        self._command(wire.EMIT_WATERMARK, 0, _packed_time(time))
+        self._send(wire.EMIT_WATERMARK, TIME.pack(_bounded(time)), 0)
 
     def set_timer(self, time: int, domain: Domain = "event") -> None:
         """Sets a timer for the current key. One that is already due fires before the next record."""
-        self._timer_command(wire.SET_TIMER, time, domain)
-        if domain == "event":
-            self._stop_at = min(self._stop_at, time, wire.END_OF_TIME)
-        elif time <= self._now:
-            self._stop_at = NO_TIME
+        self._call.set_timer(self._index, self._timer_target(domain), _bounded(time))
 
     def cancel_timer(self, time: int, domain: Domain = "event") -> None:
         """Removes a timer of the current key, if it is set."""
-        self._timer_command(wire.CANCEL_TIMER, time, domain)
-        self._cancelled.add((self._slot, _TARGETS[domain], min(time, wire.END_OF_TIME)))
+        self._call.cancel_timer(self._index, self._timer_target(domain), _bounded(time))
 
-    def _timer_command(self, code: int, time: int, domain: Domain) -> None:
+    def _timer_target(self, domain: Domain) -> int:
         if self._slot == NO_SLOT:
             raise no_key("a timer")
         if domain not in _TARGETS:
             raise ValueError(f'a timer\'s domain is "event" or "processing", not {domain!r}')
-        self._command(code, _TARGETS[domain], _packed_time(time))
+        return _TARGETS[domain]
 
-    def _command(self, code: int, target: int, a: bytes = b"", b: bytes = b"") -> None:
-        self._commands += _header(code, target, self._index, len(a), len(b)) + a + b
+    def _send(self, code: int, operand: bytes, target: int) -> None:
+        if self._shape is not None:
+            self._end_run()
+        self._call.output(code, target, self._index, operand)
 
-    def _apply(self) -> None:
-        self._host.apply(bytes(self._commands))
-        self._commands.clear()
-        self._unseen.clear()
+    def _start_run(self, shape: Shape | None, output: Output | None) -> None:
+        """Expects more records like the last, by taking on a class whose `emit` is made for them."""
+        self._spare_runs -= 1
+        if shape is not None and shape not in _SHAPED and len(_SHAPED) < _MOST_SHAPES:
+            members = {"__slots__": (), "emit": emitter(shape, Context.emit)}
+            _SHAPED[shape] = shape, type("Context", (Context,), members)
+        if shape is not None and shape in _SHAPED:
+            self._output = output
+            self._shape, self.__class__ = _SHAPED[shape]
+
+    def _end_run(self) -> None:
+        if self._shape is not None and self._rows:
+            (names, kinds), rows = self._shape, self._rows
+            width = len(names) + 1
+            members = [columns.of_type(rows[place::width], kind) for place, kind in enumerate(kinds, 1)]
+            order = wire.order(EMIT, 0 if self._output is None else self._output._id)
+            self._call.output_table(columns.table(order, rows[::width], members, names))
+            self._call.acted = max(self._call.acted, rows[-width])
+            self._spare_runs += len(rows) >= width * _SHORTEST_RUN
+            rows.clear()
+        self._shape, self.__class__ = None, Context
+
+    def _has_acted(self) -> bool:
+        """Whether the current event has emitted, or changed a timer, a map or a list."""
+        if self._shape is not None and self._rows and self._rows[-len(self._shape.names) - 1] == self._index:
+            return True
+        return self._call.acted == self._index
 
     def _end(self) -> None:
         """Makes any later use an error, at no cost to the methods. Its commands would be lost in silence."""
         self.__class__ = _Ended
 
-    def _key_text(self) -> bytes:
-        if self._key_texts is None:
-            self._key_texts = wire.unpack(self._packed_keys)
-        return b"" if self._slot == NO_SLOT else self._key_texts[self._slot]
+
+_SHAPED: dict[Shape, tuple[Shape, type[Context]]] = {}
+"""Each shape as the very object that its `emit` knows, and the class with that method."""
 
 
 class _Ended(Context):
+    __slots__ = ()
+
     def __getattribute__(self, name: str) -> Any:
         # Debuggers and `isinstance` ask for these.
         if name.startswith("__"):

@@ -17,15 +17,17 @@ from typing import IO, Any, Self
 # componentize-py mounts each folder of the module path under its number, and the project's is first.
 PROJECT = "/0/"
 
-_files: dict[str, tuple[int, bytes]] = {}
-"""The size and the compressed content, by absolute path."""
+_files: dict[str, tuple[int, bytes | memoryview]] = {}
+"""The size and the content, by absolute path. Content in `bytes` is compressed."""
 _folders: dict[str, set[str]] = {}
 """The names in each folder."""
+on_missing: Callable[[str], None] | None = None
+"""Is told of each path that is neither a real file nor a kept one."""
 
 
-def add(path: str, content: bytes) -> None:
-    """Keeps a file under an absolute path."""
-    _files[path] = (len(content), zlib.compress(content, 1))
+def add(path: str, content: bytes | memoryview) -> None:
+    """Keeps a file under an absolute path. A view is kept as it is, which takes no time."""
+    _files[path] = (len(content), zlib.compress(content, 1) if isinstance(content, bytes) else content)
     folder, name = os.path.split(path)
     while folder != "/":
         _folders.setdefault(folder, set()).add(name)
@@ -34,7 +36,8 @@ def add(path: str, content: bytes) -> None:
 
 def read(path: str) -> bytes:
     """A kept file. Any other is empty."""
-    return zlib.decompress(_files[path][1]) if path in _files else b""
+    _, content = _files.get(path, (0, memoryview(b"")))
+    return zlib.decompress(content) if isinstance(content, bytes) else bytes(content)
 
 
 def mount() -> None:
@@ -63,6 +66,8 @@ def _locate(path: Any) -> str | None:
     for place in map(os.path.normpath, (name, PROJECT + name) if name else ()):
         if place in _files or place in _folders:
             return place
+    if on_missing is not None:
+        on_missing(name)
     return None
 
 

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, ClassVar, Generic, TypeVar, overload
 
+from ._batch import Batch
 from ._codec import decode, decode_key, encode_record
 from ._context import Context, Output, output_id, raw_bytes
 from ._setup import Setup
@@ -36,12 +37,19 @@ class Operator(Code, ABC):
     A nested one is asked for as `"a.b"`, and arrives under that name.
     """
 
-    @abstractmethod
     def on_record(self, record: Any, cx: Context, /) -> None:
         """Handles a record of the `input`, or of the `left` input of an operator with two."""
+        raise NotImplementedError("the operator has no `on_record`")
+
+    def on_batch(self, batch: Batch, /) -> None:
+        """Handles many records at once, as a list for each of `fields`, in place of `on_record`.
+
+        Its results must not depend on where batches end. After an exception each record is tried alone.
+        """
+        raise NotImplementedError("the operator has no `on_batch`")
 
     def on_right(self, record: Any, cx: Context, /) -> None:
-        """Handles a record of the `right` input. By default `on_record` does."""
+        """Handles a record of the `right` input. By default `on_record` or `on_batch` does."""
         self.on_record(record, cx)
 
     def on_timer(self, timer: Timer, cx: Context, /) -> None:
@@ -150,8 +158,6 @@ def exported(members: Iterable[object]) -> dict[str | None, type[Code]]:
     """The marked classes among a module's members, by the names that they were given."""
     marked = {member for member in members if isinstance(member, type) and _NAME in vars(member)}
     by_name = {getattr(code, _NAME): code for code in marked}
-    if not marked:
-        raise LookupError("main.py has no class that is marked with `@export`")
     if len(by_name) < len(marked) or (len(marked) > 1 and None in by_name):
         raise LookupError('main.py exports several classes, so each needs a name of its own: @export("name")')
     return by_name
@@ -159,6 +165,11 @@ def exported(members: Iterable[object]) -> dict[str | None, type[Code]]:
 
 def choose(choices: dict[str | None, type[Code]], config: dict[str, Any]) -> type[Code]:
     """The code that the config asks for. The setting that names it is taken out of the config."""
+    if not choices:
+        raise LookupError(
+            "main.py has only functions, and no class that is marked with `@export`; "
+            "name the component in an operator's `functions`"
+        )
     if None in choices:
         return choices[None]
     name = config.pop("operator", None)

@@ -4,18 +4,10 @@ import builtins
 from collections.abc import Callable, Mapping
 from typing import Any, TypedDict, Unpack
 
-from ._context import Output
-from ._state import (
-    AggregatingState,
-    Declaration,
-    In,
-    Kind,
-    ListState,
-    MapState,
-    ReducingState,
-    T,
-    ValueState,
-)
+from ._context import Context, Output
+from ._list import ListState
+from ._map import MapState
+from ._state import AggregatingState, Declaration, In, Kind, ReducingState, T, ValueState
 from ._time import Domain, Duration, millis
 
 
@@ -32,36 +24,44 @@ class StateOptions(TypedDict, total=False):
     """For earlier versions, with no gap: what makes a value of that version one of the current."""
 
 
-class Counter:
-    """A figure that only grows, from `Setup.counter`. A record that fails does not count."""
+class _Metric:
+    def __init__(self, setup: "Setup", initial: Any) -> None:
+        self._setup, self._initial = setup, initial
+        self._unreported = initial
+        # The last event that changed it, and what it was before that.
+        self._event, self._before = -1, initial
 
-    def __init__(self) -> None:
-        self._unreported = 0
+    def _change(self, value: Any) -> None:
+        cx = self._setup._cx
+        if cx is not None and cx._index != self._event:
+            self._event, self._before = cx._index, self._unreported
+        self._unreported = value
+
+    def _undo(self, event: int) -> None:
+        if event == self._event:
+            self._unreported = self._before
+
+    def _take(self) -> Any:
+        value, self._unreported, self._event = self._unreported, self._initial, -1
+        return value
+
+
+class Counter(_Metric):
+    """A figure that only grows, from `Setup.counter`. A record that fails does not count."""
 
     def add(self, amount: int = 1) -> None:
         """Adds to it."""
         if type(amount) is not int or amount < 0:
             raise ValueError(f"a counter grows by an int that is not negative, not by {amount!r}")
-        self._unreported += amount
-
-    def _take(self) -> int:
-        amount, self._unreported = self._unreported, 0
-        return amount
+        self._change(self._unreported + amount)
 
 
-class Gauge:
+class Gauge(_Metric):
     """A figure that is set, from `Setup.gauge`."""
-
-    def __init__(self) -> None:
-        self._unreported: float | None = None
 
     def set(self, value: float) -> None:
         """Sets it."""
-        self._unreported = float(value)
-
-    def _take(self) -> float | None:
-        value, self._unreported = self._unreported, None
-        return value
+        self._change(float(value))
 
 
 class Setup:
@@ -75,10 +75,13 @@ class Setup:
         """The node's `config` table from the manifest."""
         self._states: builtins.list[Declaration] = []
         self._values: builtins.list[ValueState[Any]] = []
+        self._collections: builtins.list[ListState[Any] | MapState[Any, Any]] = []
         self._outputs: builtins.list[str] = []
         self._counters: dict[str, Counter] = {}
         self._gauges: dict[str, Gauge] = {}
         self._is_open = True
+        # The context of the call that is under way, if a failed event's metrics can be taken back in it.
+        self._cx: Context | None = None
 
     def value(self, name: str, **options: Unpack[StateOptions]) -> ValueState[Any]:
         """Declares one value for each key."""
@@ -86,11 +89,11 @@ class Setup:
 
     def list(self, name: str, **options: Unpack[StateOptions]) -> ListState[Any]:
         """Declares a list for each key."""
-        return ListState(self._declare(name, "list", options))
+        return self._list(name, "list", options)
 
     def map(self, name: str, **options: Unpack[StateOptions]) -> MapState[Any, Any]:
         """Declares an ordered map for each key."""
-        return MapState(self._declare(name, "map", options))
+        return self._map(name, "map", options)
 
     def reducing(
         self, name: str, reduce: Callable[[T, T], T], **options: Unpack[StateOptions]
@@ -106,15 +109,15 @@ class Setup:
 
     def split_list(self, name: str, **options: Unpack[StateOptions]) -> ListState[Any]:
         """Declares a list for each parallel instance. A rescale splits the elements evenly."""
-        return ListState(self._declare(name, "split_list", options))
+        return self._list(name, "split_list", options)
 
     def union_list(self, name: str, **options: Unpack[StateOptions]) -> ListState[Any]:
         """Declares a list for each parallel instance. A restore gives every instance the elements of all."""
-        return ListState(self._declare(name, "union_list", options))
+        return self._list(name, "union_list", options)
 
     def broadcast(self, name: str, **options: Unpack[StateOptions]) -> MapState[Any, Any]:
         """Declares a map that every instance holds a copy of. Only `on_broadcast` may write to it."""
-        return MapState(self._declare(name, "broadcast", options))
+        return self._map(name, "broadcast", options)
 
     def output(self, name: str) -> Output:
         """Declares a side output, which the manifest reads as `OPERATOR.name`."""
@@ -126,12 +129,12 @@ class Setup:
     def counter(self, name: str) -> Counter:
         """Declares a figure that only grows."""
         self._check_open(name)
-        return self._counters.setdefault(name, Counter())
+        return self._counters.setdefault(name, Counter(self, 0))
 
     def gauge(self, name: str) -> Gauge:
         """Declares a figure that is set."""
         self._check_open(name)
-        return self._gauges.setdefault(name, Gauge())
+        return self._gauges.setdefault(name, Gauge(self, None))
 
     def _check_open(self, name: str) -> None:
         if not isinstance(name, str):
@@ -142,6 +145,16 @@ class Setup:
     def _value(self, name: str, kind: Kind, options: StateOptions) -> ValueState[Any]:
         self._values.append(ValueState(self._declare(name, kind, options)))
         return self._values[-1]
+
+    def _list(self, name: str, kind: Kind, options: StateOptions) -> ListState[Any]:
+        state: ListState[Any] = ListState(self._declare(name, kind, options))
+        self._collections.append(state)
+        return state
+
+    def _map(self, name: str, kind: Kind, options: StateOptions) -> MapState[Any, Any]:
+        state: MapState[Any, Any] = MapState(self._declare(name, kind, options))
+        self._collections.append(state)
+        return state
 
     def _declare(self, name: str, kind: Kind, options: StateOptions) -> Declaration:
         self._check_open(name)

@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import lru_cache
 from traceback import walk_tb
 
 from ._files import PROJECT, read
@@ -35,12 +36,17 @@ def _one(error: BaseException) -> str:
         # A library's frames give way first, since the author is looking for a line of their own.
         frames = [frame for frame in frames[:-1] if frame[0].co_filename.startswith(PROJECT)] + frames[-1:]
     for code, number in frames[-_MOST_FRAMES:]:
-        lines.append(f"{_place(code.co_filename, number)}, in {code.co_name}")
-        quoted = read(code.co_filename).splitlines()[number - 1 : number]
-        lines += [f"    {line.decode(errors='replace').strip()}" for line in quoted]
+        lines.append(_frame(code.co_filename, number, code.co_name))
     if isinstance(error, SyntaxError) and error.filename and error.text:
         lines += [_place(error.filename, error.lineno), f"    {error.text.strip()}"]
     return "\n".join(lines).encode(errors="backslashreplace").decode()
+
+
+@lru_cache(maxsize=256)
+def _frame(path: str, number: int, function: str) -> str:
+    """Bad records tend to fail in the same few places."""
+    quoted = [line.decode(errors="replace").strip() for line in read(path).splitlines()[number - 1 : number]]
+    return "\n    ".join([f"{_place(path, number)}, in {function}", *quoted])
 
 
 def _place(path: str, line: int | None) -> str:

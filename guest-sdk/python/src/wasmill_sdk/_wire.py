@@ -1,38 +1,58 @@
-"""The buffers and imports of the batch interface, as `wit/operator.wit` lays them out."""
+"""The buffers and imports of the column interface, as `wit/operator.wit` lays them out."""
 
+from collections.abc import Sequence
 from struct import Struct
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 EVENT = Struct("<qqIIIHH")
 HEADER = Struct("<HHIII")
+HEAD = Struct("<HHI")
 TIME = Struct("<q")
-LENGTH = Struct("<I")
-KIND_OFFSET = 28
+KIND_OFFSET, INPUT_OFFSET = 28, 30
 
-ABSENT = NO_SLOT = 0xFFFFFFFF
+NO_SLOT = 0xFFFFFFFF
 NO_TIME = -(1 << 63)
 END_OF_TIME = (1 << 63) - 1
 
 RECORD, EVENT_TIMER, PROCESSING_TIMER, BROADCAST = range(4)
 EMIT, SET_VALUE, CLEAR, MAP_SET, MAP_REMOVE, LIST_APPEND, SET_TIMER, CANCEL_TIMER, EMIT_WATERMARK = range(9)
+FAIL = 10
+INTEGER, FLOAT, TEXT, JSON, BINARY = range(5)
+NULL, MISSING = 1, 2
+
+
+class Column(NamedTuple):
+    kind: int
+    gaps: bytes = b""
+    data: bytes = b""
+    text: str = ""
+    ends: bytes = b""
+
+
+class Commands(NamedTuple):
+    buffer: bytes = b""
+    heads: bytes = b""
+    columns: Sequence[Column] = ()
+    names: Sequence[str] = ()
+
+
+class Page(NamedTuple):
+    groups: bytes
+    keys: Column
+    values: Column
+    next: bytes | None
 
 
 class Host(Protocol):
-    """The interface `batch`."""
+    """The interface `column-state`, and `batch.map-get`."""
 
-    def read_values(self, state: int, slot: int) -> bytes: ...
+    def read_values(self, state: int, slot: int) -> Column: ...
+    def read_entries(self, state: int, event: int, key: bytes) -> tuple[Column, Column]: ...
+    def read_page(self, state: int, event: int, start: bytes, limit: int) -> Page: ...
     def map_get(self, state: int, event: int, key: bytes) -> bytes | None: ...
-    def map_page(self, state: int, event: int, start: bytes, limit: int) -> bytes: ...
-    def list_page(self, state: int, event: int, cursor: int, limit: int) -> tuple[bytes, int | None]: ...
-    def apply(self, commands: bytes) -> None: ...
+    def apply(self, commands: list[Commands]) -> None: ...
 
 
-def unpack(packed: bytes) -> list[bytes]:
-    """The items of a packed list. An absent one is empty, which no JSON text is."""
-    items, offset, end, length_at = [], 0, len(packed), LENGTH.unpack_from
-    while offset < end:
-        (length,) = length_at(packed, offset)
-        start = offset + 4
-        offset = start if length == ABSENT else start + length
-        items.append(packed[start:offset])
-    return items
+def order(code: int, target: int) -> int:
+    """A command's code and target as one u32, which is the first half of its head."""
+    return code | target << 16

@@ -9,7 +9,7 @@ from .._roles import Operator
 from .._state import Declaration
 from .._time import Duration, Timer, millis
 from ._host import Config, key_text, open_guest, read_output, selected, to_bytes
-from ._store import Event, Store, Transaction, pack
+from ._store import Event, Store, Transaction, column
 
 # How often in a row a key's timers may fire without moving on in time.
 _MOST_REPEATS = 1000
@@ -38,10 +38,7 @@ class Harness:
 
     def record(self, record: Any, *, key: Any = None, time: int | None = None, right: bool = False) -> None:
         """Sends a JSON value or `bytes`, to the `right` input if so told. Several key fields are a tuple."""
-        value, fields = to_bytes(record), self._guest.fields
-        if fields is not None:
-            value = selected(value, fields)
-        at = wire.NO_TIME if time is None else time
+        value, at = to_bytes(record), wire.NO_TIME if time is None else time
         self._call(Event(wire.RECORD, key_text(key), at, self._watermark, self._now, value, right))
         self._fire(self._watermark)
 
@@ -163,8 +160,15 @@ class Harness:
         call = Transaction(self._store, guest.setup._states, event)
         watermark = event.time if event.kind == wire.EVENT_TIMER else event.watermark
         row = wire.EVENT.pack(event.time, watermark, slot, 0, len(event.value), event.kind, event.is_right)
+        keys, names = column([event.key] if event.key else []), guest.fields or []
+        texts = (
+            [[text] for text in selected(event.value, names)]
+            if event.kind == wire.RECORD
+            else [[]] * len(names)
+        )
+        fields = list(map(column, texts))
         try:
-            call.apply(guest.on_batch(call, row, pack([event.key]), event.value, event.now)[1])
+            call.apply(guest.dispatcher.on_columns(call, row, keys, fields, event.value, event.now)[1])
         finally:
             self._guest = open_guest(self._operator, self._config)
             self._guest.restore(guest.save())

@@ -66,10 +66,11 @@ def _exact_number(text: str) -> float | Decimal:
     return float(text) if Decimal(repr(float(text))) == Decimal(text) else Decimal(text)
 
 
-def selected(record: bytes, fields: list[str]) -> bytes:
-    """Only these fields. With none the record is not read, and of several matches the last counts."""
+def selected(record: bytes, fields: list[str]) -> list[bytes | None]:
+    """The JSON of each field. With none the record is not read, and of several matches the last counts."""
     whole = decode(record, "the record") if fields else {}
-    return encode_record({path: value for path in fields for value in _matches(whole, path)})
+    found = {path: value for path in fields for value in _matches(whole, path)}
+    return [encode_record(found[path]) if path in found else None for path in fields]
 
 
 def _matches(value: Any, path: str) -> Iterator[Any]:

@@ -1,12 +1,17 @@
-"""The host's side of the batch interface, in memory, for calls of one event."""
+"""The host's side of the column interface, in memory, for calls of one event."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import accumulate, repeat
+from struct import pack
 from typing import NamedTuple
 
+from .. import _columns as columns
 from .. import _wire as wire
+from .._codec import decode, decode_map_key, encode, encode_map_key
 from .._state import Declaration
 from .._time import Domain
+from .._wire import Column, Commands, Page
 
 # The earliest time that a record can have: the start of the year 1.
 _EARLIEST_TIME = -62_135_596_800_000
@@ -46,8 +51,46 @@ class Event:
         return max(self.time, self.watermark)
 
 
-def pack(items: Iterable[bytes | None]) -> bytes:
-    return b"".join(wire.LENGTH.pack(wire.ABSENT if it is None else len(it)) + (it or b"") for it in items)
+def column(texts: Iterable[bytes | None]) -> Column:
+    """A column of JSON texts, in which `None` is missing."""
+    given = list(texts)
+    rows = [text or b"null" for text in given]
+    gaps = bytes(wire.MISSING if text is None else 0 for text in given)
+    ends = [end - 1 for end in accumulate(len(row) + 1 for row in rows)]
+    return Column(wire.JSON, gaps, text=b",".join(rows).decode(), ends=pack(f"<{len(ends)}I", *ends))
+
+
+def _key_json(key: bytes) -> bytes:
+    return key[1:] if key.startswith(b"j") else encode(decode_map_key(key))
+
+
+def _operands(operand: Column) -> list[bytes]:
+    """Each row's JSON, or its bytes in a binary column."""
+    if operand.kind != wire.BINARY:
+        return columns.texts(operand)
+    ends = columns.numbers(operand.ends)
+    return [operand.data[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+
+
+def each_command(commands: Commands) -> Iterator[tuple[int, int, int, bytes, bytes]]:
+    """The code, target, event and operands of each command, as a command buffer would have them."""
+    buffer, heads, operands, names = commands
+    end = 0
+    while end < len(buffer):
+        code, target, event, a_length, b_length = wire.HEADER.unpack_from(buffer, end)
+        start = end + wire.HEADER.size
+        middle, end = start + a_length, start + a_length + b_length
+        yield code, target, event, buffer[start:middle], buffer[middle:end]
+    rows = zip(wire.HEAD.iter_unpack(heads), *map(_operands, operands), repeat(b""))
+    for (code, target, event), *values in rows:
+        a, b = values[:2]
+        if names:
+            a = b"{%b}" % b",".join(encode(name) + b":" + it for name, it in zip(names, values, strict=False))
+        elif code in (wire.MAP_SET, wire.MAP_REMOVE) and operands[0].kind != wire.BINARY:
+            a = encode_map_key(decode(a, "a map key"))
+        elif code in (wire.SET_TIMER, wire.CANCEL_TIMER):
+            a = wire.TIME.pack(int(a))
+        yield code, target, event, a, b
 
 
 class Transaction:
@@ -69,27 +112,26 @@ class Transaction:
             if not expiry or clocks[expiry[1]] < expiry[0]
         ]
 
-    def read_values(self, state: int, slot: int) -> bytes:
-        return pack([self.map_get(state, 0, b"")])
+    def read_values(self, state: int, slot: int) -> Column:
+        return column([self.map_get(state, 0, b"")])
+
+    def read_entries(self, state: int, event: int, key: bytes) -> tuple[Column, Column]:
+        return column([_key_json(key)]), column([self.map_get(state, event, key)])
+
+    def read_page(self, state: int, event: int, start: bytes, limit: int) -> Page:
+        cells = [cell for cell in self.live(state) if cell[0] >= start]
+        page, is_list = cells[:limit], self._states[state].kind.endswith("list")
+        keys = column(() if is_list else (_key_json(key) for key, _ in page))
+        following = page[-1][0] + b"\0" if len(cells) > limit else None
+        return Page(pack("<II", 0, len(page)), keys, column(value for _, value in page), following)
 
     def map_get(self, state: int, event: int, key: bytes) -> bytes | None:
         return dict(self.live(state)).get(key)
 
-    def map_page(self, state: int, event: int, start: bytes, limit: int) -> bytes:
-        entries = [entry for entry in self.live(state) if entry[0] >= start]
-        return pack(item for entry in entries[:limit] for item in entry)
-
-    def list_page(self, state: int, event: int, cursor: int, limit: int) -> tuple[bytes, int | None]:
-        cells, end = self.live(state), cursor + limit
-        return pack(value for _, value in cells[cursor:end]), end if end < len(cells) else None
-
-    def apply(self, commands: bytes) -> None:
-        end = 0
-        while end < len(commands):
-            code, target, _, a_length, b_length = wire.HEADER.unpack_from(commands, end)
-            start = end + wire.HEADER.size
-            middle, end = start + a_length, start + a_length + b_length
-            self._command(code, target, commands[start:middle], commands[middle:end])
+    def apply(self, commands: list[Commands]) -> None:
+        for part in commands:
+            for code, target, _, a, b in each_command(part):
+                self._command(code, target, a, b)
 
     def _command(self, code: int, target: int, a: bytes, b: bytes) -> None:
         match code:

@@ -1,0 +1,58 @@
+"""Watches the import of `main.py` for what would give other results in each instance than in the build."""
+
+import sys
+from types import BuiltinFunctionType, CodeType, MethodDescriptorType
+from typing import Any
+
+from . import _files as files
+
+# The built-in functions that every use of the wall clock or of random numbers comes down to.
+_CLOCKS = {"ctime", "gmtime", "localtime", "now", "time", "time_ns", "today", "utcnow"}
+_CHANCE = {"getrandbits", "random", "seed", "urandom"}
+# It reads the clock for each line, which changes no result.
+_LOGGING = "/python/logging/"
+# What the import system looks for, and need not find.
+_PROBES = ("__pycache__", "/__init__.")
+_TOOL = 4
+
+
+class Trial:
+    """A context for that import. `names` are those of the project's files."""
+
+    def __init__(self, names: list[str]) -> None:
+        self.objection = ""
+        """Why the build has to import it, if it has to."""
+        for name in names:
+            if name.endswith(".py") and (module := name.removesuffix(".py").split("/")[0]) in sys.modules:
+                self._object(f"its module `{module}` has the name of one of Python's or of a package")
+        # The SDK is checked for Python 3.11, which lacks it.
+        self._monitoring: Any = vars(sys)["monitoring"]
+
+    def __enter__(self) -> None:
+        files.on_missing = self._on_missing
+        self._monitoring.use_tool_id(_TOOL, "wasmill")
+        self._monitoring.register_callback(_TOOL, self._monitoring.events.CALL, self._on_call)
+        self._monitoring.set_events(_TOOL, self._monitoring.events.CALL)
+
+    def __exit__(self, kind: object, error: BaseException | None, stack: object) -> None:
+        self._monitoring.set_events(_TOOL, 0)
+        files.on_missing = None
+        if error is not None and isinstance(error.__cause__, MemoryError | OSError):
+            self._object(f"its top level meets a limit of the sandbox: {type(error.__cause__).__name__}")
+
+    def _object(self, objection: str) -> None:
+        self.objection = self.objection or objection
+
+    def _on_missing(self, path: str) -> None:
+        is_in_project = path.startswith(files.PROJECT) or not path.startswith(("/", "<"))
+        if is_in_project and not any(probe in path for probe in _PROBES):
+            self._object(f"its top level looks for {path.removeprefix(files.PROJECT)}, which is no data file")
+
+    def _on_call(self, code: CodeType, offset: int, called: Any, argument: object) -> Any:
+        is_built_in = type(called) in (BuiltinFunctionType, MethodDescriptorType)
+        if is_built_in and called.__name__ in _CHANCE:
+            self._object("its top level draws random numbers")
+        elif is_built_in and called.__name__ in _CLOCKS and not code.co_filename.startswith(_LOGGING):
+            self._object("its top level reads the clock")
+        # Each place is looked at once, so the import runs at its usual speed.
+        return self._monitoring.DISABLE
