@@ -6,7 +6,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use toml::{Table, Value};
 use tracing::info;
 use wasmill_core::message::excerpt;
@@ -15,10 +15,7 @@ use wasmill_core::warn;
 use super::requirements::REQUIREMENTS;
 use crate::build::{Build, own_files};
 use crate::languages::matches_any;
-use crate::tree;
 
-/// The SDK's `_bundle.py` reads this list from the work folder.
-const LIST: &str = "files.json";
 /// Every instance holds the data files in its memory.
 const LARGEST_MIB: u64 = 16;
 const MOST_NAMED: usize = 20;
@@ -42,8 +39,10 @@ pub fn data(folder: &Path) -> Vec<PathBuf> {
     candidates(folder).into_iter().filter(|file| !is_too_large(file)).collect()
 }
 
-/// Tells the SDK which files to keep, and the user which of them are data.
-pub fn list(build: &Build) -> Result<()> {
+/// The project's modules and data files, for the SDK's `_bundle.py`. It tells the user which are data.
+///
+/// Each file is its name and then its content, both after a little-endian u32 length.
+pub fn archive(build: &Build) -> Result<Vec<u8>> {
     let name =
         |file: &PathBuf| file.strip_prefix(&build.folder).unwrap_or(file).to_string_lossy().into_owned();
     let (large, data): (Vec<_>, Vec<_>) =
@@ -60,10 +59,23 @@ pub fn list(build: &Build) -> Result<()> {
         named.extend((data.len() > MOST_NAMED).then(|| format!("and {} more", data.len() - MOST_NAMED)));
         info!("data files: {}", excerpt(named.join(", ").as_bytes()));
     }
-    let code =
-        build.sources.iter().filter(|file| matches_any(file, &["*.py"]) && !is_test(&build.folder, file));
-    let names: Vec<_> = code.chain(&data).map(name).collect();
-    tree::write(&build.work.join(LIST), &serde_json::to_vec(&names)?)
+    let is_module = |file: &&PathBuf| {
+        matches_any(file, &["*.py"]) && !is_test(&build.folder, file) && is_within(&build.folder, file)
+    };
+    let mut archive = Vec::new();
+    for file in build.sources.iter().filter(is_module).chain(&data) {
+        let content = fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
+        for part in [name(file).as_bytes(), &content] {
+            archive.extend(u32::try_from(part.len())?.to_le_bytes());
+            archive.extend(part);
+        }
+    }
+    Ok(archive)
+}
+
+/// componentize-py follows no link that leaves the folder.
+fn is_within(folder: &Path, file: &Path) -> bool {
+    file.canonicalize().is_ok_and(|target| target.starts_with(folder))
 }
 
 fn is_too_large(file: &Path) -> bool {
@@ -77,8 +89,7 @@ fn is_test(folder: &Path, file: &Path) -> bool {
 
 fn candidates(folder: &Path) -> Vec<PathBuf> {
     let mut files = own_files(folder);
-    // componentize-py follows no link that leaves the folder.
-    files.retain(|file| file.canonicalize().is_ok_and(|target| target.starts_with(folder)));
+    files.retain(|file| is_within(folder, file));
     let mut of_pipelines: Vec<_> = files.iter().flat_map(|file| pipeline_files(file)).collect();
     of_pipelines.extend(CASES.iter().flat_map(|cases| patterns(folder, cases)));
     // The component is as readable as the source, so a file that is closed to others would be opened to them.

@@ -1,16 +1,25 @@
-//! Python: componentize-py imports the project in CPython, and keeps a snapshot of that as the component.
+//! Python: a component is a snapshot of CPython, which takes many seconds to make and to compile.
+//!
+//! So a project's files are attached to a [`base`] snapshot that has none of them, and each instance imports
+//! `main` as it starts. A project whose top level is unfit for that gets a snapshot of its own.
 
+mod base;
 mod files;
 mod requirements;
+mod snapshot;
 
-use std::fs;
+use std::path::Path;
+use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
+use tracing::info;
+use wasmill_wasm::{attach, exported};
 
 use self::requirements::REQUIREMENTS;
+use self::snapshot::{CANNOT_IMPORT, Snapshotter};
 use super::Language;
 use crate::build::Build;
-use crate::tools;
+use crate::tree;
 
 pub const LANGUAGE: Language = Language {
     name: "python",
@@ -22,43 +31,56 @@ pub const LANGUAGE: Language = Language {
     build,
 };
 
-const TOOLCHAIN: &str = "Python 3.11 or later, with pip";
-/// The SDK's `stop_leak.py` is written for this version alone.
-const COMPONENTIZE_VERSION: &str = "0.25.1";
-/// The zone database is that of this pytz. The files of `tzdata` are in a short form, which dateutil 2 misreads.
-const PYTZ_VERSION: &str = "2026.6";
-/// `_component.py` prints this before and after the exception of a `main.py` that cannot be imported.
-const FENCE: &str = "-- wasmill --\n";
-const RUN_COMPONENTIZE: &str =
-    "import sys; sys.path.insert(0, sys.argv.pop(1)); from componentize_py import script; script()";
+/// Where the SDK's `_bundle.py` looks for the files of a project that gets its own snapshot.
+const ARCHIVE: &str = "project.bin";
+/// An attachment is a byte that says whether the guest is to check its top level, and then the archive.
+const ON_TRIAL: u8 = 1;
+const FOR_GOOD: u8 = 0;
+/// Each instance copies the attachment, whereas all share a snapshot's memory.
+const LARGEST_ATTACHMENT: usize = 16 << 20;
+const LONGEST_START: Duration = Duration::from_millis(250);
+/// A busy machine can make a start this many times slower, so such a start is timed again.
+const MOST_NOISE: u32 = 4;
+const MOST_TRIALS: usize = 3;
 
 fn build(build: &Build) -> Result<Vec<u8>> {
-    let python = || tools::require("python3", TOOLCHAIN);
-    let mut componentize = python()?;
-    let tool = tools::from_pypi("componentize-py", COMPONENTIZE_VERSION)?;
-    let zones = tools::from_pypi("pytz", PYTZ_VERSION)?.join("pytz/zoneinfo");
-    let environment = build.work.join("environment");
-    let component = build.work.join("component.wasm");
-    requirements::install(&build.folder, &environment)?;
-    files::list(build)?;
+    let snapshotter = Snapshotter::install(build)?;
+    let archive = files::archive(build)?;
+    let objection = if archive.len() > LARGEST_ATTACHMENT {
+        format!("the project's files are over {} MiB", LARGEST_ATTACHMENT >> 20)
+    } else {
+        let base = base::of(build, &snapshotter)?;
+        let attached = |mode: u8| attach(&base, &[&[mode], &archive[..]].concat());
+        match objection(&attached(ON_TRIAL))? {
+            Some(objection) => objection,
+            None => return Ok(attached(FOR_GOOD)),
+        }
+    };
+    info!("importing main.py during the build, which takes longer, since {objection}");
+    tree::write(&build.work.join(ARCHIVE), &archive)?;
+    snapshotter.snapshot(&build.folder)
+}
 
-    // Were it given no environment, it would take packages from whichever Python runs it.
-    componentize.env("VIRTUAL_ENV", &environment).current_dir(&build.folder);
-    componentize.args(["-I", "-c", RUN_COMPONENTIZE]).arg(tool);
-    componentize.args(["--quiet", "--world", "sdk", "--wit-path"]).arg(build.sdk.join("wit"));
-    componentize.args(["componentize", "wasmill_sdk._component", "--output"]).arg(&component);
-    // The SDK's `_bundle.py` knows these by their order.
-    for folder in [&build.folder, &build.sdk.join("src"), &zones] {
-        componentize.arg("--python-path").arg(folder);
-    }
-    let ended = componentize.output().context("cannot start `python3`")?;
-    if !ended.status.success() {
-        let printed = String::from_utf8_lossy(&ended.stderr);
-        match printed.split(FENCE).nth(1) {
-            Some(exception) => bail!("main.py cannot be imported: {}", exception.trim_end()),
-            None => bail!("componentize-py failed ({}):\n{}", ended.status, printed.trim_end()),
+/// Why each instance of `component` should not import `main`. An error is one that any import would meet.
+fn objection(component: &[u8]) -> Result<Option<String>> {
+    let mut quickest = Duration::MAX;
+    for _ in 0..MOST_TRIALS {
+        match exported(Path::new("the interpreter"), component) {
+            Ok(started) => quickest = quickest.min(started.start_time),
+            Err(error) => {
+                // The host indents each of a guest's lines but the first.
+                let cause = error.root_cause().to_string().replace("\n  ", "\n");
+                if cause.starts_with(CANNOT_IMPORT) {
+                    bail!(cause);
+                }
+                return Ok(Some(cause.lines().next().unwrap_or_default().to_owned()));
+            }
+        }
+        if quickest <= LONGEST_START {
+            return Ok(None);
+        } else if quickest > MOST_NOISE * LONGEST_START {
+            break;
         }
     }
-    tools::run(python()?.arg("-I").arg(build.sdk.join("stop_leak.py")).arg(&component))?;
-    fs::read(&component).with_context(|| format!("cannot read {}", component.display()))
+    Ok(Some(format!("its top level takes {} ms", quickest.as_millis())))
 }

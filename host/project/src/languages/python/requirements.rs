@@ -14,6 +14,8 @@ use wasmill_core::warn;
 use crate::{tools, tree};
 
 pub const REQUIREMENTS: &str = "requirements.txt";
+/// The folder of the packages in an environment.
+pub const PACKAGES: &str = "lib/site-packages";
 /// The Python that componentize-py puts into a component.
 const GUEST_PYTHON: &str = "3.14";
 /// In the environment, the list that it was made from and what a build says of it.
@@ -53,7 +55,7 @@ pub fn install(folder: &Path, environment: &Path) -> Result<()> {
 }
 
 fn install_anew(folder: &Path, environment: &Path, requirements: String) -> Result<Installed> {
-    let packages = environment.join("lib/site-packages");
+    let packages = environment.join(PACKAGES);
     let _ = fs::remove_dir_all(environment);
     fs::create_dir_all(&packages).with_context(|| format!("cannot create {}", packages.display()))?;
     if requirements.lines().map(str::trim).all(|line| line.is_empty() || line.starts_with('#')) {
