@@ -1,6 +1,6 @@
 """A run of records as columns, for `Operator.on_batch`."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from operator import index, itemgetter
 from typing import Any
@@ -24,7 +24,7 @@ class Batch:
     """
 
     def __init__(
-        self, call: Call, events: range, keys: list[Any], fields: Mapping[str, list[Any]], rows: slice
+        self, call: Call, events: range, keys: Sequence[Any], fields: Mapping[str, list[Any]], rows: slice
     ) -> None:
         self._call, self._events = call, events
         self._keys = keys[events.start : events.stop]
@@ -48,7 +48,7 @@ class Batch:
     @property
     def keys(self) -> list[Any]:
         """Each record's key, as `Context.key` gives it."""
-        return self._keys.copy()
+        return list(self._keys)
 
     @property
     def slots(self) -> list[int]:

@@ -1,5 +1,6 @@
 """One `on-columns` call: its events, and the commands that it has given so far."""
 
+from collections.abc import Sequence
 from itertools import compress, count
 from typing import Any
 
@@ -34,7 +35,7 @@ class Call:
         self._timers: list[int] = []
         self._earliest_timer = wire.END_OF_TIME + 1
 
-    def keys(self) -> list[Any]:
+    def keys(self) -> Sequence[Any]:
         """The key of each event."""
         keys = columns.values(self._keys, "the key")
         if "[" in self._keys.text:
@@ -42,7 +43,7 @@ class Call:
         if len(keys) == len(self.slots):
             return keys
         if keys and wire.BROADCAST not in self.kinds:
-            return [keys[slot] for slot in self.slots]
+            return columns.picked(keys, self.slots)
         return [None if slot == NO_SLOT else keys[slot] for slot in self.slots]
 
     def key_text(self, slot: int) -> bytes:

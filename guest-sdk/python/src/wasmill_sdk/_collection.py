@@ -11,6 +11,7 @@ from ._wire import NO_SLOT, Page
 
 PAGE = 256
 """How many entries or elements are asked for at once."""
+_ALL = slice(None)
 
 
 class Collection:
@@ -49,5 +50,7 @@ class Collection:
 def groups(page: Page, slot: int) -> tuple[list[int], list[slice]]:
     """The slots of a page that was asked for `slot`, and the rows of each."""
     numbers = columns.numbers(page.groups)
+    if len(numbers) == 2:
+        return [slot], [_ALL]
     ends = list(accumulate(numbers[1::2]))
     return [slot, *numbers[2::2]], list(map(slice, [0, *ends], ends))

@@ -1,8 +1,9 @@
 """Turns columns into lists and back, with as little work in Python for each row as can be."""
 
 from array import array
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import accumulate
+from operator import itemgetter
 from struct import error as struct_error
 from struct import pack
 from typing import Any
@@ -26,6 +27,11 @@ _PLAIN_FLOATS = (1e-4, 1e15)
 def numbers(data: bytes) -> list[int]:
     """The u32 values of a buffer."""
     return memoryview(data).cast("I").tolist()
+
+
+def picked(items: Sequence[Any], places: Collection[int]) -> Sequence[Any]:
+    """The items at these places."""
+    return itemgetter(*places)(items) if len(places) > 1 else [items[place] for place in places]
 
 
 def rows_with(gap: int, column: Column) -> list[int]:

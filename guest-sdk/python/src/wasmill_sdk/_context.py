@@ -45,7 +45,7 @@ def no_key(user: str) -> RuntimeError:
 def _bounded(time: int) -> int:
     if not isinstance(time, int):
         raise TypeError(f"a time is an int of milliseconds, which {time!r} is not")
-    return max(NO_TIME, min(int(time), END_OF_TIME))
+    return int(time) if NO_TIME <= time <= END_OF_TIME else NO_TIME if time < 0 else END_OF_TIME
 
 
 def no_time() -> RuntimeError:
@@ -105,7 +105,7 @@ class Context:
         """
         self._send(EMIT, encode_record(record), 0 if output is None else output_id(output))
         if self._spare_runs > 0:
-            self._start_run(shape_of(record), output)
+            self._start_run(shape_of(record, output is None), output)
 
     def emit_raw(self, record: bytes, output: Output | None = None) -> None:
         """Emits bytes as they are."""
@@ -147,7 +147,7 @@ class Context:
 
     def _end_run(self) -> None:
         if self._shape is not None and self._rows:
-            (names, kinds), rows = self._shape, self._rows
+            (names, kinds, _), rows = self._shape, self._rows
             width = len(names) + 1
             members = [columns.of_type(rows[place::width], kind) for place, kind in enumerate(kinds, 1)]
             order = wire.order(EMIT, 0 if self._output is None else self._output._id)

@@ -3,7 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable, Iterable
-from itertools import count, repeat
+from itertools import compress, count, repeat
 from typing import Any
 
 from . import _columns as columns
@@ -59,6 +59,8 @@ class Dispatcher:
         if self._takes_batches and (fields is None or operator.raw):
             raise TypeError("an operator with `on_batch` must have `fields`, and cannot be `raw`")
         self._make_records = record_maker(fields or ())
+        # Counting would make a new int for each event.
+        self._indexes: list[int] = []
 
     def on_columns(
         self, host: Host, events: bytes, keys: Column, fields: list[Column], records: bytes, now: int
@@ -83,9 +85,10 @@ class Dispatcher:
         call = cx._call
         kinds, by_kind = self._kinds(call), self._handlers()
         is_plain = kinds.count(RECORD) == len(kinds)
-        handlers: Iterable[Handler] = repeat(by_kind[RECORD]) if is_plain else map(by_kind.__getitem__, kinds)
+        handlers: Iterable[Handler] = repeat(by_kind[RECORD]) if is_plain else columns.picked(by_kind, kinds)
         call.arguments = self._arguments(call, fields, records)
-        events = zip(call.arguments, handlers, count(), call.slots, call.keys())
+        self._indexes += range(len(self._indexes), len(kinds))
+        events = zip(call.arguments, handlers, self._indexes, call.slots, call.keys(), strict=False)
         self._setup._cx = cx
         causes: dict[int, str] = {}
         while True:
@@ -168,7 +171,7 @@ class Dispatcher:
             return [records[start : start + length] for start, length in places]
         rows = self._selected(self._fields, fields, call.kinds.count(RECORD))
         if len(rows) < len(call.kinds):
-            for event in (event for event, kind in enumerate(call.kinds) if kind != RECORD):
+            for event in compress(count(), call.kinds):
                 start, length = call.starts[event], call.lengths[event]
                 rows.insert(event, records[start : start + length] if call.kinds[event] == BROADCAST else b"")
         return rows

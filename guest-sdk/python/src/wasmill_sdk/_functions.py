@@ -152,6 +152,9 @@ class Aggregate(Function):
                 raise TypeError(f"the aggregate `{name}` needs the method `{method}`")
         if any(vars(base).get("__slots__") for base in accumulator.__mro__):
             raise TypeError(f"the aggregate `{name}` is stored as its `vars`, so it cannot have slots")
+        for attribute, value in vars(accumulator).items():
+            if type(value) in (list, dict, set) and not value and not attribute.startswith("__"):
+                raise TypeError(f"all instances would share `{name}.{attribute}`; set it in `__init__`")
         self.name = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()
         self.parameters = signature.parameters(accumulator.add, skipped=1)
         self.results, self._new = [signature.result(accumulator.result)], accumulator

@@ -22,7 +22,7 @@ class ListState(Collection, Generic[T]):
         """Adds an element at the end, without reading the list."""
         held = element if type(element) is int else self._hold(element)
         self._appended[self._writer(cx)].append(held)
-        self._log += (self._append, cx._index, held)
+        self._log.extend((self._append, cx._index, held))
 
     def replace(self, cx: Context, elements: Iterable[T]) -> None:
         """Replaces all the elements. `elements` may read this same list."""

@@ -64,7 +64,7 @@ class MapState(Collection, Generic[K, T]):
             name = hold_map_key(key)
         held = value if type(value) is int else hold(value)
         self._written[self._writer(cx)][name] = held
-        self._log += (self._set, cx._index, name, held)
+        self._log.extend((self._set, cx._index, name, held))
 
     def remove(self, cx: Context, key: K) -> None:
         """Removes the entry under `key`, if there is one."""

@@ -17,7 +17,7 @@ _CHECKS = {
 }
 _EMIT = """
 def emit(self, record, output=None):
-    if type(record) is dict and len(record) == {count} and output is self._output and self._shape is shape:
+    if output is {output} and self._shape is shape and type(record) is dict and len(record) == {count}:
         {names}, = record
         if {names_match}:
             {values} = {lookups}
@@ -33,14 +33,16 @@ class Shape(NamedTuple):
 
     names: tuple[str, ...]
     kinds: tuple[type, ...]
+    is_main: bool
+    """Whether it goes to the main output."""
 
 
-def shape_of(record: Any) -> Shape | None:
+def shape_of(record: Any, is_main: bool) -> Shape | None:
     if type(record) is not dict or not 0 < len(record) <= _MOST_FIELDS:
         return None
     kinds = tuple(map(type, record.values()))
     is_flat = _CHECKS.keys() >= set(kinds) and set(map(type, record)) == {str}
-    return Shape(tuple(record), kinds) if is_flat and "".join(record).isprintable() else None
+    return Shape(tuple(record), kinds, is_main) if is_flat and "".join(record).isprintable() else None
 
 
 def emitter(shape: Shape, other: Callable[..., None]) -> Callable[..., None]:
@@ -48,6 +50,7 @@ def emitter(shape: Shape, other: Callable[..., None]) -> Callable[..., None]:
     places = range(len(shape.names))
     source = _EMIT.format(
         count=len(places),
+        output="None" if shape.is_main else "self._output",
         names=", ".join(f"k{place}" for place in places),
         names_match=" and ".join(f"k{place} == {name!r}" for place, name in enumerate(shape.names)),
         values=", ".join(f"v{place}" for place in places),

@@ -88,7 +88,7 @@ class ValueState(Generic[T]):
         """Sets the value."""
         slot = cx._slot
         try:
-            self._held[slot] = value if type(value) is int else hold(value)
+            self._held[slot] = value if type(value) is int else self._hold(value)
         except IndexError:
             raise no_key(self._label) from None
         self._writers[slot] = cx._index
@@ -97,7 +97,7 @@ class ValueState(Generic[T]):
         """Removes the value."""
         if cx._slot == NO_SLOT:
             raise no_key(self._label)
-        self._held[cx._slot] = UNSET
+        self._held[cx._slot], self._writes_ints = UNSET, False
         self._writers[cx._slot] = cx._index
 
     @overload
@@ -110,19 +110,25 @@ class ValueState(Generic[T]):
         for slot in slots:
             if held[slot] is _UNREAD:
                 self._fetch(batch._call.host, slot)
+        found = list(columns.picked(held, slots))
+        if {bytes, object}.isdisjoint(map(type, found)):
+            return found
         absent = hold(default)
-        found = [absent if (it := held[slot]) is UNSET else it for slot in slots]
-        return [release(it, self._label) for it in found] if bytes in map(type, found) else found
+        return [release(absent if it is UNSET else it, self._label) for it in found]
 
     def set_all(self, batch: Batch, values: Iterable[T]) -> None:
         """Sets each key's value, in the order of `get_all`, as a write of the key's last record."""
         writers, held = batch._last_events(self._label), self._held
-        given = [value if type(value) is int else hold(value) for value in values]
+        given = [value if type(value) is int else self._hold(value) for value in values]
         if len(given) != len(writers):
             raise ValueError(f"the batch has {len(writers)} keys, but {self._label} got {len(given)} values")
         for slot, value in zip(writers, given, strict=True):
             held[slot] = value
         self._writers.update(writers)
+
+    def _hold(self, value: T) -> Any:
+        self._writes_ints = False
+        return hold(value)
 
     def _fetch(self, host: wire.Host, slot: int) -> Any:
         found = columns.held_values(host.read_values(self._id, slot))
@@ -138,13 +144,17 @@ class ValueState(Generic[T]):
         self._held: list[Any] = [_UNREAD] * slot_count
         # By slot: the event that last wrote it, from whose time an expiry is counted.
         self._writers: dict[int, int] = {}
+        # Whether all its writes have been of an int, which saves looking at them again.
+        self._writes_ints = True
 
     def _commands(self) -> Commands | None:
         """A command for each value that the call has changed."""
         if not self._writers:
             return None
-        held, orders = self._held, wire.order(wire.SET_VALUE, self._id)
-        values, events = [held[slot] for slot in self._writers], list(self._writers.values())
+        values, events = columns.picked(self._held, self._writers), list(self._writers.values())
+        orders = wire.order(wire.SET_VALUE, self._id)
+        if self._writes_ints:
+            return columns.table(orders, events, [columns.of_type(values, int)])
         if object not in map(type, values):
             return columns.table(orders, events, [columns.of_held(values)])
         clear = wire.order(wire.CLEAR, self._id)

@@ -7,7 +7,7 @@ from typing import Any
 from . import _files as files
 
 # The built-in functions that every use of the wall clock or of random numbers comes down to.
-_CLOCKS = {"ctime", "gmtime", "localtime", "now", "time", "time_ns", "today", "utcnow"}
+_CLOCKS = {"ctime", "gmtime", "localtime", "now", "strftime", "time", "time_ns", "today", "utcnow"}
 _CHANCE = {"getrandbits", "random", "seed", "urandom"}
 # It reads the clock for each line, which changes no result.
 _LOGGING = "/python/logging/"

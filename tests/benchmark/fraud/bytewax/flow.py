@@ -1,9 +1,9 @@
 """The fraud operator of `../README.md` as a Bytewax 0.21 dataflow: `python flow.py INPUT.jsonl OUTPUT.jsonl`.
 
-Bytewax has timers only by the wall clock. So a card's hour is closed by the card's next payment that is at or
-past its end, or by the end of the input. For input in order of time that gives the same alerts and summaries,
-but a summary comes later, and an idle card's state is kept. Bad payments are dropped and counted. It takes no
-checkpoints.
+Bytewax has timers only by the wall clock. So each payment is given the watermark that it meets, and a card's
+hour is closed by its first payment whose watermark has reached the end, or by the end of the input. That
+gives the same alerts and summaries, but a summary comes later, and an idle card's state is kept. Bad payments
+are dropped and counted. It takes no checkpoints.
 """
 
 import json
@@ -40,7 +40,7 @@ class Fraud(op.StatefulLogic[Record, Record, Card | None]):
 
     def on_item(self, payment: Record) -> tuple[list[Record], bool]:
         card, output = self.card, []
-        if card is None or payment["ts"] >= card.due:
+        if card is None or payment["watermark"] >= card.due:
             if card is not None:
                 output.append(card.summary())
             card = self.card = Card(payment["card"], payment["ts"] + HOUR)
@@ -63,11 +63,15 @@ class Fraud(op.StatefulLogic[Record, Record, Card | None]):
 
 
 def main(source: Path, target: Path) -> None:
-    bad = 0
+    bad, watermark = 0, 0
 
     def parse(lines: list[str]) -> list[tuple[str, Record]]:
-        nonlocal bad
-        good = [(payment["card"], payment) for payment in map(json.loads, lines) if payment["cents"] >= 0]
+        nonlocal bad, watermark
+        good = []
+        for payment in map(json.loads, lines):
+            payment["watermark"], watermark = watermark, max(watermark, payment["ts"] - 1)
+            if payment["cents"] >= 0:
+                good.append((payment["card"], payment))
         bad += len(lines) - len(good)
         return good
 
