@@ -1,7 +1,9 @@
 //! The C SDK.
 
+use std::process::Command;
+
 use fastrand::Rng;
-use wasmill_tests::{Value, assert_same_rows, json, to_lines};
+use wasmill_tests::{Project, Value, assert_same_rows, json, repository, to_lines};
 
 crate::suite::tests!(wasmill_tests::built("tests/languages/c"));
 crate::edges::tests!(memory = "6MiB");
@@ -121,4 +123,50 @@ fn nan_and_the_infinities_are_not_stored() {
     let stores = [0, 1, -1].map(|sign| json!({"sign": sign}));
     let rows = rebuilt(stores.into_iter().chain([json!({"keys": "[]"})]));
     assert_eq!(rows, [json!({"id": 3, "value": []})]);
+}
+
+#[test]
+fn its_unit_tests_pass_natively() {
+    let output = Command::new(repository("guest-sdk/c/test/run")).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+}
+
+/// Runs `rows` of `c/columns.c`.
+#[test]
+fn a_batch_emits_in_the_order_of_its_rows_and_sets_no_timer() {
+    let x = |t: i64| if t % 100 == 7 { -1.0 } else { t as f64 + 0.25 };
+    let mut records: Vec<_> = (0..300).map(|t| json!({"t": t, "k": t % 3, "x": x(t), "v": [t]})).collect();
+    records.iter_mut().step_by(5).for_each(|record| drop(record.as_object_mut().unwrap().remove("v")));
+    let mut previous = [&Value::Null; 3];
+    let mut expected = Vec::new();
+    for (t, record) in records.iter().enumerate().filter(|(_, record)| record["x"] != -1.0) {
+        expected.extend([json!({"t": t, "x": record["x"]}), json!({"before": previous[t % 3]})]);
+        previous[t % 3] = &record["v"];
+    }
+    for (size, selects) in [(1, true), (1024, true), (1024, false)] {
+        let project = crate::edges::project(&COMPONENT, to_lines(records.iter().cloned()));
+        let config = format!("operators.guest.config={{ operator = 'rows', selects = {selects} }}");
+        let sink = "sinks.errors={ type = 'file', input = 'guest.errors', path = 'errors' }";
+        assert_eq!(project.run(&[&config, &format!("batch_size={size}"), sink]).succeeds().rows(), expected);
+        let errors = project.rows("errors");
+        assert_eq!(errors.len(), 3);
+        assert!(errors.iter().all(|row| row["error"].to_string().contains("cannot set or cancel a timer")));
+    }
+}
+
+#[test]
+fn the_manual_has_a_batch_operator_and_a_component_of_only_functions() {
+    let manual = std::fs::read_to_string(repository("guest-sdk/c/README.md")).unwrap();
+    let blocks: Vec<_> = manual.split("```c\n").map(|rest| rest.split("```").next().unwrap()).collect();
+    let project = Project::template("c");
+    for block in &blocks[2..] {
+        project.write("operator.c", block);
+        project.author(&["build"]).succeeds();
+    }
+    let listed = project.wasmill(&["functions", "operator.wasm"]).succeeds().stdout;
+    assert!(
+        listed.contains("table copies(item text, count integer) (item text, number integer)"),
+        "{listed}"
+    );
+    project.run(&[]).exits(2).says(&["it has only functions"]);
 }

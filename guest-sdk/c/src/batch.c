@@ -204,7 +204,7 @@ INLINE void append_member(wmi_buffer *out, wm_json label, const wm_column *colum
     out->size = (size_t)(at - out->data);
     if (column->ints) return;
     if (column->texts && column->texts[row]) {
-        wmi_append_quoted(out, column->texts[row], strlen(column->texts[row]));
+        wmi_append_quoted(out, column->texts[row], wmi_length(column->texts[row]));
         return;
     }
     wm_json value = wmi_or_null(column->values    ? column->values[row]

@@ -41,7 +41,7 @@ INLINE size_t wmi_most_json_bytes(const wmi_column *column, size_t row) {
 
 // Writes that JSON as the record has it, and returns its end. The row must not be missing.
 INLINE char *wmi_put_json(char *to, const wmi_column *column, size_t row) {
-    if (wmi_gap(column, row) != GAP_NONE) return wmi_put(to, "null", 4);
+    if (wmi_gap(column, row) != GAP_NONE) return (char *)memcpy(to, "null", 4) + 4;
     if (column->kind == COLUMN_INTEGER) return wmi_put_int(to, wmi_ints(column)[row]);
     wmi_span text = wmi_text_at(column, row);
     bool needs_quotes = column->kind == COLUMN_TEXT;

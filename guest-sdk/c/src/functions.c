@@ -52,7 +52,8 @@ static wmi_span listed(const wmi_field *fields, size_t count, bool has_names) {
     field *list = wm_alloc(count * sizeof *list);
     for (size_t i = 0; i < count; i++) {
         wmi_span name = name_in(has_names ? fields[i].declaration : "result");
-        list[i] = (field){name, (uint8_t)type_of(fields[i]), fields[i].type & WMI_NULLABLE};
+        int type = type_of(fields[i]) == WMI_STRING ? WMI_TEXT : type_of(fields[i]);
+        list[i] = (field){name, (uint8_t)type, fields[i].type & WMI_NULLABLE};
     }
     return (wmi_span){(char *)list, count};
 }
@@ -75,29 +76,36 @@ static const wmi_function *function_of(uint32_t number) {
     return function;
 }
 
-static void read_json_argument(const wmi_column *column, size_t row, wmi_field parameter,
-                               wmi_datum *argument) {
-    wm_json value = wmi_json_at(column, row, name_in(parameter.declaration).data);
-    argument->has_value = !wm_is_null(value);
-    switch (type_of(parameter)) {
-    case WMI_BOOLEAN: argument->boolean.value = argument->has_value && wm_to_bool(value); break;
-    case WMI_TEXT: argument->text.value = argument->has_value ? wm_to_text(value) : NULL; break;
-    default: argument->json.value = value;
-    }
+// A parameter, and its column of arguments.
+typedef struct {
+    const char *name;
+    int type;
+    const wmi_column *column;
+} input;
+
+static void read_json_argument(const input *in, size_t row, wmi_datum *argument) {
+    wm_json value = wmi_json_at(in->column, row, in->name);
+    *argument = (wmi_datum){.json = {!wm_is_null(value), in->type == WMI_ANY ? value : ABSENT}};
+    if (!argument->has_value) return;
+    wm_string *string = &argument->string.value;
+    if (in->type == WMI_BOOLEAN) argument->boolean.value = wm_to_bool(value);
+    if (in->type == WMI_TEXT) argument->text.value = wm_to_text(value);
+    if (in->type == WMI_STRING) string->text = wm_to_sized_text(value, &string->size);
 }
 
-INLINE void read_argument(const wmi_column *column, size_t row, const wmi_field *parameter,
-                          wmi_datum *argument) {
-    argument->has_value = wmi_gap(column, row) == GAP_NONE;
-    int type = type_of(*parameter);
-    if (type == WMI_INTEGER) {
+INLINE void read_argument(const input *in, size_t row, wmi_datum *argument) {
+    const wmi_column *column = in->column;
+    bool has_value = argument->has_value = wmi_gap(column, row) == GAP_NONE;
+    if (in->type == WMI_INTEGER) {
         argument->integer.value = wmi_ints(column)[row];
-    } else if (type == WMI_FLOAT) {
+    } else if (in->type == WMI_FLOAT) {
         argument->real.value = wmi_doubles(column)[row];
-    } else if (type == WMI_TEXT && column->kind == COLUMN_TEXT) {
-        argument->text.value = argument->has_value ? wmi_string_at(column, row) : NULL;
+    } else if (in->type == WMI_TEXT && column->kind == COLUMN_TEXT && has_value) {
+        argument->text.value = wmi_string_at(column, row);
+    } else if (in->type == WMI_STRING && column->kind == COLUMN_TEXT && has_value) {
+        argument->string.value = (wm_string){wmi_string_at(column, row), wmi_text_at(column, row).size};
     } else {
-        read_json_argument(column, row, *parameter, argument);
+        read_json_argument(in, row, argument);
     }
 }
 
@@ -107,6 +115,7 @@ static wm_json json_of(int type, const wmi_datum *result) {
     case WMI_INTEGER: return wm_int(result->integer.value);
     case WMI_FLOAT: return wm_double(result->real.value);
     case WMI_TEXT: return wm_text(result->text.value);
+    case WMI_STRING: return wm_sized_text(result->string.value.text, result->string.value.size);
     case WMI_ANY: return wmi_or_null(result->json.value);
     default: return wm_null();
     }
@@ -117,7 +126,7 @@ static void add_text(results *column, const wmi_datum *result) {
     if (column->type == WMI_TEXT) {
         const char *given = result->has_value ? result->text.value : NULL;
         if (!given) column->gaps.data[made.rows] = GAP_NULL;
-        text = (wm_json){given, given ? strlen(given) : 0, NULL};
+        text = (wm_json){given, given ? wmi_length(given) : 0, NULL};
     } else {
         text = json_of(column->type, result);
     }
@@ -174,7 +183,9 @@ static void start_results(const wmi_function *function) {
 static wmi_span span_of(wmi_buffer buffer) { return (wmi_span){buffer.data, buffer.size}; }
 
 static wmi_answer *answer_results(void) {
-    static const uint8_t kinds[] = {COLUMN_JSON, COLUMN_INTEGER, COLUMN_FLOAT, COLUMN_TEXT, COLUMN_JSON};
+    static const uint8_t kinds[] = {[WMI_BOOLEAN] = COLUMN_JSON, [WMI_INTEGER] = COLUMN_INTEGER,
+                                    [WMI_FLOAT] = COLUMN_FLOAT,  [WMI_TEXT] = COLUMN_TEXT,
+                                    [WMI_ANY] = COLUMN_JSON,     [WMI_STRING] = COLUMN_JSON};
     static wmi_column columns[WMI_MOST_FIELDS];
     for (size_t i = 0; i < made.column_count; i++) {
         const results *column = &made.columns[i];
@@ -194,12 +205,16 @@ EXPORT("functions", "call")
 wmi_answer *wmi_call_function(uint32_t number, uint32_t rows, wmi_column *columns, size_t count) {
     const wmi_function *function = function_of(number);
     const bool is_table = function->kind == WMI_TABLE;
+    input inputs[WMI_MOST_FIELDS];
+    for (size_t i = 0; i < count; i++) {
+        wmi_field parameter = function->parameters[i];
+        inputs[i] = (input){name_in(parameter.declaration).data, type_of(parameter), &columns[i]};
+    }
     start_results(function);
     for (uint32_t row = 0; row < rows; row++) {
         wmi_datum arguments[WMI_MOST_FIELDS], result;
         size_t before = made.rows;
-        for (size_t i = 0; i < count; i++)
-            read_argument(&columns[i], row, &function->parameters[i], &arguments[i]);
+        for (size_t i = 0; i < count; i++) read_argument(&inputs[i], row, &arguments[i]);
         result.has_value = true;
         if (!wmi_has_failed) function->call(arguments, &result);
         if (!wmi_has_failed && !is_table) {

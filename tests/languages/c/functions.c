@@ -8,13 +8,12 @@ static void refuse_multiple_of_13(int64_t n) {
     if (n % 13 == 0) wm_fail("refused %" PRId64, n);
 }
 
-WM_SCALAR(const char *, label, const char *s, int64_t n) {
+WM_SCALAR(wm_string, label, wm_string s, int64_t n) {
     if (n == 77) WM_PANIC("refused %" PRId64, n);
     refuse_multiple_of_13(n);
-    size_t size = strlen(s) + sizeof ":-9223372036854775808";
-    char *text = wm_alloc(size);
-    snprintf(text, size, "%s:%" PRId64, s, 2 * n);
-    return text;
+    const size_t room = sizeof ":-9223372036854775808";
+    char *text = memcpy(wm_alloc(s.size + room), s.text, s.size);
+    return (wm_string){text, s.size + (size_t)snprintf(text + s.size, room, ":%" PRId64, 2 * n)};
 }
 
 WM_SCALAR(double, half, wm_optional_double x) { return x.has_value ? x.value / 2 : -1.5; }
@@ -23,7 +22,7 @@ WM_SCALAR(wm_optional_bool, flip, bool b) { return (wm_optional_bool){.has_value
 
 WM_SCALAR(wm_json, wrap, wm_json v) { return WM_ARRAY(v); }
 
-WM_TABLE(repeat, (const char *s, int64_t i), const char *s, int64_t n) {
+WM_TABLE(repeat, (wm_string s, int64_t i), wm_string s, int64_t n) {
     for (int64_t i = 0; i < n && !wm_failed(); i++) {
         yield(s, i);
         if (n == 13) wm_fail("refused 13");

@@ -5,8 +5,12 @@
 //
 // A function has from 1 to 8 parameters. They and its results have these types:
 //
-//     bool, int64_t, double, const char *, wm_json        boolean, integer, float, text, any
-//     wm_optional_bool, _int, _double, _text, _json       the same, or null
+//     bool            wm_optional_bool      boolean
+//     int64_t         wm_optional_int       integer
+//     double          wm_optional_double    float
+//     const char *    wm_optional_text      text; an argument that holds a NUL makes the row a bad one
+//     wm_string       wm_optional_string    any text
+//     wm_json         wm_optional_json      any value
 //
 // It is not called for a row with null for a parameter that is not optional. It has no config and no state,
 // and may be called more than once for a row. wm_fail makes the row a bad one. Its arguments, and the values
@@ -16,7 +20,13 @@
 
 #include "json.h"
 
-// {0} is null.
+// UTF-8 that may hold a NUL. An argument also has one at its end.
+typedef struct {
+    const char *text;
+    size_t size;
+} wm_string;
+
+// A value or null, which is {0}.
 #define WMI_OPTIONAL(type) \
     struct { \
         bool has_value; \
@@ -26,6 +36,7 @@ typedef WMI_OPTIONAL(bool) wm_optional_bool;
 typedef WMI_OPTIONAL(int64_t) wm_optional_int;
 typedef WMI_OPTIONAL(double) wm_optional_double;
 typedef WMI_OPTIONAL(const char *) wm_optional_text;
+typedef WMI_OPTIONAL(wm_string) wm_optional_string;
 typedef WMI_OPTIONAL(wm_json) wm_optional_json;
 
 // One value for each row: `type name(...)`.
@@ -78,7 +89,8 @@ const char *wm_take_failure(void);
 // The rest is private.
 
 enum { WMI_SCALAR, WMI_TABLE, WMI_AGGREGATE };
-enum { WMI_BOOLEAN, WMI_INTEGER, WMI_FLOAT, WMI_TEXT, WMI_ANY, WMI_NULLABLE = 8 };
+// Those before WMI_STRING are the `value-type` of operator.wit.
+enum { WMI_BOOLEAN, WMI_INTEGER, WMI_FLOAT, WMI_TEXT, WMI_ANY, WMI_STRING, WMI_NULLABLE = 8 };
 enum { WMI_MOST_FIELDS = 8 };
 
 // An argument or a result.
@@ -88,6 +100,7 @@ typedef union {
     wm_optional_int integer;
     wm_optional_double real;
     wm_optional_text text;
+    wm_optional_string string;
     wm_optional_json json;
 } wmi_datum;
 
@@ -126,18 +139,27 @@ extern void (*wmi_yield)(const wmi_datum *row);
     }
 
 // Picks by the type in a parameter's declaration, which only a function's type can take apart.
-#define WMI_PICK(declaration, b, i, d, t, j, ob, oi, od, ot, oj) _Generic((void (*)(declaration))0, \
-    void (*)(bool): b,         void (*)(wm_optional_bool): ob, \
-    void (*)(int64_t): i,      void (*)(wm_optional_int): oi, \
-    void (*)(double): d,       void (*)(wm_optional_double): od, \
-    void (*)(const char *): t, void (*)(wm_optional_text): ot, \
-    void (*)(wm_json): j,      void (*)(wm_optional_json): oj)
-#define WMI_AS(declaration, it) WMI_PICK(declaration, \
-    (it).boolean.value, (it).integer.value, (it).real.value, (it).text.value, (it).json.value, \
-    (it).boolean, (it).integer, (it).real, (it).text, (it).json)
-#define WMI_FIELD(i, declaration) {#declaration, WMI_PICK(declaration, \
-    WMI_BOOLEAN, WMI_INTEGER, WMI_FLOAT, WMI_TEXT, WMI_ANY, WMI_NULLABLE + WMI_BOOLEAN, \
-    WMI_NULLABLE + WMI_INTEGER, WMI_NULLABLE + WMI_FLOAT, WMI_NULLABLE + WMI_TEXT, WMI_NULLABLE + WMI_ANY)}
+#define WMI_PICK(declaration, plain, optional, it) _Generic((void (*)(declaration))0, \
+    void (*)(bool): plain(it, boolean, WMI_BOOLEAN), \
+    void (*)(int64_t): plain(it, integer, WMI_INTEGER), \
+    void (*)(double): plain(it, real, WMI_FLOAT), \
+    void (*)(const char *): plain(it, text, WMI_TEXT), \
+    void (*)(wm_string): plain(it, string, WMI_STRING), \
+    void (*)(wm_json): plain(it, json, WMI_ANY), \
+    void (*)(wm_optional_bool): optional(it, boolean, WMI_BOOLEAN), \
+    void (*)(wm_optional_int): optional(it, integer, WMI_INTEGER), \
+    void (*)(wm_optional_double): optional(it, real, WMI_FLOAT), \
+    void (*)(wm_optional_text): optional(it, text, WMI_TEXT), \
+    void (*)(wm_optional_string): optional(it, string, WMI_STRING), \
+    void (*)(wm_optional_json): optional(it, json, WMI_ANY))
+#define WMI_VALUE(it, member, type) (it).member.value
+#define WMI_MEMBER(it, member, type) (it).member
+#define WMI_TYPE(it, member, type) type
+#define WMI_NULLABLE_TYPE(it, member, type) WMI_NULLABLE + type
+
+// The part of a wmi_datum that has the declaration's type.
+#define WMI_AS(declaration, it) WMI_PICK(declaration, WMI_VALUE, WMI_MEMBER, it)
+#define WMI_FIELD(i, declaration) {#declaration, WMI_PICK(declaration, WMI_TYPE, WMI_NULLABLE_TYPE, i)}
 #define WMI_ARGUMENT(i, declaration) WMI_AS(declaration, wmi_in[i])
 #define WMI_PARAMETER(i, declaration) __typeof__(WMI_AS(declaration, *(wmi_datum *)0)) wmi_##i
 #define WMI_STORE(i, declaration) wmi_row[i].has_value = true, WMI_AS(declaration, wmi_row[i]) = wmi_##i

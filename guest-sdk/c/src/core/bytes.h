@@ -70,6 +70,21 @@ INLINE char *wmi_put(char *to, const char *from, size_t size) {
     return to + size;
 }
 
+// As strlen, which in Wasm's C library reads a byte at a time.
+INLINE size_t wmi_length(const char *text) {
+    size_t size = 0;
+#ifdef __wasm__
+    // Memory ends at the end of a page, so a word that is within one can be read whole.
+    const uint64_t ones = UINT64_MAX / 255;
+    const uintptr_t page = 65536;
+    for (; (uintptr_t)(text + size) % page <= page - 8; size += 8) {
+        uint64_t word = wmi_load(text + size, 8), zeros = (word - ones) & ~word & ones * 0x80;
+        if (zeros) return size + (size_t)__builtin_ctzll(zeros) / 8;
+    }
+#endif
+    return size + strlen(text + size);
+}
+
 // Writes at most MOST_INT_BYTES, and returns their end.
 char *wmi_put_int(char *to, int64_t value);
 

@@ -48,7 +48,19 @@ char *wmi_put_int(char *to, int64_t value) {
     return magnitude < EIGHT_DIGITS ? put_small(to, magnitude) : put_large(to, magnitude);
 }
 
+// "000" to "999", each with a NUL after it.
+#define TEN(a) a "0", a "1", a "2", a "3", a "4", a "5", a "6", a "7", a "8", a "9"
+#define HUNDRED(a) \
+    TEN(a "0"), TEN(a "1"), TEN(a "2"), TEN(a "3"), TEN(a "4"), TEN(a "5"), TEN(a "6"), TEN(a "7"), \
+        TEN(a "8"), TEN(a "9")
+static const char below_1000[][4] = {HUNDRED("0"), HUNDRED("1"), HUNDRED("2"), HUNDRED("3"), HUNDRED("4"),
+                                     HUNDRED("5"), HUNDRED("6"), HUNDRED("7"), HUNDRED("8"), HUNDRED("9")};
+
 wm_json wm_int(int64_t value) {
+    if (value >= 0 && value < 1000) {
+        size_t zeros = (size_t)(value < 10) + (value < 100);
+        return (wm_json){below_1000[value] + zeros, 3 - zeros, NULL};
+    }
     char *text = wmi_take(&wmi_values, MOST_INT_BYTES);
     return (wm_json){text, (size_t)(wmi_put_int(text, value) - text), NULL};
 }
@@ -143,13 +155,13 @@ wm_json wm_sized_text(const char *text, size_t size) {
     return escaped_text(text, size);
 }
 
-wm_json wm_text(const char *text) { return wm_sized_text(text, text ? strlen(text) : 0); }
+wm_json wm_text(const char *text) { return wm_sized_text(text, text ? wmi_length(text) : 0); }
 
 // An item has no name.
 static void add_child(wmi_buffer *out, const char *name, wm_json value) {
     append_byte(out, out->size > 0 ? ',' : name ? '{' : '[');
     if (name) {
-        wmi_append_quoted(out, name, strlen(name));
+        wmi_append_quoted(out, name, wmi_length(name));
         append_byte(out, ':');
     }
     value = wmi_or_null(value);
@@ -182,7 +194,7 @@ wm_json wm_object(const wm_member *members, size_t count) {
         const char *name = members[i].name;
         if (!name) return drafted_object(members, count);
         wm_json value = wmi_or_null(members[i].value);
-        size_t letters = strlen(name);
+        size_t letters = wmi_length(name);
         if (letters + value.size + sizeof ",\"\":}" >= room - size ||
             !put_quoted(start + size + 1, name, letters)) {
             return drafted_object(members, count);

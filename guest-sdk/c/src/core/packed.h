@@ -17,7 +17,8 @@ INLINE void wmi_pack(char *to, wm_json value) {
     } else {
         uint32_t big_endian = __builtin_bswap32((uint32_t)value.size);
         *to++ = (char)PACKED_EXT_32;
-        to = wmi_put(to, (const char *)&big_endian, sizeof big_endian);
+        memcpy(to, &big_endian, sizeof big_endian);
+        to += sizeof big_endian;
     }
     *to++ = 0;
     wmi_put(to, value.text, value.size);
