@@ -95,3 +95,25 @@ fn a_handler_has_zones_data_files_and_every_module_and_nothing_else() {
         "dump.bin is over 16 MiB",
     ]);
 }
+
+#[test]
+fn an_edit_reuses_the_interpreter_unless_the_top_level_has_to_run_once() {
+    let project = Project::template("python");
+    project.author(&["build"]).succeeds();
+    project.edit("main.py", r#""visits": visits"#, r#""visits": visits, "salt": SALT"#);
+    project.append("main.py", "\nSALT = 7\n");
+    let built = project.author(&["build"]).succeeds().says(&["built ./operator.wasm"]);
+    let outcome = project.run(&[]).succeeds();
+    assert_eq!(outcome.rows()[0]["salt"], 7);
+    for log in [built.stderr, outcome.stderr] {
+        assert!(!["preparing", "compiling", "during the build"].iter().any(|it| log.contains(it)), "{log}");
+    }
+
+    project.edit("main.py", "SALT = 7", "SALT = nothing");
+    project.author(&["build"]).exits(1).says(&["cannot be imported: NameError", "SALT = nothing"]);
+
+    project.edit("main.py", "SALT = nothing", "import random\nSALT = random.random()");
+    project.author(&["build"]).succeeds().says(&["during the build", "draws random numbers"]);
+    let salts = [(); 2].map(|()| project.run(&[]).succeeds().rows()[0]["salt"].clone());
+    assert!(salts[0].is_f64() && salts[0] == salts[1], "{salts:?}");
+}

@@ -113,11 +113,11 @@ class Batch:
         """Hands the output to the call, in the order of the records."""
         if self._table is not None and not self._sent and "".join(self._table[1]).isprintable():
             target, names, members = self._table
-            self._call.output_table(columns.table(wire.order(EMIT, target), self._events, members, names))
+            self._call.add_table(columns.table(wire.order(EMIT, target), self._events, members, names))
             return
         self._spread()
         for sent in sorted(self._sent, key=itemgetter(2)):
-            self._call.output(*sent)
+            self._call.add(*sent)
 
     def _end(self) -> None:
         while self._contexts:

@@ -24,7 +24,7 @@ class Call:
         """What the handler of each event gets. It is cut short if the call has to end early."""
         self.commands: list[Commands] = []
         self.buffer = bytearray()
-        """Output that comes after all of `commands`."""
+        """What comes after all of `commands`."""
         self.acted = -1
         """The last event that wrote to the buffer, a timer, a map or a list."""
         self.cancelled: set[tuple[int, int, int]] = set()
@@ -51,11 +51,11 @@ class Call:
             self._key_texts = columns.texts(self._keys)
         return b"" if slot == NO_SLOT else self._key_texts[slot]
 
-    def output(self, code: int, target: int, event: int, operand: bytes) -> None:
+    def add(self, code: int, target: int, event: int, operand: bytes) -> None:
         self.acted = event
         self.buffer += HEADER.pack(code, target, event, len(operand), 0) + operand
 
-    def output_table(self, table: Commands) -> None:
+    def add_table(self, table: Commands) -> None:
         self.commands.append(Commands(bytes(self.buffer), *table[1:]))
         self.buffer.clear()
 
@@ -77,9 +77,9 @@ class Call:
         self.cancelled.add((self.slots[event], target, time))
 
     def finish(self) -> list[Commands]:
-        """The commands of its output and timers."""
+        """All its commands, with those of its timers."""
         if timers := self._timers:
-            self.output_table(columns.table(timers[0::3], timers[1::3], [columns.of_type(timers[2::3], int)]))
+            self.add_table(columns.table(timers[0::3], timers[1::3], [columns.of_type(timers[2::3], int)]))
         elif self.buffer:
-            self.output_table(Commands())
+            self.add_table(Commands())
         return self.commands

@@ -20,9 +20,9 @@ class Collection:
     def __init__(self, declaration: Declaration) -> None:
         self._id, self._label, self._is_keyed = declaration.id, declaration.label, declaration.is_keyed
         self._is_broadcast = declaration.kind == "broadcast"
-        self._reset(0)
+        self._reset()
 
-    def _reset(self, slot_count: int) -> None:
+    def _reset(self) -> None:
         # The order, the event and the operands of each command in turn.
         self._log: list[Any] = []
         # The slots for which what the host has no longer counts.

@@ -133,7 +133,7 @@ class Context:
     def _send(self, code: int, operand: bytes, target: int) -> None:
         if self._shape is not None:
             self._end_run()
-        self._call.output(code, target, self._index, operand)
+        self._call.add(code, target, self._index, operand)
 
     def _start_run(self, shape: Shape | None, output: Output | None) -> None:
         """Expects more records like the last, by taking on a class whose `emit` is made for them."""
@@ -151,7 +151,7 @@ class Context:
             width = len(names) + 1
             members = [columns.of_type(rows[place::width], kind) for place, kind in enumerate(kinds, 1)]
             order = wire.order(EMIT, 0 if self._output is None else self._output._id)
-            self._call.output_table(columns.table(order, rows[::width], members, names))
+            self._call.add_table(columns.table(order, rows[::width], members, names))
             self._call.acted = max(self._call.acted, rows[-width])
             self._spare_runs += len(rows) >= width * _SHORTEST_RUN
             rows.clear()

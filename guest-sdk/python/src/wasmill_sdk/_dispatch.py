@@ -59,6 +59,7 @@ class Dispatcher:
         if self._takes_batches and (fields is None or operator.raw):
             raise TypeError("an operator with `on_batch` must have `fields`, and cannot be `raw`")
         self._make_records = record_maker(fields or ())
+        self._by_kind = self._handlers()
         # Counting would make a new int for each event.
         self._indexes: list[int] = []
 
@@ -67,27 +68,34 @@ class Dispatcher:
     ) -> tuple[int, list[Commands]]:
         self.culprit = None
         call, setup = Call(host, events, keys, now), self._setup
-        cx, states = Context(call), (*setup._values, *setup._collections)
-        for state in states:
+        cx = Context(call)
+        for state in setup._values:
             state._reset(call.slot_count)
         try:
             (self._by_batch if self._takes_batches else self._by_event)(cx, fields, records)
             cx._end_run()
-            written = (commands for state in states if (commands := state._commands()))
-            return len(call.arguments), [*call.finish(), *written]
+            for state in setup._values:
+                state._write(call)
+            for collection in setup._collections:
+                if commands := collection._commands():
+                    call.add_table(commands)
+            return len(call.arguments), call.finish()
         finally:
             setup._cx = None
             cx._end()
-            for state in states:
+            for state in setup._values:
                 state._reset(0)
+            for collection in setup._collections:
+                collection._reset()
 
     def _by_event(self, cx: Context, fields: list[Column], records: bytes) -> None:
         call = cx._call
-        kinds, by_kind = self._kinds(call), self._handlers()
+        kinds, by_kind = self._kinds(call), self._by_kind
         is_plain = kinds.count(RECORD) == len(kinds)
         handlers: Iterable[Handler] = repeat(by_kind[RECORD]) if is_plain else columns.picked(by_kind, kinds)
         call.arguments = self._arguments(call, fields, records)
-        self._indexes += range(len(self._indexes), len(kinds))
+        if len(self._indexes) < len(kinds):
+            self._indexes = list(range(len(kinds)))
         events = zip(call.arguments, handlers, self._indexes, call.slots, call.keys(), strict=False)
         self._setup._cx = cx
         causes: dict[int, str] = {}
@@ -104,7 +112,7 @@ class Dispatcher:
                 causes[cx._index] = describe(error)
         if causes:
             messages = columns.of_type(list(causes.values()), str)
-            call.commands.append(columns.table(wire.order(wire.FAIL, 0), list(causes), [messages]))
+            call.add_table(columns.table(wire.order(wire.FAIL, 0), list(causes), [messages]))
 
     def _take_back(self, cx: Context) -> bool:
         """Undoes the metrics of an event that has failed, unless it has had other effects too."""
@@ -117,7 +125,7 @@ class Dispatcher:
 
     def _by_batch(self, cx: Context, fields: list[Column], records: bytes) -> None:
         call, operator = cx._call, self._operator
-        kinds, keys, handlers = self._kinds(call), call.keys(), self._handlers()
+        kinds, keys, handlers = self._kinds(call), call.keys(), self._by_kind
         is_plain = kinds.count(RECORD) == len(kinds)
         call.arguments = [None] * len(kinds) if is_plain else self._arguments(call, fields, records)
         values = (columns.values(column, "the record") for column in fields)

@@ -77,8 +77,8 @@ class ListState(Collection, Generic[T]):
             self._stored.update(zip(slots, lists, strict=True))
         return lists[0], page.next
 
-    def _reset(self, slot_count: int) -> None:
-        super()._reset(slot_count)
+    def _reset(self) -> None:
+        super()._reset()
         self._append = wire.order(wire.LIST_APPEND, self._id)
         # By slot: the host's whole list, and what the call has added to it.
         self._stored: dict[int, list[Any]] = {}

@@ -125,7 +125,7 @@ class MapState(Collection, Generic[K, T]):
             return _overlaid(whole, own, first), None
         if own and (commands := self._commands()):
             cx._call.host.apply([commands])
-            self._reset(0)
+            self._reset()
         return self._read_page(cx, first, limit)
 
     def _read_page(self, cx: Context, first: bytes, limit: int) -> tuple[Entries, bytes | None]:
@@ -138,8 +138,8 @@ class MapState(Collection, Generic[K, T]):
             self._wholes.update(zip(slots, maps, strict=True))
         return maps[0], page.next
 
-    def _reset(self, slot_count: int) -> None:
-        super()._reset(slot_count)
+    def _reset(self) -> None:
+        super()._reset()
         self._set = wire.order(wire.MAP_SET, self._id)
         # What the host has: single entries by slot and key, and whole maps by slot.
         self._stored: dict[tuple[int, Any], Any] = {}

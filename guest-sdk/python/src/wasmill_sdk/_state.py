@@ -11,10 +11,11 @@ from typing import Any, Generic, Literal, TypeVar, overload
 from . import _columns as columns
 from . import _wire as wire
 from ._batch import Batch
+from ._call import Call
 from ._codec import UNSET, decode, encode, hold, release
 from ._context import Context, no_key
 from ._time import Domain
-from ._wire import NO_SLOT, Commands
+from ._wire import NO_SLOT
 
 T = TypeVar("T")
 D = TypeVar("D")
@@ -24,6 +25,8 @@ Kind = Literal["value", "list", "map", "reducing", "aggregating", "split_list", 
 
 # Stands for a value that the host has not been asked for.
 _UNREAD: Any = object()
+# For fewer values than this a column costs more than it saves.
+_FEWEST_BY_COLUMN = 8
 
 
 @dataclass(frozen=True)
@@ -147,19 +150,26 @@ class ValueState(Generic[T]):
         # Whether all its writes have been of an int, which saves looking at them again.
         self._writes_ints = True
 
-    def _commands(self) -> Commands | None:
-        """A command for each value that the call has changed."""
-        if not self._writers:
-            return None
-        values, events = columns.picked(self._held, self._writers), list(self._writers.values())
-        orders = wire.order(wire.SET_VALUE, self._id)
+    def _write(self, call: Call) -> None:
+        """Gives a command for each value that the call has changed."""
+        writers, held = self._writers, self._held
+        if len(writers) < _FEWEST_BY_COLUMN:
+            for slot, event in writers.items():
+                if (value := held[slot]) is UNSET:
+                    call.add(wire.CLEAR, self._id, event, b"")
+                else:
+                    call.add(
+                        wire.SET_VALUE, self._id, event, value if type(value) is bytes else encode(value)
+                    )
+            return
+        values, events = columns.picked(held, writers), list(writers.values())
+        order, clear = wire.order(wire.SET_VALUE, self._id), wire.order(wire.CLEAR, self._id)
         if self._writes_ints:
-            return columns.table(orders, events, [columns.of_type(values, int)])
-        if object not in map(type, values):
-            return columns.table(orders, events, [columns.of_held(values)])
-        clear = wire.order(wire.CLEAR, self._id)
-        each = [clear if value is UNSET else orders for value in values]
-        return columns.table(each, events, [columns.of_held([0 if it is UNSET else it for it in values])])
+            call.add_table(columns.table(order, events, [columns.of_type(values, int)]))
+        else:
+            orders = [clear if value is UNSET else order for value in values]
+            operands = columns.of_held([0 if value is UNSET else value for value in values])
+            call.add_table(columns.table(orders, events, [operands]))
 
 
 class _Folding(Generic[T]):

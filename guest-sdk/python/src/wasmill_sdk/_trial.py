@@ -1,5 +1,6 @@
 """Watches the import of `main.py` for what would give other results in each instance than in the build."""
 
+import re
 import sys
 from types import BuiltinFunctionType, CodeType, MethodDescriptorType
 from typing import Any
@@ -13,6 +14,8 @@ _CHANCE = {"getrandbits", "random", "seed", "urandom"}
 _LOGGING = "/python/logging/"
 # What the import system looks for, and need not find.
 _PROBES = ("__pycache__", "/__init__.")
+_is_test = re.compile("tests?|test_.*|conftest").fullmatch
+# A number in `sys.monitoring` that no debugger or profiler has.
 _TOOL = 4
 
 
@@ -37,8 +40,11 @@ class Trial:
     def __exit__(self, kind: object, error: BaseException | None, stack: object) -> None:
         self._monitoring.set_events(_TOOL, 0)
         files.on_missing = None
-        if error is not None and isinstance(error.__cause__, MemoryError | OSError):
-            self._object(f"its top level meets a limit of the sandbox: {type(error.__cause__).__name__}")
+        cause = error.__cause__ if error else None
+        if isinstance(cause, MemoryError | OSError):
+            self._object(f"its top level meets a limit of the sandbox: {type(cause).__name__}")
+        elif isinstance(cause, ModuleNotFoundError) and _is_test(cause.name or ""):
+            self._object(f"it imports `{cause.name}`, and tests are not attached")
 
     def _object(self, objection: str) -> None:
         self.objection = self.objection or objection
