@@ -49,6 +49,14 @@ pub fn prefetch_start<T: ?Sized>(value: &T) {
     line(std::ptr::from_ref(value).addr());
 }
 
+/// For a walk over rows, in which each start follows from the one before and so would wait for every cache miss. It
+/// prefetches as much as the row of `size` bytes that `rest` starts with, some way ahead.
+#[inline(always)]
+pub fn prefetch_walk(rest: &[u8], size: usize) {
+    const AHEAD: usize = 4096;
+    lines(rest.as_ptr().addr().wrapping_add(AHEAD), size.min(AHEAD));
+}
+
 /// Prefetches what a search of one hash table reads first.
 ///
 /// It counts on hashbrown's layout: the buckets run downwards from the control bytes, and a search starts at the low

@@ -65,7 +65,7 @@ pub struct Values {
 
 impl Item<'_> {
     /// Appends it as JSON. What has no JSON form is null.
-    #[inline]
+    #[inline(always)]
     pub fn write(self, out: &mut Vec<u8>) {
         match self {
             Self::Int(int) => out.extend_from_slice(itoa::Buffer::new().format(int).as_bytes()),
@@ -113,6 +113,12 @@ impl Values {
                 let follows = if row + 1 == self.rows { None } else { separator.as_ref() };
                 start <= end && end <= bytes.len() && (separator.is_none() || bytes.get(end) == follows)
             })
+    }
+
+    /// Makes room for so many more `rows` of short values.
+    pub fn reserve(&mut self, rows: usize) {
+        self.parts.data.reserve(24 * rows);
+        self.parts.ends.reserve(4 * rows);
     }
 
     /// Its buffers.
@@ -268,7 +274,9 @@ impl Values {
 
     #[inline(always)]
     fn add_text(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
-        self.parts.text.extend(self.separator().filter(|_| self.rows > 0));
+        if self.rows > 0 {
+            self.parts.text.push(if self.parts.kind == Kind::Text { 0 } else { b',' });
+        }
         write(&mut self.parts.text);
         self.parts.ends.extend_from_slice(&(self.parts.text.len() as u32).to_le_bytes());
     }

@@ -74,7 +74,9 @@ pub fn manifest_schema(registry: &Registry) -> String {
             false,
         )
     };
-    let operators = nodes(registry.operators, |it| TimeSpec::keys(false).into_iter().chain(it.has_expressions.then(functions)).collect());
+    let operators = nodes(registry.operators, |it| {
+        TimeSpec::keys(false).into_iter().chain(it.has_expressions.then(functions)).collect()
+    });
     let mut keys = Settings::keys();
     keys.extend([
         Key::new("sources", sources, "Where records come from, by name.", true),

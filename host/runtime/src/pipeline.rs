@@ -60,7 +60,9 @@ impl Pipeline {
             {
                 let (node, part) = define(&table, role, registry);
                 // A component that did not load is reported as that.
-                let has_guest = (node.shape.schema.code.is_some() && table.keys().any(|key| key == "component")) || part.is_none();
+                let has_guest = (node.shape.schema.code.is_some()
+                    && table.keys().any(|key| key == "component"))
+                    || part.is_none();
                 let time = (role != Role::Sink)
                     .then(|| TimeSpec::from_manifest(&table, role == Role::Source, has_guest))
                     .flatten();

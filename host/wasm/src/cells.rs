@@ -6,21 +6,21 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 use anyhow::Result;
-use wasmill_core::key::Key;
 use wasmill_core::limits::BATCH_BYTES;
 use wasmill_core::operator::{Held, Reject};
 use wasmill_core::state::memory::MemoryState;
-use wasmill_core::state::{Cell, Expiry, Stamp, Stored, Times, Visit};
-use wasmill_core::time::{NO_TIME, TimeDomain, Timestamp};
+use wasmill_core::state::{Expiry, Stamp, Stored, Visit};
 
 use crate::declared::{Access, Declared, Interface, StateSpec};
 use crate::guest::Guest;
 use crate::operator_state::Element;
+use crate::owner::Owner;
 use crate::packed;
+use crate::plan::Plan;
 use crate::undo::Undoable;
 use crate::wasi::Moment;
 
@@ -28,35 +28,6 @@ use crate::wasi::Moment;
 const PAGE_ITEMS: usize = 4096;
 /// The most cells that are noted for a replay.
 const MOST_NOTED: usize = 10_000;
-
-/// Whose cells are used, and when.
-#[derive(Clone, Copy)]
-pub struct Owner<'a> {
-    pub key: Key<'a>,
-    /// The time of the record or timer.
-    pub time: Timestamp,
-    pub now: Times,
-}
-
-impl Owner<'_> {
-    /// The owner of the states that are not keyed.
-    pub const INSTANCE: Owner<'static> =
-        Owner { key: Key::NONE, time: NO_TIME, now: Times { event: NO_TIME, processing: NO_TIME } };
-
-    #[inline]
-    fn stamp(&self, spec: &StateSpec) -> Stamp {
-        spec.stamp(|domain| match domain {
-            TimeDomain::Event => self.time.max(self.now.event),
-            TimeDomain::Processing => self.now.processing,
-        })
-    }
-
-    /// The address of a cell of this key, or of the instance if the state is not keyed.
-    #[inline]
-    pub fn cell<'a>(&'a self, spec: &StateSpec, sub: &'a [u8]) -> Cell<'a> {
-        spec.table.cell(if spec.kind.is_keyed() { self.key } else { Key::NONE }, sub)
-    }
-}
 
 /// A stored value, at its state's present version.
 pub struct Value<'a> {
@@ -117,7 +88,7 @@ impl Stores {
 }
 
 impl ValueDecoder {
-    #[inline]
+    #[inline(always)]
     fn read<'a>(
         &mut self,
         id: usize,
@@ -192,7 +163,7 @@ impl Cells {
     }
 
     /// A value, or a map's entry.
-    #[inline]
+    #[inline(always)]
     pub fn get(&mut self, id: usize, owner: &Owner<'_>, sub: &[u8]) -> Result<Option<Value<'_>>, Reject> {
         let spec = &self.declared.states[id];
         let stored = self.stores.of(spec).get(owner.cell(spec, sub))?;
@@ -200,8 +171,40 @@ impl Cells {
         live.map(|stored| self.decoder.read(id, spec, sub, stored)).transpose()
     }
 
+    /// Visits the values of a keyed state that these `slots` of a plan have, for as long as `visit` returns true.
+    #[inline(always)]
+    pub fn get_each(
+        &mut self,
+        id: usize,
+        plan: &Plan,
+        slots: Range<usize>,
+        mut visit: impl FnMut(Option<Value<'_>>, &StateSpec) -> Result<bool, Reject>,
+    ) -> Result<(), Reject> {
+        let spec = &self.declared.states[id];
+        let keys: Vec<_> = slots.clone().map(|slot| plan.owner(slot as u32).key).collect();
+        let mut slot = slots.start as u32;
+        let mut failure = None;
+        self.stores.keyed.get_each(spec.table, &keys, &mut |stored| {
+            slot += 1;
+            let outcome = match stored {
+                Some(&Stored { value, stamp: Stamp { version, expiry: None, is_packed } })
+                    if version == spec.version && self.decoder.noted.is_none() =>
+                {
+                    visit(Some(Value { bytes: value.into(), is_packed }), spec)
+                }
+                _ => {
+                    let live = stored.filter(|stored| !plan.owner(slot - 1).now.has_expired(stored.stamp));
+                    let value = live.map(|&stored| self.decoder.read(id, spec, &[], stored)).transpose();
+                    value.and_then(|value| visit(value, spec))
+                }
+            };
+            outcome.map_err(|reject| failure = Some(reject)) == Ok(true)
+        })?;
+        failure.map_or(Ok(()), Err)
+    }
+
     /// Sets a value or a map's entry, or with `None` removes it.
-    #[inline]
+    #[inline(always)]
     pub fn set(&mut self, id: usize, owner: &Owner<'_>, sub: &[u8], value: Option<&[u8]>) -> Result<()> {
         let spec = &self.declared.states[id];
         let stamp = Stamp { is_packed: self.declared.interface == Interface::Column, ..owner.stamp(spec) };

@@ -30,6 +30,7 @@ mod map_key;
 mod operator;
 mod operator_state;
 mod overlay;
+mod owner;
 mod packed;
 mod plan;
 mod program;

@@ -14,7 +14,7 @@ use wasmill_core::operator::{
     Component, Context, Held, Instance, Operator, OperatorFactory, Progress, Reject, ticks_so_far,
 };
 use wasmill_core::plan::Shape;
-use wasmill_core::state::OperatorStateEntry;
+use wasmill_core::state::{HeldValues, OperatorStateEntry, State};
 use wasmill_core::time::{Timestamp, rfc3339};
 
 use crate::call_sizer::{CallSizer, MOST_EVENTS};
@@ -109,6 +109,12 @@ impl Factory {
 impl OperatorFactory for Factory {
     fn open(&self, instance: Instance) -> Result<Box<dyn Operator>> {
         Ok(Box::new(self.instance(instance, MOST_EVENTS)?))
+    }
+
+    fn cached(&self, state: Box<dyn State>) -> Box<dyn State> {
+        let states = &self.program.declared.states;
+        let has_values = states.iter().any(|spec| !spec.table.is_ordered() && spec.ttl.is_none());
+        if has_values { HeldValues::before(state) } else { state }
     }
 
     fn component(&self) -> Option<&Path> {

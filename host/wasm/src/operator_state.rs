@@ -6,9 +6,10 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use wasmill_core::state::{OperatorStateEntry, Redistribution, Stamp, Stored};
 
-use crate::cells::{Cells, Owner, Value};
+use crate::cells::{Cells, Value};
 use crate::declared::{MEMORY_NAME, StateKind};
 use crate::exports::MemoryEntry;
+use crate::owner::Owner;
 
 /// The value of a state entry: a list's element, or an entry of a broadcast map. Checkpoints hold it.
 #[derive(Serialize, Deserialize)]

@@ -12,9 +12,9 @@ use wasmill_core::state::{State, Timer, Times};
 use wasmill_core::time::{END_OF_TIME, NO_TIME, TimeDomain, Timestamp};
 use wasmill_core::values::{Item, Kind, Values};
 
-use crate::cells::Owner;
 use crate::command::pack;
 use crate::declared::{Declared, Interface};
+use crate::owner::Owner;
 
 /// The slot of an event that has no key.
 pub const NO_SLOT: u32 = u32::MAX;
@@ -58,6 +58,8 @@ pub struct Plan {
     pub events: Vec<Event>,
     /// The timers among the events, in order. They have been taken out of the state.
     pub timers: Vec<(TimeDomain, Timer)>,
+    /// The event and the slot of each.
+    pub timer_slots: Vec<(u32, u32)>,
     pub encoded_events: Vec<u8>,
     /// The slots' keys, as JSON.
     pub keys: Values,
@@ -98,7 +100,7 @@ pub struct Planner {
     /// A guest holds one value for each slot, so all of a slot's events must agree on what expired.
     slot_has_one_time: bool,
     /// An open-addressed table of the plan's slots.
-    slot_table: Vec<u32>,
+    slot_table: Vec<u16>,
 }
 
 impl EventKind {
@@ -188,10 +190,7 @@ impl Plan {
 
     /// The number of timers among the first `handled` events.
     pub fn timers_among(&self, handled: usize) -> usize {
-        if self.timers.is_empty() {
-            return 0;
-        }
-        self.events[..handled].iter().filter(|event| event.kind.domain().is_some()).count()
+        self.timer_slots.partition_point(|&(event, _)| (event as usize) < handled)
     }
 
     /// Puts the timers that are not among the first `handled` events back, and returns the number of
@@ -207,6 +206,7 @@ impl Plan {
     fn clear(&mut self) {
         self.events.clear();
         self.timers.clear();
+        self.timer_slots.clear();
         self.encoded_events.clear();
         self.keys.reset(Kind::Json);
         self.fields.iter_mut().for_each(|column| column.reset(Kind::Integer));
@@ -236,7 +236,7 @@ impl Cursor<'_> {
     /// The watermark up to which timers fire before `row`.
     #[inline]
     fn watermark_at(&self, row: usize) -> Timestamp {
-        if row < self.batch.len() { self.batch.row(row).header.watermark } else { self.batch.watermark }
+        self.batch.headers().get(row).map_or(self.batch.watermark, |header| header.watermark)
     }
 
     /// Which of the `first` timers of the two domains fires before the watermark rises to `until`.
@@ -284,7 +284,7 @@ impl Planner {
         plan.now = now.processing;
         plan.is_ending = false;
         self.slot_table.clear();
-        self.slot_table.resize((4 * most).next_power_of_two(), NO_SLOT);
+        self.slot_table.resize((8 * most).next_power_of_two(), u16::MAX);
         let mut row = cursor.row;
         cursor.batch.prefetch_columns(row.min(cursor.batch.len())..cursor.batch.len().min(row + most));
         let mut watermark = now.event;
@@ -292,7 +292,7 @@ impl Planner {
         while plan.events.len() < most {
             let until = cursor.watermark_at(row);
             let Some(domain) = cursor.due(first, until) else {
-                if row >= cursor.batch.len() || plan.is_ending || !self.add_row(plan, cursor.batch.row(row)) {
+                if row >= cursor.batch.len() || plan.is_ending || !self.add_row(plan, cursor.batch, row) {
                     break;
                 }
                 row += 1;
@@ -347,14 +347,15 @@ impl Planner {
         if plan.is_ending && domain == TimeDomain::Processing && slot < known_slots {
             return false;
         }
+        plan.timer_slots.push((plan.events.len() as u32, slot));
         plan.push(Event { cause, time: timer.time, slot, input: 0, kind }, plan.values.len(), 0);
         true
     }
 
     /// Returns whether the row can be part of this call.
     #[inline(always)]
-    fn add_row(&mut self, plan: &mut Plan, row: Row<'_>) -> bool {
-        let header = row.header;
+    fn add_row(&mut self, plan: &mut Plan, batch: &Batch, row: usize) -> bool {
+        let header = &batch.headers()[row];
         let start = plan.values.len();
         let cause = Header { port: MAIN, ..*header };
         let mut event =
@@ -366,7 +367,9 @@ impl Planner {
                 event.cause.time = wasmill_core::time::first_after(header.watermark);
             }
         } else if self.wiring.is_keyed {
-            let Some(slot) = self.slot(plan, row.key, header.time, header.watermark) else { return false };
+            let Some(slot) = self.slot(plan, batch.key(row), header.time, header.watermark) else {
+                return false;
+            };
             event.slot = slot;
         }
         match &self.field_labels {
@@ -375,8 +378,10 @@ impl Planner {
                 plan.field_rows += 1;
                 return true;
             }
-            Some(labels) if event.kind == EventKind::Record => write_fields(labels, row, &mut plan.values),
-            _ => plan.values.extend_from_slice(row.value),
+            Some(labels) if event.kind == EventKind::Record => {
+                write_fields(labels, batch.row(row), &mut plan.values)
+            }
+            _ => plan.values.extend_from_slice(batch.row(row).value),
         }
         plan.push(event, start, plan.values.len() - start);
         true
@@ -387,19 +392,19 @@ impl Planner {
     fn slot(&mut self, plan: &mut Plan, key: Key<'_>, time: Timestamp, watermark: Timestamp) -> Option<u32> {
         let mask = self.slot_table.len() - 1;
         let mut at = key.hash as usize & mask;
-        while let Some(slot) = plan.slots.get(self.slot_table[at] as usize) {
+        while let Some(slot) = plan.slots.get(usize::from(self.slot_table[at])) {
             if slot.hash == key.hash && key.has_bytes(plan.key(slot).bytes) {
                 let fits = !self.slot_has_one_time || (slot.time, slot.watermark) == (time, watermark);
-                return fits.then_some(self.slot_table[at]);
+                return fits.then_some(self.slot_table[at].into());
             }
             at = (at + 1) & mask;
         }
-        self.slot_table[at] = plan.slots.len() as u32;
+        self.slot_table[at] = plan.slots.len() as u16;
         plan.keys.push(Item::Json(key.bytes));
         let start = (plan.keys.byte_len() - key.bytes.len()) as u32;
         let len = key.bytes.len() as u32;
         plan.slots.push(Slot { hash: key.hash, start, len, time, watermark });
-        Some(self.slot_table[at])
+        Some(self.slot_table[at].into())
     }
 }
 

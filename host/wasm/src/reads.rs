@@ -159,22 +159,24 @@ impl Transaction {
     ) -> Result<(), Reject> {
         self.event(0)?;
         self.state(id, Some(Access::Value), slot)?;
-        let declared = self.cells.declared.clone();
-        let spec = &declared.states[id as usize];
         let plan = &*self.plan;
         if slot as usize >= plan.slot_count() {
             misuse!("it named key slot {slot} in a call of {}", plan.slot_count());
         }
         let ahead = &mut self.read_ahead[id as usize];
         let slots = ahead.range(slot as usize, plan.slot_count());
-        let mut cells = slots.clone().map(|slot| spec.table.cell(plan.owner(slot as u32).key, &[]));
-        self.cells.stores.keyed.state.prefetch(&mut cells)?;
-        for slot in slots {
-            ahead.ended_at(slot + 1);
-            if visit(self.cells.get(id as usize, &plan.owner(slot as u32), &[])?, spec)? {
-                break;
-            }
-        }
+        let mut next = slots.start;
+        self.cells.get_each(
+            id as usize,
+            plan,
+            slots,
+            #[inline(always)]
+            |value, spec| {
+                next += 1;
+                visit(value, spec).map(|has_enough| !has_enough)
+            },
+        )?;
+        ahead.ended_at(next);
         Ok(())
     }
 
@@ -191,9 +193,13 @@ impl Transaction {
     /// The same as a column.
     pub fn value_column(&mut self, id: u32, slot: u32) -> Result<Values, Reject> {
         let mut entries = Entries::new(self.cells.declared.uses_packed);
-        self.visit_values(id, slot, |value, spec| {
-            entries.push_value(value, spec).map(|()| entries.is_full())
-        })?;
+        entries.values.reserve(self.plan.slot_count());
+        self.visit_values(
+            id,
+            slot,
+            #[inline(always)]
+            |value, spec| entries.push_value(value, spec).map(|()| entries.is_full()),
+        )?;
         Ok(entries.values)
     }
 
@@ -217,6 +223,7 @@ impl Transaction {
             None => self.prefetch_maps(id, slot as usize).map(|()| event..event + 1)?,
         };
         let mut keys = Values::new(Kind::Binary);
+        keys.reserve(events.len());
         for later in events.clone() {
             let has_state = plan.events[later].slot != NO_SLOT || !spec.kind.is_keyed();
             keys.push(match field {
@@ -236,6 +243,8 @@ impl Transaction {
             self.cells.stores.keyed.state.prefetch(&mut cells)?;
         }
         let mut entries = Entries::new(declared.uses_packed);
+        entries.keys.reserve(events.len());
+        entries.values.reserve(events.len());
         for entry in wanted() {
             if let Some((owner, key)) = entry {
                 entries.push_key(key, spec)?;
@@ -252,18 +261,25 @@ impl Transaction {
         Ok((entries.keys, entries.values))
     }
 
-    /// A page of an event's map or list. A first page comes with the small maps or lists of some later slots.
+    /// A page of an event's map or list. A first page comes with the small maps or lists of some other slots.
     pub fn page_columns(&mut self, id: u32, event: u32, start: &[u8], limit: u32) -> Result<Page, Reject> {
         let is_list = self.state(id, None, self.event(event)?.slot)?.kind.access() == Access::List;
         let slot = self.reader(id, if is_list { Access::List } else { Access::Map }, event, start)?;
         let declared = self.cells.declared.clone();
         let spec = &declared.states[id as usize];
         let plan = &*self.plan;
-        let ahead = &mut self.pages_ahead[id as usize];
-        let reads_ahead = start.is_empty() && spec.kind.is_keyed() && !ahead.has_passed(slot as usize);
-        let slots = if reads_ahead { ahead.range(slot as usize, plan.slot_count()) } else { 0..0 };
-        if slots.len() > 1 {
-            let mut cells = slots.clone().map(|slot| spec.table.cell(plan.owner(slot as u32).key, &[]));
+        // What a timer reads, other timers are likely to, and what a record reads, other records.
+        let is_timer = plan.events[event as usize].kind.domain().is_some();
+        let ahead = &mut self.pages_ahead[id as usize][usize::from(is_timer)];
+        let (first, count) = match is_timer {
+            true => (plan.timer_slots.partition_point(|&(first, _)| first < event), plan.timer_slots.len()),
+            false => (slot as usize, plan.slot_count()),
+        };
+        let slot_at = |place: usize| if is_timer { plan.timer_slots[place].1 } else { place as u32 };
+        let reads_ahead = start.is_empty() && spec.kind.is_keyed() && !ahead.has_passed(first);
+        let places = if reads_ahead { ahead.range(first, count) } else { first..first + 1 };
+        if places.len() > 1 {
+            let mut cells = places.clone().map(|place| spec.table.cell(plan.owner(slot_at(place)).key, &[]));
             self.cells.stores.keyed.state.prefetch_scans(&mut cells)?;
         }
         // A list's own counter has the empty `sub`.
@@ -272,7 +288,11 @@ impl Transaction {
         let mut last = Vec::new();
         let mut groups = Vec::new();
         let mut next = None;
-        for (index, slot) in [slot].into_iter().chain(slots.skip(1).map(|slot| slot as u32)).enumerate() {
+        let mut has_group = vec![false; if places.len() > 1 { plan.slot_count() } else { 0 }];
+        for (index, slot) in [slot].into_iter().chain(places.skip(1).map(slot_at)).enumerate() {
+            if has_group.get_mut(slot as usize).is_some_and(|has| std::mem::replace(has, true)) {
+                continue;
+            }
             let before = entries.values.len();
             let limit = if index == 0 { limit } else { limit.min(MOST_AHEAD) };
             let has_more = self.cells.page(id as usize, &plan.owner(slot), start, limit, |sub, value| {
@@ -294,7 +314,7 @@ impl Transaction {
                 [slot, (entries.values.len() - before) as u32].map(u32::to_le_bytes).as_flattened(),
             );
             if reads_ahead {
-                ahead.ended_at(slot as usize + 1);
+                ahead.ended_at(first + index + 1);
             }
             if has_more || entries.is_full() {
                 break;

@@ -71,10 +71,11 @@ pub struct Transaction {
     has_commands: Vec<bool>,
     /// An operand whose form has been changed.
     operand: Vec<u8>,
-    /// By state, the guesses for its values or for its maps as a whole, for single entries, and for pages.
+    /// By state, the guesses for its values or for its maps as a whole, for single entries, and for the pages
+    /// of records and of timers.
     pub(super) read_ahead: Vec<ReadAhead>,
     pub(super) entries_ahead: Vec<ReadAhead>,
-    pub(super) pages_ahead: Vec<ReadAhead>,
+    pub(super) pages_ahead: Vec<[ReadAhead; 2]>,
 }
 
 impl Transaction {
@@ -83,7 +84,7 @@ impl Transaction {
         Self {
             read_ahead: guesses.clone(),
             entries_ahead: guesses.clone(),
-            pages_ahead: guesses,
+            pages_ahead: vec![Default::default(); guesses.len()],
             failed: Vec::new(),
             has_commands: Vec::new(),
             operand: Vec::new(),
@@ -109,7 +110,8 @@ impl Transaction {
         self.has_commands.clear();
         self.has_commands.resize(self.plan.events.len(), false);
         self.operand.shrink_to(BATCH_BYTES);
-        let guesses = [&mut self.read_ahead, &mut self.entries_ahead, &mut self.pages_ahead];
+        let guesses =
+            [&mut self.read_ahead[..], &mut self.entries_ahead, self.pages_ahead.as_flattened_mut()];
         guesses.into_iter().flatten().for_each(ReadAhead::begin_call);
         for store in self.cells.stores.both() {
             store.remembers = true;

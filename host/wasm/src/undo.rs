@@ -6,7 +6,7 @@ use anyhow::Result;
 use smallvec::SmallVec;
 use wasmill_core::key::Key;
 use wasmill_core::limits::BATCH_BYTES;
-use wasmill_core::state::{Cell, Entry, Stamp, State, Stored, Table, Visit};
+use wasmill_core::state::{Cell, Entry, Stamp, State, Stored, Table, Visit, VisitValue};
 
 use crate::overlay::Overlay;
 
@@ -43,7 +43,7 @@ impl Undoable {
     }
 
     /// The value of a cell.
-    #[inline]
+    #[inline(always)]
     pub fn get(&mut self, cell: Cell<'_>) -> Result<Option<Stored<'_>>> {
         if !self.overlay.is_empty()
             && let Some(waiting) = self.overlay.get(cell)
@@ -51,6 +51,17 @@ impl Undoable {
             return Ok(waiting);
         }
         self.state.get(cell)
+    }
+
+    /// As [`State::get_each`].
+    #[inline]
+    pub fn get_each(&mut self, table: Table, keys: &[Key<'_>], visit: VisitValue<'_>) -> Result<()> {
+        if self.overlay.is_empty() {
+            return self.state.get_each(table, keys, visit);
+        }
+        // One value is enough for a call that has written so much.
+        visit(self.get(table.cell(keys[0], &[]))?.as_ref());
+        Ok(())
     }
 
     /// As [`State::scan`].
@@ -86,7 +97,7 @@ impl Undoable {
     }
 
     /// Sets a cell, or with `None` removes it.
-    #[inline]
+    #[inline(always)]
     pub fn write(&mut self, cell: Cell<'_>, stored: Option<Stored<'_>>) -> Result<()> {
         if self.remembers {
             if self.must_wait() {

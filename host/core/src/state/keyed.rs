@@ -5,7 +5,8 @@ use std::ops::ControlFlow;
 use anyhow::{Error, Result};
 use smallvec::SmallVec;
 
-use super::{Cell, Entry, Snapshot, Stamp, Stored, Timer};
+use super::{Cell, Entry, Snapshot, Stamp, Stored, Table, Timer};
+use crate::key::Key;
 use crate::time::{TimeDomain, Timestamp};
 
 /// What both clocks read.
@@ -42,6 +43,9 @@ pub(super) const MOST_PEEKED: usize = 1280;
 /// Is given the `sub` and value of each cell of a scan.
 pub type Visit<'a> = &'a mut dyn FnMut(&[u8], Stored<'_>) -> ControlFlow<()>;
 
+/// Is given a value, or that there is none, and returns whether it wants the next.
+pub type VisitValue<'a> = &'a mut dyn FnMut(Option<&Stored<'_>>) -> bool;
+
 /// The cells and timers of a range of key groups. One thread owns it.
 ///
 /// Reads may return expired values, which the caller tests with [`Times::has_expired`] against the
@@ -50,8 +54,25 @@ pub trait State: Send {
     /// The value of a cell.
     fn get(&mut self, cell: Cell<'_>) -> Result<Option<Stored<'_>>>;
 
+    /// Visits the value of the cell with no `sub` that each of `keys` has in a point table, for as long as `visit` says.
+    fn get_each(&mut self, table: Table, keys: &[Key<'_>], visit: VisitValue<'_>) -> Result<()> {
+        self.prefetch(&mut keys.iter().map(|&key| table.cell(key, &[])))?;
+        for &key in keys {
+            if !visit(self.get(table.cell(key, &[]))?.as_ref()) {
+                break;
+            }
+        }
+        Ok(())
+    }
+
     /// Sets the value of a cell.
     fn put(&mut self, cell: Cell<'_>, stored: Stored<'_>) -> Result<()>;
+
+    /// Sets the values that a cache in front of it has held. That may be for a snapshot, so this must not wait for a disk.
+    fn put_back(&mut self, values: &[(Cell<'_>, Stored<'_>)]) -> Result<()> {
+        self.prefetch(&mut values.iter().map(|&(cell, _)| cell))?;
+        values.iter().try_for_each(|&(cell, stored)| self.put(cell, stored))
+    }
 
     /// Removes a cell, if it exists.
     fn delete(&mut self, cell: Cell<'_>) -> Result<()>;

@@ -6,6 +6,7 @@
 mod backend;
 mod cell;
 mod held_timers;
+mod held_values;
 mod keyed;
 pub mod memory;
 mod operator_state;
@@ -19,7 +20,8 @@ mod tests;
 pub use backend::{Backend, StateSettings, WorkingState};
 pub use cell::{Cell, Entry, Expiry, Stamp, Stored, Table, Timer, rank};
 pub use held_timers::HeldTimers;
-pub use keyed::{State, Times, Visit, merge_scan};
+pub use held_values::HeldValues;
+pub use keyed::{State, Times, Visit, VisitValue, merge_scan};
 pub use operator_state::{OperatorStateEntry, Redistribution, redistribute};
 pub use schema::{Schema, TableInfo};
 pub use snapshot::{

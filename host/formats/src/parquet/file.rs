@@ -11,7 +11,7 @@ use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
-use wasmill_core::prefetch::prefetch;
+use wasmill_core::prefetch::prefetch_walk;
 
 use super::{arrays, footer};
 use crate::write::FileEncoder;
@@ -25,8 +25,6 @@ const BATCH_ROWS: usize = 1024;
 const DICTIONARY_BYTES: usize = 32 << 10;
 /// From this size on, staged rows are worth a thread.
 const LARGE_GROUP_BYTES: usize = 4 << 20;
-/// Staged rows are prefetched this many bytes ahead.
-const READ_AHEAD: usize = 4096;
 
 struct RowGroups {
     schema: Arc<Schema>,
@@ -71,10 +69,7 @@ impl RowGroups {
             while !rest.is_empty() && rows.len() < BATCH_ROWS {
                 let before = rest;
                 rows.push(self.take_row(&mut rest)?);
-                // Each row's start follows from the one before, so the walk alone would wait for every cache miss.
-                prefetch(
-                    before.get(READ_AHEAD..READ_AHEAD + before.len() - rest.len()).unwrap_or(&before[..1]),
-                );
+                prefetch_walk(before, before.len() - rest.len());
             }
             self.writer.write(&batch(&self.schema, &Vec::from_iter(rows.iter().map(|row| Some(&**row))))?)?;
         }

@@ -12,7 +12,8 @@ use wasmill_core::values::Item;
 use wasmill_core::warn;
 
 use super::{Blob, FORMAT, Failed, FailedEvent, Saved, SavedCell, SavedEvent};
-use crate::cells::{Cells, Owner, Value};
+use crate::cells::{Cells, Value};
+use crate::owner::Owner;
 use crate::plan::{Cursor, NO_SLOT, Plan};
 use crate::program::Program;
 

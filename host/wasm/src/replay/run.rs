@@ -21,10 +21,11 @@ use wasmill_core::time::{NO_TIME, TimeDomain, rfc3339};
 use wasmill_core::warn;
 
 use super::{FORMAT, Failed, FailedEvent, Saved, SavedEvent};
-use crate::cells::{self, Cells, Owner};
+use crate::cells::{self, Cells};
 use crate::declared::{Declared, Role};
 use crate::describe::describe_cell;
 use crate::operator::Factory;
+use crate::owner::Owner;
 use crate::plan::{Cursor, EventKind, Wiring};
 use crate::program::{Program, Purpose};
 use crate::settings::{Grants, Settings};

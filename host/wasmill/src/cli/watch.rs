@@ -178,7 +178,8 @@ fn components(manifest: &ManifestArgs) -> Option<Vec<PathBuf>> {
     let Some(operators) = root.table("operators") else { return Some(Vec::new()) };
     let named = |name| {
         let operator = operators.table(name)?;
-        let functions = || operator.optional("functions").or_else(|| operator.at("functions").optional("component"));
+        let functions =
+            || operator.optional("functions").or_else(|| operator.at("functions").optional("component"));
         operator.optional("component").or_else(functions)
     };
     Some(operators.keys().filter_map(named).collect())

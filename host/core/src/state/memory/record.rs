@@ -17,13 +17,11 @@ use anyhow::{Context, Result};
 use smallvec::SmallVec;
 
 use crate::key::{Key, are_same};
-use crate::prefetch::prefetch;
+use crate::prefetch::prefetch_walk;
 use crate::state::{Cell, Entry, Expiry, Stamp, Stored, Table, Timer};
 use crate::time::TimeDomain;
 
 const HEADER: usize = 18;
-/// A walk over records prefetches those this many bytes ahead.
-const READ_AHEAD: usize = 4096;
 
 /// It deletes its cell.
 const TOMBSTONE: u8 = 1;
@@ -119,8 +117,7 @@ impl<'a> Record<'a> {
             let record = (rest.len() >= HEADER)
                 .then(|| Self::at(rest))
                 .filter(|record| record.size() <= rest.len())?;
-            // Each record's start follows from the one before, so the walk alone would wait for every cache miss.
-            prefetch(rest.get(READ_AHEAD..READ_AHEAD + record.size().min(READ_AHEAD)).unwrap_or(&rest[..1]));
+            prefetch_walk(rest, record.size());
             next += record.size();
             Some((offset, record))
         })

@@ -89,6 +89,14 @@ impl Cells {
         Ok(())
     }
 
+    /// Sets values, and leaves it to the next use to make room for them.
+    pub fn put_over_budget(&mut self, values: &[(Cell<'_>, Stored<'_>)]) {
+        values.iter().for_each(|&(cell, _)| self.shards[shard_of(cell)].expect(cell));
+        values
+            .iter()
+            .for_each(|&(cell, stored)| self.shards[shard_of(cell)].put(cell, stored, &mut self.size));
+    }
+
     pub fn delete(&mut self, db: &mut Database, cell: Cell<'_>) -> Result<()> {
         self.make_room(db)?;
         if self.shards[shard_of(cell)].delete(cell, &mut self.size) {

@@ -138,6 +138,11 @@ impl State for RocksState {
         self.cells.put(&mut self.db, cell, stored)
     }
 
+    fn put_back(&mut self, values: &[(Cell<'_>, Stored<'_>)]) -> Result<()> {
+        self.cells.put_over_budget(values);
+        Ok(())
+    }
+
     fn delete(&mut self, cell: Cell<'_>) -> Result<()> {
         self.cells.delete(&mut self.db, cell)
     }

@@ -321,9 +321,13 @@ impl Shard {
         evicted: &mut Evicted,
     ) -> Result<()> {
         let may_expire = self.may_expire || sweep == Sweep::Evict;
-        let mut sweeper = Sweeper { sweep, now, may_expire, stage, size, evicted, lost_cells: false, outcome: Ok(()) };
+        let mut sweeper =
+            Sweeper { sweep, now, may_expire, stage, size, evicted, lost_cells: false, outcome: Ok(()) };
         // Staging a value counts a reference to it, which would wait for each cache miss in turn.
-        self.points.iter().filter(|point| point.slot.status == Status::Dirty).for_each(|point| point.slot.value.prefetch());
+        self.points
+            .iter()
+            .filter(|point| point.slot.status == Status::Dirty)
+            .for_each(|point| point.slot.value.prefetch());
         self.points.retain(|point| {
             let evict = sweep.evicts(&mut point.used);
             let (bytes, sub) = point.name.split_at(point.key_length as usize);
@@ -395,7 +399,8 @@ impl Sweeper<'_, '_> {
     }
 
     fn keeps(&mut self, cell: Cell<'_>, slot: &mut Slot, evict: bool) -> bool {
-        let expired = self.may_expire && slot.stored().is_some_and(|stored| self.now.has_expired(stored.stamp));
+        let expired =
+            self.may_expire && slot.stored().is_some_and(|stored| self.now.has_expired(stored.stamp));
         if slot.status == Status::Dirty && (evict || expired || self.sweep == Sweep::WriteBack) {
             self.write(cell, slot, expired);
         }
