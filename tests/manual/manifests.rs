@@ -119,6 +119,10 @@ impl Completed {
         }
         let operators = manifest.get_mut("operators").and_then(Value::as_object_mut);
         for (name, operator) in operators.into_iter().flatten() {
+            let functions = &operator["functions"];
+            if let Some(component) = functions.as_str().or(functions["component"].as_str()) {
+                make(component, &std::fs::read(guest("suite-rust")).unwrap());
+            }
             let Some(component) = operator["component"].as_str() else { continue };
             make(component, &std::fs::read(guest("record-interface-guest")).unwrap());
             texts(&operator["allow"]["folders"]).for_each(|folder| make(&format!("{folder}/any"), b""));
