@@ -83,6 +83,8 @@ static void test_objects(void) {
         assert(is(object, i % 7 ? "{\"a\":\"b\",\"n\":null}" : "{\"a\":\"b\",\"\\n\":null}"));
     }
     assert(is(wm_object(NULL, 0), "{}"));
+    assert(is(WM_OBJECT({"", wm_null()}, {"eight_ch", wm_null()}), "{\"\":null,\"eight_ch\":null}"));
+    assert(is(WM_OBJECT({"a long \"name\"", wm_null()}), "{\"a long \\\"name\\\"\":null}"));
 }
 
 void test_values(void) {

@@ -70,19 +70,31 @@ INLINE char *wmi_put(char *to, const char *from, size_t size) {
     return to + size;
 }
 
-// As strlen, which in Wasm's C library reads a byte at a time.
-INLINE size_t wmi_length(const char *text) {
-    size_t size = 0;
+// Reads the next 8 bytes of text that has a NUL at its end, and returns how many come before that. What
+// follows the NUL in `*word` is arbitrary.
+INLINE size_t wmi_peek(const char *text, uint64_t *word) {
 #ifdef __wasm__
     // Memory ends at the end of a page, so a word that is within one can be read whole.
     const uint64_t ones = UINT64_MAX / 255;
     const uintptr_t page = 65536;
-    for (; (uintptr_t)(text + size) % page <= page - 8; size += 8) {
-        uint64_t word = wmi_load(text + size, 8), zeros = (word - ones) & ~word & ones * 0x80;
-        if (zeros) return size + (size_t)__builtin_ctzll(zeros) / 8;
+    if (__builtin_expect((uintptr_t)text % page <= page - 8, true)) {
+        *word = wmi_load(text, 8);
+        uint64_t zeros = (*word - ones) & ~*word & ones * 0x80;
+        return (zeros ? (size_t)__builtin_ctzll(zeros) : 64) / 8;
     }
 #endif
-    return size + strlen(text + size);
+    size_t size = 0;
+    for (*word = 0; size < 8 && text[size]; size++) *word |= wmi_load(text + size, 1) << 8 * size;
+    return size;
+}
+
+// As strlen, which in Wasm's C library reads a byte at a time.
+INLINE size_t wmi_length(const char *text) {
+    uint64_t word;
+    size_t size = 0, more;
+    do size += more = wmi_peek(text + size, &word);
+    while (more == 8);
+    return size;
 }
 
 // Writes at most MOST_INT_BYTES, and returns their end.

@@ -186,28 +186,36 @@ __attribute__((noinline)) static wm_json drafted_object(const wm_member *members
     return finish(&draft, "{}");
 }
 
-wm_json wm_object(const wm_member *members, size_t count) {
-    // It is written in the arena's free space, and taken once its size is known.
-    char *start = wmi_values.next;
-    size_t size = 0, room = wmi_values.room;
-    for (size_t i = 0; i < count; i++) {
-        const char *name = members[i].name;
-        if (!name) return drafted_object(members, count);
-        wm_json value = wmi_or_null(members[i].value);
-        size_t letters = wmi_length(name);
-        if (letters + value.size + sizeof ",\"\":}" >= room - size ||
-            !put_quoted(start + size + 1, name, letters)) {
-            return drafted_object(members, count);
-        }
-        start[size] = i > 0 ? ',' : '{';
-        size += letters + 3;
-        start[size++] = ':';
-        wmi_put(start + size, value.text, value.size);
-        size += value.size;
+// Writes a name with no quotes, and returns its end. NULL if it needs a closer look, or comes near `limit`.
+INLINE char *put_name(char *to, const char *limit, const char *name) {
+    for (; to < limit; to += 8, name += 8) {
+        uint64_t word;
+        size_t size = wmi_peek(name, &word);
+        uint64_t unusual = wmi_unusual(word);
+        memcpy(to, &word, 8);
+        if (size < 8) return unusual & (((uint64_t)1 << 8 * size) - 1) ? NULL : to + size;
+        if (unusual) break;
     }
-    if (count == 0) return (wm_json){"{}", 2, NULL};
-    start[size++] = '}';
-    start[size] = '\0';
+    return NULL;
+}
+
+wm_json wm_object(const wm_member *members, size_t count) {
+    // It is written in the arena's free space, and taken once its size is known. The margin is for the last
+    // word of a name, and for punctuation.
+    const size_t margin = 16;
+    if (count == 0 || wmi_values.room <= margin) return drafted_object(members, count);
+    char *start = wmi_values.next, *at = start, *limit = start + wmi_values.room - margin;
+    for (const wm_member *member = members; member < members + count; member++) {
+        wm_json value = wmi_or_null(member->value);
+        memcpy(at, ",\"", 2);
+        at = member->name ? put_name(at + 2, limit, member->name) : NULL;
+        if (!at || at > limit || value.size > (size_t)(limit - at)) return drafted_object(members, count);
+        memcpy(at, "\":", 2);
+        at = wmi_put(at + 2, value.text, value.size);
+    }
+    *start = '{';
+    memcpy(at, "}", 2);
+    size_t size = (size_t)(at + 1 - start);
     return (wm_json){wmi_take(&wmi_values, size + 1), size, NULL};
 }
 
