@@ -86,6 +86,8 @@ fn a_class_that_could_not_work_is_refused_at_the_start() {
           saving: class extends Base { *save() {} },
           named: class extends Base { raw = this.setup.output('raw'); },
           bare: class extends Base { constructor() { super(); } },
+          both: class extends Base { fields = []; onBatch() {} },
+          whole: class extends Operator { onBatch() {} },
         };",
     );
     for (name, message) in [
@@ -94,9 +96,84 @@ fn a_class_that_could_not_work_is_refused_at_the_start() {
         ("saving", "has `save` but no `restore`"),
         ("named", "`raw` must be true or false"),
         ("bare", "super(setup)"),
+        ("both", "both `onRecord` and `onBatch`"),
+        ("whole", "a column for each name in `fields`"),
     ] {
         project.run(&[&format!("operators.visits.config.operator={name}")]).exits(2).says(&[message]);
     }
+}
+
+#[test]
+fn a_record_is_emitted_as_json_stringify_would_write_it() {
+    let project = template_built_from(
+        r#"import { Operator } from 'wasmill-sdk';
+        const values = [1, -0, NaN, 1e21, 'a', 'a\0', '\ud800', null, true, undefined, () => 1, new Date(0), [{}]];
+        const other = { emit(record) { return JSON.stringify(record); } };
+        export default class extends Operator {
+          onRecord({ n }, cx) {
+            const value = values[Math.floor(n / 40) % values.length];
+            const nested = [n];
+            const record = n % 90 < 80 ? { value, nested } : { nested, value };
+            const expected = JSON.stringify(record);
+            if (n % 600 < 300) cx.emit({ expected: other.emit({ value, nested }), value, nested });
+            else cx.emit({ expected, ...record });
+            nested.push('too late');
+          }
+        }"#,
+    );
+    let records = (0..1200).map(|n| json!({"at": "2026-01-05T09:00:00Z", "user": "ada", "n": n}));
+    let output = project.write("input.jsonl", to_lines(records)).run(&[]).succeeds().stdout;
+    assert_eq!(output.lines().count(), 1200);
+    for line in output.lines() {
+        let (expected, members) = line["{\"expected\":".len()..].split_once("}\",").unwrap();
+        let expected: String = serde_json::from_str(&format!("{expected}}}\"")).unwrap();
+        assert_eq!(expected, format!("{{{members}"));
+    }
+}
+
+#[test]
+fn a_batch_emits_in_the_order_of_its_rows_and_sets_no_timers() {
+    let project = template_built_from(
+        "import { Operator } from 'wasmill-sdk';
+        export default class extends Operator {
+          fields = ['page'];
+          onBatch(batch) {
+            if (this.setup.config.timer) batch.setTimer(0);
+            batch.emit({ page: batch.columns.page });
+            for (let row = batch.length - 1; row >= 0; row--) batch.emitRow(row, batch.keys[row]);
+          }
+        }",
+    );
+    let rows = project.run(&[]).succeeds().rows();
+    assert_eq!(rows, project.run(&["batch_size=1"]).succeeds().rows());
+    assert_eq!(rows[..2], [json!({"page": "/"}), json!("ada")]);
+    project.run(&["operators.visits.config.timer=true"]).exits(1).says(&["can set no timers"]);
+}
+
+#[test]
+fn a_component_may_have_only_functions() {
+    let project = template_built_from(
+        "import { scalar } from 'wasmill-sdk';
+        export const twice = scalar(['n integer'], 'integer', (n) => 2 * n);",
+    );
+    let listed = project.wasmill(&["functions", "operator.wasm"]).succeeds().stdout;
+    assert!(listed.contains("twice(n integer) integer"), "{listed}");
+    project.run(&[]).exits(2).says(&["has only functions"]);
+}
+
+#[test]
+fn a_top_level_that_is_slow_or_awaits_runs_during_the_build() {
+    let is_attached = |top_level: &str| {
+        let project = Project::template("js");
+        project.edit("main.js", "export default", &format!("{top_level} export default"));
+        project.author(&["build"]).succeeds();
+        project.append("input.jsonl", "{\"at\":\"2026-01-05T09:03:00Z\",\"user\":\"ada\"}\n");
+        project.run(&[]).exits(1).says(&["at onRecord (main.js:18)"]);
+        let component = std::fs::read(project.path("operator.wasm")).unwrap();
+        component.ends_with(b"\" })")
+    };
+    let top_levels = ["", "await 1;", "for (let turn = 0; turn < 1e8; turn++);"];
+    assert_eq!(top_levels.map(is_attached), [true, false, false]);
 }
 
 #[test]
@@ -114,8 +191,12 @@ fn a_dependency_is_installed_and_bundled() {
 
 #[test]
 fn a_module_that_cannot_run_fails_the_build_and_says_why() {
-    let cases: [(_, &[_]); 3] = [
+    let cases: [(_, &[_]); 4] = [
         ("export default 1;\nnull.x;", &["cannot read property", "(main.js:2)"]),
+        (
+            "import { scalar } from 'wasmill-sdk';\nscalar([], 'int', Date.now);",
+            &["no type int", "main.js:2"],
+        ),
         ("export default class {}", &["must be a class that extends Operator"]),
         ("import 'node:fs';\nexport default 1;", &["none of Node's modules", "main.js:1"]),
     ];

@@ -37,6 +37,11 @@ export function fromUtf8(binary: Binary): string {
   }
 }
 
+/** Whether it has no half of a surrogate pair. A string that crosses to the host must have none. */
+export function isWellFormed(text: string): boolean {
+  return (text as unknown as { isWellFormed(): boolean }).isWellFormed();
+}
+
 /** The text with a replacement character for each half of a surrogate pair. */
 export function wellFormed(text: string): string {
   return (text as unknown as { toWellFormed(): string }).toWellFormed();

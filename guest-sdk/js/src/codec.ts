@@ -11,11 +11,11 @@ export type Key = KeyField | KeyField[] | undefined;
 const SIGN = 1n << 63n;
 /** What `JSON.parse` alone would get wrong: UTF-8, and what may be an integer beyond 2^53. */
 const NEEDS_CARE = /[\x80-\xff]|\d{16}/;
+const MANY_DIGITS = /\d{16}/;
+const LONG_INTEGER = /(?<![.\d])\d{16}/;
 /** What `JSON.stringify` makes of the values that it loses: NaN, a Map, bytes, a number beyond 2^53. */
 const MAY_BE_LOSSY = /null|\{(?:\}|"0")|\d{16}/;
 const { rawJSON } = JSON as unknown as { rawJSON: (text: string) => unknown };
-
-type Replacer = (this: Record<string, unknown>, name: string, value: unknown) => unknown;
 
 /** The built-in type of a value, such as `Map` or `AsyncFunction`. An instance of a class is an `Object`. */
 export function typeName(value: unknown): string {
@@ -45,30 +45,53 @@ function losslessly(this: Record<string, unknown>, name: string, value: unknown)
   return Math.abs(value) > Number.MAX_SAFE_INTEGER ? rawJSON(value.toExponential()) : value;
 }
 
-function stringify(value: unknown, replacer?: Replacer): string {
-  const text = JSON.stringify(value, replacer) as string | undefined;
+/**
+ * What `JSON.stringify` gives, and a bigint as an integer.
+ *
+ * A replacer doubles the cost, so it is used only once the plain way has failed, as it does on a bigint.
+ */
+export function toOptionalJson(value: unknown): string | undefined {
+  try {
+    return JSON.stringify(value);
+  } catch {
+    return JSON.stringify(value, withBigInts);
+  }
+}
+
+/** The JSON of a record. */
+export function toJson(value: unknown): string {
+  const text = toOptionalJson(value);
   if (text === undefined) throw new TypeError(`a value of type ${typeof value} cannot be written as JSON`);
   return text;
 }
 
-/** A replacer doubles the cost, so it is used only once the plain way has failed, as it does on a bigint. */
-function toJson(value: unknown): string {
-  try {
-    return stringify(value);
-  } catch {
-    return stringify(value, withBigInts);
-  }
+/** The JSON of a value that will be read back. What JSON would silently turn into something else is refused. */
+export function toExactJson(value: unknown): string {
+  const text = toJson(value);
+  return typeof value !== "string" && MAY_BE_LOSSY.test(text) ? JSON.stringify(value, losslessly) : text;
 }
 
-/** A record: what `JSON.stringify` gives, and a bigint as an integer. */
 export function encodeRecord(value: unknown): Binary {
   return toUtf8(toJson(value));
 }
 
-/** A value that will be read back. What JSON would silently turn into something else is refused. */
 export function encode(value: unknown): Binary {
-  const text = toJson(value);
-  return toUtf8(typeof value !== "string" && MAY_BE_LOSSY.test(text) ? stringify(value, losslessly) : text);
+  return toUtf8(toExactJson(value));
+}
+
+function notJson(what: string, error: unknown): SyntaxError {
+  return new SyntaxError(`${what} is not JSON: ${(error as Error).message}`);
+}
+
+/** Parses JSON text. `what` names it in an error. */
+export function parse(json: string, what: string): unknown {
+  try {
+    // The first pattern is the quicker, and the second spares long fractions the reviver.
+    const isPlain = json.length < 16 || !MANY_DIGITS.test(json) || !LONG_INTEGER.test(json);
+    return isPlain ? JSON.parse(json) : JSON.parse(json, keepIntegers);
+  } catch (error) {
+    throw notJson(what, error);
+  }
 }
 
 /** Whether `decode` may be told that any part of these bytes is plain. */
@@ -76,18 +99,17 @@ export function isPlain(json: Binary): boolean {
   return !NEEDS_CARE.test(json);
 }
 
-/** Parses JSON. `what` names it in an error. */
+/** Parses the bytes of JSON. `what` names it in an error. */
 export function decode(json: Binary, what: string, plain = isPlain(json)): unknown {
   try {
     return plain ? JSON.parse(json) : JSON.parse(fromUtf8(json), keepIntegers);
   } catch (error) {
-    // eslint-disable-next-line preserve-caught-error -- its message is all that it has to say
-    throw new SyntaxError(`${what} is not JSON: ${(error as Error).message}`);
+    throw notJson(what, error);
   }
 }
 
-export function decodeKey(json: Binary, plain?: boolean): Key {
-  return json === "" ? undefined : (decode(json, "the key", plain) as Key);
+export function parseKey(json: string): Key {
+  return json === "" ? undefined : (parse(json, "the key") as Key);
 }
 
 /** A tag byte, and a body that sorts as the key does. */

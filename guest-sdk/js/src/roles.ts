@@ -1,5 +1,6 @@
 // The three kinds of code that a component can export.
 
+import type { Batch } from "./batch.js";
 import type { Context } from "./context.js";
 import type { Setup } from "./setup.js";
 import type { Timer } from "./time.js";
@@ -33,9 +34,15 @@ export abstract class Operator<In = unknown, Config = Table> extends Code<Config
   declare readonly fields?: readonly string[];
 
   /** Handles a record of the `input`, or of the `left` input of an operator with two. */
-  abstract onRecord(record: In, cx: Context): void;
+  onRecord?(record: In, cx: Context): void;
 
-  /** Handles a record of the `right` input. By default `onRecord` does. */
+  /**
+   * Handles a run of records as columns, in place of `onRecord`. It needs `fields`, and can set no timers.
+   * After an exception it gets the records one at a time, so that only the bad ones fail.
+   */
+  onBatch?(batch: Batch<In>): void;
+
+  /** Handles a record of the `right` input. By default `onRecord` or `onBatch` does. */
   onRight?(record: unknown, cx: Context): void;
 
   /** Handles a timer that is due. */

@@ -1,13 +1,13 @@
 // What an operator declares when it is opened.
 
-import { Output } from "./context.js";
+import { ListState, MapState } from "./collections.js";
+import type { Call } from "./context.js";
+import { Output } from "./emits.js";
 import { Counter, Gauge } from "./metrics.js";
 import {
   AggregatingState,
   type Handle,
   type Kind,
-  ListState,
-  MapState,
   type ReducingState,
   ValueState,
   returned,
@@ -38,11 +38,12 @@ export interface Declaration extends Handle {
 /** All that an operator has declared. */
 export class Declared {
   readonly states: Declaration[] = [];
-  readonly values: ValueState<unknown>[] = [];
   readonly outputs: string[] = [];
   readonly counters = new Map<string, Counter>();
   readonly gauges = new Map<string, Gauge>();
   isOpen = true;
+  /** The call that is under way. */
+  call?: Call;
 }
 
 const OPTIONS = ["eventTimeTtl", "processingTimeTtl", "version", "migrations"];
@@ -157,12 +158,12 @@ export class Setup<Config = Record<string, unknown>> {
 
   /** Declares a figure that only grows. */
   counter(name: string): Counter {
-    return once(this.#open(name).counters, name, new Counter());
+    return once(this.#open(name).counters, name, new Counter(this.#declared));
   }
 
   /** Declares a figure that is set. */
   gauge(name: string): Gauge {
-    return once(this.#open(name).gauges, name, new Gauge());
+    return once(this.#open(name).gauges, name, new Gauge(this.#declared));
   }
 
   #open(name: string): Declared {
@@ -173,9 +174,7 @@ export class Setup<Config = Record<string, unknown>> {
   }
 
   #value<T>(name: string, kind: Kind, options?: StateOptions): ValueState<T> {
-    const state = new ValueState<T>(this.#declare(name, kind, options));
-    this.#declared.values.push(state);
-    return state;
+    return new ValueState(this.#declare(name, kind, options));
   }
 
   #declare(name: string, kind: Kind, options: StateOptions = {}): Declaration {

@@ -1,12 +1,10 @@
-// Typed state. Values are stored as JSON, as in the SDKs of the other languages.
-//
-// Every read gives a new copy, as JSON gives it back. Handing out an object that a call holds would let a
-// change to it last until the end of the batch, and results would depend on the batch size.
+// State with one value for each key. A call holds the values of its keys, and writes each back once.
 
-import { type Binary, toBinary, toBytes } from "./bytes.js";
-import { decode, decodeMapKey, encode, encodeMapKey } from "./codec.js";
-import { Call, type Context, noKey } from "./context.js";
-import { Command, type Commands, EventKind, type Host, NO_SLOT, unpack } from "./wire.js";
+import { type Batch, runOf } from "./batch.js";
+import { columnOf, numberColumn, storedValues } from "./column.js";
+import { Call, type Context, type Holder, noKey } from "./context.js";
+import { ABSENT, type Stored, load, store } from "./stored.js";
+import { Command, type Commands, NO_SLOT, blankHeads, headOf, table } from "./wire.js";
 
 export type Kind =
   "value" | "list" | "map" | "reducing" | "aggregating" | "split-list" | "union-list" | "broadcast";
@@ -19,12 +17,10 @@ export interface Handle {
   readonly label: string;
 }
 
-/** How many entries or elements are asked for at once. */
-const PAGE = 256;
-/** More than the states that an operator can have. */
-const STATES = 1024;
+const NO_HEADS: Int32Array = new Int32Array();
+const UNWRITTEN = -1;
 
-function callOf(cx: Context, label: string): Call {
+export function callOf(cx: Context, label: string): Call {
   if (cx instanceof Call) return cx;
   throw new TypeError(`${label} takes the context as its first argument`);
 }
@@ -38,10 +34,13 @@ export function returned<T>(accumulator: T, name: string): T {
 /** One value for each key, from `Setup.value`. */
 export class ValueState<T> {
   readonly #state: Handle;
-  /** By slot, for one call: JSON, which is empty if there is no value. An integer needs no encoding yet. */
-  #held: (Binary | number | undefined)[] = [];
-  /** By slot: the event that last wrote it, from whose time an expiry is counted. */
-  readonly #writers = new Map<number, number>();
+  /** By slot, for one call. It is `undefined` until it has been read or written. */
+  #held: (Stored | undefined)[] = [];
+  /** By slot, the head of the command that writes it. An expiry is counted from that command's event. */
+  #heads = NO_HEADS;
+  #writesNumbers = true;
+  /** What the current event has overwritten, if an earlier event wrote that. */
+  #before?: { event: number; head: number; writer: number; held: Stored | undefined };
 
   constructor(state: Handle) {
     this.#state = state;
@@ -49,40 +48,54 @@ export class ValueState<T> {
 
   /** A copy of the value, or `undefined` if none is set or it has expired. */
   get(cx: Context): T | undefined {
-    const held = this.#held[(cx as Call | undefined)?.slot ?? NO_SLOT] ?? this.#fetch(this.#keyed(cx));
+    const held = this.#held[(cx as Call | undefined)?.slot as number];
     if (typeof held === "number") return held as T;
-    if (held === "") return undefined;
-    const isShortNumber = held.length < 16 && held[0] >= "-" && held[0] <= "9";
-    return decode(held, this.#state.label, isShortNumber || undefined) as T;
+    return load(held === undefined ? this.#fetch(this.#keyed(cx)) : held, this.#state.label) as T | undefined;
   }
 
   /** Sets the value. */
   set(cx: Context, value: T): void {
-    const call = this.#keyed(cx);
-    // Adding 0 turns -0 into the 0 that JSON gives back.
-    this.#held[call.slot] = Number.isSafeInteger(value) ? (value as number) + 0 : encode(value);
-    this.#writers.set(call.slot, call.index);
+    const slot = (cx as Call | undefined)?.slot as number;
+    const heads = this.#heads;
+    // The common case is inline, since each call costs as much as all of it.
+    if (typeof value === "number" && (value | 0) === value && heads[2 * slot + 1] === UNWRITTEN) {
+      heads[2 * slot + 1] = (cx as Call).index;
+      this.#held[slot] = value | 0;
+    } else {
+      this.#write(this.#keyed(cx), Command.SetValue, store(value));
+    }
   }
 
   /** Removes the value. */
   clear(cx: Context): void {
-    const call = this.#keyed(cx);
-    this.#held[call.slot] = "";
-    this.#writers.set(call.slot, call.index);
+    this.#write(this.#keyed(cx), Command.Clear, ABSENT);
   }
 
-  /** @internal Adds a command for each value that the call has changed. */
-  write(commands: Commands): void {
-    this.#writers.forEach((event, slot) => {
-      const json = String(this.#held[slot]);
-      commands.add(json === "" ? Command.Clear : Command.SetValue, this.#state.id, event, json);
-    });
+  /** A copy of the value of each distinct key of a batch. A row's place among them is in `batch.slots`. */
+  getAll(batch: Batch<unknown>): (T | undefined)[] {
+    const { call, slotEvents } = runOf(batch, this.#state.label);
+    const values = [];
+    for (let place = 0; place < slotEvents.length; place++) {
+      call.moveTo(slotEvents[place]);
+      values[place] = this.get(call);
+    }
+    return values;
   }
 
-  /** @internal Ends a call. */
-  forget(): void {
-    this.#held = [];
-    this.#writers.clear();
+  /** Sets the values of all of a batch's keys, in the order of `getAll`. `undefined` removes one. */
+  setAll(batch: Batch<unknown>, values: ArrayLike<T | undefined>): void {
+    const { call, slotEvents } = runOf(batch, this.#state.label);
+    if (values.length !== slotEvents.length) {
+      throw new RangeError(
+        `${this.#state.label} takes ${slotEvents.length} values, one for each distinct key, and not ${values.length}`,
+      );
+    }
+    for (let place = 0; place < slotEvents.length; place++) {
+      call.moveTo(slotEvents[place]);
+      const value = values[place];
+      if (value === undefined) this.clear(call);
+      else this.set(call, value);
+    }
   }
 
   #keyed(cx: Context): Call {
@@ -91,11 +104,80 @@ export class ValueState<T> {
     return call;
   }
 
-  #fetch({ host, slot }: Call): Binary {
+  /** Joins a call, with the values of its first slots. */
+  #join(call: Call, first: Stored[]): void {
+    const known = first.length;
+    first.length = call.slots;
+    this.#held = (first as (Stored | undefined)[]).fill(undefined, known);
+    call.holders.push(this.#holder);
+  }
+
+  #fetch(call: Call): Stored {
+    const { slot } = call;
+    const values = storedValues(call.host.readValues(this.#state.id, slot));
+    const isFirst = this.#held.length === 0;
+    if (isFirst) this.#join(call, slot === 0 ? values : []);
     const held = this.#held;
-    const values = unpack(host.readValues(this.#state.id, slot));
-    for (let index = 0; index < values.length; index++) held[slot + index] ??= values[index];
+    for (let row = 0; held !== values && row < values.length; row++) {
+      if (held[slot + row] === undefined) held[slot + row] = values[row];
+    }
     return values[0];
+  }
+
+  #write(call: Call, command: Command, value: Stored): void {
+    const { slot, index } = call;
+    if (this.#heads === NO_HEADS) {
+      if (this.#held.length === 0) this.#join(call, []);
+      this.#heads = blankHeads(headOf(Command.SetValue, this.#state.id), call.slots);
+    }
+    const heads = this.#heads;
+    const writer = heads[2 * slot + 1];
+    if (writer !== UNWRITTEN && writer !== index) {
+      this.#before = { event: index, head: heads[2 * slot], writer, held: this.#held[slot] };
+    }
+    heads[2 * slot] = headOf(command, this.#state.id);
+    heads[2 * slot + 1] = index;
+    this.#held[slot] = value;
+    if (typeof value !== "number") this.#writesNumbers = false;
+  }
+
+  readonly #holder: Holder = {
+    undo: ({ slot, index }) => {
+      if (this.#heads[2 * slot + 1] !== index) return;
+      const before = this.#before?.event === index ? this.#before : undefined;
+      this.#heads[2 * slot] = before?.head ?? headOf(Command.SetValue, this.#state.id);
+      this.#heads[2 * slot + 1] = before?.writer ?? UNWRITTEN;
+      this.#held[slot] = before?.held;
+    },
+    commands: () => (this.#heads === NO_HEADS ? undefined : this.#commands()),
+    forget: () => {
+      this.#held = [];
+      this.#heads = NO_HEADS;
+      this.#writesNumbers = true;
+      this.#before = undefined;
+    },
+  };
+
+  /** A command for each value that the call has changed. */
+  #commands(): Commands {
+    const held = this.#held;
+    const heads = this.#heads;
+    // The rows between each two slots that were not written move up together.
+    let rows = 0;
+    for (let start = 0; start < held.length;) {
+      const gap = heads.indexOf(UNWRITTEN, 2 * start);
+      const end = gap < 0 ? held.length : gap >> 1;
+      if (rows < start && start < end) {
+        heads.copyWithin(2 * rows, 2 * start, 2 * end);
+        held.copyWithin(rows, start, end);
+      }
+      rows += end - start;
+      for (start = end + 1; heads[2 * start + 1] === UNWRITTEN;) start++;
+    }
+    held.length = rows;
+    return table(heads.subarray(0, 2 * rows), [
+      this.#writesNumbers ? numberColumn(held as number[]) : columnOf(held),
+    ]);
   }
 }
 
@@ -127,120 +209,3 @@ export class AggregatingState<T, In> {
 
 /** The reduction of the values added for each key, from `Setup.reducing`. The first is kept as it is. */
 export type ReducingState<T> = AggregatingState<T, T>;
-
-/** A map or list. Its writes wait in the command buffer until something reads it. */
-abstract class Collection {
-  readonly #isKeyed: boolean;
-
-  constructor(protected readonly state: Handle) {
-    this.#isKeyed = state.kind === "list" || state.kind === "map";
-  }
-
-  /** Removes everything. */
-  clear(cx: Context): void {
-    this.write(cx, Command.Clear, "");
-  }
-
-  protected read<R>(cx: Context, read: (host: Host, state: number, event: number) => R): R {
-    const call = callOf(cx, this.state.label);
-    if (call.unseen.has(this.#place(call))) call.apply();
-    return read(call.host, this.state.id, call.index);
-  }
-
-  protected write(cx: Context, command: Command, a: Binary, b?: Binary): void {
-    const call = callOf(cx, this.state.label);
-    if (this.state.kind === "broadcast" && call.kind !== EventKind.Broadcast) {
-      throw new Error(`${this.state.label} is broadcast state, which only \`onBroadcast\` may write`);
-    }
-    call.unseen.add(this.#place(call));
-    call.commands.add(command, this.state.id, call.index, a, b);
-  }
-
-  #place(call: Call): number {
-    if (!this.#isKeyed) return this.state.id;
-    if (call.slot === NO_SLOT) throw noKey(this.state.label);
-    return call.slot * STATES + this.state.id;
-  }
-}
-
-/** A list for each key, from `Setup.list`, or for each instance, from `splitList` and `unionList`. */
-export class ListState<T> extends Collection {
-  /** Adds an element at the end, without reading the list. */
-  push(cx: Context, element: T): void {
-    this.write(cx, Command.ListAppend, encode(element));
-  }
-
-  /** Replaces all the elements. `elements` may read this same list. */
-  replace(cx: Context, elements: Iterable<T>): void {
-    // `Array.from` would take what cannot be iterated for no elements.
-    const encoded = [...elements].map(encode);
-    this.clear(cx);
-    for (const element of encoded) this.write(cx, Command.ListAppend, element);
-  }
-
-  /** The elements in order, fetched a page at a time. Finish with it before you change the list. */
-  *values(cx: Context): Generator<T, void> {
-    for (let cursor: bigint | null = 0n; cursor !== null;) {
-      const from: bigint = cursor;
-      const [page, next] = this.read(cx, (host, state, event) => host.listPage(state, event, from, PAGE));
-      for (const element of unpack(page)) yield decode(element, this.state.label) as T;
-      cursor = next;
-    }
-  }
-
-  /** A copy of all the elements. */
-  get(cx: Context): T[] {
-    return [...this.values(cx)];
-  }
-}
-
-/**
- * An ordered map for each key, from `Setup.map`, or one for all instances, from `Setup.broadcast`.
- *
- * Map keys that are integers sort by value and text by its UTF-8 bytes. Any other sorts by its JSON.
- * An integer beyond 2^53 and within 64 bits comes back as a bigint, even if it was given as a number.
- */
-export class MapState<K, T> extends Collection {
-  /** A copy of the value under `key`, if there is one. */
-  get(cx: Context, key: K): T | undefined {
-    const value = this.#find(cx, key);
-    return value === null ? undefined : (decode(toBinary(value), this.state.label) as T);
-  }
-
-  /** Whether there is a value under `key`. */
-  has(cx: Context, key: K): boolean {
-    return this.#find(cx, key) !== null;
-  }
-
-  /** Sets the value under `key`. */
-  set(cx: Context, key: K, value: T): void {
-    this.write(cx, Command.MapSet, encodeMapKey(key), encode(value));
-  }
-
-  /** Removes the entry under `key`, if there is one. */
-  delete(cx: Context, key: K): void {
-    this.write(cx, Command.MapRemove, encodeMapKey(key));
-  }
-
-  /**
-   * The entries in order from the first key that is not below `start`, fetched a page at a time.
-   *
-   * Entries that it has given may be changed or removed meanwhile.
-   */
-  *entries(cx: Context, start?: K): Generator<[K, T], void> {
-    let first = toBytes(start === undefined ? "" : encodeMapKey(start));
-    // Pages grow from a small one, since many loops want only the first few entries.
-    for (let limit = PAGE / 16; ; limit = Math.min(PAGE, limit * 4)) {
-      const page = unpack(this.read(cx, (host, state, event) => host.mapPage(state, event, first, limit)));
-      if (page.length === 0) return;
-      for (let index = 0; index < page.length; index += 2) {
-        yield [decodeMapKey(page[index]) as K, decode(page[index + 1], this.state.label) as T];
-      }
-      first = toBytes(page[page.length - 2] + "\0");
-    }
-  }
-
-  #find(cx: Context, key: K): Uint8Array | null {
-    return this.read(cx, (host, state, event) => host.mapGet(state, event, toBytes(encodeMapKey(key))));
-  }
-}

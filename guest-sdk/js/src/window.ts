@@ -1,5 +1,5 @@
 import type { Key } from "./codec.js";
-import type { Output } from "./context.js";
+import type { Output } from "./emits.js";
 
 /** A window that is firing. */
 export interface Window<In = unknown> {

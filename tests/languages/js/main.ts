@@ -1,9 +1,20 @@
 // The behaviour suite's guest, as `tests/languages/README.md` specifies it.
 
-import { Aggregate, type Context, Operator, type Timer, type Window, WindowFunction } from "wasmill-sdk";
+import {
+  Aggregate,
+  type Batch,
+  type Context,
+  Operator,
+  type Timer,
+  type Window,
+  WindowFunction,
+} from "wasmill-sdk";
 
+import { refuse } from "./functions.js";
 import { Probe } from "./probe.js";
 import { Script, type Stats, noStats, withN } from "./script.js";
+
+export * from "./functions.js";
 
 interface Numbered {
   n: number;
@@ -66,6 +77,37 @@ class Reverse extends Operator<Uint8Array, { lag_ms: number }> {
   }
 }
 
+class Echo extends Operator<{ v?: unknown; s: string }> {
+  fields = ["v", "s"];
+  last = this.setup.value<unknown>("last");
+  all = this.setup.list<unknown>("all");
+  seen = this.setup.map<string, unknown>("seen");
+
+  onRecord({ v, s }: { v?: unknown; s: string }, cx: Context): void {
+    if (v === undefined) throw new Error("no v");
+    const all = this.all.get(cx);
+    cx.emit({ v, last: this.last.get(cx) ?? null, all, seen: this.seen.get(cx, s) ?? null });
+    this.last.set(cx, v);
+    this.seen.set(cx, s, v);
+    if (all.length === 3) this.all.clear(cx);
+    this.all.push(cx, v);
+  }
+}
+
+class Columns extends Operator<Numbered & { s: string }> {
+  fields = ["n", "s"];
+  total = this.setup.value<number>("total");
+
+  onBatch(batch: Batch<Numbered & { s: string }>): void {
+    const { n, s } = batch.columns;
+    n.forEach(refuse);
+    const totals = this.total.getAll(batch);
+    const total = batch.slots.map((slot, row) => (totals[slot] = (totals[slot] ?? 0) + n[row]));
+    this.total.setAll(batch, totals);
+    batch.emit({ key: batch.keys, s, total });
+  }
+}
+
 class Totals extends Aggregate<Stats, Numbered> {
   create = noStats;
 
@@ -93,6 +135,8 @@ export default {
   pair: Pair,
   memory: Memory,
   reverse: Reverse,
+  echo: Echo,
+  columns: Columns,
   aggregate: Totals,
   function: Listing,
   probe: Probe,

@@ -8,7 +8,7 @@ type CodeClass = new (setup: Setup) => Code;
 
 /** Each role with its name in the WIT, the methods that it must have, and those that it may have. */
 const ROLES = [
-  [Operator, "operator", ["onRecord"], ["onRight", "onTimer", "onBroadcast", "save", "restore"]],
+  [Operator, "operator", [], ["onRecord", "onBatch", "onRight", "onTimer", "onBroadcast", "save", "restore"]],
   [Aggregate, "aggregate", ["create", "add", "merge"], ["result"]],
   [WindowFunction, "window-function", ["onWindow"], []],
 ] as const;
@@ -29,7 +29,9 @@ function isCodeClass(value: unknown): value is CodeClass {
 }
 
 /** The class, or the classes by name. */
-export function choices(exported: unknown): CodeClass | Map<string, CodeClass> {
+export type Choices = CodeClass | Map<string, CodeClass>;
+
+export function choices(exported: unknown): Choices {
   if (isCodeClass(exported)) return exported;
   const named = typeof exported === "object" && exported !== null ? Object.entries(exported) : [];
   if (named.length > 0 && named.every(([, code]) => isCodeClass(code))) return new Map(named);
@@ -40,13 +42,27 @@ export function choices(exported: unknown): CodeClass | Map<string, CodeClass> {
 }
 
 /** The class that the config asks for. The setting that names it is taken out of the config. */
-export function choose(among: ReturnType<typeof choices>, config: Record<string, unknown>): CodeClass {
+export function choose(among: Choices, config: Record<string, unknown>): CodeClass {
   if (!(among instanceof Map)) return among;
   const chosen = among.get(config.operator as string);
   if (!chosen)
     throw new Error(`set \`config.operator\` to one of "${[...among.keys()].sort().join('", "')}"`);
   delete config.operator;
   return chosen;
+}
+
+function checkHandlers(operator: Operator): void {
+  if (!operator.onBatch) {
+    if (typeof operator.onRecord !== "function") throw new TypeError("the class has no method `onRecord`");
+  } else if (operator.onRecord) {
+    throw new TypeError(
+      "the class has both `onRecord` and `onBatch`, and only one of them can get the records",
+    );
+  } else if (!operator.fields || operator.raw) {
+    throw new TypeError(
+      "`onBatch` gets a column for each name in `fields`, so the class needs those, and cannot be `raw`",
+    );
+  }
 }
 
 /** The code's role, once it is known to have the methods for it. */
@@ -63,6 +79,7 @@ export function roleOf(code: Code): string {
   if (!["boolean", "undefined"].includes(typeof members.raw)) {
     throw new TypeError("`raw` must be true or false, since it says whether records arrive as bytes");
   }
+  if (code instanceof Operator) checkHandlers(code);
   const missing = methods.find((name) => typeof members[name] !== "function");
   if (missing) throw new TypeError(`the class has no method \`${missing}\``);
   return role;

@@ -2,23 +2,27 @@
 
 import { connect } from "./globals.js";
 
-import main from "project-main";
-import batch from "wasmill:operator/batch@0.1.0";
+import { loadProject } from "project-loader";
+import columnState from "wasmill:operator/column-state@0.1.0";
 import metrics from "wasmill:operator/metrics@0.1.0";
 import output from "wasmill:operator/output@0.1.0";
 import setup from "wasmill:operator/setup@0.1.0";
 import windowRecords from "wasmill:operator/window-records@0.1.0";
 
 import { toBinary, toBytes, toUtf8 } from "../bytes.js";
-import { decode, decodeKey, encode, encodeRecord } from "../codec.js";
-import { Call, type Output, outputId } from "../context.js";
+import { decode, encode, encodeRecord, parse, parseKey } from "../codec.js";
+import { Call } from "../context.js";
+import { type Output, outputId } from "../emits.js";
+import type { Definition } from "../functions.js";
 import type { Counter, Gauge } from "../metrics.js";
 import { type Aggregate, type Code, Operator, type WindowFunction } from "../roles.js";
 import { Declared, Setup } from "../setup.js";
 import { returned } from "../state.js";
 import type { Window } from "../window.js";
-import { handle } from "./batch.js";
-import { checkFinished, choices, choose, fieldsOf, roleOf, savedBy } from "./choose.js";
+import { type Column, wordsOf } from "../wire.js";
+import { checkFinished, choose, fieldsOf, roleOf, savedBy } from "./choose.js";
+import { Events } from "./events.js";
+import { callFunction, mergeAccumulators } from "./functions.js";
 import { describe } from "./stack.js";
 
 interface Entry {
@@ -26,29 +30,33 @@ interface Entry {
   value: Uint8Array;
 }
 
-const exported = choices(main);
 const declared = new Declared();
 const counters: [number, Counter][] = [];
 const gauges: [number, Gauge][] = [];
 // The host calls only the exports of the role that `open` declared.
 let code: Operator & Aggregate<unknown> & WindowFunction;
+let events: Events;
+let definitions: Definition[];
 
 /** Makes an exception the call's error, and reports its metrics. The host drops those of a failed call. */
-function guarded<A extends unknown[], R>(body: (...args: A) => R): (...args: A) => R {
+function guarded<A extends unknown[], R>(
+  body: (...args: A) => R,
+  toError: (thrown: unknown) => unknown = describe,
+): (...args: A) => R {
   return (...args) => {
     try {
       return body(...args);
     } catch (error) {
-      // eslint-disable-next-line @typescript-eslint/only-throw-error -- a thrown string is the WIT's error
-      throw describe(error);
+      // What an export throws is the WIT's error.
+      throw toError(error);
     } finally {
       for (const [id, counter] of counters) {
-        if (counter.unreported > 0) metrics.add(id, BigInt(counter.unreported));
-        counter.unreported = 0;
+        const amount = counter.take();
+        if (amount) metrics.add(id, BigInt(amount));
       }
       for (const [id, gauge] of gauges) {
-        if (gauge.unreported !== undefined) metrics.set(id, gauge.unreported);
-        gauge.unreported = undefined;
+        const value = gauge.take();
+        if (value !== undefined) metrics.set(id, value);
       }
     }
   };
@@ -64,6 +72,7 @@ function declare(opened: Code): void {
   for (const name of declared.outputs) setup.declareOutput(name);
   const fields = fieldsOf(opened);
   if (fields) setup.selectFields(fields);
+  if (opened instanceof Operator) events = new Events(opened, fields, declared);
   for (const [name, counter] of declared.counters) counters.push([metrics.declareCounter(name), counter]);
   for (const [name, gauge] of declared.gauges) gauges.push([metrics.declareGauge(name), gauge]);
 }
@@ -74,27 +83,53 @@ const read = (record: Uint8Array): unknown => (code.raw ? record : load(record, 
 
 export const lifecycle = {
   open: guarded(() => {
+    const { classes } = loadProject();
     connect();
-    const config = decode(toUtf8(setup.config()), "the config") as Record<string, unknown>;
-    const opened: unknown = new (choose(exported, config))(new Setup(config, declared));
+    if (!classes)
+      throw new Error(
+        "the component has only functions; an operator is the default export of `main.js` or `main.ts`",
+      );
+    const config = parse(setup.config(), "the config") as Record<string, unknown>;
+    const opened: unknown = new (choose(classes, config))(new Setup(config, declared));
     code = opened as typeof code;
     declared.isOpen = false;
     declare(code);
   }),
 };
 
-export const batchHandler = {
-  onBatch: guarded((events: Uint8Array, keys: Uint8Array, values: Uint8Array, now: bigint) => {
-    const call = new Call(batch, new Int32Array(events.slice().buffer), keys, Number(now));
-    try {
-      const handled = handle(code, call, values);
-      for (const state of declared.values) state.write(call.commands);
-      return [handled, call.commands.take()];
-    } finally {
-      call.end();
-      for (const state of declared.values) state.forget();
-    }
+export const columnHandler = {
+  onColumns: guarded(
+    (encoded: Uint8Array, keys: Column, fields: Column[], records: Uint8Array, now: bigint) => {
+      const call = (declared.call = new Call(columnState, wordsOf(encoded), keys, Number(now)));
+      try {
+        return events.handle(call, fields, records);
+      } finally {
+        declared.call = undefined;
+        call.end();
+      }
+    },
+    (thrown) => ({ event: events.culprit, message: describe(thrown) }),
+  ),
+};
+
+export const functions = {
+  signatures: guarded(() => {
+    const { functions: named } = loadProject();
+    connect();
+    definitions = [...named.values()];
+    return Array.from(named, ([name, { kind, parameters, results }]) => ({
+      name,
+      kind,
+      parameters,
+      results,
+    }));
   }),
+  call: guarded((number: number, rows: number, columns: Column[]) =>
+    callFunction(definitions[number], rows, columns),
+  ),
+  merge: guarded((number: number, accumulators: string, finish: boolean) =>
+    mergeAccumulators(definitions[number], accumulators, finish),
+  ),
 };
 
 export const snapshot = {
@@ -151,7 +186,7 @@ function emitRaw(record: Uint8Array, to?: Output): void {
 export const windowFunction = {
   onWindow: guarded((key: string, bounds: [bigint, bigint] | null) => {
     const window: Window = {
-      key: decodeKey(toUtf8(key)),
+      key: parseKey(key),
       bounds: bounds ? { start: Number(bounds[0]), end: Number(bounds[1]) } : undefined,
       // With no `return`, a loop that is left early does not close it, and the next gets the rest.
       records: Object.assign(records(), { return: undefined }),

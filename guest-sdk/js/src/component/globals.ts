@@ -4,9 +4,10 @@ import random from "wasi:random/insecure@0.2.0";
 import log from "wasmill:operator/log@0.1.0";
 
 import { type Binary, fromUtf8, toBinary, toBytes, toUtf8, wellFormed } from "../bytes.js";
+import { shapeNamed } from "../shape.js";
 import { show } from "./stack.js";
 
-/** The top level of a module runs during the build, when there is no host to take its lines. */
+/** The top level of a module may run during the build, when there is no host to take its lines. */
 let early: [string, string][] | undefined = [];
 
 /** Tells the globals that the host is there. */
@@ -24,6 +25,7 @@ const writer =
   };
 
 // The engine's own generator is seeded during the build, so every instance would repeat one sequence.
+// The top level of a module does get that sequence, so that all instances agree on what it made.
 const seededAtBuild = Math.random;
 Math.random = () => (early ? seededAtBuild() : Number(random.getInsecureRandomU64() >> 11n) / 2 ** 53);
 
@@ -70,4 +72,6 @@ Object.assign(globalThis, {
   },
   TextDecoder: Utf8Decoder,
   TextEncoder: Utf8Encoder,
+  // For the calls that `emit-sites.mjs` writes.
+  wasmillShape: shapeNamed,
 });

@@ -28,9 +28,14 @@ declare module "wasmill:operator/metrics@0.1.0" {
   export default metrics;
 }
 
-declare module "wasmill:operator/batch@0.1.0" {
-  const batch: import("../wire.js").Host;
-  export default batch;
+declare module "wasmill:operator/column-state@0.1.0" {
+  const columnState: import("../wire.js").Host;
+  export default columnState;
+}
+
+declare module "wasmill:operator/attachment@0.1.0" {
+  const attachment: { read(): Uint8Array };
+  export default attachment;
 }
 
 declare module "wasmill:operator/output@0.1.0" {
@@ -48,10 +53,12 @@ declare module "wasi:random/insecure@0.2.0" {
   export default random;
 }
 
-declare module "project-main" {
-  const main: unknown;
-  export default main;
+declare module "project-main" {}
+
+/** `attached.ts` or `bundled.ts`. */
+declare module "project-loader" {
+  export function loadProject(): import("./project.js").Project;
 }
 
-/** For each line of the bundle, its file and line in the project. It is empty for the SDK's own. */
-declare function wasmillPlaces(): (string | undefined)[];
+/** `Places.lines`, which the build appends to a bundle that holds the project. */
+declare function wasmillPlaces(): string;

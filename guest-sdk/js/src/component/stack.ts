@@ -4,7 +4,21 @@ import { wellFormed } from "../bytes.js";
 
 const MOST_FRAMES = 10;
 const MOST_CAUSES = 3;
-const BUNDLE_PLACE = /[^\s(]*bundle\.js:(\d+)(:\d+)?/;
+
+/** Where the lines of the project's bundle came from. */
+export interface Places {
+  /** Finds the bundle's name in a frame, with the line as its first group. */
+  readonly pattern: RegExp;
+  /** A line of text for each line of the bundle: its file and line in the project, or nothing. */
+  readonly lines: () => string;
+}
+
+let places: Places | undefined;
+let lines: (string | undefined)[] | undefined;
+
+export function setPlaces(known: Places): void {
+  places = known;
+}
 
 // The SDK's own frames count towards the limit, though they are not shown.
 Object.assign(Error, { stackTraceLimit: 2 * MOST_FRAMES });
@@ -17,6 +31,11 @@ export function describe(error: unknown): string {
     parts.push(one(error));
   }
   return wellFormed(parts.join("\ncaused by "));
+}
+
+/** Whether the engine threw it, so that the same work may pass in a smaller call. With no memory for an error, it throws null. */
+export function mayBeOutOfMemory(thrown: unknown): boolean {
+  return thrown === null || (thrown instanceof Error && thrown.name === "InternalError");
 }
 
 /** Any value as a line of the log. */
@@ -33,14 +52,16 @@ export function show(value: unknown): string {
   }
 }
 
-let places: (string | undefined)[] | undefined;
+function framesOf(stack: string, { pattern, lines: text }: Places): string[] {
+  const known = (lines ??= text().split("\n"));
+  return stack.split("\n").flatMap((frame) => {
+    const place = known[Number(pattern.exec(frame)?.[1]) - 1];
+    return place ? [`  ${frame.trim().replace(pattern, () => place)}`] : [];
+  });
+}
 
 function one(error: unknown): string {
   if (!(error instanceof Error)) return show(error);
-  const known = (places ??= wasmillPlaces());
-  const frames = (error.stack ?? "").split("\n").flatMap((frame) => {
-    const place = known[Number(BUNDLE_PLACE.exec(frame)?.[1]) - 1];
-    return place ? [`  ${frame.trim().replace(BUNDLE_PLACE, () => place)}`] : [];
-  });
+  const frames = places ? framesOf(error.stack ?? "", places) : [];
   return [String(error), ...frames.slice(0, MOST_FRAMES)].join("\n");
 }
