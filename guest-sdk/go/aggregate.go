@@ -16,7 +16,7 @@ func AsAggregate[Acc, In any, A Aggregate[Acc, In]](open func(*Setup) (A, error)
 	return Code{func(s *Setup) error {
 		checkStorable[Acc](theAccumulator)
 		aggregate, err := open(s)
-		s.role, s.aggregate = roleAggregate, typedAggregate[Acc, In]{aggregate}
+		s.role, s.aggregate = roleAggregate, typedAggregate[Acc, In]{aggregate, readerOf[In](), codecFor[Acc](theAccumulator)}
 		return err
 	}}
 }
@@ -29,16 +29,21 @@ type anyAggregate interface {
 	result(accumulator []byte) (any, error)
 }
 
-type typedAggregate[Acc, In any] struct{ code Aggregate[Acc, In] }
+type typedAggregate[Acc, In any] struct {
+	code  Aggregate[Acc, In]
+	read  func(*record) In
+	codec codec[Acc]
+}
 
 const theAccumulator = "the accumulator"
 
 func (typedAggregate[Acc, In]) create() (any, error) { return new(Acc), nil }
 
 func (a typedAggregate[Acc, In]) add(accumulator []byte, records [][]byte) (any, error) {
-	sum := decode[Acc](accumulator, theAccumulator)
-	for _, record := range records {
-		if err := a.code.Add(&sum, decodeInput[In](record, false)); err != nil {
+	sum := a.codec.decode(jsonItem(accumulator))
+	var next record
+	for _, next.bytes = range records {
+		if err := a.code.Add(&sum, a.read(&next)); err != nil {
 			return nil, err
 		}
 	}
@@ -46,12 +51,12 @@ func (a typedAggregate[Acc, In]) add(accumulator []byte, records [][]byte) (any,
 }
 
 func (a typedAggregate[Acc, In]) merge(first, second []byte) (any, error) {
-	sum := decode[Acc](first, theAccumulator)
-	return &sum, a.code.Merge(&sum, decode[Acc](second, theAccumulator))
+	sum := a.codec.decode(jsonItem(first))
+	return &sum, a.code.Merge(&sum, a.codec.decode(jsonItem(second)))
 }
 
 func (a typedAggregate[Acc, In]) result(accumulator []byte) (any, error) {
-	return a.code.Result(decode[Acc](accumulator, theAccumulator))
+	return a.code.Result(a.codec.decode(jsonItem(accumulator)))
 }
 
 func (g *guest) answer(what string, work func() (any, error)) (json []byte, err error) {
@@ -60,7 +65,7 @@ func (g *guest) answer(what string, work func() (any, error)) (json []byte, err 
 	if err != nil {
 		return nil, err
 	}
-	return encode(&g.batch, value, what), nil
+	return appendJSON(nil, value, what), nil
 }
 
 func (g *guest) Create() ([]byte, error) { return g.answer(theAccumulator, g.setup.aggregate.create) }
@@ -74,5 +79,5 @@ func (g *guest) Merge(first, second []byte) ([]byte, error) {
 }
 
 func (g *guest) Result(accumulator []byte) ([]byte, error) {
-	return g.answer("the result", func() (any, error) { return g.setup.aggregate.result(accumulator) })
+	return g.answer(theResult, func() (any, error) { return g.setup.aggregate.result(accumulator) })
 }

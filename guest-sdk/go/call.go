@@ -1,7 +1,6 @@
 package wasmill
 
 import (
-	"encoding/binary"
 	"fmt"
 	"math"
 	"slices"
@@ -9,13 +8,10 @@ import (
 	"wasmill/internal/abi"
 )
 
-// The batch interface's buffers are specified in operator.wit.
-const (
-	eventBytes = 32
-	noSlot     = math.MaxUint32
-	absent     = math.MaxUint32
-)
+// The slot of an event that has no key.
+const noSlot = math.MaxUint32
 
+// The kinds of event.
 const (
 	kindRecord = iota
 	kindEventTimer
@@ -23,94 +19,129 @@ const (
 	kindBroadcast
 )
 
-const (
-	codeEmit = iota
-	codeSetValue
-	codeClear
-	codeMapSet
-	codeMapRemove
-	codeListAppend
-	codeSetTimer
-	codeCancelTimer
-	codeEmitWatermark
-)
-
-var little = binary.LittleEndian
-
-// nextItem splits the first item off a packed list.
-func nextItem(list []byte) (item []byte, present bool, rest []byte) {
-	length := little.Uint32(list)
-	if length == absent {
-		return nil, false, list[4:]
-	}
-	return list[4 : 4+length], true, list[4+length:]
-}
-
 type slotTimer struct {
 	slot  uint32
 	timer Timer
 }
 
-// call is what one `on-batch` call has done so far. Only its buffers outlive it.
+// call is what one `on-columns` call has done so far. Only its buffers outlive it.
 type call struct {
-	now      Timestamp
-	keys     []Key
+	setup   *Setup
+	events  []abi.Event
+	records []byte
+	keys    abi.Column
+	now     Timestamp
+
+	// The event that is being handled, and its record.
+	cx     Context
+	record record
+	// Whether that event has done what cannot be taken back here.
+	hasEffect bool
+	// Whether it is the first of a batch that is being handled.
+	isBatch bool
+
+	output   output
 	commands []byte
-	// Room in which to encode a value and a map key.
-	value, mapKey []byte
-	// For each state and slot, the round of its last write. A round ends when commands are applied.
-	written []uint32
-	round   uint32
+	// Counts from 1, and rises when the commands are applied.
+	round uint32
+	// The values to set that are integers, which cross without being written as JSON.
+	integers struct {
+		heads []abi.Head
+		data  []int64
+	}
+
 	// A timer that this call has set is due once the watermark reaches dueAt.
 	hasTimer  bool
 	dueAt     Timestamp
 	cancelled map[slotTimer]struct{}
 }
 
-func (c *call) begin(s *Setup, keys []byte, now Timestamp) {
-	c.now, c.round, c.hasTimer, c.dueAt = now, 1, false, math.MaxInt64
-	c.keys, c.commands, c.written = c.keys[:0], c.commands[:0], c.written[:0]
-	clear(c.cancelled)
-	// One copy holds every key, so that users may keep them.
-	for text := string(keys); len(keys) > 0; {
-		end := 4 + little.Uint32(keys)
-		c.keys = append(c.keys, Key(text[4:end]))
-		text, keys = text[end:], keys[end:]
+// cache holds what a call knows of one state.
+type cache interface {
+	// flush adds the commands that it has held back.
+	flush(*call)
+	forget()
+}
+
+func (c *call) begin(s *Setup, events []abi.Event, keys abi.Column, fields []abi.Column, records []byte, now Timestamp) {
+	c.setup, c.events, c.keys, c.records, c.now = s, events, keys, records, now
+	if c.record.fields != nil {
+		c.record.fields.columns = fields
 	}
+	c.cx, c.round, c.isBatch, c.hasTimer, c.dueAt = Context{call: c}, 1, false, false, math.MaxInt64
+	c.commands, c.integers.heads, c.integers.data = c.commands[:0], c.integers.heads[:0], c.integers.data[:0]
+	c.output.reset()
+	clear(c.cancelled)
 	for _, cache := range s.caches {
 		cache.forget()
 	}
 }
 
-// handle returns how many events it has handled.
-func (c *call) handle(s *Setup, events, values []byte) (uint32, error) {
-	cx := &Context{call: c}
-	for event := range slices.Chunk(events, eventBytes) {
-		cx.time, cx.watermark = Timestamp(little.Uint64(event)), Timestamp(little.Uint64(event[8:]))
-		cx.slot, cx.kind = little.Uint32(event[16:]), little.Uint16(event[28:])
-		if c.hasTimer && c.dueAt <= cx.watermark {
-			break
-		}
-		record := values[little.Uint32(event[20:]):][:little.Uint32(event[24:])]
-		if err := c.dispatch(s, cx, record, little.Uint16(event[30:]) == 1); err != nil {
-			return 0, err
-		}
-		cx.index++
+// end returns the call's commands.
+func (c *call) end() []abi.Commands {
+	for _, cache := range c.setup.caches {
+		cache.flush(c)
 	}
-	return cx.index, nil
+	integers := []abi.Column{{Kind: abi.IntegerColumn, Data: c.integers.data}}
+	return []abi.Commands{c.output.commands(), {Buffer: c.commands, Heads: c.integers.heads, Columns: integers}}
 }
 
-func (c *call) dispatch(s *Setup, cx *Context, record []byte, right bool) error {
-	switch cx.kind {
+func (c *call) bytesOf(event *abi.Event) []byte { return c.records[event.Start:][:event.Length] }
+
+// reaches says whether there is such an event, and no timer that the call has set comes before it.
+func (c *call) reaches(index uint32) bool {
+	return int(index) < len(c.events) && !(c.hasTimer && c.dueAt <= Timestamp(c.events[index].Watermark))
+}
+
+// handle handles as many events as it can, and leaves their number in cx.index.
+func (c *call) handle() error {
+	for ; ; c.cx.index++ {
+		switch err := c.handleUntilFailure(); {
+		case err == nil || c.isBatch:
+			return err
+		case c.hasEffect:
+			return abi.EventError{Event: c.cx.index, Cause: err}
+		default:
+			c.setup.metrics.undoEvent()
+			c.push(codeFail, 0, c.cx.index, []byte(err.Error()), item{})
+		}
+	}
+}
+
+func (c *call) handleUntilFailure() (err error) {
+	s, cx := c.setup, &c.cx
+	defer func() { s.catch(recover(), &err) }()
+	for ; c.reaches(cx.index); cx.index++ {
+		cx.moveTo(cx.index)
+		c.hasEffect = false
+		s.metrics.event++
+		if cx.event.Kind == kindRecord && s.onRecord != nil {
+			if c.record.row, c.record.isRight = int(cx.event.Start), cx.event.Input == 1; c.record.fields == nil {
+				c.record.bytes = c.bytesOf(cx.event)
+			}
+			err = s.onRecord(cx, &c.record)
+		} else {
+			err = c.handleOther()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *call) handleOther() error {
+	s, cx := c.setup, &c.cx
+	switch cx.event.Kind {
 	case kindRecord:
-		return s.onRecord(cx, record, right)
+		return c.handleBatch()
 	case kindBroadcast:
 		if s.broadcasts == nil {
 			return errNoBroadcast
 		}
-		return s.broadcasts.OnBroadcast(cx, slices.Clone(record))
+		return s.broadcasts.OnBroadcast(cx, slices.Clone(c.bytesOf(cx.event)))
 	case kindEventTimer, kindProcessingTimer:
-		timer := Timer{Domain(cx.kind - kindEventTimer), cx.time}
+		timer := Timer{Domain(cx.event.Kind - kindEventTimer), Timestamp(cx.event.Time)}
 		if _, isCancelled := c.cancelled[slotTimer{cx.slot, timer}]; isCancelled {
 			return nil
 		}
@@ -119,13 +150,21 @@ func (c *call) dispatch(s *Setup, cx *Context, record []byte, right bool) error 
 		}
 		return s.timers.OnTimer(cx, timer)
 	}
-	return fmt.Errorf("this SDK knows no event of kind %d", cx.kind)
+	return fmt.Errorf("this SDK knows no event of kind %d", cx.event.Kind)
 }
 
-func (c *call) push(code uint16, target, event uint32, a, b []byte) {
-	out := little.AppendUint64(c.commands, uint64(code)|uint64(target)<<16|uint64(event)<<32)
-	out = little.AppendUint64(out, uint64(len(a))|uint64(len(b))<<32)
-	c.commands = append(append(out, a...), b...)
+// handleBatch handles the run of one input's records that starts at the current event, and moves to the last of them.
+func (c *call) handleBatch() error {
+	end := c.cx.index + 1
+	for c.reaches(end) && c.events[end].Kind == kindRecord && c.events[end].Input == c.cx.event.Input {
+		end++
+	}
+	c.isBatch = true
+	if err := c.setup.onBatch(&Batch{c, c.cx.index, end}); err != nil {
+		return err
+	}
+	c.isBatch, c.cx.index = false, end-1
+	return nil
 }
 
 func (c *call) noteSet(timer Timer) {
@@ -141,24 +180,4 @@ func (c *call) noteCancel(slot uint32, timer Timer) {
 		c.cancelled = map[slotTimer]struct{}{}
 	}
 	c.cancelled[slotTimer{slot, timer}] = struct{}{}
-}
-
-func (c *call) place(state, slot uint32) int { return int(state)*max(len(c.keys), 1) + int(slot) }
-
-// noteWrite notes a write to a map or list. State that has no key passes slot 0.
-func (c *call) noteWrite(state, slot uint32) {
-	place := c.place(state, slot)
-	if place >= len(c.written) {
-		c.written = append(c.written, make([]uint32, c.place(state+1, 0)-len(c.written))...)
-	}
-	c.written[place] = c.round
-}
-
-// beforeRead makes sure that the host has seen this call's writes to a map or list.
-func (c *call) beforeRead(state, slot uint32) {
-	if place := c.place(state, slot); place < len(c.written) && c.written[place] == c.round {
-		abi.Host.Apply(c.commands)
-		c.commands = c.commands[:0]
-		c.round++
-	}
 }

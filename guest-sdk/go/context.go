@@ -1,12 +1,20 @@
 package wasmill
 
+import "wasmill/internal/abi"
+
 // Context is the record or timer that is being handled. State is reached through it, for its key.
 // It must not be kept after the handler returns.
 type Context struct {
-	call            *call
-	time, watermark Timestamp
-	index, slot     uint32
-	kind            uint16
+	call  *call
+	event *abi.Event
+	// The event's place in the call, and its key's slot.
+	index, slot uint32
+}
+
+// moveTo makes it the context of the call's event of this index.
+func (cx *Context) moveTo(index uint32) {
+	event := &cx.call.events[index]
+	cx.event, cx.index, cx.slot = event, index, event.Slot
 }
 
 // Key returns the key of the record or timer.
@@ -14,20 +22,20 @@ func (cx *Context) Key() Key {
 	if cx.slot == noSlot {
 		return ""
 	}
-	return cx.call.keys[cx.slot]
+	return Key(textAt(&cx.call.keys, int(cx.slot)))
 }
 
 // Time returns the time of the record or timer. A record that has none fails.
 func (cx *Context) Time() Timestamp {
-	if cx.time == NoTime {
+	if Timestamp(cx.event.Time) == NoTime {
 		fail("the record has no time; give its source a `time` in the manifest")
 	}
-	return cx.time
+	return Timestamp(cx.event.Time)
 }
 
 // Watermark returns the watermark that the record meets, which is [NoTime] at first. Inside an
 // event-time timer it is the timer's time.
-func (cx *Context) Watermark() Timestamp { return cx.watermark }
+func (cx *Context) Watermark() Timestamp { return Timestamp(cx.event.Watermark) }
 
 // Now returns the host's wall clock.
 func (cx *Context) Now() Timestamp { return cx.call.now }
@@ -38,41 +46,65 @@ func (cx *Context) Emit(record any) { cx.EmitTo(Output{}, record) }
 
 // EmitTo is [Context.Emit] for a side output.
 func (cx *Context) EmitTo(output Output, record any) {
-	cx.EmitRaw(output, encode(cx.call, record, "the output"))
+	out := &cx.call.output
+	var buffer []byte
+	var isWritten bool
+	if at := asLastStruct(record); at != nil && out.columns.Heads == nil {
+		buffer, isWritten = lastStruct.layout.appendObject(appendHeader(out.buffer), at, cx.Key())
+	}
+	if !isWritten {
+		buffer = appendJSON(out.begin(), record, theOutput)
+	}
+	out.end(headOf(codeEmit, output.id, cx.index), buffer)
+	cx.call.hasEffect = true
 }
 
 // EmitRaw emits bytes as they are.
-func (cx *Context) EmitRaw(output Output, record []byte) {
-	cx.call.push(codeEmit, output.id, cx.index, record, nil)
-}
+func (cx *Context) EmitRaw(output Output, record []byte) { cx.emit(codeEmit, output, record) }
 
 // EmitWatermark raises the main output's watermark, if the manifest gives the operator a time with
 // watermark = "guest".
-func (cx *Context) EmitWatermark(time Timestamp) { cx.pushTime(codeEmitWatermark, 0, time) }
+func (cx *Context) EmitWatermark(time Timestamp) {
+	cx.emit(codeEmitWatermark, Output{}, timeOperand(time))
+}
+
+func (cx *Context) emit(code uint16, output Output, operand []byte) {
+	out := &cx.call.output
+	out.end(headOf(code, output.id, cx.index), append(out.begin(), operand...))
+	cx.call.hasEffect = true
+}
 
 // SetTimer sets a timer for the current key. One that is already due fires before the next record.
 func (cx *Context) SetTimer(timer Timer) {
-	cx.keyedSlot("a timer")
-	cx.pushTime(codeSetTimer, timer.Domain, timer.Time)
+	cx.pushTimer(codeSetTimer, timer)
 	cx.call.noteSet(timer)
 }
 
 // CancelTimer removes a timer of the current key, if it is set.
 func (cx *Context) CancelTimer(timer Timer) {
-	cx.call.noteCancel(cx.keyedSlot("a timer"), timer)
-	cx.pushTime(codeCancelTimer, timer.Domain, timer.Time)
+	cx.pushTimer(codeCancelTimer, timer)
+	cx.call.noteCancel(cx.slot, timer)
 }
 
-func (cx *Context) pushTime(code uint16, domain Domain, time Timestamp) {
-	var bytes [8]byte
-	little.PutUint64(bytes[:], uint64(time))
-	cx.call.push(code, uint32(domain), cx.index, bytes[:], nil)
+func (cx *Context) pushTimer(code uint16, timer Timer) {
+	if cx.call.isBatch {
+		fail("`OnBatch` cannot set or cancel a timer, which might be due within the batch; use `OnRecord`")
+	}
+	cx.keyedSlot("a timer")
+	cx.call.push(code, uint32(timer.Domain), cx.index, timeOperand(timer.Time), item{})
 }
 
 // keyedSlot returns the key's slot, which user cannot do without.
 func (cx *Context) keyedSlot(user string) uint32 {
 	if cx.slot == noSlot {
-		fail("%s needs a key: the operator has no `key` in the manifest, or this is a broadcast record", user)
+		failForKey(user)
 	}
 	return cx.slot
+}
+
+// failForKey is apart so that keyedSlot is small enough to be inlined.
+//
+//go:noinline
+func failForKey(user string) {
+	fail("%s needs a key: the operator has no `key` in the manifest, or this is a broadcast record", user)
 }

@@ -15,7 +15,10 @@ import (
 type guest struct {
 	code  Code
 	setup Setup
-	batch call
+	call  call
+	// Each makes one of `functions`, or fails.
+	declarations []func() *function
+	functions    []*function
 }
 
 var instance guest
@@ -37,19 +40,24 @@ func fail(format string, args ...any) {
 
 // finish is deferred by each call. It turns a panic into the call's error, and hands over metrics.
 func (g *guest) finish(err *error) {
-	switch caught := recover().(type) {
+	g.setup.catch(recover(), err)
+	g.setup.metrics.report()
+}
+
+// catch turns what recover has returned into an error, unless that is nil.
+func (s *Setup) catch(caught any, err *error) {
+	switch caught := caught.(type) {
 	case nil:
 	case failure:
 		*err = caught.error
 	default:
 		*err = errors.New(describePanic(caught))
 		// Its memory may be half changed, and only a trap makes the host go back to a checkpoint.
-		if g.setup.memory != nil {
+		if s.memory != nil {
 			fmt.Fprintln(os.Stderr, *err)
 			os.Exit(2)
 		}
 	}
-	g.setup.reportMetrics()
 }
 
 // describePanic must be called while the panic's frames are on the stack.
@@ -63,7 +71,9 @@ func describePanic(value any) string {
 		var frame runtime.Frame
 		frame, more = frames.Next()
 		root, _, _ := strings.Cut(strings.ReplaceAll(frame.Function, "/", "."), ".")
-		if root != "runtime" && root != "wasmill" && strings.HasSuffix(frame.File, ".go") {
+		// A generic function of the SDK that was inlined has the name of its caller's package.
+		isSDK := root == "wasmill" || strings.HasPrefix(frame.File, "wasmill@")
+		if root != "runtime" && !isSDK && strings.HasSuffix(frame.File, ".go") {
 			fmt.Fprintf(&text, "\n  at %s (%s:%d)", frame.Function, frame.File, frame.Line)
 		}
 	}
@@ -72,7 +82,9 @@ func describePanic(value any) string {
 
 func (g *guest) Open() (err error) {
 	defer g.finish(&err)
-	if g.code.start == nil {
+	if g.code.start == nil && len(g.declarations) > 0 {
+		return errOnlyFunctions
+	} else if g.code.start == nil {
 		return errNoCode
 	}
 	g.setup.config = abi.Host.Config()
@@ -81,21 +93,20 @@ func (g *guest) Open() (err error) {
 	}
 	abi.Host.DeclareRole(g.setup.role)
 	if g.setup.selects {
-		abi.Host.SelectFields(g.setup.fields)
+		g.call.record.fields = selectFields(g.setup.fields)
 	}
 	return nil
 }
 
-func (g *guest) OnBatch(events, keys, values []byte, now int64) (handled uint32, commands []byte, err error) {
+func (g *guest) OnColumns(
+	events []abi.Event, keys abi.Column, fields []abi.Column, records []byte, now int64,
+) (handled uint32, commands []abi.Commands, err error) {
 	defer g.finish(&err)
-	g.batch.begin(&g.setup, keys, Timestamp(now))
-	if handled, err = g.batch.handle(&g.setup, events, values); err != nil {
+	g.call.begin(&g.setup, events, keys, fields, records, Timestamp(now))
+	if err := g.call.handle(); err != nil {
 		return 0, nil, err
 	}
-	for _, cache := range g.setup.caches {
-		cache.write(&g.batch)
-	}
-	return handled, g.batch.commands, nil
+	return g.call.cx.index, g.call.end(), nil
 }
 
 func (g *guest) Migrate(state, version uint32, value []byte) (migrated []byte, err error) {

@@ -6,21 +6,62 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+
+	"wasmill/internal/abi"
 )
+
+// record is a record as the host gives it: its bytes, or a row of its selected fields.
+type record struct {
+	bytes []byte
+	// Nil if no fields are selected.
+	fields  *selection
+	row     int
+	isRight bool
+}
+
+// selection is the selected fields of a call's records.
+type selection struct {
+	table
+	// For each name that was asked for, its column. Two inputs may ask for the same.
+	places []int
+}
+
+func selectFields(names []string) *selection {
+	var distinct []string
+	places := make([]int, len(names))
+	for i, name := range names {
+		if !slices.Contains(distinct, name) {
+			distinct = append(distinct, name)
+		}
+		places[i] = slices.Index(distinct, name)
+	}
+	abi.Host.SelectFields(distinct)
+	return &selection{table{labels: labelsOf(distinct)}, places}
+}
+
+func (r *record) json() []byte {
+	if r.fields != nil {
+		return r.fields.appendObject(nil, r.row)
+	}
+	return r.bytes
+}
 
 // input is a form of record that is not read by encoding/json.
 type input interface {
-	read(record []byte, right bool)
+	read(record *record)
 	fields() (names []string, known bool)
 }
 
-func decodeInput[In any](record []byte, right bool) In {
+// readerOf returns the function that makes an In of a record, or fails.
+func readerOf[In any]() func(*record) In {
 	if _, ok := any((*In)(nil)).(input); !ok {
-		return decode[In](record, "the record")
+		return codecFor[In]("the record").decodeRecord
 	}
-	value := new(In)
-	any(value).(input).read(record, right)
-	return *value
+	return func(record *record) In {
+		value := new(In)
+		any(value).(input).read(record)
+		return *value
+	}
 }
 
 // Raw is a whole record, as the bytes that it arrived in. They need not be JSON.
@@ -38,13 +79,13 @@ func (r *Raw) UnmarshalJSON(text []byte) error {
 	return nil
 }
 
-func (r *Raw) read(record []byte, _ bool) { *r = slices.Clone(record) }
-func (*Raw) fields() ([]string, bool)     { return nil, false }
+func (r *Raw) read(record *record)    { *r = slices.Clone(record.bytes) }
+func (*Raw) fields() ([]string, bool) { return nil, false }
 
 // Ignored is a record of which only the key and the time matter. It is neither copied nor parsed.
 type Ignored struct{}
 
-func (*Ignored) read([]byte, bool)        {}
+func (*Ignored) read(*record)             {}
 func (*Ignored) fields() ([]string, bool) { return nil, true }
 
 // Side is a record of an operator with two inputs. The field of the other input is nil.
@@ -53,11 +94,11 @@ type Side[L, R any] struct {
 	Right *R
 }
 
-func (s *Side[L, R]) read(record []byte, right bool) {
-	if right {
-		s.Right = new(decodeInput[R](record, right))
+func (s *Side[L, R]) read(record *record) {
+	if record.isRight {
+		s.Right = new(readerOf[R]()(record))
 	} else {
-		s.Left = new(decodeInput[L](record, right))
+		s.Left = new(readerOf[L]()(record))
 	}
 }
 

@@ -2,6 +2,7 @@ package wasmill
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"encoding/json"
 	"math"
@@ -9,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"wasmill/internal/abi"
 )
 
 const signBit = 1 << 63
@@ -16,28 +19,65 @@ const signBit = 1 << 63
 // encoding/json escapes two characters that the other SDKs do not. An escaped backslash is passed over.
 var unescapeSeparators = strings.NewReplacer(`\\`, `\\`, `\u2028`, "\u2028", `\u2029`, "\u2029")
 
-// encodeMapKey overwrites buffer with the encoding that all SDKs share: a tag byte, and a body that
-// sorts as the key does. Going through JSON makes a named type count as what it names.
-func encodeMapKey[K any](buffer []byte, key K, what string) []byte {
-	text, isText := any(key).(string)
-	if isText && !utf8.ValidString(text) {
-		fail("%s is not UTF-8: %q", what, text)
+// mapKey is a map key in the form that all SDKs share: an integer, text, or the JSON of anything else.
+// Its zero value is below every key.
+type mapKey item
+
+// compare orders keys as their bytes are ordered.
+func (k mapKey) compare(other mapKey) int {
+	switch {
+	case k.kind != other.kind:
+		return int(k.kind) - int(other.kind)
+	case k.kind == itemInteger:
+		return cmp.Compare(k.number, other.number)
 	}
-	if !isText {
-		buffer = appendJSON(buffer[:0], key, what)
-		if number, isWhole := wholeNumber(buffer, key); isWhole {
-			return binary.BigEndian.AppendUint64(append(buffer[:0], 'i'), uint64(number)^signBit)
-		}
-		if hasMendedText(buffer) && !reflect.DeepEqual(decode[K](buffer, what), key) {
-			fail("%s is not UTF-8: %s", what, buffer)
-		}
-		if buffer[0] != '"' {
-			body := unescapeSeparators.Replace(string(buffer))
-			return append(append(buffer[:0], 'j'), body...)
-		}
-		text = decode[string](buffer, what)
+	return strings.Compare(k.text, other.text)
+}
+
+// append appends a tag byte, and a body that sorts as the key does.
+func (k mapKey) append(out []byte) []byte {
+	switch k.kind {
+	case itemInteger:
+		return binary.BigEndian.AppendUint64(append(out, 'i'), uint64(k.number)^signBit)
+	case itemJSON:
+		return append(append(out, 'j'), k.text...)
+	case itemText:
+		return append(append(out, 's'), k.text...)
 	}
-	return append(append(buffer[:0], 's'), text...)
+	return out
+}
+
+// keyAt reads a column of map keys, which is all JSON if they are of several kinds.
+func keyAt(keys *abi.Column, row int) mapKey {
+	key := itemAt(keys, row)
+	if key.kind != itemJSON {
+		return mapKey(key)
+	} else if key.text[0] == '"' {
+		return mapKey{kind: itemText, text: codecFor[string]("a map key").decode(key)}
+	} else if number, rest, ok := cutInteger(key.text); ok && rest == "" {
+		return mapKey{kind: itemInteger, number: number}
+	}
+	return mapKey(key)
+}
+
+// encodeKey goes through JSON for all but text and integers, so that a type counts as what it is written as.
+func (c codec[K]) encodeKey(key K) mapKey {
+	if plain := c.scalar(key); plain.kind == itemText && !utf8.ValidString(plain.text) {
+		fail("%s is not UTF-8: %q", c.what, plain.text)
+	} else if plain.kind == itemText || plain.kind == itemInteger {
+		return mapKey(plain)
+	}
+	written := appendJSON(nil, key, c.what)
+	if number, isWhole := wholeNumber(written, key); isWhole {
+		return mapKey{kind: itemInteger, number: number}
+	}
+	if hasMendedText(written) && !reflect.DeepEqual(c.decode(jsonItem(written)), key) {
+		fail("%s is not UTF-8: %s", c.what, written)
+	}
+	if written[0] == '"' {
+		return mapKey{kind: itemText, text: codecFor[string](c.what).decode(jsonItem(written))}
+	}
+	return mapKey{kind: itemJSON, text: unescapeSeparators.Replace(string(written))}
 }
 
 // wholeNumber returns the value of an integer or a whole float that is within an int64.
@@ -71,23 +111,7 @@ func hasMendedText(written []byte) bool {
 	return bytes.Contains(written, escape) && bytes.Contains(bytes.ReplaceAll(written, []byte(`\\`), nil), escape)
 }
 
-func decodeMapKey[K any](key []byte, what string) K {
-	var written []byte
-	switch {
-	case len(key) == 9 && key[0] == 'i':
-		written = strconv.AppendInt(nil, int64(binary.BigEndian.Uint64(key[1:])^signBit), 10)
-	case len(key) > 0 && key[0] == 's':
-		if text, isText := any(string(key[1:])).(K); isText {
-			return text
-		}
-		written = []byte(unescapeSeparators.Replace(string(appendJSON(nil, string(key[1:]), what))))
-	case len(key) > 0 && key[0] == 'j':
-		written = key[1:]
-	default:
-		fail("%s is not in the SDKs' encoding", what)
-	}
-	return decodeBy[K](unmarshalExactly, written, what)
-}
+func (c codec[K]) decodeKey(key mapKey) K { return c.decodeBy(unmarshalExactly, item(key)) }
 
 // unmarshalExactly reads a number in an `any` as a json.Number. As a float64 it might be rounded, and the
 // key would no longer find its entry.

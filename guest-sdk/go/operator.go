@@ -19,6 +19,8 @@
 // are undone, and it goes to the operator's errors stream. The methods of state and of [Context]
 // return no errors: one that cannot do its work ends the handler as if that had returned the error.
 //
+// A program may also export plain functions for a manifest's expressions: see [ExportScalar].
+//
 // Nothing here is safe for use by several goroutines.
 package wasmill
 
@@ -49,7 +51,8 @@ type BroadcastHandler interface {
 	OnBroadcast(cx *Context, record Raw) error
 }
 
-// Code is what a component runs. [AsOperator], [AsAggregate], [AsWindowFunction] and [OneOf] make it.
+// Code is what a component runs. [AsOperator], [AsBatchOperator], [AsAggregate], [AsWindowFunction] and
+// [OneOf] make it.
 type Code struct {
 	start func(*Setup) error
 }
@@ -65,21 +68,29 @@ func AsOperator[In any, O Operator[In]](open func(*Setup) (O, error)) Code {
 		if err != nil {
 			return err
 		}
-		s.role = roleOperator
 		s.fields, s.selects = fieldsOf[In]()
-		s.onRecord = func(cx *Context, record []byte, right bool) error {
-			return operator.OnRecord(cx, decodeInput[In](record, right))
-		}
-		// If open returns no pointer, some of its methods may yet have pointer receivers.
-		methods, isValue := any(&operator).(Operator[In])
-		if !isValue {
-			methods = operator
-		}
-		s.timers, _ = methods.(TimerHandler)
-		s.broadcasts, _ = methods.(BroadcastHandler)
-		s.memory, err = snapshotterOf(methods)
-		return err
+		methods := methodsOf[Operator[In]](&operator)
+		s.onRecord = handlerOf(methods)
+		return s.adopt(methods)
 	}}
+}
+
+// methodsOf returns the operator with all its methods. If open returns no pointer, some of those may yet
+// have pointer receivers.
+func methodsOf[Handler, O any](operator *O) Handler {
+	if methods, isValue := any(operator).(Handler); isValue {
+		return methods
+	}
+	return any(*operator).(Handler)
+}
+
+// adopt finds an operator's optional methods.
+func (s *Setup) adopt(operator any) (err error) {
+	s.role = roleOperator
+	s.timers, _ = operator.(TimerHandler)
+	s.broadcasts, _ = operator.(BroadcastHandler)
+	s.memory, err = snapshotterOf(operator)
+	return err
 }
 
 // OneOf puts several pieces of code in one component. The manifest picks one with config.operator.
@@ -100,7 +111,8 @@ func OneOf(choices map[string]Code) Code {
 }
 
 var (
-	errNoCode      = errors.New("the program exports no code; call `wasmill.Export` from `init`, since `main` is never run")
-	errNoTimers    = errors.New("a timer fired, but the operator has no `OnTimer(*wasmill.Context, wasmill.Timer) error`")
-	errNoBroadcast = errors.New("the manifest gives the operator a `broadcast` input, but it has no `OnBroadcast(*wasmill.Context, wasmill.Raw) error`")
+	errNoCode        = errors.New("the program exports no code; call `wasmill.Export` from `init`, since `main` is never run")
+	errOnlyFunctions = errors.New("the program exports only functions; name it in `functions`, not in `component`")
+	errNoTimers      = errors.New("a timer fired, but the operator has no `OnTimer(*wasmill.Context, wasmill.Timer) error`")
+	errNoBroadcast   = errors.New("the manifest gives the operator a `broadcast` input, but it has no `OnBroadcast(*wasmill.Context, wasmill.Raw) error`")
 )

@@ -19,9 +19,6 @@ const (
 	stateBroadcast
 )
 
-// How many entries or elements are asked for at once.
-const pageItems = 256
-
 type migration func(old []byte) ([]byte, error)
 
 type declaration struct {
@@ -54,7 +51,7 @@ func Version(version uint16) StateOption { return func(d *declaration) { d.versi
 func MigrateFrom[Old, New any](version uint16, migrate func(Old) (New, error)) StateOption {
 	return func(d *declaration) {
 		d.migrations[version] = func(old []byte) ([]byte, error) {
-			value, err := migrate(decode[Old](old, fmt.Sprintf("version %d of %s", version, d.label)))
+			value, err := migrate(codecFor[Old](fmt.Sprintf("version %d of %s", version, d.label)).decode(jsonItem(old)))
 			if err != nil {
 				return nil, err
 			}
@@ -91,22 +88,4 @@ func declare[T any](s *Setup, name string, kind uint32, options []StateOption) s
 	abi.Host.SetVersion(d.id, uint32(d.version), uint32(oldest))
 	s.migrations = append(s.migrations, d.migrations)
 	return d.state
-}
-
-func (s *state) slot(cx *Context) uint32 {
-	if s.kind >= stateSplitList {
-		return 0
-	}
-	return cx.keyedSlot(s.label)
-}
-
-func (s *state) beforeRead(cx *Context) { cx.call.beforeRead(s.id, s.slot(cx)) }
-
-// write gives a command for a map or list.
-func (s *state) write(cx *Context, code uint16, a, b []byte) {
-	if s.kind == stateBroadcast && cx.kind != kindBroadcast {
-		fail("%s is broadcast state, which only `OnBroadcast` may write", s.label)
-	}
-	cx.call.noteWrite(s.id, s.slot(cx))
-	cx.call.push(code, s.id, cx.index, a, b)
 }

@@ -1,24 +1,41 @@
 package wasmill
 
-// Value is one value for each key. Like all state it is stored as JSON, by encoding/json.
-type Value[T any] struct{ cache *cache }
+import "unsafe"
+
+// Value is one value for each key. Like all state it holds what encoding/json writes.
+type Value[T any] struct {
+	cache *valueCache
+	codec codec[T]
+}
 
 // NewValue declares one value for each key. The name finds the state again in a checkpoint.
 func NewValue[T any](s *Setup, name string, options ...StateOption) *Value[T] {
-	return &Value[T]{newCache[T](s, name, stateValue, options)}
+	return new(valueOf[T](s, name, stateValue, options))
+}
+
+func valueOf[T any](s *Setup, name string, kind uint32, options []StateOption) Value[T] {
+	cache := &valueCache{state: declare[T](s, name, kind, options)}
+	s.caches = append(s.caches, cache)
+	return Value[T]{cache, codecFor[T](cache.label)}
 }
 
 // Get returns a copy of the value, or the zero value and false if none is set or it has expired.
 func (v *Value[T]) Get(cx *Context) (value T, ok bool) {
-	if json, present := v.cache.get(cx); present {
-		return decode[T](json, v.cache.label), true
+	if slot := v.cache.integer(cx); slot != nil && v.codec.layout.kind == flatInteger {
+		return *(*T)(unsafe.Pointer(&slot.number)), true
 	}
-	return value, false
+	stored := v.cache.get(cx)
+	return v.codec.decode(stored), stored.kind != itemMissing
 }
 
 // Set stores a copy of value.
 func (v *Value[T]) Set(cx *Context, value T) {
-	v.cache.set(cx, encode(cx.call, value, v.cache.label), true)
+	if slot := v.cache.integer(cx); slot != nil && v.codec.layout.kind == flatInteger {
+		slot.number, slot.isChanged, slot.writer = *(*int64)(unsafe.Pointer(&value)), true, cx.index
+		cx.call.hasEffect = true
+		return
+	}
+	v.cache.set(cx, v.codec.encode(value))
 }
 
 // Update changes the value, starting from the zero value if there is none, and returns the new one.
@@ -29,8 +46,22 @@ func (v *Value[T]) Update(cx *Context, change func(*T)) T {
 	return value
 }
 
+// UpdateEach is [Value.Update] for each row of a batch in turn, so a row sees what earlier rows of its
+// key have left. It returns each row's new value.
+func (v *Value[T]) UpdateEach(batch *Batch, change func(row int, value *T)) []T {
+	values := make([]T, batch.Len())
+	cx := batch.Row(0)
+	for row := range values {
+		cx.moveTo(batch.first + uint32(row))
+		values[row], _ = v.Get(cx)
+		change(row, &values[row])
+		v.Set(cx, values[row])
+	}
+	return values
+}
+
 // Clear removes the value.
-func (v *Value[T]) Clear(cx *Context) { v.cache.set(cx, nil, false) }
+func (v *Value[T]) Clear(cx *Context) { v.cache.set(cx, item{}) }
 
 // Fold is an accumulator of type Acc for each key, into which inputs of type In are folded.
 type Fold[Acc, In any] struct {
@@ -41,7 +72,7 @@ type Fold[Acc, In any] struct {
 // NewReducing declares one value for each key. The first input is kept as it is, and reduce folds
 // in the others.
 func NewReducing[T any](s *Setup, name string, reduce func(T, T) T, options ...StateOption) *Fold[T, T] {
-	return &Fold[T, T]{Value[T]{newCache[T](s, name, stateReducing, options)}, func(sum T, present bool, input T) T {
+	return &Fold[T, T]{valueOf[T](s, name, stateReducing, options), func(sum T, present bool, input T) T {
 		if !present {
 			return input
 		}
@@ -51,7 +82,7 @@ func NewReducing[T any](s *Setup, name string, reduce func(T, T) T, options ...S
 
 // NewAggregating declares one accumulator for each key, which starts as its zero value.
 func NewAggregating[Acc, In any](s *Setup, name string, add func(*Acc, In), options ...StateOption) *Fold[Acc, In] {
-	value := Value[Acc]{newCache[Acc](s, name, stateAggregating, options)}
+	value := valueOf[Acc](s, name, stateAggregating, options)
 	return &Fold[Acc, In]{value, func(sum Acc, _ bool, input In) Acc {
 		add(&sum, input)
 		return sum

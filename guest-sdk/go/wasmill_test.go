@@ -16,12 +16,14 @@ import (
 	"wasmill/internal/abi"
 )
 
+func bytesOfKey[K any](key K) string { return string(codecFor[K]("it").encodeKey(key).append(nil)) }
+
 func checkMapKey[K any](t *testing.T, key K, want string) {
 	t.Helper()
-	if got := string(encodeMapKey([]byte("left over"), key, "")); got != want {
+	if got := bytesOfKey(key); got != want {
 		t.Errorf("%v is encoded as %q, want %q", key, got, want)
 	}
-	if got := decodeMapKey[K]([]byte(want), ""); !reflect.DeepEqual(got, key) {
+	if got := codecFor[K]("").decodeKey(keyOfBytes(want)); !reflect.DeepEqual(got, key) {
 		t.Errorf("%q is decoded as %v, want %v", want, got, key)
 	}
 }
@@ -44,7 +46,7 @@ func TestMapKeysHaveTheBytesOfTheContract(t *testing.T) {
 }
 
 func TestAWholeFloatIsTheMapKeyOfTheInteger(t *testing.T) {
-	bytesOf := func(key any) string { return string(encodeMapKey(nil, key, "")) }
+	bytesOf := bytesOfKey[any]
 	for _, integer := range []int64{2, 0, -7, 1 << 62, math.MinInt64} {
 		checkMapKey(t, float64(integer), bytesOf(integer))
 	}
@@ -72,12 +74,15 @@ func failureOf(work func()) (message string) {
 
 func TestMapKeysThatAreNotUTF8AreRefused(t *testing.T) {
 	type name string
+	if got := failureOf(func() { bytesOfKey(name("\xc3")) }); !strings.HasPrefix(got, "it is not UTF-8") {
+		t.Errorf("a named text gives %q", got)
+	}
 	for _, key := range []any{"\xc3", name("\xc3"), [2]any{"\\\xc3", 1}, struct{ A string }{"\xff"}} {
-		if got := failureOf(func() { encodeMapKey(nil, key, "it") }); !strings.HasPrefix(got, "it is not UTF-8") {
+		if got := failureOf(func() { bytesOfKey(key) }); !strings.HasPrefix(got, "it is not UTF-8") {
 			t.Errorf("%q gives %q", key, got)
 		}
 	}
-	if got := string(encodeMapKey(nil, Key(`"\ufffd"`), "")); got != "s\ufffd" {
+	if got := bytesOfKey(Key(`"\ufffd"`)); got != "s\ufffd" {
 		t.Errorf("a key that holds the escape is encoded as %q", got)
 	}
 }
@@ -85,10 +90,10 @@ func TestMapKeysThatAreNotUTF8AreRefused(t *testing.T) {
 func checkStored[T any](t *testing.T, value T, want string) {
 	t.Helper()
 	checkStorable[T]("it")
-	if got := string(appendJSON(nil, value, "")); got != want {
+	if got := string(codecFor[T]("").encode(value).appendJSON(nil)); got != want {
 		t.Errorf("%v is stored as %s, want %s", value, got, want)
 	}
-	if got := decode[T]([]byte(want), ""); !reflect.DeepEqual(got, value) {
+	if got := codecFor[T]("").decode(jsonItem([]byte(want))); !reflect.DeepEqual(got, value) {
 		t.Errorf("%s is read as %v, want %v", want, got, value)
 	}
 }
@@ -104,14 +109,21 @@ func TestValuesComeBackAsTheyWereStored(t *testing.T) {
 	checkStored(t, tree{{}}, "[[]]")
 	checkStored(t, Raw(`{"a":1}`), `{"a":1}`)
 	checkStored[any](t, nil, "null")
+	checkStored(t, 2.0, "2")
+	checkStored(t, new(int64(7)), "7")
+	checkStored(t, "a\"\x00", `"a\"\u0000"`)
 }
 
 func TestNaNAndTheInfinitiesAreNotStored(t *testing.T) {
 	for _, number := range []float64{math.NaN(), math.Inf(1), math.Inf(-1)} {
 		values := []any{number, float32(number), &number, struct{ Mean float64 }{number}, map[string][]float64{"a": {number}}}
 		for _, value := range values {
-			for _, write := range []func([]byte, any, string) []byte{appendJSON[any], encodeMapKey[any]} {
-				if got := failureOf(func() { write(nil, value, "it") }); !strings.HasPrefix(got, "it cannot be written") {
+			for _, write := range []func(){
+				func() { appendJSON(nil, value, "it") },
+				func() { bytesOfKey(value) },
+				func() { codecFor[float64]("it").encode(number) },
+			} {
+				if got := failureOf(write); !strings.HasPrefix(got, "it cannot be written") {
 					t.Errorf("%v gives %q", value, got)
 				}
 			}
@@ -167,7 +179,7 @@ func TestAGaugeThatIsDeclaredTwiceHasTheValueThatWasSetLast(t *testing.T) {
 	first, second := s.Gauge("level"), s.Gauge("level")
 	second.Set(1)
 	first.Set(2)
-	s.reportMetrics()
+	s.metrics.report()
 	if host.value != 2 {
 		t.Errorf("got %v, want 2", host.value)
 	}
@@ -191,7 +203,7 @@ func TestMethodsAreFoundWhateverTheirReceiver(t *testing.T) {
 			t.Fatalf("operator %d has the timers %v and the memory %v: %v", i, s.timers, s.memory, err)
 		}
 		s.memory.Restore("7", nil)
-		if got := s.onRecord(nil, nil, false).Error(); got != "7" {
+		if got := s.onRecord(nil, new(record)).Error(); got != "7" {
 			t.Errorf("operator %d sees %q of what was restored", i, got)
 		}
 	}
@@ -204,16 +216,6 @@ func TestTimesDoNotWrapAround(t *testing.T) {
 	}
 	if want := []Timestamp{NoTime, last, NoTime + 1000, last - 1000}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
-	}
-}
-
-func TestTheShortCutForCountsAgreesWithTheLibrary(t *testing.T) {
-	for _, text := range []string{"", "0", "07", "-7", "1e2", "999999999999999999", "9999999999999999999"} {
-		var want int64
-		err := json.Unmarshal([]byte(text), &want)
-		if got, ok := smallCount([]byte(text)); ok && (err != nil || got != want) {
-			t.Errorf("%q is read as %d, want %d, %v", text, got, want, err)
-		}
 	}
 }
 

@@ -34,6 +34,7 @@ type Window struct {
 // Records yields a window's records in order of arrival, fetched a page at a time. Each is yielded only
 // once. In is as in [Operator].
 func Records[In any](w *Window) iter.Seq[In] {
+	read, next := readerOf[In](), new(record)
 	return func(yield func(In) bool) {
 		for {
 			if len(w.page) == 0 {
@@ -41,9 +42,8 @@ func Records[In any](w *Window) iter.Seq[In] {
 					return
 				}
 			}
-			record := w.page[0]
-			w.page = w.page[1:]
-			if !yield(decodeInput[In](record, false)) {
+			next.bytes, w.page = w.page[0], w.page[1:]
+			if !yield(read(next)) {
 				return
 			}
 		}
@@ -55,7 +55,7 @@ func (w *Window) Emit(record any) { w.EmitTo(Output{}, record) }
 
 // EmitTo is [Window.Emit] for a side output.
 func (w *Window) EmitTo(output Output, record any) {
-	w.EmitRaw(output, appendJSON(nil, record, "the output"))
+	w.EmitRaw(output, appendJSON(nil, record, theOutput))
 }
 
 // EmitRaw emits bytes as they are.

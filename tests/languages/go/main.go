@@ -13,6 +13,8 @@ func init() {
 		"pair":      wasmill.AsOperator(openPair),
 		"memory":    wasmill.AsOperator(openMemory),
 		"reverse":   wasmill.AsOperator(openReverse),
+		"echo":      wasmill.AsOperator(openEcho),
+		"columns":   wasmill.AsBatchOperator(openColumns),
 		"aggregate": wasmill.AsAggregate(func(*wasmill.Setup) (totals, error) { return totals{}, nil }),
 		"function":  wasmill.AsWindowFunction(openListing),
 	}))

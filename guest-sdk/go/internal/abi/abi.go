@@ -1,6 +1,6 @@
 // Package abi is the world `sdk` of operator.wit in the component model's canonical ABI.
 //
-// All of the SDK's unsafe code is here. The signatures are held to the WIT by every `wasmill build`.
+// The signatures are held to the WIT by every `wasmill build`.
 package abi
 
 // Host is nil outside Wasm, so that an operator's package can be vetted and tested natively.
@@ -9,8 +9,8 @@ var Host Imports
 // Guest gets the host's calls.
 var Guest Exports
 
-// Imports are the host's functions. Enums are passed by the index of their case, and the bytes of a
-// result belong to the caller.
+// Imports are the host's functions. Enums are passed by the index of their case, and a result belongs
+// to the caller, but for the slices of a [Column] or a [Page], which last until the next import.
 type Imports interface {
 	Config() []byte
 	DeclareState(name string, kind uint32) uint32
@@ -26,12 +26,10 @@ type Imports interface {
 	AddToCounter(counter uint32, amount uint64)
 	SetGauge(gauge uint32, value float64)
 
-	// ReadValues appends its result to buffer.
-	ReadValues(buffer []byte, state, slot uint32) []byte
-	MapGet(state, event uint32, key []byte) (value []byte, found bool)
-	MapPage(state, event uint32, start []byte, limit uint32) []byte
-	ListPage(state, event uint32, cursor uint64, limit uint32) (page []byte, next uint64, more bool)
-	Apply(commands []byte)
+	ReadValues(state, slot uint32) Column
+	ReadEntries(state, event uint32, key []byte) (keys, values Column)
+	ReadPage(state, event uint32, start string, limit uint32) Page
+	Apply(buffer []byte)
 
 	NextPage() [][]byte
 	Emit(output uint32, record []byte)
@@ -41,7 +39,8 @@ type Imports interface {
 // among their results must last until the next one.
 type Exports interface {
 	Open() error
-	OnBatch(events, keys, values []byte, now int64) (handled uint32, commands []byte, err error)
+	// OnColumns may return an [EventError].
+	OnColumns(events []Event, keys Column, fields []Column, records []byte, now int64) (uint32, []Commands, error)
 
 	KeepsMemory() bool
 	Save() ([]Entry, error)
@@ -53,6 +52,10 @@ type Exports interface {
 	Merge(first, second []byte) ([]byte, error)
 	Result(accumulator []byte) ([]byte, error)
 	OnWindow(key string, bounded bool, start, end int64) error
+
+	Signatures() ([]Signature, error)
+	Call(function, rows uint32, arguments []Column) (Returned, error)
+	MergeAll(function uint32, accumulators string, finish bool) ([]byte, error)
 }
 
 // Entry is `snapshot.entry`.
@@ -60,4 +63,90 @@ type Entry struct {
 	Keyed bool
 	Key   string
 	Value []byte
+}
+
+// The cases of `columns.column-kind`, but for `binary`, which the SDK does not ask for.
+const (
+	IntegerColumn = iota
+	FloatColumn
+	TextColumn
+	JSONColumn
+)
+
+// Column is `columns.column`.
+type Column struct {
+	Kind uint8
+	Gaps []byte
+	// Integers, or the bits of floats.
+	Data []int64
+	Text string
+	Ends []uint32
+}
+
+// Commands is `columns.commands`.
+type Commands struct {
+	Buffer  []byte
+	Heads   []Head
+	Columns []Column
+	Names   []string
+}
+
+// Head is the start of a command.
+type Head struct {
+	Code, Target uint16
+	Event        uint32
+}
+
+// Group is the rows of a [Page] that belong to one key slot.
+type Group struct{ Slot, Rows uint32 }
+
+// Page is `column-state.page`. Next is empty on the last page.
+type Page struct {
+	Groups       []Group
+	Keys, Values Column
+	Next         string
+}
+
+// Event is a record or timer, as `batch-handler` lays it out.
+type Event struct {
+	Time, Watermark int64
+	Slot            uint32
+	// Where its record is. If the fields are in columns, Start is its row.
+	Start, Length uint32
+	Kind, Input   uint16
+}
+
+// EventError is a `column-handler.failure` that names its event.
+type EventError struct {
+	Event uint32
+	Cause error
+}
+
+func (e EventError) Error() string { return e.Cause.Error() }
+
+// Signature is `functions.signature`.
+type Signature struct {
+	Name                string
+	Kind                uint8
+	Parameters, Results []Field
+}
+
+// Field is `functions.field`.
+type Field struct {
+	Name       string
+	ValueType  uint8
+	IsNullable bool
+}
+
+// Returned is `functions.returned`.
+type Returned struct {
+	Counts   []uint32
+	Columns  []Column
+	Failures []Failure
+}
+
+// Failure is a row on which a function failed.
+type Failure struct {
+	Row     uint32
+	Message string
 }

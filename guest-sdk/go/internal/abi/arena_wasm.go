@@ -63,6 +63,11 @@ func itemsOf[T any](list span) []T {
 
 func (s span) bytes() []byte { return itemsOf[byte](s) }
 
+// viewAs views a list of bytes as items. Wasm is little-endian, and needs no alignment.
+func viewAs[T any](bytes span) []T {
+	return itemsOf[T](span{bytes.start, bytes.length / uint32(unsafe.Sizeof(*new(T)))})
+}
+
 // listsOf views a list of lists of bytes.
 func listsOf(list span) [][]byte {
 	lists := make([][]byte, list.length)
@@ -80,6 +85,22 @@ func pin[T any](items []T) span {
 	start := unsafe.Pointer(unsafe.SliceData(items))
 	pinned = append(pinned, start)
 	return span{uint32(uintptr(start)), uint32(len(items))}
+}
+
+// pinAsBytes is the reverse of viewAs.
+func pinAsBytes[T any](items []T) span {
+	return span{pin(items).start, uint32(len(items)) * uint32(unsafe.Sizeof(*new(T)))}
+}
+
+func pinText(text string) span { return pin(unsafe.Slice(unsafe.StringData(text), len(text))) }
+
+// pinEach pins a list of what lower makes of each item.
+func pinEach[T, Layout any](items []T, lower func(T) Layout) span {
+	lowered := make([]Layout, len(items))
+	for i, item := range items {
+		lowered[i] = lower(item)
+	}
+	return pin(lowered)
 }
 
 func unpin() {

@@ -2,22 +2,16 @@ package abi
 
 import "unsafe"
 
-// What an export returns: a discriminant, and up to three words of the result or the error.
-var answer [4]uint32
-
-// entry is the layout of `snapshot.entry`.
-type entry struct {
-	keyed      uint32
-	key, value span
-}
+// What an export returns: a discriminant, and the words of the result or the error.
+var answer [7]uint32
 
 // finish ends a call with these words as its result, or with err.
 func finish(err error, words ...uint32) unsafe.Pointer {
 	answer[0] = 0
 	copy(answer[1:], words)
 	if err != nil {
-		message := pin([]byte(valid(err.Error())))
-		answer = [4]uint32{1, message.start, message.length}
+		message := pinText(valid(err.Error()))
+		answer[0], answer[1], answer[2] = 1, message.start, message.length
 	}
 	release(0)
 	return unsafe.Pointer(&answer)
@@ -34,13 +28,27 @@ func finishEmpty(err error) unsafe.Pointer { return finishWith([]byte(nil), err)
 //go:wasmexport wasmill:operator/lifecycle@0.1.0#open
 func Open() unsafe.Pointer { return finishEmpty(Guest.Open()) }
 
-//go:wasmexport wasmill:operator/batch-handler@0.1.0#on-batch
-func OnBatch(events, eventBytes, keys, keyBytes, values, valueBytes uint32, now int64) unsafe.Pointer {
+//go:wasmexport wasmill:operator/column-handler@0.1.0#on-columns
+func OnColumns(
+	events, eventBytes uint32,
+	kind, gaps, gapBytes, data, dataBytes, text, textBytes, ends, endBytes uint32,
+	fields, fieldCount, records, recordBytes uint32,
+	now int64,
+) unsafe.Pointer {
 	unpin()
-	handled, commands, err := Guest.OnBatch(
-		span{events, eventBytes}.bytes(), span{keys, keyBytes}.bytes(), span{values, valueBytes}.bytes(), now)
-	list := pin(commands)
-	return finish(err, handled, list.start, list.length)
+	keys := column{uint8(kind), span{gaps, gapBytes}, span{data, dataBytes}, span{text, textBytes}, span{ends, endBytes}}
+	handled, given, err := Guest.OnColumns(viewAs[Event](span{events, eventBytes}), keys.lift(),
+		liftColumns(span{fields, fieldCount}), span{records, recordBytes}.bytes(), now)
+	list := pinEach(given, lowerCommands)
+	result := finish(err, handled, list.start, list.length)
+	if err != nil {
+		// In a `failure` the message comes after an optional event.
+		answer[1], answer[3], answer[4] = 0, answer[1], answer[2]
+		if named, isNamed := err.(EventError); isNamed {
+			answer[1], answer[2] = 1, named.Event
+		}
+	}
+	return result
 }
 
 //go:wasmexport wasmill:operator/snapshot@0.1.0#keeps-memory
@@ -50,14 +58,7 @@ func KeepsMemory() bool { return Guest.KeepsMemory() }
 func Save() unsafe.Pointer {
 	unpin()
 	saved, err := Guest.Save()
-	entries := make([]entry, len(saved))
-	for i, it := range saved {
-		entries[i].value = pin(it.Value)
-		if it.Keyed {
-			entries[i].keyed, entries[i].key = 1, pin([]byte(it.Key))
-		}
-	}
-	list := pin(entries)
+	list := pinEach(saved, lowerEntry)
 	return finish(err, list.start, list.length)
 }
 
@@ -99,4 +100,26 @@ func Result(accumulator, accumulatorBytes uint32) unsafe.Pointer {
 //go:wasmexport wasmill:operator/window-function@0.1.0#on-window
 func OnWindow(key, keyBytes, bounded uint32, start, end int64) unsafe.Pointer {
 	return finishEmpty(Guest.OnWindow(string(span{key, keyBytes}.bytes()), isSome(bounded), start, end))
+}
+
+//go:wasmexport wasmill:operator/functions@0.1.0#signatures
+func Signatures() unsafe.Pointer {
+	unpin()
+	signatures, err := Guest.Signatures()
+	list := pinEach(signatures, lowerSignature)
+	return finish(err, list.start, list.length)
+}
+
+//go:wasmexport wasmill:operator/functions@0.1.0#call
+func Call(function, rows, arguments, count uint32) unsafe.Pointer {
+	unpin()
+	given, err := Guest.Call(function, rows, liftColumns(span{arguments, count}))
+	counts := pinAsBytes(given.Counts)
+	columns, failures := pinEach(given.Columns, lowerColumn), pinEach(given.Failures, lowerFailure)
+	return finish(err, counts.start, counts.length, columns.start, columns.length, failures.start, failures.length)
+}
+
+//go:wasmexport wasmill:operator/functions@0.1.0#merge
+func MergeAll(function, accumulators, accumulatorBytes uint32, isFinal bool) unsafe.Pointer {
+	return finishWith(Guest.MergeAll(function, string(span{accumulators, accumulatorBytes}.bytes()), isFinal))
 }

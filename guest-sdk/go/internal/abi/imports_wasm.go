@@ -13,17 +13,10 @@ type imports struct{}
 // Where the host puts an import's result. It is not on the stack, which may move during the call.
 var returned struct {
 	_     [0]uint64
-	words [6]uint32
+	words [unsafe.Sizeof(page{}) / 4]uint32
 }
 
 func returnArea() unsafe.Pointer { return unsafe.Pointer(&returned) }
-
-// take appends the returned list that starts at this word to buffer, and frees it.
-func take(buffer []byte, word int, mark uint32) []byte {
-	buffer = append(buffer, span{returned.words[word], returned.words[word+1]}.bytes()...)
-	release(mark)
-	return buffer
-}
 
 // isSome reads an option's discriminant, which is one byte.
 func isSome(word uint32) bool { return uint8(word) == 1 }
@@ -38,9 +31,9 @@ func valid(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
 func config(result unsafe.Pointer)
 
 func (imports) Config() []byte {
-	mark := arena.top
+	defer release(arena.top)
 	config(returnArea())
-	return take(nil, 0, mark)
+	return bytes.Clone((*span)(returnArea()).bytes())
 }
 
 //go:wasmimport wasmill:operator/setup@0.1.0 declare-state
@@ -67,11 +60,7 @@ func (imports) DeclareOutput(name string) uint32 { return declareOutput(name) }
 func selectFields(names, count uint32)
 
 func (imports) SelectFields(names []string) {
-	spans := make([]span, len(names))
-	for i, name := range names {
-		spans[i] = pin([]byte(name))
-	}
-	list := pin(spans)
+	list := pinEach(names, pinText)
 	selectFields(list.start, list.length)
 }
 
@@ -105,50 +94,45 @@ func metricsSet(gauge uint32, value float64)
 
 func (imports) SetGauge(gauge uint32, value float64) { metricsSet(gauge, value) }
 
-//go:wasmimport wasmill:operator/batch@0.1.0 read-values
+//go:wasmimport wasmill:operator/column-state@0.1.0 read-values
 func readValues(state, slot uint32, result unsafe.Pointer)
 
-func (imports) ReadValues(buffer []byte, state, slot uint32) []byte {
-	mark := arena.top
+func (imports) ReadValues(state, slot uint32) Column {
+	defer release(arena.top)
 	readValues(state, slot, returnArea())
-	return take(buffer, 0, mark)
+	return (*column)(returnArea()).lift()
 }
 
-//go:wasmimport wasmill:operator/batch@0.1.0 map-get
-func mapGet(state, event uint32, key string, result unsafe.Pointer)
+//go:wasmimport wasmill:operator/column-state@0.1.0 read-entries
+func readEntries(state, event uint32, key string, result unsafe.Pointer)
 
-func (imports) MapGet(state, event uint32, key []byte) ([]byte, bool) {
-	mark := arena.top
-	mapGet(state, event, asString(key), returnArea())
-	if !isSome(returned.words[0]) {
-		return nil, false
-	}
-	return take(nil, 1, mark), true
+func (imports) ReadEntries(state, event uint32, key []byte) (keys, values Column) {
+	defer release(arena.top)
+	readEntries(state, event, asString(key), returnArea())
+	pair := (*[2]column)(returnArea())
+	return pair[0].lift(), pair[1].lift()
 }
 
-//go:wasmimport wasmill:operator/batch@0.1.0 map-page
-func mapPage(state, event uint32, start string, limit uint32, result unsafe.Pointer)
+//go:wasmimport wasmill:operator/column-state@0.1.0 read-page
+func readPage(state, event uint32, start string, limit uint32, result unsafe.Pointer)
 
-func (imports) MapPage(state, event uint32, start []byte, limit uint32) []byte {
-	mark := arena.top
-	mapPage(state, event, asString(start), limit, returnArea())
-	return take(nil, 0, mark)
+func (imports) ReadPage(state, event uint32, start string, limit uint32) Page {
+	defer release(arena.top)
+	readPage(state, event, start, limit, returnArea())
+	return (*page)(returnArea()).lift()
 }
 
-//go:wasmimport wasmill:operator/batch@0.1.0 list-page
-func listPage(state, event uint32, cursor uint64, limit uint32, result unsafe.Pointer)
+//go:wasmimport wasmill:operator/column-state@0.1.0 apply
+func apply(list unsafe.Pointer, count uint32)
 
-func (imports) ListPage(state, event uint32, cursor uint64, limit uint32) ([]byte, uint64, bool) {
-	mark := arena.top
-	listPage(state, event, cursor, limit, returnArea())
-	words := returned.words
-	return take(nil, 0, mark), uint64(words[4]) | uint64(words[5])<<32, isSome(words[2])
+// The argument of `apply`, which is not on the stack for the same reason as `returned`.
+var applied commands
+
+func (imports) Apply(buffer []byte) {
+	applied.buffer = pin(buffer)
+	apply(unsafe.Pointer(&applied), 1)
+	unpin()
 }
-
-//go:wasmimport wasmill:operator/batch@0.1.0 apply
-func apply(commands string)
-
-func (imports) Apply(commands []byte) { apply(asString(commands)) }
 
 //go:wasmimport wasmill:operator/window-records@0.1.0 next-page
 func nextPage(result unsafe.Pointer)
@@ -156,7 +140,7 @@ func nextPage(result unsafe.Pointer)
 func (imports) NextPage() [][]byte {
 	defer release(arena.top)
 	nextPage(returnArea())
-	page := listsOf(span{returned.words[0], returned.words[1]})
+	page := listsOf(*(*span)(returnArea()))
 	for i, record := range page {
 		page[i] = bytes.Clone(record)
 	}
