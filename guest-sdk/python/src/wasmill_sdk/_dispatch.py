@@ -117,7 +117,7 @@ class Dispatcher:
     def _take_back(self, cx: Context) -> bool:
         """Undoes the metrics of an event that has failed, unless it has had other effects too."""
         setup = self._setup
-        if cx._has_acted() or any(state._writers.get(cx._slot) == cx._index for state in setup._values):
+        if cx._has_acted() or any(state._was_written(cx) for state in setup._values):
             return False
         for metric in (*setup._counters.values(), *setup._gauges.values()):
             metric._undo(cx._index)

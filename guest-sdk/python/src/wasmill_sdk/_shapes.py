@@ -20,9 +20,11 @@ def emit(self, record, output=None):
     if output is {output} and self._shape is shape and type(record) is dict and len(record) == {count}:
         {names}, = record
         if {names_match}:
-            {values} = {lookups}
+            {lookups}
             if {values_match}:
-                self._rows.extend((self._index, {values}))
+                rows = self._rows
+                rows.append(self._index)
+                {appends}
                 return
     other(self, record, output)
 """
@@ -53,8 +55,8 @@ def emitter(shape: Shape, other: Callable[..., None]) -> Callable[..., None]:
         output="None" if shape.is_main else "self._output",
         names=", ".join(f"k{place}" for place in places),
         names_match=" and ".join(f"k{place} == {name!r}" for place, name in enumerate(shape.names)),
-        values=", ".join(f"v{place}" for place in places),
-        lookups=", ".join(f"record[k{place}]" for place in places),
+        lookups="; ".join(f"v{place} = record[k{place}]" for place in places),
+        appends="; ".join(f"rows.append(v{place})" for place in places),
         values_match=" and ".join(f"({_CHECKS[it].format(f'v{at}')})" for at, it in enumerate(shape.kinds)),
     )
     scope: dict[str, Any] = {"shape": shape, "other": other}

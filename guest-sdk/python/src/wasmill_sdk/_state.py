@@ -4,8 +4,11 @@ Every read gives a new copy, as JSON gives it back. Handing out an object that a
 change to it, or a tuple, last until the end of the batch, and results would depend on the batch size.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from array import array
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress, repeat
+from operator import is_not
 from typing import Any, Generic, Literal, TypeVar, overload
 
 from . import _columns as columns
@@ -121,13 +124,12 @@ class ValueState(Generic[T]):
 
     def set_all(self, batch: Batch, values: Iterable[T]) -> None:
         """Sets each key's value, in the order of `get_all`, as a write of the key's last record."""
-        writers, held = batch._last_events(self._label), self._held
+        events, held, writers = batch._last_events(self._label), self._held, self._writers
         given = [value if type(value) is int else self._hold(value) for value in values]
-        if len(given) != len(writers):
-            raise ValueError(f"the batch has {len(writers)} keys, but {self._label} got {len(given)} values")
-        for slot, value in zip(writers, given, strict=True):
-            held[slot] = value
-        self._writers.update(writers)
+        if len(given) != len(events):
+            raise ValueError(f"the batch has {len(events)} keys, but {self._label} got {len(given)} values")
+        for slot, event, value in zip(events, events.values(), given, strict=True):
+            held[slot], writers[slot] = value, event
 
     def _hold(self, value: T) -> Any:
         self._writes_ints = False
@@ -142,27 +144,38 @@ class ValueState(Generic[T]):
         self._held[place] = found
         return found[0]
 
+    def _was_written(self, cx: Context) -> bool:
+        """Whether the current event has written it."""
+        return cx._slot != NO_SLOT and self._writers[cx._slot] == cx._index
+
     def _reset(self, slot_count: int) -> None:
         # By slot, for one call. `NO_SLOT` is out of range, which saves a check at each use.
         self._held: list[Any] = [_UNREAD] * slot_count
-        # By slot: the event that last wrote it, from whose time an expiry is counted.
-        self._writers: dict[int, int] = {}
+        # By slot: the event that last wrote it, if any. An expiry is counted from its time.
+        self._writers: list[Any] = [None] * slot_count
         # Whether all its writes have been of an int, which saves looking at them again.
         self._writes_ints = True
 
+    def _written(self) -> tuple[list[Any], Sequence[int]]:
+        """The values that the call has changed, and the events that did so last."""
+        writers = self._writers
+        try:
+            # This is also the quickest way to learn that no slot is left out.
+            return self._held, array("I", writers)
+        except TypeError:
+            if writers.count(None) == len(writers):
+                return [], ()
+        is_written = list(map(is_not, writers, repeat(None)))
+        return list(compress(self._held, is_written)), list(compress(writers, is_written))
+
     def _write(self, call: Call) -> None:
         """Gives a command for each value that the call has changed."""
-        writers, held = self._writers, self._held
-        if len(writers) < _FEWEST_BY_COLUMN:
-            for slot, event in writers.items():
-                if (value := held[slot]) is UNSET:
-                    call.add(wire.CLEAR, self._id, event, b"")
-                else:
-                    call.add(
-                        wire.SET_VALUE, self._id, event, value if type(value) is bytes else encode(value)
-                    )
+        values, events = self._written()
+        if len(events) < _FEWEST_BY_COLUMN:
+            for value, event in zip(values, events, strict=True):
+                data = b"" if value is UNSET else value if type(value) is bytes else encode(value)
+                call.add(wire.SET_VALUE if data else wire.CLEAR, self._id, event, data)
             return
-        values, events = columns.picked(held, writers), list(writers.values())
         order, clear = wire.order(wire.SET_VALUE, self._id), wire.order(wire.CLEAR, self._id)
         if self._writes_ints:
             call.add_table(columns.table(order, events, [columns.of_type(values, int)]))
