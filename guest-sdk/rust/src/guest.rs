@@ -1,9 +1,11 @@
 //! Users' typed code, behind the untyped calls that a host makes.
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
 
 use serde_json::{Map, Value};
 
+use crate::batch::Batch;
 use crate::call::Call;
 use crate::context::Context;
 use crate::error::Result;
@@ -11,10 +13,11 @@ use crate::finite;
 use crate::input::{Input, Key, Raw};
 use crate::operator::{Operator, Saved, Snapshot, SnapshotEntry};
 use crate::parse::parse;
+use crate::row::Row;
 use crate::setup::Setup;
 use crate::time::Timestamp;
 use crate::window::{Aggregate, Window, WindowFunction, WindowHost};
-use crate::wire::{Batch, Host, kind};
+use crate::wire::{Commands, Event, Failure, Host, Request, kind};
 
 /// Opened code of any role.
 pub struct Code(pub(crate) Played);
@@ -27,7 +30,8 @@ pub(crate) enum Played {
 
 type AnyFunction = Box<dyn Fn(&Window) -> Result>;
 
-pub(crate) type Start = fn(&mut Setup) -> Result<Code>;
+/// Opens some code.
+pub type Start = fn(&mut Setup) -> Result<Code>;
 
 /// Code that can be exported. `Marker` only keeps the three implementations apart, and is inferred.
 #[diagnostic::on_unimplemented(
@@ -40,7 +44,12 @@ pub trait Role<Marker> {
 
 impl<O: Operator> Role<[(); 0]> for O {
     fn start(setup: &mut Setup) -> Result<Code> {
-        setup.fields = O::Input::fields();
+        setup.fields = O::Input::fields().map(|mut names| {
+            // The host gives a name one column, however often it is asked for.
+            let mut seen = BTreeSet::new();
+            names.retain(|&name| seen.insert(name));
+            names
+        });
         Ok(Code(Played::Operator(Box::new(O::open(setup)?))))
     }
 }
@@ -72,27 +81,66 @@ pub fn choose(setup: &mut Setup, choices: &[(&str, Start)]) -> Result<Code> {
 
 pub(crate) trait AnyOperator {
     /// Returns how many events it handled.
-    fn handle(&self, call: &Call) -> Result<u32>;
+    fn handle(&self, call: &Call) -> Result<u32, Failure>;
     fn snapshot(&self) -> Result<Snapshot>;
     fn take_back(&mut self, entry: Saved<'_>) -> Result;
 }
 
+/// `json` is room for the selected fields, if they must be read as JSON.
+#[inline(always)]
+fn handle_record<O: Operator>(operator: &O, event: &Event, cx: &Context, json: &mut Vec<u8>) -> Result {
+    let right = event.input == 1;
+    let record = match cx.call.row(event) {
+        Some(row) => match O::Input::from_row(row, right) {
+            Some(record) => record,
+            None => decode_row(row, right, json)?,
+        },
+        None => O::Input::decode(cx.call.record(event), right)?,
+    };
+    operator.on_record(record, cx)
+}
+
+#[inline(never)]
+fn decode_row<'a, I: Input<'a>>(row: Row<'_>, right: bool, json: &'a mut Vec<u8>) -> Result<I> {
+    row.write_json(json);
+    I::decode(json, right)
+}
+
+#[inline(never)]
+fn handle_other<O: Operator>(operator: &O, cx: &Context) -> Result {
+    let event = cx.call.request.event(cx.index);
+    match (event.kind, event.timer()) {
+        (kind::BROADCAST, _) => operator.on_broadcast(Raw(cx.call.record(&event)), cx),
+        (_, Some(timer)) if cx.call.has_cancelled(event.slot, timer) => Ok(()),
+        (_, Some(timer)) => operator.on_timer(timer, cx),
+        (other, None) => Err(format!("this SDK knows no event of kind {other}").into()),
+    }
+}
+
 impl<O: Operator> AnyOperator for O {
-    fn handle(&self, call: &Call) -> Result<u32> {
+    fn handle(&self, call: &Call) -> Result<u32, Failure> {
+        let mut json = Vec::new();
         let mut index = 0;
-        for event in call.batch.events() {
+        while (index as usize) < call.request.events.len() {
+            let event = call.request.event(index);
             if call.must_stop_before(&event) {
                 break;
             }
-            let cx = &Context { call, event, index };
-            let record = || &call.batch.values[event.start as usize..][..event.length as usize];
-            match (event.kind, event.timer()) {
-                (kind::RECORD, _) => self.on_record(O::Input::decode(record(), event.input == 1)?, cx)?,
-                (kind::BROADCAST, _) => self.on_broadcast(Raw(record()), cx)?,
-                (_, Some(timer)) if call.has_cancelled(event.slot, timer) => {}
-                (_, Some(timer)) => self.on_timer(timer, cx)?,
-                (other, None) => return Err(format!("this SDK knows no event of kind {other}").into()),
+            if let (Some(on_batch), kind::RECORD) = (O::ON_BATCH, event.kind) {
+                let records =
+                    call.request.events().skip(index as usize).take_while(|it| it.kind == kind::RECORD);
+                let count = records.count();
+                Batch::run(call, index, count, |batch| on_batch(self, batch))?;
+                index += count as u32;
+                continue;
             }
+            let mark = call.begin_event();
+            let cx = &Context { call, index, slot: event.slot };
+            let handled = match event.kind {
+                kind::RECORD => handle_record(self, &event, cx, &mut json),
+                _ => handle_other(self, cx),
+            };
+            handled.or_else(|error| call.fail(index, mark, error))?;
             index += 1;
         }
         Ok(index)
@@ -147,8 +195,8 @@ impl<A: Aggregate> AnyAggregate for A {
 pub(crate) struct Guest {
     pub setup: Setup,
     pub code: Played,
-    /// The size of the last command buffer for each event, as a guess at the next.
-    bytes_per_event: Cell<usize>,
+    /// The sizes of the last command buffers for each event, as a guess at the next.
+    bytes_per_event: Cell<[usize; 2]>,
 }
 
 impl Guest {
@@ -156,7 +204,7 @@ impl Guest {
         let mut setup = Setup::new(config);
         let Code(code) = start(&mut setup)?;
         setup.states.iter().try_for_each(|state| state.check())?;
-        Ok(Self { setup, code, bytes_per_event: Cell::new(0) })
+        Ok(Self { setup, code, bytes_per_event: Cell::default() })
     }
 
     fn operator(&self) -> Result<&dyn AnyOperator> {
@@ -169,19 +217,24 @@ impl Guest {
         Ok(&**aggregate)
     }
 
-    pub fn on_batch(&self, host: &dyn Host, batch: Batch<'_>) -> Result<(u32, Vec<u8>)> {
+    /// Returns how many events it handled, and the commands for its output and for its writes.
+    pub fn on_columns(&self, host: &dyn Host, request: Request<'_>) -> Result<(u32, [Commands; 2]), Failure> {
         const MOST_BYTES_PER_EVENT: usize = 1024;
-        let call = Call::new(host, batch, self.bytes_per_event.get() * batch.events().size_hint().0);
+        let Setup { fields, metrics, caches, .. } = &self.setup;
+        let room = self.bytes_per_event.get().map(|bytes| bytes * request.events.len());
+        let call = Call::new(host, request, fields.as_deref(), metrics, room);
         let handled = self.operator()?.handle(&call);
-        let mut commands = call.commands.into_inner();
-        let caches = &self.setup.caches;
+        let mut writes = call.writes.into_inner();
         let written = handled.and_then(|handled| {
-            caches.iter().try_for_each(|cache| cache.write(&mut commands)).map(|()| handled)
+            caches.iter().try_for_each(|cache| cache.write(&mut writes)).map(|()| handled)
         });
         caches.iter().for_each(|cache| cache.forget());
         let handled = written?;
-        self.bytes_per_event.set(MOST_BYTES_PER_EVENT.min(commands.0.len() / handled.max(1) as usize + 8));
-        Ok((handled, commands.0))
+        let commands = [call.output.into_inner(), writes];
+        let share =
+            |commands: &Commands| MOST_BYTES_PER_EVENT.min(commands.0.len() / handled.max(1) as usize + 8);
+        self.bytes_per_event.set(commands.each_ref().map(share));
+        Ok((handled, commands))
     }
 
     pub fn on_window(
@@ -193,7 +246,7 @@ impl Guest {
         let Played::Function(function) = &self.code else {
             return Err("it is not a `WindowFunction`".into());
         };
-        function(&Window { host, key: Key(key.as_bytes()), bounds, page: Default::default() })
+        function(&Window { host, key: Key(key), bounds, page: Default::default() })
     }
 
     pub fn keeps_memory(&self) -> bool {

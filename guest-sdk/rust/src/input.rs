@@ -9,6 +9,8 @@ use serde_json::value::RawValue;
 use crate::error::Result;
 use crate::fields::fields_of;
 use crate::parse::parse;
+use crate::plain;
+use crate::row::Row;
 
 /// A form in which an operator takes its records: any type that serde can read from JSON, or
 /// [`Raw`], [`Ignored`] or [`Side`]. Implement it to read another encoding.
@@ -21,6 +23,13 @@ pub trait Input<'a>: Sized {
     fn fields() -> Option<Vec<&'static str>> {
         None
     }
+
+    /// Reads the selected fields straight from their columns. With `None`, `decode` gets their JSON.
+    #[doc(hidden)]
+    #[inline]
+    fn from_row(_: Row<'a>, _right: bool) -> Option<Self> {
+        None
+    }
 }
 
 impl<'a, T: Deserialize<'a>> Input<'a> for T {
@@ -31,6 +40,11 @@ impl<'a, T: Deserialize<'a>> Input<'a> for T {
 
     fn fields() -> Option<Vec<&'static str>> {
         fields_of::<T>().map(Vec::from)
+    }
+
+    #[inline(always)]
+    fn from_row(row: Row<'a>, _: bool) -> Option<Self> {
+        row.read()
     }
 }
 
@@ -66,6 +80,11 @@ impl Input<'_> for Ignored {
     fn fields() -> Option<Vec<&'static str>> {
         Some(Vec::new())
     }
+
+    #[inline]
+    fn from_row(_: Row<'_>, _: bool) -> Option<Self> {
+        Some(Self)
+    }
 }
 
 /// A record of an operator with two inputs.
@@ -93,32 +112,38 @@ impl<'a, L: Input<'a>, R: Input<'a>> Input<'a> for Side<L, R> {
         fields.dedup();
         Some(fields)
     }
+
+    #[inline]
+    fn from_row(row: Row<'a>, right: bool) -> Option<Self> {
+        if right { R::from_row(row, right).map(Self::Right) } else { L::from_row(row, right).map(Self::Left) }
+    }
 }
 
 /// A record's key. It serializes as the key field's value, as an array if there are several fields,
 /// and as `null` if the operator has no key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Key<'a>(pub(crate) &'a [u8]);
+pub struct Key<'a>(pub(crate) &'a str);
 
 impl<'a> Key<'a> {
     /// Its canonical JSON text, such as `"N14228"` with the quotes. Empty if there is no key.
     pub fn as_json(self) -> &'a str {
-        std::str::from_utf8(self.0).expect("keys are JSON text")
+        self.0
     }
 
     /// Reads it as a type of your own: `String`, a number, or a tuple for several fields.
     pub fn parse<T: Deserialize<'a>>(self) -> Result<T> {
-        parse(if self.0.is_empty() { b"null" } else { self.0 }, || "the key".to_owned())
+        parse(if self.0.is_empty() { b"null" } else { self.0.as_bytes() }, || "the key".to_owned())
     }
 }
 
 impl Serialize for Key<'_> {
     #[inline]
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self.0 {
-            [b'"', text @ .., b'"'] if !text.contains(&b'\\') => {
-                serializer.serialize_str(std::str::from_utf8(text).map_err(S::Error::custom)?)
+        match self.0.as_bytes() {
+            [b'"', text @ .., b'"'] if text.iter().all(|&byte| byte != b'\\') => {
+                serializer.serialize_str(&self.0[1..=text.len()])
             }
+            json if let Some(integer) = plain::parse(json) => serializer.serialize_i64(integer),
             _ => self.parse::<&RawValue>().map_err(S::Error::custom)?.serialize(serializer),
         }
     }

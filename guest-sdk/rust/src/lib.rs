@@ -23,22 +23,32 @@
 //! wasmill_sdk::export!(Count);
 //! ```
 //!
-//! Code in a window is an [`Aggregate`] or a [`WindowFunction`]. [`testing`] runs all three
-//! natively, under `cargo test`.
+//! A [`BatchOperator`] takes many records at once, as columns. Code in a window is an [`Aggregate`] or a
+//! [`WindowFunction`]. [`testing`] runs all of them natively, under `cargo test`.
+//!
+//! The attributes [`macro@scalar`], [`macro@table`] and [`macro@aggregate`] export plain functions, for the
+//! manifest's expressions and aggregates.
 
+mod batch;
+mod bytes;
 mod call;
+mod column;
 #[cfg(target_family = "wasm")]
 mod component;
 mod context;
 mod error;
 mod fields;
 mod finite;
+mod function;
 mod guest;
 mod input;
 mod metrics;
 mod operator;
+mod packed;
 mod parse;
 mod plain;
+mod quick;
+mod row;
 mod setup;
 mod state;
 #[cfg(not(target_family = "wasm"))]
@@ -46,10 +56,11 @@ pub mod testing;
 mod time;
 mod window;
 mod wire;
-mod writer;
 
+pub use batch::{Batch, BatchOperator, Values};
 pub use context::{Context, Output};
 pub use error::{Error, Result};
+pub use function::Json;
 pub use input::{Ignored, Input, Key, Raw, Side};
 pub use log;
 pub use metrics::{Counter, Gauge};
@@ -58,14 +69,16 @@ pub use serde_json::{Value, json};
 pub use setup::Setup;
 pub use state::{AggregatingState, ListState, MapState, ReducingState, State, Stored, ValueState};
 pub use time::{Millis, Timer, Timestamp};
+pub use wasmill_sdk_macros::{aggregate, scalar, table};
 pub use window::{Aggregate, Window, WindowFunction};
 
-/// What [`export!`] expands to.
+/// What the macros expand to.
 #[doc(hidden)]
 pub mod __private {
     #[cfg(target_family = "wasm")]
-    pub use crate::component::{Component, Entry, bindings};
-    pub use crate::guest::{Code, Role, choose};
+    pub use crate::component::{Export, register};
+    pub use crate::function::{Function, Kind, aggregate, merge, scalar, table, types};
+    pub use crate::guest::{Code, Role, Start, choose};
 }
 
 /// Makes the crate a component that runs an [`Operator`], an [`Aggregate`] or a [`WindowFunction`].
@@ -75,13 +88,13 @@ pub mod __private {
 #[macro_export]
 macro_rules! export {
     ($($name:literal => $code:ty),+ $(,)?) => {
-        $crate::__export!(|setup| $crate::__private::choose(
+        $crate::__export!(Code, $crate::__private::Start, |setup| $crate::__private::choose(
             setup,
             &[$(($name, <$code as $crate::__private::Role<_>>::start)),+],
         ));
     };
     ($code:ty) => {
-        $crate::__export!(<$code as $crate::__private::Role<_>>::start);
+        $crate::__export!(Code, $crate::__private::Start, <$code as $crate::__private::Role<_>>::start);
     };
 }
 
@@ -89,16 +102,15 @@ macro_rules! export {
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __export {
-    ($start:expr) => {
+    ($variant:ident, $kind:ty, $value:expr) => {
         const _: () = {
-            struct WasmillEntry;
-            impl $crate::__private::Entry for WasmillEntry {
-                const START: fn(&mut $crate::Setup) -> $crate::Result<$crate::__private::Code> = $start;
+            static WASMILL_EXPORT: $crate::__private::Export = $crate::__private::Export::$variant($value);
+            extern "C" fn wasmill_register() {
+                $crate::__private::register(&WASMILL_EXPORT);
             }
-            type WasmillComponent = $crate::__private::Component<WasmillEntry>;
-            $crate::__private::bindings::export_sdk!(
-                WasmillComponent with_types_in $crate::__private::bindings
-            );
+            #[used]
+            #[unsafe(link_section = ".init_array")]
+            static WASMILL_CONSTRUCTOR: extern "C" fn() = wasmill_register;
         };
     };
 }
@@ -108,7 +120,7 @@ macro_rules! __export {
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __export {
-    ($start:expr) => {
-        const _: fn(&mut $crate::Setup) -> $crate::Result<$crate::__private::Code> = $start;
+    ($variant:ident, $kind:ty, $value:expr) => {
+        const _: $kind = $value;
     };
 }

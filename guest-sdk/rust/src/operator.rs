@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::batch::Batch;
 use crate::context::Context;
 use crate::error::Result;
 use crate::finite;
@@ -9,6 +10,9 @@ use crate::input::{Input, Key, Raw};
 use crate::parse::parse;
 use crate::setup::Setup;
 use crate::time::Timer;
+
+pub(crate) const NO_ON_BROADCAST: &str =
+    "the manifest gives the operator a `broadcast` input, but it has no `on_broadcast`";
 
 /// The code of a `type = "wasm"` node.
 ///
@@ -19,6 +23,10 @@ pub trait Operator: Sized + 'static {
     /// The form in which it takes records. It may borrow from the record for `'a`. Borrow text as a
     /// `Cow<'a, str>` with `#[serde(borrow)]`: a `&'a str` refuses a record whose text has an escape.
     type Input<'a>: Input<'a>;
+
+    /// What a [`BatchOperator`](crate::BatchOperator) has in place of `on_record`.
+    #[doc(hidden)]
+    const ON_BATCH: Option<fn(&Self, &Batch) -> Result> = None;
 
     /// Reads the config and declares state, outputs and metrics, the same ones every time.
     fn open(setup: &mut Setup) -> Result<Self>;
@@ -35,7 +43,7 @@ pub trait Operator: Sized + 'static {
     /// Handles a record of the `broadcast` input, which every instance gets. It has no key.
     fn on_broadcast(&self, record: Raw<'_>, cx: &Context) -> Result {
         let _ = (record, cx);
-        Err("the manifest gives the operator a `broadcast` input, but it has no `on_broadcast`".into())
+        Err(NO_ON_BROADCAST.into())
     }
 
     /// Hands over what the operator keeps in its own memory, behind a `RefCell`, for a checkpoint.
@@ -88,7 +96,7 @@ pub struct Saved<'a>(pub(crate) &'a SnapshotEntry);
 impl<'a> Saved<'a> {
     /// Its key, if it was saved with one.
     pub fn key(self) -> Option<Key<'a>> {
-        self.0.0.as_ref().map(|key| Key(key.as_bytes()))
+        self.0.0.as_ref().map(|key| Key(key))
     }
 
     /// Its value.

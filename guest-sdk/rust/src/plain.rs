@@ -1,43 +1,26 @@
-//! A quick reader for the JSON that the host and the SDKs write: no space, and seldom an escape.
-//!
-//! It gives up on all else, and on every mistake, with no word of why. serde_json then reads the text
-//! again, so its answers and its messages are the only ones.
+//! The [quick](crate::quick) reader of the JSON that the host and the SDKs write: no space, and seldom an escape.
 
-use std::fmt;
+use std::marker::PhantomData;
 
 use serde::de::value::{BorrowedBytesDeserializer, BorrowedStrDeserializer};
-use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde::de::{Deserialize, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
-/// Well below serde_json's own limit, so that it is the one to refuse.
-const MOST_DEPTH: u8 = 16;
+use crate::quick::{GivenUp, MOST_DEPTH, Read, methods, visit_integer, with_serde_json};
 
 #[inline]
 pub(crate) fn parse<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Option<T> {
+    read(json, PhantomData).ok()
+}
+
+#[inline]
+pub(crate) fn read<'a, S: DeserializeSeed<'a>>(json: &'a [u8], seed: S) -> Read<S::Value> {
     let ending = match json.last_chunk() {
         Some(&word) => u64::from_le_bytes(word),
         None => json.iter().fold(0, |word, &byte| word >> 8 | u64::from(byte) << 56),
     };
     let mut reader = Reader { rest: json, ending, depth: 0 };
-    T::deserialize(&mut reader).ok().filter(|_| reader.rest.is_empty())
-}
-
-#[derive(Debug)]
-struct GivenUp;
-
-type Read<T> = Result<T, GivenUp>;
-
-impl de::Error for GivenUp {
-    fn custom<T: fmt::Display>(_: T) -> Self {
-        Self
-    }
-}
-
-impl std::error::Error for GivenUp {}
-
-impl fmt::Display for GivenUp {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("not plain JSON")
-    }
+    seed.deserialize(&mut reader)
+        .and_then(|value| if reader.rest.is_empty() { Ok(value) } else { Err(GivenUp) })
 }
 
 struct Reader<'a> {
@@ -91,15 +74,14 @@ impl<'a> Reader<'a> {
         Some(if is_negative { -magnitude } else { magnitude })
     }
 
-    /// Has serde_json read a number, since its features decide how that is rounded.
+    /// Has serde_json read a number.
     fn other_number<T>(
         &mut self,
         read: impl FnOnce(&mut serde_json::Deserializer<serde_json::de::SliceRead<'a>>) -> serde_json::Result<T>,
     ) -> Read<T> {
         let is_part = |byte: &&u8| matches!(byte, b'0'..=b'9' | b'-' | b'+' | b'.' | b'e' | b'E');
         let number = self.rest.split_off(..self.rest.iter().take_while(is_part).count()).ok_or(GivenUp)?;
-        let mut json = serde_json::Deserializer::from_slice(number);
-        read(&mut json).and_then(|value| json.end().map(|()| value)).map_err(|_| GivenUp)
+        with_serde_json(number, read)
     }
 
     #[inline(always)]
@@ -179,17 +161,6 @@ impl<'a> MapAccess<'a> for Items<'_, 'a> {
     }
 }
 
-/// Defines each `method(its other arguments)` as `body`.
-macro_rules! methods {
-    ($($($method:ident($($argument:ty),*))+ => |$reader:ident, $visitor:ident| $body:expr;)+) => {$($(
-        #[inline]
-        fn $method<V: Visitor<'a>>(self, $(_: $argument,)* $visitor: V) -> Read<V::Value> {
-            let $reader = self;
-            $body
-        }
-    )+)+};
-}
-
 impl<'a> Deserializer<'a> for &mut Reader<'a> {
     type Error = GivenUp;
 
@@ -235,17 +206,10 @@ impl<'a> Deserializer<'a> for &mut Reader<'a> {
     }
 }
 
-#[inline(always)]
-fn visit_integer<'a, V: Visitor<'a>>(integer: i64, visitor: V) -> Read<V::Value> {
-    match u64::try_from(integer) {
-        Ok(natural) => visitor.visit_u64(natural),
-        Err(_) => visitor.visit_i64(integer),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use std::collections::BTreeMap;
+    use std::fmt;
 
     use serde::de::DeserializeOwned;
     use serde_json::Value;

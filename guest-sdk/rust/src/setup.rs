@@ -6,11 +6,11 @@ use serde::de::DeserializeOwned;
 
 use crate::context::Output;
 use crate::error::Result;
-use crate::metrics::{Counter, Gauge};
+use crate::metrics::{Counter, Gauge, Metrics};
 use crate::parse::parse;
 use crate::state::{
-    AggregatingState, Cache, Declaration, Handle, Kind, ListState, MapState, ReducingState, State, Stored,
-    ValueState,
+    AggregatingState, Cache, Collection, Declaration, Handle, Kind, ListState, MapState, ReducingState,
+    State, Stored, ValueState,
 };
 
 /// Gives an operator its config, and takes its declarations.
@@ -23,15 +23,14 @@ pub struct Setup {
     pub(crate) states: Vec<Declaration>,
     pub(crate) caches: Vec<Rc<dyn Cache>>,
     pub(crate) outputs: Vec<String>,
-    pub(crate) counters: Vec<(String, Counter)>,
-    pub(crate) gauges: Vec<(String, Gauge)>,
+    pub(crate) metrics: Metrics,
     pub(crate) fields: Option<Vec<&'static str>>,
 }
 
 impl Setup {
     pub(crate) fn new(config: String) -> Self {
-        let (states, caches, outputs, counters, gauges) = Default::default();
-        Self { config, states, caches, outputs, counters, gauges, fields: None }
+        let (states, caches, outputs, metrics) = Default::default();
+        Self { config, states, caches, outputs, metrics, fields: None }
     }
 
     /// The node's `config` table from the manifest.
@@ -46,12 +45,12 @@ impl Setup {
 
     /// Declares a list for each key.
     pub fn list<T: Stored>(&mut self, state: impl Into<State<T>>) -> ListState<T> {
-        ListState::new(self.declare(state.into(), Kind::List))
+        ListState::new(self.collection(state.into(), Kind::List))
     }
 
     /// Declares an ordered map for each key.
     pub fn map<K: Stored, V: Stored>(&mut self, state: impl Into<State<V>>) -> MapState<K, V> {
-        MapState::new(self.declare(state.into(), Kind::Map))
+        MapState::new(self.collection(state.into(), Kind::Map))
     }
 
     /// Declares one value for each key, into which `reduce` folds further values.
@@ -74,18 +73,18 @@ impl Setup {
 
     /// Declares a list for each parallel instance. A rescale splits the elements evenly.
     pub fn split_list<T: Stored>(&mut self, state: impl Into<State<T>>) -> ListState<T> {
-        ListState::new(self.declare(state.into(), Kind::SplitList))
+        ListState::new(self.collection(state.into(), Kind::SplitList))
     }
 
     /// Declares a list for each parallel instance. A restore gives every instance the elements of all.
     pub fn union_list<T: Stored>(&mut self, state: impl Into<State<T>>) -> ListState<T> {
-        ListState::new(self.declare(state.into(), Kind::UnionList))
+        ListState::new(self.collection(state.into(), Kind::UnionList))
     }
 
     /// Declares a map that every instance holds a copy of. Only
     /// [`Operator::on_broadcast`](crate::Operator::on_broadcast) may write to it.
     pub fn broadcast<K: Stored, V: Stored>(&mut self, state: impl Into<State<V>>) -> MapState<K, V> {
-        MapState::new(self.declare(state.into(), Kind::Broadcast))
+        MapState::new(self.collection(state.into(), Kind::Broadcast))
     }
 
     /// Declares a side output, which the manifest reads as `OPERATOR.name`.
@@ -100,12 +99,12 @@ impl Setup {
 
     /// Declares a figure that only grows.
     pub fn counter(&mut self, name: &str) -> Counter {
-        metric(&mut self.counters, name, Counter::new())
+        self.metrics.counter(name)
     }
 
     /// Declares a figure that is set.
     pub fn gauge(&mut self, name: &str) -> Gauge {
-        metric(&mut self.gauges, name, Gauge::new())
+        self.metrics.gauge(name)
     }
 
     fn declare<T>(&mut self, state: State<T>, kind: Kind) -> Handle {
@@ -118,12 +117,10 @@ impl Setup {
         self.caches.push(value.cache());
         value
     }
-}
 
-/// The metric of this name, which is `new` unless there is one.
-fn metric<M: Clone>(metrics: &mut Vec<(String, M)>, name: &str, new: M) -> M {
-    match metrics.iter().find(|(known, _)| known == name) {
-        Some((_, known)) => known.clone(),
-        None => metrics.push_mut((name.to_owned(), new)).1.clone(),
+    fn collection<T>(&mut self, state: State<T>, kind: Kind) -> Rc<Collection> {
+        let collection = Collection::new(self.declare(state, kind));
+        self.caches.push(collection.clone());
+        collection
     }
 }

@@ -1,38 +1,62 @@
-//! The batch interface: its buffers, and the imports that it offers. `wit/operator.wit` is the contract.
+//! The column interface: its buffers, and the imports that it offers. `wit/operator.wit` is the contract.
 
-use std::ops::Range;
-
+use crate::bytes::{append, bytes_at};
+use crate::column::Column;
+use crate::error::Error;
 use crate::time::{Timer, Timestamp};
 
 /// The slot of an event that has no key.
 pub(crate) const NO_SLOT: u32 = u32::MAX;
-/// The length that stands for no value in a packed list.
-pub(crate) const ABSENT: u32 = u32::MAX;
 const EVENT_BYTES: usize = 32;
-pub(crate) const HEADER_BYTES: usize = 16;
+const HEADER_BYTES: usize = 16;
 
-/// The `batch` interface, which [`crate::testing`] also implements.
+/// The `column-state` interface, which [`crate::testing`] also implements. Its columns are binary.
 pub(crate) trait Host {
-    fn read_values(&self, state: u16, slot: u32) -> Vec<u8>;
-    fn map_get(&self, state: u16, event: u32, key: &[u8]) -> Option<Vec<u8>>;
-    fn map_page(&self, state: u16, event: u32, start: &[u8], limit: u32) -> Vec<u8>;
-    fn list_page(&self, state: u16, event: u32, cursor: u64, limit: u32) -> (Vec<u8>, Option<u64>);
+    fn read_values(&self, state: u16, slot: u32) -> Column;
+    fn read_entries(&self, state: u16, event: u32, key: &[u8]) -> (Column, Column);
+    fn read_page(&self, state: u16, event: u32, start: &[u8], limit: u32) -> Page;
     fn apply(&self, commands: &[u8]);
 }
 
-/// The arguments of `on-batch`.
+/// `column-state.page`.
+pub(crate) struct Page {
+    pub groups: Vec<u8>,
+    pub keys: Column,
+    pub values: Column,
+    pub next: Option<Vec<u8>>,
+}
+
+/// The arguments of `on-columns`.
 #[derive(Clone, Copy)]
-pub(crate) struct Batch<'a> {
-    pub events: &'a [u8],
-    pub keys: &'a [u8],
-    pub values: &'a [u8],
+pub(crate) struct Request<'a> {
+    pub events: &'a [[u8; EVENT_BYTES]],
+    pub keys: &'a Column,
+    pub fields: &'a [Column],
+    pub records: &'a [u8],
     pub now: Timestamp,
 }
 
-impl Batch<'_> {
+impl Request<'_> {
     #[inline]
     pub fn events(&self) -> impl Iterator<Item = Event> {
-        self.events.as_chunks().0.iter().map(Event::decode)
+        self.events.iter().map(Event::decode)
+    }
+
+    #[inline]
+    pub fn event(&self, index: u32) -> Event {
+        Event::decode(&self.events[index as usize])
+    }
+}
+
+/// Why a call failed, and the event at fault if that is known.
+pub(crate) struct Failure {
+    pub event: Option<u32>,
+    pub error: Error,
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self { event: None, error }
     }
 }
 
@@ -55,6 +79,8 @@ pub(crate) mod code {
     pub const SET_TIMER: u16 = 6;
     pub const CANCEL_TIMER: u16 = 7;
     pub const EMIT_WATERMARK: u16 = 8;
+    pub const EMIT_PACKED: u16 = 9;
+    pub const FAIL: u16 = 10;
 }
 
 /// A record or a timer.
@@ -67,12 +93,6 @@ pub(crate) struct Event {
     pub length: u32,
     pub kind: u16,
     pub input: u16,
-}
-
-/// The `N` bytes at `offset`.
-#[inline]
-pub(crate) fn bytes_at<const N: usize>(bytes: &[u8], offset: usize) -> [u8; N] {
-    *bytes[offset..].first_chunk().expect("the host sends whole items")
 }
 
 impl Event {
@@ -99,13 +119,13 @@ impl Event {
     }
 }
 
-/// Reads the item of a packed list at `offset`, and moves past it. The inner `None` is an absent value.
-#[inline]
-pub(crate) fn next_item(list: &[u8], offset: &mut usize) -> Option<Option<Range<usize>>> {
-    let length = u32::from_le_bytes(*list.get(*offset..)?.first_chunk()?);
-    let start = *offset + 4;
-    *offset = if length == ABSENT { start } else { start + length as usize };
-    Some((length != ABSENT).then_some(start..*offset))
+/// A command in a buffer.
+pub(crate) struct Command<'a> {
+    pub code: u16,
+    pub target: u16,
+    pub event: u32,
+    pub a: &'a [u8],
+    pub b: &'a [u8],
 }
 
 /// A command buffer.
@@ -115,7 +135,7 @@ pub(crate) struct Commands(pub Vec<u8>);
 impl Commands {
     /// Adds a command whose parts `a` and `b` write themselves. An error leaves nothing behind, since
     /// the operator may carry on after it.
-    #[inline]
+    #[inline(always)]
     pub fn push<E>(
         &mut self,
         (code, target, event): (u16, u16, u32),
@@ -142,29 +162,46 @@ impl Commands {
     #[inline]
     pub fn push_bytes(&mut self, header: (u16, u16, u32), a: &[u8]) {
         let write = |out: &mut Vec<u8>| {
-            out.extend_from_slice(a);
+            append(out, a);
             Ok::<_, std::convert::Infallible>(())
         };
         let Ok(()) = self.push(header, write, |_| Ok(()));
     }
 
-    /// Adds a command whose part `a` is a value as JSON.
-    #[inline]
-    pub fn push_json<T: serde::Serialize + ?Sized>(
-        &mut self,
-        header: (u16, u16, u32),
-        a: &T,
-    ) -> serde_json::Result<()> {
-        self.push(header, |out| crate::writer::write(out, a), |_| Ok(()))
+    /// The command that starts at `offset`.
+    #[inline(always)]
+    pub fn at(&self, offset: usize) -> Command<'_> {
+        let (header, rest) = self.0[offset..].split_at(HEADER_BYTES);
+        let [code, target] = [0, 2].map(|at| u16::from_le_bytes(bytes_at(header, at)));
+        let number = |at| u32::from_le_bytes(bytes_at(header, at));
+        let (a, rest) = rest.split_at(number(8) as usize);
+        Command { code, target, event: number(4), a, b: &rest[..number(12) as usize] }
     }
 
-    /// Like [`Commands::push_json`], for a value that will be read back.
-    #[inline]
-    pub fn push_stored<T: serde::Serialize + ?Sized>(
-        &mut self,
-        header: (u16, u16, u32),
-        a: &T,
-    ) -> serde_json::Result<()> {
-        self.push(header, |out| crate::writer::write_stored(out, a), |_| Ok(()))
+    /// The commands from the one at `offset` on.
+    pub fn iter_from(&self, mut offset: usize) -> impl Iterator<Item = Command<'_>> {
+        std::iter::from_fn(move || {
+            let command = (offset < self.0.len()).then(|| self.at(offset))?;
+            offset += HEADER_BYTES + command.a.len() + command.b.len();
+            Some(command)
+        })
+    }
+
+    /// Puts the commands from `offset` on, which have no part `b`, in the order of their events.
+    pub fn sort_from(&mut self, offset: usize) {
+        if self.iter_from(offset).is_sorted_by_key(|command| command.event) {
+            return;
+        }
+        let unsorted = Self(self.0.split_off(offset));
+        let mut commands = Vec::from_iter(unsorted.iter_from(0));
+        commands.sort_by_key(|command| command.event);
+        commands.iter().for_each(|it| self.push_bytes((it.code, it.target, it.event), it.a));
+    }
+
+    /// Empties it, and gives back the memory of an unusually large call.
+    pub fn reset(&mut self) {
+        const MOST_KEPT_BYTES: usize = 1 << 20;
+        self.0.clear();
+        self.0.shrink_to(MOST_KEPT_BYTES);
     }
 }

@@ -1,11 +1,13 @@
 //! Lists, read a page at a time.
 
 use std::marker::PhantomData;
+use std::rc::Rc;
 
-use super::{Handle, PAGE, Stored};
+use super::{Collection, Stored};
 use crate::context::Context;
 use crate::error::Result;
-use crate::wire::{code, next_item};
+use crate::packed;
+use crate::wire::code;
 
 /// A list for each key, from [`Setup::list`](crate::Setup::list), or for each instance, from
 /// [`Setup::split_list`](crate::Setup::split_list) and [`Setup::union_list`](crate::Setup::union_list).
@@ -13,46 +15,36 @@ use crate::wire::{code, next_item};
 /// # Panics
 /// The methods of a keyed list panic if there is no key.
 pub struct ListState<T> {
-    handle: Handle,
+    lists: Rc<Collection>,
     element: PhantomData<T>,
 }
 
 impl<T: Stored> ListState<T> {
-    pub(crate) fn new(handle: Handle) -> Self {
-        Self { handle, element: PhantomData }
+    pub(crate) fn new(lists: Rc<Collection>) -> Self {
+        Self { lists, element: PhantomData }
     }
 
     /// Adds an element at the end, without reading the list.
+    #[inline]
     pub fn push(&self, cx: &Context, element: &T) -> Result {
-        self.handle.before_write(cx);
-        let header = (code::LIST_APPEND, self.handle.id, cx.index);
-        cx.call
-            .commands
-            .borrow_mut()
-            .push_stored(header, element)
-            .map_err(|error| self.handle.unwritable(error))
+        self.lists.write(cx, code::LIST_APPEND, |out| packed::write_stored(out, element), |_| Ok(()))
     }
 
     /// The elements in the order of adding, fetched a page at a time. Finish with it before you
     /// change the list.
     pub fn iter(&self, cx: &Context) -> impl Iterator<Item = Result<T>> {
-        let mut page = Vec::new();
-        let mut offset = 0;
-        let mut cursor = Some(0);
-        std::iter::from_fn(move || {
-            while offset == page.len() {
-                let start = cursor?;
-                self.handle.before_read(cx);
-                (page, cursor) = cx.call.host.list_page(self.handle.id, cx.index, start, PAGE);
-                offset = 0;
-            }
-            Some(self.handle.decode(&page[next_item(&page, &mut offset)??]))
-        })
+        let mut scan = self.lists.scan(cx, Vec::new());
+        std::iter::from_fn(move || scan.next(|_, element| self.lists.handle.decode(element)))
     }
 
     /// All the elements at once.
     pub fn to_vec(&self, cx: &Context) -> Result<Vec<T>> {
-        self.iter(cx).collect()
+        let mut scan = self.lists.scan(cx, Vec::new());
+        let mut elements = Vec::with_capacity(scan.at_hand());
+        while let Some(element) = scan.next(|_, element| self.lists.handle.decode(element)) {
+            elements.push(element?);
+        }
+        Ok(elements)
     }
 
     /// Replaces all the elements.
@@ -63,6 +55,6 @@ impl<T: Stored> ListState<T> {
 
     /// Removes every element.
     pub fn clear(&self, cx: &Context) {
-        self.handle.clear(cx);
+        self.lists.clear(cx);
     }
 }

@@ -2,14 +2,15 @@
 
 use std::borrow::Borrow;
 use std::marker::PhantomData;
+use std::rc::Rc;
 
 use serde::Serialize;
 
-use super::{Handle, PAGE, Stored, map_key};
+use super::{Collection, Stored, map_key};
 use crate::context::Context;
 use crate::error::Result;
-use crate::wire::{code, next_item};
-use crate::writer;
+use crate::packed;
+use crate::wire::code;
 
 /// An ordered map for each key, from [`Setup::map`](crate::Setup::map), or one that all instances
 /// hold, from [`Setup::broadcast`](crate::Setup::broadcast).
@@ -21,21 +22,23 @@ use crate::writer;
 /// The methods of a keyed map panic if there is no key. Writing to a broadcast map panics outside
 /// [`Operator::on_broadcast`](crate::Operator::on_broadcast).
 pub struct MapState<K, V> {
-    handle: Handle,
+    maps: Rc<Collection>,
     entry: PhantomData<(K, V)>,
 }
 
 impl<K: Stored, V: Stored> MapState<K, V> {
-    pub(crate) fn new(handle: Handle) -> Self {
-        Self { handle, entry: PhantomData }
+    pub(crate) fn new(maps: Rc<Collection>) -> Self {
+        Self { maps, entry: PhantomData }
     }
 
     /// The value under `key`, if there is one.
+    #[inline]
     pub fn get<Q: Serialize + ?Sized>(&self, cx: &Context, key: &Q) -> Result<Option<V>>
     where
         K: Borrow<Q>,
     {
-        self.fetch(cx, key)?.map(|json| self.handle.decode(&json)).transpose()
+        let decode = |value: Option<&[u8]>| value.map(|value| self.maps.handle.decode(value)).transpose();
+        self.maps.with_entry(cx, |out| map_key::encode(key, out), decode)
     }
 
     /// Whether there is a value under `key`.
@@ -43,19 +46,26 @@ impl<K: Stored, V: Stored> MapState<K, V> {
     where
         K: Borrow<Q>,
     {
-        Ok(self.fetch(cx, key)?.is_some())
+        self.maps.with_entry(cx, |out| map_key::encode(key, out), |value| Ok(value.is_some()))
     }
 
     /// Sets the value under `key`.
+    #[inline]
     pub fn insert<Q: Serialize + ?Sized>(&self, cx: &Context, key: &Q, value: &V) -> Result
     where
         K: Borrow<Q>,
     {
-        self.write(cx, code::MAP_SET, key, Some(value))
+        self.maps.write(
+            cx,
+            code::MAP_SET,
+            |out| map_key::encode(key, out),
+            |out| packed::write_stored(out, value),
+        )
     }
 
     /// Changes the value under `key`, starting from the default if there is none, and returns the
     /// new value.
+    #[inline]
     pub fn update<Q: Serialize + ?Sized>(
         &self,
         cx: &Context,
@@ -77,12 +87,12 @@ impl<K: Stored, V: Stored> MapState<K, V> {
     where
         K: Borrow<Q>,
     {
-        self.write(cx, code::MAP_REMOVE, key, None)
+        self.maps.write(cx, code::MAP_REMOVE, |out| map_key::encode(key, out), |_| Ok(()))
     }
 
     /// Removes every entry.
     pub fn clear(&self, cx: &Context) {
-        self.handle.clear(cx);
+        self.maps.clear(cx);
     }
 
     /// The entries in order, fetched a page at a time. Entries that it has given may be changed or
@@ -101,48 +111,19 @@ impl<K: Stored, V: Stored> MapState<K, V> {
         K: Borrow<Q>,
     {
         let mut encoded = Vec::new();
-        map_key::encode(start, &mut encoded).map_err(|error| self.handle.unwritable(error))?;
+        map_key::encode(start, &mut encoded).map_err(|error| self.maps.handle.unwritable(error))?;
         Ok(self.entries(cx, encoded))
     }
 
-    fn entries(&self, cx: &Context, mut start: Vec<u8>) -> impl Iterator<Item = Result<(K, V)>> {
-        // Pages grow from a small one, since many loops want only the first few entries.
-        let mut page = Vec::new();
-        let mut offset = 0;
-        let mut limit = PAGE / 16;
+    fn entries(&self, cx: &Context, start: Vec<u8>) -> impl Iterator<Item = Result<(K, V)>> {
+        let handle = &self.maps.handle;
+        let mut scan = self.maps.scan(cx, start);
         std::iter::from_fn(move || {
-            if offset == page.len() {
-                self.handle.before_read(cx);
-                page = cx.call.host.map_page(self.handle.id, cx.index, &start, limit);
-                offset = 0;
-                limit = PAGE.min(limit * 4);
-            }
-            let key = &page[next_item(&page, &mut offset)??];
-            let value = &page[next_item(&page, &mut offset)??];
-            if offset == page.len() {
-                start = [key, &[0]].concat();
-            }
-            let key = map_key::decode(key)
-                .map_err(|error| format!("a key of {}: {error}", self.handle.label).into());
-            Some(key.and_then(|key| Ok((key, self.handle.decode(value)?))))
+            scan.next(|key, value| {
+                let key =
+                    map_key::decode(key).map_err(|error| format!("a key of {}: {error}", handle.label))?;
+                Ok((key, handle.decode(value)?))
+            })
         })
-    }
-
-    fn fetch<Q: Serialize + ?Sized>(&self, cx: &Context, key: &Q) -> Result<Option<Vec<u8>>> {
-        self.handle.before_read(cx);
-        let mut encoded = cx.call.scratch.borrow_mut();
-        encoded.clear();
-        map_key::encode(key, &mut encoded).map_err(|error| self.handle.unwritable(error))?;
-        Ok(cx.call.host.map_get(self.handle.id, cx.index, &encoded))
-    }
-
-    fn write<Q: Serialize + ?Sized>(&self, cx: &Context, code: u16, key: &Q, value: Option<&V>) -> Result {
-        self.handle.before_write(cx);
-        let pushed = cx.call.commands.borrow_mut().push(
-            (code, self.handle.id, cx.index),
-            |out| map_key::encode(key, out),
-            |out| value.map_or(Ok(()), |value| writer::write_stored(out, value)),
-        );
-        pushed.map_err(|error| self.handle.unwritable(error))
     }
 }

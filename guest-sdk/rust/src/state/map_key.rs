@@ -1,41 +1,124 @@
 //! The encoding of map keys that all SDKs share: a tag byte, and a body that sorts as the key does.
 
-use serde::Serialize;
+use std::marker::PhantomData;
+
 use serde::de::{DeserializeOwned, Error};
+use serde::ser::{Impossible, Serialize, Serializer};
 use serde_json::Value;
 
-use crate::{plain, writer};
+use crate::bytes::append;
+use crate::column::Item;
+use crate::finite;
+use crate::quick::{GivenUp, Read};
 
-/// Appends a key. Going through its JSON makes newtypes and enums count as what they wrap or name.
+/// Appends a key.
+#[inline(always)]
 pub(crate) fn encode<K: Serialize + ?Sized>(key: &K, out: &mut Vec<u8>) -> serde_json::Result<()> {
-    let tag = out.len();
-    out.push(b'j');
-    writer::write_stored(out, key)?;
-    match &out[tag + 1..] {
-        [b'"', text @ .., b'"'] if !text.contains(&b'\\') => {
-            out.pop();
-            out.remove(tag);
-            out[tag] = b's';
-        }
-        json @ [b'"', ..] => {
-            let text: String = serde_json::from_slice(json)?;
-            out.splice(tag.., [b's'].into_iter().chain(text.bytes()));
-        }
-        json => {
-            if let Some(integer) = plain::parse::<i64>(json).or_else(|| whole_number(json)) {
-                out.truncate(tag);
-                out.push(b'i');
-                out.extend_from_slice(&(integer ^ i64::MIN).to_be_bytes());
-            }
-        }
+    key.serialize(Simple(out)).or_else(|GivenUp| encode_json(key, out))
+}
+
+/// Going through its JSON makes a key count as what that holds, whatever its type.
+#[inline(never)]
+fn encode_json<K: Serialize + ?Sized>(key: &K, out: &mut Vec<u8>) -> serde_json::Result<()> {
+    let json = finite::to_vec(key)?;
+    if json.starts_with(b"\"") {
+        write_text(&serde_json::from_slice::<String>(&json)?, out);
+    } else if let Some(integer) = whole_number(&json) {
+        write_integer(integer, out);
+    } else {
+        out.push(b'j');
+        append(out, &json);
     }
     Ok(())
+}
+
+#[inline(always)]
+fn write_text(text: &str, out: &mut Vec<u8>) {
+    out.push(b's');
+    append(out, text.as_bytes());
+}
+
+#[inline(always)]
+fn write_integer(integer: i64, out: &mut Vec<u8>) {
+    out.push(b'i');
+    out.extend_from_slice(&(integer ^ i64::MIN).to_be_bytes());
+}
+
+/// Writes a key that is an integer or text, and gives up on any other.
+struct Simple<'o>(&'o mut Vec<u8>);
+
+/// Defines each `method(its integer)`.
+macro_rules! integers {
+    ($($method:ident($kind:ty))+) => {$(
+        #[inline(always)]
+        fn $method(self, number: $kind) -> Read<()> {
+            i64::try_from(number).map(|number| write_integer(number, self.0)).map_err(|_| GivenUp)
+        }
+    )+};
+}
+
+/// Defines each `method(its arguments)` to give up.
+macro_rules! others {
+    ($ok:ty; $($method:ident$(<$value:ident>)?($($kind:ty),*))+) => {$(
+        #[inline]
+        fn $method$(<$value: Serialize + ?Sized>)?(self, $(_: $kind),*) -> Read<$ok> {
+            Err(GivenUp)
+        }
+    )+};
+}
+
+type Name = &'static str;
+type Never = Impossible<(), GivenUp>;
+
+impl Serializer for Simple<'_> {
+    type Ok = ();
+    type Error = GivenUp;
+    type SerializeSeq = Never;
+    type SerializeTuple = Never;
+    type SerializeTupleStruct = Never;
+    type SerializeTupleVariant = Never;
+    type SerializeMap = Never;
+    type SerializeStruct = Never;
+    type SerializeStructVariant = Never;
+
+    #[inline]
+    fn serialize_str(self, text: &str) -> Read<()> {
+        write_text(text, self.0);
+        Ok(())
+    }
+
+    #[inline]
+    fn serialize_unit_variant(self, _: Name, _: u32, name: Name) -> Read<()> {
+        self.serialize_str(name)
+    }
+
+    #[inline]
+    fn serialize_newtype_struct<T: Serialize + ?Sized>(self, _: Name, value: &T) -> Read<()> {
+        value.serialize(self)
+    }
+
+    integers! {
+        serialize_i8(i8) serialize_i16(i16) serialize_i32(i32) serialize_i64(i64)
+        serialize_u8(u8) serialize_u16(u16) serialize_u32(u32) serialize_u64(u64)
+    }
+
+    others! { ();
+        serialize_bool(bool) serialize_f32(f32) serialize_f64(f64) serialize_char(char) serialize_bytes(&[u8])
+        serialize_none() serialize_some<T>(&T) serialize_unit() serialize_unit_struct(Name)
+        serialize_newtype_variant<T>(Name, u32, Name, &T)
+    }
+
+    others! { Never;
+        serialize_seq(Option<usize>) serialize_map(Option<usize>) serialize_tuple(usize)
+        serialize_struct(Name, usize) serialize_tuple_struct(Name, usize)
+        serialize_struct_variant(Name, u32, Name, usize) serialize_tuple_variant(Name, u32, Name, usize)
+    }
 }
 
 /// The value of an integer or a whole float, if it is within an `i64`. Not all languages tell the two apart.
 fn whole_number(json: &[u8]) -> Option<i64> {
     const LOWEST: f64 = i64::MIN as f64;
-    let text = str::from_utf8(json).ok()?;
+    let text = str::from_utf8(json).ok().filter(|_| matches!(json, [b'-' | b'0'..=b'9', ..]))?;
     if !text.contains(['.', 'e', 'E']) {
         return text.parse().ok();
     }
@@ -46,9 +129,14 @@ fn whole_number(json: &[u8]) -> Option<i64> {
 pub(crate) fn decode<K: DeserializeOwned>(key: &[u8]) -> serde_json::Result<K> {
     match key {
         [b'i', body @ ..] if let Ok(body) = body.try_into() => {
-            serde_json::from_value(Value::from(i64::from_be_bytes(body) ^ i64::MIN))
+            let integer = i64::from_be_bytes(body) ^ i64::MIN;
+            Item::Integer(integer)
+                .read(PhantomData)
+                .or_else(|GivenUp| serde_json::from_value(Value::from(integer)))
         }
-        [b's', body @ ..] if let Ok(text) = std::str::from_utf8(body) => serde_json::from_value(text.into()),
+        [b's', body @ ..] if let Ok(text) = std::str::from_utf8(body) => {
+            Item::Text(text).read(PhantomData).or_else(|GivenUp| serde_json::from_value(text.into()))
+        }
         [b'j', json @ ..] => serde_json::from_slice(json),
         _ => Err(Error::custom("it is not in the SDKs' encoding")),
     }

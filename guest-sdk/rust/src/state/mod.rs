@@ -1,8 +1,10 @@
-//! Typed state. Values are stored as JSON, as in the SDKs of the other languages.
+//! Typed state. Values are stored packed, as in the SDKs of the other languages.
 
+mod collection;
 mod declaration;
 mod folding;
 mod list;
+mod log;
 mod map;
 pub(crate) mod map_key;
 mod value;
@@ -10,27 +12,33 @@ mod value;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub(crate) use collection::Collection;
 pub use declaration::State;
 pub(crate) use declaration::{Declaration, Domain, Kind};
 pub use folding::{AggregatingState, ReducingState};
 pub use list::ListState;
 pub use map::MapState;
-pub(crate) use value::Cache;
 pub use value::ValueState;
 
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::parse::parse;
-use crate::wire::{code, kind};
-
-/// How many entries or elements are asked for at once.
-const PAGE: u32 = 256;
+use crate::packed;
+use crate::wire::{Commands, Failure, kind};
 
 /// A type that can be kept in state. It must come back from JSON as it went in. Writing a float that
 /// is NaN or infinite is therefore an error.
 pub trait Stored: Serialize + DeserializeOwned + 'static {}
 
 impl<T: Serialize + DeserializeOwned + 'static> Stored for T {}
+
+/// What a call holds of a state, whatever its kind and type.
+pub(crate) trait Cache {
+    /// Adds the commands that the host has yet to get.
+    fn write(&self, commands: &mut Commands) -> Result<(), Failure>;
+
+    /// Drops everything, so that nothing outlives the call.
+    fn forget(&self);
+}
 
 /// What the handles of all kinds of state share.
 pub(crate) struct Handle {
@@ -50,28 +58,25 @@ impl Handle {
         if self.kind.is_keyed() { cx.slot(&self.label) } else { 0 }
     }
 
-    fn before_read(&self, cx: &Context) {
-        cx.call.before_read(self.id, self.slot(cx));
-    }
-
-    fn before_write(&self, cx: &Context) {
+    #[inline]
+    fn slot_to_write(&self, cx: &Context) -> u32 {
         assert!(
-            self.kind != Kind::Broadcast || cx.event.kind == kind::BROADCAST,
+            self.kind != Kind::Broadcast || cx.call.request.event(cx.index).kind == kind::BROADCAST,
             "{} is broadcast state, which only `on_broadcast` may write",
             self.label
         );
-        cx.call.note_write(self.id, self.slot(cx));
-    }
-
-    /// Empties a map or list.
-    fn clear(&self, cx: &Context) {
-        self.before_write(cx);
-        cx.command(code::CLEAR, self.id, &[]);
+        cx.call.note_write(cx.index);
+        self.slot(cx)
     }
 
     #[inline]
-    fn decode<T: Stored>(&self, json: &[u8]) -> Result<T> {
-        parse(json, || self.label.clone())
+    fn is_map(&self) -> bool {
+        matches!(self.kind, Kind::Map | Kind::Broadcast)
+    }
+
+    #[inline]
+    fn decode<T: Stored>(&self, packed: &[u8]) -> Result<T> {
+        packed::parse(packed, &self.label)
     }
 
     #[cold]

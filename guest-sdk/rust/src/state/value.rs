@@ -4,25 +4,19 @@ use std::cell::RefCell;
 use std::ops::Range;
 use std::rc::Rc;
 
-use super::{Handle, Stored};
+use super::{Cache, Handle, Stored};
+use crate::batch::Batch;
+use crate::call::Call;
 use crate::context::Context;
 use crate::error::Result;
-use crate::wire::{Commands, code, next_item};
+use crate::packed;
+use crate::wire::{Commands, Failure, code};
 
 /// One value for each key, from [`Setup::value`](crate::Setup::value).
 ///
 /// # Panics
 /// Its methods panic if there is no key.
 pub struct ValueState<T>(Rc<Values<T>>);
-
-/// The values that a call holds, whatever their type.
-pub(crate) trait Cache {
-    /// Adds a command for each value that has changed.
-    fn write(&self, commands: &mut Commands) -> Result;
-
-    /// Drops everything, so that nothing outlives the call.
-    fn forget(&self);
-}
 
 struct Values<T> {
     handle: Handle,
@@ -31,13 +25,13 @@ struct Values<T> {
 
 struct Held<T> {
     slots: Vec<Slot<T>>,
-    /// The packed lists that the host has returned, one after another.
+    /// The packed values that the host has returned, one after another.
     fetched: Vec<u8>,
 }
 
 enum Slot<T> {
     Unknown,
-    /// JSON in `fetched`, which is parsed only if the operator asks for it.
+    /// A place in `fetched`, which is parsed only if the operator asks for it.
     Fetched(Range<usize>),
     Known(Entry<T>),
 }
@@ -48,15 +42,25 @@ struct Entry<T> {
     writer: Option<u32>,
 }
 
+/// Notes that the event writes, and names it.
+#[inline(always)]
+fn writer(cx: &Context) -> Option<u32> {
+    cx.call.note_write(cx.index);
+    Some(cx.index)
+}
+
 impl<T> Held<T> {
     #[cold]
-    fn fetch(&mut self, state: u16, first: usize, cx: &Context) {
-        let mut offset = self.fetched.len();
-        self.fetched.extend_from_slice(&cx.call.host.read_values(state, first as u32));
-        for slot in &mut self.slots[first..] {
-            let Some(item) = next_item(&self.fetched, &mut offset) else { break };
+    fn fetch(&mut self, state: u16, first: usize, call: &Call) {
+        let offset = self.fetched.len();
+        let column = call.host.read_values(state, first as u32);
+        self.fetched.extend_from_slice(&column.data);
+        for (row, slot) in self.slots[first..][..column.len()].iter_mut().enumerate() {
             if matches!(slot, Slot::Unknown) {
-                *slot = item.map_or(Slot::Known(Entry { value: None, writer: None }), Slot::Fetched);
+                *slot = match column.place(row) {
+                    Some(place) => Slot::Fetched(offset + place.start..offset + place.end),
+                    None => Slot::Known(Entry { value: None, writer: None }),
+                };
             }
         }
     }
@@ -94,15 +98,32 @@ impl<T: Stored> ValueState<T> {
         T: Default,
     {
         self.with_entry(cx, |entry| {
-            entry.writer = Some(cx.index);
+            entry.writer = writer(cx);
             change(entry.value.get_or_insert_default())
         })
+    }
+
+    /// As [`ValueState::get`], for each row of a batch.
+    pub fn get_each(&self, batch: &Batch) -> Result<Vec<Option<T>>>
+    where
+        T: Clone,
+    {
+        batch.collect(|row| self.get(&batch.row(row)))
+    }
+
+    /// As [`ValueState::update`], for each row of a batch in turn. `change` also gets the row's number, and
+    /// sees what earlier rows of the same key have done.
+    pub fn update_each<R>(&self, batch: &Batch, mut change: impl FnMut(usize, &mut T) -> R) -> Result<Vec<R>>
+    where
+        T: Default,
+    {
+        batch.collect(|row| self.update(&batch.row(row), |value| change(row, value)))
     }
 
     /// Removes the value and returns it.
     #[inline]
     pub fn take(&self, cx: &Context) -> Result<Option<T>> {
-        self.with_entry(cx, |entry| entry.value.take().inspect(|_| entry.writer = Some(cx.index)))
+        self.with_entry(cx, |entry| entry.value.take().inspect(|_| entry.writer = writer(cx)))
     }
 
     /// Removes the value.
@@ -113,9 +134,7 @@ impl<T: Stored> ValueState<T> {
 
     #[inline]
     fn store(&self, cx: &Context, value: Option<T>) {
-        self.with_held(cx, |held, slot| {
-            held.slots[slot] = Slot::Known(Entry { value, writer: Some(cx.index) })
-        });
+        self.with_held(cx, |held, slot| held.slots[slot] = Slot::Known(Entry { value, writer: writer(cx) }));
     }
 
     #[inline]
@@ -123,11 +142,11 @@ impl<T: Stored> ValueState<T> {
         let handle = &self.0.handle;
         self.with_held(cx, |held, slot| {
             if matches!(held.slots[slot], Slot::Unknown) {
-                held.fetch(handle.id, slot, cx);
+                held.fetch(handle.id, slot, cx.call);
             }
             let slot = &mut held.slots[slot];
-            if let Slot::Fetched(json) = slot {
-                let value = Some(handle.decode(&held.fetched[json.clone()])?);
+            if let Slot::Fetched(place) = slot {
+                let value = Some(handle.decode(&held.fetched[place.clone()])?);
                 *slot = Slot::Known(Entry { value, writer: None });
             }
             let Slot::Known(entry) = slot else { unreachable!("the host returns at least one value") };
@@ -150,14 +169,14 @@ impl<T: Stored> ValueState<T> {
 }
 
 impl<T: Stored> Cache for Values<T> {
-    fn write(&self, commands: &mut Commands) -> Result {
+    fn write(&self, commands: &mut Commands) -> Result<(), Failure> {
         let id = self.handle.id;
         for slot in &self.held.borrow().slots {
             let Slot::Known(Entry { value, writer: Some(event) }) = slot else { continue };
             match value {
                 Some(value) => commands
-                    .push_stored((code::SET_VALUE, id, *event), value)
-                    .map_err(|error| self.handle.unwritable(error))?,
+                    .push((code::SET_VALUE, id, *event), |out| packed::write_stored(out, value), |_| Ok(()))
+                    .map_err(|error| Failure { event: Some(*event), error: self.handle.unwritable(error) })?,
                 None => commands.push_bytes((code::CLEAR, id, *event), &[]),
             }
         }

@@ -8,13 +8,14 @@ use serde_json::{Value, json};
 
 use super::open::open;
 use super::plan::{KeyedTimer, Pending, Step};
-use super::store::{Effect, Store};
+use super::store::{Effect, Store, unpacked};
 use super::{Record, from_json, key_text, to_json};
 use crate::error::{Result, describe};
 use crate::guest::{Guest, Role, Start};
 use crate::operator::Operator;
 use crate::state::{Domain, Kind, map_key};
 use crate::time::{NO_TIME, Timer, Timestamp};
+use crate::wire::Failure;
 
 /// One instance of an operator, with its state, a watermark and a clock that starts at 0.
 ///
@@ -111,9 +112,6 @@ impl Harness {
         for record in &mut records {
             until = until.max(record.watermark);
             record.watermark = until;
-            if let Some(fields) = &self.guest.setup.fields {
-                record.select(fields);
-            }
         }
         self.run(records, until)
     }
@@ -163,7 +161,7 @@ impl Harness {
         let state = self.guest.setup.states.iter().find(|state| state.name == name);
         let state = state.unwrap_or_else(|| panic!("the operator declares no state `{name}`"));
         let cells = self.store.live(state, Some(&key_text(key)), self.watermark, self.now);
-        let mut values = cells.iter().map(|(_, value)| from_json(value));
+        let mut values = cells.iter().map(|(_, value)| from_json(&unpacked(value)));
         match state.kind {
             Kind::Value | Kind::Reducing | Kind::Aggregating => values.next().unwrap_or_default(),
             Kind::List | Kind::SplitList | Kind::UnionList => values.collect(),
@@ -197,17 +195,23 @@ impl Harness {
         loop {
             let steps = pending.plan(&self.timers, self.now, most);
             let Some(first) = steps.first() else { break };
-            let (handled, effects) = match pending.check(first).and_then(|()| self.call(&steps)) {
-                Ok(outcome) => outcome,
-                Err(_) if steps.len() > 1 => {
-                    most = 1;
-                    continue;
+            let (handled, mut effects) =
+                match pending.check(first).map_err(Failure::from).and_then(|()| self.call(&steps)) {
+                    Ok(outcome) => outcome,
+                    Err(Failure { event, .. }) if steps.len() > 1 => {
+                        most = event.unwrap_or(0).max(1) as usize;
+                        continue;
+                    }
+                    Err(Failure { error, .. }) => {
+                        first_error.get_or_insert(error);
+                        (1, Vec::new())
+                    }
+                };
+            for effect in &mut effects {
+                if let Effect::Fail(message) = effect {
+                    first_error.get_or_insert(std::mem::take(message).into());
                 }
-                Err(error) => {
-                    first_error.get_or_insert(error);
-                    (1, Vec::new())
-                }
-            };
+            }
             for step in &steps[..handled] {
                 pending.pass(step);
                 if let Some(timer) = step.timer() {
@@ -223,15 +227,15 @@ impl Harness {
     }
 
     /// Makes one call, and keeps its metrics if it succeeds.
-    fn call(&mut self, steps: &[Step]) -> Result<(usize, Vec<Effect>)> {
+    fn call(&mut self, steps: &[Step]) -> Result<(usize, Vec<Effect>), Failure> {
         let result = self.store.call(&self.guest, steps, self.now);
-        let setup = &self.guest.setup;
-        for (name, counter) in &setup.counters {
+        let metrics = &self.guest.setup.metrics;
+        for (name, counter) in &metrics.counters {
             if let (Some(amount), Ok(_)) = (counter.take(), &result) {
                 *self.metrics.entry(name.clone()).or_default() += amount as f64;
             }
         }
-        let gauges = setup.gauges.iter().filter_map(|(name, gauge)| Some((name.clone(), gauge.take()?)));
+        let gauges = metrics.gauges.iter().filter_map(|(name, gauge)| Some((name.clone(), gauge.take()?)));
         self.metrics.extend(gauges.filter(|_| result.is_ok()));
         result
     }
@@ -246,6 +250,7 @@ impl Harness {
             Effect::EmitWatermark(time) => self.emitted_watermark = self.emitted_watermark.max(Some(time)),
             Effect::SetTimer(timer) => _ = self.timers.insert(timer),
             Effect::CancelTimer(timer) => _ = self.timers.remove(&timer),
+            Effect::Fail(_) => {}
         }
     }
 }

@@ -21,6 +21,7 @@
 //! # Ok::<(), Error>(())
 //! ```
 
+pub(crate) mod columns;
 mod harness;
 mod open;
 mod plan;

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::error::Result;
 use crate::guest::{Guest, Played, Start};
+use crate::metrics::Metrics;
 use crate::setup::Setup;
 
 /// The most states, outputs, metrics or fields.
@@ -21,11 +22,11 @@ pub(super) fn open(start: Start, config: String) -> Result<Guest> {
     Ok(guest)
 }
 
-fn check_counts(Setup { states, outputs, counters, gauges, fields, .. }: &Setup) -> Result<(), String> {
+fn check_counts(Setup { states, outputs, metrics, fields, .. }: &Setup) -> Result<(), String> {
     let counts = [
         ("states", states.len()),
         ("outputs", outputs.len()),
-        ("metrics", counters.len() + gauges.len()),
+        ("metrics", metrics.counters.len() + metrics.gauges.len()),
         ("fields", BTreeSet::from_iter(fields.iter().flatten()).len()),
     ];
     match counts.iter().find(|(_, count)| *count > MOST_DECLARED) {
@@ -34,7 +35,8 @@ fn check_counts(Setup { states, outputs, counters, gauges, fields, .. }: &Setup)
     }
 }
 
-fn check_names(Setup { states, outputs, counters, gauges, fields, .. }: &Setup) -> Result<(), String> {
+fn check_names(Setup { states, outputs, metrics, fields, .. }: &Setup) -> Result<(), String> {
+    let Metrics { counters, gauges, .. } = metrics;
     let metrics = counters.iter().map(|(name, _)| name).chain(gauges.iter().map(|(name, _)| name));
     let names = (states.iter().map(|state| ("state", &*state.name)))
         .chain(outputs.iter().map(|name| ("output", &**name)))

@@ -1,9 +1,6 @@
 //! A test's input.
 
-use std::collections::BTreeMap;
-
 use serde::Serialize;
-use serde_json::value::RawValue;
 
 use super::{key_text, to_json};
 use crate::time::{NO_TIME, Timestamp};
@@ -63,29 +60,4 @@ impl Record {
     pub fn right(self) -> Self {
         Self { right: true, ..self }
     }
-
-    /// Leaves only these fields, as the host does. With none it does not read the record. Otherwise what is
-    /// not JSON stays, for the operator to refuse.
-    pub(super) fn select(&mut self, fields: &[&str]) {
-        if self.kind != kind::RECORD {
-            return;
-        }
-        if fields.is_empty() {
-            self.value = b"{}".into();
-        } else if let Ok(whole) = serde_json::from_slice(&self.value) {
-            let found = fields.iter().filter_map(|&path| Some((path, field(whole, path)?)));
-            self.value = to_json(BTreeMap::from_iter(found)).into_bytes();
-        }
-    }
-}
-
-/// What `path` leads to. A member's name may have dots itself, and of several matches the last counts.
-fn field<'a>(object: &'a RawValue, path: &str) -> Option<&'a RawValue> {
-    let members: BTreeMap<String, &RawValue> = serde_json::from_str(object.get()).ok()?;
-    let matches = members.into_iter().filter_map(|(name, value)| match path.strip_prefix(&name)? {
-        "" => Some(value),
-        rest => field(value, rest.strip_prefix('.')?),
-    });
-    // Each is a slice of the one record, so their addresses give their order.
-    matches.max_by_key(|value| value.get().as_ptr())
 }

@@ -1,16 +1,28 @@
-//! The host's side of the batch interface, in memory.
+//! The host's side of the column interface, in memory.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
+use super::columns::{binary, select};
 use super::plan::{KeyedTimer, Step};
+use crate::bytes::bytes_at;
+use crate::column::{Column, Kind};
 use crate::error::Result;
 use crate::guest::Guest;
+use crate::packed;
 use crate::state::{Declaration, Domain};
 use crate::time::{NO_TIME, Timer, Timestamp};
-use crate::wire::{ABSENT, Batch, Event, HEADER_BYTES, Host, NO_SLOT, bytes_at, code};
+use crate::wire::{Command, Commands, Event, Failure, Host, NO_SLOT, Page, Request, code, kind};
 
-/// A value, a list element or a map value.
+/// For how many slots or events a read gives something.
+const READ_AHEAD: usize = 3;
+
+/// The JSON of what the SDK has packed.
+pub(super) fn unpacked(value: &[u8]) -> Vec<u8> {
+    packed::to_json(value).expect("the SDK has packed it")
+}
+
+/// A packed value, list element or map value.
 #[derive(Clone)]
 struct Cell {
     value: Vec<u8>,
@@ -31,7 +43,9 @@ impl Cell {
         if self.version == state.version {
             return Ok(self.value.clone());
         }
-        state.migrate(self.version.into(), &self.value)
+        let mut migrated = Vec::new();
+        packed::wrap(&mut migrated, &state.migrate(self.version.into(), &unpacked(&self.value))?);
+        Ok(migrated)
     }
 }
 
@@ -70,10 +84,16 @@ impl Store {
         live.try_for_each(|cell| cell.read(state).map(drop))
     }
 
-    /// Makes one `on-batch` call, which changes nothing if it fails. Returns how many steps it handled.
-    pub fn call(&mut self, guest: &Guest, steps: &[Step], now: Timestamp) -> Result<(usize, Vec<Effect>)> {
+    /// Makes one `on-columns` call, which changes nothing if it fails. Returns how many steps it handled.
+    pub fn call(
+        &mut self,
+        guest: &Guest,
+        steps: &[Step],
+        now: Timestamp,
+    ) -> Result<(usize, Vec<Effect>), Failure> {
         let mut events = Vec::new();
-        let mut values = Vec::<u8>::new();
+        let mut records = Vec::<u8>::new();
+        let mut rows = Vec::new();
         let mut firsts = Vec::<&Step>::new();
         for step in steps {
             let slot = step.key.as_ref().map_or(NO_SLOT, |_| {
@@ -81,18 +101,24 @@ impl Store {
                 firsts.extend((slot == firsts.len()).then_some(step));
                 slot as u32
             });
-            let start = values.len() as u32;
-            let length = step.value.len() as u32;
-            events.extend(encode(Event { slot, start, length, ..step.event }));
-            values.extend(&step.value);
+            let (start, length) = if guest.setup.fields.is_some() && step.event.kind == kind::RECORD {
+                rows.push(&step.value[..]);
+                (rows.len() - 1, 0)
+            } else {
+                records.extend(&step.value);
+                (records.len() - step.value.len(), step.value.len())
+            };
+            events.extend(encode(Event { slot, start: start as u32, length: length as u32, ..step.event }));
         }
-        let keys = pack(firsts.iter().map(|first| first.key.as_ref()));
+        let fields = &select(guest.setup.fields.as_deref().unwrap_or_default(), &rows)?;
+        let mut keys = Column { kind: Kind::Json, ..Column::default() };
+        firsts.iter().for_each(|first| keys.push_text(first.key.as_deref()));
         let store = self.clone().into();
         let effects = RefCell::default();
         let host = Transaction { states: &guest.setup.states, steps, firsts, now, store, effects };
-        let (handled, commands) =
-            guest.on_batch(&host, Batch { events: &events, keys: &keys, values: &values, now })?;
-        host.apply(&commands);
+        let request = Request { events: events.as_chunks().0, keys: &keys, fields, records: &records, now };
+        let (handled, buffers) = guest.on_columns(&host, request)?;
+        buffers.iter().for_each(|commands| host.apply(&commands.0));
         *self = host.store.into_inner();
         Ok((handled as usize, host.effects.into_inner()))
     }
@@ -104,9 +130,10 @@ pub(super) enum Effect {
     EmitWatermark(Timestamp),
     SetTimer(KeyedTimer),
     CancelTimer(KeyedTimer),
+    Fail(String),
 }
 
-/// One `on-batch` call, which works on a copy of the store.
+/// One `on-columns` call, which works on a copy of the store.
 struct Transaction<'a> {
     states: &'a [Declaration],
     steps: &'a [Step],
@@ -115,16 +142,6 @@ struct Transaction<'a> {
     now: Timestamp,
     store: RefCell<Store>,
     effects: RefCell<Vec<Effect>>,
-}
-
-fn pack<T: AsRef<[u8]>>(items: impl IntoIterator<Item = Option<T>>) -> Vec<u8> {
-    let mut list = Vec::new();
-    for item in items {
-        let item = item.as_ref().map(AsRef::as_ref);
-        list.extend(item.map_or(ABSENT, |item| item.len() as u32).to_le_bytes());
-        list.extend(item.unwrap_or_default());
-    }
-    list
 }
 
 fn encode(event: Event) -> Vec<u8> {
@@ -169,7 +186,8 @@ impl Transaction<'_> {
         }
     }
 
-    fn command(&self, code: u16, target: u16, step: &Step, a: &[u8], b: &[u8]) {
+    fn command(&self, Command { code, target, event, a, b }: Command<'_>) {
+        let step = &self.steps[event as usize];
         let time = || i64::from_le_bytes(bytes_at(a, 0));
         let timer = || {
             let timer = if target == 0 { Timer::Event(time()) } else { Timer::Processing(time()) };
@@ -177,6 +195,8 @@ impl Transaction<'_> {
         };
         let effect = match code {
             code::EMIT => Effect::Emit { output: target, record: a.to_vec() },
+            code::EMIT_PACKED => Effect::Emit { output: target, record: unpacked(a) },
+            code::FAIL => Effect::Fail(String::from_utf8_lossy(a).into()),
             code::EMIT_WATERMARK => Effect::EmitWatermark(time()),
             code::SET_TIMER if step.is_ending => return,
             code::SET_TIMER => Effect::SetTimer(timer()),
@@ -188,34 +208,45 @@ impl Transaction<'_> {
 }
 
 impl Host for Transaction<'_> {
-    fn read_values(&self, state: u16, slot: u32) -> Vec<u8> {
-        const READ_AHEAD: usize = 3;
+    fn read_values(&self, state: u16, slot: u32) -> Column {
         let firsts = self.firsts[slot as usize..].iter().take(READ_AHEAD);
-        pack(firsts.map(|step| self.live(state, step).next().map(|(_, value)| value)))
+        binary(firsts.map(|step| self.live(state, step).next().map(|(_, value)| value)))
     }
 
-    fn map_get(&self, state: u16, event: u32, key: &[u8]) -> Option<Vec<u8>> {
-        self.live(state, &self.steps[event as usize]).find(|entry| entry.0 == key).map(|(_, value)| value)
+    /// It guesses that the next events want the same map key.
+    fn read_entries(&self, state: u16, event: u32, key: &[u8]) -> (Column, Column) {
+        let steps = self.steps[event as usize..].iter().take(READ_AHEAD);
+        let value = |step| self.live(state, step).find(|entry| entry.0 == key).map(|(_, value)| value);
+        (binary(steps.clone().map(|_| Some(key))), binary(steps.map(value)))
     }
 
-    fn map_page(&self, state: u16, event: u32, start: &[u8], limit: u32) -> Vec<u8> {
-        let entries = self.live(state, &self.steps[event as usize]).filter(|(key, _)| **key >= *start);
-        pack(entries.take(limit as usize).flat_map(|(key, value)| [Some(key), Some(value)]))
-    }
-
-    fn list_page(&self, state: u16, event: u32, cursor: u64, limit: u32) -> (Vec<u8>, Option<u64>) {
-        let mut elements = self.live(state, &self.steps[event as usize]).skip(cursor as usize);
-        let page = pack(elements.by_ref().take(limit as usize).map(|(_, value)| Some(value)));
-        (page, elements.next().map(|_| cursor + u64::from(limit)))
-    }
-
-    fn apply(&self, mut commands: &[u8]) {
-        while let Some((header, rest)) = commands.split_first_chunk::<HEADER_BYTES>() {
-            let [code, target] = [0, 2].map(|offset| u16::from_le_bytes(bytes_at(header, offset)));
-            let [event, a, b] =
-                [4, 8, 12].map(|offset| u32::from_le_bytes(bytes_at(header, offset)) as usize);
-            self.command(code, target, &self.steps[event], &rest[..a], &rest[a..a + b]);
-            commands = &rest[a + b..];
+    fn read_page(&self, state: u16, event: u32, start: &[u8], limit: u32) -> Page {
+        let step = &self.steps[event as usize];
+        let mut entries = Vec::from_iter(self.live(state, step).filter(|(key, _)| **key >= *start));
+        let next = entries.get(limit as usize).map(|(key, _)| key.clone());
+        entries.truncate(limit as usize);
+        let slot =
+            self.firsts.iter().position(|first| first.key == step.key).map_or(NO_SLOT, |slot| slot as u32);
+        let mut groups = vec![slot, entries.len() as u32];
+        let reads_ahead = start.is_empty() && self.states[usize::from(state)].kind.is_keyed();
+        for (later, first) in
+            (0..).zip(&self.firsts).filter(|&(later, _)| reads_ahead && later > slot).take(READ_AHEAD)
+        {
+            let whole = Vec::from_iter(self.live(state, first));
+            if whole.len() <= limit as usize {
+                groups.extend([later, whole.len() as u32]);
+                entries.extend(whole);
+            }
         }
+        Page {
+            groups: groups.into_iter().flat_map(u32::to_le_bytes).collect(),
+            keys: binary(entries.iter().map(|(key, _)| Some(key))),
+            values: binary(entries.iter().map(|(_, value)| Some(value))),
+            next,
+        }
+    }
+
+    fn apply(&self, commands: &[u8]) {
+        Commands(commands.to_vec()).iter_from(0).for_each(|command| self.command(command));
     }
 }

@@ -1,7 +1,10 @@
 //! The SDK, through its native harness.
 //! What the harness must share with the host is in `tests/sdk/semantics.toml`.
 
+mod batches;
 mod floats;
+mod functions;
+mod overlay;
 mod records;
 mod setup;
 mod state;

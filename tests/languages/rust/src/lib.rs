@@ -1,14 +1,16 @@
 //! The behaviour suite's guest, as `tests/languages/README.md` specifies it.
 
+mod functions;
 mod script;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::value::RawValue;
 use wasmill_sdk::{
-    Aggregate, Context, Ignored, Operator, Output, Raw, Result, Saved, Setup, Side, Snapshot, Timer,
-    ValueState, Window, WindowFunction, json,
+    Aggregate, Batch, BatchOperator, Context, Ignored, ListState, MapState, Operator, Output, Raw, Result,
+    Saved, Setup, Side, Snapshot, Timer, Value, ValueState, Window, WindowFunction, json,
 };
 
 wasmill_sdk::export!(
@@ -16,6 +18,8 @@ wasmill_sdk::export!(
     "pair" => Pair,
     "memory" => Memory,
     "reverse" => Reverse,
+    "echo" => Echo,
+    "columns" => Columns,
     "aggregate" => Totals,
     "function" => Listing,
 );
@@ -116,6 +120,76 @@ impl Operator for Reverse {
         cx.emit_raw(Output::MAIN, &bytes.iter().rev().copied().collect::<Vec<_>>());
         cx.emit_watermark(cx.time()? - self.lag_ms);
         Ok(())
+    }
+}
+
+/// Any JSON value, with all the digits of its numbers.
+type Exact = Box<RawValue>;
+
+#[derive(Deserialize)]
+struct Message {
+    #[serde(default, deserialize_with = "present")]
+    v: Option<Exact>,
+    s: String,
+}
+
+/// Tells a null from a field that is missing.
+fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Exact>, D::Error> {
+    Exact::deserialize(deserializer).map(Some)
+}
+
+#[derive(Serialize)]
+struct Reply<'a> {
+    v: &'a Exact,
+    last: Option<Exact>,
+    all: &'a [Exact],
+    seen: Option<Exact>,
+}
+
+struct Echo {
+    last: ValueState<Exact>,
+    all: ListState<Exact>,
+    seen: MapState<String, Exact>,
+}
+
+impl Operator for Echo {
+    type Input<'a> = Message;
+
+    fn open(setup: &mut Setup) -> Result<Self> {
+        Ok(Self { last: setup.value("last"), all: setup.list("all"), seen: setup.map("seen") })
+    }
+
+    fn on_record(&self, Message { v, s }: Message, cx: &Context) -> Result {
+        let v = v.ok_or("no v")?;
+        let all = self.all.to_vec(cx)?;
+        cx.emit(&Reply { v: &v, last: self.last.get(cx)?, all: &all, seen: self.seen.get(cx, &s)? })?;
+        self.seen.insert(cx, &s, &v)?;
+        if all.len() == 3 {
+            self.all.clear(cx);
+        }
+        self.all.push(cx, &v)?;
+        self.last.set(cx, v);
+        Ok(())
+    }
+}
+
+struct Columns(ValueState<i64>);
+
+impl BatchOperator for Columns {
+    const FIELDS: &[&str] = &["s", "n"];
+
+    fn open(setup: &mut Setup) -> Result<Self> {
+        Ok(Self(setup.value("total")))
+    }
+
+    fn on_batch(&self, batch: &Batch) -> Result {
+        let ns: Vec<i64> = batch.column("n")?;
+        ns.iter().try_for_each(|&n| functions::check(n))?;
+        let totals = self.0.update_each(batch, |row, total| {
+            *total += ns[row];
+            *total
+        })?;
+        batch.emit(&[("key", &batch.keys()), ("s", &batch.column::<Value>("s")?), ("total", &totals)])
     }
 }
 
