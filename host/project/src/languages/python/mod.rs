@@ -78,7 +78,8 @@ fn objection(component: &[u8]) -> Result<Option<String>> {
         }
         if quickest <= LONGEST_START {
             return Ok(None);
-        } else if quickest > MOST_NOISE * LONGEST_START {
+        }
+        if quickest > MOST_NOISE * LONGEST_START {
             break;
         }
     }
