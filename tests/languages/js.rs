@@ -122,7 +122,8 @@ fn a_record_is_emitted_as_json_stringify_would_write_it() {
         }"#,
     );
     let records = (0..1200).map(|n| json!({"at": "2026-01-05T09:00:00Z", "user": "ada", "n": n}));
-    let output = project.write("input.jsonl", to_lines(records)).run(&[]).succeeds().stdout;
+    let output =
+        project.write("input.jsonl", to_lines(records)).run(&["sinks.out.format=raw"]).succeeds().stdout;
     assert_eq!(output.lines().count(), 1200);
     for line in output.lines() {
         let (expected, members) = line["{\"expected\":".len()..].split_once("}\",").unwrap();

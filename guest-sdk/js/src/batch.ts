@@ -37,6 +37,18 @@ interface Emitted {
   readonly columns: Column[];
 }
 
+/** For each distinct key of a run, its slot in the call and one of its events. */
+interface Distinct {
+  readonly slots: number[];
+  readonly events: number[];
+}
+
+interface Grouped {
+  /** For each row, the place of its key among the distinct ones. */
+  readonly places: number[];
+  readonly distinct: Distinct;
+}
+
 function jsonAt({ names, values }: Emitted, row: number): string {
   const members = names.flatMap((name, index) => {
     const value = values[index][row];
@@ -51,7 +63,7 @@ export class Run implements Batch {
   readonly #emitted: { output: number; what: Emitted | [row: number, json: string] }[] = [];
   #keys?: Key[];
   #times?: number[];
-  #grouped?: { slots: number[]; slotEvents: number[] };
+  #grouped?: Grouped;
   #call: Call | undefined;
 
   constructor(
@@ -81,12 +93,11 @@ export class Run implements Batch {
   }
 
   get slots(): number[] {
-    return this.#group().slots;
+    return this.#group().places;
   }
 
-  /** An event of each distinct key. */
-  get slotEvents(): number[] {
-    return this.#group().slotEvents;
+  get distinct(): Distinct {
+    return this.#group().distinct;
   }
 
   emit(columns: Record<string, ArrayLike<unknown>>, output?: Output): void {
@@ -148,19 +159,28 @@ export class Run implements Batch {
     this.#emitted.push({ output: outputId(output), what });
   }
 
-  #group(): { slots: number[]; slotEvents: number[] } {
+  #group(): Grouped {
     if (this.#grouped) return this.#grouped;
     const { start, length, call } = this;
     const { words } = call;
     // By the call's slot plus 1, so that records with no key share a place.
-    const places = new Array<number>(call.slots + 1).fill(-1);
-    const [slots, slotEvents]: number[][] = [[], []];
-    for (let row = 0, count = 0; row < length; row++) {
-      const slot = words[(start + row) * Word.Count + Word.Slot] + 1;
-      if (places[slot] < 0) slotEvents[(places[slot] = count++)] = start + row;
-      slots[row] = places[slot];
+    const known = new Array<number>(call.slots + 1).fill(-1);
+    const [places, slots, events]: number[][] = [[], [], []];
+    for (
+      let row = 0, count = 0, word = start * Word.Count + Word.Slot;
+      row < length;
+      row++, word += Word.Count
+    ) {
+      const slot = words[word];
+      let place = known[slot + 1];
+      if (place < 0) {
+        place = known[slot + 1] = count++;
+        slots[place] = slot;
+        events[place] = start + row;
+      }
+      places[row] = place;
     }
-    return (this.#grouped = { slots, slotEvents });
+    return (this.#grouped = { places, distinct: { slots, events } });
   }
 }
 

@@ -1,12 +1,14 @@
 // Maps and lists. A call keeps what the host has read ahead, and lays its own writes over that.
 
+/* eslint-disable @typescript-eslint/no-unsafe-class-instance-assignment -- a `cx` is checked once for each call */
+
 import { toBytes } from "./bytes.js";
 import { encodeMapKey } from "./codec.js";
 import { storedValues } from "./column.js";
 import { type Call, type Context, type Holder, noKey } from "./context.js";
 import { type Handle, callOf } from "./state.js";
 import { ABSENT, type Json, type Stored, load, store, storeKey } from "./stored.js";
-import { Command, EventKind, NO_BYTES, NO_SLOT, type Page, headOf, wordsOf } from "./wire.js";
+import { Command, EventKind, NO_BYTES, NO_SLOT, type Page, wordsOf } from "./wire.js";
 
 /** How many entries or elements are asked for at once. */
 const PAGE = 256;
@@ -21,6 +23,8 @@ abstract class Collection {
   /** @internal The call that it has joined. */
   protected call: Call | null = null;
   readonly #isKeyed: boolean;
+  /** Its part of a command's head. */
+  readonly #target: number;
   readonly #holder: Holder = {
     undo: (call, isStale) => {
       if (isStale) this.reset(this.#places(call));
@@ -36,6 +40,7 @@ abstract class Collection {
 
   constructor(protected readonly state: Handle) {
     this.#isKeyed = state.kind === "list" || state.kind === "map";
+    this.#target = state.id << 16;
   }
 
   /** @internal Drops all that it holds. */
@@ -65,7 +70,7 @@ abstract class Collection {
     if (!this.#isKeyed && this.state.kind === "broadcast" && call.kind !== EventKind.Broadcast) {
       throw new Error(`${this.state.label} is broadcast state, which only \`onBroadcast\` may write`);
     }
-    call.writes.add(headOf(command, this.state.id), call.index, first, second);
+    call.writes.add(command | this.#target, call.index, first, second);
   }
 
   #places(call: Call): number {
@@ -142,7 +147,7 @@ export class ListState<T> extends Collection {
   #append(call: Call, place: number, element: Stored): void {
     this.write(call, Command.ListAppend, element);
     const known = this.#whole[place] ?? this.#tails.get(place);
-    if (known) known.push(element);
+    if (known) known[known.length] = element;
     else this.#tails.set(place, [element]);
   }
 
@@ -211,7 +216,8 @@ export class MapState<K, T> extends Collection {
 
   /** A copy of the value under `key`, if there is one. */
   get(cx: Context, key: K): T | undefined {
-    return load(this.#find(cx as Call, key), this.state.label) as T | undefined;
+    const found = this.#find(cx as Call, key);
+    return (typeof found === "object" ? load(found, this.state.label) : found) as T | undefined;
   }
 
   /** Whether there is a value under `key`. */

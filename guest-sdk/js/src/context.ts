@@ -81,6 +81,11 @@ export interface Holder {
   forget(): void;
 }
 
+/** Emits a record of any shape. */
+function emitOther(this: Call, record: unknown, output?: Output): void {
+  this.emits.add(this, record, output);
+}
+
 /** One `on-columns` call. */
 export class Call implements Context {
   index = 0;
@@ -88,7 +93,7 @@ export class Call implements Context {
   /** The call ends before this event. Timer rule 1 brings it forward. */
   limit: number;
   /** It is replaced with code for the shape of the last record. */
-  emit: (this: Call, record: unknown, output?: Output) => void = this.emitOther;
+  emit: (this: Call, record: unknown, output?: Output) => void = emitOther;
   readonly slots: number;
   readonly emits: Emits;
   readonly writes = new Writes();
@@ -114,7 +119,7 @@ export class Call implements Context {
   }
 
   get key(): Key {
-    const key = (this.keys ??= JSON.parse(`[${this.keyColumn.text}]`) as unknown[])[this.slot];
+    const key = (this.keys ?? this.#parseKeys())[this.slot];
     return typeof key === "string" || Number.isSafeInteger(key) ? (key as Key) : parseKey(this.keyJson);
   }
 
@@ -136,11 +141,6 @@ export class Call implements Context {
   get watermark(): number | undefined {
     const watermark = this.timeAt(this.index, Word.Watermark);
     return watermark === NO_TIME ? undefined : watermark;
-  }
-
-  /** Emits a record that does not fit the current `emit`. */
-  emitOther(record: unknown, output?: Output): void {
-    this.emits.add(this, record, output);
   }
 
   emitRaw(record: Uint8Array, output?: Output): void {
@@ -174,10 +174,13 @@ export class Call implements Context {
 
   /** The keys of so many events from `start` on. */
   keysOf(start: number, count: number): Key[] {
-    const keys = [];
-    for (let row = 0; row < count; row++) {
-      this.slot = this.words[(start + row) * Word.Count + Word.Slot];
-      keys[row] = this.key;
+    const { words } = this;
+    const bySlot = this.keys ?? this.#parseKeys();
+    const keys: Key[] = [];
+    for (let row = 0, word = start * Word.Count + Word.Slot; row < count; row++, word += Word.Count) {
+      const key = bySlot[words[word]];
+      if (typeof key !== "string") this.slot = words[word];
+      keys[row] = typeof key === "string" ? key : this.key;
     }
     return keys;
   }
@@ -221,9 +224,13 @@ export class Call implements Context {
     for (const holder of this.holders) holder.forget();
     // The generated code refers to this call, and a cycle would keep its buffers until the next collection.
     this.emits.closeRun();
-    this.emit = this.emitOther;
+    this.emit = emitOther;
     Object.defineProperty(this, "index", ENDED);
     Object.defineProperty(this, "slot", ENDED);
+  }
+
+  #parseKeys(): unknown[] {
+    return (this.keys = JSON.parse(`[${this.keyColumn.text}]`) as unknown[]);
   }
 
   /** Ends the call before the next event that meets this watermark. */

@@ -23,7 +23,7 @@ type EmitMembers = (receiver: unknown, ...rest: unknown[]) => unknown;
 interface Compiled {
   /** Makes the object, and calls the receiver's own `emit`. */
   readonly plain: EmitMembers;
-  /** Makes the two ways to add to a run. They pass what does not fit it to `Call.emitOther`. */
+  /** Makes the two ways to add to a run. They pass what does not fit it to `Emits.add`. */
   bind(
     run: ShapedRun,
     call: Call,
@@ -65,7 +65,7 @@ function compile(names: string[]): Compiled {
         var names;
         if (run.rows >= run.room || to !== output || record?.constructor !== constructor || record.toJSON !== undefined
           || (names = keysOf(record)).length !== ${names.length} ${each((i, name) => `|| names[${i}] !== ${name}`)})
-          call.emitOther(record, to);
+          call.emits.add(call, record, to);
         else add(call, ${each((_, name) => `record[${name}], `)} to);
       }
       return [add, emit];

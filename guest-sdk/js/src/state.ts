@@ -1,5 +1,7 @@
 // State with one value for each key. A call holds the values of its keys, and writes each back once.
 
+/* eslint-disable @typescript-eslint/no-unsafe-class-instance-assignment -- a `cx` is checked once for each call */
+
 import { type Batch, runOf } from "./batch.js";
 import { columnOf, numberColumn, storedValues } from "./column.js";
 import { Call, type Context, type Holder, noKey } from "./context.js";
@@ -19,6 +21,7 @@ export interface Handle {
 
 const NO_HEADS: Int32Array = new Int32Array();
 const UNWRITTEN = -1;
+const SAFE = Number.MAX_SAFE_INTEGER;
 
 export function callOf(cx: Context, label: string): Call {
   if (cx instanceof Call) return cx;
@@ -50,6 +53,7 @@ export class ValueState<T> {
   get(cx: Context): T | undefined {
     const held = this.#held[(cx as Call | undefined)?.slot as number];
     if (typeof held === "number") return held as T;
+    if (held === ABSENT) return undefined;
     return load(held === undefined ? this.#fetch(this.#keyed(cx)) : held, this.#state.label) as T | undefined;
   }
 
@@ -58,9 +62,9 @@ export class ValueState<T> {
     const slot = (cx as Call | undefined)?.slot as number;
     const heads = this.#heads;
     // The common case is inline, since each call costs as much as all of it.
-    if (typeof value === "number" && (value | 0) === value && heads[2 * slot + 1] === UNWRITTEN) {
+    if (typeof value === "number" && value > 0 && value < SAFE && heads[2 * slot + 1] === UNWRITTEN) {
       heads[2 * slot + 1] = (cx as Call).index;
-      this.#held[slot] = value | 0;
+      this.#held[slot] = value;
     } else {
       this.#write(this.#keyed(cx), Command.SetValue, store(value));
     }
@@ -73,25 +77,29 @@ export class ValueState<T> {
 
   /** A copy of the value of each distinct key of a batch. A row's place among them is in `batch.slots`. */
   getAll(batch: Batch<unknown>): (T | undefined)[] {
-    const { call, slotEvents } = runOf(batch, this.#state.label);
+    const { call, distinct } = runOf(batch, this.#state.label);
+    const { slots, events } = distinct;
     const values = [];
-    for (let place = 0; place < slotEvents.length; place++) {
-      call.moveTo(slotEvents[place]);
-      values[place] = this.get(call);
+    for (let place = 0, count = slots.length; place < count; place++) {
+      const held = this.#held[slots[place]];
+      if (typeof held !== "number") call.moveTo(events[place]);
+      values[place] = typeof held === "number" ? (held as T) : this.get(call);
     }
     return values;
   }
 
   /** Sets the values of all of a batch's keys, in the order of `getAll`. `undefined` removes one. */
   setAll(batch: Batch<unknown>, values: ArrayLike<T | undefined>): void {
-    const { call, slotEvents } = runOf(batch, this.#state.label);
-    if (values.length !== slotEvents.length) {
+    const { call, distinct } = runOf(batch, this.#state.label);
+    const { slots, events } = distinct;
+    if (values.length !== slots.length) {
       throw new RangeError(
-        `${this.#state.label} takes ${slotEvents.length} values, one for each distinct key, and not ${values.length}`,
+        `${this.#state.label} takes ${slots.length} values, one for each distinct key, and not ${values.length}`,
       );
     }
-    for (let place = 0; place < slotEvents.length; place++) {
-      call.moveTo(slotEvents[place]);
+    for (let place = 0, count = slots.length; place < count; place++) {
+      call.index = events[place];
+      call.slot = slots[place];
       const value = values[place];
       if (value === undefined) this.clear(call);
       else this.set(call, value);

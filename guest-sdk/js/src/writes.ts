@@ -16,9 +16,12 @@ export class Writes {
   }
 
   add(head: number, event: number, first: Stored, second: Stored = 0): void {
-    this.#heads.push(head, event);
-    this.#first.push(first);
-    this.#second.push(second);
+    // In QuickJS `push` costs twice as much.
+    const row = this.#first.length;
+    this.#heads[2 * row] = head;
+    this.#heads[2 * row + 1] = event;
+    this.#first[row] = first;
+    this.#second[row] = second;
   }
 
   /** Drops the commands of the latest event, and tells whether it had any. */

@@ -2,12 +2,12 @@
 
 import { aggregate, scalar, table } from "wasmill-sdk";
 
-export function refuse(n: number): void {
+export function check(n: number): void {
   if (n % 13 === 0) throw new Error(`refused ${n}`);
 }
 
 export const label = scalar(["s text", "n integer"], "text", (s, n) => {
-  refuse(n);
+  check(n);
   if (n === 77) throw new RangeError(`refused ${n}`);
   return `${s}:${2 * n}`;
 });
@@ -21,7 +21,7 @@ export const wrap = scalar(["v any"], "any", (v) => [v]);
 export const repeat = table(["s text", "n integer"], ["s text", "i integer"], function* (s, n) {
   for (let i = 0; i < n; i++) {
     yield { s, i };
-    if (n === 13) refuse(n);
+    if (n === 13) check(n);
   }
 });
 
@@ -34,7 +34,7 @@ const union = (a: Range, b: Range): Range =>
 export const spread = aggregate(["n integer"], "integer?", {
   create: (): Range => null,
   add(range, n) {
-    refuse(n);
+    check(n);
     return union(range, [n, n]);
   },
   merge: union,

@@ -10,7 +10,7 @@ import {
   WindowFunction,
 } from "wasmill-sdk";
 
-import { refuse } from "./functions.js";
+import { check } from "./functions.js";
 import { Probe } from "./probe.js";
 import { Script, type Stats, noStats, withN } from "./script.js";
 
@@ -100,7 +100,7 @@ class Columns extends Operator<Numbered & { s: string }> {
 
   onBatch(batch: Batch<Numbered & { s: string }>): void {
     const { n, s } = batch.columns;
-    n.forEach(refuse);
+    n.forEach(check);
     const totals = this.total.getAll(batch);
     const total = batch.slots.map((slot, row) => (totals[slot] = (totals[slot] ?? 0) + n[row]));
     this.total.setAll(batch, totals);

@@ -79,7 +79,7 @@ export function roleOf(code: Code): string {
   if (!["boolean", "undefined"].includes(typeof members.raw)) {
     throw new TypeError("`raw` must be true or false, since it says whether records arrive as bytes");
   }
-  if (code instanceof Operator) checkHandlers(code);
+  if (code instanceof Operator) checkHandlers(code as Operator);
   const missing = methods.find((name) => typeof members[name] !== "function");
   if (missing) throw new TypeError(`the class has no method \`${missing}\``);
   return role;

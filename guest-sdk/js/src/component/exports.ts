@@ -72,7 +72,7 @@ function declare(opened: Code): void {
   for (const name of declared.outputs) setup.declareOutput(name);
   const fields = fieldsOf(opened);
   if (fields) setup.selectFields(fields);
-  if (opened instanceof Operator) events = new Events(opened, fields, declared);
+  if (opened instanceof Operator) events = new Events(opened as Operator, fields, declared);
   for (const [name, counter] of declared.counters) counters.push([metrics.declareCounter(name), counter]);
   for (const [name, gauge] of declared.gauges) gauges.push([metrics.declareGauge(name), gauge]);
 }

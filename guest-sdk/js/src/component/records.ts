@@ -63,10 +63,10 @@ export class Fields {
     return (place) => {
       const row = words[place + Word.Start];
       const members = this.names.flatMap((name, index) => {
-        const gap = columns[index].gaps[row] as Gap | undefined;
-        return gap === Gap.Missing
+        const gap = columns[index].gaps[row];
+        return gap === (Gap.Missing as number)
           ? []
-          : [`${JSON.stringify(name)}:${gap === Gap.Null ? "null" : texts[index][row]}`];
+          : [`${JSON.stringify(name)}:${gap === (Gap.Null as number) ? "null" : texts[index][row]}`];
       });
       return toBytes(toUtf8(`{${members.join()}}`));
     };
