@@ -179,8 +179,12 @@ export class Call implements Context {
     const keys: Key[] = [];
     for (let row = 0, word = start * Word.Count + Word.Slot; row < count; row++, word += Word.Count) {
       const key = bySlot[words[word]];
-      if (typeof key !== "string") this.slot = words[word];
-      keys[row] = typeof key === "string" ? key : this.key;
+      if (typeof key === "string") {
+        keys[row] = key;
+      } else {
+        this.slot = words[word];
+        keys[row] = this.key;
+      }
     }
     return keys;
   }

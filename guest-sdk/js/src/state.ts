@@ -82,8 +82,12 @@ export class ValueState<T> {
     const values = [];
     for (let place = 0, count = slots.length; place < count; place++) {
       const held = this.#held[slots[place]];
-      if (typeof held !== "number") call.moveTo(events[place]);
-      values[place] = typeof held === "number" ? (held as T) : this.get(call);
+      if (typeof held === "number") {
+        values[place] = held as T;
+      } else {
+        call.moveTo(events[place]);
+        values[place] = this.get(call);
+      }
     }
     return values;
   }
@@ -98,11 +102,18 @@ export class ValueState<T> {
       );
     }
     for (let place = 0, count = slots.length; place < count; place++) {
-      call.index = events[place];
-      call.slot = slots[place];
       const value = values[place];
-      if (value === undefined) this.clear(call);
-      else this.set(call, value);
+      const slot = slots[place];
+      const heads = this.#heads;
+      // As in `set`.
+      if (typeof value === "number" && value > 0 && value < SAFE && heads[2 * slot + 1] === UNWRITTEN) {
+        heads[2 * slot + 1] = events[place];
+        this.#held[slot] = value;
+      } else {
+        call.moveTo(events[place]);
+        if (value === undefined) this.clear(call);
+        else this.set(call, value);
+      }
     }
   }
 
