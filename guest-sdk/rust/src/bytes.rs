@@ -1,4 +1,4 @@
-//! Copies and compares short runs of bytes.
+//! Copies, compares and searches short runs of bytes.
 //!
 //! In Wasm a copy of unknown length is a call into the runtime, and `memcmp` goes a byte at a time. These
 //! use two pieces of a fixed size instead, which may overlap.
@@ -39,6 +39,26 @@ pub(crate) fn are_equal(a: &[u8], b: &[u8]) -> bool {
         && if (8..=16).contains(&a.len()) { agree_at(0) && agree_at(a.len() - 8) } else { a == b }
 }
 
+/// The high bit of each byte of `word` that is zero.
+#[inline(always)]
+pub(crate) fn zero_bytes(word: u64) -> u64 {
+    const LOW: u64 = u64::from_le_bytes([0x7f; 8]);
+    !(((word & LOW) + LOW) | word | LOW)
+}
+
+/// As `contains`.
+#[inline(always)]
+pub(crate) fn contains(bytes: &[u8], wanted: u8) -> bool {
+    let has = |word: u64| zero_bytes(word ^ u64::from_le_bytes([wanted; 8])) != 0;
+    let half = |offset| u64::from(u32::from_le_bytes(bytes_at(bytes, offset)));
+    let whole = |offset| u64::from_le_bytes(bytes_at(bytes, offset));
+    match bytes.len() {
+        length @ 8..=16 => has(whole(0)) | has(whole(length - 8)),
+        length @ 4..=7 => has(half(0) | half(length - 4) << 32),
+        _ => bytes.contains(&wanted),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -54,7 +74,7 @@ mod tests {
             for at in 0..bytes.len() {
                 let mut other = bytes.clone();
                 other[at] = 0;
-                assert!(!are_equal(&other, &bytes));
+                assert!(!are_equal(&other, &bytes) && contains(&other, 0) && !contains(&bytes, 0));
             }
         }
     }

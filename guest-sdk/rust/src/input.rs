@@ -6,6 +6,7 @@ use serde::ser::Error;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::value::RawValue;
 
+use crate::bytes::contains;
 use crate::error::Result;
 use crate::fields::fields_of;
 use crate::parse::parse;
@@ -140,7 +141,7 @@ impl Serialize for Key<'_> {
     #[inline]
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self.0.as_bytes() {
-            [b'"', text @ .., b'"'] if text.iter().all(|&byte| byte != b'\\') => {
+            [b'"', text @ .., b'"'] if !contains(text, b'\\') => {
                 serializer.serialize_str(&self.0[1..=text.len()])
             }
             json if let Some(integer) = plain::parse(json) => serializer.serialize_i64(integer),

@@ -179,6 +179,7 @@ impl Commands {
     }
 
     /// The commands from the one at `offset` on.
+    #[inline]
     pub fn iter_from(&self, mut offset: usize) -> impl Iterator<Item = Command<'_>> {
         std::iter::from_fn(move || {
             let command = (offset < self.0.len()).then(|| self.at(offset))?;

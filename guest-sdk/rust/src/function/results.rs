@@ -1,12 +1,13 @@
 //! What a function may return, and the columns that are made of it.
 
 use std::borrow::Cow;
+use std::fmt::Display;
 
 use serde::Serialize;
 use serde_json::Value;
 
 use super::{Type, ValueKind};
-use crate::bytes::append;
+use crate::bytes::{append, zero_bytes};
 use crate::column::{Column, Item, Kind, gap};
 use crate::error::{Error, Result};
 use crate::finite;
@@ -51,6 +52,13 @@ impl Builder {
     fn push_number(&mut self, bytes: [u8; 8]) -> Result {
         self.bytes.extend_from_slice(&bytes);
         Ok(())
+    }
+
+    #[inline(always)]
+    fn push_integer(&mut self, value: impl TryInto<i64> + Copy + Display) -> Result {
+        let number =
+            value.try_into().map_err(|_| format!("it gave {value}, which is beyond a 64-bit integer"))?;
+        self.push_number(number.to_le_bytes())
     }
 
     #[inline(always)]
@@ -117,12 +125,8 @@ impl Builder {
 }
 
 fn count_zeros(bytes: &[u8]) -> usize {
-    const LOW: u64 = u64::from_le_bytes([0x7f; 8]);
     let (words, rest) = bytes.as_chunks();
-    let in_word = |&word| {
-        let word = u64::from_le_bytes(word);
-        (((word & LOW) + LOW) | word | LOW).count_zeros() as usize
-    };
+    let in_word = |&word| zero_bytes(u64::from_le_bytes(word)).count_ones() as usize;
     words.iter().map(in_word).sum::<usize>() + rest.iter().filter(|&&byte| byte == 0).count()
 }
 
@@ -165,10 +169,7 @@ macro_rules! outcomes {
 
 outcomes! {
     Boolean for bool => |value, column| column.push_text(if value { "true" } else { "false" });
-    Integer for i8, i16, i32, i64, isize, u8, u16, u32, u64, usize => |value, column| {
-        let number = i64::try_from(value).map_err(|_| format!("it gave {value}, which is beyond a 64-bit integer"))?;
-        column.push_number(number.to_le_bytes())
-    };
+    Integer for i8, i16, i32, i64, isize, u8, u16, u32, u64, usize => |value, column| column.push_integer(value);
     Float for f64 => |value, column| column.push_number(value.to_le_bytes());
     Text for String, Cow<'_, str> => |value, column| column.push_text(&value);
     Text for &str => |value, column| column.push_text(value);

@@ -52,6 +52,17 @@ pub(crate) fn write_text(out: &mut Vec<u8>, text: &str) {
     append(out, text.as_bytes());
 }
 
+/// The same for a name that the compiler knows, whose piece it then makes once.
+#[inline(always)]
+fn write_name(out: &mut Vec<u8>, name: Name) {
+    let mut piece = [SHORT_TEXT | name.len() as u8; 16];
+    let Some(place) = piece.get_mut(1..=name.len()) else { return write_text(out, name) };
+    place.copy_from_slice(name.as_bytes());
+    let end = out.len() + 1 + name.len();
+    out.extend_from_slice(&piece);
+    out.truncate(end);
+}
+
 fn write_long_text(out: &mut Vec<u8>, text: &str) {
     match u8::try_from(text.len()) {
         Ok(length) => out.extend_from_slice(&[TEXT_8, length]),
@@ -253,7 +264,7 @@ impl<const IS_STORED: bool> Parts<'_, IS_STORED> {
             self.out.truncate(self.start);
             return write_raw(self.out, value);
         }
-        write_text(self.out, name);
+        write_name(self.out, name);
         self.element(value)
     }
 

@@ -223,6 +223,8 @@ impl Scan<'_, '_, '_> {
     fn turn_page(&mut self, held: &mut Held, start: &[u8]) {
         let rows = held.read_page(&self.collection.handle, self.cx, start, self.limit);
         self.next = rows.page.next.clone();
+        // Another reader may have had them applied since the last page.
+        self.writes.retain(|&offset| offset >= rows.as_of);
         self.rows = Some(rows);
         self.limit = LARGEST_PAGE.min(self.limit * 4);
     }

@@ -91,9 +91,18 @@ impl Log {
         }
     }
 
-    /// The offset of the latest command for a map's key. Entries join the table only once it is needed.
+    /// The offset of the latest command for a map's key. Entries join the table only once a slot has many.
     fn latest(&mut self, slot: u32, key: &[u8]) -> Option<u32> {
         const SMALLEST_TABLE: usize = 64;
+        const MOST_WALKED: usize = 4;
+        let mut next = self.slots[slot as usize].latest;
+        for _ in 0..MOST_WALKED {
+            let entry = self.entries.get(next as usize)?;
+            if are_equal(self.commands.at(entry.offset as usize).a, key) {
+                return Some(entry.offset);
+            }
+            next = entry.earlier;
+        }
         if self.table.len() < 2 * self.entries.len() {
             self.table.clear();
             self.table.resize((4 * self.entries.len()).next_power_of_two().max(SMALLEST_TABLE), NONE);

@@ -12,7 +12,7 @@ fn answer() -> u8 {
 
 /// Its parameter has its own name.
 #[scalar]
-pub(crate) fn r#type<'a>(r#type: &'a str, mut most: usize, _: BTreeMap<String, u8>) -> Option<&'a str> {
+pub(crate) fn r#type<'a>(r#type: &'a str, mut most: usize, _: BTreeMap<&str, u8>) -> Option<&'a str> {
     most += 1;
     r#type.get(..most)
 }
