@@ -5,7 +5,7 @@
 
 mod clicks;
 
-use wasmill_tests::{Cost, Project, size};
+use wasmill_tests::{Cost, Project, guest, size};
 
 const COPIES: u64 = 20;
 const EXPRESSIONS: &[&str] = &[
@@ -42,7 +42,10 @@ const EXPRESSIONS: &[&str] = &[
     "timestamp(ts).format('%H:%M', 'Europe/Berlin')",
     "ts > '2024-03-01T09:30:00Z'",
     "{'user': user_id, 'os': device.os}",
+    USER_CALL,
 ];
+/// A function of a Rust component that gives its argument back.
+const USER_CALL: &str = "same(id)";
 
 fn main() {
     let records = size("RECORDS", 300_000);
@@ -50,6 +53,11 @@ fn main() {
     clicks::write(&project.path(""), clicks::JSON, records);
     let nanos = |expression: &str| {
         let fields: String = (0..COPIES).map(|copy| format!("f{copy} = {expression:?}\n")).collect();
+        let functions = if expression == USER_CALL {
+            format!("functions = {:?}", guest("counter-guest"))
+        } else {
+            String::new()
+        };
         let manifest = format!(
             "sources.clicks = {{ type = 'file', path = '{}' }}
             sinks.out = {{ type = 'file', input = 'values', path = 'out' }}
@@ -57,6 +65,7 @@ fn main() {
             type = 'map'
             input = 'clicks'
             keep = []
+            {functions}
             [operators.values.fields]
             {fields}",
             clicks::JSON

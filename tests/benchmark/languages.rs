@@ -1,113 +1,102 @@
-//! Benchmark: each language's template, a counter for each key that reads a field and emits a record.
+//! Benchmark: each language's template, a counter for each user that reads a field and emits a record, beside a bare
+//! CPython loop. Then the time from an edit of its source to the first result.
 //!
 //! `RECORDS` in the environment sets the size, and `LANGUAGES`, with commas between them, which ones run.
 
-use std::io::{BufWriter, Write};
-use std::process::{Command, Stdio};
+use std::fmt::Write;
+use std::process::Command;
 use std::time::Duration;
 
-use wait4::Wait4;
-use wasmill_tests::{Cost, Project, parse_lines, size};
+use wasmill_tests::{Cost, Digest, Project, build_cache, fraud_component, repository, size};
 
-const LANGUAGES: &[&str] = &["rust", "c", "go", "python", "js"];
-/// A key has this many records, so that there are 100,000 keys at the full size.
-const VISITS: u64 = 200;
-const WARM_STARTS: usize = 5;
+/// Each language, its target as times the loop's speed, and its template's source.
+const LANGUAGES: [(&str, f64, &str); 5] = [
+    ("rust", 15.0, "src/lib.rs"),
+    ("c", 10.0, "operator.c"),
+    ("go", 5.0, "main.go"),
+    ("python", 1.3, "main.py"),
+    ("js", 1.2, "main.js"),
+];
+const USERS: u64 = 50_000;
+const ROUNDS: usize = 2;
 
-/// A filter keeps each key's last record, so that writing the others out is not measured.
 const PIPELINE: &str = r#"
-parallelism = 1
-sources.views = { type = "stdin" }
+checkpoint = { dir = "checkpoints", interval = "1s" }
+sources.views = { type = "file", path = "views.jsonl", time = { field = "at" } }
 operators.visits = { type = "wasm", input = "views", key = "user", component = "operator.wasm" }
-operators.last = { type = "filter", input = "visits", where = "visits == 200" }
-sinks.out = { type = "stdout", input = "last" }
+sinks.out = { type = "file", input = "visits", path = "out" }
 "#;
 
-/// The same work for the host, with no guest. The records have the count in a field that guests ignore.
-const BASELINE: &str = r#"
-parallelism = 1
-sources.views = { type = "stdin" }
-operators.last = { type = "filter", input = "views", where = "visits == 200" }
-sinks.out = { type = "stdout", input = "last" }
-"#;
-
-/// What a long run took.
-struct Run {
-    cpu: Duration,
-    /// Resident memory after a tenth of the records, which is after every key was seen, and after all.
-    megabytes: [u64; 2],
-    /// How often the host replaced the instance because it neared its memory limit.
-    renewals: u64,
+fn views(records: u64) -> String {
+    let mut rng = fastrand::Rng::with_seed(1);
+    (0..records).fold(String::new(), |mut text, id| {
+        let at = jiff::Timestamp::from_second(1_767_225_600 + id as i64 / 100).unwrap();
+        let _ = writeln!(
+            text,
+            r#"{{"user":"user-{}","page":"/docs/{}","at":"{at}"}}"#,
+            rng.u64(..USERS),
+            rng.u64(..1000)
+        );
+        text
+    })
 }
 
-/// Each project has its own compile cache, which its first run fills.
-fn run(project: &Project, manifest: &str) -> Command {
-    let mut command = project.command(&["run", manifest]);
-    command.env("WASMILL_CACHE", project.path(".cache"));
-    command
+fn cheapest(command: impl Fn() -> Command) -> Cost {
+    (0..ROUNDS).map(|_| Cost::of(command())).min_by_key(|cost| cost.cpu).unwrap()
 }
 
-fn resident_megabytes(process: u32) -> u64 {
-    let ps = Command::new("ps").args(["-o", "rss=", "-p", &process.to_string()]).output().unwrap();
-    String::from_utf8_lossy(&ps.stdout).trim().parse::<u64>().unwrap() * 1024 / 1_000_000
-}
-
-/// Feeds the job through a pipe, so that what has been written tells how far it is.
-fn long_run(project: &Project, keys: u64) -> Run {
-    let [out, log] = ["out.jsonl", "log"].map(|name| std::fs::File::create(project.path(name)).unwrap());
-    let mut command = run(project, "long.toml");
-    let mut job = command.stdin(Stdio::piped()).stdout(out).stderr(log).spawn().unwrap();
-    let mut input = BufWriter::with_capacity(1 << 16, job.stdin.take().unwrap());
-    let read = |name| std::fs::read_to_string(project.path(name)).unwrap();
-    let mut megabytes = Vec::new();
-    for visits in 1..=VISITS {
-        for key in 0..keys {
-            let line = format_args!(r#"{{"user":"user-{key}","page":"/docs/{visits}","visits":{visits}}}"#);
-            writeln!(input, "{line}").unwrap_or_else(|_| panic!("the job ended early:\n{}", read("log")));
-        }
-        if visits == VISITS / 10 || visits == VISITS {
-            input.flush().unwrap();
-            megabytes.push(resident_megabytes(job.id()));
-        }
-    }
-    drop(input);
-    let ended = job.wait4().unwrap();
-    let log = read("log");
-    assert!(ended.status.success(), "{log}");
-    assert_eq!(parse_lines(&read("out.jsonl")).len() as u64, keys, "every key reaches its full count");
-    let renewals = log.split_once("instances_replaced=").map_or(0, |(_, rest)| {
-        rest.split(|c: char| !c.is_ascii_digit()).next().and_then(|count| count.parse().ok()).unwrap()
-    });
-    Run { cpu: ended.rusage.utime + ended.rusage.stime, megabytes: megabytes.try_into().unwrap(), renewals }
-}
-
-/// The wall time of the template's own pipeline, with an empty compile cache and then with a full one.
-fn start_ups(project: &Project) -> [Duration; 2] {
-    let start = || Cost::of(run(project, "pipeline.toml")).wall;
-    let cold = start();
-    let mut warm = [(); WARM_STARTS].map(|()| start());
-    warm.sort();
-    [cold, warm[WARM_STARTS / 2]]
+/// The CPU time of a build and of a run of the template's own pipeline, after its state was renamed.
+fn edit_loop(project: &Project, source: &str) -> Duration {
+    let mut build = project.command(&["build"]);
+    build.env("CARGO_TARGET_DIR", build_cache().join("projects"));
+    // A name that no compile cache has met.
+    let text = std::fs::read_to_string(project.path(source)).unwrap();
+    project.write(source, text.replace("\"visits\"", &format!("\"visits{}\"", fastrand::u32(..))));
+    Cost::of(build).cpu + Cost::of(project.run_command::<&str>(&[])).cpu
 }
 
 fn main() {
-    let records = size("RECORDS", 20_000_000);
-    let chosen = std::env::var("LANGUAGES").unwrap_or_else(|_| LANGUAGES.join(","));
-    let keys = u64::max(records / VISITS, 1);
-    let columns = |run: Run| {
-        let [early, last] = run.megabytes;
-        let nanos = run.cpu.as_nanos() / u128::from(keys * VISITS);
-        format!("{nanos:>13} {early:>8} {last:>6} {:>8}", run.renewals)
-    };
-    println!("{} records over {keys} keys; the cost is the whole job's", keys * VISITS);
-    println!("language CPU ns/record early MB end MB renewals  cold ms  warm ms  component kB");
-    println!("no guest {}", columns(long_run(Project::new("").write("long.toml", BASELINE), keys)));
-    for language in chosen.split(',') {
+    let records = size("RECORDS", 2_000_000);
+    let chosen = std::env::var("LANGUAGES").ok();
+    let job = Project::new(PIPELINE);
+    job.write("views.jsonl", views(records)).write("loop/part-0", "");
+    let nanos = |cost: &Cost| cost.cpu.as_nanos() as f64 / records as f64;
+    let baseline = nanos(&cheapest(|| {
+        let mut python = Command::new("python3");
+        python
+            .arg(repository("tests/benchmark/loop.py"))
+            .args([job.path("views.jsonl"), job.path("loop/part-0")]);
+        python
+    }));
+    let expected = Digest::of_folder(&job, "loop");
+    println!("{records} views of {USERS} users; the CPython loop takes {baseline:.0} ns for each\n");
+    println!(
+        "| language | ns | times the loop's speed | target | ns with the method for a batch | peak MiB | edit to result, CPU s | start, ms | component, MB |"
+    );
+    println!("|---|---|---|---|---|---|---|---|---|");
+    for (language, target, source) in LANGUAGES {
+        if chosen.as_ref().is_some_and(|chosen| chosen.split(',').all(|it| it != language)) {
+            continue;
+        }
+        let run = |component: &std::path::Path, config: &str| {
+            let component = format!("operators.visits.component={}", component.display());
+            let args = [&component, &format!("operators.visits.config={config}"), "--fresh", "--overwrite"];
+            let cost = cheapest(|| job.run_command(&args));
+            assert_eq!(Digest::of_folder(&job, "out"), expected, "{language} with {config}");
+            cost
+        };
         let project = Project::template(language);
         project.author(&["build"]).succeeds();
-        let [cold, warm] = start_ups(&project).map(|time| time.as_millis());
-        let run = columns(long_run(project.write("long.toml", PIPELINE), keys));
-        let kilobytes = project.path("operator.wasm").metadata().unwrap().len() / 1000;
-        println!("{language:<8} {run} {cold:>8} {warm:>8} {kilobytes:>13}");
+        let plain = run(&project.path("operator.wasm"), "{}");
+        let by_batch = nanos(&run(&fraud_component(language), "{ operator = 'visits' }"));
+        let start = cheapest(|| project.run_command::<&str>(&[])).wall.as_millis();
+        let edit = edit_loop(&project, source).as_secs_f64();
+        let megabytes = project.path("operator.wasm").metadata().unwrap().len() as f64 / 1e6;
+        let (cost, peak) = (nanos(&plain), plain.peak_bytes >> 20);
+        let mark = if baseline / cost < target { "**" } else { "" };
+        println!(
+            "| {language} | {cost:.0} | {mark}{:.1}{mark} | {target} | {by_batch:.0} | {peak} | {edit:.1} | {start} | {megabytes:.1} |",
+            baseline / cost
+        );
     }
 }

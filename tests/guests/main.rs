@@ -2,6 +2,7 @@
 
 mod events;
 mod failures;
+mod functions;
 mod loading;
 mod model;
 mod replay;

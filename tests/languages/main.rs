@@ -1,7 +1,9 @@
 //! The behaviour suite, run on the guest of each language. README.md specifies it.
 
 mod c;
+mod columns;
 mod edges;
+mod functions;
 mod go;
 mod interpreted;
 mod js;

@@ -1,3 +1,3 @@
 //! The record interface, with no SDK.
 
-crate::suite::tests!(wasmill_tests::guest("suite-record-interface"));
+crate::suite::tests!(without_sdk: wasmill_tests::guest("suite-record-interface"));

@@ -50,6 +50,28 @@ fn each_record_meets_one_version_and_state_is_migrated() {
 }
 
 #[test]
+fn an_operators_functions_are_replaced_and_the_new_ones_resume() {
+    let project = tallies(0);
+    let map = "operators.tally={ type = 'map', input = 'in', functions = '1.wasm', fields = { n = 'int(id / 10) + 1', by = 'int(by(id))' } }";
+    project.edit("pipeline.toml", "tally.tens", "tally.errors");
+    let mut count = 0;
+    let (mut job, _) = serve(&project, &[map], count);
+    assert_eq!(edition_at_work(&project, &mut job, &mut count), 1);
+    feeding(&project, &mut count, || {
+        upgrade_to(&project, 'p', &PATIENTLY).exits(1).says(&["always fails"]);
+        let other = guest("suite-rust");
+        let upgrade = ["upgrade", "pipeline.toml", "tally", other.to_str().unwrap()];
+        project.wasmill(&upgrade).exits(1).says(&["goes on as it was", "unknown function `by`"]);
+        upgrade_to(&project, '2', &PATIENTLY).succeeds();
+    });
+    assert_eq!(edition_at_work(&project, &mut job, &mut count), 2);
+    job.kill();
+    let (mut job, _) = serve(&project, &[map], 0);
+    assert_eq!(edition_at_work(&project, &mut job, &mut count), 2);
+    assert_eq!(editions(&exact_rows(&project, &mut job, count)), [1, 2]);
+}
+
+#[test]
 fn whatever_is_wrong_with_the_new_version_the_old_one_goes_on() {
     let project = tallies(30);
     let mut count = 30;

@@ -4,6 +4,7 @@ mod expressions;
 mod joins;
 mod ordering;
 mod rolling;
+mod unnest;
 
 use std::time::Duration;
 

@@ -17,7 +17,7 @@ tests!(
                 cx.emit("#,
             ),
         ],
-        stack: &["panicked at src/lib.rs:", "on-batch"],
+        stack: &["panicked at src/lib.rs:", "on-columns"],
         missing: &["`cargo` is not on the PATH", "install Rust"],
     }
 );

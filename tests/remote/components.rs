@@ -123,7 +123,8 @@ fn mistakes_are_refused_before_any_server_is_asked() {
     shipping.run("oci://count:1").exits(2).says(&["expected oci://HOST/NAME:TAG"]);
     shipping.run("oci://127.0.0.1:1/count@sha256:12").exits(2).says(&["is not a digest"]);
     shipping.run("https://127.0.0.1:1/count.wasm").exits(2).says(&["starts with oci://, s3://"]);
-    let secret = shipping.wasmill(&["push", "oci://me:hunter2@127.0.0.1:1/count"]).exits(2).says(&["no credentials"]);
+    let secret =
+        shipping.wasmill(&["push", "oci://me:hunter2@127.0.0.1:1/count"]).exits(2).says(&["no credentials"]);
     assert!(!secret.stderr.contains("hunter2"));
     shipping.wasmill(&["push", "in.jsonl", "oci://127.0.0.1:1/count"]).exits(2).says(&["not a Wasm file"]);
 }

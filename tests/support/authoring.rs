@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::{Outcome, Project, build_cache, repository};
+use crate::{Outcome, Project, build_cache, guest, repository};
 
 /// The component of the operator project in this folder of the repository, built in place.
 #[track_caller]
@@ -10,6 +10,16 @@ pub fn built(folder: &str) -> PathBuf {
     let folder = repository(folder);
     Project::new("").author(&["build", folder.to_str().unwrap()]).succeeds();
     folder.join("operator.wasm")
+}
+
+/// The benchmarks' component in a language: see `tests/benchmark/fraud`.
+#[track_caller]
+pub fn fraud_component(language: &str) -> PathBuf {
+    if language == "rust" {
+        guest("fraud-guest")
+    } else {
+        built(&format!("tests/benchmark/fraud/{language}"))
+    }
 }
 
 impl Project {

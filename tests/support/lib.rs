@@ -20,7 +20,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-pub use authoring::built;
+pub use authoring::{built, fraud_component};
 pub use browser::Browser;
 pub use cost::Cost;
 pub use digest::Digest;

@@ -71,6 +71,7 @@ impl Item<'_> {
             Self::Int(int) => out.extend_from_slice(itoa::Buffer::new().format(int).as_bytes()),
             // Writing to a vector cannot fail.
             Self::Float(float) => _ = serde_json::to_writer(out, &float),
+            Self::Text(text) if json::write_short_string(text, out) => {}
             Self::Text(text) => json::write_string(str::from_utf8(text).unwrap_or_default(), out),
             Self::Json(text) => out.extend_from_slice(text),
             Self::Missing | Self::Null | Self::Bytes(_) => out.extend_from_slice(b"null"),

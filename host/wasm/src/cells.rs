@@ -6,7 +6,7 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
-use std::ops::{ControlFlow, Range};
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -46,10 +46,10 @@ impl<'a> Value<'a> {
     #[inline]
     pub fn unpacked(self) -> Cow<'a, [u8]> {
         let mut json = Vec::new();
-        if self.is_packed && packed::unpack(&self.bytes, &mut json).is_some() {
-            json.into()
-        } else {
-            self.bytes
+        match packed::unwrap(&self.bytes) {
+            _ if !self.is_packed => self.bytes,
+            Some(text) => text.to_vec().into(),
+            None => packed::unpack(&self.bytes, &mut json).map_or(self.bytes, |()| json.into()),
         }
     }
 }
@@ -171,30 +171,33 @@ impl Cells {
         live.map(|stored| self.decoder.read(id, spec, sub, stored)).transpose()
     }
 
-    /// Visits the values of a keyed state that these `slots` of a plan have, for as long as `visit` returns true.
+    /// Visits the values or map entries that are `wanted`, each by a plan's slot and a `sub`, for as long as `visit` returns
+    /// true. At least one is wanted.
     #[inline(always)]
     pub fn get_each(
         &mut self,
         id: usize,
         plan: &Plan,
-        slots: Range<usize>,
+        wanted: &[(u32, &[u8])],
         mut visit: impl FnMut(Option<Value<'_>>, &StateSpec) -> Result<bool, Reject>,
     ) -> Result<(), Reject> {
         let spec = &self.declared.states[id];
-        let keys: Vec<_> = slots.clone().map(|slot| plan.owner(slot as u32).key).collect();
-        let mut slot = slots.start as u32;
+        let cells: Vec<_> = wanted.iter().map(|&(slot, sub)| plan.owner(slot).cell(spec, sub)).collect();
+        let mut next = 0;
         let mut failure = None;
-        self.stores.keyed.get_each(spec.table, &keys, &mut |stored| {
-            slot += 1;
+        self.stores.of(spec).get_each(&cells, &mut |stored| {
+            next += 1;
             let outcome = match stored {
+                None => visit(None, spec),
                 Some(&Stored { value, stamp: Stamp { version, expiry: None, is_packed } })
                     if version == spec.version && self.decoder.noted.is_none() =>
                 {
                     visit(Some(Value { bytes: value.into(), is_packed }), spec)
                 }
-                _ => {
-                    let live = stored.filter(|stored| !plan.owner(slot - 1).now.has_expired(stored.stamp));
-                    let value = live.map(|&stored| self.decoder.read(id, spec, &[], stored)).transpose();
+                Some(&stored) => {
+                    let (slot, sub) = wanted[next - 1];
+                    let is_live = !plan.owner(slot).now.has_expired(stored.stamp);
+                    let value = is_live.then(|| self.decoder.read(id, spec, sub, stored)).transpose();
                     value.and_then(|value| visit(value, spec))
                 }
             };

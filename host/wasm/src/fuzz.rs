@@ -8,10 +8,13 @@ use wasmill_core::key::Key;
 use wasmill_core::operator::{Output, Reject};
 use wasmill_core::state::Times;
 use wasmill_core::time::{NO_TIME, TimeDomain};
+use wasmill_core::values::Values;
 use wasmill_fuzz::{fuzz, mutate};
 
+use crate::column::owned;
 use crate::command::Command;
-use crate::declared::{Access, Declared, StateKind, StateSpec};
+use crate::declared::{Access, Declared, Interface, StateKind, StateSpec};
+use crate::imports::wit::columns::Commands;
 use crate::plan::{Cursor, Planner, Wiring};
 use crate::settings::Limits;
 use crate::transaction::{Transaction, When};
@@ -24,10 +27,11 @@ const KEYS: [&[u8]; 4] = [b"1", b"2", b"1", b""];
 const VALID: [(u32, u32); 13] =
     [(0, 0), (0, 1), (1, 0), (2, 0), (2, 1), (2, 2), (3, 1), (4, 1), (5, 2), (5, 3), (6, 0), (7, 1), (8, 0)];
 
-fn transaction(out: &mut Output) -> Transaction {
+fn transaction(interface: Interface, out: &mut Output) -> Transaction {
     let mut states = Vec::from(KINDS.map(|kind| StateSpec::new(kind.name().to_owned(), kind)));
     states[1].ttl = Some((TimeDomain::Processing, 10));
-    let declared = Arc::new(Declared { states, outputs: vec!["side".to_owned()], ..Declared::default() });
+    let declared =
+        Arc::new(Declared { states, outputs: vec!["side".to_owned()], interface, ..Declared::default() });
     let mut batch = Batch::default();
     for key in KEYS {
         let header = Header { time: 5, port: key.is_empty().into(), ..Header::new(Origin::NONE) };
@@ -97,7 +101,7 @@ fn read_wildly(transaction: &mut Transaction, rng: &mut Rng) {
 fn fuzz_command_buffers() {
     fuzz("command buffers", 5000, |rng, buffer| {
         let out = &mut Output::new(1024, Arc::default());
-        let transaction = &mut transaction(out);
+        let transaction = &mut transaction(Interface::Batch, out);
         valid_commands(rng, buffer);
         transaction.begin();
         transaction.take_buffer(buffer, When::AtEnd).and_then(|()| transaction.commit(out)).unwrap();
@@ -122,6 +126,59 @@ fn fuzz_command_buffers() {
         } else {
             transaction.roll_back().unwrap();
             assert_eq!(contents(transaction), before);
+        }
+        is_accepted
+    });
+}
+
+/// Commands by column, mostly valid ones.
+fn table(rng: &mut Rng, heads: &mut Vec<u8>) -> Commands {
+    let mut columns = [Values::default(), Values::default()];
+    for event in 0..3 {
+        for _ in 0..rng.u8(..3) {
+            let (code, target) = rng.choice([&VALID[..], &[(9, 1), (10, 0)]].concat()).unwrap();
+            heads.extend([code | target << 16, event].map(u32::to_le_bytes).as_flattened());
+            let texts: &[&str] =
+                if (6..=8).contains(&code) { &["5"] } else { &["5", "null", "0.5", "\"a\"", "[{}]"] };
+            columns
+                .iter_mut()
+                .for_each(|column| column.push_json(rng.choice(texts).unwrap().as_bytes(), None));
+        }
+    }
+    let mut columns = Vec::from(columns.map(|column| owned(column).unwrap()));
+    match rng.u8(..6) {
+        0 => mutate(heads, &[], rng),
+        1 => mutate(&mut columns[0].ends, &[], rng),
+        2 => columns.truncate(rng.usize(..2)),
+        3 => columns[1].text = columns[1].text.replace('5', "\""),
+        _ => {}
+    }
+    Commands {
+        buffer: Vec::new(),
+        heads: heads.clone(),
+        columns,
+        names: vec!["n".to_owned(); rng.usize(..7) / 3],
+    }
+}
+
+#[test]
+fn fuzz_commands_by_column() {
+    fuzz("commands by column", 5000, |rng, heads| {
+        let out = &mut Output::new(1024, Arc::default());
+        let transaction = &mut transaction(Interface::Column, out);
+        transaction.begin();
+        let when = if rng.bool() { When::MidCall } else { When::AtEnd };
+        let taken = transaction.take_all(table(rng, heads), when);
+        read_wildly(transaction, rng);
+        let is_accepted = assert_is_the_guests_fault(taken.and_then(|()| transaction.check_handled(4)));
+        if is_accepted {
+            transaction.commit(out).unwrap();
+            // Whatever was stored can be read as a column again.
+            transaction.value_column(0, 0).unwrap();
+            transaction.page_columns(2, 0, &[], 100).map(drop).unwrap();
+        } else {
+            transaction.roll_back().unwrap();
+            assert_eq!(contents(transaction), [[]; 0]);
         }
         is_accepted
     });

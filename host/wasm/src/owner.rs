@@ -15,7 +15,7 @@ pub struct Owner<'a> {
     pub now: Times,
 }
 
-impl Owner<'_> {
+impl<'a> Owner<'a> {
     /// The owner of the states that are not keyed.
     pub const INSTANCE: Owner<'static> =
         Owner { key: Key::NONE, time: NO_TIME, now: Times { event: NO_TIME, processing: NO_TIME } };
@@ -31,7 +31,7 @@ impl Owner<'_> {
 
     /// The address of a cell of this key, or of the instance if the state is not keyed.
     #[inline]
-    pub fn cell<'a>(&'a self, spec: &StateSpec, sub: &'a [u8]) -> Cell<'a> {
+    pub fn cell(&self, spec: &StateSpec, sub: &'a [u8]) -> Cell<'a> {
         spec.table.cell(if spec.kind.is_keyed() { self.key } else { Key::NONE }, sub)
     }
 }

@@ -36,6 +36,13 @@ pub fn wrap(text: &[u8], out: &mut Vec<u8>) {
     out.extend_from_slice(text);
 }
 
+/// What a packed value holds, if it is all of extension type 0. An SDK that stores any bytes keeps them so.
+#[inline]
+pub fn unwrap(mut packed: &[u8]) -> Option<&[u8]> {
+    let meta = rmp::decode::read_ext_meta(&mut packed).ok()?;
+    (meta.typeid == JSON_TEXT && meta.size as usize == packed.len()).then_some(packed)
+}
+
 /// A number that is no plain integer stays text, so that it keeps its digits.
 fn pack_json(text: &[u8], depth: usize, out: &mut Vec<u8>) {
     // Half of a surrogate pair has no UTF-8 form.
@@ -144,8 +151,25 @@ pub fn unpack(mut packed: &[u8], out: &mut Vec<u8>) -> Option<()> {
     write_json(&mut packed, 0, out).filter(|()| packed.is_empty())
 }
 
+/// Writes the next value and returns true if that is a short, plain string, as most names and texts are.
+#[inline(always)]
+fn write_short(rest: &mut &[u8], out: &mut Vec<u8>) -> bool {
+    let Some((&marker, after)) = rest.split_first() else { return false };
+    let length = marker.wrapping_sub(Marker::FixStr(0).to_u8());
+    match after.split_at_checked(length.into()) {
+        Some((text, after)) if json::write_short_string(text, out) => {
+            *rest = after;
+            true
+        }
+        _ => false,
+    }
+}
+
 #[inline(always)]
 fn write_json(rest: &mut &[u8], depth: usize, out: &mut Vec<u8>) -> Option<()> {
+    if write_short(rest, out) {
+        return Some(());
+    }
     match read_head(rest)? {
         Head::Whole(item) => item.write(out),
         Head::Unsigned(number) => out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes()),
@@ -171,8 +195,10 @@ fn write_parts(
             out.push(b',');
         }
         if open == b'{' {
-            let Head::Whole(name @ Item::Text(_)) = read_head(rest)? else { return None };
-            name.write(out);
+            if !write_short(rest, out) {
+                let Head::Whole(name @ Item::Text(_)) = read_head(rest)? else { return None };
+                name.write(out);
+            }
             out.push(b':');
         }
         write_json(rest, depth + 1, out)?;
@@ -209,6 +235,10 @@ mod tests {
         assert_eq!(
             packed(r#"{"n":1,"total":[300,0.5]}"#),
             b"\x82\xa1n\x01\xa5total\x92\xcd\x01\x2c\xc7\x03\x000.5"
+        );
+        assert_eq!(
+            [unwrap(b"\xc7\x03\0a b"), unwrap(b"\xd4\x01a"), unwrap(b"\x01")],
+            [Some(&b"a b"[..]), None, None]
         );
         assert_eq!(item(b"\xcb\x3f\xe0\0\0\0\0\0\0", &mut Vec::new()), Some(Item::Float(0.5)));
         assert_eq!(

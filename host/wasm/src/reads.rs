@@ -1,13 +1,13 @@
 //! What a guest reads of its state during a call, and what is read ahead for its later events.
 
-use wasmill_core::limits::BATCH_BYTES;
+use wasmill_core::limits::{BATCH_BYTES, MAX_KEY_BYTES};
 use wasmill_core::operator::Reject;
 use wasmill_core::values::{Item, Kind, Values};
 
 use crate::cells::Value;
 use crate::command::pack;
 use crate::declared::{Access, StateSpec};
-use crate::plan::NO_SLOT;
+use crate::plan::{Event, NO_SLOT};
 use crate::transaction::{Transaction, check_map_key, misuse};
 use crate::{map_key, packed};
 
@@ -166,10 +166,11 @@ impl Transaction {
         let ahead = &mut self.read_ahead[id as usize];
         let slots = ahead.range(slot as usize, plan.slot_count());
         let mut next = slots.start;
+        let wanted: Vec<_> = slots.map(|slot| (slot as u32, &[][..])).collect();
         self.cells.get_each(
             id as usize,
             plan,
-            slots,
+            &wanted,
             #[inline(always)]
             |value, spec| {
                 next += 1;
@@ -211,53 +212,60 @@ impl Transaction {
         let spec = &declared.states[id];
         let plan = self.plan.clone();
         let mut guess = Vec::new();
-        let key_at = |event: usize, field: usize, guess: &mut Vec<u8>| {
+        let is_key = |&field: &usize| {
             let item = plan.field(event, field);
             guess.clear();
-            map_key::encode(item, guess);
-            !matches!(item, Item::Missing) && check_map_key(guess).is_ok()
+            map_key::encode(item, &mut guess);
+            item != Item::Missing && guess == key
         };
-        let field = (0..plan.fields.len()).find(|&field| key_at(event, field, &mut guess) && guess == key);
+        let field = (0..plan.fields.len()).find(is_key);
         let events = match field {
             Some(_) => self.entries_ahead[id].range(event, plan.events.len()),
             None => self.prefetch_maps(id, slot as usize).map(|()| event..event + 1)?,
         };
         let mut keys = Values::new(Kind::Binary);
         keys.reserve(events.len());
-        for later in events.clone() {
+        keys.push(Item::Bytes(key));
+        for later in events.clone().skip(1) {
             let has_state = plan.events[later].slot != NO_SLOT || !spec.kind.is_keyed();
-            keys.push(match field {
-                _ if later == event => Item::Bytes(key),
-                Some(field) if has_state && key_at(later, field, &mut guess) => Item::Bytes(&guess),
-                _ => Item::Missing,
-            });
+            match field.filter(|_| has_state).map_or(Item::Missing, |field| plan.field(later, field)) {
+                Item::Missing => keys.push(Item::Missing),
+                Item::Text(text) | Item::Json(text) if text.len() >= MAX_KEY_BYTES => {
+                    keys.push(Item::Missing)
+                }
+                item => keys.push_with(|out| map_key::encode(item, out)),
+            }
         }
-        let wanted = || {
-            let owners = plan.events[events.clone()].iter().map(|event| plan.owner(event.slot));
-            owners.enumerate().map(|(row, owner)| {
-                if let Item::Bytes(key) = keys.get(row) { Some((owner, key)) } else { None }
-            })
+        let slot_and_key = |(row, event): (usize, &Event)| match keys.get(row) {
+            Item::Bytes(key) => Some((event.slot, key)),
+            _ => None,
         };
-        if events.len() > 1 && spec.kind.is_keyed() {
-            let mut cells = wanted().flatten().map(|(owner, key)| spec.table.cell(owner.key, key));
-            self.cells.stores.keyed.state.prefetch(&mut cells)?;
-        }
+        let wanted: Vec<_> = plan.events[events].iter().enumerate().filter_map(slot_and_key).collect();
         let mut entries = Entries::new(declared.uses_packed);
-        entries.keys.reserve(events.len());
-        entries.values.reserve(events.len());
-        for entry in wanted() {
-            if let Some((owner, key)) = entry {
-                entries.push_key(key, spec)?;
-                entries.push_value(self.cells.get(id, &owner, key)?, spec)?;
-            } else {
-                entries.keys.push(Item::Missing);
-                entries.values.push(Item::Missing);
-            }
-            if entries.is_full() {
-                break;
+        entries.values.reserve(keys.len());
+        self.cells.get_each(
+            id,
+            &plan,
+            &wanted,
+            #[inline(always)]
+            |value, spec| {
+                while matches!(keys.get(entries.values.len()), Item::Missing) {
+                    entries.values.push(Item::Missing);
+                }
+                entries.push_value(value, spec).map(|()| !entries.is_full())
+            },
+        )?;
+        keys.truncate(entries.values.len());
+        self.entries_ahead[id].ended_at(event + keys.len());
+        if declared.uses_packed {
+            return Ok((keys, entries.values));
+        }
+        for row in 0..keys.len() {
+            match keys.get(row) {
+                Item::Bytes(key) => entries.push_key(key, spec)?,
+                missing => entries.keys.push(missing),
             }
         }
-        self.entries_ahead[id].ended_at(event + entries.values.len());
         Ok((entries.keys, entries.values))
     }
 

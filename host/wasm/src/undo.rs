@@ -53,14 +53,14 @@ impl Undoable {
         self.state.get(cell)
     }
 
-    /// As [`State::get_each`].
+    /// As [`State::get_each`], for at least one cell.
     #[inline]
-    pub fn get_each(&mut self, table: Table, keys: &[Key<'_>], visit: VisitValue<'_>) -> Result<()> {
+    pub fn get_each(&mut self, cells: &[Cell<'_>], visit: VisitValue<'_>) -> Result<()> {
         if self.overlay.is_empty() {
-            return self.state.get_each(table, keys, visit);
+            return self.state.get_each(cells, visit);
         }
         // One value is enough for a call that has written so much.
-        visit(self.get(table.cell(keys[0], &[]))?.as_ref());
+        visit(self.get(cells[0])?.as_ref());
         Ok(())
     }
 

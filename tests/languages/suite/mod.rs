@@ -14,6 +14,29 @@ use wasmill_tests::{Project, assert_same_rows, guest, json, to_lines};
 /// build the component.
 macro_rules! tests {
     ($component:expr) => {
+        $crate::suite::tests!(without_sdk: $component);
+
+        #[test]
+        fn every_kind_of_value_comes_back_from_state() {
+            $crate::columns::echo(&COMPONENT);
+        }
+
+        #[test]
+        fn a_method_for_a_batch_gives_the_results_of_one_for_a_record() {
+            $crate::columns::whole_batches(&COMPONENT);
+        }
+
+        #[test]
+        fn expressions_call_its_functions() {
+            $crate::functions::in_expressions(&COMPONENT);
+        }
+
+        #[test]
+        fn windows_call_its_aggregate() {
+            $crate::functions::in_windows(&COMPONENT);
+        }
+    };
+    (without_sdk: $component:expr) => {
         static COMPONENT: std::sync::LazyLock<std::path::PathBuf> =
             std::sync::LazyLock::new(|| $crate::suite::compiled($component));
 
@@ -114,7 +137,7 @@ fn assert_matches_the_model(project: &Project, steps: &[Step], upgrades: &[usize
 }
 
 /// The number after "refused" in an error. A stack may quote that word from the source too.
-fn refused_number(error: &str) -> i64 {
+pub fn refused_number(error: &str) -> i64 {
     let number = |rest: &str| rest.split(|c: char| c != '-' && !c.is_ascii_digit()).next()?.parse().ok();
     error.split("refused ").skip(1).find_map(number).unwrap_or_else(|| panic!("an unexpected error: {error}"))
 }

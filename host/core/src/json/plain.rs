@@ -3,6 +3,7 @@
 use super::number::Fixed;
 use super::simd::{LANES, Lanes, baseline};
 use super::template::{number, number_at};
+use crate::key::rank;
 
 /// The offset of the first byte that is `stop`, or that a JSON string must escape. Without one it is the length.
 #[inline(always)]
@@ -43,6 +44,29 @@ pub(super) fn append_start(text: &[u8], len: usize, out: &mut Vec<u8>) {
     }
 }
 
+/// Appends `text` as a JSON string and returns true, if it is ASCII of up to 16 bytes that needs no escape.
+#[inline(always)]
+pub fn write_short_string(text: &[u8], out: &mut Vec<u8>) -> bool {
+    const ONES: u128 = u128::from_ne_bytes([1; 16]);
+    let every = |byte: u8| ONES * u128::from(byte);
+    if text.len() > 16 {
+        return false;
+    }
+    let word = rank(text) | every(b'a').unbounded_shr(8 * text.len() as u32);
+    let is_below = |word: u128, byte: u8| word.wrapping_sub(every(byte)) & !word;
+    let odd =
+        word | is_below(word, b' ') | is_below(word ^ every(b'"'), 1) | is_below(word ^ every(b'\\'), 1);
+    if odd & every(0x80) != 0 {
+        return false;
+    }
+    let end = out.len() + 1 + text.len();
+    out.push(b'"');
+    out.extend_from_slice(&word.to_be_bytes());
+    out.truncate(end);
+    out.push(b'"');
+    true
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -55,6 +79,20 @@ mod tests {
                 assert_eq!(plain_length(text.as_bytes(), b','), 2 * before);
             }
             assert_eq!(plain_length(&vec![0x7f; before], b','), before);
+        }
+    }
+
+    #[test]
+    fn a_short_string_is_written_unless_any_byte_needs_care() {
+        for (len, byte) in (1..=17).flat_map(|len| (0..=u8::MAX).map(move |byte| (len, byte))) {
+            for at in 0..len {
+                let mut text = vec![b'x'; len];
+                text[at] = byte;
+                let mut out = Vec::new();
+                let is_plain = len <= 16 && (b' '..0x80).contains(&byte) && !b"\"\\".contains(&byte);
+                assert_eq!(write_short_string(&text, &mut out), is_plain);
+                assert_eq!(out, if is_plain { [b"\"", &text[..], b"\""].concat() } else { Vec::new() });
+            }
         }
     }
 

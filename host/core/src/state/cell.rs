@@ -156,20 +156,3 @@ impl Timer {
         Some((domain, Self::new(Timestamp::from_be_bytes(*time), cell.key, namespace)))
     }
 }
-
-/// The first 16 bytes, padded with zeros. Byte strings whose ranks differ sort as their ranks do.
-#[inline]
-pub fn rank(bytes: &[u8]) -> u128 {
-    // Two loads that may overlap are quicker than a copy of unknown length.
-    let join =
-        |head: u128, tail: u128, width: usize| head << (128 - 8 * width) | tail << (128 - 8 * bytes.len());
-    if let Some(&start) = bytes.first_chunk() {
-        u128::from_be_bytes(start)
-    } else if let (Some(&head), Some(&tail)) = (bytes.first_chunk(), bytes.last_chunk()) {
-        join(u64::from_be_bytes(head).into(), u64::from_be_bytes(tail).into(), 8)
-    } else if let (Some(&head), Some(&tail)) = (bytes.first_chunk(), bytes.last_chunk()) {
-        join(u32::from_be_bytes(head).into(), u32::from_be_bytes(tail).into(), 4)
-    } else {
-        (1..).zip(bytes).fold(0, |rank, (place, &byte)| rank | u128::from(byte) << (128 - 8 * place))
-    }
-}

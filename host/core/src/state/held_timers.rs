@@ -7,9 +7,9 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::cell::rank;
 use super::keyed::MOST_PEEKED;
 use super::{Cell, Snapshot, State, Stored, Timer, Times, Visit};
+use crate::key::rank;
 use crate::time::TimeDomain::{self, Event};
 use crate::time::Timestamp;
 

@@ -55,6 +55,9 @@ pub struct HeldValues {
     merit: i64,
     /// How many more writes pass it by before it takes new keys again.
     resting: usize,
+    /// The likely buckets of the cells that were last read together. They tend to be written in the same order.
+    expected: Vec<Option<usize>>,
+    next_expected: usize,
 }
 
 impl Line {
@@ -96,11 +99,20 @@ fn may_be_held(cell: Cell<'_>) -> bool {
     cell.sub.is_empty() && !cell.table.is_ordered()
 }
 
-/// The line that has the value of `cell`.
+/// The bucket of the line of `cell`, which may be the `likely` one.
 #[inline(always)]
-fn held<'a>(lines: &'a HashTable<Line>, cell: Cell<'_>) -> Option<&'a Line> {
-    let line = lines.iter_hash(hash(cell)).find(|line| line.is_of(cell));
-    line.filter(|line| line.status != Status::Empty && cell.sub.is_empty())
+fn bucket_of(lines: &HashTable<Line>, cell: Cell<'_>, likely: Option<usize>) -> Option<usize> {
+    if !may_be_held(cell) {
+        return None;
+    }
+    let is_right = |&bucket: &usize| lines.get_bucket(bucket).is_some_and(|line| line.is_of(cell));
+    likely.filter(is_right).or_else(|| lines.find_bucket_index(hash(cell), |line| line.is_of(cell)))
+}
+
+/// That line, if it has the value.
+#[inline(always)]
+fn held<'a>(lines: &'a HashTable<Line>, cell: Cell<'_>, likely: Option<usize>) -> Option<&'a Line> {
+    lines.get_bucket(bucket_of(lines, cell, likely)?).filter(|line| line.status != Status::Empty)
 }
 
 impl HeldValues {
@@ -108,16 +120,26 @@ impl HeldValues {
     pub fn before(backend: Box<dyn State>) -> Box<dyn State> {
         // A table that grows is there twice, and far from full.
         let most = MOST_LINES.min(backend.cache_bytes() / (4 * size_of::<Line>()));
-        Box::new(Self { backend, lines: HashTable::new(), most, merit: 0, resting: 0 })
+        Box::new(Self::new(backend, most))
+    }
+
+    fn new(backend: Box<dyn State>, most: usize) -> Self {
+        Self {
+            backend,
+            lines: HashTable::new(),
+            most,
+            merit: 0,
+            resting: 0,
+            expected: Vec::new(),
+            next_expected: 0,
+        }
     }
 
     #[inline(always)]
     fn line(&mut self, cell: Cell<'_>) -> Option<&mut Line> {
-        if may_be_held(cell) {
-            self.lines.iter_hash_mut(hash(cell)).find(|line| line.is_of(cell))
-        } else {
-            None
-        }
+        let likely = self.expected.get(self.next_expected).copied().flatten();
+        self.next_expected += usize::from(may_be_held(cell));
+        self.lines.get_bucket_mut(bucket_of(&self.lines, cell, likely)?)
     }
 
     fn write_back(&mut self) -> Result<()> {
@@ -150,22 +172,29 @@ impl HeldValues {
 
 impl State for HeldValues {
     fn get(&mut self, cell: Cell<'_>) -> Result<Option<Stored<'_>>> {
-        held(&self.lines, cell).map_or_else(|| self.backend.get(cell), |line| Ok(Some(line.stored())))
+        held(&self.lines, cell, None).map_or_else(|| self.backend.get(cell), |line| Ok(Some(line.stored())))
     }
 
-    fn get_each(&mut self, table: Table, keys: &[Key<'_>], visit: VisitValue<'_>) -> Result<()> {
-        let mut others = Vec::new();
-        for cell in keys.iter().map(|&key| table.cell(key, &[])) {
-            // Finding the lines that have its tag reads none of them.
-            if self.lines.iter_hash(hash(cell)).map(prefetch_start).count() == 0 {
-                others.push(cell);
-            }
+    fn get_each(&mut self, cells: &[Cell<'_>], visit: VisitValue<'_>) -> Result<()> {
+        if self.lines.is_empty() || !cells.iter().any(|&cell| may_be_held(cell)) {
+            return self.backend.get_each(cells, visit);
         }
-        if !others.is_empty() {
-            self.backend.prefetch(&mut others.into_iter())?;
+        // The first line with a cell's tag is nearly always its own, and finding that reads no line.
+        let likely = |&cell: &Cell<'_>| {
+            self.lines.find_bucket_index(hash(cell), |line| {
+                prefetch_start(line);
+                true
+            })
+        };
+        self.expected.clear();
+        self.expected.extend(cells.iter().map(likely));
+        self.next_expected = 0;
+        if self.expected.contains(&None) {
+            let others = cells.iter().zip(&self.expected).filter(|(_, bucket)| bucket.is_none());
+            self.backend.prefetch(&mut others.map(|(&cell, _)| cell))?;
         }
-        for cell in keys.iter().map(|&key| table.cell(key, &[])) {
-            let goes_on = match held(&self.lines, cell) {
+        for (&cell, &bucket) in cells.iter().zip(&self.expected) {
+            let goes_on = match held(&self.lines, cell, bucket) {
                 Some(line) => visit(Some(&line.stored())),
                 None => visit(self.backend.get(cell)?.as_ref()),
             };
@@ -263,13 +292,7 @@ mod tests {
         let mut rng = fastrand::Rng::with_seed(1);
         let tables = [Table::point("a"), Table::point("b"), Table::ordered("c")];
         for most in [0, 5, 1000] {
-            let mut state = HeldValues {
-                backend: Box::<MemoryState>::default(),
-                lines: HashTable::new(),
-                most,
-                merit: 0,
-                resting: 0,
-            };
+            let mut state = HeldValues::new(Box::<MemoryState>::default(), most);
             let mut model = BTreeMap::new();
             for step in 0..20_000_u32 {
                 let name = (
@@ -305,16 +328,15 @@ mod tests {
                         model.insert(name.clone(), (value, stamp));
                     }
                     60..70 => state.maintain(Times { event: 0, processing: 0 }).unwrap(),
-                    _ if may_be_held(cell) => {
+                    _ => {
                         let mut found = Vec::new();
                         let mut visit = |stored: Option<&Stored<'_>>| {
                             found.push(stored.map(|it| (it.value.to_vec(), it.stamp)));
                             found.len() < 2
                         };
-                        state.get_each(cell.table, &[cell.key; 3], &mut visit).unwrap();
+                        state.get_each(&[cell; 3], &mut visit).unwrap();
                         assert_eq!(found, [(); 2].map(|()| model.get(&name).cloned()));
                     }
-                    _ => {}
                 }
                 assert_eq!(
                     state.get(cell).unwrap().map(|it| (it.value.to_vec(), it.stamp)).as_ref(),

@@ -5,8 +5,7 @@ use std::ops::ControlFlow;
 use anyhow::{Error, Result};
 use smallvec::SmallVec;
 
-use super::{Cell, Entry, Snapshot, Stamp, Stored, Table, Timer};
-use crate::key::Key;
+use super::{Cell, Entry, Snapshot, Stamp, Stored, Timer};
 use crate::time::{TimeDomain, Timestamp};
 
 /// What both clocks read.
@@ -54,11 +53,11 @@ pub trait State: Send {
     /// The value of a cell.
     fn get(&mut self, cell: Cell<'_>) -> Result<Option<Stored<'_>>>;
 
-    /// Visits the value of the cell with no `sub` that each of `keys` has in a point table, for as long as `visit` says.
-    fn get_each(&mut self, table: Table, keys: &[Key<'_>], visit: VisitValue<'_>) -> Result<()> {
-        self.prefetch(&mut keys.iter().map(|&key| table.cell(key, &[])))?;
-        for &key in keys {
-            if !visit(self.get(table.cell(key, &[]))?.as_ref()) {
+    /// Visits the value of each of `cells`, for as long as `visit` says. They are fetched together.
+    fn get_each(&mut self, cells: &[Cell<'_>], visit: VisitValue<'_>) -> Result<()> {
+        self.prefetch(&mut cells.iter().copied())?;
+        for &cell in cells {
+            if !visit(self.get(cell)?.as_ref()) {
                 break;
             }
         }

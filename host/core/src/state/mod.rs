@@ -18,7 +18,7 @@ mod snapshot;
 mod tests;
 
 pub use backend::{Backend, StateSettings, WorkingState};
-pub use cell::{Cell, Entry, Expiry, Stamp, Stored, Table, Timer, rank};
+pub use cell::{Cell, Entry, Expiry, Stamp, Stored, Table, Timer};
 pub use held_timers::HeldTimers;
 pub use held_values::HeldValues;
 pub use keyed::{State, Times, Visit, VisitValue, merge_scan};

@@ -7,10 +7,14 @@ use std::ops::{Index, IndexMut};
 
 use smallvec::SmallVec;
 
+use crate::prefetch::prefetch;
+
 /// A longer run makes an insertion move more, and a shorter one makes a search visit more runs.
 const LONGEST_RUN: usize = 128;
 /// Lists, panes and maps by time or id are mostly used near their end, so these items are tried first.
 const TAIL: usize = 4;
+/// Then these, which are prefetched for a search if they are small.
+pub const NEAR_END: usize = 16;
 
 /// Where an item is or would go, until the list changes.
 #[derive(Clone, Copy)]
@@ -49,6 +53,14 @@ impl<T, const INLINE: usize> Runs<T, INLINE> {
         self.0.last().map_or(&[], |last| &last[last.len().saturating_sub(TAIL)..])
     }
 
+    /// Prefetches what says where the last run is.
+    #[inline]
+    pub fn prefetch_last_run(&self) {
+        if let [_, .., last] = &self.0[..] {
+            prefetch(last);
+        }
+    }
+
     /// The first run.
     #[inline]
     pub fn first_run(&self) -> &[T] {
@@ -72,8 +84,16 @@ impl<T, const INLINE: usize> Runs<T, INLINE> {
                 Ordering::Greater => {}
             }
         }
-        let run = self.0[1..].partition_point(|run| compare(&run[0]).is_le());
-        self.0[run].binary_search_by(compare).map(|at| Spot { run, at }).map_err(|at| Spot { run, at })
+        // Each other run, and each step of a wider search, is a likely cache miss.
+        let (run, from) = match [last.len().saturating_sub(NEAR_END), 0]
+            .into_iter()
+            .find(|&at| compare(&last[at]).is_le())
+        {
+            Some(from) => (earlier.len(), from),
+            None => (earlier.get(1..).unwrap_or_default().partition_point(|run| compare(&run[0]).is_le()), 0),
+        };
+        let spot = |at| Spot { run, at: from + at };
+        self.0[run][from..].binary_search_by(compare).map(spot).map_err(spot)
     }
 
     #[inline]

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use hashbrown::HashMap;
 use smallvec::{SmallVec, smallvec};
-use wasmill_core::state::rank;
+use wasmill_core::key::rank;
 
 use super::codec::{Decoder, damaged, put_bytes, put_u64};
 

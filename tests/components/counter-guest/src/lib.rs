@@ -19,3 +19,9 @@ impl Operator for Counter {
 }
 
 wasmill_sdk::export!(Counter);
+
+/// Does no work of its own, so it shows what a call costs.
+#[wasmill_sdk::scalar]
+fn same(n: i64) -> i64 {
+    n
+}

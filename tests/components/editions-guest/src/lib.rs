@@ -94,3 +94,11 @@ impl Operator for Tally {
 }
 
 wasmill_sdk::export!(Tally);
+
+/// The edition's digit. It never ends for a negative `id`, and gives no finite number for 0.5.
+#[wasmill_sdk::scalar]
+fn by(id: f64) -> f64 {
+    assert!(edition() != 'p', "this edition always fails");
+    while std::hint::black_box(id) < 0.0 {}
+    if id == 0.5 { f64::NAN } else { edition().to_digit(10).unwrap_or(1).into() }
+}

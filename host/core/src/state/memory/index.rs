@@ -45,7 +45,7 @@ impl Ordered {
 struct Shard {
     points: HashTable<Point>,
     ordered: HashTable<Ordered>,
-    probes: (Probe, Probe),
+    probe: Probe,
 }
 
 pub struct Index(Box<[Shard; SHARDS]>);
@@ -94,22 +94,21 @@ impl Index {
     /// `scanned` records of each key.
     pub fn warm<'a>(&self, log: &Log, cells: impl Iterator<Item = Cell<'a>>, scanned: usize) {
         let mut points = Vec::with_capacity(cells.size_hint().0);
-        let mut ordered = Vec::with_capacity(cells.size_hint().0);
+        let mut lists = Vec::with_capacity(cells.size_hint().0);
         for cell in cells {
             let (shard, tag) = locate(cell);
             let shard = &self.0[shard];
             if cell.table.is_ordered() {
-                shard.probes.1.expect(&shard.ordered, spread(tag));
-                ordered.push((&shard.ordered, tag));
+                // Its control bytes are few beside its buckets, so they are likely to be at hand.
+                lists.extend(shard.ordered.iter_hash(spread(tag)).inspect(|&list| prefetch(list)));
             } else {
-                shard.probes.0.expect(&shard.points, spread(tag));
+                shard.probe.expect(&shard.points, spread(tag));
                 points.push((&shard.points, tag));
             }
         }
         let found = points.iter().filter_map(|&(table, tag)| table.find(spread(tag), |it| it.tag == tag));
         log.prefetch(found.map(|point| point.place));
-        let likely = ordered.iter().filter_map(|&(table, tag)| table.find(spread(tag), |_| true));
-        let lists: Vec<_> = likely.inspect(|&list| prefetch(list)).collect();
+        lists.iter().for_each(|list| list.cells.prepare_prefetch());
         lists.iter().for_each(|list| list.cells.prefetch());
         if scanned > 0 {
             lists.iter().for_each(|list| log.prefetch(list.cells.first_places(scanned, log)));

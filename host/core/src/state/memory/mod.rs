@@ -22,7 +22,7 @@ use self::log::{Log, Place};
 use self::record::{Draft, Record};
 use self::timers::Timers;
 use super::keyed::MOST_PEEKED;
-use super::{Cell, Entry, Snapshot, State, Stored, Table, Timer, Times, Visit};
+use super::{Cell, Entry, Snapshot, State, Stored, Table, Timer, Times, Visit, VisitValue};
 use crate::key::KeyGroups;
 use crate::time::{TimeDomain, Timestamp};
 
@@ -159,6 +159,14 @@ impl MemoryState {
 impl State for MemoryState {
     fn get(&mut self, cell: Cell<'_>) -> Result<Option<Stored<'_>>> {
         Ok(self.index.find(&self.log, cell).map(|place| self.log.record(place).stored()))
+    }
+
+    fn get_each(&mut self, cells: &[Cell<'_>], visit: VisitValue<'_>) -> Result<()> {
+        self.prefetch(&mut cells.iter().copied())?;
+        let places: Vec<_> = cells.iter().map(|&cell| self.index.find(&self.log, cell)).collect();
+        self.log.prefetch(places.iter().flatten().copied());
+        places.iter().all(|place| visit(place.map(|place| self.log.record(place).stored()).as_ref()));
+        Ok(())
     }
 
     fn put(&mut self, cell: Cell<'_>, stored: Stored<'_>) -> Result<()> {

@@ -6,14 +6,12 @@ use anyhow::Result;
 
 use super::log::{Log, PLACE_BITS, Place, Write};
 use crate::prefetch::prefetch;
-use crate::state::runs::{Runs, Spot};
+use crate::state::runs::{NEAR_END, Runs, Spot};
 
 /// This much of a sub is in its entry, which is all of an integer map key.
 const PREFIX_BYTES: usize = 9;
 /// So many entries lie beside their key. Most keys of a join, a sort or a sliding window have no more.
 const INLINE: usize = 5;
-/// So many entries are prefetched for a search.
-const PREFETCHED: usize = 32;
 
 /// From the top: the start of the sub, padded with zeros; its length, or one more than the prefix's if
 /// the rest is only in the log; and its place.
@@ -63,12 +61,18 @@ impl Sorted {
         self.0.is_empty()
     }
 
+    /// Prefetches what [`Sorted::prefetch`] reads.
+    #[inline]
+    pub fn prepare_prefetch(&self) {
+        self.0.prefetch_last_run();
+    }
+
     /// Prefetches the last run, or as much of its end as most searches need.
     #[inline]
     pub fn prefetch(&self) {
         let run = self.0.last_run();
         if run.len() > INLINE {
-            prefetch(&run[run.len().saturating_sub(PREFETCHED)..]);
+            prefetch(&run[run.len().saturating_sub(NEAR_END)..]);
         }
     }
 

@@ -10,8 +10,8 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::log::{Log, PLACE_BITS, Place};
 use crate::key::Key;
+use crate::key::rank;
 use crate::state::Timer;
-use crate::state::cell::rank;
 use crate::state::runs::{Runs, Spot};
 use crate::time::Timestamp;
 

@@ -110,23 +110,29 @@ impl Cells {
         // Reading more would evict the first before they are used.
         let full = self.size + self.budget / 4;
         let mut wanted = std::mem::take(&mut self.wanted);
-        let mut ordered = Vec::new();
-        let cells: Vec<_> = cells.inspect(|&cell| self.shards[shard_of(cell)].expect(cell)).collect();
-        let mut cells = cells.into_iter();
-        while self.size < full
-            && let Some(cell) = cells.next()
-        {
+        let mut points = Vec::new();
+        let mut collections = Vec::new();
+        for cell in cells {
+            let shard = &self.shards[shard_of(cell)];
+            self.evicted.expect(cell);
             if cell.table.is_ordered() {
-                ordered.push(cell);
-                continue;
+                collections.extend(shard.likely(cell));
+            } else {
+                shard.expect(cell);
+                points.push(cell);
             }
+        }
+        collections.iter().for_each(|collection| collection.prepare_prefetch());
+        collections.iter().for_each(|collection| collection.prefetch());
+        let mut points = points.into_iter();
+        while self.size < full
+            && let Some(cell) = points.next()
+        {
             let slot = self.shards[shard_of(cell)].slot(cell, false, &mut self.size);
             if slot.is_some_and(|slot| slot.status == Status::Unknown) && self.evicted.may_hold(cell) {
                 wanted.push(codec::cell_address(self.key_groups, cell)?);
             }
         }
-        let cached = ordered.iter().filter_map(|&cell| self.shards[shard_of(cell)].peek(cell));
-        cached.for_each(|collection| collection.prefetch());
         wanted.sort_unstable();
         wanted.dedup();
         for addresses in wanted.chunks(READ_TOGETHER) {

@@ -3,6 +3,7 @@
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use crate::prefetch::prefetch_start;
 use crate::state::Cell;
 
 /// With fewer bits than this for each cell, it says "perhaps" too often to be worth its memory.
@@ -15,13 +16,15 @@ pub struct Evicted {
     word_count: usize,
     /// How many more it takes. At 0 it has given up, and holds every cell.
     room: usize,
+    /// The places of the cells that have been added, until their words have been prefetched together.
+    pending: Vec<(usize, u64)>,
 }
 
 impl Evicted {
     /// One of up to `bytes`, for a cache that holds all cells so far. With 0 it holds every cell.
     pub fn new(bytes: usize) -> Self {
         let word_count = bytes / size_of::<u64>();
-        Self { words: Vec::new(), word_count, room: word_count * 64 / LEAST_BITS }
+        Self { words: Vec::new(), word_count, room: word_count * 64 / LEAST_BITS, pending: Vec::new() }
     }
 
     /// A cell's word, and its four bits there.
@@ -32,8 +35,24 @@ impl Evicted {
         (((u128::from(hash) * self.word_count as u128) >> 64) as usize, bits)
     }
 
+    /// Adds a cell. [`Evicted::settle`] must follow before any is looked for.
     pub fn add(&mut self, cell: Cell<'_>) {
-        let (word, bits) = self.place(cell);
+        if self.room > 0 {
+            self.pending.push(self.place(cell));
+        }
+    }
+
+    pub fn settle(&mut self) {
+        let mut pending = std::mem::take(&mut self.pending);
+        for places in pending.chunks(64) {
+            places.iter().filter_map(|&(word, _)| self.words.get(word)).for_each(prefetch_start);
+            places.iter().for_each(|&(word, bits)| self.set(word, bits));
+        }
+        pending.clear();
+        self.pending = pending;
+    }
+
+    fn set(&mut self, word: usize, bits: u64) {
         if self.has(word, bits) {
             return;
         }
@@ -42,6 +61,14 @@ impl Evicted {
         self.room -= 1;
         if self.room == 0 {
             self.words = Vec::new();
+        }
+    }
+
+    /// Prefetches what [`Evicted::may_hold`] reads.
+    #[inline]
+    pub fn expect(&self, cell: Cell<'_>) {
+        if !self.words.is_empty() {
+            prefetch_start(&self.words[self.place(cell).0]);
         }
     }
 
@@ -72,9 +99,11 @@ mod tests {
             cells.iter().filter(|&&cell| evicted.may_hold(cell)).count()
         };
         cells[..2000].iter().for_each(|&cell| evicted.add(cell));
+        evicted.settle();
         assert_eq!(held(&evicted, &cells[..2000]), 2000);
         assert!(held(&evicted, &cells[30_000..]) < 200);
         cells[..30_000].iter().for_each(|&cell| evicted.add(cell));
+        evicted.settle();
         assert_eq!(held(&evicted, &cells), cells.len());
     }
 }

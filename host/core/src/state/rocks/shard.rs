@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use super::codec;
 use super::evicted::Evicted;
 use super::value::Value;
-use crate::key::Key;
+use crate::key::{Key, rank};
 use crate::prefetch::{Probe, prefetch};
 use crate::state::runs::{Runs, Spot};
 use crate::state::{Cell, Stored, Table, Times};
@@ -140,13 +140,20 @@ impl Collection {
 
     #[inline]
     fn search(&self, sub: &[u8]) -> Result<Spot, Spot> {
-        self.slots.search(|(known, _)| known[..].cmp(sub))
+        let wanted = rank(sub);
+        self.slots.search(|(known, _)| rank(known).cmp(&wanted).then_with(|| known[..].cmp(sub)))
     }
 
     /// The subs and slots from `sub` on, in order.
     pub fn from<'a>(&'a self, sub: &[u8]) -> impl Iterator<Item = (&'a [u8], &'a Slot)> + use<'a> {
         let (Ok(spot) | Err(spot)) = self.search(sub);
         self.slots.from(spot).map(|(sub, slot)| (&sub[..], slot))
+    }
+
+    /// Prefetches what [`Collection::prefetch`] reads.
+    #[inline]
+    pub fn prepare_prefetch(&self) {
+        self.slots.prefetch_last_run();
     }
 
     /// Prefetches the slots that a search tries first.
@@ -176,7 +183,7 @@ pub type Stage<'a> = &'a mut dyn FnMut(Cell<'_>, Option<Value>) -> Result<()>;
 pub struct Shard {
     points: HashTable<Point>,
     collections: HashTable<Collection>,
-    probes: (Probe, Probe),
+    probe: Probe,
     /// Whether every cell of its range is cached, so that the database need never be read.
     complete: bool,
     /// Whether it was ever given a value that expires. Until then a snapshot need not look for those.
@@ -186,8 +193,8 @@ pub struct Shard {
 
 impl Shard {
     pub fn new(complete: bool) -> Self {
-        let (points, collections, probes) = Default::default();
-        Self { points, collections, probes, complete, may_expire: false, has_dirty: false }
+        let (points, collections, probe) = Default::default();
+        Self { points, collections, probe, complete, may_expire: false, has_dirty: false }
     }
 
     #[inline]
@@ -255,19 +262,16 @@ impl Shard {
         Some(collection)
     }
 
-    /// Prefetches where a search for `cell` starts.
+    /// Prefetches where a search for a cell of a point table starts.
     #[inline]
     pub fn expect(&self, cell: Cell<'_>) {
-        match cell.table.is_ordered() {
-            true => self.probes.1.expect(&self.collections, hash(cell)),
-            false => self.probes.0.expect(&self.points, hash(cell)),
-        }
+        self.probe.expect(&self.points, hash(cell));
     }
 
-    /// Most likely the cached collection that `cell` belongs to.
+    /// Prefetches the cached collections that `cell` may belong to, which are seldom more than one.
     #[inline]
-    pub fn peek(&self, cell: Cell<'_>) -> Option<&Collection> {
-        self.collections.find(hash(cell), |collection| collection.key_hash == cell.key.hash)
+    pub fn likely(&self, cell: Cell<'_>) -> impl Iterator<Item = &Collection> + use<'_> {
+        self.collections.iter_hash(hash(cell)).inspect(|&collection| prefetch(collection))
     }
 
     /// Notes that a cell does not exist. Returns whether the database may have it.
@@ -349,6 +353,7 @@ impl Shard {
             }
             !evict
         });
+        sweeper.evicted.settle();
         self.complete &= !sweeper.lost_cells;
         self.has_dirty &= sweep == Sweep::Evict;
         if self.points.capacity() > 3 * self.points.len() {

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use rocksdb::{DB, WriteBatch, WriteOptions};
 
 use super::value::Value;
-use crate::state::cell::rank;
+use crate::key::rank;
 
 /// Puts and deletions. Of two at one address, the later stands.
 #[derive(Default)]
