@@ -61,6 +61,20 @@ fn document(rng: &mut Rng, depth: u8) -> String {
 }
 
 #[test]
+fn selections_add_up_and_may_repeat_a_name() {
+    let project = Project::template("c");
+    let source = r#"#include <wasmill.h>
+        static void on_record(wm_context *cx, wm_json view) { wm_emit(cx, view); }
+        void wm_open(wm_setup *setup) {
+            WM_SELECT(setup, "user", "user");
+            WM_SELECT(setup, "page", "user", "page");
+            wm_run_operator(setup, (wm_operator){.on_record = on_record});
+        }"#;
+    project.write("operator.c", source).author(&["build"]).succeeds();
+    assert_eq!(project.run(&[]).succeeds().rows()[0], json!({"user": "ada", "page": "/"}));
+}
+
+#[test]
 fn its_json_agrees_with_serde_on_documents_and_on_damaged_ones() {
     let mut rng = Rng::with_seed(3);
     let mut texts = vec!["[".repeat(100_000), String::new(), r#""\u0000""#.into(), r#""\ud834""#.into()];

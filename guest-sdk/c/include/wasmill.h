@@ -45,7 +45,7 @@ void wm_open(wm_setup *setup);
 wm_json wm_config(const wm_setup *setup);
 
 // Asks for only these fields of each record, which are quicker to search than all. A nested one is asked
-// for as "a.b", and arrives under that name.
+// for as "a.b", and arrives under that name. Several calls add up, and a name may be repeated.
 #define WM_SELECT(setup, ...) wm_select(setup, WMI_LIST_OF(const char *const, __VA_ARGS__))
 void wm_select(wm_setup *setup, const char *const *fields, size_t count);
 

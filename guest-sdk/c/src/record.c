@@ -5,28 +5,37 @@
 // For each field, what comes before its value: ,"name":
 static wmi_buffer *labels;
 
+// The place of a field among the selected ones, or their number if it is not one of them.
+static size_t place_of(const char *name) {
+    size_t place = 0;
+    while (place < wmi_index.count && strcmp(wmi_index.members[place].name, name) != 0) place++;
+    return place;
+}
+
+// As the host does, this adds to the earlier calls and skips a name that it has.
 void wm_select(wm_setup *setup, const char *const *fields, size_t count) {
     wmi_span *names = wm_alloc(count * sizeof *names);
+    size_t most = wmi_index.count + count;
     setup->has_selection = true;
-    labels = wmi_resize(NULL, count * sizeof *labels);
-    wmi_index.members = wmi_resize(NULL, count * sizeof *wmi_index.members);
-    wmi_index.count = count;
+    labels = wmi_resize(labels, most * sizeof *labels);
+    wmi_index.members = wmi_resize(wmi_index.members, most * sizeof *wmi_index.members);
     for (size_t i = 0; i < count; i++) {
         names[i] = (wmi_span){(char *)fields[i], strlen(fields[i])};
-        wmi_index.members[i].name = wmi_keep_name(fields[i]);
-        labels[i] = (wmi_buffer){0};
-        wmi_append(&labels[i], ",", 1);
-        wmi_append_quoted(&labels[i], names[i].data, names[i].size);
-        wmi_append(&labels[i], ":", 1);
+        size_t place = place_of(fields[i]);
+        if (place < wmi_index.count) continue;
+        wmi_index.count++;
+        wmi_index.members[place].name = wmi_keep_name(fields[i]);
+        labels[place] = (wmi_buffer){0};
+        wmi_append(&labels[place], ",", 1);
+        wmi_append_quoted(&labels[place], names[i].data, names[i].size);
+        wmi_append(&labels[place], ":", 1);
     }
     wmi_host_select_fields(names, count);
 }
 
 const wmi_column *wmi_selected(const char *name) {
-    for (size_t i = 0; i < wmi_index.count; i++) {
-        if (strcmp(wmi_index.members[i].name, name) == 0) return &wmi_call.fields[i];
-    }
-    return NULL;
+    size_t place = place_of(name);
+    return place < wmi_index.count ? &wmi_call.fields[place] : NULL;
 }
 
 // Holds the current record.
