@@ -15,6 +15,7 @@ import { join, relative } from "node:path";
 import process from "node:process";
 import { URL, fileURLToPath, pathToFileURL } from "node:url";
 
+import { mayDefer } from "./deferred.mjs";
 import { rewriteEmits } from "./emit-sites.mjs";
 
 const [step, main, work, esbuildFolder, componentizeFolder, acornFolder] = process.argv.slice(2);
@@ -23,8 +24,6 @@ const made = join(work, `${step}.out`);
 const index = join(sdk, "src/index.ts");
 /** All code that is evaluated has one name in a stack. A script starts this far down, so that its lines are its own. */
 const SCRIPT_MARGIN = 1000;
-/** Only the making of a snapshot runs what the top level has left to a promise. */
-const MAY_DEFER = /\bawait\b|\.then\(/;
 
 /**
  * @param {string} folder
@@ -132,7 +131,7 @@ async function script() {
   }).catch((error) => {
     if (!error.errors) throw error;
   });
-  if (!bundled || MAY_DEFER.test(bundled.code)) return "";
+  if (!bundled || mayDefer(bundled.code)) return "";
   const { code, places, warnings } = bundled;
   process.stderr.write((await esbuild.formatMessages(warnings, { kind: "warning" })).join(""));
   const margin = "\n".repeat(SCRIPT_MARGIN);

@@ -163,7 +163,7 @@ fn a_component_may_have_only_functions() {
 }
 
 #[test]
-fn a_top_level_that_is_slow_or_awaits_runs_during_the_build() {
+fn a_top_level_that_is_slow_or_defers_or_varies_runs_during_the_build() {
     let is_attached = |top_level: &str| {
         let project = Project::template("js");
         project.edit("main.js", "export default", &format!("{top_level} export default"));
@@ -173,8 +173,41 @@ fn a_top_level_that_is_slow_or_awaits_runs_during_the_build() {
         let component = std::fs::read(project.path("operator.wasm")).unwrap();
         component.ends_with(b"\" })")
     };
-    let top_levels = ["", "await 1;", "for (let turn = 0; turn < 1e8; turn++);"];
-    assert_eq!(top_levels.map(is_attached), [true, false, false]);
+    assert!(is_attached("if (new Date(0).constructor !== Date) throw Date.now;"));
+    for top_level in [
+        "await 1;",
+        "Promise.resolve().finally(() => {});",
+        "for (let turn = 0; turn < 1e8; turn++);",
+        "Date.now();",
+        "globalThis.start = new Date();",
+        "Date();",
+        "Math.random();",
+    ] {
+        assert!(!is_attached(top_level), "{top_level}");
+    }
+}
+
+#[test]
+fn a_member_is_told_its_name_as_it_becomes_json() {
+    let project = template_built_from(
+        "import { Operator } from 'wasmill-sdk';
+        const named = { toJSON: (name) => name };
+        class ByRecord extends Operator {
+          onRecord(view, cx) { cx.emit({ a: named }); }
+        }
+        class ByBatch extends Operator {
+          fields = ['page'];
+          onBatch(batch) { batch.emit({ a: batch.columns.page.map(() => named) }); }
+        }
+        export default { record: ByRecord, batch: ByBatch };",
+    );
+    project.write("input.jsonl", "{\"at\":\"2026-01-05T09:03:00Z\",\"user\":\"ada\"}\n".repeat(8));
+    for operator in ["record", "batch"] {
+        let choice = format!("operators.visits.config.operator={operator}");
+        for size in ["batch_size=1", "batch_size=1024"] {
+            assert_eq!(project.run(&[&choice, size]).succeeds().rows(), vec![json!({"a": "a"}); 8]);
+        }
+    }
 }
 
 #[test]

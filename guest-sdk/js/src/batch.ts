@@ -113,7 +113,7 @@ export class Run implements Batch {
         ? (given as unknown[]).slice()
         : Array.from(given as ArrayLike<unknown>);
       const uniform = uniformColumn(copy);
-      const values = uniform ? (copy as Stored[]) : copy.map(storeMember);
+      const values = uniform ? (copy as Stored[]) : copy.map((value) => storeMember(value, name));
       emitted.values.push(values);
       emitted.columns.push(uniform ?? columnOf(values));
     }

@@ -143,7 +143,7 @@ export class ShapedRun {
   /** A snapshot of a member whose type is not the usual one. */
   other(member: number, value: unknown): Stored | undefined {
     this.types[member] = undefined;
-    return storeMember(value);
+    return storeMember(value, this.shape.names[member]);
   }
 
   /** Drops the rows of the latest event. */

@@ -33,10 +33,13 @@ export function load(stored: Stored, what: string): unknown {
 }
 
 /** A member of an emitted record. It is `undefined` where `JSON.stringify` would leave it out. */
-export function storeMember(value: unknown): Stored | undefined {
+export function storeMember(value: unknown, name: string): Stored | undefined {
   if (typeof value === "string" || typeof value === "number" || typeof value === "boolean" || value === null)
     return value;
-  const text = toOptionalJson(value);
+  // Written alone, the value's `toJSON` would get "" for the name.
+  const { toJSON }: { toJSON?: unknown } = value ?? {};
+  const named = typeof toJSON === "function" ? { toJSON: (): unknown => toJSON.call(value, name) } : value;
+  const text = toOptionalJson(named);
   return text === undefined ? undefined : new Json(text);
 }
 

@@ -6,6 +6,7 @@ import { fromUtf8, toBinary } from "../bytes.js";
 import * as sdk from "../index.js";
 import { type Project, projectOf } from "./project.js";
 import { setPlaces } from "./stack.js";
+import { runWatched } from "./watch.js";
 
 /** The value of the script that `build.mjs` makes. */
 interface Script {
@@ -18,5 +19,5 @@ export function loadProject(): Project {
   const evaluate = eval;
   const script = evaluate(fromUtf8(toBinary(attachment.read()))) as Script;
   setPlaces({ pattern: /<input>:(\d+)(:\d+)?/, lines: () => script.places });
-  return projectOf(script.run(sdk));
+  return projectOf(runWatched(() => script.run(sdk)));
 }

@@ -25,7 +25,7 @@ const writer =
   };
 
 // The engine's own generator is seeded during the build, so every instance would repeat one sequence.
-// The top level of a module does get that sequence, so that all instances agree on what it made.
+// A top level that draws numbers runs during the build, and does get that sequence.
 const seededAtBuild = Math.random;
 Math.random = () => (early ? seededAtBuild() : Number(random.getInsecureRandomU64() >> 11n) / 2 ** 53);
 
