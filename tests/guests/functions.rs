@@ -106,3 +106,19 @@ fn accumulators_are_merged_as_they_gather_and_shown_with_no_component() {
     let accumulators = stored[0]["value"]["v"]["accumulators"].as_array().unwrap();
     assert!((1..=16).contains(&accumulators.len()), "{accumulators:?}");
 }
+
+#[test]
+fn a_batch_whose_results_outgrow_a_call_is_worked_off_in_parts() {
+    let project = project((0..200).map(|n| f64::from(20_000 + n)));
+    let fields = "operators.map.fields={ n = 'int(n)', made = 'size(repeat(s, n))' }";
+    let rows = project.run(&[fields]).succeeds().rows();
+    assert_eq!(rows, Vec::from_iter((20_000..20_200).map(|n| json!({"n": n, "made": n}))));
+}
+
+#[test]
+fn a_window_gets_on_though_each_call_takes_more_than_a_turn() {
+    let project = project([400_000.0; 4]);
+    project.edit("pipeline.toml", ", on_end = \"hold\"", "");
+    let settings = ["sinks.out.input=window", "operators.window.aggregate.v=sum(size(repeat(s, n)))"];
+    assert_eq!(project.run(&settings).succeeds().rows()[0]["v"], 1_600_000);
+}

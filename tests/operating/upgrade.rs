@@ -53,9 +53,12 @@ fn each_record_meets_one_version_and_state_is_migrated() {
 fn an_operators_functions_are_replaced_and_the_new_ones_resume() {
     let project = tallies(0);
     let map = "operators.tally={ type = 'map', input = 'in', functions = '1.wasm', fields = { n = 'int(id / 10) + 1', by = 'int(by(id))' } }";
+    // What follows the operator must not be given the old version's results either.
+    let after = "operators.after={ type = 'map', input = 'tally', fields = { id = 'id' } }";
+    let settings = [map, after, "sinks.out.input=after"];
     project.edit("pipeline.toml", "tally.tens", "tally.errors");
     let mut count = 0;
-    let (mut job, _) = serve(&project, &[map], count);
+    let (mut job, _) = serve(&project, &settings, count);
     assert_eq!(edition_at_work(&project, &mut job, &mut count), 1);
     feeding(&project, &mut count, || {
         upgrade_to(&project, 'p', &PATIENTLY).exits(1).says(&["always fails"]);
@@ -66,7 +69,7 @@ fn an_operators_functions_are_replaced_and_the_new_ones_resume() {
     });
     assert_eq!(edition_at_work(&project, &mut job, &mut count), 2);
     job.kill();
-    let (mut job, _) = serve(&project, &[map], 0);
+    let (mut job, _) = serve(&project, &settings, 0);
     assert_eq!(edition_at_work(&project, &mut job, &mut count), 2);
     assert_eq!(editions(&exact_rows(&project, &mut job, count)), [1, 2]);
 }

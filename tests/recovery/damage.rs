@@ -45,7 +45,7 @@ fn an_earlier_checkpoint_is_used_only_when_asked_for() {
 fn a_newer_format_is_not_guessed_at() {
     let project = stopped_halfway(&[]);
     let newest = project.checkpoints().pop().unwrap();
-    fs::write(&newest, fs::read_to_string(&newest).unwrap().replacen("\"format\":1", "\"format\":2", 1))
+    fs::write(&newest, fs::read_to_string(&newest).unwrap().replacen("\"format\":2", "\"format\":3", 1))
         .unwrap();
-    project.run(&[]).exits(1).says(&["has format 2", "newer wasmill"]);
+    project.run(&[]).exits(1).says(&["has format 3", "newer wasmill"]);
 }

@@ -56,12 +56,16 @@ impl Filter {
 impl Stateless for Filter {
     fn apply(&self, batch: &Batch, from: usize, out: &mut Output) -> Progress {
         let mut ahead = Ahead::default();
-        let end = ahead.fill([(&self.0, None)].into_iter(), batch, from..batch.len());
+        let mut end = ahead.fill([(&self.0, None)].into_iter(), batch, from..batch.len());
         let mut passed = vec![0; end - from];
         let mut count = 0;
         let rows = (from..).zip(&batch.headers()[from..end]);
         for ((index, header), known) in rows.zip(self.0.test_columns(batch, from..end)) {
             let known = known.filter(|_| header.kind != RowKind::Retract);
+            if known.is_none() && index > from && ahead.is_overdue() {
+                end = index;
+                break;
+            }
             // Which rows pass cannot be foreseen, so each is noted with no branch.
             passed[count] = index as u32;
             count += usize::from(known.unwrap_or_else(|| self.passes(batch.row(index), &ahead, out)));

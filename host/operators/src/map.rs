@@ -113,7 +113,7 @@ impl Stateless for Map {
         let mut ahead = Ahead::default();
         let end = ahead.fill(self.values.iter().map(|value| (value, None)), batch, from..batch.len());
         for index in from..end {
-            if out.is_full() {
+            if index > from && ahead.calls_for_pause(out) {
                 return Progress::Paused(index);
             }
             let row = batch.row(index);

@@ -12,6 +12,7 @@ use wasmill_core::operator::edit::Editor;
 use wasmill_core::operator::{OperatorFactory, Output, Progress, Stateless};
 use wasmill_core::plan::{Emits, Input, MAIN, Retractions, Shape};
 use wasmill_core::registry::Define;
+use wasmill_core::retraction::is_tombstone;
 
 use crate::expr::{Ahead, Expression};
 
@@ -100,17 +101,19 @@ impl Stateless for Unnest {
         let end = ahead.fill([(&self.list, None)].into_iter(), batch, from..batch.len());
         let mut list = Vec::new();
         for index in from..end {
-            // Results that were worked out ahead would be lost in a pause.
-            if out.is_full() && (!self.list.calls_user() || out.batch.byte_len() >= MAX_RECORD_BYTES) {
+            if index > from && ahead.calls_for_pause(out) {
                 return Progress::Paused(index);
             }
             let row = batch.row(index);
             let before = out.batch.len();
             out.cause = Header { port: MAIN, ..*row.header };
             list.clear();
-            if let Err(cause) =
-                self.list.write(row, &ahead, &mut list).and_then(|()| self.emit(row, &list, out))
-            {
+            let emitted = if is_tombstone(row) {
+                self.emit(row, b"[null]", out)
+            } else {
+                self.list.write(row, &ahead, &mut list).and_then(|()| self.emit(row, list.trim_ascii(), out))
+            };
+            if let Err(cause) = emitted {
                 out.batch.truncate(before);
                 out.bad(row.value, cause);
             }

@@ -1,15 +1,14 @@
 //! A component's plain functions. Any thread may call them, so their instances are kept in a pool.
 
-use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use parking_lot::Mutex;
 use wasmill_core::function::{Function, FunctionKind, Library, Returned, Signature};
-use wasmill_core::operator::{Component, Reject, ticks_so_far};
+use wasmill_core::operator::{Component, Reject, TURN_TICKS, ticks_so_far};
 use wasmill_core::values::{Item, Values};
 
 use crate::call_sizer::revise;
@@ -24,6 +23,9 @@ use crate::settings::Settings;
 use crate::trap::Failure;
 use crate::wasi::Moment;
 
+/// No more rows are started once the results are this large.
+const ENOUGH_BYTES: usize = 4 << 20;
+
 /// The functions of one operator.
 pub struct Functions {
     pool: Arc<Pool>,
@@ -35,12 +37,15 @@ struct Pool {
     reports: Reports,
     recorder: Option<Arc<Recorder>>,
     idle: Mutex<Vec<Guest>>,
+    /// Why the host could not make a call.
+    failure: Mutex<Option<String>>,
 }
 
 struct GuestFunction {
     pool: Arc<Pool>,
     number: usize,
-    rows_in_a_turn: AtomicUsize,
+    /// How many rows the next call is to get.
+    size: AtomicUsize,
 }
 
 /// What a component exports for expressions.
@@ -68,9 +73,9 @@ impl Functions {
         let count = program.declared.functions.len();
         ensure!(count > 0, "{} exports no functions", program.settings.component.display());
         let reports = Reports { log, metrics: Arc::default() };
-        let pool = Arc::new(Pool { program, reports, recorder, idle: Mutex::default() });
-        let function =
-            |number| Arc::new(GuestFunction { pool: pool.clone(), number, rows_in_a_turn: 1.into() }) as _;
+        let pool =
+            Arc::new(Pool { program, reports, recorder, idle: Mutex::default(), failure: Mutex::default() });
+        let function = |number| Arc::new(GuestFunction { pool: pool.clone(), number, size: 1.into() }) as _;
         Ok(Arc::new(Self { functions: (0..count).map(function).collect(), pool }))
     }
 }
@@ -88,6 +93,14 @@ impl Library for Functions {
         &self.pool.program.hash
     }
 
+    fn check(&self) -> Result<()> {
+        self.pool.failure.lock().as_ref().map_or(Ok(()), |cause| Err(anyhow!("{cause}")))
+    }
+
+    fn recover(&self) {
+        *self.pool.failure.lock() = None;
+    }
+
     fn succeed(&self, component: &Component) -> Result<Arc<dyn Library>> {
         let Pool { program, reports, recorder, .. } = &*self.pool;
         Self::of(program.succeed(component)?, reports.log.clone(), recorder.clone())
@@ -101,6 +114,11 @@ impl Pool {
         let outcome = work(&mut guest);
         self.idle.lock().push(guest);
         outcome
+    }
+
+    /// Notes a failure of the host, and returns its cause.
+    fn fail(&self, error: &anyhow::Error) -> String {
+        self.failure.lock().insert(format!("{error:#}")).clone()
     }
 }
 
@@ -117,31 +135,36 @@ impl GuestFunction {
         })
     }
 
-    /// Calls it, and after a failure of the whole call for each half of the rows.
-    fn call_in_halves(&self, guest: &mut Guest, rows: usize, arguments: &[Values]) -> Returned {
-        let was_fresh = guest.is_fresh();
-        let started = ticks_so_far();
-        let failure = match self.try_call(guest, rows, arguments) {
-            Ok(returned) => {
-                let mut timely = self.rows_in_a_turn.load(Relaxed);
-                revise(&mut timely, rows, ticks_so_far() - started);
-                self.rows_in_a_turn.store(timely, Relaxed);
-                return returned;
+    /// Makes calls for the first of `rows`. They get smaller after a failure, until the row to blame is alone.
+    fn call_some(&self, guest: &mut Guest, rows: usize, arguments: &[Values]) -> Returned {
+        let turn_ends = ticks_so_far() + TURN_TICKS;
+        let (mut all, mut size) = (Returned::default(), self.size.load(Relaxed));
+        while all.rows == 0 || all.rows < rows && ticks_so_far() < turn_ends && bytes(&all) < ENOUGH_BYTES {
+            let count = size.min(rows - all.rows);
+            let (was_fresh, started) = (guest.is_fresh(), ticks_so_far());
+            let outcome = if count == rows {
+                self.try_call(guest, rows, arguments)
+            } else {
+                let part = arguments.iter().map(|column| column.slice(all.rows..all.rows + count));
+                self.try_call(guest, count, &Vec::from_iter(part))
+            };
+            match outcome {
+                Ok(returned) => {
+                    revise(&mut size, count, ticks_so_far() - started);
+                    size = size.min(count * ENOUGH_BYTES / bytes(&returned).max(1)).max(1);
+                    returned::append(&mut all, returned);
+                }
+                Err(Failure::Host(error)) => returned::append(&mut all, self.failed(self.pool.fail(&error))),
+                Err(Failure::TimedOut(_)) if count > 1 => size = 1,
+                Err(_) if count > 1 => size = count / 2,
+                Err(Failure::Trapped(_)) if !was_fresh => {}
+                Err(failure) => {
+                    returned::append(&mut all, self.failed(format!("{:#}", failure.into_error())))
+                }
             }
-            Err(failure) => failure,
-        };
-        if rows > 1 {
-            let part =
-                |rows: Range<usize>| arguments.iter().map(|it| it.slice(rows.clone())).collect::<Vec<_>>();
-            let mut first = self.call_in_halves(guest, rows / 2, &part(0..rows / 2));
-            let second = self.call_in_halves(guest, rows - rows / 2, &part(rows / 2..rows));
-            returned::append(&mut first, rows / 2, second);
-            return first;
         }
-        match failure {
-            Failure::Trapped(_) if !was_fresh => self.call_in_halves(guest, rows, arguments),
-            _ => self.failed(format!("{:#}", failure.into_error())),
-        }
+        self.size.store(size, Relaxed);
+        all
     }
 
     /// What a call gives whose only row has failed.
@@ -153,8 +176,12 @@ impl GuestFunction {
             column.push(Item::Null);
         }
         let ends = Vec::from_iter(is_table.then_some(0));
-        Returned { columns: vec![column; results.len()], ends, failures: vec![(0, cause)] }
+        Returned { rows: 1, columns: vec![column; results.len()], ends, failures: vec![(0, cause)] }
     }
+}
+
+fn bytes(returned: &Returned) -> usize {
+    returned.columns.iter().map(Values::byte_len).sum()
 }
 
 impl Function for GuestFunction {
@@ -162,13 +189,9 @@ impl Function for GuestFunction {
         &self.pool.program.declared.functions[self.number]
     }
 
-    fn rows_in_a_turn(&self) -> usize {
-        self.rows_in_a_turn.load(Relaxed)
-    }
-
     fn call(&self, rows: usize, arguments: &[Values]) -> Returned {
         let Pool { program, recorder, .. } = &*self.pool;
-        let mut returned = self.pool.with_guest(|guest| self.call_in_halves(guest, rows, arguments));
+        let mut returned = self.pool.with_guest(|guest| self.call_some(guest, rows, arguments));
         if let Some(recorder) = recorder {
             for (row, cause) in &mut returned.failures {
                 let arguments = arguments.iter().map(|column| column.get(*row as usize));
@@ -185,7 +208,10 @@ impl Function for GuestFunction {
                 exports.merge_parts.call(store, (self.number as u32, &list, finish))
             })
         });
-        let merged = merged.map_err(|reject| format!("{:#}", Reject::into_error(reject)))?;
+        let merged = merged.map_err(|reject| match reject {
+            Reject::Bad(cause) => cause,
+            Reject::Failed(error) => self.pool.fail(&error),
+        })?;
         let wanted = finish.then(|| &self.signature().results[0]);
         let item = Item::Json(merged.trim_ascii().as_bytes());
         returned::check_value(item, wanted, &self.pool.program.settings.limits)

@@ -178,7 +178,7 @@ fn fuzz_commands_by_column() {
             transaction.page_columns(2, 0, &[], 100).map(drop).unwrap();
         } else {
             transaction.roll_back().unwrap();
-            assert_eq!(contents(transaction), [[]; 0]);
+            assert!(contents(transaction).is_empty());
         }
         is_accepted
     });

@@ -21,6 +21,7 @@ pub fn encode(item: Item<'_>, out: &mut Vec<u8>) {
 
 fn encode_other(item: Item<'_>, out: &mut Vec<u8>) {
     const LIMIT: f64 = -(i64::MIN as f64);
+    let item = if let Item::Json(json) = item { Item::Json(json.trim_ascii()) } else { item };
     let plainer = match item {
         Item::Float(float) if float.fract() == 0.0 && (-LIMIT..LIMIT).contains(&float) => {
             Item::Int(float as i64)
@@ -64,7 +65,7 @@ mod tests {
             encode(item, &mut key);
             key
         };
-        for two in [Item::Int(2), Item::Float(2.0), Item::Json(b"2"), Item::Json(b"2.0")] {
+        for two in [Item::Int(2), Item::Float(2.0), Item::Json(b"2"), Item::Json(b" 2.0\n")] {
             assert_eq!(decode(&key(two)), Some(Item::Int(2)));
         }
         assert_eq!([key(Item::Text(b"a\n")), key(Item::Json(br#""a\n""#))], [b"sa\n"; 2]);

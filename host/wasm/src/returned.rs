@@ -68,7 +68,7 @@ pub fn checked(
     // The sort is stable, so a row keeps the function's own message.
     failures.sort_by_key(|&(row, _)| row);
     failures.dedup_by_key(|&mut (row, _)| row);
-    Ok(Returned { columns, ends, failures })
+    Ok(Returned { rows, columns, ends, failures })
 }
 
 /// Whether all rows of a column are fit, as its kind shows.
@@ -100,6 +100,11 @@ pub fn check_value(item: Item<'_>, wanted: Option<&Parameter>, limits: &Limits) 
             Json::Null => None,
             Json::Bool(_) => Some(ValueType::Boolean),
             Json::Int(_) => Some(ValueType::Integer),
+            Json::Float(float)
+                if !float.is_finite() && wanted.is_some_and(|it| it.value_type != ValueType::Any) =>
+            {
+                return Err(format!("it gave {}, which is out of range", excerpt(text)));
+            }
             Json::Float(_) => Some(ValueType::Float),
             Json::Text(_) => Some(ValueType::Text),
             Json::Nested(_) => Some(ValueType::Any),
@@ -124,8 +129,14 @@ pub fn check_value(item: Item<'_>, wanted: Option<&Parameter>, limits: &Limits) 
     }
 }
 
-/// Adds the results of `later` rows to those of the `first` so many `rows`.
-pub fn append(first: &mut Returned, rows: usize, later: Returned) {
+/// Adds the results of `later` rows to those of the `first`.
+pub fn append(first: &mut Returned, later: Returned) {
+    let rows = first.rows;
+    if rows == 0 {
+        *first = later;
+        return;
+    }
+    first.rows += later.rows;
     let made = first.ends.last().copied().unwrap_or(0);
     first.ends.extend(later.ends.iter().map(|end| end + made));
     first.failures.extend(later.failures.into_iter().map(|(row, cause)| (row + rows as u32, cause)));

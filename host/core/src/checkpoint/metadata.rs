@@ -14,8 +14,9 @@ use crate::state::{OperatorStateEntry, Schema, StoredFile, StoredSnapshot};
 use crate::time::Timestamp;
 use crate::watermark::Generator;
 
-/// The version of this file, of the operator state's file, and of all that they hold.
-const FORMAT: u32 = 1;
+/// The version of this file, of the operator state's file, and of all that they hold. Version 2 may also hold packed
+/// values, and reads as version 1 otherwise.
+const FORMAT: u32 = 2;
 
 /// Starts the name of every file that a checkpoint refers to. Nothing else is ever cleaned away.
 pub const FILE_PREFIX: &str = "state-";
@@ -132,9 +133,9 @@ impl Slot {
         let damaged = |why: &dyn std::fmt::Display| anyhow!("the checkpoint file {place} is damaged: {why}");
         let envelope: Envelope<'_> = serde_json::from_slice(bytes).map_err(|error| damaged(&error))?;
         ensure!(
-            envelope.format == FORMAT,
-            "the checkpoint file {place} has format {}, and this version reads format {FORMAT}; it is damaged, or \
-             needs a newer wasmill",
+            (1..=FORMAT).contains(&envelope.format),
+            "the checkpoint file {place} has format {}, and this version reads up to format {FORMAT}; it is damaged, \
+             or needs a newer wasmill",
             envelope.format
         );
         ensure!(envelope.checksum == checksum(envelope.content), damaged(&"its checksum does not match"));

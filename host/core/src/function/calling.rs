@@ -7,11 +7,13 @@ use anyhow::{Context, Result};
 use parking_lot::Mutex;
 
 use super::{Functions, Library};
+use crate::batch::Batch;
+use crate::error::Mark;
 use crate::manifest::{Document, Table};
-use crate::operator::{Component, Instance, Operator, OperatorFactory};
+use crate::operator::{self, Component, Instance, Operator, OperatorFactory, Progress, Stateless};
 use crate::plan::Shape;
 use crate::registry::NodeType;
-use crate::state::State;
+use crate::state::{OperatorStateEntry, State};
 
 /// It has no combiner, since an upgrade replaces only the operator's own instances.
 struct Calling {
@@ -43,7 +45,8 @@ pub fn with_library(
 
 impl OperatorFactory for Calling {
     fn open(&self, instance: Instance) -> Result<Box<dyn Operator>> {
-        self.factory.open(instance)
+        self.library.recover();
+        Ok(Box::new(Checked { operator: self.factory.open(instance)?, library: self.library.clone() }))
     }
 
     fn cached(&self, state: Box<dyn State>) -> Box<dyn State> {
@@ -68,5 +71,35 @@ impl OperatorFactory for Calling {
         }
         shape.schema.code = new.schema.code;
         factory.context("it does not fit the operator")
+    }
+}
+
+/// Fails once the host could not make a call. Other threads may make the calls, so a snapshot is checked too.
+struct Checked {
+    operator: Box<dyn Operator>,
+    library: Arc<dyn Library>,
+}
+
+impl Operator for Checked {
+    fn process(&mut self, batch: &Batch, from: usize, cx: &mut operator::Context<'_>) -> Result<Progress> {
+        let progress = self.operator.process(batch, from, cx);
+        self.library.check().retryable().and(progress)
+    }
+
+    fn stateless(&self) -> Option<Arc<dyn Stateless>> {
+        self.operator.stateless()
+    }
+
+    fn is_mid_event(&self) -> bool {
+        self.operator.is_mid_event()
+    }
+
+    fn settle(&mut self, state: &mut dyn State) -> Result<()> {
+        let settled = self.operator.settle(state);
+        self.library.check().retryable().and(settled)
+    }
+
+    fn operator_state(&mut self) -> Result<Vec<OperatorStateEntry>> {
+        self.operator.operator_state()
     }
 }

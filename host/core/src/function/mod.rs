@@ -17,6 +17,8 @@ use crate::values::Values;
 /// What a function gives for some rows.
 #[derive(Default)]
 pub struct Returned {
+    /// How many rows it was called for.
+    pub rows: usize,
     /// The results, which are of their types. An aggregate gives the accumulator of each row alone.
     pub columns: Vec<Values>,
     /// For a table function, where in `columns` the results of each row end.
@@ -30,10 +32,7 @@ pub trait Function: Send + Sync {
     /// Its name and types.
     fn signature(&self) -> &Signature;
 
-    /// About how many rows it gets through before its task should have a turn.
-    fn rows_in_a_turn(&self) -> usize;
-
-    /// Calls it for each of `rows`. A row fails alone.
+    /// Calls it for the first of `rows`, and for more until a turn is over or the results are large. A row fails alone.
     fn call(&self, rows: usize, arguments: &[Values]) -> Returned;
 
     /// Merges an aggregate's accumulators, which are JSON texts with commas between them. With `finish` it gives
@@ -51,6 +50,12 @@ pub trait Library: Send + Sync {
 
     /// What tells the component from another.
     fn hash(&self) -> &str;
+
+    /// Gives the error of a call that the host could not make, whose rows are not to count as bad records.
+    fn check(&self) -> Result<()>;
+
+    /// Forgets that error, when the job starts again.
+    fn recover(&self);
 
     /// Loads another component under the same limits.
     fn succeed(&self, component: &Component) -> Result<Arc<dyn Library>>;
@@ -119,13 +124,9 @@ impl Function for StandIn {
         &self.0
     }
 
-    fn rows_in_a_turn(&self) -> usize {
-        1
-    }
-
     fn call(&self, rows: usize, _: &[Values]) -> Returned {
         let failures = (0..rows as u32).map(|row| (row, "it is not loaded".to_owned())).collect();
-        Returned { failures, ..Returned::default() }
+        Returned { rows, failures, ..Returned::default() }
     }
 
     /// Its result shows the accumulators.

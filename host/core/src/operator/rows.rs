@@ -107,13 +107,19 @@ impl<O: RowOperator + 'static> WithTimers<O> {
             batch.prefetch_columns(0..batch.len().min(TILE));
         }
         self.expect_timers(batch, cx)?;
+        let calls_guest = self.operator.calls_guest();
         let mut index = from;
         while index < batch.len() {
             if index >= self.prefetched {
+                // A guest may take a whole turn over a tile, and the rows then get one of their own.
+                if calls_guest && index > from {
+                    return Ok(Progress::Paused(index));
+                }
                 self.prefetched = batch.len().min(index + TILE);
                 batch.prefetch_columns(self.prefetched..batch.len().min(self.prefetched + TILE));
                 batch.prefetch_fields(index..self.prefetched);
                 self.operator.expect_rows(batch, index..self.prefetched, cx)?;
+                cx.out.start_turn(calls_guest);
                 self.expect_timers(batch, cx)?;
             }
             if self.operator.takes_runs() && !self.operator.is_mid_row() {

@@ -18,6 +18,8 @@ const BYTES: usize = 54;
 const MOST_LINES: usize = 114_688;
 /// So many lines' cells are prefetched together when they are written back.
 const WRITTEN_TOGETHER: usize = 256;
+/// The most reads that are remembered for the writes after them.
+const MOST_EXPECTED: usize = 4096;
 /// A rest lasts for this many times as many writes as it has lines.
 const REST: usize = 32;
 
@@ -186,14 +188,19 @@ impl State for HeldValues {
                 true
             })
         };
-        self.expected.clear();
+        // The reads of one call add up, until it starts to write.
+        if self.next_expected > 0 || self.expected.len() > MOST_EXPECTED {
+            self.expected.clear();
+            self.next_expected = 0;
+        }
+        let before = self.expected.len();
         self.expected.extend(cells.iter().map(likely));
-        self.next_expected = 0;
-        if self.expected.contains(&None) {
-            let others = cells.iter().zip(&self.expected).filter(|(_, bucket)| bucket.is_none());
+        let buckets = &self.expected[before..];
+        if buckets.contains(&None) {
+            let others = cells.iter().zip(buckets).filter(|(_, bucket)| bucket.is_none());
             self.backend.prefetch(&mut others.map(|(&cell, _)| cell))?;
         }
-        for (&cell, &bucket) in cells.iter().zip(&self.expected) {
+        for (&cell, &bucket) in cells.iter().zip(buckets) {
             let goes_on = match held(&self.lines, cell, bucket) {
                 Some(line) => visit(Some(&line.stored())),
                 None => visit(self.backend.get(cell)?.as_ref()),

@@ -7,6 +7,8 @@ use std::ops::Range;
 use bumpalo::Bump;
 use wasmill_core::batch::{Batch, Header};
 use wasmill_core::function::{Returned, ValueType};
+use wasmill_core::limits::MAX_RECORD_BYTES;
+use wasmill_core::operator::{Output, TURN_TICKS, ticks_so_far};
 use wasmill_core::values::{Item, Values};
 
 use super::Expression;
@@ -14,12 +16,18 @@ use super::node::{Node, Scope};
 use super::user_call::UserCall;
 
 const NOT_CALLED: u32 = u32::MAX;
+/// The most rows whose arguments are gathered at once.
+const MOST_ROWS: usize = 1024;
 
 /// The results for some rows of one batch. It must be cleared or filled again before another batch is evaluated.
 #[derive(Default)]
 pub struct Ahead {
     /// The address of the first row's header, by which a row is known.
     first: usize,
+    /// The first row that some call has not got to.
+    end: usize,
+    /// When the turn ends, if there are calls.
+    turn_ends: Option<u64>,
     results: Vec<Results>,
     /// The JSON text that values borrow.
     texts: Bump,
@@ -43,22 +51,39 @@ impl Ahead {
         rows: Range<usize>,
     ) -> usize {
         self.clear();
-        let functions = expressions.clone().flat_map(|(expression, _)| &*expression.functions);
-        let Some(most) = functions.map(|function| function.rows_in_a_turn()).min() else { return rows.end };
-        let rows = rows.start..rows.end.min(rows.start + most);
+        if !expressions.clone().any(|(expression, _)| expression.calls_user()) {
+            return rows.end;
+        }
+        self.end = rows.end.min(rows.start + MOST_ROWS);
         self.first = batch.headers()[rows.start..].as_ptr().addr();
-        let all: Vec<_> = rows.clone().collect();
+        let all: Vec<_> = (rows.start..self.end).collect();
         for (expression, condition) in expressions {
             let meeting = condition.map(|it| self.those(&it.root, batch, &all, |truth| truth == Some(true)));
             self.visit(&expression.root, batch, rows.start, meeting.as_ref().unwrap_or(&all));
         }
-        rows.end
+        self.turn_ends = Some(ticks_so_far() + TURN_TICKS);
+        self.end
+    }
+
+    /// Whether the calls that rows have made alone since then have taken a turn, or much memory.
+    #[inline]
+    pub fn is_overdue(&self) -> bool {
+        self.turn_ends
+            .is_some_and(|end| ticks_so_far() >= end || self.texts.allocated_bytes() > MAX_RECORD_BYTES)
+    }
+
+    /// Whether to pause before the next row. That loses the results, so they may overfill `out`.
+    #[inline]
+    pub fn calls_for_pause(&self, out: &Output) -> bool {
+        self.is_overdue()
+            || out.is_full() && (self.results.is_empty() || out.batch.byte_len() >= MAX_RECORD_BYTES)
     }
 
     /// Forgets the results.
     pub fn clear(&mut self) {
         self.results.clear();
-        self.texts.reset();
+        self.turn_ends = None;
+        self.texts = Bump::new();
     }
 
     /// Those of `rows` for which `condition` has a value that is `wanted`.
@@ -70,7 +95,12 @@ impl Ahead {
         wanted: impl Fn(Option<bool>) -> bool,
     ) -> Vec<usize> {
         let test = |&row: &usize| condition.test(&Scope::of(&batch.row(row), self)).is_ok_and(&wanted);
-        rows.iter().copied().filter(test).collect()
+        self.reached(rows).iter().copied().filter(test).collect()
+    }
+
+    /// Those of `rows` that all calls have got to.
+    fn reached<'r>(&self, rows: &'r [usize]) -> &'r [usize] {
+        &rows[..rows.partition_point(|&row| row < self.end)]
     }
 
     /// Makes the calls in `node` for those of `rows` whose evaluation reaches them. `first` is the first of all rows.
@@ -105,7 +135,8 @@ impl Ahead {
     }
 
     fn call(&mut self, call: &UserCall, batch: &Batch, first: usize, rows: &[usize]) {
-        let mut places = vec![NOT_CALLED; rows[rows.len() - 1] + 1 - first];
+        let rows @ &[.., last] = self.reached(rows) else { return };
+        let mut places = vec![NOT_CALLED; last + 1 - first];
         let mut count = 0;
         let typed = typed_columns(call, batch, rows);
         let has_all = typed.is_some();
@@ -122,6 +153,10 @@ impl Ahead {
         }
         if count > 0 {
             let returned = call.function.call(count, &columns);
+            if returned.rows < count {
+                places.truncate(places.iter().take_while(|&&place| place as usize != returned.rows).count());
+                self.end = first + places.len();
+            }
             self.results.push(Results { call: std::ptr::from_ref(call).addr(), places, returned });
         }
     }

@@ -29,13 +29,13 @@ pub struct Compiler<'a> {
     input: &'a mut Input,
     /// The names that the enclosing macros bind, the innermost last.
     variables: Vec<String>,
-    /// The users' functions that are called.
-    pub called: Vec<Arc<dyn Function>>,
+    /// Whether a user's function is called.
+    pub calls_user: bool,
 }
 
 impl<'a> Compiler<'a> {
     pub fn new(input: &'a mut Input) -> Self {
-        Self { input, variables: Vec::new(), called: Vec::new() }
+        Self { input, variables: Vec::new(), calls_user: false }
     }
 
     /// Compiles a call of a user's function.
@@ -45,7 +45,7 @@ impl<'a> Compiler<'a> {
                 numeric::note(arg, &mut self.input.numbers);
             }
         }
-        self.called.push(function.clone());
+        self.calls_user = true;
         UserCall::new(function, args).map(Node::User)
     }
 

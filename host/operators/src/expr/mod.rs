@@ -42,8 +42,7 @@ use self::value::Fault;
 pub struct Expression {
     text: Arc<str>,
     root: Arc<Node>,
-    /// The users' functions that it calls.
-    functions: Arc<[Arc<dyn Function>]>,
+    calls_user: bool,
 }
 
 impl Expression {
@@ -51,7 +50,7 @@ impl Expression {
     pub fn compile(text: &str, input: &mut Input) -> Result<Self, String> {
         let mut compiler = Compiler::new(input);
         let root = Arc::new(compiler.node(&syntax::parse(text)?)?);
-        Ok(Self { text: text.into(), root, functions: compiler.called.into() })
+        Ok(Self { text: text.into(), root, calls_user: compiler.calls_user })
     }
 
     /// The call of a user's aggregate with these `arguments`, which is written as `text`. Its value is a list of the
@@ -66,12 +65,12 @@ impl Expression {
         let args =
             arguments.iter().map(|text| compiler.node(&syntax::parse(text)?)).collect::<Result<_, _>>()?;
         let root = Arc::new(compiler.user_call(function, args)?);
-        Ok(Self { text: text.into(), root, functions: compiler.called.into() })
+        Ok(Self { text: text.into(), root, calls_user: compiler.calls_user })
     }
 
     /// Whether it calls a user's function, which may take long.
     pub fn calls_user(&self) -> bool {
-        !self.functions.is_empty()
+        self.calls_user
     }
 
     /// The expression as it was written.

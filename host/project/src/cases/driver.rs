@@ -109,8 +109,13 @@ impl<'a> Driver<'a> {
             let Some(live) = stored.filter(|stored| !self.harness.now.has_expired(stored.stamp)) else {
                 continue;
             };
-            let stored =
-                StoredCell { schema: &node.shape.schema, table: info, sub: cell.sub, value: live.value, is_packed: live.stamp.is_packed };
+            let stored = StoredCell {
+                schema: &node.shape.schema,
+                table: info,
+                sub: cell.sub,
+                value: live.value,
+                is_packed: live.stamp.is_packed,
+            };
             if let Some(shown) = (node_type.describe_cell)(stored) {
                 keys.entry(cell.key.bytes).or_default().insert(cell.sub, shown);
             }

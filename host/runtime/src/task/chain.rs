@@ -292,6 +292,9 @@ impl Chain {
         let watermark = |stages: &[Stage], feed: &Feed| {
             feed.stamped_by.map_or(stages[0].watermark, |stage| stages[stage].stamped_watermark())
         };
+        if self.stages.iter().any(|stage| stage.is_replaced) {
+            self.precomputed.clear();
+        }
         for (index, feed) in self.stage_feeds.iter().enumerate().skip(first) {
             if next_row.is_none() {
                 self.targets.merge(&feed.buffers, &mut self.merged);

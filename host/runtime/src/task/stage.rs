@@ -86,9 +86,7 @@ impl Stage {
             Work::Operator { operator, state } => {
                 let now = Times { event: self.watermark, processing: now };
                 let unusable = self.out.batch.bad.len();
-                let taken = precomputed
-                    .filter(|_| !self.is_replaced)
-                    .and_then(|it| it.take(batch, &mut self.out.batch));
+                let taken = precomputed.and_then(|it| it.take(batch, &mut self.out.batch));
                 let mut cx = Context { state, out: &mut self.out, now };
                 let progress = match taken {
                     Some(progress) => cx.reach(batch, progress),
