@@ -132,7 +132,8 @@ fn nonsense_handles_trap() {
 #[test]
 fn nonsense_in_the_batch_buffers_traps() {
     let cases = [
-        (json!(["words", [9, 0, 0, 0]]), "unknown code 9"),
+        (json!(["words", [99, 0, 0, 0]]), "unknown code 99"),
+        (json!(["words", [9, 0, 0, 0]]), "not a packed value"),
         (json!(["words", [0, 0, u32::MAX, u32::MAX]]), "in the middle of a command"),
         (json!(["words", [0, 77, 0, 0]]), "event 77 in a call of 1"),
         (json!(["words", [6, 0, 4, 0, 0]]), "not 8 bytes"),

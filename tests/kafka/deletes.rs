@@ -78,10 +78,6 @@ fn a_copy_keeps_keys_headers_and_tombstones() {
     expected.remove(1);
     assert_eq!(parts(&Topic("original-part")), expected);
 
-    let unnest = "operators.some={ type = 'unnest', input = 'in', of = 'n > 0 ? [n] : []', into = 'n' }";
-    project.run(&["--fresh", "sinks.part.topic=original-unnested", unnest]).succeeds();
-    assert_eq!(parts(&Topic("original-unnested"))[1], expected[1]);
-
     let rekeyed = ["--fresh", "sinks.part.topic=original-rekeyed", "sinks.part.key=by"];
     project.run(&rekeyed).exits(1).says(&["is a tombstone, and only some"]);
     project.run(&[&rekeyed[..], &["sources.in.on_tombstone=skip"]].concat()).succeeds();

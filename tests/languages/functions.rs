@@ -17,8 +17,8 @@ const SIGNATURES: [&str; 6] = [
 
 const EXPRESSIONS: &str = r#"
 sources.in = { type = "file", path = "in.jsonl" }
-sinks.values = { type = "file", input = "values", path = "values" }
-sinks.parts = { type = "file", input = "parts", path = "parts" }
+sinks.out = { type = "file", input = "values", path = "values" }
+sinks.rows = { type = "file", input = "parts", path = "parts" }
 sinks.bad = { type = "file", input = ["values.errors", "parts.errors"], path = "bad" }
 
 [operators.values]

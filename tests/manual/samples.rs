@@ -32,6 +32,7 @@ fn mistakes(page: &Page) -> Vec<String> {
         "rust,no_run" if repository("host/wasmill/README.md") == repository("").join(&page.path) => Ok(()),
         "go" => code::build("go", "main.go", text),
         "c" => code::build("c", "operator.c", text),
+        "js" => code::build("js", "main.js", text),
         "ts" => code::build("js", "main.ts", text),
         // A picture, and what a person reads on a screen.
         "mermaid" | "text" => Ok(()),

@@ -39,3 +39,11 @@ fn a_record_whose_results_are_too_large_gives_none() {
     assert_eq!(project.run(&[]).succeeds().rows(), [json!({"item": 1})]);
     assert!(project.rows("bad")[0]["error"].as_str().unwrap().contains("over 64 MiB"));
 }
+
+#[test]
+fn a_tombstone_passes_once() {
+    let project = Project::new(MANIFEST);
+    project.write("in.jsonl", json!({"id": 1, "_tombstone": true, "_retract": true}).to_string());
+    let rows = project.run(&["sources.in.changelog=true"]).succeeds().rows();
+    assert_eq!(rows, [json!({"id": 1, "_tombstone": true, "_retract": true, "item": null})]);
+}

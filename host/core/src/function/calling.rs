@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use parking_lot::Mutex;
 
 use super::{Functions, Library};
@@ -63,7 +63,8 @@ impl OperatorFactory for Calling {
         table.ignore_rest();
         let mut new = Shape::default();
         let factory = with_library(self.library.succeed(component)?, self.node_type, &table, &mut new);
-        document.problems.check()?;
+        // The fault is the component's, and no mistake of usage.
+        document.problems.check().map_err(|error| anyhow!("{error:#}"))?;
         // The plan has told the old definition these.
         shape.graph_context.get().into_iter().for_each(|&context| _ = new.graph_context.set(context));
         for (old, new) in shape.inputs.iter().zip(&new.inputs) {

@@ -142,7 +142,7 @@ impl Chain {
             shown_watermark: metrics.watermarks.join(watermark),
             capture: Weak::new(),
             successor: None,
-            is_replaced: false,
+            is_replaced: Default::default(),
         });
     }
 
@@ -228,7 +228,8 @@ impl Chain {
         let router = |stage: usize| self.stages[stage].router.only_to(&targets);
         let steps = found.into_iter().map(|(stage, buffer, operator)| {
             let out = Output::new(usize::MAX, self.stages[stage].metrics.clone());
-            Step { stage, buffer, operator, out, router: router(stage) }
+            let is_replaced = self.stages[stage].is_replaced.clone();
+            Step { stage, buffer, operator, is_replaced, out, router: router(stage) }
         });
         Precomputer::new(router(0), steps.collect())
     }
@@ -292,7 +293,7 @@ impl Chain {
         let watermark = |stages: &[Stage], feed: &Feed| {
             feed.stamped_by.map_or(stages[0].watermark, |stage| stages[stage].stamped_watermark())
         };
-        if self.stages.iter().any(|stage| stage.is_replaced) {
+        if self.stages.iter().any(|stage| stage.is_replaced.load(Relaxed)) {
             self.precomputed.clear();
         }
         for (index, feed) in self.stage_feeds.iter().enumerate().skip(first) {

@@ -4,6 +4,7 @@
 //! place of a call. So order, watermarks, figures and bad records are those of a task that works alone.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use wasmill_core::batch::{Batch, Header, RowKind};
 use wasmill_core::operator::{Output, Progress, Stateless};
@@ -46,6 +47,8 @@ pub(super) struct Step {
     /// The buffer that it is fed from.
     pub buffer: usize,
     pub operator: Arc<dyn Stateless>,
+    /// Whether an upgrade has put another in its place.
+    pub is_replaced: Arc<AtomicBool>,
     pub out: Output,
     /// It has only the edges to other steps.
     pub router: Router,
@@ -72,12 +75,13 @@ impl Precomputer {
 
     /// Puts the output of each step for `batch`, which is scanned, at the step's place in `results`.
     pub fn run(&mut self, batch: &mut Batch, results: &mut Vec<Precomputed>) {
+        let is_outdated = self.steps.iter().any(|step| step.is_replaced.load(Relaxed));
         // The task rewrites marked records.
-        if self.steps.is_empty() || may_be_marked(batch) {
+        if self.steps.is_empty() || is_outdated || may_be_marked(batch) {
             return;
         }
         self.source.route(batch, false, None, &mut self.targets, &mut Vec::new());
-        for Step { stage, buffer, operator, out, router } in &mut self.steps {
+        for Step { stage, buffer, operator, out, router, .. } in &mut self.steps {
             let input = &mut self.targets.buffers[*buffer];
             input.headers_mut().iter_mut().zip(0..).for_each(|(header, order)| header.order = order);
             out.batch.clear();

@@ -1,7 +1,7 @@
 //! One instance of one node inside a task.
 
-use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicI64};
 use std::sync::{Arc, Weak};
 
 use anyhow::Result;
@@ -66,7 +66,7 @@ pub(super) struct Stage {
     /// The barrier at which its operator is replaced, and the new version.
     pub successor: Option<(u64, Arc<dyn OperatorFactory>)>,
     /// Whether that has happened, so that what other threads precompute is the old version's output.
-    pub is_replaced: bool,
+    pub is_replaced: Arc<AtomicBool>,
 }
 
 impl Stage {
@@ -226,7 +226,7 @@ impl Stage {
                         Instance { name, metrics, operator_state: snapshot.operator_state.clone() };
                     // The restart goes back to the last checkpoint, which has the old version.
                     *operator = factory.open(instance).retryable()?;
-                    self.is_replaced = true;
+                    self.is_replaced.store(true, Relaxed);
                 }
                 snapshot.generator = self.stamping.as_ref().map(|stamping| stamping.input.generator);
                 if self.node.key().is_some() {
