@@ -3,7 +3,8 @@
 //!
 //! `RECORDS` in the environment sets the size, and `LANGUAGES`, with commas between them, which ones run.
 
-use std::fmt::Write;
+use std::fs::File;
+use std::io::{BufWriter, Write};
 use std::process::Command;
 use std::time::Duration;
 
@@ -27,18 +28,16 @@ operators.visits = { type = "wasm", input = "views", key = "user", component = "
 sinks.out = { type = "file", input = "visits", path = "out" }
 "#;
 
-fn views(records: u64) -> String {
+/// The file is never in memory whole, since a child's peak memory counts this process's.
+fn write_views(file: File, records: u64) -> std::io::Result<()> {
     let mut rng = fastrand::Rng::with_seed(1);
-    (0..records).fold(String::new(), |mut text, id| {
+    let mut out = BufWriter::new(&file);
+    for id in 0..records {
         let at = jiff::Timestamp::from_second(1_767_225_600 + id as i64 / 100).unwrap();
-        let _ = writeln!(
-            text,
-            r#"{{"user":"user-{}","page":"/docs/{}","at":"{at}"}}"#,
-            rng.u64(..USERS),
-            rng.u64(..1000)
-        );
-        text
-    })
+        let (user, page) = (rng.u64(..USERS), rng.u64(..1000));
+        writeln!(out, r#"{{"user":"user-{user}","page":"/docs/{page}","at":"{at}"}}"#)?;
+    }
+    out.flush().and_then(|()| file.sync_all())
 }
 
 fn cheapest(command: impl Fn() -> Command) -> Cost {
@@ -59,7 +58,8 @@ fn main() {
     let records = size("RECORDS", 2_000_000);
     let chosen = std::env::var("LANGUAGES").ok();
     let job = Project::new(PIPELINE);
-    job.write("views.jsonl", views(records)).write("loop/part-0", "");
+    write_views(File::create(job.path("views.jsonl")).unwrap(), records).unwrap();
+    job.write("loop/part-0", "");
     let nanos = |cost: &Cost| cost.cpu.as_nanos() as f64 / records as f64;
     let baseline = nanos(&cheapest(|| {
         let mut python = Command::new("python3");

@@ -78,7 +78,7 @@ fn main() {
                 .min_by_key(|cost| cost.cpu)
                 .unwrap();
             let calls =
-                cost.stderr.split_once("guest_calls=").and_then(|(_, rest)| rest.split_whitespace().next());
+                cost.stderr.split_once("guest_calls=").and_then(|(_, rest)| rest.split([' ', ')']).next());
             (
                 cost.cpu.as_nanos() / u128::from(records),
                 calls.unwrap_or_default().to_owned(),
