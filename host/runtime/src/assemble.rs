@@ -380,13 +380,17 @@ impl Assembly<'_> {
     /// Lays the channels of every link.
     fn join(&self, signals: &Signals, wakers: &[Vec<Waker>], parts: &mut [Vec<(Head, Chain)>]) {
         for link in &self.layout.links {
-            let latch = &signals.latches[self.layout.chains[link.to].nodes[0]];
+            let head = self.layout.chains[link.to].nodes[0];
+            let latch = &signals.latches[head];
             for (sender, waker) in wakers[link.from].iter().enumerate() {
                 let mut channels = Vec::new();
                 let receivers = self.layout.receivers(&self.pipeline.plan, link, sender);
                 for receiver in receivers.clone() {
                     let channel =
                         Channel::one_of(receivers.len(), waker.clone(), wakers[link.to][receiver].clone());
+                    if self.pipeline.plan.nodes[head].shape.waits_long {
+                        channel.gather();
+                    }
                     add_input(
                         &mut parts[link.to][receiver].0,
                         channel.clone(),

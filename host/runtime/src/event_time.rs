@@ -22,7 +22,7 @@ pub enum Watermarking {
 
 /// Whether node `id` runs in the tasks of a source, and so can tell that source's splits apart.
 pub fn sees_splits(plan: &Plan, id: usize) -> bool {
-    let layout = Layout::new(plan, 1, |_| 1);
+    let layout = Layout::new(plan, 1, false, |_| 1);
     let chain = layout.chains.get(layout.places[id].0).filter(|chain| chain.nodes.contains(&id));
     chain.is_some_and(|chain| plan.nodes[chain.nodes[0]].role == Role::Source)
 }

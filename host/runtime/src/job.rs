@@ -228,7 +228,7 @@ impl Job {
             sink.clean(restore_point.start(id, overwrite))
                 .with_context(|| pipeline.plan.nodes[id].to_string())?;
         }
-        let layout = &Layout::new(&pipeline.plan, pipeline.settings.parallelism, |source| {
+        let layout = &Layout::new(&pipeline.plan, pipeline.settings.parallelism, true, |source| {
             restore_point.splits[source].len()
         });
         let mut wakers =

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{MAIN, Plan, Role, Routing, Stream};
+use super::{Edge, MAIN, Node, Plan, Role, Routing, Stream};
 
 /// Names a sequence of watermarks within a chain: `None` for that of its head, or the node whose
 /// `time` starts a new one. Streams of one timeline can be merged row by row, in source order.
@@ -45,7 +45,11 @@ pub struct Layout {
 
 impl Layout {
     /// `splits` gives the number of splits of each source, which bounds its instances.
-    pub fn new(plan: &Plan, parallelism: usize, splits: impl Fn(usize) -> usize) -> Self {
+    ///
+    /// A barrier can overtake only the rows at the head of a chain. So if barriers `overtake`, a node that
+    /// [waits long](super::Shape::waits_long) heads one. It has one instance, which keeps those rows in order
+    /// through a rescale.
+    pub fn new(plan: &Plan, parallelism: usize, overtake: bool, splits: impl Fn(usize) -> usize) -> Self {
         let mut layout =
             Self { chains: Vec::new(), links: Vec::new(), places: vec![(0, None); plan.nodes.len()] };
         for &index in &plan.order {
@@ -53,14 +57,17 @@ impl Layout {
             let mut feeds: Vec<_> =
                 plan.edges_into(index).map(|edge| layout.place_of(plan, edge.from)).collect();
             feeds.dedup();
+            let is_apart = overtake && node.shape.waits_long && !leads_to_time(plan, index);
             if let [place] = feeds[..]
-                && node.shape.inputs.iter().all(|input| input.routing == Routing::Any)
+                && takes_any(node)
+                && !is_apart
             {
                 layout.places[index] = place;
                 layout.chains[place.0].nodes.push(index);
                 continue;
             }
             let instances = match (node.role, node.key()) {
+                _ if is_apart => 1,
                 (Role::Source, _) => splits(index).clamp(1, parallelism),
                 (_, Some([])) => 1,
                 (_, Some(_)) => parallelism,
@@ -89,7 +96,7 @@ impl Layout {
 
     /// The instances that instance number `sender` sends to over a link.
     pub fn receivers(&self, plan: &Plan, link: &Link, sender: usize) -> Range<usize> {
-        if link.is_broadcast || self.is_keyed(plan, link) {
+        if link.is_broadcast || self.is_keyed(plan, link) || self.chains[link.to].instances == 1 {
             0..self.chains[link.to].instances
         } else {
             sender..sender + 1
@@ -117,4 +124,14 @@ impl Layout {
             }
         }
     }
+}
+
+fn takes_any(node: &Node) -> bool {
+    node.shape.inputs.iter().all(|input| input.routing == Routing::Any)
+}
+
+/// Whether a `time` follows with no shuffle before it. That keeps a watermark for each split only in a source's chain.
+fn leads_to_time(plan: &Plan, node: usize) -> bool {
+    let step = |edge: &Edge| takes_any(&plan.nodes[edge.to]).then_some((edge.from.node, edge.to));
+    plan.reach(node, step).into_iter().any(|node| plan.nodes[node].stamps_time)
 }

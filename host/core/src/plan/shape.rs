@@ -302,6 +302,8 @@ pub struct Shape {
     pub is_unbounded: bool,
     /// Whether it does so only if its input is a changelog. The plan then sets `is_unbounded`.
     pub is_unbounded_over_changelog: bool,
+    /// Whether it may wait for a server for longer than a barrier should. See [`super::Layout::new`].
+    pub waits_long: bool,
     /// A few words for the printed graph, such as `tumbling 1h`.
     pub summary: String,
 }

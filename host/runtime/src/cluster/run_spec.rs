@@ -60,7 +60,7 @@ impl RunSpec {
     /// Cuts `plan` into this run's stages.
     pub fn cut(&self, plan: &Plan, group: &str) -> Stages {
         let splits = |source: usize| self.splits.get(&plan.nodes[source].name).map_or(0, Vec::len);
-        Stages::new(plan, Layout::new(plan, self.partitions, splits), group, &self.run)
+        Stages::new(plan, Layout::new(plan, self.partitions, false, splits), group, &self.run)
     }
 
     /// Fills in the stages and operators of `pipeline`, whose state is stored under `schemas`.

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::Waker;
 
 use parking_lot::Mutex;
-use wasmill_core::batch::Batch;
+use wasmill_core::batch::{Batch, Projection};
 use wasmill_core::sink::Barrier;
 use wasmill_core::time::END_OF_TIME;
 
@@ -19,6 +19,8 @@ const CAPACITY: usize = 4096;
 /// A task with more channels than this shares as much out among them, down to the least capacity.
 const FEW_CHANNELS: usize = 4;
 const LEAST_CAPACITY: usize = 256;
+/// A channel that gathers rows adds none to a batch of this many.
+const GATHERED_ROWS: usize = 1024;
 
 /// What travels between tasks.
 #[derive(Clone)]
@@ -52,8 +54,28 @@ impl Message {
 struct Queue {
     messages: VecDeque<Message>,
     load: usize,
+    gathers: bool,
     /// Emptied batches on their way back, which saves allocating.
     spent: Vec<Batch>,
+}
+
+impl Queue {
+    /// Takes the last batch out if it has room for the rows of `message`, and returns it with them.
+    fn join_last(&mut self, message: Message) -> Message {
+        let Message::Rows { batch, is_idle } = &message else { return message };
+        let has_room = |last: &mut Message| {
+            matches!(last, Message::Rows { batch: last, .. } if !last.is_full(GATHERED_ROWS))
+                && batch.watermark != END_OF_TIME
+        };
+        let Some(mut last) = self.messages.pop_back_if(has_room) else { return message };
+        self.load -= last.load();
+        if let Message::Rows { batch: joined, is_idle: was_idle } = &mut last {
+            joined.extend(batch, &Vec::from_iter(0..batch.len() as u32), Projection::default());
+            joined.bad.extend_from_slice(&batch.bad);
+            (joined.watermark, *was_idle) = (batch.watermark, *is_idle);
+        }
+        last
+    }
 }
 
 /// Both ends of a channel.
@@ -88,14 +110,22 @@ impl Channel {
         })
     }
 
+    /// Has rows join the batch that waits before them, for a receiver that spends a round trip on each batch.
+    pub fn gather(&self) {
+        self.queue.lock().gathers = true;
+    }
+
     /// Whether the sender should wait. It is woken at half the capacity, so that it works for a good stretch.
     pub(super) fn is_full(&self) -> bool {
         self.is_full.load(Ordering::Acquire)
     }
 
     /// Adds a message, whatever the load.
-    pub fn send(&self, message: Message) {
+    pub fn send(&self, mut message: Message) {
         let mut queue = self.queue.lock();
+        if queue.gathers {
+            message = queue.join_last(message);
+        }
         // A watermark makes the one before it needless, but for the last one before the end of time.
         if let (Some(Message::Rows { batch: last, is_idle: was_idle }), Message::Rows { batch, is_idle }) =
             (queue.messages.back_mut(), &message)
