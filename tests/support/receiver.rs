@@ -1,7 +1,8 @@
-//! An HTTP server on loopback for the `webhook` sink.
+//! An HTTP server on loopback for the `webhook` sink, and for lookups.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::fmt::Display;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
@@ -12,20 +13,25 @@ use crate::Value;
 /// The token in a sink's address and headers.
 pub const SECRET: &str = "test-secret";
 
-/// What a sink has sent.
+/// What a job has sent.
 #[derive(Clone, Debug)]
 pub struct Request {
     /// Such as `POST /path HTTP/1.1`.
     pub line: String,
     /// By their names in lower case.
     pub headers: BTreeMap<String, String>,
-    /// Its JSON.
+    /// Its JSON, or else its text. It is null if there is none.
     pub body: Value,
     /// When it came.
     pub time: Instant,
 }
 
 impl Request {
+    /// Its method, and its path with the query.
+    pub fn target(&self) -> (&str, &str) {
+        self.line.trim_end_matches(" HTTP/1.1").split_once(' ').unwrap()
+    }
+
     /// Its idempotency key.
     pub fn key(&self) -> &str {
         &self.headers["idempotency-key"]
@@ -41,15 +47,22 @@ impl Request {
 pub struct Receiver {
     /// The keys of a sink that sends to it.
     pub sink: String,
+    /// Such as `http://127.0.0.1:4000`.
+    pub origin: String,
     requests: Arc<Mutex<Vec<Request>>>,
 }
 
 impl Receiver {
     /// One that answers as for [`listen`]. `rule` is also given the number of the requests before.
     pub fn start(rule: impl Fn(&Request, usize) -> Option<&'static str> + Send + Sync + 'static) -> Self {
+        Self::answering(move |request, number| Some(echo(request, rule(request, number)?)))
+    }
+
+    /// Like [`Receiver::start`], with answers as for [`serve`].
+    pub fn answering(rule: impl Fn(&Request, usize) -> Option<String> + Send + Sync + 'static) -> Self {
         let requests = Arc::<Mutex<Vec<_>>>::default();
         let own = requests.clone();
-        let sink = listen(move |request| {
+        let origin = serve(move |request| {
             let number = {
                 let mut requests = own.lock().unwrap();
                 requests.push(request.clone());
@@ -57,7 +70,7 @@ impl Receiver {
             };
             rule(request, number)
         });
-        Self { sink, requests }
+        Self { sink: sink_at(&origin), origin, requests }
     }
 
     /// One that acts once on each idempotency key, as the IETF's draft says. It answers 409 while `work` is under
@@ -102,22 +115,42 @@ impl Receiver {
     }
 }
 
-/// Starts a server with a thread for each connection, and returns the keys of a sink that sends to it. `rule` gives
-/// the status and any headers of each answer. For none, the connection is closed.
+/// A response with this status and any headers in `head`.
+pub fn answer(head: &str, body: impl Display) -> String {
+    let body = body.to_string();
+    format!("HTTP/1.1 {head}\r\ncontent-length: {}\r\n\r\n{body}", body.len())
+}
+
+/// An [`answer`] whose body repeats the request, secrets and all.
+pub fn echo(request: &Request, head: &str) -> String {
+    answer(head, format!("{} {:?}", request.line, request.headers))
+}
+
+/// Starts a server, and returns the keys of a sink that sends to it. `rule` gives the head of each [`echo`].
 pub fn listen(rule: impl Fn(&Request) -> Option<&'static str> + Send + Sync + 'static) -> String {
+    sink_at(&serve(move |request| Some(echo(request, rule(request)?))))
+}
+
+fn sink_at(origin: &str) -> String {
+    format!(
+        "type = 'webhook'\nurl = '{origin}/hooks/{SECRET}'\nheaders = {{ Authorization = 'Bearer {SECRET}' }}\n\
+         timeout = '2m'"
+    )
+}
+
+/// Starts a server with a thread for each connection, and returns its origin. `rule` gives the whole of each
+/// response. For none, the connection is closed.
+pub fn serve(rule: impl Fn(&Request) -> Option<String> + Send + Sync + 'static) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap();
     let rule = Arc::new(rule);
     std::thread::spawn(move || {
         for client in listener.incoming().flatten() {
             let rule = rule.clone();
-            std::thread::spawn(move || serve(&client, &*rule));
+            std::thread::spawn(move || converse(&client, &*rule));
         }
     });
-    format!(
-        "type = 'webhook'\nurl = 'http://{address}/hooks/{SECRET}'\nheaders = {{ Authorization = 'Bearer {SECRET}' }}\n\
-         timeout = '2m'"
-    )
+    format!("http://{address}")
 }
 
 fn read(client: &mut BufReader<&TcpStream>) -> Option<Request> {
@@ -126,19 +159,17 @@ fn read(client: &mut BufReader<&TcpStream>) -> Option<Request> {
     let header =
         |line: String| line.split_once(": ").map(|(name, value)| (name.to_lowercase(), value.to_owned()));
     let headers: BTreeMap<_, _> = lines.map_while(header).collect();
-    let mut body = vec![0; headers.get("content-length")?.parse().ok()?];
+    let mut body = vec![0; headers.get("content-length").map_or(Some(0), |length| length.parse().ok())?];
     client.read_exact(&mut body).ok()?;
-    Some(Request { line, headers, body: serde_json::from_slice(&body).ok()?, time: Instant::now() })
+    let as_text = |_| (!body.is_empty()).then(|| String::from_utf8_lossy(&body)).into();
+    let body = serde_json::from_slice(&body).unwrap_or_else(as_text);
+    Some(Request { line, headers, body, time: Instant::now() })
 }
 
-/// Answers until the job goes. The body of each answer repeats the request, secrets and all.
-fn serve(mut client: &TcpStream, rule: impl Fn(&Request) -> Option<&'static str>) -> Option<()> {
+/// Answers until the job goes.
+fn converse(mut client: &TcpStream, rule: impl Fn(&Request) -> Option<String>) -> Option<()> {
     let mut reader = BufReader::new(client);
     loop {
-        let request = read(&mut reader)?;
-        let head = rule(&request);
-        let body = format!("{} {:?}", request.line, request.headers);
-        let answer = format!("HTTP/1.1 {}\r\ncontent-length: {}\r\n\r\n{body}", head?, body.len());
-        client.write_all(answer.as_bytes()).ok()?;
+        client.write_all(rule(&read(&mut reader)?)?.as_bytes()).ok()?;
     }
 }

@@ -1,4 +1,4 @@
-//! What a connector implements so that the `lookup` operator can read its store.
+//! What a connector implements so that the `lookup` operator can read its database.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! What the connectors of PostgreSQL, Redis and webhooks share.
+//! What the connectors of PostgreSQL, Redis and HTTP servers share.
 
 use std::time::Duration;
 

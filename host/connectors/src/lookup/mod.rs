@@ -1,7 +1,13 @@
 //! The `lookup` operator, which enriches each record with the value that an external store has for its key.
+//!
+//! A `database` is asked for many keys at once. A `service` is asked for one at a time, with many `questions` in flight.
 
 mod cache;
+mod database;
 mod operator;
+mod questions;
+mod service;
+mod store;
 
 use std::sync::{Arc, OnceLock};
 
@@ -13,18 +19,18 @@ use wasmill_core::plan::{Input, Shape};
 use wasmill_core::registry::Define;
 use wasmill_core::sink::SinkContext;
 
-use crate::base::link::Link;
-use crate::base::lookup::LookupSource;
+use self::service::ServiceSettings;
+use self::store::Store;
 use crate::postgres::{ColumnPaths, RowsSettings};
 use crate::redis::KeyspaceSettings;
 
-/// Adds to each record what Redis or PostgreSQL holds under its key.
+/// Adds to each record what Redis, PostgreSQL or an HTTP service holds under its key.
 #[derive(Setting)]
 pub struct Settings {
     #[setting(flatten)]
     input: Input,
     #[setting(flatten)]
-    store: Store,
+    store: StoreSettings,
     /// The path of the new field. Default: the operator's name.
     into: Option<String>,
     /// When nothing is found.
@@ -43,21 +49,23 @@ enum OnMiss {
 }
 
 /// The keys of the kind of store that `url` names.
-enum Store {
+enum StoreSettings {
     Postgres(Box<RowsSettings>),
     Redis(Box<KeyspaceSettings>),
+    Service(Box<ServiceSettings>),
     Unknown,
 }
 
-impl Keys for Store {
+impl Keys for StoreSettings {
     fn keys() -> Vec<Key> {
-        let of_either = KeyspaceSettings::keys().into_iter().chain(RowsSettings::keys());
+        let of_one = [ServiceSettings::keys(), KeyspaceSettings::keys(), RowsSettings::keys()];
         // The schema keeps the last key of each name.
-        let of_both = [
-            Key::of::<String>("url", "A redis://, rediss:// or postgres:// URL.", true),
-            Key::of::<ColumnPaths>("key", "Redis: a template. PostgreSQL: the columns to compare.", true),
+        let about_key = "Redis: a template. PostgreSQL: the columns to compare. A service: its parameters.";
+        let of_all = [
+            Key::of::<String>("url", "A redis://, rediss://, postgres://, http:// or https:// URL.", true),
+            Key::of::<ColumnPaths>("key", about_key, false),
         ];
-        of_either.map(|key| key.required_only_if(false)).chain(of_both).collect()
+        of_one.into_iter().flatten().map(|key| key.required_only_if(false)).chain(of_all).collect()
     }
 
     fn from_table(table: &Table<'_>) -> Self {
@@ -65,9 +73,11 @@ impl Keys for Store {
         match url.as_deref().and_then(|url| url.split(':').next()) {
             Some("postgres" | "postgresql") => return Self::Postgres(Box::new(Keys::from_table(table))),
             Some("redis" | "rediss" | "redis+unix") => return Self::Redis(Box::new(Keys::from_table(table))),
-            Some(_) => {
-                table.problem("url", "expected a URL that starts with redis://, rediss:// or postgres://")
-            }
+            Some("http" | "https") => return Self::Service(Box::new(Keys::from_table(table))),
+            Some(_) => table.problem(
+                "url",
+                "expected a URL that starts with redis://, rediss://, postgres://, http:// or https://",
+            ),
             None => {}
         }
         table.ignore_rest();
@@ -92,9 +102,13 @@ impl Define for Settings {
             Spec { editor, on_miss: self.on_miss, cache: self.cache }
         };
         Some(match self.store {
-            Store::Postgres(rows) => factory(rows.open(input)?, spec(input), shape),
-            Store::Redis(keyspace) => factory(keyspace.open(table, input)?, spec(input), shape),
-            Store::Unknown => return None,
+            StoreSettings::Postgres(rows) => factory(rows.open(input)?, spec(input), shape),
+            StoreSettings::Redis(keyspace) => factory(keyspace.open(table, input)?, spec(input), shape),
+            StoreSettings::Service(service) => {
+                shape.waits_long = true;
+                factory(service.open(table, input)?, spec(input), shape)
+            }
+            StoreSettings::Unknown => return None,
         })
     }
 }
@@ -106,29 +120,29 @@ struct Spec {
     cache: cache::Settings,
 }
 
-fn factory(source: impl LookupSource, spec: Spec, shape: &mut Shape) -> Box<dyn OperatorFactory> {
-    shape.summary = source.describe();
-    Box::new(Factory { source: Arc::new(source), spec: Arc::new(spec), cx: OnceLock::new() })
+fn factory(store: impl Store, spec: Spec, shape: &mut Shape) -> Box<dyn OperatorFactory> {
+    shape.summary = store.describe();
+    Box::new(Factory { store: Arc::new(store), spec: Arc::new(spec), cx: OnceLock::new() })
 }
 
-struct Factory<D> {
-    source: Arc<D>,
+struct Factory<S> {
+    store: Arc<S>,
     spec: Arc<Spec>,
     cx: OnceLock<Arc<SinkContext>>,
 }
 
-impl<D: LookupSource> OperatorFactory for Factory<D> {
+impl<S: Store> OperatorFactory for Factory<S> {
     fn attach(&self, cx: SinkContext) {
         self.cx.get_or_init(|| Arc::new(cx));
     }
 
     fn check(&self) -> Result<()> {
-        self.source.check()
+        self.store.check()
     }
 
     fn open(&self, instance: Instance) -> Result<Box<dyn Operator>> {
         let cx = self.cx.get().context("a lookup can only run as part of a job")?;
-        let link = Link::new(self.source.clone(), "operator", cx.clone());
-        Ok(Box::new(operator::Lookup::new(link, self.spec.clone(), &instance.metrics)?))
+        let fetcher = self.store.clone().start(cx.clone())?;
+        Ok(Box::new(operator::Lookup::new(self.store.clone(), fetcher, self.spec.clone(), &instance.metrics)))
     }
 }

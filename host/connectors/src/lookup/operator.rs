@@ -1,12 +1,10 @@
-//! Asks for all of a batch's keys at once on another thread, and emits its records in order as their
-//! answers come.
+//! Asks for all of a batch's keys at once in the background, and emits its records in order as their answers come.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
 use foldhash::HashMap;
-use futures::task::AtomicWaker;
 use wasmill_core::batch::{Batch, Header, Row};
 use wasmill_core::message::excerpt;
 use wasmill_core::metrics::{Counter, NodeMetrics};
@@ -15,19 +13,9 @@ use wasmill_core::plan::MAIN;
 use wasmill_core::time::Timestamp;
 
 use super::cache::Cache;
+use super::store::{Fetcher, Request, Store};
 use super::{OnMiss, Spec};
-use crate::base::link::Link;
-use crate::base::lookup::{Answer, LookupSource};
-use crate::base::worker::Worker;
-
-const KEYS_IN_A_REQUEST: usize = 1024;
-
-/// A key that the store is asked for.
-struct Request {
-    key: Arc<[u8]>,
-    asked: Timestamp,
-    answer: OnceLock<Answer>,
-}
+use crate::base::lookup::Answer;
 
 /// Where a row's answer comes from.
 enum Slot {
@@ -35,25 +23,9 @@ enum Slot {
     Requested(Arc<Request>),
 }
 
-/// Answers each request. It runs on the worker's thread.
-fn fetch<D: LookupSource>(link: &mut Link<D>, requests: &[Arc<Request>], task: &AtomicWaker) -> Result<()> {
-    let source = link.server.clone();
-    let settle = |request: &Request, answer| {
-        request.answer.get_or_init(|| answer);
-        task.wake();
-    };
-    let mut ask = |connection: &mut _, requests: &[Arc<Request>]| {
-        let keys: Vec<_> = requests.iter().map(|request| &*request.key).collect();
-        let answers = source.fetch(connection, &keys)?;
-        requests.iter().zip(answers).for_each(|(request, answer)| settle(request, answer));
-        Ok(())
-    };
-    link.request(requests, &mut ask, &mut |request, cause| settle(request, Err(cause)))
-}
-
-pub struct Lookup<D: LookupSource> {
-    source: Arc<D>,
-    worker: Worker<Arc<Request>>,
+pub struct Lookup<S: Store> {
+    store: Arc<S>,
+    fetcher: Box<dyn Fetcher>,
     spec: Arc<Spec>,
     cache: Cache,
     /// One for each row that it has seen and not yet emitted.
@@ -63,22 +35,18 @@ pub struct Lookup<D: LookupSource> {
     misses: Arc<Counter>,
 }
 
-impl<D: LookupSource> Lookup<D> {
-    pub fn new(link: Link<D>, spec: Arc<Spec>, metrics: &NodeMetrics) -> Result<Self> {
-        let source = link.server.clone();
-        let worker = Worker::start(link, move |link, requests, task| {
-            requests.chunks(KEYS_IN_A_REQUEST).try_for_each(|requests| fetch(link, requests, task))
-        })?;
-        Ok(Self {
-            source,
-            worker,
+impl<S: Store> Lookup<S> {
+    pub fn new(store: Arc<S>, fetcher: Box<dyn Fetcher>, spec: Arc<Spec>, metrics: &NodeMetrics) -> Self {
+        Self {
+            store,
+            fetcher,
             cache: Cache::new(spec.cache),
             spec,
             slots: VecDeque::new(),
             is_waiting: false,
             fetched: metrics.counter("keys_fetched"),
             misses: metrics.counter("misses"),
-        })
+        }
     }
 
     /// Gives each row a slot, and asks for the distinct keys that are not in the cache.
@@ -87,7 +55,7 @@ impl<D: LookupSource> Lookup<D> {
         let mut by_key = HashMap::<Arc<[u8]>, Arc<Request>>::default();
         let mut requests = Vec::new();
         self.slots.extend(rows.map(|row| {
-            let key = match self.source.key(row) {
+            let key = match self.store.key_of(row) {
                 Ok(Some(key)) => key,
                 other => return Slot::Known(other.map(|_| None)),
             };
@@ -103,7 +71,7 @@ impl<D: LookupSource> Lookup<D> {
         }));
         if !requests.is_empty() {
             self.fetched.add(requests.len() as u64);
-            self.worker.push(requests);
+            self.fetcher.fetch(requests);
         }
     }
 
@@ -121,9 +89,9 @@ impl<D: LookupSource> Lookup<D> {
     }
 
     fn describe_miss(&self, row: Row<'_>) -> String {
-        let key = self.source.key(row).ok().flatten();
+        let key = self.store.key_of(row).ok().flatten();
         let key = key.map_or_else(|| "a null key".to_owned(), |key| format!("the key {}", excerpt(&key)));
-        format!("{} has nothing under {key}, and `on_miss` is \"error\"", self.source.describe())
+        format!("{} has nothing under {key}, and `on_miss` is \"error\"", self.store.describe())
     }
 
     fn emit(&mut self, row: Row<'_>, answer: Answer, cx: &mut Context<'_>) -> Result<(), Reject> {
@@ -146,7 +114,7 @@ impl<D: LookupSource> Lookup<D> {
     }
 }
 
-impl<D: LookupSource> Operator for Lookup<D> {
+impl<S: Store> Operator for Lookup<S> {
     fn process(&mut self, batch: &Batch, from: usize, cx: &mut Context<'_>) -> Result<Progress> {
         self.is_waiting = false;
         self.ask((from + self.slots.len()..batch.len()).map(|index| batch.row(index)), cx.now.processing);
@@ -159,7 +127,7 @@ impl<D: LookupSource> Operator for Lookup<D> {
             let mut answer = self.next_answer();
             if answer.is_none() {
                 // An answer that comes before the waker is in place wakes nobody.
-                self.worker.watch(&cx.out.waker)?;
+                self.fetcher.watch(&cx.out.waker)?;
                 answer = self.next_answer();
             }
             let Some(answer) = answer else {

@@ -8,13 +8,15 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use wasmill_core::sink::{LogFile, Requests, Start, WriteAheadLog, split_records};
 use wasmill_core::storage::Storage;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::dispatcher::{Dispatcher, FinalAnswer, State};
-use super::request::{Keys, Request};
+use super::outbox::{FinalAnswer, Outbox};
+use super::record::Decoder;
+use super::request::Request;
+use crate::base::http::Dispatcher;
 
 /// How long a call waits for answers. Checkpoints are written by the same thread.
 const TURN: Duration = Duration::from_millis(100);
@@ -25,8 +27,8 @@ const QUEUE_REQUESTS: usize = 16_384;
 const QUEUE_BYTES: usize = 32 << 20;
 
 pub struct Committer {
-    dispatcher: Dispatcher,
-    keys: Keys,
+    dispatcher: Dispatcher<Outbox>,
+    decoder: Decoder,
     batch_size: Option<usize>,
     run: String,
     /// The end of what earlier attempts have staged.
@@ -38,10 +40,15 @@ pub struct Committer {
 }
 
 impl Committer {
-    pub fn new(dispatcher: Dispatcher, keys: Keys, batch_size: Option<usize>, start: Start<'_>) -> Self {
+    pub fn new(
+        dispatcher: Dispatcher<Outbox>,
+        decoder: Decoder,
+        batch_size: Option<usize>,
+        start: Start<'_>,
+    ) -> Self {
         let run = start.run.to_owned();
         let restored_until = start.log.end();
-        Self { dispatcher, keys, batch_size, run, restored_until, queued_until: 0, refused: Vec::new() }
+        Self { dispatcher, decoder, batch_size, run, restored_until, queued_until: 0, refused: Vec::new() }
     }
 
     /// See [`SinkFactory::deliver`](wasmill_core::sink::SinkFactory::deliver).
@@ -53,28 +60,26 @@ impl Committer {
             }
             return Ok(Some(Duration::ZERO));
         }
-        self.dispatcher.with(|state| self.refused.drain(..).for_each(|id| state.queue.halve(id)));
+        self.dispatcher.with(|state| self.refused.drain(..).for_each(|id| state.work.queue.halve(id)));
         let is_short =
-            |state: &State| state.queue.len() < QUEUE_REQUESTS && state.queue.bytes() < QUEUE_BYTES;
+            |outbox: &Outbox| outbox.queue.len() < QUEUE_REQUESTS && outbox.queue.bytes() < QUEUE_BYTES;
         for file in &log.files[log.files.partition_point(|file| file.first < self.queued_until)..] {
-            if !self.dispatcher.with(|state| is_short(state)) {
+            if !self.dispatcher.with(|state| is_short(&state.work)) {
                 break;
             }
             let requests = self.cut(file, log.delivered, storage)?;
-            self.dispatcher.with(|state| requests.into_iter().for_each(|request| state.queue.push(request)));
+            self.dispatcher
+                .with(|state| requests.into_iter().for_each(|request| state.work.queue.push(request)));
             self.queued_until = file.first + file.records;
         }
         // With nothing in flight or due, the dispatcher waits for this committer or has failed.
         self.dispatcher.wait_until(TURN, |state| {
-            state.in_flight == 0 && (!state.queue.has_ready() || state.failure.is_some())
+            state.in_flight == 0 && (!state.work.queue.has_ready() || state.check().is_err())
         });
-        let (failure, is_away) = self.dispatcher.with(|state| {
-            self.refused = note_final_answers(state, log);
-            (state.failure.clone(), state.is_away())
-        });
-        if let Some(failure) = failure {
-            bail!(failure);
-        }
+        let is_away = self.dispatcher.with(|state| {
+            self.refused = note_final_answers(&mut state.work, log);
+            state.check().map(|()| state.is_away())
+        })?;
         Ok((!log.files.is_empty()).then_some(if is_away { TURN } else { Duration::ZERO }))
     }
 
@@ -82,7 +87,7 @@ impl Committer {
     pub fn settle(&self, log: &mut WriteAheadLog) {
         self.dispatcher.close();
         self.dispatcher.wait_until(SETTLING_TIME, |state| state.in_flight == 0);
-        self.dispatcher.with(|state| note_final_answers(state, log));
+        self.dispatcher.with(|state| note_final_answers(&mut state.work, log));
     }
 
     /// The requests of a file that the server is not known to have.
@@ -96,7 +101,7 @@ impl Committer {
         let batch = |(index, records): (usize, &[&[u8]])| Request {
             name: name.clone(),
             first: file.first + (index * size) as u64,
-            records: records.iter().map(|record| self.keys.record(record.to_vec())).collect(),
+            records: records.iter().map(|record| self.decoder.decode(record)).collect(),
             is_array: batch_size.is_some(),
             is_restored: file.first < self.restored_until,
             is_in_doubt: false,
@@ -125,9 +130,9 @@ impl Committer {
 }
 
 /// Moves the final answers into the log, and returns the batches that were refused.
-fn note_final_answers(state: &mut State, log: &mut WriteAheadLog) -> Vec<u64> {
+fn note_final_answers(outbox: &mut Outbox, log: &mut WriteAheadLog) -> Vec<u64> {
     let mut batches = Vec::new();
-    for (numbers, final_answer) in state.final_answers.drain(..) {
+    for (numbers, final_answer) in outbox.final_answers.drain(..) {
         let index = log.files.partition_point(|file| file.first <= numbers.start) - 1;
         let Requests { refused, answered, .. } = log.files[index].requests.get_or_insert_default();
         match final_answer {

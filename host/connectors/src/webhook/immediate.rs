@@ -9,8 +9,10 @@ use parking_lot::Mutex;
 use wasmill_core::batch::{BadRecord, Batch};
 use wasmill_core::sink::{Barrier, Prepared, Sink};
 
-use super::dispatcher::Dispatcher;
-use super::request::{Encoder, Keys, Record, Request};
+use super::outbox::Outbox;
+use super::record::{Decoder, Encoder};
+use super::request::{Record, Request};
+use crate::base::http::Dispatcher;
 use crate::base::staged::FILE_BYTES;
 
 /// How often a wait for answers looks whether the job is ending.
@@ -18,7 +20,7 @@ const CHECK_EVERY: Duration = Duration::from_millis(50);
 
 /// What the writers of an attempt share, so that `max_in_flight` holds for them all.
 pub struct SharedDispatcher {
-    dispatcher: Dispatcher,
+    dispatcher: Dispatcher<Outbox>,
     /// No other attempt has it.
     name: Arc<str>,
     batch_size: Option<usize>,
@@ -27,9 +29,14 @@ pub struct SharedDispatcher {
 }
 
 impl SharedDispatcher {
-    pub fn new(dispatcher: Dispatcher, run: &str, batch_size: Option<usize>) -> Self {
+    pub fn new(dispatcher: Dispatcher<Outbox>, run: &str, batch_size: Option<usize>) -> Self {
         let name = format!("{run}-{:016x}", fastrand::u64(..)).into();
         Self { dispatcher, name, batch_size, next: Mutex::new(0) }
+    }
+
+    /// Whether more requests should be added. `waker` is called when that may have changed.
+    fn has_room(&self, waker: &Waker) -> bool {
+        self.dispatcher.watch(waker, |state| state.work.has_room(&state.concurrency))
     }
 
     /// Queues a request, and returns the number that follows its records.
@@ -39,7 +46,7 @@ impl SharedDispatcher {
         let request =
             Request { name: self.name.clone(), first: *next, records, is_array, ..Request::default() };
         *next = request.numbers().end;
-        self.dispatcher.with(|state| state.queue.push(request));
+        self.dispatcher.with(|state| state.work.queue.push(request));
         *next
     }
 }
@@ -47,7 +54,7 @@ impl SharedDispatcher {
 pub struct Immediate {
     shared: Arc<SharedDispatcher>,
     encoder: Encoder,
-    keys: Keys,
+    decoder: Decoder,
     /// The records of a request that is not full yet, and their size.
     open: Vec<Record>,
     open_bytes: usize,
@@ -59,11 +66,11 @@ pub struct Immediate {
 }
 
 impl Immediate {
-    pub fn new(shared: Arc<SharedDispatcher>, encoder: Encoder, keys: Keys) -> Self {
+    pub fn new(shared: Arc<SharedDispatcher>, encoder: Encoder, decoder: Decoder) -> Self {
         Self {
             shared,
             encoder,
-            keys,
+            decoder,
             open: Vec::new(),
             open_bytes: 0,
             has_grown: false,
@@ -82,15 +89,16 @@ impl Immediate {
 
 impl Sink for Immediate {
     fn write(&mut self, batch: &Batch, bad: &mut Vec<BadRecord>) -> Result<()> {
+        let mut encoded = Vec::new();
         for row in batch.rows() {
-            let mut json = Vec::new();
-            if let Err(cause) = self.encoder.encode(row, &mut json) {
+            encoded.clear();
+            if let Err(cause) = self.encoder.encode(row, &mut encoded) {
                 bad.push(BadRecord { raw: row.value.to_vec(), origin: row.header.origin, cause });
                 continue;
             }
-            self.open_bytes += json.len();
+            self.open_bytes += encoded.len();
             self.has_grown = true;
-            self.open.push(self.keys.record(json));
+            self.open.push(self.decoder.decode(&encoded));
             if self.open.len() >= self.shared.batch_size.unwrap_or(1) || self.open_bytes >= FILE_BYTES {
                 self.close_request();
             }
@@ -100,7 +108,7 @@ impl Sink for Immediate {
 
     fn poll(&mut self, waker: &Waker, _: &mut Vec<BadRecord>) -> Result<bool> {
         self.waker.clone_from(waker);
-        let has_room = self.shared.dispatcher.has_room(waker);
+        let has_room = self.shared.has_room(waker);
         self.shared.dispatcher.check().map(|()| has_room)
     }
 
@@ -109,7 +117,7 @@ impl Sink for Immediate {
         let dispatcher = &self.shared.dispatcher;
         let end = self.queued_until;
         while !dispatcher
-            .wait_until(CHECK_EVERY, |state| state.queue.earliest().is_none_or(|first| first >= end))
+            .wait_until(CHECK_EVERY, |state| state.work.queue.earliest().is_none_or(|first| first >= end))
         {
             dispatcher.check()?;
         }
@@ -119,10 +127,10 @@ impl Sink for Immediate {
     /// While the server is busy, a batch stays open for as long as more rows are at hand.
     fn flush(&mut self) -> Result<()> {
         let dispatcher = &self.shared.dispatcher;
-        if self.open.is_empty() || !dispatcher.has_room(&self.waker) {
+        if self.open.is_empty() || !self.shared.has_room(&self.waker) {
             return Ok(());
         }
-        if std::mem::take(&mut self.has_grown) && dispatcher.with(|state| state.queue.len() > 0) {
+        if std::mem::take(&mut self.has_grown) && dispatcher.with(|state| state.work.queue.len() > 0) {
             self.waker.wake_by_ref();
         } else {
             self.close_request();

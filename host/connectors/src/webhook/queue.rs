@@ -23,7 +23,7 @@ pub struct Queue {
 }
 
 fn keys(request: &Request) -> BTreeSet<u64> {
-    request.records.iter().filter_map(|record| record.key).collect()
+    request.records.iter().flat_map(|record| record.keys).flatten().collect()
 }
 
 impl Queue {
@@ -127,7 +127,8 @@ mod tests {
             let mut all = Vec::new();
             for _ in 0..30 {
                 let own = Vec::from_iter((0..rng.u8(1..6)).map(|_| rng.u64(..12)));
-                let records = own.iter().map(|&key| Record { json: vec![b'0'], key: Some(key) }).collect();
+                let record = |&key| Record { json: vec![b'0'], keys: [Some(key), None], ..Record::default() };
+                let records = own.iter().map(record).collect();
                 let first = all.len() as u64;
                 queue.push(Request { first, records, is_array: true, ..Request::default() });
                 all.extend(own);

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::anyhow;
 use reqwest::header::RETRY_AFTER;
 use reqwest::{Response, StatusCode};
-use wasmill_core::message::{Secrets, excerpt};
+use wasmill_core::message::{Secrets, excerpt, grouped};
 use wasmill_core::retry::Failure;
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(600);
@@ -16,23 +16,52 @@ const BODY_CHARACTERS_SHOWN: usize = 300;
 
 /// What came of a request.
 pub struct Answer {
-    pub outcome: Result<(), Failure>,
-    /// Whether the refusal is a 409, which a server also gives while it is at work on the same key.
-    pub is_conflict: bool,
+    /// A success has its body, if that is wanted.
+    pub outcome: Result<Vec<u8>, Failure>,
+    /// Unless no response came.
+    pub status: Option<StatusCode>,
     /// How long the server asks to be left alone.
     pub pause: Duration,
 }
 
 impl Answer {
-    pub async fn read(response: Response, secrets: &Secrets) -> Self {
-        let is_conflict = response.status() == StatusCode::CONFLICT;
+    /// With `max_body` the body of a success is wanted, and a larger one is a refusal.
+    pub(super) async fn read(response: Response, max_body: Option<usize>, secrets: &Secrets) -> Self {
+        let status = response.status();
         let pause = pause(&response).unwrap_or_default();
-        Self { outcome: classify(response, secrets).await, is_conflict, pause }
+        let outcome = match max_body.filter(|_| status.is_success()) {
+            Some(max_body) => whole_body(response, max_body).await,
+            None => classify(response, secrets).await.map(|()| Vec::new()),
+        };
+        Self { outcome, status: Some(status), pause }
     }
 
-    pub fn missing(failure: Failure) -> Self {
-        Self { outcome: Err(failure), is_conflict: false, pause: Duration::ZERO }
+    pub(super) fn missing(failure: Failure) -> Self {
+        Self { outcome: Err(failure), status: None, pause: Duration::ZERO }
     }
+
+    /// Whether the server says that there is nothing at the URL.
+    pub fn is_not_found(&self) -> bool {
+        matches!(self.status, Some(StatusCode::NOT_FOUND | StatusCode::GONE))
+    }
+
+    /// Whether the server asks for fewer requests.
+    pub(super) fn is_throttling(&self) -> bool {
+        self.status == Some(StatusCode::TOO_MANY_REQUESTS) || !self.pause.is_zero()
+    }
+}
+
+async fn whole_body(mut response: Response, max_body: usize) -> Result<Vec<u8>, Failure> {
+    let announced = response.content_length().unwrap_or(0);
+    let mut body = Vec::new();
+    while announced.max(body.len() as u64) <= max_body as u64 {
+        match response.chunk().await.map_err(classify_error)? {
+            Some(part) => body.extend_from_slice(&part),
+            None => return Ok(body),
+        }
+    }
+    let limit = grouped(max_body as u64);
+    Err(Failure::Refused(anyhow!("its answer has more than {limit} bytes; raise `max_answer` to take it")))
 }
 
 /// How long a failure's `Retry-After` asks to wait.
@@ -65,7 +94,9 @@ async fn classify(mut response: Response, secrets: &Secrets) -> Result<(), Failu
     let cause = |hint: &str| anyhow!("it answered {status}{colon}{body}{hint}");
     Err(match status.as_u16() {
         408 | 425 | 429 | 500.. => Failure::Away(cause("")),
-        ..=399 => Failure::Fatal(cause("; redirects are not followed, so put the final address in `url`")),
+        ..=399 => {
+            Failure::Fatal(cause("; such redirects are not followed, so put the final address in `url`"))
+        }
         401 | 403 | 407 => Failure::Fatal(cause("; check the credentials in `headers` or `url`")),
         404 | 405 | 410 => Failure::Fatal(cause("; check `url` and `method`")),
         402 | 406 | 415 | 431 => Failure::Fatal(cause("; check `headers`")),
@@ -73,7 +104,7 @@ async fn classify(mut response: Response, secrets: &Secrets) -> Result<(), Failu
     })
 }
 
-pub fn classify_error(error: reqwest::Error) -> Failure {
+pub(super) fn classify_error(error: reqwest::Error) -> Failure {
     let error = anyhow::Error::new(error.without_url());
     let cause = excerpt(error.root_cause().to_string().as_bytes());
     if error.chain().any(is_tls_mismatch) {

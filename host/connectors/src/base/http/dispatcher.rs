@@ -1,59 +1,52 @@
-//! Sends requests in the background: many at once, in order for each key, and each until its answer is final.
+//! Sends requests in the background: many at once, and each until its answer is final.
 
 use std::collections::BTreeSet;
-use std::ops::Range;
 use std::sync::Arc;
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use parking_lot::{Condvar, Mutex};
 use tokio::runtime::Runtime;
 use wasmill_core::net;
-use wasmill_core::retry::Failure;
+use wasmill_core::retry::{FIRST_WAIT, Failure};
 use wasmill_core::sink::SinkContext;
 
 use super::answer::Answer;
 use super::concurrency::ConcurrencyLimit;
-use super::endpoint::Endpoint;
-use super::queue::Queue;
-use super::request::Request;
+use super::endpoint::{Call, Endpoint};
 use crate::base::link::Server;
 use crate::base::outage::Outage;
-use crate::base::staged::Settings;
 
 /// A server counts as away once requests have failed for this long.
 const AWAY_AFTER: Duration = Duration::from_secs(1);
-/// For how many times the `timeout` the server may be at work on a request of an earlier attempt.
-const CONFLICT_TIMEOUTS: u32 = 6;
-const LEAST_CONFLICT_TIME: Duration = Duration::from_secs(10);
 
-pub struct Setup {
-    pub endpoint: Arc<Endpoint>,
-    pub settings: Settings,
-    pub max_in_flight: usize,
-    pub cx: Arc<SinkContext>,
-    /// Whether the requests are a log's. Their [`FinalAnswer`]s are then kept, and a refused batch waits for
-    /// the owner to halve it.
-    pub is_logged: bool,
-}
+/// The requests of a dispatcher's owner, each known by a number.
+pub trait Work: Send + 'static {
+    /// What messages call the node, such as "sink".
+    const ROLE: &str;
 
-/// The final answer to a request.
-pub enum FinalAnswer {
-    /// It was accepted, or its one record is skipped.
-    Done,
-    Refused,
+    /// The next request that may be sent. One that cannot be made is concluded with that failure.
+    fn take(&mut self) -> Option<(u64, Result<Call, Failure>)>;
+
+    /// Lets a request that was taken be taken again.
+    fn put_back(&mut self, id: u64);
+
+    /// Acts on an answer. After [`Failure::Away`] the request is put back, and any other failure fails the job.
+    fn conclude(&mut self, id: u64, answer: Answer) -> Result<(), Failure>;
+
+    /// Whether the tasks that [watch](Dispatcher::watch) have something to do, now that an answer has come.
+    fn has_news(&self, concurrency: &ConcurrencyLimit) -> bool;
 }
 
 /// What the dispatcher's owner can see while it waits.
-pub struct State {
-    pub queue: Queue,
-    pub final_answers: Vec<(Range<u64>, FinalAnswer)>,
+pub struct State<W> {
+    pub work: W,
     pub in_flight: usize,
+    pub concurrency: ConcurrencyLimit,
     /// Why the job must fail. Nothing is sent from then on.
-    pub failure: Option<String>,
+    failure: Option<String>,
     is_closed: bool,
-    concurrency: ConcurrencyLimit,
     outage: Outage,
     /// The requests that have failed and have no final answer yet, and since when there have been any.
     failing: BTreeSet<u64>,
@@ -61,57 +54,58 @@ pub struct State {
     /// Requests that were sent before the last back-off fail for its cause, and do not lengthen it.
     backed_off_at: Option<Instant>,
     resting_until: Instant,
-    first_conflict_at: Option<Instant>,
     wakers: Vec<Waker>,
 }
 
-impl State {
+impl<W> State<W> {
+    /// Whether requests have been failing for some time.
     pub fn is_away(&self) -> bool {
         !self.failing.is_empty() && self.failing_since.elapsed() >= AWAY_AFTER
     }
 
-    /// Whether the server would get through the queue in a fraction of a second.
-    fn has_room(&self, most_bytes: usize) -> bool {
-        let rounds = self.concurrency.rounds();
-        self.queue.len() < self.concurrency.limit() * rounds
-            && self.queue.longest_key() < rounds
-            && self.queue.bytes() < most_bytes
+    /// Fails if nothing more will be sent.
+    pub fn check(&self) -> Result<()> {
+        self.failure.as_ref().map_or(Ok(()), |failure| bail!("{failure}"))
     }
 }
 
-struct Shared {
-    setup: Setup,
+struct Shared<W> {
+    endpoint: Arc<Endpoint>,
+    cx: Arc<SinkContext>,
     runtime: &'static Runtime,
-    state: Mutex<State>,
+    state: Mutex<State<W>>,
     changed: Condvar,
 }
 
 /// It starts no request once it is dropped.
-pub struct Dispatcher(Arc<Shared>);
+pub struct Dispatcher<W: Work>(Arc<Shared<W>>);
 
-impl Dispatcher {
-    pub fn new(setup: Setup) -> Result<Self> {
-        let state = State {
-            queue: Queue::default(),
-            final_answers: Vec::new(),
+impl<W: Work> Dispatcher<W> {
+    /// One that sends the requests of `work` to `endpoint`.
+    pub fn new(
+        work: W,
+        endpoint: Arc<Endpoint>,
+        concurrency: ConcurrencyLimit,
+        cx: Arc<SinkContext>,
+    ) -> Result<Self> {
+        let state = Mutex::new(State {
+            work,
             in_flight: 0,
+            concurrency,
             failure: None,
             is_closed: false,
-            concurrency: ConcurrencyLimit::new(setup.max_in_flight),
-            outage: Outage::new("sink", setup.cx.clone(), setup.endpoint.describe()),
+            outage: Outage::new(W::ROLE, cx.clone(), endpoint.describe()),
             failing: BTreeSet::new(),
             failing_since: Instant::now(),
             backed_off_at: None,
             resting_until: Instant::now(),
-            first_conflict_at: None,
             wakers: Vec::new(),
-        };
-        let runtime = net::runtime()?;
-        Ok(Self(Arc::new(Shared { setup, runtime, state: Mutex::new(state), changed: Condvar::new() })))
+        });
+        Ok(Self(Arc::new(Shared { endpoint, cx, runtime: net::runtime()?, state, changed: Condvar::new() })))
     }
 
     /// Reads or changes the state, and then sends what can be sent.
-    pub fn with<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+    pub fn with<T>(&self, change: impl FnOnce(&mut State<W>) -> T) -> T {
         let state = &mut *self.0.state.lock();
         let result = change(state);
         self.0.send_ready(state);
@@ -119,10 +113,19 @@ impl Dispatcher {
     }
 
     /// Waits until `condition` holds, or for `time`, and returns whether it holds.
-    pub fn wait_until(&self, time: Duration, condition: impl Fn(&State) -> bool) -> bool {
+    pub fn wait_until(&self, time: Duration, condition: impl Fn(&State<W>) -> bool) -> bool {
         let mut state = self.0.state.lock();
         self.0.changed.wait_while_for(&mut state, |state| !condition(state), time);
         condition(&state)
+    }
+
+    /// Reads the state, and has `waker` called at the next failure or [news](Work::has_news).
+    pub fn watch<T>(&self, waker: &Waker, read: impl FnOnce(&State<W>) -> T) -> T {
+        let state = &mut *self.0.state.lock();
+        if !state.wakers.iter().any(|known| known.will_wake(waker)) {
+            state.wakers.push(waker.clone());
+        }
+        read(state)
     }
 
     /// Starts no more requests.
@@ -130,114 +133,82 @@ impl Dispatcher {
         self.0.state.lock().is_closed = true;
     }
 
-    /// Whether more requests should be added. `waker` is called when that may have changed.
-    pub fn has_room(&self, waker: &Waker) -> bool {
-        let state = &mut *self.0.state.lock();
-        if !state.wakers.iter().any(|known| known.will_wake(waker)) {
-            state.wakers.push(waker.clone());
-        }
-        state.has_room(self.0.setup.settings.max_staged)
-    }
-
-    /// Fails if the queue will never be empty, or if the job is ending and would have to wait out an outage.
+    /// Like [`State::check`], and also fails if the job is ending and would have to wait out an outage.
     pub fn check(&self) -> Result<()> {
         let state = self.0.state.lock();
-        if let Some(failure) = &state.failure {
-            bail!("{failure}");
-        }
-        ensure!(!state.is_away() || self.0.setup.cx.job.wait(Duration::ZERO), state.outage.ending());
+        state.check()?;
+        ensure!(!state.is_away() || self.0.cx.job.wait(Duration::ZERO), state.outage.ending());
         Ok(())
     }
 }
 
-impl Drop for Dispatcher {
+impl<W: Work> Drop for Dispatcher<W> {
     fn drop(&mut self) {
         self.close();
     }
 }
 
-impl Shared {
-    fn send_ready(self: &Arc<Self>, state: &mut State) {
+impl<W: Work> Shared<W> {
+    fn send_ready(self: &Arc<Self>, state: &mut State<W>) {
         if state.is_closed || state.failure.is_some() || Instant::now() < state.resting_until {
             return;
         }
         while state.in_flight < state.concurrency.limit()
-            && let Some(id) = state.queue.take()
+            && let Some((id, call)) = state.work.take()
         {
             let was_alone = state.in_flight == 0;
             state.in_flight += 1;
-            let request = state.queue.get(id);
-            let body = request.body();
-            let key = request.idempotency_key();
-            self.runtime.spawn(self.clone().exchange(id, body, key, was_alone));
+            self.runtime.spawn(self.clone().exchange(id, call, was_alone));
         }
     }
 
-    async fn exchange(self: Arc<Self>, id: u64, body: Vec<u8>, key: String, was_alone: bool) {
+    async fn exchange(self: Arc<Self>, id: u64, call: Result<Call, Failure>, was_alone: bool) {
         let sent_at = Instant::now();
-        let answer = self.setup.endpoint.post(body, key).await;
-        let state = &mut *self.state.lock();
-        let pause = answer.pause;
-        let has_failed = match self.classify(state, id, answer) {
-            Err(Failure::Away(error)) => {
-                self.retry(state, id, &error, sent_at, pause);
-                true
-            }
-            outcome => {
-                state.concurrency.note_answer(sent_at.elapsed(), was_alone, state.in_flight);
-                if state.failing.remove(&id) && state.failing.is_empty() {
-                    state.outage.note_answer();
-                }
-                if let Err(error) = self.conclude(state, id, outcome) {
-                    state.failure.get_or_insert(format!("{error:#}"));
-                }
-                state.failure.is_some()
-            }
+        let answer = match call {
+            Ok(call) => self.endpoint.send(call).await,
+            Err(failure) => Answer::missing(failure),
         };
+        let waits_alone = self.note(id, answer, sent_at, was_alone);
+        if waits_alone {
+            tokio::time::sleep(FIRST_WAIT).await;
+            self.state.lock().work.put_back(id);
+        }
+        let state = &mut *self.state.lock();
         state.in_flight -= 1;
-        if has_failed || state.has_room(self.setup.settings.max_staged) {
+        if state.failure.is_some() || !state.failing.is_empty() || state.work.has_news(&state.concurrency) {
             state.wakers.drain(..).for_each(Waker::wake);
         }
         self.send_ready(state);
         self.changed.notify_all();
     }
 
-    /// Tells a 409 that refuses a request from one that says that its key is in progress.
-    fn classify(&self, state: &mut State, id: u64, answer: Answer) -> Result<(), Failure> {
-        let request = state.queue.get(id);
-        let conflict = match answer.outcome {
-            Err(failure) if answer.is_conflict => failure.into_error(),
-            outcome => {
-                request.is_in_doubt = matches!(outcome, Err(Failure::Away(_)));
-                return outcome;
+    /// Takes an answer in. Returns whether it is a rare failure, for which only its own request is to wait.
+    fn note(self: &Arc<Self>, id: u64, answer: Answer, sent_at: Instant, was_alone: bool) -> bool {
+        let state = &mut *self.state.lock();
+        let (pause, is_throttling) = (answer.pause, answer.is_throttling());
+        match state.work.conclude(id, answer) {
+            Err(Failure::Away(_)) if !is_throttling && state.concurrency.excuses_failure() => {
+                self.cx.metrics.counter("retries").add(1);
+                return true;
             }
-        };
-        let Request { is_in_doubt, is_restored, .. } = *request;
-        if !is_in_doubt && !is_restored {
-            return Err(Failure::Refused(conflict));
+            Err(Failure::Away(error)) => self.back_off(state, id, &error, sent_at, pause),
+            outcome => {
+                state.concurrency.note_answer(sent_at.elapsed(), was_alone, state.in_flight);
+                if state.failing.remove(&id) && state.failing.is_empty() {
+                    state.outage.note_answer();
+                }
+                if let Err(failure) = outcome {
+                    state.failure.get_or_insert(format!("{:#}", failure.cause()));
+                }
+            }
         }
-        let Setup { endpoint, settings, cx, .. } = &self.setup;
-        let patience = LEAST_CONFLICT_TIME.max(endpoint.timeout.0.saturating_mul(CONFLICT_TIMEOUTS));
-        if is_in_doubt || state.first_conflict_at.get_or_insert_with(Instant::now).elapsed() < patience {
-            return Err(Failure::Away(conflict));
-        }
-        if settings.skips_refused() {
-            return Err(Failure::Refused(conflict));
-        }
-        Err(Failure::Fatal(anyhow!(
-            "for {} s {} has not taken a request that an earlier run may have sent: {conflict:#}\n  Nothing is \
-             lost. If it is still at work on that, run again later. If it refuses records so, skip them with \
-             `sinks.{}.on_refusal = \"skip\"`.",
-            patience.as_secs(),
-            endpoint.describe(),
-            cx.name
-        )))
+        false
     }
 
-    /// Has a request sent again after a back-off, or after the `pause` that the server asks for if that is longer.
-    fn retry(
+    /// Sends nothing for a back-off, or for the `pause` that the server asks for if that is longer.
+    fn back_off(
         self: &Arc<Self>,
-        state: &mut State,
+        state: &mut State<W>,
         id: u64,
         error: &anyhow::Error,
         sent_at: Instant,
@@ -249,7 +220,7 @@ impl Shared {
             state.failing_since = now;
         }
         state.failing.insert(id);
-        state.queue.put_back(id);
+        state.work.put_back(id);
         if state.backed_off_at.is_none_or(|at| at < sent_at) {
             state.backed_off_at = Some(now);
             state.concurrency.note_failure();
@@ -263,28 +234,5 @@ impl Shared {
                 shared.send_ready(&mut shared.state.lock());
             });
         }
-    }
-
-    /// Acts on a final answer.
-    fn conclude(&self, state: &mut State, id: u64, outcome: Result<(), Failure>) -> Result<()> {
-        let Setup { endpoint, settings, cx, is_logged, .. } = &self.setup;
-        let request = state.queue.get(id);
-        let numbers = request.numbers();
-        let (final_answer, result) = match outcome {
-            Ok(()) => (FinalAnswer::Done, Ok(())),
-            Err(Failure::Refused(_)) if request.records.len() > 1 => (FinalAnswer::Refused, Ok(())),
-            Err(Failure::Refused(why)) => {
-                let skipped = settings.skip(cx, &endpoint.describe(), &request.records[0].json, &why);
-                (if skipped.is_ok() { FinalAnswer::Done } else { FinalAnswer::Refused }, skipped)
-            }
-            Err(failure) => return Err(failure.into_error()),
-        };
-        match final_answer {
-            FinalAnswer::Done => state.queue.finish(id),
-            FinalAnswer::Refused if result.is_ok() && !is_logged => state.queue.halve(id),
-            FinalAnswer::Refused => {}
-        }
-        state.final_answers.extend(is_logged.then_some((numbers, final_answer)));
-        result
     }
 }
