@@ -34,7 +34,7 @@ impl Lowering<'_> {
         if left.stamp(time).at(span)? == Time::Processing {
             return Err(Error::unsupported(
                 span,
-                "`FOR SYSTEM_TIME AS OF` processing time, but for a `jdbc` table,",
+                "`FOR SYSTEM_TIME AS OF` processing time, but for a `jdbc` or `http` table,",
             ));
         }
         self.reads_versions = true;
@@ -78,13 +78,14 @@ impl Lowering<'_> {
         let span = rel.span;
         let mut keys = Vec::new();
         for pair in std::mem::take(&mut conditions.keys) {
-            match ids
-                .iter()
-                .position(|&id| pair[1].kind == Kind::Column(id))
-                .filter(|_| !conditions.nulls_match)
-            {
-                Some(place) => keys.push((place, record.key(&pair[0]).at(span)?)),
-                None => conditions.rest.push(conditions.equality(pair).at(span)?),
+            let place = ids.iter().position(|&id| pair[1].kind == Kind::Column(id));
+            let place =
+                place.filter(|_| !conditions.nulls_match && !keys.iter().any(|(at, _)| place == Some(*at)));
+            if let Some(place) = place {
+                keys.push((place, record.key(&pair[0]).at(span)?));
+            }
+            if place.is_none() || table.may_ignore_keys() {
+                conditions.rest.push(conditions.equality(pair).at(span)?);
             }
         }
         if keys.is_empty() {

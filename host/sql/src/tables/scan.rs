@@ -70,7 +70,12 @@ impl Table {
 
     /// Whether a join with `FOR SYSTEM_TIME AS OF` asks it for each key.
     pub fn is_lookup(&self) -> bool {
-        self.properties.get("connector").is_some_and(|connector| connector.value == "jdbc")
+        self.properties.get("connector").is_some_and(|connector| matches!(&*connector.value, "jdbc" | "http"))
+    }
+
+    /// Whether such a join must still compare the keys of what it finds.
+    pub fn may_ignore_keys(&self) -> bool {
+        self.connector().is_ok_and(|connector| connector.may_ignore_keys)
     }
 
     /// Adds the operator `name`, which puts the row that matches each record of `input` in its field `into`. Each of

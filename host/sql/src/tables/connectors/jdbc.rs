@@ -1,13 +1,12 @@
 //! `jdbc` for PostgreSQL: the `postgres` source and sink, and the lookup.
 
 use wasmill_core::plan::Role;
-use wasmill_core::time::Millis;
 
 use super::{Changes, Connector, Field, Found, Sink, Source, Table, Written};
 use crate::error::{Error, Result};
 use crate::graph::{self, Node};
 use crate::scalar::{Decoding, Encoding};
-use crate::script::{parse_duration, parse_flag};
+use crate::script::parse_duration;
 use crate::tables::{Column, names};
 
 pub const JDBC: Connector = Connector {
@@ -101,20 +100,9 @@ fn read(table: &Table) -> Result<Source> {
 }
 
 fn look_up(table: &Table, node: &mut Node, keys: &[(usize, String)], into: &str) -> Result<Found> {
-    let key = keys.iter().map(|(at, field)| match &table.columns[*at] {
-        column if column.is_written() => Ok((folded(&column.name), field.as_str().into())),
-        column => Err(Error::unsupported(column.span, "a lookup by a computed column")),
-    });
-    node.set("key", graph::table(key.collect::<Result<Vec<_>>>()?));
-
-    let properties = &table.properties;
-    let ttl = match properties.word("lookup.cache", &[("NONE", false), ("PARTIAL", true)])? {
-        true => &properties.required("lookup.partial-cache.expire-after-write")?.key,
-        false => "lookup.cache.ttl",
-    };
-    node.set("cache.ttl", properties.parse(ttl, parse_duration)?.unwrap_or(Millis(0)));
-    for option in ["lookup.cache.caching-missing-key", "lookup.partial-cache.cache-missing-key"] {
-        properties.parse(option, parse_flag)?.into_iter().for_each(|misses| node.set("cache.misses", misses));
-    }
+    let key =
+        table.key_columns(keys)?.into_iter().map(|(column, field)| (folded(&column.name), field.into()));
+    node.set("key", graph::table(key));
+    table.set_cache(node)?;
     select(table, node, &format!("{into}."))
 }

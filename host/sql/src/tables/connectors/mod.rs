@@ -2,8 +2,10 @@
 
 mod datagen;
 mod filesystem;
+mod http;
 mod jdbc;
 mod kafka;
+mod lookup;
 mod print;
 
 use indexmap::IndexMap;
@@ -17,11 +19,12 @@ use crate::graph::Node;
 use crate::scalar::{Decoding, Expr, Type};
 use crate::script::{Property, parse_flag};
 
-const CONNECTORS: [&Connector; 7] = [
+const CONNECTORS: [&Connector; 8] = [
     &filesystem::FILESYSTEM,
     &kafka::KAFKA,
     &kafka::UPSERT_KAFKA,
     &jdbc::JDBC,
+    &http::HTTP,
     &datagen::DATAGEN,
     &print::PRINT,
     &print::BLACKHOLE,
@@ -39,6 +42,8 @@ pub struct Connector {
     pub read: Option<fn(&Table) -> Result<Source>>,
     pub write: Option<fn(&Table, &Written<'_>) -> Result<Sink>>,
     pub look_up: Option<LookUp>,
+    /// Whether a lookup may find a row that has another key, so that the join must compare the keys itself.
+    pub may_ignore_keys: bool,
 }
 
 /// Completes the node of [`Table::lookup`], given its `keys` and its `into`.
@@ -56,6 +61,7 @@ impl Connector {
             read: None,
             write: None,
             look_up: None,
+            may_ignore_keys: false,
         }
     }
 }
