@@ -19,11 +19,11 @@ fn in_keyspace(url: &str, prefix: &str) -> String {
     format!("url = '{url}'\nkey = '{prefix}:{{id}}'\ntimeout = '2m'")
 }
 
-fn ids(ids: impl IntoIterator<Item = usize>) -> Vec<Value> {
+pub fn ids(ids: impl IntoIterator<Item = usize>) -> Vec<Value> {
     ids.into_iter().map(|id| json!({ "id": id })).collect()
 }
 
-fn found(rows: &[Value]) -> Vec<Value> {
+pub fn found(rows: &[Value]) -> Vec<Value> {
     rows.iter().map(|row| row["out"].clone()).collect()
 }
 

@@ -1,10 +1,13 @@
-//! The sinks and lookups of PostgreSQL, Redis, Ignite and webhooks, against real servers.
+//! The sinks and lookups of PostgreSQL, Redis, Ignite, HBase, Hazelcast and HTTP, against real servers.
 
 mod append;
 mod database;
 mod deletes;
 mod environment;
 mod faults;
+mod http_lookup;
+mod http_sql;
+mod http_stores;
 mod jobs;
 mod keyspace;
 mod latency;
@@ -18,3 +21,4 @@ mod values;
 mod webhook;
 mod webhook_concurrency;
 mod webhook_crashes;
+mod webhook_urls;

@@ -133,7 +133,7 @@ fn mistakes_in_the_manifest_are_all_shown_with_no_server() {
         "did you mean `method`?",
         "expected https://",
         "`X-Key` must be text with no line break",
-        "`Idempotency-Key` is set by the sink",
+        "`Idempotency-Key` is set by wasmill",
     ]);
     assert_keeps_secret(&project, &outcome);
 }
