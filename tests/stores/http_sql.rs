@@ -81,15 +81,31 @@ fn a_join_sends_its_keys_and_holds_whatever_the_service_makes_of_them() {
 }
 
 #[test]
+fn a_literal_is_part_of_the_key_and_an_answer_without_the_key_is_no_cause_for_a_warning() {
+    let server = Receiver::answering(|_, _| Some(answer("200 OK", r#"{"name":"gold"}"#)));
+    for join in ["JOIN", "LEFT JOIN"] {
+        let script = format!(
+            "CREATE TABLE cards (id STRING, kind STRING, name STRING) WITH (HTTP, 'url' = 'ORIGIN/{{kind}}/{{id}}');
+             SELECT c.* FROM payments {join} cards FOR SYSTEM_TIME AS OF p AS c ON c.id = card AND c.kind = 'debit'"
+        );
+        let outcome = run(&server, &[Some("7")], &script).succeeds();
+        assert_eq!(outcome.rows(), [json!({ "id": "7", "kind": "debit", "name": "gold" })]);
+        assert!(!outcome.stderr.contains("warning"), "{}", outcome.stderr);
+    }
+    assert!(server.requests().iter().all(|request| request.target() == ("GET", "/debit/7")));
+}
+
+#[test]
 fn a_join_that_cannot_fill_the_url_or_gets_no_object_fails() {
     let server = Receiver::answering(|_, _| Some(answer("200 OK", r#"[{"name":"a"},{"name":"b"}]"#)));
     let script = |column: &str| {
         format!(
-            "CREATE TABLE cards (id STRING, name STRING) WITH (HTTP, 'url' = 'ORIGIN/{{id}}');
+            "CREATE TABLE cards (id STRING, name STRING) WITH (HTTP, 'url' = 'ORIGIN/{{id}}', 'http.sink.header.K' = '{SECRET}');
              SELECT c.name FROM payments JOIN cards FOR SYSTEM_TIME AS OF p AS c ON c.{column} = card"
         )
     };
-    run(&server, &[Some("7")], &script("name")).exits(2).says(&["it has `id`"]);
+    let refused = run(&server, &[Some("7")], &script("name")).exits(2).says(&["it has `id`"]);
+    assert!(!refused.stderr.contains(SECRET), "{}", refused.stderr);
     run(&server, &[Some("7")], &script("id")).exits(1).says(&["payments.jsonl"]);
 }
 

@@ -28,6 +28,7 @@ pub struct Questions {
 }
 
 impl Questions {
+    /// With none open. Unless they `are_json`, answers are text.
     pub fn new(endpoint: Arc<Endpoint>, method: Method, are_json: bool) -> Self {
         let json = are_json.then(|| Scanner::new::<&str>(&[]));
         Self { endpoint, method, json, open: HashMap::default(), ready: BTreeSet::new(), next: 0 }

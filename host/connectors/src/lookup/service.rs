@@ -25,6 +25,7 @@ use crate::postgres::ColumnPaths;
 /// A read does no harm, so it need not start with one request as a webhook does.
 const FIRST_IN_FLIGHT: usize = 16;
 
+/// The keys of a [`Service`].
 #[derive(Setting)]
 pub struct ServiceSettings {
     #[setting(flatten)]

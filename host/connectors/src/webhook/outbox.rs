@@ -41,6 +41,7 @@ pub struct Outbox {
 }
 
 impl Outbox {
+    /// An empty one.
     pub fn new(target: Arc<Target>, settings: Settings, cx: Arc<SinkContext>, is_logged: bool) -> Self {
         let (queue, final_answers) = Default::default();
         Self { queue, final_answers, target, settings, cx, is_logged, first_conflict_at: None }

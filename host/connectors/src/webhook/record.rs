@@ -90,6 +90,7 @@ impl Decoder {
         Self { sink: sink.to_owned(), target, url_fields, order, canonical: Vec::new() }
     }
 
+    /// The record that `staged` holds.
     pub fn decode(&mut self, staged: &[u8]) -> Record {
         let (json, rest) = staged.split_at(memchr::memchr(b'\n', staged).unwrap_or(staged.len()));
         let action = match rest {

@@ -14,6 +14,7 @@ pub enum Action {
     Delete,
 }
 
+/// A record on its way to the server.
 pub struct Record {
     pub json: Vec<u8>,
     pub action: Action,

@@ -12,6 +12,7 @@ use wasmill_operators::expr::Formula;
 use super::request::{Action, Request};
 use crate::base::http::{Body, Call, Endpoint, EndpointSettings, Purpose, UrlValues};
 
+/// The keys of a [`Target`].
 #[derive(Setting)]
 pub struct TargetSettings {
     #[setting(flatten)]

@@ -77,6 +77,9 @@ impl Lowering<'_> {
     ) -> Result<Stream> {
         let span = rel.span;
         let mut keys = Vec::new();
+        // A service may need a column that is set equal to a constant, too.
+        let constants = conditions.rest.iter().filter(|_| table.may_ignore_keys());
+        let constants = Vec::from_iter(constants.filter_map(|condition| constant_key(condition, ids)));
         for pair in std::mem::take(&mut conditions.keys) {
             let place = ids.iter().position(|&id| pair[1].kind == Kind::Column(id));
             let place =
@@ -86,6 +89,11 @@ impl Lowering<'_> {
             }
             if place.is_none() || table.may_ignore_keys() {
                 conditions.rest.push(conditions.equality(pair).at(span)?);
+            }
+        }
+        for (place, constant) in constants {
+            if keys.iter().all(|(at, _)| *at != place) {
+                keys.push((place, record.key(&constant).at(span)?));
             }
         }
         if keys.is_empty() {
@@ -113,6 +121,13 @@ impl Lowering<'_> {
         }
         Ok(stream)
     }
+}
+
+/// The place among `ids` of the column that `condition` sets equal to a literal, and that literal.
+fn constant_key(condition: &Expr, ids: &[ColumnId]) -> Option<(usize, Expr)> {
+    let Kind::Call("=", sides) = &condition.kind else { return None };
+    let place = ids.iter().position(|&id| sides.iter().any(|side| side.kind == Kind::Column(id)))?;
+    Some((place, sides.iter().find(|side| matches!(side.kind, Kind::Literal(_)))?.clone()))
 }
 
 impl Conditions {

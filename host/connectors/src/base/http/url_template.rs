@@ -65,7 +65,7 @@ impl UrlTemplate {
         !self.paths.is_empty()
     }
 
-    /// Has each field be read from another path.
+    /// Those paths, for a caller that reads the fields from others.
     pub fn paths_mut(&mut self) -> &mut [String] {
         &mut self.paths
     }

@@ -6,7 +6,7 @@ use wasmill_core::time::Millis;
 use super::{Connector, Field, Found, Sink, Table, Written};
 use crate::error::{At, Error, Result};
 use crate::graph::{self, Node};
-use crate::scalar::{Expr, Type};
+use crate::scalar::{Decoding, Expr, Type};
 use crate::script::parse_duration;
 use crate::tables::formats::{Format, Kind};
 use crate::tables::{Column, names};
@@ -117,17 +117,24 @@ fn look_up(table: &Table, node: &mut Node, keys: &[(usize, String)], into: &str)
 
     let columns = table.physical();
     let row = Type::Row(columns.iter().map(|column| (column.name.clone(), column.ty.clone())).collect());
-    let answer = Expr::decode(into, &row, format(table)?.decoding()?);
-    let value = |column: &Column| {
-        let value = answer.clone().member(&column.name)?;
-        let Some((_, field)) = keys.iter().find(|(key, _)| key.name == column.name) else { return Ok(value) };
-        // An answer need not repeat the key that it was asked for.
-        let is_miss = Expr::call("IS NULL", vec![Expr::field(into, row.clone())])?;
-        let key = Expr::call("COALESCE", vec![value, Expr::field(field, column.ty.clone())])?;
-        Expr::call("CASE", vec![is_miss, Expr::null(column.ty.clone()), key])
-    };
+    let decoding = format(table)?.decoding()?;
     let field = |column: &&Column| {
-        Ok((column.name.clone(), Field { value: value(column).at(column.span)?, path: None }))
+        let value = match keys.iter().find(|(key, _)| key.name == column.name) {
+            Some((_, field)) => key_of_answer(column, field, into, decoding),
+            None => Expr::decode(into, &row, decoding).member(&column.name),
+        };
+        Ok((column.name.clone(), Field { value: value.at(column.span)?, path: None }))
     };
     columns.iter().map(field).collect()
+}
+
+/// A column of the key. An answer need not repeat it, and then has the value that was asked for, from `field`.
+fn key_of_answer(column: &Column, field: &str, into: &str, decoding: Decoding) -> Result<Expr, String> {
+    let row = Type::Row(vec![(column.name.clone(), column.ty.clone())]);
+    let is_miss = Expr::call("IS NULL", vec![Expr::field(into, row.clone())])?;
+    let unless_miss =
+        |value: Expr| Expr::call("CASE", vec![is_miss.clone(), Expr::null(value.ty.clone()), value]);
+    // Read through a `CASE`, the member is no field that the job expects, and would warn of.
+    let repeated = unless_miss(Expr::decode(into, &row, decoding))?.member(&column.name)?;
+    Expr::call("COALESCE", vec![repeated, unless_miss(Expr::field(field, column.ty.clone()))?])
 }
