@@ -96,11 +96,14 @@ impl Define for Settings {
         } else if start == Start::Group && group.is_none() {
             table.problem("start", "needs `group`, whose offsets it starts at");
         }
-        shape.resuming = Some(match resume {
-            Some(false) => Resuming::Waived,
-            None if group.is_none() => Resuming::Expected,
-            _ => Resuming::Required,
-        });
+        // A script's table resumes if the job has checkpoints, and is not refused if it has none.
+        let may_start_anew = table.planned::<String>("may_start_anew").is_some();
+        shape.resuming = match resume {
+            Some(false) => Some(Resuming::Waived),
+            None if may_start_anew => None,
+            None if group.is_none() => Some(Resuming::Expected),
+            _ => Some(Resuming::Required),
+        };
         let spec = Arc::new(Spec {
             decoding: Arc::new(decoding.define(table, shape)?),
             name: table.name().to_owned(),

@@ -6,7 +6,7 @@ use wasmill_core::time::{RECORD_TIMES, rfc3339};
 
 use super::{KEY, Layout, client, is_upsert, metadata_field};
 use crate::error::{At, Result};
-use crate::graph::Node;
+use crate::graph::{Node, Setting};
 use crate::scalar::{Decoding, Type};
 use crate::script::count;
 use crate::tables::connectors::{Changes, Field, Found, Source};
@@ -20,7 +20,7 @@ pub fn read(table: &Table) -> Result<Source> {
         .with("topic", topic.value.split(';').map(|name| topic.written(name.trim())).collect_vec())
         .with("start", start(table)?)
         // As in Flink, a job with no checkpoints to resume from begins at its start mode each time.
-        .with("resume", false);
+        .with("may_start_anew", Setting::Fixed(String::new()));
     properties.get("properties.group.id").into_iter().for_each(|group| node.set("group", group));
     let is_bounded =
         properties.word("scan.bounded.mode", &[("unbounded", false), ("latest-offset", true)])?;
