@@ -1,8 +1,10 @@
 //! Files, pipes and sockets as people really have them, and the files that sinks write.
 
 mod arrow;
+mod avro;
 mod changelogs;
 mod columns;
+mod debezium;
 mod faults;
 mod folders;
 mod following;
@@ -13,6 +15,7 @@ mod logs;
 mod merging;
 mod pairings;
 mod parquet;
+mod protobuf;
 mod sinks;
 mod sources;
 mod sql;

@@ -8,10 +8,9 @@ use crate::{copying, numbered, printing};
 fn a_pairing_that_cannot_work_is_refused_with_its_reason() {
     let kafka = "type = 'kafka', brokers = '127.0.0.1:1', topic = 't'";
     let parquet = "Parquet is a format of whole files";
-    let avro = "only a `kafka` source reads it";
     for (source, reason) in [
         ("type = 'socket', listen = '127.0.0.1:0', format = 'parquet'", parquet),
-        ("type = 'stdin', format = 'avro'", avro),
+        ("type = 'stdin', format = 'avro', schema = '\"int\"'", "an Avro file has its own"),
         ("type = 'stdin', format = 'raw', changelog = true", "a raw value has no field to mark it"),
         (&format!("{kafka}, format = 'parquet'"), parquet),
         (&format!("{kafka}, format = 'csv'"), "name its cells with `header"),
@@ -22,7 +21,9 @@ fn a_pairing_that_cannot_work_is_refused_with_its_reason() {
     }
     for (sink, reason) in [
         ("type = 'stdout', format = 'parquet'", parquet),
-        ("type = 'file', path = 'out', format = 'avro'", avro),
+        ("type = 'file', path = 'out', format = 'avro'", "Avro needs `schema"),
+        ("type = 'stdout', format = 'avro', schema = '\"int\"'", "retractions"),
+        (&format!("{kafka}, format = 'debezium-json', key = 'id', tombstones = true"), "a form of its own"),
         (&format!("{kafka}, format = 'parquet'"), parquet),
         (&format!("{kafka}, format = 'csv'"), "the order of its cells with `columns"),
         ("type = 'file', path = 'out', format = 'lines'", "retractions"),

@@ -2,12 +2,14 @@
 
 mod avro;
 mod cluster;
+mod debezium;
 mod deletes;
 mod exactly_once;
 mod exit;
 mod formats;
 mod identity;
 mod mistakes;
+mod schemas;
 mod sink;
 mod source;
 mod sql;

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::LazyLock;
 
+use wasmill_tests::peer::with_schemas;
 use wasmill_tests::{Job, Outcome, Project, Value, guest, json};
 
 use crate::{CheckResult, check_result};
@@ -106,7 +107,7 @@ impl Completed {
         if manifest.get("sinks").is_none() {
             manifest["sinks"]["stand_in_sink"] = json!({ "type": "stdout", "input": source });
         }
-        let project = Project::new("");
+        let project = with_schemas(Project::new(""));
         let make = |path: &str, content: &[u8]| {
             assert!(
                 Path::new(path).is_relative() && !path.contains(".."),

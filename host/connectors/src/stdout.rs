@@ -48,7 +48,11 @@ impl SinkFactory for Stdout {
                 lines: Vec::new(),
             }))
         };
-        let buffer = if content == Content::Cells { self.table.get_or_init(new).clone() } else { new() };
+        let buffer = if matches!(content, Content::Cells | Content::Binary(_)) {
+            self.table.get_or_init(new).clone()
+        } else {
+            new()
+        };
         Ok(Box::new(Writer { buffer, is_json: content == Content::Json }))
     }
 

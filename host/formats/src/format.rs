@@ -7,6 +7,7 @@ use wasmill_core::manifest::{FromManifest, Item, Json, Value, choose, schema};
 use wasmill_core::plan::Emits;
 
 use crate::read::{self, Decoder};
+use crate::schema::Language;
 use crate::write::{self, Encoder};
 use crate::{FORMATS, SharedSchema};
 
@@ -31,16 +32,25 @@ pub enum Content {
     Text,
     /// Anything. It passes through as it is, and need not be JSON.
     Bytes,
-    /// Binary values, which need the schema that they were written with.
+    /// Events in JSON, each of which changes a row.
+    Changes,
+    /// Binary datums, which need the schema that they were written with.
+    Binary(Language),
+    /// Typed columns, which the file describes.
     Typed,
 }
 
 impl Content {
+    /// What its schema is written in, if it needs one.
+    pub fn language(self) -> Option<Language> {
+        if let Self::Binary(language) = self { Some(language) } else { None }
+    }
+
     /// The form of the records that a source reads in such a format.
     pub fn emits(self) -> Emits {
         match self {
             Self::Json => Emits::UncheckedJson,
-            Self::Cells | Self::Text | Self::Typed => Emits::Json,
+            Self::Cells | Self::Text | Self::Changes | Self::Binary(_) | Self::Typed => Emits::Json,
             Self::Bytes => Emits::Bytes,
         }
     }

@@ -6,6 +6,7 @@
 
 mod avro;
 mod csv;
+mod debezium;
 mod format;
 #[cfg(test)]
 mod fuzz;
@@ -14,15 +15,26 @@ mod json_lines;
 mod lines;
 mod parquet;
 mod pattern;
+mod protobuf;
 pub mod read;
+pub mod schema;
+mod values;
 pub mod write;
 
-pub use self::avro::WriterSchema;
 pub use self::format::{Content, FILES, Format, Framing, MESSAGES, STREAMS};
 pub use self::json::JsonLines;
 pub use self::lines::LINES;
 pub use self::parquet::{SharedSchema, read_schema};
 
 /// Every format that `format` can name.
-static FORMATS: &[&Format] =
-    &[&json::JSON, &csv::CSV, &csv::TSV, &lines::LINES, &lines::RAW, &avro::AVRO, &parquet::PARQUET];
+static FORMATS: &[&Format] = &[
+    &json::JSON,
+    &csv::CSV,
+    &csv::TSV,
+    &lines::LINES,
+    &lines::RAW,
+    &debezium::DEBEZIUM,
+    &avro::AVRO,
+    &protobuf::PROTOBUF,
+    &parquet::PARQUET,
+];

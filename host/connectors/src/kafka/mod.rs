@@ -2,5 +2,6 @@
 
 #[cfg(test)]
 mod formats;
+mod registry;
 pub mod sink;
 pub mod source;

@@ -7,6 +7,9 @@ use apache_avro::validator::{
 };
 use serde_json::Value;
 
+/// The attribute that has the JSON text of a field's default, where the library does not check it.
+pub(super) const DEFAULT: &str = "uncheckedDefault";
+
 struct AnyName;
 
 impl SchemaNameValidator for AnyName {
@@ -48,8 +51,11 @@ pub(super) fn simplify(schema: &mut Value) {
         Value::Array(schemas) => schemas.iter_mut().for_each(simplify),
         Value::Object(members) => {
             let is_text = members.get("type").is_some_and(|kind| kind == "string");
+            if let Some(default) = members.remove("default") {
+                members.insert(DEFAULT.to_owned(), default.to_string().into());
+            }
             members.retain(|name, value| match name.as_str() {
-                "default" | "aliases" | "doc" | "order" => false,
+                "aliases" | "doc" | "order" => false,
                 // A `uuid` is passed on as the text that it is.
                 "logicalType" => value.is_string() && !is_text,
                 _ => true,

@@ -10,7 +10,7 @@ use apache_avro::types::Value;
 use wasmill_core::json::{label, write_string};
 use wasmill_core::limits::MAX_RECORD_BYTES;
 
-use super::Whole;
+use super::decode::Whole;
 use crate::read::oversized;
 
 /// Appends the JSON of a value that has this schema.

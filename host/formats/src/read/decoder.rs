@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::columns::Type;
 use super::cursor::Cursor;
 use super::{Layout, Settings};
-use crate::WriterSchema;
+use crate::schema::WriterSchema;
 
 /// Takes a record, or says why the message that it came from is bad.
 pub type Emit<'a> = &'a mut dyn FnMut(&[u8]) -> Result<(), String>;
@@ -22,7 +22,7 @@ pub trait Decoder: Send {
     /// Decodes the whole records at the cursor. Whatever a reader that resumes there needs to know goes in `layout`.
     fn decode_stream(&mut self, layout: &mut Layout, cursor: &mut Cursor<'_>) -> Result<()>;
 
-    /// Hands the record of a message to `emit`, or says why the message is bad.
+    /// Hands the records of a message to `emit`, or says why the message is bad.
     fn decode_message(&mut self, message: Message<'_>, emit: Emit<'_>) -> Result<(), String>;
 
     /// The columns that are known before any input, each with its type if that is given.
@@ -66,8 +66,8 @@ impl MessageReader {
         Self { decoder: settings.format_or_json().decoder(&settings), settings, record: Vec::new() }
     }
 
-    /// Hands the record in a message's `bytes` to `emit`, or says why the message is bad. A format with
-    /// [`Content::Typed`](crate::Content::Typed) needs the `schema` that the message names.
+    /// Hands the records in a message's `bytes` to `emit`, or says why the message is bad. `schema` is the one that
+    /// the message names in a registry.
     #[inline]
     pub fn read(
         &mut self,

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Format, csv, json, lines, pattern};
+use crate::{Format, avro, csv, debezium, json, lines, pattern, protobuf};
 
 /// The start of the text has a checksum of its own, which tells inputs apart without reading them.
 const HEAD: u64 = 4 << 10;
@@ -36,6 +36,14 @@ pub enum Layout {
     /// Lines that a `pattern` cuts into fields.
     Log(pattern::Newest),
     Raw,
+    /// Lines that are change events.
+    Debezium,
+    Avro(avro::Position),
+    /// Messages that each follow their length.
+    Protobuf {
+        /// What is left of one that was refused for its size.
+        skipping: u64,
+    },
 }
 
 impl Layout {
@@ -46,6 +54,9 @@ impl Layout {
             Self::JsonLines | Self::JsonValues(_) => &json::JSON,
             Self::Csv(_) | Self::UnquotedCsv(_) => &csv::CSV,
             Self::Raw => &lines::RAW,
+            Self::Debezium => &debezium::DEBEZIUM,
+            Self::Avro(_) => &avro::AVRO,
+            Self::Protobuf { .. } => &protobuf::PROTOBUF,
         }
     }
 }

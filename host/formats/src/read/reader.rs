@@ -71,7 +71,11 @@ impl RecordReader {
     /// Reads `bytes` from their start.
     pub fn new(bytes: Bytes, format: &'static Format, settings: Arc<Settings>) -> Self {
         Self {
-            input: Text::new(bytes, settings.encoding),
+            input: if format.content.language().is_some() {
+                Text::binary(bytes)
+            } else {
+                Text::new(bytes, settings.encoding)
+            },
             format,
             decoder: format.decoder(&settings),
             settings,
@@ -305,15 +309,17 @@ impl RecordReader {
     /// Decides the layout if the text allows. That waits for a whole sample unless the input is dry,
     /// so for a given file the answer does not depend on how it was read.
     fn detect(&mut self, is_dry: bool, ended: bool) -> Result<()> {
+        let is_text = self.format.content.language().is_none();
         // There may be gigabytes of these.
-        let (padding, text) = self.buffer[self.start..self.end].split_at(zeros(self.unread()));
+        let padding = if is_text { zeros(self.unread()) } else { 0 };
+        let (padding, text) = self.buffer[self.start..self.end].split_at(padding);
         self.progress.advance(padding);
         self.progress.plain = self.input.is_plain();
         self.start += padding.len();
         let is_whole = ended || text.len() > SAMPLE;
         let is_blank =
             text.len() <= SAMPLE && text.strip_prefix(MARK).unwrap_or(text).trim_ascii().is_empty();
-        if is_blank || !(is_whole || is_dry) {
+        if is_text && (is_blank || !(is_whole || is_dry)) {
             return Ok(());
         }
         let sample = &text[..text.len().min(SAMPLE)];
@@ -367,7 +373,7 @@ impl RecordReader {
         self.decoder.decode_stream(layout, &mut cursor)?;
         let taken = &text[..text.len() - cursor.text.len()];
         if let Some(&last) = taken.last() {
-            let by_line = self.format.content != Content::Json;
+            let by_line = !matches!(self.format.content, Content::Json | Content::Binary(_));
             progress.unterminated = by_line && last != newline && !cursor.skipping && cursor.text.is_empty();
         }
         progress.newlines = cursor.origin.position - 1;

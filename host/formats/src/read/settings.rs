@@ -9,13 +9,14 @@ use anyhow::Result;
 use encoding_rs::Encoding;
 use wasmill_core::column::{ColumnType, ColumnTypes};
 use wasmill_core::manifest::{FromManifest, Item, Positive, Setting, Table};
-use wasmill_core::plan::{Marks, Shape, Wanted};
+use wasmill_core::plan::{Marks, Retractions, Shape, Wanted};
 
 use super::columns::{self, Columns, TypeInference};
 use super::{Bytes, RecordReader};
 use crate::format::Chosen;
 use crate::pattern::Pattern;
-use crate::{Content, Format, Framing, MESSAGES, csv, json, lines};
+use crate::schema::{DeclaredSchema, Language, SchemaKeys};
+use crate::{Content, Format, Framing, MESSAGES, csv, debezium, json, lines, protobuf};
 
 /// The sample of a source's files: each gives half of what is left of this, and at least one read.
 const SAMPLE_BYTES: u64 = 32 << 20;
@@ -38,6 +39,13 @@ impl<const FRAMING: Framing> StreamFormat<FRAMING> {
     pub fn define(mut self, implied: Option<Content>, table: &Table<'_>, shape: &mut Shape) -> Arc<Settings> {
         self.settings.csv.header_line = self.header_line.map(|Positive(line)| line as u64);
         self.settings.choose(self.format.map(|Chosen(format)| format), implied, &["header_line"], table);
+        match &self.settings.schema {
+            Some(schema) if schema.language == Language::Protobuf => schema.require("", false, table),
+            Some(_) if table.has("schema") => {
+                table.problem("schema", "an Avro file has its own; leave it out")
+            }
+            _ => {}
+        }
         self.settings.fill_shape(table, shape);
         Arc::new(self.settings)
     }
@@ -62,8 +70,7 @@ impl MessageFormat {
             Content::Cells if !table.has("header") => {
                 table.problem("format", "a message has no header, so name its cells with `header = [\"…\"]`");
             }
-            Content::Typed if table.has("encoding") => table.problem("encoding", "it applies only to text"),
-            _ => {}
+            _ => settings.schema.iter().for_each(|schema| schema.require("", true, table)),
         }
         Some(Arc::new(settings))
     }
@@ -85,6 +92,17 @@ pub struct Settings {
     pub(crate) csv: csv::Settings,
     #[setting(flatten)]
     pub(crate) columns: Columns,
+    #[setting(flatten)]
+    schema_keys: SchemaKeys,
+    /// The schema of a binary format.
+    #[setting(skip)]
+    pub schema: Option<DeclaredSchema>,
+    /// For Protobuf: how its values are read.
+    #[setting(table)]
+    protobuf: protobuf::Options,
+    /// For `debezium-json`: how its events are read.
+    #[setting(table)]
+    pub(crate) debezium: debezium::Settings,
     /// Whether files were sampled, in this run or in the one that was restored.
     #[setting(skip)]
     is_sampled: AtomicBool,
@@ -115,17 +133,32 @@ impl Settings {
             }
         }
         self.pattern.iter().for_each(|pattern| pattern.check(&self.columns, table));
+        let content = self.format_or_json().content;
+        for (key, name) in [("protobuf", "protobuf"), ("debezium", "debezium-json")] {
+            if table.has(key) && self.format_or_json().names != [name] {
+                table.problem(key, format!("it applies only to `format = \"{name}\"`"));
+            }
+        }
+        if content.language().is_some() && table.has("encoding") {
+            table.problem("encoding", "it applies only to text");
+        }
+        let schema = std::mem::take(&mut self.schema_keys).load(content.language(), "", table);
+        self.schema = schema.map(|schema| schema.with_options(std::mem::take(&mut self.protobuf)));
     }
 
     /// Says in `shape` what kind of records the format gives.
     pub fn fill_shape(&self, table: &Table<'_>, shape: &mut Shape) {
         let content = self.format_or_json().content;
         shape.emits = content.emits();
+        self.debezium.graph_context.get_or_init(|| shape.graph_context.clone());
         match (content, &shape.marks) {
             (Content::Bytes, Marks::Retractions) => {
                 table.problem("changelog", "a raw value has no field to mark it; choose another `format`");
             }
             (Content::Bytes, _) => shape.marks = Marks::Data,
+            (Content::Changes, Marks::Undeclared) => {
+                (shape.marks, shape.retractions) = (Marks::Retractions, Retractions::Emits);
+            }
             _ => {}
         }
     }

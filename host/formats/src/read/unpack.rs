@@ -22,11 +22,25 @@ pub struct Text {
     head: Option<Vec<u8>>,
     compressed: bool,
     transcoded: bool,
+    /// Whether it is no text, so that it is only decompressed.
+    is_binary: bool,
 }
 
 impl Text {
     pub fn new(bytes: Bytes, encoding: Option<&'static Encoding>) -> Self {
-        Self { bytes, encoding, head: Some(Vec::new()), compressed: false, transcoded: false }
+        Self {
+            bytes,
+            encoding,
+            head: Some(Vec::new()),
+            compressed: false,
+            transcoded: false,
+            is_binary: false,
+        }
+    }
+
+    /// The bytes of a binary format.
+    pub fn binary(bytes: Bytes) -> Self {
+        Self { is_binary: true, ..Self::new(bytes, None) }
     }
 
     /// Text that is known to need no unpacking.
@@ -47,6 +61,7 @@ impl Text {
     fn recognise(&mut self) -> io::Result<()> {
         let Some(head) = &mut self.head else { return Ok(()) };
         let is_enough = |head: &[u8]| match head {
+            [first, ..] if self.is_binary && ![0x1f, 0x28].contains(first) => true,
             // A short line from a live input must not wait for the next.
             [1..0x80, b'\n'] => self.encoding.is_none(),
             [1..0x80, 1..0x80, b'\n'] => true,
@@ -59,7 +74,7 @@ impl Text {
         while !is_enough(head) && self.bytes.read(&mut byte)? > 0 {
             head.extend(byte);
         }
-        if let Some(kind) = unreadable(head, self.encoding.is_some()) {
+        if let Some(kind) = unreadable(head, self.encoding.is_some()).filter(|_| !self.is_binary) {
             return Err(io::Error::new(io::ErrorKind::Unsupported, kind));
         }
         let head = self.head.take().unwrap_or_default();
@@ -75,7 +90,7 @@ impl Text {
             }
             _ => {}
         }
-        let marked = Encoding::for_bom(&head).map(|(encoding, _)| encoding);
+        let marked = Encoding::for_bom(&head).filter(|_| !self.is_binary).map(|(encoding, _)| encoding);
         let encoding = marked.or(self.encoding).filter(|&encoding| encoding != UTF_8);
         self.transcoded = encoding.is_some();
         self.bytes = match encoding {

@@ -10,6 +10,7 @@ pub(crate) mod packed;
 pub(crate) mod rows;
 pub(crate) mod schema;
 mod settings;
+pub(crate) mod slots;
 pub(crate) mod times;
 
 use std::borrow::Cow;

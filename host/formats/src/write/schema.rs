@@ -82,6 +82,20 @@ impl Misfit {
         self
     }
 
+    /// The same misfit, with the reason for its problem.
+    pub fn because(mut self, cause: &str) -> Self {
+        self.problem = format!("{}: {cause}", self.problem);
+        self
+    }
+
+    /// The cause of a bad record in a format whose schema has fields.
+    pub fn of_field(&self) -> String {
+        match &*self.path {
+            "" => format!("the value {}", self.problem),
+            path => format!("the field `{}` {}", excerpt(path.as_bytes()), self.problem),
+        }
+    }
+
     /// The cause of a bad record, where `columns` can still change the column's type.
     pub fn with_advice(self) -> String {
         format!("{self}; in `columns`, the type \"text\" takes any value")
@@ -95,9 +109,9 @@ impl fmt::Display for Misfit {
 }
 
 /// Calls `visit` on each member of an object until one is a misfit.
-pub fn try_members(
-    object: &[u8],
-    mut visit: impl FnMut(&str, &[u8]) -> Result<(), Misfit>,
+pub fn try_members<'a>(
+    object: &'a [u8],
+    mut visit: impl FnMut(&str, &'a [u8]) -> Result<(), Misfit>,
 ) -> Result<(), Misfit> {
     json::try_members(object, |name, value, _| {
         let name = String::from_utf8_lossy(name);
@@ -106,7 +120,10 @@ pub fn try_members(
 }
 
 /// Calls `visit` on each element of an array until one is a misfit.
-pub fn try_elements(array: &[u8], mut visit: impl FnMut(&[u8]) -> Result<(), Misfit>) -> Result<(), Misfit> {
+pub fn try_elements<'a>(
+    array: &'a [u8],
+    mut visit: impl FnMut(&'a [u8]) -> Result<(), Misfit>,
+) -> Result<(), Misfit> {
     let mut misfit = None;
     _ = elements(array, |value| misfit = misfit.take().or_else(|| visit(value).err()));
     misfit.map_or(Ok(()), Err)

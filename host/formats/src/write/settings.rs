@@ -10,7 +10,8 @@ use wasmill_core::retraction;
 use super::omit::Omitting;
 use super::{Encoder, Schema};
 use crate::format::Chosen;
-use crate::{Content, FILES, Format, Framing, MESSAGES, SharedSchema, csv, json};
+use crate::schema::{DeclaredSchema, SchemaKeys};
+use crate::{Content, FILES, Format, Framing, MESSAGES, SharedSchema, csv, debezium, json};
 
 /// The format of a sink whose transport has this framing.
 #[derive(Setting)]
@@ -24,15 +25,22 @@ pub struct FormatSettings<const FRAMING: Framing> {
     omit: Vec<String>,
     #[setting(flatten)]
     csv: csv::Style,
+    #[setting(flatten)]
+    schema: SchemaKeys,
 }
 
 impl<const FRAMING: Framing> FormatSettings<FRAMING> {
     /// Reports the keys that do not go together, and says in `shape` what the format needs of its input.
     pub fn define(self, table: &Table<'_>, shape: &mut Shape) -> Settings {
-        let Self { format, columns, omit, mut csv } = self;
+        let Self { format, columns, omit, mut csv, schema } = self;
         let is_known = format.is_some() || !table.has("format");
         let format = format.map_or(&json::JSON, |Chosen(format)| format);
-        if is_known && !columns.is_empty() && !matches!(format.content, Content::Cells | Content::Typed) {
+        if format.content == Content::Changes {
+            debezium::check_columns(&columns, table);
+        } else if is_known
+            && !columns.is_empty()
+            && !matches!(format.content, Content::Cells | Content::Typed)
+        {
             let others = if FRAMING == FILES { " and `format = \"parquet\"`" } else { "" };
             table.problem("columns", format!("it applies only to `format = \"csv\"`{others}"));
         }
@@ -48,10 +56,21 @@ impl<const FRAMING: Framing> FormatSettings<FRAMING> {
         for column in columns.iter().filter(|column| column.name != retraction::FIELD) {
             shape.inputs[0].field(&column.name);
         }
-        if matches!(format.content, Content::Text | Content::Bytes) {
+        if matches!(format.content, Content::Text | Content::Bytes | Content::Binary(_)) {
             shape.retractions = Retractions::Refuses;
         }
-        Settings { format, sink: table.name().to_owned(), columns, omit, csv, upstream: OnceLock::new() }
+        let schema =
+            is_known.then(|| schema.load(format.content.language(), "", table)).flatten().map(Arc::new);
+        schema.iter().for_each(|schema| schema.require("", FRAMING == MESSAGES, table));
+        Settings {
+            format,
+            sink: table.name().to_owned(),
+            columns,
+            omit,
+            csv,
+            schema,
+            upstream: OnceLock::new(),
+        }
     }
 }
 
@@ -63,6 +82,8 @@ pub struct Settings {
     pub(crate) columns: Vec<Column>,
     omit: Vec<String>,
     pub(crate) csv: csv::Style,
+    /// The schema of a binary format.
+    pub schema: Option<Arc<DeclaredSchema>>,
     upstream: OnceLock<Upstream>,
 }
 

@@ -80,7 +80,8 @@ pub struct Times {
     record: Vec<u8>,
 }
 
-struct TimeParser {
+/// Reads times in the forms that their sources gave them.
+pub struct TimeParser {
     /// The field that a row's event time was read from.
     event_time: Option<String>,
     /// For each `time` upstream, its form, and the usual forms in its zone.
@@ -92,14 +93,7 @@ struct TimeParser {
 impl Times {
     /// `columns` are field paths of the type `time` or `date`.
     pub fn new(columns: Vec<Column>, upstream: &Upstream) -> Self {
-        let mut forms: Vec<_> =
-            upstream.time_formats.iter().map(|form| [form.clone(), form.usual()]).collect();
-        forms.extend(forms.is_empty().then(Default::default));
-        let reader = TimeParser {
-            event_time: upstream.event_time.clone(),
-            forms,
-            zone: upstream.zone.clone().unwrap_or(TimeZone::UTC),
-        };
+        let reader = TimeParser::new(upstream);
         let scanner = Scanner::new(&Vec::from_iter(columns.iter().map(|column| &column.name)));
         Self { columns, scanner, reader, found: Vec::new(), record: Vec::new() }
     }
@@ -138,6 +132,23 @@ impl Times {
 }
 
 impl TimeParser {
+    pub fn new(upstream: &Upstream) -> Self {
+        let mut forms: Vec<_> =
+            upstream.time_formats.iter().map(|form| [form.clone(), form.usual()]).collect();
+        forms.extend(forms.is_empty().then(Default::default));
+        Self {
+            event_time: upstream.event_time.clone(),
+            forms,
+            zone: upstream.zone.clone().unwrap_or(TimeZone::UTC),
+        }
+    }
+
+    /// The nanoseconds since 1970 that a JSON value stands for, or why it is no time.
+    pub fn instant(&mut self, value: &[u8]) -> Result<i128, String> {
+        let parsed = |time| i128::from(time) * NANOS_PER_MILLI + rest_of(value, time);
+        nanos(value).map_or_else(|| self.parse(value).map(parsed), Ok)
+    }
+
     fn write(
         &mut self,
         column: &Column,

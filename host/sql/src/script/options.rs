@@ -118,6 +118,7 @@ const TUNING: &[&str] = &[
     "table.exec.rank.topn-cache-size",
     "table.exec.sink.keyed-shuffle",
     "table.exec.sink.upsert-materialize",
+    "table.exec.source.cdc-events-duplicate",
     "table.optimizer.agg-phase-strategy",
     "table.optimizer.distinct-agg.split.bucket-num",
     "table.optimizer.distinct-agg.split.enabled",

@@ -6,13 +6,14 @@ use std::sync::{Arc, OnceLock};
 use base64::Engine;
 use serde::Deserialize;
 use wasmill_core::batch::{Row, RowKind};
-use wasmill_core::json::{self, Json, missing_field, write_canonical, write_key};
+use wasmill_core::json::{self, Json, missing_field, write_canonical, write_key, write_name};
 use wasmill_core::manifest::{Setting, Table};
 use wasmill_core::message::grouped;
 use wasmill_core::plan::{Deletes, GraphContext, Retractions, Shape, TimeUse};
 use wasmill_core::retraction;
 use wasmill_core::timestamp::TimeFormat;
 use wasmill_formats::Content;
+use wasmill_formats::schema::DeclaredSchema;
 use wasmill_formats::write::Encoder;
 use wasmill_kafka::produce::Outgoing;
 
@@ -56,6 +57,8 @@ enum MessageTime {
 /// Fields are named by their numbers in the sink's input.
 pub(super) struct MessageBuilder {
     key: Vec<(String, usize)>,
+    /// That of keys in a binary format.
+    key_schema: Option<Arc<DeclaredSchema>>,
     headers: Option<usize>,
     /// The field `_tombstone`, if tombstones are written.
     tombstone: Option<usize>,
@@ -66,7 +69,13 @@ pub(super) struct MessageBuilder {
 
 impl MessageBuilder {
     /// `content` is that of the values' format.
-    pub fn new(settings: MessageSettings, content: Content, table: &Table<'_>, shape: &mut Shape) -> Self {
+    pub fn new(
+        settings: MessageSettings,
+        content: Content,
+        key_schema: Option<Arc<DeclaredSchema>>,
+        table: &Table<'_>,
+        shape: &mut Shape,
+    ) -> Self {
         let input = &mut shape.inputs[0];
         let key: Vec<_> = settings.key.iter().map(|path| (path.clone(), input.field(path))).collect();
         let headers = settings.headers.map(|path| input.field(&path));
@@ -74,6 +83,12 @@ impl MessageBuilder {
         let tombstone = settings.tombstones.then(|| input.probe(retraction::TOMBSTONE));
         if tombstone.is_some() && key.is_empty() {
             table.problem("tombstones", "needs `key`, since a tombstone is only a key");
+        }
+        if tombstone.is_some() && content == Content::Changes {
+            table.problem("tombstones", "a change event has a form of its own for a delete; leave it out");
+        }
+        if key_schema.is_some() && key.is_empty() {
+            table.problem("key_format", "needs `key`");
         }
         input.takes_envelopes = key.is_empty() || headers.is_none();
         input.deletes = match (tombstone, key.is_empty()) {
@@ -90,7 +105,7 @@ impl MessageBuilder {
         let uses_event_time = settings.timestamp == MessageTime::Event;
         shape.time = if uses_event_time { TimeUse::Needs } else { shape.time };
         let graph_context = shape.graph_context.clone();
-        Self { key, headers, tombstone, uses_event_time, time, graph_context }
+        Self { key, key_schema, headers, tombstone, uses_event_time, time, graph_context }
     }
 
     pub fn has_key(&self) -> bool {
@@ -153,6 +168,7 @@ impl MessageBuilder {
     fn key<'a>(&self, row: Row<'a>) -> Result<Option<Bytes<'a>>, String> {
         match &self.key[..] {
             [] => Ok(None),
+            _ if let Some(schema) = &self.key_schema => self.binary_key(row, schema),
             [(path, field)] => row
                 .field(*field)
                 .map(bytes_of)
@@ -167,6 +183,29 @@ impl MessageBuilder {
                 Ok(Some(key.into()))
             }
         }
+    }
+
+    /// The datum of the key's one value, or of an object with the last name of each of its paths.
+    fn binary_key<'a>(&self, row: Row<'_>, schema: &DeclaredSchema) -> Result<Option<Bytes<'a>>, String> {
+        let value = |(path, field): &(String, usize)| {
+            row.field(*field).ok_or_else(|| format!("no key: {}", missing_field(path, row.value)))
+        };
+        let datum = match value(&self.key[0])? {
+            b"null" if self.key.len() == 1 => return Ok(None),
+            only if self.key.len() == 1 && (only.starts_with(b"{") || !schema.has_fields()) => {
+                schema.encode_json(only)
+            }
+            _ => {
+                let mut object = vec![b'{'];
+                for part in &self.key {
+                    write_name(part.0.rsplit('.').next().unwrap_or_default(), &mut object);
+                    object.extend_from_slice(value(part)?);
+                }
+                object.push(b'}');
+                schema.encode_json(&object)
+            }
+        };
+        datum.map(|datum| Some(datum.into())).map_err(|cause| format!("in its key: {cause}"))
     }
 
     fn value<'a>(&self, row: Row<'a>, values: &mut dyn Encoder) -> Result<Option<Bytes<'a>>, String> {

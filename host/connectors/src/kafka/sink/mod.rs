@@ -7,6 +7,7 @@ mod admin;
 mod connection;
 pub(super) mod marker;
 mod message;
+mod schemas;
 
 use std::sync::{Arc, OnceLock};
 
@@ -23,6 +24,7 @@ use wasmill_kafka::{BrokerSettings, Brokers, TopicName};
 use self::admin::TopicRules;
 use self::connection::KafkaConnection;
 use self::message::{MessageBuilder, MessageSettings};
+use self::schemas::{SchemaSettings, Schemas};
 use crate::base::staged::{self, Connection, LogName, RowEncoder, Target};
 
 /// What the manifest says, and what the cluster said of the topic.
@@ -33,6 +35,7 @@ struct Spec {
     transaction_prefix: String,
     format: write::Settings,
     messages: MessageBuilder,
+    schemas: Schemas,
     /// Set by the first connection.
     rules: OnceLock<TopicRules>,
 }
@@ -49,6 +52,8 @@ pub struct Settings {
     format: FormatSettings<MESSAGES>,
     #[setting(flatten)]
     messages: MessageSettings,
+    #[setting(flatten)]
+    schemas: SchemaSettings,
     /// Where the sink notes its progress. Default `TOPIC-wasmill-markers`.
     marker_topic: Option<TopicName>,
     /// Starts the transactional id.
@@ -62,9 +67,11 @@ impl Define for Settings {
     type Factory = dyn SinkFactory;
 
     fn define(self, table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn SinkFactory>> {
-        let Self { brokers, topic, format, messages, marker_topic, transaction_prefix, delivery } = self;
+        let Self { brokers, topic, format, messages, schemas, marker_topic, transaction_prefix, delivery } =
+            self;
         let format = format.define(table, shape);
-        let messages = MessageBuilder::new(messages, format.format.content, table, shape);
+        let schemas = schemas.define(format.schema.clone(), table);
+        let messages = MessageBuilder::new(messages, format.format.content, schemas.keys(), table, shape);
         let TopicName(topic) = topic?;
         let marker_topic =
             marker_topic.map_or_else(|| format!("{topic:.233}-wasmill-markers"), |TopicName(name)| name);
@@ -73,8 +80,16 @@ impl Define for Settings {
         }
         shape.summary.clone_from(&topic);
         let rules = OnceLock::new();
-        let spec =
-            Spec { brokers: brokers?, topic, marker_topic, transaction_prefix, format, messages, rules };
+        let spec = Spec {
+            brokers: brokers?,
+            topic,
+            marker_topic,
+            transaction_prefix,
+            format,
+            messages,
+            schemas,
+            rules,
+        };
         Some(staged::sink(Arc::new(spec), delivery))
     }
 }
@@ -96,7 +111,9 @@ impl Target for Arc<Spec> {
     }
 
     fn connect(&self, log: Option<&LogName>) -> Result<Box<dyn Connection>, Failure> {
-        Ok(Box::new(KafkaConnection::open(self.clone(), log)?))
+        let connection = KafkaConnection::open(self.clone(), log)?;
+        self.schemas.register(&self.topic)?;
+        Ok(Box::new(connection))
     }
 
     fn topic(&self) -> Option<Topic> {

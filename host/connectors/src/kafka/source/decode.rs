@@ -1,4 +1,4 @@
-//! Makes a record of a Kafka message: of its value by the source's format, and of its key and metadata.
+//! Makes the records of a Kafka message: of its value by the source's format, and of its key and metadata.
 
 use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
@@ -14,10 +14,12 @@ use wasmill_core::plan::{Deletes, GraphContext, Shape};
 use wasmill_core::retraction;
 use wasmill_formats::Content;
 use wasmill_formats::read::{self, MessageFormat, MessageReader, oversized};
+use wasmill_formats::schema::{DeclaredSchema, Language, SchemaKeys, WriterSchema};
 use wasmill_kafka::produce::Outgoing;
 
 use super::metadata::{Metadata, headers, last_header};
-use super::registry::{DecodeError, Registry};
+use super::registry::{DecodeError, Schemas};
+use crate::kafka::registry::RegistrySettings;
 
 /// The headers that may name the schema of a key and of a value, in place of a prefix.
 const KEY_SCHEMA: &str = "__key_schema_id";
@@ -28,6 +30,7 @@ enum KeyFormat {
     Json,
     Text,
     Avro,
+    Protobuf,
 }
 
 #[derive(Clone, Copy, PartialEq, Setting)]
@@ -44,14 +47,20 @@ pub(super) struct Decoding {
     /// The form of keys.
     #[setting(default = "text")]
     key_format: KeyFormat,
+    /// For Avro or Protobuf keys with no registry: as `schema` is for values.
+    key_schema: Option<String>,
+    /// For Protobuf keys: as `message` is for values.
+    key_message: Option<String>,
     /// The fields that get a message's key, headers and so on.
     metadata: Metadata,
     /// What becomes of a message with no value. Left out, it deletes its key where the sinks can.
     on_tombstone: Option<OnTombstone>,
-    /// Its URL, for Avro.
-    schema_registry: Option<String>,
+    #[setting(flatten)]
+    registry: RegistrySettings,
     #[setting(skip)]
-    registry: Option<Registry>,
+    keys: Option<DeclaredSchema>,
+    #[setting(skip)]
+    schemas: Option<Schemas>,
     #[setting(skip)]
     source: String,
     #[setting(skip)]
@@ -59,7 +68,7 @@ pub(super) struct Decoding {
 }
 
 impl Decoding {
-    pub fn define(self, table: &Table<'_>, shape: &mut Shape) -> Option<Self> {
+    pub fn define(mut self, table: &Table<'_>, shape: &mut Shape) -> Option<Self> {
         let content = self.format.format_or_json().content;
         if content == Content::Bytes && !self.metadata.is_empty() {
             table.problem("metadata", "a raw value has no fields to add to; choose another `format`");
@@ -72,15 +81,29 @@ impl Decoding {
         }
         self.format.fill_shape(table, shape);
         shape.keeps_envelopes = true;
-        let mut registry = None;
-        if content == Content::Typed || self.key_format == KeyFormat::Avro {
-            table.require("schema_registry");
-            registry = Some(table.report("schema_registry", Registry::new(self.schema_registry.as_ref()?))?);
-        } else if self.schema_registry.is_some() {
-            table.problem("schema_registry", "it is only used with `format = \"avro\"`");
+        let language = match self.key_format {
+            KeyFormat::Avro => Some(Language::Avro),
+            KeyFormat::Protobuf => Some(Language::Protobuf),
+            KeyFormat::Json | KeyFormat::Text => None,
+        };
+        let given = SchemaKeys {
+            schema: self.key_schema.take(),
+            message: self.key_message.take(),
+            ..SchemaKeys::default()
+        };
+        let keys = given.load(language, "key_", table);
+        keys.iter().for_each(|keys| keys.require("key_", true, table));
+        let registry = self.registry.define(content.language().or(language).is_some(), table);
+        let declared = Vec::from_iter(self.format.schema.iter().chain(&keys));
+        if registry.is_some() && !declared.is_empty() && !declared.iter().any(|it| it.needs_registry()) {
+            table.problem(
+                "schema_registry",
+                "a message from a registry names its own schema; leave `schema` out",
+            );
         }
         Some(Self {
-            registry,
+            keys,
+            schemas: registry.map(Schemas::new),
             source: table.name().to_owned(),
             graph_context: shape.graph_context.clone(),
             ..self
@@ -92,6 +115,10 @@ impl Decoding {
     fn kind_of_tombstone(&self, message: &impl Message) -> Result<Option<RowKind>, DecodeError> {
         if let Some(action) = self.on_tombstone {
             return Ok((action == OnTombstone::Keep).then_some(RowKind::Insert));
+        }
+        // The event before it has deleted the row.
+        if self.format.format_or_json().content == Content::Changes {
+            return Ok(None);
         }
         let GraphContext { all_delete, some_delete, .. } =
             self.graph_context.get().copied().unwrap_or_default();
@@ -116,6 +143,27 @@ impl Decoding {
         )))
     }
 
+    /// The schemas of the registry, if that is where `declared` is.
+    fn schemas_for(&self, declared: &DeclaredSchema) -> Option<&Schemas> {
+        self.schemas.as_ref().filter(|_| declared.needs_registry())
+    }
+
+    /// The datum in the `bytes` of a key or value, and the schema that they or the `header` name, if they do.
+    fn resolve<'a>(
+        &self,
+        declared: Option<&DeclaredSchema>,
+        bytes: &'a [u8],
+        (message, header): (&impl Message, &str),
+        waker: &Waker,
+    ) -> Result<(Option<Arc<WriterSchema>>, Cow<'a, [u8]>), DecodeError> {
+        let Some((declared, schemas)) = declared.and_then(|it| Some((it, self.schemas_for(it)?))) else {
+            return Ok((None, bytes.into()));
+        };
+        let (schema, datum) =
+            schemas.resolve(declared.language, bytes, last_header(message, header), waker)?;
+        Ok((Some(schema), datum))
+    }
+
     /// The JSON of a message's key, unless that is read as text, or not at all.
     fn key<'a>(
         &self,
@@ -124,14 +172,14 @@ impl Decoding {
         waker: &Waker,
     ) -> Result<Option<Cow<'a, [u8]>>, DecodeError> {
         let Some(key) = (!self.metadata.is_empty()).then(|| message.key()).flatten() else { return Ok(None) };
-        let json = match (self.key_format, &self.registry) {
+        let json = match (self.key_format, &self.keys) {
             (KeyFormat::Json, _) => {
                 scanner.scan(key).map(|_| key.trim_ascii().into()).map_err(|error| error.to_string().into())
             }
-            (KeyFormat::Avro, Some(registry)) if self.metadata.has_key() => {
-                registry.resolve(key, last_header(message, KEY_SCHEMA), waker).and_then(|(schema, datum)| {
+            (_, Some(keys)) if self.metadata.has_key() => {
+                self.resolve(Some(keys), key, (message, KEY_SCHEMA), waker).and_then(|(schema, datum)| {
                     let mut json = Vec::new();
-                    schema.write_json(datum, &mut json)?;
+                    keys.decode(schema.as_deref(), &datum, &mut json)?;
                     Ok(json.into())
                 })
             }
@@ -165,7 +213,7 @@ impl Decoder {
         }
     }
 
-    /// Adds the record of `message` to `batch`. It returns `false` for a tombstone that is skipped.
+    /// Adds the records of `message` to `batch`. It returns `false` for a tombstone that is skipped.
     pub fn decode(
         &mut self,
         message: &impl Message,
@@ -178,21 +226,18 @@ impl Decoder {
         let kind =
             if payload.is_some() { Some(RowKind::Insert) } else { decoding.kind_of_tombstone(message)? };
         let Some(kind) = kind else { return Ok(false) };
-        let registry =
-            decoding.registry.as_ref().filter(|_| decoding.format.format_or_json().content == Content::Typed);
+        let declared = decoding.format.schema.as_ref();
         envelope.clear();
         if decoding.graph_context.get().is_some_and(|it| it.has_envelopes) {
             let mut headers = headers(message).collect::<Result<Vec<_>, _>>()?;
             // The record is JSON, which that schema does not describe.
-            headers.retain(|(name, _)| registry.is_none() || *name != VALUE_SCHEMA);
+            headers.retain(|(name, _)| declared.is_none() || *name != VALUE_SCHEMA);
             // An envelope is the message with an empty value, or with none if it is a tombstone.
             Outgoing { timestamp: None, key: message.key(), value: payload.map(|_| &[][..]), headers }
                 .encode(envelope)?;
         }
-        let typed = registry
-            .zip(payload)
-            .map(|(it, value)| it.resolve(value, last_header(message, VALUE_SCHEMA), waker));
-        let (schema, datum) = typed.transpose()?.unzip();
+        let resolved = payload.map(|value| decoding.resolve(declared, value, (message, VALUE_SCHEMA), waker));
+        let resolved = resolved.transpose()?;
         let key = decoding.key(message, scanner, waker)?;
         let mut emit = |value: &[u8]| {
             let value = if decoding.metadata.is_empty() {
@@ -210,8 +255,8 @@ impl Decoder {
             });
             Ok(())
         };
-        match datum.or(payload) {
-            Some(bytes) => values.read(bytes, schema.as_deref(), &mut emit)?,
+        match resolved {
+            Some((schema, datum)) => values.read(&datum, schema.as_deref(), &mut emit)?,
             None => emit(b"{\"_tombstone\":true}")?,
         }
         Ok(true)

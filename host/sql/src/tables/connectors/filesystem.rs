@@ -32,7 +32,8 @@ pub const FILESYSTEM: Connector = Connector {
 const PARTITIONS: &str = "_partitions";
 
 fn format(table: &Table) -> Result<Format<'_>> {
-    Format::new(&table.properties, "format", &[Kind::Json, Kind::Csv, Kind::Raw, Kind::Parquet])
+    let kinds = [Kind::Json, Kind::Csv, Kind::Raw, Kind::Parquet, Kind::Avro, Kind::Protobuf, Kind::Debezium];
+    Format::new(&table.properties, "format", &kinds)
 }
 
 fn node(table: &Table, role: Role) -> Result<Node> {
@@ -65,7 +66,7 @@ fn read(table: &Table) -> Result<Source> {
     if follows {
         node.set("follow", true);
     }
-    let changes = table.changes(&mut node)?;
+    let changes = format.changes(table, &mut node)?;
     Ok(Source { node, found, changes, is_bounded: !follows, is_lenient: format.decoding()?.is_lenient() })
 }
 

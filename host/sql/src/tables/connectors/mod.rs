@@ -152,7 +152,7 @@ impl Table {
     }
 
     /// Applies the option `changelog`, which says whether the source's records may be marked as retractions.
-    fn changes(&self, source: &mut Node) -> Result<Changes> {
+    pub(super) fn changes(&self, source: &mut Node) -> Result<Changes> {
         let is_changelog = self.properties.parse("changelog", parse_flag)?;
         is_changelog.into_iter().for_each(|is_changelog| source.set("changelog", is_changelog));
         Ok(if is_changelog == Some(true) { Changes::Retractions } else { Changes::Inserts })

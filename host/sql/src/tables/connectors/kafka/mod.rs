@@ -22,7 +22,19 @@ pub const KAFKA: Connector = Connector {
         "sink.partitioner=default",
     ],
     more_options,
-    metadata: &["topic", "partition", "offset", "timestamp", "headers"],
+    metadata: &[
+        "topic",
+        "partition",
+        "offset",
+        "timestamp",
+        "headers",
+        "value.ingestion-timestamp",
+        "value.source.timestamp",
+        "value.source.database",
+        "value.source.schema",
+        "value.source.table",
+        "value.source.properties",
+    ],
     read: Some(source::read),
     write: Some(sink::write),
     ..Connector::named("kafka")
@@ -68,8 +80,12 @@ fn formats(table: &Table) -> Result<(Option<Format<'_>>, Format<'_>)> {
         _ => "format",
     };
     let has_key = is_upsert(table) || properties.under("key.").next().is_some();
-    let key = has_key.then(|| Format::new(properties, "key.format", &[Kind::Json, Kind::Raw, Kind::Avro]));
-    Ok((key.transpose()?, Format::new(properties, value, &[Kind::Json, Kind::Csv, Kind::Raw, Kind::Avro])?))
+    let of_keys = [Kind::Json, Kind::Raw, Kind::Avro, Kind::AvroConfluent, Kind::Protobuf];
+    // An event says by itself what it changes, which `upsert-kafka` leaves to the key.
+    let of_values =
+        of_keys.into_iter().chain([Kind::Csv]).chain((!is_upsert(table)).then_some(Kind::Debezium));
+    let key = has_key.then(|| Format::new(properties, "key.format", &of_keys));
+    Ok((key.transpose()?, Format::new(properties, value, &of_values.collect_vec())?))
 }
 
 /// What a table's messages hold.
@@ -82,6 +98,12 @@ struct Layout<'a> {
 }
 
 impl<'a> Layout<'a> {
+    /// Where a record has each column of a key in this `format`.
+    fn key_paths(&self, format: &Format<'_>) -> Vec<String> {
+        let path = |name| if format.kind == Kind::Raw { KEY.to_owned() } else { format!("{KEY}.{name}") };
+        self.key.iter().map(|(_, name)| path(name)).collect()
+    }
+
     fn of(table: &'a Table) -> Result<Self> {
         let (properties, mut value) = (&table.properties, table.physical());
         let (key_format, value_format) = formats(table)?;
@@ -103,6 +125,17 @@ impl<'a> Layout<'a> {
         if let Some(raw) = key_format.as_ref().filter(|format| format.kind == Kind::Raw) {
             raw.raw_column(&key)?;
             raw.require_utf8()?;
+        }
+        if let Some(binary) =
+            key_format.as_ref().filter(|format| format.is_binary() && value_format.is_binary())
+        {
+            let url = |format: &Format<'_>| format.registry().map(|url| url.map(|url| url.value.clone()));
+            if url(binary)? != url(&value_format)? {
+                return Err(Error::new(
+                    binary.span,
+                    "keys and values need the same schema registry, or none",
+                ));
+            }
         }
         Ok(Self { key_format, key: key.into_iter().map(unprefixed).try_collect()?, value_format, value })
     }

@@ -26,6 +26,9 @@ pub fn write(table: &Table, rows: &Written<'_>) -> Result<Sink> {
     if let Some(format) = &layout.key_format {
         node.set("key", KEY);
         fields.push((KEY.to_owned(), key(format, &layout, rows)?));
+        if format.is_binary() {
+            format.set_schema(&mut node, "key_", &layout.key)?;
+        }
     }
     for column in table.written() {
         let (setting, ty) = match column.metadata_key() {
@@ -45,22 +48,21 @@ pub fn write(table: &Table, rows: &Written<'_>) -> Result<Sink> {
     if is_upsert(table) {
         node.set("tombstones", true);
     }
-    Ok(Sink { node, fields, upsert_key: Vec::from_iter(is_upsert(table).then(|| KEY.to_owned())) })
+    let upsert_key =
+        layout.key_format.iter().filter(|_| is_upsert(table)).flat_map(|format| layout.key_paths(format));
+    Ok(Sink { node, fields, upsert_key: upsert_key.collect() })
 }
 
-/// What is sent as the key: text as it is, and a row as JSON.
+/// What is sent as the key: text as it is, and a row as JSON or by its schema.
 fn key(format: &Format<'_>, layout: &Layout<'_>, rows: &Written<'_>) -> Result<Expr> {
     let mut values: Vec<_> = layout.key.iter().map(|(column, _)| rows.value(column)).collect();
     match format.kind {
         Kind::Raw => Ok(values.remove(0)),
-        Kind::Avro => Err(Error::unsupported(format.span, "writing `avro-confluent`")),
         _ => {
             let ty =
                 Type::Row(layout.key.iter().map(|(it, name)| (name.to_string(), it.ty.clone())).collect());
-            Ok(Expr::call("ROW", values)
-                .and_then(|row| row.cast(&ty))
-                .at(format.span)?
-                .encode(format.encoding()?))
+            let row = Expr::call("ROW", values).and_then(|row| row.cast(&ty)).at(format.span)?;
+            Ok(if format.is_binary() { row } else { row.encode(format.encoding()?) })
         }
     }
 }

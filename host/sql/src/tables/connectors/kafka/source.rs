@@ -31,13 +31,19 @@ pub fn read(table: &Table) -> Result<Source> {
     let mut found = layout.value_format.read(&mut node, &layout.value)?;
     let key = read_key(&layout, is_upsert(table), &mut node, &mut found)?;
     for column in &table.columns {
-        if let Some(key) = column.metadata_key() {
+        if let Some(key) = column.metadata_key().and_then(|key| key.strip_prefix("value.")) {
+            found.insert(column.name.clone(), layout.value_format.metadata(key, column, &mut node)?);
+        } else if let Some(key) = column.metadata_key() {
             node.set(&format!("metadata.{key}"), metadata_field(key));
             found.insert(column.name.clone(), metadata(key, column)?);
         }
     }
     node.set("on_tombstone", if is_upsert(table) { "keep" } else { "skip" });
-    let changes = if is_upsert(table) { Changes::Upserts(key) } else { table.changes(&mut node)? };
+    let changes = if is_upsert(table) {
+        Changes::Upserts(key)
+    } else {
+        layout.value_format.changes(table, &mut node)?
+    };
     Ok(Source { node, found, changes, is_bounded, is_lenient: layout.value_format.decoding()?.is_lenient() })
 }
 
@@ -73,17 +79,12 @@ fn read_key(layout: &Layout<'_>, is_needed: bool, node: &mut Node, found: &mut F
     node.set("metadata.key", KEY);
     match format.kind {
         Kind::Json => node.set("key_format", "json"),
-        Kind::Avro => {
-            node.set("key_format", "avro");
-            node.set("schema_registry", format.schema_registry()?);
-        }
+        _ if format.is_binary() => format.set_schema(node, "key_", &layout.key)?,
         _ => {}
     }
-    let mut paths = Vec::new();
-    for (column, name) in &layout.key {
-        let path = if format.kind == Kind::Raw { KEY.to_owned() } else { format!("{KEY}.{name}") };
-        found.entry(column.name.clone()).or_insert(Field::new(&path, &column.ty, format.decoding()?));
-        paths.push(path);
+    let paths = layout.key_paths(format);
+    for ((column, _), path) in layout.key.iter().zip(&paths) {
+        found.entry(column.name.clone()).or_insert(Field::new(path, &column.ty, format.decoding()?));
     }
     Ok(paths)
 }

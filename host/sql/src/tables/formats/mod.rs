@@ -1,5 +1,9 @@
 //! Flink's formats, as the format keys of a source or a sink and the expressions that convert each column.
 
+mod avro;
+mod binary;
+mod debezium;
+
 use itertools::Itertools;
 use sqlparser::tokenizer::Span;
 use wasmill_core::message::alternatives;
@@ -20,6 +24,9 @@ pub enum Kind {
     Raw,
     Parquet,
     Avro,
+    AvroConfluent,
+    Protobuf,
+    Debezium,
 }
 
 impl Kind {
@@ -29,7 +36,10 @@ impl Kind {
             Self::Csv => "csv",
             Self::Raw => "raw",
             Self::Parquet => "parquet",
-            Self::Avro => "avro-confluent",
+            Self::Avro => "avro",
+            Self::AvroConfluent => "avro-confluent",
+            Self::Protobuf => "protobuf",
+            Self::Debezium => "debezium-json",
         }
     }
 
@@ -56,7 +66,35 @@ impl Kind {
             ],
             Self::Raw => &["charset"],
             Self::Parquet => &["compression=snappy", "utc-timezone=true"],
-            Self::Avro => &["url"],
+            Self::Avro => &["schema", "timestamp_mapping.legacy", "codec=deflate", "encoding=binary"],
+            Self::AvroConfluent => &[
+                "schema",
+                "url",
+                "subject",
+                "schema-registry.url",
+                "schema-registry.subject",
+                "basic-auth.credentials-source=USER_INFO",
+                "basic-auth.user-info",
+            ],
+            Self::Protobuf => &[
+                "message-class-name",
+                "ignore-parse-errors",
+                "read-default-values",
+                "schema",
+                "url",
+                "subject",
+                "basic-auth.credentials-source=USER_INFO",
+                "basic-auth.user-info",
+            ],
+            Self::Debezium => &[
+                "schema-include",
+                "ignore-parse-errors",
+                "timestamp-format.standard",
+                "decimal.handling.mode",
+                "map-null-key.mode=FAIL",
+                "encode.decimal-as-plain-number=true",
+                "encode.ignore-null-fields=false",
+            ],
         }
     }
 }
@@ -107,10 +145,6 @@ impl<'a> Format<'a> {
         self.properties.word(&self.key("timestamp-format.standard"), &standards)
     }
 
-    pub fn schema_registry(&self) -> Result<&Property> {
-        self.properties.required(&self.key("url"))
-    }
-
     /// Sets a source's keys for records that hold these columns.
     pub fn read(&self, node: &mut Node, columns: &[&Column]) -> Result<Found> {
         let decoding = self.decoding()?;
@@ -139,9 +173,14 @@ impl<'a> Format<'a> {
                 node.set("format", "lines");
                 self.option("charset").into_iter().for_each(|charset| node.set("encoding", charset));
             }
-            Kind::Avro => {
-                node.set("format", "avro");
-                node.set("schema_registry", self.schema_registry()?);
+            Kind::Avro | Kind::AvroConfluent => self.set_schema(node, "", &by_own_names(columns))?,
+            Kind::Protobuf => {
+                self.set_schema(node, "", &by_own_names(columns))?;
+                self.set_protobuf_options(node, columns)?;
+            }
+            Kind::Debezium => {
+                self.encoding().map(|_| node.set("format", "debezium-json"))?;
+                self.set_encodings(node, columns)?;
             }
             Kind::Parquet => return Err(Error::unsupported(self.span, "reading `parquet`")),
         }
@@ -159,6 +198,7 @@ impl<'a> Format<'a> {
         let encoding = self.encoding()?;
         let encoded = |column: &&Column| (column.name.clone(), rows.value(column).encode(encoding));
         let mut fields: Fields = columns.iter().map(encoded).collect();
+        let stored = || columns.iter().map(|column| (column.name.clone(), rows.value(column))).collect();
         let mark = has_marks.then_some(retraction::FIELD);
         match self.kind {
             Kind::Json => node.set("format", "json"),
@@ -174,11 +214,9 @@ impl<'a> Format<'a> {
                     *value = join(rows.value(column)).at(column.span)?;
                 }
             }
-            Kind::Raw if has_marks => {
-                return Err(Error::new(
-                    self.span,
-                    "the rows are updated, and `raw` cannot mark a retraction",
-                ));
+            kind if has_marks && (kind == Kind::Raw || self.is_binary()) => {
+                let cause = format!("the rows are updated, and `{}` cannot mark a retraction", kind.name());
+                return Err(Error::new(self.span, cause));
             }
             Kind::Raw => {
                 self.require_utf8()?;
@@ -187,11 +225,22 @@ impl<'a> Format<'a> {
             }
             Kind::Parquet => {
                 let types = columns.iter().map(|column| (&*column.name, parquet_type(&column.ty)));
-                fields = columns.iter().map(|column| (column.name.clone(), rows.value(column))).collect();
+                fields = stored();
                 node.set("format", "parquet");
                 node.set("columns", graph::table(types.chain(mark.map(|mark| (mark, "boolean".into())))));
             }
-            Kind::Avro => return Err(Error::unsupported(self.span, "writing `avro-confluent`")),
+            Kind::Avro | Kind::AvroConfluent | Kind::Protobuf => {
+                fields = stored();
+                self.set_schema(node, "", &by_own_names(columns))?;
+            }
+            Kind::Debezium => {
+                node.set("format", "debezium-json");
+                if self.properties.flag(&self.key("schema-include"))? {
+                    let kind = |ty: &Type| if ty.is_composite() { "json".into() } else { parquet_type(ty) };
+                    fields = stored();
+                    node.set("columns", graph::table(columns.iter().map(|it| (&*it.name, kind(&it.ty)))));
+                }
+            }
         }
         Ok(fields)
     }
@@ -216,6 +265,10 @@ impl<'a> Format<'a> {
             _ => Err(Error::new(self.span, format!("`raw` holds one column, and not {}", columns.len()))),
         }
     }
+}
+
+fn by_own_names<'a>(columns: &[&'a Column]) -> Vec<(&'a Column, &'a str)> {
+    columns.iter().map(|&column| (column, column.name.as_str())).collect()
 }
 
 /// A delimiter may be written as in Java.

@@ -1,0 +1,4 @@
+//! Seeded fuzzers for what is read from outside.
+
+mod decoders;
+mod times;
