@@ -43,6 +43,8 @@ pub struct Scratch {
     /// The second and the offset for which `texts` holds each pattern's text.
     moment: Option<(i64, Option<i32>)>,
     texts: Vec<String>,
+    /// The text of each field of `path`, with a line break after it. Most rows go where the one before went.
+    values: Vec<u8>,
     path: String,
 }
 
@@ -102,28 +104,49 @@ impl Layout {
             };
             scratch.texts = self.pieces.iter().map(text).collect::<Result<_, _>>()?;
             scratch.moment = moment;
+        } else if self
+            .values(row)
+            .try_fold(&scratch.values[..], |rest, value| rest.strip_prefix(value?)?.strip_prefix(b"\n"))
+            .is_some_and(<[u8]>::is_empty)
+            && !scratch.path.is_empty()
+        {
+            return Ok(&scratch.path);
         }
-        scratch.path.clear();
-        for (piece, text) in self.pieces.iter().zip(&scratch.texts) {
-            scratch.path.push_str(text);
+        let mut path = std::mem::take(&mut scratch.path);
+        self.write(row, &scratch.texts, &mut path)?;
+        scratch.path = path;
+        scratch.values.clear();
+        scratch.values.extend(self.values(row).flatten().flat_map(|value| value.iter().chain(b"\n")));
+        Ok(&scratch.path)
+    }
+
+    fn values<'a>(&self, row: Row<'a>) -> impl Iterator<Item = Option<&'a [u8]>> {
+        self.pieces.iter().filter_map(move |piece| {
+            if let Piece::Field(_, number) = piece { Some(row.field(*number)) } else { None }
+        })
+    }
+
+    /// Makes `subfolder` that of `row`, given the `texts` of the patterns.
+    fn write(&self, row: Row<'_>, texts: &[String], subfolder: &mut String) -> Result<(), String> {
+        subfolder.clear();
+        for (piece, text) in self.pieces.iter().zip(texts) {
+            subfolder.push_str(text);
             if let Piece::Field(path, number) = piece {
                 let value = row
                     .field(*number)
                     .ok_or_else(|| format!("`folders`: {}", missing_field(path, row.value)))?;
                 match Json::parse(value) {
-                    Json::Text(text) => escape(&text, &mut scratch.path),
-                    _ => escape(&String::from_utf8_lossy(value), &mut scratch.path),
+                    Json::Text(text) => escape(&text, subfolder),
+                    _ => escape(&String::from_utf8_lossy(value), subfolder),
                 }
             }
         }
-        if scratch.path.len() > MAX_NAME_BYTES
-            && scratch.path.split('/').any(|name| name.len() > MAX_NAME_BYTES)
-        {
+        if subfolder.len() > MAX_NAME_BYTES && subfolder.split('/').any(|name| name.len() > MAX_NAME_BYTES) {
             return Err(format!(
                 "`folders` gives it a folder whose name is over {MAX_NAME_BYTES} bytes long"
             ));
         }
-        Ok(&scratch.path)
+        Ok(())
     }
 }
 

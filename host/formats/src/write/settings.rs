@@ -7,7 +7,7 @@ use wasmill_core::manifest::{Setting, Table};
 use wasmill_core::plan::{Retractions, Shape, Upstream};
 use wasmill_core::retraction;
 
-use super::omit::Omitting;
+use super::omit::{Omitted, Omitting};
 use super::{Encoder, Schema};
 use crate::format::Chosen;
 use crate::schema::{DeclaredSchema, SchemaKeys};
@@ -59,6 +59,7 @@ impl<const FRAMING: Framing> FormatSettings<FRAMING> {
         if matches!(format.content, Content::Text | Content::Bytes | Content::Binary(_)) {
             shape.retractions = Retractions::Refuses;
         }
+        let omit = shape.inputs.first_mut().map(|input| Omitted::all(omit, input)).unwrap_or_default();
         let schema =
             is_known.then(|| schema.load(format.content.language(), "", table)).flatten().map(Arc::new);
         schema.iter().for_each(|schema| schema.require("", FRAMING == MESSAGES, table));
@@ -80,7 +81,7 @@ pub struct Settings {
     pub format: &'static Format,
     pub(crate) sink: String,
     pub(crate) columns: Vec<Column>,
-    omit: Vec<String>,
+    omit: Vec<Omitted>,
     pub(crate) csv: csv::Style,
     /// The schema of a binary format.
     pub schema: Option<Arc<DeclaredSchema>>,
