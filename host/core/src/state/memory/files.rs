@@ -87,14 +87,23 @@ impl Files {
 }
 
 fn write(segments: &[Arc<Vec<u8>>], out: &mut dyn Write) -> Result<()> {
-    let mut by_group: Vec<Vec<u8>> = Vec::new();
-    for (_, record) in
-        segments.iter().flat_map(|segment| Record::all(segment)).filter(|(_, record)| !record.is_void())
-    {
+    let records = || {
+        segments
+            .iter()
+            .flat_map(|segment| Record::all(segment))
+            .map(|(_, record)| record)
+            .filter(|it| !it.is_void())
+    };
+    // Growing a buffer for each group would copy the records several times more.
+    let mut sizes = Vec::new();
+    for record in records() {
         let group = usize::from(record.group());
-        if by_group.len() <= group {
-            by_group.resize(group + 1, Vec::new());
-        }
+        sizes.resize(sizes.len().max(group + 1), 0);
+        sizes[group] += record.size();
+    }
+    let mut by_group = Vec::from_iter(sizes.into_iter().map(Vec::with_capacity));
+    for record in records() {
+        let group = usize::from(record.group());
         record.write_tight(&mut by_group[group]);
     }
     let groups: BTreeMap<_, _> =

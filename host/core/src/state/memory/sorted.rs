@@ -20,6 +20,10 @@ const STEM_BYTES: usize = 8;
 const STEMMED_FROM: usize = 16;
 /// Is set in the length of each entry that leaves the stem out.
 const STEMLESS: u128 = 0x80;
+/// Is set too if the stem is [`ZERO`], which then need not be read from the log.
+const AFTER_ZERO: u128 = 0x40;
+/// The commonest stem: the number 0, in bytes that sort as signed numbers do.
+const ZERO: [u8; STEM_BYTES] = i64::MIN.to_be_bytes();
 
 /// From the top: the start of the sub, padded with zeros; its length, or one more than the prefix's if
 /// the rest is only in the log; and its place.
@@ -114,10 +118,11 @@ impl Sorted {
         let Some(last) = self.0.last_run().last().filter(|last| last.0 >> PLACE_BITS & STEMLESS != 0) else {
             return Ok((Entry::rank_of(sub), sub.len() > PREFIX_BYTES));
         };
-        let stem = last.sub(log).first_chunk::<STEM_BYTES>();
+        let flags = last.0 >> PLACE_BITS & (STEMLESS | AFTER_ZERO);
+        let stem = if flags & AFTER_ZERO != 0 { Some(&ZERO) } else { last.sub(log).first_chunk() };
         match sub.split_first_chunk() {
             Some((own, rest)) if Some(own) == stem => {
-                Ok((Entry::rank_of(rest) | STEMLESS, rest.len() > PREFIX_BYTES))
+                Ok((Entry::rank_of(rest) | flags, rest.len() > PREFIX_BYTES))
             }
             _ => Err(last.compare_in_log(sub, log)),
         }
@@ -134,7 +139,11 @@ impl Sorted {
     /// Makes the entries again, with their stem or without.
     #[cold]
     fn rank_again(&mut self, is_stemless: bool, log: &Log) {
-        let (skipped, flag) = if is_stemless { (STEM_BYTES, STEMLESS) } else { (0, 0) };
+        let (skipped, flag) = match is_stemless {
+            true if self.0.first_run()[0].sub(log).starts_with(&ZERO) => (STEM_BYTES, STEMLESS | AFTER_ZERO),
+            true => (STEM_BYTES, STEMLESS),
+            false => (0, 0),
+        };
         for entry in self.0.iter_mut() {
             *entry = Entry::new(Entry::rank_of(&entry.sub(log)[skipped..]) | flag, entry.place(log));
         }
@@ -148,9 +157,10 @@ impl Sorted {
             (STEM_BYTES..=PREFIX_BYTES + 1).contains(&usize::from(rank as u8)).then_some(rank >> 16)
         };
         let run = self.0.first_run();
-        run.len() == STEMMED_FROM
+        let starts_at_zero = || stem(&run[0]) == Some(u64::from_be_bytes(ZERO).into());
+        (run.len() == STEMMED_FROM || run.len() == 2 && starts_at_zero())
             && std::ptr::eq(run, self.0.last_run())
-            && stem(&run[0]).is_some_and(|first| Some(first) == stem(&run[STEMMED_FROM - 1]))
+            && stem(&run[0]).is_some_and(|first| Some(first) == stem(&run[run.len() - 1]))
     }
 
     #[inline]
