@@ -11,7 +11,7 @@ use wasmill_core::plan::{Emits, Input, MAIN, Results, Retractions, Shape, Use};
 use wasmill_core::registry::Define;
 use wasmill_core::retraction::is_tombstone;
 
-use crate::expr::{Ahead, Expression, Formula};
+use crate::expr::{Ahead, Expression, FieldWriter, Formula};
 use crate::select::Select;
 
 #[derive(Default)]
@@ -157,8 +157,7 @@ impl Stateless for Map {
                 let start = out.len();
                 match self.values[number].write(row, &ahead, out) {
                     Err(_) if is_tombstone(row) => {
-                        out.truncate(start);
-                        out.extend_from_slice(b"null");
+                        FieldWriter::null(start, out);
                         Ok(())
                     }
                     written => written,

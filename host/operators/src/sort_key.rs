@@ -82,19 +82,22 @@ pub fn put_boolean(value: bool, key: &mut Vec<u8>) {
 #[inline]
 pub fn put_text(text: &[u8], is_binary: bool, key: &mut Vec<u8>) {
     match (!is_binary).then(|| instant(text).or_else(|| spelt_nanos(text))).flatten() {
-        // Among other text, they lie together where the years from 2000 start.
-        Some(nanos) => {
-            key.push(Tag::Text as u8);
-            put_bytes(b"2", key);
-            key.push(1);
-            key.extend((nanos ^ i128::MIN).to_be_bytes());
-        }
+        Some(nanos) => put_time(nanos, key),
         None => {
             key.push(if text <= BELOW_NUMBERS { Tag::LowText } else { Tag::Text } as u8);
             put_bytes(text, key);
             key.push(0);
         }
     }
+}
+
+/// Among other text, times and durations lie together where the years from 2000 start.
+#[inline]
+pub fn put_time(nanos: i128, key: &mut Vec<u8>) {
+    key.push(Tag::Text as u8);
+    put_bytes(b"2", key);
+    key.push(1);
+    key.extend((nanos ^ i128::MIN).to_be_bytes());
 }
 
 /// Appends UTF-8 with no tag. It has no byte 255, so adding one leaves zero free for the end.

@@ -1,6 +1,8 @@
 //! One field of every row of a batch, for work that goes a column at a time.
 
 use super::{Batch, Buffers, Field, Header, View};
+use crate::plan::MAIN;
+use crate::timestamp::{LastMinute, usual_millis};
 
 /// The field of one number, which each row that is asked for must have.
 #[derive(Clone, Copy)]
@@ -52,5 +54,22 @@ impl Batch {
     #[inline(always)]
     pub fn column_and_headers(&mut self, number: usize) -> (FieldColumn<'_>, &mut [Header]) {
         (FieldColumn::new(&self.views, &self.fields, &self.buffers, number), &mut self.headers)
+    }
+
+    /// Types the first field of each row as a time, for as long as it is text of the usual form. Later readers, which
+    /// may be on another core, then need not look at the record.
+    pub(crate) fn type_times(&mut self) {
+        let mut last = LastMinute::default();
+        for (view, header) in self.views.iter().zip(&self.headers) {
+            if header.port != MAIN {
+                continue;
+            }
+            let field = &mut self.fields[view.first_field as usize];
+            let record = &self.buffers.get(view.buffer)[view.start as usize..];
+            let text =
+                field.is_plain_text().then(|| &record[field.start as usize + 1..field.end as usize - 1]);
+            let Some(millis) = text.and_then(|text| usual_millis(text, &mut last)) else { return };
+            *field = Field::time_text(field.start, field.end, millis);
+        }
     }
 }

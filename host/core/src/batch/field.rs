@@ -11,12 +11,15 @@ pub struct Field {
     pub start: u32,
     /// The offset past the last byte.
     pub end: u32,
-    /// The lowest bits are 0 for no type, [`PLAIN_TEXT`], or one more than a number's scale. The others are its units.
+    /// The lowest bits are 0 for no type, one of the constants below, or one more than a number's scale. The others are
+    /// its units, its milliseconds or its truth.
     typed: i64,
 }
 
 const TYPE_BITS: u32 = 5;
 const PLAIN_TEXT: i64 = (1 << TYPE_BITS) - 1;
+const TIME_TEXT: i64 = PLAIN_TEXT - 1;
+const TRUTH: i64 = PLAIN_TEXT - 2;
 
 impl Field {
     /// Stands for all the fields of a record that is not JSON.
@@ -32,6 +35,18 @@ impl Field {
     #[inline(always)]
     pub const fn plain_text(start: u32, end: u32) -> Self {
         Self { start, end, typed: PLAIN_TEXT }
+    }
+
+    /// The same for a string of which [`clock_millis`](crate::timestamp::clock_millis) gave `millis`.
+    #[inline(always)]
+    pub const fn time_text(start: u32, end: u32, millis: i64) -> Self {
+        Self { start, end, typed: millis << TYPE_BITS | TIME_TEXT }
+    }
+
+    /// The field that is all of `true` or of `false`.
+    #[inline(always)]
+    pub const fn of_truth(holds: bool) -> Self {
+        Self { start: 0, end: 5 - holds as u32, typed: (holds as i64) << TYPE_BITS | TRUTH }
     }
 
     /// A field of which [`Fixed::parse`] gave `number`.
@@ -85,9 +100,7 @@ impl Field {
     #[inline(always)]
     pub fn number(self) -> Option<Fixed> {
         let kind = self.typed & PLAIN_TEXT;
-        (1..PLAIN_TEXT)
-            .contains(&kind)
-            .then(|| Fixed { units: self.typed >> TYPE_BITS, scale: kind as u8 - 1 })
+        (1..TRUTH).contains(&kind).then(|| Fixed { units: self.typed >> TYPE_BITS, scale: kind as u8 - 1 })
     }
 
     /// Its value, if it was typed as a number with no point.
@@ -99,6 +112,18 @@ impl Field {
     /// Whether it was typed as a string with no escapes.
     #[inline(always)]
     pub fn is_plain_text(self) -> bool {
-        self.typed == PLAIN_TEXT
+        self.typed & TIME_TEXT == TIME_TEXT
+    }
+
+    /// Its value, if it was typed as true or false.
+    #[inline(always)]
+    pub fn truth(self) -> Option<bool> {
+        (self.typed & PLAIN_TEXT == TRUTH).then_some(self.typed != TRUTH)
+    }
+
+    /// Its time on a clock in UTC, if it was typed as [that](Field::time_text).
+    #[inline(always)]
+    pub fn millis(self) -> Option<i64> {
+        (self.typed & PLAIN_TEXT == TIME_TEXT).then_some(self.typed >> TYPE_BITS)
     }
 }

@@ -61,6 +61,14 @@ impl Fixed {
         Some(Self { units: aligned(self)?.checked_add(aligned(other)?)?, scale })
     }
 
+    /// Their product, unless that overflows.
+    #[inline(always)]
+    pub fn checked_mul(self, other: Self) -> Option<Self> {
+        let scale =
+            Some(self.scale + other.scale).filter(|&scale| usize::from(scale) < POWERS_OF_TEN.len())?;
+        Some(Self { units: self.units.checked_mul(other.units)?, scale })
+    }
+
     /// Ten to the power of its scale.
     #[inline(always)]
     pub fn divisor(self) -> i64 {

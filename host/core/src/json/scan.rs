@@ -86,6 +86,7 @@ pub struct Scanner {
     /// One for each path, then one for each member that has wanted members inside.
     columns: usize,
     paths: usize,
+    has_times: bool,
     /// Those that more records follow drift to the front.
     templates: Vec<Template>,
     /// How many records have followed none since the last was made, and at how many the next is.
@@ -117,6 +118,7 @@ impl Scanner {
             found: vec![Field::default(); paths.len()],
             columns,
             paths: paths.len(),
+            has_times: false,
             templates: Vec::new(),
             misses: 0,
             patience: PATIENCE[0],
@@ -145,8 +147,20 @@ impl Scanner {
         outcome.map(|()| &self.found[..])
     }
 
+    /// Says that its first path is the time of the main output's records.
+    pub fn expect_times(&mut self) {
+        self.has_times = true;
+    }
+
     /// Gives its fields to the rows of `batch` that leave by `port`, and takes them from the others.
     pub fn scan_batch(&mut self, batch: &mut Batch, port: u16) {
+        self.find_fields(batch, port);
+        if self.has_times {
+            batch.type_times();
+        }
+    }
+
+    fn find_fields(&mut self, batch: &mut Batch, port: u16) {
         // Where no field is wanted, one still tells a valid record from an invalid one.
         let width = self.paths.max(1);
         let are_utf8 = match batch.checked() {

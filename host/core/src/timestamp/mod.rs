@@ -14,7 +14,8 @@ use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 use rust_decimal::Decimal;
 
 pub use self::local_times::LocalTimes;
-use self::year_first::{LastDay, Scan, unquoted_utc_millis, usual_millis};
+pub(crate) use self::year_first::{LastMinute, usual_millis};
+use self::year_first::{Scan, unquoted_utc_millis};
 pub use self::year_first::{clock_millis, utc_millis};
 use crate::batch::FieldColumn;
 use crate::json::{Json, parse_int};
@@ -86,7 +87,7 @@ pub struct TimeFormat {
 pub struct Usual {
     millis: bool,
     utc_text: bool,
-    last_day: LastDay,
+    last_minute: LastMinute,
 }
 
 impl Usual {
@@ -96,9 +97,14 @@ impl Usual {
         let field = column.get(row);
         match field.int() {
             Some(time) => (self.millis && LIKELY_MILLIS.contains(&time)).then_some(time),
+            None if self.utc_text
+                && let Some(time) = field.millis() =>
+            {
+                Some(time)
+            }
             None if self.utc_text && field.is_plain_text() => {
                 let [_, text @ .., _] = column.text(row) else { return None };
-                usual_millis(text, &mut self.last_day)
+                usual_millis(text, &mut self.last_minute)
             }
             None => None,
         }
@@ -200,7 +206,7 @@ impl TimeFormat {
     pub fn usual_forms(&self) -> Usual {
         let utc_text = self.pattern.is_none() && self.zone.is_none();
         Usual {
-            last_day: LastDay::default(),
+            last_minute: LastMinute::default(),
             utc_text,
             millis: utc_text && self.nanos_per_unit.is_none_or(|nanos| nanos == NANOS_PER_MILLI),
         }
@@ -389,7 +395,7 @@ fn compact_form(number: i128) -> Option<&'static str> {
 pub fn instant(text: &[u8]) -> Option<i128> {
     if text.len() < 20 || text[4] != b'-' || text[13] != b':' {
         return None;
-    } else if let Some(millis) = unquoted_utc_millis(text, &mut LastDay::default()) {
+    } else if let Some(millis) = unquoted_utc_millis(text, &mut LastMinute::default()) {
         return Some(i128::from(millis) * i128::from(NANOS_PER_MILLI));
     }
     let pieces = Pieces::parse(text).ok()?;

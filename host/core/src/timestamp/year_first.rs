@@ -75,26 +75,52 @@ impl Scan<'_> {
 #[inline]
 pub fn utc_millis(quoted: &[u8]) -> Option<i64> {
     let [b'"', text @ .., b'"'] = quoted else { return None };
-    unquoted_utc_millis(text, &mut LastDay::default())
+    unquoted_utc_millis(text, &mut LastMinute::default())
 }
 
 /// The time, on a clock in UTC, of text like `2024-03-01 09:00:00.25`, which may have a `T` and a `Z`.
 #[inline]
 pub fn clock_millis(text: &[u8]) -> Option<i64> {
-    thread_local!(static LAST: Cell<LastDay> = const { Cell::new(LastDay::EPOCH) });
+    thread_local!(static LAST: Cell<LastMinute> = const { Cell::new(LastMinute::EPOCH) });
     let mut last = LAST.get();
     usual_millis(text, &mut last).inspect(|_| LAST.set(last))
 }
 
-/// The text of the last date that was read, and its first second.
+/// The text of the last time that was read, up to its seconds. Then the first second of its day, and of its minute.
 #[derive(Clone, Copy)]
-pub(super) struct LastDay([u8; 10], i64);
+pub(crate) struct LastMinute([u8; 16], i64, i64);
 
-impl LastDay {
-    const EPOCH: Self = Self(*b"1970-01-01", 0);
+impl LastMinute {
+    const EPOCH: Self = Self(*b"1970-01-01T00:00", 0, 0);
+
+    /// That of `text`, if it is of the usual form.
+    #[inline]
+    fn followed_by(self, text: &[u8; 16]) -> Option<Self> {
+        let pair = |at: usize| i32::from(text[at] & 15) * 10 + i32::from(text[at + 1] & 15);
+        // The high bits of the bytes of a word that differ from the form's, in which 0 stands for any digit.
+        let misfits = |at: usize, form: &[u8; 8]| {
+            let room = u64::from_le_bytes(form.map(|byte| if byte == b'0' { 0x76 } else { 0x7f }));
+            let off =
+                u64::from_le_bytes(std::array::from_fn(|byte| text[at + byte])) ^ u64::from_le_bytes(*form);
+            (off.wrapping_add(room) | off) & u64::from_le_bytes([0x80; 8])
+        };
+        let clock = if text[10] == b'T' { misfits(8, b"00T00:00") } else { misfits(8, b"00 00:00") };
+        if clock != 0 || pair(11) > 23 || pair(14) > 59 {
+            return None;
+        }
+        let mut day = self.1;
+        if text[..10] != self.0[..10] {
+            if misfits(0, b"0000-00-") != 0 || pair(0) < 10 {
+                return None;
+            }
+            let date = Date::new((pair(0) * 100 + pair(2)) as i16, pair(5) as i8, pair(8) as i8).ok()?;
+            day = date.duration_since(Date::constant(1970, 1, 1)).as_secs();
+        }
+        Some(Self(*text, day, day + i64::from(pair(11) * 3600 + pair(14) * 60)))
+    }
 }
 
-impl Default for LastDay {
+impl Default for LastMinute {
     fn default() -> Self {
         Self::EPOCH
     }
@@ -102,45 +128,32 @@ impl Default for LastDay {
 
 /// The same without the quotes.
 #[inline(always)]
-pub(super) fn unquoted_utc_millis(text: &[u8], last: &mut LastDay) -> Option<i64> {
+pub(super) fn unquoted_utc_millis(text: &[u8], last: &mut LastMinute) -> Option<i64> {
     usual_millis(text, last).filter(|_| text[10] == b'T' && text.ends_with(b"Z"))
 }
 
 /// [`clock_millis`] for one of many. It takes the years 1000 to 9999, and up to three places.
 #[inline(always)]
-pub(super) fn usual_millis(text: &[u8], last: &mut LastDay) -> Option<i64> {
-    let (text, rest) = text.split_first_chunk::<19>()?;
-    let fraction = match *rest.strip_suffix(b"Z").unwrap_or(rest) {
-        [b'.', a, b, c] => [a, b, c],
-        [] => *b"000",
-        [b'.', a, b] => [a, b, b'0'],
-        [b'.', a] => [a, b'0', b'0'],
+pub(crate) fn usual_millis(text: &[u8], last: &mut LastMinute) -> Option<i64> {
+    let (minute, [b':', tens @ b'0'..=b'5', ones, rest @ ..]) = text.split_first_chunk::<16>()? else {
+        return None;
+    };
+    let digits = match *rest.strip_suffix(b"Z").unwrap_or(rest) {
+        [b'.', a, b, c] => [*ones, a, b, c],
+        [] => [*ones, b'0', b'0', b'0'],
+        [b'.', a, b] => [*ones, a, b, b'0'],
+        [b'.', a] => [*ones, a, b'0', b'0'],
         _ => return None,
     };
-    let pair = |at: usize| i32::from(text[at] & 15) * 10 + i32::from(text[at + 1] & 15);
-    // The high bits of the bytes of a word that differ from the form's, in which 0 stands for any digit.
-    let misfits = |at: usize, form: &[u8; 8]| {
-        let room = u64::from_le_bytes(form.map(|byte| if byte == b'0' { 0x76 } else { 0x7f }));
-        let off = u64::from_le_bytes(std::array::from_fn(|byte| text[at + byte])) ^ u64::from_le_bytes(*form);
-        (off.wrapping_add(room) | off) & u64::from_le_bytes([0x80; 8])
-    };
-    if misfits(11, b"00:00:00") != 0
-        || !matches!(text[10], b'T' | b' ')
-        || !fraction.iter().all(u8::is_ascii_digit)
-        || pair(11) > 23
-        || pair(14).max(pair(17)) > 59
-    {
+    let word = u32::from_le_bytes(digits) ^ u32::from_le_bytes(*b"0000");
+    if (word.wrapping_add(0x7676_7676) | word) & 0x8080_8080 != 0 {
         return None;
     }
-    if text[..10] != last.0 {
-        if misfits(0, b"0000-00-") | misfits(2, b"00-00-00") != 0 || pair(0) < 10 {
-            return None;
-        }
-        let date = Date::new((pair(0) * 100 + pair(2)) as i16, pair(5) as i8, pair(8) as i8).ok()?;
-        *last = LastDay(*text.first_chunk()?, date.duration_since(Date::constant(1970, 1, 1)).as_secs());
+    if *minute != last.0 {
+        *last = last.followed_by(minute)?;
     }
-    let seconds = last.1 + i64::from(pair(11) * 3600 + pair(14) * 60 + pair(17));
-    Some(fraction.iter().fold(seconds, |millis, digit| millis * 10 + i64::from(digit & 15)))
+    let pairs = (word * 10 + (word >> 8)) & 0x00ff_00ff;
+    Some(last.2 * 1000 + i64::from(u32::from(tens & 15) * 10_000 + (pairs & 0xff) * 100 + (pairs >> 16)))
 }
 
 #[cfg(test)]
@@ -152,7 +165,7 @@ mod tests {
     fn the_usual_form_gives_what_any_form_does() {
         let mut rng = fastrand::Rng::with_seed(1);
         let mut read = 0;
-        let mut last = LastDay::default();
+        let mut last = LastMinute::default();
         for round in 0..20_000 {
             let mut text =
                 [&b"\"2024-02-29T23:50:59Z\""[..], b"\"1969-12-31T09:00:00.250Z\""][round % 2].to_vec();

@@ -24,7 +24,7 @@ pub fn test(node: &Node, batch: &Batch, rows: Range<usize>) -> Vec<Option<bool>>
                 (_, Some((field, fit))) if let Some(bound) = typed::constant(a) => {
                     compare(batch.column(field), fit, rows, bound, [greater, equal, less])
                 }
-                _ => rows.map(|row| typed::comparison(node, &batch.row(row))).collect(),
+                _ => rows.map(|row| typed::truth(node, &batch.row(row))).collect(),
             }
         }
         Node::IsText(field, wanted, if_equal, _) => {
@@ -48,7 +48,7 @@ pub fn test(node: &Node, batch: &Batch, rows: Range<usize>) -> Vec<Option<bool>>
             };
             a.into_iter().zip(b).map(join).collect()
         }
-        _ => vec![None; rows.len()],
+        _ => rows.map(|row| typed::truth(node, &batch.row(row))).collect(),
     }
 }
 

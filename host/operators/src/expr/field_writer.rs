@@ -4,14 +4,24 @@ use wasmill_core::batch::{Field, Row};
 use wasmill_core::json::append_start;
 
 use super::node::Node;
-use super::typed::{self, Fit};
+use super::typed::{self, Fit, Respelling, Typed};
 use super::{Ahead, Expression};
 
 /// An expression, and what is known of how it is written.
 pub struct FieldWriter {
     expression: Expression,
-    /// The field whose text is that of the value, if it meets this test.
-    copy: Option<(usize, Test)>,
+    way: Way,
+}
+
+/// What is tried before the expression is evaluated.
+#[derive(Clone, Copy)]
+enum Way {
+    /// The text of this field is that of the value, if it meets the test.
+    Copy(usize, Test),
+    Time(Respelling),
+    Text,
+    Truth,
+    Nothing,
 }
 
 #[derive(Clone, Copy)]
@@ -25,13 +35,25 @@ enum Test {
 impl FieldWriter {
     /// For `expression`.
     pub fn new(expression: Expression) -> Self {
+        use Typed::{Case, Compare, CompareTimes, IsNull, Lower, Part, SplitIndex, TimePattern, Upper};
         let root = &*expression.root;
-        let copy = match (root, typed::number_field(root)) {
-            (Node::Field(field), _) => Some((field.index, Test::IsPresent)),
-            (_, Some((field, Some(fit)))) => Some((field, Test::Fits(fit))),
-            _ => typed::text_field(root).map(|field| (field, Test::IsPlainText)),
+        let way = match root {
+            Node::Field(field) => Way::Copy(field.index, Test::IsPresent),
+            _ if let Some((field, Some(fit))) = typed::number_field(root) => {
+                Way::Copy(field, Test::Fits(fit))
+            }
+            _ if let Some(field) = typed::text_field(root) => Way::Copy(field, Test::IsPlainText),
+            _ if let Some(respelling) = Respelling::of(root) => Way::Time(respelling),
+            Node::IsText(..) | Node::Not(_) | Node::Logic(..) => Way::Truth,
+            Node::Coalesce(_) => Way::Text,
+            Node::Call(call) => match call.typed {
+                Some(Upper | Lower | Case(_) | Part(..) | SplitIndex | TimePattern(_)) => Way::Text,
+                Some(Compare(_) | CompareTimes(_) | IsNull(_)) => Way::Truth,
+                _ => Way::Nothing,
+            },
+            _ => Way::Nothing,
         };
-        Self { expression, copy }
+        Self { expression, way }
     }
 
     /// The expression.
@@ -49,7 +71,7 @@ impl FieldWriter {
         ahead: &Ahead,
         out: &mut Vec<u8>,
     ) -> Result<Field, String> {
-        if let Some((number, test)) = self.copy {
+        if let Way::Copy(number, test) = self.way {
             let field = row.fields[number];
             let is_copy = match test {
                 Test::IsPresent => !field.is_missing(),
@@ -67,8 +89,23 @@ impl FieldWriter {
     #[inline(never)]
     fn work_out(&self, row: &Row<'_>, ahead: &Ahead, out: &mut Vec<u8>) -> Result<Field, String> {
         let start = out.len();
-        if typed::write_time(&self.expression.root, row, out).is_some() {
-            return Ok(Field::plain_text(0, (out.len() - start) as u32));
+        match self.way {
+            Way::Time(respelling) if let Some(field) = respelling.write(row, out) => return Ok(field),
+            Way::Truth if let Some(holds) = typed::truth(&self.expression.root, row) => {
+                // Which it is cannot be foreseen, so it is written with no branch.
+                out.extend_from_slice(&[*b"false", *b"true "][usize::from(holds)]);
+                out.truncate(start + 5 - usize::from(holds));
+                return Ok(Field::of_truth(holds));
+            }
+            Way::Text => {
+                out.push(b'"');
+                if typed::write_text(&self.expression.root, row, out).is_some() {
+                    out.push(b'"');
+                    return Ok(Field::plain_text(0, (out.len() - start) as u32));
+                }
+                out.truncate(start);
+            }
+            _ => {}
         }
         self.expression.write(*row, ahead, out).map(|()| Field::of_json(&out[start..]))
     }

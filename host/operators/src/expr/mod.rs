@@ -38,7 +38,7 @@ use self::node::{Node, Scope};
 pub use self::number::Number;
 pub use self::term::Term;
 pub use self::time::{is_year_last, text_order};
-pub use self::typed::{Fit, Typed};
+pub use self::typed::{DigitPattern, Fit, Typed};
 pub use self::value::{Fault, Member, Outcome, Value};
 use wasmill_core::batch::{Batch, Row};
 use wasmill_core::function::Function;

@@ -138,26 +138,18 @@ impl Node {
     /// Its value, which must be true, false or null.
     #[inline(always)]
     pub fn test<'a>(&'a self, scope: &Scope<'_, 'a>) -> Truth {
-        typed::comparison(self, scope.row)
-            .map_or_else(|| self.test_in_general(scope), |holds| Ok(Some(holds)))
+        typed::truth(self, scope.row).map_or_else(|| self.test_in_general(scope), |holds| Ok(Some(holds)))
     }
 
     fn test_in_general<'a>(&'a self, scope: &Scope<'_, 'a>) -> Truth {
         match self {
             Self::IsText(field, wanted, if_equal, general) => match scope.row.field(*field) {
                 // Only an escape can spell the same string differently, and it takes more bytes.
-                Some(text @ [b'"', ..])
-                    if scope.row.fields[*field].is_plain_text()
-                        || text.len() <= wanted.len()
-                        || !text.contains(&b'\\') =>
-                {
+                Some(text @ [b'"', ..]) if text.len() <= wanted.len() || !text.contains(&b'\\') => {
                     Ok(Some((text == wanted) == *if_equal))
                 }
                 _ => general.test(scope),
             },
-            Self::Field(field) if let Some([first @ (b't' | b'f'), ..]) = scope.row.field(field.index) => {
-                Ok(Some(*first == b't'))
-            }
             Self::Not(inner) => Ok(inner.test(scope)?.map(|holds| !holds)),
             Self::Logic(decisive, sides) => decide(*decisive, sides.iter().map(|side| side.test(scope))),
             _ => match self.value(scope)? {
@@ -184,13 +176,13 @@ impl Node {
                 Some(Typed::SameTime) if let Some(millis) = typed::millis(self, scope.row) => {
                     Ok(Value::Timestamp(i128::from(millis) * MILLISECOND))
                 }
-                Some(Typed::SameNumber)
+                Some(Typed::SameNumber | Typed::TimePart(..))
                     if let Some(Fixed { units, scale: 0 }) = typed::number(self, scope.row) =>
                 {
                     Ok(Value::Int(units))
                 }
-                Some(Typed::Compare(_) | Typed::CompareTimes(_))
-                    if let Some(holds) = typed::comparison(self, scope.row) =>
+                Some(Typed::Compare(_) | Typed::CompareTimes(_) | Typed::IsNull(_))
+                    if let Some(holds) = typed::truth(self, scope.row) =>
                 {
                     Ok(Value::Bool(holds))
                 }

@@ -2,12 +2,14 @@
 //!
 //! Each function gives up where a value is of another type or too long, and the general evaluation then decides.
 
-use wasmill_core::batch::Row;
+use std::ops::Range;
+
+use wasmill_core::batch::{Field, Row};
 use wasmill_core::json::{Fixed, plain_length};
+use wasmill_core::key::are_same;
 use wasmill_core::timestamp::clock_millis;
 
 use super::node::Node;
-use super::number::Number;
 use super::value::Value;
 
 /// A function that has a typed form.
@@ -31,6 +33,14 @@ pub enum Typed {
     SameTime,
     /// The text of a timestamp with this between its date and its time, and no zeros at its end. The flag adds a `Z`.
     TimeText(u8, bool),
+    /// Of its second argument, a timestamp: the whole units of so many milliseconds, modulo the second number.
+    TimePart(u32, u32),
+    /// Its first argument, a timestamp, in a pattern.
+    TimePattern(DigitPattern),
+    /// Whether its argument is null, if the flag is true, and else whether it is not.
+    IsNull(bool),
+    /// Its first argument, if that is other text than its second.
+    OtherText,
     /// Like `Compare`, for two timestamps.
     CompareTimes([bool; 3]),
     /// The answers for a lesser, an equal and a greater first argument.
@@ -71,6 +81,44 @@ impl Typed {
             }
             _ => return None,
         })
+    }
+}
+
+/// A pattern of plain ASCII, and of digits that stand in the usual form of a time.
+#[derive(Clone, Copy, Default)]
+pub struct DigitPattern {
+    /// Each is a character, or [`DigitPattern::DIGIT`] more than an offset in that form.
+    bytes: [u8; 30],
+    len: u8,
+}
+
+impl DigitPattern {
+    const DIGIT: u8 = 128;
+
+    /// The same with a character at its end, if there is room and it needs no escape.
+    pub fn with_character(self, character: char) -> Option<Self> {
+        self.with(
+            u8::try_from(character)
+                .ok()
+                .filter(|byte| (b' '..=b'~').contains(byte) && !br#""\"#.contains(byte))?,
+        )
+    }
+
+    /// The same with the digits that have these offsets in `2024-03-01 09:00:00.250`.
+    pub fn with_digits(self, mut offsets: Range<u8>) -> Option<Self> {
+        offsets.try_fold(self, |pattern, offset| pattern.with(Self::DIGIT + offset))
+    }
+
+    fn with(mut self, byte: u8) -> Option<Self> {
+        *self.bytes.get_mut(usize::from(self.len))? = byte;
+        Some(Self { len: self.len + 1, ..self })
+    }
+
+    #[inline]
+    fn write(&self, time: &Spelt, out: &mut Vec<u8>) {
+        let byte =
+            |&byte: &u8| byte.checked_sub(Self::DIGIT).map_or(byte, |offset| time[usize::from(offset) + 1]);
+        out.extend(self.bytes[..usize::from(self.len)].iter().map(byte));
     }
 }
 
@@ -162,29 +210,77 @@ fn arithmetic(function: Typed, args: &[Node], row: &Row<'_>) -> Option<Fixed> {
     use Typed::{Minus, Plus, Quotient, Remainder, SameNumber, Times};
     let (a, b) = match (function, args) {
         (SameNumber, [a, ..]) => return number(a, row),
+        (Typed::TimePart(unit, count), [_, time]) => {
+            let of_day = millis(time, row)?.rem_euclid(24 * 60 * 60 * 1000) as u32;
+            return Some(Fixed { units: (of_day / unit % count).into(), scale: 0 });
+        }
         (Plus | Minus | Times | Quotient | Remainder, [a, b]) => (number(a, row)?, number(b, row)?),
         _ => return None,
     };
     match function {
-        Plus => Number::from(a).plus(&b.into()).fixed(),
-        Minus => Number::from(a).plus(&Number::from(b).negated()).fixed(),
-        Times => Number::from(a).times(&b.into()).fixed(),
+        Plus => a.checked_add(b),
+        Minus => a.checked_add(Fixed { units: b.units.checked_neg()?, ..b }),
+        Times => a.checked_mul(b),
         _ if a.scale != 0 || b.scale != 0 => None,
         Quotient => Some(Fixed { units: a.units.checked_div(b.units)?, scale: 0 }),
         _ => Some(Fixed { units: a.units.checked_rem(b.units)?, scale: 0 }),
     }
 }
 
-/// Whether `node` holds, if it compares two short numbers or two timestamps of the usual form.
+/// Whether `node` holds, if that is quick to tell. It is never so where the node is null or fails.
 #[inline(always)]
-pub fn comparison(node: &Node, row: &Row<'_>) -> Option<bool> {
-    let Node::Call(call) = node else { return None };
-    let (order, answers) = match (call.typed?, &*call.args) {
-        (Typed::Compare(answers), [a, b]) => (number(a, row)?.order(number(b, row)?), answers),
-        (Typed::CompareTimes(answers), [a, b]) => (millis(a, row)?.cmp(&millis(b, row)?), answers),
-        _ => return None,
-    };
-    Some(answers[(order as i8 + 1) as usize])
+pub fn truth(node: &Node, row: &Row<'_>) -> Option<bool> {
+    match node {
+        Node::Call(call) if let (Some(Typed::Compare(answers)), [a, b]) = (&call.typed, &*call.args) => {
+            match number(a, row) {
+                Some(a) => Some(answers[(a.order(number(b, row)?) as i8 + 1) as usize]),
+                None => has_case_of(a, b, row)
+                    .filter(|_| answers[0] == answers[2])
+                    .map(|same| answers[usize::from(same)]),
+            }
+        }
+        Node::Field(field) => row.fields[field.index].truth().or_else(|| match row.field(field.index)? {
+            [first @ (b't' | b'f'), ..] => Some(*first == b't'),
+            _ => None,
+        }),
+        _ => other_truth(node, row),
+    }
+}
+
+fn other_truth(node: &Node, row: &Row<'_>) -> Option<bool> {
+    match node {
+        Node::Logic(decisive, sides) => match truth(&sides[0], row) {
+            first if first == Some(*decisive) => first,
+            first => truth(&sides[1], row).filter(|second| second == decisive || first.is_some()),
+        },
+        Node::Not(inner) => truth(inner, row).map(|holds| !holds),
+        Node::IsText(field, wanted, if_equal, _) => {
+            let text = row.field(*field).filter(|_| row.fields[*field].is_plain_text())?;
+            Some(are_same(text, wanted) == *if_equal)
+        }
+        Node::Call(call) => match (call.typed.as_ref()?, &*call.args) {
+            (Typed::CompareTimes(answers), [a, b]) => {
+                Some(answers[(millis(a, row)?.cmp(&millis(b, row)?) as i8 + 1) as usize])
+            }
+            (Typed::IsNull(if_null), [value]) => {
+                let text = text_field(value).map(|field| row.field(field));
+                let is_null = matches!(text, Some(None | Some(b"null")));
+                (is_null || piece(value, row).is_some() || number(value, row).is_some())
+                    .then_some(is_null == *if_null)
+            }
+            _ => None,
+        },
+        _ => None,
+    }
+}
+
+/// Whether `cased` is equal to the constant `other`, if it puts ASCII text in upper or lower case.
+fn has_case_of(cased: &Node, other: &Node, row: &Row<'_>) -> Option<bool> {
+    let (Node::Call(call), Node::Constant(Value::Text(wanted))) = (cased, other) else { return None };
+    let Some(Typed::Case(is_upper)) = call.typed else { return None };
+    let text = piece(&call.args[0], row).filter(|text| text.is_ascii())?;
+    let case = |byte: &u8| if is_upper { byte.to_ascii_uppercase() } else { byte.to_ascii_lowercase() };
+    Some(text.len() == wanted.len() && text.iter().map(case).eq(wanted.bytes()))
 }
 
 /// The value of a `node` that is a timestamp, if that is a constant or a field of the usual form.
@@ -192,47 +288,81 @@ pub fn comparison(node: &Node, row: &Row<'_>) -> Option<bool> {
 pub fn millis(node: &Node, row: &Row<'_>) -> Option<i64> {
     match node.constant() {
         Some(&Value::Timestamp(nanos)) => super::time::whole_millis(nanos),
-        _ => clock_millis(time_field(node, row)?),
+        _ => usual_time(time_field(node)?, row).map(|(_, millis)| millis),
     }
 }
 
-/// The text of the field that a timestamp is read from, which may be of any form.
+/// The field that the timestamp `node` is read from.
 #[inline(always)]
-fn time_field<'a>(node: &Node, row: &Row<'a>) -> Option<&'a [u8]> {
+fn time_field(node: &Node) -> Option<usize> {
     match node {
         Node::Call(call)
-            if let (Some(Typed::SameTime), [field @ Node::Field(_), ..]) = (call.typed, &*call.args) =>
+            if let (Some(Typed::SameTime), [Node::Field(field), ..]) = (&call.typed, &*call.args) =>
         {
-            piece(field, row)
+            Some(field.index)
         }
-        Node::Field(_) => piece(node, row),
+        Node::Field(field) => Some(field.index),
         _ => None,
     }
 }
 
-/// Appends the value of `node`, if that only spells a field of the usual form of time in another way.
-#[inline]
-pub fn write_time(node: &Node, row: &Row<'_>, out: &mut Vec<u8>) -> Option<()> {
-    let Node::Call(call) = node else { return None };
-    let (time, separator, has_zone, is_trimmed) = match call.typed? {
-        Typed::SameTime => (node, b'T', true, false),
-        Typed::TimeText(separator, has_zone) => (&call.args[0], separator, has_zone, true),
-        _ => return None,
-    };
-    let text = time_field(time, row)?;
-    let fraction = clock_millis(text)?.rem_euclid(1000) as u16;
+/// The text of a field and its time, if that is of the usual form.
+#[inline(always)]
+fn usual_time<'a>(number: usize, row: &Row<'a>) -> Option<(&'a [u8], i64)> {
+    let field = row.fields[number];
+    let [_, text @ .., _] = field.of(row.value).filter(|_| field.is_plain_text())? else { return None };
+    Some((text, field.millis().or_else(|| clock_millis(text))?))
+}
+
+/// A time in quotes, with three places and a `Z`.
+type Spelt = [u8; 26];
+
+#[inline(always)]
+fn spelt(text: &[u8], millis: i64) -> Spelt {
+    let fraction = millis.rem_euclid(1000) as u16;
     let mut spelt = *b"\"0000-00-00T00:00:00.000Z\"";
     spelt[1..20].copy_from_slice(&text[..19]);
-    spelt[11] = separator;
     spelt[21..24].copy_from_slice(&[100, 10, 1].map(|unit| b'0' + (fraction / unit % 10) as u8));
-    let zeros = usize::from(fraction.is_multiple_of(10)) + usize::from(fraction.is_multiple_of(100));
-    let end = if fraction == 0 { 20 } else { 24 - if is_trimmed { zeros } else { 0 } };
-    let len = end + usize::from(has_zone) + 1;
-    (spelt[end], spelt[len - 1]) = (b'Z', b'"');
-    let start = out.len();
-    out.extend_from_slice(&spelt);
-    out.truncate(start + len);
-    Some(())
+    spelt
+}
+
+/// How an expression spells a field of the usual form of time in another way.
+#[derive(Clone, Copy)]
+pub struct Respelling {
+    field: usize,
+    separator: u8,
+    has_zone: bool,
+    is_trimmed: bool,
+}
+
+impl Respelling {
+    /// That of `node`, if it does no more.
+    pub fn of(node: &Node) -> Option<Self> {
+        let Node::Call(call) = node else { return None };
+        let (time, separator, has_zone, is_trimmed) = match call.typed? {
+            Typed::SameTime => (node, b'T', true, false),
+            Typed::TimeText(separator, has_zone) => (&call.args[0], separator, has_zone, true),
+            _ => return None,
+        };
+        Some(Self { field: time_field(time)?, separator, has_zone, is_trimmed })
+    }
+
+    /// Appends the value, and returns it as a field.
+    #[inline(always)]
+    pub fn write(self, row: &Row<'_>, out: &mut Vec<u8>) -> Option<Field> {
+        let (text, millis) = usual_time(self.field, row)?;
+        let fraction = millis.rem_euclid(1000) as u16;
+        let zeros = usize::from(fraction.is_multiple_of(10)) + usize::from(fraction.is_multiple_of(100));
+        let end = if fraction == 0 { 20 } else { 24 - if self.is_trimmed { zeros } else { 0 } };
+        let len = end + usize::from(self.has_zone) + 1;
+        let start = out.len();
+        out.extend_from_slice(&spelt(text, millis));
+        let written = &mut out[start..];
+        (written[11], written[end]) = (self.separator, b'Z');
+        written[len - 1] = b'"';
+        out.truncate(start + len);
+        Some(Field::time_text(0, len as u32, millis))
+    }
 }
 
 /// The value of `node`, if that is a piece of the record's text that needs no escapes.
@@ -283,6 +413,17 @@ pub fn write_text(node: &Node, row: &Row<'_>, out: &mut Vec<u8>) -> Option<()> {
                 _ => {}
             }
         }
+        Node::Call(call) if let Some(Typed::TimePattern(pattern)) = &call.typed => {
+            let (text, millis) = usual_time(time_field(&call.args[0])?, row)?;
+            pattern.write(&spelt(text, millis), out);
+        }
+        Node::Call(call)
+            if let (Some(Typed::OtherText), [text, Node::Constant(Value::Text(other))]) =
+                (&call.typed, &*call.args) =>
+        {
+            write_text(text, row, out).filter(|()| !are_same(&out[start..], other.as_bytes()))?;
+        }
+        Node::Coalesce(parts) => write_text(parts.first()?, row, out)?,
         _ => out.extend_from_slice(piece(node, row)?),
     }
     Some(())

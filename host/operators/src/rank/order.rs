@@ -9,7 +9,8 @@ use wasmill_core::manifest::{self, Keys, Setting, Table};
 use wasmill_core::message::excerpt;
 use wasmill_core::plan::{Input, Use};
 
-use crate::sort_key::{put_fixed, put_json, put_null, reverse};
+use crate::expr::time::MILLISECOND;
+use crate::sort_key::{put_fixed, put_json, put_null, put_time, reverse};
 
 /// The fields that order the records, as the manifest has them.
 #[derive(Default)]
@@ -81,6 +82,11 @@ impl Order {
             let start = key.len();
             if let Some(number) = row.fields[*field].number() {
                 put_fixed(number, key);
+            } else if let Some(millis) = row.fields[*field].millis()
+                && keys.collate == Collate::Natural
+                && row.field(*field).is_some_and(|text| text[11] == b'T' && text.ends_with(b"Z\""))
+            {
+                put_time(i128::from(millis) * MILLISECOND, key);
             } else if let Some(text) = row.field(*field).filter(|text| *text != b"null") {
                 put_json(text, keys.collate == Collate::Binary, key).ok_or_else(|| {
                     format!("`{}` is {}, whose exponent is too large", keys.field, excerpt(text))

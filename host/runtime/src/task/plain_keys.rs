@@ -41,6 +41,11 @@ pub fn set_plain_compound_keys<'r>(
     written: &mut Vec<u8>,
 ) -> &'r [u32] {
     for (at, &row) in rows.iter().enumerate() {
+        if let Some(&later) = rows.get(at + AHEAD) {
+            columns
+                .iter()
+                .for_each(|&column| prefetch_start(batch.column(column).bytes_from(later as usize).0));
+        }
         let parts = columns.iter().map(|&column| plain_key(batch.column(column), row as usize));
         let Some(len) = write_canonical_key(parts, written) else { return &rows[at..] };
         keys.set(row as usize, Key::new(&written[..len]), written);

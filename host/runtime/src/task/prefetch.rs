@@ -253,7 +253,10 @@ impl Split for Prefetcher {
         drop(queue);
         if chunk.is_from_helper {
             batch.prefetch_columns(0..batch.len());
-            batch.prefetch_fields(0..batch.len());
+            // What was precomputed has been read already.
+            if self.precomputed.is_empty() {
+                batch.prefetch_fields(0..batch.len());
+            }
         }
         chunk.remaining
     }

@@ -120,6 +120,7 @@ struct OutputStream {
     /// The fields that stamping reads come first.
     paths: Vec<String>,
     scanner: Option<Scanner>,
+    is_stamped: bool,
     /// Whether a record that is not JSON is this node's bad record, not its readers'.
     demands_json: bool,
     keeps_envelopes: bool,
@@ -136,7 +137,10 @@ impl OutputStream {
         };
         let columns = paths.iter().map(column).collect();
         if self.demands_json || !self.paths.is_empty() {
-            self.scanner = Some(Scanner::new(&self.paths));
+            let scanner = self.scanner.insert(Scanner::new(&self.paths));
+            if self.is_stamped {
+                scanner.expect_times();
+            }
         }
         columns
     }
@@ -156,6 +160,7 @@ impl Router {
     pub fn new(shape: &Shape, stamp_fields: Vec<String>) -> Self {
         let demands_json = shape.emits == Emits::UncheckedJson || !stamp_fields.is_empty();
         let mut main = OutputStream {
+            is_stamped: !stamp_fields.is_empty(),
             paths: stamp_fields,
             demands_json,
             keeps_envelopes: shape.keeps_envelopes,

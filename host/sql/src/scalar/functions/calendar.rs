@@ -3,7 +3,7 @@
 use jiff::civil::{Date, DateTime};
 use wasmill_operators::expr::Value::Int;
 use wasmill_operators::expr::time::{DAY, MILLISECOND, SECOND};
-use wasmill_operators::expr::{Fault, Kernel, Outcome, Value};
+use wasmill_operators::expr::{Fault, Kernel, Outcome, Typed, Value};
 
 use super::arithmetic::plus_months;
 use super::rules::Param::{Any, Integer, Temporal, Text};
@@ -21,7 +21,7 @@ pub const FUNCTIONS: &[Function] = &[
     plain("LOCALTIMESTAMP", |a| a.take(&[], Type::Timestamp(3)), now).varying(),
     plain("CURRENT_TIME, LOCALTIME", |a| a.take(&[], Type::Time(0)), now).varying(),
     plain("CURRENT_DATE", |a| a.take(&[], Type::Date), now).varying(),
-    prepared("EXTRACT", extracted_type, 0, extractor),
+    prepared("EXTRACT", extracted_type, 0, extractor).typed(part_of_day),
     alias("YEAR", |a| extracted(a, "YEAR")),
     alias("QUARTER", |a| extracted(a, "QUARTER")),
     alias("MONTH", |a| extracted(a, "MONTH")),
@@ -79,6 +79,16 @@ fn extractor(site: Site, unit: &str) -> Result<Kernel, String> {
         _ => return Err(format!("{unit} is no part of a time")),
     };
     Ok(kernel(move |values| Ok(Int(part(time::civil(time::clock(&values[1], &site.args[1], &site.zone)?)?)))))
+}
+
+fn part_of_day(site: &Site) -> Option<Typed> {
+    let (unit, count) = match site.keyword(0) {
+        "HOUR" => (3_600_000, 24),
+        "MINUTE" => (60_000, 60),
+        "SECOND" => (1000, 60),
+        _ => return None,
+    };
+    site.is_clock(1).then_some(Typed::TimePart(unit, count))
 }
 
 fn interval_extractor(ty: &Type, unit: &str) -> Result<Kernel, String> {

@@ -1,7 +1,7 @@
 //! Three-valued logic, and the choice of one value among several.
 
-use wasmill_operators::expr::Term;
 use wasmill_operators::expr::Value::{Bool, Null};
+use wasmill_operators::expr::{Term, Typed};
 
 use super::rules::Param::{Any, Boolean, Many};
 use super::rules::{Args, Refusal, Ruling, expected, rewritten};
@@ -13,8 +13,12 @@ pub const FUNCTIONS: &[Function] = &[
     built("AND", |a| connective(a, "AND"), |args, _, c| Ok(Term::logic(false, c.terms(args)?))),
     built("OR", |a| connective(a, "OR"), |args, _, c| Ok(Term::logic(true, c.terms(args)?))),
     built("NOT", of_truth, |args, _, c| Ok(Term::negation(c.term(&args[0])?))),
-    plain("IS NULL", |a| a.take(&[Any], Type::Boolean), |_, v| Ok(Bool(v[0].is_null()))).on_null(),
-    plain("IS NOT NULL", |a| a.take(&[Any], Type::Boolean), |_, v| Ok(Bool(!v[0].is_null()))).on_null(),
+    plain("IS NULL", |a| a.take(&[Any], Type::Boolean), |_, v| Ok(Bool(v[0].is_null())))
+        .on_null()
+        .typed(|_| Some(Typed::IsNull(true))),
+    plain("IS NOT NULL", |a| a.take(&[Any], Type::Boolean), |_, v| Ok(Bool(!v[0].is_null())))
+        .on_null()
+        .typed(|_| Some(Typed::IsNull(false))),
     plain("IS TRUE", of_truth, |_, v| Ok(Bool(is_true(&v[0])))).on_null(),
     plain("IS NOT TRUE", of_truth, |_, v| Ok(Bool(!is_true(&v[0])))).on_null(),
     plain("IS FALSE", of_truth, |_, v| Ok(Bool(matches!(v[0], Bool(false))))).on_null(),
@@ -26,7 +30,8 @@ pub const FUNCTIONS: &[Function] = &[
     plain("NULLIF", null_if, |site, v| {
         Ok(if order(&v[0], &v[1], &site.args[0])?.is_eq() { Null } else { v[0].clone() })
     })
-    .on_null(),
+    .on_null()
+    .typed(|site| site.ty.is_text().then_some(Typed::OtherText)),
 ];
 
 fn of_truth(args: &mut Args) -> Ruling {

@@ -77,6 +77,14 @@ impl Site {
         }
     }
 
+    /// Whether the argument at `index` is a timestamp whose stored form shows its clock.
+    fn is_clock(&self, index: usize) -> bool {
+        match self.args[index] {
+            Type::TimestampLtz(_) => self.zone == TimeZone::UTC,
+            ref ty => ty.is_timestamp(),
+        }
+    }
+
     fn keyword(&self, index: usize) -> &str {
         self.keywords.get(index).and_then(Option::as_deref).unwrap_or_default()
     }

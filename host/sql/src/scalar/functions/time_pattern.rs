@@ -4,7 +4,7 @@ use itertools::Itertools;
 use jiff::civil::{Date, DateTime};
 use jiff::tz::TimeZone;
 use wasmill_operators::expr::time::{DAY, HOUR, MILLISECOND, MINUTE, SECOND, offset_at};
-use wasmill_operators::expr::{Outcome, Value};
+use wasmill_operators::expr::{DigitPattern, Outcome, Value};
 
 use crate::scalar::values::time;
 
@@ -94,6 +94,24 @@ impl Pattern {
             return Err(format!("the pattern '{pattern}' leaves a quote or a bracket open"));
         }
         Ok(Self { items, style })
+    }
+
+    /// The same pattern, if it only picks digits from the usual form of a time.
+    pub fn as_digits(&self) -> Option<DigitPattern> {
+        self.items.iter().try_fold(DigitPattern::default(), |digits, item| {
+            digits.with_digits(match *item {
+                Item::Literal(c) => return digits.with_character(c),
+                Item::Field('y', 4) => 0..4,
+                Item::Field('y', 2) => 2..4,
+                Item::Field('M', 2) => 5..7,
+                Item::Field('d', 2) => 8..10,
+                Item::Field('H', 2) => 11..13,
+                Item::Field('m', 2) => 14..16,
+                Item::Field('s', 2) => 17..19,
+                Item::Field('S', count @ ..=3) => 20..20 + count as u8,
+                _ => return None,
+            })
+        })
     }
 
     /// What the clocks of `zone` show at `instant`.

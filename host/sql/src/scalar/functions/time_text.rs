@@ -4,7 +4,7 @@ use jiff::tz::TimeZone;
 use wasmill_core::timestamp::{nearest_zone, parse_zone};
 use wasmill_operators::expr::Value::{Int, Null};
 use wasmill_operators::expr::time::SECOND;
-use wasmill_operators::expr::{Fault, Kernel, Number, Outcome, Rounding, Value};
+use wasmill_operators::expr::{Fault, Kernel, Number, Outcome, Rounding, Typed, Value};
 
 use super::rules::Param::{self, Integer, Numeric, Optional, Temporal, Text};
 use super::rules::{Args, Refusal, Ruling, rewritten};
@@ -16,7 +16,7 @@ use crate::scalar::{Expr, Type};
 const USUAL: &str = "yyyy-MM-dd HH:mm:ss";
 
 pub const FUNCTIONS: &[Function] = &[
-    prepared("DATE_FORMAT", formatted_type, 1, date_format),
+    prepared("DATE_FORMAT", formatted_type, 1, date_format).typed(typed_format),
     prepared("TO_DATE", date_type, 1, to_date),
     prepared("TO_TIMESTAMP", |a| with_pattern(a, &[Text, Text], Type::Timestamp(3)), 1, to_timestamp),
     prepared("TO_TIMESTAMP_LTZ", instant_type, 1, to_timestamp),
@@ -58,6 +58,11 @@ fn date_format(site: Site, pattern: &str) -> Result<Kernel, String> {
     let pattern = Pattern::new(pattern, Style::Strict)?;
     let zone = if matches!(site.args[0], Type::TimestampLtz(_)) { site.zone } else { TimeZone::UTC };
     Ok(kernel(move |values| pattern.format(time::nanos(&values[0], &site.args[0])?, &zone)))
+}
+
+fn typed_format(site: &Site) -> Option<Typed> {
+    let pattern = site.keywords[1].as_deref().filter(|_| site.is_clock(0))?;
+    Pattern::new(pattern, Style::Strict).ok()?.as_digits().map(Typed::TimePattern)
 }
 
 fn convert_zone(_: Site, from: &str) -> Result<Kernel, String> {

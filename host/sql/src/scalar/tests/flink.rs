@@ -34,6 +34,50 @@ fn is_same(found: &str, expected: &str, ty: &Type) -> bool {
     }
 }
 
+/// A column takes the typed form of a function, and an expression with the same value the general one.
+#[test]
+fn typed_forms_give_what_the_functions_do() {
+    let times = [
+        "DATE_FORMAT(?, 'yyyy-MM-dd')",
+        "DATE_FORMAT(?, 'yy/MM/dd''T''HH:mm:ss.S SS SSS')",
+        "DATE_FORMAT(?, 'HH\"é')",
+        "HOUR(?)",
+        "MINUTE(?)",
+        "SECOND(?)",
+        "? IS NULL",
+        "COALESCE(NULLIF(DATE_FORMAT(?, 'HH'), '23'), 'late')",
+    ];
+    let texts = [
+        "LOWER(?) = 'ab'",
+        "UPPER(?) <> 'AB'",
+        "LOWER(?) = 'k'",
+        "LOWER(?) < 'b'",
+        "? IS NOT NULL",
+        "COALESCE(NULLIF(?, ''), '-')",
+    ];
+    let cases: [(&str, &[&str], &[&str]); 2] = [
+        (
+            "TIMESTAMP(3)",
+            &[
+                "\"2024-03-01 14:05:09.12\"",
+                "\"1969-12-31T23:59:59.999Z\"",
+                "\"1000-01-01 00:00:00\"",
+                "null",
+            ],
+            &times,
+        ),
+        ("STRING", &["\"aB\"", "\"\"", "\"\u{212a}\"", "\"a\\u0042\"", "7", "null"], &texts),
+    ];
+    for (ty, values, calls) in cases {
+        for (value, call) in values.iter().flat_map(|value| calls.iter().map(move |call| (value, call))) {
+            let mut table = Table::new([&*format!("v {ty} = {value}")]);
+            let [typed, general] =
+                ["v", "GREATEST(v, v)"].map(|column| table.run(&call.replace('?', column)).unwrap());
+            assert_eq!(typed, general, "{call} of {value}");
+        }
+    }
+}
+
 #[test]
 fn each_expression_has_the_type_and_the_value_that_flink_gave() {
     let mut wrong = Vec::new();
