@@ -2,6 +2,7 @@
 
 mod expressions;
 mod joins;
+mod mini_batch;
 mod ordering;
 mod rolling;
 mod unnest;

@@ -12,6 +12,7 @@ pub mod group;
 pub mod join;
 mod key_state;
 pub mod map;
+mod mini_batch;
 pub mod normalize;
 pub mod over;
 pub mod pattern;

@@ -104,6 +104,8 @@ pub struct Emitted {
     pub cells_read: usize,
     /// How often it was restored in the middle of a batch.
     pub restores_at_pauses: usize,
+    /// How often a snapshot had to wait for changes that were held.
+    pub releases: usize,
 }
 
 impl Emitted {
@@ -116,6 +118,14 @@ impl Emitted {
                 LATE => self.late.push(text),
                 _ => self.main.push((*row.header, text)),
             }
+        }
+    }
+
+    /// As before a barrier.
+    fn add_held(&mut self, harness: &mut Harness) {
+        while harness.release().unwrap() {
+            self.releases += 1;
+            self.add(&harness.out.batch);
         }
     }
 
@@ -143,6 +153,7 @@ pub struct Subject {
     pub follows_clock: bool,
     /// Whether it may have state left after its input.
     pub keeps_state: bool,
+    pub most_in_a_batch: usize,
 }
 
 impl Subject {
@@ -162,6 +173,7 @@ impl Subject {
             describe_cell: S::describe_cell,
             always_ends: false,
             is_sender_idle: false,
+            most_in_a_batch: 40,
         })
     }
 
@@ -169,6 +181,13 @@ impl Subject {
     pub fn over_changelog(self) -> Self {
         self.shape.graph_context.get_or_init(|| GraphContext { has_retractions: true, ..Default::default() });
         self
+    }
+
+    /// Tells it that it may hold its changes back, as the plan would. Its batches are then long enough for that.
+    pub fn holding(self, has_retractions: bool) -> Self {
+        let context = GraphContext { has_retractions, may_hold_results: true, ..Default::default() };
+        self.shape.graph_context.set(context).unwrap();
+        Self { most_in_a_batch: 150, ..self }
     }
 
     /// Gives it `events` and then lets time pass, after which it must have no state left, unless it keeps some.
@@ -189,7 +208,8 @@ impl Subject {
         let mut emitted = Emitted::default();
         let mut harness = self.open(Default::default(), START);
         let follows_clock = self.follows_clock;
-        let (most_in, one_batch_in) = if follows_clock { (1, 40) } else { (rng.usize(1..40), 4) };
+        let (most_in, one_batch_in) =
+            if follows_clock { (1, 40) } else { (rng.usize(1..self.most_in_a_batch), 4) };
         let end = if rng.bool() || self.always_ends { END_OF_TIME } else { 1 << 50 };
         CELLS_READ.set(0);
         while let Some(these) = events.split_off(..rng.usize(1..=most_in).min(events.len().max(1))) {
@@ -207,6 +227,7 @@ impl Subject {
                     && !harness.operator.is_mid_event()
                     && rng.usize(..one_pause_in) == 0
                 {
+                    emitted.add_held(&mut harness);
                     harness = self.open(harness.snapshot().unwrap(), harness.now);
                     batch = batch.rest(next);
                     progress = Progress::Paused(0);
@@ -214,11 +235,13 @@ impl Subject {
                 }
             }
             if rng.u8(..one_batch_in) == 0 {
+                emitted.add_held(&mut harness);
                 let snapshot = harness.snapshot().unwrap();
                 emitted.most_entries = emitted.most_entries.max(live_entries(&snapshot.0, harness.now));
                 harness = self.open(snapshot, harness.now);
             }
         }
+        assert_eq!(harness.operator.holds_until(), None, "a change is left");
         assert_eq!(harness.state.next_timer(TimeDomain::Event), None, "a timer is left");
         let left = live_entries(&harness.snapshot().unwrap().0, harness.now);
         assert!(self.keeps_state || left == 0, "state is left");

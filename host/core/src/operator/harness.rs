@@ -62,6 +62,14 @@ impl Harness {
         Ok(())
     }
 
+    /// Has the operator emit some of the results that it holds back, and returns whether it had any.
+    pub fn release(&mut self) -> Result<bool> {
+        self.out.batch.clear();
+        let had_any = self.operator.holds_until().is_some();
+        self.operator.release(&mut Context { state: &mut self.state, out: &mut self.out, now: self.now })?;
+        Ok(had_any)
+    }
+
     /// The keyed state, read back from a real snapshot's files, and the operator state.
     pub fn snapshot(&mut self) -> Result<(MemoryState, Vec<OperatorStateEntry>)> {
         self.operator.settle(&mut *self.state)?;

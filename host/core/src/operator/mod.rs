@@ -31,7 +31,7 @@ use crate::metrics::NodeMetrics;
 use crate::plan::Shape;
 use crate::sink::SinkContext;
 use crate::state::{Cell, OperatorStateEntry, State, Stored, Times};
-use crate::time::END_OF_TIME;
+use crate::time::{END_OF_TIME, Timestamp};
 
 /// An operator of the manifest, from which each attempt at the job makes its instances.
 pub trait OperatorFactory: Send + Sync {
@@ -158,6 +158,16 @@ pub trait Operator: Send {
     /// Whether its last pause was to wait for a server. It is then called again once it wakes [`Output::waker`].
     fn is_waiting(&self) -> bool {
         false
+    }
+
+    /// If it holds results back, the time by the wall clock at which it is to be called even with no rows.
+    fn holds_until(&self) -> Option<Timestamp> {
+        None
+    }
+
+    /// Emits those results until the output is full. It is called until it holds none, before a barrier passes.
+    fn release(&mut self, _cx: &mut Context<'_>) -> Result<()> {
+        Ok(())
     }
 
     /// Writes back what it has cached between calls, since the state is about to be read. After that,

@@ -86,7 +86,8 @@ pub trait RowOperator: Send {
 
 /// Makes an [`Operator`] of a [`RowOperator`].
 pub struct WithTimers<O> {
-    operator: O,
+    /// What it wraps.
+    pub operator: O,
     /// The row of the present batch up to which the state has been prefetched.
     prefetched: usize,
     /// How many more timers this call may fire.
@@ -95,8 +96,13 @@ pub struct WithTimers<O> {
 
 impl<O: RowOperator + 'static> WithTimers<O> {
     /// Wraps `operator`.
+    pub fn new(operator: O) -> Self {
+        Self { operator, prefetched: 0, timers_left: 0 }
+    }
+
+    /// The same, for a task.
     pub fn boxed(operator: O) -> Box<dyn Operator> {
-        Box::new(Self { operator, prefetched: 0, timers_left: 0 })
+        Box::new(Self::new(operator))
     }
 
     fn run(&mut self, batch: &Batch, from: usize, cx: &mut Context<'_>) -> Result<Progress> {

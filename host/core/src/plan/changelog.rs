@@ -1,7 +1,7 @@
 //! Decides how far downstream deletes travel, and likewise the keys and headers of Kafka's messages.
 
 use super::{
-    Deletes, Edge, GraphContext, Input, MAIN, Marks, Node, Plan, Retractions, Role, Routing, Stream,
+    Deletes, Edge, GraphContext, Input, MAIN, Marks, Node, Plan, Retractions, Role, Routing, Stream, TimeUse,
 };
 use crate::manifest::Problems;
 use crate::retraction;
@@ -11,6 +11,11 @@ pub(super) fn settle(plan: &mut Plan, problems: &Problems) {
     let mut found = vec![GraphContext::default(); plan.nodes.len()];
     for index in plan.order.clone().into_iter().rev() {
         found[index] = look_downstream(plan, index, &found);
+        let node = &plan.nodes[index];
+        let mut edges = plan.edges.iter().filter(|edge| edge.from.node == index);
+        found[index].may_hold_results = node.shape.time != TimeUse::Needs
+            && !node.stamps_time
+            && edges.all(|edge| found[edge.to].may_hold_results);
         if plan.nodes[index].shape.marks == Marks::Undeclared {
             plan.nodes[index].shape.marks = meaning_of_marks(plan, index, found[index]);
         }

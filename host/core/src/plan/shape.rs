@@ -108,6 +108,8 @@ pub struct GraphContext {
     /// Whether the retractions that it makes, hands on or takes as versions have the time of their change, and not
     /// that of the record that they withdraw.
     pub dates_changes: bool,
+    /// Whether its results may wait while watermarks go on, since no node after it goes by those.
+    pub may_hold_results: bool,
 }
 
 /// What `"_retract": true` means in the records of a source.

@@ -73,7 +73,7 @@ impl Accumulators {
     pub fn heap_bytes(&self) -> usize {
         let boxed = self.0.iter().map(|accumulator| match accumulator {
             Accumulator::Decimal(_) => 2 * size_of::<DecimalSum>(),
-            Accumulator::Ranking(_) => 5 * size_of::<Ranking>(),
+            Accumulator::Ranking(_) => 2 * size_of::<Ranking>(),
             Accumulator::Pick(_) | Accumulator::By(..) | Accumulator::List(_) | Accumulator::Set(_) => 128,
             _ => 0,
         });
@@ -83,13 +83,17 @@ impl Accumulators {
     /// Prefetches those that lie outside it.
     #[inline]
     pub fn prefetch(&self) {
-        if self.0.spilled() {
-            return prefetch(&self.0[..]);
-        }
+        if self.0.spilled() { prefetch(&self.0[..]) } else { self.prefetch_boxed() }
+    }
+
+    /// Prefetches the small ones that have a box of their own.
+    #[inline]
+    pub fn prefetch_boxed(&self) {
         for accumulator in &self.0 {
             match accumulator {
                 Accumulator::Decimal(sum) => prefetch(&**sum),
                 Accumulator::Ranking(ranking) => prefetch(&**ranking),
+                Accumulator::Set(set) => prefetch(&**set),
                 _ => {}
             }
         }

@@ -37,7 +37,7 @@ pub struct Set {
     /// The members that are kept here, with their masks.
     pub members: HashMap<Member, u64>,
     /// By bit, the members that the owner has moved out.
-    pub moved: SmallVec<[u64; 2]>,
+    pub moved: SmallVec<[u64; 4]>,
 }
 
 impl Set {

@@ -100,7 +100,7 @@ pub struct Ranking {
     /// How a worse value compares with a better one.
     worse: Ordering,
     limit: usize,
-    values: Vec<Ranked>,
+    values: SmallVec<[Ranked; 1]>,
     is_binary: bool,
     /// Whether it has met both numbers and text, which have no order between them.
     pub is_mixed: bool,
@@ -112,7 +112,7 @@ impl Ranking {
     }
 
     pub fn greatest(limit: usize, is_binary: bool) -> Self {
-        Self { worse: Ordering::Less, limit, values: Vec::new(), is_binary, is_mixed: false }
+        Self { worse: Ordering::Less, limit, values: SmallVec::new(), is_binary, is_mixed: false }
     }
 
     pub fn best(&self) -> Option<Rank<'_>> {

@@ -19,8 +19,8 @@ pub struct Group {
     pub has_result: bool,
     /// The aggregates in that result, which its retraction must repeat.
     pub fields: SmallVec<[u8; 40]>,
-    /// Whether it has taken a record since then. No stored group has.
-    pub is_pending: bool,
+    /// Its number in the mini-batch, if it has taken a record since then. That is not stored.
+    pub pending: Option<u32>,
     /// The time of its timer, or `NO_TIME` if it was last written with no `ttl`.
     pub timer: Timestamp,
     /// The wall clock at its last record, if it has a timer.
@@ -34,7 +34,7 @@ impl Group {
             ledger: Ledger::default(),
             has_result: false,
             fields: SmallVec::new(),
-            is_pending: false,
+            pending: None,
             timer: NO_TIME,
             written: 0,
         }
@@ -46,7 +46,7 @@ impl Storable for Group {
         self.accumulators.clear();
         self.ledger.clear();
         self.fields.clear();
-        (self.has_result, self.is_pending, self.timer) = (false, false, NO_TIME);
+        (self.has_result, self.pending, self.timer) = (false, None, NO_TIME);
     }
 
     fn encode(&self, out: &mut Vec<u8>) {
@@ -62,7 +62,7 @@ impl Storable for Group {
 
     fn decode(&mut self, stored: &mut Decoder<'_>) -> Result<()> {
         let [flags] = stored.array()?;
-        (self.has_result, self.is_pending, self.timer) = (flags & 1 != 0, false, NO_TIME);
+        (self.has_result, self.pending, self.timer) = (flags & 1 != 0, None, NO_TIME);
         if flags & 2 != 0 {
             self.written = stored.i64()?;
             self.timer = self.written + stored.i64()?;
@@ -76,5 +76,10 @@ impl Storable for Group {
     #[inline]
     fn prefetch(&self) {
         self.accumulators.prefetch();
+    }
+
+    #[inline]
+    fn prefetch_further(&self) {
+        self.accumulators.prefetch_boxed();
     }
 }

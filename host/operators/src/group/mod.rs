@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use wasmill_core::json::NullKey;
 use wasmill_core::manifest::{Named, Positive, Setting, Table, ValueOr};
 use wasmill_core::metrics::NodeMetrics;
-use wasmill_core::operator::{Combiner, Instance, Operator, OperatorFactory, WithTimers};
+use wasmill_core::operator::{Combiner, Instance, Operator, OperatorFactory};
 use wasmill_core::plan::{Emits, GraphContext, Input, Retractions, Routing, Shape, TimeUse};
 use wasmill_core::registry::{Define, Described, StoredCell};
 use wasmill_core::state::TableInfo;
@@ -25,6 +25,7 @@ use self::cell::{GROUPS, Group};
 use self::operator::Groups;
 use crate::aggregate::codec::Decoder;
 use crate::aggregate::{AggregateTable, Aggregates};
+use crate::mini_batch::{Latency, MiniBatch};
 use crate::window::{Local, Storable, describe_view, refuse_clashes};
 
 /// Keeps the aggregates of each key up to date.
@@ -42,6 +43,8 @@ pub struct Settings {
     /// `false` turns the optimisations off, so that each record's change is given.
     #[setting(default = true)]
     optimize: bool,
+    #[setting(flatten)]
+    latency: Latency,
 }
 
 impl Define for Settings {
@@ -49,7 +52,7 @@ impl Define for Settings {
     const HAS_EXPRESSIONS: bool = true;
 
     fn define(self, table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn OperatorFactory>> {
-        let Self { input, key, aggregate, ttl, optimize } = self;
+        let Self { input, key, aggregate, ttl, optimize, latency } = self;
         let mut input = Input { routing: Routing::Keyed(key.clone()), null_key: NullKey::Grouped, ..input };
         let aggregates = Aggregates::compile(aggregate.unwrap_or_default(), table, &mut input, optimize);
         shape.inputs.push(input);
@@ -74,7 +77,7 @@ impl Define for Settings {
         shape.schema.tables.push(TableInfo::new(GROUPS.0, "groups", Some(GROUPS.table())));
         shape.schema.tables.extend(aggregates.view_tables("groups"));
         let graph_context = shape.graph_context.clone();
-        Some(Box::new(Factory { key, aggregates, ttl, optimize, graph_context }))
+        Some(Box::new(Factory { key, aggregates, ttl, optimize, latency, graph_context }))
     }
 
     fn describe_cell(cell: StoredCell<'_>) -> Option<Described> {
@@ -96,6 +99,7 @@ struct Factory {
     aggregates: Aggregates,
     ttl: Option<Millis>,
     optimize: bool,
+    latency: Latency,
     graph_context: Arc<OnceLock<GraphContext>>,
 }
 
@@ -108,7 +112,10 @@ impl Factory {
 
 impl OperatorFactory for Factory {
     fn open(&self, instance: Instance) -> Result<Box<dyn Operator>> {
-        Ok(WithTimers::boxed(Groups::new(self, instance.metrics)))
+        let longest = self.latency.within(self.graph_context.get().copied().unwrap_or_default());
+        // With no aggregates there is nothing to save by waiting.
+        let longest = if self.aggregates.list().is_empty() { Millis(0) } else { longest };
+        Ok(MiniBatch::boxed(Groups::new(self, instance.metrics), longest))
     }
 
     fn combiner(&self, senders: usize, metrics: &NodeMetrics) -> Option<Box<dyn Combiner>> {

@@ -1,7 +1,6 @@
 //! Adds records to their groups, and gives one change for each group that a mini-batch has touched.
-//!
-//! A mini-batch ends with the call at the latest, so no change waits behind a barrier or a watermark.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -11,6 +10,7 @@ use wasmill_core::key::Key;
 use wasmill_core::metrics::NodeMetrics;
 use wasmill_core::operator::{Context, Reject, RowOperator, Run};
 use wasmill_core::plan::MAIN;
+use wasmill_core::prefetch::prefetch;
 use wasmill_core::state::{State, Table, Timer};
 use wasmill_core::time::{Millis, NO_TIME, TimeDomain};
 
@@ -19,10 +19,11 @@ use super::cell::{GROUPS, Group};
 use crate::aggregate::codec::Decoder;
 use crate::aggregate::{Accumulators, Aggregates, ArgumentReader, Views, count_unmatched, members};
 use crate::key_state::KeyState;
-use crate::window::{Cache, KeyFields, Values};
+use crate::mini_batch::Holding;
+use crate::window::{Cache, KeyFields, Storable, Values};
 
-/// The most groups in a mini-batch.
-const MOST_PENDING: usize = 1024;
+/// A group is prefetched this many places before its change is emitted, and what it points to half as many.
+const AHEAD: usize = 16;
 /// The one overflow area of a group.
 const AREA: Range<i64> = 0..1;
 
@@ -39,10 +40,9 @@ pub struct Groups {
     ttl: Option<Millis>,
     mini_batch: bool,
     cache: Cache<Group>,
-    /// The place in the cache of each group of the mini-batch, and the origin of its first record there.
-    pending: Vec<(u32, Origin)>,
-    /// The header of the mini-batch's last row.
-    cause: Header,
+    /// The place in the cache of each group of the mini-batch, and the origin of its last record. The cache
+    /// must not flush while there are any.
+    pending: VecDeque<(u32, Origin)>,
     /// For each row of a run, the place of its group.
     places: Vec<u32>,
     fields: Vec<u8>,
@@ -67,8 +67,7 @@ impl Groups {
             ttl: factory.ttl,
             mini_batch: factory.optimize,
             cache: Cache::new(GROUPS, blank, values, &metrics),
-            pending: Vec::new(),
-            cause: Header::new(Origin::NONE),
+            pending: VecDeque::new(),
             places: Vec::new(),
             fields: Vec::new(),
             aggregates,
@@ -81,8 +80,11 @@ impl Groups {
     fn touch(&mut self, place: u32, origin: Origin) {
         let slot = &mut self.cache.slots()[place as usize];
         slot.save();
-        if !std::mem::replace(&mut slot.value.is_pending, true) {
-            self.pending.push((place, origin));
+        if let Some(number) = slot.value.pending {
+            self.pending[number as usize].1 = origin;
+        } else {
+            slot.value.pending = Some(self.pending.len() as u32);
+            self.pending.push_back((place, origin));
         }
     }
 
@@ -111,58 +113,74 @@ impl Groups {
         Ok(true)
     }
 
-    /// Ends the mini-batch.
-    fn emit_changes(&mut self, cx: &mut Context<'_>) -> Result<()> {
-        for (place, origin) in self.pending.drain(..) {
-            let slot = &mut self.cache.slots()[place as usize];
-            let (key, group) = slot.key_and_value();
-            group.is_pending = false;
-            let is_empty = self.aggregates.take_retractions() && group.ledger.rows == 0;
-            if self.aggregates.take_retractions() && !is_empty {
-                let state = &mut KeyState::new(cx.state, Key::new(key));
-                self.views.refresh((&mut group.accumulators, &mut group.ledger), state)?;
-            }
-            self.fields.clear();
-            let outcome = match is_empty {
-                true => Ok(()),
-                false => self.aggregates.write_fields(&group.accumulators, &mut self.fields),
-            };
-            let has_result = !is_empty && outcome.is_ok();
-            if has_result && group.has_result && group.fields[..] == self.fields[..] {
-                continue;
-            }
-            cx.out.cause = Header { time: NO_TIME, origin, port: MAIN, kind: RowKind::Insert, ..self.cause };
-            let write = |fields: &[u8], out: &mut Vec<u8>| self.key_fields.write_with(key, fields, out);
-            if std::mem::replace(&mut group.has_result, has_result) {
-                let header = Header { kind: RowKind::Retract, ..cx.out.cause };
-                cx.out.emit_with(header, |out| write(&group.fields, out));
-            }
-            group.fields.clear();
-            group.fields.extend_from_slice(&self.fields);
-            match outcome {
-                Ok(()) if is_empty => {
-                    if group.timer != NO_TIME {
-                        let timer = Timer::new(group.timer, Key::new(key), &[]);
-                        cx.state.delete_timer(TimeDomain::Processing, &timer)?;
-                    }
-                    // Only retractions that differ from their records leave any cells behind.
-                    self.views.discard(AREA, &mut KeyState::new(cx.state, Key::new(key)))?;
-                    slot.delete();
+    /// Emits the change of the group at `place`, if it has one.
+    fn emit_change(&mut self, place: u32, origin: Origin, cx: &mut Context<'_>) -> Result<()> {
+        let slot = &mut self.cache.slots()[place as usize];
+        if slot.value.pending.take().is_none() {
+            return Ok(());
+        }
+        slot.save();
+        let (key, group) = slot.key_and_value();
+        let is_empty = self.aggregates.take_retractions() && group.ledger.rows == 0;
+        if self.aggregates.take_retractions() && !is_empty {
+            let state = &mut KeyState::new(cx.state, Key::new(key));
+            self.views.refresh((&mut group.accumulators, &mut group.ledger), state)?;
+        }
+        self.fields.clear();
+        let outcome = match is_empty {
+            true => Ok(()),
+            false => self.aggregates.write_fields(&group.accumulators, &mut self.fields),
+        };
+        let has_result = !is_empty && outcome.is_ok();
+        if has_result && group.has_result && group.fields[..] == self.fields[..] {
+            return Ok(());
+        }
+        cx.out.cause = Header { time: NO_TIME, origin, port: MAIN, kind: RowKind::Insert, ..cx.out.cause };
+        let write = |fields: &[u8], out: &mut Vec<u8>| self.key_fields.write_with(key, fields, out);
+        if std::mem::replace(&mut group.has_result, has_result) {
+            let header = Header { kind: RowKind::Retract, ..cx.out.cause };
+            cx.out.emit_with(header, |out| write(&group.fields, out));
+        }
+        group.fields.clear();
+        group.fields.extend_from_slice(&self.fields);
+        match outcome {
+            Ok(()) if is_empty => {
+                if group.timer != NO_TIME {
+                    let timer = Timer::new(group.timer, Key::new(key), &[]);
+                    cx.state.delete_timer(TimeDomain::Processing, &timer)?;
                 }
-                Ok(()) => cx.out.emit_with(cx.out.cause, |out| write(&group.fields, out)),
-                Err(cause) => {
-                    let mut result = Vec::new();
-                    write(&group.fields, &mut result);
-                    cx.out.bad(&result, cause);
-                }
+                // Only retractions that differ from their records leave any cells behind.
+                self.views.discard(AREA, &mut KeyState::new(cx.state, Key::new(key)))?;
+                slot.delete();
+            }
+            Ok(()) => cx.out.emit_with(cx.out.cause, |out| write(&group.fields, out)),
+            Err(cause) => {
+                let mut result = Vec::new();
+                write(&group.fields, &mut result);
+                cx.out.bad(&result, cause);
             }
         }
-        // Places in the cache hold only until it flushes.
-        if self.mini_batch {
-            self.cache.make_room(&mut **cx.state)
-        } else {
-            self.cache.flush(&mut **cx.state)
+        Ok(())
+    }
+}
+
+impl Holding for Groups {
+    fn held(&self) -> usize {
+        self.pending.len()
+    }
+
+    fn release(&mut self, cx: &mut Context<'_>) -> Result<()> {
+        while let Some((place, origin)) = self.pending.pop_front() {
+            let slots = &*self.cache.slots();
+            let slot_at = |ahead| self.pending.get(ahead).map(|&(place, _)| &slots[place as usize]);
+            slot_at(AHEAD).into_iter().for_each(prefetch);
+            slot_at(AHEAD / 2).into_iter().for_each(|slot| slot.value.prefetch());
+            self.emit_change(place, origin, cx)?;
+            if cx.out.is_full() {
+                break;
+            }
         }
+        self.flush(cx)
     }
 }
 
@@ -174,13 +192,9 @@ impl RowOperator for Groups {
 
     fn on_run(&mut self, Run { batch, rows, .. }: Run<'_>, state: &mut dyn State) -> Result<usize> {
         self.places.clear();
-        for index in rows.clone() {
-            if self.pending.len() >= MOST_PENDING || self.reader.typed_rows(batch, index..index + 1) == 0 {
-                break;
-            }
+        for index in rows.clone().take(self.reader.typed_rows(batch, rows.clone())) {
             let place = self.cache.find(batch.key(index), None, state)?;
-            self.cause = batch.headers()[index];
-            self.touch(place, self.cause.origin);
+            self.touch(place, batch.headers()[index].origin);
             self.places.push(place);
         }
         let groups = self.cache.slots();
@@ -198,7 +212,6 @@ impl RowOperator for Groups {
             count_unmatched(&self.metrics);
             return Ok(());
         }
-        self.cause = *row.header;
         self.touch(place, row.header.origin);
         if let Some(Millis(ttl)) = self.ttl {
             let group = &mut self.cache.slots()[place as usize].value;
@@ -212,22 +225,25 @@ impl RowOperator for Groups {
                 cx.state.set_timer(TimeDomain::Processing, Timer::new(group.timer, row.key, &[]))?;
             }
         }
-        if !self.mini_batch || self.pending.len() >= MOST_PENDING.min(cx.out.max_rows) {
-            self.emit_changes(cx)?;
+        if !self.mini_batch {
+            self.pending.clear();
+            self.emit_change(place, row.header.origin, cx)?;
+            self.cache.flush(&mut **cx.state)?;
         }
         Ok(())
     }
 
     /// Forgets a group that has had no record for its `ttl`. Its last result stands, as in Flink.
     fn on_timer(&mut self, domain: TimeDomain, timer: &Timer, cx: &mut Context<'_>) -> Result<()> {
-        self.emit_changes(cx)?;
-        let slot = self.cache.open(timer.key(), None, &mut **cx.state)?;
+        let place = self.cache.find(timer.key(), None, &mut **cx.state)?;
+        self.emit_change(place, Origin::NONE, cx)?;
+        let slot = &mut self.cache.slots()[place as usize];
         if slot.value.timer != timer.time {
             return Ok(());
         }
         match self.ttl.map(|Millis(ttl)| slot.value.written + ttl) {
             Some(expiry) if expiry <= timer.time => {
-                self.cache.delete_last(&mut **cx.state)?;
+                self.cache.delete(place, &mut **cx.state)?;
                 self.views.discard(AREA, &mut KeyState::new(cx.state, timer.key()))
             }
             expiry => {
@@ -252,12 +268,15 @@ impl RowOperator for Groups {
     }
 
     fn flush(&mut self, cx: &mut Context<'_>) -> Result<()> {
-        self.emit_changes(cx)?;
         self.reader.forget();
-        self.cache.end_call(&mut **cx.state)
+        if self.pending.is_empty() {
+            return self.cache.end_call(&mut **cx.state);
+        }
+        self.cache.count_call();
+        Ok(())
     }
 
     fn settle(&mut self, state: &mut dyn State) -> Result<()> {
-        self.cache.settle(state)
+        if self.pending.is_empty() { self.cache.settle(state) } else { self.cache.write_all_back(state) }
     }
 }

@@ -40,7 +40,12 @@ fn results_match_a_model_that_keeps_every_record() {
         let settings = format!("key = 'k'\noptimize = {optimize}\n{ttl}\n{}", choice.setting());
         let (mut subject, mut events) = (group(&settings), random_events(rng, 1));
         if seed % 2 == 0 {
-            (subject, events) = (subject.over_changelog(), with_retractions(events, rng));
+            events = with_retractions(events, rng);
+        }
+        if seed % 5 < 2 {
+            subject = subject.holding(seed % 2 == 0);
+        } else if seed % 2 == 0 {
+            subject = subject.over_changelog();
         }
 
         let mut groups = BTreeMap::<_, Vec<_>>::new();
@@ -60,6 +65,32 @@ fn results_match_a_model_that_keeps_every_record() {
         assert_eq!(final_table(&emitted.changes()), expected, "seed {seed}:\n{settings}");
         let found = emitted.main.len();
         assert!(found == changes || (optimize && found < changes), "seed {seed}: {found} of {changes}");
+    }
+}
+
+#[test]
+fn a_change_waits_only_for_as_long_as_records_come_quickly() {
+    for (settings, records, wait) in [
+        ("", 49, None),
+        ("", 1000, Some(20)),
+        ("", 30_000, Some(500)),
+        ("max_latency = '7ms'", 1000, Some(7)),
+        ("max_latency = '0s'", 1000, None),
+    ] {
+        let subject = group(&format!("aggregate.n = 'count()'\n{settings}")).holding(false);
+        let mut harness = Harness::open(&*subject.factory, "op", Default::default(), NOW).unwrap();
+        let mut batch = Batch::default();
+        (0..records).for_each(|_| batch.push(Header::new(Origin::NONE), b"{}"));
+        harness.call(&batch, 0).unwrap();
+        assert_eq!(harness.operator.holds_until(), wait, "{records} records, {settings}");
+        for now in wait.into_iter().flat_map(|wait| [wait - 1, wait]) {
+            assert!(harness.out.batch.is_empty());
+            harness.now.processing = now;
+            harness.call(&Batch::default(), 0).unwrap();
+        }
+        assert!(
+            harness.out.batch.rows().map(|row| row.value).eq([format!("{{\"n\":{records}}}").as_bytes()])
+        );
     }
 }
 

@@ -76,6 +76,15 @@ pub struct Settings {
     /// How long after it was last written an unbounded join forgets a record, by the wall clock.
     #[setting(via = Positive<Millis>)]
     ttl: Option<Millis>,
+    /// The sides of an unbounded inner join whose records seldom repeat. It stores those of a key together, which is
+    /// quicker, and does not count equal ones as one.
+    packed: Vec<Side>,
+}
+
+#[derive(Clone, Copy, PartialEq, Setting)]
+enum Side {
+    Left,
+    Right,
 }
 
 #[derive(Setting)]
@@ -103,7 +112,7 @@ enum Matching {
     Interval(Millis, Millis),
     Windows(Windows),
     Temporal,
-    Unbounded { ttl: Option<Millis> },
+    Unbounded { ttl: Option<Millis>, packed: [bool; 2] },
 }
 
 impl Settings {
@@ -126,6 +135,9 @@ impl Settings {
         if table.has("ttl") && !self.unbounded {
             table.problem("ttl", "is only for a join with `unbounded = true`");
         }
+        if table.has("packed") && !(self.unbounded && self.kind == Kind::Inner) {
+            table.problem("packed", "is only for an inner join with `unbounded = true`");
+        }
         if self.temporal && !matches!(self.kind, Kind::Inner | Kind::Left) {
             table.problem("kind", "a temporal join is \"inner\" or \"left\"");
         }
@@ -135,7 +147,10 @@ impl Settings {
             }
             [false, true, false, false] => self.window.clone().map(Matching::Windows),
             [false, false, true, false] => Some(Matching::Temporal),
-            [false, false, false, true] => Some(Matching::Unbounded { ttl: self.ttl }),
+            [false, false, false, true] => Some(Matching::Unbounded {
+                ttl: self.ttl,
+                packed: [Side::Left, Side::Right].map(|side| self.packed.contains(&side)),
+            }),
             _ => {
                 let ways = "a join needs exactly one of an `interval`, such as { lower = \"0s\", upper = \"1h\" }, \
                             a `window`, `temporal = true` and `unbounded = true`";
@@ -174,7 +189,7 @@ impl Matching {
                 shape.is_unbounded = true;
                 "temporal".to_owned()
             }
-            Self::Unbounded { ttl } => {
+            Self::Unbounded { ttl, .. } => {
                 shape.schema.fix("unbounded", true);
                 // The stored counts of matches, of which an inner join has none, are of this condition.
                 if let Some(text) = condition.text().filter(|_| kind.tracks(LEFT) || kind.tracks(RIGHT)) {
@@ -270,9 +285,13 @@ impl OperatorFactory for Factory {
                 WithTimers::boxed(WindowJoin::new(sides, condition, windows.clone()))
             }
             Matching::Temporal => WithTimers::boxed(TemporalJoin::new(sides, condition, dates_changes)),
-            &Matching::Unbounded { ttl } => {
-                WithTimers::boxed(UnboundedJoin::new(sides, condition, Ttl { length: ttl }, has_retractions))
-            }
+            &Matching::Unbounded { ttl, packed } => WithTimers::boxed(UnboundedJoin::new(
+                sides,
+                condition,
+                Ttl { length: ttl },
+                has_retractions,
+                packed,
+            )),
         };
         let is_unbounded = matches!(self.matching, Matching::Temporal | Matching::Unbounded { .. });
         self.sides.key_types.kept_by(join, is_unbounded, &instance.operator_state)

@@ -10,11 +10,13 @@ use wasmill_core::operator::{Context, Reject, RowOperator};
 use wasmill_core::state::{Table, Timer};
 use wasmill_core::time::TimeDomain;
 
+use super::held::Held;
 use super::order::End;
 use super::{Emit, Rank};
 use crate::aggregate::codec::{Decoder, put_bytes};
 use crate::key_state::KeyState;
 use crate::key_state::record::Timed;
+use crate::mini_batch::Holding;
 
 /// A cell's `sub` is its scope.
 pub const TABLE: &str = "best";
@@ -29,15 +31,30 @@ pub fn decode(value: &[u8]) -> Result<(&[u8], Timed<'_>)> {
 pub struct Best {
     rank: Arc<Rank>,
     table: Table,
+    held: Option<Held>,
     sort_key: Vec<u8>,
     record: Vec<u8>,
     value: Vec<u8>,
 }
 
 impl Best {
-    pub fn new(rank: Arc<Rank>) -> Self {
+    pub fn new(rank: Arc<Rank>, held: Option<Held>) -> Self {
         let (sort_key, record, value) = Default::default();
-        Self { rank, table: Table::point(TABLE), sort_key, record, value }
+        Self { rank, table: Table::point(TABLE), held, sort_key, record, value }
+    }
+}
+
+impl Holding for Best {
+    fn held(&self) -> usize {
+        self.held.as_ref().map_or(0, Held::len)
+    }
+
+    fn release(&mut self, cx: &mut Context<'_>) -> Result<()> {
+        let Some(held) = &mut self.held else { return Ok(()) };
+        held.release((&self.rank, self.table), cx, |state, records| {
+            records.extend(state.get(self.table, &[])?.map(decode).transpose()?.map(|(_, best)| best));
+            Ok(())
+        })
     }
 }
 
@@ -59,7 +76,12 @@ impl RowOperator for Best {
         }
         let new = Timed { record: rank.new_fields.make_room(row, &mut self.record)?, ..Timed::of(row) };
         let old = old.map(|(_, old)| old);
-        if rank.emit == Emit::Changes && old != Some(new) {
+        if let Some(held) = &mut self.held {
+            held.note(row.key, row.header.origin, |records| {
+                records.extend(old);
+                Ok(())
+            })?;
+        } else if rank.emit == Emit::Changes && old != Some(new) {
             old.into_iter().for_each(|old| rank.emit(RowKind::Retract, old, 1, cx.out));
             rank.emit(RowKind::Insert, new, 1, cx.out);
         } else if old.is_none() {
@@ -81,6 +103,7 @@ impl RowOperator for Best {
     }
 
     fn expect_rows(&mut self, batch: &Batch, rows: Range<usize>, cx: &mut Context<'_>) -> Result<()> {
+        batch.prefetch_records(rows.clone());
         self.rank.prefetch(self.table, batch, rows, cx)
     }
 }

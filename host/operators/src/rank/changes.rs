@@ -26,6 +26,10 @@ impl Records {
         self.bytes.extend_from_slice(record);
     }
 
+    pub fn extend(&mut self, record: Option<Timed<'_>>) {
+        record.into_iter().for_each(|record| self.push(record));
+    }
+
     pub fn get(&self, index: usize) -> Timed<'_> {
         let (time, span) = &self.spans[index];
         Timed { time: *time, record: &self.bytes[span.clone()] }

@@ -6,6 +6,7 @@
 mod best;
 mod changes;
 mod first;
+mod held;
 mod order;
 mod ranking;
 #[cfg(test)]
@@ -29,10 +30,12 @@ use wasmill_core::registry::{Define, Described, StoredCell};
 use wasmill_core::state::{self, TableInfo, Timer};
 use wasmill_core::time::{END_OF_TIME, NO_TIME, TimeDomain, Timestamp, usable};
 
+use self::held::Held;
 use self::order::{End, Order, OrderSetting};
 use crate::aggregate::codec::Decoder;
 use crate::key_state::record::{NewFields, Timed};
 use crate::key_state::{Arrivals, Ttl, sortable};
+use crate::mini_batch::{Latency, MiniBatch};
 
 /// Ranks the records of each key, and keeps those that lead.
 #[derive(Setting)]
@@ -57,6 +60,8 @@ pub struct Settings {
     emit: Emit,
     #[setting(flatten)]
     ttl: Ttl,
+    #[setting(flatten)]
+    latency: Latency,
 }
 
 #[derive(Clone, Copy, PartialEq, Setting)]
@@ -70,7 +75,7 @@ impl Define for Settings {
     type Factory = dyn OperatorFactory;
 
     fn define(self, table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn OperatorFactory>> {
-        let Self { input, key: MaybeEmpty(key), order, ties, limit, offset, into, emit, ttl } = self;
+        let Self { input, key: MaybeEmpty(key), order, ties, limit, offset, into, emit, ttl, latency } = self;
         let has_few_leaders = key.is_empty() && limit.is_some();
         let mut input = Input { routing: Routing::Keyed(key), null_key: NullKey::Grouped, ..input };
         let order = Order::new(order, &mut input);
@@ -117,7 +122,7 @@ impl Define for Settings {
             ordered(ranking::TRAILING),
             Arrivals::declare(),
         ]);
-        Some(Box::new(Factory { rank: Arc::new(rank), graph_context: shape.graph_context.clone() }))
+        Some(Box::new(Factory { rank: Arc::new(rank), latency, graph_context: shape.graph_context.clone() }))
     }
 
     fn describe_cell(cell: StoredCell<'_>) -> Option<Described> {
@@ -135,19 +140,27 @@ impl Define for Settings {
 
 struct Factory {
     rank: Arc<Rank>,
+    latency: Latency,
     graph_context: Arc<OnceLock<GraphContext>>,
 }
 
 impl OperatorFactory for Factory {
     fn open(&self, _: Instance) -> Result<Box<dyn Operator>> {
         let rank = self.rank.clone();
-        let has_retractions = self.graph_context.get().is_some_and(|it| it.has_retractions);
+        let context = self.graph_context.get().copied().unwrap_or_default();
+        let (has_retractions, longest) = (context.has_retractions, self.latency.within(context));
+        // A record that expired while its change was held would be retracted.
+        let holds = longest.0 > 0
+            && rank.emit == Emit::Changes
+            && rank.end <= held::MOST_RANKS as u64
+            && rank.ttl.length.is_none();
+        let held = holds.then(Held::default);
         Ok(if !has_retractions && rank.emit == Emit::Changes && rank.is_by_arrival() {
             WithTimers::boxed(first::First::new(rank))
         } else if !has_retractions && (rank.offset, rank.end) == (0, 1) {
-            WithTimers::boxed(best::Best::new(rank))
+            MiniBatch::boxed(best::Best::new(rank, held), longest)
         } else {
-            WithTimers::boxed(top::Top::new(rank, has_retractions))
+            MiniBatch::boxed(top::Top::new(rank, has_retractions, held), longest)
         })
     }
 }

@@ -8,6 +8,7 @@ use anyhow::{Error, Result};
 use wasmill_core::state::Table;
 
 use super::Scope;
+use super::changes::Records;
 use crate::aggregate::codec::{Decoder, damaged, put_u64};
 use crate::key_state::record::Timed;
 use crate::key_state::{Deadline, KeyState};
@@ -152,6 +153,14 @@ impl Ranking {
                 invert(&mut self.sub);
             }
             Ok(visit(&self.sub, Timed::decode(stored.value)?))
+        })
+    }
+
+    /// Adds the leading records of a key that has one ranking, the worst first.
+    pub fn list_leading(&self, state: &mut KeyState<'_>, records: &mut Records) -> Result<()> {
+        state.state.scan_while(self.table(Tier::Leading).cell(state.key, &[]), |_, stored| {
+            records.push(Timed::decode(stored.value)?);
+            Ok(true)
         })
     }
 

@@ -43,6 +43,11 @@ impl Model {
     }
 
     fn subject(&self, emit: &str) -> Subject {
+        let subject = self.unplanned(emit);
+        if self.has_retractions { subject.over_changelog() } else { subject }
+    }
+
+    fn unplanned(&self, emit: &str) -> Subject {
         let end = |is_last| if is_last { "last" } else { "first" };
         let mut settings = format!(
             "key = 'k'\nemit = '{emit}'\nties = '{}'\noffset = {}\n",
@@ -54,8 +59,7 @@ impl Model {
         }));
         settings.extend(self.limit.map(|limit| format!("limit = {limit}\n")));
         settings.extend(self.is_numbered.then_some("into = 'place'"));
-        let subject = Subject { always_ends: true, ..rank(&settings).unwrap() };
-        if self.has_retractions { subject.over_changelog() } else { subject }
+        Subject { always_ends: true, ..rank(&settings).unwrap() }
     }
 
     fn events(&self, rng: &mut Rng) -> Vec<Event> {
@@ -71,6 +75,20 @@ impl Model {
             (value.is_none() == nulls_last, value.map(|value| if descending { -value } else { value }))
         };
         key(a).cmp(&key(b))
+    }
+
+    /// Applies a change to the sorted results of one key.
+    fn apply(&self, (header, text): &(Header, String), table: &mut Vec<(Timestamp, String)>) {
+        let row = (header.time, text.clone());
+        match (header.kind, table.binary_search(&row)) {
+            (RowKind::Retract, found) => drop(table.remove(found.expect("it was emitted"))),
+            (_, Ok(at) | Err(at)) => {
+                let place = |text: &str| text.split_once("place").map(|(_, place)| place.to_owned());
+                let is_taken = table.iter().any(|(_, other)| place(other) == place(text));
+                assert!(!(self.is_numbered && is_taken), "a rank is there twice: {self:?}");
+                table.insert(at, row);
+            }
+        }
     }
 
     /// The results, in order, of the rows of one ranking.
@@ -121,24 +139,36 @@ fn each_row_makes_just_the_changes_between_two_sorted_tables() {
             let mut missing = expected.clone();
             let extra =
                 table.iter().filter(|row| missing.binary_search(row).map(|at| missing.remove(at)).is_err());
-            for (header, text) in rows.by_ref().take(extra.count() + missing.len()) {
-                let row = (header.time, text.clone());
-                match (header.kind, table.binary_search(&row)) {
-                    (RowKind::Retract, found) => drop(table.remove(found.expect("it was emitted"))),
-                    (_, Ok(at) | Err(at)) => {
-                        let place = |text: &str| text.split_once("place").map(|(_, place)| place.to_owned());
-                        let is_taken = table.iter().any(|(_, other)| place(other) == place(text));
-                        assert!(!(model.is_numbered && is_taken), "seed {seed}: a rank is there twice");
-                        table.insert(at, row);
-                    }
-                }
-            }
+            rows.by_ref().take(extra.count() + missing.len()).for_each(|row| model.apply(row, table));
             assert_eq!(*table, expected, "seed {seed}, row {index}: {model:?}");
         }
         assert_eq!(rows.next(), None, "seed {seed}");
         let may_retract = subject.shape.retractions.leave(model.has_retractions);
         assert!(may_retract || emitted.main.iter().all(|(header, _)| header.kind == RowKind::Insert));
     }
+}
+
+#[test]
+fn mini_batches_end_in_the_same_table_with_fewer_changes() {
+    let (mut changes, mut releases) = ([0; 2], 0);
+    for seed in 0..200 {
+        let mut rng = Rng::with_seed(seed);
+        let model = Model::random(&mut rng);
+        let events = model.events(&mut rng);
+        let emitted = model.unplanned("changes").holding(model.has_retractions).run(&events, &mut rng);
+        for key in events.iter().map(|event| &event.record["k"]).collect::<std::collections::HashSet<_>>() {
+            let mut expected = model.results(events.iter().filter(|event| event.record["k"] == *key));
+            expected.sort();
+            let is_own = |(_, text): &&(_, String)| text.contains(&format!("\"k\":{key},"));
+            let mut table = Vec::new();
+            emitted.main.iter().filter(is_own).for_each(|row| model.apply(row, &mut table));
+            assert_eq!(table, expected, "seed {seed}: {model:?}");
+        }
+        changes[0] += emitted.main.len();
+        changes[1] += model.subject("changes").run(&events, &mut rng).main.len();
+        releases += emitted.releases;
+    }
+    assert!(changes[0] < changes[1] && releases > 0, "{changes:?} changes, {releases} releases");
 }
 
 #[test]

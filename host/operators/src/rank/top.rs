@@ -11,12 +11,14 @@ use wasmill_core::state::{Stamp, Timer};
 use wasmill_core::time::TimeDomain;
 
 use super::changes::Changes;
+use super::held::Held;
 use super::order::End;
 use super::ranking::{Ranking, Tier};
 use super::{Emit, Rank};
 use crate::aggregate::codec::{Decoder, damaged};
 use crate::key_state::record::{Timed, identity};
 use crate::key_state::{Arrivals, Deadline, KeyState};
+use crate::mini_batch::Holding;
 
 pub struct Top {
     rank: Arc<Rank>,
@@ -24,7 +26,9 @@ pub struct Top {
     /// Over a changelog, where each record is.
     arrivals: Option<Arrivals>,
     keeps_trailing: bool,
+    /// The changes of the row, unless those of a whole mini-batch are `held`.
     changes: Changes,
+    held: Option<Held>,
     /// That of the row.
     place: Vec<u8>,
     /// The place of the record that crosses from one table to the other.
@@ -34,7 +38,7 @@ pub struct Top {
 }
 
 impl Top {
-    pub fn new(rank: Arc<Rank>, has_retractions: bool) -> Self {
+    pub fn new(rank: Arc<Rank>, has_retractions: bool, held: Option<Held>) -> Self {
         // Where all records wait to be emitted once, none needs to be known as leading.
         let holds_all = rank.emit != Emit::Changes && (has_retractions || rank.end == u64::MAX);
         let (changes, place, crossing, record, compact) = Default::default();
@@ -44,6 +48,7 @@ impl Top {
             keeps_trailing: has_retractions || holds_all,
             rank,
             changes,
+            held,
             place,
             crossing,
             record,
@@ -76,9 +81,19 @@ impl Top {
         })
     }
 
+    fn emits_for_each_row(&self) -> bool {
+        self.rank.emit == Emit::Changes && self.held.is_none()
+    }
+
     /// Whether it makes a change that a record moves from one leading rank to the next.
     fn shows_moves(&self) -> bool {
-        self.rank.emit == Emit::Changes && (self.rank.label.is_some() || self.rank.offset > 0)
+        self.emits_for_each_row() && (self.rank.label.is_some() || self.rank.offset > 0)
+    }
+
+    /// Is called before `row` changes the leading records.
+    fn hold(&mut self, row: Row<'_>, state: &mut KeyState<'_>) -> Result<()> {
+        let Some(held) = &mut self.held else { return Ok(()) };
+        held.note(row.key, row.header.origin, |records| self.ranking.list_leading(state, records))
     }
 
     fn insert_leading(&mut self, new: Timed<'_>, state: &mut KeyState<'_>) -> Result<()> {
@@ -95,7 +110,7 @@ impl Top {
             self.ranking.put(Tier::Trailing, &self.crossing, self.changes.moved.get(0), state)?;
         }
         self.ranking.count += u64::from(!is_full || self.keeps_trailing);
-        if self.rank.emit == Emit::Changes {
+        if self.emits_for_each_row() {
             self.changes.plan(RowKind::Insert, worst, &self.rank);
         }
         self.ranking.find_bar(state)
@@ -121,7 +136,9 @@ impl Top {
             self.ranking.put(Tier::Leading, &self.crossing, self.changes.moved.get(0), state)?;
         }
         self.ranking.count -= 1;
-        self.changes.plan(RowKind::Retract, worst, &self.rank);
+        if self.emits_for_each_row() {
+            self.changes.plan(RowKind::Retract, worst, &self.rank);
+        }
         self.ranking.find_bar(state)
     }
 
@@ -145,6 +162,7 @@ impl Top {
         }
         self.ranking.arrivals += 1;
         if tier == Tier::Leading {
+            self.hold(row, state)?;
             self.insert_leading(new, state)?;
         } else {
             self.ranking.put(Tier::Trailing, &self.place, new, state)?;
@@ -164,6 +182,7 @@ impl Top {
         };
         self.complete_place(arrival);
         if self.ranking.tier_of(&self.place) == Tier::Leading {
+            self.hold(row, state)?;
             self.retract_leading(state)?;
         } else {
             self.ranking.delete(Tier::Trailing, &self.place, state)?;
@@ -227,6 +246,18 @@ impl Top {
     }
 }
 
+impl Holding for Top {
+    fn held(&self) -> usize {
+        self.held.as_ref().map_or(0, Held::len)
+    }
+
+    fn release(&mut self, cx: &mut Context<'_>) -> Result<()> {
+        let Some(held) = &mut self.held else { return Ok(()) };
+        let table = self.ranking.table(Tier::Leading);
+        held.release((&self.rank, table), cx, |state, records| self.ranking.list_leading(state, records))
+    }
+}
+
 impl RowOperator for Top {
     #[inline]
     fn on_row(&mut self, row: Row<'_>, cx: &mut Context<'_>) -> Result<(), Reject> {
@@ -269,9 +300,9 @@ impl RowOperator for Top {
     }
 
     fn expect_rows(&mut self, batch: &Batch, rows: Range<usize>, cx: &mut Context<'_>) -> Result<()> {
+        batch.prefetch_records(rows.clone());
         self.rank.prefetch(self.ranking.heads, batch, rows.clone(), cx)?;
         let Some(Arrivals(index)) = self.arrivals else { return Ok(()) };
-        batch.prefetch_records(rows.clone());
         cx.state.prefetch(&mut rows.map(|row| index.cell(batch.key(row), &[])))
     }
 }

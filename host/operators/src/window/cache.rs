@@ -41,6 +41,10 @@ pub trait Storable: Clone + Send + 'static {
     #[inline]
     fn prefetch(&self) {}
 
+    /// Prefetches what that points to in turn.
+    #[inline]
+    fn prefetch_further(&self) {}
+
     /// How many items it holds that belong in other cells.
     #[inline]
     fn held(&mut self) -> usize {
@@ -273,15 +277,20 @@ impl<V: Storable> Cache<V> {
         Ok(place as u32)
     }
 
-    /// Deletes the cell that was opened last, and lets another have its slot.
+    /// Deletes the cell that was opened last.
     pub fn delete_last(&mut self, state: &mut dyn State) -> Result<()> {
-        let slot = &mut self.slots[self.last as usize];
-        if let Ok(entry) = self.index.find_entry(slot.hash(), |&place| place == self.last) {
+        self.delete(self.last, state)
+    }
+
+    /// Deletes the cell at `place`, and lets another have its slot.
+    pub fn delete(&mut self, place: u32, state: &mut dyn State) -> Result<()> {
+        let slot = &mut self.slots[place as usize];
+        if let Ok(entry) = self.index.find_entry(slot.hash(), |&other| other == place) {
             entry.remove();
-            self.free.push(self.last);
+            self.free.push(place);
         }
         slot.delete();
-        self.write_back(self.last as usize, state)
+        self.write_back(place as usize, state)
     }
 
     /// Announces that these cells are about to be opened.
@@ -304,20 +313,28 @@ impl<V: Storable> Cache<V> {
                 None => missing.push((cell.0, cell.1.map(sortable))),
             }
         }
+        found.iter().filter(|slot| slot.key.spilled()).for_each(|slot| prefetch(&slot.key[..]));
         if self.values != Values::Small(0) {
             found.iter().for_each(|slot| slot.value.prefetch());
+            found.iter().for_each(|slot| slot.value.prefetch_further());
         }
         // New cells take the slots that were freed last.
         self.free.iter().rev().take(missing.len()).for_each(|&place| prefetch(&self.slots[place as usize]));
         state.prefetch(&mut missing.iter().map(|(key, sub)| cell_of(self.table, *key, sub)))
     }
 
-    /// Flushes, unless the next call is likely to use the same cells.
-    pub fn end_call(&mut self, state: &mut dyn State) -> Result<()> {
+    /// Returns how often the call that ends has found a cell here, and how often it has not.
+    pub fn count_call(&mut self) -> (usize, usize) {
         let hits = self.hits.0 - std::mem::replace(&mut self.hits.1, self.hits.0);
         let misses = std::mem::take(&mut self.misses);
         self.reads.publish();
         self.is_missing_often = 4 * misses > hits;
+        (hits, misses)
+    }
+
+    /// Flushes, unless the next call is likely to use the same cells.
+    pub fn end_call(&mut self, state: &mut dyn State) -> Result<()> {
+        let (hits, misses) = self.count_call();
         if let Values::Small(outside) = self.values {
             self.many = FEW.max(state.cache_bytes() / (size_of::<Slot<V>>() + outside));
         }
@@ -365,7 +382,8 @@ impl<V: Storable> Cache<V> {
         if self.keeps_many() { self.write_all_back(state) } else { self.flush(state) }
     }
 
-    fn write_all_back(&mut self, state: &mut dyn State) -> Result<()> {
+    /// The same, but every cell keeps its place.
+    pub fn write_all_back(&mut self, state: &mut dyn State) -> Result<()> {
         for start in (0..self.used).step_by(WRITTEN_TOGETHER) {
             let places = start..self.used.min(start + WRITTEN_TOGETHER);
             if self.used > FEW {

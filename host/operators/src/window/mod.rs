@@ -18,7 +18,7 @@ mod settings;
 mod tests;
 mod timing;
 
-pub(crate) use cache::{Cache, Storable, Values};
+pub(crate) use cache::{Cache, Storable, Values, hash_of};
 pub(crate) use cells::Named;
 pub(crate) use combiner::Local;
 pub(crate) use describe::describe_view;

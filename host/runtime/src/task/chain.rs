@@ -285,6 +285,16 @@ impl Chain {
         Ok(progress)
     }
 
+    /// Runs a round on results that the head holds back, as only a keyed operator does. Returns whether it had any.
+    pub(super) fn release(&mut self, now: Timestamp) -> Result<bool> {
+        let head = &mut self.stages[0];
+        let had_any = head.release(now, &mut self.targets).with_context(|| head.node.to_string())?;
+        if had_any {
+            self.run_stages(1, None, now)?;
+        }
+        Ok(had_any)
+    }
+
     fn finish_round(&mut self, is_idle: bool, now: Timestamp) -> Result<()> {
         self.is_idle = is_idle;
         self.run_stages(1, None, now)

@@ -251,6 +251,10 @@ impl Task {
     /// Passes the barriers that are due, and then runs a round unless it is blocked.
     fn advance(&mut self, at: Moment) -> Result<Step> {
         self.overtake();
+        if !self.barriers.is_empty() && self.chain.release(at.now)? {
+            self.time_round(at);
+            return Ok(Step::Busy);
+        }
         let has_room = self.chain.poll_sinks(!self.barriers.is_empty(), at.now)?;
         if self.chain.is_suspended() {
             return Ok(Step::Wait(None));
@@ -340,6 +344,7 @@ impl Task {
                 None if next_wake.is_some_and(|time| time <= at.now) => {
                     Unfinished { batch: Batch::at(gate.watermark()), channel: None, next_row: 0 }
                 }
+                None if gate.is_spent() && self.chain.release(at.now)? => return Ok(Step::Busy),
                 None => {
                     if !self.is_spent && gate.is_spent() {
                         self.is_spent = true;

@@ -130,6 +130,18 @@ impl Stage {
         Ok(progress)
     }
 
+    /// Hands on some of the results that its operator holds back. Returns whether there were any.
+    pub fn release(&mut self, now: Timestamp, targets: &mut Targets) -> Result<bool> {
+        let Work::Operator { operator, state } = &mut self.work else { return Ok(false) };
+        if operator.holds_until().is_none() {
+            return Ok(false);
+        }
+        let _busy = self.metrics.busy.start();
+        let times = Times { event: self.watermark, processing: now };
+        operator.release(&mut Context { state, out: &mut self.out, now: times })?;
+        self.hand_on(now, targets).map(|()| true)
+    }
+
     /// Empties the output.
     pub fn hand_on(&mut self, now: Timestamp, targets: &mut Targets) -> Result<()> {
         let batch = &mut self.out.batch;
@@ -207,8 +219,11 @@ impl Stage {
 
     /// When the wall clock next gives it something to do.
     pub fn next_wake(&self) -> Option<Timestamp> {
-        let Work::Operator { state, .. } = &self.work else { return None };
-        state.next_timer(TimeDomain::Processing).into_iter().chain(self.next_tick).min()
+        let Work::Operator { operator, state } = &self.work else { return None };
+        [state.next_timer(TimeDomain::Processing), operator.holds_until(), self.next_tick]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     pub fn snapshot(&mut self, barrier: Barrier, now: Timestamp) -> Result<InstanceSnapshot> {

@@ -147,7 +147,7 @@ impl Lowering<'_> {
             self.add(node.with("window", super::window::of_one_time()))
         } else {
             traits.updates = has_calls || input.traits.updates;
-            self.add_expiring(node)
+            self.add_updating(node)
         };
         traits.key = Some(key);
         Ok(Stream { inputs: vec![name], values: values.into_iter().collect(), fields: None, traits })

@@ -173,18 +173,22 @@ impl<'a> Lowering<'a> {
         let kept = needed | &columns_in(&conditions.rest);
         let mut node = Node::new(Role::Operator, "join", span);
         let mut stream = Stream { inputs: Vec::new(), values: Default::default(), fields: None, traits };
-        let mut layouts = Vec::new();
+        let (mut layouts, mut packed) = (Vec::new(), Vec::new());
         for (side, (mut record, name)) in sides.into_iter().zip(["left", "right"]).enumerate() {
             record.keep(&kept);
             let key =
                 conditions.keys.iter().map(|pair| record.key(&pair[side])).collect::<Result<Vec<_>, _>>();
             layouts.push(format!("({})", record.layout()));
+            packed.extend((record.has_timestamp() && !record.stream.traits.updates).then_some(name));
             let input = record.write_exactly(self, span);
             stream.values.extend(input.values_inside(name));
             node.set(name, input.inputs);
             node.set(&format!("{name}_key"), key.at(span)?);
         }
         node.set("kind", kind.name());
+        if kind == JoinKind::Inner && matching.0 == "unbounded" && !packed.is_empty() {
+            node.set("packed", packed);
+        }
         if conditions.nulls_match {
             node.set("nulls_match", true);
         }

@@ -116,6 +116,12 @@ impl Lowering<'_> {
         self.add(node)
     }
 
+    /// The same for one that gathers its changes in mini-batches.
+    fn add_updating(&mut self, mut node: Node) -> String {
+        self.options.max_latency.iter().for_each(|&most| node.set("max_latency", most));
+        self.add_expiring(node)
+    }
+
     /// `stream` as records that have these columns and nothing else.
     fn written(&mut self, stream: Stream, columns: &ColumnSet, span: Span) -> Stream {
         let mut record = Record::new(stream, self.columns);

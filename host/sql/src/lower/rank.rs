@@ -158,7 +158,7 @@ impl Lowering<'_> {
         settings
             .into_iter()
             .for_each(|(key, value)| value.into_iter().for_each(|value| node.set(key, value)));
-        stream.inputs = vec![if emit == Emit::Changes { self.add_expiring(node) } else { self.add(node) }];
+        stream.inputs = vec![if emit == Emit::Changes { self.add_updating(node) } else { self.add(node) }];
         let mut traits = stream.traits.timeless(!only_appends);
         let place = rank.number.filter(|_| is_numbered);
         traits.key = if is_numbered && place.is_none() {

@@ -140,6 +140,11 @@ impl<'a> Record<'a> {
         self.time = Some(table(keys));
     }
 
+    /// Whether any field is a timestamp, so that records seldom repeat.
+    pub fn has_timestamp(&self) -> bool {
+        self.fields.values().any(|value| value.ty.is_timestamp())
+    }
+
     /// What a node's state depends on, if that keeps or adds up these records.
     pub fn layout(&self) -> String {
         self.fields

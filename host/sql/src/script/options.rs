@@ -19,6 +19,8 @@ pub struct Options {
     pub emit: Emit,
     pub allowed_lateness: Option<Millis>,
     pub idle_timeout: Option<Millis>,
+    /// How long a group or a top-N may hold a change back.
+    pub max_latency: Option<Millis>,
     pub max_partial_matches: Option<i64>,
     /// Whether a row with a null in a sink's `NOT NULL` column is dropped, and not a bad record.
     pub drops_nulls: bool,
@@ -37,6 +39,7 @@ impl Default for Options {
             emit: Emit::default(),
             allowed_lateness: None,
             idle_timeout: None,
+            max_latency: None,
             max_partial_matches: None,
             drops_nulls: false,
             job: Keys::new(),
@@ -51,6 +54,9 @@ const KEYS: &[(&str, Apply)] = &[
     ("table.local-time-zone", Options::set_zone),
     ("table.exec.state.ttl", |it, text| unless_zero(text).map(|ttl| it.ttl = ttl)),
     ("table.exec.source.idle-timeout", |it, text| unless_zero(text).map(|limit| it.idle_timeout = limit)),
+    ("table.exec.mini-batch.allow-latency", |it, text| {
+        parse_duration(text).map(|most| it.max_latency = Some(most))
+    }),
     ("table.exec.emit.allow-lateness", |it, text| unless_zero(text).map(|limit| it.allowed_lateness = limit)),
     ("table.exec.emit.early-fire.enabled", |_, text| parse_flag(text).map(drop)),
     ("table.exec.emit.early-fire.delay", |_, text| parse_duration(text).map(drop)),
@@ -112,7 +118,6 @@ const TUNING: &[&str] = &[
     "state.backend.incremental",
     "table.dml-sync",
     "table.dynamic-table-options.enabled",
-    "table.exec.mini-batch.allow-latency",
     "table.exec.mini-batch.enabled",
     "table.exec.mini-batch.size",
     "table.exec.rank.topn-cache-size",

@@ -31,11 +31,14 @@ fn difference(before: &[Value], after: &[Value]) -> Vec<(String, bool)> {
 
 #[test]
 fn each_row_gives_exactly_the_changes_that_it_makes_to_the_join() {
-    for seed in 0..150 {
+    for seed in 0..300 {
         let mut rng = Rng::with_seed(seed);
         let (model, has_retractions) = (Model::of(seed), seed % 3 > 0);
         let events = random_changes(has_retractions, &mut rng);
-        let settings = model.settings("unbounded = true");
+        let sides = ["'left'", "'right'", "'left', 'right'"][rng.usize(..3)];
+        let packed =
+            if model.kind == "inner" && seed % 4 > 0 { format!("packed = [{sides}]") } else { String::new() };
+        let settings = model.settings(&format!("unbounded = true\n{packed}"));
         let join = if has_retractions { join_of_changelogs(&settings) } else { join(&settings).unwrap() };
         let join = Subject { follows_clock: false, ..join };
         let emitted = join.run(&events, &mut rng);

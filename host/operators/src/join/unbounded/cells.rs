@@ -8,10 +8,11 @@ use crate::aggregate::codec::{Decoder, put_u64};
 use crate::buffer::{read_change, readable};
 use crate::key_state::record::Identity;
 
-/// What stands before the record in its cell, whose `sub` is the record's [`Identity`].
+/// What stands before the records in a cell, each of which follows its length. The `sub` is the [`Identity`] of the
+/// record, or of all those of a [pack](super::packs).
 #[derive(Clone, Copy, Default)]
 pub struct Counts {
-    /// How often its side has the record.
+    /// How often its side has them.
     pub copies: u64,
     /// How many of the other side's cells it matches, if the join tracks that. Where the number itself is not
     /// needed, it stops at 1.
@@ -19,13 +20,13 @@ pub struct Counts {
 }
 
 impl Counts {
-    /// Makes `value` that of the cell of `record`.
+    /// Makes `value` that of the cell of `records`.
     #[inline]
-    pub fn write(self, record: &[u8], value: &mut Vec<u8>) {
+    pub fn write(self, records: &[u8], value: &mut Vec<u8>) {
         value.clear();
         put_u64(self.copies, value);
         put_u64(self.matches, value);
-        value.extend_from_slice(record);
+        value.extend_from_slice(records);
     }
 
     /// Undoes [`Counts::write`].
@@ -47,7 +48,7 @@ pub struct Probe<'a> {
     pub counts: Counts,
     /// The cell to go on with.
     pub next: Identity,
-    /// How many copies of that cell are done.
+    /// How many copies of that cell's records are done.
     pub copies_done: u64,
 }
 
@@ -73,10 +74,17 @@ impl<'a> Probe<'a> {
     }
 }
 
-/// The cell of a record, for people to read.
+/// A cell of records, for people to read.
 pub fn describe_record(value: &[u8]) -> Option<Value> {
-    let (counts, record) = Counts::read(value).ok()?;
-    let mut described = json!({ "record": readable(record), "copies": counts.copies });
+    let (counts, records) = Counts::read(value).ok()?;
+    let (mut rest, mut records) = (Decoder(records), Vec::new());
+    while !rest.0.is_empty() {
+        records.push(readable(rest.bytes().ok()?));
+    }
+    let mut described = match &records[..] {
+        [record] => json!({ "record": record, "copies": counts.copies }),
+        _ => json!({ "records": records, "copies": counts.copies }),
+    };
     if counts.matches > 0 {
         described["matched"] = true.into();
     }

@@ -3,8 +3,11 @@
 //! Equal records of a side share a cell, which is found by their hash. So a row reads that cell and the other side's
 //! cells of its key, and never goes through its own side. A row whose results fill the output is stored with a timer
 //! that goes on with it. Its own cell changes only when it is done.
+//!
+//! Where no record is ever looked for again and few are equal, a side keeps [`packs`] of them instead.
 
 mod cells;
+mod packs;
 
 use std::ops::Range;
 
@@ -12,15 +15,17 @@ use anyhow::{Context as _, Error, Result};
 use wasmill_core::batch::{Batch, Header, Origin, Row, RowKind};
 use wasmill_core::key::Key;
 use wasmill_core::operator::{AT_ONCE, Context, Output, Reject, RowOperator};
-use wasmill_core::state::{Cell, Stored, Table, Timer};
+use wasmill_core::state::{Cell, State, Stored, Table, Timer, Times};
 use wasmill_core::time::{NO_TIME, TimeDomain};
 use xxhash_rust::xxh3::xxh3_128;
 
 use self::cells::{Counts, Probe};
 pub use self::cells::{describe_probe, describe_record};
+use self::packs::{Pack, Packs};
 use super::condition::Condition;
 use super::result::write_pair;
 use super::sides::Sides;
+use crate::aggregate::codec::{Decoder, put_bytes};
 use crate::key_state::Ttl;
 use crate::key_state::record::{Identity, identity};
 
@@ -32,6 +37,11 @@ pub struct UnboundedJoin {
     condition: Condition,
     ttl: Ttl,
     has_retractions: bool,
+    /// By side, whether it keeps packs.
+    is_packed: [bool; 2],
+    packs: Packs,
+    /// The clocks at the last call.
+    now: Times,
     paused: Table,
     /// Where the row that last filled the output was read.
     origin: Origin,
@@ -48,13 +58,43 @@ fn emit(kind: RowKind, side: usize, record: &[u8], other: Option<&[u8]>, out: &m
     });
 }
 
+/// Adds the cell of `pack` to `table`. `value` is a buffer.
+fn store(
+    pack: &Pack,
+    table: Table,
+    (ttl, now): (Ttl, Times),
+    value: &mut Vec<u8>,
+    state: &mut dyn State,
+) -> Result<()> {
+    let sub = xxh3_128(&pack.records).to_be_bytes();
+    let cell = table.cell(pack.key(), &sub);
+    Counts { copies: counts_in(cell, now, state)?.copies + 1, matches: 0 }.write(&pack.records, value);
+    state.put(cell, Stored { value, stamp: ttl.stamp(now) })
+}
+
+/// Those of a cell, which are zero if it is missing or has expired.
+#[inline]
+fn counts_in(cell: Cell<'_>, now: Times, state: &mut dyn State) -> Result<Counts> {
+    let stored = state.get(cell)?.filter(|stored| !now.has_expired(stored.stamp));
+    stored.map_or(Ok(Counts::default()), |stored| Ok(Counts::read(stored.value)?.0))
+}
+
 impl UnboundedJoin {
-    pub fn new(sides: Sides, condition: Condition, ttl: Ttl, has_retractions: bool) -> Self {
+    pub fn new(
+        sides: Sides,
+        condition: Condition,
+        ttl: Ttl,
+        has_retractions: bool,
+        packed: [bool; 2],
+    ) -> Self {
         Self {
             sides,
             condition,
             ttl,
             has_retractions,
+            is_packed: packed.map(|is_packed| is_packed && !has_retractions),
+            packs: Packs::default(),
+            now: Times { event: NO_TIME, processing: NO_TIME },
             paused: Table::point(PAUSED),
             origin: Origin::NONE,
             changed: Vec::new(),
@@ -110,40 +150,48 @@ impl UnboundedJoin {
         let one_more = |matches: u64| if counts_matches { matches + 1 } else { 1 };
         let mut is_done = true;
         cx.state.scan_while::<Error>(self.sides.tables[1 - side].cell(key, &next), |sub, stored| {
-            let (Counts { copies, matches: before }, other) = Counts::read(stored.value)?;
+            let (Counts { copies, matches: before }, records) = Counts::read(stored.value)?;
             let after = match (changes_matches, is_insert) {
                 (false, _) => before,
                 (true, true) => one_more(before),
                 (true, false) => before.saturating_sub(1),
             };
-            let is_affected = kind.gives_pairs() || counts_own || before != after;
-            let is_match = is_affected
-                && !cx.now.has_expired(stored.stamp)
-                && match is_insert {
-                    true => self.condition.holds(side, record, other, cx.out),
-                    false => self.condition.held(side, record, other),
-                };
-            if !is_match {
+            if !(kind.gives_pairs() || counts_own || before != after) || cx.now.has_expired(stored.stamp) {
                 return Ok(true);
             }
             let [was_alone, is_alone] =
                 [before, after].map(|matches| kind.gives_alone(1 - side, matches > 0));
             let copies = if kind.gives_pairs() || was_alone != is_alone { copies } else { 0 };
             let copies_done = if sub == next { probe.copies_done } else { 0 };
-            for copy in copies_done..copies {
-                if cx.out.is_full() {
-                    (probe.next, probe.copies_done, is_done) = (sub.try_into()?, copy, false);
-                    return Ok(false);
+            let (mut records, mut end, mut has_match) = (Decoder(records), 0, false);
+            while !records.0.is_empty() {
+                let other = records.bytes()?;
+                let start = copies_done.max(end);
+                end += copies;
+                let is_match = (start < end || copies == 0)
+                    && match is_insert {
+                        true => self.condition.holds(side, record, other, cx.out),
+                        false => self.condition.held(side, record, other),
+                    };
+                has_match |= is_match;
+                for copy in (start..end).take_while(|_| is_match) {
+                    if cx.out.is_full() {
+                        (probe.next, probe.copies_done, is_done) = (sub.try_into()?, copy, false);
+                        return Ok(false);
+                    }
+                    if was_alone && !is_alone {
+                        emit(RowKind::Retract, 1 - side, other, None, cx.out);
+                    }
+                    if kind.gives_pairs() {
+                        emit(probe.kind, side, record, Some(other), cx.out);
+                    }
+                    if is_alone && !was_alone {
+                        emit(RowKind::Insert, 1 - side, other, None, cx.out);
+                    }
                 }
-                if was_alone && !is_alone {
-                    emit(RowKind::Retract, 1 - side, other, None, cx.out);
-                }
-                if kind.gives_pairs() {
-                    emit(probe.kind, side, record, Some(other), cx.out);
-                }
-                if is_alone && !was_alone {
-                    emit(RowKind::Insert, 1 - side, other, None, cx.out);
-                }
+            }
+            if !has_match {
+                return Ok(true);
             }
             if before != after {
                 self.changed.push((sub.try_into()?, after));
@@ -161,8 +209,8 @@ impl UnboundedJoin {
         while let Some((sub, matches)) = self.changed.pop() {
             let cell = self.sides.tables[side].cell(key, &sub);
             if let Some(stored) = cx.state.get(cell)? {
-                let (counts, other) = Counts::read(stored.value)?;
-                Counts { matches, ..counts }.write(other, &mut self.value);
+                let (counts, records) = Counts::read(stored.value)?;
+                Counts { matches, ..counts }.write(records, &mut self.value);
                 self.put(cell, cx)?;
             }
         }
@@ -185,14 +233,28 @@ impl UnboundedJoin {
         counts.copies = if kind == RowKind::Retract { counts.copies - 1 } else { counts.copies + 1 };
         let is_settled =
             counts.matches > 0 && !self.has_retractions && !self.sides.kind.needs_all_matches(side);
-        if counts.copies == 0 {
+        if self.is_packed[side] {
+            self.packs.add(side, own.key, record);
+            if self.packs.is_full() { self.store_packs(&mut **cx.state) } else { Ok(()) }
+        } else if counts.copies == 0 {
             cx.state.delete(own)
         } else if is_settled {
             Ok(())
         } else {
-            counts.write(record, &mut self.value);
+            counts.write(&[], &mut self.value);
+            put_bytes(record, &mut self.value);
             self.put(own, cx)
         }
+    }
+
+    fn store_packs(&mut self, state: &mut dyn State) -> Result<()> {
+        let tables = self.sides.tables;
+        state.prefetch(&mut self.packs.all().map(|pack| tables[pack.side].cell(pack.key(), &[])))?;
+        for pack in self.packs.all() {
+            store(pack, tables[pack.side], (self.ttl, self.now), &mut self.value, state)?;
+        }
+        self.packs.clear();
+        Ok(())
     }
 }
 
@@ -208,11 +270,16 @@ impl RowOperator for UnboundedJoin {
                 return Ok(());
             }
         }
-        let sub = self.identify(record);
+        self.now = cx.now;
+        if let Some(pack) = self.packs.find(1 - side, row.key).filter(|pack| !pack.records.is_empty()) {
+            store(pack, self.sides.tables[1 - side], (self.ttl, cx.now), &mut self.value, &mut **cx.state)?;
+            pack.records.clear();
+        }
+        let is_packed = self.is_packed[side];
+        let sub = if is_packed { Identity::default() } else { self.identify(record) };
         let own = self.sides.tables[side].cell(row.key, &sub);
-        let stored = cx.state.get(own)?.filter(|stored| !cx.now.has_expired(stored.stamp));
-        let stored = stored.map(|stored| Counts::read(stored.value)).transpose()?.map(|(counts, _)| counts);
-        let (counts, is_only_copy) = match (kind, stored.unwrap_or_default()) {
+        let stored = if is_packed { Counts::default() } else { counts_in(own, cx.now, &mut **cx.state)? };
+        let (counts, is_only_copy) = match (kind, stored) {
             (RowKind::Retract, Counts { copies: 0, .. }) => return Ok(()),
             (RowKind::Retract, counts) => (counts, counts.copies == 1),
             (_, Counts { copies, .. }) => (Counts { copies, matches: 0 }, copies == 0),
@@ -231,12 +298,23 @@ impl RowOperator for UnboundedJoin {
         let sub = self.identify(probe.record);
         let own = self.sides.tables[probe.side].cell(paused.key, &sub);
         cx.out.cause.origin = self.origin;
+        self.now = cx.now;
         self.advance(probe, own, cx)
     }
 
     fn expect_rows(&mut self, batch: &Batch, rows: Range<usize>, cx: &mut Context<'_>) -> Result<()> {
         batch.prefetch_records(rows.clone());
-        cx.state.prefetch(&mut self.sides.cells(batch, rows.clone(), 0))?;
+        let is_read = |cell: &Cell<'_>| !self.is_packed[usize::from(cell.table != self.sides.tables[0])];
+        cx.state.prefetch(&mut self.sides.cells(batch, rows.clone(), 0).filter(is_read))?;
         cx.state.prefetch_scans(&mut self.sides.cells(batch, rows, 1))
+    }
+
+    /// The records of a pack expire together, so with a `ttl` they are those of one call.
+    fn flush(&mut self, cx: &mut Context<'_>) -> Result<()> {
+        if self.ttl.length.is_some() { self.store_packs(&mut **cx.state) } else { Ok(()) }
+    }
+
+    fn settle(&mut self, state: &mut dyn State) -> Result<()> {
+        self.store_packs(state)
     }
 }
