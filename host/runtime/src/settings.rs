@@ -9,9 +9,9 @@ use wasmill_core::retry::Backoff;
 use wasmill_core::state::{StateSettings, WorkingState};
 use wasmill_core::storage::{CheckpointDir, Storage};
 use wasmill_core::time::Millis;
+use wasmill_http::{Listen, ListenSettings};
 
 use crate::cluster::{Cluster, ClusterSettings};
-use crate::listen::{Http, Listen};
 
 /// What a job promises about each record across failures.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Setting)]
@@ -92,8 +92,8 @@ pub struct Settings {
     /// What follows a failure that may pass.
     #[setting(table)]
     pub restart: Restart,
-    /// The status page, the metrics and the JSON API.
-    #[setting(check = Http)]
+    /// The status page, the metrics and the JSON API. With no `listen`, no port is opened.
+    #[setting(check = ListenSettings)]
     pub http: Option<Listen>,
     /// Runs the job on several hosts, which meet in Kafka.
     #[setting(check = ClusterSettings)]

@@ -14,7 +14,8 @@ use serde_json::json;
 use serde_json::value::RawValue;
 use tokio::sync::Semaphore;
 use wasmill_core::error::ErrorClass;
-use wasmill_runtime::{Listen, Phase};
+use wasmill_http::Listen;
+use wasmill_runtime::Phase;
 
 use super::{WAITING_THREADS, guard, prometheus};
 use crate::inspect::read_live_key;

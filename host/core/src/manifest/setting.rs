@@ -15,7 +15,7 @@ use super::{FromManifest, Json, Key, Table, Value, schema};
 /// | `required` | It is a mistake to leave it out. |
 /// | `default = "10s"` | This value stands in, written as in a manifest. With none, `Default::default()` does. |
 /// | `via = Positive<Millis>` | It is read as that type, and converted. |
-/// | `check = Http` | It is read as that struct, whose `check(self, &Table) -> Option<_>` gives the field. |
+/// | `check = ListenSettings` | It is read as that struct, whose `check(self, &Table) -> Option<_>` gives the field. |
 /// | `skip` | It is no key. |
 /// | `name = "where"` | The key has this name. |
 /// | `flatten` | Its keys are those of the table itself. |

@@ -1,10 +1,14 @@
-//! Which user of this machine is at the other end of a connection, by the kernel's table of TCP sockets.
+//! The client of a connection: when it was last let in, and which user of this machine it is.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::net::{IpAddr, SocketAddr};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
+use parking_lot::Mutex;
+
+/// The kernel's tables of TCP sockets.
 const TABLES: [&str; 2] = ["/proc/net/tcp", "/proc/net/tcp6"];
 /// The kernel may leave a socket out of a table that changes while it is read.
 const READINGS: usize = 3;
@@ -14,17 +18,37 @@ pub struct Peer {
     client: SocketAddr,
     server: SocketAddr,
     user: OnceLock<Option<u32>>,
+    admitted_at: Mutex<Option<Instant>>,
 }
 
 impl Peer {
     pub fn new(client: SocketAddr, server: SocketAddr) -> Self {
         // An IPv6 socket that reaches an IPv4 address is listed under the mapped form of it.
         let canonical = |end: SocketAddr| SocketAddr::new(end.ip().to_canonical(), end.port());
-        Self { client: canonical(client), server: canonical(server), user: OnceLock::new() }
+        let (user, admitted_at) = Default::default();
+        Self { client: canonical(client), server: canonical(server), user, admitted_at }
+    }
+
+    /// Notes that one of its requests was let in.
+    pub fn admit(&self) {
+        *self.admitted_at.lock() = Some(Instant::now());
+    }
+
+    pub fn admitted_at(&self) -> Option<Instant> {
+        *self.admitted_at.lock()
+    }
+
+    /// Whether it is this process's user. A client whose user cannot be told is not.
+    pub async fn is_owner(self: Arc<Self>) -> bool {
+        let user = match self.user.get().copied() {
+            Some(user) => user,
+            None => tokio::task::spawn_blocking(move || self.user()).await.ok().flatten(),
+        };
+        user == Some(rustix::process::geteuid().as_raw())
     }
 
     /// The user who opened the client's socket, if that can be told. The first call reads the tables.
-    pub fn user(&self) -> Option<u32> {
+    fn user(&self) -> Option<u32> {
         *self.user.get_or_init(|| {
             let tables = std::iter::repeat_n(TABLES, READINGS).flatten().flat_map(File::open);
             let mut rows = tables.flat_map(|table| BufReader::new(table).lines().map_while(Result::ok));

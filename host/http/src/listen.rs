@@ -1,4 +1,4 @@
-//! The `[http]` table.
+//! The keys `listen`, `token` and `hosts`.
 
 use std::net::{Ipv4Addr, SocketAddr};
 
@@ -6,20 +6,23 @@ use wasmill_core::manifest::{Setting, Table};
 
 const SHORTEST_TOKEN: usize = 8;
 
-/// Where a job serves its page and metrics, and to whom.
+/// Where a server listens, and to whom.
 #[derive(Clone)]
 pub struct Listen {
     /// The address to bind.
     pub address: SocketAddr,
     /// What a request must show, if anything.
-    pub token: Option<String>,
+    pub(crate) token: Option<String>,
     /// In lower case, the names that clients may call it by, beside its address.
-    pub hosts: Vec<String>,
+    pub(crate) hosts: Vec<String>,
+    /// The path of the table that has these keys, for messages.
+    pub(crate) table: String,
 }
 
+/// The keys of a [`Listen`].
 #[derive(Setting)]
-pub struct Http {
-    /// An address and a port, such as `127.0.0.1:9800`. Left out, none is opened.
+pub struct ListenSettings {
+    /// An address and a port, such as `127.0.0.1:9800`. A port alone is on loopback.
     listen: Option<String>,
     /// What each request must show. Needed unless the address is loopback.
     token: Option<String>,
@@ -27,7 +30,7 @@ pub struct Http {
     hosts: Vec<String>,
 }
 
-impl Http {
+impl ListenSettings {
     /// `None` if no port is to be opened.
     pub fn check(self, table: &Table<'_>) -> Option<Listen> {
         let Self { listen, token, hosts } = self;
@@ -46,12 +49,15 @@ impl Http {
             None => table.problem("listen", "expected an address and a port, such as \"127.0.0.1:9800\""),
             Some(address) if !address.ip().is_loopback() && !table.has("token") => table.problem(
                 "listen",
-                "other machines could read the job's records and state at this address, so it needs \
-                 `http.token`, such as `token = \"${WASMILL_TOKEN}\"`; or listen on 127.0.0.1",
+                format!(
+                    "other machines can reach this address, so it needs `{}.token`, such as \
+                     `token = \"${{WASMILL_TOKEN}}\"`; or listen on 127.0.0.1",
+                    table.path()
+                ),
             ),
             Some(_) => {}
         }
         let hosts = hosts.iter().map(|host| host.to_lowercase()).collect();
-        Some(Listen { address: address?, token, hosts })
+        Some(Listen { address: address?, token, hosts, table: table.path().to_owned() })
     }
 }
