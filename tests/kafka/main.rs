@@ -10,6 +10,7 @@ mod formats;
 mod identity;
 mod mistakes;
 mod schemas;
+mod security;
 mod sink;
 mod source;
 mod sql;

@@ -6,10 +6,11 @@ use rdkafka::admin::{AdminClient, AdminOptions, NewTopic};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use wasmill_core::retry::Failure;
 
+use crate::Handle;
 use crate::client::{Observer, PATIENCE};
 
 /// A client for such requests.
-pub type Admin = AdminClient<Observer>;
+pub type Admin = Handle<AdminClient<Observer>>;
 
 /// The time limits of such a request.
 pub fn options() -> AdminOptions {

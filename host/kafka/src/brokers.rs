@@ -5,12 +5,14 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use rdkafka::ClientConfig;
-use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
+use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::KafkaError;
 use wasmill_core::manifest::{FromManifest, Item, Json, Setting, Table, Value, schema};
 use wasmill_core::message::Secrets;
 
 use crate::client::{Consumer, Observer};
+use crate::oauth::{self, Tokens};
+use crate::{Handle, Kind};
 
 /// Properties that the guarantees rest on, and what to do instead.
 const RESERVED: &[(&[&str], &str)] = &[
@@ -48,7 +50,7 @@ pub struct BrokerSettings {
     /// `HOST:PORT`, several with commas, or a list.
     #[setting(required)]
     brokers: Option<Vec<String>>,
-    /// librdkafka's properties, as for TLS and SASL.
+    /// librdkafka's properties, as for TLS, SASL and OAuth.
     properties: Properties,
 }
 
@@ -62,8 +64,11 @@ impl BrokerSettings {
             table.problem("brokers", form);
             return None;
         }
-        let Properties(properties) = self.properties;
-        Some(Brokers { addresses, secrets: Arc::new(secrets_in(&properties)), properties })
+        let Properties(mut properties) = self.properties;
+        let secrets = Arc::new(secrets_in(&properties));
+        let login = table.report("properties", oauth::settings::login(&properties))?;
+        properties.retain(|(name, _)| !oauth::settings::is_own(name));
+        Some(Brokers { addresses, properties, secrets, tokens: login.map(|it| Arc::new(Tokens::new(it))) })
     }
 }
 
@@ -89,6 +94,7 @@ pub struct Brokers {
     pub addresses: String,
     properties: Vec<(String, String)>,
     secrets: Arc<Secrets>,
+    tokens: Option<Arc<Tokens>>,
 }
 
 impl Brokers {
@@ -103,7 +109,16 @@ impl Brokers {
     }
 
     /// A client with these properties, unless the user has given others.
-    pub fn client<C: FromClientConfigAndContext<Observer>>(&self, defaults: &[(&str, &str)]) -> Result<C> {
+    pub fn client<C: Kind>(&self, defaults: &[(&str, &str)]) -> Result<Handle<C>> {
+        self.prepared_client(defaults, |_| {})
+    }
+
+    /// Like [`Brokers::client`], for one that is changed before it is shared.
+    pub(crate) fn prepared_client<C: Kind>(
+        &self,
+        defaults: &[(&str, &str)],
+        prepare: impl FnOnce(&mut C),
+    ) -> Result<Handle<C>> {
         // Left to start itself, OpenSSL frees its state at exit, under any client that is still closing.
         openssl_sys::init();
         let common = [
@@ -120,9 +135,12 @@ impl Brokers {
         }
         let is_debugging = self.property("debug").is_some();
         config.set_log_level(if is_debugging { RDKafkaLogLevel::Debug } else { RDKafkaLogLevel::Warning });
-        config.create_with_context(Observer::new(self.secrets.clone(), is_debugging)).map_err(|error| {
+        let observer = Observer::new(self.secrets.clone(), self.tokens.clone(), is_debugging);
+        let mut client = config.create_with_context(observer).map_err(|error| {
             anyhow!("`properties` do not make a client: {}", self.secrets.hide(&reason(error)))
-        })
+        })?;
+        prepare(&mut client);
+        Handle::new(client, self.tokens.as_ref())
     }
 }
 
@@ -168,7 +186,9 @@ fn read_properties(table: &Table<'_>, prefix: &str, properties: &mut Vec<(String
         let bare = name.strip_prefix("topic.").unwrap_or(&name);
         if let Some((_, why)) = RESERVED.iter().find(|(names, _)| names.contains(&bare)) {
             table.problem(key, format!("wasmill sets this property itself; {why}"));
-        } else if let Err(error) = ClientConfig::new().set(&name, &value).create_native_config() {
+        } else if !oauth::settings::is_own(&name)
+            && let Err(error) = ClientConfig::new().set(&name, &value).create_native_config()
+        {
             let secrets = secrets_in(&[(name.clone(), value.clone())]);
             table.problem(key, secrets.hide(&reason(error)));
         }

@@ -19,6 +19,9 @@ use wasmill_core::message::{Secrets, excerpt, suggestion};
 use wasmill_core::retry::Failure;
 use wasmill_core::warn;
 
+use crate::Handle;
+use crate::oauth::Tokens;
+
 /// How long a cluster may be silent before it counts as away.
 pub const PATIENCE: Duration = Duration::from_secs(10);
 /// How long the brokers get to make a new topic known, or to find a partition's leader.
@@ -26,10 +29,13 @@ pub const METADATA_DELAY: Duration = Duration::from_secs(4);
 /// librdkafka assigns partitions only to a member of a group, even if it never joins or commits.
 pub const NO_GROUP: &str = "wasmill";
 
+/// How OpenSSL words the alerts with which a server refuses a client's certificate.
+const CERTIFICATE_ALERTS: [&str; 3] = ["alert bad certificate", "alert certificate", "alert unknown ca"];
+
 /// A consumer that its owner polls.
-pub type Consumer = BaseConsumer<Observer>;
+pub type Consumer = Handle<BaseConsumer<Observer>>;
 /// A producer that its owner polls.
-pub type Producer = BaseProducer<Observer>;
+pub type Producer = Handle<BaseProducer<Observer>>;
 
 /// What a client has reported since it was last asked.
 #[derive(Default)]
@@ -37,11 +43,14 @@ struct ClientErrors {
     reason: Option<String>,
     is_denied: bool,
     is_down: bool,
+    /// Whether a broker has refused the client's certificate, or the lack of one.
+    is_untrusted: bool,
 }
 
 /// Takes a client's reports.
 pub struct Observer {
     secrets: Arc<Secrets>,
+    tokens: Option<Arc<Tokens>>,
     is_debugging: bool,
     errors: Mutex<ClientErrors>,
     /// How many of a producer's records have been acknowledged or have failed.
@@ -55,9 +64,9 @@ pub struct Observer {
 
 impl Observer {
     /// With `is_debugging` it logs librdkafka's own lines.
-    pub fn new(secrets: Arc<Secrets>, is_debugging: bool) -> Self {
+    pub(crate) fn new(secrets: Arc<Secrets>, tokens: Option<Arc<Tokens>>, is_debugging: bool) -> Self {
         let (errors, settled, undelivered, rebalances) = Default::default();
-        Self { secrets, is_debugging, errors, settled, undelivered, rebalances }
+        Self { secrets, tokens, is_debugging, errors, settled, undelivered, rebalances }
     }
 
     /// What the library or a broker has said, fit for the log.
@@ -67,12 +76,15 @@ impl Observer {
 
     /// What `error` means for the job, with the client's own account where it has one.
     pub fn classify(&self, error: &KafkaError) -> Failure {
-        let ClientErrors { reason, is_denied, .. } = std::mem::take(&mut *self.errors.lock());
+        let ClientErrors { reason, is_denied, is_untrusted, .. } = std::mem::take(&mut *self.errors.lock());
         let code = error.rdkafka_error_code();
         let own = match (error, code) {
             (KafkaError::Transaction(_), _) | (_, None) => self.quote(&error.to_string()),
             (_, Some(code)) => code.to_string(),
         };
+        if let Some(excuse) = self.tokens.as_ref().filter(|_| is_denied).and_then(|tokens| tokens.excuse()) {
+            return Failure::Away(anyhow!("{}; {excuse}", reason.unwrap_or(own)));
+        }
         match code {
             _ if is_denied => Failure::Fatal(anyhow!(
                 "{}; check the `sasl` and `ssl` keys in `properties`",
@@ -80,6 +92,10 @@ impl Observer {
             )),
             Some(code) if is_refusal(code) => Failure::Refused(anyhow!(own)),
             Some(code) if is_permanent(code) => Failure::Fatal(anyhow!(own)),
+            _ if is_untrusted => Failure::Away(anyhow!(
+                "the broker wants a client certificate that it trusts; check `ssl.certificate.location` and \
+                 `ssl.key.location`, or `ssl.keystore.location`, in `properties`"
+            )),
             Some(Code::BrokerTransportFailure) if reason.is_none() => Failure::Away(anyhow!(
                 "no broker answers there; if it wants TLS or SASL, set `security.protocol` in `properties`"
             )),
@@ -119,6 +135,9 @@ fn is_permanent(code: Code) -> bool {
 
 impl ClientContext for Observer {
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
+        if facility == "FAIL" && CERTIFICATE_ALERTS.iter().any(|alert| message.contains(alert)) {
+            self.errors.lock().is_untrusted = true;
+        }
         match facility {
             _ if self.is_debugging => info!("kafka: {}", self.quote(message)),
             "OFFSET" => warn!("Kafka has lost records: {}", self.quote(message)),
@@ -146,7 +165,12 @@ impl ClientContext for Observer {
 }
 
 impl ConsumerContext for Observer {
-    fn rebalance(&self, consumer: &Consumer, event: RDKafkaRespErr, partitions: &mut TopicPartitionList) {
+    fn rebalance(
+        &self,
+        consumer: &BaseConsumer<Self>,
+        event: RDKafkaRespErr,
+        partitions: &mut TopicPartitionList,
+    ) {
         let is_given = event == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS;
         match &mut *self.rebalances.lock() {
             Some(waiting) => waiting.push((is_given, partitions.clone())),

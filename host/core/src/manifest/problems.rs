@@ -127,8 +127,9 @@ fn without_secrets(line: &str) -> String {
         }
     }
     let lower = line.to_ascii_lowercase();
-    for start in
-        ["headers", ".header.", "authorization", "api-key"].iter().filter_map(|word| lower.find(word))
+    for start in ["headers", ".header.", "authorization", "api-key", "jaas", "keystore.key"]
+        .iter()
+        .filter_map(|word| lower.find(word))
     {
         hidden.extend(line[start..].find('=').map(|at| start + at + 1..line.len()));
     }

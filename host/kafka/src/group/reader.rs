@@ -4,7 +4,7 @@ use std::task::Waker;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use rdkafka::consumer::Consumer as _;
+use rdkafka::consumer::{BaseConsumer, Consumer as _};
 use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::{Message, Offset};
 use wasmill_core::retry::Failure;
@@ -22,15 +22,17 @@ pub struct PartitionReader {
 impl Group {
     /// Starts at offset `next`. `waker` is woken when there is something to read again.
     pub fn read(&self, partition: &TopicPartition, next: i64, waker: Waker) -> Result<PartitionReader> {
-        let mut consumer: Consumer = self.brokers.client(&[
+        let properties = [
             ("group.id", NO_GROUP),
             ("enable.auto.commit", "false"),
             ("isolation.level", "read_committed"),
             ("auto.offset.reset", "error"),
             ("queued.max.messages.kbytes", "8192"),
             ("fetch.queue.backoff.ms", "10"),
-        ])?;
-        consumer.set_nonempty_callback(move || waker.wake_by_ref());
+        ];
+        let consumer = self.brokers.prepared_client(&properties, |consumer: &mut BaseConsumer<_>| {
+            consumer.set_nonempty_callback(move || waker.wake_by_ref());
+        })?;
         consumer.assign(&list([(partition, Offset::Offset(next))])?)?;
         Ok(PartitionReader { consumer, partition: partition.clone(), next })
     }

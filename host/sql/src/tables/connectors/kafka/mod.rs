@@ -1,6 +1,7 @@
 //! `kafka` and `upsert-kafka`: their options, and which columns a message's key and value hold.
 
 mod client;
+mod jaas;
 mod sink;
 mod source;
 
