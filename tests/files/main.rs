@@ -8,6 +8,7 @@ mod debezium;
 mod faults;
 mod folders;
 mod following;
+mod http;
 mod identity;
 mod limits;
 mod live;

@@ -4,6 +4,7 @@
 mod arrow;
 mod checkpoints;
 mod components;
+mod http;
 mod sinks;
 mod stores;
 

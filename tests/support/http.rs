@@ -38,6 +38,12 @@ impl Client {
         client(job).unwrap()
     }
 
+    /// Waits until `job` says where its `http` source listens.
+    #[track_caller]
+    pub fn of_source(job: &mut Job) -> Self {
+        Self(job.wait_for_line("takes POST requests at 127.0.0.1:").parse().unwrap())
+    }
+
     /// Opens a connection.
     pub fn connect(self) -> io::Result<TcpStream> {
         let stream = TcpStream::connect((Ipv4Addr::LOCALHOST, self.0))?;
@@ -57,12 +63,24 @@ impl Client {
         headers: &[&str],
         body: &str,
     ) -> io::Result<Response> {
+        self.exchange(&self.connect()?, method, path, headers, body)
+    }
+
+    /// Makes a request on a connection that is open.
+    pub fn exchange(
+        self,
+        connection: &TcpStream,
+        method: &str,
+        path: &str,
+        headers: &[&str],
+        body: &str,
+    ) -> io::Result<Response> {
         let host = format!("Host: 127.0.0.1:{}", self.0);
         let host = (!headers.iter().any(|header| header.starts_with("Host:"))).then_some(&*host);
         let headers: String = headers.iter().copied().chain(host).map(|line| format!("{line}\r\n")).collect();
         let request =
             format!("{method} {path} HTTP/1.1\r\n{headers}Content-Length: {}\r\n\r\n{body}", body.len());
-        let mut stream = BufReader::new(self.connect()?);
+        let mut stream = BufReader::new(connection);
         stream.get_mut().write_all(request.as_bytes())?;
         let mut head = String::new();
         while !head.ends_with("\r\n\r\n") {

@@ -8,6 +8,7 @@ pub mod blackhole;
 pub mod datagen;
 pub mod file_sink;
 pub mod file_source;
+pub mod http_source;
 pub mod kafka;
 pub mod live;
 pub mod lookup;

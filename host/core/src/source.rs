@@ -16,12 +16,22 @@ use crate::json::Scanner;
 use crate::message::excerpt;
 use crate::metrics::NodeMetrics;
 use crate::plan::Wanted;
+use crate::sink::JobControl;
+use crate::storage::Storage;
 use crate::watermark::RecordTimes;
 
 /// A source of the manifest.
 pub trait SourceFactory: Send + Sync {
     /// Says what the pipeline does with its fields. It is called once, before any other method.
     fn want(&self, _wanted: Wanted) {}
+
+    /// Refuses a `checkpoint.dir`, or the lack of one, with which it cannot keep its promise. It touches nothing.
+    fn check_storage(&self, _checkpoints: Option<&dyn Storage>) -> Result<()> {
+        Ok(())
+    }
+
+    /// Called once by a job that runs it, before it is asked for its splits.
+    fn attach(&self, _cx: SourceContext) {}
 
     /// What knows the types of its columns, once they are settled.
     fn column_types(&self) -> Option<Arc<dyn ColumnTypes>> {
@@ -71,6 +81,12 @@ pub trait SourceFactory: Send + Sync {
     /// missed, so nothing but monitoring may rest on it, and it must not wait.
     fn checkpointed(&self, _split: &str, _position: &[u8]) {}
 
+    /// Called when the job is drained. A source that has acknowledged records to their senders takes no more, and
+    /// returns `true`. Its splits are then read until they end, where others are cut off.
+    fn drain(&self) -> bool {
+        false
+    }
+
     /// What the user is told at the start if the source cannot go back to a position.
     fn caveat(&self) -> Option<String> {
         None
@@ -95,6 +111,16 @@ pub fn no_longer_read(name: &str, input: &str) -> anyhow::Error {
          `--drop-state {name}`",
         excerpt(input.as_bytes())
     ))
+}
+
+/// What a source has of the job that runs it.
+pub struct SourceContext {
+    /// The job.
+    pub job: Box<dyn JobControl>,
+    /// Its `checkpoint.dir`.
+    pub checkpoints: Option<Arc<dyn Storage>>,
+    /// Whether a node reads the source's `errors`. If none does, a bad record ends the job.
+    pub keeps_bad_records: bool,
 }
 
 /// What a split is opened with.

@@ -9,8 +9,9 @@ use wasmill_core::checkpoint::{FILE_PREFIX, Saved, Store};
 use wasmill_core::clock::{Clock, SystemClock};
 use wasmill_core::error::{ErrorClass, Mark};
 use wasmill_core::metrics::NodeMetrics;
-use wasmill_core::plan::Layout;
+use wasmill_core::plan::{ERRORS, Layout, Stream};
 use wasmill_core::sink::SinkContext;
+use wasmill_core::source::SourceContext;
 use wasmill_core::storage::{FolderStorage, MemoryStorage, Storage};
 use wasmill_core::time::Millis;
 use wasmill_core::warn;
@@ -71,7 +72,11 @@ impl Job {
             let job = SinkHandle { node, job: inbox.handle() };
             let cx = SinkContext { name, metrics: metrics[node].clone(), job: Box::new(job) };
             match part {
-                Part::Source(_) => {}
+                Part::Source(source) => source.factory.attach(SourceContext {
+                    job: cx.job,
+                    checkpoints: pipeline.settings.checkpoint.storage.clone(),
+                    keeps_bad_records: pipeline.plan.is_read(Stream { node, port: ERRORS }),
+                }),
                 Part::Operator(operator) => operator.attach(cx),
                 Part::Sink(sink) => sink.attach(cx),
             }

@@ -84,6 +84,13 @@ impl Pipeline {
             cluster::check((own, &settings.checkpoint), (&plan, &parts, &times), &root, &document.problems);
         } else {
             plan.check_resuming(settings.checkpoint.storage.is_some(), &document.problems);
+            for (node, part) in plan.nodes.iter().zip(&parts) {
+                if let Some(Part::Source(source)) = part
+                    && let Err(why) = source.factory.check_storage(settings.checkpoint.storage.as_deref())
+                {
+                    document.problems.add(&node.location, format!("{node} {why}"));
+                }
+            }
         }
         drop(root);
         document.problems.check()?;

@@ -11,6 +11,7 @@ pub static REGISTRY: Registry = Registry {
         NodeType::of::<connectors::kafka::source::Settings>("kafka"),
         NodeType::of::<connectors::live::Stdin>("stdin"),
         NodeType::of::<connectors::live::Socket>("socket"),
+        NodeType::of::<connectors::http_source::Settings>("http"),
         NodeType::of::<connectors::postgres::source::Settings>("postgres"),
         NodeType::of::<connectors::datagen::Settings>("datagen"),
     ],

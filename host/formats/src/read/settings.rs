@@ -35,6 +35,12 @@ pub struct StreamFormat<const FRAMING: Framing> {
 }
 
 impl<const FRAMING: Framing> StreamFormat<FRAMING> {
+    /// Has columns typed as those of messages are, for inputs that are too short to be a fair sample.
+    pub fn without_sample(mut self) -> Self {
+        self.settings.columns.has_no_sample = true;
+        self
+    }
+
     /// Reports the keys that do not go together, and fills in `shape`. `implied` is the format when none is given.
     pub fn define(mut self, implied: Option<Content>, table: &Table<'_>, shape: &mut Shape) -> Arc<Settings> {
         self.settings.csv.header_line = self.header_line.map(|Positive(line)| line as u64);

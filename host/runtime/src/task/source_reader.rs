@@ -76,6 +76,8 @@ pub struct SourceReader {
     next_tick: Option<Duration>,
     ticked_at: Duration,
     is_draining: bool,
+    /// Whether its splits end by themselves, now that it is draining.
+    reads_to_end: bool,
     is_paused: bool,
     has_ended: bool,
 }
@@ -107,6 +109,7 @@ impl SourceReader {
             next_tick: Some(Duration::ZERO),
             ticked_at: Duration::ZERO,
             is_draining: false,
+            reads_to_end: false,
             is_paused: false,
             has_ended: false,
             setup,
@@ -142,9 +145,11 @@ impl SourceReader {
         self.has_ended
     }
 
-    /// Ends the input here, as if the splits had no more.
+    /// Ends the input here, as if the splits had no more, unless the source ends them itself.
     pub(super) fn drain(&mut self) {
         self.is_draining = true;
+        self.reads_to_end = self.setup.factory.drain();
+        self.next_discovery = None;
     }
 
     pub(super) fn pause(&mut self, is_paused: bool) {
@@ -189,7 +194,7 @@ impl SourceReader {
 
     /// Runs one round, with the rows of one read if any split can be read.
     pub(super) fn step(&mut self, chain: &mut Chain, clock: &dyn Clock, at: Moment) -> Result<Step> {
-        if self.is_draining || (self.next_discovery.is_none() && self.reading == 0) {
+        if (self.is_draining && !self.reads_to_end) || (self.next_discovery.is_none() && self.reading == 0) {
             self.end(chain, at)?;
             return Ok(Step::Wait(None));
         }
@@ -197,7 +202,8 @@ impl SourceReader {
             self.post(false);
             return Ok(Step::Wait(None));
         }
-        if self.is_paused {
+        // A pause lasts until a checkpoint, and a drain takes none before its last.
+        if self.is_paused && !self.is_draining {
             return Ok(Step::Wait(None));
         }
         if let Some(first_pass) = self.first_pass.as_mut().filter(|pass| pass.is_under_way()) {

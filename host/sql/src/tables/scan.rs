@@ -70,7 +70,8 @@ impl Table {
 
     /// Whether a join with `FOR SYSTEM_TIME AS OF` asks it for each key.
     pub fn is_lookup(&self) -> bool {
-        self.properties.get("connector").is_some_and(|connector| matches!(&*connector.value, "jdbc" | "http"))
+        let connector = self.properties.get("connector");
+        connector.is_some_and(|connector| matches!(&*connector.value, "jdbc" | "http")) && !self.listens()
     }
 
     /// Whether such a join must still compare the keys of what it finds.

@@ -1,9 +1,10 @@
 //! `http`: the `webhook` sink, and the lookup in a service. The options have the names of Flink's HTTP connector.
+//! A table with `listen` is read by `http_source`.
 
 use wasmill_core::plan::Role;
 use wasmill_core::time::Millis;
 
-use super::{Connector, Field, Found, Sink, Table, Written};
+use super::{Connector, Field, Found, Sink, Table, Written, http_source};
 use crate::error::{At, Error, Result};
 use crate::graph::{self, Node};
 use crate::scalar::{Decoding, Expr, Type};
@@ -28,7 +29,11 @@ pub const HTTP: Connector = Connector {
         "http.sink.request.batch.size",
         "sink.requests.max-inflight",
     ],
-    more_options: |table| Ok(format(table)?.options().collect()),
+    more_options: |table| match table.listens() {
+        true => http_source::options(table),
+        false => Ok(format(table)?.options().collect()),
+    },
+    read: Some(http_source::read),
     write: Some(write),
     look_up: Some(look_up),
     may_ignore_keys: true,

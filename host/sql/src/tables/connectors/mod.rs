@@ -3,6 +3,7 @@
 mod datagen;
 mod filesystem;
 mod http;
+mod http_source;
 mod jdbc;
 mod kafka;
 mod lookup;
