@@ -10,6 +10,7 @@ use wasmill_tests::{Client, Job, Project, Response, assert_same_rows, json, wait
 use crate::{KEEP_ERRORS, gzip};
 
 const LOG: &str = "checkpoints/http-in";
+const PROTOBUF: &str = "format = 'protobuf'\nschema = 'syntax = \"proto3\"; message A { int32 n = 1; }'";
 
 /// Prints what is posted to a source with these keys. It takes no checkpoint by the clock.
 fn receiving(keys: &str) -> Project {
@@ -105,7 +106,7 @@ fn each_acknowledged_request_counts_once_through_kills() {
 }
 
 #[test]
-fn a_body_is_in_any_format_of_a_stream() {
+fn a_body_is_in_any_format() {
     for (keys, body, expected) in [
         ("", b"{\"n\":1}\r\n{\"n\":2}".to_vec(), json!([{"n": 1}, {"n": 2}])),
         ("", gzip("{\n  \"n\": 1\n}\n"), json!([{"n": 1}])),
@@ -115,17 +116,35 @@ fn a_body_is_in_any_format_of_a_stream() {
             json!([{"zip": "01067", "n": 1}]),
         ),
         ("format = 'lines'", b"x".to_vec(), json!([{"line": "x"}])),
+        (PROTOBUF, b"\x08\x07".to_vec(), json!([{"n": 7}])),
+        (
+            "format = 'debezium-json'",
+            br#"{"op": "u", "before": {"n": 1}, "after": {"n": 2}}"#.to_vec(),
+            json!([{"n": 1, "_retract": true}, {"n": 2}]),
+        ),
         ("pattern = 'logfmt'", b"level=info".to_vec(), json!([{"level": "info"}])),
     ] {
         let project = receiving(keys);
         let (mut job, client) = start(&project, &[]);
         let count = expected.as_array().unwrap().len();
-        assert_eq!(post(client, &[], "").json()["records"], 0);
         let answer = curl(&project, client, &body, &["--header", "Transfer-Encoding: chunked"]);
         assert_eq!(answer, format!(r#"{{"records":{count},"bad":0}} 200"#));
         job.wait_for_rows(count);
         assert_eq!(json!(job.rows()), expected);
     }
+}
+
+#[test]
+fn the_headers_say_how_protobuf_is_framed() {
+    let project = receiving(PROTOBUF);
+    let (mut job, client) = start(&project, &[]);
+    let delimited = ["Content-Type: application/x-protobuf; delimited=true"];
+    assert_eq!(post(client, &delimited, "").json()["records"], 0);
+    assert_eq!(post(client, &delimited, "\x02\x08\x01\x02\x08\x02").json()["records"], 2);
+    assert_refused(post(client, &[], "\x02\x08\x01"), 400, "line 1");
+    curl(&project, client, &gzip("\x08\x03"), &["--header", "Content-Encoding: gzip"]);
+    job.wait_for_rows(3);
+    assert_eq!(job.rows(), [1, 2, 3].map(|n| json!({ "n": n })));
 }
 
 #[test]

@@ -2,17 +2,19 @@
 //!
 //! That happens before the answer, so a sender hears of a bad record that nothing would keep, and the job goes on.
 
-use std::io::Cursor;
+use std::io::{Cursor, Read};
 use std::sync::Arc;
 
-use wasmill_core::batch::{BadRecord, Batch, Row};
+use wasmill_core::batch::{BadRecord, Batch, Header, Origin, Row};
 use wasmill_core::clock::{Clock, SystemClock};
 use wasmill_core::json::Scanner;
+use wasmill_core::limits::MAX_RECORD_BYTES;
 use wasmill_core::time::NO_TIME;
 use wasmill_core::timestamp::LocalTimes;
 use wasmill_core::watermark::RecordTimes;
 use wasmill_formats::Content;
-use wasmill_formats::read::{RecordReader, Settings, Step};
+use wasmill_formats::read::{MessageReader, RecordReader, Settings, Step, decompressed, oversized};
+use wasmill_formats::schema::Language;
 
 use super::Limits;
 use super::entry::Item;
@@ -37,6 +39,20 @@ pub enum Fault {
     LargeRecords,
 }
 
+impl Fault {
+    fn unreadable(error: &anyhow::Error) -> Self {
+        Self::Malformed(format!("cannot read the body: {error:#}"))
+    }
+}
+
+/// What the headers say of a body in Protobuf, whose bytes do not show it.
+#[derive(Clone, Copy)]
+pub struct Framing {
+    /// Whether it has any number of messages, each after its length. Otherwise it is one.
+    pub is_delimited: bool,
+    pub is_compressed: bool,
+}
+
 pub struct Decoding {
     format: Arc<Settings>,
     limits: Limits,
@@ -51,25 +67,51 @@ impl Decoding {
         Self { format, limits, keeps_bad, times: times.filter(|_| !keeps_bad) }
     }
 
-    pub fn decode(&self, body: Vec<u8>) -> Result<Records, Fault> {
+    pub fn decode(&self, body: Vec<u8>, framing: Framing) -> Result<Records, Fault> {
+        let content = self.format.format_or_json().content;
+        let mut checks = Checks {
+            json: (content == Content::Json).then(|| Scanner::new::<&str>(&[])),
+            times: self.times.clone().map(|times| (times, LocalTimes::default())),
+        };
+        if content.language() == Some(Language::Protobuf) && !framing.is_delimited {
+            let message = if framing.is_compressed { self.decompress(body)? } else { body };
+            return self.decode_message(message, &mut checks);
+        }
+        self.decode_stream(body, &mut checks)
+    }
+
+    fn decompress(&self, body: Vec<u8>) -> Result<Vec<u8>, Fault> {
+        let mut plain = Vec::new();
+        let mut limited = decompressed(Box::new(Cursor::new(body))).take(self.limits.max_body as u64 + 1);
+        limited.read_to_end(&mut plain).map_err(|error| Fault::unreadable(&error.into()))?;
+        if plain.len() > self.limits.max_body { Err(Fault::LongText) } else { Ok(plain) }
+    }
+
+    fn decode_message(&self, message: Vec<u8>, checks: &mut Checks) -> Result<Records, Fault> {
+        let (mut records, mut batch) = (Records::default(), Batch::default());
+        let origin = Origin { place: 0, position: 1 };
+        let mut emit = |record: &[u8]| {
+            let fits = record.len() <= MAX_RECORD_BYTES;
+            fits.then(|| batch.push(Header::new(origin), record)).ok_or_else(oversized)
+        };
+        if let Err(cause) = MessageReader::new(self.format.clone()).read(&message, None, &mut emit) {
+            batch.bad.push(BadRecord { raw: message, origin, cause });
+        }
+        self.add(&mut batch, checks, &mut records).map(|()| records)
+    }
+
+    fn decode_stream(&self, body: Vec<u8>, checks: &mut Checks) -> Result<Records, Fault> {
         let format = self.format.format_or_json();
         let mut reader = RecordReader::new(Box::new(Cursor::new(body)), format, self.format.clone());
         reader.set_name("the request", 0);
-        let mut checks = Checks {
-            json: (format.content == Content::Json).then(|| Scanner::new::<&str>(&[])),
-            times: self.times.clone().map(|times| (times, LocalTimes::default())),
-        };
         let (mut records, mut batch) = (Records::default(), Batch::default());
         loop {
-            let step = reader.read(&mut batch, BATCH_ROWS, true);
-            let step = step.map_err(|error| Fault::Malformed(format!("cannot read the body: {error:#}")))?;
+            let step =
+                reader.read(&mut batch, BATCH_ROWS, true).map_err(|error| Fault::unreadable(&error))?;
             if reader.progress().offset() > self.limits.max_body as u64 {
                 return Err(Fault::LongText);
             }
-            self.add(&mut batch, &mut checks, &mut records)?;
-            if records.items.len() > self.limits.largest_request() {
-                return Err(Fault::LargeRecords);
-            }
+            self.add(&mut batch, checks, &mut records)?;
             if step != Step::More {
                 return Ok(records);
             }
@@ -100,7 +142,7 @@ impl Decoding {
             Item::Bad(cause).write(&raw, &mut records.items);
             records.bad += 1;
         }
-        Ok(())
+        if records.items.len() > self.limits.largest_request() { Err(Fault::LargeRecords) } else { Ok(()) }
     }
 }
 

@@ -19,14 +19,12 @@ use wasmill_core::time::Millis;
 use wasmill_http::{Access, Listen, Server, Socket};
 
 use super::Limits;
-use super::decode::{Decoding, Fault, Records};
+use super::decode::{Decoding, Fault, Framing, Records};
 use super::entry::Item;
 use super::log::{Log, Outcome};
 use super::receipts::Receipt;
 
 const DECODING_THREADS: usize = 4;
-/// The reader knows these by their first bytes.
-const ENCODINGS: [&str; 4] = ["identity", "gzip", "x-gzip", "zstd"];
 
 /// An answer that is no success.
 struct Refusal(StatusCode, String);
@@ -99,7 +97,7 @@ impl Intake {
         if method != Method::POST {
             return Err(Refusal(StatusCode::METHOD_NOT_ALLOWED, "records are sent with POST".to_owned()));
         }
-        check_encoding(headers)?;
+        let framing = framing(headers)?;
         let key = idempotency_key(headers)?.map(<[u8]>::to_vec);
         self.check_rate()?;
         let timeout = self.limits.timeout;
@@ -108,7 +106,8 @@ impl Intake {
             Refusal(StatusCode::REQUEST_TIMEOUT, why)
         })??;
         let intake = self.clone();
-        let decoded = tokio::task::spawn_blocking(move || intake.decode(key.as_deref(), body, memory)).await;
+        let decoded =
+            tokio::task::spawn_blocking(move || intake.decode(key.as_deref(), (body, framing), memory)).await;
         let failed = |_| Refusal(StatusCode::INTERNAL_SERVER_ERROR, "the body cannot be decoded".to_owned());
         let (Records { items, good, bad }, receipt, _memory) = decoded.map_err(failed)??;
         let mut response = Json(json!({ "records": good, "bad": bad })).into_response();
@@ -170,11 +169,11 @@ impl Intake {
     fn decode(
         &self,
         key: Option<&[u8]>,
-        body: Vec<u8>,
+        (body, framing): (Vec<u8>, Framing),
         mut memory: OwnedSemaphorePermit,
     ) -> Result<(Records, Option<Receipt>, OwnedSemaphorePermit), Refusal> {
         let receipt = key.map(|key| Receipt::new(key, &body));
-        let mut records = self.decoding.decode(body).map_err(|fault| self.refusal_of(fault))?;
+        let mut records = self.decoding.decode(body, framing).map_err(|fault| self.refusal_of(fault))?;
         memory.merge(self.reserve(records.items.len().saturating_sub(memory.num_permits()))?);
         receipt.iter().for_each(|receipt| Item::Receipt.write(&receipt.bytes(), &mut records.items));
         Ok((records, receipt, memory))
@@ -202,14 +201,20 @@ async fn answer(State(intake): State<Arc<Intake>>, request: Request) -> Response
     response
 }
 
-fn check_encoding(headers: &HeaderMap) -> Result<(), Refusal> {
-    let is_known =
-        |it: &HeaderValue| ENCODINGS.iter().any(|known| it.as_bytes().eq_ignore_ascii_case(known.as_bytes()));
-    if headers.get_all(header::CONTENT_ENCODING).iter().all(is_known) {
-        return Ok(());
-    }
-    let why = "this `Content-Encoding` is not supported; send the body plain, or in gzip or zstd";
-    Err(Refusal(StatusCode::UNSUPPORTED_MEDIA_TYPE, why.to_owned()))
+fn framing(headers: &HeaderMap) -> Result<Framing, Refusal> {
+    let lower = |value: &HeaderValue| String::from_utf8_lossy(value.as_bytes()).to_lowercase();
+    let encodings = Vec::from_iter(headers.get_all(header::CONTENT_ENCODING).iter().map(lower));
+    let is_compressed = match Vec::from_iter(encodings.iter().map(String::as_str))[..] {
+        [] | ["identity"] => false,
+        ["gzip" | "x-gzip" | "zstd"] => true,
+        _ => {
+            let why = "this `Content-Encoding` is not supported; send the body plain, or in gzip or zstd";
+            return Err(Refusal(StatusCode::UNSUPPORTED_MEDIA_TYPE, why.to_owned()));
+        }
+    };
+    let kind = headers.get(header::CONTENT_TYPE).map(lower).unwrap_or_default();
+    let is_delimited = kind.split(';').any(|it| matches!(it.trim(), "delimited=true" | "encoding=delimited"));
+    Ok(Framing { is_delimited, is_compressed })
 }
 
 /// The IETF's draft has the key in quotes, and most clients send it bare.

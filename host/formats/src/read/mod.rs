@@ -21,4 +21,4 @@ pub(crate) use self::progress::Layout;
 pub use self::progress::Progress;
 pub use self::reader::{LOOK_AHEAD, RecordReader, Step};
 pub use self::settings::{MessageFormat, Settings, StreamFormat};
-pub use self::unpack::Bytes;
+pub use self::unpack::{Bytes, decompressed};

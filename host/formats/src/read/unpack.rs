@@ -108,6 +108,11 @@ impl Text {
     }
 }
 
+/// `bytes` without their gzip or zstd, if they have either.
+pub fn decompressed(bytes: Bytes) -> impl Read {
+    Text::binary(bytes)
+}
+
 /// What is to be done about an input that starts like this, if it is not text that can be read.
 fn unreadable(head: &[u8], has_encoding: bool) -> Option<&'static str> {
     Some(match head {

@@ -37,7 +37,8 @@ pub fn options(table: &Table) -> Result<Vec<String>> {
 }
 
 fn format(table: &Table) -> Result<Format<'_>> {
-    Format::new(&table.properties, "format", &[Kind::Json, Kind::Csv, Kind::Raw])
+    let kinds = [Kind::Json, Kind::Csv, Kind::Raw, Kind::Avro, Kind::Protobuf, Kind::Debezium];
+    Format::new(&table.properties, "format", &kinds)
 }
 
 pub fn read(table: &Table) -> Result<Source> {
@@ -53,6 +54,6 @@ pub fn read(table: &Table) -> Result<Source> {
     }
     let format = format(table)?;
     let found = format.read(&mut node, &table.physical())?;
-    let changes = table.changes(&mut node)?;
+    let changes = format.changes(table, &mut node)?;
     Ok(Source { node, found, changes, is_bounded: false, is_lenient: format.decoding()?.is_lenient() })
 }
