@@ -45,6 +45,8 @@ type StoredOrigin = (Option<(String, bool)>, u64);
 pub(super) struct InFlight {
     /// Each with the number of its first such row.
     pub batches: Vec<(Batch, usize)>,
+    /// Whether the task had paused in the first. Timers may then be due, even if no row is left.
+    pub is_paused: bool,
 }
 
 impl InFlight {
@@ -70,7 +72,7 @@ impl InFlight {
             (place, origin.position)
         };
         let mut highest = NO_TIME;
-        let mut has_work = false;
+        let mut has_work = self.is_paused;
         for (batch, from) in &self.batches {
             for row in batch.rows().skip(*from) {
                 let Header { kind, port, time, watermark, origin, .. } = *row.header;

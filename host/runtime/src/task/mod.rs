@@ -296,7 +296,7 @@ impl Task {
         {
             let unfinished = self.unfinished.iter().map(|it| (it.batch.clone(), it.next_row));
             let batches = unfinished.chain(queued.into_iter().map(|batch| (batch, 0))).collect();
-            self.barriers.push_back((barrier, InFlight { batches }));
+            self.barriers.push_back((barrier, InFlight { batches, is_paused: self.unfinished.is_some() }));
         }
     }
 
