@@ -15,9 +15,15 @@ pub fn url() -> String {
 /// Runs statements, and returns what they print.
 #[track_caller]
 pub fn sql(statements: &str) -> String {
+    sql_at(&url(), statements)
+}
+
+/// The same, in another database.
+#[track_caller]
+pub fn sql_at(url: &str, statements: &str) -> String {
     let mut psql = Command::new("psql");
     psql.envs([("PATH", POSTGRES.variable("PATH")), ("PGTZ", "UTC0"), ("PGCLIENTENCODING", "UTF8")]);
-    psql.args(["--no-psqlrc", "--quiet", "--tuples-only", "--no-align", "--command", statements, &url()]);
+    psql.args(["--no-psqlrc", "--quiet", "--tuples-only", "--no-align", "--command", statements, url]);
     Job::spawn(psql).wait().succeeds().stdout
 }
 

@@ -1,10 +1,13 @@
 //! The sinks and lookups of PostgreSQL, Redis, Ignite, HBase, Hazelcast and HTTP, against real servers.
 
 mod append;
+mod changes;
+mod changes_crashes;
 mod database;
 mod deletes;
 mod environment;
 mod faults;
+mod following;
 mod http_lookup;
 mod http_sql;
 mod http_stores;

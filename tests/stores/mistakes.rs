@@ -108,7 +108,7 @@ fn mistakes_in_the_manifest_are_all_shown_with_no_server() {
         operators.sums = {{ type = 'window', input = 'rows', window = {{ type = 'tumbling', size = '1s' }}, changelog = true, aggregate.n = 'count()' }}
         operators.found = {{ type = 'lookup', input = 'rows', url = 'mysql://u:{SECRET}@127.0.0.1' }}
         sinks.a = {{ type = 'postgres', input = 'sums', url = 'postgres://u:{SECRET}@127.0.0.1/d', table = 't' }}
-        sinks.b = {{ type = 'postgres', input = 'rows', url = 'postgres://127.0.0.1/d?ssl=1', table = 't', key = 'k', delivery = 'immediate' }}
+        sinks.b = {{ type = 'postgres', input = 'rows', url = 'postgres://127.0.0.1/d?ssl=1', table = 't', key = 'k', marker_table = 'm' }}
         sinks.c = {{ type = 'redis', input = 'rows', url = 'redis://:{SECRET}@127.0.0.1', key = '{{a}}{{b}}' }}
         sinks.d = {{ type = 'redis', input = 'rows', url = '127.0.0.1', key = 'a{{' }}
         sinks.e = {{ type = 'webhook', input = 'found', url = 'http://127.0.0.1/{SECRET}', methd = 'PUT' }}

@@ -125,3 +125,27 @@ fn the_example_gives_what_its_readme_says_on_redis_and_on_ignite() {
         assert_eq!(run("screen.toml", "operators.profile").rows(), decisions);
     }
 }
+
+#[test]
+fn a_sorted_set_has_the_last_score_of_each_member_that_stands() {
+    let records = [
+        json!({ "game": "a", "player": "ana", "points": 1 }),
+        json!({ "game": "a", "player": "bo", "points": 2 }),
+        json!({ "game": "b", "player": 7, "points": "-Infinity" }),
+        json!({ "game": "a", "player": "cy", "points": "many" }),
+        json!({ "game": "a", "player": "ana", "points": 2.5 }),
+        json!({ "game": "a", "player": "bo", "_retract": true }),
+        json!({ "game": "a", "player": null, "points": 1 }),
+    ];
+    let mut client = Client::new(redis_url());
+    for delivery in ["immediate", "checkpoint"] {
+        let keys = format!("member = '{{player}}'\nscore = 'points'\nttl = '1h'\ndelivery = '{delivery}'");
+        let sink = sink(redis_url(), &format!("{delivery}:{{game}}"));
+        let project = copying(records.clone(), &format!("{sink}\n{keys}"));
+        project.run(&[KEEP_ERRORS]).succeeds();
+        assert_bad(&project, &[(4, "`points` is not a number"), (7, "no member")]);
+        let mut set = |game| client.run(&["ZRANGE", &format!("{delivery}:{game}"), "0", "-1", "WITHSCORES"]);
+        assert_eq!([set("a"), set("b")], [json!(["ana", "2.5"]), json!(["7", "-inf"])]);
+        assert!(client.run(&["TTL", &format!("{delivery}:a")]).as_i64() > Some(0));
+    }
+}

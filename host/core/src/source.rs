@@ -15,7 +15,8 @@ use crate::error::ErrorClass;
 use crate::json::Scanner;
 use crate::message::excerpt;
 use crate::metrics::NodeMetrics;
-use crate::plan::Wanted;
+use crate::operator::OperatorFactory;
+use crate::plan::{Shape, Wanted};
 use crate::sink::JobControl;
 use crate::storage::Storage;
 use crate::watermark::RecordTimes;
@@ -78,13 +79,24 @@ pub trait SourceFactory: Send + Sync {
     }
 
     /// Called for each split that has a position in a checkpoint, once that is complete. It may be
-    /// missed, so nothing but monitoring may rest on it, and it must not wait.
+    /// missed, so no record may depend on it, and it must not wait.
     fn checkpointed(&self, _split: &str, _position: &[u8]) {}
 
     /// Called when the job is drained. A source that has acknowledged records to their senders takes no more, and
     /// returns `true`. Its splits are then read until they end, where others are cut off.
     fn drain(&self) -> bool {
         false
+    }
+
+    /// What it reads, if no other source may read there too.
+    fn exclusive_input(&self) -> Option<String> {
+        None
+    }
+
+    /// The operator that makes its records of what its splits give, if that takes keyed state. The shape has one
+    /// input, with no streams yet.
+    fn materializer(&self) -> Option<(Shape, Box<dyn OperatorFactory>)> {
+        None
     }
 
     /// What the user is told at the start if the source cannot go back to a position.

@@ -16,6 +16,7 @@ mod history;
 mod job;
 mod job_control;
 mod live;
+mod materialize;
 mod node;
 mod ownership;
 mod pipeline;

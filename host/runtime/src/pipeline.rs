@@ -11,6 +11,7 @@ use wasmill_core::sink::{SinkFactory, Start};
 use wasmill_core::watermark::TimeSpec;
 
 use crate::event_time::sees_splits;
+use crate::materialize::add_materializers;
 use crate::node::{Part, SourcePart, define};
 use crate::wanted::wanted_from;
 use crate::{Settings, cluster};
@@ -71,6 +72,7 @@ impl Pipeline {
                 times.push(time);
             }
         }
+        add_materializers(&mut nodes, &mut parts, &mut times);
         let plan = Plan::new(nodes, &document.problems);
         check_parts(&plan, &parts, &document.problems);
         for (id, node) in plan.nodes.iter().enumerate() {
@@ -157,6 +159,15 @@ fn check_parts(plan: &Plan, parts: &[Option<Part>], problems: &Problems) {
                 problems.add(&node.location, format!("{node} and {other} both write to {target}; {fix}"));
             }
             targets.push((target, node));
+        }
+        if let Some(Part::Source(source)) = &parts[id]
+            && let Some(input) = source.factory.exclusive_input()
+        {
+            if let Some((_, other)) = targets.iter().find(|(taken, _)| *taken == input) {
+                problems
+                    .add(&node.location, format!("{node} and {other} both read {input}; give each its own"));
+            }
+            targets.push((input, node));
         }
         for source in plan.reading_order(id).into_iter().flat_map(|(first, _)| first) {
             if let Some(Part::Source(part)) = &parts[source]

@@ -25,7 +25,7 @@ use super::worker::Worker;
 const REQUEST_TIME: Duration = Duration::from_millis(200);
 /// A request of one row that takes longer has met an outage or a lock, which says nothing of the next.
 const MOST_LATENCY: Duration = Duration::from_secs(1);
-const MOST_QUEUED_ROWS: usize = 8192;
+pub(super) const MOST_QUEUED_ROWS: usize = 8192;
 const MOST_QUEUED_BYTES: usize = 4 << 20;
 
 /// A server that holds one value for each key.
@@ -47,9 +47,9 @@ pub trait KeyedStore: Server {
     ) -> Result<(), Failure>;
 }
 
-/// The sink that writes to `store`.
-pub fn sink(store: impl KeyedStore) -> Box<dyn SinkFactory> {
-    Box::new(Factory { store: Arc::new(store), cx: OnceLock::new() })
+/// The sink that writes to `store` at once.
+pub(super) fn sink(store: Arc<impl KeyedStore>) -> Box<dyn SinkFactory> {
+    Box::new(Factory { store, cx: OnceLock::new() })
 }
 
 struct Factory<S> {
@@ -69,8 +69,8 @@ impl<S: KeyedStore> SinkFactory for Factory<S> {
     fn check(&self, start: Start<'_>) -> Result<()> {
         if !start.log.files.is_empty() {
             bail_usage!(
-                "it has rows staged from when it appended; run it without `key` until they are delivered, or give \
-                 them up with `--drop-state`"
+                "it has rows staged from when it appended, or had `delivery = \"checkpoint\"`; run it without `key`, or \
+                 with that, until they are delivered, or give them up with `--drop-state`"
             );
         }
         self.store.check()

@@ -6,6 +6,7 @@
 
 pub mod http;
 pub mod idempotent;
+pub mod keyed;
 pub mod link;
 pub mod lookup;
 pub mod outage;

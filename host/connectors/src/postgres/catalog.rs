@@ -1,5 +1,7 @@
 //! Reads a table's name and columns from PostgreSQL's catalog.
 
+use std::sync::Arc;
+
 use anyhow::anyhow;
 use itertools::Itertools;
 use wasmill_core::manifest::{Json, Named, Setting, Table, ValueOr, schema};
@@ -86,9 +88,9 @@ impl Relation {
 #[derive(Setting)]
 pub struct Selection {
     /// The only columns of `table` to fetch.
-    columns: Vec<String>,
+    pub columns: Vec<String>,
     /// Gives a `bytea` among `columns` in Base64, and not as `\x` and hexadecimal digits.
-    base64: bool,
+    pub base64: bool,
 }
 
 impl Selection {
@@ -120,21 +122,13 @@ pub struct PlaceSettings {
 impl PlaceSettings {
     pub fn check(self, table: &Table<'_>) -> Option<Place> {
         let endpoint = Endpoint::new(self.login, table);
-        let name = self.table?;
-        let (schema, name) = match name.split_once('.').filter(|_| self.schema.is_none()) {
-            Some((schema, name)) => (Some(schema.to_owned()), name.to_owned()),
-            None => (self.schema, name),
-        };
-        if schema.iter().chain([&name]).any(|name| name.is_empty() || name.contains('\0')) {
-            table.problem("table", "expected a name such as \"orders\" or \"sales.orders\"");
-        }
-        Some(Place { endpoint: endpoint?, schema, table: name })
+        Place::new(endpoint.map(Arc::new), self.schema, self.table?, table)
     }
 }
 
 /// A table, and its server.
 pub struct Place {
-    endpoint: Endpoint,
+    pub endpoint: Arc<Endpoint>,
     schema: Option<String>,
     table: String,
 }
@@ -160,26 +154,57 @@ const COLUMNS: &str = "\
     WHERE c.oid = to_regclass($1) ORDER BY a.attnum";
 
 impl Place {
+    /// The table `name`, which starts with its schema's unless that is given.
+    pub fn new(
+        endpoint: Option<Arc<Endpoint>>,
+        schema: Option<String>,
+        name: String,
+        table: &Table<'_>,
+    ) -> Option<Self> {
+        let (schema, name) = match name.split_once('.').filter(|_| schema.is_none()) {
+            Some((schema, name)) => (Some(schema.to_owned()), name.to_owned()),
+            None => (schema, name),
+        };
+        if schema.iter().chain([&name]).any(|name| name.is_empty() || name.contains('\0')) {
+            table.problem("table", "expected a name such as \"orders\" or \"sales.orders\"");
+        }
+        Some(Self { endpoint: endpoint?, schema, table: name })
+    }
+
+    /// Its name as the manifest has it, after its schema's if that is given.
+    pub fn name(&self) -> String {
+        self.schema.iter().chain([&self.table]).join(".")
+    }
+
+    /// The same as SQL.
+    pub fn sql_name(&self) -> String {
+        self.schema.iter().chain([&self.table]).map(|name| quoted(name)).join(".")
+    }
+
+    /// Names it in a message that names the server too.
+    pub fn label(&self) -> String {
+        format!("table `{}`", excerpt(self.name().as_bytes()))
+    }
+
     pub fn describe(&self) -> String {
-        let name = self.schema.iter().chain([&self.table]).join(".");
-        format!("table `{}` of PostgreSQL at {}", excerpt(name.as_bytes()), self.endpoint.address())
+        format!("{} of PostgreSQL at {}", self.label(), self.endpoint.address())
+    }
+
+    /// The failure for a table that does not exist, with the nearest that does.
+    pub fn missing(&self, session: &Session) -> Failure {
+        let tables = "SELECT table_name::text FROM information_schema.tables \
+                      WHERE table_schema NOT IN ('pg_catalog', 'information_schema') LIMIT 10000";
+        let names = session.query(tables, &[]).unwrap_or_default();
+        let names = names.iter().map(|row| row.get::<_, &str>(0)).filter(|name| *name != self.table);
+        let near = excerpt(suggestion(&self.table, names).as_bytes());
+        Failure::Fatal(anyhow!("there is no such table; create it, or correct `table`{near}"))
     }
 
     pub fn connect(&self) -> Result<(Session, Relation), Failure> {
         let session = self.endpoint.connect()?;
-        let in_schema = |schema: &str| format!("{}.{}", quoted(schema), quoted(&self.table));
-        let rows =
-            session.query(COLUMNS, &[&self.schema.as_deref().map_or(quoted(&self.table), in_schema)])?;
-        let Some(schema) = rows.first().map(|row| row.get::<_, String>(0)) else {
-            let tables = "SELECT table_name::text FROM information_schema.tables \
-                          WHERE table_schema NOT IN ('pg_catalog', 'information_schema') LIMIT 10000";
-            let names = session.query(tables, &[])?;
-            let names = names.iter().map(|row| row.get::<_, &str>(0)).filter(|name| *name != self.table);
-            let near = excerpt(suggestion(&self.table, names).as_bytes());
-            return Err(Failure::Fatal(anyhow!(
-                "there is no such table; create it, or correct `table`{near}"
-            )));
-        };
+        let rows = session.query(COLUMNS, &[&self.sql_name()])?;
+        let schema: String = rows.first().ok_or_else(|| self.missing(&session))?.get(0);
+        let name = format!("{}.{}", quoted(&schema), quoted(&self.table));
         let column = |row: &tokio_postgres::Row| Column {
             name: row.get(1),
             full_type: row.get(2),
@@ -192,8 +217,7 @@ impl Place {
             is_serial: row.get(11),
             is_computed: row.get(12),
         };
-        let relation =
-            Relation { name: in_schema(&schema), schema, columns: rows.iter().map(column).collect() };
+        let relation = Relation { name, schema, columns: rows.iter().map(column).collect() };
         Ok((session, relation))
     }
 }

@@ -9,6 +9,8 @@ mod catalog;
 mod lookup;
 mod mapping;
 mod parameters;
+mod replication;
+mod scan;
 mod server;
 pub mod source;
 mod tls;
@@ -25,7 +27,7 @@ pub(crate) use self::catalog::ColumnPaths;
 use self::catalog::{Place, PlaceSettings};
 pub(crate) use self::lookup::RowsSettings;
 use self::mapping::Destination;
-use crate::base::{idempotent, staged};
+use crate::base::{keyed, staged};
 
 /// Appends or upserts rows in PostgreSQL.
 #[derive(Setting)]
@@ -36,8 +38,8 @@ pub struct Settings {
     columns: Option<ColumnPaths>,
     /// The columns of a unique index. With them the sink upserts, and else appends.
     key: Vec<String>,
-    #[setting(flatten, when = !table.has("key"))]
-    staging: Option<staged::Settings>,
+    #[setting(flatten)]
+    staging: staged::Settings,
     /// Where an appending sink notes its progress.
     #[setting(default = "wasmill_markers", when = !table.has("key"))]
     marker_table: String,
@@ -56,20 +58,19 @@ impl Define for Settings {
             table.problem("key", format!("the column `{name}` is not among `columns`"));
         }
         let destination = place.map(|place| Destination::new(place, table.name(), columns, key));
-        if let Some(staging) = staging {
+        if !table.has("key") {
             shape.retractions = Retractions::Refuses;
             let destination = destination?;
             shape.summary = format!("appends to {}", destination.place.describe());
             return Some(staged::sink(Append { destination, marker_table }, staging));
         }
-        for key in ["delivery", "on_refusal", "max_staged", "marker_table"] {
-            if table.has(key) {
-                table.problem(key, "is only for a sink that appends; one with a `key` writes at once");
-            }
+        if table.has("marker_table") {
+            table
+                .problem("marker_table", "is only for a sink that appends; one with a `key` needs no marker");
         }
         input.deletes = Deletes::ByKey;
         let destination = destination?;
         shape.summary = format!("upserts into {}", destination.place.describe());
-        Some(idempotent::sink(destination))
+        Some(keyed::sink(destination, staging, input, table))
     }
 }

@@ -18,9 +18,9 @@ use crate::base::remote::{Login, Timeout};
 
 /// How to reach a server.
 pub struct Endpoint {
-    config: Config,
-    trust: Trust,
-    timeout: Timeout,
+    pub config: Config,
+    pub trust: Trust,
+    pub timeout: Timeout,
 }
 
 impl Endpoint {
@@ -57,7 +57,13 @@ pub struct Refusal {
     pub statement: Option<String>,
 }
 
-fn classify(error: Error, statement: Option<&str>) -> Failure {
+/// Whether the error of this code may pass: lost connections, deadlocks, lack of room, shutdowns, failing disks and locks.
+pub fn is_passing(code: &str) -> bool {
+    matches!(code.get(..2), Some("08" | "40" | "53" | "57" | "58")) || matches!(code, "55P03" | "25P03")
+}
+
+/// What an error of the client means. `statement` is kept for a [`Refusal`].
+pub fn classify(error: Error, statement: Option<&str>) -> Failure {
     let Some(answer) = error.as_db_error() else {
         let text = excerpt(format!("{:#}", anyhow::Error::new(error)).as_bytes());
         let hint = "; name the certificate of the server's authority with `sslrootcert` in `url`";
@@ -71,8 +77,8 @@ fn classify(error: Error, statement: Option<&str>) -> Failure {
     let routine = answer.routine().unwrap_or_default();
     match (code.get(..2).unwrap_or_default(), code) {
         (_, "57014") => Failure::Away(cause("; if the server is only slow, raise `timeout`")),
-        // Lost connections, deadlocks, lack of room, shutdowns, failing disks, locks and standbys.
-        ("08" | "40" | "53" | "57" | "58", _) | (_, "55P03" | "25006" | "25P03") => Failure::Away(cause("")),
+        // A standby may be promoted.
+        _ if is_passing(code) || code == "25006" => Failure::Away(cause("")),
         (_, "2200H") => Failure::Fatal(cause("; no record is at fault, so widen or restart the sequence")),
         // The database is out of transaction ids until it has been vacuumed.
         (_, "54000") if routine.starts_with("GetNew") => Failure::Away(cause("")),

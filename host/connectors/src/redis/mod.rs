@@ -3,6 +3,7 @@
 mod lookup;
 mod server;
 mod sink;
+mod sorted_set;
 mod template;
 
 use wasmill_core::manifest::{Setting, Table};

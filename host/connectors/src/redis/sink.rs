@@ -16,9 +16,12 @@ use wasmill_core::sink::SinkFactory;
 use wasmill_core::time::Millis;
 
 use super::server::{Connection, Dialect};
+use super::sorted_set::SortedSets;
+use super::template::Template;
 use super::{Format, Keyspace, KeyspaceSettings};
-use crate::base::idempotent::{self, KeyedStore};
+use crate::base::idempotent::KeyedStore;
 use crate::base::link::Server;
+use crate::base::{keyed, staged};
 
 struct Store {
     keyspace: Keyspace,
@@ -27,7 +30,7 @@ struct Store {
     ttl: Option<Millis>,
 }
 
-/// Keeps one value for each key in Redis.
+/// Keeps one value for each key in Redis, or one score for each member of a sorted set.
 #[derive(Setting)]
 pub struct Settings {
     #[setting(flatten)]
@@ -37,6 +40,12 @@ pub struct Settings {
     /// How long a key lives after its last write. Left out, for ever.
     #[setting(via = Positive<Millis>)]
     ttl: Option<Millis>,
+    /// Makes each key a sorted set, of which a record is this member: text with field paths in braces.
+    member: Option<String>,
+    /// The field that holds the member's score.
+    score: Option<String>,
+    #[setting(flatten)]
+    staging: staged::Settings,
 }
 
 impl Define for Settings {
@@ -46,10 +55,19 @@ impl Define for Settings {
         let input = shape.inputs.first_mut()?;
         input.require_json();
         input.deletes = Deletes::ByKey;
-        let keyspace = self.keyspace.open(table, input)?;
-        let value = self.value.map(|path| (path.clone(), input.field(&path)));
+        let Self { keyspace, value, ttl, member, score, staging } = self;
+        let keyspace = keyspace.open(table, input)?;
         shape.summary = keyspace.describe();
-        Some(idempotent::sink(Store { keyspace, value, ttl: self.ttl }))
+        let [value, score] = [value, score].map(|path| path.map(|path| (path.clone(), input.field(&path))));
+        if !table.has("member") && !table.has("score") {
+            return Some(keyed::sink(Store { keyspace, value, ttl }, staging, input, table));
+        }
+        for key in ["value", "format"].into_iter().filter(|key| table.has(key)) {
+            table.problem(key, "has no use in a sorted set, which holds only a `member` and its `score`");
+        }
+        let _ = [table.require("member"), table.require("score")];
+        let member = table.report("member", Template::parse(&member?, input))?;
+        Some(keyed::sink(SortedSets { keyspace, member, score: score?, ttl }, staging, input, table))
     }
 }
 

@@ -52,6 +52,13 @@ impl<'a> Table<'a> {
         self.document.folder()
     }
 
+    /// The top level of its manifest, to look at settings that are read and checked elsewhere.
+    pub fn job(&self) -> Table<'a> {
+        let root = self.document.root();
+        root.ignore_rest();
+        root
+    }
+
     /// Lets the expressions of this node call `functions`.
     pub fn offer(&self, functions: Functions) {
         _ = self.functions.set(functions);

@@ -294,6 +294,8 @@ pub struct Shape {
     pub graph_context: Arc<OnceLock<GraphContext>>,
     /// For a source whose input outlasts the job.
     pub resuming: Option<Resuming>,
+    /// Whether what follows from it after a restore may differ from what followed before the crash.
+    pub replays_differently: bool,
     /// The form of its main output.
     pub emits: Emits,
     /// How its results follow from its input.

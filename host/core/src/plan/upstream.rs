@@ -25,6 +25,8 @@ pub struct Upstream {
     pub are_json: bool,
     /// Whether any are retractions.
     pub has_retractions: bool,
+    /// Whether a restore may bring other records than those that came after its checkpoint.
+    pub replays_differently: bool,
     /// What knows the types of their source's columns, if they all come from one.
     pub source_types: Option<Arc<dyn ColumnTypes>>,
     /// The fields that hold the key of their last keyed operator, if there is one. A record may lack them.
@@ -124,6 +126,7 @@ pub(super) fn output(
     known.key = key_of_results(node, input);
     known.zone = results.zone.clone().or(known.zone);
     known.has_windows |= results.have_window;
+    known.replays_differently |= node.shape.replays_differently;
     known.has_retractions = node.shape.retracts(port, input.has_retractions);
     if port == MAIN && node.stamps_time {
         known.has_windows = false;
@@ -169,6 +172,7 @@ fn union(mut one: Upstream, other: Upstream) -> Upstream {
     };
     one.are_json &= other.are_json;
     one.has_windows |= other.has_windows;
+    one.replays_differently |= other.replays_differently;
     one.has_retractions |= other.has_retractions;
     one
 }

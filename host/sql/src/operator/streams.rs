@@ -184,6 +184,7 @@ impl<'a> Nodes<'a> {
                 // What cannot be sampled, such as a folder that is still empty, declares nothing.
                 let found = (kind == "file").then(|| inferred::columns(&node, self.registry).ok()).flatten();
                 described.columns = found.into_iter().flatten().collect();
+                described.updates = kind == "postgres" && is_set("follow") && !node.has("changelog");
                 described.may_not_end = !matches!(&*kind, "file" | "stdin") || is_set("follow");
             }
             (_, "window" | "group") => described = aggregated(&node, described, kind == "window"),

@@ -137,6 +137,9 @@ impl Committer {
     fn connect(&mut self) -> Result<Box<dyn Connection>, Failure> {
         let setup = self.sender.setup.clone();
         let mut connection = setup.target.connect(Some(&self.name))?;
+        if setup.target.is_idempotent() {
+            return Ok(connection);
+        }
         connection.fence()?;
         let is_new = self.restored.as_ref().is_some_and(|restored| restored.is_new);
         let marker = if is_new { None } else { connection.marker()? };

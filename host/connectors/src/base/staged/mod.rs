@@ -62,6 +62,11 @@ pub trait Target: Send + Sync {
     /// that is running. `log` names the marker, and is `None` for immediate delivery.
     fn connect(&self, log: Option<&LogName>) -> Result<Box<dyn Connection>, Failure>;
 
+    /// Whether sending records again, in order, does no harm. It then keeps no marker.
+    fn is_idempotent(&self) -> bool {
+        false
+    }
+
     /// The most records in a chunk. A chunk also stays near 4 MiB, and near half a second.
     fn chunk_records(&self) -> usize {
         100_000

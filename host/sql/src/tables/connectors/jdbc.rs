@@ -37,8 +37,8 @@ fn connect(table: &Table, node: &mut Node) -> Result<()> {
         .ok_or_else(|| url.mistake("only PostgreSQL is supported, as in 'jdbc:postgresql://HOST/DATABASE'"))?
         .to_owned();
     if let Some(user) = properties.get("username") {
-        address += if address.contains('?') { "&user=" } else { "?user=" };
-        address += &user.value.replace('%', "%25").replace('&', "%26");
+        address += if address.contains('?') { "&" } else { "?" };
+        address += &parameter("user", &user.value);
     }
     node.set("url", url.written(&address));
     properties.get("password").into_iter().for_each(|password| node.set("password", password));
@@ -48,6 +48,11 @@ fn connect(table: &Table, node: &mut Node) -> Result<()> {
     let name = properties.required("table-name")?;
     node.set("table", name.written(&folded(&name.value)));
     Ok(())
+}
+
+/// A parameter of a PostgreSQL URL.
+pub fn parameter(name: &str, value: &str) -> String {
+    format!("{name}={}", value.replace('%', "%25").replace('&', "%26").replace('@', "%40"))
 }
 
 /// A name as the server takes it: in lower case, but for what is in double quotes.

@@ -7,6 +7,7 @@ mod http_source;
 mod jdbc;
 mod kafka;
 mod lookup;
+mod postgres_cdc;
 mod print;
 
 use indexmap::IndexMap;
@@ -20,12 +21,13 @@ use crate::graph::Node;
 use crate::scalar::{Decoding, Expr, Type};
 use crate::script::{Property, parse_flag};
 
-const CONNECTORS: [&Connector; 8] = [
+const CONNECTORS: [&Connector; 9] = [
     &filesystem::FILESYSTEM,
     &kafka::KAFKA,
     &kafka::UPSERT_KAFKA,
     &jdbc::JDBC,
     &http::HTTP,
+    &postgres_cdc::POSTGRES_CDC,
     &datagen::DATAGEN,
     &print::PRINT,
     &print::BLACKHOLE,
