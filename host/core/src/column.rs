@@ -82,8 +82,13 @@ pub struct Column {
 impl Column {
     /// Whether it is the field at `path`, or has that field inside it.
     pub fn covers(&self, path: &str) -> bool {
-        path.strip_prefix(&self.name).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+        covers(&self.name, path)
     }
+}
+
+/// Whether the field at `outer` is the one at `path`, or has that one inside it.
+pub fn covers(outer: &str, path: &str) -> bool {
+    path.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
 /// The value of `columns`: a list of names, or a table of names and their types.

@@ -34,6 +34,7 @@ pub mod sink;
 pub mod source;
 pub mod state;
 pub mod storage;
+pub mod stored_type;
 pub mod time;
 pub mod timestamp;
 pub mod values;

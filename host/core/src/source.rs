@@ -19,6 +19,7 @@ use crate::operator::OperatorFactory;
 use crate::plan::{Shape, Wanted};
 use crate::sink::JobControl;
 use crate::storage::Storage;
+use crate::stored_type::StoredColumns;
 use crate::watermark::RecordTimes;
 
 /// A source of the manifest.
@@ -42,6 +43,11 @@ pub trait SourceFactory: Send + Sync {
     /// A line for each of its columns, with the type that a new job would give it.
     fn columns(&self) -> Result<Vec<String>> {
         Ok(Vec::new())
+    }
+
+    /// The columns whose types its input states, once [`SourceFactory::resume`] has found that input.
+    fn stored_columns(&self) -> StoredColumns {
+        Vec::new()
     }
 
     /// The names of its splits. A name finds the split's position again in a checkpoint, so it stays

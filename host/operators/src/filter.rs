@@ -6,7 +6,7 @@ use std::sync::Arc;
 use wasmill_core::batch::{BadRecord, Batch, Projection, Row, RowKind};
 use wasmill_core::manifest::{Setting, Table};
 use wasmill_core::operator::{OperatorFactory, Output, Progress, Stateless};
-use wasmill_core::plan::{Emits, Input, MAIN, Retractions, Shape};
+use wasmill_core::plan::{Emits, Input, MAIN, Retractions, Sees, Shape};
 use wasmill_core::registry::Define;
 use wasmill_core::retraction::is_tombstone;
 
@@ -31,6 +31,7 @@ impl Define for Settings {
         let condition = condition.and_then(|it| table.report("where", it.compile(&mut input)));
         shape.inputs.push(input);
         shape.emits = Emits::AsInput;
+        shape.sees = Sees::FieldsAndPassesOn;
         shape.retractions = Retractions::Passes;
         shape.keeps_envelopes = true;
         let condition = condition?;

@@ -7,7 +7,7 @@ use wasmill_core::column::ColumnType;
 use wasmill_core::manifest::{Json, MaybeEmpty, Named, Setting, Table, ValueOr, schema};
 use wasmill_core::operator::edit::Editor;
 use wasmill_core::operator::{OperatorFactory, Output, Progress, Stateless};
-use wasmill_core::plan::{Emits, Input, MAIN, Results, Retractions, Shape, Use};
+use wasmill_core::plan::{Emits, Input, MAIN, Results, Retractions, Sees, Shape, Use};
 use wasmill_core::registry::Define;
 use wasmill_core::retraction::is_tombstone;
 
@@ -61,6 +61,8 @@ impl Define for Settings {
         let Self { mut input, fields, keep: MaybeEmpty(keep), drop: MaybeEmpty(drop), select, condition } =
             self;
         shape.emits = Emits::Json;
+        shape.sees =
+            if select.is_some() || table.has("keep") { Sees::Fields } else { Sees::FieldsAndPassesOn };
         shape.retractions = Retractions::Passes;
         if let Some(select) = select {
             let select = define_select(select, condition, table, &mut input, &mut shape.results);

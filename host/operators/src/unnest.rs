@@ -10,7 +10,7 @@ use wasmill_core::manifest::{MaybeEmpty, Setting, Table};
 use wasmill_core::message::excerpt;
 use wasmill_core::operator::edit::Editor;
 use wasmill_core::operator::{OperatorFactory, Output, Progress, Stateless};
-use wasmill_core::plan::{Emits, Input, MAIN, Retractions, Shape};
+use wasmill_core::plan::{Emits, Input, MAIN, Retractions, Sees, Shape};
 use wasmill_core::registry::Define;
 use wasmill_core::retraction::is_tombstone;
 
@@ -58,6 +58,7 @@ impl Define for Settings {
         editor.watch(&mut input);
         shape.inputs.push(input);
         shape.emits = Emits::Json;
+        shape.sees = Sees::FieldsAndPassesOn;
         shape.retractions = Retractions::Passes;
         let list = into.and(list)?;
         shape.summary = excerpt(list.text().as_bytes());

@@ -1,11 +1,13 @@
 //! Collects how the nodes downstream of a source use its fields.
 
-use wasmill_core::plan::{Plan, Routing, Use, Wanted};
+use std::collections::BTreeMap;
+
+use wasmill_core::plan::{ERRORS, MAIN, Plan, Routing, Sees, Stream, Use, Wanted};
 use wasmill_core::watermark::TimeSpec;
 
 /// The fields that `source` and the nodes after it name. `times` has each node's `time`.
 pub(super) fn wanted_from(plan: &Plan, times: &[Option<TimeSpec>], source: usize) -> Wanted {
-    let mut wanted = Wanted::default();
+    let mut wanted = Wanted { only: only_read(plan, times, source), ..Wanted::default() };
     let mut copies = Vec::new();
     for id in plan.downstream(source) {
         if let Some(time) = &times[id] {
@@ -45,4 +47,44 @@ pub(super) fn wanted_from(plan: &Plan, times: &[Option<TimeSpec>], source: usize
         }
     }
     wanted
+}
+
+/// See [`Wanted::only`].
+fn only_read(plan: &Plan, times: &[Option<TimeSpec>], source: usize) -> Option<BTreeMap<String, bool>> {
+    let mut read = BTreeMap::new();
+    let mut note = |path: &str, is_expected: bool| *read.entry(path.to_owned()).or_default() |= is_expected;
+    let mut reached = vec![source];
+    let mut next = 0;
+    while let Some(&id) = reached.get(next) {
+        next += 1;
+        // A bad record is set aside whole.
+        if plan.is_read(Stream { node: id, port: ERRORS }) {
+            return None;
+        }
+        let passes_on = id == source || plan.nodes[id].shape.sees == Sees::FieldsAndPassesOn;
+        times[id].iter().filter(|_| passes_on).flat_map(TimeSpec::fields).for_each(|path| note(path, true));
+        for edge in plan.edges.iter().filter(|it| it.from.node == id && (passes_on || it.from.port != MAIN)) {
+            let input = plan.input(edge);
+            // The empty path is the record itself.
+            if plan.nodes[edge.to].shape.sees == Sees::Records || input.fields.iter().any(String::is_empty) {
+                return None;
+            }
+            input
+                .fields
+                .iter()
+                .zip(0..)
+                .for_each(|(path, number)| note(path, !input.probes.contains(&number)));
+            if let Routing::Keyed(key) = &input.routing {
+                key.iter().for_each(|path| note(path, true));
+            }
+            if !reached.contains(&edge.to) {
+                reached.push(edge.to);
+            }
+        }
+    }
+    let on_the_way = reached.iter().map(|&id| &plan.nodes[id].shape);
+    for set in on_the_way.filter(|it| it.sees == Sees::FieldsAndPassesOn).flat_map(|it| &it.results.fields) {
+        read.iter_mut().for_each(|(path, is_expected)| *is_expected &= !set.covers(path));
+    }
+    Some(read)
 }

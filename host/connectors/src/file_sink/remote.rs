@@ -3,13 +3,11 @@
 
 use std::io::Read;
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use parking_lot::Mutex;
-use wasmill_core::error::{ErrorClass, Mark};
-use wasmill_core::storage::{RENAME_NOTE, Remote};
-use wasmill_core::{retry, warn};
+use wasmill_core::error::Mark;
+use wasmill_core::storage::{RENAME_NOTE, Remote, through_outage};
 
 use super::folder::{Folder, Receipt};
 use super::spool::Spool;
@@ -17,8 +15,6 @@ use super::spool::Spool;
 /// Names the job that started last. Query engines pass over names that start with an underscore.
 const OWNER: &str = "_wasmill-owner";
 const RECEIPT: &str = "_wasmill-receipt";
-/// How long an outage is waited out. A restart would cost what a socket or a pipe has given since.
-const PATIENCE: Duration = Duration::from_secs(60);
 
 pub struct RemoteFolder {
     store: Arc<dyn Remote>,
@@ -33,18 +29,8 @@ impl RemoteFolder {
         Self { url: store.locate(""), store, token: OnceLock::new(), spool: Mutex::default() }
     }
 
-    /// Repeats a request through an outage. At the start the address may be wrong, and nothing is repeated.
     fn patiently<T>(&self, request: impl Fn() -> Result<T>) -> Result<T> {
-        let start = Instant::now();
-        let mut has_warned = false;
-        retry::repeat(Duration::MAX, request, |outcome| {
-            let Err(error) = outcome else { return false };
-            let may_pass = ErrorClass::of(error) == ErrorClass::Retryable && self.token.get().is_some();
-            if may_pass && !std::mem::replace(&mut has_warned, true) {
-                warn!("{error:#}; trying again for up to {} s", PATIENCE.as_secs());
-            }
-            may_pass && start.elapsed() <= PATIENCE
-        })
+        through_outage(self.token.get().is_some(), request)
     }
 
     fn read(&self, name: &str) -> Result<Option<Vec<u8>>> {

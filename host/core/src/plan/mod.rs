@@ -14,7 +14,7 @@ pub use graph::{Edge, Node, Plan, Role, Stream};
 pub use layout::{Layout, Link, Timeline};
 pub use shape::{
     Deletes, ERRORS, Emits, FIRST_SIDE_OUTPUT, GraphContext, Input, LATE, MAIN, Marks, Resuming, Retractions,
-    Routing, Shape, StandIn, Streams, TimeUse, Use,
+    Routing, Sees, Shape, StandIn, Streams, TimeUse, Use,
 };
 pub use upstream::{Results, TimeForms, Upstream};
 pub use wanted::Wanted;

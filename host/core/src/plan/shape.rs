@@ -262,6 +262,18 @@ pub enum Emits {
     AsInput,
 }
 
+/// How much of a record a node depends on. A source may leave out the fields that no node would miss.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Sees {
+    /// All of it.
+    #[default]
+    Records,
+    /// Only the fields that its inputs name.
+    Fields,
+    /// The same, but it hands the others on in its main output, and keeps none in its state.
+    FieldsAndPassesOn,
+}
+
 /// A node as the plan sees it. Its definition fills this in as it reads the manifest, even when it
 /// finds mistakes there, so that those in the graph are reported along with them.
 #[derive(Clone, Debug, Default)]
@@ -298,6 +310,8 @@ pub struct Shape {
     pub replays_differently: bool,
     /// The form of its main output.
     pub emits: Emits,
+    /// How much of its input's records it depends on.
+    pub sees: Sees,
     /// How its results follow from its input.
     pub results: Results,
     /// What its state means. The plan adds its `type` and the keys of its inputs.

@@ -1,18 +1,20 @@
 //! Storage in an HDFS folder, through the native protocol and without a JVM.
 
 use std::io::{self, Read};
+use std::ops::Range;
 use std::path::Path;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use bytes::Bytes;
 use hdfs_native::client::FileStatus;
 use hdfs_native::{Client, ClientBuilder, HdfsError, WriteOptions};
 use tokio::runtime::Runtime;
 
 use super::remote::{Download, upload};
-use super::{Content, Remote, Storage};
+use super::{Content, FileStore, Remote, RemoteFile, Storage};
 use crate::error::ErrorClass;
 use crate::manifest::{FromManifest, Item, Json, Named, Positive, Setting, Value, schema};
 use crate::message::excerpt;
@@ -26,6 +28,8 @@ const RETRIES: [(&str, &str); 2] =
     [("dfs.client.failover.max.attempts", "4"), ("dfs.client.failover.sleep.base.millis", "100")];
 /// An object is published by renaming a file whose name starts like this.
 const DRAFT_PREFIX: &str = ".draft-";
+const EXPECTED: &str =
+    "expected hdfs://HOST:PORT/FOLDER, with no user in it, and no `:` or `..` in the folder";
 const PRIVATE_FILE: u32 = 0o600;
 const PRIVATE_FOLDER: u32 = 0o700;
 /// A sink's file, once it is committed.
@@ -69,10 +73,15 @@ impl Settings {
     pub fn open(&self, place: &str, owner: &str) -> Result<HdfsStorage> {
         let (authority, path) = place.trim_end_matches('/').split_once('/').unwrap_or((place, ""));
         ensure!(
-            !authority.contains(['@', '?', '#'])
-                && path.split('/').all(|name| !matches!(name, "" | "." | "..") && !name.contains(':')),
-            "expected hdfs://HOST:PORT/FOLDER, with no user in it, and no `:` or `..` in the folder"
+            path.split('/').all(|name| !matches!(name, "" | "." | "..") && !name.contains(':')),
+            EXPECTED
         );
+        self.connect(authority, &format!("/{path}"), owner)
+    }
+
+    /// The same for a `folder` that starts with a slash, or is empty for the root.
+    pub fn connect(&self, authority: &str, folder: &str, owner: &str) -> Result<HdfsStorage> {
+        ensure!(!authority.contains(['@', '?', '#']), EXPECTED);
         let runtime = crate::net::runtime()?;
         let properties = self.config.0.iter().filter_map(|(key, value)| Some((&**key, &*value.as_ref()?.0)));
         let mut builder = ClientBuilder::new()
@@ -91,7 +100,7 @@ impl Settings {
         Ok(HdfsStorage {
             client,
             root: format!("hdfs://{authority}"),
-            folder: format!("/{path}"),
+            folder: folder.to_owned(),
             owner: owner.to_owned(),
             timeout: self.timeout,
             has_answered: AtomicBool::new(false),
@@ -162,15 +171,26 @@ impl HdfsStorage {
         error_class.mark(anyhow!("{cause}{hint}"))
     }
 
-    fn files(&self, recursive: bool) -> Result<Vec<FileStatus>> {
-        let listing = self.client.list_status_iter(&self.folder, recursive);
+    /// What is in the subfolder `name`, or else the file of that name.
+    fn statuses(&self, name: &str, recursive: bool) -> Result<Vec<FileStatus>> {
+        let path = Some(self.path(name)).filter(|path| !path.is_empty());
+        let listing = self.client.list_status_iter(path.as_deref().unwrap_or("/"), recursive);
         let mut files = Vec::new();
         while let Some(file) =
-            self.wait("list", "", async { if_found(listing.next().await.transpose()) })?.flatten()
+            self.wait("list", name, async { if_found(listing.next().await.transpose()) })?.flatten()
         {
-            ensure!(file.path != self.folder, "{} is a file, not a folder", self.locate(""));
             files.push(file);
         }
+        Ok(files)
+    }
+
+    fn files(&self, recursive: bool) -> Result<Vec<FileStatus>> {
+        let files = self.statuses("", recursive)?;
+        ensure!(
+            files.iter().all(|file| file.path != self.folder),
+            "{} is a file, not a folder",
+            self.locate("")
+        );
         Ok(files)
     }
 
@@ -268,9 +288,7 @@ impl Storage for HdfsStorage {
 
 impl Remote for HdfsStorage {
     fn length(&self, name: &str) -> Result<Option<u64>> {
-        let found =
-            self.wait("read", name, async { if_found(self.client.get_file_info(&self.path(name)).await) })?;
-        Ok(found.map(|file| file.length as u64))
+        Ok(self.find_file(name)?.map(|file| file.len))
     }
 
     fn list_all(&self) -> Result<Vec<String>> {
@@ -283,5 +301,49 @@ impl Remote for HdfsStorage {
         }
         self.wait("rename", from, self.client.set_permission(&self.path(from), PUBLIC_FILE))?;
         self.wait("rename", from, self.client.rename(&self.path(from), &self.path(to), false))
+    }
+}
+
+fn remote_file(file: FileStatus) -> RemoteFile {
+    let path = file.path.trim_start_matches('/').to_owned();
+    RemoteFile { path, len: file.length as u64, modified_ns: file.modification_time * 1_000_000, tag: None }
+}
+
+impl FileStore for HdfsStorage {
+    fn can_append(&self) -> bool {
+        true
+    }
+
+    fn list_files(&self, folder: &str, enters: &dyn Fn(&str) -> bool) -> Result<Vec<RemoteFile>> {
+        // The client's own walk ends at a subfolder that has gone meanwhile, as those of work in progress do.
+        let mut folders = vec![folder.to_owned()];
+        let mut files = Vec::new();
+        while let Some(folder) = folders.pop() {
+            for status in self.statuses(&folder, false)? {
+                match (status.isdir, remote_file(status)) {
+                    (true, RemoteFile { path, .. }) => folders.extend(enters(&path).then_some(path)),
+                    (false, file) => files.push(file),
+                }
+            }
+        }
+        Ok(files)
+    }
+
+    fn find_file(&self, path: &str) -> Result<Option<RemoteFile>> {
+        let found =
+            self.wait("read", path, async { if_found(self.client.get_file_info(&self.path(path)).await) })?;
+        Ok(found.filter(|status| !status.isdir).map(remote_file))
+    }
+
+    fn read_range(&self, file: &RemoteFile, range: Range<u64>) -> Result<Option<Bytes>> {
+        let (start, end) = (range.start as usize, range.end as usize);
+        self.wait("read", &file.path, async {
+            match if_found(self.client.read(&self.path(&file.path)).await)? {
+                Some(reader) if end <= reader.file_length() => {
+                    reader.read_range(start, end - start).await.map(Some)
+                }
+                _ => Ok(None),
+            }
+        })
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use url::Url;
 
-use super::{FolderStorage, Remote, Storage, hdfs, s3};
+use super::{FileStore, FolderStorage, Remote, Storage, hdfs, s3};
 use crate::manifest::{self, Setting, Table};
 use crate::message::excerpt;
 
@@ -68,6 +68,17 @@ impl Access {
     /// Has messages name `owner` as the table with these keys.
     pub fn owned_by(self, owner: &str) -> Self {
         Self { owner: owner.to_owned(), ..self }
+    }
+
+    /// The store of the URLs that start with `scheme` and `authority`, which is a bucket or a NameNode.
+    pub fn file_store(&self, scheme: &str, authority: &str) -> Result<Arc<dyn FileStore>> {
+        Ok(match scheme {
+            "s3" => Arc::new(self.s3.open(authority, &self.owner)?),
+            "hdfs" => Arc::new(self.hdfs.connect(authority, "", &self.owner)?),
+            _ => {
+                bail!("cannot read {}:// URLs; expected a path, s3:// or hdfs://", excerpt(scheme.as_bytes()))
+            }
+        })
     }
 
     /// What is at `location`, where a relative path starts from `folder`.

@@ -1,5 +1,6 @@
 //! Where checkpoints are kept: a flat set of named objects that never change once written.
 
+mod file_store;
 mod folder;
 mod hdfs;
 mod locate;
@@ -16,10 +17,11 @@ use anyhow::Result;
 
 use crate::warn;
 
+pub use file_store::{FileStore, RemoteFile};
 pub use folder::FolderStorage;
 pub use locate::{Access, CheckpointDir, Place, at};
 pub use memory::MemoryStorage;
-pub use remote::{RENAME_NOTE, Remote};
+pub use remote::{RENAME_NOTE, Remote, through_outage};
 
 /// Writes an object's bytes.
 pub type Content<'a> = &'a mut dyn FnMut(&mut dyn Write) -> Result<()>;

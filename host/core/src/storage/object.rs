@@ -1,22 +1,24 @@
 //! Storage under a prefix of an object store.
 
 use std::io::Read;
+use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
+use bytes::Bytes;
 use futures::TryStreamExt;
 use itertools::Itertools;
 use object_store::buffered::BufWriter;
 use object_store::path::Path;
 use object_store::{
-    Attribute, Attributes, Error, GetOptions, ObjectStore, ObjectStoreExt, PutMode, PutOptions,
+    Attribute, Attributes, Error, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, PutOptions,
 };
 use tokio::io::AsyncWriteExt;
 use tokio::runtime::Runtime;
 
 use super::remote::{Download, PART_BYTES, RENAME_NOTE, upload};
 use super::s3_copy::Bucket;
-use super::{Content, Remote, Storage};
+use super::{Content, FileStore, Remote, RemoteFile, Storage};
 use crate::error::ErrorClass;
 use crate::message::{Secrets, excerpt};
 
@@ -180,8 +182,7 @@ impl Storage for ObjectStorage {
 
 impl Remote for ObjectStorage {
     fn length(&self, name: &str) -> Result<Option<u64>> {
-        let found = self.wait("read", name, async { if_found(self.store.head(&self.path(name)).await) })?;
-        Ok(found.map(|found| found.size))
+        Ok(self.find_file(name)?.map(|file| file.len))
     }
 
     fn list_all(&self) -> Result<Vec<String>> {
@@ -196,5 +197,39 @@ impl Remote for ObjectStorage {
         self.wait("copy", from, self.bucket.copy_once(&self.path(from), &self.path(to), &self.path(&note)))?;
         self.delete(from)?;
         self.delete(&note)
+    }
+}
+
+fn remote_file(object: ObjectMeta) -> RemoteFile {
+    let modified_ns = object.last_modified.timestamp_nanos_opt().unwrap_or_default() as u64;
+    RemoteFile { path: object.location.into(), len: object.size, modified_ns, tag: object.e_tag }
+}
+
+impl FileStore for ObjectStorage {
+    fn can_append(&self) -> bool {
+        false
+    }
+
+    fn list_files(&self, folder: &str, _: &dyn Fn(&str) -> bool) -> Result<Vec<RemoteFile>> {
+        let objects: Vec<_> =
+            self.wait("list", folder, self.store.list(Some(&self.path(folder))).try_collect())?;
+        // An empty object may stand for a folder, and the client drops the slash that would tell.
+        Ok(objects.into_iter().filter(|object| object.size > 0).map(remote_file).collect())
+    }
+
+    fn find_file(&self, path: &str) -> Result<Option<RemoteFile>> {
+        let found = self.wait("read", path, async { if_found(self.store.head(&self.path(path)).await) })?;
+        Ok(found.map(remote_file))
+    }
+
+    fn read_range(&self, file: &RemoteFile, range: Range<u64>) -> Result<Option<Bytes>> {
+        let options =
+            GetOptions { if_match: file.tag.clone(), range: Some(range.into()), ..GetOptions::default() };
+        self.wait("read", &file.path, async {
+            match self.store.get_opts(&self.path(&file.path), options).await {
+                Err(Error::NotFound { .. } | Error::Precondition { .. }) => Ok(None),
+                found => found?.bytes().await.map(Some),
+            }
+        })
     }
 }

@@ -2,17 +2,37 @@
 
 use std::io::{self, BufWriter, Cursor, Read, Write};
 use std::ops::Range;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use bytes::Bytes;
 
 use super::{Content, Storage};
+use crate::error::ErrorClass;
+use crate::{retry, warn};
 
 /// Objects travel in parts of this size, which bounds the memory and the time that a request takes.
 pub(super) const PART_BYTES: usize = 8 << 20;
 
 /// After an object's name, that of the note which a store may keep while it renames the object.
 pub const RENAME_NOTE: &str = ".upload";
+
+/// How long an outage is waited out. A restart would cost what a socket or a pipe has given since.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Repeats a request through an outage. Until the store `has_answered` the address may be wrong, and nothing is repeated.
+pub fn through_outage<T>(has_answered: bool, request: impl Fn() -> Result<T>) -> Result<T> {
+    let start = Instant::now();
+    let mut has_warned = false;
+    retry::repeat(Duration::MAX, request, |outcome| {
+        let Err(error) = outcome else { return false };
+        let may_pass = has_answered && ErrorClass::of(error) == ErrorClass::Retryable;
+        if may_pass && !std::mem::replace(&mut has_warned, true) {
+            warn!("{error:#}; trying again for up to {} s", PATIENCE.as_secs());
+        }
+        may_pass && start.elapsed() <= PATIENCE
+    })
+}
 
 /// A store that can also hold a sink's files. Its names may have several segments, and the errors
 /// that are worth another try are marked as retryable.

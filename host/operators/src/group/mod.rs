@@ -16,7 +16,7 @@ use wasmill_core::json::NullKey;
 use wasmill_core::manifest::{Named, Positive, Setting, Table, ValueOr};
 use wasmill_core::metrics::NodeMetrics;
 use wasmill_core::operator::{Combiner, Instance, Operator, OperatorFactory};
-use wasmill_core::plan::{Emits, GraphContext, Input, Retractions, Routing, Shape, TimeUse};
+use wasmill_core::plan::{Emits, GraphContext, Input, Retractions, Routing, Sees, Shape, TimeUse};
 use wasmill_core::registry::{Define, Described, StoredCell};
 use wasmill_core::state::TableInfo;
 use wasmill_core::time::Millis;
@@ -57,6 +57,7 @@ impl Define for Settings {
         let aggregates = Aggregates::compile(aggregate.unwrap_or_default(), table, &mut input, optimize);
         shape.inputs.push(input);
         shape.emits = Emits::Json;
+        shape.sees = Sees::Fields;
         shape.time = TimeUse::Drops;
         shape.results.are_new = true;
         shape.is_unbounded = ttl.is_none();

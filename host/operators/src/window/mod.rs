@@ -28,7 +28,7 @@ pub(crate) use results::KeyFields;
 use wasmill_core::json::NullKey;
 use wasmill_core::manifest::{self, Setting, Table, ValueOr};
 use wasmill_core::operator::{LoadWindowGuest, OperatorFactory, WindowRole};
-use wasmill_core::plan::{Emits, Input, Results, Retractions, Routing, Shape, TimeUse};
+use wasmill_core::plan::{Emits, Input, Results, Retractions, Routing, Sees, Shape, TimeUse};
 use wasmill_core::registry::{Define, Described, StoredCell};
 use wasmill_core::time::TimeDomain;
 
@@ -108,6 +108,7 @@ impl<G: LoadWindowGuest> Define for Window<G> {
         match &computation {
             Computation::Aggregates(aggregates) => {
                 shape.emits = Emits::Json;
+                shape.sees = Sees::Fields;
                 refuse_clashes(table, &settings.own_fields(), aggregates);
                 aggregates.record_in(shape);
                 views = aggregates.view_tables("windows");
