@@ -1,10 +1,11 @@
-//! Reads Parquet with Apache Arrow's C++ reader, which shares no code with the writer.
+//! Reads Parquet with Apache Arrow's C++ reader, which shares no code with the writer, and writes it with other
+//! programs.
 
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
 
-use wasmill_tests::{Job, Project, Value, python_package};
+use wasmill_tests::{Job, Project, Value, duckdb_package, python_package};
 
 const PRINT_TABLE: &str = "
 import decimal, json, sys, pyarrow.parquet
@@ -28,4 +29,15 @@ pub fn read_parquet(project: &Project, folder: &str) -> (Value, Vec<Value>) {
     python.args(["-c", PRINT_TABLE]).arg(project.path(folder)).env("PYTHONPATH", &*PYARROW);
     let mut rows = Job::spawn(python).wait().succeeds().rows();
     (rows.remove(0), rows)
+}
+
+/// Runs Python in the project's folder, with pyarrow and DuckDB at hand.
+#[track_caller]
+pub fn write_parquet(project: &Project, script: &str) {
+    let imports = "import os, pyarrow as pa, pyarrow.parquet as pq\nfrom datetime import datetime\nfrom decimal import Decimal";
+    let duckdb = if script.contains("duckdb.") { "import duckdb" } else { "" };
+    let mut python = Command::new("python3");
+    python.args(["-c", &[imports, duckdb, script].join("\n")]).current_dir(project.path(""));
+    python.env("PYTHONPATH", std::env::join_paths([&*PYARROW, &duckdb_package()]).unwrap());
+    Job::spawn(python).wait().succeeds();
 }

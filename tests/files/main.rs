@@ -16,6 +16,7 @@ mod logs;
 mod merging;
 mod pairings;
 mod parquet;
+mod parquet_source;
 mod protobuf;
 mod sinks;
 mod sources;

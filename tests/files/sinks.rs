@@ -161,10 +161,6 @@ fn files_roll_by_size_across_checkpoints() {
         project.files("out", "").iter().map(|file| fs::metadata(file).unwrap().len()).collect();
     assert_eq!(sizes, [4000, 4000, 1890]);
     assert_copied(&project, 1000);
-    project
-        .run(&["sinks.out.roll.size=1MB", "sinks.out.format=parquet"])
-        .exits(2)
-        .says(&["cannot stay open"]);
 }
 
 #[test]

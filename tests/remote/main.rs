@@ -1,4 +1,21 @@
-//! File sinks on real S3 and HDFS servers, checkpoints on HDFS, and components in stores and registries.
+//! File sources and sinks on real S3 and HDFS servers, checkpoints on HDFS, and components in stores and registries.
+
+/// Makes two tests of each function that takes a [`Store`].
+macro_rules! on_both_stores {
+    ($($test:ident),* $(,)?) => {$(
+        mod $test {
+            #[test]
+            fn s3() {
+                super::$test(crate::Store::S3);
+            }
+
+            #[test]
+            fn hdfs() {
+                super::$test(crate::Store::Hdfs);
+            }
+        }
+    )*};
+}
 
 #[path = "../files/arrow.rs"]
 mod arrow;
@@ -6,6 +23,7 @@ mod checkpoints;
 mod components;
 mod http;
 mod sinks;
+mod sources;
 mod stores;
 
 use std::ops::Range;

@@ -13,22 +13,6 @@ use crate::{Copying, numbered};
 
 const FOLLOW: &str = "sources.in.follow=true";
 
-macro_rules! on_both_stores {
-    ($($test:ident),* $(,)?) => {$(
-        mod $test {
-            #[test]
-            fn s3() {
-                super::$test(crate::Store::S3);
-            }
-
-            #[test]
-            fn hdfs() {
-                super::$test(crate::Store::Hdfs);
-            }
-        }
-    )*};
-}
-
 on_both_stores!(
     every_row_is_written_once_through_kills,
     a_kill_between_checkpoint_and_commit_loses_nothing,

@@ -124,6 +124,18 @@ impl Store {
         self.curl("DELETE", [format!("/{}{query}", escape(file))]);
     }
 
+    /// Copies a file of this machine to `file`, in place of any that is there.
+    pub fn upload(self, from: &Path, file: &str) {
+        let query = if self == Self::S3 {
+            String::new()
+        } else {
+            format!("?op=CREATE&overwrite=true&user.name={}", *OWNER)
+        };
+        let mut curl = self.request("PUT", [format!("/{}{query}", escape(file))]);
+        curl.args(["--fail", "--upload-file"]).arg(from);
+        Job::spawn(curl).wait().succeeds();
+    }
+
     /// Copies a file to this machine.
     pub fn download(self, file: &str, to: &Path) {
         let query = if self == Self::S3 { "" } else { "?op=OPEN" };

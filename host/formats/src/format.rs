@@ -87,6 +87,11 @@ impl Format {
         endings.rsplit(['.', '-', '_']).find_map(with)
     }
 
+    /// Whether it is Parquet, which is not read from start to end.
+    pub fn is_parquet(&self) -> bool {
+        self.content == Content::Typed
+    }
+
     /// Whether a sink may give its files this ending.
     pub fn is_extension(ending: &str) -> bool {
         FORMATS.iter().any(|format| format.write.is_some() && format.extension == ending)

@@ -24,7 +24,7 @@ pub mod write;
 pub use self::format::{Content, FILES, Format, Framing, MESSAGES, STREAMS};
 pub use self::json::JsonLines;
 pub use self::lines::LINES;
-pub use self::parquet::{SharedSchema, read_schema};
+pub use self::parquet::{SharedSchema, encode_segment, join_segments, read_schema};
 
 /// Every format that `format` can name.
 static FORMATS: &[&Format] = &[

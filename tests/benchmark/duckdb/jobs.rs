@@ -4,6 +4,9 @@ use std::path::Path;
 
 use crate::clicks::{CSV, GZIP, IRREGULAR, JSON};
 
+/// DuckDB makes it of the JSON, with its default settings.
+pub const PARQUET: &str = "clicks.parquet";
+
 pub struct Job {
     pub name: &'static str,
     /// The form of the clicks that it reads.
@@ -32,9 +35,10 @@ const WINDOW_QUERY: &str = "
         count(*) AS clicks, sum(amount) AS total
     FROM clicks GROUP BY country, window_start";
 
-pub const JOBS: [Job; 13] = [
+pub const JOBS: [Job; 14] = [
     job("window-json", JSON, WINDOW, WINDOW_QUERY),
-    job("window-csv", CSV, WINDOW, WINDOW_QUERY),
+    job("window-parquet", PARQUET, WINDOW, WINDOW_QUERY),
+job("window-csv", CSV, WINDOW, WINDOW_QUERY),
     job("window-gzip", GZIP, WINDOW, WINDOW_QUERY),
     job(
         "window-irregular",
@@ -175,24 +179,27 @@ impl Job {
             "#
         )
     }
+}
 
-    /// SQL that declares the view `clicks` of the input in `data`.
-    pub fn view(&self, data: &Path) -> String {
-        let (reader, device) = match self.input {
-            CSV => ("read_csv", "os: 'TEXT', version: 'INTEGER'"),
-            IRREGULAR => ("read_json", "device: 'JSON'"),
-            _ => ("read_json", "device: 'STRUCT(os TEXT, version INTEGER)'"),
-        };
-        let dialect = match self.input {
-            CSV => r#"header = true, quote = '"', escape = '"'"#,
-            _ => "format = 'newline_delimited'",
-        };
-        let path = data.join(self.input).display().to_string().replace('\'', "''");
-        format!(
-            "CREATE VIEW clicks AS FROM {reader}('{path}', auto_detect = false, {dialect}, columns = {{
-                id: 'BIGINT', event: 'TEXT', ts: 'TIMESTAMP', user_id: 'TEXT', country: 'TEXT', action: 'TEXT',
-                page: 'TEXT', amount: 'DECIMAL(9, 2)', {device}, search: 'TEXT'
-            }});"
-        )
+/// SQL that declares the view `clicks` of the file `input` in `data`.
+pub fn view(data: &Path, input: &str) -> String {
+    let path = data.join(input).display().to_string().replace('\'', "''");
+    if input == PARQUET {
+        return format!("CREATE VIEW clicks AS FROM '{path}';");
     }
+    let (reader, device) = match input {
+        CSV => ("read_csv", "os: 'TEXT', version: 'INTEGER'"),
+        IRREGULAR => ("read_json", "device: 'JSON'"),
+        _ => ("read_json", "device: 'STRUCT(os TEXT, version INTEGER)'"),
+    };
+    let dialect = match input {
+        CSV => r#"header = true, quote = '"', escape = '"'"#,
+        _ => "format = 'newline_delimited'",
+    };
+    format!(
+        "CREATE VIEW clicks AS FROM {reader}('{path}', auto_detect = false, {dialect}, columns = {{
+            id: 'BIGINT', event: 'TEXT', ts: 'TIMESTAMP', user_id: 'TEXT', country: 'TEXT', action: 'TEXT',
+            page: 'TEXT', amount: 'DECIMAL(9, 2)', {device}, search: 'TEXT'
+        }});"
+    )
 }

@@ -9,7 +9,7 @@ mod jobs;
 
 use std::process::Command;
 
-use jobs::{JOBS, Job};
+use jobs::{JOBS, Job, PARQUET, view};
 use wasmill_tests::{Cost, Project, binary, duckdb_package, size};
 
 /// A command in the project's folder that may use only the first `cores` cores.
@@ -71,9 +71,14 @@ fn main() {
     println!("|---|---|---|---|---|---|---|");
     let mut ratios = Vec::new();
     for job in JOBS.iter().filter(is_chosen) {
-        clicks::write(&data, job.input, records);
+        if job.input == PARQUET {
+            clicks::write(&data, clicks::JSON, records);
+            duckdb(&scratch, &format!("{} COPY clicks TO '{PARQUET}'", view(&data, clicks::JSON)));
+        } else {
+            clicks::write(&data, job.input, records);
+        }
         let manifest = job.manifest(&data);
-        let view = job.view(&data);
+        let view = view(&data, job.input);
         let one_core = wasmill(&Project::new(&manifest), 1);
         let project = Project::new(&manifest);
         let ours = wasmill(&project, 2);

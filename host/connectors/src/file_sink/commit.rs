@@ -13,8 +13,8 @@ use wasmill_core::storage::Access;
 use wasmill_core::warn;
 
 use super::folder::{Folder, Receipt, Stage};
-use super::open_folder;
 use super::part::{Part, Pending};
+use super::{open_folder, segments};
 
 /// A file whose name starts with `part-`.
 struct Output {
@@ -30,6 +30,13 @@ struct Committable {
     part: Part,
     length: u64,
     stage: Stage,
+}
+
+impl Committable {
+    /// Whether its length counts rows.
+    fn is_in_segments(&self) -> bool {
+        self.stage.1 && self.part.is_parquet()
+    }
 }
 
 #[derive(Default)]
@@ -219,8 +226,11 @@ impl Committer {
         }
         for (folder, length, committable) in waiting {
             let hidden = committable.part.hidden_name();
-            // One that was open may have been cut already, by a process that died before the sync.
-            if length > committable.length || committable.stage.1 {
+            if committable.is_in_segments() {
+                folder.lock()?;
+                segments::join(folder, &committable.part, committable.length)?;
+            } else if length > committable.length || committable.stage.1 {
+                // One that was open may have been cut already, by a process that died before the sync.
                 folder.lock()?;
                 folder.truncate(&hidden, committable.length)?;
             }
@@ -243,7 +253,9 @@ impl Committer {
         let mut fault = "is gone";
         for folder in [&*self.folder, &*committable.folder] {
             match folder.length(&part.hidden_name())? {
-                Some(length) if length >= committable.length => return Ok(Some((folder, length))),
+                Some(length) if length >= committable.length || committable.is_in_segments() => {
+                    return Ok(Some((folder, length)));
+                }
                 Some(_) => fault = "is shorter than it was",
                 None if folder.length(&committed)?.is_some() => return Ok(None),
                 None => receipts.extend(folder.receipt()?.filter(|receipt| receipt.run == part.run())),

@@ -7,6 +7,7 @@ mod local;
 mod part;
 mod remote;
 mod schema;
+mod segments;
 mod spool;
 mod writer;
 
@@ -41,7 +42,7 @@ pub struct Settings {
     format: FormatSettings<FILES>,
     #[setting(flatten)]
     layout: Layout,
-    /// Keeps a local text file open across checkpoints.
+    /// Keeps a local file open across checkpoints.
     roll: Option<Roll>,
     #[setting(flatten)]
     access: Access,
@@ -55,21 +56,15 @@ impl Define for Settings {
         let access = access.owned_by(&format!("sinks.{}", table.name()));
         let settings = format.define(table, shape);
         let layout = layout.define(table, shape);
-        let refuse_roll = |why: &str| {
-            table.problem(
-                "roll",
-                format!("{why} stay open across checkpoints; raise `checkpoint.interval` instead"),
-            );
-        };
-        if roll.is_some() && !settings.is_text() {
-            refuse_roll("a Parquet file cannot");
-        }
         let place = table.report("path", access.find(path.as_ref()?, table.folder()))?;
         // It is shown only now, since a URL that is refused may hold a password.
         shape.summary = path?;
         let is_remote = matches!(place, Place::Remote(_));
         if is_remote && roll.is_some() {
-            refuse_roll("only a local file can");
+            table.problem(
+                "roll",
+                "only a local file can stay open across checkpoints; raise `checkpoint.interval` instead",
+            );
         }
         if shape.summary.starts_with("hdfs://") && layout.sample().contains(':') {
             table.problem("folders", "HDFS allows no `:` in a name");

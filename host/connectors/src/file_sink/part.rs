@@ -8,6 +8,7 @@ use wasmill_formats::Format;
 /// The form of pending work.
 const VERSION: u8 = 1;
 const HIDDEN_ENDING: &str = ".pending";
+const DRAFT_ENDING: &str = ".draft";
 
 /// One output file, from its first byte on.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -28,6 +29,16 @@ impl Part {
         format!(".{}{HIDDEN_ENDING}", self.id)
     }
 
+    /// The name of a file that is being written to replace the hidden one.
+    pub fn draft_name(&self) -> String {
+        self.hidden_name() + DRAFT_ENDING
+    }
+
+    /// Whether it is in [segments](super::segments) while it is open across checkpoints.
+    pub fn is_parquet(&self) -> bool {
+        Format::of_file(&self.id).is_some_and(Format::is_parquet)
+    }
+
     /// Its path within the sink's folder once `checkpoint` has committed it.
     pub fn committed_name(&self, checkpoint: u64) -> String {
         let slash = if self.subfolder.is_empty() { "" } else { "/" };
@@ -40,7 +51,7 @@ impl Part {
 
     /// Whether a sink has given a file this name while writing or committing it.
     pub fn is_hidden_name(name: &str) -> bool {
-        let name = name.strip_suffix(RENAME_NOTE).unwrap_or(name);
+        let name = name.strip_suffix(RENAME_NOTE).or(name.strip_suffix(DRAFT_ENDING)).unwrap_or(name);
         name.strip_prefix('.').and_then(|name| name.strip_suffix(HIDDEN_ENDING)).is_some_and(is_id)
     }
 
@@ -68,7 +79,7 @@ pub struct Pending {
     pub checkpoint: u64,
     /// Files to commit, with their lengths.
     pub closed: Vec<(Part, u64)>,
-    /// Files that are still being written, with the lengths that the checkpoint covers.
+    /// Files that are still being written, with the lengths that the checkpoint covers. For Parquet those count rows.
     pub open: Vec<(Part, u64)>,
     /// The schema of a Parquet sink in JSON, or nothing. It follows the rest, where 0.1.0 has nothing.
     #[serde(skip)]

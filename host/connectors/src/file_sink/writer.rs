@@ -9,12 +9,12 @@ use parking_lot::Mutex;
 use wasmill_core::batch::{BadRecord, Batch};
 use wasmill_core::disk::disk;
 use wasmill_core::sink::{AsyncPhase, Barrier, Prepared, Sink};
-use wasmill_formats::SharedSchema;
 use wasmill_formats::write::{Encoder, FileEncoder};
+use wasmill_formats::{SharedSchema, encode_segment};
 
-use super::Spec;
 use super::layout::Scratch;
 use super::part::{Part, Pending};
+use super::{Roll, Spec, segments};
 
 /// How much is staged before it is written.
 const TEXT_BUFFER_BYTES: usize = 512 << 10;
@@ -34,12 +34,15 @@ const SPOOL_BYTES: u64 = 128 << 20;
 #[derive(Default)]
 struct Bucket {
     staged: Vec<u8>,
+    staged_rows: u64,
     file: Option<OpenFile>,
 }
 
 struct OpenFile {
     part: Part,
-    encoder: Box<dyn FileEncoder>,
+    /// A Parquet file that rolls has none, since it is in [`segments`].
+    encoder: Option<Box<dyn FileEncoder>>,
+    rows: u64,
     /// The version of the columns that it has.
     version: usize,
     length: u64,
@@ -65,7 +68,9 @@ struct Files {
     serial: Arc<Mutex<u64>>,
     /// What was closed since the last barrier.
     closed: Vec<(Part, u64)>,
-    /// How many of those are synced already.
+    /// The same for files in segments, with their rows.
+    unjoined: Vec<(Part, u64)>,
+    /// How many of `closed` are synced already.
     synced: usize,
     /// How much was written since the last sync.
     unsynced_bytes: u64,
@@ -82,7 +87,11 @@ impl Files {
             Some(file) => file,
             none => none.insert(self.start(subfolder)?),
         };
-        file.encoder.encode(&mut bucket.staged)?;
+        match &mut file.encoder {
+            Some(encoder) => encoder.encode(&mut bucket.staged)?,
+            None => encode_segment(self.encoder.start_file()?, &mut bucket.staged)?,
+        }
+        file.rows += std::mem::take(&mut bucket.staged_rows);
         self.spec.folder.append(&file.part.hidden_name(), &bucket.staged, file.length == 0)?;
         file.length += bucket.staged.len() as u64;
         self.unsynced_bytes += bucket.staged.len() as u64;
@@ -93,6 +102,10 @@ impl Files {
         self.close_if(bucket, |file, files| {
             files.spec.roll.is_some_and(|roll| file.length >= roll.size as u64)
         })
+    }
+
+    fn has_segments(&self) -> bool {
+        self.spec.roll.is_some() && self.spec.settings.format.is_parquet()
     }
 
     fn start(&mut self, subfolder: &str) -> Result<OpenFile> {
@@ -107,7 +120,8 @@ impl Files {
                 self.spec.settings.format.extension,
                 subfolder.to_owned(),
             ),
-            encoder: self.encoder.start_file()?,
+            encoder: (!self.has_segments()).then(|| self.encoder.start_file()).transpose()?,
+            rows: 0,
             version: self.encoder.version(),
             length: 0,
             synced_length: 0,
@@ -117,7 +131,11 @@ impl Files {
 
     fn close_if(&mut self, bucket: &mut Bucket, is_due: impl FnOnce(&OpenFile, &Self) -> bool) -> Result<()> {
         let Some(file) = bucket.file.take_if(|file| is_due(file, self)) else { return Ok(()) };
-        let end = file.encoder.finish()?;
+        let Some(encoder) = file.encoder else {
+            self.unjoined.push((file.part, file.rows));
+            return Ok(());
+        };
+        let end = encoder.finish()?;
         self.spec.folder.append(&file.part.hidden_name(), &end, false)?;
         self.closed.push((file.part, file.length + end.len() as u64));
         Ok(())
@@ -141,6 +159,7 @@ impl Writer {
             schema,
             serial: Arc::default(),
             closed: Vec::new(),
+            unjoined: Vec::new(),
             synced: 0,
             unsynced_bytes: 0,
         };
@@ -164,30 +183,43 @@ impl Writer {
         Ok(())
     }
 
+    /// What decides whether a file stays open past `barrier`, if any may.
+    fn roll_at(&self, barrier: Barrier) -> Option<Roll> {
+        self.files.spec.roll.filter(|_| !barrier.is_last && !barrier.is_savepoint)
+    }
+
+    fn staged_rows(&self) -> u64 {
+        self.buckets.values().map(|bucket| bucket.staged_rows).sum()
+    }
+
     /// Closes off all that is staged. One writer's pending work `stores_schema` in every checkpoint.
     fn close_off(&mut self, barrier: Barrier, stores_schema: bool) -> Result<Option<AsyncPhase>> {
-        let roll = self.files.spec.roll.filter(|_| !barrier.is_last && !barrier.is_savepoint);
+        let roll = self.roll_at(barrier);
         self.write_staged(|file| roll.is_none_or(|roll| file.started.elapsed() >= roll.age))?;
         let folder = self.files.spec.folder.clone();
         let mut unsynced = self.files.take_unsynced();
         let closed = std::mem::take(&mut self.files.closed);
+        let unjoined = std::mem::take(&mut self.files.unjoined);
         self.files.synced = 0;
         let mut open = Vec::new();
         for file in self.buckets.values_mut().filter_map(|bucket| bucket.file.as_mut()) {
-            open.push((file.part.clone(), file.length));
+            open.push((file.part.clone(), if file.encoder.is_some() { file.length } else { file.rows }));
             if std::mem::replace(&mut file.synced_length, file.length) < file.length {
                 unsynced.push(file.part.hidden_name());
             }
         }
         let schema = self.files.schema.as_deref().filter(|_| stores_schema).and_then(SharedSchema::get);
         let schema = schema.map(serde_json::to_vec).transpose()?.unwrap_or_default();
-        if closed.is_empty() && open.is_empty() && schema.is_empty() {
+        if closed.is_empty() && unjoined.is_empty() && open.is_empty() && schema.is_empty() {
             return Ok(None);
         }
-        let pending =
+        let mut pending =
             Pending { folder: folder.place().to_owned(), checkpoint: barrier.id, closed, open, schema };
         Ok(Some(Box::new(move |_| {
-            if !unsynced.is_empty() {
+            for (part, rows) in &unjoined {
+                pending.closed.push((part.clone(), segments::join(&*folder, part, *rows)?));
+            }
+            if !unsynced.is_empty() || !unjoined.is_empty() {
                 unsynced.iter().try_for_each(|name| folder.sync(name))?;
                 folder.sync_names("")?;
             }
@@ -203,7 +235,7 @@ impl Writer {
         next.files.serial = serial.clone();
         let mut earlier = std::mem::replace(self, next);
         Box::new(move |is_finished| {
-            if earlier.buckets.values().any(|bucket| !bucket.staged.is_empty()) {
+            if earlier.staged_rows() > 0 {
                 schema.settle(is_finished);
             }
             earlier.close_off(barrier, true)?.map_or(Ok(None), |rest| rest(is_finished))
@@ -236,7 +268,8 @@ impl Sink for Writer {
                     self.buckets.entry(subfolder.to_owned()).or_default()
                 }
             };
-            self.files.encoder.stage(row, &mut bucket.staged).unwrap_or_else(refuse);
+            bucket.staged_rows +=
+                self.files.encoder.stage(row, &mut bucket.staged).map_err(refuse).map_or(0, |()| 1);
             self.staged_bytes += row.value.len() + 1;
             let size = bucket.file.as_ref().map_or(0, |file| file.length) + bucket.staged.len() as u64;
             if spec.roll.is_some_and(|roll| size >= roll.size as u64) {
@@ -257,6 +290,10 @@ impl Sink for Writer {
 
     fn prepare(&mut self, barrier: Barrier) -> Result<Prepared> {
         let rest = match self.files.schema.clone().filter(|schema| schema.get().is_none()) {
+            // Files that stay open cannot be left to another writer, so their rows settle the schema now.
+            Some(_) if self.staged_rows() > 0 && self.roll_at(barrier).is_some() => {
+                self.close_off(barrier, true)?
+            }
             Some(schema) => Some(self.put_off(barrier, schema)),
             None => self.close_off(barrier, self.files.index == 0)?,
         };

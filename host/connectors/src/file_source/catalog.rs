@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use wasmill_core::checkpoint::{SplitState, SplitStatus};
 use wasmill_core::source::{Places, no_longer_read};
 
-use super::entry::Entry;
+use super::entry::{Entry, Waiting};
 use super::files::Files;
 use super::names::{NameOrder, Rotated};
 use super::position;
@@ -21,6 +21,8 @@ use super::tracking::scan;
 const POLL: Duration = Duration::from_millis(100);
 /// The wait after a look is this many times as long as the look took.
 const REST: u32 = 30;
+/// The same for S3 and HDFS, where a look is mostly waiting.
+const REMOTE_REST: u32 = 5;
 
 /// The files of one split.
 #[derive(Default)]
@@ -44,6 +46,7 @@ pub struct Catalog {
 struct State {
     groups: Groups,
     next_look: Instant,
+    last_look_took: Duration,
 }
 
 impl Catalog {
@@ -60,7 +63,7 @@ impl Catalog {
         }
         Self {
             files,
-            state: Mutex::new(State { groups, next_look: Instant::now() }),
+            state: Mutex::new(State { groups, next_look: Instant::now(), last_look_took: Duration::MAX }),
             places: OnceLock::new(),
         }
     }
@@ -114,6 +117,13 @@ impl Catalog {
         self.state.lock().groups.keys().map(|name| name.to_string()).collect()
     }
 
+    /// The names of all the files.
+    pub fn names(&self) -> Vec<String> {
+        let names =
+            |group: &Arc<Mutex<Group>>| Vec::from_iter(group.lock().entries.iter().map(|it| it.name.clone()));
+        self.state.lock().groups.values().flat_map(names).collect()
+    }
+
     /// The files of a split. There are none once it is gone.
     pub fn group(&self, split: &str) -> Arc<Mutex<Group>> {
         self.state.lock().groups.get(split).cloned().unwrap_or_default()
@@ -133,7 +143,7 @@ impl Catalog {
         self.look(&mut self.state.lock())
     }
 
-    fn look(&self, State { groups, next_look }: &mut State) -> Result<()> {
+    fn look(&self, State { groups, next_look, last_look_took }: &mut State) -> Result<()> {
         let start = Instant::now();
         let files = &*self.files;
         let held = groups.clone();
@@ -167,7 +177,11 @@ impl Catalog {
                 groups.remove(*name);
             }
         }
-        *next_look = start + POLL.max(start.elapsed() * REST);
+        // One slow look, as through an outage, says nothing of the next.
+        let took = start.elapsed().min(std::mem::replace(last_look_took, start.elapsed()));
+        let (least, rest) =
+            if files.paths.are_remote() { (files.list_interval, REMOTE_REST) } else { (POLL, REST) };
+        *next_look = start + least.max(took * rest);
         let released = changes?.released;
         if let Some(places) = self.places.get() {
             released.into_iter().for_each(|place| places.release(place));
@@ -194,6 +208,12 @@ fn stored_entries(files: &Files, source: &str, stored: &[SplitState]) -> Result<
             entry.name = files.paths.respell(&entry.name);
             entry.rotated_from = entry.rotated_from.map(|name| files.paths.respell(&name));
             entry.split = Some(name.clone());
+            if let Some(line) = entry.waiting.first().map(|row| row.header.origin.position)
+                && files.is_parquet(entry.first_name())
+                && entry.progress.rewind_for_columns(line, &files.settings)
+            {
+                (entry.waiting, entry.drained) = (Waiting::default(), false);
+            }
             let is_covered =
                 [entry.first_name(), &entry.name].iter().any(|it| files.paths.place_of(it).is_some());
             if !is_covered && files.stamp(&entry.name)?.is_some_and(|now| now.id == entry.stamp.id) {

@@ -14,7 +14,7 @@ use super::entry::{Entry, FileStatus};
 use super::files::Files;
 use super::heads::Heads;
 use super::names::{Rotated, unpacked};
-use super::open::Stamp;
+use super::stamp::Stamp;
 
 /// A new file that may be a copy in the making is left alone until it has rested for this long.
 const COPYING: Duration = Duration::from_secs(1);
@@ -59,6 +59,9 @@ impl<'a> Originals<'a> {
     }
 
     pub fn classify(&self, name: &str, stamp: &Stamp) -> NewFileKind {
+        if !self.files.is_known_by_text(name) {
+            return NewFileKind::Original;
+        }
         let head = OnceCell::new();
         let head = || &**head.get_or_init(|| self.files.head(name));
         let related = Rotated::of(name).map(|rotated| self.related(name, stamp, &rotated.live, head()));

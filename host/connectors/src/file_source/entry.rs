@@ -5,9 +5,11 @@ use std::time::Instant;
 
 use wasmill_core::batch::{Batch, Row};
 use wasmill_core::timestamp::LocalTimes;
-use wasmill_formats::read::{Progress, RecordReader};
+use wasmill_formats::read::Progress;
 
-use super::open::{Handle, OpenFiles, Stamp};
+use super::open::OpenFiles;
+use super::reader::OpenFile;
+use super::stamp::Stamp;
 
 /// Once a file has grown, opening it again reads all of it. So one of this size stays open while it may grow.
 const LARGE: u64 = 64 << 20;
@@ -27,13 +29,15 @@ pub struct Entry {
     pub drained: bool,
     /// Out of date while it is open.
     pub progress: Progress,
-    pub open: Option<Box<(Handle, RecordReader)>>,
+    pub open: Option<Box<OpenFile>>,
     pub status: FileStatus,
     /// The number of its name in origins, once it has one.
     pub place: Option<u32>,
     /// The records that were read, and wait for earlier ones of other files.
     pub waiting: Waiting,
     pub local_times: LocalTimes,
+    /// Whether the user was told that it has no footer.
+    pub was_warned_of: bool,
 }
 
 /// What is known of a file's whereabouts.
@@ -79,6 +83,7 @@ impl Entry {
             place: None,
             waiting: Waiting::default(),
             local_times: LocalTimes::default(),
+            was_warned_of: false,
         }
     }
 
@@ -97,7 +102,7 @@ impl Entry {
     }
 
     pub fn progress(&self) -> &Progress {
-        self.open.as_ref().map_or(&self.progress, |open| open.1.progress())
+        self.open.as_ref().map_or(&self.progress, |open| open.progress())
     }
 
     /// Whether all its records so far have been handed on.
@@ -114,7 +119,7 @@ impl Entry {
         match &self.open {
             _ if self.drained => self.stamp.len,
             _ if self.progress().is_plain() => self.progress().offset().min(self.stamp.len),
-            open => open.as_ref().map_or(0, |open| open.0.reached().min(self.stamp.len)),
+            open => open.as_ref().map_or(0, |open| open.reached().min(self.stamp.len)),
         }
     }
 
@@ -128,16 +133,16 @@ impl Entry {
     /// Whether a followed file is open for no reason. The last one of a split is likely to grow however long it
     /// has rested, and while it is open it can be read to its end wherever it is moved.
     pub fn is_quiet(&self, is_last: bool, open_files: &OpenFiles) -> bool {
-        let Some((_, reader)) = self.open.as_deref().filter(|_| self.drained) else { return false };
+        let Some(open) = self.open.as_deref().filter(|_| self.drained) else { return false };
         let is_large = self.stamp.len > LARGE;
         let is_live = is_last || (is_large && self.rotated_from.is_none());
-        let may_grow = is_live && !self.is_gone() && !reader.is_compressed();
+        let may_grow = is_live && !self.is_gone() && open.is_plain_text();
         (open_files.are_many() && !is_large) || (!may_grow && self.stamp.has_settled())
     }
 
     pub fn close(&mut self) {
         if let Some(open) = self.open.take() {
-            self.progress = open.1.progress().clone();
+            self.progress = open.progress().clone();
         }
     }
 

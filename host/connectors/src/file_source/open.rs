@@ -1,74 +1,29 @@
 //! Opens a file where its reading stopped, provided that it is still the same file.
 
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::io::{self, ErrorKind, Read};
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
-use wasmill_formats::read::{Bytes, Progress, RecordReader};
+use parking_lot::Mutex;
+use wasmill_core::error::Mark;
+use wasmill_formats::read::{Bytes, Progress, RandomAccess, RecordReader};
 
-/// A file that has been left alone for this long is taken to be complete, if it has a successor.
-const SETTLED: Duration = Duration::from_secs(5);
+use super::remote::{Download, PART_BYTES, changed};
+use super::stamp::Stamp;
+
 /// With more than this many of a source's files open, those that can be are closed between reads.
 const MANY_OPEN: usize = 512;
 /// How much of what was last read must still be there for the next read to count.
 const SEAM_BYTES: u64 = 1 << 10;
-
-/// What the file system says of a file. While it stays the same, so does the content.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Stamp {
-    /// The inode, and the time of birth, since inodes are used again. A rename keeps both.
-    pub id: (u64, u64),
-    pub len: u64,
-    pub modified_ns: u64,
-    /// When the inode last changed, which unlike `modified_ns` no program can set.
-    pub changed_ns: Option<i64>,
-    /// It may be another after a reboot, so it only tells apart files that are seen together.
-    #[serde(skip)]
-    pub device: u64,
-}
-
-fn nanos(time: io::Result<SystemTime>) -> u64 {
-    time.ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok()).map_or(0, |since| since.as_nanos() as u64)
-}
-
-impl Stamp {
-    pub fn of(file: &Metadata) -> Self {
-        Self {
-            id: (file.ino(), nanos(file.created())),
-            len: file.len(),
-            modified_ns: nanos(file.modified()),
-            changed_ns: Some(file.ctime().wrapping_mul(1_000_000_000).wrapping_add(file.ctime_nsec())),
-            device: file.dev(),
-        }
-    }
-
-    /// What a file has in common with its links.
-    pub fn inode(&self) -> (u64, (u64, u64)) {
-        (self.device, self.id)
-    }
-
-    /// Whether nothing has been written to the file since it had the stamp `earlier`.
-    pub fn has_text_of(&self, earlier: &Self) -> bool {
-        (self.id, self.len, self.modified_ns) == (earlier.id, earlier.len, earlier.modified_ns)
-            && (earlier.changed_ns.is_none() || self.changed_ns == earlier.changed_ns)
-    }
-
-    /// Whether nobody seems to be writing it.
-    pub fn has_settled(&self) -> bool {
-        self.age() >= SETTLED
-    }
-
-    /// The time since the file was last written.
-    pub fn age(&self) -> Duration {
-        (UNIX_EPOCH + Duration::from_nanos(self.modified_ns)).elapsed().unwrap_or_default()
-    }
-}
+/// The open files of a source share this much memory for the parts that they fetch.
+const FETCHED_BYTES: u64 = 64 << 20;
+/// How much of a local Parquet file is read at once.
+const LOCAL_PART_BYTES: u64 = 64 << 10;
 
 /// Counts the files that a source has open.
 #[derive(Clone, Default)]
@@ -84,37 +39,84 @@ impl OpenFiles {
     }
 }
 
-/// An open file, which outlives its name.
-#[derive(Clone)]
-pub struct Handle {
-    file: Arc<(File, OpenFiles)>,
-    follow: bool,
-    rewritten: Arc<AtomicBool>,
-    reached: Arc<AtomicU64>,
+pub enum Content {
+    Local(File),
+    Remote(Download),
 }
 
+struct Shared {
+    content: Content,
+    open_files: OpenFiles,
+    /// Whether its end is only the end for now.
+    may_grow: bool,
+    rewritten: AtomicBool,
+    reached: AtomicU64,
+    failure: Mutex<Option<anyhow::Error>>,
+}
+
+/// An open file. A local one outlives its name.
+#[derive(Clone)]
+pub struct Handle(Arc<Shared>);
+
 impl Handle {
-    pub fn new(file: File, follow: bool, open_files: &OpenFiles) -> Self {
-        Self {
-            file: Arc::new((file, open_files.clone())),
-            follow,
-            rewritten: Arc::default(),
-            reached: Arc::default(),
-        }
+    pub fn new(content: Content, follow: bool, open_files: &OpenFiles) -> Self {
+        let may_grow = follow && !matches!(&content, Content::Remote(file) if !file.can_grow());
+        let (rewritten, reached, failure) = Default::default();
+        Self(Arc::new(Shared {
+            content,
+            open_files: open_files.clone(),
+            may_grow,
+            rewritten,
+            reached,
+            failure,
+        }))
+    }
+
+    pub fn may_grow(&self) -> bool {
+        self.0.may_grow
     }
 
     /// Where in the file the last read ended.
     pub fn reached(&self) -> u64 {
-        self.reached.load(Relaxed)
+        self.0.reached.load(Relaxed)
     }
 
+    /// That of a remote file is as old as the last part that was fetched.
     pub fn stamp(&self) -> io::Result<Stamp> {
-        self.file.0.metadata().map(|file| Stamp::of(&file))
+        match &self.0.content {
+            Content::Local(file) => file.metadata().map(|file| Stamp::of(&file)),
+            Content::Remote(file) => Ok(file.stamp()),
+        }
+    }
+
+    /// Whether it has been written to since it had the stamp `earlier`.
+    pub fn has_changed(&self, earlier: Stamp) -> Result<bool> {
+        if let Content::Remote(file) = &self.0.content {
+            file.refresh()?;
+        }
+        Ok(!self.stamp()?.has_text_of(&Stamp { changed_ns: None, ..earlier }))
     }
 
     /// Whether it was found truncated or written over. Its bytes have then run dry for good.
     pub fn is_rewritten(&self) -> bool {
-        self.rewritten.load(Relaxed)
+        self.0.rewritten.load(Relaxed)
+    }
+
+    /// Fails if its bytes have run dry because its store has failed. A decompressor would take that for damage.
+    pub fn check(&self) -> Result<()> {
+        self.0.failure.lock().take().map_or(Ok(()), Err)
+    }
+
+    fn read_at(&self, out: &mut [u8], offset: u64) -> io::Result<usize> {
+        let Shared { content, open_files, failure, .. } = &*self.0;
+        match content {
+            Content::Local(file) => file.read_at(out, offset),
+            Content::Remote(_) if failure.lock().is_some() => Err(ErrorKind::WouldBlock.into()),
+            Content::Remote(file) => {
+                let read = file.read_at(out, offset, SEAM_BYTES, FETCHED_BYTES / open_files.count() as u64);
+                read.map_err(|error| *failure.lock() = Some(error)).or(Err(ErrorKind::WouldBlock.into()))
+            }
+        }
     }
 
     /// Its bytes from `offset` on.
@@ -156,28 +158,60 @@ impl FileBytes {
     fn read_seam(&self) -> io::Result<Vec<u8>> {
         let mut seam = vec![0; self.offset.min(SEAM_BYTES) as usize];
         let start = self.offset - seam.len() as u64;
-        match self.handle.file.0.read_exact_at(&mut seam, start) {
-            Err(error) if error.kind() == ErrorKind::UnexpectedEof => Ok(Vec::new()),
-            other => other.map(|()| seam),
+        let mut filled = 0;
+        while filled < seam.len() {
+            match self.handle.read_at(&mut seam[filled..], start + filled as u64)? {
+                0 => return Ok(Vec::new()),
+                count => filled += count,
+            }
         }
+        Ok(seam)
     }
 }
 
 impl Read for FileBytes {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        let count = self.handle.file.0.read_at(out, self.offset)?;
+        let count = self.handle.read_at(out, self.offset)?;
         // A file that is truncated may have grown past the offset again by now.
         if self.handle.is_rewritten() || self.read_seam()? != self.seam {
-            self.handle.rewritten.store(true, Relaxed);
+            self.handle.0.rewritten.store(true, Relaxed);
             return Err(ErrorKind::WouldBlock.into());
         }
-        if count == 0 && self.handle.follow {
+        if count == 0 && self.handle.may_grow() {
             return Err(ErrorKind::WouldBlock.into());
         }
         self.offset += count as u64;
-        self.handle.reached.store(self.offset, Relaxed);
+        self.handle.0.reached.store(self.offset, Relaxed);
         self.seam.extend_from_slice(&out[count.saturating_sub(SEAM_BYTES as usize)..count]);
         self.seam.drain(..self.seam.len().saturating_sub(SEAM_BYTES as usize));
         Ok(count)
+    }
+}
+
+/// A file that must keep the content that it had with `stamp`.
+pub struct Unchanged {
+    pub handle: Handle,
+    pub stamp: Stamp,
+}
+
+impl RandomAccess for Unchanged {
+    fn size(&self) -> u64 {
+        self.stamp.len
+    }
+
+    fn request_size(&self) -> u64 {
+        if let Content::Local(_) = self.handle.0.content { LOCAL_PART_BYTES } else { PART_BYTES.1 }
+    }
+
+    fn read(&self, range: Range<u64>) -> Result<bytes::Bytes> {
+        let read = match &self.handle.0.content {
+            _ if range.is_empty() => Ok(bytes::Bytes::new()),
+            Content::Local(file) => {
+                let mut bytes = vec![0; (range.end - range.start) as usize];
+                file.read_exact_at(&mut bytes, range.start).map(|()| bytes.into()).retryable()
+            }
+            Content::Remote(file) => Ok(file.fetch(range)?),
+        };
+        if self.handle.has_changed(self.stamp)? { Err(changed()) } else { read }
     }
 }

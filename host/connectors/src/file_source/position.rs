@@ -8,7 +8,7 @@ use wasmill_core::timestamp::LocalTimes;
 use wasmill_formats::read::Progress;
 
 use super::entry::{Entry, FileStatus, Waiting};
-use super::open::Stamp;
+use super::stamp::Stamp;
 
 /// The first byte of a position.
 const VERSION: u8 = 2;

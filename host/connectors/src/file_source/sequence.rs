@@ -12,6 +12,7 @@ use wasmill_core::message::excerpt;
 use wasmill_core::plan::MAIN;
 use wasmill_core::source::{Extent, Places, Remaining, Split, SplitContext, Undecoded};
 use wasmill_core::time::{NO_TIME, Timestamp};
+use wasmill_core::warn;
 use wasmill_core::watermark::RecordTimes;
 use wasmill_formats::Content;
 use wasmill_formats::read::Step;
@@ -19,6 +20,7 @@ use wasmill_formats::read::Step;
 use super::catalog::{Catalog, Group};
 use super::entry::{Entry, FileStatus, Waiting};
 use super::files::Files;
+use super::reader::{Reader, Request};
 
 /// One call reads from so many files at most.
 const MOST_READS: usize = 64;
@@ -140,7 +142,8 @@ impl Sequence {
         batch.bad.append(&mut ahead.bad);
         entry.waiting = Waiting { batch: ahead, next: 0 };
         // A compressed file is opened again by unpacking all that was read of it.
-        let is_cheap = entry.progress().is_plain() && !entry.is_gone();
+        let can_seek = entry.progress().is_plain() || self.catalog.files.is_parquet(entry.first_name());
+        let is_cheap = can_seek && !entry.is_gone();
         let waits_long = is_first && self.queue.len() > MOST_READS && !entry.is_gone();
         if waits_long || (is_cheap && self.catalog.files.open.are_many()) {
             entry.close();
@@ -167,39 +170,40 @@ impl Sequence {
             return Ok(None);
         }
         let place = self.place(entry);
+        let format = files.format_of(entry.first_name())?;
         // JSON shows by itself whether it is complete.
-        let is_superseded = entry.rotated_from.is_some()
-            || (!is_last && files.format_of(entry.first_name())?.content != Content::Json);
-        let Some((handle, reader)) = entry.open.as_deref_mut() else { return Ok(None) };
-        reader.set_name(&entry.name, place);
+        let is_superseded = entry.rotated_from.is_some() || (!is_last && format.content != Content::Json);
+        let Some(open) = entry.open.as_deref_mut() else { return Ok(None) };
         // A followed file that runs dry in this read has given all that it holds now.
-        let stamp = if files.follow { handle.stamp()? } else { entry.stamp };
-        let cannot = || format!("cannot read {}", excerpt(entry.name.as_bytes()));
-        let mut step;
-        (step, self.undecoded) = match defers && files.metadata.is_none() {
-            true => reader.read_undecoded(batch, max_rows).with_context(cannot)?,
-            false => (reader.read(batch, max_rows, false).with_context(cannot)?, None),
-        };
-        if step == Step::Dry
-            && reader.is_in_record()
-            && is_superseded
+        let stamp = if files.follow { open.stamp()? } else { entry.stamp };
+        let constants = if format.is_parquet() { Vec::new() } else { files.constants(&entry.name, format) };
+        let is_complete = files.follow && is_superseded && stamp.has_settled();
+        let request =
+            Request { name: &entry.name, place, max_rows, defers, is_complete, constants: &constants };
+        let name = || excerpt(entry.name.as_bytes());
+        let step;
+        (step, self.undecoded) =
+            open.read(batch, &request).with_context(|| format!("cannot read {}", name()))?;
+        let is_unfinished = matches!(open.reader, Reader::Unfinished(_));
+        if is_unfinished
+            && stamp.len > 0
             && stamp.has_settled()
-            && !handle.is_rewritten()
+            && !std::mem::replace(&mut entry.was_warned_of, true)
         {
-            step = reader.read(batch, max_rows, true).with_context(cannot)?;
-        }
-        if let Some(metadata) = &files.metadata {
-            metadata.add_to(batch, &files.paths.path(&entry.name));
+            warn!(
+                "{} has no footer, so it is cut short or is still being written; it is read once it has one",
+                name()
+            );
         }
         if step != Step::More {
-            if handle.is_rewritten() {
+            if open.handle.is_rewritten() {
                 entry.close();
                 entry.status = FileStatus::Rewritten;
                 return Ok(None);
             }
-            entry.drained = step == Step::End || !reader.is_in_record();
+            entry.drained = step == Step::End || !open.is_in_record();
             entry.stamp = stamp;
-            if step == Step::End || entry.is_quiet(is_last, &files.open) {
+            if step == Step::End || is_unfinished || entry.is_quiet(is_last, &files.open) {
                 entry.close();
             }
         }
@@ -210,7 +214,8 @@ impl Sequence {
 /// Opens an entry's file, and returns whether it is the one that was expected.
 fn open(files: &Files, entry: &mut Entry) -> Result<bool> {
     let open = files.resume(entry, &entry.name)?;
-    let Some(now) = files.stamp(&entry.name)?.filter(|now| now.id == entry.stamp.id) else {
+    let now = open.as_ref().map_or_else(|| files.stamp(&entry.name), |open| Ok(Some(open.opened)))?;
+    let Some(now) = now.filter(|now| now.id == entry.stamp.id) else {
         return Ok(false);
     };
     entry.status = if open.is_some() { FileStatus::Known } else { FileStatus::Rewritten };

@@ -1,7 +1,8 @@
 //! Keeps track of a source's files as they appear, grow, are renamed, are compressed and go.
 //!
 //! A file is known by its inode and by what was read of it, never by its name alone. One whose name no longer
-//! leads to it is looked for by its inode, and then by its text among the files that are new.
+//! leads to it is looked for by its inode, and then by its text among the files that are new. A file in S3 or HDFS has
+//! only its URL for an inode.
 
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
@@ -18,7 +19,7 @@ use super::entry::{Entry, FileStatus};
 use super::files::Files;
 use super::heads::Heads;
 use super::names::{Rotated, may_rotate, unpacked};
-use super::open::Stamp;
+use super::stamp::Stamp;
 
 /// A followed file that has gone is remembered for this long, in case it is on its way to another name.
 const MOVING: Duration = Duration::from_secs(5);
@@ -94,7 +95,7 @@ impl Scan<'_> {
             }
             let Some(now) = now.filter(|now| now.id == entry.stamp.id) else {
                 if let Some(open) = entry.open.as_ref().filter(|_| entry.is_gone()) {
-                    entry.drained &= open.0.stamp()?.len == entry.stamp.len;
+                    entry.drained &= open.stamp()?.len == entry.stamp.len;
                 }
                 displaced.push(number);
                 continue;
@@ -120,7 +121,9 @@ impl Scan<'_> {
     fn find_rewritten(&mut self, changed: Vec<usize>, displaced: &mut Vec<usize>) {
         for number in changed {
             let entry = &mut self.entries[number];
-            if !entry.progress().starts(&self.files.head(&entry.name)) {
+            if self.files.is_known_by_text(&entry.name)
+                && !entry.progress().starts(&self.files.head(&entry.name))
+            {
                 entry.close();
                 entry.status = FileStatus::Rewritten;
                 self.unclaimed.extend(self.listed.get(&entry.name).map(|now| (entry.name.clone(), *now)));
@@ -273,7 +276,7 @@ impl Scan<'_> {
             }
             let entry = &mut self.entries[number];
             let Some(open) = self.files.resume(entry, name)? else { continue };
-            let stamp = open.0.stamp()?;
+            let stamp = open.stamp()?;
             // Thousands of files may be found like this at once, so none stays open.
             entry.close();
             entry.drained &= stamp.len == entry.stamp.len && *name == entry.name;

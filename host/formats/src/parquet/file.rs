@@ -7,10 +7,12 @@ use std::thread::{Builder, JoinHandle};
 
 use anyhow::{Context, Result, anyhow};
 use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
+use parquet::schema::types::SchemaDescriptor;
 use wasmill_core::prefetch::prefetch_walk;
 
 use super::{arrays, footer};
@@ -35,6 +37,18 @@ struct RowGroups {
 
 fn batch(schema: &Schema, rows: &[Option<&[u8]>]) -> Result<RecordBatch> {
     Ok(arrays::structs(schema, rows, None)?.into())
+}
+
+/// Makes a file with this `schema` of arrays that have the types in `arrow`.
+pub fn writer(arrow: SchemaRef, schema: SchemaDescriptor) -> Result<ArrowWriter<Vec<u8>>> {
+    let properties = WriterProperties::builder()
+        .set_compression(Compression::SNAPPY)
+        .set_dictionary_page_size_limit(DICTIONARY_BYTES);
+    let options = ArrowWriterOptions::new()
+        .with_properties(properties.build())
+        .with_parquet_schema(schema)
+        .with_skip_arrow_metadata(true);
+    Ok(ArrowWriter::try_new_with_options(Vec::new(), arrow, options)?)
 }
 
 impl RowGroups {
@@ -98,14 +112,7 @@ impl File {
     /// `cells` finds the columns, if the manifest lists them.
     pub fn new(schema: Arc<Schema>, cells: Option<Cells>) -> Result<Self> {
         let arrow = batch(&schema, &[])?.schema();
-        let properties = WriterProperties::builder()
-            .set_compression(Compression::SNAPPY)
-            .set_dictionary_page_size_limit(DICTIONARY_BYTES);
-        let options = ArrowWriterOptions::new()
-            .with_properties(properties.build())
-            .with_parquet_schema(footer::describe(&schema, &arrow)?)
-            .with_skip_arrow_metadata(true);
-        let writer = ArrowWriter::try_new_with_options(Vec::new(), arrow, options)?;
+        let writer = writer(arrow.clone(), footer::describe(&schema, &arrow)?)?;
         Ok(Self { groups: Some(RowGroups { schema, cells, writer }), thread: None })
     }
 

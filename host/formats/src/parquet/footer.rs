@@ -15,29 +15,29 @@ use crate::write::schema::{DataType, Schema};
 /// For each leaf of a schema in turn, whether it is JSON.
 type Leaves<'a> = &'a mut dyn Iterator<Item = bool>;
 
-fn mark_texts(node: &TypePtr, leaves: Leaves<'_>) -> Result<TypePtr> {
-    let info = node.get_basic_info();
-    let marked = if node.is_group() {
-        let fields =
-            node.get_fields().iter().map(|field| mark_texts(field, leaves)).collect::<Result<_>>()?;
-        let group = Type::group_type_builder(node.name()).with_fields(fields);
-        let group = if info.has_repetition() { group.with_repetition(info.repetition()) } else { group };
-        group.with_logical_type(info.logical_type_ref().cloned()).build()?
-    } else if let (Some(is_json), Physical::BYTE_ARRAY) = (leaves.next(), node.get_physical_type()) {
-        let mark = if is_json { LogicalType::Json } else { LogicalType::String };
-        let leaf = Type::primitive_type_builder(node.name(), Physical::BYTE_ARRAY);
-        leaf.with_repetition(Repetition::OPTIONAL).with_logical_type(Some(mark)).build()?
-    } else {
-        return Ok(node.clone());
+/// A tree like that of `node`, with what `change` makes of each leaf in turn.
+pub fn map_leaves(node: &TypePtr, change: &mut dyn FnMut(&TypePtr) -> Result<TypePtr>) -> Result<TypePtr> {
+    if !node.is_group() {
+        return change(node);
+    }
+    let fields = node.get_fields().iter().map(|field| map_leaves(field, change)).collect::<Result<_>>()?;
+    Ok(Arc::new(Type::GroupType { basic_info: node.get_basic_info().clone(), fields }))
+}
+
+fn mark_text(leaf: &TypePtr, leaves: Leaves<'_>) -> Result<TypePtr> {
+    let (Some(is_json), Physical::BYTE_ARRAY) = (leaves.next(), leaf.get_physical_type()) else {
+        return Ok(leaf.clone());
     };
-    Ok(Arc::new(marked))
+    let mark = if is_json { LogicalType::Json } else { LogicalType::String };
+    let marked = Type::primitive_type_builder(leaf.name(), Physical::BYTE_ARRAY);
+    Ok(Arc::new(marked.with_repetition(Repetition::OPTIONAL).with_logical_type(Some(mark)).build()?))
 }
 
 /// The Parquet form of `schema`, whose arrays have the types in `arrow`.
 pub fn describe(schema: &Schema, arrow: &arrow_schema::Schema) -> Result<SchemaDescriptor> {
     let mut leaves = schema.0.values().flat_map(DataType::leaves).map(|leaf| *leaf == DataType::Json);
     let plain = ArrowSchemaConverter::new().schema_root("record").convert(arrow)?;
-    Ok(SchemaDescriptor::new(mark_texts(&plain.root_schema_ptr(), &mut leaves)?))
+    Ok(SchemaDescriptor::new(map_leaves(&plain.root_schema_ptr(), &mut |leaf| mark_text(leaf, &mut leaves))?))
 }
 
 /// The schema of a file that a sink has written.

@@ -1,22 +1,27 @@
-//! Parquet, with one row group for each run of records.
+//! Parquet. A sink writes one row group for each run of records, and [`read`] takes the files of any program.
 
 mod arrays;
 mod file;
 mod footer;
+pub(crate) mod read;
 mod sample;
+mod segments;
 mod shared_schema;
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use wasmill_core::batch::Row;
 use wasmill_core::column::{Column, ColumnType};
 
 use self::file::File;
 pub use self::footer::read_schema;
+pub use self::segments::{encode_segment, join_segments};
 pub use self::shared_schema::SharedSchema;
 use crate::format::{Content, FILES, Format};
+use crate::read::cursor::Cursor;
+use crate::read::{Decoder, Emit, Layout, Message};
 use crate::write::cells::Cells;
 use crate::write::packed::push_entry;
 use crate::write::rows::RowStager;
@@ -25,13 +30,26 @@ use crate::write::{Encoder, FileEncoder, Settings};
 
 pub static PARQUET: Format = Format {
     names: &["parquet"],
-    endings: &[],
+    endings: &["parquet"],
     extension: "parquet",
     content: Content::Typed,
-    read: None,
+    read: Some((FILES, |_| Box::new(NoStream))),
     write: Some((FILES, |settings, schema| Box::new(Writer::new(settings, schema)))),
-    limits: "Parquet is a format of whole files, and only a `file` sink writes it; no source reads it",
+    limits: "Parquet is a format of whole files, so only a `file` source reads it and a `file` sink writes it",
 };
+
+/// A file is read from its end, by [`read::ParquetReader`].
+struct NoStream;
+
+impl Decoder for NoStream {
+    fn decode_stream(&mut self, _: &mut Layout, _: &mut Cursor<'_>) -> Result<()> {
+        bail!(PARQUET.limits)
+    }
+
+    fn decode_message(&mut self, _: Message<'_>, _: Emit<'_>) -> Result<(), String> {
+        Err(PARQUET.limits.to_owned())
+    }
+}
 
 /// It stages a row that fits the schema as it is in its [packed](crate::write::packed) form, and any other as a line
 /// of JSON.

@@ -2,12 +2,16 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Settings;
 use crate::{Format, avro, csv, debezium, json, lines, pattern, protobuf};
 
 /// The start of the text has a checksum of its own, which tells inputs apart without reading them.
 const HEAD: u64 = 4 << 10;
 
 /// How far an input has been read. Checkpoints store it.
+///
+/// For Parquet, `offset` and `newlines` count rows, `crc` is that of the file's end, and `head_crc` stands for the
+/// columns that are read.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Progress {
     /// Counts bytes of text, after unpacking.
@@ -93,6 +97,33 @@ impl Progress {
     /// Whether the input needs no unpacking, so that [`Progress::offset`] can be sought in it.
     pub fn is_plain(&self) -> bool {
         self.plain
+    }
+
+    /// The same place in a Parquet file whose end has this `checksum`, unless that is another file.
+    pub(crate) fn in_table(&self, checksum: u32, projection: u32) -> Option<Self> {
+        let same = Self {
+            offset: self.offset,
+            newlines: self.offset,
+            crc: checksum,
+            head_crc: projection,
+            ..Self::default()
+        };
+        (self.offset == 0 || self.crc == checksum).then_some(same)
+    }
+
+    pub(crate) fn pass_rows(&mut self, rows: u64) {
+        self.offset += rows;
+        self.newlines += rows;
+    }
+
+    /// Goes back to the row `line` of a Parquet file, if the rows since then may lack a column that `settings` now
+    /// need. Returns whether it did.
+    pub fn rewind_for_columns(&mut self, line: u64, settings: &Settings) -> bool {
+        let may_lack = ![0, settings.projection()].contains(&self.head_crc);
+        if may_lack {
+            (self.offset, self.newlines) = (line - 1, line - 1);
+        }
+        may_lack
     }
 
     pub(super) fn advance(&mut self, taken: &[u8]) {

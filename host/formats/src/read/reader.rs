@@ -23,7 +23,7 @@ const SAMPLE: usize = 256 << 10;
 /// A column that a reader finds without a type gets it from this much text at most.
 pub const LOOK_AHEAD: usize = 4 << 20;
 /// Fewer rows than this are decoded at once. They are asked for by a task that must not be given more.
-const LEAST_UNDECODED: usize = 256;
+pub const LEAST_UNDECODED: usize = 256;
 /// A few megabytes can expand to more text than is worth looking through for the next record.
 const MAX_BARREN_BYTES: u64 = 4 << 30;
 

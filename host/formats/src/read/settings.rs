@@ -145,7 +145,8 @@ impl Settings {
                 table.problem(key, format!("it applies only to `format = \"{name}\"`"));
             }
         }
-        if content.language().is_some() && table.has("encoding") {
+        let is_parquet = self.format.map(|format| format.content).or(implied) == Some(Content::Typed);
+        if (is_parquet || content.language().is_some()) && table.has("encoding") {
             table.problem("encoding", "it applies only to text");
         }
         let schema = std::mem::take(&mut self.schema_keys).load(content.language(), "", table);
@@ -178,6 +179,17 @@ impl Settings {
     /// Says what the pipeline does with the fields. It is called once, before any read.
     pub fn want(&self, wanted: Wanted) {
         self.columns.want(wanted);
+    }
+
+    /// What the pipeline does with the fields.
+    pub fn wanted(&self) -> &Wanted {
+        self.columns.wanted()
+    }
+
+    /// A checksum of the fields that are read, which is 0 if they all are.
+    pub(crate) fn projection(&self) -> u32 {
+        let checksum = |paths: Vec<&str>| crc32fast::hash(paths.join("\n").as_bytes()).max(1);
+        self.wanted().only.as_ref().map_or(0, |only| checksum(only.keys().map(String::as_str).collect()))
     }
 
     /// Whether an input in `format` has columns, whose types a sample settles.

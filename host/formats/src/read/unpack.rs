@@ -118,7 +118,9 @@ fn unreadable(head: &[u8], has_encoding: bool) -> Option<&'static str> {
     Some(match head {
         b"PK\x03\x04" => "it is a ZIP archive or a workbook; unpack it, or save it as CSV",
         [0xd0, 0xcf, 0x11, 0xe0] => "it is a workbook; save it as CSV",
-        [b'P', b'A', b'R', b'1', 0x15, ..] => "it is a Parquet file; sources read JSON, CSV and plain lines",
+        [b'P', b'A', b'R', b'1', 0x15, ..] => {
+            "it is a Parquet file, which a `file` source reads with `format = \"parquet\"`, unless it is packed"
+        }
         [b'B', b'Z', b'h', _, b'1', b'A', b'Y', b'&', b'S', b'Y']
         | [0xfd, b'7', b'z', b'X']
         | [0x04, 0x22, 0x4d, 0x18] => {

@@ -82,7 +82,6 @@ fn a_mistake_in_a_table_names_its_cause() {
         ("(n INT) WITH (FILE, 'json.ignore-parse-errors' = 'yes')", "it may be 'true' or 'false'"),
         ("(n INT) WITH (FILE, 'json.fail-on-missing-field' = 'true')", "'true' is not supported"),
         ("(n INT) WITH (FILE, 'format' = 'orc')", "the format `orc` is not supported"),
-        ("(n INT) WITH (FILE, 'format' = 'parquet')", "reading `parquet` is not supported"),
         ("(m MAP<INT, INT>) WITH (FILE, 'format' = 'csv')", "`csv` cannot hold MAP"),
         ("(n INT) WITH ('connector' = 'kafak')", "did you mean `kafka`?"),
         ("(n INT) WITH ('conector' = 'kafka')", "needs the option `connector`, and has `conector`"),

@@ -138,7 +138,7 @@ impl Columns {
         self.wanted.get_or_init(|| wanted);
     }
 
-    fn wanted(&self) -> &Wanted {
+    pub fn wanted(&self) -> &Wanted {
         self.wanted.get_or_init(Wanted::default)
     }
 

@@ -1,6 +1,7 @@
 //! `filesystem`: the file source and the file sink.
 
 use wasmill_core::plan::Role;
+use wasmill_core::time::Millis;
 
 use super::{Connector, Field, Sink, Source, Table, Written};
 use crate::error::{At, Error, Result};
@@ -51,8 +52,12 @@ fn read(table: &Table) -> Result<Source> {
     let (format, mut node) = (format(table)?, node(table, Role::Source)?);
     let mut found = format.read(&mut node, &in_files(table))?;
     for column in table.columns_at(&table.partitions) {
-        node.set("metadata.partitions", PARTITIONS);
-        let path = format!("{PARTITIONS}.{}", column.name);
+        // The source makes fields of a Parquet file's folders by itself.
+        let mut path = column.name.clone();
+        if format.kind != Kind::Parquet {
+            node.set("metadata.partitions", PARTITIONS);
+            path = format!("{PARTITIONS}.{path}");
+        }
         found.insert(column.name.clone(), Field::new(&path, &column.ty, format.decoding()?));
     }
     for column in &table.columns {
@@ -62,9 +67,11 @@ fn read(table: &Table) -> Result<Source> {
             node.set(&format!("metadata.{key}"), field);
         }
     }
-    let follows = table.properties.parse("source.monitor-interval", parse_duration)?.is_some();
-    if follows {
+    let interval = table.properties.parse("source.monitor-interval", parse_duration)?;
+    let follows = interval.is_some();
+    if let Some(interval) = interval {
         node.set("follow", true);
+        node.set("list_interval", interval.max(Millis(1)));
     }
     let changes = format.changes(table, &mut node)?;
     Ok(Source { node, found, changes, is_bounded: !follows, is_lenient: format.decoding()?.is_lenient() })

@@ -182,7 +182,7 @@ impl<'a> Format<'a> {
                 self.encoding().map(|_| node.set("format", "debezium-json"))?;
                 self.set_encodings(node, columns)?;
             }
-            Kind::Parquet => return Err(Error::unsupported(self.span, "reading `parquet`")),
+            Kind::Parquet => node.set("format", "parquet"),
         }
         Ok(found)
     }

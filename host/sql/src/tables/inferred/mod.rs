@@ -1,9 +1,10 @@
 //! Tables that nobody declared: a file or standard input, whose columns are found from a sample.
 //!
 //! The source itself reads the sample, so every format and dialect that it detects works here. `sample` gets the
-//! records, and `tally` gives their values a type.
+//! records, and `tally` gives their values a type, unless `stored` has one from the file.
 
 mod sample;
+mod stored;
 mod tally;
 
 use std::io::BufRead;
@@ -44,10 +45,15 @@ pub fn scan(graph: &mut Graph, path: &str, sampler: &Sampler<'_>, span: Span) ->
     let (kind, key, value) = source_keys(path, sampler.settings);
     // The rest of a problem's message shows a manifest that the user has never seen.
     let first_line = |error| format!("{error:#}").lines().next().unwrap_or_default().to_owned();
-    let sample = sampler.read(name, [("type", kind), (key, value)]).map_err(first_line).at(span)?;
+    let has_partitions = kind == "file";
+    let sample =
+        sampler.read(name, [("type", kind), (key, value)], has_partitions).map_err(first_line).at(span)?;
     let Sample { columns, cells, is_whole, updates } = sample;
 
     let mut source = Node::new(Role::Source, kind, span).with(key, value).with("changelog", updates);
+    if has_partitions {
+        source.set("partitions", true);
+    }
     if !cells.is_empty() {
         // The job then reads each cell as the sample did, whatever the query does with it.
         source.set("columns", table(cells.into_iter().map(|(name, kind)| (name, kind.into()))));
@@ -67,9 +73,10 @@ pub fn scan(graph: &mut Graph, path: &str, sampler: &Sampler<'_>, span: Span) ->
 }
 
 impl Sampler<'_> {
-    fn read(&self, name: &str, keys: [(&str, &str); 2]) -> anyhow::Result<Sample> {
+    fn read(&self, name: &str, keys: [(&str, &str); 2], has_partitions: bool) -> anyhow::Result<Sample> {
         let quoted = |text: &str| serde_json::Value::from(text.replace("${", "$${"));
-        let own = keys.map(|(key, value)| format!("sources.{name}.{key}={}", quoted(value)));
+        let mut own = keys.map(|(key, value)| format!("sources.{name}.{key}={}", quoted(value))).to_vec();
+        own.extend(has_partitions.then(|| format!("sources.{name}.partitions=true")));
         let document = Document::parse(&self.folder.join("query"), "", &[&own, self.settings].concat())?;
         let root = document.root();
         Sample::read(&root.at("sources").at(name), self.registry)

@@ -12,6 +12,7 @@ use wasmill_core::registry::{NodeType, Registry};
 use wasmill_core::retraction;
 use wasmill_core::source::{Remaining, SourceFactory, SplitContext};
 
+use super::stored::sql_type;
 use super::tally::Tally;
 use crate::scalar::Type;
 
@@ -38,8 +39,17 @@ impl Sample {
         let updates = tally.remove(retraction::FIELD);
         let mut columns = tally.columns()?;
 
+        let stored = source.stored_columns();
+        for (name, kind) in stored.iter().filter(|(name, _)| name != retraction::FIELD) {
+            let place = columns.iter().position(|column| column.0 == *name);
+            let ty = sql_type(kind).or(place.map(|at| columns[at].1.clone())).unwrap_or(Type::STRING);
+            match place {
+                Some(at) => columns[at].1 = ty,
+                None => columns.push((name.clone(), ty)),
+            }
+        }
         let mut cells = Vec::new();
-        for line in source.columns()? {
+        for line in if stored.is_empty() { source.columns()? } else { Vec::new() } {
             let Some((name, kind)) = line.rsplit_once(": ").filter(|it| it.0 != retraction::FIELD) else {
                 continue;
             };
