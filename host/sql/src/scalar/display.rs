@@ -59,6 +59,7 @@ impl fmt::Display for Operand<'_> {
 fn call(name: &str, args: &[Expr], ty: &Type, f: &mut fmt::Formatter<'_>) -> fmt::Result {
     match (name, args) {
         ("$DECODE" | "$TRY_DECODE" | "$ENCODE" | "$ENCODE_SQL" | "$COERCE", [value]) => write!(f, "{value}"),
+        ("$NOT_NULL", [value, _]) => write!(f, "{value}"),
         ("$USER", [function, args @ ..]) => write!(f, "{function}({})", args.iter().format(", ")),
         ("CAST" | "TRY_CAST", [value]) => write!(f, "{name}({value} AS {ty})"),
         (".", [row, member]) => write!(f, "{}.{}", Operand(row), member.as_text().unwrap_or_default()),

@@ -71,7 +71,7 @@ impl Table {
                 }
                 Origin::Physical { not_null: true } => {
                     let cause = format!("a null, but `{}` of `{}` is NOT NULL", column.name, self.name.value);
-                    *value = failing_if_null(value.clone(), &cause)?;
+                    *value = value.clone().refusing_null(&cause);
                 }
                 _ => {}
             }
@@ -81,11 +81,4 @@ impl Table {
         let all = tests.try_fold(first, |all, test| Expr::call("AND", vec![all, test]))?;
         Ok(Some(Node::operator("filter", input, self.name.span).with("where", all)))
     }
-}
-
-/// `value`, unless it is null. The cast of `cause` then fails, and its message shows that text.
-fn failing_if_null(value: Expr, cause: &str) -> Result<Expr, String> {
-    let is_null = Expr::call("IS NULL", vec![value.clone()])?;
-    let cause = Expr::call("CASE", vec![is_null, Expr::text(cause), Expr::null(Type::STRING)])?;
-    Expr::call("CASE", vec![cause.cast(&Type::Boolean)?, Expr::null(value.ty.clone()), value])
 }

@@ -256,7 +256,7 @@ fn decode_time<'a>(value: &Value<'a>, ty: &Type, zone: &TimeZone) -> Outcome<'a>
         Text(text) if let Some(clock) = time::parse_timestamp(text).filter(|_| text.len() > 4) => {
             if matches!(ty, Type::TimestampLtz(_)) { time::to_instant(clock, zone)? } else { clock }
         }
-        Text(text) => parse_timestamp(text, &TimeFormat::default())?,
+        Text(text) => parse_timestamp(text, &TimeFormat::default()).map_err(with_advice_for_sql)?,
         _ if matches!(ty, Type::Time(_)) => return Err(Fault::Mismatch),
         Int(int) => {
             i128::from(TimeFormat::default().parse(itoa::Buffer::new().format(*int).as_bytes())?)
@@ -265,6 +265,16 @@ fn decode_time<'a>(value: &Value<'a>, ty: &Type, zone: &TimeZone) -> Outcome<'a>
         _ => i128::from(TimeFormat::default().parse(stored_text(value).as_bytes())?) * MILLISECOND,
     };
     time::of_nanos(nanos, ty)
+}
+
+/// Replaces the end of a `cause` that names the keys of a manifest.
+fn with_advice_for_sql(cause: String) -> String {
+    match cause.split_once("; ") {
+        Some((what, _)) => {
+            format!("{what}; declare the column as STRING, and read it with `TO_TIMESTAMP` and a pattern")
+        }
+        None => cause,
+    }
 }
 
 /// Whether `value` is a number so small that it counts days, as a spreadsheet's date does.

@@ -29,6 +29,12 @@ pub const FUNCTIONS: &[Function] = &[
     plain("$RANGE", |a| a.take(&[Integer], Type::array(Type::BigInt)), range),
     plain("$ENTRIES", entries_type, entries),
     plain("$OR_NULL", |a| a.keep(&[Array]), or_null).on_null(),
+    plain(
+        "$NOT_NULL",
+        given,
+        |site, v| if v[0].is_null() { fail(site.keyword(1)) } else { Ok(v[0].clone()) },
+    )
+    .on_null(),
     plain("$MULTISET", multiset_type, multiset),
     plain("$PACK", |a| a.take(&[Any], Type::STRING), |_, v| Ok(Value::of_text(stored_text(&v[0])))),
     plain("$UNPACK", given, |site, v| values::owned(&Value::parse(v[0].text()?.as_bytes()), &site.ty)),
@@ -40,6 +46,12 @@ impl Expr {
     /// The value of type `ty` that `$PACK` made this text of.
     pub fn unpack(self, ty: &Type) -> Self {
         Self::typed_call("$UNPACK", vec![self], ty.clone())
+    }
+
+    /// The same value, but a null makes a bad record, for this `cause`.
+    pub fn refusing_null(self, cause: &str) -> Self {
+        let ty = self.ty.clone();
+        Self::typed_call("$NOT_NULL", vec![self, Self::text(cause)], ty)
     }
 
     /// The stored form in `ty` of a value that an operator has worked out, such as a sum or a key.
