@@ -153,28 +153,23 @@ impl ArgumentReader {
         for slot in &self.layout.slots {
             let meets = |condition: &Option<usize>| u64::from(condition.is_none_or(|index| self.met[index]));
             let mask = slot.conditions.iter().rev().fold(0, |mask, condition| mask << 1 | meets(condition));
-            let value = match &slot.argument {
-                _ if mask == 0 => Value::Nothing,
-                None => Value::Present,
-                Some(argument)
-                    if let Some(value) = argument.number(row).and_then(|it| of_number(slot, it)) =>
-                {
-                    value
-                }
-                Some(argument) => match argument.read(row, &self.ahead, &mut self.buffer)? {
-                    None => Value::Nothing,
-                    Some(text) => value_of(slot, text, mask, &mut self.bytes).map_err(|wanted| {
+            // The commonest are written where they stay, since moving a value that was just made stalls the processor.
+            let value = self.values.push_mut(Value::Nothing);
+            match &slot.argument {
+                _ if mask == 0 => continue,
+                None => *value = Value::Present,
+                Some(argument) if argument.number(row).is_some_and(|it| set_number(value, slot, it)) => {}
+                Some(argument) => {
+                    let Some(text) = argument.read(row, &self.ahead, &mut self.buffer)? else { continue };
+                    *value = value_of(slot, text, mask, &mut self.bytes).map_err(|wanted| {
                         format!("{} needs {wanted}, but `{}` is {}", slot.call, argument.text, excerpt(text))
-                    })?,
-                },
-            };
-            if let Some(picked) = &slot.picked
-                && !matches!(value, Value::Nothing)
-            {
-                let text = picked.read(row, &self.ahead, &mut self.buffer)?.unwrap_or(b"null");
-                text.clone_into(&mut self.picked[self.values.len()]);
+                    })?;
+                }
             }
-            self.values.push(value);
+            if let Some(picked) = &slot.picked {
+                let text = picked.read(row, &self.ahead, &mut self.buffer)?.unwrap_or(b"null");
+                text.clone_into(&mut self.picked[self.values.len() - 1]);
+            }
         }
         Ok(())
     }
@@ -209,19 +204,20 @@ impl ArgumentReader {
     }
 }
 
-/// What [`value_of`] gives for the text of `number`, unless that text is needed.
+/// Makes `value` what [`value_of`] gives for the text of `number`, and returns true, unless that text is needed.
 #[inline(always)]
-fn of_number(slot: &Slot, number: Fixed) -> Option<Value> {
-    Some(match slot.function {
-        Function::Count => Value::Present,
-        Function::Sum | Function::Avg => Value::Fixed(number),
-        Function::SumDecimal if slot.takes_retractions => Value::Fixed(number),
-        Function::SumDecimal => Value::Decimal(number.into()),
+fn set_number(value: &mut Value, slot: &Slot, number: Fixed) -> bool {
+    match slot.function {
+        Function::Count => *value = Value::Present,
+        Function::Sum | Function::Avg => *value = Value::Fixed(number),
+        Function::SumDecimal if slot.takes_retractions => *value = Value::Fixed(number),
+        Function::SumDecimal => *value = Value::Decimal(number.into()),
         Function::Min | Function::Max | Function::Top(_) if slot.has_had_numbers.load(Relaxed) => {
-            Value::Number(number.into())
+            *value = Value::Number(number.into());
         }
-        _ => return None,
-    })
+        _ => return false,
+    }
+    true
 }
 
 /// The value of an argument that is not null, or what it should have been.

@@ -4,7 +4,8 @@ use wasmill_core::batch::{Field, Row};
 use wasmill_core::json::append_start;
 
 use super::node::Node;
-use super::typed::{self, Fit, Respelling, Typed};
+use super::typed::{self, Fit, Typed};
+use super::typed_time::Respelling;
 use super::{Ahead, Expression};
 
 /// An expression, and what is known of how it is written.

@@ -22,6 +22,7 @@ mod term;
 mod tests;
 pub mod time;
 mod typed;
+mod typed_time;
 mod user_call;
 mod value;
 
@@ -38,7 +39,8 @@ use self::node::{Node, Scope};
 pub use self::number::Number;
 pub use self::term::Term;
 pub use self::time::{is_year_last, text_order};
-pub use self::typed::{DigitPattern, Fit, Typed};
+pub use self::typed::{Fit, Typed};
+pub use self::typed_time::DigitPattern;
 pub use self::value::{Fault, Member, Outcome, Value};
 use wasmill_core::batch::{Batch, Row};
 use wasmill_core::function::Function;

@@ -12,6 +12,7 @@ use super::macros::Macro;
 use super::number::Number;
 use super::time::{MILLISECOND, instant};
 use super::typed::{self, Typed};
+use super::typed_time;
 use super::user_call::UserCall;
 use super::value::{Fault, Field, Outcome, Value};
 
@@ -173,7 +174,7 @@ impl Node {
     fn compute<'a>(&'a self, scope: &Scope<'_, 'a>) -> Outcome<'a> {
         match self {
             Self::Call(call) => match call.typed {
-                Some(Typed::SameTime) if let Some(millis) = typed::millis(self, scope.row) => {
+                Some(Typed::SameTime) if let Some(millis) = typed_time::millis(self, scope.row) => {
                     Ok(Value::Timestamp(i128::from(millis) * MILLISECOND))
                 }
                 Some(Typed::SameNumber | Typed::TimePart(..))
