@@ -103,7 +103,10 @@ fn a_followed_folder_is_read_through_an_outage(store: Store) {
     job.wait_for_rows(&mut running, 20);
 
     // A file that has grown is read on, and one with other text is read again.
-    job.put("b.jsonl", lines(0..10) + &lines(20..30));
+    match store {
+        Store::S3 => _ = job.put("b.jsonl", lines(0..10) + &lines(20..30)),
+        Store::Hdfs => store.append("read-follow/b.jsonl", &lines(20..30)),
+    }
     job.wait_for_rows(&mut running, 30);
     job.put("a.jsonl", lines(30..40));
     job.wait_for_rows(&mut running, 40);

@@ -136,6 +136,13 @@ impl Store {
         Job::spawn(curl).wait().succeeds();
     }
 
+    /// Adds text to a file of HDFS.
+    pub fn append(self, file: &str, text: &str) {
+        let mut curl = self.request("POST", [format!("/{}?op=APPEND&user.name={}", escape(file), *OWNER)]);
+        curl.args(["--fail", "--data-binary", text]);
+        Job::spawn(curl).wait().succeeds();
+    }
+
     /// Copies a file to this machine.
     pub fn download(self, file: &str, to: &Path) {
         let query = if self == Self::S3 { "" } else { "?op=OPEN" };
