@@ -210,4 +210,6 @@ fn a_table_takes_flinks_types_and_plainer_ones() {
     let flinks = table("status INT, placed ROW<seconds BIGINT, nanos INT>, rating ROW<`value` INT>");
     let read = run(format!("{flinks} SELECT status, placed.nanos, rating.`value` FROM t"));
     assert_eq!(read, [json!({"status": 1, "nanos": 250_000_000, "value": 5})]);
+    project.write("job.sql", table("statuss STRING") + "SELECT * FROM t");
+    project.wasmill(&["check", "job.sql"]).exits(2).says(&["no field `statuss`; did you mean `status`?"]);
 }

@@ -48,8 +48,10 @@ impl Schema {
         matches!(self.root, Type::Bytes)
     }
 
-    pub fn is_record(&self) -> bool {
-        matches!(self.resolve(self.root), Type::Record(_))
+    /// The names of a datum's fields, if it is a record.
+    pub fn fields(&self) -> Option<Vec<&str>> {
+        let Type::Record(record) = self.resolve(self.root) else { return None };
+        Some(record.fields.iter().map(|field| field.name.as_str()).collect())
     }
 
     /// Takes a datum from `input`, and appends its JSON.

@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
-use wasmill_core::json::{Scanner, members, write_name};
+use wasmill_core::json::{Quirks, Scanner, members, null_non_finite, write_name};
 use wasmill_core::limits::MAX_RECORD_BYTES;
 use wasmill_core::manifest::{Named, Setting};
 use wasmill_core::message::excerpt;
@@ -190,6 +190,8 @@ impl Settings {
 impl Reader {
     /// Hands `emit` all the records of an event, or none.
     fn read(&mut self, settings: &Settings, text: &[u8], emit: Emit<'_>) -> Result<(), String> {
+        let spare = &mut Vec::new();
+        let text = if Quirks::of(text).non_finite { null_non_finite(text, spare) } else { text };
         let found = self.scanner.scan(text).map_err(|error| error.to_string())?;
         let get = |at: usize| found[at].of(text).filter(|value| *value != b"null");
         let (payload, schema) = (found[10].of(text).filter(|_| get(0).is_none()), get(11));

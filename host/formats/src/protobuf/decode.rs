@@ -10,8 +10,8 @@ use anyhow::anyhow;
 use prost::encoding::{WireType, decode_key};
 use wasmill_core::json::write_string;
 use wasmill_core::limits::{MAX_DEPTH, MAX_RECORD_BYTES};
-use wasmill_core::manifest::Setting;
 
+use super::options::{Options, Place};
 use super::types::{Count, Field, Form, Kind, Message, Types};
 use super::wire::{CUT_SHORT, bits, take_value};
 use crate::values::{NANOS_A_SECOND, date_time, unzigzag, write_bytes, write_decimal, write_fraction};
@@ -21,16 +21,8 @@ type Outcome<T = ()> = Result<T, Misfit>;
 /// Some of [`Reader::entries`].
 type Entries = Range<usize>;
 
-/// How a source reads Protobuf.
-#[derive(Debug, Default, Setting)]
-pub struct Options {
-    /// Gives a field that is not set its default, and not null.
-    defaults: bool,
-    /// Field paths at which an enum is read as its number.
-    as_numbers: Vec<String>,
-    /// Field paths at which a well-known type is read as an object of its fields.
-    as_objects: Vec<String>,
-}
+/// The longest `Duration` that its definition allows, which is 10,000 years.
+const MOST_SECONDS: i128 = 315_576_000_000;
 
 /// One value on the wire.
 #[derive(Clone, Copy)]
@@ -39,21 +31,6 @@ struct Entry<'a> {
     field: u32,
     is_packed: bool,
     bytes: &'a [u8],
-}
-
-/// Where a value is in the JSON.
-#[derive(Clone, Copy)]
-struct Place<'a> {
-    /// How many objects and arrays are around it.
-    depth: usize,
-    /// Its field path, if that is or leads to one that the [`Options`] list.
-    path: Option<&'a str>,
-}
-
-impl Place<'_> {
-    fn is_among(self, paths: &[String]) -> bool {
-        self.path.is_some_and(|path| paths.iter().any(|listed| listed == path))
-    }
 }
 
 struct Reader<'a> {
@@ -77,7 +54,7 @@ pub fn decode(
     let mut entries = Vec::with_capacity(32);
     entries.push(Entry { field: 0, is_packed: false, bytes: datum });
     let mut reader = Reader { types, options, entries, unset: Vec::new(), out };
-    reader.message(root, 0..1, Place { depth: 0, path: Some("") }).map_err(|it| anyhow!(it.of_field()))
+    reader.message(root, 0..1, Place::ROOT).map_err(|it| anyhow!(it.of_field()))
 }
 
 #[cold]
@@ -131,19 +108,6 @@ impl<'a> Reader<'a> {
         self.entries[self.of_field(message, all, place)].last().map_or(&[], |entry| entry.bytes)
     }
 
-    /// The place of the member `name` of the object at `place`.
-    fn member(&self, place: Place<'a>, name: &str) -> Place<'a> {
-        let path = place.path.and_then(|outer| {
-            self.options.as_numbers.iter().chain(&self.options.as_objects).find_map(|listed| {
-                let rest =
-                    if outer.is_empty() { listed } else { listed.strip_prefix(outer)?.strip_prefix('.')? };
-                let rest = rest.strip_prefix(name).filter(|rest| rest.is_empty() || rest.starts_with('.'))?;
-                Some(&listed[..listed.len() - rest.len()])
-            })
-        });
-        Place { path, ..place }
-    }
-
     /// Starts an object or an array, and returns the place of what it holds.
     fn open(&mut self, bracket: u8, place: Place<'a>) -> Outcome<Place<'a>> {
         if place.depth >= MAX_DEPTH {
@@ -192,6 +156,9 @@ impl<'a> Reader<'a> {
             }
             Form::Duration => {
                 let (sign, length) = (if nanos() < 0 { "-" } else { "" }, nanos().abs());
+                if length / NANOS_A_SECOND > MOST_SECONDS {
+                    return Err(misfit("is longer than 10,000 years"));
+                }
                 _ = write!(self.out, "\"{sign}{}", length / NANOS_A_SECOND);
                 write_fraction((length % NANOS_A_SECOND) as u32, self.out);
                 self.out.extend_from_slice(b"s\"");
@@ -211,7 +178,7 @@ impl<'a> Reader<'a> {
             self.separate()?;
             self.out.extend_from_slice(&field.label);
             let may_be_listed = matches!(field.kind, Kind::Enum(_) | Kind::Message(_));
-            let place = if may_be_listed { self.member(place, &field.name) } else { place };
+            let place = if may_be_listed { place.member(&field.name, self.options) } else { place };
             self.field(field, self.of_field(message, all, at), place).map_err(|it| it.within(&field.name))?;
         }
         Ok(())

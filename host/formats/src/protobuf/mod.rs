@@ -6,6 +6,7 @@
 mod compile;
 mod decode;
 mod encode;
+mod options;
 mod types;
 mod wire;
 
@@ -15,14 +16,16 @@ use anyhow::{Context, Result, ensure};
 use prost::encoding::{decode_varint, encode_varint};
 use wasmill_core::batch::Row;
 use wasmill_core::limits::MAX_RECORD_BYTES;
+use wasmill_core::message::grouped;
 
 pub use self::compile::{compile_definitions, compile_file};
-pub use self::decode::{Options, decode};
+pub use self::decode::decode;
 pub use self::encode::encode;
-pub use self::types::{Form, Types};
+pub use self::options::Options;
+pub use self::types::Types;
 use crate::format::{ANY_FRAMING, Content, Format};
-use crate::read::cursor::Cursor;
-use crate::read::{Decoder, Emit, Layout, Message, Sample};
+use crate::read::cursor::{Cursor, KEPT_BYTES};
+use crate::read::{Decoder, Emit, Layout, Message, Sample, oversized};
 use crate::schema::{Datums, Language, decode_message};
 use crate::write::Encoder;
 
@@ -63,7 +66,12 @@ impl Decoder for Reader {
             );
             match length.map(|length| (length, rest.split_at_checked(length as usize))) {
                 Some((length, _)) if length > MAX_RECORD_BYTES as u64 => {
-                    cursor.refuse_oversized(rest, origin);
+                    let cause = format!(
+                        "{}, or does not start with its length; {} bytes are passed over",
+                        oversized(),
+                        grouped(length)
+                    );
+                    cursor.refuse(&rest[..rest.len().min(KEPT_BYTES)], origin, cause);
                     (cursor.text, *skipping) = (rest, length);
                 }
                 Some((_, Some((datum, rest)))) => {

@@ -185,6 +185,12 @@ impl Types {
         [indexes.len()].iter().chain(indexes).for_each(|&number| put_signed(number as i64, out));
     }
 
+    /// The names of the root's fields, if it is an object of those in JSON.
+    pub fn fields(&self) -> Option<Vec<&str>> {
+        let root = self.messages.get(self.root).filter(|root| root.form == Form::Fields)?;
+        Some(root.fields.iter().map(|field| field.name.as_str()).collect())
+    }
+
     /// What messages call a type.
     pub fn name_of(&self, kind: Kind) -> String {
         match kind {

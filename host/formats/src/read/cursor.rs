@@ -9,7 +9,7 @@ use super::columns::{Fault, TypeInference};
 /// The byte-order mark. Files that were joined with `cat` have it in the middle too.
 pub const MARK: &[u8] = "\u{feff}".as_bytes();
 /// How much of a record over the size limit is kept.
-const KEPT_BYTES: usize = 1 << 10;
+pub const KEPT_BYTES: usize = 1 << 10;
 
 /// Text that starts between two records, and may stop in the middle of one.
 pub struct Cursor<'a> {

@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 
 use anyhow::{Context, Result};
 use wasmill_core::manifest::{Setting, Table};
+use wasmill_core::message::alternatives;
 use wasmill_core::plan::Upstream;
 
 use super::{Codec, Definition, Language, WriterSchema};
@@ -54,6 +55,7 @@ impl SchemaKeys {
                 format!("it applies only to `{format_key} = \"avro\"` or `\"protobuf\"`"),
             );
         }
+        let columns = table.planned::<String>(&format!("{prefix}schema_fields"));
         let language = language?;
         let (mut given, mut definitions) = (None, Vec::new());
         if let Some(schema) = &self.schema {
@@ -61,6 +63,16 @@ impl SchemaKeys {
             (codec, definitions) = table.report(&schema_key, self.read(language, schema, table.folder()))?;
             let key = if self.message.is_some() { &message_key } else { &schema_key };
             table.report(key, codec.choose(self.message.as_deref()))?;
+            // A script names its table's columns, each on a line.
+            for column in columns.iter().flat_map(|columns| columns.lines()) {
+                let fields = codec.fields().unwrap_or_default();
+                if !fields.contains(&column) {
+                    table.problem(
+                        &schema_key,
+                        format!("it has no field `{column}`{}", alternatives(column, &fields)),
+                    );
+                }
+            }
             given = Some(WriterSchema { name: format!("`{schema_key}`"), codec, is_registered: false });
         }
         Some(DeclaredSchema {
@@ -96,6 +108,14 @@ impl SchemaKeys {
 }
 
 impl Codec {
+    /// The names of a datum's fields, if it has fields.
+    fn fields(&self) -> Option<Vec<&str>> {
+        match self {
+            Self::Avro(schema) => schema.fields(),
+            Self::Protobuf(types) => types.fields(),
+        }
+    }
+
     /// Sets the type of Protobuf's datums.
     fn choose(&mut self, message: Option<&str>) -> Result<()> {
         if let Self::Protobuf(types) = self { types.choose_root(message) } else { Ok(()) }
@@ -172,10 +192,7 @@ impl DeclaredSchema {
 
     /// Whether a sink's datums are made of JSON objects.
     pub fn has_fields(&self) -> bool {
-        self.written().is_some_and(|schema| match &schema.codec {
-            Codec::Avro(schema) => schema.is_record(),
-            Codec::Protobuf(types) => types.messages[types.root].form == protobuf::Form::Fields,
-        })
+        self.written().is_some_and(|schema| schema.codec.fields().is_some())
     }
 
     /// Appends the datum of a JSON value, after its schema's id if it has one. An error may leave a part of it.

@@ -1,10 +1,11 @@
 //! `avro`, `avro-confluent` and `protobuf`: where a table's schema and its registry are.
 
+use itertools::Itertools;
 use wasmill_core::plan::Role;
 
 use super::{Format, Kind, avro};
 use crate::error::{Error, Result};
-use crate::graph::Node;
+use crate::graph::{Node, Setting};
 use crate::scalar::Type;
 use crate::script::{Property, local_path, parse_flag};
 use crate::tables::Column;
@@ -50,7 +51,14 @@ impl Format<'_> {
         match self.option("schema") {
             // What is read names its writer's schema, or holds it.
             _ if is_source && (registry.is_some() || (is_file && self.kind == Kind::Avro)) => {}
-            Some(schema) => node.set(&key("schema"), schema.written(local_path(&schema.value))),
+            Some(schema) => {
+                node.set(&key("schema"), schema.written(local_path(&schema.value)));
+                // The node checks that the schema has them.
+                node.set(
+                    &key("schema_fields"),
+                    Setting::Fixed(columns.iter().map(|(_, name)| name).join("\n")),
+                );
+            }
             None if self.kind != Kind::Protobuf => {
                 node.set(&key("schema"), avro::schema(columns, is_legacy)?)
             }
