@@ -1,5 +1,7 @@
 //! Makes records of a change event: the row that it withdraws, with the mark of a retraction, and the row that it adds.
 
+use std::cell::LazyCell;
+use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
@@ -151,11 +153,16 @@ impl Settings {
             write_name(mark, out);
             out.extend_from_slice(b"true");
         }
+        let old_row = LazyCell::new(|| {
+            let mut old_row = HashMap::new();
+            _ = members(event.before.unwrap_or(b"{}"), |name, value| _ = old_row.insert(name, value));
+            old_row
+        });
         try_members(row, |name, mut value| {
             if self.event.as_deref() == Some(name) {
                 return Ok(());
             } else if change == Change::Insert && UNAVAILABLE.contains(&value) {
-                let old = event.before.and_then(|before| member(before, name));
+                let old = old_row.get(name).copied();
                 let problem = "was left out as unchanged; give the table `REPLICA IDENTITY FULL`";
                 value = (old.filter(|old| *old != b"null" && !UNAVAILABLE.contains(old)))
                     .ok_or_else(|| Misfit::new(problem.to_owned()))?;
