@@ -70,6 +70,9 @@ enum Change {
     Tombstone,
 }
 
+/// The row that an event withdraws, and the one that it adds.
+type Changes<'a> = [Option<(Change, &'a [u8])>; 2];
+
 pub struct Reader {
     scanner: Scanner,
     /// The schema of the last event that had one, and its encodings.
@@ -91,8 +94,7 @@ fn member<'a>(object: &'a [u8], wanted: &str) -> Option<&'a [u8]> {
 }
 
 impl Settings {
-    /// The row that `event` withdraws, and the one that it adds.
-    fn changes<'a>(&self, event: Event<'a>) -> Result<[Option<(Change, &'a [u8])>; 2], String> {
+    fn changes<'a>(&self, event: Event<'a>) -> Result<Changes<'a>, String> {
         let graph_context = self.graph_context.get().and_then(|shared| shared.get());
         let GraphContext { all_delete, some_delete, .. } = graph_context.copied().unwrap_or_default();
         let has_key = !self.primary_key.is_empty();

@@ -31,14 +31,16 @@ pub fn take_value<'a>(
 
 fn take_group<'a>(number: u32, input: &mut &'a [u8], depth: usize) -> Result<&'a [u8], &'static str> {
     let start = *input;
-    while depth <= MAX_DEPTH {
+    if depth > MAX_DEPTH {
+        return Err("has groups that are nested too deeply");
+    }
+    loop {
         let length = start.len() - input.len();
         match decode_key(input).or(Err(CUT_SHORT))? {
             (inner, WireType::EndGroup) if inner == number => return Ok(&start[..length]),
             (inner, wire) => take_value(inner, wire, input, depth)?,
         };
     }
-    Err("has groups that are nested too deeply")
 }
 
 /// The number in the bytes that [`take_value`] gave. No bytes are zero.

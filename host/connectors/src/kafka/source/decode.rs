@@ -25,6 +25,9 @@ use crate::kafka::registry::RegistrySettings;
 const KEY_SCHEMA: &str = "__key_schema_id";
 const VALUE_SCHEMA: &str = "__value_schema_id";
 
+/// The schema that a key or a value names, if it does, and its datum.
+type Resolved<'a> = (Option<Arc<WriterSchema>>, Cow<'a, [u8]>);
+
 #[derive(Clone, Copy, PartialEq, Setting)]
 enum KeyFormat {
     Json,
@@ -148,14 +151,14 @@ impl Decoding {
         self.schemas.as_ref().filter(|_| declared.needs_registry())
     }
 
-    /// The datum in the `bytes` of a key or value, and the schema that they or the `header` name, if they do.
+    /// Resolves the `bytes` of a key or a value, whose schema's id may be in `header`.
     fn resolve<'a>(
         &self,
         declared: Option<&DeclaredSchema>,
         bytes: &'a [u8],
         (message, header): (&impl Message, &str),
         waker: &Waker,
-    ) -> Result<(Option<Arc<WriterSchema>>, Cow<'a, [u8]>), DecodeError> {
+    ) -> Result<Resolved<'a>, DecodeError> {
         let Some((declared, schemas)) = declared.and_then(|it| Some((it, self.schemas_for(it)?))) else {
             return Ok((None, bytes.into()));
         };
