@@ -38,7 +38,7 @@ const WINDOW_QUERY: &str = "
 pub const JOBS: [Job; 14] = [
     job("window-json", JSON, WINDOW, WINDOW_QUERY),
     job("window-parquet", PARQUET, WINDOW, WINDOW_QUERY),
-job("window-csv", CSV, WINDOW, WINDOW_QUERY),
+    job("window-csv", CSV, WINDOW, WINDOW_QUERY),
     job("window-gzip", GZIP, WINDOW, WINDOW_QUERY),
     job(
         "window-irregular",
