@@ -1,11 +1,14 @@
 //! Seeing and steering a running job: logs, HTTP, the page, upgrades and `--watch`.
 
 mod api;
+mod bottlenecks;
 mod dry_run;
 mod findings;
 mod logs;
 mod metrics;
 mod page;
+mod page_life;
+mod page_reading;
 mod privacy;
 mod safety;
 mod upgrade;
@@ -15,7 +18,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use wasmill_tests::{Client, Job, Outcome, Project, Value, edition, json, to_lines};
+use wasmill_tests::{Browser, Client, Job, Outcome, Project, Value, edition, json, to_lines};
 
 const KEYS: u64 = 10;
 
@@ -58,6 +61,17 @@ fn serve(project: &Project, settings: &[&str], count: u64) -> (Job, Client) {
     let client = Client::of(&mut job);
     job.wait_until("the records are in", |_| node(client, "tally")["records_in"].as_u64() >= Some(count));
     (job, client)
+}
+
+/// The address of a job's page.
+fn page_of(client: Client) -> String {
+    format!("http://127.0.0.1:{}/", client.0)
+}
+
+/// Selects all the text of an element, as a user would to copy it.
+fn select_text(browser: &Browser, selector: &str) {
+    browser
+        .evaluate(&format!("getSelection().selectAllChildren(document.querySelector({}))", json!(selector)));
 }
 
 /// A node's part of `/api/status`.

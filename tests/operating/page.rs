@@ -1,7 +1,7 @@
 use wasmill_tests::{Browser, json, to_lines, wait_until};
 
 use crate::findings::with_a_quiet_split;
-use crate::{ERRORS, serve, tallies};
+use crate::{ERRORS, page_of, serve, tallies};
 
 const MARKUP: &str = "<b id=injected>text</b>";
 
@@ -10,7 +10,7 @@ fn the_page_shows_the_job_and_keeps_its_text_as_text() {
     let project = tallies(0);
     let name = format!("name={MARKUP}");
     let (job, client) = serve(&project, &[&with_a_quiet_split(&project)[..], &[ERRORS, &name]].concat(), 3);
-    let address = format!("http://127.0.0.1:{}/", client.0);
+    let address = page_of(client);
     let browser = Browser::open(&address);
     browser.sees("#name", MARKUP);
     browser.sees("#phase", "running");
@@ -57,5 +57,5 @@ fn the_page_shows_the_job_and_keeps_its_text_as_text() {
     assert_eq!(browser.errors(), json!([]));
 
     job.terminate().succeeds();
-    browser.sees("#phase", "unreachable");
+    browser.sees("#phase", "stopped");
 }

@@ -52,8 +52,26 @@ impl Browser {
         let session = format!("/session/{}", session.as_str().unwrap());
         let browser = Self { client, session, _driver: driver, _profile: profile };
         browser.post("timeouts", json!({ "script": 240_000 }));
-        browser.post("url", json!({ "url": url }));
+        browser.go(url);
         browser
+    }
+
+    /// Shows `url` instead.
+    pub fn go(&self, url: &str) {
+        self.post("url", json!({ "url": url }));
+    }
+
+    /// Has pages take the user to prefer the `light` or the `dark` scheme.
+    pub fn prefer(&self, scheme: &str) {
+        let features = json!({ "features": [{ "name": "prefers-color-scheme", "value": scheme }] });
+        self.post("goog/cdp/execute", json!({ "cmd": "Emulation.setEmulatedMedia", "params": features }));
+    }
+
+    /// The text of the first element that `selector` finds.
+    #[track_caller]
+    pub fn text(&self, selector: &str) -> String {
+        let text = self.evaluate(&format!("document.querySelector({}).textContent", json!(selector)));
+        text.as_str().unwrap().to_owned()
     }
 
     #[track_caller]
@@ -88,10 +106,16 @@ impl Browser {
     /// Types `text` and then Enter.
     #[track_caller]
     pub fn enter(&self, selector: &str, text: &str) {
+        self.type_into(selector, &format!("{text}\u{e007}"));
+    }
+
+    /// Types `keys`, among which WebDriver's codes stand for arrows and the like.
+    #[track_caller]
+    pub fn type_into(&self, selector: &str, keys: &str) {
         self.sees(selector, "");
         let element = self.post("element", json!({ "using": "css selector", "value": selector }));
         let id = element.as_object().unwrap().values().next().unwrap().as_str().unwrap();
-        self.post(&format!("element/{id}/value"), json!({ "text": format!("{text}\u{e007}") }));
+        self.post(&format!("element/{id}/value"), json!({ "text": keys }));
     }
 
     /// The errors on the console since the last call.

@@ -248,7 +248,13 @@ impl WriteAheadLog {
         self.files.last().map_or(self.delivered, |last| last.first + last.records)
     }
 
-    /// Whether none were.
+    /// How many the server is not known to have.
+    pub fn undelivered(&self) -> u64 {
+        let ahead = self.files.iter().flat_map(|file| &file.requests).flat_map(|it| &it.answered);
+        self.end() - self.delivered - ahead.map(|(start, end)| end - start).sum::<u64>()
+    }
+
+    /// Whether none were ever staged.
     pub fn is_unused(&self) -> bool {
         self.end() == 0
     }

@@ -237,6 +237,8 @@ pub struct Extent {
     pub done: u64,
     /// All that there is.
     pub total: u64,
+    /// Whether more may be added, as to a file that is followed.
+    pub grows: bool,
 }
 
 /// The names of the files and partitions that records come from.

@@ -201,12 +201,10 @@ impl<'a> Deliveries<'a> {
         };
         let nodes = self.pipeline.plan.nodes.iter().zip(&self.outboxes);
         for (node, Outbox { log, is_away, .. }) in nodes.filter(|(_, outbox)| !outbox.log.files.is_empty()) {
-            let ahead = log.files.iter().flat_map(|file| &file.requests).flat_map(|it| &it.answered);
-            let count = log.end() - log.delivered - ahead.map(|(start, end)| end - start).sum::<u64>();
             let left = format!(
                 "{node}: the job was stopped while the server was {}, with {} records undelivered; {fate}",
                 if *is_away { "away" } else { "slow" },
-                grouped(count)
+                grouped(log.undelivered())
             );
             ensure!(!is_away && self.is_resumable(is_finished), left);
             warn!("{left}");

@@ -34,6 +34,8 @@ pub struct Checkpoints {
     pub recent: VecDeque<CheckpointEntry>,
     /// The newest that completed.
     pub last_complete: Option<CheckpointEntry>,
+    /// The id of the one that the job last started from, and when that was taken, in RFC 3339.
+    pub restored: Option<(u64, String)>,
     /// How many completed.
     pub completed: u64,
     /// How many did not.
@@ -75,6 +77,11 @@ impl History {
         if let Some(entry) = checkpoints.under_way(id) {
             entry.pause = entry.pause.max(pause);
         }
+    }
+
+    pub(super) fn restore(&self, checkpoint: &Checkpoint) {
+        self.measure(checkpoint);
+        self.checkpoints.lock().restored = Some((checkpoint.barrier, checkpoint.taken_at.clone()));
     }
 
     /// Notes the sizes of a checkpoint that was written or restored.

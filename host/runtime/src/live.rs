@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use wasmill_core::clock::Clock;
 use wasmill_core::key::KeyGroups;
+use wasmill_core::manifest::Statement;
 use wasmill_core::metrics::NodeMetrics;
 use wasmill_core::operator::OperatorFactory;
 use wasmill_core::plan::Plan;
@@ -30,6 +31,8 @@ pub struct Outline {
     pub registry: &'static Registry,
     /// The graph.
     pub plan: Plan,
+    /// The SQL that nodes were planned from.
+    pub statements: Vec<Statement>,
     /// For each node, its `time`.
     pub times: Vec<Option<TimeSpec>>,
     /// For each node, its figures.
@@ -98,6 +101,7 @@ impl Live {
             name: pipeline.settings.name.clone(),
             registry: pipeline.registry,
             plan: pipeline.plan.clone(),
+            statements: pipeline.statements.clone(),
             times: pipeline.times.clone(),
             metrics: metrics.to_vec(),
             operators: pipeline.parts.iter().map(operator).collect(),
@@ -115,7 +119,7 @@ impl Live {
         now: Duration,
     ) {
         self.checkpoints.restart(now);
-        restore_point.loaded.iter().for_each(|loaded| self.checkpoints.measure(&loaded.saved.checkpoint));
+        restore_point.loaded.iter().for_each(|loaded| self.checkpoints.restore(&loaded.saved.checkpoint));
         let mut current = self.current.lock();
         *current = Current {
             attempts: current.attempts + 1,

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use wasmill_core::manifest::{Document, Problems};
+use wasmill_core::manifest::{Document, Problems, Statement};
 use wasmill_core::plan::{Node, Plan, Role, TimeForms};
 use wasmill_core::registry::Registry;
 use wasmill_core::sink::{SinkFactory, Start};
@@ -31,6 +31,8 @@ pub struct Pipeline {
     pub times: Vec<Option<TimeSpec>>,
     /// For each node whose late records stop the job, the nodes whose `max_delay` would allow them.
     pub refuses_late: Vec<Option<String>>,
+    /// The SQL that nodes were planned from.
+    pub statements: Vec<Statement>,
 }
 
 impl Pipeline {
@@ -98,7 +100,9 @@ impl Pipeline {
         document.problems.check()?;
         let parts: Option<_> = parts.into_iter().collect();
         let parts = parts.ok_or_else(|| anyhow::anyhow!("a node was refused with no reason given"))?;
-        let mut pipeline = Self { registry, settings, plan, parts, times, refuses_late: Vec::new() };
+        let statements = document.statements.clone();
+        let mut pipeline =
+            Self { registry, settings, plan, parts, times, refuses_late: Vec::new(), statements };
         pipeline.refuses_late = (0..pipeline.parts.len()).map(|id| pipeline.lacking_max_delay(id)).collect();
         for (id, source) in pipeline.sources() {
             source.factory.want(wanted_from(&pipeline.plan, &pipeline.times, id));

@@ -10,6 +10,7 @@ use crate::error::Error;
 use crate::items::{Text, Writer, aliases, resolve};
 use crate::script::{self, Statement};
 use crate::session::{Delivery, Session};
+use crate::shown::{self, Executed};
 use crate::stack::with_deep_stack;
 use crate::tables::inferred::Sampler;
 
@@ -72,7 +73,7 @@ impl<'a> Planner<'a> {
         planned.map_err(|error| anyhow::anyhow!(error.message))
     }
 
-    fn document(&mut self) -> Result<Option<Document>> {
+    fn document(&mut self, executed: &[Executed]) -> Result<Option<Document>> {
         let graph = self.run(|session| session.finish())?;
         if graph.nodes.is_empty() {
             return Ok(None);
@@ -81,9 +82,11 @@ impl<'a> Planner<'a> {
         let mut root = writer.items(&self.session.options.job, &self.text.whole);
         let aliases = graph.ends().flat_map(|name| aliases(&graph, name)).collect();
         let planned = Vec::from_iter(graph.nodes.keys().cloned());
+        let statements = shown::statements(&self.text, executed, &graph);
         writer.add(graph, &mut root);
         let mut document = Document::planned(self.path, self.text.text, root, self.settings);
         resolve(document.items_mut(), &aliases, &planned);
+        document.statements = statements;
         Ok(Some(document))
     }
 }
@@ -92,10 +95,10 @@ impl<'a> Planner<'a> {
 pub fn script(path: &Path, text: &str, settings: &[String], registry: &Registry) -> Result<Script> {
     with_deep_stack(|| {
         let mut planner = Planner::new(path, text, settings, registry);
-        planner.run(|session| {
-            script::parse(text)?.into_iter().try_for_each(|(it, span)| session.execute(it, span))
+        let executed: Vec<_> = planner.run(|session| {
+            script::parse(text)?.into_iter().map(|(it, span)| session.execute_noting(it, span)).collect()
         })?;
-        Ok(Script { job: planner.document()?, explained: planner.session.explained })
+        Ok(Script { job: planner.document(&executed)?, explained: planner.session.explained })
     })
 }
 
@@ -124,11 +127,25 @@ pub fn query(text: &str, settings: &[String], wants_final: bool, registry: &Regi
                 session.select(bound, &query, delivery, span).map_err(|error| error.within(span))?;
             Ok((columns, updates, order))
         })?;
-        Ok(Answer { document: planner.document()?.expect("a query has nodes"), columns, updates, order })
+        Ok(Answer { document: planner.document(&[])?.expect("a query has nodes"), columns, updates, order })
     })
 }
 
 impl Session<'_> {
+    fn execute_noting(
+        &mut self,
+        statement: Statement,
+        span: sqlparser::tokenizer::Span,
+    ) -> Result<Executed, Error> {
+        let targets = match &statement {
+            Statement::Insert(inserts) => inserts.iter().map(|insert| insert.table.value.clone()).collect(),
+            _ => Vec::new(),
+        };
+        let known = self.graph().nodes.len();
+        self.execute(statement, span)?;
+        Ok(Executed { span, added: self.graph().nodes.keys().skip(known).cloned().collect(), targets })
+    }
+
     /// Carries out the definitions in `text`, and returns the query that ends it.
     pub(crate) fn up_to_query(
         &mut self,

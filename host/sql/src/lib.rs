@@ -23,6 +23,7 @@ mod plan;
 mod scalar;
 mod script;
 mod session;
+mod shown;
 mod stack;
 mod tables;
 mod user_function;

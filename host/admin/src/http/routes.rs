@@ -17,6 +17,7 @@ use wasmill_core::error::ErrorClass;
 use wasmill_http::Listen;
 use wasmill_runtime::Phase;
 
+use super::farewell::Farewell;
 use super::{WAITING_THREADS, guard, prometheus};
 use crate::inspect::read_live_key;
 use crate::monitor::Monitor;
@@ -24,7 +25,7 @@ use crate::monitor::Monitor;
 const STYLE: &str = "text/css; charset=utf-8";
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 /// Each file of the page: its path, its type and its text.
-const PAGE: [(&str, &str, &str); 12] = [
+const PAGE: [(&str, &str, &str); 16] = [
     ("/", "text/html; charset=utf-8", include_str!("page/index.html")),
     ("/figures.css", STYLE, include_str!("page/figures.css")),
     ("/inspector.css", STYLE, include_str!("page/inspector.css")),
@@ -32,11 +33,15 @@ const PAGE: [(&str, &str, &str); 12] = [
     ("/icon.svg", "image/svg+xml", include_str!("page/icon.svg")),
     ("/charts.js", SCRIPT, include_str!("page/charts.js")),
     ("/dom.js", SCRIPT, include_str!("page/dom.js")),
+    ("/errors.js", SCRIPT, include_str!("page/errors.js")),
     ("/format.js", SCRIPT, include_str!("page/format.js")),
     ("/graph.js", SCRIPT, include_str!("page/graph.js")),
     ("/inspector.js", SCRIPT, include_str!("page/inspector.js")),
     ("/layout.js", SCRIPT, include_str!("page/layout.js")),
     ("/main.js", SCRIPT, include_str!("page/main.js")),
+    ("/state.js", SCRIPT, include_str!("page/state.js")),
+    ("/summary.js", SCRIPT, include_str!("page/summary.js")),
+    ("/ticker.js", SCRIPT, include_str!("page/ticker.js")),
 ];
 
 const LONGEST_WAIT_MS: u64 = 10_000;
@@ -50,6 +55,12 @@ type Watched = State<Arc<Monitor>>;
 struct Since {
     #[serde(default)]
     since: i64,
+}
+
+#[derive(Deserialize)]
+struct Asker {
+    /// A number that tells one open page from others.
+    page: Option<u32>,
 }
 
 #[derive(Deserialize)]
@@ -74,7 +85,7 @@ impl Wait {
     }
 }
 
-pub fn router(monitor: Arc<Monitor>, listen: Listen) -> Router {
+pub fn router(monitor: Arc<Monitor>, farewell: Arc<Farewell>, listen: Listen) -> Router {
     let file = |router: Router<_>, (path, kind, text)| {
         router.route(path, get(([(header::CONTENT_TYPE, kind)], text)))
     };
@@ -83,7 +94,7 @@ pub fn router(monitor: Arc<Monitor>, listen: Listen) -> Router {
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(ready))
         .route("/metrics", get(metrics))
-        .route("/api/status", get(|State(monitor): Watched| off_thread(move || Ok(Json(monitor.status())))))
+        .route("/api/status", get(move |monitor, Query(Asker { page })| status(monitor, farewell, page)))
         .route(
             "/api/history",
             get(async |monitor: Watched, Query(Since { since })| Json(monitor.history(since))),
@@ -124,6 +135,13 @@ async fn ready(monitor: Watched) -> (StatusCode, String) {
     let phase = monitor.live().phase();
     let status = if phase == Phase::Running { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
     (status, format!("{phase}\n"))
+}
+
+async fn status(monitor: Watched, farewell: Arc<Farewell>, page: Option<u32>) -> Response {
+    match farewell.ask(page) {
+        Some(last) => Json(last).into_response(),
+        None => off_thread(move || Ok(Json(monitor.status()))).await,
+    }
 }
 
 async fn metrics(monitor: Watched) -> Response {

@@ -227,10 +227,21 @@ impl Inspector {
 
 /// The keys that a user's text may stand for, the likelier first.
 fn spellings(text: &str) -> impl Iterator<Item = Vec<u8>> {
-    let mut as_string = Vec::new();
-    write_string(text, &mut as_string);
+    let as_string = |text| {
+        let mut key = Vec::new();
+        write_string(text, &mut key);
+        key
+    };
+    // A key that was pasted may have brought white space along.
+    let trimmed = text.trim();
+    let pasted = (trimmed != text).then(|| canonical(trimmed).into_iter().chain([as_string(trimmed)]));
     let null_key = (text == "null").then(|| text.into());
-    canonical(text).into_iter().chain(null_key).chain([as_string])
+    canonical(text)
+        .into_iter()
+        .chain(null_key)
+        .chain([as_string(text)])
+        .chain(pasted.into_iter().flatten())
+        .unique()
 }
 
 /// The canonical bytes of the key that this JSON text stands for, if it is JSON. An operator that has

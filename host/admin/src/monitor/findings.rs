@@ -4,14 +4,12 @@ use serde::Serialize;
 use wasmill_core::json::missing_field;
 use wasmill_core::message::{counted, excerpt, grouped};
 use wasmill_core::plan::Role;
-use wasmill_core::time::Millis;
 use wasmill_runtime::{Outline, OwnedPartition, Ownership, PartitionPhase, Phase};
 
+use super::bottlenecks::Load;
+use super::commits::uncommitted;
 use super::watermarks::held_watermarks;
 use super::{NodeStatus, Status};
-
-/// The share of its time for which a node must wait to count as held up.
-const BLOCKED: f64 = 0.3;
 
 /// How much a finding matters.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -34,6 +32,8 @@ pub struct Finding {
     pub node: Option<String>,
     /// The split at fault.
     pub split: Option<String>,
+    /// How many records wait because of it, if any are known to.
+    pub backlog: Option<u64>,
     /// What is the matter.
     pub title: String,
     /// What follows from it, and what to do.
@@ -48,11 +48,21 @@ impl Finding {
         title: String,
         detail: String,
     ) -> Self {
-        Self { level, kind, node: node.map(|node| node.name.clone()), split: None, title, detail }
+        Self {
+            level,
+            kind,
+            node: node.map(|node| node.name.clone()),
+            split: None,
+            backlog: None,
+            title,
+            detail,
+        }
     }
 }
 
-pub(super) fn find(status: &Status, outline: &Outline) -> Vec<Finding> {
+pub(super) fn find(load: &Load<'_>) -> Vec<Finding> {
+    let Load { status, outline, .. } = *load;
+    let mut found = load.servers();
     if status.phase != Phase::Running {
         let detail = match status.phase {
             Phase::Starting => "It is restoring its state and opening its sources and sinks.",
@@ -61,18 +71,31 @@ pub(super) fn find(status: &Status, outline: &Outline) -> Vec<Finding> {
         };
         let level = if status.phase == Phase::Restarting { Level::Warning } else { Level::Note };
         let title = format!("The job is {}", status.phase);
-        return vec![Finding::new(level, "phase", None, title, detail.into())];
+        found.push(Finding::new(level, "phase", None, title, detail.into()));
+        return found;
     }
-    let mut found = held_watermarks(status, outline);
+    found.extend(load.bottlenecks(&found));
+    // A source that is held up only seems to have no records.
+    let is_paused = status.nodes.iter().any(|node| node.own_backlog.is_full || node.pausing > 0.0);
+    let slow = status.nodes.iter().filter(|node| {
+        found.iter().any(|it| it.level == Level::Warning && it.node.as_ref() == Some(&node.name))
+    });
+    let held = Vec::from_iter(slow.flat_map(|node| outline.plan.sources_of(node.id)));
+    let is_held = |name: &Option<String>| {
+        is_paused || held.iter().any(|&source| Some(&outline.plan.nodes[source].name) == name.as_ref())
+    };
+    let mut watermarks = held_watermarks(status, outline);
+    watermarks.retain(|finding| !is_held(&finding.node));
     if let Some(ownership) = &status.cluster {
         // A host sees only its own splits, so it can tell only that one of those is quiet.
-        found.retain(|finding| finding.level == Level::Warning && finding.split.is_some());
-        found.extend(partitions(ownership, status));
+        watermarks.retain(|finding| finding.level == Level::Warning && finding.split.is_some());
+        watermarks.extend(partitions(ownership, status));
     }
-    found.extend(bottleneck(status, outline));
-    found.extend(checkpoints(status, outline));
+    found.extend(watermarks);
+    found.extend(uncommitted(status, outline));
     let running = status.nodes.iter().filter(|node| node.instances > 0);
-    found.extend(running.flat_map(|node| troubles(node, outline)));
+    let troubles = running.flat_map(|node| troubles(node, outline));
+    found.extend(troubles.filter(|finding| finding.kind != "no-input" || !is_held(&finding.node)));
     found.sort_by_key(|finding| finding.level);
     found
 }
@@ -117,45 +140,6 @@ fn partitions(ownership: &Ownership, status: &Status) -> Vec<Finding> {
         }
     }
     found
-}
-
-/// The busiest node that others wait for and that does not itself wait.
-fn bottleneck(status: &Status, outline: &Outline) -> Option<Finding> {
-    let blocked: Vec<_> = status.nodes.iter().filter(|node| node.blocked >= BLOCKED).collect();
-    let follows =
-        |node: &NodeStatus, other: &NodeStatus| outline.plan.downstream(other.id).contains(&node.id);
-    let holds_up = |node: &&NodeStatus| blocked.iter().any(|other| follows(node, other));
-    let candidates = status.nodes.iter().filter(|node| node.blocked < BLOCKED).filter(holds_up);
-    let slowest = candidates.max_by(|a, b| a.busy.total_cmp(&b.busy))?;
-    let waiting = names(&Vec::from_iter(blocked.into_iter().filter(|other| follows(slowest, other))));
-    let fix = match (slowest.role, &slowest.key) {
-        (Role::Sink, _) => "Whatever it writes to is not keeping up.",
-        (_, Some(_)) => "Look at its hot keys, or raise `parallelism`.",
-        _ => "It has as many instances as its input.",
-    };
-    let busy = slowest.busy * 100.0;
-    let detail = format!("It is busy {busy:.0}% of the time, and holds up {waiting}. {fix}");
-    let title = format!("Backpressure: `{}` is the bottleneck", slowest.name);
-    Some(Finding::new(Level::Warning, "backpressure", Some(slowest), title, detail))
-}
-
-fn checkpoints(status: &Status, outline: &Outline) -> Option<Finding> {
-    let is_filled = |node: &&NodeStatus| outline.transactional.contains(&node.id) && node.records_in > 0;
-    let sinks: Vec<_> = status.nodes.iter().filter(is_filled).collect();
-    let last_ended = status.checkpoints.iter().rfind(|checkpoint| checkpoint.status != "running");
-    if let Some(error) = last_ended.and_then(|checkpoint| checkpoint.error.as_ref()) {
-        let detail = format!("Sinks commit nothing until one completes. The cause: {error}");
-        let title = "The last checkpoint failed".to_owned();
-        return Some(Finding::new(Level::Warning, "checkpoint", None, title, detail));
-    }
-    (!sinks.is_empty() && status.last_checkpoint.is_none()).then(|| {
-        let interval = Millis(outline.checkpoint_interval.as_millis() as i64);
-        let detail = format!(
-            "Rows in {} show when a checkpoint commits them, which is every {interval} (`checkpoint.interval`).",
-            names(&sinks)
-        );
-        Finding::new(Level::Note, "checkpoint", None, "No checkpoint has committed any output yet".into(), detail)
-    })
 }
 
 /// What one node's own counts show.

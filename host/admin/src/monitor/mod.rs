@@ -1,5 +1,8 @@
 //! Turns a running job's metrics into rates, history, and an explanation of why there is no output.
 
+mod bottlenecks;
+mod commits;
+mod ending;
 mod findings;
 mod records;
 mod splits;

@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use wasmill_core::bail_usage;
 use wasmill_core::log;
-use wasmill_core::message::{alternatives, excerpt};
+use wasmill_core::message::{EXCERPT_BYTES, alternatives, excerpt};
 use wasmill_core::metrics::{Incident, Sample};
 use wasmill_core::plan::Node;
 
@@ -44,6 +44,7 @@ impl Monitor {
             json!({
                 "text": String::from_utf8_lossy(&sample.start),
                 "bytes": sample.length,
+                "is_cut": sample.length > sample.start.len(),
                 "is_retraction": sample.is_retraction,
             })
         };
@@ -74,11 +75,17 @@ impl Monitor {
         let warning = |(at, text)| json!({ "time": at, "error": text });
         let mut errors: Vec<_> = log::recent_warnings().into_iter().map(warning).collect();
         for (node, metrics) in outline.plan.nodes.iter().zip(&outline.metrics) {
-            for Incident { at, cause, record, place } in metrics.incidents.recent() {
+            for Incident { at, cause, record, bytes, place } in metrics.incidents.recent() {
                 let node = &node.name;
-                let error =
-                    json!({ "time": at, "error": cause, "node": node, "record": record, "place": place });
-                errors.push(error);
+                errors.push(json!({
+                    "time": at,
+                    "error": cause,
+                    "node": node,
+                    "record": record,
+                    "bytes": bytes,
+                    "is_cut": bytes > EXCERPT_BYTES,
+                    "place": place,
+                }));
             }
         }
         errors.sort_by_key(|error| std::cmp::Reverse(error["time"].as_i64()));

@@ -1,12 +1,12 @@
 //! Asks the tasks where their splits and timers are, and works out how much input is left.
 
-use std::sync::{Arc, mpsc};
+use std::sync::mpsc;
 use std::time::Duration;
 
 use serde::Serialize;
 use wasmill_core::checkpoint::SplitStatus as Stored;
 use wasmill_core::time::Timestamp;
-use wasmill_runtime::task::{SplitProgress, TaskHandle, TaskProgress, TaskRequest};
+use wasmill_runtime::task::{SplitProgress, TaskProgress, TaskRequest};
 use wasmill_runtime::{Live, Outline};
 
 use super::trend::finite;
@@ -25,7 +25,7 @@ const PACE_SPAN: Duration = Duration::from_secs(60);
 pub struct SplitStatus {
     /// Its name.
     pub name: String,
-    /// `waiting` before its first read, then `reading`, `quiet`, `idle` or `ended`.
+    /// `waiting` before its first read, then `reading`, `blocked`, `quiet`, `idle` or `ended`.
     pub status: &'static str,
     /// Its watermark.
     pub watermark: Option<Timestamp>,
@@ -47,16 +47,20 @@ pub struct ProgressPoll {
     asked_at: Option<Duration>,
     /// By task, the latest answer.
     answers: Vec<TaskProgress>,
+    /// By task, where its next answer will come.
+    pending: Vec<Option<mpsc::Receiver<TaskProgress>>>,
     /// Two earlier moments, each with the share that had been read.
     marks: Option<[(Duration, f64); 2]>,
 }
 
 impl SplitStatus {
-    fn of(split: &SplitProgress) -> Self {
-        let quiet_for = split.empty_for.filter(|&time| time >= QUIET_AFTER);
+    /// A split whose source `is_blocked` is not read, so there is no telling whether it is quiet.
+    fn of(split: &SplitProgress, is_blocked: bool) -> Self {
+        let quiet_for = split.empty_for.filter(|&time| time >= QUIET_AFTER && !is_blocked);
         let status = match split.status {
             Stored::Ended | Stored::Held => "ended",
             Stored::Reading if split.is_idle => "idle",
+            Stored::Reading if is_blocked => "blocked",
             Stored::Reading if quiet_for.is_some() => "quiet",
             Stored::Reading if split.has_started => "reading",
             Stored::Reading => "waiting",
@@ -77,17 +81,30 @@ impl ProgressPoll {
         if self.asked_at.is_some_and(|then| now < then + FRESH_FOR) {
             return;
         }
-        let ask = |task_handle: Arc<TaskHandle>| {
+        let task_handles = live.task_handles();
+        // Once the tasks are gone, their last answers stand.
+        if !task_handles.is_empty() {
+            self.answers.resize_with(task_handles.len(), TaskProgress::default);
+        }
+        self.pending.resize_with(task_handles.len(), || None);
+        for ((task_handle, pending), known) in
+            task_handles.into_iter().zip(&mut self.pending).zip(&mut self.answers)
+        {
+            // A task that is slower than `PATIENCE` answers by the next call, and is asked again only then.
+            match pending.as_ref().map(mpsc::Receiver::try_recv) {
+                Some(Err(mpsc::TryRecvError::Empty)) => continue,
+                Some(Ok(progress)) => *known = progress,
+                _ => {}
+            }
             let (reply, answer) = mpsc::channel();
             task_handle.send(TaskRequest::Progress(reply));
-            answer
-        };
-        let asked: Vec<_> = live.task_handles().into_iter().map(ask).collect();
-        self.answers.resize_with(asked.len(), TaskProgress::default);
-        for (answer, known) in asked.iter().zip(&mut self.answers) {
+            *pending = Some(answer);
+        }
+        for (pending, known) in self.pending.iter_mut().zip(&mut self.answers) {
             let left = (now + PATIENCE).saturating_sub(outline.clock.elapsed());
-            if let Ok(progress) = answer.recv_timeout(left) {
+            if let Some(progress) = pending.as_ref().and_then(|answer| answer.recv_timeout(left).ok()) {
                 *known = progress;
+                *pending = None;
             }
         }
         self.asked_at = Some(outline.clock.elapsed());
@@ -98,8 +115,8 @@ impl ProgressPoll {
     }
 
     /// A source's splits, the one that holds its watermark back first.
-    pub fn splits(&self, source: usize) -> Vec<SplitStatus> {
-        let mut splits: Vec<_> = self.all_splits(source).map(SplitStatus::of).collect();
+    pub fn splits(&self, source: usize, is_blocked: bool) -> Vec<SplitStatus> {
+        let mut splits: Vec<_> = self.all_splits(source).map(|it| SplitStatus::of(it, is_blocked)).collect();
         splits.sort_by_key(|split| (!split.is_active(), split.watermark, split.quiet_ms.is_none()));
         splits
     }
@@ -113,6 +130,9 @@ impl ProgressPoll {
     /// The share of a source that has been read. A split not yet opened is taken to be of the usual size.
     fn share_read(&self, source: usize) -> Option<f64> {
         let splits = self.all_splits(source);
+        if splits.clone().any(|split| split.extent.is_some_and(|extent| extent.grows)) {
+            return None;
+        }
         let known = splits.clone().filter_map(|split| split.extent);
         let usual = known.clone().map(|extent| extent.total as f64).sum::<f64>() / known.count() as f64;
         let mut done = 0.0;

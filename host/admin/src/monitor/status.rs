@@ -4,15 +4,20 @@ use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use itertools::Itertools;
 use serde::Serialize;
-use wasmill_core::plan::{Edge, Plan, Role};
+use wasmill_core::manifest::Statement;
+use wasmill_core::metrics::Backlog;
+use wasmill_core::plan::{Edge, MAIN, Plan, Role};
 use wasmill_core::time::Timestamp;
-use wasmill_runtime::{CheckpointEntry, Ownership, Phase};
+use wasmill_runtime::{CheckpointEntry, Outline, Ownership, Phase};
 
 use super::Monitor;
+use super::bottlenecks::{BLOCKED, Load};
 use super::findings::{self, Finding};
 use super::splits::{Completion, ProgressPoll, SplitStatus};
 use super::trend::{Point, Rates};
+use super::watermarks::slowest_node;
 
 /// How many of a source's splits are listed.
 const MOST_SPLITS: usize = 100;
@@ -24,6 +29,8 @@ pub struct Status {
     pub name: String,
     /// How far it is in its life.
     pub phase: Phase,
+    /// `finished`, `stopped` or `failed`, once it has ended.
+    pub outcome: Option<&'static str>,
     /// The job's wall clock.
     pub now: Timestamp,
     /// Since the process loaded the manifest.
@@ -34,15 +41,23 @@ pub struct Status {
     pub cluster: Option<Ownership>,
     /// How much input has been read, if it has an end.
     pub completion: Option<Completion>,
+    /// The lowest of its nodes' watermarks, unless a node that needs one has none.
+    pub watermark: Option<Timestamp>,
+    /// The node that has that watermark, or that lacks one.
+    pub watermark_node: Option<String>,
     /// What holds its output back, the gravest first.
     pub findings: Vec<Finding>,
     /// Each after those that feed it.
     pub nodes: Vec<NodeStatus>,
+    /// The SQL that nodes were planned from.
+    pub statements: Vec<Statement>,
+    /// The checkpoint that it would resume from, which an earlier run may have taken.
+    pub newest_checkpoint: Option<NewestCheckpoint>,
     /// How many checkpoints completed.
     pub checkpoints_completed: u64,
     /// How many failed or timed out.
     pub checkpoints_failed: u64,
-    /// The newest that completed.
+    /// The newest that this process completed.
     pub last_checkpoint: Option<CheckpointStatus>,
     /// The latest, oldest first.
     pub checkpoints: Vec<CheckpointStatus>,
@@ -69,6 +84,16 @@ pub struct NodeStatus {
     pub bytes_out: u64,
     pub late: u64,
     pub bad: u64,
+    pub backlog: u64,
+    /// The part of `backlog` that it has not been given yet.
+    #[serde(skip)]
+    pub queued: u64,
+    /// The rest of it.
+    #[serde(skip)]
+    pub own_backlog: Backlog,
+    /// The share of the time for which it has paused the sources.
+    #[serde(skip)]
+    pub pausing: f64,
     pub rate_in: f64,
     pub rate_out: f64,
     pub busy: f64,
@@ -124,6 +149,28 @@ pub struct CheckpointStatus {
     pub error: Option<String>,
 }
 
+/// A complete checkpoint of this run or an earlier one.
+#[derive(Serialize)]
+pub struct NewestCheckpoint {
+    /// Its barrier's id.
+    pub id: u64,
+    /// How long ago it was completed.
+    pub age_ms: i64,
+    /// Whether an earlier run took it.
+    pub is_restored: bool,
+}
+
+impl NewestCheckpoint {
+    fn of(last: Option<&CheckpointStatus>, restored: Option<(u64, String)>, now: Timestamp) -> Option<Self> {
+        let (id, time) = match last {
+            Some(last) => (last.id, last.started + last.duration_ms as i64),
+            None => restored
+                .and_then(|(id, at)| Some((id, at.parse::<jiff::Timestamp>().ok()?.as_millisecond())))?,
+        };
+        Some(Self { id, age_ms: (now - time).max(0), is_restored: last.is_none() })
+    }
+}
+
 impl CheckpointStatus {
     fn of(entry: &CheckpointEntry, point: &Point) -> Self {
         let millis = |time: Duration| time.as_secs_f64() * 1000.0;
@@ -161,29 +208,47 @@ impl Monitor {
         progress_poll.refresh(live, outline);
         let checkpoints = live.checkpoints.read();
         let point = Point::take(outline);
-        let node_rates = self.trend.lock().node_rates(&point);
+        let mut node_rates = self.trend.lock().node_rates(&point);
+        let paused = node_rates.iter().map(|rates| rates.pausing).fold(0.0, f64::max);
+        for (rates, _) in
+            node_rates.iter_mut().zip(&outline.plan.nodes).filter(|(_, it)| it.role == Role::Source)
+        {
+            rates.blocked = rates.blocked.max(paused).min(1.0);
+        }
         let node = |&id: &usize| NodeStatus {
             state_bytes: checkpoints.state_bytes.get(&outline.plan.nodes[id].name).copied(),
             ..self.node(id, &point, node_rates[id], &progress_poll)
         };
         let nodes: Vec<_> = outline.plan.order.iter().map(node).collect();
         let sources = nodes.iter().filter(|node| node.role == Role::Source).map(|node| node.id);
+        let slowest = slowest_node(&nodes, &point, outline);
+        let last_checkpoint = checkpoints.last_complete.map(|entry| CheckpointStatus::of(&entry, &point));
         let mut status = Status {
             name: outline.name.clone(),
             phase: live.phase(),
+            outcome: None,
             now: point.now,
             uptime_seconds: point.elapsed.as_secs_f64(),
             restarts: live.restarts(),
             cluster: live.ownership(),
             completion: progress_poll.completion(sources),
+            watermark: slowest.and_then(|node| node.watermark),
+            watermark_node: slowest.map(|node| node.name.clone()),
             findings: Vec::new(),
             nodes,
+            statements: outline.statements.clone(),
+            newest_checkpoint: NewestCheckpoint::of(
+                last_checkpoint.as_ref(),
+                checkpoints.restored,
+                point.now,
+            ),
             checkpoints_completed: checkpoints.completed,
             checkpoints_failed: checkpoints.failed,
-            last_checkpoint: checkpoints.last_complete.map(|entry| CheckpointStatus::of(&entry, &point)),
+            last_checkpoint,
             checkpoints: checkpoints.recent.iter().map(|entry| CheckpointStatus::of(entry, &point)).collect(),
         };
-        status.findings = findings::find(&status, outline);
+        let chains = live.task_handles().iter().map(|task| task.nodes.clone()).unique().collect_vec();
+        status.findings = findings::find(&Load { status: &status, outline, chains: &chains });
         status
     }
 
@@ -194,9 +259,13 @@ impl Monitor {
         let totals = point.nodes[id];
         let guest = self.guest(id);
         let file = guest.as_ref().filter(|_| node.kind == "wasm").map(|guest| &guest.file);
-        let mut splits = progress_poll.splits(id);
+        let mut splits = progress_poll.splits(id, rates.blocked >= BLOCKED);
         let split_count = splits.len();
         splits.truncate(MOST_SPLITS);
+        let gauges = metrics.gauges();
+        let own_backlog = metrics.backlog.total();
+        let lag = gauges.get("lag").filter(|_| node.kind == "kafka").map_or(0, |&lag| lag as u64);
+        let queued = self.queued(id, point).unwrap_or(0);
         NodeStatus {
             id,
             name: node.name.clone(),
@@ -213,6 +282,10 @@ impl Monitor {
             bytes_out: metrics.bytes_out.get(),
             late: metrics.late.get(),
             bad: metrics.bad.get(),
+            backlog: queued + own_backlog.records + lag,
+            queued,
+            own_backlog,
+            pausing: rates.pausing,
             rate_in: rates.records_in,
             rate_out: rates.records_out,
             busy: rates.busy,
@@ -225,10 +298,28 @@ impl Monitor {
             state_bytes: None,
             guest,
             counters: metrics.counters(),
-            gauges: metrics.gauges(),
+            gauges,
             splits,
             split_count,
         }
+    }
+
+    /// The records that were emitted for a node and that it has not been given, where the counts can tell.
+    fn queued(&self, id: usize, point: &Point) -> Option<u64> {
+        let Outline { plan, metrics, .. } = self.outline();
+        let emitted = |edge: &Edge| {
+            let is_only_output =
+                edge.from.port == MAIN && plan.nodes[edge.from.node].shape.side_outputs.is_empty();
+            (is_only_output && !plan.is_broadcast(edge)).then(|| point.nodes[edge.from.node].records_out)
+        };
+        // A combiner merges records, a restart drops those on their way, and a cluster's go to other hosts.
+        if metrics[id].keys.is_combined.load(Relaxed)
+            || self.live.restarts() > 0
+            || self.live.ownership().is_some()
+        {
+            return None;
+        }
+        plan.edges_into(id).map(emitted).sum::<Option<u64>>()?.checked_sub(point.nodes[id].records_in)
     }
 
     fn guest(&self, id: usize) -> Option<GuestStatus> {

@@ -21,9 +21,12 @@ pub struct Totals {
     pub records_out: u64,
     pub busy: Duration,
     pub blocked: Duration,
+    pub pausing: Duration,
     pub instances: usize,
     /// That of its slowest instance.
     pub watermark: Option<Timestamp>,
+    /// Whether an instance has had none so far.
+    pub lacks_watermark: bool,
 }
 
 /// One node's rates between two moments.
@@ -35,6 +38,8 @@ pub struct Rates {
     /// Shares of its instances' time.
     pub busy: f64,
     pub blocked: f64,
+    /// The share of the time for which it paused the sources.
+    pub pausing: f64,
 }
 
 pub struct Point {
@@ -59,7 +64,9 @@ impl Totals {
             records_out: metrics.records_out.get(),
             busy: metrics.busy.total(),
             blocked: metrics.blocked.total(),
+            pausing: metrics.pausing.total(),
             instances: watermarks.len(),
+            lacks_watermark: watermarks.contains(&NO_TIME),
             watermark: watermarks.into_iter().min().and_then(finite),
         }
     }
@@ -84,6 +91,7 @@ impl Point {
             records_out: rate(now.records_out, then.records_out),
             busy: share(now.busy, then.busy),
             blocked: share(now.blocked, then.blocked),
+            pausing: now.pausing.saturating_sub(then.pausing).as_secs_f64() / seconds,
         }
     }
 }

@@ -6,7 +6,21 @@ use wasmill_core::time::{Millis, rfc3339};
 use wasmill_runtime::Outline;
 
 use super::findings::names;
+use super::trend::Point;
 use super::{Finding, Level, NodeStatus, SplitStatus, Status};
+
+/// The first node that needs a watermark and has none, or else the one whose watermark is lowest.
+pub fn slowest_node<'a>(nodes: &'a [NodeStatus], point: &Point, outline: &Outline) -> Option<&'a NodeStatus> {
+    let needs_one = |node: &NodeStatus| match (node.role, &outline.times[node.id]) {
+        (Role::Source, Some(time)) if node.splits.is_empty() => time.idle_timeout.is_none(),
+        (Role::Source, Some(_)) => {
+            node.splits.iter().any(|split| split.is_active() && split.watermark.is_none())
+        }
+        _ => outline.plan.nodes[node.id].shape.time == TimeUse::Needs,
+    };
+    let lacking = nodes.iter().find(|node| point.nodes[node.id].lacks_watermark && needs_one(node));
+    lacking.or_else(|| nodes.iter().filter(|node| node.watermark.is_some()).min_by_key(|node| node.watermark))
+}
 
 /// The split that an operator's watermark waits for, with its source, and whether any other is ahead.
 fn slowest_split<'a>(

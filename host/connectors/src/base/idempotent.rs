@@ -14,6 +14,7 @@ use futures::task::AtomicWaker;
 use parking_lot::Mutex;
 use wasmill_core::bail_usage;
 use wasmill_core::batch::{BadRecord, Batch, Row};
+use wasmill_core::metrics::BacklogPart;
 use wasmill_core::plan::Upstream;
 use wasmill_core::retry::Failure;
 use wasmill_core::sink::{Barrier, Prepared, Sink, SinkContext, SinkFactory, Start};
@@ -79,7 +80,8 @@ impl<S: KeyedStore> SinkFactory for Factory<S> {
     fn open(&self, _: &str, _: usize) -> Result<Box<dyn Sink>> {
         let cx = self.cx.get().context("the sink is not attached to a job")?;
         let link = Link::new(self.store.clone(), "sink", cx.clone());
-        let backlog = Arc::new(Mutex::new(Backlog::default()));
+        let backlog =
+            Arc::new(Mutex::new(Backlog { shown: cx.metrics.backlog.join(), ..Backlog::default() }));
         let shared = backlog.clone();
         let worker = Worker::start(link, move |link, mut batches, task| {
             while !batches.is_empty() {
@@ -107,6 +109,7 @@ struct Backlog {
     /// The shortest time of a request of one row. Smaller requests cannot save that time.
     latency: Option<Duration>,
     bad: Vec<BadRecord>,
+    shown: BacklogPart,
 }
 
 impl Backlog {
@@ -167,6 +170,7 @@ fn send<S: KeyedStore>(
     )?;
     let mut backlog = backlog.lock();
     backlog.rows -= rows;
+    backlog.shown.lock().note_delivered(rows as u64);
     backlog.bytes -= batches.iter().map(Batch::byte_len).sum::<usize>();
     backlog.bad.append(&mut unfit);
     if !changes.is_empty() {
@@ -186,6 +190,7 @@ impl Sink for Writer {
     fn write(&mut self, batch: &Batch, _: &mut Vec<BadRecord>) -> Result<()> {
         let mut backlog = self.backlog.lock();
         backlog.rows += batch.len();
+        backlog.shown.lock().note_due(batch.len() as u64);
         backlog.bytes += batch.byte_len();
         drop(backlog);
         self.worker.push(vec![batch.clone()]);

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use tracing::info;
 use wasmill_core::message::excerpt;
+use wasmill_core::metrics::BacklogPart;
 use wasmill_core::retry::Backoff;
 use wasmill_core::sink::SinkContext;
 use wasmill_core::warn;
@@ -19,18 +20,21 @@ pub struct Outage {
     server: String,
     cx: Arc<SinkContext>,
     backoff: Backoff,
+    shown: BacklogPart,
 }
 
 impl Outage {
     /// Messages call the node a `role`, such as "sink", and name the other end `server`.
     pub fn new(role: &str, cx: Arc<SinkContext>, server: String) -> Self {
-        Self { node: format!("{role} `{}`", cx.name), server, cx, backoff: Backoff::default() }
+        let shown = cx.metrics.backlog.join();
+        Self { shown, node: format!("{role} `{}`", cx.name), server, cx, backoff: Backoff::default() }
     }
 
     /// Notes that the server is there.
     pub fn note_answer(&mut self) {
         if self.backoff.failures() > 0 {
             info!("{}: {} is back", self.node, self.server);
+            self.shown.lock().outage = None;
         }
         self.backoff.reset();
     }
@@ -40,9 +44,11 @@ impl Outage {
         let wait = self.backoff.next_wait();
         let attempt = self.backoff.failures();
         self.cx.metrics.counter("retries").add(1);
+        let cause = excerpt(format!("{error:#}").as_bytes());
+        let Self { node, server, shown, .. } = self;
+        let since = shown.lock().outage.as_ref().map_or_else(Instant::now, |(since, _)| *since);
+        shown.lock().outage = Some((since, format!("{server}: {cause}")));
         if attempt.is_power_of_two() {
-            let cause = excerpt(format!("{error:#}").as_bytes());
-            let Self { node, server, .. } = self;
             warn!("{node} cannot reach {server}, and keeps trying (attempt {attempt}): {cause}");
         }
         wait

@@ -90,6 +90,6 @@ impl Split for Records {
     }
 
     fn extent(&self) -> Option<Extent> {
-        self.rows.map(|total| Extent { done: self.next, total })
+        self.rows.map(|total| Extent { done: self.next, total, grows: false })
     }
 }

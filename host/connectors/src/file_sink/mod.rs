@@ -11,15 +11,16 @@ mod segments;
 mod spool;
 mod writer;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::Result;
 use parking_lot::Mutex;
 use wasmill_core::manifest::{Bytes, Positive, Setting, Table};
+use wasmill_core::metrics::{BacklogPart, NodeMetrics};
 use wasmill_core::plan::{Shape, Upstream};
 use wasmill_core::registry::Define;
-use wasmill_core::sink::{Sink, SinkFactory, Start};
+use wasmill_core::sink::{Sink, SinkContext, SinkFactory, Start};
 use wasmill_core::storage::{Access, Place};
 use wasmill_core::time::Millis;
 use wasmill_formats::write::{self, FormatSettings};
@@ -71,7 +72,7 @@ impl Define for Settings {
         }
         let folder = table.report("path", open_folder(place))?;
         let committer = Committer::new(folder.clone(), access, layout.depth());
-        let spec = Arc::new(Spec { folder, is_remote, settings, layout, roll });
+        let spec = Arc::new(Spec { folder, is_remote, settings, layout, roll, metrics: OnceLock::new() });
         Some(Box::new(FileSink { spec, committer, schema: Mutex::default() }))
     }
 }
@@ -101,6 +102,15 @@ struct Spec {
     settings: write::Settings,
     layout: Layout,
     roll: Option<Roll>,
+    /// The sink's figures, once a job runs it.
+    metrics: OnceLock<Arc<NodeMetrics>>,
+}
+
+impl Spec {
+    /// A new part of the sink's backlog.
+    fn backlog(&self) -> BacklogPart {
+        self.metrics.get().map(|metrics| metrics.backlog.join()).unwrap_or_default()
+    }
 }
 
 struct FileSink {
@@ -113,6 +123,10 @@ struct FileSink {
 impl SinkFactory for FileSink {
     fn expect(&self, upstream: &Upstream) {
         self.spec.settings.expect(upstream);
+    }
+
+    fn attach(&self, cx: SinkContext) {
+        self.spec.metrics.get_or_init(|| cx.metrics);
     }
 
     fn check(&self, start: Start<'_>) -> Result<()> {

@@ -8,6 +8,7 @@ use anyhow::Result;
 use parking_lot::Mutex;
 use wasmill_core::batch::{BadRecord, Batch};
 use wasmill_core::disk::disk;
+use wasmill_core::metrics::BacklogPart;
 use wasmill_core::sink::{AsyncPhase, Barrier, Prepared, Sink};
 use wasmill_formats::write::{Encoder, FileEncoder};
 use wasmill_formats::{SharedSchema, encode_segment};
@@ -55,6 +56,8 @@ pub struct Writer {
     buckets: BTreeMap<String, Bucket>,
     staged_bytes: usize,
     scratch: Scratch,
+    /// The rows that no barrier has closed off.
+    backlog: BacklogPart,
 }
 
 /// Makes, fills and closes the files of one writer.
@@ -151,6 +154,7 @@ impl Files {
 
 impl Writer {
     pub fn new(spec: Arc<Spec>, schema: Option<Arc<SharedSchema>>, run: &str, index: usize) -> Self {
+        let backlog = spec.backlog();
         let files = Files {
             encoder: spec.settings.encoder(schema.clone()),
             spec,
@@ -163,7 +167,7 @@ impl Writer {
             synced: 0,
             unsynced_bytes: 0,
         };
-        Self { files, buckets: BTreeMap::new(), staged_bytes: 0, scratch: Scratch::default() }
+        Self { files, buckets: BTreeMap::new(), staged_bytes: 0, scratch: Scratch::default(), backlog }
     }
 
     /// Writes all that is staged, and closes the files that are due.
@@ -202,12 +206,19 @@ impl Writer {
         let unjoined = std::mem::take(&mut self.files.unjoined);
         self.files.synced = 0;
         let mut open = Vec::new();
+        let mut open_rows = 0;
         for file in self.buckets.values_mut().filter_map(|bucket| bucket.file.as_mut()) {
+            open_rows += file.rows;
             open.push((file.part.clone(), if file.encoder.is_some() { file.length } else { file.rows }));
             if std::mem::replace(&mut file.synced_length, file.length) < file.length {
                 unsynced.push(file.part.hidden_name());
             }
         }
+        let closing = self.files.spec.backlog();
+        let mut backlog = self.backlog.lock();
+        closing.lock().records = std::mem::replace(&mut backlog.records, open_rows) - open_rows;
+        backlog.in_open_files = open_rows;
+        drop(backlog);
         let schema = self.files.schema.as_deref().filter(|_| stores_schema).and_then(SharedSchema::get);
         let schema = schema.map(serde_json::to_vec).transpose()?.unwrap_or_default();
         if closed.is_empty() && unjoined.is_empty() && open.is_empty() && schema.is_empty() {
@@ -216,6 +227,7 @@ impl Writer {
         let mut pending =
             Pending { folder: folder.place().to_owned(), checkpoint: barrier.id, closed, open, schema };
         Ok(Some(Box::new(move |_| {
+            closing.lock().due_since = Some(Instant::now());
             for (part, rows) in &unjoined {
                 pending.closed.push((part.clone(), segments::join(&*folder, part, *rows)?));
             }
@@ -246,6 +258,7 @@ impl Writer {
 impl Sink for Writer {
     fn write(&mut self, batch: &Batch, bad: &mut Vec<BadRecord>) -> Result<()> {
         let spec = self.files.spec.clone();
+        let mut taken = 0;
         let buffer_bytes = if spec.settings.is_text() { TEXT_BUFFER_BYTES } else { TABLE_BUFFER_BYTES };
         for row in batch.rows() {
             let mut refuse =
@@ -268,8 +281,9 @@ impl Sink for Writer {
                     self.buckets.entry(subfolder.to_owned()).or_default()
                 }
             };
-            bucket.staged_rows +=
-                self.files.encoder.stage(row, &mut bucket.staged).map_err(refuse).map_or(0, |()| 1);
+            let is_staged = self.files.encoder.stage(row, &mut bucket.staged).map_err(refuse).is_ok();
+            bucket.staged_rows += u64::from(is_staged);
+            taken += u64::from(is_staged);
             self.staged_bytes += row.value.len() + 1;
             let size = bucket.file.as_ref().map_or(0, |file| file.length) + bucket.staged.len() as u64;
             if spec.roll.is_some_and(|roll| size >= roll.size as u64) {
@@ -281,6 +295,10 @@ impl Sink for Writer {
                 self.write_staged(|_| false)?;
             }
         }
+        let mut backlog = self.backlog.lock();
+        backlog.records += taken;
+        backlog.in_open_files += if spec.roll.is_some() { taken } else { 0 };
+        drop(backlog);
         if spec.is_remote && self.files.unsynced_bytes >= SPOOL_BYTES {
             self.write_staged(|_| true)?;
             self.files.take_unsynced().iter().try_for_each(|name| spec.folder.sync(name))?;

@@ -236,7 +236,8 @@ impl Split for Sequence {
             self.queue.clear();
             (0..group.entries.len()).for_each(|index| self.enqueue(&group.entries, index));
             let sum = |size: fn(&Entry) -> u64| group.entries.iter().map(size).sum();
-            self.extent = Extent { done: sum(Entry::handed_on), total: sum(|entry| entry.stamp.len) };
+            self.extent =
+                Extent { done: sum(Entry::handed_on), total: sum(|entry| entry.stamp.len), ..self.extent };
         }
         if self.queue.is_empty() {
             return Ok(match follows {
@@ -265,7 +266,7 @@ impl Split for Sequence {
     }
 
     fn extent(&self) -> Option<Extent> {
-        (!self.catalog.files.follow).then_some(self.extent)
+        Some(Extent { grows: self.catalog.files.follow, ..self.extent })
     }
 
     fn position(&self) -> Result<Vec<u8>> {

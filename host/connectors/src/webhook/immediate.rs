@@ -46,7 +46,7 @@ impl SharedDispatcher {
         let request =
             Request { name: self.name.clone(), first: *next, records, is_array, ..Request::default() };
         *next = request.numbers().end;
-        self.dispatcher.with(|state| state.work.queue.push(request));
+        self.dispatcher.with(|state| state.work.push_unlogged(request));
         *next
     }
 }

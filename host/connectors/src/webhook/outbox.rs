@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
 use reqwest::StatusCode;
+use wasmill_core::metrics::BacklogPart;
 use wasmill_core::retry::Failure;
 use wasmill_core::sink::SinkContext;
 
@@ -38,13 +39,22 @@ pub struct Outbox {
     /// the owner to halve it.
     is_logged: bool,
     first_conflict_at: Option<Instant>,
+    /// Counts the records that are no log's.
+    shown: BacklogPart,
 }
 
 impl Outbox {
     /// An empty one.
     pub fn new(target: Arc<Target>, settings: Settings, cx: Arc<SinkContext>, is_logged: bool) -> Self {
         let (queue, final_answers) = Default::default();
-        Self { queue, final_answers, target, settings, cx, is_logged, first_conflict_at: None }
+        let shown = cx.metrics.backlog.join();
+        Self { shown, queue, final_answers, target, settings, cx, is_logged, first_conflict_at: None }
+    }
+
+    /// Queues a request that is no log's.
+    pub fn push_unlogged(&mut self, request: Request) {
+        self.shown.lock().note_due(request.records.len() as u64);
+        self.queue.push(request);
     }
 
     /// Whether the server would get through the queue in a fraction of a second.
@@ -124,7 +134,12 @@ impl Work for Outbox {
             Err(failure) => return Err(failure),
         };
         match final_answer {
-            FinalAnswer::Done => self.queue.finish(id),
+            FinalAnswer::Done => {
+                self.queue.finish(id);
+                if !self.is_logged {
+                    self.shown.lock().note_delivered(numbers.end - numbers.start);
+                }
+            }
             FinalAnswer::Refused if result.is_ok() && !self.is_logged => self.queue.halve(id),
             FinalAnswer::Refused => {}
         }

@@ -55,6 +55,15 @@ impl Item {
     }
 }
 
+/// A SQL statement that nodes were planned from.
+#[derive(Clone, Debug, serde::Serialize)]
+pub struct Statement {
+    /// As it was written, less what may be secret.
+    pub text: String,
+    /// The names of those nodes.
+    pub nodes: Vec<String>,
+}
+
 /// A parsed manifest, with its `--set` arguments applied.
 #[derive(Debug)]
 pub struct Document {
@@ -62,6 +71,8 @@ pub struct Document {
     folder: PathBuf,
     /// The mistakes that readers of this manifest have found.
     pub problems: Problems,
+    /// The SQL that its nodes come from, in the order of writing.
+    pub statements: Vec<Statement>,
 }
 
 impl Document {
@@ -109,12 +120,17 @@ impl Document {
             apply(&mut root, setting, &here, &problems).unwrap_or_else(|error| problems.add(&here, error));
         }
         expand_all(&mut root, &problems);
-        Self { root, folder: path.parent().unwrap_or(Path::new("")).to_owned(), problems }
+        Self {
+            root,
+            folder: path.parent().unwrap_or(Path::new("")).to_owned(),
+            problems,
+            statements: Vec::new(),
+        }
     }
 
     /// The same manifest with no problems yet, whose top level is `root`.
     pub(super) fn with_root(&self, root: Item) -> Self {
-        Self { root, folder: self.folder.clone(), problems: self.problems.emptied() }
+        Self { root, folder: self.folder.clone(), problems: self.problems.emptied(), statements: Vec::new() }
     }
 
     /// The top-level table.

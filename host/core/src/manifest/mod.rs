@@ -10,7 +10,7 @@ mod setting;
 mod table;
 mod values;
 
-pub use document::{Document, Item, Value, defaults};
+pub use document::{Document, Item, Statement, Value, defaults};
 pub use problems::{Location, Problems};
 pub use schema::Key;
 pub use serde_json::Value as Json;

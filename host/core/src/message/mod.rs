@@ -6,13 +6,16 @@ mod secrets;
 pub use records::cause_and_record;
 pub use secrets::Secrets;
 
+/// How many bytes an [`excerpt`] shows.
+pub const EXCERPT_BYTES: usize = 1000;
+
 /// The start of a user's bytes as one line of text that cannot steer a terminal or forge a log line.
 pub fn excerpt(raw: &[u8]) -> String {
-    const LONGEST: usize = 1000;
     let mut text = String::new();
-    for chunk in raw[..raw.len().min(LONGEST)].utf8_chunks() {
+    for chunk in raw[..raw.len().min(EXCERPT_BYTES)].utf8_chunks() {
         for c in chunk.valid().chars() {
-            if c.is_control() {
+            // These reverse the text that follows them.
+            if c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
                 text.extend(c.escape_default());
             } else {
                 text.push(c);
@@ -20,7 +23,7 @@ pub fn excerpt(raw: &[u8]) -> String {
         }
         text.extend(chunk.invalid().escape_ascii().map(char::from));
     }
-    if raw.len() > LONGEST {
+    if raw.len() > EXCERPT_BYTES {
         text.push('…');
     }
     text

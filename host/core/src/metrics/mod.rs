@@ -1,5 +1,6 @@
 //! Figures about a running job. The instances of a node share one set, and add to it once a batch.
 
+mod backlog;
 mod samples;
 mod time;
 
@@ -9,6 +10,7 @@ use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
+pub use self::backlog::{Backlog, BacklogPart, BacklogParts};
 pub use self::samples::{Incident, Incidents, KeyCounts, Sample, Taps};
 pub use self::time::{Lap, Stopwatch, Watermarks};
 use crate::clock::Clock;
@@ -85,10 +87,14 @@ pub struct NodeMetrics {
     pub bytes_in: Counter,
     /// The size of the rows on all its outputs but `errors`.
     pub bytes_out: Counter,
-    /// The time that its instances were at work.
+    /// The time that its instances were at work, or waited for their server.
     pub busy: Arc<Stopwatch>,
     /// The time that they waited for room downstream.
     pub blocked: Arc<Stopwatch>,
+    /// The time for which a sink has paused the job's sources.
+    pub pausing: Arc<Stopwatch>,
+    /// What it has yet to read or deliver.
+    pub backlog: BacklogParts,
     /// The part of `busy` that went to calls of its guest.
     pub in_guest: Arc<Stopwatch>,
     /// The bytes of memory that its guest's instances have.
@@ -116,8 +122,8 @@ impl NodeMetrics {
 
     /// Figures whose times follow `clock`. In the default ones no time passes.
     pub fn timed_by(clock: &Arc<dyn Clock>) -> Self {
-        let [busy, blocked, in_guest] = [(); 3].map(|()| Stopwatch::new(clock));
-        Self { busy, blocked, in_guest, ..Self::default() }
+        let [busy, blocked, pausing, in_guest] = [(); 4].map(|()| Stopwatch::new(clock));
+        Self { busy, blocked, pausing, in_guest, ..Self::default() }
     }
 
     /// Counts a late record that was `behind_ms` behind the watermark.

@@ -152,6 +152,8 @@ pub struct Incident {
     pub cause: String,
     /// The start of the record, as text.
     pub record: String,
+    /// The record's whole length.
+    pub bytes: usize,
     /// The file or partition that it was read from, and its line or offset there.
     pub place: Option<String>,
 }

@@ -31,7 +31,7 @@ pub(super) fn incident(bad: &BadRecord, places: &Places, at: Timestamp) -> Incid
     let place = places
         .describe(bad.origin)
         .map(|(name, [_, unit])| format!("{name}, {unit} {}", bad.origin.position));
-    Incident { at, cause: bad.cause.clone(), record: excerpt(&bad.raw), place }
+    Incident { at, cause: bad.cause.clone(), record: excerpt(&bad.raw), bytes: bad.raw.len(), place }
 }
 
 /// Where a record was read, to follow a noun. It is empty if that is not known.

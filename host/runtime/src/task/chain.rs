@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 use wasmill_core::batch::{Batch, Projection};
 use wasmill_core::checkpoint::InstanceSnapshot;
 use wasmill_core::json::Scanner;
-use wasmill_core::metrics::NodeMetrics;
+use wasmill_core::metrics::{Lap, NodeMetrics};
 use wasmill_core::operator::{Combiner, Output, Progress};
 use wasmill_core::plan::{ERRORS, Edge, Link, Plan, Stream, Timeline};
 use wasmill_core::sink::Barrier;
@@ -149,6 +149,7 @@ impl Chain {
             places: chain_setup.places.clone(),
             is_head,
             handled: 0,
+            is_full: false,
             next_tick: None,
             shown_watermark: metrics.watermarks.join(watermark),
             capture: Weak::new(),
@@ -240,7 +241,8 @@ impl Chain {
         let steps = found.into_iter().map(|(stage, buffer, operator)| {
             let out = Output::new(usize::MAX, self.stages[stage].metrics.clone());
             let is_replaced = self.stages[stage].is_replaced.clone();
-            Step { stage, buffer, operator, is_replaced, out, router: router(stage) }
+            let busy = self.stages[stage].metrics.busy.clone();
+            Step { stage, buffer, operator, is_replaced, out, busy, router: router(stage) }
         });
         Precomputer::new(router(0), steps.collect())
     }
@@ -365,6 +367,14 @@ impl Chain {
         self.targets.exchanges.iter().any(Exchange::is_blocked)
     }
 
+    /// Times a wait: the stages that wait for their server are busy, and the others blocked.
+    pub(super) fn time_wait(&self) -> impl Iterator<Item = Lap> {
+        self.stages.iter().map(|stage| match stage.is_full || stage.is_waiting() {
+            true => stage.metrics.busy.start(),
+            false => stage.metrics.blocked.start(),
+        })
+    }
+
     /// When the wall clock next gives a stage something to do.
     pub(super) fn next_wake(&self) -> Option<Timestamp> {
         self.stages.iter().filter_map(Stage::next_wake).min()
@@ -375,14 +385,16 @@ impl Chain {
     pub(super) fn poll_sinks(&mut self, drains: bool, now: Timestamp) -> Result<bool> {
         let mut has_room = true;
         for index in 0..self.stages.len() {
-            let Stage { work: Work::Sink(sink), out, node, metrics, .. } = &mut self.stages[index] else {
+            let Stage { work: Work::Sink(sink), out, node, metrics, is_full, .. } = &mut self.stages[index]
+            else {
                 continue;
             };
             if drains {
                 let _busy = metrics.busy.start();
                 sink.drain(&mut out.batch.bad).with_context(|| node.to_string())?;
             }
-            has_room &= sink.poll(&out.waker, &mut out.batch.bad).with_context(|| node.to_string())?;
+            *is_full = !sink.poll(&out.waker, &mut out.batch.bad).with_context(|| node.to_string())?;
+            has_room &= !*is_full;
             if !out.batch.bad.is_empty() {
                 let stage = &mut self.stages[index];
                 stage.hand_on(now, &mut self.targets).with_context(|| stage.node.to_string())?;

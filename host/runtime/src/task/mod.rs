@@ -169,8 +169,10 @@ pub struct Task {
     /// After the last barrier it only passes barriers, in case that checkpoint has to be tried again.
     is_halted: bool,
     task_handle: Option<Arc<TaskHandle>>,
-    /// While it is blocked, a lap for each of its nodes.
-    blocked: Vec<Lap>,
+    /// Whether a channel or a sink had no room at the last look.
+    is_blocked: bool,
+    /// While it waits for room or for a server, a lap for each of its nodes.
+    waits: Vec<Lap>,
 }
 
 impl Task {
@@ -201,13 +203,14 @@ impl Task {
             is_spent: false,
             is_halted: false,
             task_handle: None,
-            blocked: Vec::new(),
+            is_blocked: false,
+            waits: Vec::new(),
         }
     }
 
     /// Whether it has input left that it cannot handle until a channel or a server has made room or answered.
     pub fn is_held_up(&self) -> bool {
-        !self.blocked.is_empty() || self.chain.is_suspended() || self.unfinished.is_some()
+        self.is_blocked || self.chain.is_suspended() || self.unfinished.is_some()
     }
 
     /// Serves the mailbox, and then runs at most one round.
@@ -226,6 +229,7 @@ impl Task {
             }
         }
         self.serve_requests(at)?;
+        self.waits.clear();
         let mut step = if self.chain.is_suspended() { self.resume(at)? } else { self.advance(at)? };
         if self.chain.is_suspended() {
             step = Step::Wait(None);
@@ -235,6 +239,9 @@ impl Task {
             self.flushed_at = at.elapsed;
             step = step.or_after(self.chain.send(at.elapsed).map(|due| due.saturating_sub(at.elapsed)));
             self.chain.flush()?;
+        }
+        if self.was_waiting && self.is_held_up() {
+            self.waits.extend(self.chain.time_wait());
         }
         Ok(step)
     }
@@ -271,12 +278,8 @@ impl Task {
         if has_passed {
             return Ok(Step::Busy);
         }
-        let is_blocked = !has_room || self.chain.is_blocked();
-        if is_blocked == self.blocked.is_empty() {
-            let stages = self.chain.stages().iter().filter(|_| is_blocked);
-            self.blocked = stages.map(|stage| stage.metrics.blocked.start()).collect();
-        }
-        if is_blocked || self.is_halted {
+        self.is_blocked = !has_room || self.chain.is_blocked();
+        if self.is_blocked || self.is_halted {
             return Ok(Step::Wait(None));
         }
         self.chain.stages()[0].out.max_rows = self.round_size.rows();

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use wasmill_core::batch::{Batch, Header, RowKind};
+use wasmill_core::metrics::Stopwatch;
 use wasmill_core::operator::{Output, Progress, Stateless};
 use wasmill_core::retraction::may_be_marked;
 
@@ -50,6 +51,8 @@ pub(super) struct Step {
     /// Whether an upgrade has put another in its place.
     pub is_replaced: Arc<AtomicBool>,
     pub out: Output,
+    /// The node's time at work, to which every thread adds.
+    pub busy: Arc<Stopwatch>,
     /// It has only the edges to other steps.
     pub router: Router,
 }
@@ -81,7 +84,8 @@ impl Precomputer {
             return;
         }
         self.source.route(batch, false, None, &mut self.targets, &mut Vec::new());
-        for Step { stage, buffer, operator, out, router, .. } in &mut self.steps {
+        for Step { stage, buffer, operator, out, router, busy, .. } in &mut self.steps {
+            let _busy = busy.start();
             let input = &mut self.targets.buffers[*buffer];
             input.headers_mut().iter_mut().zip(0..).for_each(|(header, order)| header.order = order);
             out.batch.clear();

@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use wasmill_core::checkpoint::{SplitState, SplitStatus};
 use wasmill_core::clock::Clock;
 use wasmill_core::key::Key;
+use wasmill_core::metrics::BacklogPart;
 use wasmill_core::source::{Remaining, SourceFactory, SplitContext};
 use wasmill_core::state::OperatorStateEntry;
 use wasmill_core::time::{END_OF_TIME, NO_TIME, Timestamp};
@@ -80,6 +81,8 @@ pub struct SourceReader {
     reads_to_end: bool,
     is_paused: bool,
     has_ended: bool,
+    /// What its splits have left, once it has read one.
+    backlog: Option<BacklogPart>,
 }
 
 impl SourceReader {
@@ -112,6 +115,7 @@ impl SourceReader {
             reads_to_end: false,
             is_paused: false,
             has_ended: false,
+            backlog: None,
             setup,
         };
         splits.into_iter().for_each(|split| reader.add(split));
@@ -331,8 +335,14 @@ impl SourceReader {
             let helped = Prefetcher::new(split, setup.helpers.shared_cores, scanner, precomputers)?;
             Ok(OpenSplit::Helped(Box::new(helped)))
         };
-        let remaining =
-            split.read(open, chain.intake(), max_rows, at.elapsed).with_context(|| self.label())?;
+        let unread = split.unread;
+        let remaining = split.read(open, chain.intake(), max_rows, at.elapsed);
+        if split.unread != unread {
+            let backlog = self.backlog.get_or_insert_with(|| chain.stages()[0].metrics.backlog.join());
+            let records = &mut backlog.lock().records;
+            *records = records.saturating_sub(unread).saturating_add(split.unread);
+        }
+        let remaining = remaining.with_context(|| self.label())?;
         let batch = chain.intake().batch;
         let rows = batch.len();
         let bad = batch.bad.len();

@@ -37,6 +37,10 @@ pub(super) struct TrackedSplit {
     pub needs_first_pass: bool,
     /// What it came to, once it is closed.
     extent: Option<Extent>,
+    /// How much of its extent was done at an earlier point, and how many records it has given since.
+    counted_from: Option<(u64, u64)>,
+    /// About how many records it has left.
+    pub unread: u64,
 }
 
 impl TrackedSplit {
@@ -45,7 +49,16 @@ impl TrackedSplit {
             state.status = SplitStatus::Reading;
         }
         state.times = Vec::new();
-        Self { state, split: None, empty_since: None, needs_first_pass, extent: None }
+        let counted_from = state.position.is_none().then_some((0, 0));
+        Self {
+            state,
+            split: None,
+            empty_since: None,
+            needs_first_pass,
+            extent: None,
+            counted_from,
+            unread: 0,
+        }
     }
 
     pub fn is_reading(&self) -> bool {
@@ -83,7 +96,21 @@ impl TrackedSplit {
         if let Remaining::Later(_) = remaining {
             self.empty_since.get_or_insert(elapsed);
         }
+        let has_more = matches!(remaining, Remaining::More | Remaining::Delayed(_));
+        self.unread = self.estimate_unread(batch.len() + batch.bad.len()).filter(|_| has_more).unwrap_or(0);
         Ok(remaining)
+    }
+
+    /// Counts the `records` of a read, and takes those that are left to be of the same size as those so far.
+    fn estimate_unread(&mut self, records: usize) -> Option<u64> {
+        let Extent { done, total, .. } = self.extent()?;
+        let Some((start, count)) = &mut self.counted_from else {
+            self.counted_from = Some((done, 0));
+            return None;
+        };
+        *count += records as u64;
+        let left = u128::from(total.saturating_sub(done)) * u128::from(*count);
+        left.checked_div(done.saturating_sub(*start).into())?.try_into().ok()
     }
 
     /// Closes it for good, or until a later run if `status` is [`SplitStatus::Held`].

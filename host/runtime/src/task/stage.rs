@@ -57,6 +57,8 @@ pub(super) struct Stage {
     pub is_head: bool,
     /// How many rows its last call took in or put out, whichever were more.
     pub handled: usize,
+    /// Whether its sink had no room when it was last asked.
+    pub is_full: bool,
     /// When its stamping next depends on the wall clock.
     pub next_tick: Option<Timestamp>,
     /// Its watermark for other threads, as of the last round.

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use wasmill_core::manifest::{
-    Document, Item, Keys, Located, Location, Named, Setting, Table, Value, ValueOr,
+    Document, Item, Keys, Located, Location, Named, Setting, Statement, Table, Value, ValueOr,
 };
 use wasmill_core::operator::OperatorFactory;
 use wasmill_core::plan::{Shape, Streams};
@@ -18,6 +18,7 @@ use crate::error::Error;
 use crate::graph::Graph;
 use crate::items::{Aliases, Text, Writer, aliases, resolve, section};
 use crate::session::{Delivery, Session};
+use crate::shown::without_secrets;
 use crate::stack::with_deep_stack;
 use crate::tables::inferred::Sampler;
 
@@ -57,7 +58,8 @@ fn expand_all(mut document: Document, registry: &Registry) -> Result<Document> {
         let Some(name) = Nodes::new(&document, &results, registry).next_query() else { break };
         let planned = plan(&document, &name, &results, registry);
         document.problems.check()?;
-        let Some(Planned { items, aliases, result }) = planned else { break };
+        let Some(Planned { items, aliases, result, statement }) = planned else { break };
+        document.statements.push(statement);
         let root = document.items_mut();
         section(root, "operators").retain(|node| node.key != name);
         resolve(root, &aliases, &[]);
@@ -76,6 +78,7 @@ struct Planned {
     items: Vec<Item>,
     aliases: Aliases,
     result: Described,
+    statement: Statement,
 }
 
 /// It returns `None` only after it has reported a problem.
@@ -94,6 +97,14 @@ fn plan(
     let offset = match &whole {
         Location::File(span) => document.problems.text()[span.clone()].find(&query).map(|at| span.start + at),
         Location::Setting(_) => None,
+    };
+    let written = match &whole {
+        Location::File(span) => &document.problems.text()[span.clone()],
+        Location::Setting(setting) => setting,
+    };
+    let shown = match written.contains("${") {
+        true => "-- The query reads the environment, so it is not shown.".to_owned(),
+        false => without_secrets(&query),
     };
     let text = Text { text: &query, offset, whole };
     let mut session =
@@ -117,12 +128,13 @@ fn plan(
         }
     };
     let aliases = aliases(&graph, name);
+    let statement = Statement { text: shown, nodes: graph.nodes.keys().cloned().collect() };
     let mut items = Vec::new();
     Writer { text: &text, zone: graph.zone(), expands: false }.add(graph, &mut items);
     if let Some(Item { value: Value::Table(keys), .. }) = section(&mut items, "operators").last_mut() {
         keys.extend(time);
     }
-    Some(Planned { items, aliases, result })
+    Some(Planned { items, aliases, result, statement })
 }
 
 /// The nodes of a query, of which the last is called `name`.

@@ -88,8 +88,10 @@ impl Job {
 
 fn run(pipeline: runtime::Pipeline, inbox: Inbox, options: &StartOptions) -> anyhow::Result<Summary> {
     let mut job = runtime::Job::new(pipeline, inbox);
-    let _page = http::serve(&job)?;
-    let outcome = match job.run(options) {
+    let page = http::serve(&job)?;
+    let outcome = job.run(options);
+    page.into_iter().for_each(|page| page.finish(&outcome));
+    let outcome = match outcome {
         Err(error) if ErrorClass::of(&error) == ErrorClass::OutputClosed => Outcome::Stopped,
         other => other?,
     };

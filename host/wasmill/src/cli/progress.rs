@@ -95,6 +95,9 @@ struct Figures {
     checkpoint_age_ms: Option<i64>,
     percent: Option<u8>,
     seconds_left: Option<u64>,
+    /// The node that the job waits for, and the records that wait for it.
+    waits_for: Option<String>,
+    backlog: Option<u64>,
 }
 
 impl Figures {
@@ -108,15 +111,17 @@ impl Figures {
                 _ => stages().any(|stage| *stage == node.name).then_some((node.records_in, node.rate_in)),
             })
         };
-        let watermark = status.nodes.iter().filter_map(|node| node.watermark).min();
-        let last = &status.last_checkpoint;
+        let last = &status.newest_checkpoint;
+        let slow = status.findings.iter().find(|finding| matches!(finding.kind, "outage" | "backpressure"));
         Self {
+            waits_for: slow.and_then(|slow| slow.node.clone()),
+            backlog: slow.and_then(|slow| slow.backlog),
             phase: status.phase,
             records: intake().map(|(records, _)| records).sum(),
             rate: intake().map(|(_, rate)| rate).sum::<f64>().round() as u64,
-            watermark: watermark.map(|time| rfc3339(time - time.rem_euclid(1000))),
+            watermark: status.watermark.map(|time| rfc3339(time - time.rem_euclid(1000))),
             checkpoint: last.as_ref().map(|last| last.id),
-            checkpoint_age_ms: last.as_ref().map(|last| status.now - last.started - last.duration_ms as i64),
+            checkpoint_age_ms: last.as_ref().map(|last| last.age_ms),
             percent: status.completion.map(|it| (it.share * 100.0) as u8),
             seconds_left: status.completion.and_then(|it| Some(it.seconds_left?.ceil() as u64)),
         }
@@ -132,9 +137,11 @@ impl Figures {
             Some(format!("{}/s", grouped(self.rate))),
             self.watermark.as_ref().map(|watermark| format!("watermark {watermark}")),
             Some(match self.checkpoint_age_ms {
-                Some(age) => format!("checkpoint {} ago", seconds(age.max(0) / 1000)),
+                Some(age) => format!("checkpoint {} ago", seconds(age / 1000)),
                 None => "no checkpoint yet".to_owned(),
             }),
+            self.waits_for.as_ref().map(|node| format!("waits for `{node}`")),
+            self.backlog.map(|records| format!("backlog {}", grouped(records))),
         ];
         parts.into_iter().flatten().collect::<Vec<_>>().join("  ")
     }

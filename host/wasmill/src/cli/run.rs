@@ -64,10 +64,11 @@ pub fn run(args: Args) -> Result<()> {
     let server = Server::start(&manifest.path(), inbox.handle())?;
     let Some(pipeline) = manifest.explain_and_load()? else { return Ok(()) };
     let mut job = Job::new(pipeline, inbox);
-    let _page = http::serve(&job)?;
+    let page = http::serve(&job)?;
     let progress = Progress::start(job.live(), progress, is_json)?;
     let outcome = job.run(&options);
     drop(progress);
+    page.into_iter().for_each(|page| page.finish(&outcome));
     server.finish(&outcome);
     log_summary(&job, outcome?);
     Ok(())

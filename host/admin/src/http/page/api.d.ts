@@ -3,13 +3,19 @@
 export interface Status {
   name: string;
   phase: string;
+  /** How it has ended. The page also puts its own words here, for a job that gives no answer. */
+  outcome: "finished" | "stopped" | "failed" | "unreachable" | "not responding" | null;
   now: number;
   uptime_seconds: number;
   restarts: number;
   cluster: Cluster | null;
   completion: { share: number; seconds_left: number | null } | null;
+  watermark: number | null;
+  watermark_node: string | null;
   findings: Finding[];
   nodes: JobNode[];
+  statements: { text: string; nodes: string[] }[];
+  newest_checkpoint: { id: number; age_ms: number; is_restored: boolean } | null;
   checkpoints_completed: number;
   checkpoints_failed: number;
   last_checkpoint: Checkpoint | null;
@@ -50,6 +56,7 @@ export interface JobNode {
   records_out: number;
   late: number;
   bad: number;
+  backlog: number;
   rate_in: number;
   rate_out: number;
   busy: number;
@@ -81,7 +88,7 @@ export interface Trend {
 }
 
 export interface Sample {
-  records: { text: string; bytes: number; is_retraction: boolean }[];
+  records: { text: string; bytes: number; is_cut: boolean; is_retraction: boolean }[];
 }
 
 export interface HotKeys {
@@ -91,11 +98,19 @@ export interface HotKeys {
 }
 
 export interface KeyState {
-  state: { state: string; entry?: unknown; value: unknown }[];
+  state: { state: string; key?: unknown; entry?: unknown; value: unknown }[];
 }
 
 export interface Errors {
-  errors: { time: number; error: string; node?: string; record?: string; place?: string | null }[];
+  errors: {
+    time: number;
+    error: string;
+    node?: string;
+    record?: string;
+    bytes?: number;
+    is_cut?: boolean;
+    place?: string | null;
+  }[];
 }
 
 declare global {

@@ -82,7 +82,7 @@ function showLines(id, times, series, [onAxis, inLegend], empty) {
 }
 
 /** @type {(status: Status, trend: import("./api.js").Trend, selected: string) => void} */
-export function showTrends({ nodes }, trend, selected) {
+export function showTrends({ nodes, outcome }, trend, selected) {
   const chosen = (/** @type {(node: import("./api.js").JobNode) => boolean} */ isShown) => {
     const shown = trend.nodes
       .map((past, index) => ({ past, node: nodes[index] }))
@@ -99,8 +99,14 @@ export function showTrends({ nodes }, trend, selected) {
   const lags = chosen((node) => node.role === "source" || node.key !== null)
     .map(({ past }) => ({ name: past.name, values: past.watermark_lag_ms }))
     .filter(({ values }) => values.some((value) => value !== null));
-  showLines("throughput", trend.times, rates, [compact, rate], "");
-  showLines("lag", trend.times, lags, [duration, (lag) => duration(lag, 3)], "No node has a watermark");
+  showLines("throughput", trend.times, rates, [compact, outcome ? () => "" : rate], "");
+  showLines(
+    "lag",
+    trend.times,
+    lags,
+    [duration, (lag) => (outcome ? "" : duration(lag, 3))],
+    "No node has a watermark",
+  );
 }
 
 /** @param {Status} status */
@@ -109,10 +115,12 @@ export function showCheckpoints({
   checkpoints_completed,
   checkpoints_failed,
   last_checkpoint: last,
+  newest_checkpoint: newest,
 }) {
   const failed = checkpoints_failed > 0 ? `, ${count(checkpoints_failed)} failed` : "";
   show("checkpoint-count", `${count(checkpoints_completed)} complete${failed}`);
-  if (!checkpoints.length) return show("checkpoints", nothing("None has started yet"));
+  const none = newest ? `It has resumed from #${newest.id}, and started none since` : "None has started yet";
+  if (!checkpoints.length) return show("checkpoints", nothing(none));
   const longest = roundUp(Math.max(1, ...checkpoints.map((one) => one.duration_ms)));
   const { span, y, draw } = frame("checkpoints", [0, longest], duration, [`#${checkpoints[0].id}`, ""]);
   const step = span / Math.max(LEAST_BARS, checkpoints.length);

@@ -1,7 +1,16 @@
 // Builds elements and calls the API. Text from the job only ever becomes text nodes and attributes.
 
+import { size } from "./format.js";
+
 /** @typedef {Node | string | null | false} Child */
 /** @typedef {Record<string, string | number>} Attributes */
+
+/** Spells out the characters that would reorder the text around them, or hide in it. @param {string} text */
+export const visible = (text) =>
+  text.replace(
+    /[\p{Bidi_Control}\u200b\ufeff]|[^\P{Cc}\t\n\r]/gu,
+    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
 
 /**
  * @template {HTMLElement | SVGElement} E
@@ -12,9 +21,9 @@
 function fill(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("--")) element.style.setProperty(name, String(value));
-    else element.setAttribute(name, String(value));
+    else element.setAttribute(name, name === "title" ? visible(String(value)) : String(value));
   }
-  element.append(...children.filter((child) => child !== null && child !== false));
+  for (const child of children) if (child) element.append(typeof child === "string" ? visible(child) : child);
   return element;
 }
 
@@ -56,14 +65,29 @@ function patch(element, wanted) {
 }
 
 /**
- * Puts `children` into an element, unless the user has selected text there.
+ * Puts `children` into an element. Text that is unchanged stays selected.
  * @param {string} id
  * @param {Child[]} children
  */
 export function show(id, ...children) {
-  const [element, selection] = [byId(id), getSelection()];
-  if (selection && !selection.isCollapsed && element.contains(selection.anchorNode)) return;
-  patch(element, [...html("div", {}, ...children).childNodes]);
+  patch(byId(id), [...html("div", {}, ...children).childNodes]);
+}
+
+/**
+ * Lets the user keep a list from being refreshed, with a button or by selecting text in it.
+ * @param {string} id
+ * @param {string} buttonId
+ */
+export function pausable(id, buttonId) {
+  let isPressed = false;
+  const press = (/** @type {boolean} */ wanted) => {
+    isPressed = wanted;
+    byId(buttonId).setAttribute("aria-pressed", `${isPressed}`);
+  };
+  byId(buttonId).addEventListener("click", () => press(!isPressed));
+  const hasSelection = (/** @type {Selection | null} */ selection) =>
+    !!selection && !selection.isCollapsed && byId(id).contains(selection.anchorNode);
+  return { isOn: () => isPressed || hasSelection(getSelection()), release: () => press(false) };
 }
 
 /**
@@ -95,6 +119,17 @@ export const figures = (pairs) =>
 /** A message of the job's, whose names are in backticks. @param {string} text */
 export const prose = (text) =>
   text.split("`").map((part, index) => (index % 2 ? html("code", {}, part) : part));
+
+/** Colours JSON without parsing it, so that it stays exactly as it was. @param {string} text */
+export const coloured = (text) =>
+  text.split(/("(?:[^"\\]|\\.)*"\s*:?)/).flatMap((part, index) => {
+    if (index % 2 === 0) return /** @type {Child[]} */ ([part]);
+    const isField = part.endsWith(":");
+    return [isField && html("wbr"), html("span", { class: isField ? "field" : "text" }, part)];
+  });
+
+/** What follows the start of a record. @param {number} bytes Its whole length. */
+export const cutMark = (bytes) => html("span", { class: "badge cut" }, `cut short, ${size(bytes)} in all`);
 
 /**
  * @template T

@@ -33,6 +33,9 @@ export const rate = (value) => `${compact(value)}/s`;
 export const percent = (share) => `${(share * 100).toFixed(share > 0 && share < 0.1 ? 1 : 0)}%`;
 /** @param {number} millis */
 export const duration = (millis, digits = 2) => inUnits(millis, TIME_UNITS, "ms", digits);
+/** @param {number} millis */
+export const ago = (millis) =>
+  millis < 500 ? "just now" : `${duration(Math.round(millis / 1000) * 1000)} ago`;
 /** @param {number} bytes */
 export const size = (bytes) => inUnits(bytes, SIZE_UNITS, "B", 3);
 /** An event time, in UTC as the job's output has it. @param {number | null} time */

@@ -1,19 +1,36 @@
-// The selected node: its figures, splits, hot keys, state and a sample of its streams.
+// The selected node: its figures, splits, hot keys and a sample of its streams.
 
-import { api, byId, figures, html, nothing, onPick, prose, show, table } from "./dom.js";
+import {
+  api,
+  byId,
+  coloured,
+  cutMark,
+  figures,
+  html,
+  nothing,
+  onPick,
+  pausable,
+  show,
+  table,
+} from "./dom.js";
 import { count, duration, instant, percent, size } from "./format.js";
+import { resetLookup } from "./state.js";
 
 /** @typedef {import("./api.js").JobNode} JobNode */
 
 const MOST_KEYS = 6;
-const keyField = /** @type {HTMLInputElement} */ (byId("key"));
+const pause = pausable("sample", "hold");
 
 /** @type {JobNode | null} */
 let node = null;
 /** The streams that can be sampled. A sink's are its inputs. @type {string[]} */
 let streams = [];
 let stream = "";
-let isHeld = false;
+
+/** Has the next call of `showNode` start afresh, since what is shown is another process's. */
+export function forgetNode() {
+  node = null;
+}
 
 /** @param {JobNode} next */
 export function showNode(next) {
@@ -31,6 +48,7 @@ export function showNode(next) {
     ...figures([
       ["Records in", node.role !== "source" && count(node.records_in)],
       ["Records out", node.role !== "sink" && count(node.records_out)],
+      ["Backlog", node.backlog > 0 && `${node.role === "source" ? "about " : ""}${count(node.backlog)}`],
       ["Late", node.late > 0 && count(node.late)],
       ["Bad", node.bad > 0 && count(node.bad)],
       ["Busy", percent(node.busy)],
@@ -47,15 +65,16 @@ export function showNode(next) {
   byId("splits-panel").hidden = node.role !== "source";
   byId("keys-panel").hidden = !node.key?.length;
   showSplits(node);
+  showTabs();
   if (isNew) {
-    ["keys", "key-count", "state"].forEach((id) => show(id));
-    keyField.value = "";
-    pickStream(streams[0]);
+    ["keys", "key-count"].forEach((id) => show(id));
+    resetLookup(node);
   }
+  if (isNew || !streams.includes(stream)) pickStream(streams[0]);
 }
 
 /** @param {JobNode} source */
-function showSplits({ splits, split_count }) {
+function showSplits({ splits, split_count, instances }) {
   show(
     "split-count",
     `${split_count > splits.length ? `${splits.length} of ` : ""}${count(split_count)}, slowest first`,
@@ -64,39 +83,34 @@ function showSplits({ splits, split_count }) {
     const since = status === "quiet" && quiet_ms !== null ? ` for ${duration(quiet_ms)}` : "";
     return [name, html("span", { class: `badge ${status}` }, status + since), instant(watermark) ?? "–"];
   });
-  show("splits", rows.length ? table(["Split", "Status", "Watermark"], rows) : nothing("It has found none"));
+  show(
+    "splits",
+    rows.length
+      ? table(["Split", "Status", "Watermark"], rows)
+      : nothing(instances > 0 ? "It has found none" : "It is not running"),
+  );
 }
-
-/** Colours JSON without parsing it, so that it stays exactly as it was. @param {string} text */
-const coloured = (text) =>
-  text.split(/("(?:[^"\\]|\\.)*"\s*:?)/).flatMap((part, index) => {
-    if (index % 2 === 0) return /** @type {import("./dom.js").Child[]} */ ([part]);
-    const isField = part.endsWith(":");
-    return [isField && html("wbr"), html("span", { class: isField ? "field" : "text" }, part)];
-  });
 
 /** @param {string} name */
 function pickStream(name) {
   stream = name;
-  const tab = (/** @type {string} */ name) =>
-    html("button", { "data-stream": name, "aria-pressed": `${name === stream}` }, name);
-  show("streams", ...streams.map(tab));
+  showTabs();
   show("sample");
-  hold(false);
+  pause.release();
   // The next round of polling reports a job that has gone.
   refreshRecords(300).catch(() => {});
 }
 
-/** @param {boolean} wanted */
-function hold(wanted) {
-  isHeld = wanted;
-  byId("hold").setAttribute("aria-pressed", `${isHeld}`);
+function showTabs() {
+  const tab = (/** @type {string} */ name) =>
+    html("button", { "data-stream": name, "aria-pressed": `${name === stream}` }, name);
+  show("streams", ...streams.map(tab));
 }
 
 /** @param {number} wait How many milliseconds the job may wait for new records. */
 export async function refreshRecords(wait) {
   await Promise.all([
-    isHeld || refreshSample(stream, wait),
+    pause.isOn() || refreshSample(stream, wait),
     node?.key?.length && refreshKeys(node.name, wait),
   ]);
 }
@@ -105,11 +119,11 @@ export async function refreshRecords(wait) {
 async function refreshSample(asked, wait) {
   /** @type {import("./api.js").Sample} */
   const { records } = await api(`sample/${encodeURIComponent(asked)}?wait_ms=${wait}`);
-  if (asked !== stream || isHeld) return;
+  if (asked !== stream || pause.isOn()) return;
   const rows = records
     .reverse()
-    .map(({ text, is_retraction }) =>
-      html("div", { class: is_retraction ? "retraction" : "" }, ...coloured(text)),
+    .map(({ text, bytes, is_cut, is_retraction }) =>
+      html("div", { class: is_retraction ? "retraction" : "" }, ...coloured(text), is_cut && cutMark(bytes)),
     );
   show("sample", ...(rows.length ? rows : [nothing("No record has passed since you began to look")]));
 }
@@ -124,7 +138,7 @@ async function refreshKeys(asked, wait) {
     const attributes = {
       class: "key",
       "data-key": key,
-      title: "Show its state",
+      title: `Show the state of ${key}`,
       "--share": share / keys[0].share,
     };
     return html("button", attributes, html("code", {}, key), html("span", {}, percent(share)));
@@ -132,35 +146,4 @@ async function refreshKeys(asked, wait) {
   show("keys", ...(bars.length ? bars : [nothing("No record has come since you began to look")]));
 }
 
-/**
- * Keeps a number that JavaScript would round as it was written, where the browser can.
- * @type {(name: string, value: unknown, context?: {source?: string}) => unknown}
- */
-const exactly = (_, value, context) =>
-  typeof value === "number" && context?.source ? (JSON.rawJSON?.(context.source) ?? value) : value;
-
-/** @param {string} key */
-async function lookUp(key) {
-  const asked = node?.name ?? "";
-  keyField.value = key;
-  let rows;
-  try {
-    /** @type {import("./api.js").KeyState} */
-    const { state } = await api(`state/${encodeURIComponent(asked)}?key=${encodeURIComponent(key)}`, exactly);
-    rows = state.map(({ state, entry, value }) => {
-      const name = entry === undefined ? state : `${state}[${JSON.stringify(entry)}]`;
-      return html("div", {}, html("b", {}, name), " ", ...coloured(JSON.stringify(value)));
-    });
-  } catch (error) {
-    rows = [html("div", {}, ...prose(error instanceof Error ? error.message : String(error)))];
-  }
-  if (asked === node?.name) show("state", ...(rows.length ? rows : [nothing("This key has no state")]));
-}
-
 onPick("stream", pickStream);
-onPick("key", lookUp);
-byId("hold").addEventListener("click", () => hold(!isHeld));
-byId("lookup").addEventListener("submit", (event) => {
-  event.preventDefault();
-  lookUp(keyField.value);
-});

@@ -1,15 +1,20 @@
-// Asks the job how it is once a second, while the page is in view.
+// Asks the job how it is once a second.
 
 import { showCheckpoints, showTrends } from "./charts.js";
-import { api, byId, figures, html, nothing, onPick, prose, show, table } from "./dom.js";
-import { clock, count, duration, instant, percent, rate, size } from "./format.js";
-import { showGraph } from "./graph.js";
-import { refreshRecords, showNode } from "./inspector.js";
+import { api, byId, onPick } from "./dom.js";
+import { refreshErrors } from "./errors.js";
+import { clock } from "./format.js";
+import { focusNode, showGraph } from "./graph.js";
+import { forgetNode, refreshRecords, showNode } from "./inspector.js";
+import { showFindings, showHeader, showPartitions, showPhase, showStatements } from "./summary.js";
 
 /** @typedef {import("./api.js").Status} Status */
 /** @typedef {import("./api.js").Trend} Trend */
 
-const POLL_MS = 1000;
+/** A job that ends waits for each page to ask once more. */
+const PAGE = Math.floor(Math.random() * 2 ** 32);
+/** A job that takes longer to answer is shown as not responding. */
+const PATIENCE_MS = 2500;
 const KEPT_POINTS = 600;
 
 /** @type {Status | null} */
@@ -18,94 +23,8 @@ let status = null;
 let trend = { times: [], nodes: [] };
 /** When the process that the page shows was started. */
 let born = 0;
-
-/** @param {Status} status */
-function showHeader({
-  name,
-  phase,
-  nodes,
-  now,
-  completion,
-  last_checkpoint: last,
-  restarts,
-  uptime_seconds,
-}) {
-  document.title = `${name} · wasmill`;
-  show("name", name);
-  showPhase(phase);
-  const sources = nodes.filter((node) => node.role === "source");
-  const sum = (/** @type {"records_out" | "rate_out"} */ field) =>
-    sources.reduce((all, node) => all + node[field], 0);
-  const watermarks = nodes.flatMap((node) => node.watermark ?? []);
-  const left = completion?.seconds_left
-    ? `, ${duration(Math.ceil(completion.seconds_left) * 1000)} left`
-    : "";
-  const age = last && Math.round((now - last.started - last.duration_ms) / 1000) * 1000;
-  show(
-    "headline",
-    ...figures([
-      ["Read", count(sum("records_out"))],
-      ["Rate", rate(sum("rate_out"))],
-      ["Input", completion && percent(completion.share) + left],
-      ["Watermark", watermarks.length > 0 && instant(Math.min(...watermarks))],
-      ["Checkpoint", age === null ? "none yet" : age > 0 ? `${duration(age)} ago` : "just now"],
-      ["Up", duration(Math.ceil(uptime_seconds) * 1000)],
-      ["Restarts", restarts > 0 && count(restarts)],
-    ]),
-  );
-  byId("completion").hidden = !completion;
-  byId("completion").setAttribute("value", `${completion?.share ?? 0}`);
-}
-
-/** @param {string} phase */
-function showPhase(phase) {
-  show("phase", phase);
-  document.body.dataset.phase = phase;
-}
-
-/** @param {Status} status */
-function showFindings({ findings }) {
-  const items = findings.map(({ level, node, title, detail }) => {
-    const link = node !== null && html("button", { "data-node": node }, `Show ${node}`);
-    return html(
-      "li",
-      { class: level },
-      html("div", {}, html("b", {}, ...prose(title)), html("p", {}, ...prose(detail))),
-      link,
-    );
-  });
-  const fine = html("li", { class: "fine" }, html("div", {}, html("b", {}, "Nothing holds the output back")));
-  show("findings", ...(items.length ? items : [fine]));
-}
-
-/** @param {Status} status */
-function showPartitions({ cluster }) {
-  byId("partitions-panel").hidden = !cluster;
-  if (!cluster) return;
-  const { group, partitions, partitions_in_all } = cluster;
-  show("partition-count", `${partitions.length} of ${partitions_in_all} in group ${group}`);
-  const rows = partitions.map(({ stage, index, phase, commits, state_bytes, waits_for }) => [
-    `${stage}/${index}`,
-    html("span", { class: `badge ${phase}` }, phase),
-    count(commits),
-    size(state_bytes),
-    waits_for ?? "–",
-  ]);
-  const titles = ["Partition", "Status", "Commits", "Snapshot", "Watermark waits for"];
-  show("partitions", rows.length ? table(titles, rows) : nothing("None; it stands by"));
-}
-
-/** @param {import("./api.js").Errors} answer */
-function showErrors({ errors }) {
-  const items = errors.map(({ time, node, place, error, record }) => {
-    const source = [clock(time), node ?? "the job", place].filter(Boolean).join(" · ");
-    const input = record !== undefined && html("pre", { class: "record" }, record);
-    const [cause, ...stack] = error.split(/(?=\n)/);
-    const story = html("pre", {}, html("span", { class: node ? "cause" : "warning" }, cause), stack.join(""));
-    return html("article", {}, html("small", {}, source), story, input);
-  });
-  show("errors", ...(items.length ? items : [nothing("None")]));
-}
+let isPolling = false;
+let isFetchingDetails = false;
 
 /** The node that the address names, or else the one most worth a look. @param {Status} status */
 function selected({ nodes }) {
@@ -119,6 +38,7 @@ function render() {
   showHeader(status);
   showFindings(status);
   showGraph(status, node.name);
+  showStatements(status, node.name);
   showPartitions(status);
   showTrends(status, trend, node.name);
   showCheckpoints(status);
@@ -138,34 +58,116 @@ function extend(more) {
   trend = { times: joined(trend.times, more.times), nodes };
 }
 
+/** Whether `latest` is of another process, which may have another graph. @param {Status} latest */
+function isOfNewProcess({ now, uptime_seconds }) {
+  return Math.abs(now - uptime_seconds * 1000 - born) > 100;
+}
+
+/**
+ * @param {Status} latest
+ * @param {Trend} [more] The points that are new.
+ */
+function accept(latest, more) {
+  if (isOfNewProcess(latest)) {
+    [born, trend] = [latest.now - latest.uptime_seconds * 1000, { times: [], nodes: [] }];
+    forgetNode();
+  }
+  status = latest;
+  if (more) extend(more);
+  render();
+}
+
+/**
+ * Keeps the counts of a job that gives no answer, and drops all that says how it is doing.
+ * @param {"unreachable" | "not responding"} outcome
+ */
+function showSilence(outcome) {
+  if (!status) return showPhase(outcome);
+  if (["finished", "stopped", "failed"].includes(status.outcome ?? "")) return;
+  const cause =
+    outcome === "unreachable"
+      ? "It may have been killed, or the connection to it is lost."
+      : "Its process may be suspended or overloaded, or the network slow.";
+  const detail = `${cause} The counts are those of ${clock(status.now)}.`;
+  status = {
+    ...status,
+    outcome,
+    completion: status.completion && { ...status.completion, seconds_left: null },
+    findings: [{ level: "warning", kind: "phase", node: null, title: `The job is ${outcome}`, detail }],
+    nodes: status.nodes.map((node) => ({ ...node, rate_in: 0, rate_out: 0, busy: 0, blocked: 0 })),
+  };
+  render();
+}
+
 async function refresh() {
   /** @type {Status} */
-  const latest = await api("status");
-  const started = latest.now - latest.uptime_seconds * 1000;
-  // Another process may have taken over the port, perhaps with another graph.
-  if (Math.abs(started - born) > 100) [born, trend] = [started, { times: [], nodes: [] }];
-  extend(await api(`history?since=${trend.times.at(-1) ?? 0}`));
-  status = latest;
-  render();
-  showErrors(await api("errors"));
-  await refreshRecords(0);
+  const latest = await api(`status?page=${PAGE}`);
+  if (latest.outcome) return accept(latest);
+  if (document.hidden) return;
+  const isNew = isOfNewProcess(latest);
+  /** @type {Trend} */
+  const more = await api(`history?since=${isNew ? 0 : (trend.times.at(-1) ?? 0)}`);
+  accept(latest, more);
+  refreshDetails();
+}
+
+/** These may be slow, or fail for a name that has gone, and neither says anything of the job. */
+async function refreshDetails() {
+  if (isFetchingDetails) return;
+  isFetchingDetails = true;
+  await Promise.allSettled([refreshErrors(), refreshRecords(0)]);
+  isFetchingDetails = false;
 }
 
 async function poll() {
+  if (isPolling) return;
+  isPolling = true;
+  const overdue = setTimeout(showSilence, PATIENCE_MS, "not responding");
   try {
-    if (!document.hidden) await refresh();
+    await refresh();
   } catch (error) {
-    showPhase("unreachable");
+    const isTimeout = error instanceof DOMException && error.name === "TimeoutError";
+    showSilence(isTimeout ? "not responding" : "unreachable");
     console.warn(error);
   }
-  setTimeout(poll, POLL_MS);
+  clearTimeout(overdue);
+  isPolling = false;
 }
 
-onPick("node", (node) => {
+/** @param {string} node */
+function select(node) {
   history.replaceState(null, "", `#${new URLSearchParams({ node })}`);
   render();
-  byId("inspector").scrollIntoView({ block: "nearest", behavior: "smooth" });
+}
+
+/** Takes the focus to the selected node's panels. */
+function inspect() {
+  if (status) focusNode(selected(status).name);
+  byId("node-heading").focus({ preventScroll: true });
+  byId("inspector").scrollIntoView({ block: "nearest" });
+}
+
+const returnToGraph = () => status && focusNode(selected(status).name);
+
+onPick("node", (node) => {
+  select(node);
+  inspect();
 });
+byId("graph").addEventListener("keydown", (event) => {
+  const step = { ArrowLeft: -1, ArrowUp: -1, ArrowRight: 1, ArrowDown: 1 }[event.key];
+  const names = status?.nodes.map((node) => node.name) ?? [];
+  const next = step && names[names.indexOf(document.activeElement?.getAttribute("data-node") ?? "") + step];
+  if (!next || event.altKey || event.metaKey) return;
+  event.preventDefault();
+  select(next);
+  focusNode(next);
+});
+byId("to-graph").addEventListener("click", returnToGraph);
+byId("inspector").addEventListener("keydown", ({ key }) => key === "Escape" && returnToGraph());
 addEventListener("resize", render);
-addEventListener("hashchange", render);
+addEventListener("hashchange", () => {
+  render();
+  inspect();
+});
+new Worker("ticker.js").addEventListener("message", poll);
 poll();

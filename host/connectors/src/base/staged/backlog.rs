@@ -1,12 +1,13 @@
 //! Limits a sink's staged records to `max_staged`, and to what its server can take in a few seconds.
 
+use std::collections::VecDeque;
 use std::ops::{AddAssign, SubAssign};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use parking_lot::Mutex;
-use wasmill_core::metrics::Gauge;
+use wasmill_core::metrics::{BacklogPart, Gauge, Lap};
 use wasmill_core::sink::{SinkContext, WriteAheadLog};
 
 use super::Settings;
@@ -68,7 +69,12 @@ impl Speed {
 struct State {
     undelivered: Amount,
     since_barrier: Amount,
-    is_paused: bool,
+    /// How many of those records the server has, out of their order.
+    answered_ahead: u64,
+    /// The ends that the log has had and that are not delivered yet, each with when it got there.
+    due: VecDeque<(u64, Instant)>,
+    /// It runs while the sources are paused.
+    pause: Option<Lap>,
     /// Whether a checkpoint has been asked for since the log last grew.
     is_hurried: bool,
     log_end: u64,
@@ -87,6 +93,7 @@ pub struct Backlog {
     most_bytes: u64,
     state: Mutex<State>,
     gauge: Arc<Gauge>,
+    shown: BacklogPart,
 }
 
 impl Backlog {
@@ -95,7 +102,9 @@ impl Backlog {
         let state =
             State { undelivered: Amount::undelivered(restored), log_end: restored.end(), ..State::default() };
         let gauge = cx.metrics.gauge("staged_bytes");
-        Self { cx, most_bytes: settings.max_staged as u64, state: Mutex::new(state), gauge }
+        let shown = cx.metrics.backlog.join();
+        shown.lock().records = restored.undelivered();
+        Self { cx, most_bytes: settings.max_staged as u64, state: Mutex::new(state), gauge, shown }
     }
 
     fn change(&self, change: impl FnOnce(&mut State)) {
@@ -112,9 +121,14 @@ impl Backlog {
             self.cx.job.hurry();
         }
         let is_full = state.undelivered.bytes >= self.most_bytes || state.undelivered.records >= most_records;
-        if std::mem::replace(&mut state.is_paused, is_full) != is_full {
+        if state.pause.is_some() != is_full {
+            state.pause = is_full.then(|| self.cx.metrics.pausing.start());
             self.cx.job.pause_sources(is_full);
         }
+        let mut shown = self.shown.lock();
+        shown.records = state.undelivered.records - state.answered_ahead;
+        shown.due_since = state.due.front().map(|&(_, since)| since);
+        shown.is_full = state.undelivered.bytes >= self.most_bytes;
     }
 
     pub(super) fn note_staged(&self, added: Amount) {
@@ -138,6 +152,9 @@ impl Backlog {
         deliver: impl FnOnce(&mut WriteAheadLog) -> Result<Option<Duration>>,
     ) -> Result<Option<Duration>> {
         self.change(|state| {
+            if state.due.back().map_or(log.delivered, |&(end, _)| end) < log.end() {
+                state.due.push_back((log.end(), Instant::now()));
+            }
             if std::mem::replace(&mut state.log_end, log.end()) < log.end() {
                 state.is_hurried = false;
                 state.checkpoint_time =
@@ -150,6 +167,8 @@ impl Backlog {
         sent -= Amount::undelivered(log);
         self.change(|state| {
             state.undelivered -= sent;
+            state.answered_ahead = log.end() - log.delivered - log.undelivered();
+            state.due.drain(..state.due.partition_point(|&(end, _)| end <= log.delivered));
             let since = state.busy_since.take().unwrap_or(started);
             // An outage says nothing of the server's speed.
             if wait.is_none_or(|wait| wait.is_zero()) {

@@ -128,7 +128,10 @@ impl Committer {
         let mut committer = Self { sender, name, connection: None, restored, loaded: Loaded::default() };
         loop {
             match committer.connect() {
-                Ok(connection) => return Ok(Self { connection: Some(connection), ..committer }),
+                Ok(connection) => {
+                    committer.sender.outage.note_answer();
+                    return Ok(Self { connection: Some(connection), ..committer });
+                }
                 Err(failure) => committer.sender.wait_out(failure)?,
             }
         }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use wasmill_core::batch::{BadRecord, Batch};
+use wasmill_core::metrics::BacklogPart;
 use wasmill_core::retry::Failure;
 use wasmill_core::sink::{Barrier, Prepared, Sink, split_records};
 
@@ -16,12 +17,14 @@ pub(super) struct Immediate {
     sender: Sender,
     connection: Option<Box<dyn Connection>>,
     unsent: Records,
+    shown: BacklogPart,
 }
 
 impl Immediate {
     pub fn new(setup: Arc<Setup>) -> Self {
         let encode = setup.target.clone().encoder();
-        Self { encode, sender: Sender::new(setup, 0), connection: None, unsent: Records::default() }
+        let shown = setup.cx.metrics.backlog.join();
+        Self { shown, encode, sender: Sender::new(setup, 0), connection: None, unsent: Records::default() }
     }
 
     fn send(&mut self, records: &[&[u8]], first: u64) -> Result<(), Failure> {
@@ -49,9 +52,11 @@ impl Sink for Immediate {
         let unsent = std::mem::take(&mut self.unsent);
         let first = self.sender.next;
         let records = split_records(&unsent.bytes)?;
+        self.shown.lock().note_due(unsent.count);
         while let Err(failure) = self.send(&records, first) {
             self.sender.wait_out(failure)?;
         }
+        self.shown.lock().note_delivered(unsent.count);
         Ok(())
     }
 
