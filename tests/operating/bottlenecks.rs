@@ -153,14 +153,15 @@ fn so_are_standard_output_a_map_and_a_lookup() {
             let (mut reader, pipe) = std::io::pipe().unwrap();
             let _held_open = reader.try_clone().unwrap();
             let printing = project(&format!("sinks.{name} = {{ type = 'stdout', input = '{input}' }}"));
+            // A source that stands still does not see its file grow.
+            printing.write("in.jsonl", records(0..ROWS));
             let mut case = Case::of(printing, |command| Job::printing_to(pipe, command));
             std::thread::spawn(move || {
                 while is_read && reader.read(&mut [0; 4096]).is_ok_and(|length| length > 0) {
                     std::thread::sleep(DELAY);
                 }
             });
-            case.feed(ROWS);
-            case.shows(browser, "backpressure", name, "unread in `in`");
+            case.shows(browser, "backpressure", name, "undelivered");
         }
 
         let drain = format!("sinks.out = {{ type = 'blackhole', input = '{name}' }}");

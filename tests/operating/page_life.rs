@@ -3,7 +3,14 @@
 use rustix::process::Signal;
 use wasmill_tests::{Browser, Client, Job, Project, json, to_lines};
 
-use crate::{NO_CHECKPOINTS, WINDOW, page_of, records, serve, tallies};
+use crate::{NO_CHECKPOINTS, WINDOW, page_of, records};
+
+const MANIFEST: &str = r#"
+checkpoint = { dir = "checkpoints", interval = "200ms" }
+sources.in = { type = "file", path = "in.jsonl", follow = true, rate = 50, time = { field = "t", unit = "ms" } }
+operators.first = { type = "map", input = "in", fields.by = "'first'" }
+sinks.out = { type = "file", input = "first", path = "out" }
+"#;
 
 fn start_again(project: &Project, client: Client, settings: &[&str]) -> Job {
     let listen = format!("http.listen=127.0.0.1:{}", client.0);
@@ -21,12 +28,12 @@ fn shows_no_rate(browser: &Browser) {
 
 #[test]
 fn an_open_page_follows_a_job_through_its_life() {
-    let project = tallies(100_000);
-    let paced = "sources.in.rate=50";
-    let side = |name| format!("operators.{name}={{ type = 'filter', input = 'in', where = 'id >= 0' }}");
-    let (mut job, client) = serve(&project, &[paced, &side("first")], 1);
-    let browser = Browser::open(&format!("{}#node=first", page_of(client)));
-    browser.sees("#sample", "\"id\"");
+    let project = Project::new(MANIFEST);
+    project.write("in.jsonl", records(0..100_000));
+    let mut job = project.start(&[Client::ANY_PORT]);
+    let client = Client::of(&mut job);
+    let browser = Browser::open(&format!("{}#node=out", page_of(client)));
+    browser.sees("#sample", "\"by\":\"first\"");
     browser.sees("#findings", "Nothing holds the output back");
     browser.sees("#question", "Status");
 
@@ -40,12 +47,13 @@ fn an_open_page_follows_a_job_through_its_life() {
     browser.sees("#phase", "stopped");
     shows_no_rate(&browser);
 
-    // The sampled stream has gone, and this run takes no checkpoint.
-    let job = start_again(&project, client, &[paced, &side("second"), NO_CHECKPOINTS, "--progress=100ms"]);
+    // The sampled stream gets another name, and this run takes no checkpoint.
+    project.write("pipeline.toml", MANIFEST.replace("first", "second"));
+    let job = start_again(&project, client, &[NO_CHECKPOINTS, "--progress=100ms"]);
     browser.sees("#headline", ", restored");
-    browser.sees("#node-name", "tally");
-    browser.sees("#sample", "\"by\"");
-    assert_eq!(browser.text("#phase"), "running");
+    browser.sees("#sample", "\"by\":\"second\"");
+    browser.sees("#streams [aria-pressed=true]", "second");
+    browser.sees("#phase", "running");
     let log = job.kill().stderr;
     assert!(log.lines().rfind(|line| line.contains("progress:")).unwrap().contains(" ago"), "{log}");
     browser.sees("#phase", "unreachable");

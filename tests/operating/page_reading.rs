@@ -3,7 +3,7 @@
 use rustix::process::Signal;
 use wasmill_tests::{Browser, Client, Project, json, to_lines, wait_until};
 
-use crate::{ERRORS, feeding, page_of, select_text, serve, tallies};
+use crate::{ERRORS, feeding, node, page_of, select_text, serve, tallies};
 
 const ARROW_DOWN: &str = "\u{e015}";
 const ESCAPE: &str = "\u{e00c}";
@@ -51,10 +51,12 @@ fn state_samples_and_errors_are_shown_under_their_own_names() {
     browser.sees("#state", "count 3");
     browser.sees("#state-of", "\"rare\" read at ");
     browser.sees("#state-of", " s ago");
-    feeding(&project, &mut 0, || {
+    let mut fed = 0;
+    feeding(&project, &mut fed, || {
         browser.sees("#keys button", "\"k");
         browser.sees("#sample", "\"by\"");
     });
+    job.wait_until("all records are in", |_| node(client, "tally")["records_in"] == 3 + fed);
     select_text(&browser, "#state");
     browser.evaluate("document.querySelector('#keys button').click()");
     let hot = browser.evaluate("document.getElementById('key').value");

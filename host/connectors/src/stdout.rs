@@ -8,9 +8,10 @@ use parking_lot::Mutex;
 use wasmill_core::batch::{BadRecord, Batch};
 use wasmill_core::error::ErrorClass;
 use wasmill_core::manifest::{Setting, Table};
+use wasmill_core::metrics::{BacklogPart, NodeMetrics};
 use wasmill_core::plan::{Shape, Upstream};
 use wasmill_core::registry::Define;
-use wasmill_core::sink::{Barrier, Prepared, Sink, SinkFactory};
+use wasmill_core::sink::{Barrier, Prepared, Sink, SinkContext, SinkFactory};
 use wasmill_formats::write::{self, Encoder, FileEncoder, FormatSettings};
 use wasmill_formats::{Content, STREAMS};
 
@@ -24,7 +25,11 @@ impl Define for Settings {
     type Factory = dyn SinkFactory;
 
     fn define(self, table: &Table<'_>, shape: &mut Shape) -> Option<Box<dyn SinkFactory>> {
-        Some(Box::new(Stdout { settings: self.0.define(table, shape), table: OnceLock::new() }))
+        Some(Box::new(Stdout {
+            settings: self.0.define(table, shape),
+            table: OnceLock::new(),
+            metrics: OnceLock::new(),
+        }))
     }
 }
 
@@ -32,11 +37,16 @@ struct Stdout {
     settings: write::Settings,
     /// The rows of all writers go under one header.
     table: OnceLock<Arc<Mutex<Buffer>>>,
+    metrics: OnceLock<Arc<NodeMetrics>>,
 }
 
 impl SinkFactory for Stdout {
     fn expect(&self, upstream: &Upstream) {
         self.settings.expect(upstream);
+    }
+
+    fn attach(&self, cx: SinkContext) {
+        self.metrics.get_or_init(|| cx.metrics);
     }
 
     fn open(&self, _: &str, _: usize) -> Result<Box<dyn Sink>> {
@@ -46,6 +56,7 @@ impl SinkFactory for Stdout {
                 encoder: self.settings.encoder(None),
                 file: None,
                 lines: Vec::new(),
+                backlog: self.metrics.get().map(|metrics| metrics.backlog.join()).unwrap_or_default(),
             }))
         };
         let buffer = if matches!(content, Content::Cells | Content::Binary(_)) {
@@ -66,6 +77,8 @@ struct Buffer {
     /// What has printed the last header, and the version of the columns that it has.
     file: Option<(Box<dyn FileEncoder>, usize)>,
     lines: Vec<u8>,
+    /// Counts the rows in `lines`.
+    backlog: BacklogPart,
 }
 
 struct Writer {
@@ -76,9 +89,10 @@ struct Writer {
 impl Sink for Writer {
     fn write(&mut self, batch: &Batch, bad: &mut Vec<BadRecord>) -> Result<()> {
         let mut buffer = self.buffer.lock();
-        let Buffer { encoder, lines, .. } = &mut *buffer;
+        let Buffer { encoder, lines, backlog, .. } = &mut *buffer;
         let advice =
             if self.is_json { "; to print records that are not JSON, set `format = \"raw\"`" } else { "" };
+        let refused = bad.len();
         for row in batch.rows() {
             if let Err(cause) = encoder.stage(row, lines) {
                 bad.push(BadRecord {
@@ -88,6 +102,7 @@ impl Sink for Writer {
                 });
             }
         }
+        backlog.lock().records += (batch.len() - (bad.len() - refused)) as u64;
         if lines.len() >= BUFFER_BYTES { buffer.print() } else { Ok(()) }
     }
 
@@ -110,7 +125,9 @@ impl Buffer {
             outdated => outdated.insert((self.encoder.start_file()?, self.encoder.version())),
         };
         file.encode(&mut self.lines)?;
-        write_lines(std::io::stdout(), &mut self.lines)
+        write_lines(std::io::stdout(), &mut self.lines)?;
+        self.backlog.lock().records = 0;
+        Ok(())
     }
 }
 
