@@ -140,7 +140,8 @@ impl Completed {
     /// Runs `wasmill check` on its manifest or a variant of it. That connects to nothing.
     pub fn check(&self, manifest: &Value) -> Outcome {
         let text = toml::to_string(manifest).unwrap();
-        let mut command = self.project.write("pipeline.toml", &text).command(&["check", "pipeline.toml"]);
+        let mut command =
+            self.project.write("pipeline.toml", &text).command(&["check", "pipeline.toml", "--fresh"]);
         let variables = text.split("${").skip(1).filter_map(|rest| Some(rest.split_once('}')?.0));
         for name in variables.chain(["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"]) {
             command.env(name, value_of(name));

@@ -29,7 +29,7 @@ pub fn check(sample: &str, script: &mut String) -> CheckResult {
             _ => continue,
         };
     }
-    check_result(project.write("job.sql", whole).wasmill(&["check", "job.sql"]))?;
+    check_result(project.write("job.sql", whole).wasmill(&["check", "job.sql", "--fresh"]))?;
     *script += sample;
     Ok(())
 }

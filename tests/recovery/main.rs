@@ -3,6 +3,8 @@
 mod busy;
 mod control;
 mod damage;
+mod edits;
+mod figures;
 mod guarantees;
 mod resuming;
 mod savepoints;

@@ -52,7 +52,7 @@ fn an_edit_that_changes_what_state_means_is_refused() {
     write_script(&project, COUNT);
     project.write("in/1.jsonl", clicks(&["a", "first"]));
     assert_eq!(count_until(&project, "first"), 1);
-    for edited in [COUNT.replace("COUNT(*)", "SUM(ms)"), COUNT.replace("page", "UPPER(page)")] {
+    for edited in [COUNT.replace("BY page", "BY page, ms"), COUNT.replace("page", "UPPER(page)")] {
         write_script(&project, &edited);
         let run = project.command(&["run", "job.sql", "--set", "checkpoint.dir=checkpoints"]);
         let mut job = Job::spawn(run);

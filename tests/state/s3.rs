@@ -56,7 +56,8 @@ impl OnS3 {
 
     #[track_caller]
     fn check(&self, args: &[&str]) -> Outcome {
-        Self::spawn(self.counting.project.command(&[&["check", "pipeline.toml"], args].concat())).wait()
+        Self::spawn(self.counting.project.command(&[&["check", "pipeline.toml", "--fresh"], args].concat()))
+            .wait()
     }
 
     /// Starts it so slowly that it does not end by itself, and waits for a checkpoint.

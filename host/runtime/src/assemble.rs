@@ -323,6 +323,7 @@ impl Assembly<'_> {
                         metrics: chain_setup.metrics[id].clone(),
                         operator_state,
                         has_plain_state: self.restore_point.have_plain_state[id],
+                        warm_up: self.restore_point.figures[id].warm_up.clone(),
                     })?;
                     Work::Operator { operator, state: factory.cached(self.state(id, index)?) }
                 }
@@ -374,7 +375,11 @@ impl Assembly<'_> {
             .filter(|&id| nodes[id].key().is_some())
             .map(|id| self.layout.instances(id))
             .sum();
-        self.pipeline.settings.state.backend.open(file_prefix, &restore, keyed_instances)
+        let backend = &self.pipeline.settings.state.backend;
+        match self.restore_point.figures[id].rewrite.as_deref() {
+            Some(rewrite) => backend.open_rewritten(file_prefix, (&restore, rewrite), keyed_instances),
+            None => backend.open(file_prefix, &restore, keyed_instances),
+        }
     }
 
     /// Lays the channels of every link.

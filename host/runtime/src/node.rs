@@ -1,5 +1,6 @@
 //! Reads one node of a manifest: the keys that every node of its role has, and those of its type.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use wasmill_core::function::{Functions, with_library};
@@ -147,6 +148,9 @@ pub fn define(table: &Table<'_>, role: Role, registry: &Registry) -> (Node, Opti
     // Stored records that lack a column which the query now reads would give wrong results.
     if let Some(columns) = table.planned::<String>("columns") {
         shape.schema.fix("columns", columns);
+    }
+    for (field, meaning) in table.planned::<BTreeMap<String, String>>("arguments").into_iter().flatten() {
+        shape.schema.fix_argument(field, meaning);
     }
     let node = Node {
         name: table.name().to_owned(),

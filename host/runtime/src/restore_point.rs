@@ -17,6 +17,9 @@ use wasmill_core::state::Schema;
 use wasmill_core::warn;
 
 use crate::Pipeline;
+use crate::figures::{Figures, WARM_UP_STATE};
+use crate::node::SourcePart;
+use crate::preview::details;
 use crate::version::{UPGRADE_STATE, Version};
 
 /// A checkpoint, with the operator state that was read from it.
@@ -81,6 +84,47 @@ fn reopen(splits: &mut [SplitState], node: &Node) -> Result<()> {
     Ok(())
 }
 
+/// The splits that a source goes on with, given what it has `kept`.
+pub(super) fn resumed_splits(
+    source: &SourcePart,
+    node: &Node,
+    kept: Option<&Kept>,
+) -> Result<Vec<SplitState>> {
+    let mut stored = kept.map(Kept::splits).transpose()?.unwrap_or_default();
+    if source.factory.rediscover_every().is_some() {
+        reopen(&mut stored, node)?;
+    }
+    source.factory.resume(&node.name, stored).with_context(|| node.to_string())
+}
+
+/// What a pipeline asks of a checkpoint.
+pub(super) struct Claims {
+    /// For each node, the upgraded component that replaces the manifest's, if any.
+    pub versions: Vec<Option<Arc<Version>>>,
+    /// The nodes, with the schemas of those.
+    pub nodes: Vec<Node>,
+    /// The nodes and the declared states that are to be dropped.
+    pub drops: Vec<String>,
+}
+
+impl Claims {
+    /// `drops` is as in [`RestorePoint::new`].
+    pub fn new(pipeline: &Pipeline, saved: Option<&Saved>, drops: Option<&[String]>) -> Result<Self> {
+        let versions = Version::resume(pipeline, saved, drops)?;
+        let mut nodes = pipeline.plan.nodes.clone();
+        for (node, version) in nodes.iter_mut().zip(&versions) {
+            version.iter().for_each(|version| node.shape.schema.clone_from(&version.schema));
+        }
+        let is_undeclared = |drop: &String| {
+            drop.split_once('.').is_some_and(|(name, state)| {
+                [UPGRADE_STATE, WARM_UP_STATE].contains(&state) && nodes.iter().any(|node| node.name == name)
+            })
+        };
+        let drops = drops.into_iter().flatten().filter(|drop| !is_undeclared(drop)).cloned().collect();
+        Ok(Self { versions, nodes, drops })
+    }
+}
+
 /// The state that one attempt starts from.
 pub(super) struct RestorePoint {
     pub loaded: Option<Loaded>,
@@ -89,6 +133,8 @@ pub(super) struct RestorePoint {
     pub key_groups: KeyGroups,
     /// For each node, the state that it restores.
     pub kept: Vec<Option<Kept>>,
+    /// For each node, how its figures start.
+    pub figures: Vec<Figures>,
     /// For each node, whether it applies a changelog to plain state.
     pub have_plain_state: Vec<bool>,
     /// For each node, the splits of a source.
@@ -110,31 +156,22 @@ impl RestorePoint {
         drops: Option<&[String]>,
         new_run: &str,
     ) -> Result<Self> {
-        let versions = Version::resume(pipeline, loaded.as_ref().map(|loaded| &loaded.saved), drops)?;
-        let mut nodes = pipeline.plan.nodes.clone();
-        for (node, version) in nodes.iter_mut().zip(&versions) {
-            version.iter().for_each(|version| node.shape.schema.clone_from(&version.schema));
-        }
-        let is_upgrade =
-            |drop: &String| nodes.iter().any(|node| *drop == format!("{}.{UPGRADE_STATE}", node.name));
-        let nodes = &nodes;
-        let drops =
-            &drops.into_iter().flatten().filter(|drop| !is_upgrade(drop)).cloned().collect::<Vec<_>>();
-        let (run, barrier, key_groups, kept) = match &loaded {
+        let given = drops.unwrap_or_default();
+        let Claims { versions, nodes, drops } =
+            Claims::new(pipeline, loaded.as_ref().map(|it| &it.saved), drops)?;
+        let (nodes, drops) = (&nodes, &drops);
+        let (run, barrier, key_groups, mut kept) = match &loaded {
             None => (new_run.to_owned(), 0, KeyGroups::DEFAULT, vec![None; nodes.len()]),
             Some(Loaded { saved, operator_state }) => {
                 let kept = reconcile(saved, operator_state.clone(), nodes, drops)?;
                 (saved.checkpoint.run.clone(), saved.checkpoint.barrier, saved.checkpoint.key_groups, kept)
             }
         };
+        let figures = Figures::of_all(pipeline, loaded.as_ref(), &mut kept, given)?;
         let mut splits = vec![Vec::new(); nodes.len()];
         for (id, source) in pipeline.sources() {
-            let mut stored = kept[id].as_ref().map(Kept::splits).transpose()?.unwrap_or_default();
-            if source.factory.rediscover_every().is_some() {
-                reopen(&mut stored, &nodes[id])?;
-            }
             let node = &nodes[id];
-            splits[id] = source.factory.resume(&node.name, stored).with_context(|| node.to_string())?;
+            splits[id] = resumed_splits(source, node, kept[id].as_ref())?;
             for split in splits[id].iter_mut().filter(|_| kept[id].is_none()) {
                 split.position =
                     source.factory.first_position(&split.name).with_context(|| node.to_string())?;
@@ -152,6 +189,7 @@ impl RestorePoint {
             barrier,
             key_groups,
             kept,
+            figures,
             have_plain_state,
             splits,
             own_splits: None,
@@ -175,6 +213,10 @@ impl RestorePoint {
             if self.have_plain_state[id] {
                 schema.fix_changelog(true);
             }
+            schema.warm_up.clone_from(&self.figures[id].warm_up);
+            // A watermark that was earned under a longer delay may still stand.
+            let stored = self.kept[id].as_ref().and_then(|kept| kept.record.schema.delay);
+            schema.delay = pipeline.times[id].as_ref().map(|time| time.delay().0).max(stored);
             schema
         };
         pipeline.plan.nodes.iter().enumerate().map(schema).collect()
@@ -208,6 +250,9 @@ impl RestorePoint {
                 None if node.key().is_some() => info!("{node} starts with no state"),
                 _ => {}
             }
+        }
+        for (node, figures) in pipeline.plan.nodes.iter().zip(&self.figures) {
+            details(node, figures).iter().for_each(|detail| info!("{node}: {detail}"));
         }
         let is_orphaned = |(name, operator_state): &(&String, &NodeOperatorState)| {
             operator_state.pending.iter().any(|pending| loaded.heir(pipeline, name, pending).is_none())

@@ -67,7 +67,8 @@ impl Writer<'_> {
         }
         for upgrade in gathered.upgrades {
             let Upgrade { node, version, .. } = &upgrade;
-            self.schemas[*node] = version.schema.succeeding(&self.schemas[*node].tables);
+            let Schema { tables, warm_up, delay, .. } = std::mem::take(&mut self.schemas[*node]);
+            self.schemas[*node] = Schema { warm_up, delay, ..version.schema.succeeding(&tables) };
             self.versions[*node] = Some(version.clone());
             self.upgrades.push(upgrade);
         }

@@ -21,7 +21,7 @@ pub fn explain(graph: &Graph) -> String {
                 _ if key == "type"
                     || (node.role != Role::Operator || node.kind() == "lookup")
                         && !SHOWN.contains(&&**key) => {}
-                Setting::Fixed(_) => {}
+                Setting::Fixed(_) | Setting::Meanings(_) => {}
                 _ if SECRET.contains(&&**key) => {}
                 Setting::Table(fields) if key == "select" || key == "aggregate" => {
                     lines.extend(
@@ -39,6 +39,7 @@ fn shown(setting: &Setting) -> String {
     let pairs = |keys: &Keys| keys.iter().map(|(key, value)| format!("{key} = {}", shown(value))).join(", ");
     match setting {
         Setting::Text(text) | Setting::Written(text, _) | Setting::Fixed(text) => text.clone(),
+        Setting::Meanings(meanings) => meanings.keys().join(", "),
         Setting::Int(number) => number.to_string(),
         Setting::Float(number) => number.to_string(),
         Setting::Bool(flag) => flag.to_string(),

@@ -1,5 +1,6 @@
 //! The nodes that SQL is planned into, as a manifest would have them.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -27,6 +28,8 @@ pub enum Setting {
     Expr(Expr),
     /// Text that the node's state may only be restored under, as it is now.
     Fixed(String),
+    /// By field that the node's aggregates read, what it stands for.
+    Meanings(BTreeMap<String, String>),
 }
 
 impl Setting {

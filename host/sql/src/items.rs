@@ -77,6 +77,7 @@ impl Writer<'_> {
             }
             Setting::Table(keys) => Value::Table(self.items(keys, place)),
             Setting::Expr(expr) => Value::Planned(Arc::new(scalar::compile(expr, &self.zone))),
+            Setting::Meanings(meanings) => Value::Planned(Arc::new(meanings.clone())),
             Setting::Fixed(text) => Value::Planned(Arc::new(text.clone())),
         };
         Item::new(key, value, place.clone())

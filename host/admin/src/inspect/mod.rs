@@ -28,7 +28,6 @@ use wasmill_core::state::{
     TableInfo, Times,
 };
 use wasmill_core::storage::CheckpointDir;
-use wasmill_core::time::NO_TIME;
 
 /// What stands for a node's timers, a source's splits and a sink's uncommitted work, among its states.
 const TIMERS: &str = "(timers)";
@@ -192,8 +191,7 @@ impl Inspector {
     ) -> Result<()> {
         let key_groups = self.saved.checkpoint.key_groups;
         let group = key.map(|key| key_groups.of(Key::new(key)));
-        let taken_at =
-            self.saved.checkpoint.taken_at.parse().map_or(NO_TIME, jiff::Timestamp::as_millisecond);
+        let taken_at = self.saved.checkpoint.taken_at_ms();
         for (snapshot, &watermark) in record.keyed.iter().zip(&record.watermarks) {
             let groups = match group {
                 None => snapshot.groups.clone(),

@@ -11,7 +11,7 @@ use crate::key::KeyGroups;
 use crate::plan::Role;
 use crate::sink::WriteAheadLog;
 use crate::state::{OperatorStateEntry, Schema, StoredFile, StoredSnapshot};
-use crate::time::Timestamp;
+use crate::time::{NO_TIME, Timestamp};
 use crate::watermark::Generator;
 
 /// The version of this file, of the operator state's file, and of all that they hold. Version 2 may also hold packed
@@ -91,6 +91,11 @@ pub struct NodeOperatorState {
 }
 
 impl Checkpoint {
+    /// When it was taken, by the wall clock.
+    pub fn taken_at_ms(&self) -> Timestamp {
+        self.taken_at.parse().map_or(NO_TIME, jiff::Timestamp::as_millisecond)
+    }
+
     /// Every file that it needs.
     pub fn files(&self) -> impl Iterator<Item = &StoredFile> {
         let keyed = self.nodes.values().flat_map(|node| &node.keyed).flat_map(|snapshot| &snapshot.files);

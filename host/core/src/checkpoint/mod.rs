@@ -14,7 +14,7 @@ pub use metadata::{Checkpoint, FILE_PREFIX, NodeOperatorState, NodeRecord, Upgra
 pub use saved::Saved;
 pub use split::{SplitState, SplitStatus, StoredTime};
 pub use store::Store;
-pub use upgrade::{Kept, reconcile};
+pub use upgrade::{Comparison, Kept, Refusal, reconcile};
 
 use crate::sink::Prepared;
 use crate::state::{OperatorStateEntry, Snapshot};

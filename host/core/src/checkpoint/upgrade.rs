@@ -66,9 +66,14 @@ impl Kept {
             }
             Some(node) => {
                 let schema = node.shape.schema_after(&stored.schema);
-                let settings: Vec<_> =
-                    schema.changed_settings(&stored.schema).into_iter().map(whole).collect();
-                let tables = stored.schema.tables.iter();
+                let migrates = node.shape.aggregating.is_some() && schema.has_other_figures(&stored.schema);
+                let settings = match migrates {
+                    true => schema.without_figures().changed_settings(&stored.schema.without_figures()),
+                    false => schema.changed_settings(&stored.schema),
+                };
+                let settings: Vec<_> = settings.into_iter().map(whole).collect();
+                // A migration leaves the tables of the figures that are gone.
+                let tables = stored.schema.tables.iter().filter(|_| !migrates);
                 let tables = tables.filter_map(|table| {
                     Some((schema.objection_to(table)?, format!("{name}.{}", table.name)))
                 });
@@ -78,44 +83,86 @@ impl Kept {
     }
 }
 
-/// What each of `nodes` takes over from `saved`. `drops` names nodes, or states as `NODE.STATE`, that
-/// the user has agreed to lose.
+/// A reason why a pipeline cannot take over a node's state.
+pub struct Refusal {
+    /// The node's section of the manifest.
+    pub role: Role,
+    /// Its name.
+    pub name: String,
+    /// What has changed.
+    pub why: String,
+    /// What to give to `--drop-state`.
+    drop: String,
+}
+
+/// How a pipeline fits a checkpoint.
+pub struct Comparison {
+    /// What each of its nodes takes over.
+    pub kept: Vec<Option<Kept>>,
+    /// The state that it would lose or misread.
+    pub refusals: Vec<Refusal>,
+}
+
+impl Comparison {
+    /// Compares `nodes` with `saved`. `drops` names nodes, or states as `NODE.STATE`, that the user has agreed to lose.
+    pub fn new(
+        saved: &Saved,
+        mut operator_state: BTreeMap<String, NodeOperatorState>,
+        nodes: &[Node],
+        drops: &[String],
+    ) -> Result<Self> {
+        let mut all_kept = vec![None; nodes.len()];
+        let mut refusals = Vec::new();
+        for (name, record) in saved.checkpoint.nodes.iter().filter(|(name, _)| !drops.contains(name)) {
+            let mut kept = Kept {
+                record: record.clone(),
+                operator_state: operator_state.remove(name).unwrap_or_default(),
+                dropped: Vec::new(),
+            };
+            for state in drops.iter().filter_map(|drop| drop.strip_prefix(name.as_str())?.strip_prefix('.')) {
+                kept.drop_state(state);
+            }
+            let index = nodes.iter().position(|node| node.name == *name && node.role == record.role);
+            let objections = kept.objections(name, index.map(|index| &nodes[index]));
+            let refusal = |(why, drop)| Refusal { role: record.role, name: name.clone(), why, drop };
+            match index {
+                Some(index) if objections.is_empty() => all_kept[index] = Some(kept),
+                _ if kept.has_state()? => refusals.extend(objections.into_iter().map(refusal)),
+                _ => {}
+            }
+        }
+        if refusals.is_empty() {
+            check_drops(saved, nodes, drops)?;
+        }
+        Ok(Self { kept: all_kept, refusals })
+    }
+
+    /// Fails if anything is refused.
+    pub fn check(&self, saved: &Saved) -> Result<()> {
+        if self.refusals.is_empty() {
+            return Ok(());
+        }
+        let place = saved.place();
+        let refusals = String::from_iter(self.refusals.iter().map(|Refusal { role, name, why, drop }| {
+            format!(
+                "\n  {role} `{name}`: {why}\n    Undo that, or give up this state with `--drop-state {drop}`."
+            )
+        }));
+        bail_usage!(
+            "the pipeline no longer fits the state in {place}:{refusals}\n  `--fresh` starts the whole job over."
+        )
+    }
+}
+
+/// What each of `nodes` takes over from `saved`, unless their [`Comparison`] refuses any.
 pub fn reconcile(
     saved: &Saved,
-    mut operator_state: BTreeMap<String, NodeOperatorState>,
+    operator_state: BTreeMap<String, NodeOperatorState>,
     nodes: &[Node],
     drops: &[String],
 ) -> Result<Vec<Option<Kept>>> {
-    let mut all_kept = vec![None; nodes.len()];
-    let mut refusals = Vec::new();
-    for (name, record) in saved.checkpoint.nodes.iter().filter(|(name, _)| !drops.contains(name)) {
-        let mut kept = Kept {
-            record: record.clone(),
-            operator_state: operator_state.remove(name).unwrap_or_default(),
-            dropped: Vec::new(),
-        };
-        for state in drops.iter().filter_map(|drop| drop.strip_prefix(name.as_str())?.strip_prefix('.')) {
-            kept.drop_state(state);
-        }
-        let index = nodes.iter().position(|node| node.name == *name && node.role == record.role);
-        let objections = kept.objections(name, index.map(|index| &nodes[index]));
-        match index {
-            Some(index) if objections.is_empty() => all_kept[index] = Some(kept),
-            _ if kept.has_state()? => refusals.extend(objections.into_iter().map(|(why, drop)| {
-                format!("\n  {} `{name}`: {why}\n    Undo that, or give up this state with `--drop-state {drop}`.", record.role)
-            })),
-            _ => {}
-        }
-    }
-    if !refusals.is_empty() {
-        let place = saved.place();
-        let refusals = refusals.concat();
-        bail_usage!(
-            "the pipeline no longer fits the state in {place}:{refusals}\n  `--fresh` starts the whole job over."
-        );
-    }
-    check_drops(saved, nodes, drops)?;
-    Ok(all_kept)
+    let comparison = Comparison::new(saved, operator_state, nodes, drops)?;
+    comparison.check(saved).map(|()| comparison.kept)
 }
 
 /// A mistyped name would leave in place the state that the user means to be rid of.

@@ -30,7 +30,7 @@ use crate::batch::Batch;
 use crate::metrics::NodeMetrics;
 use crate::plan::Shape;
 use crate::sink::SinkContext;
-use crate::state::{Cell, OperatorStateEntry, State, Stored, Times};
+use crate::state::{Cell, OperatorStateEntry, State, Stored, Times, WarmUp};
 use crate::time::{END_OF_TIME, Timestamp};
 
 /// An operator of the manifest, from which each attempt at the job makes its instances.
@@ -94,6 +94,8 @@ pub struct Instance {
     pub operator_state: Vec<OperatorStateEntry>,
     /// Whether it goes on with plain state, though its input is a changelog. See [`Shape::takes_plain_state`].
     pub has_plain_state: bool,
+    /// What its figures lack of the input.
+    pub warm_up: WarmUp,
 }
 
 /// What an operator works with during a call.

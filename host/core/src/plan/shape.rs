@@ -6,7 +6,7 @@ use super::{Results, TimeForms};
 use crate::function::Functions;
 use crate::json::NullKey;
 use crate::manifest::{Key, Keys, Located, Setting, Table};
-use crate::state::Schema;
+use crate::state::{Aggregating, Schema};
 
 /// The output that a node's bare name stands for.
 pub const MAIN: u16 = 0;
@@ -316,6 +316,8 @@ pub struct Shape {
     pub results: Results,
     /// What its state means. The plan adds its `type` and the keys of its inputs.
     pub schema: Schema,
+    /// Present if its results are figures over its past input.
+    pub aggregating: Option<Arc<dyn Aggregating>>,
     /// Whether its state grows with its keys or records, since nothing removes it.
     pub is_unbounded: bool,
     /// Whether it does so only if its input is a changelog. The plan then sets `is_unbounded`.

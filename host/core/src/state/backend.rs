@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::memory::{self, MemoryState};
 use super::rocks::{Rocks, Workspace};
-use super::{Entry, Format, Restore, Snapshot, State, VisitEntry};
+use super::{Entry, Format, Restore, Rewrite, Snapshot, State, VisitEntry};
 use crate::key::KeyGroups;
 use crate::manifest::{Bytes, Setting, Table};
 use crate::storage::MemoryStorage;
@@ -95,6 +95,19 @@ impl Backend {
             (Self::RocksDb(rocks), _) => rocks.open(file_prefix, restore.key_groups, None, instances)?,
         };
         self.read_entries(restore, &mut |entry| state.load(entry))?;
+        Ok(state)
+    }
+
+    /// Like [`Backend::open`], for state whose layout has changed.
+    pub fn open_rewritten(
+        &self,
+        file_prefix: String,
+        (restore, rewrite): (&Restore<'_>, &dyn Rewrite),
+        instances: usize,
+    ) -> Result<Box<dyn State>> {
+        let mut state =
+            self.open(file_prefix, &Restore { snapshots: Vec::new(), ..restore.clone() }, instances)?;
+        self.read_entries(restore, &mut |entry| rewrite.entry(entry, &mut |entry| state.load(entry)))?;
         Ok(state)
     }
 

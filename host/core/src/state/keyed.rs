@@ -3,13 +3,14 @@
 use std::ops::ControlFlow;
 
 use anyhow::{Error, Result};
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::{Cell, Entry, Snapshot, Stamp, Stored, Timer};
 use crate::time::{TimeDomain, Timestamp};
 
 /// What both clocks read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Times {
     /// The watermark.
     pub event: Timestamp,
@@ -25,6 +26,11 @@ impl Times {
             TimeDomain::Event => self.event,
             TimeDomain::Processing => self.processing,
         }
+    }
+
+    /// The later reading of each clock.
+    pub fn max(self, other: Self) -> Self {
+        Self { event: self.event.max(other.event), processing: self.processing.max(other.processing) }
     }
 
     /// Whether a value with this stamp is gone by now.

@@ -16,6 +16,7 @@ mod schema;
 mod snapshot;
 #[cfg(test)]
 mod tests;
+mod warm_up;
 
 pub use backend::{Backend, StateSettings, WorkingState};
 pub use cell::{Cell, Entry, Expiry, Stamp, Stored, Table, Timer};
@@ -27,3 +28,4 @@ pub use schema::{Schema, TableInfo};
 pub use snapshot::{
     Format, Restore, Snapshot, SnapshotFile, StoredFile, StoredSnapshot, VisitEntry, WriteFile,
 };
+pub use warm_up::{Aggregating, Lineage, Migration, Reached, Rewrite, VisitRow, WarmUp, Whole};

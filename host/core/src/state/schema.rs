@@ -4,12 +4,17 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Table;
+use super::{Table, WarmUp};
 
 /// The setting that a node has if it applies retractions, and its values.
 const INPUT: &str = "input";
 const CHANGELOG: &str = "a changelog";
 const CHANGELOG_ON_PLAIN_STATE: &str = "a changelog, after plain records";
+
+/// What the settings that define a node's figures start with.
+const FIGURES: [&str; 2] = ["aggregate.", "lag."];
+/// Starts a setting that says what a field which figures read stands for. SQL has them, since it names such fields.
+const ARGUMENT: &str = "argument.";
 
 /// One named state of a node.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -43,6 +48,12 @@ pub struct Schema {
     pub tables: Vec<TableInfo>,
     /// A hash of the node's component. It may change, and the user is told when it has.
     pub code: Option<String>,
+    /// What its figures lack of the input.
+    #[serde(default, skip_serializing_if = "WarmUp::is_none")]
+    pub warm_up: WarmUp,
+    /// For a node with a `time`, how many milliseconds its stored watermarks are behind its records.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub delay: Option<i64>,
 }
 
 impl Schema {
@@ -65,6 +76,39 @@ impl Schema {
     /// The state of this name.
     pub fn table(&self, name: &str) -> Option<&TableInfo> {
         self.tables.iter().find(|table| table.name == name)
+    }
+
+    /// Records what a `field` that figures read stands for.
+    pub fn fix_argument(&mut self, field: &str, meaning: &str) {
+        self.fix(&format!("{ARGUMENT}{field}"), meaning);
+    }
+
+    /// What those stand for that the `definition` of a figure names.
+    pub fn arguments_in<'a>(&'a self, definition: &'a str) -> impl Iterator<Item = &'a str> {
+        words(definition).filter_map(|word| Some(self.settings.get(&format!("{ARGUMENT}{word}"))?.as_str()))
+    }
+
+    /// The name and the definition of each of its figures.
+    pub fn figures(&self) -> impl Iterator<Item = (&str, &str)> {
+        let name_in = |key| FIGURES.iter().find_map(|prefix| str::strip_prefix(key, prefix));
+        self.settings.iter().filter_map(move |(key, text)| Some((name_in(key)?, text.as_str())))
+    }
+
+    /// Whether the `definition` of one of its figures names `field`, itself or by an argument.
+    pub fn names(&self, definition: &str, field: &str) -> bool {
+        self.arguments_in(definition).chain([definition]).flat_map(words).any(|word| word == field)
+    }
+
+    /// The same with no figures.
+    pub fn without_figures(&self) -> Self {
+        let mut schema = self.clone();
+        schema.settings.retain(|key, _| !FIGURES.iter().chain([&ARGUMENT]).any(|it| key.starts_with(it)));
+        schema
+    }
+
+    /// Whether its figures are not those of `stored`.
+    pub fn has_other_figures(&self, stored: &Self) -> bool {
+        self.changed_settings(stored) != self.without_figures().changed_settings(&stored.without_figures())
     }
 
     /// How each setting differs from what `stored` was written under.
@@ -116,4 +160,8 @@ impl Schema {
         }
         schema
     }
+}
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric() && c != '_')
 }

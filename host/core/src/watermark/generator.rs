@@ -40,6 +40,12 @@ impl Generator {
         self.watermark = self.watermark.max(watermark.min(END_OF_TIME - 1));
     }
 
+    /// The latest time that it has taken, with this `delay`. It is only known if every record earns a watermark.
+    pub fn latest(&self, delay: Millis) -> Timestamp {
+        let earned = self.watermark.max(self.earned);
+        if earned == NO_TIME { NO_TIME } else { earned.saturating_add(delay.0 + 1) }
+    }
+
     /// Whether a record of this time is, or at the next rise would be, behind the watermark.
     #[inline]
     pub(super) fn has_passed(&self, time: Timestamp) -> bool {

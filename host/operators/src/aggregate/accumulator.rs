@@ -19,6 +19,10 @@ use super::spec::Function;
 use super::sum::Sum;
 use super::user::Parts;
 
+/// Starts the stored form of a partial accumulator. No other starts so: these bytes are neither the shortest form of an
+/// integer nor a finite float.
+const PARTIAL: [u8; 8] = [0x80, 0, 0, 0, 0, 0, 0xf8, 0x7f];
+
 /// The accumulators of one window, pane or bucket. They keep their memory when cleared or decoded into.
 #[derive(Clone, Debug)]
 pub struct Accumulators(pub(super) SmallVec<[Accumulator; 2]>);
@@ -38,6 +42,9 @@ pub(super) enum Accumulator {
     Cardinality(Box<Cardinality>),
     Quantiles(Box<Quantiles>),
     User(Box<Parts>),
+    /// It lacks some of the records, so it ignores the rest and gives null. It holds what it is once cleared. A set is
+    /// never so, since it has a mark for each of its aggregates.
+    Partial(Box<Accumulator>),
 }
 
 const _: () = assert!(size_of::<Accumulator>() == 24);
@@ -165,7 +172,7 @@ impl Accumulator {
     pub fn add(&mut self, slot: usize, row: &ArgumentReader) {
         let time = row.time_for(slot);
         match (self, &row.values[slot]) {
-            (_, Value::Nothing) => {}
+            (_, Value::Nothing) | (Self::Partial(_), _) => {}
             (Self::Count(count), _) => *count += 1,
             (Self::Sum(sum), &Value::Fixed(number)) => sum.add_fixed(number),
             (Self::Sum(sum), Value::Term(term)) => sum.merge(term),
@@ -183,6 +190,53 @@ impl Accumulator {
             (Self::User(parts), Value::Bytes(json)) => parts.add(&row.bytes[json.clone()]),
             _ => unreachable!("the reader is of other aggregates"),
         }
+    }
+
+    /// Notes that it lacks some records.
+    #[cold]
+    pub fn mark_partial(&mut self) {
+        match self {
+            Self::Partial(_) => {}
+            Self::Set(set) => set.partial = u64::MAX,
+            _ => {
+                self.clear();
+                *self = Self::Partial(std::mem::replace(self, Self::Count(0)).into());
+            }
+        }
+    }
+
+    /// A bit for each of its aggregates that lacks some records.
+    #[inline]
+    pub fn partial_bits(&self) -> u64 {
+        match self {
+            Self::Partial(_) => u64::MAX,
+            Self::Set(set) => set.partial,
+            _ => 0,
+        }
+    }
+
+    #[cold]
+    fn clear_partial(&mut self) {
+        if let Self::Partial(blank) = self {
+            *self = std::mem::replace(blank, Self::Count(0));
+        }
+    }
+
+    /// Decodes into a partial accumulator, or from the stored form of one.
+    #[cold]
+    #[inline(never)]
+    fn decode_partial(&mut self, stored: &mut Decoder<'_>) -> Result<()> {
+        self.clear_partial();
+        let Some(rest) = stored.0.strip_prefix(&PARTIAL) else { return self.decode(stored) };
+        stored.0 = rest;
+        match self {
+            Self::Set(set) => {
+                set.partial = stored.u64()?;
+                set.decode(stored)?;
+            }
+            _ => self.mark_partial(),
+        }
+        Ok(())
     }
 
     /// Whether it can take a value back by itself, even if it was not made for a changelog.
@@ -208,7 +262,7 @@ impl Accumulator {
     /// Takes back what it [may hold](Accumulator::may_hold).
     pub fn retract(&mut self, slot: usize, row: &ArgumentReader) {
         match (self, &row.values[slot]) {
-            (_, Value::Nothing) => {}
+            (_, Value::Nothing) | (Self::Partial(_), _) => {}
             (Self::Count(count), _) => *count -= 1,
             (Self::Sum(sum), &Value::Fixed(number)) => sum.subtract(&number.into()),
             (Self::Sum(sum), Value::Term(term)) => sum.subtract(term),
@@ -238,6 +292,7 @@ impl Accumulator {
             (Self::Cardinality(sketch), Self::Cardinality(later)) => sketch.merge(later),
             (Self::Quantiles(sketch), Self::Quantiles(later)) => sketch.merge(later),
             (Self::User(parts), Self::User(later)) => parts.merge(later),
+            (own @ Self::Partial(_), _) | (own, Self::Partial(_)) => own.mark_partial(),
             _ => unreachable!("the accumulators are of other aggregates"),
         }
     }
@@ -255,10 +310,14 @@ impl Accumulator {
                 pick.clear();
             }
             Self::List(list) => list.clear(),
-            Self::Set(set) => set.clear(),
+            Self::Set(set) => {
+                set.clear();
+                set.partial = 0;
+            }
             Self::Cardinality(sketch) => sketch.clear(),
             Self::Quantiles(sketch) => sketch.clear(),
             Self::User(parts) => parts.clear(),
+            Self::Partial(_) => self.clear_partial(),
         }
     }
 
@@ -275,15 +334,25 @@ impl Accumulator {
                 pick.encode(out);
             }
             Self::List(list) => list.encode(out),
-            Self::Set(set) => set.encode(out),
+            Self::Set(set) => {
+                if set.partial != 0 {
+                    out.extend(PARTIAL);
+                    put_u64(set.partial, out);
+                }
+                set.encode(out);
+            }
             Self::Cardinality(sketch) => sketch.encode(out),
             Self::Quantiles(sketch) => sketch.encode(out),
             Self::User(parts) => parts.encode(out),
+            Self::Partial(_) => out.extend(PARTIAL),
         }
     }
 
     #[inline(always)]
     pub fn decode(&mut self, stored: &mut Decoder<'_>) -> Result<()> {
+        if stored.0.starts_with(&PARTIAL) {
+            return self.decode_partial(stored);
+        }
         match self {
             Self::Count(count) => stored.u64().map(|stored| *count = stored),
             Self::Sum(sum) => sum.decode(stored),
@@ -292,10 +361,14 @@ impl Accumulator {
             Self::Pick(pick) => pick.decode(stored),
             Self::By(ranking, pick) => ranking.decode(stored).and_then(|()| pick.decode(stored)),
             Self::List(list) => list.decode(stored),
-            Self::Set(set) => set.decode(stored),
+            Self::Set(set) => {
+                set.partial = 0;
+                set.decode(stored)
+            }
             Self::Cardinality(sketch) => sketch.decode(stored),
             Self::Quantiles(sketch) => sketch.decode(stored),
             Self::User(parts) => parts.decode(stored),
+            Self::Partial(_) => self.decode_partial(stored),
         }
     }
 
@@ -306,7 +379,7 @@ impl Accumulator {
             |count: u64| out.extend_from_slice(itoa::Buffer::new().format(count).as_bytes());
         match (self, function) {
             (Self::Count(count), _) => write_count(*count),
-            (Self::Set(set), _) => write_count(set.count(bit)),
+            (Self::Set(set), _) if set.partial >> bit & 1 == 0 => write_count(set.count(bit)),
             (Self::Cardinality(sketch), _) => write_count(sketch.estimate()),
             (Self::Sum(sum), Function::Avg) => sum.write_mean(out),
             (Self::Sum(sum), _) => sum.write_total(out),
@@ -327,7 +400,7 @@ impl Accumulator {
             (Self::By(_, pick), _) => pick.write(out),
             (Self::Quantiles(sketch), Function::ApproxPercentile(rank)) => sketch.write(rank, out),
             (Self::User(parts), _) => parts.write(out)?,
-            (Self::Quantiles(_), _) => out.extend_from_slice(b"null"),
+            (Self::Quantiles(_) | Self::Set(_) | Self::Partial(_), _) => out.extend_from_slice(b"null"),
         }
         Ok(())
     }

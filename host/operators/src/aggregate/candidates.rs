@@ -22,7 +22,7 @@ use crate::sort_key::{invert, put_bytes};
 /// The name of their table, which is ordered.
 pub const TABLE: &str = "candidates";
 /// Marks the slot's number in the `sub` of a cell that leads to a candidate.
-const POINTER: u16 = 1 << 15;
+pub(super) const POINTER: u16 = 1 << 15;
 /// A longer sort key is cut to this, and a hash tells those apart that are then equal.
 const LONGEST_KEY: usize = 2048;
 /// The bytes of a `sub` that hold the area and the slot.
@@ -220,7 +220,7 @@ impl Candidates {
         best: &mut Best,
         area: &mut Area<'_, '_>,
     ) -> Result<()> {
-        if !best.is_stale {
+        if !best.is_stale || matches!(accumulator, Accumulator::Partial(_)) {
             return Ok(());
         }
         let from = self.sub(0, &best.key, area);

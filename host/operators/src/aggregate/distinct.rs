@@ -38,11 +38,24 @@ pub struct Set {
     pub members: HashMap<Member, u64>,
     /// By bit, the members that the owner has moved out.
     pub moved: SmallVec<[u64; 4]>,
+    /// The bits whose aggregates lack some of the records.
+    pub(super) partial: u64,
 }
 
 impl Set {
     pub(super) fn new(bits: usize) -> Self {
-        Self { members: HashMap::new(), moved: smallvec![0; bits] }
+        Self { members: HashMap::new(), moved: smallvec![0; bits], partial: 0 }
+    }
+
+    /// The set whose bits are these of its own, and partial where it has none. `moved` does the same to a mask.
+    pub(super) fn with_bits(&self, bits: &[Option<usize>], moved: impl Fn(u64) -> u64) -> Self {
+        let members = self.members.iter().map(|(&member, &mask)| (member, moved(mask)));
+        let all = u64::MAX >> (u64::BITS as usize - bits.len());
+        Self {
+            members: members.filter(|&(_, mask)| mask != 0).collect(),
+            moved: bits.iter().map(|bit| bit.map_or(0, |bit| self.moved[bit])).collect(),
+            partial: all & !moved(!self.partial),
+        }
     }
 
     #[inline]
@@ -73,9 +86,10 @@ impl Set {
             self.add(member, mask);
         }
         self.moved.iter_mut().zip(&other.moved).for_each(|(count, other)| *count += other);
+        self.partial |= other.partial;
     }
 
-    /// Forgets every member.
+    /// Forgets every member, but not that it lacks some.
     pub fn clear(&mut self) {
         self.members.clear();
         // Clearing and visiting take time by the capacity, so one large set must not slow all later ones.

@@ -38,16 +38,16 @@ pub(super) struct Slot {
 
 /// Where one aggregate's result comes from.
 #[derive(Clone, Default)]
-struct Source {
+pub(super) struct Source {
     /// `"name":`
     label: Vec<u8>,
-    slot: usize,
-    bit: usize,
+    pub slot: usize,
+    pub bit: usize,
 }
 
 pub(super) struct Layout {
     list: Vec<Aggregate>,
-    sources: Vec<Source>,
+    pub sources: Vec<Source>,
     share_sets: bool,
     pub takes_retractions: bool,
     pub slots: Vec<Slot>,
@@ -201,6 +201,31 @@ impl Aggregates {
         &self.0.list
     }
 
+    /// Their names, in that order.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.list.iter().map(|aggregate| aggregate.name.as_str())
+    }
+
+    /// The slot of aggregate number `index`, and the text of its condition.
+    pub(super) fn slot_of(&self, index: usize) -> (&Slot, Option<&str>) {
+        (
+            &self.0.slots[self.0.sources[index].slot],
+            self.0.list[index].condition.as_ref().map(Expression::text),
+        )
+    }
+
+    /// The number of a slot among those of the distinct sets.
+    pub(super) fn set_of(&self, slot: usize) -> usize {
+        self.0.slots[..slot].iter().filter(|it| it.function == Function::CountDistinct).count()
+    }
+
+    /// Whether aggregate number `index` lacks some of the records of `accumulators`.
+    #[inline]
+    pub fn is_partial(&self, index: usize, accumulators: &Accumulators) -> bool {
+        let source = &self.0.sources[index];
+        accumulators.0[source.slot].partial_bits() >> source.bit & 1 == 1
+    }
+
     /// Whether the order of rows with the same time can change a result.
     pub fn depend_on_order(&self) -> bool {
         self.0.slots.iter().any(|slot| slot.function.follows_time() || slot.function == Function::User)
@@ -249,13 +274,27 @@ impl Aggregates {
     ///
     /// An error says that a ranking has no result. What was appended is complete even then.
     pub fn write_fields(&self, accumulators: &Accumulators, out: &mut Vec<u8>) -> Result<(), String> {
+        self.write_covered(accumulators, |_| true, out)
+    }
+
+    /// The same, with null for each aggregate whose number `is_covered` denies.
+    #[inline]
+    pub fn write_covered(
+        &self,
+        accumulators: &Accumulators,
+        is_covered: impl Fn(usize) -> bool,
+        out: &mut Vec<u8>,
+    ) -> Result<(), String> {
         let mut outcome = Ok(());
         for (index, source) in self.0.sources.iter().enumerate() {
             if index > 0 {
                 out.push(b',');
             }
             out.extend_from_slice(&source.label);
-            outcome = outcome.and(self.write_value(index, accumulators, out));
+            match is_covered(index) {
+                true => outcome = outcome.and(self.write_value(index, accumulators, out)),
+                false => out.extend_from_slice(b"null"),
+            }
         }
         outcome
     }

@@ -14,6 +14,9 @@ use crate::key_state::{KeyState, join};
 /// The name of their table, which is ordered.
 pub const TABLE: &str = "members";
 
+/// Marks a slot's number where it stands for a set's, in the `sub` of a term of a distinct sum.
+pub(super) const TERMS: usize = 1 << 15;
+
 /// The `sub` of a member of set number `set`, in an overflow area.
 pub fn sub_of(area: i64, set: usize, member: Member) -> SmallVec<[u8; 32]> {
     let mut sub = join(area, &(set as u16).to_be_bytes());
@@ -83,6 +86,11 @@ impl Counts {
     pub fn encode(&self, out: &mut Vec<u8>) {
         put_u64(self.mask_above(0), out);
         self.0.iter().filter(|&&count| count > 0).for_each(|&count| put_u64(count, out));
+    }
+
+    /// Those of a set whose bits are these of its own.
+    pub(super) fn with_bits(&self, bits: &[Option<usize>]) -> Self {
+        Self(bits.iter().map(|bit| bit.and_then(|bit| self.0.get(bit)).copied().unwrap_or(0)).collect())
     }
 
     /// The bits that more than so many records have.

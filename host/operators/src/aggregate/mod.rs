@@ -12,6 +12,7 @@ mod argument;
 pub mod candidates;
 mod cardinality;
 pub mod codec;
+mod coverage;
 mod decimal;
 mod distinct;
 mod layout;
@@ -25,6 +26,7 @@ mod pick;
 mod quantiles;
 mod ranking;
 mod reader;
+pub mod remap;
 mod spec;
 mod sum;
 #[cfg(test)]
@@ -33,6 +35,7 @@ mod user;
 mod views;
 
 pub use accumulator::Accumulators;
+pub use coverage::Coverage;
 pub use distinct::Member;
 pub use layout::Aggregates;
 pub use ledger::Ledger;

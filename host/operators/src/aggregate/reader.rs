@@ -135,6 +135,7 @@ impl ArgumentReader {
                     (Accumulator::Sum(sum), Some(column)) if let Some(number) = column.get(row).number() => {
                         sum.add_fixed(number);
                     }
+                    (Accumulator::Partial(_), _) => {}
                     _ => unreachable!("the rows are typed"),
                 }
             }

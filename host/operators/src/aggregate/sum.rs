@@ -182,6 +182,11 @@ impl Sum {
     }
 
     #[inline]
+    /// How many values it has added up.
+    pub fn terms(&self) -> u64 {
+        self.parts().count
+    }
+
     pub fn encode(&self, out: &mut Vec<u8>) {
         let Long { count, integers, decimals, not_finite } = &*self.parts();
         put_u64(*count, out);

@@ -18,19 +18,22 @@ use super::codec::{damaged, put_u64};
 use super::distinct::Member;
 use super::layout::Aggregates;
 use super::ledger::Ledger;
-use super::members::{self, Counts};
+use super::members::{self, Counts, TERMS};
 use super::reader::{ArgumentReader, Value};
 use super::spec::Function;
 use super::sum::Sum;
 use crate::key_state::KeyState;
 
-/// Marks a slot's number where it stands for a set's, in the `sub` of a term of a distinct sum.
-const TERMS: usize = 1 << 15;
-
 /// Counts a retraction whose record the state lacks. The counter shows only once there is one.
 #[cold]
 pub fn count_unmatched(metrics: &NodeMetrics) {
     metrics.counter("unmatched").add(1);
+}
+
+/// Whether the row gives anything to the accumulator of a slot.
+#[inline]
+fn takes(accumulator: &Accumulator, slot: usize, row: &ArgumentReader) -> bool {
+    row.has_value(slot) && !matches!(accumulator, Accumulator::Partial(_))
 }
 
 /// Adds records to accumulators and their cells, and takes them back.
@@ -73,8 +76,7 @@ impl Views {
         let slots = &self.aggregates.0.slots;
         match (slots[slot].function, &row.values[slot]) {
             (Function::CountDistinct, &Value::Member(member, mask)) => {
-                let set = slots[..slot].iter().filter(|it| it.function == Function::CountDistinct).count();
-                Some((members::sub_of(area, set, member), mask))
+                Some((members::sub_of(area, self.aggregates.set_of(slot), member), mask))
             }
             (Function::SumDistinct, Value::Bytes(term)) if self.stand_alone => {
                 Some((members::sub_of(area, TERMS | slot, Member::of(&row.bytes[term.clone()])), 1))
@@ -93,6 +95,10 @@ impl Views {
         area: &mut Area<'_, '_>,
     ) -> Result<bool> {
         let Some((sub, mask)) = self.member_of(slot, row, area.number) else { return Ok(false) };
+        let mask = mask & !accumulator.partial_bits();
+        if mask == 0 {
+            return Ok(true);
+        }
         let stored = area.state.get(self.members, sub.as_ref())?;
         let before = members::mask_of(stored)?;
         self.encoded.clear();
@@ -138,7 +144,7 @@ impl Views {
             if let Some(candidates) = &mut self.candidates[slot] {
                 kept += 1;
                 ledger.best.resize(ledger.best.len().max(kept), Best::default());
-                if row.has_value(slot) {
+                if takes(accumulator, slot, row) {
                     candidates.add(row, ledger.arrivals, &mut ledger.best[kept - 1], area)?;
                 }
             }
@@ -161,10 +167,14 @@ impl Views {
         }
         let area = &mut Area { state, number: ledger.area, expiry: self.expiry };
         self.found.clear();
-        for (slot, accumulator) in accumulators.0.iter().enumerate().filter(|&(it, _)| row.has_value(it)) {
+        for (slot, accumulator) in
+            accumulators.0.iter().enumerate().filter(|&(slot, it)| takes(it, slot, row))
+        {
             let is_held = match (self.member_of(slot, row, area.number), &mut self.candidates[slot]) {
                 (Some((sub, mask)), _) => {
-                    mask & !members::mask_of(area.state.get(self.members, sub.as_ref())?)? == 0
+                    mask & !accumulator.partial_bits()
+                        & !members::mask_of(area.state.get(self.members, sub.as_ref())?)?
+                        == 0
                 }
                 (_, Some(candidates)) => candidates.find(row, area)?.map(|it| self.found.push(it)).is_some(),
                 _ => accumulator.may_hold(slot, row),
@@ -191,7 +201,7 @@ impl Views {
         for (slot, accumulator) in accumulators.0.iter_mut().enumerate() {
             if let Some(candidates) = &mut self.candidates[slot] {
                 let best = best.next().ok_or_else(damaged)?;
-                if let Some(found) = self.found.pop_if(|_| row.has_value(slot)) {
+                if let Some(found) = self.found.pop_if(|_| takes(accumulator, slot, row)) {
                     candidates.retract(row, found, best, area)?;
                 }
             } else if !self.count_member((slot, row), -1, accumulator, area)? {

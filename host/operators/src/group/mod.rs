@@ -4,6 +4,7 @@
 //! are all retracted is withdrawn. With no aggregates a result never changes, so this is `DISTINCT`.
 
 mod cell;
+mod migration;
 mod operator;
 #[cfg(test)]
 mod tests;
@@ -22,6 +23,7 @@ use wasmill_core::state::TableInfo;
 use wasmill_core::time::Millis;
 
 use self::cell::{GROUPS, Group};
+use self::migration::Grouping;
 use self::operator::Groups;
 use crate::aggregate::codec::Decoder;
 use crate::aggregate::{AggregateTable, Aggregates};
@@ -72,6 +74,7 @@ impl Define for Settings {
         let keys = key.iter().map(|name| (name.clone(), "a field of the key"));
         refuse_clashes(table, &Vec::from_iter([mark].into_iter().chain(keys)), &aggregates);
         aggregates.record_in(shape);
+        shape.aggregating = Some(Arc::new(Grouping));
         if !optimize {
             shape.schema.fix("optimize", false);
         }
@@ -116,7 +119,7 @@ impl OperatorFactory for Factory {
         let longest = self.latency.within(self.graph_context.get().copied().unwrap_or_default());
         // With no aggregates there is nothing to save by waiting.
         let longest = if self.aggregates.list().is_empty() { Millis(0) } else { longest };
-        Ok(MiniBatch::boxed(Groups::new(self, instance.metrics), longest))
+        Ok(MiniBatch::boxed(Groups::new(self, instance), longest))
     }
 
     fn combiner(&self, senders: usize, metrics: &NodeMetrics) -> Option<Box<dyn Combiner>> {

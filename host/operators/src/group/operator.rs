@@ -8,7 +8,7 @@ use anyhow::Result;
 use wasmill_core::batch::{Batch, Header, Origin, Row, RowKind};
 use wasmill_core::key::Key;
 use wasmill_core::metrics::NodeMetrics;
-use wasmill_core::operator::{Context, Reject, RowOperator, Run};
+use wasmill_core::operator::{Context, Instance, Reject, RowOperator, Run};
 use wasmill_core::plan::MAIN;
 use wasmill_core::prefetch::prefetch;
 use wasmill_core::state::{State, Table, Timer};
@@ -17,7 +17,7 @@ use wasmill_core::time::{Millis, NO_TIME, TimeDomain};
 use super::Factory;
 use super::cell::{GROUPS, Group};
 use crate::aggregate::codec::Decoder;
-use crate::aggregate::{Accumulators, Aggregates, ArgumentReader, Views, count_unmatched, members};
+use crate::aggregate::{Accumulators, Aggregates, ArgumentReader, Coverage, Views, count_unmatched, members};
 use crate::key_state::KeyState;
 use crate::mini_batch::Holding;
 use crate::window::{Cache, KeyFields, Storable, Values};
@@ -29,6 +29,7 @@ const AREA: Range<i64> = 0..1;
 
 pub struct Groups {
     aggregates: Aggregates,
+    coverage: Coverage,
     reader: ArgumentReader,
     views: Views,
     members: Table,
@@ -50,7 +51,7 @@ pub struct Groups {
 }
 
 impl Groups {
-    pub(super) fn new(factory: &Factory, metrics: Arc<NodeMetrics>) -> Self {
+    pub(super) fn new(factory: &Factory, Instance { metrics, warm_up, .. }: Instance) -> Self {
         let aggregates = factory.aggregates();
         let blank = Group::new(&aggregates);
         let values = match factory.optimize && aggregates.are_bounded() {
@@ -58,6 +59,7 @@ impl Groups {
             false => Values::Any,
         };
         Self {
+            coverage: Coverage::new(&warm_up, TimeDomain::Event, aggregates.names()),
             reader: aggregates.reader(),
             views: Views::new(&aggregates, true),
             members: Table::ordered(members::TABLE),
@@ -127,9 +129,10 @@ impl Groups {
             self.views.refresh((&mut group.accumulators, &mut group.ledger), state)?;
         }
         self.fields.clear();
+        let is_covered = |figure| self.coverage.covers(figure, NO_TIME);
         let outcome = match is_empty {
             true => Ok(()),
-            false => self.aggregates.write_fields(&group.accumulators, &mut self.fields),
+            false => self.aggregates.write_covered(&group.accumulators, is_covered, &mut self.fields),
         };
         let has_result = !is_empty && outcome.is_ok();
         if has_result && group.has_result && group.fields[..] == self.fields[..] {

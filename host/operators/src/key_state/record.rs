@@ -101,6 +101,12 @@ impl NewFields {
             return Ok(record);
         }
         buffer.clear();
+        self.copy_without(record, buffer).map_err(Reject::Bad)?;
+        Ok(buffer)
+    }
+
+    /// Appends an object without these fields.
+    pub fn copy_without(&self, record: &[u8], buffer: &mut Vec<u8>) -> Result<(), String> {
         buffer.push(b'{');
         let copied = members(record, |name, value| {
             if !self.names.iter().any(|new| *new == name) {
@@ -108,9 +114,9 @@ impl NewFields {
                 buffer.extend_from_slice(value);
             }
         });
-        copied.map_err(|error| Reject::Bad(error.to_string()))?;
+        copied.map_err(|error| error.to_string())?;
         buffer.push(b'}');
-        Ok(buffer)
+        Ok(())
     }
 
     /// Appends a record that has room, with the members of an object whose text is in `parts`.

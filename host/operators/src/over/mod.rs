@@ -3,6 +3,8 @@
 //! In event time a record waits for the watermark, so that records enter their key's [`frame`] in order.
 
 mod frame;
+mod head;
+mod migration;
 mod operator;
 mod outputs;
 #[cfg(test)]
@@ -23,6 +25,7 @@ use wasmill_core::registry::{Define, Described, StoredCell};
 use wasmill_core::state::{self, TableInfo};
 use wasmill_core::time::{Millis, TimeDomain};
 
+use self::migration::Reaches;
 use self::operator::{OverOperator, WAITING};
 use self::outputs::{LagKeys, Outputs};
 use crate::aggregate::AggregateTable;
@@ -69,7 +72,7 @@ impl<T: FromManifest> FromManifest for Reach<T> {
 }
 
 /// How far before the present record a frame starts.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 enum Preceding {
     Rows(u64),
     Range(Millis),
@@ -132,8 +135,10 @@ impl Define for Settings {
         ]);
         let outputs = outputs?;
         outputs.record_in(shape);
+        let lags = outputs.lags.iter().map(|lag| (lag.name.clone(), lag.by)).collect();
+        shape.aggregating = Some(Arc::new(Reaches { clock, preceding, lags }));
         let over = Arc::new(Over { clock, preceding, has_peers: unit == "range", outputs, ttl });
-        Some(factory(move |_| OverOperator::new(over.clone())))
+        Some(factory(move |instance| OverOperator::new(over.clone(), &instance.warm_up)))
     }
 
     fn describe_cell(cell: StoredCell<'_>) -> Option<Described> {

@@ -7,7 +7,7 @@ use anyhow::Result;
 use wasmill_core::batch::{Batch, Row};
 use wasmill_core::limits::MAX_RECORD_BYTES;
 use wasmill_core::operator::{Context, Output, Reject, RowOperator};
-use wasmill_core::state::{Expiry, State, Stored, Table, Timer, Times};
+use wasmill_core::state::{Expiry, State, Stored, Table, Timer, Times, WarmUp};
 use wasmill_core::time::{TimeDomain, Timestamp, usable};
 
 use super::frame::Frame;
@@ -36,10 +36,10 @@ pub struct OverOperator {
 }
 
 impl OverOperator {
-    pub fn new(over: Arc<Over>) -> Self {
+    pub fn new(over: Arc<Over>, warm_up: &WarmUp) -> Self {
         Self {
             waiting: Table::ordered(WAITING),
-            frame: Frame::new(over.clone()),
+            frame: Frame::new(over.clone(), warm_up),
             contribution: Contribution::new(&over.outputs),
             fields: Vec::new(),
             record: Vec::new(),
@@ -65,7 +65,7 @@ impl OverOperator {
             }
             _ => self.over.ttl.end(now),
         };
-        self.frame.deadline.extend(end, state)?;
+        self.frame.head.deadline.extend(end, state)?;
         self.frame.store(state)
     }
 
@@ -93,7 +93,7 @@ impl OverOperator {
         while let Some((place, has_more)) = self.next_waiting(Place::first_at(timer.time), state)? {
             state.delete(self.waiting, place.bytes())?;
             let mut value = Decoder(&self.value);
-            self.frame.add(value.bytes()?, state)?;
+            self.frame.add(value.bytes()?, timer.time, state)?;
             self.frame.advance(timer.time, state)?;
             let outcome = self.frame.write_fields(&mut self.fields);
             emit(value.0, &self.fields, &outcome, cx.out);
@@ -117,7 +117,7 @@ impl OverOperator {
             while let Some(place) = from
                 && let Some((place, has_more)) = self.next_waiting(place, state)?
             {
-                self.frame.add(Decoder(&self.value).bytes()?, state)?;
+                self.frame.add(Decoder(&self.value).bytes()?, timer.time, state)?;
                 from = has_more.then(|| place.next());
             }
             self.frame.advance(timer.time, state)?;
@@ -169,8 +169,9 @@ impl RowOperator for OverOperator {
                 .set_timer(TimeDomain::Event, Timer::new(row.header.time, row.key, &[]))?);
         }
         self.frame.load(state)?;
-        self.frame.add(&self.contribution.bytes, state)?;
-        self.frame.advance(cx.now.processing.max(self.frame.time()), state)?;
+        let time = cx.now.processing.max(self.frame.time());
+        self.frame.add(&self.contribution.bytes, time, state)?;
+        self.frame.advance(time, state)?;
         let outcome = self.frame.write_fields(&mut self.fields);
         emit(record, &self.fields, &outcome, cx.out);
         Ok(self.store_frame(cx.now, state)?)
@@ -183,7 +184,7 @@ impl RowOperator for OverOperator {
             return if self.over.has_peers { self.emit_peers(timer, cx) } else { self.emit_each(timer, cx) };
         }
         let expires = self.over.ttl.length.is_some() || matches!(self.over.preceding, Preceding::Range(_));
-        if expires && self.frame.deadline.has_passed(domain, timer, cx.now, state)? {
+        if expires && self.frame.head.deadline.has_passed(domain, timer, cx.now, state)? {
             self.frame.delete(state)?;
         }
         Ok(())

@@ -25,13 +25,17 @@ pub struct LagKeys {
 }
 
 pub struct Lag {
+    pub name: String,
+    pub path: String,
+    /// Its place in [`Outputs::list`].
+    pub place: usize,
     /// Its number for `Row::field`.
     field: usize,
     pub by: u64,
 }
 
 /// Where an added field's value comes from: its place in one of the lists of [`Outputs`].
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Source {
     Plain(usize),
     Set(usize),
@@ -40,7 +44,7 @@ pub enum Source {
 
 /// One added field.
 pub struct Added {
-    name: String,
+    pub name: String,
     pub label: Vec<u8>,
     pub source: Source,
     column_type: ColumnType,
@@ -71,51 +75,64 @@ impl Outputs {
             Some(named) => Aggregates::compile(named, table, input, false)?.list().to_vec(),
             None => Vec::new(),
         };
+        let mut lags = Vec::new();
+        for (name, keys) in lag_keys {
+            let LagKeys { field, by } = keys?;
+            if by > MOST_LAG {
+                table.at("lag").problem(&name, "`by` must be at most 1,000");
+            } else if aggregates.iter().any(|aggregate| aggregate.name == name) {
+                table.at("lag").problem(&name, "an aggregate has the same name");
+            }
+            lags.push((name, field, by as u64));
+        }
+        if aggregates.is_empty() && lags.is_empty() {
+            table.problem("aggregate", "give an aggregate, such as { n = \"count()\" }, or a `lag`");
+            return None;
+        }
+        Some(Self::new(&aggregates, &lags, input))
+    }
+
+    /// Each of `lags` is a name, a field's path and a number of records.
+    pub fn new(aggregates: &[Aggregate], lags: &[(String, String, u64)], input: &mut Input) -> Self {
         let alone = |aggregate: &Aggregate| Aggregates::new(vec![aggregate.clone()], false);
         let (mut sets, plain): (Vec<_>, Vec<_>) =
             aggregates.iter().cloned().partition(|it| alone(it).are_all_sets());
         sets.sort_by(|a, b| a.name.cmp(&b.name));
         let mut list = Vec::new();
-        for aggregate in &aggregates {
+        for aggregate in aggregates {
             let place_in = |list: &[Aggregate]| list.iter().position(|it| it.name == aggregate.name);
-            list.push(Added {
+            let source = place_in(&sets).map(Source::Set).or(place_in(&plain).map(Source::Plain));
+            list.extend(source.map(|source| Added {
                 name: aggregate.name.clone(),
                 label: label(&aggregate.name),
-                source: place_in(&sets).map(Source::Set).or(place_in(&plain).map(Source::Plain))?,
+                source,
                 column_type: aggregate.column_type(),
                 setting: (format!("aggregate.{}", aggregate.name), aggregate.to_string()),
-            });
+            }));
         }
-
-        let mut lags = Vec::new();
-        for (name, keys) in &lag_keys {
-            let LagKeys { field, by } = keys.as_ref()?;
-            if *by > MOST_LAG {
-                table.at("lag").problem(name, "`by` must be at most 1,000");
-            } else if aggregates.iter().any(|aggregate| aggregate.name == *name) {
-                table.at("lag").problem(name, "an aggregate has the same name");
-            }
-            lags.push((name, Lag { field: input.field(field), by: *by as u64 }));
-            list.push(Added {
-                name: name.clone(),
-                label: label(name),
-                source: Source::Lag(lag_keys.iter().filter(|(other, _)| other < name).count()),
-                column_type: ColumnType::Any,
-                setting: (format!("lag.{name}"), format!("{field} by {by}")),
-            });
-        }
-        lags.sort_by_key(|&(name, _)| name);
-        if list.is_empty() {
-            table.problem("aggregate", "give an aggregate, such as { n = \"count()\" }, or a `lag`");
-            return None;
-        }
-        Some(Self {
+        list.extend(lags.iter().map(|(name, path, by)| Added {
+            name: name.clone(),
+            label: label(name),
+            source: Source::Lag(lags.iter().filter(|(other, ..)| other < name).count()),
+            column_type: ColumnType::Any,
+            setting: (format!("lag.{name}"), format!("{path} by {by}")),
+        }));
+        let lag = |(place, (name, path, by)): (_, (_, String, _))| Lag {
+            field: input.field(&path),
+            name,
+            path,
+            place,
+            by,
+        };
+        let mut lags = Vec::from_iter((aggregates.len()..).zip(lags.iter().cloned()).map(lag));
+        lags.sort_by(|a, b| a.name.cmp(&b.name));
+        Self {
             plain: Aggregates::new(plain, false),
             sets: sets.iter().map(alone).collect(),
-            lags: lags.into_iter().map(|(_, lag)| lag).collect(),
+            lags,
             new_fields: NewFields::new(list.iter().map(|added| added.name.clone()).collect(), input),
             list,
-        })
+        }
     }
 
     /// Tells the plan of the fields, and fixes the settings that the stored forms depend on.

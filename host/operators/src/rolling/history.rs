@@ -5,7 +5,13 @@ use anyhow::Result;
 use super::figures::{Figure, Figures, Source};
 use super::occurrences::{FIRST, Occurrence};
 use crate::aggregate::codec::{Decoder, damaged, put_i64, put_u64};
+use crate::aggregate::remap::Remap;
 use crate::aggregate::{Accumulators, ArgumentReader, Ledger};
+
+/// In the place of a gap, marks a bucket that was there before the set was.
+const UNKNOWN: u32 = FIRST - 1;
+/// Set in a distinct count that covers such a bucket.
+const PARTIAL: u64 = 1 << 63;
 
 /// The `sub` of a bucket's cell. Newer buckets sort first, so a scan stops short of expired ones.
 pub fn sub_of(bucket: i64) -> [u8; 8] {
@@ -48,6 +54,24 @@ impl Bucket {
         self.accumulators.clear();
         self.ledger.iter_mut().for_each(Ledger::clear);
         self.gaps.clear();
+    }
+
+    /// Makes it a bucket of other figures. `sets` has the stored one for each of their sets.
+    pub fn remap(&mut self, plain: &Remap, sets: &[Option<usize>]) {
+        self.accumulators = plain.accumulators(&self.accumulators);
+        self.ledger.iter_mut().for_each(|ledger| plain.ledger(ledger));
+        let stored = std::mem::take(&mut self.gaps);
+        self.sets = sets.len();
+        for (set, &origin) in sets.iter().enumerate() {
+            self.gaps
+                .extend(stored.iter().filter(|it| Some(it.set) == origin).map(|it| GapCount { set, ..*it }));
+            self.gaps.extend(origin.is_none().then_some(GapCount { set, gap: UNKNOWN, count: 1 }));
+        }
+    }
+
+    /// Whether it has counted the values of all its records for a set.
+    pub fn knows(&self, set: usize) -> bool {
+        !self.gaps.iter().any(|known| (known.set, known.gap) == (set, UNKNOWN))
     }
 
     /// Counts an occurrence with this gap.
@@ -148,6 +172,10 @@ impl Totals {
         let covering = &mut self.totals[shortest..];
         covering.iter_mut().take(1).for_each(|total| total.accumulators.merge(&bucket.accumulators));
         for gaps in &bucket.gaps {
+            if gaps.gap == UNKNOWN {
+                covering.iter_mut().for_each(|total| total.distinct[gaps.set] |= PARTIAL);
+                continue;
+            }
             let seen_before = number - i64::from(gaps.gap);
             for total in covering.iter_mut().take_while(|total| seen_before < total.first) {
                 total.distinct[gaps.set] += gaps.count;
@@ -191,11 +219,22 @@ impl Totals {
         }
     }
 
+    /// Whether a figure covers a bucket that was there before it was.
+    #[inline]
+    pub fn is_partial(&self, figures: &Figures, figure: &Figure) -> bool {
+        let total = &self.totals[figure.span];
+        match figure.source {
+            Source::Plain(index) => figures.plain.is_partial(index, &total.accumulators),
+            Source::Set(set) => total.distinct[set] & PARTIAL != 0,
+        }
+    }
+
     /// Appends a figure's value. An error says that it has none.
     pub fn write(&self, figures: &Figures, figure: &Figure, out: &mut Vec<u8>) -> Result<(), String> {
         let total = &self.totals[figure.span];
         match figure.source {
             Source::Plain(index) => figures.plain.write_value(index, &total.accumulators, out)?,
+            Source::Set(_) if self.is_partial(figures, figure) => out.extend_from_slice(b"null"),
             Source::Set(set) => {
                 out.extend_from_slice(itoa::Buffer::new().format(total.distinct[set]).as_bytes())
             }

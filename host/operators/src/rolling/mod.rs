@@ -7,12 +7,14 @@
 mod emitted;
 mod figures;
 mod history;
+mod migration;
 mod occurrences;
 mod operator;
 #[cfg(test)]
 mod tests;
 
 use std::cell::RefCell;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
@@ -26,6 +28,7 @@ use wasmill_core::time::{Millis, rfc3339};
 
 use self::figures::{FigureTable, Figures};
 use self::history::{Bucket, Totals};
+use self::migration::Lengths;
 use self::operator::Rolling;
 use crate::aggregate::candidates;
 use crate::factory;
@@ -83,15 +86,12 @@ impl Define for Settings {
         for aggregate in figures.sets.iter().chain([&figures.plain]).flat_map(|set| set.list()) {
             shape.results.set(&aggregate.name, aggregate.column_type());
         }
+        shape.aggregating = Some(Arc::new(Lengths::of(&figures)));
         shape.summary = figures.summary();
         let graph_context = shape.graph_context.clone();
         Some(factory(move |instance| {
             let is_changelog = graph_context.get().is_some_and(|it| it.has_retractions);
-            Rolling::new(
-                figures.over(is_changelog && !instance.has_plain_state),
-                is_changelog,
-                &instance.metrics,
-            )
+            Rolling::new(figures.over(is_changelog && !instance.has_plain_state), is_changelog, instance)
         }))
     }
 

@@ -8,16 +8,17 @@ use std::sync::Arc;
 use anyhow::{Error, Result};
 use wasmill_core::batch::{Batch, Row, RowKind};
 use wasmill_core::metrics::{Counter, NodeMetrics, Tally};
-use wasmill_core::operator::{Context, Reject, RowOperator};
+use wasmill_core::operator::{Context, Instance, Reject, RowOperator};
 use wasmill_core::plan::MAIN;
 use wasmill_core::state::{Table, Times};
+use wasmill_core::time::TimeDomain;
 
 use super::emitted::Emitted;
 use super::figures::Figures;
 use super::history::{Bucket, Totals, bucket_of, sub_of};
 use super::occurrences::Occurrences;
 use super::{BUCKETS, REPEATS, RUNNING, SEEN};
-use crate::aggregate::{Aggregates, ArgumentReader, Views, count_unmatched};
+use crate::aggregate::{Aggregates, ArgumentReader, Coverage, Views, count_unmatched};
 use crate::key_state::KeyState;
 
 /// A pass over fewer buckets than this costs less than storing its totals.
@@ -29,6 +30,8 @@ type Moved = smallvec::SmallVec<[(usize, (i64, u32, u32)); 4]>;
 pub struct Rolling {
     figures: Figures,
     is_changelog: bool,
+    /// Present if a figure has ever lacked input.
+    coverage: Option<Coverage>,
     buckets_table: Table,
     running_table: Table,
     seen_table: Table,
@@ -53,8 +56,11 @@ pub struct Rolling {
 }
 
 impl Rolling {
-    pub fn new(figures: Figures, is_changelog: bool, metrics: &Arc<NodeMetrics>) -> Self {
+    pub fn new(figures: Figures, is_changelog: bool, instance: &Instance) -> Self {
+        let Instance { metrics, warm_up, .. } = instance;
+        let names = figures.list.iter().map(|figure| figure.name.as_str());
         Self {
+            coverage: (!warm_up.is_none()).then(|| Coverage::new(warm_up, TimeDomain::Event, names)),
             buckets_table: Table::ordered(BUCKETS),
             running_table: Table::point(RUNNING),
             seen_table: Table::point(SEEN),
@@ -186,7 +192,9 @@ impl Rolling {
         }
         let mut moved = Moved::new();
         for (index, (_, occurrences)) in self.sets.iter_mut().enumerate() {
-            if occurrences.count(state, self.repeats_table, &self.figures, number, -1)? {
+            if self.bucket.knows(index)
+                && occurrences.count(state, self.repeats_table, &self.figures, number, -1)?
+            {
                 let recount = occurrences.remove(state, self.seen_table, &self.figures, number, oldest)?;
                 self.bucket.uncount(index, recount.gap);
                 moved.extend(recount.next.map(|next| (index, next)));
@@ -238,11 +246,21 @@ impl RowOperator for Rolling {
         let totals = if is_running { &mut self.running } else { &mut self.gathered };
         totals.add(number, &self.reader, occurrences.clone());
         let figures = &self.figures;
-        figures
-            .editor
-            .emit(row, cx.out, &mut |index, out| totals.write(figures, &figures.list[index], out))
-            .map_err(Reject::Bad)?;
-
+        let mut is_warming_up = false;
+        let write = &mut |index: usize, out: &mut Vec<u8>| {
+            let figure = &figures.list[index];
+            let is_null = self.coverage.as_ref().is_some_and(|coverage| {
+                let start = (number + 1 - figures.spans[figure.span]) * figures.width_ms;
+                !coverage.covers(index, start) || totals.is_partial(figures, figure)
+            });
+            if !is_null {
+                return totals.write(figures, figure, out);
+            }
+            is_warming_up = true;
+            out.extend_from_slice(b"null");
+            Ok(())
+        };
+        figures.editor.emit(row, cx.out, write).map_err(Reject::Bad)?;
         if self.is_changelog {
             let arrival = self.bucket.ledger.as_ref().map(|ledger| ledger.arrivals);
             let result = cx.out.batch.row(cx.out.batch.len() - 1).value;
@@ -251,7 +269,7 @@ impl RowOperator for Rolling {
 
         // Once the watermark has passed a bucket, the oldest that its figures cover has expired.
         let is_complete = figures.last_moment(number) > cx.now.event;
-        if !is_complete {
+        if !is_complete || is_warming_up {
             self.incomplete.add(1);
         }
         let to_store = match running_last {

@@ -19,6 +19,7 @@ use super::combiner::{Global, Local};
 use super::contents::{Builtin, Contents, Folding, Recording};
 use super::grid::Grid;
 use super::kinds::{Core, CountWindows, SessionWindows, SlidingWindows, WholeWindows};
+use super::migration::WindowCoverage;
 use super::settings::{Kind, Settings};
 use crate::aggregate::Aggregates;
 
@@ -57,7 +58,10 @@ impl Factory {
     fn windows_of<C: Contents>(&self, contents: C, instance: &Instance) -> Box<dyn Operator> {
         let metrics = &instance.metrics;
         let changelog_port = self.settings.changelog.then_some(MAIN).or(self.changelog_port.get().copied());
-        let core = Core::new(contents, &self.settings, changelog_port, metrics);
+        // A guest's result has no figures to leave null, so it is given whole or not at all.
+        let of_guest = matches!(self.computation, Computation::Guest(_)).then_some("");
+        let coverage = WindowCoverage::new(&instance.warm_up, &self.settings, of_guest.into_iter());
+        let core = Core::new((contents, coverage), &self.settings, changelog_port, metrics);
         match &self.settings.kind {
             Kind::Grid(grid) if self.settings.uses_panes() => {
                 self.front(SlidingWindows::new(core, grid, metrics), instance)
@@ -88,7 +92,7 @@ impl OperatorFactory for Factory {
         Ok(match &self.computation {
             Computation::Aggregates(aggregates) => {
                 let aggregates = aggregates.over(self.has_retractions() && !instance.has_plain_state);
-                self.windows_of(Builtin::new(&aggregates, &self.settings, &instance.metrics), &instance)
+                self.windows_of(Builtin::new(&aggregates, &self.settings, &instance), &instance)
             }
             Computation::Guest(guest) => match guest.open(&instance)? {
                 WindowGuest::Fold(guest) => {

@@ -12,11 +12,14 @@ mod describe;
 mod factory;
 mod grid;
 mod kinds;
+mod migration;
 mod results;
 mod settings;
 #[cfg(test)]
 mod tests;
 mod timing;
+
+use std::sync::Arc;
 
 pub(crate) use cache::{Cache, Storable, Values, hash_of};
 pub(crate) use cells::Named;
@@ -96,6 +99,7 @@ impl<G: LoadWindowGuest> Define for Window<G> {
             (_, TimeDomain::Processing) => TimeUse::Drops,
         };
         settings.fix(&mut shape.schema);
+        shape.aggregating = Some(Arc::new(settings.clone()));
         shape.results = Results::of_windows(settings.kind.grid().map(Grid::zone));
         shape.results.have_window = !matches!(settings.kind, Kind::Count { .. });
 

@@ -257,6 +257,11 @@ impl Session {
 }
 
 impl Gap {
+    /// The longest gap in milliseconds, unless records have their own.
+    pub fn longest(&self) -> Option<i64> {
+        self.fixed.filter(|_| self.field.is_none()).map(|gap| gap.0)
+    }
+
     /// The gap after `row`, in milliseconds.
     #[inline]
     pub fn after(&self, row: Row<'_>) -> Result<i64, String> {

@@ -7,17 +7,19 @@ use wasmill_core::sink::WriteAheadLog;
 use super::folder::start_of;
 use super::shared::Shared;
 use super::stages::PartitionId;
-use crate::restore_point::{Loaded, RestorePoint};
+use crate::figures::Figures;
+use crate::restore_point::{Claims, Loaded, RestorePoint};
 
 /// The origin of a partition that has no snapshot yet.
 pub(super) fn at_start(shared: &Shared) -> Result<RestorePoint> {
     let nodes = &shared.pipeline.plan.nodes;
     let Some(from) = &shared.run_spec.from else {
-        return Ok(restore_point(shared, None, vec![None; nodes.len()]));
+        return restore_point(shared, None, vec![None; nodes.len()], &[]);
     };
     let loaded = Loaded::new(Saved::savepoint_in(start_of(&*shared.root, &shared.run_spec.run)?)?)?;
-    let kept = reconcile(&loaded.saved, loaded.operator_state.clone(), nodes, &from.drops)?;
-    Ok(restore_point(shared, Some(loaded), kept))
+    let Claims { drops, .. } = Claims::new(&shared.pipeline, None, Some(&from.drops))?;
+    let kept = reconcile(&loaded.saved, loaded.operator_state.clone(), nodes, &drops)?;
+    restore_point(shared, Some(loaded), kept, &from.drops)
 }
 
 /// The origin of a partition whose snapshot is `saved`.
@@ -40,14 +42,20 @@ pub(super) fn at_snapshot(shared: &Shared, id: PartitionId, saved: Saved) -> Res
     }
     let is_source = shared.pipeline.sources().any(|(source, _)| source == chain.nodes[0]);
     let own_splits = all_kept[chain.nodes[0]].as_ref().filter(|_| is_source).map(Kept::splits).transpose()?;
-    Ok(RestorePoint { own_splits, ..restore_point(shared, Some(loaded), all_kept) })
+    Ok(RestorePoint { own_splits, ..restore_point(shared, Some(loaded), all_kept, &[])? })
 }
 
-fn restore_point(shared: &Shared, loaded: Option<Loaded>, kept: Vec<Option<Kept>>) -> RestorePoint {
+fn restore_point(
+    shared: &Shared,
+    loaded: Option<Loaded>,
+    mut kept: Vec<Option<Kept>>,
+    drops: &[String],
+) -> Result<RestorePoint> {
     let nodes = &shared.pipeline.plan.nodes;
     let run_spec = &shared.run_spec;
     let splits = nodes.iter().map(|node| run_spec.splits.get(&node.name).cloned().unwrap_or_default());
-    RestorePoint {
+    Ok(RestorePoint {
+        figures: Figures::of_all(&shared.pipeline, loaded.as_ref(), &mut kept, drops)?,
         loaded,
         run: run_spec.run.clone(),
         barrier: 0,
@@ -58,5 +66,5 @@ fn restore_point(shared: &Shared, loaded: Option<Loaded>, kept: Vec<Option<Kept>
         own_splits: None,
         logs: vec![WriteAheadLog::default(); nodes.len()],
         versions: vec![None; nodes.len()],
-    }
+    })
 }

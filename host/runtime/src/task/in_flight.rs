@@ -12,7 +12,7 @@ use wasmill_core::json::Scanner;
 use wasmill_core::key::Key;
 use wasmill_core::plan::{Node, Routing};
 use wasmill_core::source::Places;
-use wasmill_core::state::{OperatorStateEntry, Redistribution};
+use wasmill_core::state::{OperatorStateEntry, Redistribution, Rewrite};
 use wasmill_core::time::{END_OF_TIME, NO_TIME, Timestamp};
 
 /// The stored form counts the variants, so a new one goes last.
@@ -104,6 +104,30 @@ impl InFlight {
         }
         Ok(operator_state)
     }
+}
+
+/// Brings the combined rows among an instance's operator state into a new layout.
+pub fn rewrite(operator_state: &mut Vec<OperatorStateEntry>, rewrite: &dyn Rewrite) -> Result<()> {
+    for entry in std::mem::take(operator_state) {
+        let stored = (entry.name == IN_FLIGHT).then(|| postcard::from_bytes(&entry.value).ok()).flatten();
+        let Some(Stored::Row { kind: RowKind::Partial, port, time, watermark, origin, key, value }) = stored
+        else {
+            operator_state.push(entry);
+            continue;
+        };
+        rewrite.partial_row(value, &mut |kind, later, value| {
+            let row =
+                Stored::Row { kind, port, time: time + later, watermark, origin: origin.clone(), key, value };
+            let (name, redistribution) = (entry.name.clone(), entry.redistribution.clone());
+            operator_state.push(OperatorStateEntry {
+                name,
+                redistribution,
+                value: postcard::to_stdvec(&row)?,
+            });
+            Ok(())
+        })?;
+    }
+    Ok(())
 }
 
 /// The batch that an instance of `node` is to start with, from the in-flight entries that it was assigned.

@@ -44,7 +44,7 @@ use self::gate::Arrival;
 pub use self::gate::Gate;
 pub use self::handle::{SplitProgress, StateScope, TaskHandle, TaskProgress, TaskRequest};
 use self::in_flight::InFlight;
-pub use self::in_flight::restore as restore_in_flight;
+pub use self::in_flight::{restore as restore_in_flight, rewrite as rewrite_in_flight};
 pub use self::pacer::Pacer;
 pub use self::prefetch::Helpers;
 use self::round_size::RoundSize;

@@ -1,5 +1,6 @@
 //! `GROUP BY`, with windows or without.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -20,6 +21,8 @@ use crate::user_function::UserFunction;
 pub struct Calls {
     pub aggregate: Keys,
     pub lag: Keys,
+    /// By field that they read, its type and what it is worked out from. A call keeps its state while those stay.
+    pub arguments: BTreeMap<String, String>,
     pub results: Vec<(ColumnId, Expr)>,
     /// The components' aggregates among them.
     pub functions: Vec<Arc<UserFunction>>,
@@ -30,6 +33,7 @@ impl Calls {
         let mut field = |id| record.field(columns.name(id), &columns.expr(id));
         let fields = Vec::from_iter(calls.iter().map(|(_, call)| call.reads().map(&mut field).collect_vec()));
         let mut made = Self::default();
+        made.arguments.extend(fields.iter().flatten().map(|it| (it.clone(), record.meaning_of(it))));
         for ((id, call), mut arguments) in calls.iter().zip(fields) {
             let filter = call.filter.and_then(|_| arguments.pop());
             let name = record.claim(columns.name(*id));
@@ -115,9 +119,9 @@ impl Lowering<'_> {
         let mut values = Vec::from_iter(
             keys.iter().zip(&key_fields).map(|(&id, field)| (id, from_key(field, columns.ty(id)))),
         );
+        let layout = Setting::Fixed(record.layout());
         let calls = Calls::new(&calls, &mut record, columns);
         values.extend(calls.results);
-        let layout = Setting::Fixed(record.layout());
         let time = window.as_ref().map(|window| record.stamp(window.of)).transpose().at(span)?;
         if time == Some(Time::Processing) && input_updates {
             return Err(Error::unsupported(span, "a window in processing time over rows that update"));
@@ -134,6 +138,7 @@ impl Lowering<'_> {
             node.set("aggregate", Setting::Table(calls.aggregate));
         }
         node.set("columns", layout);
+        node.set("arguments", Setting::Meanings(calls.arguments));
         node.load(&calls.functions);
         let mut traits = input.traits.timeless(false);
         let mut key = ColumnSet::from_iter(keys);

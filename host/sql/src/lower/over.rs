@@ -38,10 +38,14 @@ impl Lowering<'_> {
         record.keep(needed);
         let key = record.keys(&over.partition).at(span)?;
         let time = record.stamp(over.time).at(span)?;
-        let Calls { aggregate, lag, results, functions } = Calls::new(&over.calls, &mut record, self.columns);
         let layout = Setting::Fixed(record.layout());
+        let Calls { aggregate, lag, arguments, results, functions } =
+            Calls::new(&over.calls, &mut record, self.columns);
         let mut stream = record.write_exactly(self, span);
-        let mut node = stream.reader("over", span).with("columns", layout);
+        let mut node = stream
+            .reader("over", span)
+            .with("columns", layout)
+            .with("arguments", Setting::Meanings(arguments));
         node.load(&functions);
         if !key.is_empty() {
             node.set("key", key);

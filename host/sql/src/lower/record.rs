@@ -154,6 +154,12 @@ impl<'a> Record<'a> {
             .join(", ")
     }
 
+    /// The type of one of its fields, and what that is worked out from.
+    pub fn meaning_of(&self, field: &str) -> String {
+        let value = &self.fields[field];
+        format!("{} {value}", stored_type(&value.ty))
+    }
+
     /// The stream of records that have at least these fields.
     pub fn write(self, lowering: &mut Lowering<'_>, span: Span) -> Stream {
         let has_them =

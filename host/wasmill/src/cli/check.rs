@@ -3,15 +3,31 @@
 use anyhow::{Context, Result};
 use itertools::Itertools;
 use tracing::info;
+use wasmill_core::error::ErrorClass;
 use wasmill_core::message::excerpt;
 use wasmill_core::plan::{Edge, Plan, Role, Routing};
 use wasmill_core::warn;
-use wasmill_runtime::{Pipeline, Watermarking};
+use wasmill_runtime::{Pipeline, Preview, StartOptions, Watermarking};
 
 use super::manifest::ManifestArgs;
 use super::output::{aligned, print_lines};
 
-pub fn run(manifest: ManifestArgs) -> Result<()> {
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    manifest: ManifestArgs,
+    /// Compare with this savepoint, or with one checkpoint's metadata file
+    #[arg(long, value_name = "SAVEPOINT")]
+    from: Option<String>,
+    /// Compare as a run that gives up the stored state of this node, or one state of it
+    #[arg(long, value_name = "NODE[.STATE]")]
+    drop_state: Vec<String>,
+    /// Do not read the stored state, as a run that starts over would not
+    #[arg(long, conflicts_with_all = ["from", "drop_state"])]
+    fresh: bool,
+}
+
+pub fn run(Args { manifest, from, drop_state, fresh }: Args) -> Result<()> {
     let Some(pipeline) = manifest.explain_and_load()? else { return Ok(()) };
     let plan = &pipeline.plan;
     print_lines(&graph(&pipeline))?;
@@ -35,8 +51,34 @@ pub fn run(manifest: ManifestArgs) -> Result<()> {
             &[&["\nstate grows without bound, as there is no time to live, in".to_owned()], names].concat(),
         )?;
     }
+    if !fresh {
+        compare(&pipeline, &StartOptions { from, drop_state, ..StartOptions::default() })?;
+    }
     info!("{} is valid", manifest.path().display());
     Ok(())
+}
+
+/// Prints what a run would make of each node's state, and fails if that would.
+fn compare(pipeline: &Pipeline, options: &StartOptions) -> Result<()> {
+    if pipeline.settings.cluster.is_some() && options.from.is_none() {
+        info!("a cluster's state was not compared; take a savepoint, and pass that with `--from`");
+        return Ok(());
+    }
+    let Preview { place, taken_at, is_finished, nodes, outcome } = match Preview::new(pipeline, options) {
+        Ok(Some(preview)) => preview,
+        Ok(None) => return Ok(()),
+        Err(error) if ErrorClass::of(&error) == ErrorClass::Retryable && options.from.is_none() => {
+            warn!("the stored state was not compared: {error:#}");
+            return Ok(());
+        }
+        Err(error) => return Err(error),
+    };
+    let heading = format!("\nstate in {place}, taken at {}", excerpt(taken_at.as_bytes()));
+    let rows = nodes.into_iter().map(|(name, verdict)| [format!("  {}", excerpt(name.as_bytes())), verdict]);
+    let finished =
+        is_finished.then(|| "  the job has finished, so a run does nothing without `--fresh`".to_owned());
+    print_lines(&[heading].into_iter().chain(aligned(&rows.collect_vec(), 0)).chain(finished).collect_vec())?;
+    outcome
 }
 
 /// A line for each node, after those that feed it.

@@ -28,7 +28,10 @@ pub const CHECK: &str = "Examples:
   wasmill check pipeline.toml
 
   # Check it with the settings that `run` will get
-  wasmill check pipeline.toml --set state.backend=rocksdb";
+  wasmill check pipeline.toml --set state.backend=rocksdb
+
+  # See what an edit would do to the state in a savepoint
+  wasmill check pipeline.toml --from saved/last";
 
 pub const SQL: &str = r#"Examples:
   # A table on a terminal, and JSON lines in a pipe

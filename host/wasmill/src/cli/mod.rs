@@ -33,9 +33,9 @@ enum Command {
     /// Run a pipeline, resuming from its newest checkpoint
     #[command(after_help = examples::RUN)]
     Run(run::Args),
-    /// Validate a pipeline and its components, and print its graph
+    /// Validate a pipeline, print its graph, and compare it with the stored state
     #[command(after_help = examples::CHECK)]
-    Check(manifest::ManifestArgs),
+    Check(check::Args),
     /// Answer a SQL query from files or standard input
     #[command(after_help = examples::SQL)]
     Sql(sql::Args),

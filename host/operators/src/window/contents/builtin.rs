@@ -8,8 +8,8 @@ use std::sync::Arc;
 use anyhow::Result;
 use smallvec::SmallVec;
 use wasmill_core::batch::{Batch, Row, RowKind};
-use wasmill_core::metrics::{Counter, NodeMetrics};
-use wasmill_core::operator::{Context, Reject};
+use wasmill_core::metrics::Counter;
+use wasmill_core::operator::{Context, Instance, Reject};
 use wasmill_core::state::Table;
 
 use super::Contents;
@@ -22,6 +22,7 @@ use crate::aggregate::{Accumulators, Aggregates, ArgumentReader, Views};
 use crate::key_state::KeyState;
 use crate::window::cache::{Storable, Values};
 use crate::window::cells::MEMBERS;
+use crate::window::migration::WindowCoverage;
 use crate::window::results::{Results, Window};
 use crate::window::settings::{Kind, Settings};
 
@@ -43,10 +44,12 @@ pub struct Builtin {
     /// Present if the input is a changelog, unless the state is plain.
     views: Option<Views>,
     values: Values,
+    coverage: WindowCoverage,
 }
 
 impl Builtin {
-    pub fn new(aggregates: &Aggregates, settings: &Settings, metrics: &NodeMetrics) -> Self {
+    pub fn new(aggregates: &Aggregates, settings: &Settings, instance: &Instance) -> Self {
+        let Instance { metrics, warm_up, .. } = instance;
         // The members of a part that is read once, and never merged, need not move out before it is stored.
         let is_read_once = matches!(settings, Settings { kind: Kind::Grid(_), early: None, .. })
             && settings.timing.lateness == 0
@@ -69,6 +72,7 @@ impl Builtin {
             sliding_distinct: aggregates.have_sets().then(|| SlidingDistinct::new(aggregates)),
             views: aggregates.take_retractions().then(|| Views::new(aggregates, false)),
             values,
+            coverage: WindowCoverage::new(warm_up, settings, aggregates.names()),
         }
     }
 
@@ -293,7 +297,10 @@ impl Contents for Builtin {
             let masks = part.accumulators.sets().flat_map(|set| set.members.values());
             cells.add(masks.filter(|&&mask| mask != 0).count() as u64);
         }
-        self.aggregates.write_fields(&part.accumulators, results.fields()).map_err(Reject::Bad)?;
+        let is_covered = |figure| self.coverage.covers(figure, window.bounds);
+        self.aggregates
+            .write_covered(&part.accumulators, is_covered, results.fields())
+            .map_err(Reject::Bad)?;
         Ok(results.emit(window, cx)?)
     }
 

@@ -7,6 +7,7 @@ use wasmill_core::metrics::Counter;
 use wasmill_core::state::Table;
 
 use crate::aggregate::codec::{Decoder, damaged, put_i64};
+use crate::aggregate::remap::Remap;
 use crate::aggregate::{Accumulators, Aggregates, Ledger};
 use crate::key_state::KeyState;
 use crate::window::cache::Storable;
@@ -95,6 +96,12 @@ impl Totals {
     pub(super) fn with_ledger(&mut self, overflow: i64) -> (&mut Accumulators, &mut Ledger) {
         let ledger = &mut self.overflow.get_or_insert_default().ledger;
         (&mut self.accumulators, ledger.get_or_insert_with(|| Ledger::in_area(overflow)))
+    }
+
+    /// Makes it the part of other aggregates.
+    pub fn remap(&mut self, remap: &Remap) {
+        self.accumulators = remap.accumulators(&self.accumulators);
+        self.overflow.iter_mut().flat_map(|it| &mut it.ledger).for_each(|ledger| remap.ledger(ledger));
     }
 
     /// Makes it a summary.

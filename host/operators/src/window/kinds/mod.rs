@@ -24,6 +24,7 @@ use wasmill_core::operator::{AT_ONCE, Context, Reject};
 use wasmill_core::time::Timestamp;
 
 use super::contents::Contents;
+use super::migration::WindowCoverage;
 use super::results::{Results, Window};
 use super::settings::Settings;
 use super::timing::{Early, EarlyTrigger, Owner, Purpose, Timing};
@@ -33,6 +34,8 @@ use crate::key_state::KeyState;
 /// What every kind of window does with its parts.
 pub struct Core<C> {
     contents: C,
+    /// Which windows give a result at all.
+    coverage: WindowCoverage,
     results: Results,
     timing: Timing,
     early: Option<Early>,
@@ -44,7 +47,7 @@ pub struct Core<C> {
 
 impl<C: Contents> Core<C> {
     pub fn new(
-        contents: C,
+        (contents, coverage): (C, WindowCoverage),
         settings: &Settings,
         changelog_port: Option<u16>,
         metrics: &Arc<NodeMetrics>,
@@ -53,7 +56,7 @@ impl<C: Contents> Core<C> {
         let adds = Tally::new(metrics, "adds");
         let metrics = metrics.clone();
         let results = Results::new(settings, changelog_port);
-        Self { contents, results, timing, early, adds, metrics, places: Vec::new() }
+        Self { contents, coverage, results, timing, early, adds, metrics, places: Vec::new() }
     }
 
     /// Called before these `rows` of a batch.
@@ -105,6 +108,9 @@ impl<C: Contents> Core<C> {
         is_early: bool,
         cx: &mut Context<'_>,
     ) -> Result<()> {
+        if !self.coverage.covers(0, window.bounds) {
+            return Ok(());
+        }
         let cause = cx.out.cause;
         cx.out.cause = self.results.header(window.bounds, cause);
         self.results.begin(window, is_early);
