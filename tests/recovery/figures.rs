@@ -1,5 +1,7 @@
 //! Changing the aggregates of a job that has state, and what `wasmill check` says of that beforehand.
 
+use std::time::Duration;
+
 use wasmill_tests::{Outcome, Project, Value, final_rows, json, to_lines};
 
 use crate::{assert_exact, halfway, stopped_halfway};
@@ -135,4 +137,49 @@ fn a_script_gains_and_loses_aggregates() {
     assert!(rows.contains(&json!({ "k": "two", "most": 7, "mean": 7, "total": 7 })), "{rows:?}");
     let rows = run("SUM(v) AS total FROM (SELECT k, v * 2 AS v FROM t)", &[("old", 1), ("three", 1)], 3);
     assert!(rows.contains(&json!({ "k": "old", "total": null })), "{rows:?}");
+}
+
+#[test]
+fn a_figure_of_a_figure_does_not_mix_two_meanings() {
+    let after = [
+        "operators.all={ type = 'window', input = 'totals', window = { type = 'tumbling', size = '4s' }, aggregate = { sum = 'sum(total)', n = 'count()' } }",
+        "sinks.all-out={ type = 'file', input = 'all', path = 'all' }",
+    ];
+    let project = stopped_halfway(&after);
+    project.run(&[after[0], after[1], "operators.totals.aggregate.total=avg(n)"]).succeeds();
+    assert_eq!(wholeness(&project, "all", "sum"), [(0, false), (4, true)]);
+    assert_eq!(wholeness(&project, "all", "n"), [(0, true), (4, true)]);
+}
+
+/// Barriers that wait for a millisecond overtake rows, most of which a combiner has made.
+#[test]
+fn rows_in_flight_reach_aggregates_that_have_changed() {
+    const RECORDS: i64 = 40_000;
+    let project = Project::new(
+        "parallelism = 2
+         checkpoint = { dir = 'checkpoints', interval = '1ms' }
+         sources.events = { type = 'file', path = 'in', time = { field = 'n', unit = 'ms', max_delay = '1s' } }
+         operators.windows = { type = 'window', input = 'events', key = 'k', window = { type = 'tumbling', size = '1s' } }
+         operators.groups = { type = 'group', input = 'events', key = 'k' }
+         sinks.windows-out = { type = 'file', input = 'windows', path = 'windows' }
+         sinks.groups-out = { type = 'file', input = 'groups', path = 'groups' }",
+    );
+    for file in 0..2 {
+        let records = (file..RECORDS).step_by(2).map(|n| json!({ "k": n % 5, "n": n }));
+        project.write(&format!("in/{file}.jsonl"), to_lines(records));
+    }
+    let others = ["a = 'count_distinct(n)'", "z = 'first(n)'", "a = 'count_distinct(k)', z = 'max(n)'"];
+    project.run_with_kills(4, Duration::from_millis(20), |start| {
+        let set = |node| format!("operators.{node}.aggregate={{ total = 'sum(n)', {} }}", others[start % 3]);
+        vec![set("windows"), set("groups")]
+    });
+    for folder in ["windows", "groups"] {
+        let total =
+            |row: &Value| row["total"].as_i64().unwrap() * if row["_retract"] == true { -1 } else { 1 };
+        assert_eq!(
+            project.rows(folder).iter().map(total).sum::<i64>(),
+            (0..RECORDS).sum::<i64>(),
+            "{folder}"
+        );
+    }
 }

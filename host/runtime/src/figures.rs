@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use wasmill_core::batch::RowKind;
-use wasmill_core::checkpoint::{IN_FLIGHT, Kept, SplitState};
-use wasmill_core::plan::{Node, Role};
+use wasmill_core::checkpoint::{IN_FLIGHT, Kept};
+use wasmill_core::plan::Node;
 use wasmill_core::source::Places;
 use wasmill_core::state::{Lineage, Migration, Reached, Rewrite, Schema, Times, WarmUp, Whole};
-use wasmill_core::time::{END_OF_TIME, Millis, NO_TIME, TimeDomain, Timestamp};
-use wasmill_core::watermark::Emit;
+use wasmill_core::time::{END_OF_TIME, NO_TIME, TimeDomain};
 
 use crate::Pipeline;
+use crate::read_until::read_until;
 use crate::restore_point::Loaded;
 use crate::task::{restore_in_flight, rewrite_in_flight};
 
@@ -29,6 +29,8 @@ pub(super) struct Figures {
     pub answered: Vec<String>,
     /// If so, the stored ones that are gone.
     pub removed: Vec<String>,
+    /// If so, those that have kept their name and changed their definition.
+    redefined: Vec<String>,
     /// The figures that are not yet whole at the checkpoint. A guest's result has the empty name.
     pub pending: Vec<Pending>,
     /// Whether the node starts with other figures than the checkpoint has, or with none of their state.
@@ -72,7 +74,7 @@ impl Figures {
             }
             let is_changed = own.is_changed;
             for other in pipeline.upstream(id).into_iter().filter(|&it| is_changed || all[it].is_changed) {
-                own.follow(&node.shape.schema, &nodes[other], &all[other]);
+                own.follow(&node.shape.schema, (&nodes[other], &all[other]), read);
             }
             if drops.contains(&format!("{}.{WARM_UP_STATE}", node.name)) {
                 own.warm_up = WarmUp { added: own.warm_up.added, ..WarmUp::default() };
@@ -126,11 +128,25 @@ impl Figures {
         }
         let removed =
             before.keys().filter(|&name| !after.contains_key(name)).map(|&it| it.to_owned()).collect();
-        Ok(Self { warm_up, rewrite: Some(rewrite), answered, removed, is_changed: true, pending: Vec::new() })
+        let redefined = answered.iter().filter(|name| before.contains_key(name.as_str())).cloned().collect();
+        Ok(Self {
+            warm_up,
+            rewrite: Some(rewrite),
+            answered,
+            removed,
+            redefined,
+            is_changed: true,
+            pending: Vec::new(),
+        })
     }
 
-    /// Notes what the figures of `schema` lack because those of a `node` before it are warming up.
-    fn follow(&mut self, schema: &Schema, node: &Node, theirs: &Self) {
+    /// Notes what the figures of `schema` lack because those of a `node` before it are warming up, or have changed
+    /// their meaning since input was `read`.
+    fn follow(&mut self, schema: &Schema, (node, theirs): (&Node, &Self), read: Option<Times>) {
+        let readers = |name| schema.figures().filter(move |(_, definition)| schema.names(definition, name));
+        for (name, read) in theirs.redefined.iter().filter_map(|name| Some((name, read?))) {
+            readers(name).for_each(|(figure, _)| self.warm_up.miss(figure, read));
+        }
         // A node that makes its own rows and has lost its state also lacks rows.
         let lacks_rows = node.shape.results.are_new && theirs.warm_up.all.is_some();
         for Pending { name, whole, is_marked } in &theirs.pending {
@@ -143,9 +159,7 @@ impl Figures {
             if lacks_rows && !is_marked {
                 self.warm_up.miss_all(until);
             }
-            for (figure, _) in schema.figures().filter(|(_, definition)| schema.names(definition, name)) {
-                self.warm_up.miss(figure, until);
-            }
+            readers(name).for_each(|(figure, _)| self.warm_up.miss(figure, until));
         }
     }
 
@@ -169,48 +183,4 @@ impl Figures {
         };
         schema.figures().map(|(name, _)| name).chain(of_guest).filter_map(pending).collect()
     }
-}
-
-/// The latest event time of the records that were read for node `id` and will not be read again, or `None` if there
-/// are no such records. It is the end of time if the checkpoint does not tell.
-fn read_until(
-    pipeline: &Pipeline,
-    id: usize,
-    Loaded { saved, operator_state }: &Loaded,
-    kept: &[Option<Kept>],
-) -> Result<Option<Timestamp>> {
-    let (nodes, stored) = (&pipeline.plan.nodes, &saved.checkpoint.nodes);
-    let has_read = |node| pipeline.plan.sources_of(node).iter().any(|&source| kept[source].is_some());
-    let mut splits = Vec::new();
-    // What a source has read that is gone, as after a backfill, may have been for this node.
-    let mut replaced = Vec::new();
-    for (name, record) in stored.iter().filter(|(_, record)| record.role == Role::Source) {
-        let entries = operator_state.get(name).into_iter().flat_map(|state| state.instances.iter().flatten());
-        for split in entries.map(SplitState::from_state_entry) {
-            splits.push((name, split?));
-        }
-        if stored.contains_key(&nodes[id].name) && !nodes.iter().any(|node| node.name == *name) {
-            replaced.push((name, Millis(record.schema.delay.unwrap_or(0))));
-        }
-    }
-    if !has_read(id) && replaced.is_empty() {
-        return Ok(None);
-    }
-    let latest_of = |name: &String, delay: Millis| {
-        let record = stored.get(name)?;
-        let delay = Millis(delay.0.max(record.schema.delay.unwrap_or(0)));
-        let of_splits = splits.iter().flat_map(|(source, split)| {
-            let chained = split.times.iter().filter(|time| time.node == *name).map(|time| time.generator);
-            chained.chain((*source == name && !split.times.is_empty()).then_some(split.generator))
-        });
-        of_splits.chain(record.generators.iter().copied()).map(|generator| generator.latest(delay)).max()
-    };
-    let timed = pipeline.timed_inputs(id).into_iter().filter(|&(node, _)| has_read(node));
-    let times = timed.map(|(node, time)| match time.emit {
-        Emit::Marker(_) | Emit::Guest => None,
-        _ => latest_of(&nodes[node].name, time.delay()),
-    });
-    let times = times.chain(replaced.iter().map(|&(name, delay)| latest_of(name, delay)));
-    let latest = times.map(|time| time.unwrap_or(END_OF_TIME)).max().unwrap_or(END_OF_TIME);
-    Ok((latest != NO_TIME).then_some(latest))
 }

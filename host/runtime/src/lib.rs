@@ -22,6 +22,7 @@ mod node;
 mod ownership;
 mod pipeline;
 mod preview;
+mod read_until;
 mod restore_point;
 mod scheduler;
 mod settings;
