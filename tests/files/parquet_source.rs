@@ -146,6 +146,9 @@ fn the_folders_of_local_text_become_fields_only_if_asked() {
     assert_eq!(project.run(&[]).succeeds().rows(), [json!({"n": 0})]);
     let with_folders = [json!({"n": 0, "day": "2024-03-01", "shop": null})];
     assert_eq!(project.run(&["sources.in.partitions=true"]).succeeds().rows(), with_folders);
+    let naming = ["operators.days={ type = 'map', input = 'in', keep = ['day'] }", "sinks.out.input='days'"];
+    let days = Vec::from_iter(with_folders.iter().map(|row| json!({ "day": row["day"] })));
+    assert_eq!(project.run(&naming).succeeds().rows(), days);
     assert_eq!(project.wasmill(&["sql", "SELECT * FROM 'in'"]).succeeds().rows(), with_folders);
 }
 

@@ -84,12 +84,15 @@ impl Files {
             let whole = std::path::absolute(&path).ok().filter(|_| !is_url(name));
             constants.extend(metadata.constants(&whole.unwrap_or(path)));
         }
-        let by_default =
-            format.is_parquet() || (is_url(name) && format.content != wasmill_formats::Content::Bytes);
-        if self.partitions.unwrap_or(by_default) {
-            let taken = Vec::from_iter(constants.iter().map(|constant| constant.name.clone()));
-            constants.extend(partitions(Path::new(name)).filter(|constant| !taken.contains(&constant.name)));
-        }
+        let has_fields = format.content != wasmill_formats::Content::Bytes;
+        let gets_all = format.is_parquet() || is_url(name);
+        let is_added = |partition: &Constant| {
+            let by_default =
+                has_fields && (gets_all || self.settings.wanted().fields.contains(&partition.name));
+            self.partitions.unwrap_or(by_default)
+                && constants.iter().all(|known| known.name != partition.name)
+        };
+        constants.extend(Vec::from_iter(partitions(Path::new(name)).filter(is_added)));
         constants.retain(|constant| self.settings.wanted().reads(&constant.name));
         constants
     }

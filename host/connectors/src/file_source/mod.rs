@@ -62,7 +62,8 @@ pub struct Settings {
     order: Order,
     /// The fields that get the name, the path and the partitions of a record's file.
     metadata: Option<Metadata>,
-    /// Whether folders named `KEY=VALUE` become fields. Default true, except for local text files.
+    /// Whether folders named `KEY=VALUE` become fields. By default all do, but in local text files only those that a
+    /// node names.
     partitions: Option<bool>,
     /// With `follow`, how often S3 or HDFS is listed.
     #[setting(default = "1s", via = Positive<Millis>)]
