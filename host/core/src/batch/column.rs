@@ -65,6 +65,9 @@ impl Batch {
                 continue;
             }
             let field = &mut self.fields[view.first_field as usize];
+            if field.millis().is_some() {
+                continue;
+            }
             let record = &self.buffers.get(view.buffer)[view.start as usize..];
             let text =
                 field.is_plain_text().then(|| &record[field.start as usize + 1..field.end as usize - 1]);

@@ -185,7 +185,11 @@ impl Calendar {
         out.extend_from_slice(self.text_of(seconds.div_euclid(DAY_SECONDS))?);
         clock(seconds.rem_euclid(DAY_SECONDS) as u32, nanos, out);
         append_first(if is_utc { b"Z\"" } else { b"\" " }, 1 + usize::from(is_utc), out);
-        Ok(Field::plain_text(0, (out.len() - start) as u32))
+        let end = (out.len() - start) as u32;
+        Ok(match seconds >= 0 && nanos.is_multiple_of(1_000_000) {
+            true => Field::time_text(0, end, seconds * 1000 + i64::from(nanos / 1_000_000)),
+            false => Field::plain_text(0, end),
+        })
     }
 }
 
