@@ -9,6 +9,7 @@ mod exit;
 mod formats;
 mod identity;
 mod mistakes;
+mod rebuild;
 mod schemas;
 mod security;
 mod sink;

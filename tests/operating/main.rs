@@ -11,6 +11,7 @@ mod page_life;
 mod page_reading;
 mod privacy;
 mod safety;
+mod trace;
 mod upgrade;
 mod watch;
 

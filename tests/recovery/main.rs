@@ -6,6 +6,7 @@ mod damage;
 mod edits;
 mod figures;
 mod guarantees;
+mod rebuild;
 mod resuming;
 mod savepoints;
 mod upgrades;

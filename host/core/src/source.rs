@@ -20,6 +20,7 @@ use crate::plan::{Shape, Wanted};
 use crate::sink::JobControl;
 use crate::storage::Storage;
 use crate::stored_type::StoredColumns;
+use crate::time::Timestamp;
 use crate::watermark::RecordTimes;
 
 /// A source of the manifest.
@@ -105,10 +106,38 @@ pub trait SourceFactory: Send + Sync {
         None
     }
 
+    /// Whether a side job may read on from a checkpoint, with no effect on a job that runs the source.
+    fn may_be_read_aside(&self) -> bool {
+        false
+    }
+
+    /// The source `name` as it reads again all that its `stored` splits have read, unless it cannot go back.
+    fn rewind(&self, _name: &str, _stored: &[SplitState]) -> Result<Option<Rewound>> {
+        Ok(None)
+    }
+
     /// What the user is told at the start if the source cannot go back to a position.
     fn caveat(&self) -> Option<String> {
         None
     }
+}
+
+/// What [`SourceFactory::rewind`] gives.
+pub struct Rewound {
+    /// Its splits start where the job first did, or at the oldest record left, and end at the stored positions.
+    pub factory: Arc<dyn SourceFactory>,
+    /// What was read and is no longer there.
+    pub lost: Vec<Lost>,
+}
+
+/// Records that a source has read, and no longer has.
+pub struct Lost {
+    /// Names them, for a message.
+    pub what: String,
+    /// None of them has a later event time.
+    pub until: Timestamp,
+    /// The split whose first records they were, if so. The records that follow may give an earlier `until`.
+    pub split: Option<String>,
 }
 
 /// What [`SourceFactory::resume`] does by default, for a source whose splits have these `names`.

@@ -180,6 +180,10 @@ impl Assembly<'_> {
                 let is_source = matches!(parts.0, Head::Source(_));
                 let report = Box::new(move |report| events.send(Event::Report(report)));
                 let mut task = Task::new(index, parts, commands, report, self.clock.clone());
+                let cuts = &self.pipeline.cuts[chain.nodes[0]];
+                if let Some(cut) = cuts.get(index).or(cuts.first()) {
+                    task.stop_at(cut.clone(), self.places.clone());
+                }
                 task_handles.push(task.open_handle(wakers[index].clone()));
                 tasks.push(Assembled {
                     name: format!("{}-{index}", plan.nodes[chain.nodes[0]].name),
@@ -220,6 +224,7 @@ impl Assembly<'_> {
                 .map(Arc::new)
                 .collect(),
             holds_at_end: source.holds_at_end,
+            ends_when_dry: source.is_aside,
             pacer: source.rate.map(|rate| Pacer::new(rate * (wakers.len() as f64 / instances as f64))),
             instances,
             helpers: self.helpers(source, splits.len()),
@@ -416,8 +421,10 @@ impl Assembly<'_> {
         let partitioner =
             if is_keyed { Partitioner::ByKey(self.restore_point.key_groups) } else { Partitioner::All };
         let feeds_first_input = link.edges.iter().all(|&edge| chain_setup.plan.edges[edge].input == 0);
+        // A rebuild must be able to tell the records apart that it keeps back.
+        let keeps_records = self.pipeline.cuts[head].iter().any(|cut| !cut.unhandled.is_empty());
         let combiner = match &self.pipeline.parts[head] {
-            Part::Operator(factory) if is_keyed && feeds_first_input => {
+            Part::Operator(factory) if is_keyed && feeds_first_input && !keeps_records => {
                 factory.combiner(self.layout.chains[link.from].instances, &self.metrics[head])
             }
             _ => None,

@@ -7,7 +7,6 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use wasmill_core::checkpoint::{CheckpointBuilder, InstanceSnapshot, Saved};
 use wasmill_core::error::Mark;
-use wasmill_core::message::{alternatives, excerpt};
 use wasmill_core::source::Places;
 use wasmill_core::state::{Format, StoredFile};
 use wasmill_core::storage::{Content, FolderStorage, MemoryStorage, Storage};
@@ -37,10 +36,7 @@ pub struct Copied {
 impl Outline {
     /// The index in the plan of the node that a user has named.
     pub fn node(&self, name: &str) -> Result<usize> {
-        let names: Vec<_> = self.plan.nodes.iter().map(|node| &node.name).collect();
-        let missing =
-            || anyhow!("the job has no node `{}`{}", excerpt(name.as_bytes()), alternatives(name, &names));
-        names.iter().position(|known| *known == name).ok_or_else(missing).usage()
+        self.plan.find(name).usage()
     }
 }
 

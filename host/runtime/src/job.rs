@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use tracing::info;
+use wasmill_core::bail_usage;
 use wasmill_core::checkpoint::{FILE_PREFIX, Saved, Store};
 use wasmill_core::clock::{Clock, SystemClock};
 use wasmill_core::error::{ErrorClass, Mark};
 use wasmill_core::metrics::NodeMetrics;
 use wasmill_core::plan::{ERRORS, Layout, Stream};
 use wasmill_core::sink::SinkContext;
-use wasmill_core::source::SourceContext;
+use wasmill_core::source::{Places, SourceContext};
 use wasmill_core::storage::{FolderStorage, MemoryStorage, Storage};
 use wasmill_core::time::Millis;
 use wasmill_core::warn;
@@ -23,6 +24,7 @@ use crate::delivery::Deliveries;
 use crate::event::{Event, Inbox};
 use crate::job_control::SinkHandle;
 use crate::node::Part;
+use crate::rebuild::Rebuild;
 use crate::restore_point::{Loaded, RestorePoint};
 use crate::scheduler::{Scheduler, Threaded};
 use crate::writer::Writer;
@@ -39,6 +41,8 @@ pub struct StartOptions {
     pub overwrite: bool,
     /// Nodes, or states as `NODE.STATE`, that start empty.
     pub drop_state: Vec<String>,
+    /// Nodes whose state is built again from the input.
+    pub rebuild: Vec<String>,
 }
 
 /// A pipeline that is being run.
@@ -49,7 +53,9 @@ pub struct Job {
     pub metrics: Vec<Arc<NodeMetrics>>,
     pub(super) clock: Arc<dyn Clock>,
     pub(super) inbox: Inbox,
-    requests: PendingRequests,
+    pub(super) requests: PendingRequests,
+    /// Numbers the places that rows come from, if someone outside the tasks must read those.
+    pub(super) places: Option<Arc<Places>>,
 }
 
 impl Job {
@@ -66,7 +72,25 @@ impl Job {
         let clock: Arc<dyn Clock> = Arc::new(SystemClock::default());
         let metrics: Vec<_> =
             pipeline.parts.iter().map(|_| Arc::new(NodeMetrics::timed_by(&clock))).collect();
+        let job = Self::with(pipeline, inbox, metrics, clock);
+        job.attach();
+        job
+    }
+
+    /// A side job, whose figures nobody sees and whose guests leave no trace. Its nodes are not attached to it.
+    pub(super) fn aside(pipeline: Pipeline, inbox: Inbox) -> Self {
+        let metrics = pipeline.parts.iter().map(|_| Arc::new(NodeMetrics::of_first_pass())).collect();
+        Self::with(pipeline, inbox, metrics, Arc::new(SystemClock::default()))
+    }
+
+    fn with(pipeline: Pipeline, inbox: Inbox, metrics: Vec<Arc<NodeMetrics>>, clock: Arc<dyn Clock>) -> Self {
         inbox.handle.live().describe(&pipeline, &metrics, &clock);
+        Self { pipeline, metrics, clock, inbox, requests: PendingRequests::default(), places: None }
+    }
+
+    /// Tells each node of the job that runs it.
+    pub(super) fn attach(&self) {
+        let Self { pipeline, metrics, inbox, .. } = self;
         for (node, part) in pipeline.parts.iter().enumerate() {
             let name = pipeline.plan.nodes[node].name.clone();
             let job = SinkHandle { node, job: inbox.handle() };
@@ -81,7 +105,6 @@ impl Job {
                 Part::Sink(sink) => sink.attach(cx),
             }
         }
-        Self { pipeline, metrics, clock, inbox, requests: PendingRequests::default() }
     }
 
     /// What other threads can see of it.
@@ -97,6 +120,10 @@ impl Job {
     /// Runs until the input ends, a stop is asked for, or a failure does not pass.
     pub fn run(&mut self, options: &StartOptions) -> Result<Outcome> {
         match self.pipeline.settings.cluster.clone() {
+            Some(_) if !options.rebuild.is_empty() => bail_usage!(
+                "a cluster cannot rebuild a node. Take a savepoint with `wasmill stop --savepoint`, run from it on one \
+                 host with `--rebuild`, and start the cluster from a savepoint of that job"
+            ),
             Some(settings) => cluster::run(self, &settings, options),
             None => self.run_on(&mut Threaded::default(), options),
         }
@@ -116,7 +143,10 @@ impl Job {
             (None, None) => (Arc::new(MemoryStorage::default()), 1),
         };
         let mut store = Store::open(storage, unique_name(), retain)?;
-        let Some(first) = self.prepare(&mut store, options)? else { return Ok(Outcome::AlreadyFinished) };
+        let Some((first, rebuild)) = self.prepare(&mut store, options)? else {
+            return Ok(Outcome::AlreadyFinished);
+        };
+        let Some(first) = rebuild.run(self, &mut store, first, options)? else { return Ok(Outcome::Stopped) };
         first.announce(&self.pipeline);
         for caveat in self.pipeline.sources().filter_map(|(_, source)| source.factory.caveat()) {
             warn!("{caveat}");
@@ -174,10 +204,10 @@ impl Job {
 
     /// Finds what the first attempt starts from, unless the job is finished. Nothing is changed
     /// before every reason to refuse has been looked at.
-    fn prepare(&self, store: &mut Store, options: &StartOptions) -> Result<Option<RestorePoint>> {
+    fn prepare(&self, store: &mut Store, options: &StartOptions) -> Result<Option<(RestorePoint, Rebuild)>> {
         let signs_of_cluster = cluster::admit_one_host(store.storage(), options)?;
         let run = unique_name();
-        let look = |store: &mut Store| -> Result<Option<RestorePoint>> {
+        let look = |store: &mut Store| -> Result<Option<(RestorePoint, Rebuild)>> {
             let loaded = match &options.from {
                 Some(location) => Some(Loaded::new(Saved::open(location)?)?),
                 None if options.fresh => None,
@@ -197,15 +227,17 @@ impl Job {
                 deliveries.catch_up(loaded, store, options)?;
                 return Ok(None);
             }
-            let restore_point = RestorePoint::new(&self.pipeline, loaded, Some(&options.drop_state), &run)?;
+            let rebuild = Rebuild::plan(&self.pipeline, loaded.as_ref(), options, store.storage())?;
+            let drops = [options.drop_state.clone(), rebuild.replaces(&self.pipeline)].concat();
+            let restore_point = RestorePoint::new(&self.pipeline, loaded, Some(&drops), &run)?;
             self.pipeline.check_servers(|sink| restore_point.start(sink, options.overwrite))?;
-            Ok(Some(restore_point))
+            Ok(Some((restore_point, rebuild)))
         };
-        let Some(mut restore_point) = look(store)? else { return Ok(None) };
+        let Some((mut restore_point, mut rebuild)) = look(store)? else { return Ok(None) };
         store.take_over()?;
         if store.may_have_rival() && options.from.is_none() {
             let Some(settled) = look(store)? else { return Ok(None) };
-            restore_point = settled;
+            (restore_point, rebuild) = settled;
         }
         match &mut restore_point.loaded {
             Some(loaded) if options.from.is_some() => {
@@ -216,17 +248,17 @@ impl Job {
             Some(_) => {}
         }
         signs_of_cluster.iter().try_for_each(|sign| store.storage().delete(sign))?;
-        Ok(Some(restore_point))
+        Ok(Some((restore_point, rebuild)))
     }
 
-    fn attempt(
+    pub(super) fn attempt(
         &mut self,
         scheduler: &mut dyn Scheduler,
         store: &mut Store,
         restore_point: &RestorePoint,
         overwrite: bool,
     ) -> Result<Outcome> {
-        let Self { ref pipeline, ref metrics, ref clock, ref inbox, ref mut requests } = *self;
+        let Self { ref pipeline, ref metrics, ref clock, ref inbox, ref mut requests, ref places } = *self;
         inbox.handle.interrupt().set_attempt_over(false);
         restore_point.loaded.iter().try_for_each(|loaded| loaded.commit(pipeline))?;
         for (id, sink) in pipeline.sinks() {
@@ -250,7 +282,7 @@ impl Job {
             clock,
             events,
             file_prefix: &file_prefix,
-            places: &Arc::default(),
+            places: &places.clone().unwrap_or_default(),
             buffered: None,
             cores: scheduler.cores(),
         };

@@ -23,12 +23,15 @@ mod ownership;
 mod pipeline;
 mod preview;
 mod read_until;
+mod rebuild;
 mod restore_point;
 mod scheduler;
 mod settings;
+mod side_job;
 #[cfg(test)]
 mod simulation;
 mod summary;
+mod tap;
 pub mod task;
 #[cfg(test)]
 #[path = "../../wasmill/src/registry.rs"]
@@ -50,8 +53,10 @@ pub use node::{Part, manifest_schema};
 pub use ownership::{OwnedPartition, Ownership, PartitionPhase};
 pub use pipeline::Pipeline;
 pub use preview::Preview;
+pub use rebuild::RebuildProgress;
 pub use settings::{Checkpointing, Guarantee, Restart, Settings};
 pub use summary::log_summary;
+pub use tap::Tapped;
 pub use threads::guarded;
 pub use version::{Upgrade, Version};
 

@@ -21,7 +21,7 @@ use crate::history::History;
 use crate::restore_point::RestorePoint;
 use crate::task::TaskHandle;
 use crate::version::Version;
-use crate::{Ownership, Part, Pipeline};
+use crate::{Ownership, Part, Pipeline, RebuildProgress};
 
 /// What stays the same all through a job. It holds no connector, so they all end with the job.
 pub struct Outline {
@@ -55,6 +55,8 @@ pub struct Outline {
 pub enum Phase {
     /// It is restoring its state and opening its connectors.
     Starting,
+    /// It is reading its input again for `--rebuild`.
+    Rebuilding,
     /// Its tasks are at work.
     Running,
     /// It has failed, and is about to try again.
@@ -91,6 +93,7 @@ pub struct Live {
     outline: OnceLock<Outline>,
     current: Mutex<Current>,
     is_stopping: AtomicBool,
+    rebuilding: Mutex<Option<RebuildProgress>>,
 }
 
 impl Live {
@@ -154,6 +157,15 @@ impl Live {
         self.current.lock().ownership.clone()
     }
 
+    pub(super) fn set_rebuilding(&self, progress: Option<RebuildProgress>) {
+        *self.rebuilding.lock() = progress;
+    }
+
+    /// How far its rebuild is, while it waits for one.
+    pub fn rebuilding(&self) -> Option<RebuildProgress> {
+        *self.rebuilding.lock()
+    }
+
     pub(super) fn note_stopping(&self) {
         self.is_stopping.store(true, Relaxed);
     }
@@ -174,6 +186,7 @@ impl Live {
         let current = self.current.lock();
         match current.attempts {
             _ if self.is_stopping.load(Relaxed) => Phase::Stopping,
+            0 if self.rebuilding().is_some() => Phase::Rebuilding,
             0 => Phase::Starting,
             _ if current.ownership.is_some() => Phase::Running,
             _ if current.task_handles.iter().all(|handle| handle.strong_count() > 0) => Phase::Running,

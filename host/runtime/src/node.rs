@@ -26,6 +26,8 @@ pub struct SourcePart {
     pub rate: Option<f64>,
     /// Whether its end leaves the watermark where it is.
     pub holds_at_end: bool,
+    /// Whether a side job reads it. A split then ends once it has no more for now, and the source hears of no checkpoint.
+    pub is_aside: bool,
 }
 
 /// What makes the instances of a node.
@@ -118,7 +120,9 @@ pub fn define(table: &Table<'_>, role: Role, registry: &Registry) -> (Node, Opti
             let holds_at_end = on_end == OnEnd::Hold;
             let factory =
                 NodeType::named(registry.sources, table).and_then(|it| (it.define)(table, &mut shape));
-            factory.map(|factory| Part::Source(SourcePart { factory: factory.into(), rate, holds_at_end }))
+            factory.map(|factory| {
+                Part::Source(SourcePart { factory: factory.into(), rate, holds_at_end, is_aside: false })
+            })
         }
         Role::Operator => {
             let node_type = NodeType::named(registry.operators, table);

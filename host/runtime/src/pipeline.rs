@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use wasmill_core::manifest::{Document, Problems, Statement};
+use wasmill_core::manifest::{Document, Item, Problems, Statement, Table, Value};
 use wasmill_core::plan::{Node, Plan, Role, TimeForms};
 use wasmill_core::registry::Registry;
 use wasmill_core::sink::{SinkFactory, Start};
@@ -13,6 +13,7 @@ use wasmill_core::watermark::TimeSpec;
 use crate::event_time::sees_splits;
 use crate::materialize::add_materializers;
 use crate::node::{Part, SourcePart, define};
+use crate::task::Cut;
 use crate::wanted::wanted_from;
 use crate::{Settings, cluster};
 
@@ -33,6 +34,10 @@ pub struct Pipeline {
     pub refuses_late: Vec<Option<String>>,
     /// The SQL that nodes were planned from.
     pub statements: Vec<Statement>,
+    /// A hash of its text, its nodes' settings and its components.
+    pub(super) fingerprint: u64,
+    /// In a rebuild, for each node at the head of a task: where each instance stops, or where all do.
+    pub(super) cuts: Vec<Vec<Cut>>,
 }
 
 impl Pipeline {
@@ -96,13 +101,24 @@ impl Pipeline {
                 }
             }
         }
+        let fingerprint = fingerprint(document, &root, &plan);
         drop(root);
         document.problems.check()?;
         let parts: Option<_> = parts.into_iter().collect();
         let parts = parts.ok_or_else(|| anyhow::anyhow!("a node was refused with no reason given"))?;
         let statements = document.statements.clone();
-        let mut pipeline =
-            Self { registry, settings, plan, parts, times, refuses_late: Vec::new(), statements };
+        let cuts = vec![Vec::new(); plan.nodes.len()];
+        let mut pipeline = Self {
+            registry,
+            settings,
+            plan,
+            parts,
+            times,
+            refuses_late: Vec::new(),
+            statements,
+            fingerprint,
+            cuts,
+        };
         pipeline.refuses_late = (0..pipeline.parts.len()).map(|id| pipeline.lacking_max_delay(id)).collect();
         for (id, source) in pipeline.sources() {
             source.factory.want(wanted_from(&pipeline.plan, &pipeline.times, id));
@@ -149,6 +165,23 @@ impl Pipeline {
         let parts = self.parts.iter().enumerate();
         parts.filter_map(|(id, part)| if let Part::Sink(sink) = part { Some((id, sink)) } else { None })
     }
+}
+
+/// The text stands for a script's expressions, and the values for `--set` and variables. A `rate` changes no result.
+fn fingerprint(document: &Document, root: &Table<'_>, plan: &Plan) -> u64 {
+    fn write(item: &Item, out: &mut String) {
+        *out += &item.key;
+        match &item.value {
+            Value::List(items) | Value::Table(items) => {
+                items.iter().filter(|item| item.key != "rate").for_each(|item| write(item, out));
+            }
+            value => *out += &format!("{value:?}"),
+        }
+    }
+    let mut text = document.problems.text().to_owned();
+    ["sources", "operators"].into_iter().filter_map(|key| root.item(key)).for_each(|it| write(it, &mut text));
+    text.extend(plan.nodes.iter().filter_map(|node| node.shape.schema.code.as_deref()));
+    xxhash_rust::xxh3::xxh3_64(text.as_bytes())
 }
 
 /// The mistakes that only the nodes' own settings show.

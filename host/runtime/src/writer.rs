@@ -17,12 +17,13 @@ use wasmill_core::warn;
 use crate::coordinator::Gathered;
 use crate::delivery::Deliveries;
 use crate::event::Ending;
+use crate::node::SourcePart;
 use crate::restore_point::RestorePoint;
 use crate::{Live, Part, Pipeline, Upgrade, Version};
 
 /// Tells a source the positions in its `snapshot`, once a complete checkpoint has them.
 pub(crate) fn notify_complete(part: &Part, snapshot: &InstanceSnapshot) -> Result<()> {
-    let Part::Source(source) = part else { return Ok(()) };
+    let Part::Source(source @ SourcePart { is_aside: false, .. }) = part else { return Ok(()) };
     for entry in &snapshot.operator_state {
         let SplitState { name, position, .. } = SplitState::from_state_entry(entry)?;
         position.iter().for_each(|position| source.factory.checkpointed(&name, position));

@@ -1,6 +1,6 @@
 //! Sends an order to a running job.
 
-use std::io::{Read, Write};
+use std::io::{BufReader, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 
@@ -28,6 +28,36 @@ fn connect(manifest: &Path, process: Option<u32>) -> Result<Vec<(u32, UnixStream
 /// Has the job that runs `manifest` carry out `order`, and waits until it has. `process` chooses
 /// among several such jobs.
 pub fn send(manifest: &Path, process: Option<u32>, order: &Order) -> Result<Reply> {
+    let mut stream = place(manifest, process, order)?;
+    // After a stop the stream ends with the job's process, whose folders are free from then on.
+    let mut answer = Vec::new();
+    stream.read_to_end(&mut answer)?;
+    serde_json::from_slice::<Answer>(&answer)
+        .ok()
+        .context("the job ended before it could answer")?
+        .into_reply()
+}
+
+/// Like [`send`], for an order that is answered many times. It returns when the job has no more to say.
+pub fn follow(
+    manifest: &Path,
+    process: Option<u32>,
+    order: &Order,
+    mut take: impl FnMut(Reply) -> Result<()>,
+) -> Result<()> {
+    let answers = serde_json::Deserializer::from_reader(BufReader::new(place(manifest, process, order)?));
+    // A job that ends may cut its last answer short.
+    answers.into_iter().map_while(Result::ok).try_for_each(|answer: Answer| take(answer.into_reply()?))
+}
+
+impl Answer {
+    fn into_reply(self) -> Result<Reply> {
+        let outcome = self.error.map_or(Ok(self.reply), |error| Err(anyhow!(error)));
+        if self.is_usage { outcome.usage() } else { outcome }
+    }
+}
+
+fn place(manifest: &Path, process: Option<u32>, order: &Order) -> Result<UnixStream> {
     let mut jobs = connect(manifest, process)?;
     let stream = match &mut jobs[..] {
         [] => bail!("no job of this user is running {}", manifest.display()),
@@ -38,11 +68,5 @@ pub fn send(manifest: &Path, process: Option<u32>, order: &Order) -> Result<Repl
         }
     };
     writeln!(stream, "{}", serde_json::to_string(order)?)?;
-    // After a stop the stream ends with the job's process, whose folders are free from then on.
-    let mut answer = Vec::new();
-    stream.read_to_end(&mut answer)?;
-    let answer: Answer =
-        serde_json::from_slice(&answer).ok().context("the job ended before it could answer")?;
-    let outcome = answer.error.map_or(Ok(answer.reply), |error| Err(anyhow!(error)));
-    if answer.is_usage { outcome.usage() } else { outcome }
+    Ok(stream.try_clone()?)
 }

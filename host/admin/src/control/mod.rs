@@ -7,10 +7,11 @@ mod client;
 mod server;
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use client::{is_running, send};
+pub use client::{follow, is_running, send};
 pub use server::Server;
 
 pub use crate::Reply;
@@ -47,6 +48,15 @@ pub enum Order {
         name: String,
         /// The key, as text or JSON.
         key: String,
+    },
+    /// Follow one key, until the client goes. It is answered many times.
+    Trace {
+        /// The operator's name.
+        operator: String,
+        /// The key, as text or JSON.
+        key: String,
+        /// When to end by itself.
+        time: Option<Duration>,
     },
 }
 

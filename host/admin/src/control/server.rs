@@ -20,6 +20,7 @@ use super::address::Sockets;
 use super::{Answer, Order};
 use crate::Reply;
 use crate::inspect::read_live_key;
+use crate::trace;
 use crate::upgrade::upgrade;
 
 const LONGEST_ORDER: u64 = 64 << 10;
@@ -141,6 +142,13 @@ fn carry_out(order: Order, mut client: Client, job: &Handle, stopping: &Stopping
             Err(error) => return answer(&mut client, Some(&error)),
         },
         Order::Upgrade { operator, component, mode } => upgrade(job, &operator, &component, mode),
+        Order::Trace { operator, key, time } => {
+            let _ = client.set_nonblocking(false);
+            let mut print = |reply| {
+                Ok(writeln!(client, "{}", serde_json::to_string(&Answer { reply, ..Answer::default() })?)?)
+            };
+            trace::live(job.live(), (&operator, &key), time, &mut print)
+        }
         Order::State { name, key } => {
             read_live_key(job.live(), &name, &key).map(|lines| Reply { lines, ..Reply::default() })
         }

@@ -4,11 +4,11 @@ use anyhow::Result;
 use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use wasmill_core::checkpoint::SplitState;
+use wasmill_core::checkpoint::{NodeRecord, SplitState};
 use wasmill_core::json::opaque;
 use wasmill_core::plan::Role;
-use wasmill_core::registry::{Described, StoredCell};
-use wasmill_core::state::{Cell, OperatorStateEntry, Redistribution, Stamp, Stored, Timer};
+use wasmill_core::registry::{Described, Registry, StoredCell};
+use wasmill_core::state::{Cell, OperatorStateEntry, Redistribution, Stamp, Stored, TableInfo, Timer};
 use wasmill_core::time::{END_OF_TIME, NO_TIME, TimeDomain, Timestamp, rfc3339};
 
 use super::{Item, Piece};
@@ -29,7 +29,7 @@ struct Line<'a> {
     expires: Option<Value>,
 }
 
-fn time(time: Timestamp) -> Value {
+pub(crate) fn time(time: Timestamp) -> Value {
     match time {
         NO_TIME => Value::Null,
         END_OF_TIME => "end".into(),
@@ -39,6 +39,35 @@ fn time(time: Timestamp) -> Value {
 
 fn moment(domain: TimeDomain, at: Timestamp) -> Value {
     json!({ "clock": if domain == TimeDomain::Event { "event" } else { "processing" }, "time": time(at) })
+}
+
+/// The line for a cell of the operator that `record` stands for, unless it is bookkeeping.
+pub(crate) fn describe_cell(
+    owner: (&NodeRecord, &Registry),
+    cell: Cell<'_>,
+    stored: Stored<'_>,
+) -> Result<Option<Value>> {
+    let state = owner.0.schema.tables.iter().find(|state| state.table == Some(cell.table));
+    describe(owner, state, Piece::Cell(cell, stored))
+}
+
+/// The same for an entry of its operator state.
+pub(crate) fn describe_entry(
+    owner: (&NodeRecord, &Registry),
+    entry: &OperatorStateEntry,
+) -> Result<Option<Value>> {
+    describe(owner, owner.0.schema.table(&entry.name), Piece::OperatorState(entry))
+}
+
+fn describe(
+    (record, registry): (&NodeRecord, &Registry),
+    state: Option<&TableInfo>,
+    piece: Piece<'_>,
+) -> Result<Option<Value>> {
+    let Some(state) = state else { return Ok(None) };
+    let mut line = Vec::new();
+    Item { node: "", record, node_type: registry.operator(&record.kind), state, piece }.write(&mut line)?;
+    Ok((!line.is_empty()).then(|| serde_json::from_slice(&line)).transpose()?)
 }
 
 impl Item<'_> {

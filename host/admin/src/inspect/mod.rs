@@ -9,6 +9,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow};
 use itertools::Itertools;
 
+pub(crate) use describe::{describe_cell, describe_entry, time};
 pub use live::read_live_key;
 pub use sizes::Size;
 
@@ -224,7 +225,7 @@ impl Inspector {
 }
 
 /// The keys that a user's text may stand for, the likelier first.
-fn spellings(text: &str) -> impl Iterator<Item = Vec<u8>> {
+pub(crate) fn spellings(text: &str) -> impl Iterator<Item = Vec<u8>> {
     let as_string = |text| {
         let mut key = Vec::new();
         write_string(text, &mut key);

@@ -66,6 +66,7 @@ pub(super) fn find(load: &Load<'_>) -> Vec<Finding> {
     if status.phase != Phase::Running {
         let detail = match status.phase {
             Phase::Starting => "It is restoring its state and opening its sources and sinks.",
+            Phase::Rebuilding => "It reads its input again for `--rebuild`, and writes nothing until then.",
             Phase::Stopping => "It ends once its last checkpoint is complete.",
             _ => "It has failed and goes back to its last checkpoint. The recent errors say why.",
         };

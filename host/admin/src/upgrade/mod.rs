@@ -91,7 +91,8 @@ pub fn upgrade(job: &Handle, operator: &str, component: &Path, mode: Mode) -> Re
 fn check_state(live: &Live, id: usize, version: &Version) -> Result<()> {
     let stored = live.schema(id).tables;
     let objections = stored.iter().filter_map(|table| version.schema.objection_to(table)).join("; ");
-    let way_out = "To give up a state, stop the job and run it with `--drop-state`";
+    let way_out =
+        "To build the state again or give it up, stop the job and run it with `--rebuild` or `--drop-state`";
     ensure!(objections.is_empty(), "{objections}. {way_out}");
     Ok(())
 }

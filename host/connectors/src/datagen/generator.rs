@@ -214,6 +214,12 @@ impl Generator {
     }
 
     /// Appends a value as JSON.
+    /// Whether a value depends on when it is made.
+    pub fn reads_clock(&self) -> bool {
+        matches!(self, Self::Time(_) | Self::Date(_) | Self::TimeOfDay(_))
+            || self.inner().any(|(_, inner)| inner.reads_clock())
+    }
+
     pub fn write(&self, draw: &mut Draw, out: &mut Vec<u8>) {
         if self.null_rate() > 0.0 && draw.rng.f64() < self.null_rate() {
             return out.extend_from_slice(b"null");

@@ -7,12 +7,13 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use fastrand::Rng;
 use wasmill_core::batch::{Batch, Header, Origin};
+use wasmill_core::checkpoint::SplitState;
 use wasmill_core::key::Key;
 use wasmill_core::limits::MAX_RECORD_BYTES;
 use wasmill_core::manifest::{Named, NonNegative, Setting, Table};
 use wasmill_core::plan::{Emits, Shape};
 use wasmill_core::registry::Define;
-use wasmill_core::source::{Extent, Remaining, SourceFactory, Split, SplitContext};
+use wasmill_core::source::{Extent, Remaining, Rewound, SourceFactory, Split, SplitContext};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use self::generator::{Draw, Generator};
@@ -53,19 +54,29 @@ struct Records {
     place: u32,
 }
 
+/// The number of the record that is next at a position.
+fn number(position: Option<&[u8]>) -> Result<u64> {
+    let bytes = position.map_or(Ok([0; 8]), TryInto::try_into).context("its stored position is damaged")?;
+    Ok(u64::from_le_bytes(bytes))
+}
+
 impl SourceFactory for Records {
     fn splits(&self) -> Result<Vec<String>> {
         Ok(vec!["records".to_owned()])
     }
 
+    fn may_be_read_aside(&self) -> bool {
+        true
+    }
+
+    fn rewind(&self, _: &str, stored: &[SplitState]) -> Result<Option<Rewound>> {
+        let rows = Some(number(stored.first().and_then(|split| split.position.as_deref()))?);
+        let factory = Arc::new(Self { rows, ..self.clone() });
+        Ok((!self.record.reads_clock()).then(|| Rewound { factory, lost: Vec::new() }))
+    }
+
     fn open(&self, split: &str, position: Option<&[u8]>, cx: &SplitContext) -> Result<Box<dyn Split>> {
-        let next =
-            position.map_or(Ok([0; 8]), TryInto::try_into).context("its stored position is damaged")?;
-        Ok(Box::new(Self {
-            next: u64::from_le_bytes(next),
-            place: cx.places.add_partition(split),
-            ..self.clone()
-        }))
+        Ok(Box::new(Self { next: number(position)?, place: cx.places.add_partition(split), ..self.clone() }))
     }
 }
 

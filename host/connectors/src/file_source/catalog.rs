@@ -14,7 +14,7 @@ use wasmill_core::source::{Places, no_longer_read};
 use super::entry::{Entry, Waiting};
 use super::files::Files;
 use super::names::{NameOrder, Rotated};
-use super::position;
+use super::position::{self, Position};
 use super::tracking::scan;
 
 /// How often followed files are looked at, unless there are too many for that.
@@ -110,11 +110,17 @@ impl Catalog {
 
     /// The position of a split that has these files.
     pub fn position(&self, entries: &[Entry]) -> Result<Vec<u8>> {
-        position::encode(entries, self.files.follow, self.files.settings.stored())
+        position::encode(entries, &self.files)
     }
 
     pub fn splits(&self) -> Vec<String> {
         self.state.lock().groups.keys().map(|name| name.to_string()).collect()
+    }
+
+    /// Its files, in the order of their splits and of reading.
+    pub fn into_entries(self) -> Vec<Entry> {
+        let groups = self.state.into_inner().groups.into_values();
+        groups.flat_map(|group| std::mem::take(&mut group.lock().entries)).collect()
     }
 
     /// The names of all the files.
@@ -197,9 +203,10 @@ fn stored_entries(files: &Files, source: &str, stored: &[SplitState]) -> Result<
     let mut restored = HashSet::new();
     for split in stored {
         let Some(position) = &split.position else { continue };
-        let (entries, columns) = position::decode(position).with_context(|| {
+        let Position { entries, columns, lost } = position::decode(position).with_context(|| {
             format!("the stored position of {} is not that of a file in this release", split.name)
         })?;
+        files.restore_lost(lost);
         if restored.insert(columns.clone()) {
             files.settings.restore(&columns)?;
         }
@@ -224,7 +231,10 @@ fn stored_entries(files: &Files, source: &str, stored: &[SplitState]) -> Result<
                 match (listed.contains(&entry.stamp.id), split.status) {
                     (true, _) => {}
                     (false, SplitStatus::Reading) => return Err(no_longer_read(source, &entry.name)),
-                    (false, _) => continue,
+                    (false, _) => {
+                        files.note_lost(&entry);
+                        continue;
+                    }
                 }
             }
             all.push(entry);

@@ -4,11 +4,13 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use wasmill_core::batch::{Batch, Row};
+use wasmill_core::time::{NO_TIME, Timestamp};
 use wasmill_core::timestamp::LocalTimes;
 use wasmill_formats::read::Progress;
 
 use super::open::OpenFiles;
 use super::reader::OpenFile;
+use super::rewind::End;
 use super::stamp::Stamp;
 
 /// Once a file has grown, opening it again reads all of it. So one of this size stays open while it may grow.
@@ -38,6 +40,10 @@ pub struct Entry {
     pub local_times: LocalTimes,
     /// Whether the user was told that it has no footer.
     pub was_warned_of: bool,
+    /// The latest event time among the records that were read, or the end of time if some were read without theirs.
+    pub latest: Timestamp,
+    /// In a rebuild, where the job has stopped reading it.
+    pub end: Option<Box<End>>,
 }
 
 /// What is known of a file's whereabouts.
@@ -84,6 +90,8 @@ impl Entry {
             waiting: Waiting::default(),
             local_times: LocalTimes::default(),
             was_warned_of: false,
+            latest: NO_TIME,
+            end: None,
         }
     }
 
@@ -97,6 +105,7 @@ impl Entry {
             open: None,
             place: None,
             waiting: self.waiting.clone(),
+            end: self.end.clone(),
             ..*self
         }
     }

@@ -7,12 +7,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use parking_lot::Mutex;
 use wasmill_core::message::excerpt;
 use wasmill_core::stored_type::{StoredColumns, StoredType};
+use wasmill_core::time::Timestamp;
 use wasmill_formats::read::{Bytes, Constant, Opened, ParquetReader, Progress, RecordReader, Settings};
 use wasmill_formats::{Format, LINES};
 
-use super::entry::Entry;
+use super::entry::{Entry, FileStatus};
 use super::listing::Paths;
 use super::local::metadata;
 use super::metadata::{Metadata, partitions};
@@ -35,6 +37,8 @@ pub struct Files {
     pub partitions: Option<bool>,
     pub list_interval: Duration,
     pub open: OpenFiles,
+    /// Of the files that were read and are gone, the one whose records may be the latest, and how late.
+    pub lost: Mutex<Option<(Timestamp, String)>>,
 }
 
 impl Files {
@@ -46,6 +50,19 @@ impl Files {
                 excerpt(name.as_bytes())
             )
         })
+    }
+
+    /// Notes that what was read of a file cannot be read again. No record is dated after its file was written.
+    pub fn note_lost(&self, entry: &Entry) {
+        if entry.status != FileStatus::Copy && entry.progress().offset() > 0 {
+            let written = (entry.stamp.modified_ns / 1_000_000) as Timestamp;
+            self.restore_lost(Some((entry.latest.min(written), entry.name.clone())));
+        }
+    }
+
+    pub fn restore_lost(&self, other: Option<(Timestamp, String)>) {
+        let mut lost = self.lost.lock();
+        *lost = lost.take().max(other);
     }
 
     pub fn is_parquet(&self, name: &str) -> bool {

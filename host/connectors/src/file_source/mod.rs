@@ -17,6 +17,7 @@ mod pattern;
 mod position;
 mod reader;
 mod remote;
+mod rewind;
 mod sequence;
 mod stamp;
 mod tracking;
@@ -33,7 +34,7 @@ use wasmill_core::error::Mark;
 use wasmill_core::manifest::{Positive, Setting, Table};
 use wasmill_core::plan::{Emits, Shape, Wanted};
 use wasmill_core::registry::Define;
-use wasmill_core::source::{SourceFactory, Split, SplitContext};
+use wasmill_core::source::{Rewound, SourceFactory, Split, SplitContext};
 use wasmill_core::storage::Access;
 use wasmill_core::stored_type::StoredColumns;
 use wasmill_core::time::Millis;
@@ -41,7 +42,6 @@ use wasmill_formats::read::StreamFormat;
 use wasmill_formats::{Content, FILES, Format};
 
 use self::catalog::Catalog;
-use self::entry::Entry;
 use self::files::Files;
 use self::listing::Paths;
 use self::metadata::Metadata;
@@ -104,6 +104,7 @@ impl Define for Settings {
             partitions,
             list_interval,
             open: OpenFiles::default(),
+            lost: Mutex::default(),
         });
         if partitions == Some(true) && shape.emits == Emits::Bytes {
             table.problem("partitions", "a raw record has no fields; choose another `format`");
@@ -195,13 +196,19 @@ impl SourceFactory for FileSource {
         Ok(Box::new(Sequence::new(self.catalog(), split, cx)))
     }
 
+    fn may_be_read_aside(&self) -> bool {
+        true
+    }
+
+    fn rewind(&self, name: &str, stored: &[SplitState]) -> Result<Option<Rewound>> {
+        rewind::rewind(&self.files, name, stored).map(Some)
+    }
+
     fn is_finite(&self) -> bool {
         !self.files.follow
     }
 
     fn preview(&self, split: &str, cx: &SplitContext) -> Result<Box<dyn Split>> {
-        let entries = self.catalog().group(split).lock().entries.iter().map(Entry::fork).collect();
-        let cx = SplitContext { places: Arc::default(), ..cx.clone() };
-        Ok(Box::new(Sequence::new(Arc::new(Catalog::new(self.files.clone(), entries)), split, &cx)))
+        Ok(Box::new(Sequence::preview(&self.catalog(), split, cx)))
     }
 }

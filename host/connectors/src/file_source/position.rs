@@ -3,11 +3,12 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use wasmill_core::batch::{Batch, Header, Origin};
-use wasmill_core::time::Timestamp;
+use wasmill_core::time::{END_OF_TIME, Timestamp};
 use wasmill_core::timestamp::LocalTimes;
 use wasmill_formats::read::Progress;
 
 use super::entry::{Entry, FileStatus, Waiting};
+use super::files::Files;
 use super::stamp::Stamp;
 
 /// The first byte of a position.
@@ -34,12 +35,27 @@ struct StoredFile {
     local_times: LocalTimes,
 }
 
+/// Follows [`Stored`], unless an earlier release wrote that.
+#[derive(Default, Serialize, Deserialize)]
+struct Past {
+    lost: Option<(Timestamp, String)>,
+    /// [`Entry::latest`] of each file.
+    latest: Vec<Timestamp>,
+}
+
+/// What a position holds.
+pub struct Position {
+    pub entries: Vec<Entry>,
+    pub columns: Vec<u8>,
+    pub lost: Option<(Timestamp, String)>,
+}
+
 /// A file in version 1: its name, the one it was rotated from, its id, size and time, and how far it was read.
 type FileV1 = (String, Option<String>, ((u64, u64), u64, u64), bool, Progress);
 
 /// The position of a split that has these files. One that is only listed counts if it is followed, since it may
 /// be rotated out of the list.
-pub fn encode(entries: &[Entry], follow: bool, columns: Vec<u8>) -> Result<Vec<u8>> {
+pub fn encode(entries: &[Entry], source: &Files) -> Result<Vec<u8>> {
     let store = |entry: &Entry| {
         let waiting = entry.waiting.batch.rows().skip(entry.waiting.next);
         StoredFile {
@@ -56,22 +72,31 @@ pub fn encode(entries: &[Entry], follow: bool, columns: Vec<u8>) -> Result<Vec<u
             local_times: entry.local_times,
         }
     };
-    let files =
-        entries.iter().filter(|entry| follow || entry.status != FileStatus::Listed).map(store).collect();
-    Ok(postcard::to_extend(&Stored { columns, files }, vec![VERSION])?)
+    let entries = entries.iter().filter(|entry| source.follow || entry.status != FileStatus::Listed);
+    let stored = Stored { columns: source.settings.stored(), files: entries.clone().map(store).collect() };
+    let past = Past { lost: source.lost.lock().clone(), latest: entries.map(|entry| entry.latest).collect() };
+    Ok(postcard::to_extend(&(stored, past), vec![VERSION])?)
 }
 
-/// The files and the columns in a position, if it is one of a file source.
-pub fn decode(position: &[u8]) -> Option<(Vec<Entry>, Vec<u8>)> {
-    let Stored { columns, files } = match position.split_first()? {
-        (&VERSION, stored) => postcard::from_bytes(stored).ok()?,
+/// The content of a position, if it is one of a file source.
+pub fn decode(position: &[u8]) -> Option<Position> {
+    let (Stored { columns, files }, rest) = match position.split_first()? {
+        (&VERSION, stored) => postcard::take_from_bytes(stored).ok()?,
         (1, stored) => {
             let files: Vec<FileV1> = postcard::from_bytes(stored).ok()?;
-            Stored { columns: Vec::new(), files: files.into_iter().map(StoredFile::from).collect() }
+            (
+                Stored { columns: Vec::new(), files: files.into_iter().map(StoredFile::from).collect() },
+                &[][..],
+            )
         }
         _ => return None,
     };
-    Some((files.into_iter().map(Entry::from).collect(), columns))
+    let Past { lost, latest } =
+        if rest.is_empty() { Past::default() } else { postcard::from_bytes(rest).ok()? };
+    let latest = latest.into_iter().chain(std::iter::repeat(END_OF_TIME));
+    let entries =
+        files.into_iter().zip(latest).map(|(file, latest)| Entry { latest, ..file.into() }).collect();
+    Some(Position { entries, columns, lost })
 }
 
 impl From<FileV1> for StoredFile {

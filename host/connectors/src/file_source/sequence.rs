@@ -5,13 +5,14 @@ use std::collections::BinaryHeap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use parking_lot::Mutex;
 use wasmill_core::batch::{Batch, Header, Origin, Row};
+use wasmill_core::error::Mark;
 use wasmill_core::message::excerpt;
 use wasmill_core::plan::MAIN;
 use wasmill_core::source::{Extent, Places, Remaining, Split, SplitContext, Undecoded};
-use wasmill_core::time::{NO_TIME, Timestamp};
+use wasmill_core::time::{END_OF_TIME, NO_TIME, Timestamp};
 use wasmill_core::warn;
 use wasmill_core::watermark::RecordTimes;
 use wasmill_formats::Content;
@@ -42,6 +43,8 @@ pub struct Sequence {
     /// Whether the read at hand may leave its text undecoded, and that text.
     defers: bool,
     undecoded: Option<Undecoded>,
+    /// Whether its files are read again for a rebuild, each up to its `end`.
+    pub is_replay: bool,
 }
 
 impl Sequence {
@@ -55,7 +58,15 @@ impl Sequence {
             extent: Extent::default(),
             defers: false,
             undecoded: None,
+            is_replay: false,
         }
+    }
+
+    /// A second reader of a split, from where it is, that leaves no trace.
+    pub fn preview(catalog: &Catalog, split: &str, cx: &SplitContext) -> Self {
+        let entries = catalog.group(split).lock().entries.iter().map(Entry::fork).collect();
+        let cx = SplitContext { places: Arc::default(), ..cx.clone() };
+        Self::new(Arc::new(Catalog::new(catalog.files.clone(), entries)), split, &cx)
     }
 
     fn enqueue(&mut self, entries: &[Entry], index: usize) {
@@ -86,7 +97,12 @@ impl Sequence {
                 reads = MOST_READS;
                 // Rows that were scanned and rows that were not go in separate batches.
                 if batch.is_empty() {
-                    self.read_file(entries, index, (batch, max_rows), self.defers)?
+                    let offset = entries[index].progress().offset();
+                    let step = self.read_file(entries, index, (batch, max_rows), self.defers)?;
+                    if entries[index].progress().offset() != offset {
+                        entries[index].latest = END_OF_TIME;
+                    }
+                    step
                 } else {
                     Some(Step::More)
                 }
@@ -139,6 +155,7 @@ impl Sequence {
         if let Some(times) = &mut self.times {
             times.read(&mut ahead, &mut entry.local_times, jiff::Timestamp::now().as_millisecond());
         }
+        entry.latest = ahead.headers().iter().map(|header| header.time).fold(entry.latest, Timestamp::max);
         batch.bad.append(&mut ahead.bad);
         entry.waiting = Waiting { batch: ahead, next: 0 };
         // A compressed file is opened again by unpacking all that was read of it.
@@ -181,6 +198,11 @@ impl Sequence {
         let request =
             Request { name: &entry.name, place, max_rows, defers, is_complete, constants: &constants };
         let name = || excerpt(entry.name.as_bytes());
+        if let Some(end) = &mut entry.end {
+            let reached =
+                end.read(open, batch, &request).with_context(|| format!("cannot read {}", name()))?;
+            return Ok(Some(reached.apply_to(entry)));
+        }
         let step;
         (step, self.undecoded) =
             open.read(batch, &request).with_context(|| format!("cannot read {}", name()))?;
@@ -228,7 +250,7 @@ fn open(files: &Files, entry: &mut Entry) -> Result<bool> {
 
 impl Split for Sequence {
     fn read(&mut self, batch: &mut Batch, max_rows: usize) -> Result<Remaining> {
-        let follows = self.catalog.files.follow;
+        let follows = self.catalog.files.follow && !self.is_replay;
         let wait = if follows { self.catalog.poll()? } else { Duration::ZERO };
         let shared = self.group.clone();
         let mut group = shared.lock();
@@ -248,7 +270,9 @@ impl Split for Sequence {
         }
         let is_as_expected = self.advance(&mut group.entries, batch, max_rows)?;
         drop(group);
-        if !is_as_expected {
+        if !is_as_expected && self.is_replay {
+            return Err(anyhow!("a file was moved or changed while it was being read again")).retryable();
+        } else if !is_as_expected {
             self.catalog.rescan()?;
         }
         Ok(Remaining::More)
@@ -266,7 +290,7 @@ impl Split for Sequence {
     }
 
     fn extent(&self) -> Option<Extent> {
-        Some(Extent { grows: self.catalog.files.follow, ..self.extent })
+        Some(Extent { grows: self.catalog.files.follow && !self.is_replay, ..self.extent })
     }
 
     fn position(&self) -> Result<Vec<u8>> {

@@ -53,7 +53,9 @@ pub fn scan(files: &Files, entries: &mut Vec<Entry>, is_start: bool) -> Result<C
     }
     let mut numbers = 0..;
     let dropped = scan.entries.extract_if(.., |_| numbers.next().is_some_and(|it| forgotten.contains(&it)));
-    scan.changes.released.extend(dropped.filter_map(|entry| entry.place));
+    scan.changes
+        .released
+        .extend(dropped.inspect(|entry| files.note_lost(entry)).filter_map(|entry| entry.place));
     if is_start || files.follow {
         scan.admit(&watched);
     }
@@ -297,6 +299,7 @@ impl Scan<'_> {
         let text = is_likely.then(|| self.files.text(name)?.skim().ok()).flatten();
         let Some(text) = text.filter(|text| text.offset() < entry.progress().offset()) else { return false };
         let entry = &mut self.entries[number];
+        self.files.note_lost(entry);
         entry.progress = text;
         entry.stamp = self.unclaimed[name];
         entry.status = FileStatus::Copy;

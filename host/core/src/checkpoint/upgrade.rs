@@ -91,6 +91,8 @@ pub struct Refusal {
     pub name: String,
     /// What has changed.
     pub why: String,
+    /// What to give to `--rebuild`, if that can help.
+    rebuild: Option<String>,
     /// What to give to `--drop-state`.
     drop: String,
 }
@@ -124,7 +126,14 @@ impl Comparison {
             }
             let index = nodes.iter().position(|node| node.name == *name && node.role == record.role);
             let objections = kept.objections(name, index.map(|index| &nodes[index]));
-            let refusal = |(why, drop)| Refusal { role: record.role, name: name.clone(), why, drop };
+            let rebuild = || to_rebuild(name, record, nodes).map(str::to_owned);
+            let refusal = |(why, drop)| Refusal {
+                role: record.role,
+                name: name.clone(),
+                why,
+                rebuild: rebuild(),
+                drop,
+            };
             match index {
                 Some(index) if objections.is_empty() => all_kept[index] = Some(kept),
                 _ if kept.has_state()? => refusals.extend(objections.into_iter().map(refusal)),
@@ -143,9 +152,11 @@ impl Comparison {
             return Ok(());
         }
         let place = saved.place();
-        let refusals = String::from_iter(self.refusals.iter().map(|Refusal { role, name, why, drop }| {
+        let refusals = String::from_iter(self.refusals.iter().map(|Refusal { role, name, why, rebuild, drop }| {
+let offer = |node| format!("build its state again from the input with `--rebuild {node}`, ");
+let rebuild = rebuild.as_ref().map(offer).unwrap_or_default();
             format!(
-                "\n  {role} `{name}`: {why}\n    Undo that, or give up this state with `--drop-state {drop}`."
+                "\n  {role} `{name}`: {why}\n    Undo that, {rebuild}or give up this state with `--drop-state {drop}`."
             )
         }));
         bail_usage!(
@@ -163,6 +174,14 @@ pub fn reconcile(
 ) -> Result<Vec<Option<Kept>>> {
     let comparison = Comparison::new(saved, operator_state, nodes, drops)?;
     comparison.check(saved).map(|()| comparison.kept)
+}
+
+/// What to give to `--rebuild` for a stored operator. One that a query was planned into is named after the query.
+fn to_rebuild<'a>(name: &str, record: &NodeRecord, nodes: &'a [Node]) -> Option<&'a str> {
+    let is_query = |node: &&Node| name.starts_with(&format!("{}-{}", node.name, record.kind));
+    let is_itself = |node: &&Node| node.name == name && node.role == Role::Operator;
+    let found = nodes.iter().find(is_query).or_else(|| nodes.iter().find(is_itself));
+    found.filter(|_| record.role == Role::Operator).map(|node| &*node.name)
 }
 
 /// A mistyped name would leave in place the state that the user means to be rid of.

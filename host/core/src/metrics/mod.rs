@@ -73,8 +73,10 @@ impl Gauge {
 /// The figures of one source, operator or sink, since the process started.
 #[derive(Debug, Default)]
 pub struct NodeMetrics {
-    /// Whether they are of a first pass, whose guests leave no trace in the log or on disk.
+    /// Whether they are of a first pass or a side job, whose guests leave no trace in the log or on disk.
     pub is_first_pass: bool,
+    /// How many traces watch it. No combiner merges its records meanwhile.
+    pub traces: AtomicI64,
     /// Rows that it was given.
     pub records_in: Counter,
     /// Rows on its main output and its guest's side outputs.

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{ERRORS, FIRST_SIDE_OUTPUT, Input, LATE, MAIN, Routing, Shape, changelog, rules};
 use crate::manifest::{Located, Location, Problems};
-use crate::message::alternatives;
+use crate::message::{alternatives, excerpt};
 
 /// The section of the manifest that a node is in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -116,6 +116,19 @@ impl Plan {
         changelog::settle(&mut plan, problems);
         rules::check(&plan, problems);
         plan
+    }
+
+    /// The node that a user has named.
+    pub fn find(&self, name: &str) -> anyhow::Result<usize> {
+        let names = Vec::from_iter(self.nodes.iter().map(|node| &node.name));
+        let missing = || {
+            anyhow::anyhow!(
+                "the job has no node `{}`{}",
+                excerpt(name.as_bytes()),
+                alternatives(name, &names)
+            )
+        };
+        names.iter().position(|known| *known == name).ok_or_else(missing)
     }
 
     /// The edges into a node.

@@ -13,8 +13,8 @@ mod wanted;
 pub use graph::{Edge, Node, Plan, Role, Stream};
 pub use layout::{Layout, Link, Timeline};
 pub use shape::{
-    Deletes, ERRORS, Emits, FIRST_SIDE_OUTPUT, GraphContext, Input, LATE, MAIN, Marks, Resuming, Retractions,
-    Routing, Sees, Shape, StandIn, Streams, TimeUse, Use,
+    Deletes, ERRORS, Emits, FIRST_SIDE_OUTPUT, GraphContext, Input, LATE, MAIN, Marks, Recall, Resuming,
+    Retractions, Routing, Sees, Shape, StandIn, Streams, TimeUse, Use,
 };
 pub use upstream::{Results, TimeForms, Upstream};
 pub use wanted::Wanted;

@@ -7,6 +7,7 @@ use crate::function::Functions;
 use crate::json::NullKey;
 use crate::manifest::{Key, Keys, Located, Setting, Table};
 use crate::state::{Aggregating, Schema};
+use crate::time::Millis;
 
 /// The output that a node's bare name stands for.
 pub const MAIN: u16 = 0;
@@ -209,6 +210,18 @@ pub enum TimeUse {
     Drops,
 }
 
+/// Which records a node's state depends on, and so which a rebuild must read again.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Recall {
+    /// Any since the job began.
+    #[default]
+    Everything,
+    /// Those that are at most this far behind its watermark.
+    Span(Millis),
+    /// It also depends on when they came, so no rebuild gives it again.
+    WallClock,
+}
+
 /// What a node does with the retractions of a changelog.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Retractions {
@@ -286,6 +299,8 @@ pub struct Shape {
     pub side_outputs: Vec<String>,
     /// What it does with event time.
     pub time: TimeUse,
+    /// Which records its state depends on, if it has any.
+    pub recall: Recall,
     /// What it does with retractions.
     pub retractions: Retractions,
     /// Whether a result may replace an earlier one, and the manifest does not say if that is to be retracted.

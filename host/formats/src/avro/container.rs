@@ -53,7 +53,7 @@ struct Header {
 pub struct Position {
     header: Option<Header>,
     /// How many datums were taken of the block at the cursor. A block is taken only after its last one.
-    taken: u64,
+    pub(crate) taken: u64,
 }
 
 #[derive(Default)]

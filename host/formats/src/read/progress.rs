@@ -89,6 +89,21 @@ impl Progress {
         self.offset
     }
 
+    /// Orders the points of one input.
+    pub fn rank(&self) -> (u64, u64) {
+        (self.offset, if let Some(Layout::Avro(position)) = &self.layout { position.taken } else { 0 })
+    }
+
+    /// The last line of which all records were taken.
+    pub fn whole_lines(&self) -> u64 {
+        self.newlines + u64::from(self.unterminated)
+    }
+
+    /// Whether any number of records may be on one line.
+    pub fn packs_lines(&self) -> bool {
+        matches!(self.layout, Some(Layout::JsonValues(_)))
+    }
+
     /// The line that is read next.
     pub fn line(&self) -> u64 {
         self.newlines + 1

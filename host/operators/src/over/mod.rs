@@ -20,7 +20,7 @@ use wasmill_core::manifest::{
     FromManifest, Item, Json, MaybeEmpty, Named, NonNegative, Setting, Table, ValueOr, choose, schema,
 };
 use wasmill_core::operator::OperatorFactory;
-use wasmill_core::plan::{Emits, Input, Routing, Shape, TimeUse};
+use wasmill_core::plan::{Emits, Input, Recall, Routing, Shape, TimeUse};
 use wasmill_core::registry::{Define, Described, StoredCell};
 use wasmill_core::state::{self, TableInfo};
 use wasmill_core::time::{Millis, TimeDomain};
@@ -126,6 +126,9 @@ impl Define for Settings {
         shape.is_unbounded = !is_timed && ttl.length.is_none();
         shape.summary = format!("{unit} {preceding} preceding");
         shape.schema.fix(unit, preceding);
+        if clock == TimeDomain::Processing && matches!(preceding, Preceding::Range(_)) {
+            shape.recall = Recall::WallClock;
+        }
         shape.schema.fix("clock", if clock == TimeDomain::Event { "event" } else { "processing" });
         shape.schema.tables.extend([
             buffer::declare(WAITING),

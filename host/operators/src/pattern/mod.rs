@@ -25,7 +25,7 @@ use wasmill_core::column::ColumnType;
 use wasmill_core::json::{NullKey, Scanner};
 use wasmill_core::manifest::{Named, Positive, Setting, Table, ValueOr};
 use wasmill_core::operator::OperatorFactory;
-use wasmill_core::plan::{Emits, Input, Routing, Shape, TimeUse};
+use wasmill_core::plan::{Emits, Input, Recall, Routing, Shape, TimeUse};
 use wasmill_core::registry::{Define, Described, StoredCell};
 use wasmill_core::state::TableInfo;
 use wasmill_core::time::{Millis, TimeDomain};
@@ -104,6 +104,9 @@ impl Define for Settings {
         let clock = self.clock.unwrap_or(TimeDomain::Event);
         shape.time = if clock == TimeDomain::Event { TimeUse::Needs } else { TimeUse::Drops };
         shape.has_late = clock == TimeDomain::Event;
+        if clock == TimeDomain::Processing && table.has("within") {
+            shape.recall = Recall::WallClock;
+        }
         shape.emits = Emits::Json;
         shape.is_unbounded = self.within.is_none();
         shape.results.are_new = true;

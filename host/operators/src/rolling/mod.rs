@@ -21,7 +21,7 @@ use serde_json::{Value, json};
 use wasmill_core::json::{NullKey, as_json};
 use wasmill_core::manifest::{Named, Positive, Setting, Table};
 use wasmill_core::operator::OperatorFactory;
-use wasmill_core::plan::{Emits, Input, Retractions, Routing, Shape, TimeUse};
+use wasmill_core::plan::{Emits, Input, Recall, Retractions, Routing, Shape, TimeUse};
 use wasmill_core::registry::{Define, Described, StoredCell};
 use wasmill_core::state::{self, Schema, TableInfo};
 use wasmill_core::time::{Millis, rfc3339};
@@ -88,6 +88,7 @@ impl Define for Settings {
         }
         shape.aggregating = Some(Arc::new(Lengths::of(&figures)));
         shape.summary = figures.summary();
+        shape.recall = Recall::Span(Millis(figures.longest().saturating_mul(figures.width_ms)));
         let graph_context = shape.graph_context.clone();
         Some(factory(move |instance| {
             let is_changelog = graph_context.get().is_some_and(|it| it.has_retractions);

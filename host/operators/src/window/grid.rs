@@ -260,6 +260,14 @@ impl Grid {
         }
     }
 
+    /// The most milliseconds that a window lasts.
+    pub fn longest(&self) -> i64 {
+        const HOUR: i64 = 3_600_000;
+        let unit = if self.in_months { 31 * 24 * HOUR } else { 1 };
+        let clock_change = if self.zone.is_some() { 2 * HOUR } else { 0 };
+        self.size.saturating_mul(self.steps).saturating_mul(unit).saturating_add(clock_change)
+    }
+
     /// The start of window `number`.
     #[inline]
     pub fn start(&self, number: i64) -> Timestamp {

@@ -31,9 +31,9 @@ pub(crate) use results::KeyFields;
 use wasmill_core::json::NullKey;
 use wasmill_core::manifest::{self, Setting, Table, ValueOr};
 use wasmill_core::operator::{LoadWindowGuest, OperatorFactory, WindowRole};
-use wasmill_core::plan::{Emits, Input, Results, Retractions, Routing, Sees, Shape, TimeUse};
+use wasmill_core::plan::{Emits, Input, Recall, Results, Retractions, Routing, Sees, Shape, TimeUse};
 use wasmill_core::registry::{Define, Described, StoredCell};
-use wasmill_core::time::TimeDomain;
+use wasmill_core::time::{Millis, TimeDomain};
 
 use self::factory::{Computation, Factory};
 use self::settings::{Kind, Settings, Windowing};
@@ -97,6 +97,11 @@ impl<G: LoadWindowGuest> Define for Window<G> {
             (Kind::Count { .. }, _) => TimeUse::Passes,
             (_, TimeDomain::Event) => TimeUse::Needs,
             (_, TimeDomain::Processing) => TimeUse::Drops,
+        };
+        shape.recall = match (settings.kind.grid(), settings.timing.domain) {
+            (_, TimeDomain::Processing) => Recall::WallClock,
+            (Some(grid), _) => Recall::Span(Millis(grid.longest().saturating_add(settings.timing.lateness))),
+            (None, _) => Recall::Everything,
         };
         settings.fix(&mut shape.schema);
         shape.aggregating = Some(Arc::new(settings.clone()));

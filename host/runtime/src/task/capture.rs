@@ -1,7 +1,7 @@
-//! Captures a bounded copy of an operator instance's input and output, for the rehearsal of an upgrade.
+//! Captures a bounded copy of an operator instance's input and output, for the rehearsal of an upgrade or a trace.
 
 use parking_lot::Mutex;
-use wasmill_core::batch::{BadRecord, Batch};
+use wasmill_core::batch::{BadRecord, Batch, Row};
 use wasmill_core::operator::Progress;
 use wasmill_core::time::Timestamp;
 
@@ -31,13 +31,29 @@ struct Captured {
 /// The complete rounds that an operator has processed, in order.
 pub struct Capture {
     most_rows: usize,
+    /// For a trace, the rows that it wants. It then keeps no output.
+    only: Option<Box<dyn Fn(Row<'_>) -> bool + Send + Sync>>,
     captured: Mutex<Captured>,
 }
 
 impl Capture {
     /// A capture that takes no more rounds once it has `most_rows` of input.
     pub fn new(most_rows: usize) -> Self {
-        Self { most_rows, captured: Mutex::default() }
+        Self { most_rows, only: None, captured: Mutex::default() }
+    }
+
+    /// A capture of the input rows that `is_wanted` accepts, and of the watermarks.
+    pub fn of_input(is_wanted: impl Fn(Row<'_>) -> bool + Send + Sync + 'static) -> Self {
+        Self { only: Some(Box::new(is_wanted)), ..Self::new(usize::MAX) }
+    }
+
+    /// The rounds since the last call, unless it has been full and has missed some.
+    pub fn drain(&self) -> Option<Vec<Round>> {
+        let mut captured = self.captured.lock();
+        (captured.bytes < MOST_BYTES).then(|| {
+            captured.bytes = 0;
+            std::mem::take(&mut captured.rounds)
+        })
     }
 
     /// How many rows of input it has, and whether it is full.
@@ -65,13 +81,19 @@ impl Capture {
         }
         let Captured { rounds, unfinished, rows, bytes } = &mut *self.captured.lock();
         let round = unfinished.get_or_insert_with(|| {
-            *bytes += input.byte_len() + OVERHEAD_BYTES * (input.len() + 2);
-            Round { input: input.rest(from), now, output: Batch::default() }
+            let mut copy = Batch::at(input.watermark);
+            let wanted =
+                input.rows().skip(from).filter(|&row| self.only.as_ref().is_none_or(|only| only(row)));
+            wanted.for_each(|row| copy.push_row(row));
+            *bytes += copy.byte_len() + OVERHEAD_BYTES * (copy.len() + 2);
+            Round { input: copy, now, output: Batch::default() }
         });
-        output.rows().for_each(|row| round.output.push_row(row));
-        round.output.bad.extend_from_slice(refused);
-        *bytes += output.byte_len() + OVERHEAD_BYTES * output.len();
-        *bytes += refused.iter().map(|bad| bad.raw.len() + bad.cause.len()).sum::<usize>();
+        if self.only.is_none() {
+            output.rows().for_each(|row| round.output.push_row(row));
+            round.output.bad.extend_from_slice(refused);
+            *bytes += output.byte_len() + OVERHEAD_BYTES * output.len();
+            *bytes += refused.iter().map(|bad| bad.raw.len() + bad.cause.len()).sum::<usize>();
+        }
         if progress == Progress::Done {
             *rows += round.input.len();
             rounds.extend(unfinished.take());

@@ -4,8 +4,8 @@
 //! at last each link takes its own. So branches that meet again are merged in the head's order.
 //! A stage that waits for a server suspends the round, and nothing else happens in the chain until that is over.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Weak};
 use std::task::Waker;
 use std::time::Duration;
 
@@ -152,7 +152,7 @@ impl Chain {
             is_full: false,
             next_tick: None,
             shown_watermark: metrics.watermarks.join(watermark),
-            capture: Weak::new(),
+            captures: Vec::new(),
             successor: None,
             is_replaced: Default::default(),
         });
@@ -344,9 +344,9 @@ impl Chain {
                 let exchange = &mut self.targets.exchanges[index];
                 exchange.first_buffer().bad.append(&mut self.merged.bad);
                 let mut rows = &mut self.merged;
-                if let Some((combiner, metrics)) =
-                    link.combiner.as_mut().filter(|_| !link.is_resting && !rows.is_empty())
-                {
+                if let Some((combiner, metrics)) = link.combiner.as_mut().filter(|(_, metrics)| {
+                    !link.is_resting && !rows.is_empty() && metrics.traces.load(Relaxed) == 0
+                }) {
                     metrics.keys.offer(rows);
                     self.combined.clear();
                     combiner.combine(rows, &mut self.combined);

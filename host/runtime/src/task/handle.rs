@@ -138,9 +138,8 @@ impl Task {
                 TaskRequest::Copy { node, part, capture, reply } => {
                     let Some(stage) = self.stage(node) else { continue };
                     let copy = stage.copy(&part)?;
-                    if capture.strong_count() > 0 {
-                        stage.capture = capture;
-                    }
+                    stage.captures.push(capture);
+                    stage.captures.retain(|capture| capture.strong_count() > 0);
                     let _ = reply.send((copy, stage.places.clone()));
                 }
                 TaskRequest::Swap { node, barrier, factory } => {

@@ -15,6 +15,8 @@ use wasmill_core::source::Places;
 use wasmill_core::state::{OperatorStateEntry, Redistribution, Rewrite};
 use wasmill_core::time::{END_OF_TIME, NO_TIME, Timestamp};
 
+use super::cut::Unhandled;
+
 /// The stored form counts the variants, so a new one goes last.
 #[derive(Serialize, Deserialize)]
 enum Stored<'a> {
@@ -130,6 +132,38 @@ pub fn rewrite(operator_state: &mut Vec<OperatorStateEntry>, rewrite: &dyn Rewri
     Ok(())
 }
 
+/// What a checkpoint holds of a row in flight.
+pub enum Overtaken {
+    /// It stands for the record at this line or offset.
+    Record(u64, Unhandled),
+    /// It is the result of a timer, a window or a combiner.
+    Result,
+    /// It could not be given a key.
+    Bad,
+}
+
+/// The rows in flight among the operator state of one instance.
+pub fn overtaken_rows(operator_state: &[OperatorStateEntry]) -> Result<Vec<Overtaken>> {
+    let mut rows = Vec::new();
+    for entry in operator_state.iter().filter(|entry| entry.name == IN_FLIGHT) {
+        rows.extend(match decode(entry)? {
+            Stored::Watermark(_) => None,
+            Stored::Row { kind: RowKind::Partial, .. } | Stored::Row { origin: (None, _), .. } => {
+                Some(Overtaken::Result)
+            }
+            Stored::Row { origin: (Some((place, _)), position), port, time, watermark, .. } => {
+                Some(Overtaken::Record(position, Unhandled { place, port, time, watermark }))
+            }
+            Stored::Bad { .. } => Some(Overtaken::Bad),
+        });
+    }
+    Ok(rows)
+}
+
+fn decode(entry: &OperatorStateEntry) -> Result<Stored<'_>> {
+    postcard::from_bytes(&entry.value).context("the checkpoint holds a row that this version cannot read")
+}
+
 /// The batch that an instance of `node` is to start with, from the in-flight entries that it was assigned.
 /// `watermark` is the one that the instance starts at.
 pub fn restore(
@@ -149,9 +183,7 @@ pub fn restore(
     let mut batch = Batch::at(watermark);
     let mut rows = Vec::new();
     for entry in operator_state {
-        match postcard::from_bytes(&entry.value)
-            .context("the checkpoint holds a row that this version cannot read")?
-        {
+        match decode(entry)? {
             Stored::Watermark(sent) => batch.watermark = batch.watermark.max(sent),
             Stored::Bad { cause, origin, raw } => {
                 batch.bad.push(BadRecord { raw: raw.into(), origin: origin_of(origin), cause: cause.into() });

@@ -8,6 +8,7 @@ mod capture;
 mod chain;
 mod changelog;
 mod channel;
+mod cut;
 mod exchange;
 mod first_pass;
 mod gate;
@@ -38,13 +39,17 @@ use anyhow::Result;
 pub use self::capture::{Capture, Round};
 pub use self::chain::{Chain, ChainSetup};
 pub use self::channel::{Channel, Message};
+use self::cut::Cutter;
+pub use self::cut::{Cut, IN_FLIGHT_FIX};
 pub use self::exchange::{Exchange, Partitioner};
 pub use self::first_pass::FirstPass;
 use self::gate::Arrival;
 pub use self::gate::Gate;
 pub use self::handle::{SplitProgress, StateScope, TaskHandle, TaskProgress, TaskRequest};
 use self::in_flight::InFlight;
-pub use self::in_flight::{restore as restore_in_flight, rewrite as rewrite_in_flight};
+pub use self::in_flight::{
+    Overtaken, overtaken_rows, restore as restore_in_flight, rewrite as rewrite_in_flight,
+};
 pub use self::pacer::Pacer;
 pub use self::prefetch::Helpers;
 use self::round_size::RoundSize;
@@ -58,6 +63,7 @@ use wasmill_core::clock::Clock;
 use wasmill_core::metrics::Lap;
 use wasmill_core::operator::Progress;
 use wasmill_core::sink::Barrier;
+use wasmill_core::source::Places;
 use wasmill_core::time::{Millis, Timestamp};
 
 /// A busy task sends its partial batches this often. One with nothing to do sends them at once.
@@ -173,6 +179,8 @@ pub struct Task {
     is_blocked: bool,
     /// While it waits for room or for a server, a lap for each of its nodes.
     waits: Vec<Lap>,
+    /// In a rebuild, what keeps it from getting further than the job was.
+    cutter: Option<Box<Cutter>>,
 }
 
 impl Task {
@@ -205,7 +213,13 @@ impl Task {
             task_handle: None,
             is_blocked: false,
             waits: Vec::new(),
+            cutter: None,
         }
+    }
+
+    /// Has it stop at `cut`. No barrier overtakes its rows then, so a checkpoint holds only those that it keeps back.
+    pub fn stop_at(&mut self, cut: Cut, places: Arc<Places>) {
+        self.cutter = Some(Box::new(Cutter::new(cut, places)));
     }
 
     /// Whether it has input left that it cannot handle until a channel or a server has made room or answered.
@@ -224,7 +238,9 @@ impl Task {
                 (Command::Drain, Head::Source(reader)) => reader.drain(),
                 (Command::Pause(is_paused), Head::Source(reader)) => reader.pause(is_paused),
                 (Command::Abort(id), Head::Gate(gate)) => gate.release(id),
-                (Command::Overtake(id), Head::Gate(_)) => self.overtakes = self.overtakes.max(id),
+                (Command::Overtake(id), Head::Gate(_)) if self.cutter.is_none() => {
+                    self.overtakes = self.overtakes.max(id)
+                }
                 _ => {}
             }
         }
@@ -272,7 +288,8 @@ impl Task {
             self.round_size.note_backlog(self.clock.elapsed() - since);
         }
         let has_passed = !self.barriers.is_empty();
-        while let Some((barrier, in_flight)) = self.barriers.pop_front() {
+        while let Some((barrier, mut in_flight)) = self.barriers.pop_front() {
+            in_flight.batches.extend(self.cutter.iter().map(|cutter| (cutter.held.clone(), 0)));
             self.pass(barrier, &in_flight, at)?;
         }
         if has_passed {
@@ -336,6 +353,7 @@ impl Task {
                 return Ok(step.or_after(next_wake.map(|time| at.until(time))));
             }
         };
+        let is_new = self.unfinished.is_none();
         let Unfinished { mut batch, channel, next_row } = match self.unfinished.take() {
             Some(unfinished) => unfinished,
             None => match gate.poll() {
@@ -346,6 +364,11 @@ impl Task {
                 }
                 None if next_wake.is_some_and(|time| time <= at.now) => {
                     Unfinished { batch: Batch::at(gate.watermark()), channel: None, next_row: 0 }
+                }
+                None if gate.is_spent()
+                    && let Some(batch) = self.cutter.as_ref().and_then(|it| it.catch_up()) =>
+                {
+                    Unfinished { batch, channel: None, next_row: 0 }
                 }
                 None if gate.is_spent() && self.chain.release(at.now)? => return Ok(Step::Busy),
                 None => {
@@ -358,6 +381,9 @@ impl Task {
                 }
             },
         };
+        if let Some(cutter) = self.cutter.as_mut().filter(|_| is_new) {
+            cutter.apply(&mut batch)?;
+        }
         match (self.chain.process(&mut batch, next_row, gate.is_idle(), at.now)?, channel) {
             (Progress::Paused(next_row), _) => {
                 self.unfinished = Some(Unfinished { batch, channel, next_row })

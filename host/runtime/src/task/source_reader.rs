@@ -40,6 +40,8 @@ pub struct SourceSetup {
     pub timed: Vec<Arc<TimedNode>>,
     /// Whether its end leaves the watermark where it is.
     pub holds_at_end: bool,
+    /// Whether a split ends once it has no more for now, and none is looked for.
+    pub ends_when_dry: bool,
     /// Its `rate`.
     pub pacer: Option<Pacer>,
     /// How many tasks read it.
@@ -80,6 +82,8 @@ pub struct SourceReader {
     /// Whether its splits end by themselves, now that it is draining.
     reads_to_end: bool,
     is_paused: bool,
+    /// Whether a split was left that may have more later, so that time must not end.
+    has_run_dry: bool,
     has_ended: bool,
     /// What its splits have left, once it has read one.
     backlog: Option<BacklogPart>,
@@ -107,13 +111,18 @@ impl SourceReader {
             watermarks: setup.timed.iter().map(watermarks).collect(),
             first_pass,
             in_round: None,
-            next_discovery: setup.factory.rediscover_every().map(|_| Duration::ZERO),
+            next_discovery: setup
+                .factory
+                .rediscover_every()
+                .filter(|_| !setup.ends_when_dry)
+                .map(|_| Duration::ZERO),
             source_has_splits: false,
             next_tick: Some(Duration::ZERO),
             ticked_at: Duration::ZERO,
             is_draining: false,
             reads_to_end: false,
             is_paused: false,
+            has_run_dry: false,
             has_ended: false,
             backlog: None,
             setup,
@@ -240,7 +249,10 @@ impl SourceReader {
         if !self.has_ended {
             chain.finish_source_round(false, at.now)?;
         }
-        chain.finish_source_round(self.is_draining || !self.setup.holds_at_end, at.now)?;
+        chain.finish_source_round(
+            self.is_draining || !(self.setup.holds_at_end || self.has_run_dry),
+            at.now,
+        )?;
         self.has_ended = true;
         Ok(())
     }
@@ -372,6 +384,13 @@ impl SourceReader {
         let is_held = remaining == Remaining::End && self.setup.holds_at_end;
         match remaining {
             Remaining::More => self.queue.add_busy(slot, self.rank(slot)),
+            Remaining::Later(_) if self.setup.ends_when_dry => {
+                self.reading -= 1;
+                self.has_run_dry = true;
+                let may_idle = |it: &&mut SplitWatermarks| it.of.spec.idle_timeout.is_some();
+                self.watermarks.iter_mut().filter(may_idle).for_each(|it| it.close(slot, true));
+                self.splits[slot].iter_mut().try_for_each(|split| split.close(SplitStatus::Held))?;
+            }
             Remaining::Later(wait) | Remaining::Delayed(wait) => {
                 let due = wait.into_iter().chain(read_again).min().map(|wait| at.elapsed + wait);
                 self.queue.add_resting(slot, self.rank(slot), due);

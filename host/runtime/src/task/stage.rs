@@ -46,7 +46,7 @@ pub(super) struct Stage {
     pub stamping: Option<Box<Stamping>>,
     /// If a late record is to stop the job, the nodes whose `max_delay` would allow one.
     pub refuses_late: Option<String>,
-    /// Whether its bad records are dropped, as they are in a first pass if the job would set them aside.
+    /// Whether its bad records are dropped, as they are in a first pass or a side job if the job would set them aside.
     pub drops_bad: bool,
     pub out: Output,
     pub router: Router,
@@ -63,8 +63,8 @@ pub(super) struct Stage {
     pub next_tick: Option<Timestamp>,
     /// Its watermark for other threads, as of the last round.
     pub shown_watermark: Arc<AtomicI64>,
-    /// Where a rehearsal wants its operator's input and output.
-    pub capture: Weak<Capture>,
+    /// Where rehearsals and traces want its operator's input and output.
+    pub captures: Vec<Weak<Capture>>,
     /// The barrier at which its operator is replaced, and the new version.
     pub successor: Option<(u64, Arc<dyn OperatorFactory>)>,
     /// Whether that has happened, so that what other threads precompute is the old version's output.
@@ -95,7 +95,7 @@ impl Stage {
                     None => cx.call(&mut **operator, batch, from)?,
                 };
                 self.watermark = cx.now.event;
-                if let Some(capture) = self.capture.upgrade() {
+                for capture in self.captures.iter().filter_map(Weak::upgrade) {
                     let output = &self.out.batch;
                     capture.note((batch, from), now.processing, (output, &output.bad[unusable..]), progress);
                 }
@@ -172,7 +172,11 @@ impl Stage {
             .count();
         self.metrics.records_out.add((records - (bad.len() - undecoded)) as u64);
         batch.clear();
-        if bad.is_empty() || self.drops_bad { Ok(()) } else { self.set_aside(bad, now, targets) }
+        if bad.is_empty() || (self.drops_bad && !self.router.is_read(ERRORS)) {
+            Ok(())
+        } else {
+            self.set_aside(bad, now, targets)
+        }
     }
 
     fn set_aside(&mut self, mut bad: Vec<BadRecord>, now: Timestamp, targets: &mut Targets) -> Result<()> {

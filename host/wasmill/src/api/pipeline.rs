@@ -80,6 +80,12 @@ impl RunOptions {
         self
     }
 
+    /// Builds the state of a node again from the input, before the job goes on. Call it once for each.
+    pub fn rebuild(mut self, node: impl Into<String>) -> Self {
+        self.0.rebuild.push(node.into());
+        self
+    }
+
     /// Gives up the stored state of a `NODE`, or one `NODE.STATE`. Call it once for each.
     pub fn drop_state(mut self, name: impl Into<String>) -> Self {
         self.0.drop_state.push(name.into());

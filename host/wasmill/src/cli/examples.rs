@@ -111,6 +111,13 @@ pub const UPGRADE: &str = "Examples:
   # Rehearse it, and swap it in
   wasmill upgrade pipeline.toml fraud new.wasm";
 
+pub const TRACE: &str = "Examples:
+  # In the running job of this folder
+  wasmill trace fraud card-17 --for 1m
+
+  # From a savepoint, over the input that has come since
+  wasmill trace pipeline.toml fraud card-17 --from saved/monday";
+
 pub const STATE: &str = "Examples:
   wasmill state ls checkpoints
   wasmill state get pipeline.toml visits ada

@@ -17,6 +17,7 @@ mod sql;
 mod state;
 mod stop;
 mod test;
+mod trace;
 mod upgrade;
 mod watch;
 
@@ -69,6 +70,9 @@ enum Command {
     /// Read the state in a checkpoint or savepoint, or one key's in a running job
     #[command(subcommand, after_help = examples::STATE)]
     State(state::Command),
+    /// Show one key's records, timers, state changes and output, live or from a savepoint
+    #[command(after_help = examples::TRACE, override_usage = "wasmill trace [OPTIONS] [FILE] <NODE> <KEY>")]
+    Trace(trace::Args),
     /// Print the manifest's JSON Schema, for editors
     #[command(after_help = examples::SCHEMA)]
     Schema,
@@ -96,6 +100,7 @@ pub fn main() -> ExitCode {
         Command::Stop(args) => stop::run(args),
         Command::Upgrade(args) => upgrade::run(args),
         Command::State(args) => state::run(args),
+        Command::Trace(args) => trace::run(args),
         Command::Schema => output::print(wasmill_runtime::manifest_schema(&crate::registry::REGISTRY)),
         Command::Completions(args) => completions::run(args, Command::command()),
     };

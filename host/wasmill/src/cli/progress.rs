@@ -13,7 +13,7 @@ use wasmill_core::log;
 use wasmill_core::message::{counted, grouped};
 use wasmill_core::plan::Role;
 use wasmill_core::time::{Millis, rfc3339};
-use wasmill_runtime::{Live, Phase};
+use wasmill_runtime::{Live, Phase, RebuildProgress};
 
 const REDRAW: Duration = Duration::from_millis(250);
 const LOG_EVERY: Duration = Duration::from_secs(10);
@@ -65,7 +65,7 @@ impl Progress {
                 waited += step;
                 if waited >= every {
                     waited -= every;
-                    let figures = Figures::of(&monitor.status());
+                    let figures = Figures::of(&monitor.status()).during(monitor.live().rebuilding());
                     if redraws { log::show_progress(&figures.line(), shares_terminal) } else { figures.log() }
                 }
             }
@@ -127,6 +127,12 @@ impl Figures {
         }
     }
 
+    /// The job's own figures stand still while it waits for a rebuild.
+    fn during(self, rebuild: Option<RebuildProgress>) -> Self {
+        let Some(RebuildProgress { records, share }) = rebuild else { return self };
+        Self { records, percent: share.map(|share| (share * 100.0) as u8), ..self }
+    }
+
     fn line(&self) -> String {
         let seconds = |seconds: i64| Millis(seconds.saturating_mul(1000)).rounded();
         let parts = [
@@ -143,7 +149,9 @@ impl Figures {
             self.waits_for.as_ref().map(|node| format!("waits for `{node}`")),
             self.backlog.map(|records| format!("backlog {}", grouped(records))),
         ];
-        parts.into_iter().flatten().collect::<Vec<_>>().join("  ")
+        // Only the first four say anything of a rebuild.
+        let shown = if self.phase == Phase::Rebuilding { 4 } else { parts.len() };
+        parts.into_iter().take(shown).flatten().collect::<Vec<_>>().join("  ")
     }
 
     fn log(&self) {

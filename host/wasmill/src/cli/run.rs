@@ -26,6 +26,9 @@ pub struct Args {
     /// Give up the stored state of a node, or one state of it, that no longer fits
     #[arg(long, value_name = "NODE[.STATE]")]
     drop_state: Vec<String>,
+    /// Build a node's state again from the input, with no output, and go on. A SQL sink stands for its query
+    #[arg(long, value_name = "NODE", conflicts_with = "watch")]
+    rebuild: Vec<String>,
     /// Build and start over whenever the manifest or an operator's source changes
     #[arg(long)]
     watch: bool,
@@ -51,8 +54,8 @@ impl Args {
 
 pub fn run(args: Args) -> Result<()> {
     let is_json = args.logs_json();
-    let Args { manifest, fresh, from, overwrite, drop_state, watch, progress, .. } = args;
-    let options = StartOptions { fresh, from, overwrite, drop_state };
+    let Args { manifest, fresh, from, overwrite, drop_state, rebuild, watch, progress, .. } = args;
+    let options = StartOptions { fresh, from, overwrite, drop_state, rebuild };
     if watch {
         return watch::watch(&manifest, &options);
     }

@@ -39,7 +39,7 @@ pub struct Args {
     no_rehearsal: bool,
 }
 
-fn duration(text: &str) -> Result<Duration, String> {
+pub fn duration(text: &str) -> Result<Duration, String> {
     match text.parse()? {
         Millis(..0) => Err("must not be negative".to_owned()),
         time => Ok(time.to_std()),

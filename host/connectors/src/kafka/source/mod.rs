@@ -8,6 +8,7 @@ mod metadata;
 pub(super) mod offsets;
 mod partition;
 mod registry;
+mod rewind;
 mod watch;
 mod worker;
 
@@ -22,7 +23,7 @@ use wasmill_core::error::Mark;
 use wasmill_core::manifest::{Setting, Table};
 use wasmill_core::plan::{Resuming, Shape, Wanted};
 use wasmill_core::registry::Define;
-use wasmill_core::source::{self, Remaining, SourceFactory, Split, SplitContext};
+use wasmill_core::source::{self, Remaining, Rewound, SourceFactory, Split, SplitContext};
 use wasmill_core::warn;
 use wasmill_kafka::client::{Consumer, NO_GROUP};
 use wasmill_kafka::{BrokerSettings, Brokers, TopicName};
@@ -161,6 +162,25 @@ impl KafkaSource {
         Ok(running)
     }
 
+    fn open_at(
+        &self,
+        running: &Running,
+        id: PartitionId,
+        position: Position,
+        cx: &SplitContext,
+    ) -> Result<Box<dyn Split>> {
+        running.view.report_lag(cx.metrics.gauge("lag"));
+        Ok(Box::new(Partition::open(
+            self.spec.clone(),
+            self.fetcher()?,
+            running.leases.clone(),
+            running.view.clone(),
+            id,
+            position,
+            cx,
+        )?))
+    }
+
     fn fetcher(&self) -> Result<Arc<Consumer>> {
         let spec = &self.spec;
         let mut shared = self.fetcher.lock();
@@ -245,16 +265,15 @@ impl SourceFactory for KafkaSource {
             stored = None;
         }
         let position = running.initial_offsets.resume(&id, stored, self.spec.is_bounded);
-        running.view.report_lag(cx.metrics.gauge("lag"));
-        Ok(Box::new(Partition::open(
-            self.spec.clone(),
-            self.fetcher()?,
-            running.leases.clone(),
-            running.view.clone(),
-            id,
-            position,
-            cx,
-        )?))
+        self.open_at(&running, id, position, cx)
+    }
+
+    fn may_be_read_aside(&self) -> bool {
+        true
+    }
+
+    fn rewind(&self, _: &str, stored: &[SplitState]) -> Result<Option<Rewound>> {
+        rewind::rewind(self, stored).map(Some)
     }
 
     fn checkpointed(&self, split: &str, position: &[u8]) {

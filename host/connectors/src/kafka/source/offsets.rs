@@ -53,6 +53,9 @@ pub struct Position {
     /// The offset at which a bounded read ends, until it has.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub end: Option<i64>,
+    /// The offset at which the job began to read, unless that is 0 or was not noted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first: Option<i64>,
     /// The topic that the offsets belong to.
     #[serde(flatten)]
     pub identity: Identity,
@@ -173,6 +176,11 @@ impl InitialOffsets {
         self.ends.clone()
     }
 
+    /// The oldest offset that a partition had.
+    pub fn beginning(&self, id: &PartitionId) -> i64 {
+        self.beginnings.get(id).copied().unwrap_or(0)
+    }
+
     pub fn has(&self, id: &PartitionId) -> bool {
         self.ends.contains_key(id)
     }
@@ -196,7 +204,12 @@ impl InitialOffsets {
             }
         };
         let end = self.ends.get(id).copied().filter(|_| spec.is_bounded);
-        Ok(starts.get(id).map(|&next| Position { next: Some(next), end, identity: self.identity(id) }))
+        Ok(starts.get(id).map(|&next| Position {
+            next: Some(next),
+            end,
+            first: Some(next).filter(|&first| first > 0),
+            identity: self.identity(id),
+        }))
     }
 
     fn find_starts(&self, spec: &Spec) -> Result<Offsets> {
@@ -225,6 +238,7 @@ impl InitialOffsets {
         let stored = stored.unwrap_or_default();
         let next = stored.next.or_else(|| self.beginnings.get(id).copied());
         let end = stored.end.or_else(|| self.ends.get(id).copied());
-        Position { next, end: end.filter(|_| is_bounded), identity: self.identity(id) }
+        let first = if stored.next.is_some() { stored.first } else { next.filter(|&first| first > 0) };
+        Position { next, end: end.filter(|_| is_bounded), first, identity: self.identity(id) }
     }
 }
