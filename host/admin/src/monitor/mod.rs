@@ -1,6 +1,7 @@
 //! Turns a running job's metrics into rates, history, and an explanation of why there is no output.
 
 mod bottlenecks;
+mod checkpoints;
 mod commits;
 mod ending;
 mod findings;
@@ -15,10 +16,11 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
 
+pub use self::checkpoints::CheckpointStatus;
 pub use self::findings::{Finding, Level};
 use self::splits::ProgressPoll;
 pub use self::splits::SplitStatus;
-pub use self::status::{CheckpointStatus, NodeStatus, Status};
+pub use self::status::{NodeStatus, Status};
 use wasmill_runtime::{Live, Outline};
 
 use self::trend::Trend;

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
 use itertools::Itertools;
 use serde::Serialize;
@@ -10,10 +9,11 @@ use wasmill_core::manifest::Statement;
 use wasmill_core::metrics::Backlog;
 use wasmill_core::plan::{Edge, MAIN, Plan, Role};
 use wasmill_core::time::Timestamp;
-use wasmill_runtime::{CheckpointEntry, Outline, Ownership, Phase};
+use wasmill_runtime::{Outline, Ownership, Phase};
 
 use super::Monitor;
 use super::bottlenecks::{BLOCKED, Load};
+use super::checkpoints::{CheckpointStatus, NewestCheckpoint};
 use super::findings::{self, Finding};
 use super::splits::{Completion, ProgressPoll, SplitStatus};
 use super::trend::{Point, Rates};
@@ -132,63 +132,6 @@ pub struct GuestStatus {
     pub seconds: f64,
     /// The memory of all its instances.
     pub memory_bytes: i64,
-}
-
-/// A checkpoint.
-#[derive(Serialize)]
-#[expect(missing_docs, reason = "docs/operating.md describes the fields")]
-pub struct CheckpointStatus {
-    pub id: u64,
-    /// `running`, `complete` or `failed`.
-    pub status: &'static str,
-    pub started: Timestamp,
-    pub duration_ms: f64,
-    pub pause_ms: f64,
-    pub bytes: u64,
-    pub new_bytes: u64,
-    pub error: Option<String>,
-}
-
-/// A complete checkpoint of this run or an earlier one.
-#[derive(Serialize)]
-pub struct NewestCheckpoint {
-    /// Its barrier's id.
-    pub id: u64,
-    /// How long ago it was completed.
-    pub age_ms: i64,
-    /// Whether an earlier run took it.
-    pub is_restored: bool,
-}
-
-impl NewestCheckpoint {
-    fn of(last: Option<&CheckpointStatus>, restored: Option<(u64, String)>, now: Timestamp) -> Option<Self> {
-        let (id, time) = match last {
-            Some(last) => (last.id, last.started + last.duration_ms as i64),
-            None => restored
-                .and_then(|(id, at)| Some((id, at.parse::<jiff::Timestamp>().ok()?.as_millisecond())))?,
-        };
-        Some(Self { id, age_ms: (now - time).max(0), is_restored: last.is_none() })
-    }
-}
-
-impl CheckpointStatus {
-    fn of(entry: &CheckpointEntry, point: &Point) -> Self {
-        let millis = |time: Duration| time.as_secs_f64() * 1000.0;
-        Self {
-            id: entry.id,
-            status: match (entry.ended, &entry.error) {
-                (None, _) => "running",
-                (_, None) => "complete",
-                (_, Some(_)) => "failed",
-            },
-            started: point.now - point.elapsed.saturating_sub(entry.started).as_millis() as i64,
-            duration_ms: millis(entry.ended.unwrap_or(point.elapsed).saturating_sub(entry.started)),
-            pause_ms: millis(entry.pause),
-            bytes: entry.bytes,
-            new_bytes: entry.new_bytes,
-            error: entry.error.clone(),
-        }
-    }
 }
 
 fn input(plan: &Plan, edge: &Edge) -> InputStatus {
