@@ -1,7 +1,7 @@
 //! Edits a job's figures at random, with a stop or a kill between edits. Every figure must be null, or that of a run
 //! which had it from the start. `EDIT_SEEDS=100` searches longer.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use fastrand::Rng;
 use wasmill_tests::{Project, Value, json, size, to_lines};
@@ -204,7 +204,12 @@ fn edit(figures: &mut Vec<(usize, &str)>, count: usize, rng: &mut Rng) {
 }
 
 /// Runs the job through its edits. Returns it, and for each node whether its state was dropped on the way.
-fn edited(nodes: &[Node], seed: u64) -> (Project, Vec<bool>) {
+/// `before_last` is called before the last edit, and may change the arguments of the run that follows it.
+fn edited(
+    nodes: &[Node],
+    seed: u64,
+    mut before_last: impl FnMut(&Project, &mut Vec<String>),
+) -> (Project, Vec<bool>) {
     let (project, rng) = (project(), &mut Rng::with_seed(seed));
     let mut figures = vec![Vec::new(); nodes.len()];
     let mut were_dropped = vec![false; nodes.len()];
@@ -217,6 +222,9 @@ fn edited(nodes: &[Node], seed: u64) -> (Project, Vec<bool>) {
                 args.extend(["--drop-state".to_owned(), node.name.clone()]);
                 *was_dropped = true;
             }
+        }
+        if round == EDITS as i64 {
+            before_last(&project, &mut args);
         }
         project.write("pipeline.toml", manifest(nodes, &figures));
         let first = round * STRETCH;
@@ -239,12 +247,58 @@ fn edited(nodes: &[Node], seed: u64) -> (Project, Vec<bool>) {
     (project, were_dropped)
 }
 
+/// What a figure is called in the run from the start. Other fields have no such name.
+fn original_name(name: &str) -> Option<String> {
+    match name.split_once('_') {
+        Some((number, _)) if number.starts_with('f') => Some(format!("{number}_")),
+        _ => (name == "kept").then(|| name.to_owned()),
+    }
+}
+
+#[test]
+fn every_figure_is_that_of_a_run_from_the_start_after_a_rebuild() {
+    let mut nodes = nodes();
+    // These send retractions to their sinks, so they cannot be rebuilt.
+    nodes.retain(|it| !it.body.contains("'group'") && (it.input == "events" || it.body.contains("'window'")));
+    for seed in 0..size("EDIT_SEEDS", 1) {
+        let expected = from_the_start(&nodes, seed);
+        let mut earlier = Vec::new();
+        let (project, _) = edited(&nodes, seed, |project, args| {
+            // A job that has caught up is not in the middle of any window's results.
+            project.run(&["sources.events.on_end=hold", "sources.changes.on_end=hold"]).succeeds();
+            earlier = nodes.iter().map(|node| project.rows(&node.name)).collect();
+            args.retain(|arg| arg.contains('='));
+            args.extend(nodes.iter().map(|node| format!("--rebuild={}", node.name)));
+        });
+        for ((node, expected), earlier) in nodes.iter().zip(&expected).zip(earlier) {
+            let known: HashSet<_> = earlier.iter().map(Value::to_string).collect();
+            let rows = project.rows(&node.name);
+            let identities: HashSet<_> = rows.iter().map(|row| node.identity_of(row)).collect();
+            assert!(rows.len() > earlier.len(), "seed {seed}: {} has no new results", node.name);
+            assert!(
+                node.body.contains("'count'")
+                    || node.body.contains("session")
+                    || identities.len() == rows.len(),
+                "seed {seed}: {} repeats a result",
+                node.name
+            );
+            for row in rows.iter().filter(|row| !known.contains(&row.to_string())) {
+                let right = &expected[&node.identity_of(row)];
+                for (name, value) in row.as_object().unwrap() {
+                    let Some(original) = original_name(name) else { continue };
+                    assert_eq!(value, &right[&original], "seed {seed}, `{name}` of {}: {row}", node.name);
+                }
+            }
+        }
+    }
+}
+
 #[test]
 fn every_figure_is_null_or_that_of_a_run_from_the_start() {
     let nodes = nodes();
     for seed in 0..size("EDIT_SEEDS", 2) {
         let expected = from_the_start(&nodes, seed);
-        let (project, were_dropped) = edited(&nodes, seed);
+        let (project, were_dropped) = edited(&nodes, seed, |_, _| {});
         let (mut whole, mut warming) = (0, 0);
         for ((node, expected), was_dropped) in nodes.iter().zip(&expected).zip(were_dropped) {
             let rows = project.rows(&node.name);
@@ -258,11 +312,7 @@ fn every_figure_is_null_or_that_of_a_run_from_the_start() {
                 let is_late = row["id"].as_i64() >= Some(RECORDS - TAIL / 2)
                     || row["window_start"].as_str().is_some_and(|start| start >= "1970-01-01T00:00:12");
                 for (name, value) in row.as_object().unwrap() {
-                    let original = match name.split_once('_') {
-                        Some((number, _)) if number.starts_with('f') => format!("{number}_"),
-                        _ if name == "kept" => name.clone(),
-                        _ => continue,
-                    };
+                    let Some(original) = original_name(name) else { continue };
                     let may_warm = (name != "kept" || was_dropped) && !(node.is_bounded && is_late);
                     if value.is_null() && may_warm {
                         warming += usize::from(!right[&original].is_null());
