@@ -14,6 +14,7 @@ mod limits;
 mod live;
 mod logs;
 mod merging;
+mod overwrite;
 mod pairings;
 mod parquet;
 mod parquet_source;

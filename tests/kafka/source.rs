@@ -45,6 +45,28 @@ fn it_starts_at_a_time_or_where_its_group_is() {
 }
 
 #[test]
+fn a_range_in_event_time_seeks_only_by_timestamps_and_ends_by_the_watermark() {
+    let _broker = broker::steady();
+    let topic = Topic::create("ranged", 3);
+    // A record's own time is ahead of its timestamp, pairs of them are swapped, and one partition stays empty.
+    let timed = |n: usize| json!({"value": json!({"n": n, "own": n + 30}).to_string(), "timestamp": n * 1000, "partition": n / 2 % 2});
+    topic.produce((0..100).map(|n| timed(n ^ 1)));
+    let time =
+        "max_delay = '2s', idle_timeout = '1s', start = '1970-01-01T00:00:40Z', end = '1970-01-01T00:01:00Z'";
+    let project = reader("ranged", &format!("metadata.timestamp = 'at'\ntime = {{ field = 'at', {time} }}"));
+    let read = |settings: &[&str]| {
+        let outcome = project.run(&[settings, &["--fresh"]].concat()).succeeds();
+        let mut numbers = Vec::from_iter(outcome.rows().iter().map(|row| row["n"].as_i64().unwrap()));
+        numbers.sort_unstable();
+        (numbers, outcome)
+    };
+    assert_eq!(read(&["sources.in.time.field=own", "sources.in.time.unit=s"]).0, Vec::from_iter(10..30));
+    let (numbers, outcome) = read(&["sources.in.stop=latest"]);
+    assert_eq!(numbers, Vec::from_iter(40..60));
+    outcome.says(&["out_of_range=40"]);
+}
+
+#[test]
 fn latest_is_settled_once_and_new_partitions_are_read_from_their_start() {
     let _broker = broker::steady();
     let topic = Topic::create("growing", 1);

@@ -9,6 +9,7 @@ mod guarantees;
 mod rebuild;
 mod resuming;
 mod savepoints;
+mod schedule;
 mod upgrades;
 
 use std::collections::BTreeMap;

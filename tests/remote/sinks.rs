@@ -5,7 +5,7 @@ use std::net::{TcpListener, TcpStream};
 use std::time::Duration;
 
 use wasmill_tests::relay::{Mode, address};
-use wasmill_tests::{Job, Project, json};
+use wasmill_tests::{Job, Project, assert_same_rows, json, to_lines};
 
 use crate::arrow::read_parquet;
 use crate::stores::Store;
@@ -19,6 +19,8 @@ on_both_stores!(
     a_kill_before_the_checkpoint_repeats_nothing,
     an_outage_is_waited_out,
     the_output_of_another_run_is_refused_or_replaced,
+    a_folder_is_replaced_through_a_kill_in_its_commit,
+    old_scheduled_savepoints_are_removed,
     a_job_stops_when_another_takes_its_folder,
     a_wrong_address_is_named,
     parquet_has_one_schema_through_kills,
@@ -131,6 +133,39 @@ fn the_output_of_another_run_is_refused_or_replaced(store: Store) {
     inner.give(20..30).start(&[]).wait().succeeds();
     job.start(&[by_key, "--fresh", "--overwrite"]).wait().succeeds();
     job.assert_exact(10..30);
+}
+
+fn a_folder_is_replaced_through_a_kill_in_its_commit(store: Store) {
+    let job = Copying::new(store, "replaced", "folders = 'k={k}'");
+    let rows = |rows: &[(&str, i64)]| Vec::from_iter(rows.iter().map(|(k, n)| json!({"k": k, "n": n})));
+    job.project.write("in.jsonl", to_lines(rows(&[("a", 1), ("b", 1), ("c", 1)])));
+    job.start(&[]).wait().succeeds();
+    job.project.write("in.jsonl", "");
+    let mut running = job.start(&[FOLLOW, "--fresh", "--overwrite"]);
+    running.wait_for_line("holds old output");
+    job.relay.set(Mode::CloseAt("/part-"));
+    job.project.append("in.jsonl", to_lines(rows(&[("b", 2)])));
+    running.wait_until("it is cut off", |_| job.relay.mode() == Mode::Close);
+    running.kill();
+    job.relay.set(Mode::Pass);
+    job.project.append("in.jsonl", to_lines(rows(&[("c", 2)])));
+    job.start(&[]).wait().succeeds();
+    assert_same_rows(&job.rows(), &rows(&[("a", 1), ("b", 2), ("c", 2)]));
+}
+
+fn old_scheduled_savepoints_are_removed(store: Store) {
+    let job = Copying::new(store, "scheduled", "");
+    let url = store.url(job.relay.address(), "scheduled-savepoints");
+    let schedule = format!("checkpoint.savepoints={{ dir = '{url}', interval = '50ms', keep = '1ms' }}");
+    let mut running = job.give(0..10).start(&[FOLLOW, &schedule]);
+    running
+        .wait_until("three are taken", |running| running.stderr().matches("took the savepoint").count() >= 3);
+    let stderr = running.terminate().succeeds().stderr;
+    let newest = stderr.rsplit("took the savepoint ").next().unwrap().lines().next().unwrap();
+    let files = store.list("scheduled-savepoints");
+    assert!(files.iter().all(|file| newest.ends_with(file.rsplit_once('/').unwrap().0)), "{files:?}");
+    job.give(0..20).start(&["--from", newest, "--overwrite"]).wait().succeeds();
+    job.assert_exact(0..20);
 }
 
 fn a_job_stops_when_another_takes_its_folder(store: Store) {

@@ -1,6 +1,7 @@
 //! Times, and the watermarks that follow them.
 
 mod disorder;
+mod range;
 mod splits;
 mod watermarks;
 

@@ -41,6 +41,8 @@ pub struct Start<'a> {
     /// Names the run, in letters and digits. A fresh start has a new one, which its checkpoints and
     /// savepoints hand on.
     pub run: &'a str,
+    /// The [branch](crate::checkpoint::Checkpoint::branch) of the run that it goes on with.
+    pub branch: &'a str,
     /// The checkpoint that is restored, or 0. Whatever this run committed under a later one would be
     /// written again.
     pub checkpoint: u64,
@@ -48,6 +50,8 @@ pub struct Start<'a> {
     pub anew: bool,
     /// Whether output that is in the way may be removed.
     pub overwrite: bool,
+    /// Whether that includes the subfolders of a file sink that the run does not write to.
+    pub overwrite_all: bool,
     /// What the sink has staged in that checkpoint.
     pub log: &'a WriteAheadLog,
 }

@@ -80,6 +80,15 @@ pub trait SourceFactory: Send + Sync {
         false
     }
 
+    /// Whether its input ends.
+    fn is_bounded(&self) -> bool {
+        self.is_finite()
+    }
+
+    /// Says that the records whose `field` is before `start` are left out, so that it need not read them. It is called
+    /// before the source is asked for its splits.
+    fn skip_before(&self, _field: &str, _start: Timestamp) {}
+
     /// Opens a split where [`SourceFactory::open`] will, for a first pass that leaves no trace.
     fn preview(&self, split: &str, _cx: &SplitContext) -> Result<Box<dyn Split>> {
         bail!("{split} cannot be read twice")

@@ -339,6 +339,7 @@ impl Assembly<'_> {
             };
             let place = (id, self.layout.places[id].1);
             chain.add_stage(chain_setup, place, work, self.stamping(id, index), self.watermark(id, index));
+            chain.withhold_cut_windows(self.pipeline.whole_windows(id));
         }
         Ok(())
     }

@@ -14,6 +14,7 @@ use wasmill_core::time::Millis;
 use wasmill_core::warn;
 
 use crate::event::{Ending, Event, Request, Savepoint};
+use crate::savepoint_schedule::ScheduledSavepoints;
 use crate::settings::{Checkpointing, Restart, Settings};
 use crate::task::{Command, Report, TaskRequest};
 use crate::{Live, Upgrade};
@@ -45,6 +46,8 @@ pub(super) struct Gathered {
     /// It was given up, and only its sinks' work matters.
     pub is_aborted: bool,
     pub savepoints: Vec<Savepoint>,
+    /// Whether the schedule is to make a savepoint of it.
+    pub is_scheduled: bool,
     /// The swaps that happened at it.
     pub upgrades: Vec<Upgrade>,
 }
@@ -131,6 +134,7 @@ pub(super) struct Attempt {
     pub barrier: u64,
     pub started_at: Duration,
     pub live: Arc<Live>,
+    pub schedule: Option<Arc<ScheduledSavepoints>>,
 }
 
 impl<'a> Coordinator<'a> {
@@ -319,7 +323,9 @@ impl<'a> Coordinator<'a> {
         self.last_id += 1;
         self.started_at = now;
         self.is_hurried = false;
-        let barrier = Barrier { id: self.last_id, is_last, is_savepoint: !savepoints.is_empty() };
+        let is_scheduled = self.attempt.schedule.as_ref().is_some_and(|schedule| schedule.is_due());
+        let barrier =
+            Barrier { id: self.last_id, is_last, is_savepoint: is_scheduled || !savepoints.is_empty() };
         let mut upgrades = std::mem::take(&mut self.requests.upgrades);
         upgrades.retain(|_| !is_last);
         for &Upgrade { node, ref version, .. } in &upgrades {
@@ -329,7 +335,14 @@ impl<'a> Coordinator<'a> {
             }
         }
         self.attempt.live.checkpoints.start(barrier.id, now);
-        let gathered = Gathered { barrier, snapshots: Vec::new(), is_aborted: false, savepoints, upgrades };
+        let gathered = Gathered {
+            barrier,
+            snapshots: Vec::new(),
+            is_aborted: false,
+            savepoints,
+            is_scheduled,
+            upgrades,
+        };
         let aligned_for = match self.closing {
             None => Some(ALIGNED_FOR.min(self.settings.interval)),
             Some(Outcome::Stopped) if self.attempt.may_leave_rows => Some(ALIGNED_FOR),

@@ -180,8 +180,15 @@ impl<'a> Deliveries<'a> {
         {
             let log = &self.outboxes[node].log;
             let node = &self.pipeline.plan.nodes[node];
-            let start =
-                Start { run: &checkpoint.run, checkpoint: checkpoint.barrier, anew: false, overwrite, log };
+            let start = Start {
+                run: &checkpoint.run,
+                branch: &checkpoint.branch,
+                overwrite_all: false,
+                checkpoint: checkpoint.barrier,
+                anew: false,
+                overwrite,
+                log,
+            };
             sink.check(start).and_then(|()| sink.clean(start)).with_context(|| node.to_string())?;
             info!("{node} first delivers what is staged in {}", loaded.saved.place());
         }

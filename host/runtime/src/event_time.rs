@@ -72,6 +72,7 @@ impl Pipeline {
             spec,
             peers: (0..self.parts.len()).filter(meets).collect(),
             waits: self.watermarking(id) != Watermarking::Trailing,
+            ends_splits: self.ends_early(id, source),
         })
     }
 

@@ -11,7 +11,7 @@ use wasmill_core::clock::{Clock, SystemClock};
 use wasmill_core::error::{ErrorClass, Mark};
 use wasmill_core::metrics::NodeMetrics;
 use wasmill_core::plan::{ERRORS, Layout, Stream};
-use wasmill_core::sink::SinkContext;
+use wasmill_core::sink::{SinkContext, Start};
 use wasmill_core::source::{Places, SourceContext};
 use wasmill_core::storage::{FolderStorage, MemoryStorage, Storage};
 use wasmill_core::time::Millis;
@@ -26,6 +26,7 @@ use crate::job_control::SinkHandle;
 use crate::node::Part;
 use crate::rebuild::Rebuild;
 use crate::restore_point::{Loaded, RestorePoint};
+use crate::savepoint_schedule::ScheduledSavepoints;
 use crate::scheduler::{Scheduler, Threaded};
 use crate::writer::Writer;
 use crate::{Guarantee, Live, Pipeline, cluster, unique_name};
@@ -39,6 +40,8 @@ pub struct StartOptions {
     pub from: Option<String>,
     /// Remove output that is in the way.
     pub overwrite: bool,
+    /// With `overwrite`, also remove it from the subfolders of a file sink that the run does not write to.
+    pub overwrite_all: bool,
     /// Nodes, or states as `NODE.STATE`, that start empty.
     pub drop_state: Vec<String>,
     /// Nodes whose state is built again from the input.
@@ -148,6 +151,7 @@ impl Job {
         };
         let Some(first) = rebuild.run(self, &mut store, first, options)? else { return Ok(Outcome::Stopped) };
         first.announce(&self.pipeline);
+        self.pipeline.warn_of_cut_state();
         for caveat in self.pipeline.sources().filter_map(|(_, source)| source.factory.caveat()) {
             warn!("{caveat}");
         }
@@ -209,7 +213,11 @@ impl Job {
         let run = unique_name();
         let look = |store: &mut Store| -> Result<Option<(RestorePoint, Rebuild)>> {
             let loaded = match &options.from {
-                Some(location) => Some(Loaded::new(Saved::open(location)?)?),
+                Some(location) => {
+                    let mut saved = Saved::open(location)?;
+                    saved.checkpoint.branch += &run;
+                    Some(Loaded::new(saved)?)
+                }
                 None if options.fresh => None,
                 None => {
                     store.newest()?.map(Loaded::new).transpose().map_err(|error| store.with_way_out(error))?
@@ -230,7 +238,11 @@ impl Job {
             let rebuild = Rebuild::plan(&self.pipeline, loaded.as_ref(), options, store.storage())?;
             let drops = [options.drop_state.clone(), rebuild.replaces(&self.pipeline)].concat();
             let restore_point = RestorePoint::new(&self.pipeline, loaded, Some(&drops), &run)?;
-            self.pipeline.check_servers(|sink| restore_point.start(sink, options.overwrite))?;
+            let overwrite_all = options.overwrite_all;
+            self.pipeline.check_servers(|sink| Start {
+                overwrite_all,
+                ..restore_point.start(sink, options.overwrite)
+            })?;
             Ok(Some((restore_point, rebuild)))
         };
         let Some((mut restore_point, mut rebuild)) = look(store)? else { return Ok(None) };
@@ -294,7 +306,9 @@ impl Job {
         })?;
         restore_point.loaded.iter().for_each(|loaded| store.build_on(&loaded.saved.checkpoint));
         store.clean();
+        let schedule = pipeline.settings.checkpoint.savepoints.clone();
         let attempt = Attempt {
+            schedule: schedule.map(|schedule| Arc::new(ScheduledSavepoints::new(schedule, clock.clone()))),
             tasks: tasks.len(),
             source_tasks: tasks.iter().filter(|task| task.is_source).count(),
             holds_at_end: pipeline.sources().any(|(_, source)| source.holds_at_end),
@@ -314,6 +328,7 @@ impl Job {
             versions: restore_point.versions.clone(),
             upgrades: Vec::new(),
             live: attempt.live.clone(),
+            schedule: attempt.schedule.clone(),
             pending: vec![Vec::new(); pipeline.parts.len()],
             newest: restore_point.loaded.as_ref().map(|loaded| loaded.saved.clone()),
             deliveries: Deliveries::new(pipeline, &**clock, inbox.handle(), restore_point.logs.clone()),

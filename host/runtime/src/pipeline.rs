@@ -8,6 +8,7 @@ use wasmill_core::manifest::{Document, Item, Problems, Statement, Table, Value};
 use wasmill_core::plan::{Node, Plan, Role, TimeForms};
 use wasmill_core::registry::Registry;
 use wasmill_core::sink::{SinkFactory, Start};
+use wasmill_core::time::NO_TIME;
 use wasmill_core::watermark::TimeSpec;
 
 use crate::event_time::sees_splits;
@@ -15,7 +16,7 @@ use crate::materialize::add_materializers;
 use crate::node::{Part, SourcePart, define};
 use crate::task::Cut;
 use crate::wanted::wanted_from;
-use crate::{Settings, cluster};
+use crate::{Settings, cluster, time_range};
 
 /// A manifest in which no mistake was found.
 #[derive(Clone)]
@@ -82,6 +83,7 @@ impl Pipeline {
         add_materializers(&mut nodes, &mut parts, &mut times);
         let plan = Plan::new(nodes, &document.problems);
         check_parts(&plan, &parts, &document.problems);
+        time_range::check(&plan, &parts, &times, &document.problems);
         for (id, node) in plan.nodes.iter().enumerate() {
             if times[id].as_ref().is_some_and(|time| time.idle_timeout.is_some()) && !sees_splits(&plan, id) {
                 let why = "has no splits of its own to turn idle, since it comes after a key or a union";
@@ -122,6 +124,11 @@ impl Pipeline {
         pipeline.refuses_late = (0..pipeline.parts.len()).map(|id| pipeline.lacking_max_delay(id)).collect();
         for (id, source) in pipeline.sources() {
             source.factory.want(wanted_from(&pipeline.plan, &pipeline.times, id));
+            if let Some(TimeSpec { field: Some((field, _)), range, .. }) = &pipeline.times[id]
+                && range.start != NO_TIME
+            {
+                source.factory.skip_before(field, range.start);
+            }
         }
         let upstream = pipeline.plan.upstream(&|node| pipeline.times[node].as_ref()?.field.as_ref());
         for (id, sink) in pipeline.sinks() {
@@ -131,6 +138,7 @@ impl Pipeline {
             {
                 known.source_types = source.factory.column_types();
             }
+            known.range = pipeline.range_into(id);
             sink.expect(&known);
         }
         for (node, upstream) in pipeline.plan.nodes.iter().zip(&upstream) {

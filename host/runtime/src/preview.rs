@@ -48,8 +48,12 @@ impl Preview {
         let figures = Figures::of_all(pipeline, Some(&loaded), &mut comparison.kept, &options.drop_state)?;
         let mut refusals = comparison.refusals.into_iter().map(|it| (it.name, it.why)).into_group_map();
         // Other sources would have to ask a server, or take a port from the job.
-        for (id, source) in pipeline.sources().filter(|&(id, _)| nodes[id].kind == "file") {
-            if let Err(error) = resumed_splits(source, &nodes[id], comparison.kept[id].as_ref()) {
+        let kept = |id: usize| comparison.kept[id].as_ref();
+        let files = pipeline.sources().filter(|&(id, _)| nodes[id].kind == "file");
+        let splits = files.map(|source @ (id, _)| (id, resumed_splits(pipeline, source, kept(id)).map(drop)));
+        let ranges = (0..nodes.len()).map(|id| (id, pipeline.check_stored_range(id, kept(id))));
+        for (id, checked) in ranges.chain(splits) {
+            if let Err(error) = checked {
                 refusals.entry(nodes[id].name.clone()).or_default().push(error.root_cause().to_string());
                 preview.outcome = preview.outcome.and(Err(error));
             }

@@ -86,12 +86,13 @@ fn reopen(splits: &mut [SplitState], node: &Node) -> Result<()> {
 
 /// The splits that a source goes on with, given what it has `kept`.
 pub(super) fn resumed_splits(
-    source: &SourcePart,
-    node: &Node,
+    pipeline: &Pipeline,
+    (id, source): (usize, &SourcePart),
     kept: Option<&Kept>,
 ) -> Result<Vec<SplitState>> {
+    let node = &pipeline.plan.nodes[id];
     let mut stored = kept.map(Kept::splits).transpose()?.unwrap_or_default();
-    if source.factory.rediscover_every().is_some() {
+    if source.factory.rediscover_every().is_some() && !pipeline.has_time_end(id) {
         reopen(&mut stored, node)?;
     }
     source.factory.resume(&node.name, stored).with_context(|| node.to_string())
@@ -167,11 +168,12 @@ impl RestorePoint {
                 (saved.checkpoint.run.clone(), saved.checkpoint.barrier, saved.checkpoint.key_groups, kept)
             }
         };
+        (0..nodes.len()).try_for_each(|id| pipeline.check_stored_range(id, kept[id].as_ref()))?;
         let figures = Figures::of_all(pipeline, loaded.as_ref(), &mut kept, given)?;
         let mut splits = vec![Vec::new(); nodes.len()];
         for (id, source) in pipeline.sources() {
             let node = &nodes[id];
-            splits[id] = resumed_splits(source, node, kept[id].as_ref())?;
+            splits[id] = resumed_splits(pipeline, (id, source), kept[id].as_ref())?;
             for split in splits[id].iter_mut().filter(|_| kept[id].is_none()) {
                 split.position =
                     source.factory.first_position(&split.name).with_context(|| node.to_string())?;
@@ -201,7 +203,20 @@ impl RestorePoint {
     pub fn start(&self, sink: usize, overwrite: bool) -> Start<'_> {
         let anew = self.loaded.is_none();
         let log = &self.logs[sink];
-        Start { run: &self.run, checkpoint: self.barrier, anew, overwrite, log }
+        Start {
+            run: &self.run,
+            branch: self.branch(),
+            checkpoint: self.barrier,
+            anew,
+            overwrite,
+            overwrite_all: false,
+            log,
+        }
+    }
+
+    /// The branch of the run that the attempt goes on with.
+    pub fn branch(&self) -> &str {
+        self.loaded.as_ref().map_or("", |loaded| &loaded.saved.checkpoint.branch)
     }
 
     /// For each node, the schema that its checkpoints store from now on.

@@ -12,6 +12,7 @@ use wasmill_core::time::Millis;
 use wasmill_http::{Listen, ListenSettings};
 
 use crate::cluster::{Cluster, ClusterSettings};
+use crate::savepoint_schedule::{Schedule, ScheduleKey};
 
 /// What a job promises about each record across failures.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Setting)]
@@ -48,6 +49,9 @@ pub struct Checkpointing {
     /// How often a record counts after a crash.
     #[setting(default = "exactly-once")]
     pub guarantee: Guarantee,
+    /// `None` takes savepoints only when asked.
+    #[setting(flatten, check = ScheduleKey)]
+    pub savepoints: Option<Schedule>,
 }
 
 /// The `[restart]` table.
@@ -115,6 +119,9 @@ impl Settings {
         // Each stage of a cluster holds its rows until it commits.
         if root.has("cluster") && !root.at("checkpoint").has("interval") {
             settings.checkpoint.interval = Duration::from_secs(1);
+        }
+        if let Some(schedule) = &settings.checkpoint.savepoints {
+            settings.checkpoint.interval = settings.checkpoint.interval.min(schedule.interval.to_std());
         }
         settings
     }

@@ -32,6 +32,7 @@ impl Pipeline {
         // A split that has come to its stop would hold the others back for ever.
         side.times.iter_mut().flatten().for_each(|time| time.max_drift = None);
         side.settings.checkpoint.storage = None;
+        side.settings.checkpoint.savepoints = None;
         side.settings.checkpoint.guarantee = Guarantee::ExactlyOnce;
         side
     }

@@ -4,6 +4,7 @@ use serde_json::json;
 use tracing::info;
 use wasmill_core::json::missing_field;
 use wasmill_core::message::{counted, excerpt, grouped};
+use wasmill_core::operator::CUT_WINDOWS;
 use wasmill_core::plan::{LATE, Role, Stream};
 use wasmill_core::time::Millis;
 use wasmill_core::warn;
@@ -34,6 +35,15 @@ pub fn log_summary(job: &Job, outcome: Outcome) {
     }
     for &id in &job.pipeline.plan.order {
         lateness(job, id).into_iter().for_each(|warning| warn!("{warning}"));
+        if let Some(&cut) = job.metrics[id].counters().get(CUT_WINDOWS) {
+            warn!(
+                "{} left out {}, since its windows reach beyond the records {}; widen `time.start` and `time.end`, or set \
+                 `time.partial_windows = true` to get them as they are",
+                nodes[id],
+                counted(cut, "result"),
+                job.pipeline.whole_windows(id)
+            );
+        }
         for (path, record) in job.metrics[id].fields_never_seen() {
             warn!("{} reads a field that no record had: {}", nodes[id], missing_field(&path, &record));
         }

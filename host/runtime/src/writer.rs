@@ -19,6 +19,7 @@ use crate::delivery::Deliveries;
 use crate::event::Ending;
 use crate::node::SourcePart;
 use crate::restore_point::RestorePoint;
+use crate::savepoint_schedule::ScheduledSavepoints;
 use crate::{Live, Part, Pipeline, Upgrade, Version};
 
 /// Tells a source the positions in its `snapshot`, once a complete checkpoint has them.
@@ -46,6 +47,7 @@ pub(super) struct Writer<'a> {
     /// The swaps that have happened and that no complete checkpoint has yet.
     pub upgrades: Vec<Upgrade>,
     pub live: Arc<Live>,
+    pub schedule: Option<Arc<ScheduledSavepoints>>,
     /// For each node, the work that a sink has prepared and no checkpoint has yet committed.
     pub pending: Vec<Vec<Vec<u8>>>,
     pub deliveries: Deliveries<'a>,
@@ -100,6 +102,10 @@ impl Writer<'_> {
         }
         for savepoint in gathered.savepoints {
             (savepoint.done)(saved.save_to(&*savepoint.target));
+        }
+        // A finished job has nothing to go on with.
+        if let Some(schedule) = self.schedule.as_ref().filter(|_| gathered.is_scheduled && !is_finished) {
+            schedule.take(&saved);
         }
         self.store.clean();
         if gathered.barrier.is_last {
@@ -175,13 +181,15 @@ impl Writer<'_> {
                 if index == 0 {
                     record.log = self.deliveries.store(id, self.store)?;
                     record.upgraded = self.store_component(id)?;
+                    record.range = self.pipeline.own_range(id);
                     operator_state.pending = self.pending[id].clone();
                 }
             }
         }
         let name = format!("{}{barrier}.shares", self.file_prefix);
-        builder.build(self.clock.now(), is_finished, |bytes| {
+        let checkpoint = builder.build(self.clock.now(), is_finished, |bytes| {
             self.store.put(&name, &mut |out| Ok(out.write_all(bytes)?))
-        })
+        })?;
+        Ok(Checkpoint { branch: self.restore_point.branch().to_owned(), ..checkpoint })
     }
 }

@@ -15,7 +15,7 @@ fn check_says_why_a_pipeline_cannot_be_distributed() {
         [sources]
         local = { type = "file", path = "pipeline.toml", format = "lines" }
         held = { type = "kafka", brokers = "127.0.0.1:1", topic = "t", stop = "latest", on_end = "hold" }
-        aligned = { type = "kafka", brokers = "127.0.0.1:1", topic = "t", time = { field = "t", max_drift = "1m", idle_timeout = "1m", follow_clock = true } }
+        aligned = { type = "kafka", brokers = "127.0.0.1:1", topic = "t", time = { field = "t", max_drift = "1m", idle_timeout = "1m", follow_clock = true, start = "2024-03-01" } }
         [sinks]
         files = { type = "file", input = "local", path = "out" }
         elsewhere = { type = "kafka", input = "held", brokers = "127.0.0.1:2", topic = "t" }
@@ -30,6 +30,7 @@ fn check_says_why_a_pipeline_cannot_be_distributed() {
         "source `held` cannot run in a cluster",
         "`max_drift`",
         "`follow_clock`",
+        "`time.start`",
         "sink `files` cannot run in a cluster: it commits with a checkpoint of the whole job",
         "sink `elsewhere` cannot run in a cluster: a transaction cannot span two Kafka clusters",
         "sink `skipping` cannot run in a cluster",

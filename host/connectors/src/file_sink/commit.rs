@@ -4,25 +4,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
 use parking_lot::Mutex;
-use wasmill_core::error::ErrorClass;
-use wasmill_core::message::excerpt;
+
 use wasmill_core::sink::Start;
 use wasmill_core::storage::Access;
+use wasmill_core::time::Timestamp;
 use wasmill_core::warn;
 
 use super::folder::{Folder, Receipt, Stage};
+use super::obstacles::{Obstacles, Overwrite};
+use super::outputs::Listing;
 use super::part::{Part, Pending};
+use super::replacement::Replacement;
 use super::{open_folder, segments};
-
-/// A file whose name starts with `part-`.
-struct Output {
-    /// Its path within the folder.
-    name: String,
-    /// Its part and the checkpoint that committed it, unless another program wrote it.
-    ours: Option<(Part, u64)>,
-}
 
 /// A file that a checkpoint covers up to a length.
 struct Committable {
@@ -41,7 +36,9 @@ impl Committable {
 
 #[derive(Default)]
 struct State {
-    overwrite: bool,
+    overwrite: Overwrite,
+    /// That of this folder, once it has been read.
+    replacement: Option<Replacement>,
     /// The files that were open at the latest checkpoint.
     open: BTreeMap<Part, Committable>,
     /// The schema that the latest checkpoint has for this folder.
@@ -57,34 +54,16 @@ pub struct Committer {
     state: Mutex<State>,
 }
 
-/// Whether a committed file would be mixed with this start's output, or repeated by it.
-fn is_in_the_way(output: &Output, start: Start<'_>) -> bool {
-    output.ours.as_ref().is_some_and(|(part, checkpoint)| {
-        start.anew || part.run() != start.run || *checkpoint > start.checkpoint
-    })
-}
-
 impl Committer {
     pub fn new(folder: Arc<dyn Folder>, access: Access, depth: usize) -> Self {
         Self { folder, access, depth, state: Mutex::default() }
     }
 
-    /// The committed files, in name order.
-    fn outputs(&self) -> Result<Vec<Output>> {
-        let mut names = self.folder.files(self.depth)?;
-        names.sort_unstable();
-        let output = |path: String| {
-            let (subfolder, name) = path.rsplit_once('/').unwrap_or(("", &path));
-            let ours = name.starts_with("part-").then(|| Part::from_committed_name(name, subfolder))?;
-            Some(Output { name: path, ours })
-        };
-        Ok(names.into_iter().filter_map(output).collect())
-    }
-
     /// The files with this extension that a sink has committed, oldest first.
     pub fn committed(&self, extension: &str) -> Result<Vec<String>> {
-        let ours = self.outputs()?.into_iter().filter_map(|output| Some((output.ours?.1, output.name)));
-        let ours = BTreeSet::from_iter(ours.filter(|(_, name)| name.ends_with(extension)));
+        let outputs = Listing::of(&*self.folder, self.depth)?.outputs.into_iter();
+        let ours = outputs.filter(|output| output.name.ends_with(extension));
+        let ours = BTreeSet::from_iter(ours.map(|output| (output.checkpoint, output.name)));
         Ok(ours.into_iter().map(|(_, name)| name).collect())
     }
 
@@ -93,40 +72,11 @@ impl Committer {
         self.state.lock().schema.clone()
     }
 
-    pub fn check(&self, start: Start<'_>) -> Result<()> {
+    /// See [`Obstacles::check`].
+    pub fn check(&self, start: Start<'_>, cut: Option<Timestamp>) -> Result<()> {
         self.folder.lock()?;
-        self.state.lock().overwrite = start.overwrite;
-        let folder = self.folder.place();
-        let outputs = self.outputs()?;
-        let name = |output: &Output| excerpt(output.name.as_bytes());
-        let foreign = outputs.iter().find(|output| start.anew && output.ours.is_none());
-        if start.overwrite {
-            if let Some(foreign) = foreign {
-                warn!("{} stays in {folder}, since another program wrote it", name(foreign));
-            }
-            return Ok(());
-        }
-        let is_this_run = |output: &&Output| {
-            !start.anew && output.ours.as_ref().is_some_and(|(part, _)| part.run() == start.run)
-        };
-        let in_the_way = outputs.iter().find(|output| is_in_the_way(output, start)).or(foreign);
-        let is_ahead = self.folder.receipt()?.is_some_and(|receipt| {
-            !start.anew && receipt.run == start.run && receipt.stage.0 > start.checkpoint
-        });
-        let refusal = match in_the_way.filter(|output| !is_this_run(output)) {
-            Some(output) => anyhow!(
-                "{folder} holds the output of another run, such as {}; pass --overwrite to replace it, or give the \
-                 sink another `path`",
-                name(output)
-            ),
-            None if in_the_way.is_some() || is_ahead => anyhow!(
-                "output was committed to {folder} after checkpoint {}, and would now be written again; pass \
-                 --overwrite to replace it, or give the sink another `path`",
-                start.checkpoint
-            ),
-            None => return Ok(()),
-        };
-        Err(ErrorClass::Usage.mark(refusal))
+        self.state.lock().overwrite = Obstacles::find(&*self.folder, self.depth, start)?.check(cut)?;
+        Ok(())
     }
 
     pub fn has_place_of(&self, pending: &[u8]) -> bool {
@@ -162,29 +112,17 @@ impl Committer {
                 state.open.insert(part.clone(), committable(part, length, true));
             }
         }
-        self.keep(&closed, state.overwrite)
+        self.keep(&closed, &mut state)
     }
 
     pub fn clean(&self, start: Start<'_>) -> Result<()> {
         let mut state = self.state.lock();
         self.folder.take_over()?;
-        if state.overwrite {
-            let mut changed = BTreeSet::new();
-            for output in self.outputs()?.iter().filter(|output| is_in_the_way(output, start)) {
-                // A file that was open at the checkpoint starts with rows that will not come again.
-                match output.ours.as_ref().filter(|(part, _)| state.open.contains_key(part)) {
-                    Some((part, _)) => self.folder.rename(&output.name, &part.hidden_name())?,
-                    None => self.folder.remove(&output.name)?,
-                }
-                changed.extend(output.ours.as_ref().map(|(part, _)| part.subfolder.clone()));
-            }
-            // An earlier try may have died before it had synced what it removed.
-            self.folder.sync_all_names(self.depth)?;
-            changed.iter().for_each(|subfolder| self.folder.prune(subfolder));
-        }
+        let obstacles = Obstacles::find(&*self.folder, self.depth, start)?;
+        state.replacement = Some(obstacles.clear(state.overwrite, |part| state.open.contains_key(part))?);
         // The writers that had these open may not exist at a new parallelism, so they are closed here.
         let open: Vec<_> = std::mem::take(&mut state.open).into_values().collect();
-        self.keep(&open, state.overwrite)?;
+        self.keep(&open, &mut state)?;
         let names = self.folder.files(0)?;
         // In this order, none of the names can be those of a successor's files.
         self.folder.confirm_owner()?;
@@ -195,12 +133,13 @@ impl Committer {
         self.folder.set_receipt(&Receipt { run: start.run.to_owned(), stage: (start.checkpoint, true) })?;
         self.folder.sync_names("")?;
         // The user agreed to what stood in the way at the start, and to nothing since.
-        state.overwrite = false;
+        state.overwrite = Overwrite::Nothing;
         Ok(())
     }
 
     /// Commits each file at its promised length, unless that has been done.
-    fn keep(&self, committables: &[Committable], accept_loss: bool) -> Result<()> {
+    fn keep(&self, committables: &[Committable], state: &mut State) -> Result<()> {
+        let accept_loss = state.overwrite != Overwrite::Nothing;
         if !committables.is_empty() {
             self.folder.confirm_owner()?;
         }
@@ -225,6 +164,12 @@ impl Committer {
             changed.extend(subfolders.map(|subfolder| ((folder.place(), subfolder), folder)));
         }
         for (folder, length, committable) in waiting {
+            if folder.place() != self.folder.place() {
+                Replacement::read(folder)?.make_room(&committable.part, folder)?;
+            } else {
+                let known = state.replacement.take().map_or_else(|| Replacement::read(folder), Ok)?;
+                state.replacement.insert(known).make_room(&committable.part, folder)?;
+            }
             let hidden = committable.part.hidden_name();
             if committable.is_in_segments() {
                 folder.lock()?;

@@ -76,7 +76,11 @@ pub trait Folder: Send + Sync {
     /// Renames a file, and makes the subfolder that it goes to.
     fn rename(&self, from: &str, to: &str) -> Result<()>;
 
+    /// Removes a file, if it exists.
     fn remove(&self, name: &str) -> Result<()>;
+
+    /// Writes a small file whole, in the place of any of that name. Its name is durable once the folder's are synced.
+    fn put(&self, name: &str, bytes: &[u8]) -> Result<()>;
 
     /// May remove a subfolder and those that lead to it, as far as they are empty.
     fn prune(&self, _subfolder: &str) {}

@@ -9,7 +9,7 @@ use wasmill_core::json::{Json, members, missing_field};
 use wasmill_core::manifest::{Setting, Table};
 use wasmill_core::operator::WindowStart;
 use wasmill_core::plan::{Shape, TimeUse, Upstream};
-use wasmill_core::time::{Timestamp, rfc3339};
+use wasmill_core::time::{Timestamp, is_usable, rfc3339};
 use wasmill_core::timestamp::TimeFormat;
 
 use crate::file_source::metadata::NULL_PARTITIONS;
@@ -70,6 +70,20 @@ impl Layout {
     /// How many subfolders deep the files lie.
     pub fn depth(&self) -> usize {
         self.sample().matches('/').count() + usize::from(!self.pieces.is_empty())
+    }
+
+    /// A bound of the records' range that has times of the same subfolder on both sides.
+    pub fn cut(&self, upstream: &Upstream) -> Option<Timestamp> {
+        let patterns = |time: Timestamp| {
+            let zone = self.zone_at(time, None, upstream);
+            let text = |piece: &Piece| match piece {
+                Piece::Pattern(pattern) => render(pattern, time, &zone).ok(),
+                Piece::Field(..) => None,
+            };
+            Vec::from_iter(self.pieces.iter().map(text))
+        };
+        let bounds = [upstream.range.start, upstream.range.end];
+        bounds.into_iter().find(|&bound| is_usable(bound) && patterns(bound - 1) == patterns(bound))
     }
 
     /// The zone in which to read `time`. A window's result has the `offset` of that window's own.

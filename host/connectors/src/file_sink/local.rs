@@ -164,7 +164,19 @@ impl Folder for LocalFolder {
     }
 
     fn remove(&self, name: &str) -> Result<()> {
-        self.attempt("remove", name, |path| disk().remove_file(path))
+        self.attempt("remove", name, |path| match disk().remove_file(path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            other => other,
+        })
+    }
+
+    fn put(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        let draft = format!(".{name}");
+        self.remove(&draft)?;
+        self.append(&draft, bytes, true)?;
+        self.sync(&draft)?;
+        self.share(&draft);
+        self.rename(&draft, name)
     }
 
     fn prune(&self, subfolder: &str) {

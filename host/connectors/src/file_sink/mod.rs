@@ -4,8 +4,11 @@ mod commit;
 mod folder;
 mod layout;
 mod local;
+mod obstacles;
+mod outputs;
 mod part;
 mod remote;
+mod replacement;
 mod schema;
 mod segments;
 mod spool;
@@ -130,7 +133,7 @@ impl SinkFactory for FileSink {
     }
 
     fn check(&self, start: Start<'_>) -> Result<()> {
-        self.committer.check(start)
+        self.committer.check(start, self.spec.layout.cut(self.spec.settings.upstream()))
     }
 
     fn has_place_of(&self, pending: &[u8]) -> bool {

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use wasmill_core::storage::RENAME_NOTE;
+use wasmill_core::time::Timestamp;
 use wasmill_formats::Format;
 
 /// The form of pending work.
@@ -47,6 +48,12 @@ impl Part {
 
     pub fn run(&self) -> &str {
         self.id.split('-').next().unwrap_or_default()
+    }
+
+    /// When it was begun, since its serial is the clock's microsecond.
+    pub fn started_at(&self) -> Option<Timestamp> {
+        let micros = u64::from_str_radix(self.id.split(['-', '.']).nth(2)?, 16).ok()?;
+        Some((micros / 1000) as Timestamp)
     }
 
     /// Whether a sink has given a file this name while writing or committing it.

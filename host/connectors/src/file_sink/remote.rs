@@ -41,10 +41,6 @@ impl RemoteFolder {
             Ok(Some(bytes))
         })
     }
-
-    fn write(&self, name: &str, text: &str) -> Result<()> {
-        self.patiently(|| self.store.put(name, &mut |out| Ok(out.write_all(text.as_bytes())?)))
-    }
 }
 
 impl Folder for RemoteFolder {
@@ -56,7 +52,7 @@ impl Folder for RemoteFolder {
         *self.spool.lock() = Spool::default();
         if self.token.get().is_none() {
             let token = format!("{:032x}", fastrand::u128(..));
-            self.write(OWNER, &token)?;
+            self.put(OWNER, token.as_bytes())?;
             self.token.get_or_init(|| token);
         }
         Ok(())
@@ -114,6 +110,10 @@ impl Folder for RemoteFolder {
         self.patiently(|| self.store.delete(name))
     }
 
+    fn put(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        self.patiently(|| self.store.put(name, &mut |out| Ok(out.write_all(bytes)?)))
+    }
+
     fn files(&self, depth: usize) -> Result<Vec<String>> {
         let names = self.patiently(|| if depth == 0 { self.store.list() } else { self.store.list_all() })?;
         let others: Vec<_> = names
@@ -135,6 +135,6 @@ impl Folder for RemoteFolder {
     }
 
     fn set_receipt(&self, receipt: &Receipt) -> Result<()> {
-        self.write(RECEIPT, &receipt.encode())
+        self.put(RECEIPT, receipt.encode().as_bytes())
     }
 }

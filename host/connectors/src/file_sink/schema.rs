@@ -23,7 +23,7 @@ pub fn earlier(spec: &Spec, committer: &Committer) -> Result<Option<Schema>> {
         Err(_) if files()?.is_empty() => Ok(None),
         Err(difference) => Err(anyhow!(
             "`columns` does not match the files in {}: {difference}; all files of a sink have one schema, so give \
-             it another `path`, or move those files away",
+             it another `path`, move those files away, or start over with --fresh --overwrite-all",
             spec.folder.place()
         ))
         .usage(),

@@ -10,6 +10,7 @@ use crate::plan::Node;
 use crate::state::{Schema, StoredFile, StoredSnapshot};
 use crate::storage::Content;
 use crate::time::{Timestamp, rfc3339};
+use crate::watermark::TimeRange;
 
 /// A checkpoint that lacks some instances. Those of one node must be added in order.
 pub struct CheckpointBuilder {
@@ -46,6 +47,7 @@ impl CheckpointBuilder {
             keyed: Vec::new(),
             log: Default::default(),
             upgraded: None,
+            range: TimeRange::ALL,
         });
         record.watermarks.push(snapshot.watermark);
         record.generators.extend(snapshot.generator);
@@ -81,7 +83,16 @@ impl CheckpointBuilder {
     ) -> Result<Checkpoint> {
         let Self { run, barrier, key_groups, nodes, operator_state } = self;
         let operator_state = put(&postcard::to_stdvec(&operator_state)?)?;
-        Ok(Checkpoint { run, barrier, taken_at: rfc3339(now), finished, key_groups, nodes, operator_state })
+        Ok(Checkpoint {
+            run,
+            branch: String::new(),
+            barrier,
+            taken_at: rfc3339(now),
+            finished,
+            key_groups,
+            nodes,
+            operator_state,
+        })
     }
 }
 

@@ -12,7 +12,7 @@ use crate::plan::Role;
 use crate::sink::WriteAheadLog;
 use crate::state::{OperatorStateEntry, Schema, StoredFile, StoredSnapshot};
 use crate::time::{NO_TIME, Timestamp};
-use crate::watermark::Generator;
+use crate::watermark::{Generator, TimeRange};
 
 /// The version of this file, of the operator state's file, and of all that they hold. Version 2 may also hold packed
 /// values, and reads as version 1 otherwise.
@@ -31,6 +31,9 @@ pub fn is_state_file(name: &str) -> bool {
 pub struct Checkpoint {
     /// The run that it belongs to, which began at a fresh start.
     pub run: String,
+    /// Grows at each start from a savepoint. Such a start uses barriers' ids again, and this tells them apart.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub branch: String,
     /// The barrier's id, which sinks put on their output.
     pub barrier: u64,
     /// When it was taken, in RFC 3339.
@@ -68,6 +71,9 @@ pub struct NodeRecord {
     /// The component that it runs, if that is not the manifest's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub upgraded: Option<Upgraded>,
+    /// The range that its `time` has kept.
+    #[serde(default, skip_serializing_if = "TimeRange::is_all")]
+    pub range: TimeRange,
 }
 
 /// A component that `wasmill upgrade` gave to an operator.

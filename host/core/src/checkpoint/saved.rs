@@ -8,10 +8,10 @@ use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 
 use super::metadata::Slot;
-use super::{Checkpoint, NodeOperatorState};
+use super::{Checkpoint, NodeOperatorState, is_state_file};
 use crate::error::Mark;
 use crate::state::StoredFile;
-use crate::storage::{self, Storage};
+use crate::storage::{self, DRAFT, Storage};
 
 /// The metadata of a savepoint, which has a folder to itself.
 pub(super) const SAVEPOINT: &str = "savepoint.json";
@@ -62,7 +62,7 @@ impl Saved {
         let storage = storage::at(if is_metadata { folder } else { location }, Path::new("")).usage()?;
         let saved = if is_metadata {
             Self::read(&storage, file.to_owned())?
-        } else if storage.open(SAVEPOINT)?.is_some() {
+        } else if Self::is_savepoint(&*storage)? {
             Self::read(&storage, SAVEPOINT.to_owned())?
         } else {
             Self::newest(&storage)?
@@ -71,6 +71,25 @@ impl Saved {
         saved
             .with_context(|| format!("there is no checkpoint or savepoint at {location}: it has no {files}"))
             .usage()
+    }
+
+    /// Whether `storage` holds a complete savepoint.
+    pub fn is_savepoint(storage: &dyn Storage) -> Result<bool> {
+        Ok(storage.open(SAVEPOINT)?.is_some())
+    }
+
+    /// Removes a savepoint or what there is of it, and its folder unless that holds something else.
+    pub fn remove_savepoint(storage: &dyn Storage) -> Result<()> {
+        let names = storage.list()?;
+        // What is left after a crash must not pass for a savepoint.
+        if names.iter().any(|name| name == SAVEPOINT) {
+            storage.delete(SAVEPOINT)?;
+            storage.sync()?;
+        }
+        let mut own = names.iter().filter(|name| is_state_file(name) || name.starts_with(DRAFT));
+        own.try_for_each(|name| storage.delete(name))?;
+        storage.remove_if_empty();
+        Ok(())
     }
 
     /// Opens the savepoint that `storage` must hold.

@@ -87,7 +87,7 @@ impl Store {
         let older = numbers(&names, slot_name).into_iter().rev().filter(|&slot| slot < highest_slot(&names));
         let is_whole = |place: &String| Saved::open(place).is_ok_and(|saved| saved.verify().is_ok());
         let go_back = older.map(|slot| self.storage.locate(&slot_name(slot))).find(is_whole).map(|older| {
-            format!("go back to an earlier checkpoint with `--from {older} --overwrite`, which removes later output, or ")
+            format!("go back to an earlier checkpoint with `--from {older} --overwrite`, which replaces later output, or ")
         });
         anyhow!(
             "{error:#}\n  Put the file back from a copy, or {}start over with `--fresh`.",

@@ -64,7 +64,16 @@ fn checkpoint(store: &mut Store, barrier: u64) -> Result<Saved> {
     let operator_state = store.put(&format!("state-{barrier}"), &mut |out| Ok(out.write_all(b"shares")?))?;
     let (run, taken_at, nodes) = Default::default();
     let key_groups = KeyGroups::DEFAULT;
-    store.publish(Checkpoint { run, barrier, taken_at, finished: false, key_groups, nodes, operator_state })
+    store.publish(Checkpoint {
+        run,
+        branch: String::new(),
+        barrier,
+        taken_at,
+        finished: false,
+        key_groups,
+        nodes,
+        operator_state,
+    })
 }
 
 /// A store that keeps one checkpoint, and has it.

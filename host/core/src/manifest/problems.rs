@@ -53,7 +53,10 @@ impl Problems {
 
     /// Adds a mistake that leaves a value unknown, so what its readers make of it is not shown.
     pub(super) fn add_unreadable(&self, location: &Location, message: impl std::fmt::Display) {
-        self.found.borrow_mut().push((location.clone(), message.to_string()));
+        let problem = (location.clone(), message.to_string());
+        if !self.found.borrow().contains(&problem) {
+            self.found.borrow_mut().push(problem);
+        }
         self.unreadable.borrow_mut().push(location.clone());
     }
 

@@ -17,7 +17,7 @@ use anyhow::{Result, bail};
 
 pub use adapted::{Adapted, Component, hash_of};
 pub use harness::Harness;
-pub use output::{Output, Reject};
+pub use output::{CUT_WINDOWS, Output, Reject};
 pub use rows::{AT_ONCE, RowOperator, Run, WithTimers};
 pub use stateless::Stateless;
 pub use turn::{TICK, TURN_TICKS, count_tick, stop_ticks, ticks_so_far};

@@ -10,6 +10,11 @@ use crate::metrics::NodeMetrics;
 use crate::plan::{LATE, MAIN};
 use crate::time::{TimeDomain, Timestamp, first_after};
 
+use crate::watermark::TimeRange;
+
+/// The counter of the results that [`Output::withholds`].
+pub const CUT_WINDOWS: &str = "cut_windows";
+
 /// Why a record was not handled.
 #[derive(Debug, thiserror::Error)]
 #[error(fmt = std::fmt::Display::fmt)]
@@ -46,6 +51,8 @@ pub struct Output {
     pub waker: Waker,
     /// Whether a late record stops the job, as then does one that has missed only some of its windows.
     pub stops_at_late: bool,
+    /// The times that its input was cut to. See [`Output::withholds`].
+    pub whole_windows: TimeRange,
     /// The number of rows at which it is full.
     pub max_rows: usize,
     /// The tick from which it counts as full, during a call that uses a guest.
@@ -61,10 +68,21 @@ impl Output {
             cause: Header::new(Origin::NONE),
             waker: Waker::noop().clone(),
             stops_at_late: false,
+            whole_windows: TimeRange::ALL,
             max_rows,
             turn_ends: None,
             metrics,
         }
+    }
+
+    /// Whether a window whose result depends on the records in `span` must give none, since some were cut off.
+    #[inline]
+    pub fn withholds(&self, span: TimeRange) -> bool {
+        let is_cut = !self.whole_windows.covers(span);
+        if is_cut {
+            self.metrics.counter(CUT_WINDOWS).add(1);
+        }
+        is_cut
     }
 
     /// Whether the operator should pause, so that rows or a barrier can be sent on. More are still taken.

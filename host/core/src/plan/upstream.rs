@@ -7,6 +7,7 @@ use jiff::tz::TimeZone;
 use super::{ERRORS, Emits, LATE, MAIN, Node, Plan, Use};
 use crate::column::{Column, ColumnType, ColumnTypes};
 use crate::timestamp::TimeFormat;
+use crate::watermark::TimeRange;
 
 /// What the plan knows of the records that reach a node.
 #[derive(Clone, Debug, Default)]
@@ -31,6 +32,8 @@ pub struct Upstream {
     pub source_types: Option<Arc<dyn ColumnTypes>>,
     /// The fields that hold the key of their last keyed operator, if there is one. A record may lack them.
     pub key: Option<Vec<String>>,
+    /// For a sink, the times that `time.start` and `time.end` have cut its records to.
+    pub range: TimeRange,
 }
 
 /// How an operator's results follow from its input. By default they are its input's records.

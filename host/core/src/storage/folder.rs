@@ -8,13 +8,11 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 use parking_lot::Mutex;
 
-use super::{Content, Storage};
+use super::{Content, DRAFT, Storage};
 use crate::disk::{self, Found, Lock, Opening, create_private_folder, disk, sync_folder};
 
 /// Holds the owner's process id, for the message that a second job gets.
 const LOCK_FILE: &str = ".lock";
-/// An object is published by renaming this file.
-const DRAFT_FILE: &str = ".draft";
 
 /// Objects as the files of one folder, which is made when it is first written or locked.
 pub struct FolderStorage {
@@ -61,9 +59,9 @@ impl Storage for FolderStorage {
         if disk().find(&path).with_context(cannot_write)?.is_some() {
             return Ok(false);
         }
-        self.put(DRAFT_FILE, &mut |file| Ok(file.write_all(bytes)?))?;
+        self.put(DRAFT, &mut |file| Ok(file.write_all(bytes)?))?;
         sync_folder(&self.folder)?;
-        disk().rename(&self.folder.join(DRAFT_FILE), &path).with_context(cannot_write)?;
+        disk().rename(&self.folder.join(DRAFT), &path).with_context(cannot_write)?;
         sync_folder(&self.folder)?;
         Ok(true)
     }
@@ -83,6 +81,10 @@ impl Storage for FolderStorage {
         if_exists(disk().remove_file(&self.folder.join(name)))
             .with_context(|| format!("cannot remove {}", self.locate(name)))?;
         Ok(())
+    }
+
+    fn remove_if_empty(&self) {
+        let _ = disk().remove_folder(&self.folder);
     }
 
     fn sync(&self) -> Result<()> {
@@ -119,7 +121,7 @@ impl Storage for FolderStorage {
     }
 
     fn make_private(&self, is_ours: &dyn Fn(&str) -> bool) -> Result<()> {
-        let is_ours = |name: &&String| is_ours(name) || [LOCK_FILE, DRAFT_FILE].contains(&name.as_str());
+        let is_ours = |name: &&String| is_ours(name) || [LOCK_FILE, DRAFT].contains(&name.as_str());
         for name in self.list()?.iter().filter(is_ours) {
             if_exists(disk().make_private(&self.folder.join(name)))
                 .with_context(|| format!("cannot change the mode of {}", self.locate(name)))?;

@@ -14,7 +14,7 @@ use hdfs_native::{Client, ClientBuilder, HdfsError, WriteOptions};
 use tokio::runtime::Runtime;
 
 use super::remote::{Download, upload};
-use super::{Content, FileStore, Remote, RemoteFile, Storage};
+use super::{Content, DRAFT, FileStore, Remote, RemoteFile, Storage};
 use crate::error::ErrorClass;
 use crate::manifest::{FromManifest, Item, Json, Named, Positive, Setting, Value, schema};
 use crate::message::excerpt;
@@ -26,8 +26,6 @@ const FIRST_TIMEOUT: Duration = Duration::from_secs(10);
 /// The client's own defaults keep trying for minutes, and only then say what is wrong.
 const RETRIES: [(&str, &str); 2] =
     [("dfs.client.failover.max.attempts", "4"), ("dfs.client.failover.sleep.base.millis", "100")];
-/// An object is published by renaming a file whose name starts like this.
-const DRAFT_PREFIX: &str = ".draft-";
 const EXPECTED: &str =
     "expected hdfs://HOST:PORT/FOLDER, with no user in it, and no `:` or `..` in the folder";
 const PRIVATE_FILE: u32 = 0o600;
@@ -223,7 +221,7 @@ impl Storage for HdfsStorage {
     }
 
     fn publish(&self, name: &str, bytes: &[u8]) -> Result<bool> {
-        let draft = format!("{DRAFT_PREFIX}{:016x}", fastrand::u64(..));
+        let draft = format!("{DRAFT}-{:016x}", fastrand::u64(..));
         let outcome = self.put(&draft, &mut |out| Ok(out.write_all(bytes)?)).and_then(|()| {
             self.wait("write", name, async {
                 // The client never sends a rename twice, so a name that is taken is not by this request.
@@ -259,10 +257,14 @@ impl Storage for HdfsStorage {
         self.wait("remove", name, self.client.delete(&self.path(name), false)).map(drop)
     }
 
+    fn remove_if_empty(&self) {
+        let _ = self.delete("");
+    }
+
     fn lock(&self) -> Result<bool> {
         // A job that still needs its draft fails one checkpoint, and is about to be fenced out anyway.
         let names = self.list()?;
-        names.iter().filter(|name| name.starts_with(DRAFT_PREFIX)).try_for_each(|name| self.delete(name))?;
+        names.iter().filter(|name| name.starts_with(DRAFT)).try_for_each(|name| self.delete(name))?;
         // A folder that exists stays as it is. Those above it may lead to output too, so they are not private.
         if let Some((parent, _)) = self.folder.rsplit_once('/').filter(|(parent, _)| !parent.is_empty()) {
             self.wait("create", "", self.client.mkdirs(parent, PUBLIC_FOLDER, true))?;

@@ -43,7 +43,8 @@ pub enum Place {
 }
 
 impl Place {
-    fn into_storage(self) -> Arc<dyn Storage> {
+    /// The store of objects there.
+    pub fn into_storage(self) -> Arc<dyn Storage> {
         match self {
             Self::Local(folder) => Arc::new(FolderStorage::new(folder)),
             Self::Remote(store) => store,

@@ -23,6 +23,9 @@ pub use locate::{Access, CheckpointDir, Place, at};
 pub use memory::MemoryStorage;
 pub use remote::{RENAME_NOTE, Remote, through_outage};
 
+/// Starts the name of a file that a store renames in order to publish an object.
+pub const DRAFT: &str = ".draft";
+
 /// Writes an object's bytes.
 pub type Content<'a> = &'a mut dyn FnMut(&mut dyn Write) -> Result<()>;
 
@@ -52,6 +55,9 @@ pub trait Storage: Send + Sync {
 
     /// Removes an object, if it exists.
     fn delete(&self, name: &str) -> Result<()>;
+
+    /// Removes the folder itself, where the store has folders and nothing is left in it.
+    fn remove_if_empty(&self) {}
 
     /// Makes durable what has been published and removed, also by a process that died halfway.
     fn sync(&self) -> Result<()> {

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
+use super::range::{RangeKeys, TimeRange};
 use crate::manifest::schema::{any_of, words};
 use crate::manifest::{
     Every, FromManifest, Item, Json, Key, Keys, NonNegative, Positive, Setting, Table, Value, ValueOr,
@@ -42,6 +43,10 @@ pub struct TimeSpec {
     pub follow_clock: bool,
     /// How far a split may run ahead of the slowest one that it meets.
     pub max_drift: Option<Millis>,
+    /// The records outside it are left out.
+    pub range: TimeRange,
+    /// Whether a window that `range` cuts through gives a result.
+    pub partial_windows: bool,
 }
 
 /// The key `time` of a node. `WORDS` is how many of the named watermarks it may have, and `More` are further keys.
@@ -71,6 +76,8 @@ struct Time<const WORDS: usize, More: Keys> {
     /// A split with no records for this long stops holding the watermark back.
     #[setting(via = Positive<Millis>)]
     idle_timeout: Option<Duration>,
+    #[setting(flatten)]
+    range: RangeKeys,
     #[setting(flatten)]
     more: More,
 }
@@ -176,6 +183,8 @@ impl<const WORDS: usize, More: Keys + Into<Splits>> Node<WORDS, More> {
             );
         }
         Some(TimeSpec {
+            range: time.range.range(&table, &time.format),
+            partial_windows: time.range.partial_windows,
             field: Some((time.field?, time.format)),
             max_delay: time.max_delay.or(follows_input.then_some(Millis(0))),
             max_ahead: time.max_ahead.0.filter(|_| !follows_input),
@@ -196,6 +205,8 @@ impl TimeSpec {
         idle_timeout: None,
         follow_clock: false,
         max_drift: None,
+        range: TimeRange::ALL,
+        partial_windows: false,
     };
 
     /// The key `time` of a source or operator, for the schema.

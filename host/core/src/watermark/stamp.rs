@@ -41,12 +41,22 @@ pub struct Stamping {
     pub has_stamped: bool,
     /// Where the inputs are a source's splits, whether all of them are idle.
     pub splits_are_idle: Option<bool>,
+    /// How many records were outside the range of its `time` since this was last cleared.
+    pub out_of_range: u64,
 }
 
 impl Stamping {
     /// For an instance with one input.
     pub fn new(spec: TimeSpec, input: InputTime) -> Self {
-        Self { spec, input, floor: NO_TIME, ceiling: END_OF_TIME, has_stamped: false, splits_are_idle: None }
+        Self {
+            spec,
+            input,
+            floor: NO_TIME,
+            ceiling: END_OF_TIME,
+            has_stamped: false,
+            splits_are_idle: None,
+            out_of_range: 0,
+        }
     }
 
     /// The watermark of the instance's output.
@@ -68,13 +78,24 @@ pub struct Stamper<'a> {
 
 impl Stamper<'_> {
     /// Stamps these `rows` of a batch, whose first fields are [`TimeSpec::fields`], and takes a guest's watermarks.
-    /// `refuse` gets each record that has no usable time. `rows` keeps the records that were stamped.
+    /// `refuse` gets each record that has no usable time. `rows` keeps the stamped records that are in range.
     pub fn stamp_rows(
         &mut self,
         batch: &mut Batch,
         rows: &mut Vec<u32>,
-        mut refuse: impl FnMut(Row<'_>, String),
+        refuse: impl FnMut(Row<'_>, String),
     ) {
+        self.stamp(batch, rows, refuse);
+        let Stamping { spec, out_of_range, .. } = &mut *self.stamping;
+        // The records outside have moved the watermark, so those inside meet the one that a whole run gives them.
+        if !spec.range.is_all() {
+            let stamped = rows.len();
+            rows.retain(|&index| spec.range.contains(batch.headers()[index as usize].time));
+            *out_of_range += (stamped - rows.len()) as u64;
+        }
+    }
+
+    fn stamp(&mut self, batch: &mut Batch, rows: &mut Vec<u32>, mut refuse: impl FnMut(Row<'_>, String)) {
         let Stamping { spec, input, floor, ceiling, has_stamped, .. } = &mut *self.stamping;
         let follows_input = spec.follows_input();
         if spec.field.is_some() {
@@ -117,7 +138,11 @@ impl Stamper<'_> {
         let marker_column = spec.fields().count().saturating_sub(1);
         let mut guests = 0;
         let mut rest = &rows[..];
-        if spec.field.is_some() && spec.emit == Emit::Records(1) && input.disorder.is_none() {
+        if spec.field.is_some()
+            && spec.emit == Emit::Records(1)
+            && input.disorder.is_none()
+            && !spec.range.ends()
+        {
             rest = generator.take_each(spec, batch.headers_mut(), rest, (*floor, *ceiling));
         }
         for &index in rest {
@@ -132,8 +157,10 @@ impl Stamper<'_> {
                 // The wall clock may step back, and ingestion time must not.
                 header.time = self.now.max(generator.watermark.max(*floor).saturating_add(1));
             }
-            let time = header.time;
-            input.disorder.reach(header.order, generator.has_passed(time).then_some(time));
+            // The watermark stops at the range's end, where a later run may take over.
+            let time = header.time.min(spec.range.end.saturating_add(spec.delay().0));
+            let is_behind = generator.has_passed(time) && spec.range.contains(time);
+            input.disorder.reach(header.order, is_behind.then_some(time));
             header.watermark = generator.watermark.min(input.disorder.limit()).min(*ceiling).max(*floor);
             generator.take(spec, time, || batch.row(index).field(marker_column));
         }

@@ -11,6 +11,7 @@ use wasmill_core::key::Key;
 use wasmill_core::operator::{Context, Output, Reject, RowOperator};
 use wasmill_core::state::{Stored, Timer};
 use wasmill_core::time::{Millis, NO_TIME, TimeDomain, Timestamp};
+use wasmill_core::watermark::TimeRange;
 
 use super::condition::Condition;
 use super::result::write_pair;
@@ -133,7 +134,7 @@ impl WindowJoin {
             has_left && (has_right || kind.gives_alone(LEFT, false)),
             has_right && kind.gives_alone(RIGHT, false) && (!has_left || self.condition.is_given()),
         ];
-        if may_give == [false; 2] {
+        if may_give == [false; 2] || cx.out.withholds(TimeRange { start: window.start, end: window.end }) {
             return Ok(None);
         }
         self.write_bounds(window);

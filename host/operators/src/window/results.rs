@@ -9,7 +9,8 @@ use wasmill_core::key::Key;
 use wasmill_core::operator::Context;
 use wasmill_core::plan::MAIN;
 use wasmill_core::state::Table;
-use wasmill_core::time::TimeDomain;
+use wasmill_core::time::{Millis, TimeDomain};
+use wasmill_core::watermark::TimeRange;
 
 use super::cells::RESULTS;
 use super::grid::{Bounds, Grid};
@@ -76,6 +77,8 @@ pub struct Results {
     windows_merge: bool,
     is_stamped: bool,
     grid: Option<Grid>,
+    /// For sessions, the gap across which a record joins one.
+    gap: Option<Millis>,
     /// Many keys fire the same window in a row, so the text of the last bounds is kept.
     bounds: (Option<Bounds>, Vec<u8>),
     /// The present result, without its closing brace.
@@ -92,6 +95,11 @@ impl Results {
             windows_merge: matches!(settings.kind, Kind::Session(_)),
             is_stamped: settings.timing.domain == TimeDomain::Event,
             grid: settings.kind.grid().cloned(),
+            gap: if let Kind::Session(gap) = &settings.kind {
+                Some(gap.fixed.unwrap_or_default())
+            } else {
+                None
+            },
             bounds: (None, Vec::new()),
             row: Vec::new(),
         }
@@ -102,6 +110,12 @@ impl Results {
         let Some(bounds) = bounds else { return cause };
         let time = if self.is_stamped { bounds.end - 1 } else { cause.time };
         Header { time, origin: bounds.origin(self.grid.as_ref()), kind: RowKind::Insert, ..cause }
+    }
+
+    /// The times at which a record would have changed the window with these bounds.
+    #[inline]
+    pub fn span(&self, Bounds { start, end }: Bounds) -> TimeRange {
+        self.gap.map_or(TimeRange { start, end }, |gap| TimeRange { start: start - gap.0, end: end + 1 })
     }
 
     /// Starts a result with the key and the bounds, each followed by a comma.

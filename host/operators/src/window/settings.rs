@@ -24,7 +24,7 @@ pub enum Kind {
 /// How long a session stays open after a record. At least one of the two is given.
 #[derive(Clone, Debug)]
 pub struct Gap {
-    fixed: Option<Millis>,
+    pub fixed: Option<Millis>,
     /// The path and number of the field that holds it.
     field: Option<(String, usize)>,
 }

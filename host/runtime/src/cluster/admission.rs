@@ -81,7 +81,15 @@ impl Admission<'_> {
         }
         self.folder.enter(group, run_spec)?;
         let log = &WriteAheadLog::default();
-        let start = Start { run: &run_spec.run, checkpoint: 0, anew: true, overwrite: false, log };
+        let start = Start {
+            run: &run_spec.run,
+            branch: "",
+            overwrite_all: false,
+            checkpoint: 0,
+            anew: true,
+            overwrite: false,
+            log,
+        };
         self.pipeline.check_servers(|_| start)?;
         for (name, stage) in &run_spec.stages {
             let topic = topic_name(group, &run_spec.run, name);

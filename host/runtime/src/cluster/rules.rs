@@ -41,6 +41,8 @@ fn objection_to_checkpoints(cluster: &Cluster, checkpoint: &Checkpointing) -> Op
             "{needs} one that all hosts reach, and {place} is a folder of this machine. Use an s3:// URL, or set \
              `cluster.shared_folder = true` if every host mounts the same folder there"
         ))
+    } else if checkpoint.savepoints.is_some() {
+        Some("a cluster takes no savepoints on a schedule; leave `checkpoint.savepoints` out, and run `wasmill savepoint` from a timer".to_owned())
     } else if checkpoint.guarantee == Guarantee::AtMostOnce {
         Some("a cluster cannot withhold rows for `guarantee = \"at-most-once\"`; leave it out".to_owned())
     } else {
@@ -85,6 +87,10 @@ fn conflicts(cluster: &Cluster, node: &Node, part: Option<&Part>, time: Option<&
     add(
         time.is_some_and(|time| time.max_drift.is_some()),
         "one host cannot hold a split back for another's, as `max_drift` needs; leave that out",
+    );
+    add(
+        time.is_some_and(|time| !time.range.is_all()),
+        "`time.start` and `time.end` work only on one host; reprocess there, or leave them out",
     );
     add(
         time.is_some_and(|time| time.follow_clock),

@@ -198,6 +198,7 @@ impl<'a> User<'a> {
         // An earlier checkpoint is cleaned away only once the job has gone back to it.
         self.options.from.take_if(|from| from.starts_with(CHECKPOINTS) && !is_whole(from));
         self.options.overwrite = self.options.fresh || self.options.from.is_some();
+        self.options.overwrite_all = self.options.overwrite;
         let any = world(|world| Life::any(world, self.backends));
         let life = Life { options: self.options.clone(), requests, faults, ..any };
         let Ended { outcome, has_recovered } = self.installed.run(life)?;
@@ -253,8 +254,13 @@ impl<'a> User<'a> {
             _ => return Ok(()),
         };
         world(|world| world.count(what, 1));
-        self.options =
-            StartOptions { fresh: from.is_none(), from, overwrite: true, ..StartOptions::default() };
+        self.options = StartOptions {
+            fresh: from.is_none(),
+            from,
+            overwrite: true,
+            overwrite_all: true,
+            ..StartOptions::default()
+        };
         self.has_gone_back = true;
         self.seen = Seen::default();
         Ok(())

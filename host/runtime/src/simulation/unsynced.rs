@@ -25,7 +25,10 @@ fn stays_finished(installed: &mut Installed, seed: u64, bug: Option<Bug>) -> boo
     let kill = Faults { kill_after: Some((0, Moment::Naming)), ..Faults::default() };
     assert!(run(StartOptions::default(), kill).is_none());
     let from = Some(Saved::open(CHECKPOINTS).unwrap().place());
-    let outcome = run(StartOptions { from, overwrite: true, ..StartOptions::default() }, Faults::default());
+    let outcome = run(
+        StartOptions { from, overwrite: true, overwrite_all: true, ..StartOptions::default() },
+        Faults::default(),
+    );
     assert_eq!(outcome.unwrap().unwrap(), Outcome::AlreadyFinished);
     world(|world| world.files.lose_power(&mut world.rng));
     let outcome = run(StartOptions::default(), Faults::default());

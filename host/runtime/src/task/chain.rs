@@ -19,7 +19,7 @@ use wasmill_core::plan::{ERRORS, Edge, Link, Plan, Stream, Timeline};
 use wasmill_core::sink::Barrier;
 use wasmill_core::source::Places;
 use wasmill_core::time::{END_OF_TIME, Timestamp};
-use wasmill_core::watermark::Stamping;
+use wasmill_core::watermark::{Stamping, TimeRange};
 
 use super::exchange::Exchange;
 use super::precompute::{Precomputed, Precomputer, Step};
@@ -156,6 +156,11 @@ impl Chain {
             successor: None,
             is_replaced: Default::default(),
         });
+    }
+
+    /// Has the last stage give no result for a window that does not lie within `range`.
+    pub fn withhold_cut_windows(&mut self, range: TimeRange) {
+        self.stages.last_mut().into_iter().for_each(|stage| stage.out.whole_windows = range);
     }
 
     /// Adds this task's end of a link, once all stages are there.

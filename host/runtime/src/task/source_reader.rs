@@ -228,6 +228,13 @@ impl SourceReader {
             });
             return stepped.with_context(|| self.label());
         }
+        if self.watermarks.iter().any(|watermarks| watermarks.is_source_past_end(&self.cx.waker)) {
+            self.next_discovery = None;
+            let idle =
+                Vec::from_iter(self.tracked().filter(|(_, split)| split.is_reading()).map(|(slot, _)| slot));
+            idle.into_iter().try_for_each(|slot| self.requeue(slot, Remaining::End, at))?;
+            return Ok(Step::Busy);
+        }
         self.discover(at.elapsed).with_context(|| self.label())?;
         self.keep_time(at);
         let read = self.read_paced(chain, at)?;
@@ -375,7 +382,9 @@ impl SourceReader {
         for watermarks in &mut self.watermarks {
             watermarks.take_back(slot, chain.stamping(watermarks.of.node), (rows, remaining), at.elapsed);
         }
-        self.requeue(slot, remaining, at)
+        let is_past_end =
+            remaining != Remaining::Gone && self.watermarks.iter().any(|it| it.is_past_end(slot));
+        self.requeue(slot, if is_past_end { Remaining::End } else { remaining }, at)
     }
 
     /// Puts a split that was read back in the queue, or closes it.
@@ -397,6 +406,11 @@ impl SourceReader {
             }
             Remaining::End | Remaining::Gone => {
                 self.reading -= 1;
+                // One that ends at `time.end` leaves the rest unread.
+                if let Some((backlog, split)) = self.backlog.as_ref().zip(self.splits[slot].as_ref()) {
+                    let records = &mut backlog.lock().records;
+                    *records = records.saturating_sub(split.unread);
+                }
                 self.watermarks.iter_mut().for_each(|watermarks| watermarks.close(slot, is_held));
                 if let Some(mut split) = self.splits[slot].take().filter(|_| remaining == Remaining::End) {
                     split.close(if is_held { SplitStatus::Held } else { SplitStatus::Ended })?;

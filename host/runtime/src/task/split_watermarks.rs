@@ -31,6 +31,8 @@ pub struct TimedNode {
     pub peers: Vec<usize>,
     /// Whether a split's watermark waits for a first pass, or else for the split's end.
     pub waits: bool,
+    /// Whether a split ends once its watermark is at the end of the node's range.
+    pub ends_splits: bool,
 }
 
 #[derive(Default)]
@@ -164,6 +166,21 @@ impl SplitWatermarks {
                 split.input.generator.catch_up();
                 self.update(slot);
             }
+        }
+    }
+
+    /// Whether the split in `slot` is to end, since it has reached `time.end`.
+    pub fn is_past_end(&self, slot: usize) -> bool {
+        self.of.ends_splits && self.of.spec.range.is_over_at(self.splits[slot].input.watermark())
+    }
+
+    /// Whether the whole source has reached `time.end`, so that neither idle splits nor new ones are waited for.
+    /// While it has not, a change in another task calls `waker`.
+    pub fn is_source_past_end(&self, waker: &std::task::Waker) -> bool {
+        let (node, range) = (&[self.of.node], self.of.spec.range);
+        self.of.ends_splits && self.minimum.slowest().is_none() && {
+            let slowest = self.source_watermarks.slowest(node, Some((self.task_slot, waker)));
+            range.is_over_at(slowest.unwrap_or_else(|| self.source_watermarks.fastest(node)))
         }
     }
 

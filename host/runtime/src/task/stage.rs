@@ -170,7 +170,11 @@ impl Stage {
             .iter()
             .filter(|header| header.port != LATE && header.kind != RowKind::Watermark)
             .count();
-        self.metrics.records_out.add((records - (bad.len() - undecoded)) as u64);
+        let out_of_range = self.stamping.as_deref_mut().map_or(0, |it| std::mem::take(&mut it.out_of_range));
+        if out_of_range > 0 {
+            self.metrics.counter("out_of_range").add(out_of_range);
+        }
+        self.metrics.records_out.add((records - (bad.len() - undecoded)) as u64 - out_of_range);
         batch.clear();
         if bad.is_empty() || (self.drops_bad && !self.router.is_read(ERRORS)) {
             Ok(())

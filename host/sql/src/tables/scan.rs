@@ -11,6 +11,10 @@ use crate::graph::{self, Graph, Node};
 use crate::scalar::{ColumnId, Expr, Kind, Type};
 use crate::script::{Options, parse_duration};
 
+/// The options that give `time.start`, `time.end` and `time.partial_windows`.
+pub(super) const RANGE_OPTIONS: [&str; 3] =
+    ["scan.event-time.start", "scan.event-time.end", "scan.event-time.partial-windows"];
+
 impl Table {
     /// Adds the source, and what must follow it. Versions for a temporal join have a `normalize` of their own, since
     /// its retractions then have other times.
@@ -23,6 +27,12 @@ impl Table {
         // The source reads a time that is a field as it stands. Any other needs a map.
         let mut computed_time = None;
         let has_tombstones = matches!(changes, Changes::Upserts(_));
+        let range = RANGE_OPTIONS.iter().find_map(|key| self.properties.get(key));
+        if let Some(option) = range.filter(|_| has_tombstones) {
+            return Err(option.mistake(
+                "a range would leave out deletions, which have no time; filter the rows with WHERE",
+            ));
+        }
         if let Some((at, delay)) = self.watermark {
             let column = &self.columns[at];
             let field =
@@ -36,6 +46,8 @@ impl Table {
                 }
                 None => computed_time = Some((at, delay)),
             }
+        } else if let Some(option) = range {
+            return Err(option.mistake("the table has no event time; give it a WATERMARK"));
         }
         let mut stream = graph.add(&self.name.value, node);
         if is_lenient && !graph.lenient.contains(&stream) {
@@ -48,6 +60,9 @@ impl Table {
             let fields = graph::table([(FIELD, time.into())]);
             let mut map = Node::operator("map", &stream, self.name.span).with("fields", fields);
             self.set_time(&mut map, FIELD, delay, options)?;
+            if range.is_some() && matches!(self.columns[at].ty, Type::TimestampLtz(_)) {
+                map.set("time.timezone", &*options.zone_name);
+            }
             stream = graph.add(&self.helper("time"), map);
         }
         if let Changes::Upserts(key) = &changes {
@@ -64,6 +79,13 @@ impl Table {
         let idle_timeout = self.properties.parse("scan.watermark.idle-timeout", parse_duration)?;
         if let Some(timeout) = idle_timeout.or(options.idle_timeout).filter(|timeout| timeout.0 > 0) {
             node.set("time.idle_timeout", timeout);
+        }
+        let [start, end, partial_windows] = RANGE_OPTIONS;
+        for (option, key) in [(start, "time.start"), (end, "time.end")] {
+            self.properties.get(option).into_iter().for_each(|bound| node.set(key, bound));
+        }
+        if self.properties.flag(partial_windows)? {
+            node.set("time.partial_windows", true);
         }
         Ok(())
     }

@@ -74,10 +74,17 @@ impl RunOptions {
         self
     }
 
-    /// Removes output that another run wrote, or that this run would write again.
+    /// Replaces output that another run wrote, or that this run would write again. A file sink keeps the subfolders
+    /// that the run does not write to.
     pub fn overwrite(mut self) -> Self {
         self.0.overwrite = true;
         self
+    }
+
+    /// Like [`Self::overwrite`], but removes that output from every subfolder at the start.
+    pub fn overwrite_all(mut self) -> Self {
+        self.0.overwrite_all = true;
+        self.overwrite()
     }
 
     /// Builds the state of a node again from the input, before the job goes on. Call it once for each.

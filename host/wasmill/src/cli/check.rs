@@ -95,7 +95,9 @@ fn graph(pipeline: &Pipeline) -> Vec<String> {
             },
             None => "ingestion time".to_owned(),
         });
-        let details = [node.shape.summary.clone()].into_iter().chain(time);
+        let range = pipeline.times[id].iter().filter(|time| !time.range.is_all());
+        let range = range.map(|time| format!("only {}", time.range));
+        let details = [node.shape.summary.clone()].into_iter().chain(time).chain(range);
         let details = details.filter(|text| !text.is_empty()).join("; ");
         let reads = if inputs.is_empty() { String::new() } else { format!("<- {}", inputs.join(", ")) };
         [node.role.to_string(), node.name.clone(), node.kind.clone(), reads, details]

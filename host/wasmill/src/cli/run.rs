@@ -20,9 +20,12 @@ pub struct Args {
     /// Start from a savepoint, or from one checkpoint's metadata file
     #[arg(long, value_name = "SAVEPOINT")]
     from: Option<String>,
-    /// Remove output that another run wrote, or that this run would write again
+    /// Replace output that another run wrote or this run would write again; with `folders`, only in those that it writes
     #[arg(long)]
     overwrite: bool,
+    /// Like --overwrite, but remove that output from every folder at the start
+    #[arg(long)]
+    overwrite_all: bool,
     /// Give up the stored state of a node, or one state of it, that no longer fits
     #[arg(long, value_name = "NODE[.STATE]")]
     drop_state: Vec<String>,
@@ -54,8 +57,17 @@ impl Args {
 
 pub fn run(args: Args) -> Result<()> {
     let is_json = args.logs_json();
-    let Args { manifest, fresh, from, overwrite, drop_state, rebuild, watch, progress, .. } = args;
-    let options = StartOptions { fresh, from, overwrite, drop_state, rebuild };
+    let Args {
+        manifest, fresh, from, overwrite, overwrite_all, drop_state, rebuild, watch, progress, ..
+    } = args;
+    let options = StartOptions {
+        fresh,
+        from,
+        overwrite: overwrite || overwrite_all,
+        overwrite_all,
+        drop_state,
+        rebuild,
+    };
     if watch {
         return watch::watch(&manifest, &options);
     }

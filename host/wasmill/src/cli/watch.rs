@@ -121,10 +121,14 @@ impl Watcher<'_> {
         if self.stamps().get(&path) != stamps.get(&path) {
             return Ok(stamps);
         }
-        let is_replaced =
-            |argument: &OsString| ["--watch", "--fresh", "--overwrite"].iter().any(|it| argument == it);
+        let is_replaced = |argument: &OsString| {
+            ["--watch", "--fresh", "--overwrite", "--overwrite-all"].iter().any(|it| argument == it)
+        };
         let mut arguments: Vec<_> = std::env::args_os().skip(1).filter(|it| !is_replaced(it)).collect();
-        let added = ["--overwrite"].into_iter().chain(self.options.from.is_none().then_some("--fresh"));
+        // The folders that a plain `--overwrite` leaves are not the watcher's to discard.
+        let keeps_folders = self.options.overwrite && !self.options.overwrite_all;
+        let overwrite = if keeps_folders { "--overwrite" } else { "--overwrite-all" };
+        let added = [overwrite].into_iter().chain(self.options.from.is_none().then_some("--fresh"));
         arguments.splice(1..1, added.map(OsString::from));
         let run = Command::new(std::env::current_exe()?).args(arguments).env(WATCHED, "1").spawn();
         self.run = Some(run.context("cannot start the job")?);
@@ -149,7 +153,15 @@ impl Watcher<'_> {
             // Only such a sink's output is discarded. Each run checks the servers of the others.
             if sink.exclusive_target().is_some_and(|target| self.owned.insert(target)) {
                 let log = &WriteAheadLog::default();
-                let start = Start { run: "watch", checkpoint: 0, anew: true, overwrite: *overwrite, log };
+                let start = Start {
+                    run: "watch",
+                    branch: "",
+                    overwrite_all: false,
+                    checkpoint: 0,
+                    anew: true,
+                    overwrite: *overwrite,
+                    log,
+                };
                 sink.check(start).with_context(|| node.to_string())?;
             }
         }

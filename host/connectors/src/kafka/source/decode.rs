@@ -55,7 +55,7 @@ pub(super) struct Decoding {
     /// For Protobuf keys: as `message` is for values.
     key_message: Option<String>,
     /// The fields that get a message's key, headers and so on.
-    metadata: Metadata,
+    pub metadata: Metadata,
     /// What becomes of a message with no value. Left out, it deletes its key where the sinks can.
     on_tombstone: Option<OnTombstone>,
     #[setting(flatten)]

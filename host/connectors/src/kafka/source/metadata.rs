@@ -63,6 +63,10 @@ impl Metadata {
         self.0.iter().any(|(_, detail)| *detail == Detail::Key)
     }
 
+    pub fn is_timestamp(&self, name: &str) -> bool {
+        self.0.iter().any(|(field, detail)| field == name && *detail == Detail::Timestamp)
+    }
+
     fn adds(&self, name: &str) -> bool {
         self.0.iter().any(|(field, _)| field == name)
     }

@@ -12,7 +12,7 @@ mod rewind;
 mod watch;
 mod worker;
 
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -24,6 +24,7 @@ use wasmill_core::manifest::{Setting, Table};
 use wasmill_core::plan::{Resuming, Shape, Wanted};
 use wasmill_core::registry::Define;
 use wasmill_core::source::{self, Remaining, Rewound, SourceFactory, Split, SplitContext};
+use wasmill_core::time::Timestamp;
 use wasmill_core::warn;
 use wasmill_kafka::client::{Consumer, NO_GROUP};
 use wasmill_kafka::{BrokerSettings, Brokers, TopicName};
@@ -42,6 +43,8 @@ struct Spec {
     brokers: Brokers,
     topics: Vec<String>,
     start: Start,
+    /// Its `time.start`, and whether its records' times are the brokers' timestamps.
+    time_start: OnceLock<(Timestamp, bool)>,
     is_bounded: bool,
     group: Option<String>,
     skips_lost: bool,
@@ -111,6 +114,7 @@ impl Define for Settings {
             brokers: brokers?,
             topics,
             start,
+            time_start: OnceLock::new(),
             is_bounded: stop == Some(Stop::Latest),
             group,
             skips_lost: on_lost_offsets == Some(OnLostOffsets::Skip),
@@ -244,6 +248,14 @@ impl SourceFactory for KafkaSource {
         let first = self.running()?.initial_offsets.first_position(&self.spec, &split.parse()?);
         let first = first.with_context(|| format!("cannot find where to start in {split}"))?;
         first.as_ref().map(Position::encode).transpose()
+    }
+
+    fn is_bounded(&self) -> bool {
+        self.spec.is_bounded
+    }
+
+    fn skip_before(&self, field: &str, start: Timestamp) {
+        self.spec.time_start.get_or_init(|| (start, self.spec.decoding.metadata.is_timestamp(field)));
     }
 
     fn rediscover_every(&self) -> Option<Duration> {

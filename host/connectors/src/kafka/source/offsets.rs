@@ -15,6 +15,7 @@ use wasmill_core::manifest::{FromManifest, Item, Json, schema};
 use wasmill_core::message::suggestion;
 use wasmill_core::retry::{self, Failure};
 use wasmill_core::time::Timestamp;
+use wasmill_core::warn;
 use wasmill_kafka::client::{Consumer, METADATA_DELAY, PATIENCE, Probe};
 
 use super::Spec;
@@ -91,8 +92,7 @@ impl FromManifest for Start {
             ("earliest", _) => Ok(Self::Earliest),
             ("latest", _) => Ok(Self::Latest),
             ("group", _) => Ok(Self::Group),
-            // Kafka gives the times before 1970 other meanings.
-            (_, Ok(time)) => Ok(Self::At(time.as_millisecond().max(0))),
+            (_, Ok(time)) => Ok(Self::At(time.as_millisecond())),
             _ => Err(format!(
                 "expected \"earliest\", \"latest\", \"group\" or a time such as \"2024-05-06T09:00:00Z\"{}",
                 suggestion(&text, ["earliest", "latest", "group"])
@@ -216,10 +216,7 @@ impl InitialOffsets {
         let (mut starts, found) = match spec.start {
             Start::Earliest => (self.beginnings.clone(), Offsets::new()),
             Start::Latest => (self.ends(), Offsets::new()),
-            Start::At(time) => {
-                let probe = spec.brokers.client(&[])?;
-                (self.ends(), insist(|| look_up(&probe, self.ends.keys(), Offset::Offset(time)))?)
-            }
+            Start::At(time) => (self.first_at(spec, time)?, Offsets::new()),
             Start::Group => {
                 let member = spec.brokers.consumer(spec.group.as_deref().unwrap_or_default(), &[])?;
                 let ask = || {
@@ -230,7 +227,36 @@ impl InitialOffsets {
             }
         };
         starts.extend(found);
+        if let Some(&(time, is_timestamp)) = spec.time_start.get() {
+            let firsts = self.first_at(spec, time)?;
+            self.warn_of_retention(spec, &firsts);
+            // Any other time may be far from the message's timestamp, so nothing can be skipped by it.
+            if is_timestamp {
+                starts.iter_mut().for_each(|(id, start)| *start = firsts[id].max(*start));
+            }
+        }
         Ok(starts)
+    }
+
+    /// In each partition, the offset before which all messages have a timestamp earlier than `time`.
+    fn first_at(&self, spec: &Spec, time: Timestamp) -> Result<Offsets> {
+        let probe = spec.brokers.client(&[])?;
+        let mut firsts = self.ends();
+        // Kafka gives the times before 1970 other meanings.
+        firsts.extend(insist(|| look_up(&probe, self.ends.keys(), Offset::Offset(time.max(0))))?);
+        Ok(firsts)
+    }
+
+    /// Warns if a partition has lost its oldest records, and has none left from before `time.start`.
+    fn warn_of_retention(&self, spec: &Spec, firsts: &Offsets) {
+        let is_short = |(id, beginning): &(&PartitionId, &i64)| **beginning > 0 && firsts[*id] == **beginning;
+        if let Some((id, beginning)) = self.beginnings.iter().find(is_short) {
+            warn!(
+                "source `{}`: {id} has nothing before offset {beginning}, and no message from before `time.start`, so \
+                 retention may have removed records of the range",
+                spec.name
+            );
+        }
     }
 
     /// Where to read on. A partition with no position is younger than the job, so all of it is read.

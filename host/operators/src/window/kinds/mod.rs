@@ -111,6 +111,10 @@ impl<C: Contents> Core<C> {
         if !self.coverage.covers(0, window.bounds) {
             return Ok(());
         }
+        if window.bounds.is_some_and(|bounds| cx.out.withholds(self.results.span(bounds))) {
+            // A session may have given an early result before it grew this far.
+            return self.results.retract(window, cx);
+        }
         let cause = cx.out.cause;
         cx.out.cause = self.results.header(window.bounds, cause);
         self.results.begin(window, is_early);

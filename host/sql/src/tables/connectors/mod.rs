@@ -15,6 +15,7 @@ use itertools::Itertools;
 use wasmill_core::message::alternatives;
 
 use super::Table;
+use super::scan::RANGE_OPTIONS;
 use super::write::Written;
 use crate::error::{Error, Result};
 use crate::graph::Node;
@@ -126,6 +127,7 @@ impl Table {
             known.extend(
                 ["scan.watermark.idle-timeout", "scan.watermark.emit.strategy=on-event"].map(String::from),
             );
+            known.extend(RANGE_OPTIONS.map(String::from));
         }
         self.properties.check(&known)?;
 
