@@ -77,8 +77,8 @@ fn it_stops_at_the_very_record_in_every_format() {
         let line = |row: &Value| format!("{},{},{},\"a\nb\"\n\n", row["n"], row["k"], row["ts"]);
         format!("n,k,ts,note\n{}", String::from_iter(rows.iter().map(line)))
     };
-    let formats: [(&str, &dyn Fn(&[Value]) -> String); 3] =
-        [("jsonl", &lines), ("json", &array), ("csv", &csv)];
+    type Format<'a> = &'a dyn Fn(&[Value]) -> String;
+    let formats: [(&str, Format<'_>); 3] = [("jsonl", &lines), ("json", &array), ("csv", &csv)];
     for (ending, write) in formats {
         for files in [1, 3] {
             let project = Project::new(&TOTALS.replace("events.jsonl", "in").replace("\"1s\"", "\"1m\""));

@@ -78,9 +78,7 @@ fn needed_since(side: &Pipeline, scope: &Scope, loaded: &Loaded) -> Result<Vec<T
         since[id] = match node.shape.recall {
             _ if node.role == Role::Operator && side.times[id].is_some() => NO_TIME,
             _ if !has_state(node) => of_readers,
-            Recall::Span(span) => {
-                of_readers.min(watermark(side, id, loaded)?).saturating_sub(span.0).max(NO_TIME)
-            }
+            Recall::Span(span) => of_readers.min(watermark(side, id, loaded)?).saturating_sub(span.0),
             Recall::Everything | Recall::WallClock => NO_TIME,
         };
     }

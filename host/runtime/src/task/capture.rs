@@ -10,6 +10,8 @@ const MOST_BYTES: usize = 64 << 20;
 /// The approximate memory overhead of a row or a round.
 const OVERHEAD_BYTES: usize = 128;
 
+type RowFilter = Box<dyn Fn(Row<'_>) -> bool + Send + Sync>;
+
 /// One batch, from its first row to its watermark.
 pub struct Round {
     /// The rows and their watermark.
@@ -32,7 +34,7 @@ struct Captured {
 pub struct Capture {
     most_rows: usize,
     /// For a trace, the rows that it wants. It then keeps no output.
-    only: Option<Box<dyn Fn(Row<'_>) -> bool + Send + Sync>>,
+    only: Option<RowFilter>,
     captured: Mutex<Captured>,
 }
 
