@@ -28,8 +28,10 @@ impl Flink {
     /// Runs a script to its end, and gives its CPU time.
     pub fn run(&mut self, script: &str, backend: &str) -> Duration {
         writeln!(self.process.stdin.as_ref().unwrap(), "{backend} {script}").unwrap();
-        let answer = self.answers.next().unwrap_or_else(|| panic!("Flink failed on {script}")).unwrap();
-        Duration::from_nanos(answer.parse().unwrap_or_else(|_| panic!("Flink said: {answer}")))
+        // Flink logs there too, as when a job's end races with one of its checkpoints.
+        let time = |line: String| line.parse().inspect_err(|_| eprintln!("Flink said: {line}")).ok();
+        let answer = self.answers.by_ref().map(Result::unwrap).find_map(time);
+        Duration::from_nanos(answer.unwrap_or_else(|| panic!("Flink failed on {script}")))
     }
 }
 
