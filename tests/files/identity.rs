@@ -167,20 +167,22 @@ fn a_rewritten_file_is_noticed_at_any_size_and_though_its_time_is_put_back() {
 }
 
 #[test]
-fn deleted_files_are_forgotten() {
+fn deleted_files_are_forgotten_but_for_the_latest() {
     for order in ORDERS {
         let project = copying(&format!("path = 'in', follow = true, {order}"));
         let names: Vec<_> = (0..300).map(|n| format!("in/spooled-{n}.jsonl")).collect();
         (0..).zip(&names).for_each(|(n, name)| _ = project.write(name, numbered(n..n + 1)));
         let mut job = project.start(&["parallelism=2"]);
         wait_for_rows(&mut job, &project, 300);
-        let is_remembered = || {
-            let mut stored = project.files("checkpoints", "state-").into_iter().flat_map(fs::read);
-            stored.any(|bytes| String::from_utf8_lossy(&bytes).contains("spooled-"))
+        let remembered = || {
+            let stored = project.files("checkpoints", "state-").into_iter().flat_map(fs::read);
+            let text: String = stored.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()).collect();
+            names.iter().filter(|name| text.contains(*name)).count()
         };
-        job.wait_until("a checkpoint names them", |_| is_remembered());
+        job.wait_until("a checkpoint names them all", |_| remembered() == names.len());
         names.iter().for_each(|name| fs::remove_file(project.path(name)).unwrap());
-        job.wait_until("no checkpoint does", |_| !is_remembered());
+        // A rebuild that needs their records is refused with the name of the latest.
+        job.wait_until("the checkpoints name one", |_| remembered() == 1);
         project.write(&names[7], numbered(300..301));
         wait_for_rows(&mut job, &project, 301);
         job.terminate().succeeds();
