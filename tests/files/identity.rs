@@ -167,8 +167,9 @@ fn a_rewritten_file_is_noticed_at_any_size_and_though_its_time_is_put_back() {
 }
 
 #[test]
-fn deleted_files_are_forgotten_but_for_the_latest() {
-    for order in ORDERS {
+fn deleted_files_are_forgotten() {
+    // A split keeps the name of the latest for a rebuild's refusal. In any order, no split is left.
+    for (order, kept) in ORDERS.into_iter().zip([1, 0]) {
         let project = copying(&format!("path = 'in', follow = true, {order}"));
         let names: Vec<_> = (0..300).map(|n| format!("in/spooled-{n}.jsonl")).collect();
         (0..).zip(&names).for_each(|(n, name)| _ = project.write(name, numbered(n..n + 1)));
@@ -181,8 +182,7 @@ fn deleted_files_are_forgotten_but_for_the_latest() {
         };
         job.wait_until("a checkpoint names them all", |_| remembered() == names.len());
         names.iter().for_each(|name| fs::remove_file(project.path(name)).unwrap());
-        // A rebuild that needs their records is refused with the name of the latest.
-        job.wait_until("the checkpoints name one", |_| remembered() == 1);
+        job.wait_until("they are forgotten", |_| remembered() == kept);
         project.write(&names[7], numbered(300..301));
         wait_for_rows(&mut job, &project, 301);
         job.terminate().succeeds();

@@ -153,14 +153,22 @@ fn a_misspelt_field_is_named_with_those_that_were_seen() {
 #[test]
 fn stored_windows_are_not_read_under_other_settings() {
     let operator = format!("{SECONDS}\naggregate = {{ n = 'count()', total = 'sum(v)' }}");
-    let project = project(MS, &operator, [json!({ "ts": 1, "v": 5 })]);
     let follow = ["checkpoint.dir=checkpoints", "checkpoint.interval=10ms", "sources.events.follow=true"];
-    let mut job = project.start(&follow);
-    job.wait_until("a checkpoint completes", |_| !project.checkpoints().is_empty());
-    job.terminate().succeeds();
+    let stopped = || {
+        let project = project(MS, &operator, [json!({ "ts": 1, "v": 5 })]);
+        let mut job = project.start(&follow);
+        job.wait_until("a checkpoint completes", |_| !project.checkpoints().is_empty());
+        job.terminate().succeeds();
+        project
+    };
+    // The stored sum is no maximum, so the changed figure is null.
+    let migrated = stopped();
+    migrated.run(&[follow[0], "operators.op.aggregate.total=max(v)"]).succeeds().says(&["null in `total`"]);
+    assert_eq!(columns(&migrated.rows("out"), &["n", "total"]), [json!([1, null])]);
+
+    let project = stopped();
     for (setting, key) in [
         ("operators.op.window.size=2s", "`window`"),
-        ("operators.op.aggregate.total=max(v)", "`aggregate.total`"),
         ("operators.op.allowed_lateness=1s", "`allowed_lateness`"),
         ("operators.op.optimize=false", "`optimize`"),
     ] {
